@@ -1,0 +1,62 @@
+"""Which backend runs a job, and what happens when the GPU cannot finish it."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
+
+from gpucx import progress
+from gpucx.backends.cpu import CpuBackend
+from gpucx.backends.cuda import CudaBackend
+from gpucx.backends.protocol import Backend
+from gpucx.errors import BackendUnavailableError, DeviceMemoryError, FallbackWarning
+
+BackendLike: TypeAlias = str | Backend
+Result = TypeVar("Result")
+
+# Multiply-adds that a CPU finishes in about the time it takes to import CuPy and start a device.
+# An estimate: no crossover has been measured on a GPU.
+GPU_WORTHWHILE = 1e10
+
+
+def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, str]:
+    """The backend for a job of about `work` multiply-adds, and the reason in words."""
+    name = _name(choice)
+    if isinstance(choice, Backend):
+        return choice, "it was asked for"
+    if name != "auto":
+        reason = "it was asked for" if name == choice else f"GPUCX_BACKEND is {name}"
+        return (CpuBackend() if name == "cpu" else CudaBackend()), reason
+    if work < GPU_WORTHWHILE:
+        return CpuBackend(), "the job is too small to gain from a GPU"
+    try:
+        return CudaBackend(), "the GPU passed its probe; small jobs still run on the CPU"
+    except BackendUnavailableError as error:
+        return CpuBackend(), str(error)
+
+
+def run_on(
+    choice: BackendLike, job: Callable[[Backend], Result], *, work: float, verbose: bool = False
+) -> Result:
+    """Run `job` on the chosen backend. Under "auto", a job too big for the GPU reruns on the CPU."""
+    backend, _ = choose(choice, work)
+    with progress.showing(verbose):
+        try:
+            with backend.active():
+                return job(backend)
+        except DeviceMemoryError as error:
+            if _name(choice) != "auto":
+                raise
+            warnings.warn(f"Finishing on the CPU: {error}", FallbackWarning, stacklevel=3)
+        return job(CpuBackend())
+
+
+def _name(choice: BackendLike) -> str:
+    if isinstance(choice, Backend):
+        return choice.name
+    source, name = "backend", choice
+    if choice == "auto":
+        source, name = "GPUCX_BACKEND", os.environ.get("GPUCX_BACKEND") or "auto"
+    if name not in ("auto", "cpu", "cuda"):
+        raise ValueError(f"{source} must be 'auto', 'cpu' or 'cuda', not {name!r}.")
+    return name

@@ -1,0 +1,221 @@
+"""The primitives that every method is written on, and that every backend supplies.
+
+Primitives trust their arguments: the public functions validate. Row matrices are C-contiguous and
+finite, and may live on the host or on the backend's device. Everything else goes in and comes out
+as a host array, except where a docstring says "on the device".
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends.formulas import Formula
+from gpucx.errors import MemoryBudgetError
+
+Array: TypeAlias = Any  # NumPy or CuPy
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Metric: TypeAlias = Literal["euclidean", "manhattan"]
+Graph: TypeAlias = Literal["relative", "gabriel"]
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class GroupMask:
+    """Lets a query see only the rows of its own group, or only those of other groups."""
+
+    rows: Indices  # (n,) non-negative group of each indexed row
+    queries: Indices  # (q,)
+    same: bool
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Who searches an index: some of its own rows, which never see themselves, or outside points."""
+
+    members: Indices | None = None  # (q,)
+    points: Array | None = None  # (q, d) float64
+    mask: GroupMask | None = None
+
+    def __len__(self) -> int:
+        return len(self.points if self.members is None else self.members)  # type: ignore[arg-type]
+
+    def __getitem__(self, part: slice | Indices) -> "Queries":
+        mask = self.mask
+        return Queries(
+            None if self.members is None else self.members[part],
+            None if self.points is None else self.points[part],
+            None if mask is None else GroupMask(mask.rows, mask.queries[part], mask.same),
+        )
+
+
+class Neighbors(NamedTuple):
+    """Each query's neighbours in (sum, index) order, padded with (inf, -1) if it sees too few."""
+
+    sums: Floats  # (q, k)
+    indices: Indices  # (q, k)
+
+
+class Index(ABC):
+    """Rows made ready for exact searches under one metric.
+
+    The *sum* of two rows is the float64 sum of their squared (Euclidean) or absolute (Manhattan)
+    differences in column order, without fused multiply-add. Their *distance* is its correctly
+    rounded square root (Euclidean) or the sum itself (Manhattan).
+    """
+
+    @abstractmethod
+    def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
+        """The k nearest rows to each query, among those whose sum is at most its limit, (q,)."""
+
+    @abstractmethod
+    def count_within(
+        self, queries: Queries, radii: Floats, row_radii: Floats | None = None
+    ) -> Indices:
+        """How many rows j have ``distance(i, j) < radii[i] + row_radii[j]``, for each query i.
+
+        Either radius may be negative.
+        """
+
+    @abstractmethod
+    def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
+        """Offsets (q + 1,) into the rows with ``distance(i, j) < radii[i]``, in no fixed order."""
+
+    @abstractmethod
+    def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
+        """The edges (i, j) with i in `members` and i < j that no third row blocks, sorted, (e, 2).
+
+        With s the Euclidean sum, row l blocks a relative-neighbourhood edge if
+        ``max(s_il, s_jl) < s_ij``, and a Gabriel edge if ``s_il + s_jl < s_ij``.
+        """
+
+
+@dataclass(frozen=True)
+class WorkingSets:
+    """Small SVM duals laid end to end; problem p owns ``offsets[p]:offsets[p + 1]``.
+
+    Each maximises ``y'beta - beta'(K + diag(ridge))beta / 2`` over ``lower <= beta <= upper``,
+    keeping ``sum(beta)`` as it is. `gradient` is that objective's, at `beta`.
+    """
+
+    offsets: Indices  # (p + 1,)
+    rows: Indices  # into the Gram matrix
+    beta: Floats
+    gradient: Floats
+    lower: Floats
+    upper: Floats
+    ridge: Floats
+    tolerances: Floats  # (p,)
+    max_steps: int
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """Weighted sums of kernel rows laid end to end, each wanted at its own target rows."""
+
+    source_offsets: Indices  # (p + 1,)
+    sources: Indices
+    weights: Floats  # one per source
+    target_offsets: Indices  # (p + 1,)
+    targets: Indices
+
+
+class Gram(ABC):
+    """A float64 kernel matrix, stored or computed on demand, as the SVM solver needs it."""
+
+    block_size: int  # the most variables in one working set
+
+    @abstractmethod
+    def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
+        """Run second-order SMO on each set; return the new beta and each set's count of steps.
+
+        A step takes i with the highest gradient among ``beta < upper``, then the j among
+        ``beta > lower`` that gains most, with curvature floored at 1e-12. A variable that reaches
+        a bound lands on it exactly. A set stops when the highest gradient that can rise exceeds
+        the lowest that can fall by less than its tolerance, or after `max_steps`.
+        """
+
+    @abstractmethod
+    def combine(self, combinations: Combinations) -> Floats:
+        """``sum(weights[s] * K[sources[s], t])`` over its problem's sources, for every target t."""
+
+
+class Backend(ABC):
+    """An array namespace and the primitives that do the heavy work."""
+
+    name: str
+    workers: int = 1  # how many machines or devices `map` spreads over
+    memory_error: type[MemoryBudgetError] = MemoryBudgetError
+
+    @property
+    @abstractmethod
+    def xp(self) -> ModuleType:
+        """NumPy or CuPy. Multiply with ``xp.matmul``: the emulator cannot intercept ``@``."""
+
+    @property
+    @abstractmethod
+    def memory_budget(self) -> int:
+        """Bytes that one call may use for its working arrays and its result."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The hardware, in a few words."""
+
+    @abstractmethod
+    def asarray(self, array: Array) -> Array:
+        """`array` on the device, C-contiguous, copied only if need be."""
+
+    def active(self) -> AbstractContextManager[None]:
+        """The context that a job runs in: its device is current, its errors are gpucx's own."""
+        return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027 (only a GPU works behind the host's back)
+        """Wait until all queued work is done."""
+
+    @abstractmethod
+    def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
+        """The formula for every row of A (a, d) with every row of B (b, d), on the device.
+
+        A and B share a dtype, float32 or float64, which is the result's. ``B=None`` means A, and
+        gives an exactly symmetric result. Equal rows are exactly 0 apart, and float64 Manhattan
+        distances are exactly those of `Index`.
+        """
+
+    @abstractmethod
+    def index(self, rows: Array, metric: Metric) -> Index:
+        """Prepare float64 rows (n, d) for searching."""
+
+    @abstractmethod
+    def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
+        """For each column of A (n, a) with each of B (n, b): ``sum(cell_values[counts])``.
+
+        `counts` is the pair's contingency table. Codes are uint8 or int32, from 0 to below
+        ``max(n, 256)``; ``B=None`` means A. `cell_values` is (n + 1,) with 0 first. The result is
+        int64 (a, b), on the device, so the order of summation cannot matter.
+        """
+
+    @abstractmethod
+    def gram(self, rows: Array, formula: Formula | None) -> Gram:
+        """The kernel over float64 rows (n, d), computed on demand.
+
+        With ``formula=None``, `rows` is the (n, n) kernel matrix itself.
+        """
+
+    @abstractmethod
+    def map(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        """Yield ``job(backend, task, *shared)`` for each task, in order, with a progress bar.
+
+        Tasks may run side by side, each on a backend with a share of this one's threads and
+        budget, or on other machines: `job` is a module-level function that returns host values.
+        `shared` reaches each worker once, with its NumPy arrays moved to that worker's device.
+        """

@@ -1,0 +1,111 @@
+"""Checks on numeric matrices, labels and parameters, with errors that name the cause."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends.arrays import namespace, on_device, to_host
+from gpucx.backends.protocol import Array, Indices
+
+# Beyond these, squared differences overflow or vanish in float64.
+_MAGNITUDES = {np.dtype(np.float64): (1e-152, 1e152), np.dtype(np.float32): (1e-16, 1e17)}
+
+
+def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Array:
+    """A finite, C-contiguous float64 matrix, on the host or the device as given.
+
+    Nothing is copied if `X` already is one, so callers must not write to the result.
+    """
+    if hasattr(X, "toarray"):
+        raise TypeError(f"{name} is sparse, but dense data is required: pass {name}.toarray().")
+    xp = namespace(X)
+    try:
+        X = xp.asarray(X)
+        if X.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        dtype = np.float32 if keep_float32 and X.dtype == np.float32 else np.float64
+        X = X.astype(dtype, order="C", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers only: {error}.") from error
+    check_shape(X.shape, name)
+    low, high = float(X.min()), float(X.max())
+    if not np.isfinite([low, high]).all():
+        row, column = np.argwhere(~np.isfinite(to_host(X)))[0]
+        found = "NaN" if np.isnan(float(X[row, column])) else "infinity"
+        raise ValueError(f"{name} contains {found}, first in row {row}, column {column}.")
+    smallest, largest = _MAGNITUDES[X.dtype]
+    magnitude = max(-low, high)
+    if magnitude > largest or 0 < magnitude < smallest:
+        raise ValueError(
+            f"The largest magnitude in {name} is {magnitude:.3g}, outside {smallest:g} to "
+            f"{largest:g}, where squared distances fit {X.dtype}. Rescale the data."
+        )
+    return X
+
+
+def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
+    """Refuse anything but a table with at least one row and one column."""
+    if len(shape) != 2:
+        raise ValueError(f"{name} must be a 2-D table of rows and columns, not {len(shape)}-D.")
+    if 0 in shape:
+        raise ValueError(f"{name} has no {'rows' if shape[0] == 0 else 'columns'}.")
+
+
+def check_pair(X: Any, Y: Any, name: str = "Y", *, keep_float32: bool = False) -> tuple[Array, Any]:
+    """Two matrices of one width and dtype; `Y` may be None."""
+    X = check_matrix(X, keep_float32=keep_float32)
+    if Y is None:
+        return X, None
+    Y = check_matrix(Y, name, keep_float32=keep_float32)
+    if X.shape[1] != Y.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} columns but {name} has {Y.shape[1]}.")
+    dtype = np.result_type(X.dtype, Y.dtype)
+    return X.astype(dtype, copy=False), Y.astype(dtype, copy=False)
+
+
+def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
+    """The sorted classes, at least two, and each row's position among them."""
+    import pandas as pd
+    from sklearn.utils.validation import column_or_1d
+
+    if y is None:
+        raise ValueError("This requires y to be passed, but the target y is None.")
+    # NumPy would turn a NaN in a list of strings into the class "nan".
+    given = pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else y
+    labels = np.asarray(to_host(given) if on_device(given) else given)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if len(labels) != rows:
+        raise ValueError(f"X has {rows} rows but y has {len(labels)} labels.")
+    codes, classes = pd.factorize(labels, sort=True)
+    if (codes < 0).any():
+        raise ValueError(f"y has a missing label (NaN or None), first in row {codes.argmin()}.")
+    if classes.dtype.kind == "f":
+        if np.isinf(classes).any():
+            raise ValueError("y contains infinity.")
+        if (classes % 1).any() and len(classes) > max(2, np.sqrt(rows)):
+            raise ValueError(
+                f"Unknown label type: y looks continuous ({len(classes)} different values in "
+                f"{rows} rows), but class labels are needed."
+            )
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class ({classes[0]}), but at least two are needed.")
+    return np.asarray(classes, dtype=labels.dtype), codes.astype(np.int64, copy=False)
+
+
+def check_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:
+    """A whole number from `low` to `high`."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
+    return int(value)
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> None:
+    """One of a few named choices."""
+    if value not in list(options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
