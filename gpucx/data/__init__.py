@@ -1,0 +1,27 @@
+"""From a user's file or table to a matrix of numbers, and noise to test methods with."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpucx.data.encoding import TableEncoder
+    from gpucx.data.noise import add_feature_noise, add_label_noise
+
+__all__ = ["TableEncoder", "add_feature_noise", "add_label_noise"]
+
+_HOMES = {
+    "TableEncoder": "encoding",
+    "add_feature_noise": "noise",
+    "add_label_noise": "noise",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that functions of plain arrays do not wait for pandas.
+    if name in _HOMES:
+        return getattr(import_module(f"gpucx.data.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'gpucx.data' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,66 @@
+"""What a column of a table holds: numbers or categories."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpucx.backends.protocol import Indices
+
+
+def is_nominal(column: pd.Series) -> bool:
+    """Whether a column holds categories: by its dtype, or for text and objects by its cells."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
+        return True
+    if column.dtype.kind in "iufcmM":
+        return False
+    codes, levels = levels_of(column)
+    numeric = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").notna().to_numpy()
+    return not mostly_numbers(numeric, np.bincount(codes[codes >= 0], minlength=len(levels)))
+
+
+def mostly_numbers(numeric: NDArray[np.bool_], counts: Indices) -> bool:
+    """Whether distinct cells, with these counts, are numbers with at most some strays among them.
+
+    "2", "3", "4" and "5 or more" are categories: few values, and the word is as common as the rest.
+    """
+    numbers, words = counts[numeric].sum(), counts[~numeric].sum()
+    rare_words = words <= max(2, 0.05 * numbers) and words < numbers
+    return bool(words == 0 or rare_words or numeric.sum() > max(12, (~numeric).sum()))
+
+
+def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
+    """Each cell's position among the column's distinct values (-1 if missing), and those as text."""
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"In column {column.name!r}, each argument must be a string or a number: {error}."
+        ) from error
+    return codes, [level_name(value) for value in values.tolist()]
+
+
+def level_name(value: Any) -> str:
+    """A category as text. 1 and 1.0 are one category, since a gap turns integers into floats."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)
+
+
+def numbers_of(column: pd.Series) -> NDArray[np.float64]:
+    """A column as float64, with NaN where it is missing. Times count in seconds."""
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but column {column.name!r} holds it.")
+    if column.dtype.kind == "M":
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    try:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        cells = column.astype(object)
+        row = int((pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).argmax())
+        raise ValueError(
+            f"Column {column.name!r} holds numbers, but row {row} has {cells.iloc[row]!r}. Correct "
+            'that cell, or mark a column of categories with astype("category").'
+        ) from error

@@ -1,0 +1,247 @@
+"""The one way from a user's table to a matrix of finite numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.data.columns import is_nominal, levels_of, numbers_of
+from gpucx.data.memory import require_host_memory
+from gpucx.data.validation import check_option
+
+MAX_CATEGORIES = 1000
+
+# For each style of nominal column: output columns per level, and the value that marks the level.
+_STYLES = {"indicators": (1, 1.0), "manhattan": (1, 0.5), "euclidean": (2, 0.5), "codes": (1, 1.0)}
+# Beyond these, squared differences overflow or vanish; beyond the last, so does a range.
+_SMALLEST, _LARGEST, _LARGEST_SCALED = 1e-152, 1e152, 1e307
+_BLOCK_CELLS = 2**21
+
+Matrix = NDArray[np.float64]
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a table with categories and missing cells into a C-contiguous float64 matrix.
+
+    Text, boolean and categorical columns are nominal; text that spells numbers is numeric. A
+    missing category is a category. A category not seen in `fit` is equally far from all that were.
+    A matrix that needs no change is returned as it is, so do not write to the result.
+
+    Parameters
+    ----------
+    nominal : {"indicators", "manhattan", "euclidean", "codes"}
+        How to write a nominal column. "indicators" is one-hot. "manhattan" and "euclidean" weight
+        the indicators so that a mismatch adds exactly 1 to the sum of absolute or squared
+        differences. All three give two levels a single 0/1 column. "codes" numbers the levels.
+    scale : {None, "minmax", "standard"}
+        How to scale numeric columns. A constant column becomes 0.
+    missing : {"median", "keep"}
+        Whether a missing number stands at its column's training median or stays NaN.
+
+    Attributes
+    ----------
+    nominal_ : ndarray of bool
+        Which input columns are nominal.
+    categories_ : list of list
+        Each input column's levels as sorted text, then None if cells were missing. Empty for a
+        numeric column.
+    source_columns_ : ndarray of int
+        The input column behind each output column, ascending.
+    medians_, offsets_, spreads_ : ndarray
+        For each numeric column: its median, and what scaling subtracts and then divides by.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"size": [1, None, 5], "colour": ["red", "green", "blue"]})
+    >>> TableEncoder(scale="minmax").fit_transform(X).tolist()
+    [[0.0, 0.0, 0.0, 1.0], [0.5, 0.0, 1.0, 0.0], [1.0, 1.0, 0.0, 0.0]]
+    """
+
+    def __init__(
+        self, nominal: str = "indicators", scale: str | None = None, missing: str = "median"
+    ) -> None:
+        self.nominal = nominal
+        self.scale = scale
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns' kinds, categories, medians and scales."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
+        """Learn from `X` and encode it."""
+        return self._encode(*self._fit(X))
+
+    def transform(self, X: Any) -> Matrix:
+        """Encode a table with the columns seen in `fit`."""
+        check_is_fitted(self)
+        table = _as_table(X)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return self._encode(table, _numbers(table, ~self.nominal_))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The output columns' names; an indicator is called ``column=level``."""
+        check_is_fitted(self)
+        names: list[str] = []
+        given = self._names() if input_features is None else input_features
+        for name, levels in zip(given, self.categories_, strict=True):
+            width = self._width(levels)
+            marked = np.repeat(np.array(levels, object), _STYLES[self.nominal][0])
+            names += [str(name)] if width == 1 else [f"{name}={level}" for level in marked]
+        return np.array(names, dtype=object)
+
+    def _fit(self, X: Any) -> tuple[Any, Matrix]:
+        check_option(self.nominal, "nominal", _STYLES)
+        check_option(self.scale, "scale", (None, "minmax", "standard"))
+        check_option(self.missing, "missing", ("median", "keep"))
+        table = _as_table(X)
+        validate_data(self, table, skip_check_array=True)
+        self.nominal_ = np.zeros(table.shape[1], bool)
+        if not _is_numeric(table):
+            self.nominal_[:] = [is_nominal(column) for _, column in table.items()]
+        self.categories_: list[list[str | None]] = [[] for _ in self.nominal_]
+        for column in np.flatnonzero(self.nominal_):
+            self.categories_[column] = _categories(table.iloc[:, column])
+        widths = [self._width(levels) for levels in self.categories_]
+        self.source_columns_ = np.repeat(np.arange(len(widths)), widths)
+
+        numbers = _numbers(table, ~self.nominal_)
+        largest = self._check_magnitude(numbers, _LARGEST_SCALED if self.scale else _LARGEST)
+        if not self.scale and not self.nominal_.any() and 0 < largest < _SMALLEST:
+            raise ValueError(
+                f"The largest magnitude in X is {largest:.3g}, below {_SMALLEST:g}, where squared "
+                "distances vanish. Rescale the data."
+            )
+        statistics = np.empty((3, numbers.shape[1]))
+        for block in spans(numbers.shape[1], _BLOCK_CELLS // len(numbers)):
+            statistics[:, block] = _statistics(numbers[:, block], self.scale)
+        self.medians_, self.offsets_, self.spreads_ = statistics
+        return table, numbers
+
+    def _encode(self, table: Any, numbers: Matrix) -> Matrix:
+        if self.missing == "median" and np.isnan(numbers.min(initial=0)):
+            numbers = np.where(np.isnan(numbers), self.medians_, numbers)
+        if self.scale:
+            with np.errstate(over="ignore"):
+                numbers = np.subtract(numbers, self.offsets_, order="C")
+                numbers /= self.spreads_
+        self._check_magnitude(numbers, _LARGEST)
+        if not self.nominal_.any():
+            return np.ascontiguousarray(numbers)
+
+        shape = len(numbers), len(self.source_columns_)
+        require_host_memory(shape, "X with its categories spelled out")
+        encoded = np.zeros(shape)
+        starts = offsets_of(np.bincount(self.source_columns_))
+        encoded[:, starts[:-1][~self.nominal_]] = numbers
+        frame = pd.DataFrame(table, copy=False)
+        for column in np.flatnonzero(self.nominal_):
+            out = encoded[:, starts[column] : starts[column + 1]]
+            self._mark(frame.iloc[:, column], self.categories_[column], out)
+        return encoded
+
+    def _mark(self, column: pd.Series, levels: list[str | None], out: Matrix) -> None:
+        cells, found = levels_of(column)
+        position = {level: code for code, level in enumerate(levels)}
+        unseen = len(levels)
+        codes = np.array([position.get(level, unseen) for level in [*found, None]])[cells]
+        if self.nominal == "codes":
+            out[:, 0] = codes
+        elif len(levels) <= 2:
+            out[:, 0] = np.where(codes == unseen, 0.5, codes)
+        else:
+            copies, value = _STYLES[self.nominal]
+            rows = np.flatnonzero(codes != unseen)
+            out[rows[:, None], copies * codes[rows, None] + np.arange(copies)] = value
+
+    def _width(self, levels: list[str | None]) -> int:
+        single = self.nominal == "codes" or len(levels) <= 2
+        return 1 if single else len(levels) * _STYLES[self.nominal][0]
+
+    def _names(self) -> Any:
+        return getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+
+    def _check_magnitude(self, numbers: Matrix, limit: float) -> float:
+        largest = max(
+            np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)
+        )
+        if largest > limit:
+            row, column = np.argwhere(np.abs(numbers) > limit)[0]
+            value = numbers[row, column]
+            name = self._names()[np.flatnonzero(~self.nominal_)[column]]
+            found = "infinity" if np.isinf(value) else f"a magnitude above {limit:g} ({value:.3g})"
+            raise ValueError(f"X contains {found}, first in row {row}, column {name!r}.")
+        return largest
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _as_table(X: Any) -> Any:
+    """A DataFrame, or an array of numbers, with at least one row and one column."""
+    if sparse.issparse(X):
+        require_host_memory(X.shape, "The sparse X as a dense matrix")
+        X = X.astype(np.result_type(X.dtype, np.float64)).toarray()
+    elif isinstance(X, list | tuple):
+        # NumPy would turn every cell into text, None and NaN too, if one of them is.
+        X = np.array(X, dtype=object)
+    elif not isinstance(X, pd.DataFrame):
+        X = np.asarray(to_host(X))
+    if X.ndim != 2 or 0 in X.shape or (isinstance(X, np.ndarray) and X.dtype.kind == "c"):
+        check_array(np.asarray(X), dtype=None, ensure_all_finite=False, input_name="X")
+    if isinstance(X, np.ndarray) and not _is_numeric(X):
+        return pd.DataFrame(X).infer_objects()
+    return X
+
+
+def _is_numeric(table: Any) -> bool:
+    if isinstance(table, np.ndarray):
+        return table.dtype.kind in "biuf"
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(table.dtypes))
+
+
+def _numbers(table: Any, numeric: NDArray[np.bool_]) -> Matrix:
+    if not numeric.all():
+        table = pd.DataFrame(table, copy=False).iloc[:, numeric]
+    if _is_numeric(table):
+        return np.asarray(table, dtype=np.float64)
+    return np.array([numbers_of(column) for _, column in table.items()]).T
+
+
+def _categories(column: pd.Series) -> list[str | None]:
+    cells, levels = levels_of(column)
+    if len(levels) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} has {len(levels):,} different values, but a nominal column may "
+            f"have {MAX_CATEGORIES:,} at most. Leave it out if it is an identifier or free text."
+        )
+    return [*sorted(set(levels)), *([None] if (cells < 0).any() else [])]
+
+
+def _statistics(numbers: Matrix, scale: str | None) -> tuple[Matrix, Matrix, Matrix]:
+    """Each column's median, offset and spread, over the cells that are not missing."""
+    columns = numbers.T.copy()
+    columns.sort()
+    present = len(numbers) - np.isnan(columns).sum(axis=1)
+    ranks = np.array([0 * present, (present - 1) // 2, present // 2, present - 1])
+    low, below, above, high = np.nan_to_num(columns[np.arange(len(columns)), ranks])
+    medians, ranges = (below + above) / 2, np.where(high > low, high - low, 1)
+    if scale is None:
+        return medians, np.zeros_like(low), np.ones_like(low)
+    if scale == "minmax":
+        return medians, low, ranges
+    # On the unit interval, squares can neither overflow nor vanish.
+    unit = np.where(np.isnan(columns), medians[:, None], columns)
+    unit -= low[:, None]
+    unit /= ranges[:, None]
+    deviations = unit.std(axis=1)
+    return medians, low + ranges * unit.mean(axis=1), ranges * np.where(deviations, deviations, 1)

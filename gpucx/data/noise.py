@@ -1,0 +1,95 @@
+"""Uniform noise in labels and features, for testing what filters and measures make of it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpucx.backends.arrays import like, to_host
+from gpucx.data.containers import take_rows
+from gpucx.data.sampling import by_first_appearance
+from gpucx.data.validation import check_shape, encode_labels
+
+
+def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
+    """Give a share of the rows another class, drawn uniformly from the other classes.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+        Class labels. They are not modified.
+    share : float
+        From 0 to 1. Exactly ``round(share * n)`` labels change.
+    random_state : int, Generator or None
+        Seeds the draws.
+
+    Returns
+    -------
+    array-like of shape (n,)
+        The noisy labels, in the same kind of container as `y`.
+
+    Examples
+    --------
+    >>> y = np.repeat(["cat", "dog", "owl"], 10)
+    >>> int((add_label_noise(y, 0.2, random_state=0) != y).sum())
+    6
+    """
+    rng = np.random.default_rng(random_state)
+    classes, examples = by_first_appearance(encode_labels(y, len(y))[1])
+    rows = _draw_rows(len(classes), share, rng)
+    donors = np.arange(len(classes))
+    steps = rng.integers(1, len(examples), len(rows))
+    donors[rows] = examples[(classes[rows] + steps) % len(examples)]
+    noisy = take_rows(y, donors)
+    return noisy.set_axis(y.index) if hasattr(y, "iloc") else noisy
+
+
+def add_feature_noise(X: Any, share: float, *, random_state: Any = None) -> Any:
+    """In each column independently, replace a share of the cells with uniform random values.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (n, d)
+        The table. It is not modified.
+    share : float
+        From 0 to 1. In each column ``round(share * n)`` cells are redrawn: numbers from the
+        column's range, categories from those that it holds.
+    random_state : int, Generator or None
+        Seeds the draws.
+
+    Returns
+    -------
+    array or DataFrame of shape (n, d)
+        The noisy table, with numeric columns as float64.
+
+    Examples
+    --------
+    >>> X = np.arange(40.0).reshape(20, 2)
+    >>> (add_feature_noise(X, 0.1, random_state=0) != X).sum(axis=0).tolist()
+    [2, 2]
+    """
+    rng = np.random.default_rng(random_state)
+    check_shape(np.shape(X))
+    frame = (X if isinstance(X, pd.DataFrame) else pd.DataFrame(to_host(X))).infer_objects()
+    noisy = pd.concat([_redraw(column, share, rng) for _, column in frame.items()], axis=1)
+    return noisy if isinstance(X, pd.DataFrame) else like(noisy.to_numpy(copy=True), X)
+
+
+def _redraw(column: pd.Series, share: float, rng: np.random.Generator) -> pd.Series:
+    rows = _draw_rows(len(column), share, rng)
+    if column.dtype.kind in "iuf":
+        values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
+        weights = rng.random(len(rows))
+        values[rows] = (1 - weights) * np.fmin.reduce(values) + weights * np.fmax.reduce(values)
+        return pd.Series(values, column.index, name=column.name)
+    _, examples = by_first_appearance(pd.factorize(column)[0])
+    donors = np.arange(len(column))
+    donors[rows] = rng.choice(examples, len(rows))
+    return column.iloc[donors].set_axis(column.index)
+
+
+def _draw_rows(count: int, share: float, rng: np.random.Generator) -> NDArray:
+    if not 0 <= share <= 1:
+        raise ValueError(f"share must be from 0 to 1, not {share!r}.")
+    return rng.choice(count, round(share * count), replace=False)
