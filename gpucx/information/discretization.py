@@ -1,0 +1,164 @@
+"""Supervised discretisation: from a table's columns to bin numbers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpucx.backends import BackendLike, run_on
+from gpucx.backends.arrays import like, offsets_of, spans
+from gpucx.backends.cpu.jit import kernel
+from gpucx.backends.cpu.threads import parallel
+from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.data.encoding import TableEncoder
+from gpucx.data.validation import encode_labels
+from gpucx.information.cuts import bits_table, column_cuts
+
+_TASK_CELLS = 2**21
+_TASK_COLUMNS = 64
+
+
+class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Cut each numeric column wherever that shortens the description of the labels.
+
+    A value equal to a cut goes to the lower bin. A column that says nothing about the labels gets
+    no cut, so all of it falls in bin 0. Nominal columns, and numeric ones with at most 10 different
+    values, keep each value as a bin. Missing numbers take no part in the search; they, and
+    categories not seen in `fit`, get the number after the column's last bin.
+
+    Parameters
+    ----------
+    backend : {"auto", "cpu", "cuda"} or Backend
+        The search is sequential, so it runs on the host, a column to each of the backend's threads.
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    cuts_ : list of ndarray
+        Each column's cuts, ascending. Those of a nominal column lie between its level numbers.
+    n_bins_ : ndarray of int
+        How many bins each column has, not counting the one for missing numbers.
+    categories_ : list of list
+        The levels of each nominal column, in bin order. Empty for a numeric column.
+    backend_ : str
+
+    References
+    ----------
+    Fayyad and Irani (1993). Multi-interval discretization of continuous-valued attributes for
+    classification learning. IJCAI.
+
+    Examples
+    --------
+    >>> X, y = np.arange(1, 13).reshape(-1, 1), np.repeat([0, 1, 2], 4)
+    >>> discretizer = MDLDiscretizer().fit(X, y)
+    >>> discretizer.cuts_
+    [array([4.5, 8.5])]
+    >>> discretizer.transform([[2], [8.5], [100], [np.nan]]).ravel().tolist()
+    [0, 1, 2, 3]
+    """
+
+    def __init__(self, *, backend: BackendLike = "auto", verbose: bool = False) -> None:
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn each column's cuts from the labels."""
+        encoder = TableEncoder(nominal="codes", missing="keep").set_output(transform="default")
+        rows = encoder.fit_transform(X)
+        _, labels = encode_labels(y, len(rows))
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+
+        def job(backend: Backend) -> tuple[list[Floats], str]:
+            return find_cuts(rows, labels, encoder.categories_, backend.threads), backend.name
+
+        self.cuts_, self.backend_ = run_on(self.backend, job, work=0, verbose=self.verbose)
+        self.n_bins_ = np.array([len(cuts) + 1 for cuts in self.cuts_])
+        self.categories_ = encoder.categories_
+        self._encoder = encoder
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.int32]:
+        """Each cell's bin number."""
+        check_is_fitted(self)
+        rows = self._encoder.transform(X)
+        columns = np.arange(rows.shape[1])
+        # A fitted model must not need its GPU, and this is host work wherever it runs.
+        bins = run_on(
+            "cpu", lambda cpu: assign_bins(rows, columns, self.cuts_, cpu.threads), work=0
+        ).astype(np.int32, copy=False)
+        nominal = self._encoder.nominal_
+        bins[:, nominal] = rows[:, nominal]
+        return like(bins, X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def find_cuts(
+    rows: Floats, labels: Indices, categories: Sequence[Sequence[Any]], threads: int
+) -> list[Floats]:
+    """Each column's ascending cuts. A column with `categories` holds their numbers."""
+    by_class = np.argsort(labels, kind="stable")
+    runs = offsets_of(np.bincount(labels))
+    bits = bits_table(len(rows))
+
+    def search(columns: slice) -> list[Floats]:
+        block = np.empty((columns.stop - columns.start, len(rows)))
+        _gather_columns(rows, by_class, columns.start, block)
+        for start, stop in pairwise(runs):
+            block[:, start:stop].sort()
+        return [
+            np.arange(1, len(levels)) - 0.5 if levels else np.sort(column_cuts(values, runs, bits))
+            for values, levels in zip(block, categories[columns], strict=True)
+        ]
+
+    tasks = spans(rows.shape[1], min(_TASK_COLUMNS, _TASK_CELLS // len(rows)))
+    return [cuts for found in parallel(search, tasks, threads, "Discretising") for cuts in found]
+
+
+def assign_bins(rows: Floats, columns: Indices, cuts: Sequence[Floats], threads: int) -> NDArray:
+    """The bin numbers of some columns, as uint8 if they fit and otherwise as int32."""
+    chosen = [cuts[column] for column in columns]
+    counts = [len(own) for own in chosen]
+    offsets, flat = offsets_of(counts), np.concatenate([np.empty(0), *chosen])
+    bins = np.empty((len(rows), len(columns)), np.uint8 if max(counts) < 255 else np.int32)
+
+    def assign(part: slice) -> None:
+        _assign(rows[part], columns, offsets, flat, bins[part])
+
+    parallel(assign, spans(len(rows), _TASK_CELLS // len(columns)), threads, "Binning")
+    return bins
+
+
+@kernel
+def _gather_columns(rows: Floats, order: Indices, first: int, out: Floats) -> None:
+    for place, row in enumerate(order):
+        for column in range(len(out)):
+            out[column, place] = rows[row, first + column]
+
+
+@kernel
+def _assign(rows: Floats, columns: Indices, offsets: Indices, cuts: Floats, out: NDArray) -> None:
+    # A strip of one column at a time, so that each comparison runs on whole vectors.
+    strip, below = np.empty(64), np.empty(64, np.int64)
+    for start in range(0, len(rows), len(strip)):
+        size = min(len(strip), len(rows) - start)
+        for j, column in enumerate(columns):
+            for i in range(size):
+                strip[i] = rows[start + i, column]
+                below[i] = np.isnan(strip[i])
+            for k in range(offsets[j], offsets[j + 1]):
+                cut = cuts[k]
+                for i in range(size):
+                    below[i] += not strip[i] <= cut
+            for i in range(size):
+                out[start + i, j] = below[i]

@@ -1,0 +1,148 @@
+"""What every selector shares: validation, the choice of backend, and the user's own columns."""
+
+import warnings
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpucx.backends import BackendLike, run_on
+from gpucx.backends.arrays import offsets_of, on_device
+from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.data.containers import take_columns
+from gpucx.data.encoding import TableEncoder
+from gpucx.data.validation import check_count, encode_labels
+
+
+class NoRelevantFeatureWarning(UserWarning):
+    """No column passed the selector's test, so it kept the best one."""
+
+
+class Table(NamedTuple):
+    """A user's labelled table as numbers. A nominal column may spread over several."""
+
+    rows: Floats  # (n, d)
+    labels: Indices  # (n,) class numbers
+    sources: Indices  # (d,) the user's column behind each
+    categories: list[list[str | None]]  # per column of the user's; empty if it is numeric
+
+    @classmethod
+    def encode(cls, X: Any, y: Any, nominal: str, scale: str | None) -> Self:
+        encoder = TableEncoder(nominal, scale).set_output(transform="default")
+        rows = encoder.fit_transform(X)
+        _, labels = encode_labels(y, len(rows))
+        return cls(rows, labels, encoder.source_columns_, encoder.categories_)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.categories)
+
+    def encoded(self, columns: Indices) -> Indices:
+        """The columns of `rows` that stand for these of the user's."""
+        starts, stops = np.searchsorted(self.sources, [columns, columns + 1])
+        return np.concatenate([np.arange(*ends) for ends in zip(starts, stops, strict=True)])
+
+
+class Ranking(NamedTuple):
+    """A selector's verdict on the user's columns."""
+
+    importances: Floats
+    order: Indices  # every column, best first
+    passed: int  # how many of them the selector's own rule keeps
+
+
+class Selector(SelectorMixin, BaseEstimator, ABC):
+    """A scikit-learn selector for tables with nominal columns and missing cells."""
+
+    _nominal: ClassVar[str]
+    _scale: ClassVar[str | None]
+
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.backend = backend
+        self.verbose = verbose
+
+    @abstractmethod
+    def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+        """Judge the columns, of which the user wants the best `wanted`."""
+
+    def _work(self, table: Table) -> float:
+        """About how many multiply-adds `_rank` takes."""
+        return len(table.rows) * table.rows.size
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Rank the columns of `X` by what they say about the classes `y`."""
+        table = Table.encode(X, y, self._nominal, self._scale)
+        wanted = self._wanted(table.n_features)
+
+        def job(backend: Backend) -> tuple[Ranking, str]:
+            return self._rank(backend, table, wanted), backend.name
+
+        ranking, self.backend_ = run_on(
+            self.backend, job, work=self._work(table), verbose=self.verbose
+        )
+        if wanted is None and not ranking.passed:
+            warnings.warn(
+                f"{type(self).__name__} found no relevant feature, so it keeps only the best one.",
+                NoRelevantFeatureWarning,
+                stacklevel=2,
+            )
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = table.n_features
+        self.feature_importances_ = ranking.importances
+        self.ranking_ = np.argsort(ranking.order) + 1
+        self.selected_ = ranking.order[: wanted or max(1, ranking.passed)]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of `X`, in their own order and container, with their cells as is."""
+        check_is_fitted(self)
+        table = X
+        if not hasattr(X, "iloc") and not on_device(X):
+            cells = object if isinstance(X, list | tuple) else None
+            table = check_array(X, accept_sparse=True, dtype=cells, ensure_all_finite=False)
+        validate_data(
+            self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True
+        )
+        return take_columns(X, self.get_support())
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.ranking_ <= len(self.selected_)
+
+    def _wanted(self, columns: int) -> int | None:
+        wanted = self.n_features_to_select
+        if wanted is None:
+            return None
+        if isinstance(wanted, Real) and not isinstance(wanted, Integral) and 0 < wanted <= 1:
+            return max(1, round(float(wanted) * columns))
+        return check_count(wanted, "n_features_to_select", high=columns)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def class_slices(labels: Indices) -> list[slice]:
+    """Where each class lies once the rows are sorted by class."""
+    return [slice(*ends) for ends in pairwise(offsets_of(np.bincount(labels)).tolist())]
+
+
+def descending(scores: Floats) -> Indices:
+    """Positions from the highest score to the lowest, with ties to the lower position."""
+    return np.argsort(-scores, kind="stable")

@@ -1,0 +1,179 @@
+"""The Bayes error, estimated from leave-one-out posteriors, and selection by it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpucx.backends import BackendLike, run_on
+from gpucx.backends.protocol import Backend, Indices
+from gpucx.data.sampling import stratified_sample
+from gpucx.data.validation import check_count, check_option
+from gpucx.selection.base import Ranking, Selector, Table
+from gpucx.selection.posteriors import Estimates, Smoother
+
+
+def bayes_error(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "parzen",
+    estimate: str = "counting",
+    bandwidth: float | None = None,
+    n_neighbors: int | None = None,
+    backend: BackendLike = "auto",
+    verbose: bool = False,
+) -> float:
+    """Estimate the least error rate that any classifier could reach on these columns.
+
+    Each row's class posterior is estimated from all the other rows, with numeric columns
+    standardised and a nominal mismatch counting 1. The formulation is ours. Like every local
+    estimate it errs high when there are many columns for the number of rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or DataFrame of shape (n, m)
+    y : array-like of shape (n,)
+    method : {"parzen", "knn"}
+        Weigh rows by a Gaussian window, or count the k nearest, sharing out ties.
+    estimate : {"counting", "plug_in", "soft"}
+        The share of rows whose most probable class is wrong; the mean of one less the highest
+        posterior; or the mean of one less the posterior of the row's own class, which is smooth
+        but overstates the error.
+    bandwidth : float, optional
+        For "parzen". By default ``n^(-1/(m+4))``, where m leaves out constant columns.
+    n_neighbors : int, optional
+        For "knn". By default ``sqrt(n)``, rounded down, and 50 at most.
+    backend : {"auto", "cpu", "cuda"} or Backend
+    verbose : bool
+        Whether to show progress.
+
+    References
+    ----------
+    Fukunaga and Hummels (1987). Bayes error estimation using Parzen and k-NN procedures. IEEE
+    Transactions on Pattern Analysis and Machine Intelligence 9(5).
+
+    Examples
+    --------
+    Unit Gaussians with means 2 apart have a Bayes error of 0.159.
+
+    >>> y = np.arange(2000) % 2
+    >>> X = np.random.default_rng(0).normal(size=(2000, 1)) + 2 * y[:, None]
+    >>> round(bayes_error(X, y), 2)
+    0.16
+    """
+    check_option(estimate, "estimate", Estimates._fields)
+    smoother = Smoother(method, bandwidth, n_neighbors)
+    table = Table.encode(X, y, "euclidean", "standard")
+    everything = [_varying(table)]
+
+    def job(backend: Backend) -> Estimates:
+        return smoother.estimates(backend, table, everything)[0]
+
+    work = len(table.rows) * table.rows.size
+    return getattr(run_on(backend, job, work=work, verbose=verbose), estimate)
+
+
+class BayesErrorSelector(Selector):
+    """Add columns one at a time, each time the one that lowers the estimated Bayes error most.
+
+    This is our formulation of the discriminative optimal criterion. The search follows the "soft"
+    estimate of `bayes_error`. A step tries every column on every pair of rows, so this is the
+    dearest of the selectors, and the only one that judges the chosen columns as a whole.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        How many columns to keep, or what share of them. By default the search stops when no column
+        lowers the estimate.
+    method, bandwidth, n_neighbors
+        As in `bayes_error`.
+    max_samples : int or None
+        A table with more rows is judged on a stratified sample of this many. None uses every row.
+    random_state : int, RandomState or None
+        Draws that sample.
+    backend : {"auto", "cpu", "cuda"} or Backend
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    selected_ : ndarray of int
+        The columns kept, in the order in which they were added.
+    errors_ : ndarray
+        The soft estimate after each was added.
+    bayes_error_ : float
+        The counting estimate for them all. It errs low, as they were chosen on the same rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        How far each column lowered the soft estimate when it was added; 0 for the rest.
+    ranking_ : ndarray of shape (n_features,)
+        Each column's place, from 1. Those not kept follow in the order of their last trial.
+    backend_ : str
+
+    References
+    ----------
+    The criterion is from Yang and Hu (2012). Discriminative feature selection by nonparametric
+    Bayes error minimization. IEEE Transactions on Knowledge and Data Engineering 24(8).
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 6))
+    >>> BayesErrorSelector().fit(X, 2 * X[:, 4] + X[:, 1] > 0).selected_.tolist()
+    [4, 1]
+    """
+
+    _nominal, _scale = "euclidean", "standard"
+
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        method: str = "parzen",
+        bandwidth: float | None = None,
+        n_neighbors: int | None = None,
+        max_samples: int | None = 5000,
+        random_state: Any = 0,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_features_to_select, backend=backend, verbose=verbose)
+        self.method = method
+        self.bandwidth = bandwidth
+        self.n_neighbors = n_neighbors
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+        if self.max_samples is not None:
+            size = check_count(self.max_samples, "max_samples", low=2)
+            sample = stratified_sample(table.labels, size, check_random_state(self.random_state))
+            table = table._replace(rows=table.rows[sample], labels=table.labels[sample])
+        smoother = Smoother(self.method, self.bandwidth, self.n_neighbors)
+
+        chosen = np.empty(0, np.int64)
+        path = smoother.estimates(backend, table, [chosen])
+        candidates = _varying(table)
+        while len(candidates) and len(chosen) != wanted:
+            subsets = [np.append(chosen, column) for column in candidates]
+            trials = smoother.estimates(backend, table, subsets)
+            order = np.lexsort((candidates, [trial.soft for trial in trials]))
+            candidates, best = candidates[order], trials[order[0]]
+            if wanted is None and len(chosen) and best.soft >= path[-1].soft:
+                break
+            chosen, candidates = subsets[order[0]], candidates[1:]
+            path.append(best)
+
+        # Constant columns come last, and change nothing if they are asked for.
+        order = np.concatenate([chosen, candidates])
+        order = np.concatenate([order, np.setdiff1d(np.arange(table.n_features), order)])
+        path += path[-1:] * ((wanted or 1) - len(chosen))
+        soft = np.array([step.soft for step in path])
+        self.errors_, self.bayes_error_ = soft[1:], path[-1].counting
+        importances = np.zeros(table.n_features)
+        importances[order[: len(self.errors_)]] = soft[:-1] - soft[1:]
+        return Ranking(importances, order, len(chosen) if soft[-1] < soft[0] else 0)
+
+
+def _varying(table: Table) -> Indices:
+    """The user's columns that are not constant."""
+    return np.unique(table.sources[np.ptp(table.rows, axis=0) > 0])

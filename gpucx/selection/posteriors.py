@@ -1,0 +1,118 @@
+"""Leave-one-out class posteriors, and the estimates of the Bayes error that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucx.backends.arrays import to_host
+from gpucx.backends.formulas import SQEUCLIDEAN
+from gpucx.backends.protocol import Array, Backend, Floats, Indices, Queries
+from gpucx.data.validation import check_count, check_option
+from gpucx.progress import track
+from gpucx.selection import windows
+from gpucx.selection.base import Table
+from gpucx.selection.ties import Pool, merge_equal_rows
+
+_MOST_NEIGHBORS = 50
+
+
+class Estimates(NamedTuple):
+    """Three estimates of the Bayes error from the same posteriors."""
+
+    counting: float
+    plug_in: float
+    soft: float
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """How posteriors are estimated: by a Parzen window or by the k nearest rows."""
+
+    method: str
+    bandwidth: float | None
+    n_neighbors: int | None
+
+    def __post_init__(self) -> None:
+        check_option(self.method, "method", ("parzen", "knn"))
+        windows.check_bandwidth(self.bandwidth)
+        unused = "n_neighbors" if self.method == "parzen" else "bandwidth"
+        if getattr(self, unused) is not None:
+            raise ValueError(f"{unused} has no meaning with method={self.method!r}.")
+
+    def estimates(
+        self, backend: Backend, table: Table, subsets: Sequence[Indices]
+    ) -> list[Estimates]:
+        """The estimates for each subset of the user's columns. An empty one must come alone."""
+        if len(subsets[0]) == 0:
+            totals = [_prior_errors(table.labels)]
+        else:
+            totals = (self._parzen if self.method == "parzen" else self._knn)(
+                backend, table, subsets
+            )
+        # Rounding keeps the order of summation from breaking a tie.
+        return [Estimates(*(total / len(table.rows)).round(12).tolist()) for total in totals]
+
+    def _parzen(self, backend: Backend, table: Table, subsets: Sequence[Indices]) -> list[Floats]:
+        n = len(table.rows)
+        owners, tasks = [], []
+        for owner, subset in enumerate(subsets):
+            columns = table.encoded(subset)
+            bandwidth = self.bandwidth or n ** (-1 / (len(subset) + 4))
+            for part in windows.tasks(slice(0, n), n, len(columns)):
+                owners.append(owner)
+                tasks.append((part, columns, bandwidth, table.labels[part]))
+        members = np.equal.outer(table.labels, np.arange(table.labels.max() + 1)).astype(np.float64)
+        found = backend.map(_window_errors, tasks, table.rows, members, description="Estimating")
+        totals = np.zeros((len(subsets), len(Estimates._fields)))
+        np.add.at(totals, owners, list(found))
+        return list(totals)
+
+    def _knn(self, backend: Backend, table: Table, subsets: Sequence[Indices]) -> list[Floats]:
+        n, k = len(table.rows), self.n_neighbors
+        k = min(isqrt(n), _MOST_NEIGHBORS) if k is None else check_count(k, "n_neighbors", 1, n - 1)
+        return [
+            _neighbor_errors(backend, table.rows[:, table.encoded(subset)], table.labels, k)
+            for subset in track(subsets, len(subsets), "Estimating")
+        ]
+
+
+def _window_errors(
+    backend: Backend, task: tuple[slice, Indices, float, Indices], rows: Array, members: Array
+) -> Floats:
+    part, columns, bandwidth, labels = task
+    rows = rows.take(backend.asarray(columns), axis=1)
+    masses = []
+    for block in windows.blocks(backend, part, len(rows)):
+        weights = backend.pairwise(rows[block], rows, SQEUCLIDEAN)
+        windows.hide_self(weights, block)
+        windows.to_window(weights, bandwidth)
+        masses.append(to_host(backend.xp.matmul(weights, members)))
+    mass = np.concatenate(masses)
+    return _errors(mass / mass.sum(axis=1, keepdims=True), labels).sum(axis=1)
+
+
+def _neighbor_errors(backend: Backend, rows: Floats, labels: Indices, k: int) -> Floats:
+    rows, labels, counts = merge_equal_rows(rows, labels)
+    everyone = np.arange(len(rows))
+    posteriors = np.zeros((len(rows), labels[-1] + 1))
+    for links in Pool(backend, rows, counts, "euclidean").neighbors(Queries(everyone), k):
+        np.add.at(posteriors, (links.queries, labels[links.rows]), links.weights)
+    posteriors[everyone, labels] += 1 - posteriors.sum(axis=1)  # the row's own copies
+    return _errors(posteriors, labels) @ counts
+
+
+def _prior_errors(labels: Indices) -> Floats:
+    sizes = np.bincount(labels)
+    others = sizes - np.eye(len(sizes))
+    return _errors(others / (len(labels) - 1), np.arange(len(sizes))) @ sizes
+
+
+def _errors(posteriors: Floats, labels: Indices) -> Floats:
+    """Each row's part in each of the `Estimates`, (3, n). Classes tied for first share the win."""
+    own, highest = posteriors[np.arange(len(labels)), labels], posteriors.max(axis=1)
+    winning = highest - 1e-9
+    winners = (posteriors >= winning[:, None]).sum(axis=1)
+    return 1 - np.array([(own >= winning) / winners, highest, own])

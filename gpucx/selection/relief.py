@@ -1,0 +1,211 @@
+"""Relief and its kin: a column is good if it differs more across classes than within them."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from gpucx.backends import BackendLike
+from gpucx.backends.arrays import spans
+from gpucx.backends.cpu.jit import kernel
+from gpucx.backends.cpu.threads import parallel
+from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
+from gpucx.data.validation import check_count
+from gpucx.progress import track
+from gpucx.selection.base import Ranking, Selector, Table, class_slices, descending
+from gpucx.selection.ties import Pool, merge_equal_rows
+
+_TASK_CELLS = 2**21
+
+
+class MarginSelector(Selector):
+    """Ranks columns by their mean margin over all rows, and by default keeps the positive ones."""
+
+    _nominal, _scale = "manhattan", "minmax"
+
+    @abstractmethod
+    def _margins(self, backend: Backend, table: Table) -> Floats:
+        """Each encoded column's margin, summed over the rows."""
+
+    def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+        margins = np.bincount(table.sources, self._margins(backend, table))
+        # Rounding keeps the order of summation from breaking a tie.
+        weights = (margins / len(table.rows)).round(12) + 0.0
+        return Ranking(weights, descending(weights), int((weights > 0).sum()))
+
+
+class Relief(MarginSelector):
+    """Weigh columns by each row's nearest row of its own class and its nearest of any other.
+
+    Two rows differ in a numeric column by their gap over the column's range, and in a nominal one
+    by 0 or 1; their distance is the sum. A column's weight is the mean, over all rows, of its
+    difference to the nearest miss less that to the nearest hit. Rows tied for nearest count
+    equally, and the only row of a class counts 0.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        How many columns to keep, or what share of them. By default, those of positive weight.
+    backend : {"auto", "cpu", "cuda"} or Backend
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's weight, from -1 to 1.
+    selected_ : ndarray of int
+        The columns kept, best first.
+    ranking_ : ndarray of shape (n_features,)
+        Each column's place, from 1 for the best.
+    backend_ : str
+
+    References
+    ----------
+    Kira and Rendell (1992). A practical approach to feature selection. ICML.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0.1, 1], [0.3, 0.4], [0.8, 0.1], [1, 0.8]], [0, 0, 0, 1, 1]
+    >>> Relief().fit(X, y).feature_importances_
+    array([ 0.46, -0.32])
+    """
+
+    def _margins(self, backend: Backend, table: Table) -> Floats:
+        rows, labels, counts = merge_equal_rows(table.rows, table.labels)
+        votes = counts * (np.bincount(table.labels) > 1)[labels]
+        everyone = Queries(np.arange(len(rows)), mask=GroupMask(labels, labels, same=False))
+        pool = Pool(backend, rows, counts, "manhattan")
+        margins = _differences(backend, pool, rows, everyone, 1, votes)
+        for own in class_slices(labels):
+            pool = Pool(backend, rows[own], counts[own], "manhattan")
+            members = Queries(np.arange(len(rows[own])))
+            margins -= _differences(backend, pool, rows[own], members, 1, votes[own])
+        return margins
+
+
+class ReliefF(MarginSelector):
+    """Weigh columns by each row's k nearest rows in every class.
+
+    Like `Relief`, but with the mean difference to k hits and to k misses from each other class,
+    the classes weighted by their shares. Rows tied at the k-th distance share the last places.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        How many columns to keep, or what share of them. By default, those of positive weight.
+    n_neighbors : int
+        k. A class with fewer rows gives all it has.
+    backend : {"auto", "cpu", "cuda"} or Backend
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    feature_importances_, selected_, ranking_, backend_
+        As in `Relief`.
+
+    References
+    ----------
+    Kononenko (1994). Estimating attributes: analysis and extensions of RELIEF. ECML.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0.1, 1], [0.3, 0.4], [0.8, 0.1], [1, 0.8]], [0, 0, 0, 1, 1]
+    >>> ReliefF(n_neighbors=2).fit(X, y).feature_importances_
+    array([ 0.55, -0.31])
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        n_neighbors: int = 10,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_features_to_select, backend=backend, verbose=verbose)
+        self.n_neighbors = n_neighbors
+
+    def _row_weights(self, shares: Floats) -> Floats:
+        """What a row of each class counts for."""
+        return np.ones_like(shares)
+
+    def _margins(self, backend: Backend, table: Table) -> Floats:
+        k = check_count(self.n_neighbors, "n_neighbors")
+        sizes = np.bincount(table.labels)
+        shares = sizes / len(table.labels)
+        rows, labels, counts = merge_equal_rows(table.rows, table.labels)
+        votes = counts * (self._row_weights(shares) * (sizes > 1))[labels]
+        miss_votes = votes / (1 - shares[labels])
+
+        margins = np.zeros(rows.shape[1])
+        for own, share in track(
+            zip(class_slices(labels), shares, strict=True), len(sizes), "Classes"
+        ):
+            pool = Pool(backend, rows[own], counts[own], "manhattan")
+            members = Queries(np.arange(len(rows[own])))
+            margins -= _differences(backend, pool, rows[own], members, k, votes[own])
+            for others in (slice(0, own.start), slice(own.stop, len(rows))):
+                if len(outsiders := Queries(points=rows[others])):
+                    weights = share * miss_votes[others]
+                    margins += _differences(backend, pool, rows[own], outsiders, k, weights)
+        return margins
+
+
+class MAPRelief(ReliefF):
+    """`ReliefF` with rare classes counted up, for imbalanced data.
+
+    A row of a class with share p counts ``(1 - p) / (1 - sum(p^2))``, so each of two classes
+    carries half of the weight, and equal classes give `ReliefF`. This is our formulation of the
+    idea of putting the class distribution into the margin, not a published equation.
+
+    Parameters
+    ----------
+    n_features_to_select, n_neighbors, backend, verbose
+        As in `ReliefF`.
+
+    Attributes
+    ----------
+    feature_importances_, selected_, ranking_, backend_
+        As in `Relief`.
+
+    References
+    ----------
+    The idea is from Yang and Hu (2012). Discriminative feature selection by nonparametric Bayes
+    error minimization. IEEE Transactions on Knowledge and Data Engineering 24(8).
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0.1, 1], [0.3, 0.4], [0.8, 0.1], [1, 0.8]], [0, 0, 0, 1, 1]
+    >>> MAPRelief(n_neighbors=2).fit(X, y).feature_importances_.round(4)
+    array([ 0.5458, -0.3333])
+    """
+
+    def _row_weights(self, shares: Floats) -> Floats:
+        return (1 - shares) / (1 - shares @ shares)
+
+
+def _differences(
+    backend: Backend, pool: Pool, rows: Floats, queries: Queries, k: int, votes: Floats
+) -> Floats:
+    """Per column, the sum over queries of their vote times their mean gap to their k nearest."""
+    points = rows if queries.points is None else queries.points
+    total = np.zeros(rows.shape[1])
+    for starts, ends, weights in pool.neighbors(queries, k):
+        links = starts, ends, weights * votes[starts]
+        parts = spans(len(starts), _TASK_CELLS // rows.shape[1])
+        tasks = [[column[part] for column in links] for part in parts]
+        total += sum(
+            parallel(lambda task: _gaps(points, rows, *task), tasks, backend.threads, "Weighing")
+        )
+    return total
+
+
+@kernel
+def _gaps(points: Floats, rows: Floats, starts: Indices, ends: Indices, weights: Floats) -> Floats:
+    total = np.zeros(rows.shape[1])
+    for link, weight in enumerate(weights):
+        point, row = points[starts[link]], rows[ends[link]]
+        for column in range(len(total)):
+            total[column] += weight * abs(point[column] - row[column])
+    return total

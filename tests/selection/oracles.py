@@ -1,0 +1,96 @@
+"""The selectors' definitions, written as plainly as possible."""
+
+import numpy as np
+from sklearn.metrics import normalized_mutual_info_score
+
+
+def entropy(labels):
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return -(shares * np.log2(shares)).sum()
+
+
+def mdl_cuts(x, y):
+    n, values = len(x), np.unique(x)
+    candidates = (values[:-1] + values[1:]) / 2
+    if not len(candidates):
+        return []
+    costs = np.array(
+        [sum(len(side) * entropy(side) for side in (y[x <= c], y[x > c])) / n for c in candidates]
+    )
+    best = np.argmax(costs <= costs.min() + 1e-12)
+    low, gain = x <= candidates[best], entropy(y) - costs[best]
+    whole, left, right = (len(set(part)) * entropy(part) for part in (y, y[low], y[~low]))
+    price = np.log2(n - 1) + np.log2(float(3 ** len(set(y)) - 2)) - (whole - left - right)
+    if gain <= 1e-12 or gain <= price / n:
+        return []
+    return [*mdl_cuts(x[low], y[low]), candidates[best], *mdl_cuts(x[~low], y[~low])]
+
+
+def su(a, b):
+    return normalized_mutual_info_score(a, b) if entropy(a) + entropy(b) else 0.0
+
+
+def differences(X, nominal=()):
+    """(n, n, m): the gap over the range, or the mismatch."""
+    ranges = np.ptp(X, axis=0)
+    gaps = np.abs(X[:, None] - X) / np.where(ranges, ranges, 1)
+    gaps[:, :, list(nominal)] = gaps[:, :, list(nominal)] > 0
+    return gaps
+
+
+def nearest_weights(distances, allowed, k):
+    distances = np.where(allowed, distances.round(10), np.inf)
+    k = min(k, allowed.sum())
+    edge = np.sort(distances)[k - 1]
+    inside, tied = distances < edge, distances == edge
+    return (inside + tied * (k - inside.sum()) / tied.sum()) / k
+
+
+def window_weights(distances, allowed, bandwidth):
+    squares = np.where(allowed, distances**2, np.inf)
+    weights = np.exp((squares.min() - squares) / (2 * bandwidth**2))
+    return weights / weights.sum()
+
+
+def relief(name, X, y, nominal=(), k=10, bandwidth=None):
+    n, gaps = len(X), differences(X, nominal)
+    distances = gaps.sum(axis=2)
+    shares = {c: np.mean(y == c) for c in set(y)}
+    bandwidth = bandwidth or np.sort(distances)[:, min(10, n - 1)].mean() / 2 or 1
+    total = np.zeros(X.shape[1])
+    for i, row in enumerate(distances):
+        hits, misses = (y == y[i]) & (np.arange(n) != i), y != y[i]
+        if not hits.any():
+            continue
+        if name == "Relief":
+            weights = nearest_weights(row, misses, 1) - nearest_weights(row, hits, 1)
+        elif name == "ParzenRelief":
+            weights = window_weights(row, misses, bandwidth) - window_weights(row, hits, bandwidth)
+        else:
+            weights = -nearest_weights(row, hits, k)
+            for c in set(y) - {y[i]}:
+                weights += shares[c] / (1 - shares[y[i]]) * nearest_weights(row, y == c, k)
+            if name == "MAPRelief":
+                weights *= (1 - shares[y[i]]) / (1 - sum(p**2 for p in shares.values()))
+        total += weights @ gaps[i]
+    return total / n
+
+
+def bayes_estimates(X, y, nominal=(), k=None):
+    """The counting, plug-in and soft estimates: by a Parzen window, or by k neighbours."""
+    n, m = X.shape
+    squares = ((X[:, None] - X) / X.std(axis=0)) ** 2
+    squares[:, :, list(nominal)] = squares[:, :, list(nominal)] > 0
+    members = y[:, None] == np.unique(y)
+    errors = []
+    for i, row in enumerate(np.sqrt(squares.sum(axis=2))):
+        others = np.arange(n) != i
+        if k:
+            posterior = nearest_weights(row, others, k) @ members
+        else:
+            posterior = window_weights(row, others, n ** (-1 / (m + 4))) @ members
+        winners = np.isclose(posterior, posterior.max(), rtol=0, atol=1e-9)
+        errors.append(
+            [winners @ (1.0 * members[i]) / winners.sum(), posterior.max(), posterior @ members[i]]
+        )
+    return dict(zip(["counting", "plug_in", "soft"], 1 - np.mean(errors, axis=0), strict=True))
