@@ -31,7 +31,7 @@ def mostly_numbers(numeric: NDArray[np.bool_], counts: Indices) -> bool:
 
 
 def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
-    """Each cell's position among the column's distinct values (-1 if missing), and those as text."""
+    """Each cell's position among the distinct values (-1 if missing), and those values as text."""
     try:
         codes, values = pd.factorize(column)
     except TypeError as error:

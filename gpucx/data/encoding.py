@@ -72,19 +72,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns' kinds, categories, medians and scales."""
-        self._fit(X)
+        self._fit(X, reusable=True)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         """Learn from `X` and encode it."""
-        return self._encode(*self._fit(X))
+        return self._encode(*self._fit(X, reusable=True))
+
+    def encode_once(self, X: Any) -> Matrix:
+        """A faster `fit_transform` that skips the medians only a later `transform` could need."""
+        return self._encode(*self._fit(X, reusable=False))
 
     def transform(self, X: Any) -> Matrix:
         """Encode a table with the columns seen in `fit`."""
         check_is_fitted(self)
         table = _as_table(X)
         validate_data(self, table, reset=False, skip_check_array=True)
-        return self._encode(table, _numbers(table, ~self.nominal_))
+        numbers = _numbers(table, ~self.nominal_)
+        low, high, gaps = _bounds(numbers)
+        with np.errstate(over="ignore"):
+            reach = np.maximum(high - self.offsets_, self.offsets_ - low) / self.spreads_
+        self._check_magnitude(numbers, reach, _LARGEST)
+        return self._encode(table, numbers, bool(gaps.any()))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """The output columns' names; an indicator is called ``column=level``."""
@@ -97,42 +106,95 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             names += [str(name)] if width == 1 else [f"{name}={level}" for level in marked]
         return np.array(names, dtype=object)
 
-    def _fit(self, X: Any) -> tuple[Any, Matrix]:
+    def to_dict(self) -> dict[str, Any]:
+        """The fitted encoder as values that JSON can hold."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        return {
+            **self.get_params(),
+            "names": None if names is None else names.tolist(),
+            "categories": self.categories_,
+            "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        """Rebuild the encoder that `to_dict` described. Raises ValueError if `state` is damaged."""
+        try:
+            encoder = cls(state["nominal"], state["scale"], state["missing"])
+            encoder._check_parameters()
+            encoder._set_categories([list(levels) for levels in state["categories"]])
+            statistics = np.array(state["statistics"], np.float64)
+            statistics = statistics.reshape(3, np.count_nonzero(~encoder.nominal_))
+            encoder.medians_, encoder.offsets_, encoder.spreads_ = statistics
+            if state["names"] is not None:
+                names = np.array([str(name) for name in state["names"]], object)
+                encoder.feature_names_in_ = names.reshape(encoder.n_features_in_)
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
+            raise ValueError(f"The saved encoding is damaged: {error!r}.") from error
+        levels = (level for levels in encoder.categories_ for level in levels)
+        usable = np.isfinite(statistics).all() and (encoder.spreads_ > 0).all()
+        if not usable or not all(isinstance(level, str | None) for level in levels):
+            raise ValueError("The saved encoding is damaged: a scale or a category is invalid.")
+        return encoder
+
+    def _fit(self, X: Any, *, reusable: bool) -> tuple[Any, Matrix, bool]:
+        self._check_parameters()
+        table = _as_table(X)
+        validate_data(self, table, skip_check_array=True)
+        if _is_numeric(table):
+            self._set_categories([[] for _ in range(table.shape[1])])
+        else:
+            self._set_categories(
+                [_categories(c) if is_nominal(c) else [] for _, c in table.items()]
+            )
+
+        numbers = _numbers(table, ~self.nominal_)
+        low, high, gaps = _bounds(numbers)
+        largest = np.maximum(-low, high)
+        self._check_magnitude(numbers, largest, _LARGEST_SCALED if self.scale else _LARGEST)
+        if not self.scale and not self.nominal_.any() and 0 < largest.max() < _SMALLEST:
+            raise ValueError(
+                f"The largest magnitude in X is {largest.max():.3g}, below {_SMALLEST:g}, where "
+                "squared distances vanish. Rescale the data."
+            )
+        self.medians_ = _medians(numbers, gaps | reusable)
+        self.offsets_, self.spreads_ = np.zeros_like(low), np.ones_like(low)
+        if self.scale:
+            self.offsets_, self.spreads_ = low, np.where(high > low, high - low, 1)
+        if self.scale == "standard":
+            self._standardise(numbers)
+        return table, numbers, bool(gaps.any())
+
+    def _standardise(self, numbers: Matrix) -> None:
+        for block in spans(numbers.shape[1], _BLOCK_CELLS // len(numbers)):
+            low, extent = self.offsets_[block], self.spreads_[block]
+            filled = np.where(np.isnan(numbers[:, block]), self.medians_[block], numbers[:, block])
+            # On the unit interval, squares can neither overflow nor vanish. A fixed order of
+            # summation gives the same bits for any memory layout of X.
+            unit = np.ascontiguousarray(((filled - low) / extent).T)
+            deviations = unit.std(axis=1)
+            self.offsets_[block] = low + extent * unit.mean(axis=1)
+            self.spreads_[block] = extent * np.where(deviations, deviations, 1)
+
+    def _check_parameters(self) -> None:
         check_option(self.nominal, "nominal", _STYLES)
         check_option(self.scale, "scale", (None, "minmax", "standard"))
         check_option(self.missing, "missing", ("median", "keep"))
-        table = _as_table(X)
-        validate_data(self, table, skip_check_array=True)
-        self.nominal_ = np.zeros(table.shape[1], bool)
-        if not _is_numeric(table):
-            self.nominal_[:] = [is_nominal(column) for _, column in table.items()]
-        self.categories_: list[list[str | None]] = [[] for _ in self.nominal_]
-        for column in np.flatnonzero(self.nominal_):
-            self.categories_[column] = _categories(table.iloc[:, column])
-        widths = [self._width(levels) for levels in self.categories_]
+
+    def _set_categories(self, categories: list[list[str | None]]) -> None:
+        self.categories_ = categories
+        self.n_features_in_ = len(categories)
+        self.nominal_ = np.array([bool(levels) for levels in categories], bool)
+        widths = [self._width(levels) for levels in categories]
         self.source_columns_ = np.repeat(np.arange(len(widths)), widths)
 
-        numbers = _numbers(table, ~self.nominal_)
-        largest = self._check_magnitude(numbers, _LARGEST_SCALED if self.scale else _LARGEST)
-        if not self.scale and not self.nominal_.any() and 0 < largest < _SMALLEST:
-            raise ValueError(
-                f"The largest magnitude in X is {largest:.3g}, below {_SMALLEST:g}, where squared "
-                "distances vanish. Rescale the data."
-            )
-        statistics = np.empty((3, numbers.shape[1]))
-        for block in spans(numbers.shape[1], _BLOCK_CELLS // len(numbers)):
-            statistics[:, block] = _statistics(numbers[:, block], self.scale)
-        self.medians_, self.offsets_, self.spreads_ = statistics
-        return table, numbers
-
-    def _encode(self, table: Any, numbers: Matrix) -> Matrix:
-        if self.missing == "median" and np.isnan(numbers.min(initial=0)):
+    def _encode(self, table: Any, numbers: Matrix, has_gaps: bool) -> Matrix:
+        if has_gaps and self.missing == "median":
             numbers = np.where(np.isnan(numbers), self.medians_, numbers)
         if self.scale:
-            with np.errstate(over="ignore"):
-                numbers = np.subtract(numbers, self.offsets_, order="C")
-                numbers /= self.spreads_
-        self._check_magnitude(numbers, _LARGEST)
+            numbers = np.subtract(numbers, self.offsets_, order="C")
+            numbers /= self.spreads_
         if not self.nominal_.any():
             return np.ascontiguousarray(numbers)
 
@@ -168,17 +230,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _names(self) -> Any:
         return getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
 
-    def _check_magnitude(self, numbers: Matrix, limit: float) -> float:
-        largest = max(
-            np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)
-        )
-        if largest > limit:
-            row, column = np.argwhere(np.abs(numbers) > limit)[0]
+    def _check_magnitude(self, numbers: Matrix, reach: Matrix, limit: float) -> None:
+        for column in np.flatnonzero(reach > limit):
+            row = np.nanargmax(np.abs(numbers[:, column]))
             value = numbers[row, column]
             name = self._names()[np.flatnonzero(~self.nominal_)[column]]
-            found = "infinity" if np.isinf(value) else f"a magnitude above {limit:g} ({value:.3g})"
-            raise ValueError(f"X contains {found}, first in row {row}, column {name!r}.")
-        return largest
+            found = "infinity" if np.isinf(value) else f"too large a magnitude ({value:.3g})"
+            raise ValueError(f"X contains {found} in row {row}, column {name!r}.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -221,27 +279,29 @@ def _categories(column: pd.Series) -> list[str | None]:
     cells, levels = levels_of(column)
     if len(levels) > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {column.name!r} has {len(levels):,} different values, but a nominal column may "
-            f"have {MAX_CATEGORIES:,} at most. Leave it out if it is an identifier or free text."
+            f"Column {column.name!r} has {len(levels):,} different values, but a nominal column "
+            f"may have {MAX_CATEGORIES:,} at most. Leave it out if it is an identifier."
         )
     return [*sorted(set(levels)), *([None] if (cells < 0).any() else [])]
 
 
-def _statistics(numbers: Matrix, scale: str | None) -> tuple[Matrix, Matrix, Matrix]:
-    """Each column's median, offset and spread, over the cells that are not missing."""
-    columns = numbers.T.copy()
-    columns.sort()
-    present = len(numbers) - np.isnan(columns).sum(axis=1)
-    ranks = np.array([0 * present, (present - 1) // 2, present // 2, present - 1])
-    low, below, above, high = np.nan_to_num(columns[np.arange(len(columns)), ranks])
-    medians, ranges = (below + above) / 2, np.where(high > low, high - low, 1)
-    if scale is None:
-        return medians, np.zeros_like(low), np.ones_like(low)
-    if scale == "minmax":
-        return medians, low, ranges
-    # On the unit interval, squares can neither overflow nor vanish.
-    unit = np.where(np.isnan(columns), medians[:, None], columns)
-    unit -= low[:, None]
-    unit /= ranges[:, None]
-    deviations = unit.std(axis=1)
-    return medians, low + ranges * unit.mean(axis=1), ranges * np.where(deviations, deviations, 1)
+def _bounds(numbers: Matrix) -> tuple[Matrix, Matrix, NDArray[np.bool_]]:
+    """Each column's least and greatest number (0 if it has none), and whether any is missing."""
+    low = numbers.min(axis=0)
+    if (gaps := np.isnan(low)).any():
+        low = np.fmin.reduce(numbers)
+    empty = np.isnan(low)
+    return np.where(empty, 0, low), np.where(empty, 0, np.fmax.reduce(numbers)), gaps
+
+
+def _medians(numbers: Matrix, wanted: NDArray[np.bool_]) -> Matrix:
+    """The medians of the wanted columns (0 if one has no numbers), and NaN for the others."""
+    medians, chosen = np.full(len(wanted), np.nan), np.flatnonzero(wanted)
+    for block in spans(len(chosen), _BLOCK_CELLS // len(numbers)):
+        # A vectorised sort is several times faster than np.nanmedian, and puts NaN last.
+        columns = np.ascontiguousarray(numbers.T[chosen[block]])
+        columns.sort()
+        present = len(numbers) - np.isnan(columns).sum(axis=1)
+        middle = columns[np.arange(len(columns)), [(present - 1) // 2, present // 2]]
+        medians[chosen[block]] = np.nan_to_num(middle.mean(axis=0))
+    return medians

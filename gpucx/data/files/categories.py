@@ -1,0 +1,112 @@
+"""Categories and class labels as people type them, in more than one spelling."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from gpucx.backends.protocol import Indices
+from gpucx.data.files.cells import Cells, Options, as_text
+from gpucx.data.files.numbers import NO_NUMBER
+from gpucx.data.text import listing, quoted, tidy
+
+_ABSENT = {"", "?", "<null>"}
+_NO_CATEGORY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+
+
+def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
+    """Each cell's position among a column's different cells, and those cells as text."""
+    text = as_text(cells.table[name]).fill_null("")
+    values = pc.unique(text)
+    return pc.index_in(text, values).to_numpy(), values.to_pylist()
+
+
+def read_categories(
+    cells: Cells, name: str, options: Options, known: Collection[str] = ()
+) -> pd.Categorical:
+    """A nominal feature. Its cells take the spelling of any `known` category that they match."""
+    codes, values = distinct(cells, name)
+    literal = name in cells.nominal
+    absent = {*_ABSENT, *options.missing, *(() if literal else _NO_CATEGORY)} - set(known)
+    levels = [None if level in absent else level for level in map(tidy, values)]
+    if not (options.match_case or (literal and not known)):
+        levels = _merge_cases(cells, name, levels, codes, options, known)
+    return pd.Categorical(levels).take(codes)
+
+
+def read_labels(
+    cells: Cells, name: str, options: Options, marks_gaps: Callable[[str], bool]
+) -> pd.Series:
+    """Each row's class, if it has one. `marks_gaps` says if a word is a missing number here."""
+    codes, values = distinct(cells, name)
+    absent = {*_ABSENT, *options.missing}
+    levels = [None if level in absent else level for level in map(tidy, values)]
+    words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
+    doubtful = {word for word in words if word.lower() in NO_NUMBER}
+    literal = name in cells.nominal
+
+    # Beside classes 1, 2 and 3, NA is a gap, but None may well be a fourth class.
+    gaps = set() if literal else {word for word in doubtful if word.lower() != "none"}
+    if words == gaps and set(levels) - {None, *words}:
+        numbers = [
+            np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
+        ]
+        return pd.Series(np.array(numbers)[codes], name=name)
+    if not literal and not options.missing and (unclear := set(filter(marks_gaps, doubtful))):
+        word = min(unclear)
+        raise ValueError(
+            f"{quoted(word)} marks missing numbers in this file, and is also a label in column "
+            f"{quoted(name)}. Use --missing {word} if those rows have no label, or --nominal "
+            f"{quoted(name)} if it is a class."
+        )
+    if not (options.match_case or literal):
+        levels = _merge_cases(cells, name, levels, codes, options, ())
+        if options.match_case is None and (twins := _twins(levels)):
+            raise ValueError(
+                f"The labels {listing(twins)} in column {quoted(name)} differ only by case. Use "
+                "--ignore-case if they are one class, or --match-case if they are not."
+            )
+    return pd.Series(pd.Series(levels).array.take(codes), name=name)
+
+
+def _merge_cases(
+    cells: Cells,
+    name: str,
+    levels: list[str | None],
+    codes: Indices,
+    options: Options,
+    known: Collection[str],
+) -> list[str | None]:
+    """Give levels that differ only by case their known spelling, or else their commonest."""
+    counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
+        if level is not None:
+            counts[_key(level, options)][level] += count
+    if not known:
+        for spellings in (spellings for spellings in counts.values() if len(spellings) > 1):
+            cells.notes.append(
+                f"In column {quoted(name)}, {listing(spellings)} are read as one; --match-case "
+                "keeps them apart."
+            )
+    usual = {key: max(sorted(found), key=found.__getitem__) for key, found in counts.items()}
+    usual |= {_key(level, options): level for level in known}
+    exact = {None, *known}
+    return [level if level in exact else usual[_key(level or "", options)] for level in levels]
+
+
+def _key(level: str, options: Options) -> str:
+    # In codes as short as the genotypes "Aa" and "aa", case often carries the meaning.
+    folded = level.casefold()
+    is_word = len(level) > 2 or folded in ("no", "ok")
+    return folded if is_word or options.match_case is False else level
+
+
+def _twins(levels: list[str | None]) -> list[str]:
+    spellings = defaultdict(set)
+    for level in filter(None, levels):
+        spellings[level.casefold()].add(level)
+    return next((sorted(found) for found in spellings.values() if len(found) > 1), [])

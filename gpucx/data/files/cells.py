@@ -1,0 +1,139 @@
+"""A file's cells as they were written, before anything is made of them."""
+
+import gzip
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpucx.backends.protocol import Indices
+from gpucx.data.text import quoted
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may say about a file. `read_table` describes each field."""
+
+    target: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    nominal: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    header: int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    match_case: bool | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a delimited file was saved, so that its rows can be saved the same way."""
+
+    delimiter: str = ","
+    newline: str = "\n"
+    encoding: str = "utf-8"
+
+
+@dataclass
+class Cells:
+    """What a reader returns: text where the format holds text, typed values where it does not."""
+
+    table: pa.Table
+    rows: Indices  # each row's number where the user would look for it, from 1
+    unit: str = "row"  # what those numbers count
+    titles: dict[str, str] | None = None  # header cells as written; empty if there is no header
+    target: str | None = None
+    numeric: set[str] = field(default_factory=set)  # as the format declares
+    nominal: set[str] = field(default_factory=set)
+    unused: set[str] = field(default_factory=set)
+    sparse: bool = False  # whether a column that is absent is all zeros
+    dialect: Dialect = Dialect()
+    sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
+    notes: list[str] = field(default_factory=list)
+
+    def describe(self, name: str, position: int) -> str:
+        """One cell, as the start of a message."""
+        cell = quoted(self.table[name][position].as_py())
+        return f"{self.unit.capitalize()} {self.rows[position]} has {cell} in column {quoted(name)}"
+
+
+def numbered(table: pa.Table, **details: Any) -> Cells:
+    """The cells of a format that has no lines."""
+    return Cells(table, np.arange(1, table.num_rows + 1), **details)
+
+
+def unique_names(titles: Sequence[str]) -> list[str]:
+    """Column names: "x3" for a third column without one, "size (2)" for a second "size"."""
+    names: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for position, title in enumerate(titles, 1):
+        name = base = " ".join(title.split()) or f"x{position}"
+        while name in names:
+            seen[base] += 1
+            name = f"{base} ({seen[base] + 1})"
+        names[name] = None
+    return list(names)
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    """Whether a column holds strings."""
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Any column as strings."""
+    try:
+        return column if is_text(column) else column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = [None if value is None else str(value) for value in column.to_pylist()]
+        return pa.chunked_array([values], pa.string())
+
+
+def matches(text: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
+    """Which cells are wholly this regular expression. Empty ones never are."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def is_gzipped(path: Path) -> bool:
+    """Whether a file's name says that it is compressed."""
+    return path.suffix.lower() == ".gz"
+
+
+def extension(path: Path) -> str:
+    """The extension that names a file's format, in lower case."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Open a text file, gzipped or not, with its line ends left as they are."""
+    opener: Any = gzip.open if is_gzipped(path) else open
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    try:
+        with opener(path, "rt", encoding=codec, newline="") as stream:
+            yield stream
+    except UnicodeError as error:
+        raise ValueError(
+            f"It is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding "
+            "utf-16, or save it as UTF-8."
+        ) from error
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one clear error."""
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise ValueError(f"It cannot be read as {kind}: {error}") from error

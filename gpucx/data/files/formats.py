@@ -1,0 +1,86 @@
+"""Which reader takes a file."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from gpucx.data.files.arff import read_arff
+from gpucx.data.files.cells import Cells, Options, extension, open_text
+from gpucx.data.files.delimited import read_delimited
+from gpucx.data.files.typed import read_demo, read_libsvm, read_npz, read_parquet
+from gpucx.data.validation import check_count, check_option
+
+Reader = Callable[[Path, Options], Cells]
+
+LINE_FORMATS = {".arff": read_arff, ".libsvm": read_libsvm, ".svm": read_libsvm}
+_FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".mat", ".npy", ".ods", ".pkl", ".xls", ".zip"}
+
+
+def read_cells(source: str, options: Options) -> Cells:
+    """The cells of a file or of a ``demo:`` set."""
+    if source.startswith("demo:"):
+        return read_demo(source.removeprefix("demo:"))
+    path, options = Path(source).expanduser(), _checked(options)
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {source}.")
+    if not path.is_file():
+        raise ValueError("It is a folder, a pipe or a device, but a file is needed.")
+    if not path.stat().st_size:
+        raise ValueError("It is empty.")
+    try:
+        return reader_for(path, options.encoding)(path, options)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"It is not a whole gzip file: {error}.") from error
+
+
+def reader_for(path: Path, encoding: str) -> Reader:
+    """The reader for this extension; for .dat, .txt and the like, for the first lines."""
+    suffix = extension(path)
+    if suffix in _FOREIGN:
+        raise ValueError(f"gpucx does not read {suffix} files. Save it as CSV, xlsx or Parquet.")
+    if suffix in (".xlsx", ".xlsm"):
+        from gpucx.data.files.workbook import read_workbook  # openpyxl is slow to import
+
+        return read_workbook
+    known = {".csv": read_delimited, ".tsv": read_delimited, ".npz": read_npz, **LINE_FORMATS}
+    known |= {".parquet": read_parquet, ".pq": read_parquet}
+    if suffix in known:
+        return known[suffix]
+    with open_text(path, encoding) as stream:
+        content = (line for line in map(str.strip, stream) if line[:1] not in ("", "%", "#"))
+        top = list(islice(content, 20))
+    if top and top[0].lower().startswith(("@relation", "@attribute")):
+        return read_arff
+    sparse = any(re.match(r"[-+.\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)", line) for line in top)
+    return read_libsvm if sparse else read_delimited
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Begin every complaint in this block with the name of the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
+
+
+def _checked(options: Options) -> Options:
+    try:
+        "".encode(options.encoding)
+        encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError(f"There is no text encoding called {options.encoding!r}.") from None
+    delimiter = "\t" if options.delimiter in ("tab", r"\t") else options.delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}.")
+    if options.decimal is not None:
+        check_option(options.decimal, "--decimal", (".", ","))
+    if options.header is not None:
+        check_count(options.header, "--header", 0, 1_000_000)
+    return replace(options, encoding=encoding, delimiter=delimiter)

@@ -1,0 +1,138 @@
+"""Numbers as people write them. A column of numbers is read right, or the odd cell is named."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpucx.backends.cpu.threads import default_threads, parallel
+from gpucx.data.files.cells import Cells, Options, as_text, is_text, matches
+
+Numbers = NDArray[np.float64]
+
+NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
+_GLIMPSE = 64
+_CURRENCY = r"\p{Sc}"
+
+
+def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, Numbers]:
+    """Those of these columns in which every cell is a number or missing.
+
+    "1,234" and "1.234" follow the decimal mark that the file's other numbers prove.
+    """
+    columns = {name: cells.table[name] for name in names}
+    threads = default_threads() if cells.table.num_rows > 10_000 else 1
+    plain = {}
+    if options.decimal != "," and not options.missing:
+        found = parallel(_cast, list(columns.values()), threads, "Reading numbers")
+        plain = {name: v for name, v in zip(names, found, strict=True) if v is not None}
+
+    def both_ways(name: str) -> dict[str, Numbers]:
+        known = {".": plain[name]} if name in plain else {}
+        marks = [mark for mark in options.decimal or ".," if mark not in known]
+        readings = {mark: _parse(columns[name], mark, options.missing) for mark in marks}
+        return known | {mark: values for mark, values in readings.items() if values is not None}
+
+    def read(chosen: list[str]) -> dict[str, dict[str, Numbers]]:
+        found = parallel(both_ways, chosen, threads, "Reading numbers")
+        return {name: readings for name, readings in zip(chosen, found, strict=True) if readings}
+
+    readings = read([name for name in names if name not in plain])
+    european = cells.dialect.delimiter == ";"
+    if european or any(_proves(r) == "," or _differs(r) for r in readings.values()):
+        readings |= read([name for name in plain if is_text(columns[name])])
+    proven = {_proves(found) for name, found in readings.items() if is_text(columns[name])} - {None}
+
+    numbers = plain
+    for name, found in readings.items():
+        mark = next(iter(found))
+        if _differs(found):
+            has_commas = matches(as_text(columns[name]), ".*,.*").any()
+            if len(proven) == 1:
+                mark = next(iter(proven)) or mark
+            elif european or has_commas or proven:
+                row = int((np.abs(found["."] - found[","]) > 0).argmax())
+                raise ValueError(
+                    f"{cells.describe(name, row)}, which could be {found['.'][row]:.12g} "
+                    f"or {found[','][row]:.12g}. Say which with --decimal . or --decimal ,"
+                )
+        numbers[name] = found[mark]
+    return numbers
+
+
+def spelled(text: pa.ChunkedArray, mark: str) -> NDArray[np.bool_]:
+    """Which cells are numbers with this decimal mark."""
+    return matches(_undecorated(text), _pattern(mark))
+
+
+def is_missing(text: pa.ChunkedArray, extra: Sequence[str]) -> NDArray[np.bool_]:
+    """Which cells would mean "no value" in a column of numbers."""
+    words = pa.array(sorted(NO_NUMBER | {word.strip().lower() for word in extra}), text.type)
+    return np.asarray(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null(""))), words))
+
+
+def _proves(readings: dict[str, Numbers]) -> str | None:
+    return next(iter(readings)) if len(readings) == 1 else None
+
+
+def _differs(readings: dict[str, Numbers]) -> bool:
+    return len(readings) == 2 and not np.array_equal(*readings.values(), equal_nan=True)
+
+
+def _cast(column: pa.ChunkedArray) -> Numbers | None:
+    """The fast way, for a column of numbers as programs write them."""
+    kind = column.type
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    if not (numeric or is_text(column) or pa.types.is_null(kind)):
+        return None
+    try:
+        if len(column) > 100 * _GLIMPSE:  # Arrow is slow to give up on a long column of words.
+            column[:_GLIMPSE].cast(pa.float64(), safe=False)
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse(column: pa.ChunkedArray, mark: str, missing: Sequence[str]) -> Numbers | None:
+    if not is_text(column):
+        values = _cast(column)
+        return (
+            values
+            if values is None
+            else np.where(is_missing(as_text(column), missing), np.nan, values)
+        )
+    if len(column) > 100 * _GLIMPSE and _parse(column[:_GLIMPSE], mark, missing) is None:
+        return None
+    text = pc.if_else(is_missing(column, missing), None, pc.utf8_trim_whitespace(column))
+    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
+        simple = text if mark == "." else pc.replace_substring(text, ",", ".")
+        if (values := _cast(simple)) is not None:
+            return values
+
+    bare = _undecorated(text)
+    if not (matches(bare, _pattern(mark)) | np.asarray(text.is_null())).all():
+        return None
+    digits = pc.replace_substring_regex(bare, rf"^\+|[^-+\deE{mark}]", "")
+    values = _cast(pc.replace_substring(digits, mark, "."))
+    return None if values is None else values / np.where(matches(bare, ".*%"), 100, 1)
+
+
+def _undecorated(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells without currency signs and padding, and with any minus as "-" in front."""
+    text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
+    text = pc.replace_substring_regex(
+        text, rf"^(\s*[-+(]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}\s*$", r"\1"
+    )
+    return pc.replace_substring_regex(
+        pc.utf8_trim_whitespace(text), r"^\((.*)\)$|^(.+)-$", r"-\1\2"
+    )
+
+
+def _pattern(mark: str) -> str:
+    group = rf"[{',' if mark == '.' else '.'} '\x{{2019}}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    point = re.escape(mark)
+    return rf"[-+]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?(?: ?%)?"

@@ -1,0 +1,87 @@
+"""Columns and rows that are in a table but are not data to learn from."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpucx.data.files.cells import Cells, as_text, is_text, matches
+from gpucx.data.files.layout import looks_like_number
+from gpucx.data.files.numbers import NO_NUMBER, Numbers
+
+_FEW_ROWS = 12
+_ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
+_COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
+
+_MONTH = r"\pL{3,9}\.?"
+_YEAR = r"(?:\d\d){1,2}"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
+    rf"|\d\d?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
+_DATE = rf"\s*(?:(?:{_DAY})(?:[T ]{_TIME})?|{_TIME})\s*"
+
+
+def is_named_identifier(cells: Cells, name: str) -> bool:
+    """Whether a column's name says that it identifies rows, and its cells agree."""
+    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    nameless = bool(cells.titles) and not (cells.titles or {})[name].strip()
+    if words and {words[0], words[-1]} & _ID_WORDS:
+        share = 0.5 if len(words) > 1 else 0.0
+    elif nameless or (words and words[-1] in _COUNTER_WORDS):
+        share = 0.9
+    else:
+        return False
+    text = as_text(cells.table[name])
+    measured = matches(text[:1000], r"\s*-?\d*[.,]\d*[1-9]\d*\s*").any()
+    return not measured and pc.count_distinct(text).as_py() >= share * len(text)
+
+
+def counts_rows(values: Numbers, first: bool) -> bool:
+    """Whether these are a run of whole numbers, shuffled or not; if `first`, it may have gaps."""
+    if len(values) < _FEW_ROWS or len(set(values[:_FEW_ROWS])) < _FEW_ROWS or values[0] % 1:
+        return False
+    span = np.ptp(values) + 1
+    if not span <= 2 * len(values) or (values % 1).any():
+        return False
+    if span == len(values):
+        return len(np.unique(values)) == len(values)
+    return first and bool((np.diff(values) > 0).all())
+
+
+def names_rows(counts: np.ndarray) -> bool:
+    """Whether words with these counts are too nearly unique to be categories."""
+    return counts.sum() >= _FEW_ROWS and len(counts) >= 0.9 * counts.sum()
+
+
+def holds_dates(column: pa.ChunkedArray) -> bool:
+    """Whether a column is mostly dates or times, in any of the usual spellings."""
+    if not is_text(column):
+        return pa.types.is_temporal(column.type)
+    top = [
+        cell
+        for cell in column.drop_null()[:200].to_pylist()
+        if cell.strip().lower() not in NO_NUMBER
+    ]
+    return 2 * matches(pa.chunked_array([top], pa.string()), _DATE).sum() > len(top)
+
+
+def remarks(cells: Cells) -> dict[int, str]:
+    """The positions of a row of units at the top and a row of totals at the bottom, if any."""
+    table, found = cells.table, {}
+    if cells.titles is None or table.num_rows < 4:
+        return found
+    columns = [column for column in table.columns[:100] if is_text(column)]
+    tops = [[(cell or "").strip() for cell in column[:8].to_pylist()] for column in columns]
+    numeric = [top for top in tops if 2 * sum(map(looks_like_number, top[1:])) >= len(top)]
+    units = [top[0] for top in numeric if top[0].lower() not in NO_NUMBER]
+    if len(units) > 1 and not any(map(looks_like_number, units)):
+        found[0] = "units"
+    for column in columns[:3] + columns[-1:]:
+        last = column[-1].as_py() or ""
+        if _TOTAL.fullmatch(last.strip()) and pc.sum(pc.equal(column, last)).as_py() == 1:
+            found[table.num_rows - 1] = "totals"
+    return found

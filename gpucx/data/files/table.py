@@ -1,0 +1,239 @@
+"""A file as features and labels, with an account of everything that was left out."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from gpucx.backends.protocol import Indices
+from gpucx.data.files.categories import read_labels
+from gpucx.data.files.cells import Cells, Options, is_text
+from gpucx.data.files.features import discover_features, match_features
+from gpucx.data.files.formats import naming, read_cells
+from gpucx.data.files.roles import remarks
+from gpucx.data.text import counted, find_name, listing, quoted
+
+_TARGET_NAMES = {"class", "label", "target"}
+
+
+@dataclass
+class Table:
+    """What was made of a file. `X` and `y` are indexed by the file's own row numbers."""
+
+    cells: Cells
+    X: pd.DataFrame
+    y: pd.Series | None
+    positions: Indices  # of the rows of X among the cells
+    left_out: dict[str, str]  # column -> why it is not a feature
+    unlabelled: int = 0
+
+    def summary(self) -> dict[str, Any]:
+        """What was read, in plain values."""
+        nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
+        counts = {} if self.y is None else self.y.value_counts().sort_index().to_dict()
+        return {
+            "rows": len(self.X),
+            "numeric_columns": self.X.shape[1] - nominal,
+            "nominal_columns": nominal,
+            "missing_cells": int(self.X.isna().to_numpy().sum()),
+            "target": None if self.y is None else self.y.name,
+            "classes": {str(label): count for label, count in counts.items()},
+            "unlabelled_rows": self.unlabelled,
+            "left_out": self.left_out,
+            "notes": self.notes(),
+        }
+
+    def notes(self) -> list[str]:
+        """Every choice made for the user, as sentences."""
+        notes = list(self.cells.notes)
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = listing(name for name, why in self.left_out.items() if why == reason)
+            cure = "; --keep overrides that" if reason in ("identifier", "not an input") else ""
+            if reason != "ignored":
+                notes.append(f"Not learned from ({reason}): {names}{cure}.")
+        if self.unlabelled:
+            notes.append(f"{counted(self.unlabelled, 'row')} without a label set aside.")
+        return notes
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    **options: Any,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Read a labelled table from CSV, TSV, Parquet, xlsx, npz, ARFF, KEEL or LIBSVM.
+
+    Identifier and date columns, and rows without a label, are left out with a warning that names
+    them. Where a file is ambiguous, the error names the cell and an option such as ``--decimal``,
+    which is a keyword here.
+
+    Parameters
+    ----------
+    path : path or str
+        The file, which may be gzipped text, or "demo:digits", "demo:wine", "demo:breast-cancer" or
+        "demo:iris".
+    target : str, optional
+        The column of labels. By default the one that the format declares, else the last.
+    ignore : sequence of str
+        Columns to leave out.
+    keep, nominal : sequence of str
+        Columns to learn from although they look like identifiers, and to read as categories.
+    missing : sequence of str
+        More cells that mean "no value".
+    header : int, optional
+        The line or row that holds the column names, from 1, or 0 if none does.
+    delimiter, decimal : str, optional
+        The character between cells, and the decimal mark.
+    match_case : bool, optional
+        Whether labels and categories that differ only by case are different.
+    sheet : str, optional
+        The sheet of a workbook.
+    encoding : str
+        The encoding of text; UTF-8 by default.
+
+    Returns
+    -------
+    X : DataFrame
+        Float64 and categorical columns, indexed by each row's position in the table, from 0.
+    y : Series
+        The labels: numbers if all of them are, else text.
+
+    Examples
+    --------
+    >>> X, y = read_table("demo:iris", ignore=["sepal width (cm)"])
+    >>> X.shape, y.iloc[0]
+    ((150, 3), 'setosa')
+    """
+    table = load_table(os.fspath(path), Options(target=target, ignore=ignore, **options))
+    for note in table.notes():
+        warnings.warn(note, stacklevel=2)
+    assert table.y is not None
+    index = pd.Index(table.positions)
+    return table.X.set_axis(index), table.y.set_axis(index)
+
+
+def load_table(source: str, options: Options) -> Table:
+    """A labelled table to learn from."""
+    with naming(source):
+        cells, options = _open(source, options)
+        target = options.target or cells.target or _last_column(cells, options)
+        names = [name for name in cells.table.column_names if name != target]
+        rows = _data_rows(cells)
+        y = _labels(_subset(cells, rows), target, options)
+        labelled = y.notna().to_numpy()
+        if not labelled.any():
+            raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
+        y, rows = _plain(y[labelled]), rows[labelled]
+        if not options.target and not cells.target:
+            _check_guess(cells, y, names)
+
+        used = [name for name in names if name not in options.ignore]
+        X, left_out = discover_features(_subset(cells, rows), used, options)
+        if not X.shape[1]:
+            raise ValueError(
+                f"There is no column to learn from besides the target {quoted(target)}. Check "
+                + ("--keep and --ignore." if names else "--delimiter.")
+            )
+    left_out |= {name: "ignored" for name in options.ignore if name != target}
+    return Table(cells, X, y.set_axis(X.index), rows, left_out, int((~labelled).sum()))
+
+
+def load_for_model(
+    source: str, options: Options, wanted: Mapping[str, Sequence[str] | None], target: str | None
+) -> Table:
+    """Every row of the columns that a model needs, and the labels too if the file has them."""
+    with naming(source):
+        cells, options = _open(source, options)
+        rows = _data_rows(cells)
+        data = _subset(cells, rows)
+        X = match_features(data, wanted, options)
+        target = options.target or (target if target in cells.table.column_names else None)
+        y = _labels(data, target, options).set_axis(X.index).dropna() if target else None
+    return Table(cells, X, None if y is None or y.empty else _plain(y), rows, {})
+
+
+def _open(source: str, options: Options) -> tuple[Cells, Options]:
+    """The file's cells, and the options with every column called by its exact name."""
+    cells = read_cells(source, options)
+    if not cells.table.num_rows:
+        raise ValueError("It has no rows of data.")
+    names = cells.table.column_names
+
+    def listed(given: Sequence[str]) -> list[str]:
+        return [given] if isinstance(given, str) else list(map(str, given))
+
+    def exact(given: Sequence[str]) -> list[str]:
+        parts = [p for g in listed(given) for p in ([g] if g in names else g.split(","))]
+        return [find_name(part, names, "column") for part in parts]
+
+    options = replace(
+        options,
+        target=None if options.target is None else find_name(str(options.target), names, "column"),
+        ignore=exact(options.ignore),
+        keep=exact(options.keep),
+        nominal=exact(options.nominal),
+        missing=listed(options.missing),
+    )
+    cells.nominal.update(options.nominal)
+    return cells, options
+
+
+def _last_column(cells: Cells, options: Options) -> str:
+    names = cells.table.column_names
+    skipped = {*cells.unused, *options.ignore}
+    skipped |= {name for name, title in (cells.titles or {}).items() if not title.strip()}
+    return next((name for name in reversed(names) if name not in skipped), names[-1])
+
+
+def _data_rows(cells: Cells) -> Indices:
+    found = remarks(cells)
+    for position, kind in found.items():
+        place = f"{cells.unit.capitalize()} {cells.rows[position]}"
+        cells.notes.append(f"{place} holds {kind}, and is set aside.")
+    return np.delete(np.arange(cells.table.num_rows), list(found))
+
+
+def _subset(cells: Cells, rows: Indices) -> Cells:
+    if len(rows) == len(cells.rows):
+        return cells
+    chosen = np.zeros(len(cells.rows), bool)
+    chosen[rows] = True
+    return replace(cells, table=cells.table.filter(chosen), rows=cells.rows[rows])
+
+
+def _labels(cells: Cells, target: str, options: Options) -> pd.Series:
+    def marks_missing_numbers(word: str) -> bool:
+        others = (column for column in cells.table.drop_columns(target).columns if is_text(column))
+        return any(
+            pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
+            and pc.any(pc.match_substring_regex(column, r"^\s*-?[\d.,]+\s*$")).as_py()
+            for column in others
+        )
+
+    return read_labels(cells, target, options, marks_missing_numbers)
+
+
+def _plain(y: pd.Series) -> pd.Series:
+    whole = y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53
+    return y.astype(np.int64) if whole else y
+
+
+def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
+    """Doubt the last column as the target if it does not look like one, or another does."""
+    likely = [name for name in others if name.lower() in _TARGET_NAMES]
+    example = f", as in --target {quoted(likely[0])}" if likely else ""
+    classes = y.nunique()
+    if others and classes > max(10, len(y) / 2):
+        raise ValueError(
+            f"The last column, {quoted(y.name)}, has {classes:,} different values in {len(y):,} "
+            f"rows, so it does not look like classes. Name the labels with --target{example}."
+        )
+    if likely and str(y.name).lower() not in _TARGET_NAMES:
+        cells.notes.append(f"The target is the last column; name another{example[1:]}.")

@@ -1,0 +1,48 @@
+"""Users' text: comparing it as people do, and showing it safely."""
+
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def printable(value: object) -> str:
+    """Text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def tidy(text: str) -> str:
+    """Text without padding, doubled spaces or differences in how accents and widths are stored."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+
+
+def quoted(text: object) -> str:
+    """A cell or a name as messages show it, cut short if it is long."""
+    text = str(text)
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, quoted, and a count of the rest."""
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, as in "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def find_name(wanted: str, names: list[str], what: str) -> str:
+    """The name that a user means, whatever its case, or an error with the near matches."""
+    if wanted in names:
+        return wanted
+    key = tidy(wanted).casefold()
+    keys = {name: tidy(name).casefold() for name in names}
+    same = [name for name in names if keys[name] == key]
+    if len(same) == 1:
+        return same[0]
+    close = get_close_matches(key, set(keys.values()))
+    near = [name for match in close for name in names if keys[name] == match]
+    hint = f"Did you mean {listing(near)}?" if near else f"There are {listing(names, 12)}."
+    raise ValueError(f"There is no {what} {quoted(wanted)}. {hint}")
