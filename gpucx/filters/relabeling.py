@@ -1,0 +1,86 @@
+"""Generalised editing, the one filter that can correct a label instead of removing the row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpucx.backends import Backend
+from gpucx.backends.protocol import Neighbors
+from gpucx.data.containers import take_rows
+from gpucx.data.sampling import by_first_appearance
+from gpucx.data.validation import check_count
+from gpucx.filters.base import NoiseFilter, Sample
+from gpucx.filters.votes import Ballots, Flags, Verdict
+
+
+@dataclass(repr=False, eq=False)
+class GE(NoiseFilter):
+    """Generalised editing: a row and its k - 1 nearest vote, and the row takes their label.
+
+    A row is removed if no label reaches the quorum. With two classes and the default quorum
+    one always does, so rows are only relabelled.
+
+    Parameters
+    ----------
+    k : int, default=5
+        Rows that vote, the row itself included.
+    quorum : int, optional
+        Votes that the leading label needs. By default, half of k, rounded up.
+    relabel : bool, default=True
+        Whether `fit_resample` gives an outvoted row its suggested label, or removes it.
+    scale, protect, backend, verbose
+        See `NoiseFilter`, which also lists the other attributes.
+
+    Attributes
+    ----------
+    relabeled_indices_ : ndarray of int
+        Positions of the kept rows whose label `fit_resample` changes.
+
+    References
+    ----------
+    Koplowitz and Brown (1981). On the relation of performance to editing in nearest neighbor
+    rules.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [2], [3], [10], [11], [12]]
+    >>> GE(k=3).fit_resample(X, np.array([0, 0, 1, 0, 1, 1, 1]))[1].tolist()
+    [0, 0, 0, 0, 1, 1, 1]
+    """
+
+    k: int = 5
+    quorum: int | None = None
+    relabel: bool = True
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return the kept rows of X and their labels, corrected, in the containers given."""
+        X_kept, y_kept = super().fit_resample(X, y)
+        # Copying each new label from a row that has it keeps y's container and type.
+        corrected = take_rows(y, self._label_sources)
+        if hasattr(corrected, "set_axis"):
+            corrected = corrected.set_axis(y_kept.index)
+        return X_kept, corrected
+
+    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+        k = min(check_count(self.k, "k", low=2), len(sample))
+        quorum = (k + 1) // 2
+        if self.quorum is not None:
+            quorum = min(check_count(self.quorum, "quorum", high=self.k), k)
+        sums, indices = sample.nearest(backend, k - 1)
+        voters = Neighbors(
+            np.column_stack([np.zeros(len(sample)), sums]),
+            np.column_stack([np.arange(len(sample)), indices]),
+        )
+        ballots = Ballots.of(voters, sample.codes)
+        votes = ballots.count(sample.codes)
+        self._decided = np.maximum(votes.own, votes.rival) >= quorum
+        return ballots.verdict(sample.codes, votes.outvoted | ~self._decided)
+
+    def _edit(self, sample: Sample, verdict: Verdict, condemned: Flags) -> None:
+        relabeled = condemned & self._decided & bool(self.relabel)
+        super()._edit(sample, verdict, condemned & ~relabeled)
+        self.relabeled_indices_ = np.flatnonzero(relabeled)
+        _, first_of_class = by_first_appearance(sample.codes)
+        sources = np.where(relabeled, first_of_class[verdict.suggested], np.arange(len(sample)))
+        self._label_sources = sources[self.sample_indices_]

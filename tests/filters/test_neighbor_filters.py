@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pytest
+from imblearn.under_sampling import EditedNearestNeighbours
+from imblearn.under_sampling import TomekLinks as PeerTomekLinks
+from sklearn.datasets import make_classification
+
+from gpucx.backends import CpuBackend
+from gpucx.filters import ENN, FILTERS, GE, RENN, RNG, TomekLinks, neighborhoods
+from gpucx.filters.lists import NeighborLists
+from tests.filters import oracles
+from tests.filters.tables import awkward, planted, reference, removed
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpucx.filters.ClassKeptWarning")
+
+RULES = [
+    *[(name, {"k": k}) for name in ("ENN", "RENN", "AllKNN", "MENN", "NCNEdit") for k in (1, 3, 4)],
+    *[("ENNTh", {"k": 5, "threshold": threshold}) for threshold in (0.2, 0.7)],
+    *[("RNG", {"graph": g, "order": o}) for g in ("relative", "gabriel") for o in (1, 2)],
+    ("RENN", {"protect": (0,)}),
+    ("TomekLinks", {}),
+    ("GE", {"k": 4}),
+    ("GE", {"k": 5}),
+]
+NEIGHBOR_FILTERS = list(dict(RULES))
+
+
+def both_answers(name, settings, X, y, backend="cpu"):
+    oracle = getattr(oracles, name.lower().removesuffix("links"))
+    extra = {"relabel": False} if name == "GE" else {}
+    fitted = FILTERS[name](scale=None, backend=backend, **settings, **extra).fit(X, y)
+    return removed(fitted), oracles.spare(y, oracle(X, y, **settings))
+
+
+@pytest.mark.parametrize(("name", "settings"), RULES, ids=str)
+def test_matches_the_definition(name, settings):
+    for seed in range(30):
+        ours, expected = both_answers(name, settings, *awkward(seed))
+        assert ours == expected, seed
+
+
+@pytest.mark.parametrize("name", NEIGHBOR_FILTERS)
+def test_same_answer_on_every_backend(name, backend):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(4, size=(40, 3)).astype(float), rng.integers(2, size=40)
+    ours, expected = both_answers(name, {}, X, y, backend)
+    assert ours == expected
+
+
+@pytest.mark.parametrize("data", ["iris", "wine", "bupa", "wdbc", "synth2"])
+def test_matches_the_reference_values(shared, data):
+    X, y = reference(shared, data)
+    exact = json.loads((shared / "reference/expected_filters.json").read_text())["removed"][data]
+    keel = json.loads((shared / "reference/keel_filters.json").read_text())["removed"][data]
+    ours = {name: removed(FILTERS[name]().fit(X, y)) for name in exact}
+    for name in exact:
+        # These two meet distances that tie only up to rounding.
+        assert len(set(ours[name]) ^ set(exact[name])) <= (name in ("NCNEdit", "RNG")), name
+    # KEEL does not count duplicates as neighbours, and bupa has some.
+    for name in ["MENN", "ENNTh"] + ["ENN"] * (data != "bupa"):
+        assert ours[name] == keel[name], name
+
+
+def test_agrees_with_imbalanced_learn():
+    X, y = make_classification(600, 8, flip_y=0.2, random_state=0)
+    for ours, peer in [
+        (ENN(scale=None), EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")),
+        (TomekLinks(scale=None), PeerTomekLinks(sampling_strategy="all")),
+    ]:
+        peer.fit_resample(X, y)
+        assert ours.fit(X, y).sample_indices_.tolist() == sorted(peer.sample_indices_)
+
+
+def test_renn_searches_again_when_a_deep_list_runs_out():
+    rng = np.random.default_rng(1)
+    X, y = rng.normal(size=(400, 2)), rng.integers(6, size=400)
+    assert removed(RENN(1, scale=None).fit(X, y)) == oracles.spare(y, oracles.renn(X, y, 1))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_rng_is_unchanged_by_the_size_of_its_blocks(monkeypatch, order):
+    monkeypatch.setattr(neighborhoods, "_ROWS_PER_EDGE_BLOCK", 7)
+    for seed in range(6):
+        ours, expected = both_answers("RNG", {"order": order}, *awkward(seed))
+        assert ours == expected
+
+
+def test_rng_does_not_spell_out_the_edges_among_copies():
+    y = np.r_[np.zeros(150_000, int), np.ones(50_000, int), 0]
+    X = np.r_[y[:-1], 1.0][:, None]
+    X[-2] = 9
+    assert RNG().fit(X, y).suggested_labels_[[0, 150_000, -2]].tolist() == [0, 0, 1]
+
+
+def test_ge_corrects_labels_or_removes_the_rows():
+    X, y, truth, flipped = planted()
+    correcting = GE()
+    X_kept, y_kept = correcting.fit_resample(X, y)
+    assert np.array_equal(X_kept, X)
+    assert np.array_equal(y_kept, truth)
+    assert np.array_equal(correcting.relabeled_indices_, flipped)
+    assert removed(GE(relabel=False).fit(X, y)) == flipped.tolist()
+
+
+def test_ge_removes_a_row_when_no_label_reaches_the_quorum():
+    X, y = np.array([[0, 1, 2, 10, 11, 12, 20, 21, 22, 30, 31, 32]]).T, list("abcaaabbbccc")
+    assert removed(GE(k=3).fit(X, y)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", NEIGHBOR_FILTERS)
+def test_lists_shared_between_folds_change_nothing(name):
+    X, y = awkward(7)
+    lists = NeighborLists(CpuBackend().index(X, "euclidean"), len(X), 5)
+    train = np.flatnonzero(np.arange(len(X)) % 3)
+    alone = FILTERS[name](scale=None).fit(X[train], y[train])
+    helped = FILTERS[name](scale=None).fit(X[train], y[train], neighbors=lists.of_subset(train, 4))
+    assert np.array_equal(helped.noise_score_, alone.noise_score_)
