@@ -153,6 +153,7 @@ class Backend(ABC):
 
     name: str
     workers: int = 1  # how many machines or devices `map` spreads over
+    cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
     @property
@@ -164,6 +165,13 @@ class Backend(ABC):
     @abstractmethod
     def memory_budget(self) -> int:
         """Bytes that one call may use for its working arrays and its result."""
+
+    @property
+    def threads(self) -> int:
+        """How many threads a method's own host loops may use."""
+        from gpucx.backends.cpu.threads import default_threads
+
+        return default_threads()
 
     @abstractmethod
     def describe(self) -> str:

@@ -1,9 +1,12 @@
 """How gpucx compiles host loops: without the GIL, cached on disk, with IEEE arithmetic intact."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -13,6 +16,28 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 
+def tight_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing, and so counts no references as it hands arrays around."""
+    options = {"nogil": True, "cache": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
 def inline(function: Function) -> Function:
     """Compile a piece of a `kernel`, to be inlined into it."""
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True)(function))
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def frozen(array: NDArray) -> NDArray:
+    """A read-only view. Users' arrays may be read-only, and Numba would compile for both kinds."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)

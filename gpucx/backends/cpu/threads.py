@@ -5,7 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import TypeVar
 
 import joblib
@@ -16,13 +18,20 @@ from gpucx.progress import track
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# Terms in one task: enough to hide the cost of handing it over, few enough for a prompt Ctrl-C.
+TASK_WORK = 2**28
+
 _worker = threading.local()
+_blas = SimpleNamespace(lock=threading.RLock(), holders=0, threads_before=1, limiter=None)
 
 
 def default_threads() -> int:
     """The cores that this process may use, or fewer if threadpoolctl or OMP_NUM_THREADS says so."""
     cores, libraries = _host()
-    return min([cores, *(library.num_threads or cores for library in libraries.lib_controllers)])
+    with _blas.lock:
+        if _blas.holders:
+            return _blas.threads_before
+        return min([cores, *(blas.num_threads or cores for blas in libraries.lib_controllers)])
 
 
 def parallel(
@@ -42,11 +51,32 @@ def stream(
     return track(results, len(tasks), description)
 
 
+def check_cancelled() -> None:
+    """Stop a pool thread's task if nobody waits for it any more. Long tasks call this often."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS on one thread, as small matrices and our own threads want. Calls may overlap."""
+    with _blas.lock:
+        if not _blas.holders:
+            _blas.threads_before = default_threads()
+            _blas.limiter = _host()[1].limit(limits=1)
+        _blas.holders += 1
+    try:
+        yield
+    finally:
+        with _blas.lock:
+            _blas.holders -= 1
+            if not _blas.holders:
+                _blas.limiter.restore_original_limits()
+
+
 def _serial(job: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-    cancelled = getattr(_worker, "cancelled", None)
     for task in tasks:
-        if cancelled is not None and cancelled.is_set():
-            raise CancelledError
+        check_cancelled()
         yield job(task)
 
 
@@ -55,9 +85,8 @@ def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
     pending: deque[Future[Result]] = deque()
 
     def run(task: Task) -> Result:
-        if cancelled.is_set():
-            raise CancelledError
         _worker.cancelled = cancelled
+        check_cancelled()
         return job(task)
 
     try:
@@ -78,9 +107,16 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 @cache
 def _host() -> tuple[int, ThreadpoolController]:
+    import scipy.linalg  # noqa: F401 (it brings a second BLAS, which must be loaded to be seen)
+
     return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")
 
 
+def _after_fork() -> None:
+    # The child inherits the pools and the lock, but none of the threads behind them.
+    _pool.cache_clear()
+    _blas.lock = threading.RLock()
+
+
 if hasattr(os, "register_at_fork"):
-    # A forked child inherits the pools but none of their threads.
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,108 @@
+"""The backend that every machine has."""
+
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import psutil
+
+from gpucx.backends.arrays import to_host
+from gpucx.backends.cpu.contingency import contingency_sums
+from gpucx.backends.cpu.gram import CpuGram
+from gpucx.backends.cpu.index import CpuIndex
+from gpucx.backends.cpu.pairwise import pairwise
+from gpucx.backends.cpu.threads import default_threads, stream
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Metric, Result, Task
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class CpuBackend(Backend):
+    """Run on this machine's processor.
+
+    Parameters
+    ----------
+    threads : int, optional
+        By default, every core that the container, threadpoolctl and ``OMP_NUM_THREADS`` allow.
+    memory_budget : int, optional
+        Bytes that one call may use. By default, half of the machine's or container's memory.
+
+    Examples
+    --------
+    >>> import gpucx
+    >>> backend = gpucx.backends.CpuBackend(threads=1)
+    >>> gpucx.kneighbors([[0], [1], [3]], 1, backend=backend)[1].ravel().tolist()
+    [1, 0, 1]
+    """
+
+    name = "cpu"
+
+    def __init__(self, threads: int | None = None, memory_budget: float | None = None) -> None:
+        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+            raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
+        if memory_budget is not None and not (
+            isinstance(memory_budget, Real) and memory_budget > 0
+        ):
+            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+        self._threads, self._memory_budget = threads, memory_budget
+
+    def __repr__(self) -> str:
+        return f"CpuBackend(threads={self._threads}, memory_budget={self._memory_budget})"
+
+    @property
+    def xp(self) -> ModuleType:
+        return np
+
+    @property
+    def threads(self) -> int:
+        return self._threads or default_threads()
+
+    @property
+    def memory_budget(self) -> int:
+        return int(self._memory_budget or _total_memory() / 2)
+
+    def describe(self) -> str:
+        from llvmlite.binding import get_host_cpu_name
+
+        return f"{platform.machine()} {get_host_cpu_name()}, {self.threads} thread(s)"
+
+    def asarray(self, array: Array) -> Array:
+        return np.ascontiguousarray(to_host(array))
+
+    def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
+        B = None if B is None else self.asarray(B)
+        return pairwise(self.asarray(A), B, formula, self.threads)
+
+    def index(self, rows: Array, metric: Metric) -> Index:
+        return CpuIndex(self.asarray(rows), metric, self.threads)
+
+    def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
+        B = None if B is None else self.asarray(B)
+        return contingency_sums(self.asarray(A), B, cell_values, self.threads)
+
+    def gram(self, rows: Array, formula: Formula | None) -> Gram:
+        return CpuGram(self.asarray(rows), formula, self.threads)
+
+    def map(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        threads = self.threads if len(tasks) > 1 else 1
+        share = self if threads == 1 else CpuBackend(1, max(1, self.memory_budget // threads))
+        shared = tuple(to_host(value) for value in shared)
+        return stream(lambda task: job(share, task, *shared), tasks, threads, description)
+
+
+@cache
+def _total_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no container, or "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

@@ -1,0 +1,119 @@
+"""The kernel matrix as the SVM solver sees it, read from memory or computed a tile at a time."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
+from gpucx.backends.cpu.simd import WIDTH, load, store
+from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, UPPER, smo
+from gpucx.backends.cpu.threads import TASK_WORK, parallel
+from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
+from gpucx.backends.formulas import DOT, Formula
+from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, WorkingSets
+
+_LEAST_TASK_WORK = 2**22
+
+
+class CpuGram(Gram):
+    block_size = 512  # its kernel values, 2 MB, stay in cache
+
+    def __init__(self, rows: Floats, formula: Formula | None, threads: int) -> None:
+        self._rows, self._threads = frozen(rows), threads
+        self._stored, self._formula = formula is None, formula or DOT
+        self._columns = 1 if self._stored else rows.shape[1]
+
+    def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
+        beta, steps = np.empty(len(sets.rows)), np.empty(len(sets.tolerances), np.int64)
+
+        def solve_one(problem: int) -> None:
+            own = slice(*sets.offsets[problem : problem + 2])
+            size = own.stop - own.start
+            K = aligned((size, -(-size // WIDTH) * WIDTH), np.float64)
+            _gather(self._tile(), self._rows, self._stored, sets.rows[own], sets.ridge[own], K)
+            state = aligned((8, K.shape[1]), np.float64)
+            state[:] = 0
+            state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
+            state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
+            steps[problem] = smo(K, state, size, sets.tolerances[problem], sets.max_steps)
+            beta[own] = state[BETA, :size]
+
+        # Handing a tiny problem to a thread costs more than solving it.
+        threads = self._threads if len(beta) > 128 * len(steps) else 1
+        parallel(solve_one, range(len(steps)), threads, "Solving")
+        return beta, steps
+
+    def combine(self, combinations: Combinations) -> Floats:
+        c = combinations
+        result = np.zeros(len(c.targets))
+        costs = np.repeat(np.diff(c.source_offsets), np.diff(c.target_offsets))
+        work = np.cumsum(costs * (self._columns + 16))
+        share = np.clip(work[-1] // (2 * self._threads) + 1, _LEAST_TASK_WORK, 4 * TASK_WORK)
+        cuts = [0, *np.searchsorted(work, np.arange(share, work[-1], share)).tolist(), len(work)]
+
+        def add_up(part: tuple[int, int]) -> None:
+            bounds = np.clip(c.target_offsets, *part)
+            _combine(
+                *(self._tile(), self._rows, self._stored),
+                *(c.source_offsets, c.sources, c.weights, bounds, c.targets, result),
+            )
+
+        parallel(add_up, list(pairwise(cuts)), self._threads, "Updating the gradient")
+        return result
+
+    def _tile(self) -> Tile:
+        return new_tile(self._formula, self._columns)
+
+
+@inline
+def _fetch(tile: Tile, rows: Floats, stored: bool, sources: Indices, targets: Indices) -> None:
+    """Kernel values of at most HEIGHT sources with at most WIDTH targets, into `tile.values`."""
+    if stored:
+        for at, source in enumerate(sources):
+            for lane in range(WIDTH):
+                tile.values[at, lane] = rows[source, targets[min(lane, len(targets) - 1)]]
+    else:
+        pack(rows, targets, tile.panel)
+        evaluate(tile, rows, sources)
+
+
+@tight_kernel
+def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats, K: Floats) -> None:
+    for left in range(0, len(own), WIDTH):
+        for top in range(0, len(own), HEIGHT):
+            sources = own[top : top + HEIGHT]
+            _fetch(tile, rows, stored, sources, own[left : left + WIDTH])
+            for at in range(len(sources)):
+                store(K, (top + at, left), load(tile.values, (at, 0), WIDTH))
+    for at in range(len(own)):
+        K[at, at] += ridge[at]
+
+
+@tight_kernel
+def _combine(
+    tile: Tile,
+    rows: Floats,
+    stored: bool,
+    source_offsets: Indices,
+    sources: Indices,
+    weights: Floats,
+    target_offsets: Indices,
+    targets: Indices,
+    result: Floats,
+) -> None:
+    # A stored matrix is read along a few rows at a time, which the prefetcher can follow.
+    height = 8 if stored else HEIGHT
+    for problem in range(len(source_offsets) - 1):
+        last_source, last_target = source_offsets[problem + 1], target_offsets[problem + 1]
+        for top in range(source_offsets[problem], last_source, height):
+            some = sources[top : min(top + height, last_source)]
+            for left in range(target_offsets[problem], last_target, WIDTH):
+                wanted = targets[left : min(left + WIDTH, last_target)]
+                _fetch(tile, rows, stored, some, wanted)
+                total = simd.full(WIDTH, 0.0)
+                for at in range(len(some)):
+                    total = simd.fma(load(tile.values, (at, 0), WIDTH), weights[top + at], total)
+                store(tile.values, (0, 0), total)
+                for lane in range(len(wanted)):
+                    result[left + lane] += tile.values[0, lane]

@@ -1,0 +1,96 @@
+"""Exact searches on the CPU: through the tree where it prunes, through the screen where not."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpucx.backends.arrays import spans
+from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
+from gpucx.backends.cpu.heaps import sort_heaps
+from gpucx.backends.cpu.jit import frozen
+from gpucx.backends.cpu.screen import Screen
+from gpucx.backends.cpu.threads import parallel
+from gpucx.backends.protocol import Floats, Graph, Index, Indices, Metric, Neighbors, Queries
+
+_TREE_COLUMNS = 6  # with no more than these the tree always wins
+_TREE_WORK = 2e7  # and below this many terms the screen is not worth preparing
+_TRIAL_QUERIES = 8192  # from this many, trying the tree costs little beside the search
+_TREE_SLOWDOWN = 6  # a float64 difference, square and add against one float32 multiply-add
+
+
+class CpuIndex(Index):
+    """Builds the tree and the screen when they are first needed."""
+
+    def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
+        self._rows, self._manhattan, self._threads = frozen(rows), metric == "manhattan", threads
+
+    def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
+        self_join = (
+            queries.mask is None
+            and len(queries) == len(self._rows)
+            and np.array_equal(queries.members, np.arange(len(self._rows)))  # type: ignore[arg-type]
+        )
+        if self._screen_pays(queries, k, limits, self_join):
+            heaps, rest = self._screen.fill_heaps(queries, k, limits, self_join)
+            if len(rest):
+                # What they found before giving up still bounds their answer.
+                walk, found = self._walk(queries[rest]), heaps.sums[rest, 0]
+                heaps.sums[rest], heaps.indices[rest] = neighbors.fill_heaps(
+                    walk, k, found, self._threads
+                )
+        else:
+            heaps = neighbors.fill_heaps(self._walk(queries), k, limits, self._threads)
+        parts = spans(len(queries), 2**17 // k)
+        parallel(lambda p: sort_heaps(heaps, p.start, p.stop), parts, self._threads, "Sorting")
+        return heaps
+
+    def count_within(
+        self, queries: Queries, radii: Floats, row_radii: Floats | None = None
+    ) -> Indices:
+        return radius.count_within(self._walk(queries), radii, row_radii, self._threads)
+
+    def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
+        return radius.list_within(self._walk(queries), radii, self._threads)
+
+    def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
+        if len(self._rows) == 1:
+            return np.empty((0, 2), np.int64)
+        members = np.sort(members).astype(np.int64)
+        nearest = self.nearest(Queries(members), min(proximity.WITNESSES, len(self._rows) - 1))
+        return proximity.edges(
+            self._tree,
+            self._numbers,
+            self._rows,
+            members,
+            nearest,
+            graph == "gabriel",
+            self._threads,
+        )
+
+    def _screen_pays(self, queries: Queries, k: int, limits: Floats | None, halved: bool) -> bool:
+        count, columns = self._rows.shape
+        if (
+            columns <= _TREE_COLUMNS
+            or len(queries) * count * columns < _TREE_WORK
+            or k > count / 64
+        ):
+            return False
+        if len(queries) < _TRIAL_QUERIES:
+            return True
+        visited = neighbors.rows_visited(self._walk(queries), k, limits)
+        return _TREE_SLOWDOWN * visited > (count / 2 if halved else count)
+
+    def _walk(self, queries: Queries) -> packets.Walk:
+        return packets.plan(self._tree, self._numbers, self._rows, queries)
+
+    @cached_property
+    def _tree(self) -> tree.Tree:
+        return tree.build(self._rows, self._manhattan, self._threads)
+
+    @cached_property
+    def _numbers(self) -> tree.Attribute:
+        return tree.attribute(self._tree, np.arange(len(self._rows)))
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self._rows, self._manhattan, self._threads)

@@ -1,0 +1,57 @@
+"""Full matrices of distances or kernel values."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends.arrays import spans
+from gpucx.backends.cpu.jit import frozen, tight_kernel
+from gpucx.backends.cpu.simd import WIDTH
+from gpucx.backends.cpu.threads import TASK_WORK, parallel
+from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Floats, Indices
+
+
+def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> NDArray:
+    """See `Backend.pairwise`. Float32 rows are summed in float64 and rounded once."""
+    symmetric = B is None
+    left = frozen(A.astype(np.float64, copy=False))
+    right = left if B is None else frozen(B.astype(np.float64, copy=False))
+    result = np.empty((len(left), len(right)), A.dtype)
+    numbers = np.arange(max(result.shape))
+
+    def fill(block: tuple[slice, slice]) -> None:
+        rows, columns = numbers[block[0]], numbers[block[1]]
+        if symmetric:
+            columns = columns[columns >= rows[0]]
+        _fill(new_tile(formula, A.shape[1]), left, rows, right, columns, symmetric, result)
+
+    width = HEIGHT * min(16, max(1, TASK_WORK // (HEIGHT**2 * A.shape[1])))
+    blocks = [
+        (rows, columns)
+        for rows in spans(len(left), HEIGHT)
+        for columns in spans(len(right), width)
+        if not symmetric or columns.stop > rows.start
+    ]
+    parallel(fill, blocks, threads, "Pairwise values")
+    return result
+
+
+@tight_kernel
+def _fill(
+    tile: Tile, A: Floats, rows: Indices, B: Floats, columns: Indices, mirror: bool, result: NDArray
+) -> None:
+    """`rows` and `columns` are runs of consecutive numbers."""
+    for start in range(0, len(columns), WIDTH):
+        chosen = columns[start : start + WIDTH]
+        pack(B, chosen, tile.panel)
+        evaluate(tile, A, rows)
+        for at in range(len(rows)):
+            line = result[rows[at], chosen[0] :]
+            for lane in range(len(chosen)):
+                line[lane] = tile.values[at, lane]
+        if mirror and chosen[0] > rows[-1]:
+            for lane in range(len(chosen)):
+                line = result[chosen[lane], rows[0] :]
+                for at in range(len(rows)):
+                    line[at] = tile.values[at, lane]

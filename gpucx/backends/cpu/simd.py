@@ -1,0 +1,244 @@
+"""Explicit vectors for Numba kernels.
+
+A `Lanes` value is one LLVM vector, which the compiler spreads over as many registers as this
+processor needs. Arithmetic mixes lanes with scalars and is never fused or reordered, except by
+`fma`. A comparison gives an int64 with one bit per lane. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
+WIDTH = 32 if "+avx512f" in _FEATURES else 8
+
+Vector = Any  # a `Lanes` value, inside a kernel
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes(types.Type):
+    """The Numba type of `count` numbers held in registers."""
+
+    def __init__(self, dtype: types.Number, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: types.Type, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    vector = context.get_value_type(lanes)(ir.Undefined)
+    first = builder.insert_element(vector, context.cast(builder, value, kind, lanes.dtype), _I32(0))
+    return builder.shuffle_vector(first, vector, ir.VectorType(_I32, lanes.count)(None))
+
+
+def _lanewise(name: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> Any:
+    """Teach Numba that `name`, given any lanes, is ``emit(builder, *vectors)``."""
+
+    def lanes_among(kinds: Any) -> Lanes:
+        return next(kind for kind in kinds if isinstance(kind, Lanes))
+
+    class Typing(AbstractTemplate):
+        key = name
+
+        def generic(self, kinds: Any, _: Any) -> Any:
+            if not any(isinstance(kind, Lanes) for kind in kinds):
+                return None
+            return (result or lanes_among(kinds))(*kinds)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = lanes_among(signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+
+    infer_global(name, types.Function(Typing))
+    for first in [(), (types.Number,), (types.Number, types.Number)]:
+        lower_builtin(name, *first, Lanes, types.VarArg(types.Any))(lower)
+    return name
+
+
+def lanewise(emit: Callable[..., Any]) -> Any:
+    """Turn a function that emits vector instructions into one that kernels can call."""
+    return _lanewise(emit, emit)
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        integers = isinstance(a.type.element, ir.IntType)
+        flags = (builder.icmp_signed if integers else builder.fcmp_ordered)(symbol, a, b)
+        return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), _I64)
+
+    return emit
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, name if isinstance(a.type.element, ir.IntType) else f"f{name}")(
+            a, b
+        )
+
+    return emit
+
+
+_lanewise(operator.add, _arithmetic("add"))
+_lanewise(operator.sub, _arithmetic("sub"))
+_lanewise(operator.mul, ir.IRBuilder.fmul)
+_lanewise(operator.truediv, ir.IRBuilder.fdiv)
+_lanewise(operator.and_, ir.IRBuilder.and_)
+_lanewise(operator.neg, ir.IRBuilder.fneg)
+_lanewise(abs, lambda builder, a: _call(builder, "fabs", a))
+for _name, _symbol in dict(lt="<", le="<=", eq="==", ge=">=", gt=">").items():  # noqa: C408
+    _lanewise(getattr(operator, _name), _comparison(_symbol), types.int64)
+
+
+@lanewise
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, fused where the processor can."""
+    return _call(builder, "fmuladd", a, b, c)
+
+
+@lanewise
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@lanewise
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@lanewise
+def keep_above(builder: Any, value: Any, test: Any, floor: Any) -> Any:
+    """`value` where ``test > floor``, and 0 elsewhere."""
+    return builder.select(builder.fcmp_ordered(">", test, floor), value, value.type(None))
+
+
+@lanewise
+def sqrt(builder: Any, a: Any) -> Any:
+    return _call(builder, "sqrt", a)
+
+
+@lanewise
+def rint(builder: Any, a: Any) -> Any:
+    return _call(builder, "rint", a)
+
+
+@lanewise
+def popcount(builder: Any, a: Any) -> Any:
+    return _call(builder, "ctpop", a)
+
+
+@lanewise
+def ldexp(builder: Any, a: Any, exponent: Any) -> Any:
+    """Float64 ``a * 2**exponent``, for a whole exponent that leaves the result normal."""
+    count = a.type.count
+    words = ir.VectorType(_I64, count)
+    shift = builder.sext(builder.fptosi(exponent, ir.VectorType(_I32, count)), words)
+    bits = builder.add(builder.bitcast(a, words), builder.shl(shift, words([52] * count)))
+    return builder.bitcast(bits, a.type)
+
+
+@lanewise
+def exponent_of(builder: Any, a: Any) -> Any:
+    """``floor(log2(a))`` of a positive, normal float64."""
+    count = a.type.count
+    words, halves = ir.VectorType(_I64, count), ir.VectorType(_I32, count)
+    biased = builder.trunc(builder.lshr(builder.bitcast(a, words), words([52] * count)), halves)
+    return builder.sitofp(builder.sub(biased, halves([1023] * count)), a.type)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes) -> Any:
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, values[0])
+    pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(pointer, context.get_value_type(lanes).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """``load(array, index, count)``: `count` (a constant) items from the tuple `index` on."""
+    lanes = Lanes(array.dtype, count.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, lanes), align=1)
+
+    return lanes(array, index, count), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """``store(array, index, lanes)``: the reverse of `load`."""
+    if lanes.dtype != array.dtype:
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, lanes), align=1)
+
+    return types.void(array, index, lanes), lower
+
+
+@intrinsic(prefer_literal=True)
+def full(_: Any, count: Any, value: Any) -> Any:
+    """``full(count, value)``: `count` (a constant) copies of a scalar."""
+    lanes = Lanes(types.unliteral(value), count.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[1], value, lanes)
+
+    return lanes(count, value), lower
+
+
+@intrinsic
+def highest(_: Any, lanes: Any) -> Any:
+    """``highest(lanes)``: the largest lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while half := vector.type.count // 2:
+            picks = (ir.VectorType(_I32, half)(list(range(at, at + half))) for at in (0, half))
+            vector = maximum(builder, *(builder.shuffle_vector(vector, vector, p) for p in picks))
+        return builder.extract_element(vector, _I32(0))
+
+    return lanes.dtype(lanes), lower
+
+
+@intrinsic
+def pop_lane(_: Any, bits: Any) -> Any:
+    """``lane, rest = pop_lane(bits)``: the lowest set bit of a comparison, and the others."""
+    pair = types.UniTuple(types.int64, 2)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lane = builder.cttz(values[0], ir.IntType(1)(1))
+        rest = builder.and_(values[0], builder.sub(values[0], _I64(1)))
+        return context.make_tuple(builder, pair, [lane, rest])
+
+    return pair(types.int64), lower
+
+
+@intrinsic
+def count_lanes(_: Any, bits: Any) -> Any:
+    """``count_lanes(bits)``: how many lanes passed a comparison."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])

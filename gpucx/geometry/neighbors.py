@@ -1,0 +1,65 @@
+"""Exact nearest neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
+from gpucx.backends.arrays import like, require_memory
+from gpucx.backends.protocol import Array, Neighbors, Queries
+from gpucx.data.validation import check_count, check_pair
+from gpucx.geometry.distances import distances_from, searched_by, work_on
+
+
+def kneighbors(
+    X: Any,
+    k: int,
+    *,
+    queries: Any = None,
+    metric: str = "euclidean",
+    backend: BackendLike = "auto",
+    verbose: bool = False,
+) -> tuple[Array, Array]:
+    """The k rows of X nearest to each query, exactly, in (distance, row index) order.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+    k : int
+    queries : array of shape (q, d), optional
+        By default the rows of X. Each is then left out of its own answer by its index, so its
+        duplicates are neighbours at distance 0.
+    metric : {"euclidean", "sqeuclidean", "manhattan"}
+    backend : {"auto", "cpu", "cuda"} or Backend
+    verbose : bool
+        Show progress on a terminal.
+
+    Returns
+    -------
+    distances : float64 array of shape (q, k)
+    indices : int64 array of shape (q, k)
+        NumPy or CuPy, like X, and the same to the last bit on every backend.
+
+    Examples
+    --------
+    >>> distances, indices = kneighbors([[0], [1], [3]], 2)
+    >>> indices.tolist()
+    [[1, 2], [0, 2], [1, 0]]
+    >>> distances[0].tolist()
+    [1.0, 3.0]
+    """
+    searched = searched_by(metric)
+    X, points = check_pair(X, queries, "queries")
+    if points is None and len(X) == 1:
+        raise ValueError("X has only one row, which has no neighbours.")
+    k = check_count(k, "k", high=len(X) - (points is None))
+    asking = Queries(members=np.arange(len(X))) if points is None else Queries(points=points)
+
+    def job(backend: Backend) -> Neighbors:
+        return backend.index(X, searched).nearest(asking, k)
+
+    # The lists end up on the host, whichever backend finds them.
+    what = f"A list of {k:,} neighbours for each of {len(asking):,} rows"
+    require_memory(CpuBackend(), 16 * k * len(asking), what, "Lower k, or pass fewer queries.")
+    sums, indices = run_on(backend, job, work=work_on(X, len(asking)), verbose=verbose)
+    return like(distances_from(sums, metric), X), like(indices, X)

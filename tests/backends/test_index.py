@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpucx.backends import CpuBackend
+from gpucx.backends.protocol import GroupMask, Queries
+from tests import oracles
+
+METRICS = ["euclidean", "manhattan"]
+
+
+def random_queries(rng, X, count, groups=3):
+    members = rng.permutation(len(X))[:count]
+    row_groups = rng.integers(groups, size=len(X))
+    points = X[members] / 2 + X[members[::-1]] / 2
+    for same in (None, True, False):
+        mask = None if same is None else GroupMask(row_groups, row_groups[members], same)
+        yield Queries(members=members, mask=mask)
+        yield Queries(points=points, mask=mask)
+
+
+def assert_nearest(index, X, queries, k, metric, limits=None):
+    total = oracles.visible_sums(X, queries, metric)
+    if limits is not None:
+        total[total > limits[:, None]] = np.inf
+    sums, indices = oracles.nearest(total, k)
+    found = index.nearest(queries, k, limits)
+    assert_array_equal(found.indices, indices)
+    assert_array_equal(found.sums, sums)
+
+
+@pytest.mark.parametrize("kind", oracles.KINDS)
+def test_self_join_is_exact_on_awkward_data(backend, kind):
+    X = oracles.awkward(kind, 140, 18)
+    assert_nearest(backend.index(X, "euclidean"), X, Queries(np.arange(140)), 5, "euclidean")
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_masks_and_limits(backend, metric):
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(135, 5)).astype(float)
+    index = backend.index(X, metric)
+    for queries in random_queries(rng, X, 37):
+        assert_nearest(index, X, queries, 4, metric, rng.choice([0, 1, 2, np.inf], 37))
+
+
+@pytest.mark.parametrize(("rows", "k"), [(1, 1), (2, 1), (3, 8), (33, 32), (65, 64), (129, 100)])
+def test_any_k_with_padding(backend, rows, k):
+    X = oracles.awkward("normal", rows, 1)
+    assert_nearest(backend.index(X, "euclidean"), X, Queries(np.arange(rows)), k, "euclidean")
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", oracles.KINDS)
+def test_cpu_screen_is_exact(kind, metric):
+    rng = np.random.default_rng(1)
+    X = oracles.awkward(kind, 1001, 45)
+    index = CpuBackend(threads=3).index(X, metric)
+    assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
+    assert "_screen" in vars(index)
+    for queries in list(random_queries(rng, X, 450))[1:5]:
+        assert_nearest(index, X, queries, 3, metric)
+
+
+def test_cpu_screen_takes_limits_and_far_queries():
+    rng = np.random.default_rng(2)
+    X = oracles.awkward("normal", 1000, 50)
+    points = rng.normal(size=(500, 50)) * rng.choice([1, 1e20, 1e60], (500, 1))
+    index = CpuBackend().index(X, "euclidean")
+    assert_nearest(index, X, Queries(points=points), 3, "euclidean")
+    assert_nearest(index, X, Queries(np.arange(1000)), 3, "euclidean", rng.uniform(40, 70, 1000))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_cpu_nearest_on_random_shapes(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.choice([31, 32, 33, 63, 64, 65, 257, 1023])
+    X = oracles.awkward(rng.choice(oracles.KINDS), rows, rng.choice([1, 2, 7, 30]), seed)
+    metric = METRICS[seed % 2]
+    index = CpuBackend(threads=int(rng.integers(1, 5))).index(X, metric)
+    for queries in random_queries(rng, X, min(rows, 100), groups=rng.choice([1, 2, 300])):
+        assert_nearest(index, X, queries, int(rng.integers(1, 20)), metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_radius_searches(backend, metric):
+    rng = np.random.default_rng(3)
+    X = rng.integers(4, size=(135, 3)).astype(float)
+    index = backend.index(X, metric)
+    radii, row_radii = rng.choice([-1.0, 0, 1, 2, 9], 37), rng.choice([-1.0, 0, 1], 135)
+    for queries in random_queries(rng, X, 37):
+        total = oracles.visible_sums(X, queries, metric)
+        distances = np.sqrt(total) if metric == "euclidean" else total
+        expected = (distances < radii[:, None] + row_radii).sum(axis=1)
+        assert_array_equal(index.count_within(queries, radii, row_radii), expected)
+        offsets, found = index.list_within(queries, radii)
+        listed = [sorted(part) for part in np.split(found, offsets[1:-1])]
+        assert listed == [np.flatnonzero(line).tolist() for line in distances < radii[:, None]]
+
+
+@pytest.mark.parametrize("graph", ["relative", "gabriel"])
+@pytest.mark.parametrize(("kind", "columns"), [("normal", 9), ("binary", 6), ("clusters", 2)])
+def test_proximity_edges(backend, graph, kind, columns):
+    X = oracles.awkward(kind, 90, columns)
+    expected = oracles.proximity_edges(X, graph)
+    members = np.arange(0, 90, 2)
+    found = backend.index(X, "euclidean").proximity_edges(members, graph)
+    assert_array_equal(found, expected[expected[:, 0] % 2 == 0])
+
+
+@pytest.mark.parametrize("graph", ["relative", "gabriel"])
+@pytest.mark.parametrize("kind", ["normal", "clusters", "duplicates", "binary"])
+def test_cpu_proximity_edges_beyond_the_nearest_rows(graph, kind):
+    X = oracles.awkward(kind, 330, 10)
+    found = CpuBackend().index(X, "euclidean").proximity_edges(np.arange(330), graph)
+    assert_array_equal(found, oracles.proximity_edges(X, graph))
