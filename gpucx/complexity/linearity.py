@@ -1,0 +1,61 @@
+"""L1, L2 and L3: how well a linear SVM parts each pair of classes."""
+
+import numpy as np
+
+from gpucx.backends.protocol import Floats
+from gpucx.complexity.pairs import Batch, class_pairs, over_pairs
+from gpucx.complexity.synthetic import synthetic_counts, synthetic_rows
+from gpucx.complexity.table import Table, once
+from gpucx.progress import track
+from gpucx.svm.linear import fit_planes
+
+_CLASSIC_C, _SURVEY_C = 0.05, 1.0
+# Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
+_ZERO = 1e-5
+
+
+def l1(table: Table) -> float:
+    error = _fits(table)[:, 0].mean()
+    return error if table.classic else error / (1 + error)
+
+
+def l2(table: Table) -> float:
+    return _fits(table)[:, 1].mean()
+
+
+def l3(table: Table) -> float:
+    pairs, fits = class_pairs(table), _fits(table)
+    intercepts, weights = fits[:, 2], fits[:, 3:]
+    # Each class's pairs, and on which side of each it stands.
+    places = np.argsort(pairs.ravel(), kind="stable").reshape(len(table.counts), -1)
+    errors = np.zeros(len(pairs))
+    for code, block in track(synthetic_rows(table, table.features), len(places), "L3"):
+        own, second = np.divmod(places[code], 2)
+        predicted = weights[own] @ block.T > _ZERO - intercepts[own, None]
+        errors[own] += np.count_nonzero(predicted != second.astype(bool)[:, None], axis=1)
+    return (errors / synthetic_counts(table)[pairs].sum(axis=1)).mean()
+
+
+@once
+def _fits(table: Table) -> Floats:
+    return over_pairs(table, _fit, "Linear SVMs")
+
+
+def _fit(batch: Batch) -> Floats:
+    """Per pair: L1's error, the share misclassified, and the plane (b, w) on unscaled features."""
+    columns, second, classic = batch
+    origins, units = batch.rescale()
+    if not classic:
+        means = columns.mean(axis=2)
+        columns -= means[..., None]
+        deviations = np.sqrt(np.vecdot(columns, columns) / (columns.shape[2] - 1))
+        deviations[deviations == 0] = 1
+        columns /= deviations[..., None]
+        origins, units = origins + units * means, units * deviations
+    planes = fit_planes(columns, second, _CLASSIC_C if classic else _SURVEY_C)
+    values = planes(columns)
+    wrong = (values > _ZERO) != second
+    errors = np.abs(values - np.where(second, 1, -1) if classic else values * wrong)
+    weights = planes.weights / units
+    intercepts = planes.intercepts - np.vecdot(weights, origins)
+    return np.column_stack([errors.mean(axis=1), wrong.mean(axis=1), intercepts, weights])

@@ -1,0 +1,81 @@
+"""Two-class measures over every pair of classes, with pairs of one size worked side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends.arrays import spans
+from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.complexity.table import Table, once
+
+_BATCH_CELLS = 2**17
+
+
+class Batch(NamedTuple):
+    """p pairs of m rows each, the first class's rows first. `columns` is the batch's own copy."""
+
+    columns: Floats  # (p, d, m)
+    second: NDArray[np.bool_]  # (p, m) which rows are of the second class
+    classic: bool
+
+    def rescale(self) -> tuple[Floats, Floats]:
+        """Min-max scale each pair in place; return the minima and the divisors, both (p, d)."""
+        columns = self.columns
+        low = columns.min(axis=2, keepdims=True)
+        columns -= low
+        ranges = columns.max(axis=2, keepdims=True)
+        ranges[ranges == 0] = 1
+        columns /= ranges
+        return low[..., 0], ranges[..., 0]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The features (d, n), class after class. Not being an array, it stays on the host."""
+
+    columns: Floats
+    offsets: Indices
+    classic: bool
+
+
+@once
+def classes(table: Table) -> Classes:
+    rows = table.features.rows
+    columns = np.empty(rows.shape[::-1])
+    for part in spans(len(rows), _BATCH_CELLS // rows.shape[1]):
+        columns[:, part] = rows[table.by_class[part]].T
+    return Classes(columns, table.offsets, table.classic)
+
+
+@once
+def class_pairs(table: Table) -> Indices:
+    """Every pair of classes, (pairs, 2), by ascending number of rows."""
+    pairs = np.column_stack(np.triu_indices(len(table.counts), 1))
+    return pairs[np.argsort(table.counts[pairs].sum(axis=1), kind="stable")]
+
+
+def over_pairs(table: Table, function: Callable[[Batch], Floats], description: str) -> Floats:
+    """`function`'s results for all of `class_pairs`, joined along the first axis."""
+    pairs, shared = class_pairs(table), classes(table)
+    sizes, starts = np.unique(table.counts[pairs].sum(axis=1), return_index=True)
+    tasks = [
+        group[part]
+        for size, group in zip(sizes, np.split(pairs, starts[1:]), strict=True)
+        for part in spans(len(group), _BATCH_CELLS // (size * len(shared.columns)))
+    ]
+    results = table.backend.map(_run_batch, tasks, shared, function, description=description)
+    return np.concatenate(list(results))
+
+
+def _run_batch(
+    _: Backend, pairs: Indices, shared: Classes, function: Callable[[Batch], Floats]
+) -> Floats:
+    starts, counts = shared.offsets[pairs], np.diff(shared.offsets)[pairs]
+    place = np.arange(counts[0].sum())
+    second = place >= counts[:, :1]
+    rows = place + np.where(second, starts[:, 1:] - counts[:, :1], starts[:, :1])
+    columns = np.ascontiguousarray(shared.columns.take(rows, axis=1).swapaxes(0, 1))
+    return function(Batch(columns, second, shared.classic))

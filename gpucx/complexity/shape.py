@@ -1,0 +1,50 @@
+"""T2 to T4, C1 and C2: rows against columns, and the balance of the classes."""
+
+import numpy as np
+
+from gpucx.complexity.table import Table, once
+
+_VARIANCE_KEPT = 0.95
+
+
+def classic_t2(table: Table) -> float:
+    return len(table) / table.width
+
+
+def survey_t2(table: Table) -> float:
+    return table.features.rows.shape[1] / len(table)
+
+
+def t3(table: Table) -> float:
+    return _components(table) / len(table)
+
+
+def t4(table: Table) -> float:
+    return _components(table) / table.features.rows.shape[1]
+
+
+def c1(table: Table) -> float:
+    shares = table.counts / len(table)
+    return min(1.0, -(shares @ np.log(shares)) / np.log(len(shares)))
+
+
+def c2(table: Table) -> float:
+    counts = table.counts
+    imbalance = (len(counts) - 1) * (counts / (len(table) - counts)).mean()
+    return max(0.0, 1 - 1 / imbalance)
+
+
+@once
+def _components(table: Table) -> int:
+    """The fewest principal components that hold 95% of the variance."""
+    rows = table.features.rows
+    # Taking a row off first leaves a constant column exactly 0.
+    centred = rows - rows[0]
+    magnitude = max(centred.max(), -centred.min())
+    if not magnitude:
+        return 0
+    centred /= magnitude
+    centred -= centred.mean(axis=0)
+    gram = centred.T @ centred if len(rows) > rows.shape[1] else centred @ centred.T
+    held = np.cumsum(np.linalg.eigvalsh(gram)[::-1])
+    return 1 + int(np.argmax(held >= _VARIANCE_KEPT * held[-1]))

@@ -1,0 +1,135 @@
+"""Linear SVMs by a primal-dual interior-point method, many of one size at a time.
+
+Each minimises ``|w|^2 / 2 + C sum(slack)`` subject to ``y (w.x + b) - 1 + slack = surplus``, with
+slack and surplus non-negative and b unpenalised. With alpha the constraints' multipliers and
+``room = C - alpha``, the optimum has ``w = sum(alpha y x)``, ``sum(alpha y) = 0`` and
+``alpha * surplus = room * slack = 0``. Newton's method on these conditions reduces to one system in
+(w, b), so a step costs rows x columns^2, and the number of steps barely grows with the rows.
+
+Reference: Ferris and Munson (2002), Interior-point methods for massive support vector machines.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends.arrays import spans
+from gpucx.backends.protocol import Floats
+from gpucx.errors import ConvergenceError
+
+_GAP = 1e-9  # duality gap, as a share of the objective
+_MAX_STEPS = 300
+_TO_BOUNDARY = 0.995
+_CACHED_CELLS = 2**16
+
+
+class Planes(NamedTuple):
+    """One decision function ``weights . x + intercept`` per problem."""
+
+    weights: Floats  # (p, d)
+    intercepts: Floats  # (p,)
+
+    def __call__(self, columns: Floats) -> Floats:
+        """The decision values (p, m) of each problem's rows, given as columns (p, d, m)."""
+        return _scores(self.weights, columns) + self.intercepts[:, None]
+
+
+def fit_planes(columns: Floats, positive: NDArray[np.bool_], C: float) -> Planes:
+    """Fit p hinge-loss SVMs to features (p, d, m) of moderate scale and labels (p, m)."""
+    _, width, rows = columns.shape
+    if width > rows:
+        # The weights lie in the span of the rows, so solve in that smaller space.
+        basis, coordinates = np.linalg.qr(columns)
+        weights = _totals(basis, _solve(coordinates, positive, C))
+    else:
+        weights = _solve(columns, positive, C)
+    return Planes(weights, _intercepts(_scores(weights, columns), positive))
+
+
+def _solve(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
+    count, width, rows = columns.shape
+    signed = np.empty((count, width + 1, rows))
+    signed[:, width] = np.where(positive, 1, -1)
+    np.multiply(columns, signed[:, width:], out=signed[:, :width])
+    planes = np.zeros((count, width + 1))
+    duals = np.full((2, count, rows), C / 2)  # alpha, room
+    primals = np.full((2, count, rows), 2.0)  # surplus, slack
+    weights, unsolved = np.empty((count, width)), np.arange(count)
+    for _ in range(_MAX_STEPS):
+        _step(signed, planes, duals, primals)
+        objectives = np.square(planes[:, :-1]).sum(axis=1) / 2 + C * primals[1].sum(axis=1)
+        solved = _gaps(duals, primals) <= _GAP * objectives
+        if solved.any():
+            weights[unsolved[solved]] = planes[solved, :-1]
+            if solved.all():
+                return weights
+            unsolved, signed, planes = unsolved[~solved], signed[~solved], planes[~solved]
+            duals, primals = duals[:, ~solved], primals[:, ~solved]
+    raise ConvergenceError(f"The linear SVM did not converge in {_MAX_STEPS} steps.")
+
+
+def _step(signed: Floats, planes: Floats, duals: Floats, primals: Floats) -> None:
+    """One of Mehrotra's predictor-corrector steps, in place."""
+    penalised = np.append(np.ones(planes.shape[1] - 1), 0)
+    ratios = primals / duals
+    influence = 1 / (ratios[0] + ratios[1])
+    system = _weighted_products(signed, influence) + np.diag(penalised)
+    # Collinear columns would make the system singular once rounding swallows the penalty.
+    np.einsum("pii->pi", system)[:] *= 1 + 1e-14
+    imbalance = _totals(signed, duals[0]) - penalised * planes
+    shortfall = 1 - _scores(planes, signed) + primals[0] - primals[1]
+
+    def direction(drift: Floats) -> tuple[Floats, Floats, Floats]:
+        # `drift` is how the primals would move if the duals stayed.
+        push = influence * (shortfall + drift[0] - drift[1])
+        move = np.linalg.solve(system, (imbalance + _totals(signed, push))[..., None])[..., 0]
+        push -= influence * _scores(move, signed)
+        dual_move = np.stack([push, -push])
+        return move, dual_move, drift - ratios * dual_move
+
+    def reach(dual_move: Floats, primal_move: Floats) -> Floats:
+        steepest = -np.minimum(dual_move / duals, primal_move / primals).min(axis=(0, 2))
+        return _TO_BOUNDARY / np.maximum(steepest, _TO_BOUNDARY)[:, None]
+
+    _, dual_move, primal_move = direction(-primals)
+    length, gaps = reach(dual_move, primal_move), _gaps(duals, primals)[:, None]
+    second_order = dual_move * primal_move
+    shrink = 1 - length + length**2 * second_order.sum(axis=(0, 2))[:, None] / gaps
+    target = shrink**3 * gaps / (2 * signed.shape[2])
+    move, dual_move, primal_move = direction((target - second_order) / duals - primals)
+    length = reach(dual_move, primal_move)
+    planes += length * move
+    duals += length * dual_move
+    primals += length * primal_move
+
+
+def _intercepts(scores: Floats, positive: NDArray[np.bool_]) -> Floats:
+    """The best intercepts for these scores; where a whole interval is best, its middle.
+
+    The hinge loss falls in b until as many of its kinks are passed as there are positive rows.
+    """
+    kinks = np.sort(np.where(positive, 1, -1) - scores, axis=1)
+    passed = positive.sum(axis=1, keepdims=True)
+    return np.take_along_axis(kinks, passed - np.arange(2), axis=1).mean(axis=1)
+
+
+def _weighted_products(columns: Floats, weights: Floats) -> Floats:
+    count, width, rows = columns.shape
+    products, roots = np.zeros((count, width, width)), np.sqrt(weights)
+    for part in spans(rows, max(_CACHED_CELLS // width, 4 * width)):
+        block = columns[:, :, part] * roots[:, None, part]
+        products += block @ block.mT
+    return products
+
+
+def _gaps(duals: Floats, primals: Floats) -> Floats:
+    return np.vecdot(duals, primals).sum(axis=0)
+
+
+def _scores(weights: Floats, columns: Floats) -> Floats:
+    return (weights[:, None] @ columns)[:, 0]
+
+
+def _totals(columns: Floats, row_weights: Floats) -> Floats:
+    return (columns @ row_weights[..., None])[..., 0]
