@@ -1,0 +1,198 @@
+"""A support vector classifier that stands in for scikit-learn's."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import validate_data
+
+from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
+from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.formulas import DOT, Formula
+from gpucx.backends.protocol import Floats
+from gpucx.data.memory import require_host_memory
+from gpucx.data.validation import check_count, check_matrix, check_option
+from gpucx.svm.base import BaseSVC
+from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
+from gpucx.svm.model import combine_pairs
+from gpucx.svm.training import check_targets, train
+
+_BLOCK_CELLS = 2**18
+
+
+class SVC(BaseSVC):
+    """A kernel support vector classifier with scikit-learn's interface, on a GPU or a CPU.
+
+    It minimises the hinge loss, with one machine for each pair of classes. Columns are numeric and
+    taken as given, so scale them first, or use `TunedSVC`.
+
+    Parameters
+    ----------
+    C : float
+        The cost of a margin violation.
+    kernel : {"grpf", "rbf", "linear", "precomputed"}
+        With "precomputed", `X` holds each row's kernel values with every training row.
+    d, r, sigma : int, float, float or "scale"
+        The GRPF kernel's parameters: see `grpf_kernel`. With "scale", ``r sigma^2 = L^r``, where
+        ``L^2`` is the sum of the columns' variances, under the rows' weights.
+    gamma : float, "scale" or "auto"
+        The RBF kernel is ``exp(-gamma rho^2)``. For m columns, "scale" is ``1 / (m X.var())`` and
+        "auto" is ``1 / m``.
+    tol : float
+        The largest violation of the optimality conditions that the solver may leave.
+    max_iter : int
+        Stop a machine after this many steps, with a ConvergenceWarning. With -1 the solver goes on
+        while there is hope, and otherwise raises `gpucx.ConvergenceError`.
+    class_weight : dict, "balanced" or None
+        Multiplies `C` for each class.
+    decision_function_shape : {"ovr", "ovo"}
+        Whether `decision_function` has a column for each class or for each pair.
+    break_ties : bool
+        Whether a tied vote goes to the most confident class instead of the first.
+    backend : {"auto", "cpu", "cuda"} or Backend
+        Where to train and predict.
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+        As in `sklearn.svm.SVC`.
+    n_iter_ : ndarray
+        The solver's steps for each pair of classes.
+    model_ : Machines
+        Everything that prediction needs, as plain host arrays.
+    backend_ : str
+        Where it was trained.
+
+    References
+    ----------
+    Fan, Chen and Lin (2005), "Working set selection using second order information for training
+    support vector machines".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> SVC().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.96
+    True
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        kernel: str = "grpf",
+        *,
+        d: int = 1,
+        r: float = 1.5,
+        sigma: float | str = "scale",
+        gamma: float | str = "scale",
+        tol: float = 1e-3,
+        max_iter: int = -1,
+        class_weight: dict | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.d = d
+        self.r = r
+        self.sigma = sigma
+        self.gamma = gamma
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train. A row's weight multiplies its `C`, and a row of weight 0 is left out."""
+        check_option(self.kernel, "kernel", ("grpf", "rbf", "linear", "precomputed"))
+        self._check_output()
+        C, tol = check_positive(self.C, "C"), check_positive(self.tol, "tol")
+        max_steps = None if self.max_iter == -1 else check_count(self.max_iter, "max_iter")
+        rows = self._numbers(X)
+        if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
+        targets = check_targets(y, len(rows), sample_weight, self.class_weight)
+        formula = self._formula(rows, targets.weights)
+
+        def job(backend: Backend) -> Self:
+            trained = train(
+                backend, rows, formula, targets, C, "hinge", tol=tol, max_steps=max_steps
+            )
+            validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+            self._keep(targets, trained, backend.name)
+            return self
+
+        work = rows.size * (len(rows) if formula else 1)
+        return run_on(self.backend, job, work=work, verbose=self.verbose)
+
+    @property
+    def coef_(self) -> Floats:
+        """The weight of each column in each pair's machine. Only a linear kernel has them."""
+        model = self.model_
+        if model.formula != DOT:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return combine_pairs(CpuBackend(), model.vectors, self.dual_coef_, model.counts.tolist())
+
+    def _rows(self, X: Any) -> Floats:
+        rows, precomputed = self._numbers(X), self.model_.formula is None
+        if precomputed and rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but SVC is expecting {self.n_features_in_} "
+                "features as input: a precomputed kernel has a column for each training row."
+            )
+        named = X if hasattr(X, "columns") else rows
+        validate_data(self, named, reset=False, skip_check_array=True)
+        return rows.take(self.support_, axis=1) if precomputed else rows
+
+    def _numbers(self, X: Any) -> Floats:
+        if sparse.issparse(X):
+            require_host_memory(X.shape, "The sparse X as a dense matrix")
+            X = X.astype(np.result_type(X.dtype, np.float64)).toarray()
+        # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
+        precomputed = self.kernel == "precomputed"
+        rows = check_array(
+            to_host(X), dtype=np.float64, order="C", ensure_all_finite=precomputed, input_name="X"
+        )
+        return rows if precomputed else check_matrix(rows)
+
+    def _formula(self, rows: Floats, weights: Floats) -> Formula | None:
+        if self.kernel == "precomputed":
+            return None
+        if self.kernel == "linear":
+            return DOT
+        if self.kernel == "rbf":
+            return Formula.grpf(check_grpf(0, 2, sigma_for(self._gaussian_length(rows), 2)))
+        sigma = self.sigma
+        if sigma == "scale":
+            r = check_grpf(self.d, self.r, 1).r
+            shares = weights / weights.sum()
+            sigma = sigma_for(_spread(rows, shares @ rows, shares), r)
+        return Formula.grpf(check_grpf(self.d, self.r, sigma))
+
+    def _gaussian_length(self, rows: Floats) -> float:
+        """``1 / sqrt(gamma)``."""
+        if self.gamma == "scale":
+            return _spread(rows, rows.mean(), np.full(len(rows), 1 / len(rows)))
+        if self.gamma == "auto":
+            return rows.shape[1] ** 0.5
+        return check_positive(self.gamma, "gamma") ** -0.5
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+
+def _spread(rows: Floats, centre: Any, shares: Floats) -> float:
+    """The root-mean-square distance of the rows from `centre`, or 1 if that is 0."""
+    blocks = spans(len(rows), _BLOCK_CELLS // rows.shape[1])
+    mean_square = sum((shares[block] @ np.square(rows[block] - centre)).sum() for block in blocks)
+    return float(np.sqrt(mean_square)) or 1.0

@@ -1,0 +1,164 @@
+"""A trained one-against-one SVM as plain arrays, and prediction from it in tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.backends.cpu.threads import one_blas_thread
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.svm.kernels import check_grpf, check_positive
+
+# A tile is at least this large, to pay for its Python step per class.
+_TILE_BYTES, _TILE_ROWS = 2**23, 64
+
+# From the values of every machine (pairs, q) and the number of classes, to a result per row.
+Summary = Callable[[Floats, int], NDArray]
+
+
+@dataclass(frozen=True, eq=False)
+class Machines:
+    """One two-class machine per pair of K classes, sharing s support vectors, in libsvm's layout.
+
+    Pairs run (0, 1), (0, 2), ..., (1, 2), ..., and a positive value is a vote for the first class.
+    A vector of class c has its coefficient against class o in row ``o - (o > c)``.
+    """
+
+    formula: Formula | None  # None if rows come as their kernel values with the vectors, (q, s)
+    vectors: Floats  # (s, m), grouped by class
+    counts: Indices  # (K,) vectors of each class
+    coefficients: Floats  # (K - 1, s)
+    intercepts: Floats  # (K (K - 1) / 2,)
+
+    def __post_init__(self) -> None:
+        counts, classes = self.counts, self.counts.size
+        if not (
+            counts.dtype == np.int64
+            and counts.ndim == 1
+            and classes >= 2
+            and self.vectors.ndim == 2
+            and 0 <= counts.min() <= counts.max() <= counts.sum() == len(self.vectors)
+            and self.coefficients.shape == (classes - 1, len(self.vectors))
+            and self.intercepts.shape == (classes * (classes - 1) // 2,)
+        ):
+            raise ValueError("The SVM's arrays do not fit together.")
+        for array in (self.vectors, self.coefficients, self.intercepts):
+            if array.dtype != np.float64 or not np.isfinite(array).all():
+                raise ValueError("The SVM's arrays must hold finite float64 numbers.")
+        for term in self.formula.terms if self.formula else ():
+            check_grpf(term.d, term.r, term.sigma)
+            check_positive(term.weight, "A kernel's weight")
+
+    def predict(
+        self, rows: Floats, *, backend: BackendLike = "auto", verbose: bool = False
+    ) -> Indices:
+        """The class with the most votes for each row; a tie goes to the lower class."""
+        return self.summarize(rows, most_voted, backend=backend, verbose=verbose)
+
+    def summarize(
+        self, rows: Floats, summary: Summary, *, backend: BackendLike, verbose: bool
+    ) -> NDArray:
+        """Run every machine on C-contiguous float64 rows, keeping only each tile's summary."""
+        vectors, classes = len(self.vectors), len(self.counts)
+        if self.formula and rows.shape[1] != self.vectors.shape[1]:
+            raise ValueError(
+                f"X has {rows.shape[1]} columns, but the SVM has {self.vectors.shape[1]}."
+            )
+        shared = self.vectors, self.coefficients, self.counts.tolist(), self.intercepts
+
+        def job(backend: Backend) -> NDArray:
+            size = max(_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(vectors, classes)
+            tiles = [rows[part] for part in spans(len(rows), max(size, _TILE_ROWS))]
+            with one_blas_thread():
+                results = backend.map(
+                    _summarize, tiles, summary, self.formula, *shared, description="Predicting"
+                )
+                return np.concatenate(list(results))
+
+        work = len(rows) * vectors * (self.vectors.shape[1] + classes)
+        return run_on(backend, job, work=work, verbose=verbose)
+
+
+def pair_values(values: Floats, classes: int) -> Floats:
+    """Every machine's value, (q, pairs)."""
+    return values.T
+
+
+def most_voted(values: Floats, classes: int) -> Indices:
+    """The class with the most votes, (q,)."""
+    return _votes(values, classes).argmax(axis=0)
+
+
+def class_scores(values: Floats, classes: int) -> Floats:
+    """scikit-learn's "ovr" scores: votes, plus under a third of a vote for confidence, (q, K)."""
+    confidence = _net(values, classes)
+    return (_votes(values, classes) + confidence / (3 * (np.abs(confidence) + 1))).T
+
+
+def best_scored(values: Floats, classes: int) -> Indices:
+    """The class with the most votes, ties going to the more confident, (q,)."""
+    return class_scores(values, classes).argmax(axis=1)
+
+
+def combine_pairs(
+    backend: Backend, columns: Array, coefficients: Array, counts: list[int]
+) -> Floats:
+    """Each machine's weighted sum of `columns` (s, q), a row per vector, as (pairs, q).
+
+    A class's vectors meet only that class's K - 1 machines, so this costs s K per column, where a
+    product with every machine would cost s K^2 / 2.
+    """
+    xp, classes, starts = backend.xp, len(counts), offsets_of(counts)
+    shares = xp.zeros((classes, classes - 1, columns.shape[1]))
+    for c in np.flatnonzero(counts).tolist():
+        own = slice(starts[c], starts[c + 1])
+        shares[c] = xp.matmul(coefficients[:, own], columns[own])
+    shares = to_host(shares)
+    return np.concatenate([shares[c, c:] + shares[c + 1 :, c] for c in range(classes - 1)])
+
+
+def _summarize(
+    backend: Backend,
+    rows: Floats,
+    summary: Summary,
+    formula: Formula | None,
+    vectors: Array,
+    coefficients: Array,
+    counts: list[int],
+    intercepts: Array,
+) -> NDArray:
+    results = []
+    row_bytes = _bytes_per_row(len(vectors), len(counts))
+    for part in spans(len(rows), backend.memory_budget // row_bytes):
+        if formula is None:
+            kernel = backend.asarray(rows[part]).T
+        else:
+            kernel = backend.pairwise(vectors, rows[part], formula)
+        values = combine_pairs(backend, kernel, coefficients, counts)
+        values += to_host(intercepts)[:, None]
+        results.append(summary(values, len(counts)))
+    return np.concatenate(results)
+
+
+def _bytes_per_row(vectors: int, classes: int) -> int:
+    return 8 * (vectors + 2 * classes**2)
+
+
+def _votes(values: Floats, classes: int) -> Indices:
+    wins_less_losses = _net(np.where(values > 0, np.int8(1), np.int8(-1)), classes)
+    return (wins_less_losses + classes - 1) // 2
+
+
+def _net(values: NDArray, classes: int) -> NDArray:
+    """For each class, its machines' values summed from its own side, (K, q)."""
+    net = np.zeros((classes, values.shape[1]), np.result_type(values, np.int64))
+    starts = offsets_of(np.arange(classes - 1, 0, -1))
+    for c in range(classes - 1):
+        against_later = values[starts[c] : starts[c + 1]]
+        net[c] += against_later.sum(axis=0)
+        net[c + 1 :] -= against_later
+    return net

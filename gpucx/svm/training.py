@@ -1,0 +1,130 @@
+"""Training one machine per pair of classes, side by side, with the dual solver."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.class_weight import compute_class_weight
+
+from gpucx.backends import Backend
+from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.data.validation import encode_labels
+from gpucx.progress import track
+from gpucx.svm.model import Machines
+from gpucx.svm.solver import Duals, solve_duals
+
+Loss = Literal["hinge", "squared hinge"]
+
+MAX_CLASSES = 1000
+_BATCH_VARIABLES = 2**21
+
+
+class Targets(NamedTuple):
+    """The labels and weights of the training rows."""
+
+    classes: NDArray  # (K,)
+    class_weights: Floats  # (K,)
+    codes: Indices  # (n,)
+    weights: Floats  # (n,) each row's own weight times its class's
+
+
+class Trained(NamedTuple):
+    """The machines, the training row behind each of their vectors, and each one's solver steps."""
+
+    machines: Machines
+    support: Indices
+    steps: Indices
+
+
+def check_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any) -> Targets:
+    """Labels and weights that leave at least two classes to tell apart."""
+    classes, codes = encode_labels(y, rows)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, but an SVM trains a machine for every pair and takes "
+            f"{MAX_CLASSES:,} at most."
+        )
+    class_weights = np.ones(len(classes))
+    if class_weight is not None:
+        class_weights = compute_class_weight(class_weight, classes=classes, y=classes[codes])
+    weights = _check_weights(class_weights, len(classes), "class_weight")[codes]
+    if sample_weight is not None:
+        weights *= _check_weights(sample_weight, rows, "sample_weight")
+    if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        raise ValueError("The weights are zero for all but at most one class, but two are needed.")
+    return Targets(classes, class_weights, codes, weights)
+
+
+def train(
+    backend: Backend,
+    rows: Floats,
+    formula: Formula | None,
+    targets: Targets,
+    C: float,
+    loss: Loss,
+    *,
+    tol: float,
+    max_steps: int | None = None,
+) -> Trained:
+    """Train on the rows of positive weight. With ``formula=None``, `rows` is the kernel matrix."""
+    if not C * float(targets.weights.max()) < np.inf:
+        raise ValueError("C times the largest weight does not fit float64.")
+    classes = len(targets.classes)
+    order = np.argsort(targets.codes, kind="stable")
+    order = order[targets.weights[order] > 0]
+    sizes = np.bincount(targets.codes[order], minlength=classes)
+    pairs = np.column_stack(np.triu_indices(classes, 1))
+    # A class with no weight loses to every other, with nothing to solve.
+    present = sizes[pairs] > 0
+    intercepts = present @ np.array([1.0, -1.0])
+    solvable = np.flatnonzero(present.all(axis=1))
+    coefficients = np.zeros((classes - 1, len(order)))
+    steps = np.zeros(len(pairs), np.int64)
+
+    batches = spans(len(solvable), _BATCH_VARIABLES * len(solvable) // coefficients.size)
+    for batch in track(batches, len(batches), "Training class pairs"):
+        chosen = solvable[batch]
+        offsets, places, own, other = _lay_out(pairs[chosen], sizes)
+        costs = C * targets.weights[order[places]]
+        ridge = np.zeros_like(costs)
+        if loss == "squared hinge":
+            costs, ridge = np.full_like(costs, np.inf), 1 / costs
+        duals = Duals(offsets, order[places], np.where(own < other, 1.0, -1.0), costs, ridge)
+        solution = solve_duals(backend, rows, formula, duals, tol=tol, max_steps=max_steps)
+        coefficients[other - (other > own), places] = solution.beta
+        intercepts[chosen], steps[chosen] = solution.intercepts, solution.steps
+
+    used = coefficients.any(axis=0)
+    support = order[used]
+    machines = Machines(
+        formula,
+        rows[support] if formula else np.empty((len(support), 0)),
+        np.bincount(targets.codes[support], minlength=classes),
+        coefficients.compress(used, axis=1),
+        intercepts,
+    )
+    return Trained(machines, support, steps)
+
+
+def _lay_out(pairs: Indices, sizes: Indices) -> tuple[Indices, Indices, Indices, Indices]:
+    """The pairs' variables end to end.
+
+    Returns where each pair starts, and for each variable its place among the rows grouped by
+    class, its own class and the other class.
+    """
+    own, other = pairs.ravel(), pairs[:, ::-1].ravel()
+    lengths = sizes[own]
+    starts = offsets_of(lengths)
+    places = np.arange(starts[-1]) + np.repeat(offsets_of(sizes)[own] - starts[:-1], lengths)
+    return starts[::2].copy(), places, np.repeat(own, lengths), np.repeat(other, lengths)
+
+
+def _check_weights(given: Any, count: int, name: str) -> Floats:
+    weights = np.asarray(to_host(given), dtype=np.float64)
+    if weights.shape not in ((), (count,)):
+        raise ValueError(f"{name} must have shape ({count},), not {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must hold finite numbers that are not negative.")
+    return np.broadcast_to(weights, count)

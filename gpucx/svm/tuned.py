@@ -1,0 +1,148 @@
+"""A support vector classifier that learns its kernel and C."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags, check_random_state
+
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.protocol import Floats
+from gpucx.data import TableEncoder
+from gpucx.data.containers import take_rows
+from gpucx.data.validation import check_count, check_option
+from gpucx.svm.base import BaseSVC
+from gpucx.svm.training import check_targets, train
+from gpucx.svm.tuning.criteria import CRITERIA
+from gpucx.svm.tuning.families import FAMILIES
+from gpucx.svm.tuning.pairs import sample_pairs
+from gpucx.svm.tuning.search import Objective, search
+
+MAX_SAMPLES = 5000
+_TOLERANCE = 1e-3
+
+
+class TunedSVC(BaseSVC):
+    """A kernel SVM that learns its own parameters by the gradient of an estimate of its error.
+
+    Numeric columns are standardised, nominal ones become indicators, and a missing number stands
+    at its column's median. The search runs on a stratified sample; the final machines, one for each
+    pair of classes, are trained on every row under the loss that was tuned.
+
+    Parameters
+    ----------
+    kernel : {"grpf", "rbf", "mixture"}
+        Besides C, "grpf" learns d, r and sigma, and "rbf" only sigma. "mixture" learns the convex
+        weights of ten exponential and Gaussian kernels of different widths.
+    criterion : {"span", "radius-margin", "cv"}
+        The smoothed span estimate of the leave-one-out error, or the radius-margin bound, both for
+        the squared hinge loss; or the smoothed 5-fold error of the hinge loss.
+    max_samples : int
+        The most rows in the search's sample of two classes. With more classes, the pairs that are
+        most easily confused share about as many kernel values among them.
+    class_weight : dict, "balanced" or None
+        Weights for the classes, in the loss and in the estimate of the error.
+    decision_function_shape, break_ties
+        As in `SVC`.
+    random_state : int, RandomState or None
+        Draws the sample and the folds.
+    backend : {"auto", "cpu", "cuda"} or Backend
+        Where to measure distances, train and predict.
+    verbose : bool
+        Whether to show progress.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        "C", "d", "r" and "sigma", for the encoded columns. A mixture has "C", and lists "weight",
+        "r" and "sigma" with an entry for each kernel.
+    search_path_ : list of dict
+        The same for every point that was tried, in order, with its "criterion".
+    encoder_ : TableEncoder
+        Turns a table into the columns that `support_vectors_` and `model_` are in.
+    classes_, support_, support_vectors_, n_support_, dual_coef_, intercept_, model_, backend_
+        As in `SVC`.
+
+    References
+    ----------
+    Chapelle, Vapnik, Bousquet and Mukherjee (2002), "Choosing multiple parameters for support
+    vector machines". The criteria and the search are our formulation of that approach.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> svm = TunedSVC().fit(X[::2], y[::2])
+    >>> list(svm.best_params_), svm.score(X[1::2], y[1::2]) > 0.95
+    (['C', 'd', 'r', 'sigma'], True)
+    """
+
+    def __init__(
+        self,
+        kernel: str = "grpf",
+        criterion: str = "span",
+        *,
+        max_samples: int = 800,
+        class_weight: dict | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: int | np.random.RandomState | None = 0,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.criterion = criterion
+        self.max_samples = max_samples
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Tune and train. Weights are relative: they are scaled to a mean of 1 where positive."""
+        check_option(self.kernel, "kernel", FAMILIES)
+        check_option(self.criterion, "criterion", CRITERIA)
+        self._check_output()
+        max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        encoder = TableEncoder(scale="standard").set_output(transform="default")
+        rows = encoder.fit_transform(X)
+        targets = check_targets(y, len(rows), sample_weight, self.class_weight)
+        counted = targets.weights > 0
+        if not counted.all():
+            rows = encoder.fit(take_rows(X, counted)).transform(X)
+        targets = targets._replace(weights=targets.weights / targets.weights[counted].mean())
+        family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]
+
+        def job(backend: Backend) -> Self:
+            rng = np.random.default_rng(seed)
+            pairs = sample_pairs(backend, rows, targets, max_samples, rng)
+            formula, best, path = search(Objective(backend, pairs, family, criterion, rng))
+            trained = train(
+                backend, rows, formula, targets, best["C"], criterion.loss, tol=_TOLERANCE
+            )
+            self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
+            self._keep(targets, trained, backend.name)
+            return self
+
+        return run_on(self.backend, job, work=rows.size * len(rows), verbose=self.verbose)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns seen in `fit`."""
+        return self.encoder_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The columns' names, if they had any."""
+        return self.encoder_.feature_names_in_
+
+    def _rows(self, X: Any) -> Floats:
+        return self.encoder_.transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,1 @@
+"""Learning a kernel's parameters and C by the gradient of an estimate of the error."""

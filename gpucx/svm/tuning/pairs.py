@@ -1,0 +1,98 @@
+"""Which two-class problems the search looks at, so that its cost does not grow with the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucx.backends import Backend
+from gpucx.backends.arrays import to_host
+from gpucx.backends.formulas import EUCLIDEAN
+from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.data.sampling import Random, by_first_appearance, stratified_sample
+from gpucx.svm.training import Targets
+
+_FEWEST_PAIRS, _MOST_PAIRS = 12, 45
+_SURVEY_ROWS, _SURVEY_NEIGHBORS = 4000, 10
+_RARE_SHARE = 0.1
+_GROWTH = 0.5
+
+
+class Pair(NamedTuple):
+    """A sample of two classes."""
+
+    signs: Floats  # (n,)
+    weights: Floats  # (n,)
+    distances: Floats  # (n, n)
+
+
+def sample_pairs(
+    backend: Backend, rows: Floats, targets: Targets, max_samples: int, rng: Random
+) -> list[Pair]:
+    """The most easily confused pairs of classes, with about ``max_samples^2`` kernel values in all.
+
+    A class of one row takes no part, as no machine can be tested on it.
+    """
+    counted = np.flatnonzero(targets.weights)
+    codes, _ = by_first_appearance(targets.codes[counted])
+    sizes = np.bincount(codes)
+    pairs = np.column_stack(np.triu_indices(len(sizes), 1))
+    pairs = pairs[(sizes[pairs] > 1).all(axis=1)]
+    if len(pairs) > _FEWEST_PAIRS:
+        surveyed = stratified_sample(codes, _SURVEY_ROWS, rng)
+        contacts = _contacts(backend, rows[counted[surveyed]], codes[surveyed])[tuple(pairs.T)]
+        pairs = pairs[np.argsort(-contacts, kind="stable")[:_MOST_PAIRS]]
+        affordable = np.cumsum(sizes[pairs].sum(axis=1) ** 2.0) <= max_samples**2
+        pairs = pairs[: max(_FEWEST_PAIRS, affordable.sum())]
+    size = max(4, int(max_samples / np.clip(len(pairs), 1, _FEWEST_PAIRS) ** _GROWTH))
+    members = {c: counted[codes == c] for c in np.unique(pairs)}
+    samples = [
+        _sample(backend, rows, targets.weights, [members[c] for c in pair], size, rng)
+        for pair in pairs
+    ]
+    return samples + [merged for merged in map(_merge_copies, samples) if merged]
+
+
+def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
+    """How often rows of each two classes are near neighbours, (K, K)."""
+    classes, k = codes.max() + 1, min(_SURVEY_NEIGHBORS, len(rows) - 1)
+    everyone = Queries(members=np.arange(len(rows)))
+    neighbors = backend.index(rows, "euclidean").nearest(everyone, k).indices
+    links = codes[:, None] * classes + codes[neighbors]
+    counts = np.bincount(links.ravel(), minlength=classes**2).reshape(classes, classes)
+    return counts + counts.T
+
+
+def _sample(
+    backend: Backend, rows: Floats, weights: Floats, members: list[Indices], size: int, rng: Random
+) -> Pair:
+    """At most `size` rows of two classes, in proportion, except that a rare class gets more.
+
+    Otherwise a large table could leave it with a row or two. The weights restore the proportion.
+    """
+    rare, common = sorted(members, key=len)
+    total = len(rare) + len(common)
+    size = min(size, total)
+    quota = min(len(rare), max(2, round(size * max(len(rare) / total, _RARE_SHARE))))
+    quotas = np.array([quota, size - quota])
+    chosen = np.concatenate(
+        [rng.choice(rare, quota, replace=False), rng.choice(common, size - quota, replace=False)]
+    )
+    restoring = np.array([len(rare), len(common)]) / total * size / quotas
+    distances = to_host(backend.pairwise(rows[chosen], None, EUCLIDEAN))
+    signs = np.repeat([1.0, -1.0], quotas)
+    return Pair(signs, weights[chosen] * np.repeat(restoring, quotas), distances)
+
+
+def _merge_copies(pair: Pair) -> Pair | None:
+    """The same problem with each row's copies as one weighted row, if most rows have a copy.
+
+    A row left out is then recognised from its copy, as in oversampled data, so a kernel that only
+    memorises would look perfect. The merged problem shows how it does on rows that it has not met.
+    """
+    signs, weights, distances = pair
+    original = ((distances == 0) & (signs[:, None] == signs)).argmax(axis=1)
+    kept, copies = np.unique(original, return_counts=True)
+    mostly_single = 2 * np.count_nonzero(copies == 1) >= len(signs)
+    if mostly_single or np.bincount(signs[kept] > 0).min() < 2:
+        return None
+    return Pair(signs[kept], np.bincount(original, weights)[kept], distances[np.ix_(kept, kept)])
