@@ -1,6 +1,6 @@
 """Fayyad and Irani's cuts for one column, found by branch and bound instead of a scan.
 
-A column arrives as one sorted run of values per class, laid end to end. A *position* holds, for
+A column is held as one sorted run of values per class, laid end to end. A *position* holds, for
 each class, where its run crosses some value, so the rows between two positions are counted by
 subtraction. With f(x) = x log2 x, cutting N rows with class totals T into l and T - l costs
 
@@ -12,14 +12,16 @@ bounds every cut between two positions, and rules out all but about sqrt(N) of t
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import inline, kernel
+from gpucx.backends.cpu.jit import inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 
-FEW_VALUES = 10  # a column with no more than these keeps each as a bin
+_FEW_VALUES = 10  # a column with no more than these keeps each as a bin
 _TIE = 1e-12  # bits per row
+_DEPTH = 32
 
 
 def bits_table(rows: int) -> Floats:
@@ -28,54 +30,70 @@ def bits_table(rows: int) -> Floats:
     return counts * np.log2(np.maximum(counts, 1))
 
 
-@kernel
-def column_cuts(values: Floats, runs: Indices, bits: Floats) -> Floats:
-    """The cuts, in no order. Class c owns ``values[runs[c]:runs[c + 1]]``, sorted with NaN last."""
-    first, last = runs[:-1].copy(), runs[1:].copy()
-    last = _after(values, first, last, np.inf)
-    cuts = [0.0 for _ in range(0)]
+def column_cuts(columns: Floats, runs: Indices, bits: Floats) -> list[Floats]:
+    """The ascending cuts of each of `columns` (m, n), whose class runs this sorts in place."""
+    for start, stop in pairwise(runs):
+        columns[:, start:stop].sort()
+    scratch = np.empty((_DEPTH + 6, len(runs) - 1), np.int64)
+    cuts = np.empty(columns.shape[1])
+    return [cuts[: _find(values, runs, bits, scratch, cuts)].copy() for values in columns]
 
-    position = first
-    while len(cuts) < FEW_VALUES:
-        value = _lowest(values, position, last)
-        position = _after(values, position, last, value)
-        if _count(position, last) == 0:
-            return np.array(cuts)
-        cuts.append(_midpoint(value, _lowest(values, position, last)))
 
-    cuts.clear()
-    segments = [(first, last)]
-    while segments:
-        start, stop = segments.pop()
-        split = _best_split(values, start, stop, bits)
+@tight_kernel
+def _find(values: Floats, runs: Indices, bits: Floats, scratch: Indices, cuts: Floats) -> int:
+    """Write the cuts and return their count. Missing values end each run, and are passed over."""
+    first, start, stop, split, last = runs[:-1], scratch[0], scratch[1], scratch[2], scratch[3]
+    _seek(values, first, runs[1:], np.inf, last)
+
+    _copy(first, start)
+    for count in range(_FEW_VALUES):
+        value = _lowest(values, start, last)
+        _seek(values, start, last, value, start)
+        if _count(start, last) == 0:
+            return count
+        cuts[count] = _midpoint(value, _lowest(values, start, last))
+
+    # Segments are settled from left to right. Cuts still to the right wait at the back of `cuts`.
+    _copy(first, start)
+    count, waiting = 0, len(cuts) - 1
+    cuts[waiting] = np.inf
+    while waiting < len(cuts):
+        _seek(values, start, last, cuts[waiting], stop)
+        _best_split(values, start, stop, bits, scratch[4:], split)
         if _count(start, split) > 0 and _pays(start, split, stop, bits):
-            cuts.append(_midpoint(_highest(values, start, split), _lowest(values, split, stop)))
-            segments.append((start, split))
-            segments.append((split, stop))
-    return np.array(cuts)
+            waiting -= 1
+            cuts[waiting] = _midpoint(_highest(values, start, split), _lowest(values, split, stop))
+        else:
+            _copy(stop, start)
+            cuts[count] = cuts[waiting]
+            count, waiting = count + 1, waiting + 1
+    return count - 1
 
 
 @inline
-def _best_split(values: Floats, start: Indices, stop: Indices, bits: Floats) -> Indices:
-    """The cheapest position, the lowest among ties, or `start` if none gains."""
-    tie = _TIE * _count(start, stop)
-    best, least = start, _cost(start, stop, bits)
-    if least == 0:
-        return best
-    pending = [(start, stop)]
-    while pending:
-        low, high = pending.pop()
-        if _bound(start, low, high, stop, bits) > least + tie:
-            continue
-        middle = _halve(values, low, high)
-        if _count(low, middle) == 0:
-            continue
-        cost = _cost(start, middle, bits) + _cost(middle, stop, bits)
-        if cost < least - tie or (cost <= least + tie and _count(middle, best) > 0):
-            best, least = middle, min(cost, least)
-        pending.append((middle, high))
-        pending.append((low, middle))
-    return best
+def _best_split(
+    values: Floats, start: Indices, stop: Indices, bits: Floats, scratch: Indices, best: Indices
+) -> None:
+    """The cheapest position, the lowest among ties; or `start` if none could pay."""
+    _copy(start, best)
+    whole, tie = _cost(start, stop, bits), _TIE * _count(start, stop)
+    least = whole - max(0.0, _least_price(start, stop, bits) - 2 * tie) if whole > 0 else -np.inf
+    low, middle, highs, depth = scratch[0], scratch[1], scratch[2:], 0
+    _copy(start, low)
+    _copy(stop, highs[0])
+    while depth >= 0:
+        high = highs[depth]
+        if _bound(start, low, high, stop, bits) < least + tie and _halve(values, low, high, middle):
+            cost = _cost(start, middle, bits) + _cost(middle, stop, bits)
+            if cost < least - tie or (cost <= least + tie and _count(middle, best) > 0):
+                least = min(cost, least)
+                _copy(middle, best)
+            # A full stack forgets its top, which only merges two ranges still to be searched.
+            depth = min(depth + 1, _DEPTH - 1)
+            _copy(middle, highs[depth])
+        else:
+            _copy(high, low)
+            depth -= 1
 
 
 @inline
@@ -95,32 +113,35 @@ def _bound(start: Indices, low: Indices, high: Indices, stop: Indices, bits: Flo
 
 
 @inline
-def _halve(values: Floats, low: Indices, high: Indices) -> Indices:
-    """A position strictly between two others, or `low` if all the values between are equal."""
+def _halve(values: Floats, low: Indices, high: Indices, middle: Indices) -> bool:
+    """Find a position strictly between two others, unless all the values between are equal."""
     widest = 0
     for c in range(len(low)):
         if high[c] - low[c] > high[widest] - low[widest]:
             widest = c
     pivot = values[(low[widest] + high[widest] - 1) // 2]
-    middle = _after(values, low, high, pivot)
+    _seek(values, low, high, pivot, middle)
     if _count(middle, high) == 0:
-        return _after(values, low, high, np.nextafter(pivot, -np.inf))
-    return middle
+        _seek(values, low, high, np.nextafter(pivot, -np.inf), middle)
+    return _count(low, middle) > 0
 
 
 @inline
 def _pays(start: Indices, split: Indices, stop: Indices, bits: Floats) -> bool:
     """Whether a cut saves more bits than it takes to describe."""
-    gain, price = 0.0, math.log2(_count(start, stop) - 1)
-    for sign, low, high in ((1, start, stop), (-1, start, split), (-1, split, stop)):
-        cost, classes = _cost(low, high, bits), 0
-        for c in range(len(low)):
-            classes += high[c] > low[c]
-        gain += sign * cost
-        price -= sign * classes * cost / _count(low, high)
-        if sign > 0:  # log2(3^k - 2), safe for any k
-            price += classes * math.log2(3) + math.log2(1 - 2 * math.exp(-classes * math.log(3)))
+    gain, price = _cost(start, stop, bits), _least_price(start, stop, bits)
+    for low, high in ((start, split), (split, stop)):
+        gain -= _cost(low, high, bits)
+        price += _classes(low, high) * _cost(low, high, bits) / _count(low, high)
     return gain > price
+
+
+@inline
+def _least_price(start: Indices, stop: Indices, bits: Floats) -> float:
+    """``log2(N - 1) + log2(3^k - 2) - k H``: the price of a cut that leaves both parts pure."""
+    rows, k = _count(start, stop), _classes(start, stop)
+    ways = k * math.log2(3) + math.log2(1 - 2 * math.exp(-k * math.log(3)))
+    return math.log2(rows - 1) + ways - k * _cost(start, stop, bits) / rows
 
 
 @inline
@@ -141,16 +162,29 @@ def _count(low: Indices, high: Indices) -> int:
 
 
 @inline
-def _after(values: Floats, low: Indices, high: Indices, pivot: float) -> Indices:
-    """The position past every value up to `pivot`."""
-    position = np.empty_like(low)
+def _classes(low: Indices, high: Indices) -> int:
+    present = 0
     for c in range(len(low)):
-        below, above = low[c], high[c]
-        while below < above:
-            middle = (below + above) // 2
-            below, above = (middle + 1, above) if values[middle] <= pivot else (below, middle)
-        position[c] = below
-    return position
+        present += high[c] > low[c]
+    return present
+
+
+@inline
+def _copy(position: Indices, out: Indices) -> None:
+    for c in range(len(out)):
+        out[c] = position[c]
+
+
+@inline
+def _seek(values: Floats, low: Indices, high: Indices, pivot: float, out: Indices) -> None:
+    """Find the position past every value up to `pivot`."""
+    for c in range(len(low)):
+        place, size = low[c], high[c] - low[c]
+        while size:
+            half = size // 2
+            place += (size - half) * (values[place + half] <= pivot)
+            size = half
+        out[c] = place
 
 
 @inline

@@ -1,7 +1,7 @@
 """Supervised discretisation: from a table's columns to bin numbers."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
-from gpucx.backends.cpu.jit import kernel
+from gpucx.backends.cpu.jit import frozen, kernel
 from gpucx.backends.cpu.threads import parallel
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.data.encoding import TableEncoder
@@ -70,7 +70,7 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's cuts from the labels."""
         encoder = TableEncoder(nominal="codes", missing="keep").set_output(transform="default")
-        rows = encoder.fit_transform(X)
+        rows = encoder.encode_once(X)  # NaN stays, so `transform` needs no medians either
         _, labels = encode_labels(y, len(rows))
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
 
@@ -107,22 +107,21 @@ def find_cuts(
     rows: Floats, labels: Indices, categories: Sequence[Sequence[Any]], threads: int
 ) -> list[Floats]:
     """Each column's ascending cuts. A column with `categories` holds their numbers."""
-    by_class = np.argsort(labels, kind="stable")
+    places = np.argsort(np.argsort(labels, kind="stable"))  # of the rows, sorted by class
     runs = offsets_of(np.bincount(labels))
     bits = bits_table(len(rows))
 
     def search(columns: slice) -> list[Floats]:
         block = np.empty((columns.stop - columns.start, len(rows)))
-        _gather_columns(rows, by_class, columns.start, block)
-        for start, stop in pairwise(runs):
-            block[:, start:stop].sort()
-        return [
-            np.arange(1, len(levels)) - 0.5 if levels else np.sort(column_cuts(values, runs, bits))
-            for values, levels in zip(block, categories[columns], strict=True)
-        ]
+        _gather_columns(frozen(rows), places, columns.start, block)
+        return column_cuts(block, runs, bits)
 
     tasks = spans(rows.shape[1], min(_TASK_COLUMNS, _TASK_CELLS // len(rows)))
-    return [cuts for found in parallel(search, tasks, threads, "Discretising") for cuts in found]
+    found = chain.from_iterable(parallel(search, tasks, threads, "Discretising"))
+    return [
+        np.arange(1, len(levels)) - 0.5 if levels else cuts
+        for cuts, levels in zip(found, categories, strict=True)
+    ]
 
 
 def assign_bins(rows: Floats, columns: Indices, cuts: Sequence[Floats], threads: int) -> NDArray:
@@ -133,15 +132,15 @@ def assign_bins(rows: Floats, columns: Indices, cuts: Sequence[Floats], threads:
     bins = np.empty((len(rows), len(columns)), np.uint8 if max(counts) < 255 else np.int32)
 
     def assign(part: slice) -> None:
-        _assign(rows[part], columns, offsets, flat, bins[part])
+        _assign(frozen(rows[part]), columns, offsets, flat, bins[part])
 
     parallel(assign, spans(len(rows), _TASK_CELLS // len(columns)), threads, "Binning")
     return bins
 
 
 @kernel
-def _gather_columns(rows: Floats, order: Indices, first: int, out: Floats) -> None:
-    for place, row in enumerate(order):
+def _gather_columns(rows: Floats, places: Indices, first: int, out: Floats) -> None:
+    for row, place in enumerate(places):
         for column in range(len(out)):
             out[column, place] = rows[row, first + column]
 

@@ -35,8 +35,8 @@ class Table(NamedTuple):
 
     @classmethod
     def encode(cls, X: Any, y: Any, nominal: str, scale: str | None) -> Self:
-        encoder = TableEncoder(nominal, scale).set_output(transform="default")
-        rows = encoder.fit_transform(X)
+        encoder = TableEncoder(nominal, scale)
+        rows = encoder.encode_once(X)
         _, labels = encode_labels(y, len(rows))
         return cls(rows, labels, encoder.source_columns_, encoder.categories_)
 
@@ -108,16 +108,21 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The selected columns of `X`, in their own order and container, with their cells as is."""
+        """The selected columns of `X`, in their own order and with their cells unchanged.
+
+        A DataFrame, sparse matrix or CuPy array stays one; anything else becomes a NumPy array, as
+        does a DataFrame with column names if `fit` saw none.
+        """
         check_is_fitted(self)
-        table = X
-        if not hasattr(X, "iloc") and not on_device(X):
-            cells = object if isinstance(X, list | tuple) else None
-            table = check_array(X, accept_sparse=True, dtype=cells, ensure_all_finite=False)
-        validate_data(
-            self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True
-        )
-        return take_columns(X, self.get_support())
+        if not hasattr(X, "columns") and not on_device(X):
+            # NumPy would turn every cell of a list into text if one of them is.
+            text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
+            dtype = object if text else None
+            X = check_array(X, accept_sparse=True, dtype=dtype, ensure_all_finite=False)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        chosen = take_columns(X, self.get_support())
+        named = isinstance(getattr(X, "columns", [0])[0], str)
+        return np.asarray(chosen) if named and not hasattr(self, "feature_names_in_") else chosen
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         check_is_fitted(self)
