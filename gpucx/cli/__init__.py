@@ -1,1 +1,88 @@
-"""cli."""
+"""The ``gpucx`` command.
+
+Each command imports the library inside its own body, so that ``--help`` need not wait for it.
+"""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import gpucx
+from gpucx.cli.editing import clean, select
+from gpucx.cli.interrupts import stopping_promptly
+from gpucx.cli.measuring import info, profile, study
+from gpucx.cli.modelling import analyze, predict, train
+from gpucx.cli.options import with_groups
+from gpucx.cli.printing import complain
+
+_USER_ERRORS = (
+    ValueError,
+    OSError,
+    MemoryError,
+    ModuleNotFoundError,
+    gpucx.BackendUnavailableError,
+    gpucx.ConvergenceError,
+)
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for _command in (analyze, profile, clean, select, train, predict, study, info):
+    app.command()(with_groups(_command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpucx {gpucx.__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """How hard a labelled table is to classify, which rows are noise, and which columns matter.
+
+    Try: gpucx analyze demo:digits
+    """
+
+
+def main() -> None:
+    """Run the command line, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with stopping_promptly():
+        status = run(sys.argv[1:])
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. What a user can put right takes one line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            return app(list(arguments) or ["--help"], "gpucx", standalone_mode=False) or 0
+        except _USER_ERRORS as error:
+            complain("Error", _explain(error))
+            return 1
+        except Exception as error:
+            # Typer exports no name for the base class of its usage errors.
+            if not hasattr(error, "format_message"):
+                raise
+            command = getattr(getattr(error, "ctx", None), "command_path", "gpucx")
+            complain("Error", f"{error.format_message()} See '{command} --help'.")
+            return 2
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or ("Out of memory." if isinstance(error, MemoryError) else repr(error))
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    complain("Warning", str(message))

@@ -1,34 +1,34 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path at which no file can be written."""
+    folder = Path(os.path.realpath(path)).parent
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a device, so it cannot be written as a file.")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no folder {folder} to write {path.name} in.")
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"The folder {folder} is read-only, so {path.name} cannot go there.")
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path to write to. It takes the place of `path` if the block succeeds."""
-    path = Path(path).resolve()
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is a folder or a device, so it cannot be written as a file.")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {path.parent} to write {path.name} in.")
-    scratch = path.with_name(f".gpucx-{secrets.token_hex(6)}{path.suffix}")
-    try:
-        scratch.touch(exist_ok=False)
-        if path.exists():
-            shutil.copymode(path, scratch)
+    """Yield a scratch path of the same name, which takes the place of `path` if all goes well."""
+    check_destination(Path(path))
+    real = Path(os.path.realpath(path))
+    with TemporaryDirectory(prefix=".gpucx-", dir=real.parent) as folder:
+        scratch = Path(folder, Path(path).name)
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        if error.filename != str(scratch):
-            raise
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        if scratch.exists():
-            scratch.unlink()
+        if real.exists():
+            shutil.copymode(real, scratch)
+        scratch.replace(real)

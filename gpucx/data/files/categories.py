@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from gpucx.backends.protocol import Indices
-from gpucx.data.files.cells import Cells, Options, as_text
+from gpucx.data.files.cells import Cells, Options, as_text, is_text, matches
 from gpucx.data.files.numbers import NO_NUMBER
 from gpucx.data.text import listing, quoted, tidy
 
@@ -39,38 +39,47 @@ def read_categories(
 
 
 def read_labels(
-    cells: Cells, name: str, options: Options, marks_gaps: Callable[[str], bool]
+    cells: Cells, name: str, options: Options, known: Collection[str] = ()
 ) -> pd.Series:
-    """Each row's class, if it has one. `marks_gaps` says if a word is a missing number here."""
+    """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
     absent = {*_ABSENT, *options.missing}
     levels = [None if level in absent else level for level in map(tidy, values)]
     words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
-    doubtful = {word for word in words if word.lower() in NO_NUMBER}
+    doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
     literal = name in cells.nominal
 
     # Beside classes 1, 2 and 3, NA is a gap, but None may well be a fourth class.
     gaps = set() if literal else {word for word in doubtful if word.lower() != "none"}
-    if words == gaps and set(levels) - {None, *words}:
+    numbered = all(map(_NUMBER.fullmatch, known))
+    if numbered and words == gaps and set(levels) - {None, *words}:
         numbers = [
             np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
         ]
         return pd.Series(np.array(numbers)[codes], name=name)
-    if not literal and not options.missing and (unclear := set(filter(marks_gaps, doubtful))):
-        word = min(unclear)
+    unclear = [] if literal or options.missing else sorted(doubtful)
+    for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):
         raise ValueError(
             f"{quoted(word)} marks missing numbers in this file, and is also a label in column "
             f"{quoted(name)}. Use --missing {word} if those rows have no label, or --nominal "
             f"{quoted(name)} if it is a class."
         )
     if not (options.match_case or literal):
-        levels = _merge_cases(cells, name, levels, codes, options, ())
-        if options.match_case is None and (twins := _twins(levels)):
+        levels = _merge_cases(cells, name, levels, codes, options, known)
+        if options.match_case is None and not known and (twins := _twins(levels)):
             raise ValueError(
                 f"The labels {listing(twins)} in column {quoted(name)} differ only by case. Use "
                 "--ignore-case if they are one class, or --match-case if they are not."
             )
     return pd.Series(pd.Series(levels).array.take(codes), name=name)
+
+
+def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:
+    return any(
+        pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
+        and matches(column, r"\s*-?[\d.,]+\s*").any()
+        for column in filter(is_text, cells.table.drop_columns(target).columns)
+    )
 
 
 def _merge_cases(

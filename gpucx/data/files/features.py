@@ -50,7 +50,7 @@ def discover_features(
 
 
 def match_features(
-    cells: Cells, wanted: Mapping[str, Sequence[str] | None], options: Options
+    cells: Cells, wanted: Mapping[str, Sequence[str | None]], options: Options
 ) -> pd.DataFrame:
     """The columns that a model needs, by name: numeric, or nominal with these known categories."""
     present = cells.table.column_names
@@ -67,10 +67,11 @@ def match_features(
             f"The model needs columns that are not here: {listing(absent[:6])}. The file has "
             f"{listing(present)}."
         )
-    numbers = read_numbers(cells, [found[n] for n in found if wanted[n] is None], options)
+    numbers = read_numbers(cells, [found[n] for n in found if not wanted[n]], options)
     columns: dict[str, Any] = dict.fromkeys(wanted, np.zeros(len(cells.rows)))
     for name, column in found.items():
-        if (known := wanted[name]) is not None:
+        if wanted[name]:
+            known = [level for level in wanted[name] if level is not None]
             columns[name] = read_categories(cells, column, options, known)
         elif column in numbers:
             columns[name] = _finite(cells, column, numbers[column])

@@ -18,7 +18,16 @@ from gpucx.data.validation import check_count, check_option
 
 Reader = Callable[[Path, Options], Cells]
 
-LINE_FORMATS = {".arff": read_arff, ".libsvm": read_libsvm, ".svm": read_libsvm}
+_READERS: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".npz": read_npz,
+    ".arff": read_arff,
+    ".libsvm": read_libsvm,
+    ".svm": read_libsvm,
+}
 _FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".mat", ".npy", ".ods", ".pkl", ".xls", ".zip"}
 
 
@@ -26,7 +35,7 @@ def read_cells(source: str, options: Options) -> Cells:
     """The cells of a file or of a ``demo:`` set."""
     if source.startswith("demo:"):
         return read_demo(source.removeprefix("demo:"))
-    path, options = Path(source).expanduser(), _checked(options)
+    path, options = Path(source), _checked(options)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {source}.")
     if not path.is_file():
@@ -34,12 +43,12 @@ def read_cells(source: str, options: Options) -> Cells:
     if not path.stat().st_size:
         raise ValueError("It is empty.")
     try:
-        return reader_for(path, options.encoding)(path, options)
+        return _reader_for(path, options.encoding)(path, options)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"It is not a whole gzip file: {error}.") from error
 
 
-def reader_for(path: Path, encoding: str) -> Reader:
+def _reader_for(path: Path, encoding: str) -> Reader:
     """The reader for this extension; for .dat, .txt and the like, for the first lines."""
     suffix = extension(path)
     if suffix in _FOREIGN:
@@ -48,10 +57,8 @@ def reader_for(path: Path, encoding: str) -> Reader:
         from gpucx.data.files.workbook import read_workbook  # openpyxl is slow to import
 
         return read_workbook
-    known = {".csv": read_delimited, ".tsv": read_delimited, ".npz": read_npz, **LINE_FORMATS}
-    known |= {".parquet": read_parquet, ".pq": read_parquet}
-    if suffix in known:
-        return known[suffix]
+    if suffix in _READERS:
+        return _READERS[suffix]
     with open_text(path, encoding) as stream:
         content = (line for line in map(str.strip, stream) if line[:1] not in ("", "%", "#"))
         top = list(islice(content, 20))

@@ -1,7 +1,8 @@
 """Numbers as people write them. A column of numbers is read right, or the odd cell is named."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from gpucx.backends.cpu.threads import default_threads, parallel
 from gpucx.data.files.cells import Cells, Options, as_text, is_text, matches
 
 Numbers = NDArray[np.float64]
+Readings = dict[str, Numbers]  # by decimal mark
 
 NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
 _GLIMPSE = 64
@@ -23,42 +25,36 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
 
     "1,234" and "1.234" follow the decimal mark that the file's other numbers prove.
     """
-    columns = {name: cells.table[name] for name in names}
-    threads = default_threads() if cells.table.num_rows > 10_000 else 1
-    plain = {}
-    if options.decimal != "," and not options.missing:
-        found = parallel(_cast, list(columns.values()), threads, "Reading numbers")
-        plain = {name: v for name, v in zip(names, found, strict=True) if v is not None}
+    text = {name for name in names if is_text(cells.table[name])}
+    threads = default_threads() if len(cells.rows) > 10_000 else 1
 
-    def both_ways(name: str) -> dict[str, Numbers]:
-        known = {".": plain[name]} if name in plain else {}
-        marks = [mark for mark in options.decimal or ".," if mark not in known]
-        readings = {mark: _parse(columns[name], mark, options.missing) for mark in marks}
-        return known | {mark: values for mark, values in readings.items() if values is not None}
+    def read(chosen: list[str], job: Callable[[pa.ChunkedArray], Any]) -> dict[str, Any]:
+        found = parallel(job, [cells.table[name] for name in chosen], threads, "Reading numbers")
+        return {name: one for name, one in zip(chosen, found, strict=True) if one is not None}
 
-    def read(chosen: list[str]) -> dict[str, dict[str, Numbers]]:
-        found = parallel(both_ways, chosen, threads, "Reading numbers")
-        return {name: readings for name, readings in zip(chosen, found, strict=True) if readings}
+    def both_ways(column: pa.ChunkedArray) -> Readings | None:
+        found = {mark: _parse(column, mark, options.missing) for mark in options.decimal or ".,"}
+        return {mark: values for mark, values in found.items() if values is not None} or None
 
-    readings = read([name for name in names if name not in plain])
-    european = cells.dialect.delimiter == ";"
-    if european or any(_proves(r) == "," or _differs(r) for r in readings.values()):
-        readings |= read([name for name in plain if is_text(columns[name])])
-    proven = {_proves(found) for name, found in readings.items() if is_text(columns[name])} - {None}
-
-    numbers = plain
+    numbers = {} if options.decimal == "," or options.missing else read(names, _cast)
+    readings = read([name for name in names if name not in numbers], both_ways)
+    in_doubt = cells.dialect.delimiter == ";" or any(
+        list(found) == [","] or (_differ(found) and matches(cells.table[name], ".*,.*").any())
+        for name, found in readings.items()
+    )
+    if in_doubt:
+        readings |= read([name for name in numbers if name in text], both_ways)
+    proven = {mark for found in readings.values() if len(found) == 1 for mark in found}
     for name, found in readings.items():
         mark = next(iter(found))
-        if _differs(found):
-            has_commas = matches(as_text(columns[name]), ".*,.*").any()
-            if len(proven) == 1:
-                mark = next(iter(proven)) or mark
-            elif european or has_commas or proven:
+        if in_doubt and _differ(found):
+            if len(proven) != 1:
                 row = int((np.abs(found["."] - found[","]) > 0).argmax())
                 raise ValueError(
-                    f"{cells.describe(name, row)}, which could be {found['.'][row]:.12g} "
-                    f"or {found[','][row]:.12g}. Say which with --decimal . or --decimal ,"
+                    f"{cells.describe(name, row)}, which could be {found['.'][row]:.12g} or "
+                    f"{found[','][row]:.12g}. Say which with --decimal '.' or --decimal ','."
                 )
+            (mark,) = proven
         numbers[name] = found[mark]
     return numbers
 
@@ -74,12 +70,8 @@ def is_missing(text: pa.ChunkedArray, extra: Sequence[str]) -> NDArray[np.bool_]
     return np.asarray(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null(""))), words))
 
 
-def _proves(readings: dict[str, Numbers]) -> str | None:
-    return next(iter(readings)) if len(readings) == 1 else None
-
-
-def _differs(readings: dict[str, Numbers]) -> bool:
-    return len(readings) == 2 and not np.array_equal(*readings.values(), equal_nan=True)
+def _differ(found: Readings) -> bool:
+    return len(found) == 2 and not np.array_equal(found["."], found[","], equal_nan=True)
 
 
 def _cast(column: pa.ChunkedArray) -> Numbers | None:

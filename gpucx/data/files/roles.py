@@ -71,7 +71,8 @@ def holds_dates(column: pa.ChunkedArray) -> bool:
 
 def remarks(cells: Cells) -> dict[int, str]:
     """The positions of a row of units at the top and a row of totals at the bottom, if any."""
-    table, found = cells.table, {}
+    table = cells.table
+    found: dict[int, str] = {}
     if cells.titles is None or table.num_rows < 4:
         return found
     columns = [column for column in table.columns[:100] if is_text(column)]

@@ -2,17 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from gpucx.backends.protocol import Indices
 from gpucx.data.files.categories import read_labels
-from gpucx.data.files.cells import Cells, Options, is_text
+from gpucx.data.files.cells import Cells, Options
 from gpucx.data.files.features import discover_features, match_features
 from gpucx.data.files.formats import naming, read_cells
 from gpucx.data.files.roles import remarks
@@ -27,7 +26,7 @@ class Table:
 
     cells: Cells
     X: pd.DataFrame
-    y: pd.Series | None
+    y: pd.Series  # for a model to predict, only the labels that are there
     positions: Indices  # of the rows of X among the cells
     left_out: dict[str, str]  # column -> why it is not a feature
     unlabelled: int = 0
@@ -35,13 +34,13 @@ class Table:
     def summary(self) -> dict[str, Any]:
         """What was read, in plain values."""
         nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
-        counts = {} if self.y is None else self.y.value_counts().sort_index().to_dict()
+        counts = self.y.value_counts().sort_index().to_dict()
         return {
             "rows": len(self.X),
             "numeric_columns": self.X.shape[1] - nominal,
             "nominal_columns": nominal,
             "missing_cells": int(self.X.isna().to_numpy().sum()),
-            "target": None if self.y is None else self.y.name,
+            "target": self.y.name,
             "classes": {str(label): count for label, count in counts.items()},
             "unlabelled_rows": self.unlabelled,
             "left_out": self.left_out,
@@ -114,7 +113,6 @@ def read_table(
     table = load_table(os.fspath(path), Options(target=target, ignore=ignore, **options))
     for note in table.notes():
         warnings.warn(note, stacklevel=2)
-    assert table.y is not None
     index = pd.Index(table.positions)
     return table.X.set_axis(index), table.y.set_axis(index)
 
@@ -126,7 +124,7 @@ def load_table(source: str, options: Options) -> Table:
         target = options.target or cells.target or _last_column(cells, options)
         names = [name for name in cells.table.column_names if name != target]
         rows = _data_rows(cells)
-        y = _labels(_subset(cells, rows), target, options)
+        y = read_labels(_subset(cells, rows), target, options)
         labelled = y.notna().to_numpy()
         if not labelled.any():
             raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
@@ -146,17 +144,26 @@ def load_table(source: str, options: Options) -> Table:
 
 
 def load_for_model(
-    source: str, options: Options, wanted: Mapping[str, Sequence[str] | None], target: str | None
+    source: str,
+    options: Options,
+    categories: Mapping[str, Sequence[str | None]],
+    target: str | None,
+    classes: Iterable[Any],
 ) -> Table:
-    """Every row of the columns that a model needs, and the labels too if the file has them."""
+    """Every row of the columns that a model needs, and whatever labels the file has.
+
+    `categories` has the known levels of each column, and none for a numeric one.
+    """
     with naming(source):
         cells, options = _open(source, options)
         rows = _data_rows(cells)
         data = _subset(cells, rows)
-        X = match_features(data, wanted, options)
-        target = options.target or (target if target in cells.table.column_names else None)
-        y = _labels(data, target, options).set_axis(X.index).dropna() if target else None
-    return Table(cells, X, None if y is None or y.empty else _plain(y), rows, {})
+        X = match_features(data, categories, options)
+        y = pd.Series(dtype=object)
+        if name := options.target or (target in cells.table.column_names and target):
+            labels = read_labels(data, name, options, known=[str(label) for label in classes])
+            y = _plain(labels.set_axis(X.index).dropna())
+    return Table(cells, X, y, rows, {})
 
 
 def _open(source: str, options: Options) -> tuple[Cells, Options]:
@@ -206,18 +213,6 @@ def _subset(cells: Cells, rows: Indices) -> Cells:
     chosen = np.zeros(len(cells.rows), bool)
     chosen[rows] = True
     return replace(cells, table=cells.table.filter(chosen), rows=cells.rows[rows])
-
-
-def _labels(cells: Cells, target: str, options: Options) -> pd.Series:
-    def marks_missing_numbers(word: str) -> bool:
-        others = (column for column in cells.table.drop_columns(target).columns if is_text(column))
-        return any(
-            pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
-            and pc.any(pc.match_substring_regex(column, r"^\s*-?[\d.,]+\s*$")).as_py()
-            for column in others
-        )
-
-    return read_labels(cells, target, options, marks_missing_numbers)
 
 
 def _plain(y: pd.Series) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -24,63 +24,113 @@ from gpucx.data.files.cells import (
 )
 from gpucx.progress import track
 
-TABLE_FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
+_TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+_LINES = (".arff", ".dat", ".libsvm", ".svm")
 _BATCH_CELLS = 200_000
 
 
 @dataclass
 class Extract:
-    """Part of a file's cells, with new columns before or after them."""
+    """Some rows of a file, less some columns, with new columns before or after the rest."""
 
     cells: Cells
     rows: Indices
-    names: list[str]
-    before: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    after: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    dropped: Collection[str] = ()
+    before: Mapping[str, Any] = field(default_factory=dict)
+    after: Mapping[str, Any] = field(default_factory=dict)
 
-    def titles(self) -> list[str]:
-        """The header, as it was written."""
-        written = self.cells.titles or {}
-        return [*self.before, *(written.get(name, name) for name in self.names), *self.after]
+    def __post_init__(self) -> None:
+        cells, every = self.cells, self.cells.table.column_names
+        # These formats cannot declare a target, so it goes where readers look for it.
+        names = sorted((n for n in every if n not in self.dropped), key=lambda n: n == cells.target)
+        added = unique_names([*names, *self.before, *self.after])[len(names) :]
+        titles = [(cells.titles or {}).get(name, name) for name in names]
+        self._titles = [*added[: len(self.before)], *titles, *added[len(self.before) :]]
+        self._names = [*(None for _ in self.before), *names, *(None for _ in self.after)]
+        self._has_header = cells.titles != {} or self._names != every
 
-    def has_header(self) -> bool:
-        """A file without a header stays so, unless its columns have changed places."""
-        unmoved = self.names == self.cells.table.column_names and not self.before and not self.after
-        return not (self.cells.titles == {} and unmoved)
-
-    def columns(self) -> list[pa.ChunkedArray]:
-        """The columns in order."""
-        own = self.cells.table.select(self.names).take(self.rows).columns
+    def write(self, path: Path) -> None:
+        """Save in the format that the path's extension names."""
+        own = self.cells.table.select(list(filter(None, self._names))).take(self.rows).columns
         before, after = (
             [pa.chunked_array([pa.array(values, from_pandas=True)]) for values in added.values()]
             for added in (self.before, self.after)
         )
-        return [*before, *own, *after]
+        writers = {".parquet": self._write_parquet, ".xlsx": self._write_workbook}
+        writers.get(extension(path), self._write_delimited)([*before, *own, *after], path)
+
+    def _write_delimited(self, columns: list[pa.ChunkedArray], path: Path) -> None:
+        dialect = self.cells.dialect
+        delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.replace("\t", ",")
+        with _create(path, dialect.encoding) as stream:
+            writer = csv.writer(stream, delimiter=delimiter, lineterminator=dialect.newline)
+            if self._has_header:
+                writer.writerow(self._titles)
+            batches = spans(len(self.rows), _BATCH_CELLS // len(columns))
+            for batch in track(batches, len(batches), "Writing"):
+                cells = [as_text(column[batch]).to_numpy() for column in columns]
+                writer.writerows(zip(*cells, strict=True))
+
+    def _write_parquet(self, columns: list[pa.ChunkedArray], path: Path) -> None:
+        from pyarrow import parquet
+
+        if self.cells.unit == "line" or self.cells.sheet:
+            columns = [_typed(column) for column in track(columns, len(columns), "Writing")]
+        distinct = len(set(self._titles)) == len(self._titles)
+        names = self._titles if distinct else unique_names(self._titles)
+        table = pa.table(columns, names=names, metadata=self.cells.table.schema.metadata)
+        batches = spans(len(self.rows), max(2**16, 2**23 // len(columns)))
+        with parquet.ParquetWriter(path, table.schema) as writer:
+            for batch in track(batches, len(batches), "Writing"):
+                writer.write_table(table[batch])
+
+    def _write_workbook(self, columns: list[pa.ChunkedArray], path: Path) -> None:
+        from gpucx.data.files.workbook import Cell, cell_of, write_workbook
+
+        sheet, from_text = self.cells.sheet, self.cells.unit == "line"
+
+        def cells(name: str | None, column: pa.ChunkedArray) -> Iterator[Cell]:
+            if name and sheet:
+                return (sheet[name][row] for row in self.rows)
+            return (
+                cell_of(cell.as_py(), from_text=from_text and is_text(column)) for cell in column
+            )
+
+        header = [[cell_of(title, from_text=False) for title in self._titles]] * self._has_header
+        body = zip(*map(cells, self._names, columns), strict=True)
+        write_workbook(path, chain(header, body), (len(header) + len(self.rows), len(columns)))
 
 
-def check_format(path: Path) -> None:
-    """Refuse a name whose extension is not a format that `write_extract` writes."""
-    suffix = extension(path)
-    if suffix not in TABLE_FORMATS or (is_gzipped(path) and suffix not in (".csv", ".tsv")):
-        raise ValueError(
-            f"The name {path} must end in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .xlsx."
-        )
+def usual_extension(source: str | Path) -> str:
+    """The extension for a table made from this one: its own if that can be written, else .csv."""
+    suffix = extension(Path(source))
+    return (suffix if suffix in _TABLES else ".csv") + ".gz" * is_gzipped(Path(source))
 
 
-def write_extract(extract: Extract, path: Path, suffix: str) -> None:
-    """Write to `path` in the format that has this extension."""
-    if suffix == ".parquet":
-        _write_parquet(extract, path)
-    elif suffix == ".xlsx":
-        _write_workbook(extract, path)
-    else:
-        _write_delimited(extract, path, "\t" if suffix == ".tsv" else None)
+def companion(path: Path, word: str) -> Path:
+    """A name beside this one: kept.removed.csv for kept.csv."""
+    bare = path.with_suffix("") if is_gzipped(path) else path
+    return path.parent / f"{bare.stem}.{word}{usual_extension(path)}"
 
 
-def copy_without(source: Path, lines: Indices, path: Path, encoding: str) -> None:
-    """Copy a text file that has a row to a line, less the lines with these numbers."""
+def check_formats(*paths: Path) -> None:
+    """Refuse a name whose extension is not a format that `Extract` writes."""
+    for path in paths:
+        if extension(path) not in (_TABLES[:2] if is_gzipped(path) else _TABLES):
+            raise ValueError(
+                f"The name {path} must end in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .xlsx."
+            )
+
+
+def can_copy(source: str, path: Path) -> bool:
+    """Whether `path` asks for the source's own format, and that has a row to a line."""
+    return extension(path) == extension(Path(source)) and extension(path) in _LINES
+
+
+def copy_without(source: str, lines: Indices, path: Path, encoding: str) -> None:
+    """Copy a text file, less the lines with these numbers."""
     dropped = set(lines.tolist())
-    with open_text(source, encoding) as old, _create(path, encoding) as new:
+    with open_text(Path(source), encoding) as old, _create(path, encoding) as new:
         new.writelines(line for number, line in enumerate(old, 1) if number not in dropped)
 
 
@@ -88,32 +138,6 @@ def _create(path: Path, encoding: str) -> IO[str]:
     if is_gzipped(path):
         return gzip.open(path, "wt", compresslevel=6, encoding=encoding, newline="")
     return path.open("w", encoding=encoding, newline="")
-
-
-def _write_delimited(extract: Extract, path: Path, delimiter: str | None) -> None:
-    dialect, columns = extract.cells.dialect, [as_text(column) for column in extract.columns()]
-    with _create(path, dialect.encoding) as stream:
-        writer = csv.writer(
-            stream, delimiter=delimiter or dialect.delimiter, lineterminator=dialect.newline
-        )
-        if extract.has_header():
-            writer.writerow(extract.titles())
-        batches = spans(len(extract.rows), _BATCH_CELLS // len(columns))
-        for batch in track(batches, len(batches), "Writing"):
-            cells = [column[batch].to_numpy(zero_copy_only=False) for column in columns]
-            writer.writerows(zip(*cells, strict=True))
-
-
-def _write_parquet(extract: Extract, path: Path) -> None:
-    from pyarrow import parquet
-
-    columns = extract.columns()
-    if extract.cells.unit == "line" or extract.cells.sheet:
-        columns = [_typed(column) for column in columns]
-    titles = extract.titles()
-    names = titles if len(set(titles)) == len(titles) else unique_names(titles)
-    metadata = extract.cells.table.schema.metadata
-    parquet.write_table(pa.table(columns, names=names, metadata=metadata), path)
 
 
 def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -126,22 +150,3 @@ def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if as_text(numbers).equals(pc.replace_substring_regex(column, r"\.0$", "")):
             return numbers
     return column
-
-
-def _write_workbook(extract: Extract, path: Path) -> None:
-    from gpucx.data.files.workbook import Cell, cell_of, write_workbook
-
-    cells = extract.cells
-    names = [*(None for _ in extract.before), *extract.names, *(None for _ in extract.after)]
-
-    def values(name: str | None, column: pa.ChunkedArray) -> Iterator[Cell]:
-        if name and cells.sheet:
-            return (cells.sheet[name][row] for row in extract.rows)
-        from_text = cells.unit == "line" and is_text(column)
-        return (cell_of(value.as_py(), from_text=from_text) for value in column)
-
-    header = [
-        [cell_of(title, from_text=False) for title in extract.titles()]
-    ] * extract.has_header()
-    body = zip(*map(values, names, extract.columns()), strict=True)
-    write_workbook(path, chain(header, body), (len(header) + len(extract.rows), len(names)))

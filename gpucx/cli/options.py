@@ -1,0 +1,131 @@
+"""The groups of options that several commands share."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gpucx.cli.printing import announcing_compilation
+from gpucx.progress import showing
+
+if TYPE_CHECKING:
+    from gpucx.backends import BackendLike
+    from gpucx.data.files.cells import Options
+    from gpucx.data.files.table import Table
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")]
+
+
+def output_option(help: str) -> Any:
+    """``--output``, with a command's own help."""
+    return typer.Option("--output", "-o", metavar="FILE", help=help)
+
+
+def _reading(metavar: str | None, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
+
+
+@dataclass
+class Source:
+    """A data file, and how to read it."""
+
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA",
+            help="A CSV, TSV, Parquet, xlsx, npz, ARFF, KEEL or LIBSVM file, or demo:digits, "
+            "demo:wine, demo:breast-cancer or demo:iris.",
+        ),
+    ]
+    target: Annotated[
+        str | None, _reading("COLUMN", "The labels. Default: the format's, else the last column.")
+    ] = None
+    ignore: Annotated[list[str] | None, _reading("COLUMN", "Do not learn from it.")] = None
+    keep: Annotated[
+        list[str] | None, _reading("COLUMN", "Learn from it, though it looks like an identifier.")
+    ] = None
+    nominal: Annotated[list[str] | None, _reading("COLUMN", "Read it as categories.")] = None
+    missing: Annotated[list[str] | None, _reading("TEXT", "This too means 'no value'.")] = None
+    header: Annotated[int | None, _reading("LINE", "Where the column names are; 0 for none.")] = (
+        None
+    )
+    delimiter: Annotated[str | None, _reading("CHAR", "What separates cells, or 'tab'.")] = None
+    decimal: Annotated[str | None, _reading("CHAR", "The decimal mark: '.' or ','.")] = None
+    match_case: Annotated[
+        bool | None, _reading(None, "Whether 'Cat' and 'cat' differ.", "--match-case/--ignore-case")
+    ] = None
+    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[str, _reading("NAME", "The encoding of text.")] = "utf-8"
+
+    def options(self) -> "Options":
+        """These options, as the readers take them."""
+        from gpucx.data.files.cells import Options
+
+        return Options(**{k: v for k, v in asdict(self).items() if k != "data" and v is not None})
+
+    def load(self) -> "Table":
+        """The labelled table."""
+        from gpucx.data.files.table import load_table
+
+        with showing(True):
+            return load_table(self.data, self.options())
+
+    def named(self, ending: str) -> Path:
+        """A default output: the data's own name with this ending, in the current folder."""
+        name = Path(self.data.removeprefix("demo:")).name.removesuffix(".gz")
+        return Path(Path(name).stem + ending)
+
+
+@dataclass
+class Engine:
+    """Where the work runs."""
+
+    backend: Annotated[
+        str, typer.Option(metavar="NAME", help="Where to compute: auto, cpu or cuda.")
+    ] = "auto"
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Compute on this Dask cluster.")
+    ] = None
+
+    @contextmanager
+    def started(self) -> Iterator["BackendLike"]:
+        """The backend to pass to the library. One that cannot run is refused before any reading."""
+        from gpucx import backends
+
+        if self.scheduler and self.backend != "auto":
+            raise ValueError("Give --backend or --scheduler, not both: each worker picks its own.")
+        with ExitStack() as stack:
+            stack.enter_context(announcing_compilation())
+            if self.scheduler:
+                yield stack.enter_context(closing(backends.DaskBackend(self.scheduler)))
+            else:
+                backends.choose(self.backend, work=0)
+                yield self.backend
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as if they were the command's own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [p for name in own for p in fields.get(name, {name: own[name]}).values()]
+
+    @wraps(command)
+    def grouped(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    grouped.__signature__ = signature  # type: ignore[attr-defined]
+    grouped.__annotations__ = {p.name: p.annotation for p in flat}
+    return grouped

@@ -1,0 +1,40 @@
+"""Output files: refused before the work if they cannot be written, and written all or nothing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpucx.data.atomic import check_destination, replacing
+from gpucx.progress import showing
+
+
+@dataclass
+class Outputs:
+    """The files that a command will write."""
+
+    paths: Sequence[Path]
+    inputs: Sequence[str | Path]
+    force: bool
+
+    def __post_init__(self) -> None:
+        self._check()
+
+    @contextmanager
+    def writing(self) -> Iterator[list[Path]]:
+        """Scratch paths, which become the outputs only once every one of them is written."""
+        self._check()  # again, because the work may have taken hours
+        with showing(True), ExitStack() as stack:
+            yield [stack.enter_context(replacing(path)) for path in self.paths]
+
+    def _check(self) -> None:
+        if len({os.path.realpath(path) for path in self.paths}) < len(self.paths):
+            raise ValueError(f"{self.paths[0]} is named for two outputs.")
+        inputs = [Path(name) for name in self.inputs if Path(name).exists()]
+        for path in self.paths:
+            check_destination(path)
+            if path.exists() and any(map(path.samefile, inputs)):
+                raise ValueError(f"{path} is an input, so it is never replaced. Use another name.")
+            if path.exists() and not self.force:
+                raise FileExistsError(f"{path} exists. Use --force to replace it.")

@@ -1,0 +1,114 @@
+"""What commands print. Results go to standard output and everything else to standard error."""
+
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.cells import cell_len
+
+from gpucx.data.text import counted, printable
+
+if TYPE_CHECKING:
+    from gpucx.data.files.table import Table
+
+_MOST_CLASSES = 12
+
+
+def say(text: str = "") -> None:
+    """Print a paragraph, wrapped on a terminal. Control characters in it are spelled out."""
+    text = printable(text)
+    if sys.stdout.isatty():
+        width = min(shutil.get_terminal_size().columns, 110)
+        indent = " " * (len(text) - len(text.lstrip()))
+        text = textwrap.fill(
+            text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+    typer.echo(text)
+
+
+def heading(text: str) -> None:
+    """Start a section."""
+    typer.secho(f"\n{printable(text)}", bold=True)
+
+
+def complain(kind: str, text: str) -> None:
+    """One line on standard error."""
+    print(f"{kind}: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
+
+
+def show_json(result: Mapping[str, Any]) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+    typer.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print a table, with numbers to the right and words to the left."""
+    lines = [list(titles), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    numeric = [not isinstance(value, str) for value in rows[0]]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = zip(line, gaps, numeric, strict=True)
+        text = "  ".join(gap + cell if right else cell + gap for cell, gap, right in cells)
+        typer.secho(f"  {text}".rstrip(), dim=line is lines[0])
+
+
+def show_input(name: str, table: "Table", as_json: bool) -> dict[str, Any]:
+    """Say what was read, before the work starts, and return it for the JSON."""
+    read = table.summary()
+    if as_json:
+        return read
+    columns = f"{read['numeric_columns']:,} numeric and {read['nominal_columns']:,} nominal columns"
+    gaps = counted(read["missing_cells"], "missing cell")
+    say(f"Read {name}: {counted(read['rows'], 'row')}, {columns}, {gaps}.")
+    if classes := read["classes"]:
+        shown = [f"{label} ({count:,})" for label, count in classes.items()][:_MOST_CLASSES]
+        more = ", ..." if len(classes) > _MOST_CLASSES else "."
+        count = counted(len(classes), "class", "classes")
+        say(f"Target {read['target']!r} has {count}: {', '.join(shown)}{more}")
+    for note in read["notes"]:
+        say(note)
+    return read
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Explain the wait, once, if Numba finds nothing in its cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, started: event.Event) -> None:
+            if not self.given:
+                self.given = True
+                print(
+                    "First use: compiling for this machine. Later runs skip this.", file=sys.stderr
+                )
+
+        def on_end(self, ended: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+    return f"{value:,}" if isinstance(value, int) else printable(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
