@@ -17,6 +17,7 @@ from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.data import TableEncoder
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance
+from gpucx.data.text import listing
 from gpucx.data.validation import check_count, check_option, encode_labels
 from gpucx.filters.votes import Flags, Verdict
 
@@ -117,8 +118,7 @@ class NoiseFilter(BaseEstimator, ABC):
         """
         check_option(self.scale, "scale", ("minmax", "standard", None))
         encoder = TableEncoder(nominal="euclidean", scale=self.scale)
-        rows = encoder.set_output(transform="default").fit_transform(X)
-        sample = self._sample(rows, y, neighbors)
+        sample = self._sample(encoder.encode_once(X), y, neighbors)
         verdict, self.backend_ = run_on(
             self.backend,
             lambda backend: (self._judge(backend, sample), backend.name),
@@ -161,11 +161,9 @@ class NoiseFilter(BaseEstimator, ABC):
         emptied = np.bincount(sample.codes[~condemned], minlength=len(sample.classes)) == 0
         self.spared_classes_ = sample.classes[emptied]
         if emptied.any():
-            names = ", ".join(map(repr, self.spared_classes_[:10].tolist()))
-            others = f" and {emptied.sum() - 10} more" if emptied.sum() > 10 else ""
             warnings.warn(
                 f"{type(self).__name__} would have emptied these classes, so they are kept whole: "
-                f"{names}{others}.",
+                f"{listing(self.spared_classes_.tolist())}.",
                 ClassKeptWarning,
                 stacklevel=3,
             )

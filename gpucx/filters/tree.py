@@ -1,4 +1,4 @@
-"""Quinlan's C4.5 on numeric columns: growth by gain ratio, with a description-length charge on cuts.
+"""Quinlan's C4.5 on numeric columns: gain ratio, with a description-length charge on cuts.
 
 The charge on each cut stops growth where an entropy tree would go on to fit the wrong labels,
 and a committee of trees that fit them cannot find them.

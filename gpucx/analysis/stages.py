@@ -1,0 +1,90 @@
+"""The stages that lead to a model, and the trials that say which of them to keep."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpucx.analysis.findings import Trial
+from gpucx.backends import BackendLike
+from gpucx.backends.protocol import Indices
+from gpucx.data.sampling import stratified_folds, stratified_sample
+from gpucx.filters import FILTERS, NoiseFilter
+from gpucx.progress import track
+from gpucx.selection import DCBFS
+from gpucx.svm import TunedSVC
+
+TRIAL_ROWS = 20_000  # the trials run on a sample of a larger training set
+_FOLDS = 4
+_ENOUGH_ROWS = 300  # folds take turns as the validation split until this many rows have served
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Fits each stage on some rows of one table."""
+
+    table: pd.DataFrame
+    codes: Indices
+    seed: int
+    backend: BackendLike
+
+    def filter(self, name: str, rows: Indices) -> NoiseFilter:
+        noise_filter = FILTERS[name](backend=self.backend)
+        if "random_state" in noise_filter.get_params():
+            noise_filter.set_params(random_state=self.seed)
+        return noise_filter.fit(self.table.iloc[rows], self.codes[rows])
+
+    def select(self, rows: Indices) -> DCBFS:
+        return DCBFS(backend=self.backend).fit(self.table.iloc[rows], self.codes[rows])
+
+    def tune(self, rows: Indices, columns: Indices) -> TunedSVC:
+        svm = TunedSVC(random_state=self.seed, backend=self.backend)
+        return svm.fit(self.table.iloc[rows, columns], self.codes[rows])
+
+    def predict(self, svm: TunedSVC, rows: Indices, columns: Indices) -> Indices:
+        return svm.predict(self.table.iloc[rows, columns])
+
+    def compare(self, filter_name: str | None, rows: Indices) -> tuple[list[Trial], set[str]]:
+        """Validate with and without the filter and selection; also say which backends worked.
+
+        The most accurate combination is chosen, and on a tie the one with more stages. So a stage
+        is left out only if adding it lowers accuracy. There are no trials if no row can be spared.
+        """
+        rng = np.random.default_rng(self.seed)
+        rows = rows[stratified_sample(self.codes[rows], TRIAL_ROWS, rng)]
+        splits = _validation_splits(self.codes[rows], rng)
+        right: Counter[tuple[bool, bool]] = Counter()
+        backends, everything = set(), np.arange(self.table.shape[1])
+        for held in track(splits, len(splits), "Trying each stage"):
+            unfiltered, validation = np.delete(rows, held), rows[held]
+            candidates = {False: unfiltered}
+            if filter_name:
+                candidates[True] = unfiltered[self.filter(filter_name, unfiltered).sample_indices_]
+            # A stage that removes nothing gives the same model, which need not be trained twice.
+            scores: dict[tuple[int, bytes], int] = {}
+            for filtered, kept in candidates.items():
+                selected = np.sort(self.select(kept).selected_)
+                for selecting, columns in (False, everything), (True, selected):
+                    if (key := (len(kept), columns.tobytes())) not in scores:
+                        svm = self.tune(kept, columns)
+                        predicted = self.predict(svm, validation, columns)
+                        scores[key] = int((predicted == self.codes[validation]).sum())
+                        backends.add(svm.backend_)
+                    right[filtered, selecting] += scores[key]
+        served = sum(map(len, splits))
+        best = max(right, key=lambda option: (right[option], option), default=None)
+        trials = [
+            Trial(*option, right[option] / served, served, option == best) for option in right
+        ]
+        return trials, backends
+
+
+def _validation_splits(codes: Indices, rng: np.random.Generator) -> list[Indices]:
+    """Stratified folds, less the rows that are alone in their class: those must train."""
+    fold = np.where(np.bincount(codes)[codes] > 1, stratified_folds(codes, _FOLDS, rng), -1)
+    splits: list[Indices] = []
+    for held in np.unique(fold[fold >= 0]):
+        if sum(map(len, splits)) < _ENOUGH_ROWS:
+            splits.append(np.flatnonzero(fold == held))
+    return splits

@@ -1,0 +1,57 @@
+"""From fitted stages to findings in the user's own row numbers, labels and column names."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpucx.analysis import wording
+from gpucx.analysis.findings import Filtering, Scores, Selection, Suspect, Trial
+from gpucx.backends.protocol import Indices
+from gpucx.filters import NoiseFilter
+from gpucx.selection import DCBFS
+
+_MOST_SUSPECTS = 20
+
+
+def filtering(
+    fitted: NoiseFilter, trials: list[Trial], classes: NDArray, codes: Indices, numbers: Indices
+) -> Filtering:
+    """What a filter, fitted on rows with these codes and numbers, found."""
+    flagged = np.delete(np.arange(len(codes)), fitted.sample_indices_)
+    worst = flagged[np.argsort(-fitted.noise_score_[flagged], kind="stable")[:_MOST_SUSPECTS]]
+    facts = (
+        numbers[worst],
+        classes[codes[worst]],
+        classes[fitted.suggested_labels_[worst]],
+        fitted.noise_score_[worst],
+    )
+    suspects = [Suspect(*row) for row in zip(*(fact.tolist() for fact in facts), strict=True)]
+    name, used = type(fitted).__name__, any(trial.chosen and trial.filter for trial in trials)
+    reason = wording.filter_reason(name, len(flagged), trials)
+    return Filtering(name, used, reason, len(flagged), len(flagged) * used, suspects)
+
+
+def selection(fitted: DCBFS, trials: list[Trial], names: pd.Index, columns: Indices) -> Selection:
+    """What DCBFS found, and the `columns` that the model reads."""
+    order = np.argsort(-fitted.relevance_, kind="stable")
+    return Selection(
+        used=any(trial.chosen and trial.selection for trial in trials),
+        reason=wording.selection_reason(len(fitted.selected_), len(names), trials),
+        selected=names[columns].tolist(),
+        relevance=dict(zip(names[order], fitted.relevance_[order].tolist(), strict=True)),
+        clusters=[names[cluster].tolist() for cluster in fitted.clusters_],
+    )
+
+
+def scores(truth: Indices, predicted: Indices, training: Indices) -> Scores:
+    """Predicted class codes against the true ones; `training` has every class."""
+    sizes = np.bincount(training)
+    confusion = np.zeros((len(sizes), len(sizes)), dtype=np.int64)
+    np.add.at(confusion, (truth, predicted), 1)
+    tested = confusion.sum(axis=1)
+    return Scores(
+        accuracy=float((predicted == truth).mean()),
+        balanced_accuracy=float((confusion.diagonal()[tested > 0] / tested[tested > 0]).mean()),
+        baseline=float((truth == sizes.argmax()).mean()),
+        confusion=confusion.tolist(),
+    )
