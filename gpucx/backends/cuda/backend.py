@@ -1,0 +1,137 @@
+"""The backend for an NVIDIA GPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpucx.backends.arrays import on_device
+from gpucx.backends.cuda.card import Card
+from gpucx.backends.cuda.contingency import contingency_sums
+from gpucx.backends.cuda.differences import difference_sums
+from gpucx.backends.cuda.gram import ComputedGram, StoredGram
+from gpucx.backends.cuda.index import CudaIndex
+from gpucx.backends.cuda.pairwise import pairwise
+from gpucx.backends.cuda.probe import probe
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Metric, Result, Task
+from gpucx.errors import DeviceMemoryError
+from gpucx.progress import track
+
+
+class CudaBackend(Backend):
+    """Run on an NVIDIA GPU, through CuPy, on the calling thread's current stream.
+
+    Parameters
+    ----------
+    device : int, optional
+        The GPU's number. By default, whichever is CuPy's current device when a job starts.
+    memory_budget : int, optional
+        Bytes that one call may use. By default, four fifths of what is free when it starts.
+
+    Raises
+    ------
+    BackendUnavailableError
+        If the device cannot run a small kernel and a small matrix product. The message gives the
+        cause and the cure.
+
+    Examples
+    --------
+    >>> import gpucx
+    >>> try:
+    ...     backend = gpucx.backends.CudaBackend(memory_budget=2e9)
+    ... except gpucx.BackendUnavailableError:
+    ...     backend = "cpu"
+    >>> gpucx.kneighbors([[0], [1], [3]], 1, backend=backend)[1].ravel().tolist()
+    [1, 0, 1]
+    """
+
+    name = "cuda"
+    cache_bytes = 2**27  # enough to hide the cost of a launch
+    memory_error = DeviceMemoryError
+
+    # It holds only its two settings, so it pickles, and loads on a machine with no GPU.
+    def __init__(self, device: int | None = None, memory_budget: float | None = None) -> None:
+        if device is not None and not (isinstance(device, Integral) and device >= 0):
+            raise ValueError(f"device must be a GPU's number, from 0, not {device!r}.")
+        if memory_budget is not None and not (
+            isinstance(memory_budget, Real) and 1 <= memory_budget < np.inf
+        ):
+            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+        self._device = None if device is None else int(device)
+        self._memory_budget = None if memory_budget is None else int(memory_budget)
+        probe(self._device)
+
+    def __repr__(self) -> str:
+        return f"CudaBackend(device={self._device}, memory_budget={self._memory_budget})"
+
+    @property
+    def card(self) -> Card:
+        return replace(probe(self._device), memory_limit=self._memory_budget)
+
+    @property
+    def xp(self) -> ModuleType:
+        return self.card.xp
+
+    @property
+    def memory_budget(self) -> int:
+        return self.card.budget
+
+    def describe(self) -> str:
+        card = self.card
+        memory = card.xp.cuda.Device(card.number).mem_info[1]
+        return f"{card.name}, {memory / 1e9:.0f} GB, {card.multiprocessors} multiprocessors"
+
+    def active(self) -> AbstractContextManager[None]:
+        return self.card.active()
+
+    def synchronize(self) -> None:
+        self.xp.cuda.Device(self.card.number).synchronize()
+
+    def release_memory(self) -> int:
+        with self.active():
+            pool = self.xp.get_default_memory_pool()
+            held = pool.total_bytes()
+            pool.free_all_blocks()
+        return held
+
+    def asarray(self, array: Array) -> Array:
+        with self.active():
+            return self.card.upload(array)
+
+    def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
+        card = self.card
+        return card.shrinking(pairwise, card, A, B, formula)
+
+    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
+        with self.active():
+            return difference_sums(self.card, A, B, weights)
+
+    def index(self, rows: Array, metric: Metric) -> Index:
+        return CudaIndex(self.card, rows, metric)
+
+    def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
+        card = self.card
+        B = None if B is None else card.resident(B)
+        return card.shrinking(contingency_sums, card, card.resident(A), B, cell_values)
+
+    def gram(self, rows: Array, formula: Formula | None) -> Gram:
+        card = self.card
+        with card.active():
+            return StoredGram(card, rows) if formula is None else ComputedGram(card, rows, formula)
+
+    def map(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        shared = tuple(
+            self.asarray(value) if isinstance(value, np.ndarray) or on_device(value) else value
+            for value in shared
+        )
+        for task in track(tasks, len(tasks), description):
+            with self.active():
+                result = job(self, task, *shared)
+            yield result

@@ -1,0 +1,92 @@
+"""Sums over the contingency tables of all pairs of columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucx.backends.arrays import offsets_of, to_host
+from gpucx.backends.cuda.card import Card
+from gpucx.backends.cuda.launch import THREADS, Kernel, c_type, parts
+from gpucx.backends.cuda.panels import Symmetry, block_side, blocks, panels_shape, query_tiles
+from gpucx.backends.protocol import Array, Indices
+
+_CODES = ("unsigned char", "int")
+SET_PLANES = {code: Kernel("contingency.cu", "set_planes", (code,)) for code in _CODES}
+COUNT_PLANES = Kernel("contingency.cu", "count_planes")
+COUNT_TABLES = {code: Kernel("contingency.cu", "count_tables", (code,)) for code in _CODES}
+
+_SHARED_CELLS = 8192  # as in contingency.cu
+# Estimates of what one row of one pair costs, in float32 instructions. A population count costs 8.
+_PLANE_PAIR_COST, _SHARED_COST, _HASHED_COST = 8 / 32, 24, 2000
+_MOST_COLUMNS = 2**16  # in a block, which keeps its planes within a grid's y
+
+
+class _Columns(NamedTuple):
+    codes: Array  # (n, columns)
+    bins: Indices  # (columns,)
+
+    def part(self, span: slice) -> "_Columns":
+        return _Columns(self.codes[:, span], self.bins[span])
+
+
+def contingency_sums(
+    budget: int, card: Card, A: Array, B: Array | None, cell_values: Indices
+) -> Array:
+    a = _Columns(A, to_host(A.max(axis=0)).astype(np.int64) + 1)
+    b = a if B is None else _Columns(B, to_host(B.max(axis=0)).astype(np.int64) + 1)
+    out = card.xp.zeros((len(a.bins), len(b.bins)), np.int64)
+    values = card.upload(cell_values, np.int64).view(np.uint64)
+
+    plane_cost = _PLANE_PAIR_COST * a.bins.mean() * b.bins.mean()
+    fitting = np.searchsorted(np.sort(b.bins), _SHARED_CELLS // a.bins, side="right")
+    table_cost = _SHARED_COST + _HASHED_COST * (1 - fitting.mean() / len(b.bins))
+    count = _count_planes if plane_cost <= _SHARED_COST else _count_tables
+    cost = plane_cost if count is _count_planes else table_cost
+    side = min(
+        block_side(*out.shape, card.per_launch(cost * len(A))),
+        (budget - out.nbytes) // (32 * len(A)),
+        _MOST_COLUMNS,
+    )
+    others = None if B is None else len(b.bins)
+    for lines, columns, symmetry in blocks(card, len(a.bins), others, side, "Counting pairs"):
+        own = a.part(lines)
+        other = own if symmetry == Symmetry.ON_DIAGONAL else b.part(columns)
+        target = values, symmetry, lines.start, columns.start, out.view(np.uint64), len(b.bins)
+        count(budget, card, own, other, target)
+    return out
+
+
+def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: tuple[Any, ...]) -> None:
+    rows = len(a.codes)
+    words = parts(rows, 32)
+
+    def planes(columns: _Columns) -> tuple[Array, Array, int]:
+        codes, firsts = card.upload(columns.codes), offsets_of(columns.bins)
+        panels = card.xp.zeros(panels_shape(firsts[-1], words, np.uint32), np.uint32)
+        SET_PLANES[c_type(codes.dtype)](
+            (parts(words * codes.shape[1], THREADS),),
+            *(codes, *codes.shape, card.upload(firsts, np.int32), panels),
+        )
+        owners = np.repeat(np.arange(len(columns.bins)), columns.bins)
+        return panels, card.upload(owners, np.int32), len(owners)
+
+    own = planes(a)
+    other = own if b is a else planes(b)
+    COUNT_PLANES((query_tiles(own[2], np.uint32), len(other[0])), *own, *other, words, *target)
+
+
+def _count_tables(
+    budget: int, card: Card, a: _Columns, b: _Columns, target: tuple[Any, ...]
+) -> None:
+    rows, dtype = len(a.codes), np.promote_types(a.codes.dtype, b.codes.dtype)
+
+    def by_column(columns: _Columns) -> tuple[Array, Array, int]:
+        codes = card.upload(card.upload(columns.codes).T, dtype)
+        return codes, card.upload(columns.bins, np.int32), len(codes)
+
+    own = by_column(a)
+    other = own if b is a else by_column(b)
+    slots = 2 * rows if a.bins.max() * b.bins.max() > _SHARED_CELLS else 0
+    grid = max(1, min(own[2] * other[2], card.full_grid, budget // 4 // max(1, 12 * slots)))
+    tables = card.xp.zeros((grid, slots), np.uint64), card.xp.zeros((grid, slots), np.uint32)
+    COUNT_TABLES[c_type(dtype)]((grid,), *own, *other, rows, *tables, slots, *target)

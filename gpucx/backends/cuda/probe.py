@@ -1,0 +1,105 @@
+"""Whether CUDA works here, found by using it; and if not, the cause and the cure.
+
+``cupy.is_available()`` only counts devices: it hides the reason, and passes without NVRTC or cuBLAS.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
+
+from gpucx.backends.cuda.card import OUT_OF_MEMORY, Card
+from gpucx.backends.cuda.launch import Kernel
+from gpucx.errors import BackendUnavailableError, install_command
+
+_NOT_INITIALISED, _OLD_DRIVER, _NO_DEVICE = 3, 35, 100  # cudaError_t
+_INSTALL = (
+    f"Install CuPy with its CUDA libraries: {install_command('cuda13')}, or cuda12 for CUDA 12."
+)
+
+COUNT_UP = Kernel("probe.cu", "count_up")
+
+
+def probe(device: int | None) -> Card:
+    """The given device, or the thread's current one, if it can compile, launch and multiply."""
+    cupy = _import_cupy()
+    runtime = cupy.cuda.runtime
+    try:
+        count = runtime.getDeviceCount()
+        number = runtime.getDevice() if device is None else device
+    except runtime.CUDARuntimeError as error:
+        raise BackendUnavailableError(_explain(error.status, runtime) or f"{error}.") from error
+    if number >= count:
+        raise BackendUnavailableError(
+            f"There is no GPU {number}: CUDA sees {count}, numbered from 0. Check "
+            "CUDA_VISIBLE_DEVICES."
+        )
+    return _exercise(cupy, number)
+
+
+def _import_cupy() -> ModuleType:
+    try:
+        import cupy
+    except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        cause = "is not installed" if absent else f"cannot be imported ({_gist(error)})"
+        raise BackendUnavailableError(f"CuPy {cause}. {_INSTALL}") from error
+    return cupy
+
+
+def _explain(status: int, runtime: ModuleType) -> str | None:
+    if status == _OLD_DRIVER and (version := runtime.driverGetVersion()):
+        return (
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, which is too "
+            f"old for this CuPy. Update the driver, or replace CuPy: {install_command('cuda12')}."
+        )
+    return {
+        _OLD_DRIVER: "No NVIDIA driver was found. Install one; in Docker, run with --gpus all.",
+        _NO_DEVICE: "The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+        _NOT_INITIALISED: "CUDA cannot start, as happens in a process forked from one that used it. "
+        "Start processes with the 'spawn' method.",
+    }.get(status)
+
+
+@cache
+def _exercise(cupy: ModuleType, number: int) -> Card:
+    with _step(f"GPU {number} cannot be started", "Check nvidia-smi."), cupy.cuda.Device(number):
+        runtime = cupy.cuda.runtime
+        card = Card(
+            cupy,
+            number,
+            runtime.getDeviceProperties(number)["name"].decode(),
+            runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number),
+            runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, number),
+        )
+        square = cupy.empty((2, 2))
+        with _step("NVRTC, the CUDA compiler, is missing or does not work", _INSTALL):
+            COUNT_UP((1,), square, threads=4)
+        with _step("cuBLAS is missing or does not work", _INSTALL):
+            product = cupy.matmul(square, square)
+        if product.get().tolist() != [[2, 3], [6, 11]]:
+            raise RuntimeError("it got a test product wrong")
+    return card
+
+
+@contextmanager
+def _step(cause: str, cure: str) -> Iterator[None]:
+    # Whatever goes wrong, and CuPy has many types for it, the GPU cannot be used.
+    try:
+        yield
+    except BackendUnavailableError:
+        raise
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "status", None) == OUT_OF_MEMORY:
+            cause, cure = "The GPU has no free memory", "See what holds it with nvidia-smi."
+        raise BackendUnavailableError(f"{cause} ({_gist(error)}). {cure}") from error
+
+
+def _gist(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]
+
+
+if hasattr(os, "register_at_fork"):
+    # CUDA does not survive a fork, so a child must find that out for itself.
+    os.register_at_fork(after_in_child=_exercise.cache_clear)
