@@ -5,16 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import spans
-from gpucx.backends.cpu.jit import kernel
-from gpucx.backends.cpu.threads import parallel
-from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
+from gpucx.backends.protocol import Backend, Floats
 from gpucx.data.validation import check_count
-from gpucx.progress import track
-from gpucx.selection.base import Ranking, Selector, Table, class_slices, descending
-from gpucx.selection.ties import Pool, merge_equal_rows
-
-_TASK_CELLS = 2**21
+from gpucx.selection.base import Ranking, Selector, Table, descending
+from gpucx.selection.gaps import class_gaps, hit_gaps, miss_gaps
+from gpucx.selection.ties import merge_equal_rows
 
 
 class MarginSelector(Selector):
@@ -71,16 +66,9 @@ class Relief(MarginSelector):
     """
 
     def _margins(self, backend: Backend, table: Table) -> Floats:
-        rows, labels, counts = merge_equal_rows(table.rows, table.labels)
-        votes = counts * (np.bincount(table.labels) > 1)[labels]
-        everyone = Queries(np.arange(len(rows)), mask=GroupMask(labels, labels, same=False))
-        pool = Pool(backend, rows, counts, "manhattan")
-        margins = _differences(backend, pool, rows, everyone, 1, votes)
-        for own in class_slices(labels):
-            pool = Pool(backend, rows[own], counts[own], "manhattan")
-            members = Queries(np.arange(len(rows[own])))
-            margins -= _differences(backend, pool, rows[own], members, 1, votes[own])
-        return margins
+        distinct = merge_equal_rows(table.rows, table.labels)
+        votes = distinct.counts * np.where(np.bincount(table.labels) > 1, 1.0, 0.0)[distinct.labels]
+        return miss_gaps(backend, distinct, 1, votes) - hit_gaps(backend, distinct, 1, votes)
 
 
 class ReliefF(MarginSelector):
@@ -134,22 +122,13 @@ class ReliefF(MarginSelector):
         k = check_count(self.n_neighbors, "n_neighbors")
         sizes = np.bincount(table.labels)
         shares = sizes / len(table.labels)
-        rows, labels, counts = merge_equal_rows(table.rows, table.labels)
-        votes = counts * (self._row_weights(shares) * (sizes > 1))[labels]
-        miss_votes = votes / (1 - shares[labels])
-
-        margins = np.zeros(rows.shape[1])
-        for own, share in track(
-            zip(class_slices(labels), shares, strict=True), len(sizes), "Classes"
-        ):
-            pool = Pool(backend, rows[own], counts[own], "manhattan")
-            members = Queries(np.arange(len(rows[own])))
-            margins -= _differences(backend, pool, rows[own], members, k, votes[own])
-            for others in (slice(0, own.start), slice(own.stop, len(rows))):
-                if len(outsiders := Queries(points=rows[others])):
-                    weights = share * miss_votes[others]
-                    margins += _differences(backend, pool, rows[own], outsiders, k, weights)
-        return margins
+        distinct = merge_equal_rows(table.rows, table.labels)
+        votes = distinct.counts * (self._row_weights(shares) * (sizes > 1))[distinct.labels]
+        if len(sizes) == 2:  # one search then serves both classes, and meets each pair once
+            misses = miss_gaps(backend, distinct, k, votes)
+        else:
+            misses = class_gaps(backend, distinct, k, votes, shares)
+        return misses - hit_gaps(backend, distinct, k, votes)
 
 
 class MAPRelief(ReliefF):
@@ -183,29 +162,3 @@ class MAPRelief(ReliefF):
 
     def _row_weights(self, shares: Floats) -> Floats:
         return (1 - shares) / (1 - shares @ shares)
-
-
-def _differences(
-    backend: Backend, pool: Pool, rows: Floats, queries: Queries, k: int, votes: Floats
-) -> Floats:
-    """Per column, the sum over queries of their vote times their mean gap to their k nearest."""
-    points = rows if queries.points is None else queries.points
-    total = np.zeros(rows.shape[1])
-    for starts, ends, weights in pool.neighbors(queries, k):
-        links = starts, ends, weights * votes[starts]
-        parts = spans(len(starts), _TASK_CELLS // rows.shape[1])
-        tasks = [[column[part] for column in links] for part in parts]
-        total += sum(
-            parallel(lambda task: _gaps(points, rows, *task), tasks, backend.threads, "Weighing")
-        )
-    return total
-
-
-@kernel
-def _gaps(points: Floats, rows: Floats, starts: Indices, ends: Indices, weights: Floats) -> Floats:
-    total = np.zeros(rows.shape[1])
-    for link, weight in enumerate(weights):
-        point, row = points[starts[link]], rows[ends[link]]
-        for column in range(len(total)):
-            total[column] += weight * abs(point[column] - row[column])
-    return total

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Backend, Floats, Index, Indices, Metric, Queries
+from gpucx.backends.protocol import Backend, Floats, Indices, Metric, Queries
 from gpucx.progress import track
 
 _TIE = 1e-12  # sums of scaled columns that differ by less differ by rounding alone
@@ -55,7 +55,8 @@ class Pool:
     """Distinct rows to draw neighbours from, each standing for `counts` equal ones."""
 
     def __init__(self, backend: Backend, rows: Floats, counts: Indices, metric: Metric) -> None:
-        self._index: Index = backend.index(rows, metric)
+        self.rows = rows
+        self._index = backend.index(rows, metric)
         self._counts = counts
         self._metric = metric
         # Every row may tie, so a batch of queries is sized for the worst.
@@ -100,5 +101,6 @@ class Pool:
         given = np.zeros(len(queries))
         given[unfinished] = share[unfinished]
         weights = masses * (np.where(inside, full[:, None], share[:, None]) - given[:, None])
-        query, place = np.nonzero((weights * within)[:, 1:])
-        yield Links(query, found.indices[query, place], weights[query, place + 1])
+        linked = within[:, 1:] & (weights[:, 1:] != 0)
+        starts = np.repeat(np.arange(len(queries)), linked.sum(axis=1))
+        yield Links(starts, found.indices[linked], weights[:, 1:][linked])

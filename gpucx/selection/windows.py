@@ -7,7 +7,7 @@ from gpucx.backends.protocol import Array, Backend
 
 _TASK_WORK = 2e9  # multiply-adds, counting an exponential as _WINDOW_WORK of them
 _WINDOW_WORK = 50
-_BLOCK_CELLS = 2**21
+_LEAST_ROWS = 64  # in a block, to pay for reading all the others
 _CELL_BYTES = 32
 # Below exp(-60) a weight is lost beside the nearest row's 1, and subnormal numbers are slow.
 _LEAST_EXPONENT = -60.0
@@ -28,7 +28,8 @@ def blocks(backend: Backend, part: slice, rows: int) -> list[slice]:
     """`part` of the rows, cut so that a block's distances to all the rows fit in memory."""
     row_bytes = _CELL_BYTES * rows
     require_memory(backend, row_bytes, "One row's Parzen window", "Use fewer rows.")
-    return _cut(part, min(max(_BLOCK_CELLS // rows, 32), backend.memory_budget // row_bytes))
+    size = max(backend.cache_bytes // (8 * rows), _LEAST_ROWS)
+    return _cut(part, min(size, backend.memory_budget // row_bytes))
 
 
 def hide_self(squares: Array, block: slice) -> None:
