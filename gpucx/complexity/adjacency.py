@@ -68,9 +68,16 @@ def class_graphs(table: Table) -> list[ClassGraph]:
 
 
 def _choose(backend: Backend, task: tuple[Indices, slice], rows: Array, k: int) -> Bits:
-    """Which members of their class these rows have among their k nearest, at a distance above 0."""
+    """Which members of their class these rows have among their k nearest."""
     members, part = task
     distances = backend.pairwise(rows[backend.asarray(members[part])], rows, MANHATTAN)
+    # A few rows at a time, so that the working copies stay in the cache.
+    pieces = [_nearest(backend, distances[few], k) for few in spans(len(distances), WORD // 4)]
+    return np.packbits(np.vstack(pieces).take(members, axis=1), axis=1, bitorder="little")
+
+
+def _nearest(backend: Backend, distances: Array, k: int) -> NDArray[np.bool_]:
+    """Which rows are among each query's k nearest, at a distance above 0."""
     # Each row is first in its own list, at distance 0.
     nearest = to_host(backend.xp.partition(distances, k, axis=1)[:, : k + 1])
     last = nearest[:, k:]
@@ -81,7 +88,7 @@ def _choose(backend: Backend, task: tuple[Indices, slice], rows: Array, k: int) 
     ties = to_host(distances == limits)
     for row, count in enumerate(places):
         chosen[row, ties[row].nonzero()[0][:count]] = True
-    return np.packbits(chosen.take(members, axis=1), axis=1, bitorder="little")
+    return chosen
 
 
 def _fold(bits: Bits) -> Indices:

@@ -11,7 +11,7 @@ from gpucx.svm.linear import fit_planes
 
 _CLASSIC_C, _SURVEY_C = 0.05, 1.0
 # Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
-_ZERO = 1e-5
+_ZERO = 1e-4
 
 
 def l1(table: Table) -> float:

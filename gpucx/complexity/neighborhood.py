@@ -40,7 +40,7 @@ def n4(table: Table) -> float:
     errors = 0
     for code, block in track(synthetic_rows(table, points(table)), len(table.counts), "N4"):
         nearest = index(table).nearest(Queries(points=block), 1).indices
-        errors += np.count_nonzero(table.codes[nearest] != code)
+        errors += int(np.count_nonzero(table.codes[nearest] != code))
     return errors / synthetic_counts(table).sum()
 
 

@@ -40,7 +40,7 @@ def clustering(table: Table) -> float:
         for part in spans(count, _TRIANGLE_ROWS)
     ]
     triangles = sum(table.backend.map(_triangles, tasks, graphs, description="Triangles"))
-    return 1 - 3 * triangles / wedges if wedges else 1.0
+    return float(1 - 3 * triangles / wedges) if wedges else 1.0
 
 
 def hubs(table: Table) -> float:

@@ -166,9 +166,10 @@ def profile(
         features = encode(X)
     sizes = np.bincount(codes)
     if len(lone := classes[sizes == 1]):
+        others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
         warnings.warn(
-            f"{len(lone)} of the classes, such as {str(lone[0])!r}, have only one row. Its spread and "
-            "its distance to its own class count as 0.",
+            f"Class {str(lone[0])!r} has only one row{others}. Its spread and its distance to its "
+            "own class count as 0.",
             OneRowClassWarning,
             stacklevel=2,
         )

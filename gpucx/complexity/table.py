@@ -23,7 +23,7 @@ class Encoded(NamedTuple):
 
 def encode(X: Any, nominal: str = "indicators", scale: str | None = None) -> Encoded:
     encoder = TableEncoder(nominal=nominal, scale=scale)
-    return Encoded(encoder.fit_transform(X), encoder.source_columns_)
+    return Encoded(encoder.encode_once(X), encoder.source_columns_)
 
 
 class Table:

@@ -18,7 +18,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Floats
 from gpucx.errors import ConvergenceError
 
-_GAP = 1e-9  # duality gap, as a share of the objective
+_GAP = 1e-11  # duality gap, as a share of the objective
 _MAX_STEPS = 300
 _TO_BOUNDARY = 0.995
 _CACHED_CELLS = 2**16

@@ -134,7 +134,7 @@ def pair_measures(X, second, classic):
     if not classic:
         Z = (X - X.mean(axis=0)) / np.where(ranges > 0, X.std(axis=0, ddof=1), 1)
     g = SVC(C=0.05 if classic else 1, kernel="linear", tol=1e-6).fit(Z, second).decision_function(Z)
-    wrong = (g > 1e-5) != second
+    wrong = (g > 1e-4) != second
     return {
         "F1": max(map(ratio, gap**2, np.diag(covariance(A) + covariance(B)))),
         "F1v": gap @ np.linalg.pinv(pooled, 1.49e-8) @ gap,
