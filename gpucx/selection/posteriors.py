@@ -13,7 +13,7 @@ from gpucx.backends.protocol import Array, Backend, Floats, Indices, Queries
 from gpucx.data.validation import check_count, check_option
 from gpucx.progress import track
 from gpucx.selection import windows
-from gpucx.selection.base import Table
+from gpucx.selection.base import Table, class_slices
 from gpucx.selection.ties import Pool, merge_equal_rows
 
 _MOST_NEIGHBORS = 50
@@ -56,16 +56,18 @@ class Smoother:
         return [Estimates(*(total / len(table.rows)).round(12).tolist()) for total in totals]
 
     def _parzen(self, backend: Backend, table: Table, subsets: Sequence[Indices]) -> list[Floats]:
-        n = len(table.rows)
+        n, by_class = len(table.rows), np.argsort(table.labels, kind="stable")
+        rows, labels = table.rows[by_class], table.labels[by_class]
         owners, tasks = [], []
         for owner, subset in enumerate(subsets):
             columns = table.encoded(subset)
             bandwidth = self.bandwidth or n ** (-1 / (len(subset) + 4))
             for part in windows.tasks(slice(0, n), n, len(columns)):
                 owners.append(owner)
-                tasks.append((part, columns, bandwidth, table.labels[part]))
-        members = np.equal.outer(table.labels, np.arange(table.labels.max() + 1)).astype(np.float64)
-        found = backend.map(_window_errors, tasks, table.rows, members, description="Estimating")
+                tasks.append((part, columns, bandwidth, labels[part]))
+        found = backend.map(
+            _window_errors, tasks, rows, class_slices(labels), description="Estimating"
+        )
         totals = np.zeros((len(subsets), len(Estimates._fields)))
         np.add.at(totals, owners, list(found))
         return list(totals)
@@ -80,7 +82,7 @@ class Smoother:
 
 
 def _window_errors(
-    backend: Backend, task: tuple[slice, Indices, float, Indices], rows: Array, members: Array
+    backend: Backend, task: tuple[slice, Indices, float, Indices], rows: Array, classes: list[slice]
 ) -> Floats:
     part, columns, bandwidth, labels = task
     rows = rows.take(backend.asarray(columns), axis=1)
@@ -89,8 +91,8 @@ def _window_errors(
         weights = backend.pairwise(rows[block], rows, SQEUCLIDEAN)
         windows.hide_self(weights, block)
         windows.to_window(weights, bandwidth)
-        masses.append(to_host(backend.xp.matmul(weights, members)))
-    mass = np.concatenate(masses)
+        masses.append([to_host(weights[:, own].sum(axis=1)) for own in classes])
+    mass = np.concatenate(masses, axis=1).T
     return _errors(mass / mass.sum(axis=1, keepdims=True), labels).sum(axis=1)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Backend, Floats, Indices, Metric, Queries
@@ -59,6 +60,7 @@ class Pool:
         self._index = backend.index(rows, metric)
         self._counts = counts
         self._metric = metric
+        self._tied = _ties_are_common(rows)
         # Every row may tie, so a batch of queries is sized for the worst.
         self._batch = min(_MOST_LINKS, backend.memory_budget // _LINK_BYTES) // len(rows)
 
@@ -68,7 +70,9 @@ class Pool:
         A member's own copies count among its neighbours but get no link, so their weight is what
         is missing from 1. A mask must hide the query's own group.
         """
-        found = self._index.nearest(queries, min(k, len(self._counts)) + 1)
+        # A list that outlasts the tie at its k-th place spares a second search.
+        depth = 3 * k + 4 if self._tied else k
+        found = self._index.nearest(queries, min(depth, len(self.rows)) + 1)
         copies = np.zeros(len(queries), np.int64)
         if queries.members is not None and queries.mask is None:
             copies = self._counts[queries.members] - 1
@@ -104,3 +108,9 @@ class Pool:
         linked = within[:, 1:] & (weights[:, 1:] != 0)
         starts = np.repeat(np.arange(len(queries)), linked.sum(axis=1))
         yield Links(starts, found.indices[linked], weights[:, 1:][linked])
+
+
+def _ties_are_common(rows: Floats) -> bool:
+    """Whether most distances among a few of the rows recur. Only speed depends on the answer."""
+    distances = pdist(rows[:: max(1, len(rows) // 24)], "cityblock").round(9)
+    return 2 * len(np.unique(distances)) < len(distances)
