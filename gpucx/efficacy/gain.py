@@ -1,0 +1,174 @@
+"""What a filter does for 1-NN, measured by cross-validation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata, wilcoxon
+from sklearn.base import clone
+
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.data import TableEncoder
+from gpucx.data.sampling import by_first_appearance, stratified_folds
+from gpucx.data.validation import check_count, check_option, encode_labels
+from gpucx.filters import FILTERS, NoiseFilter
+from gpucx.filters.lists import NeighborLists
+from gpucx.progress import track
+
+SIGNIFICANCE = 0.1
+FOLDS, REPEATS = 10, 3
+_LIST_DEPTH = 16
+_FILTER_DEPTH = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    """The effect of a filter on the balanced accuracy of 1-NN.
+
+    Attributes
+    ----------
+    gain : float
+        The mean score with the filter, less the mean score without.
+    p_value : float
+        Of the two-sided Wilcoxon signed-rank test over the folds; 1 if no fold changed. Folds
+        share training rows, so read it as a guide, not a guarantee.
+    helps : bool
+        Whether the test favours the filter at the 0.1 level.
+    unfiltered, filtered : ndarray
+        Each fold's score.
+    backend : str
+        Where it ran.
+    """
+
+    gain: float
+    p_value: float
+    helps: bool
+    unfiltered: Floats = field(repr=False)
+    filtered: Floats = field(repr=False)
+    backend: str
+
+
+def measure(
+    X: Any,
+    y: Any,
+    filter: NoiseFilter | str,
+    *,
+    folds: int = FOLDS,
+    repeats: int = REPEATS,
+    random_state: Any = 0,
+    backend: BackendLike = "auto",
+    verbose: bool = False,
+) -> Gain:
+    """Measure what filtering the training rows does for 1-NN.
+
+    The filter sees only the training folds, and every test row is scored. Columns are scaled once,
+    as the filter's `scale` says, so that one neighbour search serves all the folds.
+
+    Parameters
+    ----------
+    X : array-like or DataFrame of shape (n, d)
+        The features. Nominal columns and missing cells are welcome.
+    y : array-like of shape (n,)
+        The labels, of two classes or more.
+    filter : NoiseFilter or str
+        A filter from `gpucx.filters`, which is not modified, or its name.
+    folds, repeats : int
+        Stratified folds, and how many times they are dealt afresh.
+    random_state : int, Generator or None
+        Seeds the folds.
+    backend : {"auto", "cpu", "cuda"} or Backend
+        Where the searches run, the filter's too.
+    verbose : bool
+        Whether to show progress.
+
+    Returns
+    -------
+    Gain
+
+    References
+    ----------
+    Sáez, Luengo and Herrera (2013), Predicting noise filtering efficacy with data complexity
+    measures for nearest neighbor classification.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from gpucx.data import add_label_noise
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> result = measure(X, add_label_noise(y, 0.2, random_state=0), "ENN")
+    >>> result.helps, result.gain > 0.03
+    (True, True)
+    """
+    if not isinstance(filter, NoiseFilter):
+        check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
+        filter = FILTERS[filter]()
+    rows = TableEncoder(nominal="euclidean", scale=filter.scale).encode_once(X)
+    classes, codes = encode_labels(y, len(rows))
+    tests = deal_tests(codes, folds, repeats, np.random.default_rng(random_state))
+    return run_on(
+        backend,
+        lambda chosen: Trial(chosen, rows, classes[codes], tests).gain(filter),
+        work=len(rows) * rows.size,
+        verbose=verbose,
+    )
+
+
+def deal_tests(codes: Indices, folds: int, repeats: int, rng: np.random.Generator) -> list[Indices]:
+    """The test rows of every fold of every repeat."""
+    check_count(folds, "folds", 2, len(codes))
+    deals = [stratified_folds(codes, folds, rng) for _ in range(check_count(repeats, "repeats"))]
+    return [np.flatnonzero(deal == fold) for deal in deals for fold in range(folds)]
+
+
+class Trial:
+    """Scaled rows and their folds, searched once for any number of filters."""
+
+    def __init__(
+        self, backend: Backend, rows: Floats, labels: NDArray, tests: list[Indices]
+    ) -> None:
+        self._backend, self._rows, self._labels, self._tests = backend, rows, labels, tests
+        self._classes, codes = encode_labels(labels, len(rows))
+        self._codes, _ = by_first_appearance(codes)
+        self._lists = NeighborLists(backend.index(rows, "euclidean"), len(rows), _LIST_DEPTH)
+        self._unfiltered = np.array([self._score(self._train(t), labels, t) for t in tests])
+
+    def gain(self, filter: NoiseFilter) -> Gain:
+        protected = [filter.protect] if np.isscalar(filter.protect) else filter.protect
+        protected = [] if protected is None else list(protected)
+        for label in protected:
+            check_option(label, "protect", self._classes.tolist())
+        filter = clone(filter).set_params(scale=None, backend=self._backend)
+        tests = track(self._tests, len(self._tests), "Folds")
+        filtered = np.array([self._filtered_score(filter, protected, test) for test in tests])
+        # Rounded, so that equal changes tie in the ranking.
+        changes = np.round(filtered - self._unfiltered, 12)
+        p_value = float(wilcoxon(changes).pvalue) if changes.any() else 1.0
+        moved = changes[changes != 0]
+        helps = p_value < SIGNIFICANCE and bool(np.sign(moved) @ rankdata(np.abs(moved)) > 0)
+        gain = float(changes.mean())
+        return Gain(gain, p_value, helps, self._unfiltered, filtered, self._backend.name)
+
+    def _train(self, test: Indices) -> Indices:
+        return np.delete(np.arange(len(self._rows)), test)
+
+    def _filtered_score(self, filter: NoiseFilter, protected: list, test: Indices) -> float:
+        train, labels = self._train(test), self._labels.copy()
+        if np.ptp(self._codes[train]):
+            # A rare class can be missing from a fold, where the filter would refuse its name.
+            filter.protect = [label for label in protected if label in labels[train]]
+            neighbors = self._lists.of_subset(train, _FILTER_DEPTH)
+            filter.fit(self._rows[train], labels[train], neighbors=neighbors)
+            relabeled = getattr(filter, "relabeled_indices_", [])
+            labels[train[relabeled]] = filter.suggested_labels_[relabeled]
+            train = train[filter.sample_indices_]
+        return self._score(train, labels, test)
+
+    def _score(self, train: Indices, taught: NDArray, test: Indices) -> float:
+        """The mean recall of 1-NN, over the classes among the test rows."""
+        visible = np.zeros(len(self._rows), np.bool_)
+        visible[train] = True
+        right = taught[self._lists.among(visible, test, 1).indices[:, 0]] == self._labels[test]
+        totals = np.bincount(self._codes[test])
+        return (np.bincount(self._codes[test], right)[totals > 0] / totals[totals > 0]).mean()
