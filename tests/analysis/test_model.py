@@ -1,0 +1,178 @@
+import copy
+import json
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpucx.analysis import Model, train
+from tests.analysis.tables import flowers
+
+# Trained on `flowers` with every column. Never rewrite it: it stands for users' old files.
+VERSION_1 = Path(__file__).with_name("flowers-v1.gpucx")
+X, y = flowers()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.load(VERSION_1)
+
+
+def members():
+    with ZipFile(VERSION_1) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewritten(header, compression=ZIP_STORED):
+    file = BytesIO()
+    with ZipFile(file, "w", compression) as archive:
+        for name, content in (members() | {"model.json": json.dumps(header)}).items():
+            archive.writestr(name, content)
+    return file
+
+
+def header():
+    return json.loads(members()["model.json"])
+
+
+def test_a_version_1_file_still_predicts(model, backend):
+    assert (model.predict(X[::4], backend=backend) == y[::4]).mean() > 0.95
+    assert (model.target, model.columns) == ("species", list(X))
+    assert model.nominal == [False] * 4 + [True]
+    assert model.categories[4] == ["007", "north", "south", None]
+
+
+def test_the_documented_format_is_enough_to_predict(model):
+    saved, arrays = header(), members()
+    medians, offsets, spreads = saved["encoder"]["statistics"]
+    numbers = (X.iloc[:, :4].fillna(dict(zip(X, medians, strict=False))) - offsets) / spreads
+    levels = saved["encoder"]["categories"][4]
+    rows = np.c_[numbers, np.transpose([X.bed == v if v else X.bed.isna() for v in levels])]
+    vectors = np.frombuffer(arrays["vectors.f64"], "<f8").reshape(-1, rows.shape[1])
+    coefficients = np.frombuffer(arrays["coefficients.f64"], "<f8").reshape(2, -1)
+    intercepts = np.frombuffer(arrays["intercepts.f64"], "<f8")
+    d, r, sigma, weight = (saved["kernel"][0][name] for name in ("d", "r", "sigma", "weight"))
+    distances = np.linalg.norm(rows[:, None] - vectors, axis=2)
+    kernel = weight * ((d + r * np.exp(-(distances**r) / (r * sigma**2))) / (r + d)) ** (d + 1)
+    owner, votes = np.repeat([0, 1, 2], saved["counts"]), np.zeros((len(X), 3))
+    for (a, b), intercept in zip([(0, 1), (0, 2), (1, 2)], intercepts, strict=True):
+        weights = coefficients[b - 1] * (owner == a) + coefficients[a] * (owner == b)
+        votes[np.arange(len(X)), np.where(kernel @ weights + intercept > 0, a, b)] += 1
+    assert np.array(saved["classes"])[votes.argmax(axis=1)].tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("labels", [["é", "NA"], [7, -1], [0.5, 2.0], [True, False], [1, "1"]])
+def test_saving_keeps_the_predictions_and_the_labels_types(tmp_path, labels):
+    table = X[:100:3]
+    truth = [labels[row // 50] for row in table.index]
+    train(table, truth).model.save(tmp_path / "model.gpucx")
+    predicted = Model.load(tmp_path / "model.gpucx").predict(table).tolist()
+    assert [(label, type(label)) for label in predicted] == [(t, type(t)) for t in truth]
+    assert [path.name for path in tmp_path.iterdir()] == ["model.gpucx"]
+
+
+def test_columns_are_found_by_name_or_else_by_position(model):
+    expected = model.predict(X)
+    assert np.array_equal(model.predict(X.iloc[:, ::-1].assign(note="x")), expected)
+    assert np.array_equal(model.predict(X.to_numpy()), expected)
+    assert model.predict(X.iloc[[55]]).tolist() == [expected[55]]
+
+
+def test_unseen_categories_and_gaps_are_no_obstacle(model):
+    assert (model.predict(X.assign(bed="west")) == y).mean() > 0.85
+    assert (model.predict(X.assign(**{"sepal width": None})) == y).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (X.drop(columns="bed"), "the table lacks: 'bed'"),
+        (pd.concat([X, X.bed], axis=1), "more than one column called 'bed'"),
+        (X.assign(**{"petal width": "wide"}), "'petal width' holds numbers"),
+        (np.zeros((2, 3)), "3 columns, but the training table had 5"),
+        (np.zeros(5), "2-D"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_named(model, table, message):
+    with pytest.raises(ValueError, match=message):
+        model.predict(table)
+
+
+def test_a_newer_file_says_to_upgrade():
+    with pytest.raises(ValueError, match=r"version 2 model.*Upgrade gpucx"):
+        Model.load(rewritten({"format": "gpucx-model", "version": 2}))
+
+
+def test_other_files_are_refused_by_name(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match=r"table\.csv is damaged, or is not a gpucx model"):
+        Model.load(path)
+    with pytest.raises(ValueError, match="compressed"):
+        Model.load(rewritten(header(), ZIP_DEFLATED))
+    with pytest.raises(FileNotFoundError):
+        Model.load(tmp_path / "absent.gpucx")
+
+
+def load_or_none(file):
+    try:
+        return Model.load(file)
+    except ValueError as error:
+        message = str(error)
+    assert message.startswith(("The file is damaged", "The file is a version"))
+    return None
+
+
+def test_damaged_bytes_are_refused_or_change_nothing(model):
+    rng, whole = np.random.default_rng(0), VERSION_1.read_bytes()
+    expected, refused = model.predict(X), 0
+    for trial in range(1500):
+        damaged = bytearray(whole)
+        # ZIP's own records are at the two ends.
+        place = [rng.integers(len(whole)), rng.integers(60), -rng.integers(1, 300)][trial % 3]
+        if trial % 5:
+            damaged[place] ^= rng.integers(1, 256)
+        else:
+            del damaged[place:]
+        loaded = load_or_none(BytesIO(damaged))
+        refused += loaded is None
+        if loaded and trial % 10 == 1:
+            assert np.array_equal(loaded.predict(X), expected)
+    assert refused > 1000
+
+
+def places(value):
+    keys = value if isinstance(value, dict) else range(len(value))
+    for key in keys:
+        yield (key,)
+        if isinstance(value[key], dict | list):
+            yield from ((key, *rest) for rest in places(value[key]))
+
+
+ODDITIES = [None, True, -1, 0, 2, 10**30, 10**400, 1e-320, 1e308, np.nan, "", "x", [], [[]], {}]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a kernel weight of 1e308 overflows
+def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model():
+    original, table = header(), X[::30]
+    for *parents, last in places(original):
+        for oddity in [*ODDITIES, ...]:
+            edited = node = copy.deepcopy(original)
+            for key in parents:
+                node = node[key]
+            node[last] = oddity
+            if oddity is ...:
+                del node[last]
+            if (loaded := load_or_none(rewritten(edited))) is None:
+                continue
+            try:
+                predicted = loaded.predict(table)
+            except ValueError as error:
+                predicted, message = None, str(error)
+            if predicted is None:
+                assert "column" in message, (parents, last, oddity)
+            else:
+                assert set(predicted) <= set(loaded.classes)

@@ -1,0 +1,179 @@
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_digits, make_classification
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix
+
+from gpucx import analyze
+from gpucx.analysis import stages, train, workflow
+from gpucx.data import add_label_noise, read_table
+from tests.analysis.tables import advise, flowers
+
+
+@pytest.fixture
+def split(monkeypatch):
+    """The training and test rows of the latest analysis."""
+    rows, hold_out = [], workflow._hold_out
+
+    def record(*arguments):
+        rows[:] = hold_out(*arguments)
+        return rows
+
+    monkeypatch.setattr(workflow, "_hold_out", record)
+    return rows
+
+
+def findings(analysis):
+    found = json.loads(json.dumps(analysis.to_dict(), allow_nan=False))
+    return {key: value for key, value in found.items() if key != "stages"}
+
+
+def test_digits():
+    analysis = analyze(*load_digits(return_X_y=True))
+    assert analysis.test.accuracy >= 0.97
+    names = [stage.name for stage in analysis.stages]
+    assert names == ["profile", "validate", "filter", "select", "train", "test"]
+    assert all(stage.seconds > 0 and stage.backend == "cpu" for stage in analysis.stages)
+
+
+def test_segment(shared):
+    assert analyze(*read_table(shared / "data/segment.csv")).test.accuracy >= 0.94
+
+
+@pytest.mark.parametrize("name", ["colon.csv", "formats/labor.arff", "formats/zoo.arff"])
+@pytest.mark.filterwarnings("ignore:Not learned from")
+def test_wide_gappy_and_small_class_files(shared, name):
+    test = analyze(*read_table(shared / "data" / name)).test
+    assert test.accuracy > test.baseline
+
+
+def test_the_scores_are_the_models_on_a_stratified_test_set(split):
+    X, y = make_classification(160, 5, weights=[0.75], flip_y=0, class_sep=0.6, random_state=0)
+    analysis = analyze(X, y)
+    truth, predicted = y[split[1]], analysis.model.predict(X[split[1]])
+    assert np.bincount(truth).tolist() == [30, 10]
+    assert analysis.test.confusion == confusion_matrix(truth, predicted).tolist()
+    assert analysis.test.accuracy == (truth == predicted).mean() < 1
+    assert analysis.test.balanced_accuracy == balanced_accuracy_score(truth, predicted)
+    assert analysis.test.baseline == 0.75
+
+
+def test_nothing_is_learned_from_the_test_rows(split, monkeypatch):
+    advise(monkeypatch, "IPF")
+    X, y = flowers()
+    first, changed = analyze(X, y), X.copy()
+    changed.iloc[split[1], :4] *= 100
+    changed.iloc[split[1], 4] = "elsewhere"
+    second = analyze(changed, y)
+    for key in "complexity", "validation", "filter", "features", "svm":
+        assert findings(first)[key] == findings(second)[key]
+    assert first.model.encoder.to_dict() == second.model.encoder.to_dict()
+    assert second.test.accuracy < first.test.accuracy
+
+
+def test_a_stage_that_lowers_accuracy_is_left_out_and_said_to_be(monkeypatch):
+    advise(monkeypatch, "ENNTh")
+    X = np.random.default_rng(0).uniform(-2, 2, size=(400, 2))
+    analysis = analyze(X, np.floor(X).sum(axis=1) % 2)  # a chessboard: no column helps alone
+    assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(False, False)]
+    assert analysis.features.selected == analysis.model.columns == ["x0", "x1"]
+    assert analysis.filter.removed == 0 < analysis.filter.flagged
+    for reason in analysis.filter.reason, analysis.features.reason:
+        assert "is left out: it lowers validation accuracy from" in reason
+        assert reason in repr(analysis)
+
+
+def test_a_stage_that_does_no_harm_is_used(monkeypatch, split):
+    advise(monkeypatch, "ENN")
+    rng = np.random.default_rng(0)
+    truth = np.array(["no", "yes"])[np.arange(300) % 2]
+    X = pd.DataFrame(
+        {"signal": truth == "yes", "noise": rng.random(300)}, index=rng.permutation(300)
+    )
+    y = add_label_noise(truth, 0.05, random_state=0)
+    analysis = analyze(X, y, row_numbers=np.arange(300) + 2)
+    wrong = np.intersect1d(split[0], np.flatnonzero(y != truth))
+    assert analysis.filter.used
+    assert analysis.filter.removed == analysis.filter.flagged >= len(wrong) - 2
+    assert analysis.features.selected == analysis.model.columns == ["signal"]
+    suspects = analysis.filter.suspects
+    assert [s.score for s in suspects] == sorted((s.score for s in suspects), reverse=True)
+    assert all(s.label == y[s.row - 2] for s in suspects)
+    assert all(s.suggested == truth[s.row - 2] != s.label for s in suspects[:5])
+
+
+def test_suspects_are_listed_even_when_no_filter_is_advised(monkeypatch):
+    advise(monkeypatch, None)
+    X, y = flowers()
+    y[5] = "virginica"
+    analysis = train(X, y)
+    assert 5 in [suspect.row for suspect in analysis.filter.suspects]
+    assert analysis.filter.removed == 0
+    assert "the advice expects no gain" in analysis.filter.reason
+    assert (analysis.test, analysis.data.training_rows) == (None, 150)
+
+
+def test_large_tables_are_validated_on_a_sample(monkeypatch):
+    monkeypatch.setattr(stages, "TRIAL_ROWS", 60)
+    assert {trial.rows for trial in train(*flowers()).validation} == {60}
+
+
+def test_containers_give_one_result():
+    X, y = make_classification(80, 4, random_state=0)
+    expected = findings(analyze(X, y))
+    for table in X.tolist(), sparse.csr_array(X), pd.DataFrame(X):
+        analysis = analyze(table, y.tolist())
+        assert findings(analysis) == expected
+        assert np.array_equal(analysis.model.predict(table), analysis.model.predict(X))
+    assert findings(analyze(X, y, random_state=1)) != expected
+
+
+@pytest.mark.parametrize("name", ["ENN", "EF", None])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0], [1], [2]], list("aab")),
+        ([[0], [0], [1], [1]], [0.5, 0.5, 1.5, 1.5]),
+        (np.ones((12, 2)), np.arange(12) % 2 == 0),
+        ([[x, None, "k"] for x in range(12)], [*"aaaaaaaaaa", "b", "c"]),
+        (np.eye(8, 50), pd.to_datetime(["2020", "2021"] * 4)),
+    ],
+    ids=["three rows", "separable", "all equal", "one-row classes", "wide with dates"],
+)
+def test_degenerate_tables_give_strict_json_and_a_page(monkeypatch, X, y, name):
+    advise(monkeypatch, name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        analysis = analyze(X, y)
+    assert np.sum(findings(analysis)["test"]["confusion"]) == analysis.data.test_rows > 0
+    assert "Confusion matrix" in analysis.to_html()
+
+
+def test_one_row_classes_are_trained_on_and_named():
+    X, y = flowers()
+    y[0] = "alone"
+    analysis = analyze(X, y)
+    assert "alone" in analysis.model.classes
+    assert "These classes have only one training row: 'alone'." in analysis.notes
+    assert analysis.test.balanced_accuracy > 0.85
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "settings", "message"),
+    [
+        (np.eye(4), [0, 1, 2, 3], {}, "Every class has only one row"),
+        (np.eye(4), [0, 0, 0, 0], {}, "only one class"),
+        (np.eye(4), [0, 1, 0], {}, "4 rows but y has 3"),
+        (np.eye(4), [0, 1, 0, 1], {"test_size": 1}, "test_size must be"),
+        (np.eye(4), [0, 1, 0, 1], {"row_numbers": [1]}, "row_numbers must be 4"),
+        ([[0], [1], [2], [np.inf]], [0, 1, 0, 1], {}, "infinity.* row 3"),
+        (pd.DataFrame(np.eye(4), columns=list("abca")), [0, 1, 0, 1], {}, "repeat: 'a'"),
+    ],
+)
+def test_bad_input_is_named(X, y, settings, message):
+    with pytest.raises(ValueError, match=message):
+        analyze(X, y, **settings)
