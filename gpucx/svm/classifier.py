@@ -122,16 +122,16 @@ class SVC(BaseSVC):
         targets = check_targets(y, len(rows), sample_weight, self.class_weight)
         formula = self._formula(rows, targets.weights)
 
-        def job(backend: Backend) -> Self:
+        def job(backend: Backend) -> None:
             trained = train(
                 backend, rows, formula, targets, C, "hinge", tol=tol, max_steps=max_steps
             )
             validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
             self._keep(targets, trained, backend.name)
-            return self
 
         work = rows.size * (len(rows) if formula else 1)
-        return run_on(self.backend, job, work=work, verbose=self.verbose)
+        run_on(self.backend, job, work=work, verbose=self.verbose)
+        return self
 
     @property
     def coef_(self) -> Floats:

@@ -112,13 +112,15 @@ def combine_pairs(
     A class's vectors meet only that class's K - 1 machines, so this costs s K per column, where a
     product with every machine would cost s K^2 / 2.
     """
-    xp, classes, starts = backend.xp, len(counts), offsets_of(counts)
-    shares = xp.zeros((classes, classes - 1, columns.shape[1]))
+    classes, starts = len(counts), offsets_of(counts)
+    firsts = _first_pairs(classes)
+    sums = np.zeros((firsts[-1], columns.shape[1]))
     for c in np.flatnonzero(counts).tolist():
         own = slice(starts[c], starts[c + 1])
-        shares[c] = xp.matmul(coefficients[:, own], columns[own])
-    shares = to_host(shares)
-    return np.concatenate([shares[c, c:] + shares[c + 1 :, c] for c in range(classes - 1)])
+        shares = to_host(backend.xp.matmul(coefficients[:, own], columns[own]))
+        sums[firsts[:c] + np.arange(c - 1, -1, -1)] += shares[:c]
+        sums[firsts[c] : firsts[c + 1]] += shares[c:]
+    return sums
 
 
 def _summarize(
@@ -145,20 +147,25 @@ def _summarize(
 
 
 def _bytes_per_row(vectors: int, classes: int) -> int:
-    return 8 * (vectors + 2 * classes**2)
+    return 8 * (vectors + classes**2)
+
+
+def _first_pairs(classes: int) -> Indices:
+    """Where each class's pairs with the later classes start, and where the last ends, (K + 1,)."""
+    return offsets_of(np.arange(classes - 1, -1, -1))
 
 
 def _votes(values: Floats, classes: int) -> Indices:
-    wins_less_losses = _net(np.where(values > 0, np.int8(1), np.int8(-1)), classes)
-    return (wins_less_losses + classes - 1) // 2
+    # Class c starts with the votes of its c machines against earlier classes, and loses some.
+    return _net(values > 0, classes) + np.arange(classes)[:, None]
 
 
 def _net(values: NDArray, classes: int) -> NDArray:
     """For each class, its machines' values summed from its own side, (K, q)."""
     net = np.zeros((classes, values.shape[1]), np.result_type(values, np.int64))
-    starts = offsets_of(np.arange(classes - 1, 0, -1))
+    firsts = _first_pairs(classes)
     for c in range(classes - 1):
-        against_later = values[starts[c] : starts[c + 1]]
+        against_later = values[firsts[c] : firsts[c + 1]]
         net[c] += against_later.sum(axis=0)
         net[c + 1 :] -= against_later
     return net

@@ -18,7 +18,7 @@ from gpucx.svm.tuning.families import FAMILIES
 from gpucx.svm.tuning.pairs import sample_pairs
 from gpucx.svm.tuning.search import Objective, search
 
-MAX_SAMPLES = 5000
+MAX_SAMPLES = 3000
 _TOLERANCE = 1e-3
 
 
@@ -116,7 +116,7 @@ class TunedSVC(BaseSVC):
         targets = targets._replace(weights=targets.weights / targets.weights[counted].mean())
         family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]
 
-        def job(backend: Backend) -> Self:
+        def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
             pairs = sample_pairs(backend, rows, targets, max_samples, rng)
             formula, best, path = search(Objective(backend, pairs, family, criterion, rng))
@@ -125,9 +125,9 @@ class TunedSVC(BaseSVC):
             )
             self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
             self._keep(targets, trained, backend.name)
-            return self
 
-        return run_on(self.backend, job, work=rows.size * len(rows), verbose=self.verbose)
+        run_on(self.backend, job, work=rows.size * len(rows), verbose=self.verbose)
+        return self
 
     @property
     def n_features_in_(self) -> int:

@@ -83,10 +83,13 @@ def test_digits():
     assert TunedSVC().fit(rows[::2], labels[::2]).score(rows[1::2], labels[1::2]) > 0.97
 
 
-def test_finds_the_narrow_kernel_that_a_chequerboard_needs():
+@pytest.mark.parametrize("criterion", ["span", "cv"])
+@pytest.mark.parametrize("kernel", FAMILIES)
+def test_finds_the_narrow_kernel_that_a_chequerboard_needs(kernel, criterion):
     rows = np.random.default_rng(0).random((1000, 2))
-    labels = (5 * rows).astype(int).sum(axis=1) % 2
-    assert TunedSVC().fit(rows[:400], labels[:400]).score(rows[400:], labels[400:]) > 0.85
+    labels = (6 * rows).astype(int).sum(axis=1) % 2
+    svm = TunedSVC(kernel, criterion).fit(rows[:400], labels[:400])
+    assert svm.score(rows[400:], labels[400:]) > 0.8
 
 
 def test_units_and_class_names_change_nothing():
@@ -132,6 +135,14 @@ def test_copies_of_rows_do_not_teach_it_to_memorise(criterion):
         for chosen in (np.arange(100), np.tile(np.arange(100), 3))
     )
     assert thrice > once - 0.04
+
+
+def test_an_oversampled_class_is_not_memorised():
+    rows, labels = oracles.overlapping(1000)
+    common, rare = np.flatnonzero(labels == 0)[:200], np.flatnonzero(labels == 1)[:40]
+    chosen = np.concatenate([common, np.tile(rare, 5)])
+    svm = TunedSVC().fit(rows[chosen], labels[chosen])
+    assert np.delete(svm.predict(rows) == labels, chosen).mean() > 0.65
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

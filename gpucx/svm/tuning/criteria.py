@@ -58,7 +58,7 @@ class _SquaredHinge(Criterion):
         ridge = 1 / (C * self.weights)
         K.flat[:: len(K) + 1] += ridge
         value, rows, G = self._judge(K, maximize(K, self.signs, self.signs, 0.0, self._active))
-        return Estimate(value, rows, G, -G.diagonal() @ ridge[rows])
+        return Estimate(value, rows, G, -float(G.diagonal() @ ridge[rows]))
 
     @abstractmethod
     def _judge(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:

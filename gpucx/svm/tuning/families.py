@@ -22,6 +22,7 @@ class Family(ABC):
     """Kernels with ``K(x, x) = 1``, indexed by a vector theta."""
 
     start: tuple[float, ...]
+    narrow: tuple[float, ...]  # a second start, for classes that interleave finely
     bounds: tuple[tuple[float, float], ...]
     whole: tuple[int, ...] = ()  # the parameters that must end as whole numbers
 
@@ -49,7 +50,7 @@ class GrpfFamily(Family):
     ``B^(d + 1)``. Unlike sigma, the length L keeps its meaning when r moves.
     """
 
-    start = (1.0, 1.5, 0.0)
+    start, narrow = (1.0, 1.5, 0.0), (1.0, 1.5, -2.5)
     bounds = ((0.0, 8.0), (0.5, 2.0), (-3.0, 3.0))
     whole = (0,)
 
@@ -83,7 +84,7 @@ class GrpfFamily(Family):
 class RbfFamily(GrpfFamily):
     """The GRPF kernel held at d = 0 and r = 2."""
 
-    start = (0.0, 2.0, 0.0)
+    start, narrow = (0.0, 2.0, 0.0), (0.0, 2.0, -2.5)
     bounds = ((0.0, 0.0), (2.0, 2.0), (-3.0, 3.0))
 
 
@@ -92,6 +93,7 @@ class MixtureFamily(Family):
 
     bases = tuple((r, length) for r in (1.0, 2.0) for length in (0.25, 0.5, 1.0, 2.0, 4.0))
     start = (0.0,) * len(bases)
+    narrow = tuple(3.0 * (length < 0.5) for _, length in bases)
     bounds = ((-8.0, 8.0),) * len(bases)
 
     def values(self, theta: Floats, log_distances: Floats) -> Floats:

@@ -13,8 +13,7 @@ from gpucx.svm.training import Targets
 
 _FEWEST_PAIRS, _MOST_PAIRS = 12, 45
 _SURVEY_ROWS, _SURVEY_NEIGHBORS = 4000, 10
-_RARE_SHARE = 0.1
-_GROWTH = 0.5
+_RARE_SHARE = 0.1  # the least share of a sample that a class gets, if it has the rows
 
 
 class Pair(NamedTuple):
@@ -43,13 +42,13 @@ def sample_pairs(
         pairs = pairs[np.argsort(-contacts, kind="stable")[:_MOST_PAIRS]]
         affordable = np.cumsum(sizes[pairs].sum(axis=1) ** 2.0) <= max_samples**2
         pairs = pairs[: max(_FEWEST_PAIRS, affordable.sum())]
-    size = max(4, int(max_samples / np.clip(len(pairs), 1, _FEWEST_PAIRS) ** _GROWTH))
+    size = max(4, int(max_samples / np.sqrt(np.clip(len(pairs), 1, _FEWEST_PAIRS))))
     members = {c: counted[codes == c] for c in np.unique(pairs)}
     samples = [
         _sample(backend, rows, targets.weights, [members[c] for c in pair], size, rng)
         for pair in pairs
     ]
-    return samples + [merged for merged in map(_merge_copies, samples) if merged]
+    return samples + [distinct for distinct in map(_without_copies, samples) if distinct]
 
 
 def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
@@ -83,16 +82,17 @@ def _sample(
     return Pair(signs, weights[chosen] * np.repeat(restoring, quotas), distances)
 
 
-def _merge_copies(pair: Pair) -> Pair | None:
-    """The same problem with each row's copies as one weighted row, if most rows have a copy.
+def _without_copies(pair: Pair) -> Pair | None:
+    """The same problem with one of each row, if most rows of either class have copies.
 
     A row left out is then recognised from its copy, as in oversampled data, so a kernel that only
-    memorises would look perfect. The merged problem shows how it does on rows that it has not met.
+    memorises would look perfect. This second problem shows how it does on rows it has not met.
     """
     signs, weights, distances = pair
     original = ((distances == 0) & (signs[:, None] == signs)).argmax(axis=1)
     kept, copies = np.unique(original, return_counts=True)
-    mostly_single = 2 * np.count_nonzero(copies == 1) >= len(signs)
-    if mostly_single or np.bincount(signs[kept] > 0).min() < 2:
+    side = signs[kept] > 0
+    mostly_single = 2 * np.bincount(side, copies == 1) >= np.bincount(side, copies)
+    if mostly_single.all() or np.bincount(side).min() < 2:
         return None
-    return Pair(signs[kept], np.bincount(original, weights)[kept], distances[np.ix_(kept, kept)])
+    return Pair(signs[kept], weights[kept], distances[np.ix_(kept, kept)])

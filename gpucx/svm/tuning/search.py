@@ -1,5 +1,6 @@
 """Bounded quasi-Newton descent on a criterion, over a kernel's parameters and ln C."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from gpucx.svm.tuning.pairs import Pair
 _LOG_C_BOUNDS = (np.log(1e-2), np.log(1e4))
 _STOP = {"ftol": 1e-3, "maxiter": 20, "maxfun": 40, "maxls": 5}
 _GAIN = 4.0  # the first step is the gradient itself: too timid, it would pass for convergence
+_RESOLUTION = 0.03  # points closer than this in every parameter are as good as the same
+_STALLED = 0.9
 _COINCIDENT = -150.0  # stands in for ln 0: the kernel there is 1 and its derivatives 0, to rounding
 
 
@@ -77,38 +80,60 @@ def search(objective: Objective) -> Tuning:
     best = np.array([*family.start, 0.0])
     bounds = np.array([*family.bounds, _LOG_C_BOUNDS])
     path: list[dict[str, Any]] = []
-    with one_blas_thread():
-        if objective.problems:
-            best = _descend(objective, best, bounds, path)
-        if (best[whole] % 1).any():
-            best[whole] = best[whole].round()
-            bounds[whole] = best[whole, None]
-            best = _descend(objective, best, bounds, path)
+    if objective.problems:
+        with one_blas_thread():
+            descent = _Descent(objective, bounds, path)
+            best = descent.run(best)
+            if descent.stalled():
+                # A kernel far too wide sees only noise, and no slope leads to a narrow one.
+                best = descent.run(np.array([*family.narrow, 0.0]))
+            if (best[whole] % 1).any():
+                best[whole] = best[whole].round()
+                bounds[whole] = best[whole, None]
+                best = _Descent(objective, bounds, path).run(best)
     return Tuning(family.formula(best[:-1], objective.unit), objective.describe(best), path)
 
 
-def _descend(
-    objective: Objective, start: Floats, bounds: Floats, path: list[dict[str, Any]]
-) -> Floats:
-    """The best point met on the way down ln T; every point is added to `path`.
+class _Descent:
+    """L-BFGS-B on ln T within bounds. Every point that it tries is added to `path`."""
 
-    T jumps a little when the support set changes, so a line search may fail, at no cost.
-    """
-    met: list[tuple[float, Floats]] = []
+    def __init__(self, objective: Objective, bounds: Floats, path: list[dict[str, Any]]) -> None:
+        self._objective, self._bounds, self._path = objective, bounds, path
+        self._points: list[Floats] = []
+        self._values: list[float] = []
 
-    def log_criterion(point: Floats) -> tuple[float, Floats]:
+    def run(self, start: Floats) -> Floats:
+        """Go down from `start`, unless an earlier run did better; return the best point so far."""
+        to_beat = min(self._values, default=np.inf)
+
+        def step(point: Floats) -> tuple[float, Floats]:
+            value, gradient = self._try(point)
+            if value > to_beat and np.array_equal(point, start):
+                raise StopIteration
+            return _GAIN * np.log(value), _GAIN * gradient / value
+
+        with suppress(StopIteration):
+            minimize(step, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=_STOP)
+        return self._points[np.argmin(self._values)] if self._points else start
+
+    def stalled(self) -> bool:
+        """Whether T has hardly fallen."""
+        return not self._values or min(self._values) > _STALLED * self._values[0]
+
+    def _try(self, point: Floats) -> tuple[float, Floats]:
+        # T jumps a little when the support set changes, and a line search would dither there.
+        if any(np.abs(point - met).max() < _RESOLUTION for met in self._points):
+            raise StopIteration
         try:
-            value, gradient = objective(point)
+            value, gradient = self._objective(point)
         except np.linalg.LinAlgError:
             # With a fractional d the kernel can be slightly indefinite. Send the search back.
-            value, gradient = 2 * max((value for value, _ in met), default=1), 0 * point
+            value, gradient = 2 * max(self._values, default=1), 0 * point
         else:
-            met.append((value, point.copy()))
-            path.append({**objective.describe(point), "criterion": float(value)})
-        return _GAIN * np.log(value), _GAIN * gradient / value
-
-    minimize(log_criterion, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_STOP)
-    return min(met, key=lambda found: found[0], default=(0, start))[1]
+            self._points.append(point.copy())
+            self._values.append(value)
+            self._path.append({**self._objective.describe(point), "criterion": float(value)})
+        return value, gradient
 
 
 def _upper(square: Floats) -> Floats:
