@@ -17,7 +17,7 @@ from gpucx.svm import TunedSVC
 
 TRIAL_ROWS = 20_000  # the trials run on a sample of a larger training set
 _FOLDS = 4
-_ENOUGH_ROWS = 300  # folds take turns as the validation split until this many rows have served
+_ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many rows have served
 
 
 @dataclass(frozen=True)

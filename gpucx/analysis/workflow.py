@@ -151,7 +151,7 @@ def _run(
 
     target = getattr(y, "name", None)
     return Analysis(
-        data=Data(*table.shape, len(training), len(test), classes.tolist()),
+        data=Data(len(table), table.shape[1], len(training), len(test), classes.tolist()),
         complexity=measured,
         advice=advice,
         validation=trials,

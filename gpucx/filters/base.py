@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.cpu.threads import check_cancelled
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.data import TableEncoder
 from gpucx.data.containers import take_rows
@@ -57,7 +58,11 @@ class Sample:
     @cached_property
     def ranking(self) -> NDArray[np.int32]:
         """The rows in ascending order of each column, (d, n)."""
-        return np.stack([column.argsort().astype(np.int32) for column in self.columns])
+        ranking = np.empty(self.columns.shape, dtype=np.int32)
+        for order, column in zip(ranking, self.columns, strict=True):
+            check_cancelled()
+            order[:] = column.argsort()
+        return ranking
 
 
 @dataclass(repr=False, eq=False)
@@ -126,7 +131,7 @@ class NoiseFilter(BaseEstimator, ABC):
             verbose=self.verbose,
         )
         self.n_features_in_ = encoder.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(encoder, "feature_names_in_"):
             self.feature_names_in_ = encoder.feature_names_in_
         self.noise_score_ = (verdict.noisy + verdict.doubt) / 2

@@ -110,7 +110,7 @@ class AllKNN(NoiseFilter):
         ballots = Ballots.of(sample.nearest(backend, self.k), sample.codes)
         verdict = ballots.verdict(sample.codes)
         for k in range(ballots.labels.shape[1] - 1, 0, -1):
-            fewer = Ballots(ballots.labels[:, :k], ballots.confidence[:, :k]).count(sample.codes)
+            fewer = Ballots(ballots.labels[:, :k], ballots.confidence[:, :k]).tally(sample.codes)
             newly = fewer.outvoted & ~verdict.noisy
             verdict.noisy[newly], verdict.suggested[newly] = True, fewer.leader[newly]
         return verdict
@@ -185,6 +185,6 @@ class ENNTh(NoiseFilter):
     def _judge(self, backend: Backend, sample: Sample) -> Verdict:
         threshold = check_share(self.threshold, "threshold")
         neighbors = sample.nearest(backend, self.k)
-        votes = Ballots.of(neighbors, sample.codes).count(sample.codes, weighted=True)
+        votes = Ballots.of(neighbors, sample.codes).tally(sample.codes, weighted=True)
         noisy = votes.outvoted | (votes.own / votes.total <= threshold)
         return Verdict(noisy, votes.doubt, votes.leader)

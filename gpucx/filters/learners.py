@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
 
@@ -47,7 +48,7 @@ class Nearest(Learner):
             k = max(1, min(self.k, len(train) - 1))
             found = index.nearest(Queries(test, mask=known), k)
             ballots = Ballots.of(found, sample.codes)
-            labels = ballots.count(sample.codes[test]).leader
+            labels = ballots.tally(sample.codes[test]).leader
             agreeing = ballots.confidence * (ballots.labels == labels[:, None])
             predictions.append((labels, agreeing.mean(axis=1)))
         return predictions
@@ -99,7 +100,7 @@ class Discriminant(HostLearner):
         scores += np.log(sizes) - (means * weights.T).sum(axis=1) / 2
         return present[scores.argmax(axis=1)], softmax(scores, axis=1).max(axis=1)
 
-    def _solve(self, scatter: Floats, targets: Floats) -> Floats:
+    def _solve(self, scatter: Floats, targets: Floats) -> NDArray:
         return np.linalg.solve(scatter + self.RIDGE * np.eye(len(scatter)), targets)
 
 

@@ -73,7 +73,7 @@ class GE(NoiseFilter):
             np.column_stack([np.arange(len(sample)), indices]),
         )
         ballots = Ballots.of(voters, sample.codes)
-        votes = ballots.count(sample.codes)
+        votes = ballots.tally(sample.codes)
         self._decided = np.maximum(votes.own, votes.rival) >= quorum
         return ballots.verdict(sample.codes, votes.outvoted | ~self._decided)
 

@@ -4,6 +4,8 @@ The charge on each cut stops growth where an entropy tree would go on to fit the
 and a committee of trees that fit them cannot find them.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
@@ -144,7 +146,7 @@ def _best_ratio(gains: Floats, cuts: Indices, size: int, x_log_x: Floats) -> int
 
 
 @inline
-def _divide_in_order(run: NDArray, goes_left: Indices, spare: NDArray) -> None:
+def _divide_in_order(run: NDArray, goes_left: Any, spare: NDArray) -> None:
     left = right = 0
     for row in run:
         run[left] = spare[right] = row

@@ -58,7 +58,7 @@ class Ballots(NamedTuple):
         """Neighbours vote for their own labels, the more surely the nearer they are."""
         return cls(codes[neighbors.indices], 1 / (1 + np.sqrt(neighbors.sums)))
 
-    def count(self, own: Indices, *, weighted: bool = False) -> Tally:
+    def tally(self, own: Indices, *, weighted: bool = False) -> Tally:
         """One vote each, or weighted by confidence."""
         rows, voters = self.labels.shape
         weights = self.confidence.ravel() if weighted else np.ones(rows * voters)
@@ -66,8 +66,8 @@ class Ballots(NamedTuple):
 
     def verdict(self, own: Indices, noisy: Flags | None = None) -> Verdict:
         """Condemn the rows that `noisy` marks: by default, those that lose a plurality vote."""
-        counted = self.count(own)
-        doubt = self.count(own, weighted=True).doubt
+        counted = self.tally(own)
+        doubt = self.tally(own, weighted=True).doubt
         return Verdict(counted.outvoted if noisy is None else noisy, doubt, counted.leader)
 
 
