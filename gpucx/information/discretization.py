@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
 from gpucx.backends.cpu.jit import frozen, kernel
-from gpucx.backends.cpu.threads import parallel
+from gpucx.backends.cpu.threads import default_threads, parallel
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.data.encoding import TableEncoder
 from gpucx.data.validation import encode_labels
@@ -87,11 +87,10 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Each cell's bin number."""
         check_is_fitted(self)
         rows = self._encoder.transform(X)
-        columns = np.arange(rows.shape[1])
-        # A fitted model must not need its GPU, and this is host work wherever it runs.
-        bins = run_on(
-            "cpu", lambda cpu: assign_bins(rows, columns, self.cuts_, cpu.threads), work=0
-        ).astype(np.int32, copy=False)
+        # A backend's name is not resolved: a model fitted beside a GPU must work without one.
+        threads = self.backend.threads if isinstance(self.backend, Backend) else default_threads()
+        bins = assign_bins(rows, np.arange(rows.shape[1]), self.cuts_, threads)
+        bins = bins.astype(np.int32, copy=False)
         nominal = self._encoder.nominal_
         bins[:, nominal] = rows[:, nominal]
         return like(bins, X)
@@ -119,7 +118,7 @@ def find_cuts(
     tasks = spans(rows.shape[1], min(_TASK_COLUMNS, _TASK_CELLS // len(rows)))
     found = chain.from_iterable(parallel(search, tasks, threads, "Discretising"))
     return [
-        np.arange(1, len(levels)) - 0.5 if levels else cuts
+        np.arange(0.5, len(levels) - 1, dtype=np.float64) if levels else cuts
         for cuts, levels in zip(found, categories, strict=True)
     ]
 

@@ -156,7 +156,7 @@ class BayesErrorSelector(Selector):
         while len(candidates) and len(chosen) != wanted:
             subsets = [np.append(chosen, column) for column in candidates]
             trials = smoother.estimates(backend, table, subsets)
-            order = np.lexsort((candidates, [trial.soft for trial in trials]))
+            order = np.lexsort((candidates, np.array([trial.soft for trial in trials])))
             candidates, best = candidates[order], trials[order[0]]
             if wanted is None and len(chosen) and best.soft >= path[-1].soft:
                 break

@@ -135,7 +135,7 @@ class DCBFS(Selector):
 
         clusters: dict[int, list[int]] = {}
         heads_of: dict[int, list[int]] = {}
-        for node, own in enumerate(component):
+        for node, own in enumerate(component.tolist()):
             heads = heads_of.setdefault(own, [])
             head = heads[likeness[node, heads].argmax()] if heads else node
             if not heads or (self.tree == "split" and likeness[node, head] < relevance[node]):

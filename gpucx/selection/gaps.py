@@ -4,6 +4,8 @@ Each function returns, per column, the sum over rows of the row's vote times its
 difference to those neighbours.
 """
 
+from functools import partial
+
 import numpy as np
 
 from gpucx.backends.arrays import spans
@@ -51,16 +53,16 @@ def _gaps(backend: Backend, pool: Pool, queries: Queries, k: int, votes: Floats)
     """`queries` are outside points, or else every member of the pool in order."""
     points = pool.rows if queries.points is None else queries.points
 
-    def add_up(links: Links) -> Floats:
+    def add_up(links: Links, part: slice) -> Floats:
         total = np.zeros(points.shape[1])
-        _add(points, pool.rows, links.queries, links.rows, links.weights, votes, total)
+        starts, ends, weights = links.queries[part], links.rows[part], links.weights[part]
+        _add(points, pool.rows, starts, ends, weights, votes, total)
         return total
 
     total = np.zeros(points.shape[1])
     for links in pool.neighbors(queries, k):
         parts = spans(len(links.rows), _TASK_CELLS // points.shape[1])
-        tasks = [Links(*(field[part] for field in links)) for part in parts]
-        total += sum(parallel(add_up, tasks, backend.threads, "Weighing"))
+        total += sum(parallel(partial(add_up, links), parts, backend.threads, "Weighing"))
     return total
 
 

@@ -67,7 +67,8 @@ class Relief(MarginSelector):
 
     def _margins(self, backend: Backend, table: Table) -> Floats:
         distinct = merge_equal_rows(table.rows, table.labels)
-        votes = distinct.counts * np.where(np.bincount(table.labels) > 1, 1.0, 0.0)[distinct.labels]
+        has_hits = np.bincount(table.labels)[distinct.labels] > 1
+        votes = (distinct.counts * has_hits).astype(np.float64)
         return miss_gaps(backend, distinct, 1, votes) - hit_gaps(backend, distinct, 1, votes)
 
 

@@ -145,3 +145,11 @@ def test_bad_parameters_are_named(selector, cause):
 def test_bad_data_is_named(selector, X, y, cause):
     with pytest.raises(ValueError, match=cause):
         selector().fit(X, y)
+
+
+@pytest.mark.parametrize("estimator", [DCBFS, MDLDiscretizer])
+def test_device_arrays_stay_on_the_device(estimator, cuda):
+    X, _, y, _ = awkward(3)
+    with cuda.active():
+        found = estimator(backend="cpu").fit_transform(cuda.asarray(X), cuda.asarray(y))
+        assert_array_equal(found.get(), estimator().fit_transform(X, y))
