@@ -12,7 +12,14 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpucx-emulator"
 PACKAGES = ("cupy-cuda13x", "nvidia-cuda-runtime", "nvidia-cuda-crt")
-FLAGS = ("-std=c++17", "-fPIC", "-fno-strict-aliasing", "-ffp-contract=off", "-w")
+FLAGS = (
+    "-std=c++17",
+    "-fPIC",
+    "-fno-semantic-interposition",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-w",
+)
 
 
 class BuildError(Exception):
@@ -53,7 +60,7 @@ def cached(key, suffix, make):
 def runtime_library():
     """The scheduler and the checker."""
     source = "".join(f'#include "{name}"\n' for name in ("scheduler.cpp", "checker.cpp"))
-    return _library(source, ("-O2", "-fno-semantic-interposition"), ())
+    return _library(source, ("-O2",), ())
 
 
 def kernel_library(source, flags):

@@ -12,7 +12,7 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned POISON = 0xFFA5FFA5;  // fills fresh device memory; see device.py
+constexpr unsigned POISON = 0xFFF5A5A5;  // fills fresh device memory; see device.py
 constexpr size_t SHARED_LIMIT = 48 << 10, SHARED_CELL = 4, MAX_SHARED_ARRAYS = 16;
 
 struct Cell {

@@ -17,9 +17,11 @@ import numpy as np
 from gpucx.backends.arrays import on_device
 from tests.emulator.kernels import CheckedKernel, GeneratedKernel
 
-POISON = 0xFFA5FFA5  # fresh memory: a NaN as a float, far out of range as an index
+POISON = 0xFFF5A5A5  # fresh memory: a NaN as a float, far out of range as an index
 _NO_DEVICE, _INVALID_DEVICE, _DEVICE_TO_HOST = 100, 101, 2
-_ATTRIBUTES = {1: 1024, 8: 48 << 10, 10: 32, 75: 9, 76: 0}  # by cudaDeviceAttr number
+# By cudaDeviceAttr: threads and shared bytes a block, warp size, multiprocessors, compute
+# capability 9.0, and the cost of float64.
+_ATTRIBUTES = {1: 1024, 8: 48 << 10, 10: 32, 16: 2, 75: 9, 76: 0, 87: 2}
 _OBJECT, _INT, _UINT, _SIZE = ctypes.py_object, ctypes.c_int, ctypes.c_uint, ctypes.c_size_t
 
 
@@ -29,8 +31,6 @@ class Device:
 
     capacity: int = 1 << 30
     hidden: int = 0  # bytes that look free but are not, as when another process takes them
-    multiprocessors: int = 2
-    float64_cost: int = 2
     count: int = 2
     current: int = 0
     used: int = 0
@@ -44,10 +44,10 @@ _plugged = []
 
 
 @contextmanager
-def plugged_in(**traits):
+def plugged_in():
     """A fresh `Device`, which CuPy sees until the block ends."""
     _adapt_cupy()
-    device = Device(**traits)
+    device = Device()
     _plugged.append(device)
     try:
         yield device
@@ -71,10 +71,6 @@ def install():
         if not 0 <= number < present().count:
             raise runtime.CUDARuntimeError(_INVALID_DEVICE)
         present().current = number
-
-    def attribute(number, _device):
-        traits = {16: present().multiprocessors, 87: present().float64_cost}
-        return (_ATTRIBUTES | traits).get(number, 1)
 
     def properties(_device):
         return {"name": b"Emulated GPU", "warpSize": 32, "totalGlobalMem": present().capacity}
@@ -112,7 +108,7 @@ def install():
         ("getDevice", _INT, [], lambda: _plugged[-1].current if _plugged else 0),
         ("setDevice", _OBJECT, [_INT], set_device),
         ("driverGetVersion", _INT, [], lambda: 13000),
-        ("deviceGetAttribute", _INT, [_INT, _INT], attribute),
+        ("deviceGetAttribute", _INT, [_INT], lambda number, *_: _ATTRIBUTES.get(number, 1)),
         ("getDeviceProperties", _OBJECT, [_INT], properties),
         (
             "memGetInfo",

@@ -9,8 +9,9 @@
 
 #include "runtime.h"
 
+// The sanitizer overlooks a struct that a call returns straight into memory, so calls are inlined.
 #undef __global__
-#define __global__
+#define __global__ __attribute__((flatten))
 #undef __launch_bounds__
 #define __launch_bounds__(...)
 #undef __shared__

@@ -15,8 +15,8 @@ from gpucx.errors import DeviceMemoryError
 
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and the driver's CUDA_ERROR_OUT_OF_MEMORY
 
-# A multiprocessor starts 64 or 128 float32 instructions a cycle, so this many keep it busy for a few
-# tenths of a second: too short for a display's watchdog, or for Ctrl-C to feel stuck.
+# A multiprocessor starts 64 or 128 float32 instructions a cycle, so this many should keep it busy
+# for tenths of a second: too short for a display's watchdog, or for Ctrl-C to feel stuck.
 _LAUNCH_INSTRUCTIONS = 2e10
 _FREE_SHARE = 0.8
 _LEAST_BUDGET = 2**16
@@ -47,7 +47,7 @@ class Card:
 
     @property
     def full_grid(self) -> int:
-        """Blocks enough for four rounds of two on every multiprocessor, so the last matters little."""
+        """Four rounds of two blocks on each multiprocessor, so a ragged last one matters little."""
         return 8 * self.multiprocessors
 
     def per_launch(self, instructions: float) -> int:
@@ -56,7 +56,7 @@ class Card:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Make this the thread's current device, and report a lack of memory as gpucx's own error."""
+        """Make this the thread's current device, and report a lack of memory as our own error."""
         cuda = self.xp.cuda
         try:
             with cuda.Device(self.number):

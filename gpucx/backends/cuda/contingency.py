@@ -6,8 +6,16 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of, to_host
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import THREADS, Kernel, c_type, parts
-from gpucx.backends.cuda.panels import Symmetry, block_side, blocks, panels_shape, query_tiles
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, parts
+from gpucx.backends.cuda.panels import (
+    PANEL,
+    Symmetry,
+    block_side,
+    blocks,
+    panels_shape,
+    query_tiles,
+    room_beside,
+)
 from gpucx.backends.protocol import Array, Indices
 
 _CODES = ("unsigned char", "int")
@@ -18,7 +26,7 @@ COUNT_TABLES = {code: Kernel("contingency.cu", "count_tables", (code,)) for code
 _SHARED_CELLS = 8192  # as in contingency.cu
 # Estimates of what one row of one pair costs, in float32 instructions. A population count costs 8.
 _PLANE_PAIR_COST, _SHARED_COST, _HASHED_COST = 8 / 32, 24, 2000
-_MOST_COLUMNS = 2**16  # in a block, which keeps its planes within a grid's y
+_MOST_PLANES = 256  # of one column
 
 
 class _Columns(NamedTuple):
@@ -37,15 +45,12 @@ def contingency_sums(
     out = card.xp.zeros((len(a.bins), len(b.bins)), np.int64)
     values = card.upload(cell_values, np.int64).view(np.uint64)
 
-    plane_cost = _PLANE_PAIR_COST * a.bins.mean() * b.bins.mean()
-    fitting = np.searchsorted(np.sort(b.bins), _SHARED_CELLS // a.bins, side="right")
-    table_cost = _SHARED_COST + _HASHED_COST * (1 - fitting.mean() / len(b.bins))
-    count = _count_planes if plane_cost <= _SHARED_COST else _count_tables
-    cost = plane_cost if count is _count_planes else table_cost
+    plane_cost, table_cost = _plane_cost(card, a.bins, b.bins), _table_cost(a.bins, b.bins)
+    count = _count_planes if plane_cost <= table_cost else _count_tables
     side = min(
-        block_side(*out.shape, card.per_launch(cost * len(A))),
-        (budget - out.nbytes) // (32 * len(A)),
-        _MOST_COLUMNS,
+        block_side(*out.shape, card.per_launch(min(plane_cost, table_cost) * len(A))),
+        room_beside(budget, out) // (2 * (8 + _MOST_PLANES // 8) * len(A)),
+        MAX_GRID_Y * PANEL // _MOST_PLANES,
     )
     others = None if B is None else len(b.bins)
     for lines, columns, symmetry in blocks(card, len(a.bins), others, side, "Counting pairs"):
@@ -54,6 +59,19 @@ def contingency_sums(
         target = values, symmetry, lines.start, columns.start, out.view(np.uint64), len(b.bins)
         count(budget, card, own, other, target)
     return out
+
+
+def _plane_cost(card: Card, a_bins: Indices, b_bins: Indices) -> float:
+    if max(a_bins.max(), b_bins.max()) > _MOST_PLANES:
+        return np.inf
+    # One block goes through all rows of a tile, so fewer tiles than multiprocessors save no time.
+    tiles = max(parts(a_bins.sum(), PANEL) * parts(b_bins.sum(), PANEL), card.multiprocessors)
+    return _PLANE_PAIR_COST * tiles * PANEL**2 / (len(a_bins) * len(b_bins))
+
+
+def _table_cost(a_bins: Indices, b_bins: Indices) -> float:
+    fitting = np.searchsorted(np.sort(b_bins), _SHARED_CELLS // a_bins, side="right")
+    return _SHARED_COST + _HASHED_COST * (1 - fitting.mean() / len(b_bins))
 
 
 def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: tuple[Any, ...]) -> None:

@@ -4,6 +4,7 @@ CuPy passes whatever it is given, and a wrong count, dtype or layout corrupts me
 each launch is checked against the parameters that the kernel's own source declares.
 """
 
+import operator
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -39,7 +40,7 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """One instantiation of a ``__global__`` function in this folder, compiled at its first launch."""
+    """One instantiation of a ``__global__`` function, compiled at its first launch."""
 
     file: str
     function: str
@@ -79,7 +80,7 @@ class Kernel:
         name, dtype, is_array = parameter
         if not is_array:
             # Through a Python int, so that a value out of range raises instead of wrapping round.
-            return dtype.type(value if dtype.kind == "f" else value.__index__())
+            return dtype.type(value if dtype.kind == "f" else operator.index(value))
         if value is None:
             return np.uintp(0)
         if not (on_device(value) and value.dtype == dtype and value.flags.c_contiguous):

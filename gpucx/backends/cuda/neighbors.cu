@@ -129,7 +129,7 @@ __global__ void shortlist_products(const double* products,  // (queries, rows)
 // Merges a query's shortlists into its neighbours so far, and lowers its limit to the last of them.
 // The query is in doubt if a full shortlist ends with a bound that beats that neighbour, for the rows
 // left off it might too. A warp takes a query.
-template <class T, class Sum>
+template <class T, class Metric>
 __global__ void settle(const double* points,  // (queries, columns)
                        const double* block,   // (rows, columns)
                        int queries, int columns, int first_row,
@@ -157,7 +157,7 @@ __global__ void settle(const double* points,  // (queries, columns)
       const double* const row = block + i64(entry.row - first_row) * columns;
       entry.key = 0;
       for (int column = 0; column < columns; column++)
-        entry.key = Sum::add(entry.key, point[column], row[column]);
+        entry.key = Metric::Exact::add(entry.key, point[column], row[column]);
     }
     best.merge(entry, promising && entry < best.last());
   }

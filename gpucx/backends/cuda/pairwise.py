@@ -10,6 +10,7 @@ from gpucx.backends.cuda.panels import (
     blocks,
     pack,
     query_tiles,
+    room_beside,
     whole_panels,
 )
 from gpucx.backends.formulas import Formula, Kind
@@ -43,7 +44,7 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
     out = card.xp.empty((a, b), dtype)
     side = whole_panels(
         block_side(a, b, card.per_launch(pair_instructions(card, formula, columns, dtype))),
-        (budget - out.nbytes) / (4 * (columns + 8) * dtype.itemsize),
+        room_beside(budget, out) / (4 * (columns + 8) * dtype.itemsize),
     )
     arguments = formula_arguments(card, formula, dtype)
 

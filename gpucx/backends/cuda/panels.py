@@ -48,6 +48,11 @@ def whole_panels(*limits: float) -> int:
     return PANEL * max(1, min(int(min(limits)) // PANEL, MAX_GRID_Y))
 
 
+def room_beside(budget: int, result: Array) -> int:
+    """Bytes to work with. Never none: tiny blocks would need millions of launches."""
+    return max(budget - result.nbytes, budget // 16)
+
+
 def block_side(a: int, b: int, pairs: int) -> int:
     """The side of the square blocks that cut an (a, b) result into at most `pairs` entries each."""
     return max(isqrt(pairs), pairs // max(1, min(a, b)))
@@ -56,7 +61,7 @@ def block_side(a: int, b: int, pairs: int) -> int:
 def blocks(
     card: Card, a: int, b: int | None, side: int, description: str
 ) -> Iterator[tuple[slice, slice, Symmetry]]:
-    """The blocks of an (a, b) result to compute, a launch each. ``b=None`` means a symmetric one."""
+    """The blocks of an (a, b) result to compute, a launch each. ``b=None`` means symmetric."""
     lines = spans(a, side)
     if b is None:
         todo = [

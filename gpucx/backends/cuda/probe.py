@@ -1,6 +1,6 @@
 """Whether CUDA works here, found by using it; and if not, the cause and the cure.
 
-``cupy.is_available()`` only counts devices: it hides the reason, and passes without NVRTC or cuBLAS.
+``cupy.is_available()`` only counts devices. It gives no reason, and passes without NVRTC.
 """
 
 import os
@@ -51,14 +51,16 @@ def _import_cupy() -> ModuleType:
 def _explain(status: int, runtime: ModuleType) -> str | None:
     if status == _OLD_DRIVER and (version := runtime.driverGetVersion()):
         return (
-            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, which is too "
-            f"old for this CuPy. Update the driver, or replace CuPy: {install_command('cuda12')}."
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, too old "
+            f"for this CuPy. Update the driver, or replace CuPy: {install_command('cuda12')}."
         )
     return {
         _OLD_DRIVER: "No NVIDIA driver was found. Install one; in Docker, run with --gpus all.",
         _NO_DEVICE: "The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
-        _NOT_INITIALISED: "CUDA cannot start, as happens in a process forked from one that used it. "
-        "Start processes with the 'spawn' method.",
+        _NOT_INITIALISED: (
+            "CUDA cannot start, as happens in a process forked from one that used it. "
+            "Start processes with the 'spawn' method."
+        ),
     }.get(status)
 
 

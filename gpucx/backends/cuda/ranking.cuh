@@ -32,36 +32,33 @@ struct Ranking {
     __syncwarp();
   }
 
-  // Takes in the entry of every lane that `offers` one, in one pass from the end. An old entry moves
-  // back by the number of offers that beat it; an offer lands behind all that beat it, old and new.
+  // Takes in the entry of every lane that `offers` one, in one pass from the end, 32 slots at a time.
+  // An old entry moves back by the number of offers that beat it. An offer that beats all 32 passes
+  // on; the others land behind all that beat them, old and new.
   __device__ void merge(Entry<T> mine, bool offers) const {
-    const unsigned offering = __ballot_sync(WHOLE_WARP, offers);
-    if (!offering) return;
-    int old_ahead = 0, new_ahead = 0;
+    unsigned left = __ballot_sync(WHOLE_WARP, offers);
+    int place = size;
 #pragma unroll 1
-    for (int base = (size - 1) / 32 * 32; base >= 0; base -= 32) {
+    for (int base = (size - 1) / 32 * 32; left; base -= 32) {
       const int slot = base + lane();
       const Entry<T> old = (*this)[min(slot, size - 1)];
-      int shift = 0;
-      new_ahead = 0;
+      const unsigned passing = __ballot_sync(WHOLE_WARP, offers && base && mine < (*this)[base]);
+      int shift = __popc(passing), ahead = base + shift;
 #pragma unroll 1
-      for (unsigned left = offering; left; left &= left - 1) {
-        const int from = __ffs(left) - 1;
+      for (unsigned landing = left & ~passing; landing; landing &= landing - 1) {
+        const int from = __ffs(landing) - 1;
         const Entry<T> offer{__shfl_sync(WHOLE_WARP, mine.key, from),
                              __shfl_sync(WHOLE_WARP, mine.row, from)};
         const unsigned unbeaten = __ballot_sync(WHOLE_WARP, slot < size && !(offer < old));
-        if (lane() == from) old_ahead += __popc(unbeaten);
         shift += offer < old;
-        new_ahead += offer < mine;
+        ahead += lane() == from ? __popc(unbeaten) : offer < mine;
       }
+      if ((left & ~passing) >> lane() & 1) place = ahead;
+      left = passing;
       __syncwarp();
       if (shift && slot + shift < size) set(slot + shift, old);
-      if (__any_sync(WHOLE_WARP, shift == 0)) {  // nothing further ahead moves either
-        old_ahead += base;
-        break;
-      }
     }
-    if (offers && old_ahead + new_ahead < size) set(old_ahead + new_ahead, mine);
+    if (place < size) set(place, mine);
     __syncwarp();
   }
 };

@@ -14,7 +14,7 @@ CENTRE_ROWS = {
     for real, metric in [("float", "euclidean"), ("float", "manhattan"), ("double", "euclidean")]
 }
 _SAMPLE = 64
-# Any more, and the square of the scale would overflow, or magnify float64's underflow past the slack.
+# A larger scale would magnify float64's underflow past the slack, and its square could overflow.
 _MAX_EXPONENT = 480
 
 

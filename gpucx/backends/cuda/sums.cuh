@@ -27,6 +27,12 @@ struct NegatedProducts {
   static __device__ float add(float sum, float a, float b) { return sum - a * b; }
 };
 
+// Whether a term is a single float32 instruction.
+template <class Sum>
+constexpr bool IS_LEAN = false;
+template <>
+constexpr bool IS_LEAN<NegatedProducts> = true;
+
 struct CommonBits {
   static __device__ unsigned add(unsigned sum, unsigned a, unsigned b) { return sum + __popc(a & b); }
 };

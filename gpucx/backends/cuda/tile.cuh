@@ -6,7 +6,7 @@
 // bytes, with no bounds to check.
 //
 // A block takes a tile of queries against a panel of rows. Each warp owns HEIGHT of the queries, and
-// each of its lanes 4 of the rows: 64 registers of sums, fed by 8 shared loads a column. As all of a
+// each of its lanes 4 of the rows: 64 registers of sums, fed by 5 or 6 shared loads a column. As all of a
 // query's sums lie in one warp, reductions need no barrier.
 #include "sums.cuh"
 
@@ -61,26 +61,40 @@ struct EveryPair {
   __device__ bool wants(const T (&sums)[Tile<T>::HEIGHT], int row) const { return true; }
 };
 
+// A thread's part of a chunk of rows, dealt so that what a lane needs of a column lies together.
+template <class T>
+__device__ __forceinline__ Vector<T> deal(const T* from) {
+  Vector<T> part;
+#pragma unroll
+  for (int i = 0; i < Vector<T>::SIZE; i++) part.at[i] = from[32 * i];
+  return part;
+}
+
+template <int COUNT, class T>
+__device__ __forceinline__ void unpack(T (&values)[COUNT], const Vector<T>* from, int stride) {
+#pragma unroll
+  for (int part = 0; part < COUNT / Vector<T>::SIZE; part++) {
+    const Vector<T> vector = from[part * stride];
+#pragma unroll
+    for (int i = 0; i < Vector<T>::SIZE; i++) values[part * Vector<T>::SIZE + i] = vector.at[i];
+  }
+}
+
 template <class T, class Sum>
 __device__ __forceinline__ void add_chunk(T (&sums)[STRIPS][Tile<T>::HEIGHT],
-                                          const Vector<T>* queries, const T* rows) {
-  constexpr int SIZE = Vector<T>::SIZE;
-#pragma unroll
+                                          const Vector<T>* queries, const Vector<T>* rows) {
+  // Unrolling saves issue slots but costs registers, which only the leanest sum can spare.
+  constexpr int UNROLLED = IS_LEAN<Sum> ? Tile<T>::DEPTH : Tile<T>::DEPTH / 4;
+#pragma unroll UNROLLED
   for (int column = 0; column < Tile<T>::DEPTH; column++) {
-    T row[STRIPS];
+    T query[Tile<T>::HEIGHT], row[STRIPS];
+    unpack(row, rows + column * PANEL / Vector<T>::SIZE, 32);
+    unpack(query, queries + column * PANEL / Vector<T>::SIZE, 1);
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; strip++) row[strip] = rows[column * PANEL + 32 * strip];
+    for (int i = 0; i < Tile<T>::HEIGHT; i++)
 #pragma unroll
-    for (int part = 0; part < Tile<T>::HEIGHT / SIZE; part++) {
-      const Vector<T> query = queries[column * PANEL / SIZE + part];
-#pragma unroll
-      for (int i = 0; i < SIZE; i++)
-#pragma unroll
-        for (int strip = 0; strip < STRIPS; strip++) {
-          T& sum = sums[strip][part * SIZE + i];
-          sum = Sum::add(sum, query.at[i], row[strip]);
-        }
-    }
+      for (int strip = 0; strip < STRIPS; strip++)
+        sums[strip][i] = Sum::add(sums[strip][i], query[i], row[strip]);
   }
 }
 
@@ -96,16 +110,14 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
   __shared__ typename Shape::Strip strips[WARPS];
   if (walk.count <= 0) return;
 
+  constexpr int SIZE = Vector<T>::SIZE, CHUNK = THREADS * SIZE;
   const int chunks = parts(columns, Shape::DEPTH);
-  const auto fetch = [=](const T* panels, int panel, int chunk) {
-    return reinterpret_cast<const Vector<T>*>(panels)[(i64(panel) * chunks + chunk) * THREADS +
-                                                      threadIdx.x];
-  };
-  const int query_panel = Shape::first_of_block() / PANEL;
-  const int own_queries = Shape::first_of_warp() % PANEL / Vector<T>::SIZE;
+  const auto start_of = [=](int panel) { return i64(panel) * chunks * CHUNK; };
   int panel = walk.first, buffer = 0;
-  query_chunks[buffer][threadIdx.x] = fetch(query_panels, query_panel, 0);
-  row_chunks[buffer][threadIdx.x] = fetch(row_panels, panel, 0);
+  const T* queries = query_panels + start_of(Shape::first_of_block() / PANEL) + threadIdx.x * SIZE;
+  const T* rows = row_panels + start_of(panel) + warp() * 32 * SIZE + lane();
+  query_chunks[buffer][threadIdx.x] = *reinterpret_cast<const Vector<T>*>(queries);
+  row_chunks[buffer][threadIdx.x] = deal(rows);
 
   for (int left = walk.count; left > 0; left--) {
     const int first_row = panel * PANEL + lane();
@@ -118,30 +130,38 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
     }
 
     // The next chunk is on its way while this one is summed. The very last is fetched in vain.
+    int step = left > 1 ? walk.step : 0;
+    if (panel + step >= walk.total) step -= walk.total;
+    panel += step;
 #pragma unroll 1
-    for (int chunk = 1; chunk <= chunks; chunk++, buffer ^= 1) {
-      if (chunk == chunks && left > 1) {
-        panel += walk.step;
-        if (panel >= walk.total) panel -= walk.total;
-      }
-      const int next = chunk == chunks ? 0 : chunk;
-      const Vector<T> next_queries = fetch(query_panels, query_panel, next);
-      const Vector<T> next_rows = fetch(row_panels, panel, next);
+    for (int chunk = chunks; chunk > 0; chunk--, buffer ^= 1) {
+      queries += CHUNK, rows += CHUNK;
+      if (chunk == 1) queries -= start_of(1), rows += start_of(step - 1);
+      const Vector<T> next_queries = *reinterpret_cast<const Vector<T>*>(queries);
+      const Vector<T> next_rows = deal(rows);
       __syncthreads();
-      add_chunk<T, Sum>(sums, query_chunks[buffer] + own_queries,
-                        reinterpret_cast<const T*>(row_chunks[buffer]) + lane());
+      add_chunk<T, Sum>(sums, query_chunks[buffer] + Shape::first_of_warp() % PANEL / SIZE,
+                        row_chunks[buffer] + lane());
       query_chunks[buffer ^ 1][threadIdx.x] = next_queries;
       row_chunks[buffer ^ 1][threadIdx.x] = next_rows;
     }
 
+    unsigned wanted = 0;
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; strip++)
+      wanted |= __any_sync(WHOLE_WARP, reduction.wants(sums[strip], first_row + 32 * strip)) << strip;
+
     // Registers cannot be indexed at run time, so a wanted strip moves to shared memory.
+#pragma unroll 1
+    for (; wanted; wanted &= wanted - 1) {
+      const int next = __ffs(wanted) - 1;
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; strip++) {
-      const int row = first_row + 32 * strip;
-      if (!__any_sync(WHOLE_WARP, reduction.wants(sums[strip], row))) continue;
+      for (int strip = 0; strip < STRIPS; strip++) {
+        if (strip != next) continue;
 #pragma unroll
-      for (int i = 0; i < Shape::HEIGHT; i++) strips[warp()][i][lane()] = sums[strip][i];
-      reduction.take(strips[warp()], row);
+        for (int i = 0; i < Shape::HEIGHT; i++) strips[warp()][i][lane()] = sums[strip][i];
+      }
+      reduction.take(strips[warp()], first_row + 32 * next);
       __syncwarp();
     }
   }

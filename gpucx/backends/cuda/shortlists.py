@@ -1,0 +1,96 @@
+"""Three ways to shortlist the rows that may be nearest to each of a piece of queries."""
+
+from math import gcd
+from typing import Any
+
+import numpy as np
+
+from gpucx.backends.cuda.launch import WARPS, Kernel, parts
+from gpucx.backends.cuda.panels import pack, query_tiles
+from gpucx.backends.cuda.search import Searched
+from gpucx.backends.protocol import Array
+
+SHORTLIST = {
+    ("double", "euclidean"): Kernel("neighbors.cu", "shortlist", ("double", "Squares")),
+    ("double", "manhattan"): Kernel("neighbors.cu", "shortlist", ("double", "Absolutes")),
+    ("float", "euclidean"): Kernel("neighbors.cu", "shortlist", ("float", "NegatedProducts")),
+    ("float", "manhattan"): Kernel("neighbors.cu", "shortlist", ("float", "Absolutes")),
+}
+SHORTLIST_PRODUCTS = Kernel("neighbors.cu", "shortlist_products")
+
+# A stored product costs 16 bytes of memory traffic, which by the data sheets takes as long as a few
+# hundred multiply-adds. Only past that can cuBLAS and its float64 tensor cores beat the tile loop.
+WIDE = 512
+
+
+class Direct:
+    """By the defining sums, in the tile loop. This leaves no doubt."""
+
+    real, dtype = "double", np.dtype(np.float64)  # of the keys
+    most_queries = 2**31
+
+    def __init__(self, searched: Searched, points: Array) -> None:
+        self.searched, self.card = searched, searched.card
+        self.count, self.columns = points.shape
+        self.queries, self.lows = self.prepare(points)
+        self.unit = 1.0 if self.lows is None else searched.screen.unit
+
+    def prepare(self, rows: Array) -> tuple[Array, Array | None]:
+        """Rows as `shortlist` needs them, and their part of the bound."""
+        return pack(self.card, rows), None
+
+    def pairs(self, budget: int, size: int) -> int:
+        """How many pairs one launch may take. Longer shortlists take longer to keep in order."""
+        return self.card.per_launch(self.card.float64_cost * 3 * self.columns + size)
+
+    def grid_x(self) -> int:
+        return query_tiles(self.count, self.dtype)
+
+    def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
+        stride = _scattering_stride(len(rows))
+        SHORTLIST[self.real, self.searched.metric](
+            (self.grid_x(), splits), self.queries, rows, self.columns, stride, *arguments
+        )
+
+
+class Screened(Direct):
+    """By float32 lower bounds, in the same loop."""
+
+    real, dtype = "float", np.dtype(np.float32)
+
+    def prepare(self, rows: Array) -> tuple[Array, Array]:
+        centred = self.searched.screen.centred(rows)
+        return pack(self.card, centred.rows), centred.lows
+
+    def pairs(self, budget: int, size: int) -> int:
+        return self.card.per_launch(2 * self.columns + size)
+
+
+class Multiplied(Screened):
+    """By lower bounds from a cuBLAS product. It is in float64, which CUPY_TF32 leaves alone."""
+
+    most_queries = 8192
+
+    def prepare(self, rows: Array) -> tuple[Array, Array]:
+        centred = self.searched.screen.centred(rows, np.float64)
+        return centred.rows, centred.lows
+
+    def pairs(self, budget: int, size: int) -> int:
+        return min(super().pairs(budget, size), budget // 64, 2**28)
+
+    def grid_x(self) -> int:
+        return parts(self.count, WARPS)
+
+    def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
+        products = self.card.upload(self.card.xp.matmul(self.queries, rows.T))
+        SHORTLIST_PRODUCTS((self.grid_x(), splits), products, *arguments)
+
+
+def fastest_screen(searched: Searched) -> type[Direct]:
+    wide = searched.metric == "euclidean" and searched.rows.shape[1] >= WIDE
+    return Multiplied if wide and searched.card.float64_cost <= 2 else Screened
+
+
+def _scattering_stride(panels: int) -> int:
+    """A step that visits every panel once, and spreads early visits evenly: the golden section."""
+    return next(step for step in range(int(0.618 * panels), panels + 1) if gcd(step, panels) == 1)

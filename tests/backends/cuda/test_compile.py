@@ -1,0 +1,58 @@
+"""What NVRTC makes of every kernel, for an A100 and an H100."""
+
+import re
+from importlib.resources import files
+
+import pytest
+
+from gpucx.backends.cuda.launch import THREADS
+from tests.backends.cuda.nvrtc import all_kernels, assemble
+
+pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="compiling needs CuPy and NVRTC")
+
+KERNELS = {kernel.name: kernel for kernel in all_kernels()}
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_compile_without_spills_and_two_blocks_fit(name, architecture):
+    built = assemble(KERNELS[name].source, name, architecture)
+    assert (built["spilled"], built["stack"], built["warnings"]) == (0, 0, [])
+    assert 0 < 2 * THREADS * built["registers"] <= 65536
+
+
+def test_a_planted_spill_is_seen():
+    source = """
+    __global__ void __launch_bounds__(1024, 2) greedy(double* x) {
+      double kept[40];
+    #pragma unroll
+      for (int i = 0; i < 40; i++) kept[i] = x[i * threadIdx.x];
+      __syncthreads();
+    #pragma unroll
+      for (int i = 0; i < 40; i++) x[i * blockIdx.x] = kept[39 - i];
+    }"""
+    assert assemble(source, "greedy", 90)["spilled"] > 0
+
+
+def test_every_kernel_in_the_sources_is_instantiated():
+    sources = [path for path in files("gpucx.backends.cuda").iterdir() if path.suffix == ".cu"]
+    pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s*)?(\w+)\("
+    declared = {name for path in sources for name in re.findall(pattern, path.read_text())}
+    assert declared == {kernel.function for kernel in KERNELS.values()}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "shortlist<double, Squares>",
+        "settle<float, Euclidean>",
+        "mark_within<Euclidean>",
+        "mark_edges",
+    ],
+)
+def test_the_defining_sum_cannot_be_fused(name):
+    """The emulator never fuses, so only the real compiler can show this. `.rn` forbids it."""
+    entries = assemble(KERNELS[name].source, name, 90)["ptx"].split(".entry ")
+    (ptx,) = (entry for entry in entries if re.match(rf"_Z\d+{KERNELS[name].function}[IP]", entry))
+    assert re.search(r"mul\.rn\.f64\s+%fd\d+, (%fd\d+), \1;", ptx)
+    assert not re.search(r"(fma\.rn|mul)\.f64\s+%fd\d+, (%fd\d+), \2[,;]", ptx)

@@ -1,0 +1,159 @@
+"""The routes that only the CUDA searches have: screens, retries, splits and streamed blocks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpucx.backends import CudaBackend
+from gpucx.backends.cuda.index import CudaIndex
+from gpucx.backends.cuda.screen import Screen
+from gpucx.backends.cuda.shortlists import WIDE
+from gpucx.backends.protocol import GroupMask, Queries
+from tests import oracles
+
+METRICS = ["euclidean", "manhattan"]
+FEW = Queries(members=np.array([0, 77, 200]))
+
+
+def assert_nearest(index, X, queries, k, metric="euclidean"):
+    expected = oracles.nearest(oracles.visible_sums(X, queries, metric), k)
+    assert_array_equal(index.nearest(queries, k), expected)
+
+
+def assert_within(index, X, queries, metric, rank):
+    """Each radius is exactly one row's distance, which the screen alone cannot decide."""
+    total = oracles.visible_sums(X, queries, metric)
+    distances = np.sqrt(total) if metric == "euclidean" else total
+    radii = np.sort(distances)[:, rank]
+    for reach in (radii, np.nextafter(radii, np.inf)):
+        lines, rows = np.nonzero(distances < reach[:, None])
+        offsets, found = index.list_within(queries, reach)
+        assert_array_equal(offsets, np.searchsorted(lines, np.arange(len(queries) + 1)))
+        assert_array_equal(found, rows)
+    row_radii = np.resize([0, 1e40, -1e40, -radii[0]], len(X))
+    expected = (distances < radii[:, None] + row_radii).sum(axis=1)
+    assert_array_equal(index.count_within(queries, radii, row_radii), expected)
+
+
+def shortlists(emulator):
+    return [name for name in emulator.launches if name.startswith("shortlist")]
+
+
+def flushed(values):
+    return np.where(np.abs(values) < np.finfo(np.float32).tiny, np.float32(0), values)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", [*oracles.KINDS, "subnormal"])
+def test_the_bounds_hold_even_if_subnormals_are_flushed(cuda, kind, metric):
+    X = oracles.awkward(kind, 24, 70)
+    if kind == "subnormal":
+        X[4:] *= np.logspace(-15, -45, 20)[:, None]
+    screen = Screen(cuda.card, X, metric)
+    rows, lows, widths = (flushed(part.get()) for part in screen.centred(cuda.asarray(X)))
+    keys = np.tile(lows, (24, 1))
+    for column in rows.T:
+        term = abs(column[:, None] - column) if metric == "manhattan" else -np.outer(column, column)
+        keys = flushed(keys + flushed(term))
+    low, exact = keys + lows[:, None], oracles.sums(X, X, metric) * screen.unit
+    assert (low <= exact).all()
+    assert (exact <= low + widths[:, None] + widths).all()
+    if kind in ("normal", "offset", "huge"):
+        assert (exact - low).max() < 1e-4 * exact.max()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", oracles.KINDS)
+def test_split_and_streamed_searches_are_exact(cuda, kind, metric):
+    X = oracles.awkward(kind, 390, 9)
+    groups = np.arange(390) % 3 * 2**40
+    masked = replace(FEW, mask=GroupMask(groups, groups[FEW.members], same=False))
+    assert_nearest(cuda.index(X, metric), X, FEW, 4, metric)
+    assert_nearest(CudaBackend(memory_budget=1e5).index(X, metric), X, masked, 4, metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", ["normal", "clusters", "duplicates", "outlier", "tiny", "huge"])
+def test_radii_on_the_very_boundary(cuda, kind, metric):
+    X = oracles.awkward(kind, 260, 5)
+    backend = cuda if metric == "manhattan" else CudaBackend(memory_budget=2e4)
+    assert_within(backend.index(X, metric), X, FEW, metric, rank=7)
+
+
+def test_queries_in_several_pieces(cuda):
+    X = oracles.awkward("normal", 140, 2)
+    index, queries = CudaBackend(memory_budget=1).index(X, "euclidean"), Queries(np.arange(140))
+    assert_nearest(index, X, queries, 1)
+    assert_within(index, X, queries, "euclidean", rank=3)
+    edges = oracles.proximity_edges(X, "gabriel")
+    assert_array_equal(index.proximity_edges(np.arange(3), "gabriel"), edges[edges[:, 0] < 3])
+
+
+def test_long_lists_of_marks_and_neighbours(cuda):
+    X = oracles.awkward("normal", 1100, 2)
+    assert_within(cuda.index(X, "euclidean"), X, FEW, "euclidean", rank=900)
+    assert_nearest(cuda.index(X, "euclidean"), X, FEW, 700)
+
+
+def test_queries_far_outside_the_rows(cuda):
+    X = oracles.awkward("normal", 200, 4)
+    queries = Queries(points=X[:4] * np.array([[1e-60], [1e8], [1e12], [1e100]]))
+    assert_nearest(cuda.index(X, "euclidean"), X, queries, 3)
+    assert_within(cuda.index(X, "euclidean"), X, queries, "euclidean", rank=50)
+
+
+def test_no_queries(cuda):
+    index, nobody = cuda.index(np.eye(3), "euclidean"), Queries(np.arange(0))
+    assert index.nearest(nobody, 2).indices.shape == (0, 2)
+    assert index.count_within(nobody, np.empty(0)).shape == (0,)
+    assert [part.tolist() for part in index.list_within(nobody, np.empty(0))] == [[0], []]
+    assert index.proximity_edges(np.arange(0), "relative").shape == (0, 2)
+
+
+@pytest.mark.parametrize("kind", ["normal", "clusters", "binary", "outlier"])
+def test_wide_rows_are_exact_through_cublas(cuda, kind):
+    X = oracles.awkward(kind, 260, WIDE)
+    index = CudaIndex(replace(cuda.card, float64_cost=2), X, "euclidean")
+    assert_nearest(index, X, FEW, 3)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    ("float64_cost", "kernel"),
+    [(2, "shortlist_products"), (64, "shortlist<float, NegatedProducts>")],
+)
+def test_slow_float64_is_served_by_the_float32_screen(emulator, float64_cost, kernel):
+    X = oracles.awkward("normal", 40, WIDE)
+    card = replace(CudaBackend().card, float64_cost=float64_cost)
+    assert_nearest(CudaIndex(card, X, "euclidean"), X, Queries(np.arange(2)), 3)
+    assert shortlists(emulator) == [kernel]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    ("X", "attempts"),
+    [
+        (oracles.awkward("offset", 300, 4), ["float"]),
+        (oracles.awkward("equal", 300, 4), ["float"]),
+        (np.repeat(np.eye(3), 100, axis=0), ["float"]),
+        (np.r_[[[0]], np.ones((60, 1)), np.full((239, 1), 5)], ["float", "float"]),
+        (np.r_[[[0]], np.ones((299, 1))], ["float", "float", "double"]),
+    ],
+    ids=["offset", "all equal", "duplicates", "some ties", "all tied"],
+)
+def test_ties_cost_at_most_two_more_passes_and_duplicates_none(emulator, X, attempts):
+    assert_nearest(CudaBackend().index(X, "euclidean"), X, FEW, 3)
+    assert [
+        name.removeprefix("shortlist<").split(",")[0] for name in shortlists(emulator)
+    ] == attempts
+
+
+@pytest.mark.emulated
+def test_rows_larger_than_the_budget_stay_within_it(emulator):
+    X, budget = oracles.awkward("normal", 8000, 8), 400_000
+    index = CudaBackend(memory_budget=budget).index(X, "euclidean")
+    assert_nearest(index, X, FEW, 3)
+    index.list_within(FEW, np.full(3, 2.0))
+    assert emulator.peak <= budget < X.nbytes
