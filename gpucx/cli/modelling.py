@@ -1,5 +1,6 @@
 """The commands that fit a model or use one."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,8 @@ from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
 from gpucx.data.text import counted, listing
 from gpucx.progress import showing
+
+_MEASURES_A_LINE = 7
 
 
 def analyze(
@@ -131,19 +134,22 @@ def _show(result: dict[str, Any], written: Path | None, as_json: bool) -> None:
     if as_json:
         return show_json(result | ({"output": str(written)} if written else {}))
     heading("Complexity of the training rows")
-    measures = result["complexity"]
-    show_rows(list(measures), [[float("inf") if v is None else v for v in measures.values()]])
+    measures = [(k, math.inf if v is None else v) for k, v in result["complexity"].items()]
+    for start in range(0, len(measures), _MEASURES_A_LINE):
+        names, values = zip(*measures[start : start + _MEASURES_A_LINE], strict=True)
+        show_rows(names, [values])
 
-    noise, features, svm = result["filter"], result["features"], result["svm"]
+    selected, svm = result["features"]["selected"], result["svm"]
     heading("Model")
-    say(f"  Rows removed: {noise['removed']:,}. {noise['reason']}")
-    kept = f"{len(features['selected']):,} of {result['data']['columns']:,}"
-    say(f"  Features kept: {kept} ({listing(features['selected'])}). {features['reason']}")
+    say(f"  Rows removed: {result['filter']['removed']:,}")
+    say(
+        f"  Features kept: {len(selected):,} of {result['data']['columns']:,} ({listing(selected)})"
+    )
     terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
-    say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}.")
+    say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}")
 
     heading("Stages")
-    stages = [[s["name"], round(s["seconds"], 2), s["backend"]] for s in result["stages"]]
+    stages = [[s["name"], f"{s['seconds']:7.2f}", s["backend"]] for s in result["stages"]]
     show_rows(["stage", "seconds", "backend"], stages)
     if test := result["test"]:
         heading(f"Test on {counted(result['data']['test_rows'], 'held-out row')}")

@@ -90,7 +90,7 @@ def _merge_cases(
     options: Options,
     known: Collection[str],
 ) -> list[str | None]:
-    """Give levels that differ only by case their known spelling, or else their commonest."""
+    """Give levels that differ by case or a full stop their known, or else commonest, spelling."""
     counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
         if level is not None:
@@ -109,8 +109,8 @@ def _merge_cases(
 
 def _key(level: str, options: Options) -> str:
     # In codes as short as the genotypes "Aa" and "aa", case often carries the meaning.
-    folded = level.casefold()
-    is_word = len(level) > 2 or folded in ("no", "ok")
+    folded = level.casefold().removesuffix(".")
+    is_word = len(folded) > 2 or folded in ("no", "ok")
     return folded if is_word or options.match_case is False else level
 
 

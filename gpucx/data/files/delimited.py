@@ -20,6 +20,7 @@ from gpucx.data.files.layout import (
     looks_like_number,
     skipped_note,
 )
+from gpucx.data.text import counted, quoted
 
 _DELIMITERS = "\t;,|"
 _BATCH_CELLS = 2**20
@@ -132,7 +133,7 @@ def _read_fast(
                     strings_can_be_null=True,
                 ),
             ).columns
-    except ValueError:
+    except (ValueError, OSError):
         return None
 
 
@@ -161,11 +162,9 @@ def _even_rows(
                 filled = len(_trimmed(row))
                 if filled > width or (filled and len(row) < needed):
                     raise ValueError(
-                        f"Line {line} has {len(row)} of the table's {needed} cells. Correct it, or "
-                        "check --delimiter and --header."
-                        if filled <= width
-                        else f"Line {line} has {filled} cells, but the table has {needed} columns. "
-                        f"Quote cells that hold {delimiter!r}, or check --delimiter and --header."
+                        f"Line {line}, {quoted(delimiter.join(row))}, has "
+                        f"{counted(len(row), 'cell')}, but the table has {needed} columns. "
+                        "Correct it, or check --delimiter and --header."
                     )
                 yield row[:width] + [""] * (width - len(row))
                 line = reader.line_num + 1

@@ -16,7 +16,7 @@ from gpucx.data.text import counted
 
 SAMPLE_ROWS = 300
 _TOP_ROWS, _EDGE_COLUMNS = 40, 20
-_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%$€£]*")
+_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,18 @@ class _Fit:
     """How one row's cells compare with the rest of their columns."""
 
     numbers: list[str]  # in columns of numbers
+    words: int  # in columns of numbers
     familiar: int  # categories that recur
-    foreign: int  # words in columns of numbers, and categories that do not recur
+    strange: int  # categories that do not
 
     @property
-    def native(self) -> int:
-        return len(self.numbers) + self.familiar
+    def foreign(self) -> int:
+        return self.words + self.strange
+
+    @property
+    def could_be_data(self) -> bool:
+        native = len(self.numbers) + self.familiar
+        return native > self.foreign or (bool(self.numbers) and not self.words)
 
 
 def looks_like_number(cell: str) -> bool:
@@ -51,7 +57,7 @@ def find_header(grid: list[list[str]], header: int | None, unit: str) -> tuple[i
     fits = _fits(rows)
     typical = median(map(_filled, rows[len(rows) // 2 :]))
     full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
-    data = next((row for row in full if fits[row].native > fits[row].foreign), len(fits))
+    data = next((row for row in full if fits[row].could_be_data), len(fits))
     if above := [row for row in full if row < data]:
         # Group names above a header, and units below it, repeat themselves or leave gaps.
         best = max(above, key=lambda row: len({rows[row][0], *filter(None, rows[row])}))
@@ -68,7 +74,7 @@ def find_header(grid: list[list[str]], header: int | None, unit: str) -> tuple[i
             f"{unit.capitalize()} {number} could be column names or data. Say which with "
             f"--header {number} or --header 0."
         )
-    return positions[next(row for row, fit in enumerate(fits) if fit.native > fit.foreign)], False
+    return positions[next(row for row, fit in enumerate(fits) if fit.could_be_data)], False
 
 
 def assemble(
@@ -135,8 +141,8 @@ def _fits(rows: list[list[str]]) -> list[_Fit]:
         cells = {j: row[j] for j in judged if j < len(row) and row[j].lower() not in NO_NUMBER}
         numbers = [cell for j, cell in cells.items() if j in numeric and looks_like_number(cell)]
         familiar = sum(recurring[j][cells[j].casefold()] > 1 for j in cells.keys() & recurring)
-        tested = len(cells.keys() & {*numeric, *recurring})
-        return _Fit(numbers, familiar, tested - len(numbers) - familiar)
+        words = len(cells.keys() & numeric) - len(numbers)
+        return _Fit(numbers, words, familiar, len(cells.keys() & recurring) - familiar)
 
     return [fit(row) for row in rows[:_TOP_ROWS]]
 
@@ -150,8 +156,7 @@ def _names_are_numbers(fit: _Fit) -> bool:
     steps = [after - before for before, after in pairwise(numbers)]
     if fit.familiar or len(steps) < 2:
         return False
-    if fit.foreign:
-        return min(steps) > 0 or max(steps) < 0
     # Only the edges of a wide table are judged, so one step may span its middle.
-    gaps = len(numbers) >= _EDGE_COLUMNS
-    return fit.numbers[0] == "0" and sum(step != 1 for step in steps) <= gaps
+    uneven = sum(abs(step - steps[0]) > abs(steps[0]) / 10 for step in steps)
+    even = steps[0] != 0 and uneven <= (len(numbers) >= _EDGE_COLUMNS)
+    return even and (fit.foreign > 0 or fit.numbers[:2] == ["0", "1"])

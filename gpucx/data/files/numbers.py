@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpucx.backends.cpu.threads import default_threads, parallel
-from gpucx.data.files.cells import Cells, Options, as_text, is_text, matches
+from gpucx.data.files.cells import Cells, Options, is_text, matches
 
 Numbers = NDArray[np.float64]
 Readings = dict[str, Numbers]  # by decimal mark
 
 NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
+_CODE = r"(?i)[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf|infinity)"  # such as -999, for "no value"
+_USUAL_GAPS = pa.array(["?", "NA", "<null>"])
 _GLIMPSE = 64
 _CURRENCY = r"\p{Sc}"
 
@@ -36,7 +38,7 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
         found = {mark: _parse(column, mark, options.missing) for mark in options.decimal or ".,"}
         return {mark: values for mark, values in found.items() if values is not None} or None
 
-    numbers = {} if options.decimal == "," or options.missing else read(names, _cast)
+    numbers = {} if options.decimal == "," else read(names, _cast)
     readings = read([name for name in names if name not in numbers], both_ways)
     in_doubt = cells.dialect.delimiter == ";" or any(
         list(found) == [","] or (_differ(found) and matches(cells.table[name], ".*,.*").any())
@@ -56,6 +58,8 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
                 )
             (mark,) = proven
         numbers[name] = found[mark]
+    if codes := [float(word) for word in options.missing if re.fullmatch(_CODE, word.strip())]:
+        return {name: np.where(np.isin(v, codes), np.nan, v) for name, v in numbers.items()}
     return numbers
 
 
@@ -90,19 +94,17 @@ def _cast(column: pa.ChunkedArray) -> Numbers | None:
 
 def _parse(column: pa.ChunkedArray, mark: str, missing: Sequence[str]) -> Numbers | None:
     if not is_text(column):
-        values = _cast(column)
-        return (
-            values
-            if values is None
-            else np.where(is_missing(as_text(column), missing), np.nan, values)
-        )
+        return _cast(column)
     if len(column) > 100 * _GLIMPSE and _parse(column[:_GLIMPSE], mark, missing) is None:
         return None
-    text = pc.if_else(is_missing(column, missing), None, pc.utf8_trim_whitespace(column))
-    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
-        simple = text if mark == "." else pc.replace_substring(text, ",", ".")
-        if (values := _cast(simple)) is not None:
+    if mark == "." or not pc.any(pc.match_substring(column, ".")).as_py():
+        usual = pc.if_else(pc.is_in(column, _USUAL_GAPS), None, column)
+        values = _cast(usual if mark == "." else pc.replace_substring(usual, ",", "."))
+        if values is not None:
             return values
+    text = pc.if_else(is_missing(column, missing), None, pc.utf8_trim_whitespace(column))
+    if mark == "." and (values := _cast(text)) is not None:
+        return values
 
     bare = _undecorated(text)
     if not (matches(bare, _pattern(mark)) | np.asarray(text.is_null())).all():

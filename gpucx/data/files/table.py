@@ -225,10 +225,11 @@ def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
     likely = [name for name in others if name.lower() in _TARGET_NAMES]
     example = f", as in --target {quoted(likely[0])}" if likely else ""
     classes = y.nunique()
-    if others and classes > max(10, len(y) / 2):
+    if others and not 1 < classes <= max(10, len(y) / 2):
         raise ValueError(
-            f"The last column, {quoted(y.name)}, has {classes:,} different values in {len(y):,} "
-            f"rows, so it does not look like classes. Name the labels with --target{example}."
+            f"The last column, {quoted(y.name)}, does not look like labels: it has "
+            f"{'only one class' if classes == 1 else f'{classes:,} different values'} in "
+            f"{counted(len(y), 'row')}. Name them with --target{example}."
         )
     if likely and str(y.name).lower() not in _TARGET_NAMES:
         cells.notes.append(f"The target is the last column; name another{example[1:]}.")

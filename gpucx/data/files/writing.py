@@ -62,13 +62,22 @@ class Extract:
     def _write_delimited(self, columns: list[pa.ChunkedArray], path: Path) -> None:
         dialect = self.cells.dialect
         delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.replace("\t", ",")
+        columns = [as_text(column) for column in columns]
+        # Python 3.11's minimal quoting misses a carriage return inside a cell.
+        hidden = "\r" not in dialect.newline and any(
+            pc.any(pc.match_substring(column, "\r")).as_py()
+            for column in [pa.array(self._titles), *columns]
+        )
         with _create(path, dialect.encoding) as stream:
-            writer = csv.writer(stream, delimiter=delimiter, lineterminator=dialect.newline)
+            quoting: Any = csv.QUOTE_ALL if hidden else csv.QUOTE_MINIMAL
+            writer = csv.writer(
+                stream, delimiter=delimiter, lineterminator=dialect.newline, quoting=quoting
+            )
             if self._has_header:
                 writer.writerow(self._titles)
             batches = spans(len(self.rows), _BATCH_CELLS // len(columns))
             for batch in track(batches, len(batches), "Writing"):
-                cells = [as_text(column[batch]).to_numpy() for column in columns]
+                cells = [column[batch].to_numpy() for column in columns]
                 writer.writerows(zip(*cells, strict=True))
 
     def _write_parquet(self, columns: list[pa.ChunkedArray], path: Path) -> None:

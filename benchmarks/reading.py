@@ -1,0 +1,81 @@
+"""Time `read_table` against pandas, and a small command against importing scikit-learn.
+
+Run as `python -m benchmarks.reading`; it rewrites the tables in docs/files.md and docs/commands.md.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from benchmarks.common import print_table, publish
+from gpucx.backends import CpuBackend
+from gpucx.data import read_table
+
+ROWS, COLUMNS = 1_000_000, 50
+
+
+def write_csv(path, missing):
+    rng = np.random.default_rng(0)
+    columns = {}
+    for j in range(COLUMNS):
+        columns[f"f{j}"] = pa.array(rng.normal(size=ROWS).round(6)).cast(pa.string())
+        if missing:
+            columns[f"f{j}"] = compute.if_else(rng.random(ROWS) < 0.01, missing, columns[f"f{j}"])
+    columns["class"] = rng.choice(["cat", "dog", "owl"], ROWS)
+    csv.write_csv(pa.table(columns), path, csv.WriteOptions(quoting_style="none"))
+
+
+def best_times(*jobs, repeats=3):
+    """The least wall time of each job, taking turns so that they share any disturbance."""
+    times = np.empty((repeats, len(jobs)))
+    for repeat, job in np.ndindex(times.shape):
+        start = time.perf_counter()
+        jobs[job]()
+        times[repeat, job] = time.perf_counter() - start
+    return times.min(axis=0)
+
+
+def reading(path):
+    for case, missing in [("no cell missing", None), ("1% of cells `NA`", "NA")]:
+        write_csv(path, missing)
+        X, _ = read_table(path)
+        assert np.array_equal(X, pd.read_csv(path, engine="pyarrow").iloc[:, :-1], equal_nan=True)
+        del X
+        ours, arrow, default = best_times(
+            lambda: read_table(path),
+            lambda: pd.read_csv(path, engine="pyarrow"),
+            lambda: pd.read_csv(path),
+        )
+        yield case, f"{ours:.2f} s", f"{arrow:.2f} s", f"{ours / arrow:.2f}", f"{default:.2f} s"
+
+
+def starting():
+    def python(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    commands = ["--help", "profile demo:iris"]
+    jobs = [python("-m", "gpucx", *command.split()) for command in commands]
+    *ours, reference = best_times(*jobs, python("-c", "import sklearn.svm"), repeats=5)
+    for command, seconds in zip(commands, ours, strict=True):
+        yield f"`gpucx {command}`", f"{seconds:.2f} s", f"{seconds / reference:.2f}"
+
+
+def main():
+    machine = f"\n\nMeasured on {CpuBackend().describe()}, with pandas {pd.__version__}."
+    header = ["Command", "Time", "Ratio to `import sklearn.svm`"]
+    publish("commands.md", "starting", print_table(header, starting()) + machine)
+    header = ["File", "`read_table`", "pandas, pyarrow engine", "Ratio", "pandas, default engine"]
+    with tempfile.TemporaryDirectory() as folder:
+        rows = reading(Path(folder, "table.csv"))
+        publish("files.md", "reading", print_table(header, rows) + machine)
+
+
+if __name__ == "__main__":
+    main()

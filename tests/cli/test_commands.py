@@ -1,0 +1,163 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_iris
+
+from gpucx import complexity
+from gpucx.filters import FILTERS
+from gpucx.selection import SELECTORS
+
+
+def lines_of(name):
+    return Path(name).read_text().splitlines()
+
+
+def test_info_gives_the_backend_and_the_reason(gpucx, monkeypatch):
+    monkeypatch.setenv("GPUCX_BACKEND", "cpu")
+    assert gpucx("info --json").json["backend"] == "cpu"
+    assert "GPUCX_BACKEND is cpu" in gpucx("info").out
+
+
+def test_profile_prints_the_library_s_measures_and_advice(gpucx):
+    result = gpucx("profile demo:iris --json").json
+    assert result["complexity"] == pytest.approx(
+        dict(complexity.profile(*load_iris(return_X_y=True)))
+    )
+    assert "ENN" in result["advice"]["filters"]
+    printed = gpucx("profile demo:iris --convention survey")
+    assert all(
+        text in printed.out for text in ("150 rows, 4 numeric", "setosa (50)", "LSC", "Advice")
+    )
+
+
+def test_clean_splits_the_input_and_changes_no_cell(gpucx, survey):
+    outcome = gpucx("clean survey.csv")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "(identifier): 'id'" in outcome.out
+    assert "1 row without a label" in outcome.out
+    header, *removed = (line.split(";", 3) for line in lines_of("survey.clean.removed.csv"))
+    assert header == ["row", "noise_score", "suggested_label", survey[0]]
+    assert all(
+        survey[int(row) - 1] == line and float(score) > 0.5 for row, score, _, line in removed
+    )
+    assert {row: label for row, _, label, _ in removed}["7"] == "dog"
+    gone = {line for *_, line in removed}
+    assert lines_of("survey.clean.csv") == [line for line in survey if line not in gone]
+    assert survey[11] not in gone
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_every_filter_is_offered_and_finds_the_wrong_label(gpucx, survey, name):
+    assert name in gpucx("clean --help").out
+    result = gpucx(f"clean survey.csv --ignore noise,site --filter {name.lower()} --json").json
+    assert 7 in result["filter"]["rows"]
+
+
+def test_a_protected_class_loses_no_row(gpucx, survey):
+    assert 7 not in gpucx("clean survey.csv --protect cat -k 5 --json").json["filter"]["rows"]
+
+
+def test_clean_copies_the_lines_of_an_arff_file(gpucx, shared):
+    source = shared / "data/formats/spect.train.arff"
+    gone = gpucx("clean --json -o kept.arff", source).json["filter"]["rows"]
+    lines = enumerate(source.read_bytes().splitlines(keepends=True), 1)
+    assert Path("kept.arff").read_bytes() == b"".join(line for n, line in lines if n not in gone)
+    assert list(pd.read_csv("kept.removed.csv"))[-1] == "OVERALL_DIAGNOSIS"
+
+
+@pytest.mark.parametrize("method", SELECTORS)
+def test_select_keeps_the_telling_column_the_identifier_and_every_row(gpucx, survey, method):
+    assert method in gpucx("select --help").out
+    result = gpucx(f"select survey.csv --method {method} --features 1 --json").json
+    assert result["features"]["selected"] == ["size"]
+    expected = [";".join(line.split(";")[i] for i in (0, 1, 4)) for line in survey]
+    assert lines_of("survey.selected.csv") == expected
+
+
+def test_predict_matches_columns_by_name(gpucx, survey):
+    assert "Wrote survey.gpucx" in gpucx("train survey.csv").out
+    Path("new.csv").write_text("site,extra,noise,size\nwest,007,1,2.5\nSOUTH,x,?,103\n")
+    assert gpucx("predict survey.gpucx new.csv --json").json["predictions"] == ["cat", "dog"]
+    assert lines_of("new.predicted.csv")[1:] == ["west,007,1,2.5,cat", "SOUTH,x,?,103,dog"]
+    assert "59 labelled rows: 0.9831" in gpucx("predict survey.gpucx survey.csv").out
+
+    Path("survey.gpucx").write_bytes(Path("survey.gpucx").read_bytes()[:-40])
+    assert gpucx("predict survey.gpucx new.csv --force").status == 1
+
+
+def test_analyze_prints_json_alone_and_writes_the_report(gpucx, survey):
+    result = gpucx("analyze survey.csv --json --report out.html").json
+    assert result["input"]["classes"] == {"cat": 30, "dog": 29}
+    assert result["test"]["accuracy"] > 0.9
+    assert {"backend", "complexity", "filter", "features"} <= result.keys()
+    assert "survey.csv" in Path("out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["labor.arff", "zoo.arff", "keel_iris.dat", "iris_scale.libsvm"])
+def test_analyze_takes_each_published_format(gpucx, shared, name):
+    outcome = gpucx("analyze", shared / "data/formats" / name)
+    assert outcome.status == 0
+    assert float(outcome.out.split("Accuracy ")[1][:6]) > 0.7
+
+
+def test_a_study_s_rules_can_advise(gpucx):
+    Path("sets").mkdir()
+    table = load_breast_cancer(as_frame=True).frame
+    table[:100].to_csv("sets/first.csv", index=False)
+    table[-100:].to_csv("sets/last.csv", index=False)
+    assert "from 2 files" in gpucx("study sets --filter enn").out
+    advice = gpucx("profile demo:iris --rules rules.json --json").json["advice"]
+    assert list(advice["filters"]) == ["ENN"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("profile absent.csv", "no file absent.csv"),
+        ("profile .", "folder"),
+        ("profile demo:irs", "Did you mean 'iris'"),
+        ("profile survey.csv --target knd", "Did you mean 'kind'"),
+        ("profile survey.csv --backend tpu", "'tpu'"),
+        ("profile survey.csv --encoding klingon", "klingon"),
+        ("profile survey.csv --sample many", "--sample"),
+        ("clean", "DATA"),
+        ("clean survey.csv --filter EN", "Did you mean 'ENN'"),
+        ("clean survey.csv --filter IPF -k 3", "--k"),
+        ("clean survey.csv -o out.json", "must end in"),
+        ("clean survey.csv -o absent/out.csv", "no folder"),
+        ("clean survey.csv -o a.csv --removed a.csv", "two outputs"),
+        ("select survey.csv -o survey.csv --force", "is an input"),
+        ("predict survey.csv survey.csv", "survey.csv"),
+    ],
+)
+def test_a_user_s_error_takes_one_line_and_writes_nothing(gpucx, survey, line, message):
+    outcome = gpucx(line)
+    assert outcome.status != 0
+    assert message in outcome.err
+    assert outcome.err.count("\n") == 1
+    assert [path.name for path in Path().iterdir()] == ["survey.csv"]
+
+
+def test_no_file_is_replaced_without_force(gpucx, survey):
+    Path("out.removed.csv").write_text("mine")
+    assert "--force" in gpucx("clean survey.csv -o out.csv").err
+    assert (Path("out.csv").exists(), lines_of("out.removed.csv")) == (False, ["mine"])
+    assert gpucx("clean survey.csv -o out.csv --force").status == 0
+    assert lines_of("out.removed.csv") != ["mine"]
+
+
+def test_if_one_output_fails_neither_appears(gpucx, survey):
+    survey[6] = survey[6].replace("006", "\a")
+    Path("survey.csv").write_text("\n".join(survey))
+    assert "cannot hold" in gpucx("clean survey.csv --removed gone.xlsx").err
+    assert [path.name for path in Path().iterdir()] == ["survey.csv"]
+
+
+def test_names_and_labels_cannot_steer_the_terminal(gpucx, survey):
+    text = "\n".join(survey).replace("cat", "\x1b]0;cat\a[bold]").replace("size", "\x1b[2Jsize")
+    Path("survey.csv").write_text(text)
+    for command in ("clean", "select"):
+        printed = gpucx(f"{command} survey.csv").out
+        assert "\x1b" not in printed
+        assert r"\x1b]0;cat\x07[bold]" in printed

@@ -1,0 +1,68 @@
+"""What only a real process shows: imports, signals, terminals and read-only folders."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gpucx
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+ROOT = Path(gpucx.__file__).parents[1]
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+
+
+def test_help_does_not_load_the_numeric_stack():
+    done = python("-X", "importtime", "-m", "gpucx", "analyze", "--help", cwd=ROOT)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--report" in done.stdout
+    assert not loaded & {"numpy", "pandas", "pyarrow", "numba", "sklearn", "scipy"}
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_write_and_a_busy_thread_and_leaves_nothing(tmp_path, number):
+    script = f"""
+import threading, time
+from gpucx.cli.interrupts import stopping_promptly
+from gpucx.data.atomic import replacing
+
+with stopping_promptly(), replacing({str(tmp_path / "out.csv")!r}) as scratch:
+    threading.Thread(target=time.sleep, args=[600]).start()
+    scratch.write_text("half")
+    print(flush=True)
+    time.sleep(600)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.communicate(timeout=60)[1] == b"Interrupted.\n"
+    assert process.returncode == 128 + number
+    assert not list(tmp_path.iterdir())
+
+
+@posix
+def test_a_read_only_install_compiles_once_into_the_user_s_cache(tmp_path):
+    package = shutil.copytree(
+        ROOT / "gpucx", tmp_path / "gpucx", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # A file in the cache folder's place stops root too, as permissions would not.
+    for folder in [path.parent for path in package.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    (tmp_path / "t.csv").write_text("a,b,y\n" + "1,2,u\n5,2,v\n" * 9)
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    env |= {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home/cache")}
+    first, second = (
+        python("-m", "gpucx", "select", "t.csv", "--force", cwd=tmp_path, env=env) for _ in range(2)
+    )
+    assert (first.returncode, first.stderr.count("compiling")) == (0, 1)
+    assert (second.stdout, second.stderr) == (first.stdout, "")
+    assert list((tmp_path / "home").rglob("*.nbi"))

@@ -1,0 +1,113 @@
+import gzip
+
+import pytest
+
+from tests.data.files.samples import ROWS, assert_is_the_sample, grid, joined, load
+
+HEADER, *BODY = CLEAN = grid()
+BLANK = [""] * 5
+
+
+def european(value):
+    return f"{value:,.10g}".translate(str.maketrans(",.", ".,"))
+
+
+SAME_TABLE = {
+    "clean": joined(CLEAN),
+    "tabs": joined(CLEAN, "\t"),
+    "bars": joined(CLEAN, "|"),
+    "semicolons": joined(CLEAN, ";"),
+    "decimal commas": joined(grid(lambda value: f"{value:.10g}".replace(".", ",")), ";"),
+    "thousands points": joined(grid(european), ";"),
+    "quoted decimal commas": joined(grid(european)),
+    "thousands spaces": joined(grid(lambda v: european(v).replace(".", "\u202f")), ";"),
+    "thousands commas": joined(grid(lambda value: f"{value:,.10g}")),
+    "exponents": joined(grid(lambda value: f"{value:+.9E}")),
+    "accountants": joined(grid(lambda v: f"(${-v:,.3f})" if v < 0 else f"${v:,.3f}")),
+    "typographic minus": joined(grid(lambda value: str(value).replace("-", "\u2212"))),
+    "question marks": joined(grid(missing="?")),
+    "NA": joined(grid(missing="NA")),
+    "null": joined(grid(missing="<null>")),
+    "byte-order mark": "\ufeff" + joined(CLEAN),
+    "CRLF": joined(CLEAN, newline="\r\n"),
+    "CR": joined(CLEAN, newline="\r"),
+    "no final newline": joined(CLEAN)[:-1],
+    "blank rows": joined([[], HEADER, [], *BODY[:5], BLANK, ["  "], *BODY[5:], BLANK, ["", ""]]),
+    "title": joined([["Survey, May"], [], *CLEAN]),
+    "padded title": joined([["Survey", "", "", "", ""], ["Rows", "30", "", "", ""], *CLEAN]),
+    "group names": joined([["size", "size", "", "look", "look"], *CLEAN]),
+    "units": joined([HEADER, ["kg", "%", "n", "-", "-"], *BODY]),
+    "totals": joined([*CLEAN, ["Total", "", "48000", "", "all"]]),
+    "separator line": "sep=;\n" + joined(CLEAN, ";"),
+    "trailing separator": joined([[*row, ""] for row in CLEAN]),
+    "trailing separator in rows": joined([HEADER, *([*row, ""] for row in BODY)]),
+    "trailing separator in header": joined([[*HEADER, ""], *BODY]),
+    "trailing separator in one row": joined([HEADER, [*BODY[0], ""], *BODY[1:]]),
+    "padded cells": joined([[f" {cell}  " for cell in row] for row in CLEAN], ";"),
+    "space before quotes": joined(CLEAN, ", "),
+    "no header": joined(BODY),
+    "no header, decimal commas": joined(grid(european)[1:], ";"),
+    "numbered header": joined([list("01234"), *BODY]),
+    "years as header": joined([["2019", "2020", "2021", "colour", "kind"], *BODY]),
+    "pandas index": joined([["", *HEADER], *([str(i), *row] for i, row in enumerate(BODY))]),
+    "R row names": joined([HEADER, *([f"r{i}", *row] for i, row in enumerate(BODY))]),
+    "label spellings": joined(CLEAN).replace("dog", " DOG", 1).replace("owl", "owl.", 1),
+    "split accent": joined(CLEAN).replace("é", "e\u0301", 1),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_a_file_as_people_save_it_gives_the_clean_table(tmp_path, form):
+    assert_is_the_sample(load(tmp_path, SAME_TABLE[form]))
+
+
+def test_gzip_and_a_named_encoding(tmp_path):
+    assert_is_the_sample(load(tmp_path, gzip.compress(joined(CLEAN, "\t").encode()), "T.TSV.GZ"))
+    for encoding in ("cp1252", "utf-16"):
+        content = joined(CLEAN).encode(encoding)
+        with pytest.raises(ValueError, match="--encoding"):
+            load(tmp_path, content)
+        assert_is_the_sample(load(tmp_path, content, encoding=encoding))
+
+
+def test_rows_keep_their_line_numbers(tmp_path):
+    table = load(tmp_path, joined([["Title"], HEADER, BODY[0], [], *BODY[1:]]))
+    assert table.X.index.tolist() == [3, *range(5, ROWS + 4)]
+
+
+def test_an_all_text_file_keeps_its_first_row_only_if_that_is_data(tmp_path):
+    rows = [[a, b, c] for a in "tf" for b in "xob" for c in ("won", "lost")] * 2
+    assert len(load(tmp_path, joined(rows)).X) == 24
+    assert list(load(tmp_path, joined([["left", "right", "end"], *rows])).X) == ["left", "right"]
+
+
+def test_a_first_row_that_could_be_either_is_not_guessed(tmp_path):
+    text = joined([["3", "1", "2", "blue", "emu"], *BODY])
+    with pytest.raises(ValueError, match="--header 1 or --header 0"):
+        load(tmp_path, text)
+    assert len(load(tmp_path, text, header=0).X) == ROWS + 1
+    assert list(load(tmp_path, text, header=1).X) == ["3", "1", "2", "blue"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (" \n,,\n", "empty"),
+        (joined([HEADER]), "no rows"),
+        (joined([*CLEAN[:9], BODY[9][:3], *BODY]), "Line 10, .* has 3 cells"),
+        (joined([*CLEAN[:9], [*BODY[9], "x"], *BODY]), "Line 10, .* has 6 cells"),
+        ("a,b\n" + "1,x\n2,y\n" * 5 + '3,"x\n4,y\n5,x\n', "Line 12 has a quote"),
+        ("a,b\n" + "1,x\n2,y\n" * 400 + '3,"x\n4,y"\n5,x\n', "Line 802 has a quote"),
+        ("a b c\n" + "1 2 x\n" * 5, "--delimiter"),
+    ],
+)
+def test_a_broken_file_is_refused_by_its_line(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path, content)
+
+
+def test_a_cut_off_gzip_file_is_refused(tmp_path):
+    content = gzip.compress("".join(f"{i * 0.37},{i % 2}\n" for i in range(50_000)).encode())
+    with pytest.raises(ValueError, match="gzip"):
+        load(tmp_path, content[:-200], "table.csv.gz")
