@@ -1,6 +1,5 @@
 """Fixtures for every test: the three backends, and the shared data folder."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -31,6 +30,10 @@ if not HAS_GPU and not NO_EMULATOR:
 CUDA_KINDS = [pytest.param(kind, marks=getattr(pytest.mark, kind)) for kind in ("emulated", "gpu")]
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("tests.skips")  # as a plugin it also covers the doctests
+
+
 def pytest_collection_modifyitems(config, items):
     absent = "emulated" if HAS_GPU else "gpu"
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(absent)])
@@ -40,22 +43,6 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if NO_EMULATOR and item.get_closest_marker("emulated"):
         pytest.skip(NO_EMULATOR)
-
-
-def _forbid_skip_in_ci(report):
-    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", f"CI allows no skips. {report.longrepr[2]}"
-    return report
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport():
-    return _forbid_skip_in_ci((yield))
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_make_collect_report():
-    return _forbid_skip_in_ci((yield))
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 // Checks every load and store of a kernel for bounds, alignment, missing initialisation and races.
 //
-// Kernels are compiled with -fsanitize=thread, which calls a hook on each access. The hooks are ours;
-// the sanitizer's library is not linked. A race is two unordered accesses to one cell, unless both
-// read or both are atomic, so it is found whichever order the threads happened to run in.
+// Kernels are compiled with -fsanitize=thread, which calls a hook on each access. The hooks are
+// ours; the sanitizer's library is not linked. A race is two unordered accesses to one cell, unless
+// both read or both are atomic, so it is found whichever order the threads happened to run in.
 #include <string.h>
 
 #include <vector>

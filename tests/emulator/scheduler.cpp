@@ -1,5 +1,6 @@
 // Runs a grid one block at a time, with a fiber for each CUDA thread. Blocks, warps and lanes take
-// their turns in a shuffled order, so a kernel that counts on an order gives wrong answers here too.
+// their turns in a shuffled order, so a kernel that counts on an order gives wrong answers here
+// too.
 #undef _FORTIFY_SOURCE  // it forbids a longjmp to another stack
 #include <setjmp.h>
 #include <stdarg.h>

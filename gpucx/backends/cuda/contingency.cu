@@ -1,5 +1,6 @@
 // For each pair of columns, the sum of `cell_values[count]` over its contingency table. Sums are
-// integers, added as unsigned because CUDA has no signed 64-bit atomic, so their order cannot matter.
+// integers, added as unsigned because CUDA has no signed 64-bit atomic, so their order cannot
+// matter.
 #include "tile.cuh"
 
 // The block of the zeroed result that a launch adds to.
@@ -14,8 +15,8 @@ struct Totals {
   }
 };
 
-// Few bins. Each bin of each column becomes a *plane* with one bit for each row. A cell's count is the
-// number of bits that two planes share, so the tile loop counts 32 rows with one instruction.
+// Few bins. Each bin of each column becomes a *plane* with one bit for each row. A cell's count is
+// the number of bits that two planes share, so the tile loop counts 32 rows with one instruction.
 
 // A thread takes 32 rows of one column.
 template <class Code>
@@ -55,11 +56,12 @@ struct AddCells : EveryPair<unsigned> {
   }
 };
 
-// The grid is tiles of A's planes by panels of B's.
+// The grid is tiles of A's planes by panels of B's. `a_columns` holds each plane's column.
 __global__ void __launch_bounds__(THREADS, 2)
-    count_planes(const unsigned* a_panels, const int* a_columns, int a_planes,  // each plane's column
+    count_planes(const unsigned* a_panels, const int* a_columns, int a_planes,
                  const unsigned* b_panels, const int* b_columns, int b_planes, int words,
-                 const u64* cell_values, int symmetry, i64 first_a, i64 first_b, u64* out, i64 stride) {
+                 const u64* cell_values,
+                 int symmetry, i64 first_a, i64 first_b, u64* out, i64 stride) {
   const int side = side_of_diagonal<unsigned>(symmetry);
   if (side < 0) return;
   AddCells add{{}, a_columns, b_columns, a_planes, b_planes, cell_values,
@@ -67,8 +69,9 @@ __global__ void __launch_bounds__(THREADS, 2)
   sweep<unsigned, CommonBits>(a_panels, b_panels, words, Walk{int(blockIdx.y)}, add);
 }
 
-// Many bins. A block takes a pair at a time, and counts in shared memory if the table fits there. If
-// not, at most `rows` of its cells are occupied, and the block finds them in a hash table of its own.
+// Many bins. A block takes a pair at a time, and counts in shared memory if the table fits there.
+// If not, at most `rows` of its cells are occupied, and the block finds them in a hash table of its
+// own.
 
 constexpr int SHARED_CELLS = 8192;
 
@@ -100,7 +103,8 @@ __global__ void count_tables(const Code* a_codes, const int* a_bins, int a_count
       for (i64 row = threadIdx.x; row < rows; row += THREADS)
         atomicAdd(counts + xs[row] * width + ys[row], 1u);
       __syncthreads();
-      for (int cell = threadIdx.x; cell < cells; cell += THREADS) total += cell_values[counts[cell]];
+      for (int cell = threadIdx.x; cell < cells; cell += THREADS)
+        total += cell_values[counts[cell]];
     } else {
       for (i64 row = threadIdx.x; row < rows; row += THREADS)
         atomicAdd(hashed_counts + find_slot(hashed_cells, slots, xs[row] * width + ys[row]), 1u);

@@ -48,7 +48,7 @@ def contingency_sums(
     plane_cost, table_cost = _plane_cost(card, a.bins, b.bins), _table_cost(a.bins, b.bins)
     count = _count_planes if plane_cost <= table_cost else _count_tables
     side = min(
-        block_side(*out.shape, card.per_launch(min(plane_cost, table_cost) * len(A))),
+        block_side(len(a.bins), len(b.bins), card.per_launch(min(plane_cost, table_cost) * len(A))),
         room_beside(budget, out) // (2 * (8 + _MOST_PLANES // 8) * len(A)),
         MAX_GRID_Y * PANEL // _MOST_PLANES,
     )

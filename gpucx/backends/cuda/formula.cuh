@@ -18,7 +18,8 @@ struct Formula {
     return value;
   }
 
-  // (floor + (1 - floor) exp(-rate s^power))^exponent, exactly 1 at s = 0. All threads branch alike.
+  // (floor + (1 - floor) exp(-rate s^power))^exponent, exactly 1 at s = 0. All threads branch
+  // alike.
   static __device__ T grpf(T s, T rate, T power, T floor, T exponent) {
     const T decay = -rate * (power == 1 ? s : exp(power * log(s)));
     // Repeated products would multiply the rounding error by a large exponent.

@@ -1,5 +1,5 @@
-// What the SVM solver needs of a kernel matrix, stored or computed: each working set's own square of
-// it, and weighted sums of its rows. Problems lie end to end, and one launch serves them all.
+// What the SVM solver needs of a kernel matrix, stored or computed: each working set's own square
+// of it, and weighted sums of its rows. Problems lie end to end, and one launch serves them all.
 #include "formula.cuh"
 #include "tile.cuh"
 
@@ -94,7 +94,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     compute_squares(const double* panels, int columns,  // of all working sets' rows
                     int kind, const double* terms, int term_count,
                     const i64* offsets, const i64* matrix_offsets, int problems, double* matrices) {
-  StoreSquares store{{{kind, terms, term_count}, offsets, offsets, problems}, matrix_offsets, matrices};
+  StoreSquares store{{{kind, terms, term_count}, offsets, offsets, problems},
+                     matrix_offsets, matrices};
   sweep<double, Sum>(panels, panels, columns, store.walk, store);
 }
 
@@ -120,7 +121,8 @@ __global__ void __launch_bounds__(THREADS, 2)
                      int kind, const double* terms, int term_count,
                      const i64* target_offsets, const i64* source_offsets, const double* weights,
                      int problems, double* out) {  // (targets,) added to
-  AddWeighted add{{{kind, terms, term_count}, target_offsets, source_offsets, problems}, weights, 0};
+  AddWeighted add{{{kind, terms, term_count}, target_offsets, source_offsets, problems},
+                  weights, 0};
   sweep<double, Sum>(target_panels, source_panels, columns, add.walk, add);
   const int target = Tile<double>::first_of_warp() + lane();
   if (lane() < OwnRows::HEIGHT && target < target_offsets[problems]) out[target] += add.total;

@@ -1,5 +1,5 @@
-// A search with any number of answers sets one bit for each, 32 rows to a word, and counts them. Once
-// the counts have said how much room is needed, this lists the marked rows in order.
+// A search with any number of answers sets one bit for each, 32 rows to a word, and counts them.
+// Once the counts have said how much room is needed, this lists the marked rows in order.
 #include "warp.cuh"
 
 // A warp takes a line.

@@ -2,8 +2,9 @@
 //
 // First each query gets *shortlists*: the rows with the lowest keys, a key being a lower bound from
 // the screen (screen.cu) or, in the direct search, the defining sum itself. There is one shortlist
-// for each `blockIdx.y`, which is how a few queries fill the card. Then `settle` ranks the shortlisted
-// rows by their defining sums, and checks that no row left off a shortlist could have beaten them.
+// for each `blockIdx.y`, which is how a few queries fill the card. Then `settle` ranks the
+// shortlisted rows by their defining sums, and checks that no row left off a shortlist could have
+// beaten them.
 #include "ranking.cuh"
 #include "tile.cuh"
 #include "visibility.cuh"
@@ -35,7 +36,8 @@ struct Shortlists {
     return {key, -1};
   }
   __device__ Entry<T> offer(int query, Entry<T> worst, T key, int row) const {
-    // No sum is negative. Raising bounds to 0 puts duplicates in row order, which settles their ties.
+    // No sum is negative. Raising bounds to 0 puts duplicates in row order, which settles their
+    // ties.
     const Entry<T> entry{max(key, T(-keys.low(query))), visibility.first_row + row};
     const bool offers = entry < worst && visibility.sees(query, row);
     if (!__any_sync(WHOLE_WARP, offers)) return worst;
@@ -79,8 +81,8 @@ struct KeepLowest {
   }
 };
 
-// Shortlists from the tile loop. Panels are visited `stride` apart, not in order: in sorted data each
-// panel would be nearer than the last, and every row would get in.
+// Shortlists from the tile loop. Panels are visited `stride` apart, not in order: in sorted data
+// each panel would be nearer than the last, and every row would get in.
 template <class T, class Sum>
 __global__ void __launch_bounds__(THREADS, 2)
     shortlist(const T* query_panels, const T* row_panels, int columns, int stride,
@@ -127,8 +129,8 @@ __global__ void shortlist_products(const double* products,  // (queries, rows)
 }
 
 // Merges a query's shortlists into its neighbours so far, and lowers its limit to the last of them.
-// The query is in doubt if a full shortlist ends with a bound that beats that neighbour, for the rows
-// left off it might too. A warp takes a query.
+// The query is in doubt if a full shortlist ends with a bound that beats that neighbour, for the
+// rows left off it might too. A warp takes a query.
 template <class T, class Metric>
 __global__ void settle(const double* points,  // (queries, columns)
                        const double* block,   // (rows, columns)

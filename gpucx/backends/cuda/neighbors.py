@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.cuda.launch import WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import WARPS, Kernel, c_type, parts
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.search import Searched
 from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, fastest_screen
@@ -32,7 +32,8 @@ def nearest(budget: int, searched: Searched, queries: Queries, k: int, limits: F
     sums, indices = np.empty((count, k)), np.empty((count, k), np.int64)
     doubtful, limits = np.arange(count), limits.astype(np.float64)
     # The longer shortlist gets past most ties, which spares slow float64 the direct search.
-    for method, size in [(screen, k + 8 + k // 4), (screen, 2 * k + 120), (Direct, k)]:
+    methods: list[type[Direct]] = [screen, screen, Direct]
+    for method, size in zip(methods, [k + 8 + k // 4, 2 * k + 120, k], strict=True):
         attempt = Attempt(method, min(size, len(searched.rows) + 1), k)
         at_once = min(searched.piece_size(budget, 12 * (attempt.size + k)), method.most_queries)
         pieces, doubts = spans(len(doubtful), at_once), np.empty(len(doubtful), bool)
@@ -63,7 +64,7 @@ def _search(
         rows, lows = lister.prepare(block.rows)
         bounds = lister.lows, lows, lister.unit, limits
         lister.shortlist(splits, rows, *block.visibility, *bounds, *shortlists)
-        SETTLE[lister.real, searched.metric](
+        SETTLE[c_type(lister.dtype), searched.metric](
             (parts(count, WARPS),),
             *(points, block.rows, *points.shape, block.span.start, lister.lows, lister.unit),
             *(*shortlists, splits, limits, sums, neighbors, k, doubts),

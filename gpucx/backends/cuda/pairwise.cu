@@ -29,7 +29,8 @@ struct Store : EveryPair<T> {
   }
 };
 
-// Fills the block of `out` that starts at (first_a, first_b). The grid is tiles of A by panels of B.
+// Fills the block of `out` that starts at (first_a, first_b). The grid is tiles of A by panels of
+// B.
 template <class T, class Sum>
 __global__ void __launch_bounds__(THREADS, 2)
     pairwise(const T* a_panels, int a_count, const T* b_panels, int b_count, int columns,

@@ -1,5 +1,5 @@
-// Relative-neighbourhood and Gabriel edges. Only a row nearer to i than j is can block the edge
-// (i, j), and one of i's very nearest rows usually does. So each lane tries those *witnesses* on its
+// Relative-neighbourhood and Gabriel edges. Only a row nearer to i than j is can block the edge (i,
+// j), and one of i's very nearest rows usually does. So each lane tries those *witnesses* on its
 // own j, and only for the edges that outlast them does the warp go through all rows.
 #include "tile.cuh"
 

@@ -3,8 +3,8 @@
 #include "tile.cuh"
 #include "visibility.cuh"
 
-// A radius in the screen's scale, from below and from above. The margin covers the float32 steps that
-// follow and the rounding of the distance; the cap keeps a sum of two from being inf - inf.
+// A radius in the screen's scale, from below and from above. The margin covers the float32 steps
+// that follow and the rounding of the distance; the cap keeps a sum of two from being inf - inf.
 struct Bracket {
   float under, over;
 
@@ -52,15 +52,17 @@ struct MarkWithin {
     const float over = radius_of(row).over;
     bool any = false;
 #pragma unroll
-    for (int i = 0; i < HEIGHT; i++) any |= keys[i] + own[i].low < measure(own[i].radius.over + over);
+    for (int i = 0; i < HEIGHT; i++)
+      any |= keys[i] + own[i].low < measure(own[i].radius.over + over);
     return any;
   }
 
   __device__ bool exactly_within(int query, int row) const {
-    using Sum = typename Metric::Exact;
     const double reach = queries.radius(query) + rows.radius(row);
-    return reach > 0 &&
-           Metric::distance(pair_sum<Sum>(queries.panels, query, rows.panels, row, columns)) < reach;
+    if (!(reach > 0)) return false;
+    const double sum =
+        pair_sum<typename Metric::Exact>(queries.panels, query, rows.panels, row, columns);
+    return Metric::distance(sum) < reach;
   }
 
   __device__ void take(Tile<float>::Strip& strip, int row) {
@@ -98,7 +100,8 @@ __global__ void __launch_bounds__(THREADS, 2)
   if (lane() < Reduction::HEIGHT) {
     own[warp()][lane()] = {infinity(), 0, {0, 0}};
     if (query < queries)
-      own[warp()][lane()] = {query_lows[query], query_widths[query], Bracket::of(radii[query] * scale)};
+      own[warp()][lane()] = {query_lows[query], query_widths[query],
+                             Bracket::of(radii[query] * scale)};
   }
   Reduction mark{{queries, rows, first_row, selves, query_groups, row_groups, same},
                  {query_panels, query_lows, query_widths, radii},

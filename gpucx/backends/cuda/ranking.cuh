@@ -24,7 +24,9 @@ struct Ranking {
   }
   __device__ Entry<T> operator[](int slot) const { return {keys[slot], rows[slot]}; }
   __device__ Entry<T> last() const { return (*this)[size - 1]; }
-  __device__ void set(int slot, Entry<T> entry) const { keys[slot] = entry.key, rows[slot] = entry.row; }
+  __device__ void set(int slot, Entry<T> entry) const {
+    keys[slot] = entry.key, rows[slot] = entry.row;
+  }
 
   // Empties it. Only keys up to `limit` will get in.
   __device__ void open(T limit) const {
@@ -32,9 +34,9 @@ struct Ranking {
     __syncwarp();
   }
 
-  // Takes in the entry of every lane that `offers` one, in one pass from the end, 32 slots at a time.
-  // An old entry moves back by the number of offers that beat it. An offer that beats all 32 passes
-  // on; the others land behind all that beat them, old and new.
+  // Takes in the entry of every lane that `offers` one, in one pass from the end, 32 slots at a
+  // time. An old entry moves back by the number of offers that beat it. An offer that beats all 32
+  // passes on; the others land behind all that beat them, old and new.
   __device__ void merge(Entry<T> mine, bool offers) const {
     unsigned left = __ballot_sync(WHOLE_WARP, offers);
     int place = size;

@@ -1,22 +1,25 @@
 // Float32 bounds on the defining sum s of two rows, which let a search skip nearly every pair.
 //
 // Rows are centred and scaled by a power of two, giving x and y. A row's *size* is the sum of
-// `measure` over its columns: |x|^2 / 2, or |x|_1. With Z the two sizes added, the screen's estimate
-// of measure(distance) is
+// `measure` over its columns: |x|^2 / 2, or |x|_1. With Z the two sizes added, the screen's
+// estimate of measure(distance) is
 //
 //     Euclidean   size(x) + size(y) - x.y          Manhattan   |x - y|_1
 //
-// Let u = 2^-24. Each of the d steps of the float32 sum errs by at most u times a partial sum, which
-// is at most 2 Z. Rounding x and y to float32 adds 4 u Z, the few steps outside the loop 5 u Z, and
-// float64's own error in s less than d 2^-51 Z. The caller's `error`, (4 d + 32) u, is twice the total.
-// Subnormals that are flushed to zero, and terms of s that underflow, cost far less than 2^-80 each.
+// Let u = 2^-24. Each of the d steps of the float32 sum errs by at most u times a partial sum,
+// which is at most 2 Z. Rounding x and y to float32 adds 4 u Z, the few steps outside the loop 5 u
+// Z, and float64's own error in s less than d 2^-51 Z. The caller's `error`, (4 d + 32) u, is twice
+// the total. Subnormals that are flushed to zero, and terms of s that underflow, cost far less than
+// 2^-80 each.
 //
 // So each row gets a *slack* of error * size + d 2^-80. Its `low` is its part of the estimate less
-// its slack, and its `width` is twice its slack. The *key* of a pair is low(y) plus the screen's sum:
+// its slack, and its `width` is twice its slack. The *key* of a pair is low(y) plus the screen's
+// sum:
 //
 //     key + low(x)  <=  measure(distance)  <=  key + low(x) + width(x) + width(y)
 //
-// A row too far from the centre for float32 gets bounds that say nothing, so it is always rechecked.
+// A row too far from the centre for float32 gets bounds that say nothing, so it is always
+// rechecked.
 #include "sums.cuh"
 
 constexpr double FAR = 0x1p30, FLUSHED = 0x1p-80;

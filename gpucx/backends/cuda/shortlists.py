@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.cuda.launch import WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import WARPS, Kernel, c_type, parts
 from gpucx.backends.cuda.panels import pack, query_tiles
 from gpucx.backends.cuda.search import Searched
 from gpucx.backends.protocol import Array
@@ -26,7 +26,7 @@ WIDE = 512
 class Direct:
     """By the defining sums, in the tile loop. This leaves no doubt."""
 
-    real, dtype = "double", np.dtype(np.float64)  # of the keys
+    dtype: np.dtype = np.dtype(np.float64)  # of the keys
     most_queries = 2**31
 
     def __init__(self, searched: Searched, points: Array) -> None:
@@ -48,7 +48,7 @@ class Direct:
 
     def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
         stride = _scattering_stride(len(rows))
-        SHORTLIST[self.real, self.searched.metric](
+        SHORTLIST[c_type(self.dtype), self.searched.metric](
             (self.grid_x(), splits), self.queries, rows, self.columns, stride, *arguments
         )
 
@@ -56,7 +56,7 @@ class Direct:
 class Screened(Direct):
     """By float32 lower bounds, in the same loop."""
 
-    real, dtype = "float", np.dtype(np.float32)
+    dtype = np.dtype(np.float32)
 
     def prepare(self, rows: Array) -> tuple[Array, Array]:
         centred = self.searched.screen.centred(rows)

@@ -1,7 +1,8 @@
 // Second-order SMO (Fan, Chen and Lin, 2005) on many working sets at once, a block for each.
 //
-// A thread keeps four variables in registers from the first step to the last. A step is two elections
-// with one barrier each: of i, the highest gradient that can rise, then of the j that gains most,
+// A thread keeps four variables in registers from the first step to the last. A step is two
+// elections with one barrier each: of i, the highest gradient that can rise, then of the j that
+// gains most,
 //
 //     gain = slope^2 / curvature,   slope = g_i - g_j,   curvature = K_ii + K_jj - 2 K_ij.
 //

@@ -34,7 +34,9 @@ template <>
 constexpr bool IS_LEAN<NegatedProducts> = true;
 
 struct CommonBits {
-  static __device__ unsigned add(unsigned sum, unsigned a, unsigned b) { return sum + __popc(a & b); }
+  static __device__ unsigned add(unsigned sum, unsigned a, unsigned b) {
+    return sum + __popc(a & b);
+  }
 };
 
 // A metric is its defining sum and the float32 sum that screens for it (see screen.cu). The screen

@@ -5,9 +5,9 @@
 // the next few columns of a panel are one contiguous 4 KB chunk, of which each thread fetches 16
 // bytes, with no bounds to check.
 //
-// A block takes a tile of queries against a panel of rows. Each warp owns HEIGHT of the queries, and
-// each of its lanes 4 of the rows: 64 registers of sums, fed by 5 or 6 shared loads a column. As all of a
-// query's sums lie in one warp, reductions need no barrier.
+// A block takes a tile of queries against a panel of rows. Each warp owns HEIGHT of the queries,
+// and each of its lanes 4 of the rows: 64 registers of sums, fed by 5 or 6 shared loads a column.
+// As all of a query's sums lie in one warp, reductions need no barrier.
 #include "sums.cuh"
 
 constexpr int PANEL = 128;
@@ -19,7 +19,8 @@ struct Tile {
   static constexpr int HEIGHT = 64 / sizeof(T);  // queries of a warp
   static constexpr int QUERIES = WARPS * HEIGHT;
 
-  // A warp's queries by 32 rows. The extra column lets it be read either way without bank conflicts.
+  // A warp's queries by 32 rows. The extra column lets it be read either way without bank
+  // conflicts.
   using Strip = T[HEIGHT][33];
 
   static __device__ int first_of_block() { return blockIdx.x * QUERIES; }
@@ -148,8 +149,10 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
 
     unsigned wanted = 0;
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; strip++)
-      wanted |= __any_sync(WHOLE_WARP, reduction.wants(sums[strip], first_row + 32 * strip)) << strip;
+    for (int strip = 0; strip < STRIPS; strip++) {
+      const bool wants = reduction.wants(sums[strip], first_row + 32 * strip);
+      wanted |= __any_sync(WHOLE_WARP, wants) << strip;
+    }
 
     // Registers cannot be indexed at run time, so a wanted strip moves to shared memory.
 #pragma unroll 1
@@ -167,7 +170,8 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
   }
 }
 
-// One pair's defining sum. Lanes that share `a` and hold consecutive `b` read whole lines of memory.
+// One pair's defining sum. Lanes that share `a` and hold consecutive `b` read whole lines of
+// memory.
 template <class Sum>
 __device__ double pair_sum(const double* a_panels, int a, const double* b_panels, int b,
                            int columns) {
