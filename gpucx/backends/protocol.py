@@ -56,6 +56,11 @@ class Queries:
             None if mask is None else GroupMask(mask.rows, mask.queries[part], mask.same),
         )
 
+    def is_self_join(self, rows: int) -> bool:
+        """Whether these are all the rows, in order, so that one sum can serve both of its ends."""
+        everyone = self.members is not None and np.array_equal(self.members, np.arange(rows))
+        return everyone and (self.mask is None or np.array_equal(self.mask.rows, self.mask.queries))
+
 
 class Neighbors(NamedTuple):
     """Each query's neighbours in (sum, index) order, padded with (inf, -1) if it sees too few."""
@@ -152,7 +157,6 @@ class Backend(ABC):
     """An array namespace and the primitives that do the heavy work."""
 
     name: str
-    workers: int = 1  # how many machines or devices `map` spreads over
     cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
@@ -173,6 +177,11 @@ class Backend(ABC):
 
         return default_threads()
 
+    @property
+    def workers(self) -> int:
+        """How many separate machines, processes or devices `map` spreads over."""
+        return 1
+
     @abstractmethod
     def describe(self) -> str:
         """The hardware, in a few words."""
@@ -188,6 +197,10 @@ class Backend(ABC):
     def synchronize(self) -> None:  # noqa: B027 (only a GPU works behind the host's back)
         """Wait until all queued work is done."""
 
+    def release_memory(self) -> int:
+        """Hand back cached device memory; return how many bytes were held, which is their peak."""
+        return 0
+
     @abstractmethod
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         """The formula for every row of A (a, d) with every row of B (b, d), on the device.
@@ -196,6 +209,13 @@ class Backend(ABC):
         gives an exactly symmetric result. Equal rows are exactly 0 apart, and float64 Manhattan
         distances are exactly those of `Index`.
         """
+
+    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
+        """For each column f, the sum of ``weights[i, j] * |A[i, f] - B[j, f]|``, on the device.
+
+        A (a, d), B (b, d) and `weights` (a, b) are float64.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def index(self, rows: Array, metric: Metric) -> Index:

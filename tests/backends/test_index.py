@@ -62,6 +62,15 @@ def test_cpu_screen_is_exact(kind, metric):
         assert_nearest(index, X, queries, 3, metric)
 
 
+@pytest.mark.parametrize("same", [True, False])
+@pytest.mark.parametrize("arrange", [np.sort, np.asarray])
+def test_cpu_screen_halves_a_masked_self_join(same, arrange):
+    X = oracles.awkward("binary", 900, 40)
+    groups = arrange(np.random.default_rng(0).choice(3, 900, p=[0.6, 0.395, 0.005]))
+    queries = Queries(np.arange(900), mask=GroupMask(groups, groups, same))
+    assert_nearest(CpuBackend().index(X, "manhattan"), X, queries, 10, "manhattan")
+
+
 def test_cpu_screen_takes_limits_and_far_queries():
     rng = np.random.default_rng(2)
     X = oracles.awkward("normal", 1000, 50)

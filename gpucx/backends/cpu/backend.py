@@ -14,6 +14,7 @@ import psutil
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.cpu.contingency import contingency_sums
+from gpucx.backends.cpu.differences import difference_sums
 from gpucx.backends.cpu.gram import CpuGram
 from gpucx.backends.cpu.index import CpuIndex
 from gpucx.backends.cpu.pairwise import pairwise
@@ -79,6 +80,11 @@ class CpuBackend(Backend):
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         B = None if B is None else self.asarray(B)
         return pairwise(self.asarray(A), B, formula, self.threads)
+
+    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
+        return difference_sums(
+            self.asarray(A), self.asarray(B), self.asarray(weights), self.threads
+        )
 
     def index(self, rows: Array, metric: Metric) -> Index:
         return CpuIndex(self.asarray(rows), metric, self.threads)

@@ -14,7 +14,7 @@ from gpucx.backends.protocol import Floats, Graph, Index, Indices, Metric, Neigh
 
 _TREE_COLUMNS = 6  # with no more than these the tree always wins
 _TREE_WORK = 2e7  # and below this many terms the screen is not worth preparing
-_TRIAL_QUERIES = 8192  # from this many, trying the tree costs little beside the search
+_SCREEN_DEPTH = 128  # a shortlist's upkeep is linear in k
 _TREE_SLOWDOWN = 6  # a float64 difference, square and add against one float32 multiply-add
 
 
@@ -25,21 +25,8 @@ class CpuIndex(Index):
         self._rows, self._manhattan, self._threads = frozen(rows), metric == "manhattan", threads
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
-        self_join = (
-            queries.mask is None
-            and len(queries) == len(self._rows)
-            and np.array_equal(queries.members, np.arange(len(self._rows)))  # type: ignore[arg-type]
-        )
-        if self._screen_pays(queries, k, limits, self_join):
-            heaps, rest = self._screen.fill_heaps(queries, k, limits, self_join)
-            if len(rest):
-                # What they found before giving up still bounds their answer.
-                walk, found = self._walk(queries[rest]), heaps.sums[rest, 0]
-                heaps.sums[rest], heaps.indices[rest] = neighbors.fill_heaps(
-                    walk, k, found, self._threads
-                )
-        else:
-            heaps = neighbors.fill_heaps(self._walk(queries), k, limits, self._threads)
+        # Ties that overflow the first shortlist mostly fit the second.
+        heaps = self._fill_heaps(queries, k, limits, depths=[k + 3, 2 * k + 64])
         parts = spans(len(queries), 2**17 // k)
         parallel(lambda p: sort_heaps(heaps, p.start, p.stop), parts, self._threads, "Sorting")
         return heaps
@@ -67,15 +54,26 @@ class CpuIndex(Index):
             self._threads,
         )
 
+    def _fill_heaps(
+        self, queries: Queries, k: int, limits: Floats | None, depths: list[int]
+    ) -> Neighbors:
+        """Screen at each depth in turn; the tree takes the queries that are still not proven."""
+        self_join = queries.is_self_join(len(self._rows))
+        if not (depths and self._screen_pays(queries, k, limits, self_join)):
+            return neighbors.fill_heaps(self._walk(queries), k, limits, self._threads)
+        heaps, rest = self._screen.fill_heaps(queries, k, limits, depths[0], self_join)
+        if len(rest):
+            redone = self._fill_heaps(queries[rest], k, heaps.sums[rest, 0], depths[1:])
+            heaps.sums[rest], heaps.indices[rest] = redone
+        return heaps
+
     def _screen_pays(self, queries: Queries, k: int, limits: Floats | None, halved: bool) -> bool:
         count, columns = self._rows.shape
-        if (
-            columns <= _TREE_COLUMNS
-            or len(queries) * count * columns < _TREE_WORK
-            or k > count / 64
-        ):
+        small = len(queries) * count * columns < _TREE_WORK
+        if small or columns <= _TREE_COLUMNS or k > min(_SCREEN_DEPTH, count / 64):
             return False
-        if len(queries) < _TRIAL_QUERIES:
+        # Trying the tree costs more, and promises less, the wider the table.
+        if len(queries) < 16 * columns**2:
             return True
         visited = neighbors.rows_visited(self._walk(queries), k, limits)
         return _TREE_SLOWDOWN * visited > (count / 2 if halved else count)

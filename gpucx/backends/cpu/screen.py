@@ -1,4 +1,4 @@
-"""Nearest rows by a float32 screen, for tables too wide for the tree to prune.
+"""Nearest rows by a float32 screen and an exact rerank, for tables too wide for the tree to prune.
 
 Rows are centred and scaled by a power of two. For such rows a and b, half of their sum is
 
@@ -7,12 +7,10 @@ Rows are centred and scaled by a power of two. For such rows a and b, half of th
 
 No partial result exceeds S, so with u = 2^-24 the d + 1 float32 additions err by at most
 (d + 1) u S, and rounding the inputs, the products and the two leading terms by 3 u S more. Taking
-(d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound. A pair
-is summed exactly, in float64, whenever that bound does not exceed the query's current k-th best, so
-no neighbour can be missed.
+(d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound.
 
-Among ties, or in clusters far from the centre, the bound rejects little. A query that uses up its
-allowance of exact sums *gives up*, and the caller sends it through the tree.
+Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
+answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
 """
 
 import math
@@ -31,15 +29,17 @@ from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.progress import track
 
-LANES = 2 * simd.WIDTH
+_LANES = 2 * simd.WIDTH
 _CACHED_QUERIES = 256
-_GIVEN_UP = np.float32(-np.inf)
+_CLOSED = np.float32(-np.inf)
+_NO_ROW = 2**32 - 1
 
 Singles = NDArray[np.float32]
+Block = tuple[int, int, int, int, bool]  # queries from, to; rows from, to; `both`
 
 
-class Frame(NamedTuple):
-    """The map from rows to float32, and from exact sums to bars that a bound must not exceed."""
+class _Frame(NamedTuple):
+    """The map from rows to float32, and from an exact sum to a bar above all bounds on it."""
 
     manhattan: bool
     centre: Floats
@@ -48,57 +48,63 @@ class Frame(NamedTuple):
     bar_slack: float
 
 
-class Narrowed(NamedTuple):
+class _Narrowed(NamedTuple):
     """Rows in a frame, padded to whole panels with a NaN base, which fails every comparison."""
 
     exact: Floats
     exact_rows: Indices  # each row's place in `exact`
     values: Singles  # (padded, d)
     bases: Singles  # (padded,)
+    groups: NDArray[np.int32]  # (padded,)
 
 
 class _Search(NamedTuple):
-    frame: Frame
-    rows: Narrowed
-    panels: Singles  # (padded / LANES, d, LANES)
-    queries: Narrowed
+    manhattan: bool
+    rows: _Narrowed
+    panels: Singles  # (padded / _LANES, d, _LANES)
+    queries: _Narrowed
     selves: Indices
-    row_groups: NDArray[np.int32]
-    query_groups: NDArray[np.int32]
+    masked: bool
     same: bool
-    heaps: Neighbors
-    bars: Singles
-    allowances: Indices
+    shortlists: Indices  # (q, depth) ascending keys: a bound's bits above a row's number
+    bars: Singles  # what a bound must be below to get on a shortlist
 
 
 class Screen:
     """Indexed rows in float32."""
 
     def __init__(self, rows: Floats, manhattan: bool, threads: int) -> None:
-        self._threads = threads
-        self._frame = _frame_of(rows, manhattan)
+        self._threads, self._frame = threads, _frame_of(rows, manhattan)
         self._rows = self._narrow(rows, np.arange(len(rows)))
-        by_panel = self._rows.values.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1)
+        by_panel = self._rows.values.reshape(-1, _LANES, rows.shape[1]).transpose(0, 2, 1)
         self._panels = aligned(by_panel.shape, np.float32)
         self._panels[:] = by_panel
 
     def fill_heaps(
-        self, queries: Queries, k: int, limits: Floats | None, self_join: bool
+        self, queries: Queries, k: int, limits: Floats | None, depth: int, self_join: bool
     ) -> tuple[Neighbors, Indices]:
-        """Each query's heap, and the queries that gave up."""
-        search = self._plan(queries, k, limits, self_join)
-        rows, columns = self._rows.values.shape
+        """Each query's best k of a shortlist of `depth`, and the queries that are not proven."""
+        count, (rows, columns) = len(queries), self._rows.values.shape
+        heaps = new_heaps(count, k, limits)
+        search = self._plan(queries, self._bars(heaps), depth, self_join)
         if self_join:
             rounds = _tournament(rows, columns, self._threads)
         else:
-            size = min(32 * TASK_WORK // (rows * columns), len(queries) // (4 * self._threads))
+            size = min(32 * TASK_WORK // (rows * columns), count // (4 * self._threads))
             parts = spans(len(search.bars), max(4, size // 4 * 4))
             rounds = [[(part.start, part.stop, 0, rows, False) for part in parts]]
         for blocks in track(rounds, len(rounds), "Finding neighbours"):
             parallel(partial(_screen_block, search), blocks, self._threads, "Finding neighbours")
-        return search.heaps, np.flatnonzero(search.bars[: len(queries)] == _GIVEN_UP)
+        parts = spans(count, 2**22 // (depth * columns))
+        parallel(lambda p: _rerank(search, heaps, p.start, p.stop), parts, self._threads, "Ranking")
+        return heaps, np.flatnonzero(~(self._bars(heaps) <= search.bars[:count]))
 
-    def _plan(self, queries: Queries, k: int, limits: Floats | None, self_join: bool) -> _Search:
+    def _bars(self, heaps: Neighbors) -> Singles:
+        with np.errstate(over="ignore"):
+            bars = heaps.sums[:, 0] * self._frame.bar_scale + self._frame.bar_slack
+            return bars.astype(np.float32)
+
+    def _plan(self, queries: Queries, limits: Singles, depth: int, self_join: bool) -> _Search:
         count, rows, mask = len(queries), self._rows, queries.mask
         if queries.members is None:
             askers = self._narrow(frozen(to_host(queries.points)), np.arange(count))
@@ -106,54 +112,59 @@ class Screen:
         else:
             selves = queries.members.astype(np.int64)
             askers = rows if self_join else self._narrow(rows.exact, selves)
-        row_groups = np.zeros(len(rows.bases), np.int32)
-        query_groups = np.zeros(count, np.int32)
         if mask is not None:
-            row_groups[: len(mask.rows)], query_groups[:] = mask.rows, mask.queries
-        heaps = new_heaps(count, k, limits)
-        bars = np.full(len(askers.bases), _GIVEN_UP, np.float32)
-        with np.errstate(over="ignore"):
-            bars[:count] = heaps.sums[:, 0] * self._frame.bar_scale + self._frame.bar_slack
-        bars[np.isnan(askers.bases)] = _GIVEN_UP
-        # Rows in random order cost k log(n / k) sums; the tree costs about n / 64 of them.
-        allowance = len(row_groups) // 64 + int(2 * k * math.log(len(row_groups)))
-        same, allowances = mask is None or mask.same, np.full(count, allowance)
+            rows, askers = _grouped(rows, mask.rows), _grouped(askers, mask.queries)
+        shortlists = aligned((count, depth), np.int64)
+        shortlists[:] = (limits.view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
+        bars = np.where(np.isnan(askers.bases), _CLOSED, np.resize(limits, len(askers.bases)))
         return _Search(
-            *(self._frame, rows, self._panels, askers, selves),
-            *(row_groups, query_groups, same, heaps, bars, allowances),
+            manhattan=self._frame.manhattan,
+            rows=rows,
+            panels=self._panels,
+            queries=askers,
+            selves=selves,
+            masked=mask is not None,
+            same=mask is None or mask.same,
+            shortlists=shortlists,
+            bars=bars,
         )
 
-    def _narrow(self, exact: Floats, chosen: Indices) -> Narrowed:
-        padded = -(-len(chosen) // LANES) * LANES
+    def _narrow(self, exact: Floats, chosen: Indices) -> _Narrowed:
+        padded = -(-len(chosen) // _LANES) * _LANES
         values = np.zeros((padded, exact.shape[1]), np.float32)
-        narrowed = Narrowed(exact, chosen, values, np.full(padded, np.nan, np.float32))
+        bases = np.full(padded, np.nan, np.float32)
+        narrowed = _Narrowed(exact, chosen, values, bases, np.zeros(padded, np.int32))
         parallel(
             lambda part: _narrow(self._frame, narrowed, part.start, part.stop),
-            spans(len(chosen), 2**20 // exact.shape[1]),
+            spans(len(chosen), 2**18 // exact.shape[1]),
             self._threads,
             "Preparing rows",
         )
         return narrowed
 
 
-def _frame_of(rows: Floats, manhattan: bool) -> Frame:
+def _frame_of(rows: Floats, manhattan: bool) -> _Frame:
     centre = np.median(rows[:: max(1, len(rows) // 128)], axis=0)
     reach = np.maximum(rows.max(axis=0) - centre, centre - rows.min(axis=0)).max()
     scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
     sum_scale = scale if manhattan else scale * scale
     # The slack covers underflow, in float32 here and in float64 in the exact sums.
     slack = rows.shape[1] * (1e-36 + 5e-324 * sum_scale)
-    return Frame(manhattan, centre, scale, sum_scale * (0.5 + 2.0**-23), slack)
+    return _Frame(manhattan, centre, scale, sum_scale * (0.5 + 2.0**-23), slack)
 
 
-def _tournament(rows: int, columns: int, threads: int) -> list[list[tuple]]:
-    """Every pair of blocks once, in rounds where no two pairs share a block, and so no heap."""
+def _grouped(rows: _Narrowed, groups: Indices) -> _Narrowed:
+    return rows._replace(groups=np.resize(groups.astype(np.int32), len(rows.groups)))
+
+
+def _tournament(rows: int, columns: int, threads: int) -> list[list[Block]]:
+    """Every pair of blocks once, in rounds where no two pairs share a block, or so a shortlist."""
     largest = min(4096, math.sqrt(8 * TASK_WORK / columns))
     # An odd count with this many pairs a round keeps every thread equally busy.
-    count = 2 * threads * max(2, math.ceil(rows / largest / (2 * threads))) + 1
-    edges = [rows // LANES * block // count * LANES for block in range(count + 1)]
+    count = 2 * threads * max(4, math.ceil(rows / largest / (2 * threads))) + 1
+    edges = [rows // _LANES * block // count * _LANES for block in range(count + 1)]
     blocks = [(edges[block], edges[block + 1]) for block in range(count)]
-    rounds: list[list[tuple]] = [[(*block, *block, False) for block in blocks]]
+    rounds = [[(*block, *block, False) for block in blocks]]
     for total in range(count):
         pairs = [(a, (total - a) % count) for a in range(count)]
         rounds.append([(*blocks[a], *blocks[b], True) for a, b in pairs if a < b])
@@ -161,7 +172,7 @@ def _tournament(rows: int, columns: int, threads: int) -> list[list[tuple]]:
 
 
 @tight_kernel
-def _narrow(frame: Frame, narrowed: Narrowed, start: int, stop: int) -> None:
+def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
     columns = len(frame.centre)
     error = (columns + 8) * 2.0**-24
     error *= 1 + 2 * error  # second-order terms
@@ -177,8 +188,8 @@ def _narrow(frame: Frame, narrowed: Narrowed, start: int, stop: int) -> None:
         narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
 
 
-def _screen_block(search: _Search, block: tuple) -> None:
-    _screen(search, *block, aligned((4, LANES), np.float32))
+def _screen_block(search: _Search, block: Block) -> None:
+    _screen(search, *block, aligned((4, _LANES), np.float32))
 
 
 @tight_kernel
@@ -188,35 +199,51 @@ def _screen(
     """Screen queries against rows; if `both`, those rows are queries too and hear of every pair."""
     bars = search.bars
     for start in range(first, stop, _CACHED_QUERIES):
-        for row in range(first_row, stop_row, LANES):
+        for row in range(first_row, stop_row, _LANES):
             for query in range(start, min(start + _CACHED_QUERIES, stop), 4):
-                if search.frame.manhattan:
+                if search.masked and not _any_allowed(search, query, row):
+                    continue
+                if search.manhattan:
                     b0, b1, b2, b3 = _bounds(search, query, row, True)
                 else:
                     b0, b1, b2, b3 = _bounds(search, query, row, False)
-                row_bars = load(bars, (row,), LANES) if both else simd.full(LANES, _GIVEN_UP)
-                if (
-                    (b0 <= simd.maximum(row_bars, bars[query]))
-                    | (b1 <= simd.maximum(row_bars, bars[query + 1]))
-                    | (b2 <= simd.maximum(row_bars, bars[query + 2]))
-                    | (b3 <= simd.maximum(row_bars, bars[query + 3]))
-                ):
+                row_bars = load(bars, (row,), _LANES) if both else simd.full(_LANES, _CLOSED)
+                lines = (
+                    ((b0 < simd.maximum(row_bars, bars[query])) != 0)
+                    | ((b1 < simd.maximum(row_bars, bars[query + 1])) != 0) << 1
+                    | ((b2 < simd.maximum(row_bars, bars[query + 2])) != 0) << 2
+                    | ((b3 < simd.maximum(row_bars, bars[query + 3])) != 0) << 3
+                )
+                if lines:
                     store(tile, (0, 0), b0)
                     store(tile, (1, 0), b1)
                     store(tile, (2, 0), b2)
                     store(tile, (3, 0), b3)
-                    for line in range(min(4, len(search.selves) - query)):
-                        _settle(search, query + line, row, both, tile, line)
+                while lines:
+                    line, lines = pop_lane(lines)
+                    _take_hits(search, query + line, row, both, tile[line])
+
+
+@inline
+def _allowed(search: _Search, query: int, row: int) -> int:
+    groups, own = load(search.rows.groups, (row,), _LANES), search.queries.groups[query]
+    return groups == own if search.same else groups != own
+
+
+@inline
+def _any_allowed(search: _Search, query: int, row: int) -> int:
+    first_two = _allowed(search, query, row) | _allowed(search, query + 1, row)
+    return first_two | _allowed(search, query + 2, row) | _allowed(search, query + 3, row)
 
 
 @inline
 def _bounds(search: _Search, query: int, row: int, manhattan: bool) -> tuple[Vector, ...]:
     values, bases = search.queries.values, search.queries.bases
-    row_bases = load(search.rows.bases, (row,), LANES)
+    row_bases = load(search.rows.bases, (row,), _LANES)
     b0, b1 = row_bases + bases[query], row_bases + bases[query + 1]
     b2, b3 = row_bases + bases[query + 2], row_bases + bases[query + 3]
     for column in range(values.shape[1]):
-        others = load(search.panels, (row // LANES, column, 0), LANES)
+        others = load(search.panels, (row // _LANES, column, 0), _LANES)
         b0 = _add_term(b0, values[query, column], others, manhattan)
         b1 = _add_term(b1, values[query + 1, column], others, manhattan)
         b2 = _add_term(b2, values[query + 2, column], others, manhattan)
@@ -230,37 +257,45 @@ def _add_term(total: Vector, value: float, others: Vector, manhattan: bool) -> V
 
 
 @inline
-def _settle(search: _Search, query: int, first: int, both: bool, tile: Singles, line: int) -> None:
-    """Take the exact sums that one query's bounds against a panel call for."""
-    bars, bounds = search.bars, load(tile, (line, 0), LANES)
-    theirs = bounds <= load(bars, (first,), LANES) if both else 0
-    alike = load(search.row_groups, (first,), LANES) == search.query_groups[query]
-    hits = ((bounds <= bars[query]) | theirs) & (alike if search.same else ~alike)
+def _take_hits(search: _Search, query: int, first: int, both: bool, line: Singles) -> None:
+    """Shortlist what one query's bounds against a panel call for."""
+    bounds = load(line, (0,), _LANES)
+    allowed = _allowed(search, query, first) if search.masked else -1
+    hits = (bounds < search.bars[query]) & allowed
     while hits:
         lane, hits = pop_lane(hits)
-        row = first + lane
-        if row == search.selves[query]:
-            continue
-        total = _exact_sum(search, query, row)
-        if tile[line, lane] <= bars[query]:
-            _record(search, query, total, row)
-            hits &= (bounds <= bars[query]) | theirs
-        if theirs >> lane & 1:
-            _record(search, row, total, query)
+        if first + lane != search.selves[query]:
+            _shortlist(search, query, line[lane], first + lane)
+            if hits:
+                hits &= bounds < search.bars[query]
+    hits = (bounds < load(search.bars, (first,), _LANES)) & allowed if both else 0
+    while hits:
+        lane, hits = pop_lane(hits)
+        _shortlist(search, first + lane, line[lane], query)
 
 
 @inline
-def _exact_sum(search: _Search, query: int, row: int) -> float:
-    point, total = search.queries.exact_rows[query], 0.0
-    for column in range(search.rows.exact.shape[1]):
-        gap = search.rows.exact[row, column] - search.queries.exact[point, column]
-        total += abs(gap) if search.frame.manhattan else gap * gap
-    return total
+def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None:
+    """Insert without a branch: each slot keeps the lesser key and passes the greater along."""
+    keys = search.shortlists[query]
+    key = np.int64(max(np.float32(bound).view(np.int32), 0)) << 32 | row
+    for slot in range(len(keys)):
+        keys[slot], key = min(keys[slot], key), max(keys[slot], key)
+    bar = np.int32(keys[-1] >> 32).view(np.float32)
+    # A list full of zeros can prove nothing, so it need hear no more.
+    search.bars[query] = bar if bar > 0 else _CLOSED
 
 
-@inline
-def _record(search: _Search, query: int, total: float, row: int) -> None:
-    offer(search.heaps, query, total, row)
-    search.allowances[query] -= 1
-    bar = search.heaps.sums[query, 0] * search.frame.bar_scale + search.frame.bar_slack
-    search.bars[query] = bar if search.allowances[query] > 0 else _GIVEN_UP
+@tight_kernel
+def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
+    rows = search.rows.exact
+    for query in range(start, stop):
+        point = search.queries.exact[search.queries.exact_rows[query]]
+        for key in search.shortlists[query]:
+            row, total = key & _NO_ROW, 0.0
+            if row == _NO_ROW:
+                break
+            for column in range(len(point)):
+                gap = rows[row, column] - point[column]
+                total += abs(gap) if search.manhattan else gap * gap
+            offer(heaps, query, total, row)

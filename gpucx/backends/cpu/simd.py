@@ -7,6 +7,7 @@ processor needs. Arithmetic mixes lanes with scalars and is never fused or reord
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -108,7 +109,7 @@ _lanewise(operator.truediv, ir.IRBuilder.fdiv)
 _lanewise(operator.and_, ir.IRBuilder.and_)
 _lanewise(operator.neg, ir.IRBuilder.fneg)
 _lanewise(abs, lambda builder, a: _call(builder, "fabs", a))
-for _name, _symbol in dict(lt="<", le="<=", eq="==", ge=">=", gt=">").items():  # noqa: C408
+for _name, _symbol in dict(lt="<", le="<=", eq="==", ne="!=", ge=">=", gt=">").items():  # noqa: C408
     _lanewise(getattr(operator, _name), _comparison(_symbol), types.int64)
 
 
@@ -209,6 +210,18 @@ def full(_: Any, count: Any, value: Any) -> Any:
         return _spread(context, builder, values[1], value, lanes)
 
     return lanes(count, value), lower
+
+
+@intrinsic
+def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
+    """``polynomial(x, coefficients)``: Horner's rule, unrolled over a tuple, highest power first."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scalars = cgutils.unpack_tuple(builder, values[1])
+        terms = (_spread(context, builder, scalar, coefficients.dtype, x) for scalar in scalars)
+        return reduce(lambda total, term: fma(builder, total, values[0], term), terms)
+
+    return x(x, coefficients), lower
 
 
 @intrinsic

@@ -16,6 +16,8 @@ from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Floats, Indices
 
 HEIGHT = 256
+# exp and log are long chains, and need two lines at once to fill the pipeline.
+_SPAN = 2 * WIDTH
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
@@ -26,6 +28,7 @@ class Tile(NamedTuple):
     """One thread's formula and scratch space."""
 
     kind: int
+    gaussian: bool  # every term has r = 2, so no logarithm is needed
     coefficients: Floats  # (terms, 5)
     panel: Floats  # (d, WIDTH)
     values: Floats  # (HEIGHT, WIDTH)
@@ -33,7 +36,8 @@ class Tile(NamedTuple):
 
 def new_tile(formula: Formula, columns: int) -> Tile:
     panel, values = aligned((columns, WIDTH), np.float64), aligned((HEIGHT, WIDTH), np.float64)
-    return Tile(int(formula.kind), formula.coefficients(), panel, values)
+    gaussian = all(term.r == 2 for term in formula.terms)
+    return Tile(int(formula.kind), gaussian, formula.coefficients(), panel, values)
 
 
 @inline
@@ -59,11 +63,11 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
             _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.DOT)
         else:
             _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.SQEUCLIDEAN)
-    for at in range(len(chosen)):
+    for at in range(0, len(chosen), 2):
         if tile.kind == Kind.EUCLIDEAN:
-            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), WIDTH)))
+            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), _SPAN)))
         elif tile.kind == Kind.GRPF:
-            store(tile.values, (at, 0), _grpf(load(tile.values, (at, 0), WIDTH), tile.coefficients))
+            store(tile.values, (at, 0), _grpf(load(tile.values, (at, 0), _SPAN), tile))
 
 
 @inline
@@ -90,19 +94,17 @@ def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector
 
 
 @inline
-def _grpf(squared: Vector, coefficients: Floats) -> Vector:
-    total = simd.full(WIDTH, 0.0)
+def _grpf(squared: Vector, tile: Tile) -> Vector:
+    total, coefficients = simd.full(_SPAN, 0.0), tile.coefficients
+    logarithm = squared if tile.gaussian else _log(squared)
     for term in range(len(coefficients)):
         weight, rate, power = coefficients[term, 0], coefficients[term, 1], coefficients[term, 2]
         floor, exponent = coefficients[term, 3], int(coefficients[term, 4])
-        if power == 1.0:
-            spread = squared
-        elif power == 0.5:
-            spread = simd.sqrt(squared)
-        else:
-            spread = simd.keep_above(_exp(_log(squared) * power), squared, 0.0)
+        spread = squared
+        if power != 1.0:
+            spread = simd.keep_above(_exp(logarithm * power), squared, 0.0)
         base = fma(_exp(spread * -rate), 1.0 - floor, floor)
-        value = simd.full(WIDTH, weight)
+        value = simd.full(_SPAN, weight)
         while exponent > 1:
             if exponent & 1:
                 value = value * base
@@ -117,7 +119,7 @@ def _exp(x: Vector) -> Vector:
     clipped = simd.minimum(simd.maximum(x, -700.0), 709.0)
     n = simd.rint(clipped * (1 / math.log(2)))
     rest = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, clipped))
-    return simd.keep_above(simd.ldexp(_polynomial(rest, _EXP_SERIES), n), x, -700.0)
+    return simd.keep_above(simd.ldexp(simd.polynomial(rest, _EXP_SERIES), n), x, -700.0)
 
 
 @inline
@@ -126,12 +128,4 @@ def _log(x: Vector) -> Vector:
     n = simd.exponent_of(x * math.sqrt(2))
     m = simd.ldexp(x, -n)
     z = (m - 1.0) / (m + 1.0)
-    return fma(n, math.log(2), z * _polynomial(z * z, _ATANH_SERIES))
-
-
-@inline
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    total = simd.full(WIDTH, coefficients[0])
-    for degree in range(1, len(coefficients)):
-        total = fma(total, x, coefficients[degree])
-    return total
+    return fma(n, math.log(2), z * simd.polynomial(z * z, _ATANH_SERIES))
