@@ -1,0 +1,314 @@
+"""The Dask backend: rows go to every worker once, and queries are shared out among them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil, inf
+from typing import Any, Self
+
+import numpy as np
+
+from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.backends.choice import BackendLike, run_on
+from gpucx.backends.cpu import CpuBackend
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import (
+    Array,
+    Backend,
+    Floats,
+    Graph,
+    Index,
+    Indices,
+    Metric,
+    Neighbors,
+    Queries,
+    Result,
+    Task,
+)
+from gpucx.errors import BackendUnavailableError, import_extra
+from gpucx.progress import track
+
+_SHARD_WORK = 2e12  # multiply-adds: the most that a lost worker costs
+_RESENDS = 3
+
+
+class DaskBackend(CpuBackend):
+    """Spread the work over a Dask cluster, with the same answer as one machine.
+
+    Searches are sharded by query rows, symmetric uncertainty by columns, and SVMs by whole
+    problems. The rows being searched must fit each worker. Steps that are linear in rows run on
+    this machine's CPU.
+
+    Parameters
+    ----------
+    client : distributed.Client or str
+        A client, or the address of a scheduler.
+    worker_backend : {"auto", "cpu", "cuda"} or Backend
+        What each worker computes on. By default its own GPU if it has one.
+    timeout : float
+        Seconds to wait for the scheduler, and for its first worker.
+
+    Examples
+    --------
+    >>> import gpucx
+    >>> from distributed import Client
+    >>> with Client(n_workers=1, dashboard_address="127.0.0.1:0") as client:
+    ...     gpucx.kneighbors([[0], [1], [3]], 1, backend=DaskBackend(client))[1].ravel().tolist()
+    [1, 0, 1]
+    """
+
+    name = "dask"
+
+    def __init__(
+        self, client: Any, *, worker_backend: BackendLike = "auto", timeout: float = 5
+    ) -> None:
+        super().__init__()
+        self._worker_backend, self._timeout = worker_backend, timeout
+        self._borrowed = not isinstance(client, str)
+        if self._borrowed:
+            self.client, client = client, client.scheduler.address
+        self._address = client
+        self.client  # noqa: B018 (connect now, so that a wrong address fails here)
+
+    def __repr__(self) -> str:
+        return f"DaskBackend({self._address!r})"
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self  # scikit-learn's clones share the connection
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickled estimator must load where there is no cluster, so it reconnects on first use.
+        state = {**vars(self), "_borrowed": False}
+        state.pop("client", None)
+        return state
+
+    @cached_property
+    def client(self) -> Any:
+        distributed = import_extra("distributed", "dask")
+        try:
+            return distributed.Client(self._address, timeout=self._timeout, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise BackendUnavailableError(
+                f"No Dask scheduler answers at {self._address} ({error}). "
+                "Check the address, or start one with: dask scheduler"
+            ) from error
+
+    def close(self) -> None:
+        """Disconnect, if this backend made the connection."""
+        if not self._borrowed and "client" in vars(self):
+            vars(self).pop("client").close()
+
+    @property
+    def workers(self) -> int:
+        if not (threads := self.client.nthreads()):
+            try:
+                self.client.wait_for_workers(1, timeout=self._timeout)
+            except TimeoutError as error:
+                raise BackendUnavailableError(
+                    f"The Dask scheduler at {self._address} has no workers. "
+                    f"Start one with: dask worker {self._address}"
+                ) from error
+        return max(1, sum(threads.values()))
+
+    def describe(self) -> str:
+        return f"{self.workers} worker thread(s) at {self._address}"
+
+    def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
+        A = self.asarray(A)
+        B = A if B is None else self.asarray(B)
+        parts = self.shards(len(A), B.size, most=2**24 // len(B))
+        blocks = self.map(_pairwise, [A[p] for p in parts], B, formula, description="Pairwise")
+        return _assemble(np.empty((len(A), len(B)), A.dtype), parts, blocks)
+
+    def index(self, rows: Array, metric: Metric) -> Index:
+        return _DaskIndex(self, self.asarray(rows), metric)
+
+    def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
+        A = self.asarray(A)
+        B = A if B is None else self.asarray(B)
+        parts = self.shards(A.shape[1], B.size, most=2**24 // B.shape[1])
+        columns = [A[:, part] for part in parts]
+        blocks = self.map(_contingency, columns, B, cell_values, description="Counting pairs")
+        return _assemble(np.empty((A.shape[1], B.shape[1]), np.int64), parts, blocks)
+
+    def map(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        parcel = _Parcel(_on_device, tuple(to_host(value) for value in shared))
+        return self.submit(job, tasks, [_Shipment(parcel)], description)
+
+    def shards(self, count: int, work_each: int, most: float = inf) -> list[slice]:
+        """Enough runs of `count` items to keep every worker busy to the end."""
+        size = min(count / (4 * self.workers), _SHARD_WORK / work_each, most)
+        return spans(max(count, 1), ceil(size))
+
+    def submit(
+        self,
+        job: Callable[..., Result],
+        tasks: Sequence[Task],
+        shipments: list["_Shipment"],
+        description: str,
+    ) -> Iterator[Result]:
+        """Yield ``job(backend, task, *contents of the parcels)``, in order."""
+        return track(self._results(job, tasks, shipments), len(tasks), description)
+
+    def _results(
+        self, job: Callable[..., Result], tasks: Sequence[Task], shipments: list["_Shipment"]
+    ) -> Iterator[Result]:
+        done, resends, window = 0, 0, 8 * self.workers
+        pending: deque[Any] = deque()
+        while done < len(tasks):
+            try:
+                parcels = [shipment.future(self.client) for shipment in shipments]
+                for at in range(done + len(pending), min(done + window, len(tasks))):
+                    call = _Call(job, tasks[at], self._worker_backend)
+                    pending.append(self.client.submit(_run, call, *parcels, pure=False))
+                result = pending.popleft().result()
+            except CancelledError as error:
+                # Dask reruns a dead worker's tasks, but cannot remake data that only it held.
+                pending.clear()
+                for shipment in shipments:
+                    shipment.forget()
+                if (resends := resends + 1) > _RESENDS:
+                    message = f"The Dask cluster at {self._address} keeps losing work: {error}"
+                    raise BackendUnavailableError(message) from error
+                continue
+            done += 1
+            yield result
+
+
+@dataclass
+class _Parcel:
+    """Host values that each worker turns, once, into what its tasks share.
+
+    The result lives as long as Dask keeps the parcel, so releasing the future frees both.
+    """
+
+    build: Callable[..., tuple]
+    values: tuple
+    built: dict[str, tuple] = field(default_factory=dict)
+
+    def open(self, backend: Backend) -> tuple:
+        if backend.name not in self.built:
+            self.built[backend.name] = self.build(backend, *self.values)
+        return self.built[backend.name]
+
+    def __reduce__(self) -> tuple:
+        return _Parcel, (self.build, self.values)
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(value, "nbytes", 0) for value in self.values)
+
+
+class _Shipment:
+    """A parcel, sent to every worker when it is first needed."""
+
+    def __init__(self, parcel: _Parcel) -> None:
+        self._parcel, self._future = parcel, None
+
+    def future(self, client: Any) -> Any:
+        if self._future is None:
+            self._future = client.scatter(self._parcel, broadcast=True, hash=False)
+        return self._future
+
+    def forget(self) -> None:
+        self._future = None
+
+
+class _Call:
+    """One task. A plain class, because Dask searches tuples and dataclasses for keys."""
+
+    def __init__(self, job: Callable[..., Any], task: Any, choice: BackendLike) -> None:
+        self.job, self.task, self.choice = job, task, choice
+
+
+class _DaskIndex(Index):
+    def __init__(self, backend: DaskBackend, rows: Floats, metric: Metric) -> None:
+        self._backend, self._size = backend, rows.size
+        self._rows = _Shipment(_Parcel(_indexed, (rows, metric)))
+
+    def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
+        found = self._search("nearest", queries, {"limits": limits}, k=k)
+        return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
+
+    def count_within(
+        self, queries: Queries, radii: Floats, row_radii: Floats | None = None
+    ) -> Indices:
+        counts = self._search("count_within", queries, {"radii": radii}, row_radii=row_radii)
+        return np.concatenate(counts)
+
+    def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
+        offsets, rows = zip(*self._search("list_within", queries, {"radii": radii}), strict=True)
+        return offsets_of(np.concatenate([np.diff(own) for own in offsets])), np.concatenate(rows)
+
+    def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
+        members = np.sort(members)
+        tasks = [(members[part], graph) for part in self._backend.shards(len(members), self._size)]
+        return np.concatenate(list(self._backend.submit(_edges, tasks, [self._rows], "Graph")))
+
+    def _search(self, method: str, queries: Queries, each: dict[str, Any], **common: Any) -> list:
+        """Whatever is as long as the rows travels once, not with every shard."""
+        queries, row_groups = replace(queries, points=to_host(queries.points)), None
+        if (mask := queries.mask) is not None:
+            queries, row_groups = (
+                replace(queries, mask=replace(mask, rows=mask.rows[:0])),
+                mask.rows,
+            )
+        tasks = [
+            (queries[part], {name: None if v is None else v[part] for name, v in each.items()})
+            for part in self._backend.shards(len(queries), self._size)
+        ]
+        shipments = [self._rows, _Shipment(_Parcel(_as_sent, (method, row_groups, common)))]
+        return list(self._backend.submit(_search, tasks, shipments, "Searching"))
+
+
+def _assemble(result: np.ndarray, parts: list[slice], blocks: Iterator[np.ndarray]) -> np.ndarray:
+    for part, block in zip(parts, blocks, strict=True):
+        result[part] = block
+    return result
+
+
+# What follows runs on the workers.
+
+
+def _run(call: _Call, *parcels: _Parcel) -> Any:
+    def job(backend: Backend) -> Any:
+        contents = (value for parcel in parcels for value in parcel.open(backend))
+        return call.job(backend, call.task, *contents)
+
+    return run_on(call.choice, job, work=inf)
+
+
+def _on_device(backend: Backend, *values: Any) -> tuple:
+    return tuple(backend.asarray(v) if isinstance(v, np.ndarray) else v for v in values)
+
+
+def _as_sent(backend: Backend, *values: Any) -> tuple:
+    return values
+
+
+def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[Index]:
+    return (backend.index(rows, metric),)
+
+
+def _pairwise(backend: Backend, A: Array, B: Array, formula: Formula) -> np.ndarray:
+    return to_host(backend.pairwise(A, B, formula))
+
+
+def _contingency(backend: Backend, A: Array, B: Array, cell_values: Array) -> np.ndarray:
+    return to_host(backend.contingency_sums(np.ascontiguousarray(A), B, to_host(cell_values)))
+
+
+def _edges(backend: Backend, task: tuple[Indices, Graph], index: Index) -> Indices:
+    return index.proximity_edges(*task)
+
+
+def _search(
+    backend: Backend, task: tuple, index: Index, method: str, row_groups: Indices, common: dict
+) -> Any:
+    queries, each = task
+    if queries.mask is not None:
+        queries = replace(queries, mask=replace(queries.mask, rows=row_groups))
+    return getattr(index, method)(queries, **each, **common)

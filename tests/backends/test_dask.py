@@ -1,0 +1,146 @@
+import gc
+import os
+import pickle
+import socket
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+
+import gpucx
+from gpucx.backends import DaskBackend
+from gpucx.backends.protocol import Queries
+from tests import oracles
+from tests.backends import test_index
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+
+def local_cluster(workers):
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+
+
+@pytest.fixture(scope="module")
+def dask():
+    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+        yield DaskBackend(client)
+
+
+@pytest.mark.parametrize("seed", range(11))
+def test_searches_match_brute_force(dask, seed):
+    rng = np.random.default_rng(seed)
+    X = oracles.awkward(oracles.KINDS[seed], rng.choice([2, 9, 65]), rng.choice([1, 20]), seed)
+    metric = test_index.METRICS[seed % 2]
+    index = dask.index(X, metric)
+    for queries in list(test_index.random_queries(rng, X, len(X)))[seed % 3 :: 3]:
+        test_index.assert_nearest(index, X, queries, 3, metric)
+
+
+def test_radii_graphs_and_trees_match_brute_force(dask):
+    test_index.test_masks_and_limits(dask, "manhattan")
+    test_index.test_radius_searches(dask, "euclidean")
+    test_index.test_proximity_edges(dask, "gabriel", "binary", 6)
+    X = oracles.awkward("clusters", 90, 3)
+    assert_array_equal(gpucx.minimum_spanning_tree(X, backend=dask)[0], oracles.kruskal(X)[0])
+
+
+def test_no_queries_give_no_neighbours(dask):
+    found = dask.index(np.eye(3), "euclidean").nearest(Queries(np.arange(0)), 2)
+    assert found.indices.shape == (0, 2)
+
+
+WINE = load_wine(return_X_y=True)
+JOBS = {
+    "distances": lambda **on: gpucx.pairwise_distances(WINE[0], **on),
+    "su": lambda **on: gpucx.su_matrix(WINE[0].astype(int), **on),
+    "classic": lambda **on: list(gpucx.complexity.profile(*WINE, **on).values()),
+    "survey": lambda **on: list(
+        gpucx.complexity.profile(*WINE, convention="survey", **on).values()
+    ),
+    **{
+        name: lambda kind=kind, **on: kind(**on).fit(*WINE).sample_indices_
+        for name, kind in gpucx.filters.FILTERS.items()
+    },
+    **{
+        name: lambda kind=kind, **on: kind(n_features_to_select=2, **on).fit(*WINE).ranking_
+        for name, kind in gpucx.selection.SELECTORS.items()
+    },
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_methods_give_the_answer_of_one_machine(dask, name):
+    assert_allclose(JOBS[name](backend=dask), JOBS[name](backend="cpu"), rtol=1e-12)
+
+
+def test_a_model_fitted_on_a_cluster_works_without_it(dask):
+    X, y = WINE
+    model = clone(gpucx.svm.SVC(backend=dask, tol=1e-8)).fit(X, y)
+    assert model.backend_ == "dask"
+    expected = gpucx.svm.SVC(backend="cpu", tol=1e-8).fit(X, y).decision_function(X)
+    assert_allclose(model.decision_function(X), expected, atol=1e-6)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert "client" not in vars(loaded.backend)
+    assert_allclose(loaded.set_params(backend="cpu").decision_function(X), expected, atol=1e-6)
+
+
+def held_keys(client, patience=20):
+    deadline = time.monotonic() + patience
+    while True:
+        held = sum(client.run(lambda dask_worker: len(dask_worker.data)).values())
+        if not held or time.monotonic() > deadline:
+            return held
+        time.sleep(0.1)
+
+
+def test_workers_let_go_of_the_rows(dask):
+    index = dask.index(oracles.awkward("normal", 300, 4), "euclidean")
+    index.nearest(Queries(np.arange(300)), 2)
+    assert held_keys(dask.client, patience=0) >= 2
+    del index
+    gc.collect()
+    assert held_keys(dask.client) == 0
+
+
+class Fatal(np.ndarray):
+    """Radii whose first use on a worker kills that worker."""
+
+    def astype(self, dtype):
+        try:
+            os.mkdir(os.environ["FATAL_MARK"])  # noqa: PTH102
+        except FileExistsError:
+            return np.asarray(self, dtype)
+        os._exit(1)
+
+
+@pytest.mark.parametrize("workers", [2, 1], ids=["a copy survives", "the only copy dies"])
+def test_killing_a_worker_changes_nothing(workers, tmp_path, monkeypatch):
+    monkeypatch.setenv("FATAL_MARK", str(tmp_path / "died"))
+    X = oracles.awkward("normal", 200, 3)
+    with local_cluster(workers) as cluster, Client(cluster, set_as_default=False) as client:
+        index = DaskBackend(client).index(X, "manhattan")
+        counts = index.count_within(Queries(np.arange(200)), np.ones(200).view(Fatal))
+    assert (tmp_path / "died").exists()
+    assert_array_equal(counts, (oracles.sums(X, X, "manhattan") < 1).sum(axis=1) - 1)
+
+
+def test_an_unreachable_scheduler_is_named():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held but not listening
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(gpucx.BackendUnavailableError, match=f"answers at {address}"):
+            DaskBackend(address, timeout=0.3)
+
+
+def test_a_cluster_without_workers_is_named():
+    with local_cluster(0) as cluster:
+        backend = DaskBackend(cluster.scheduler_address, timeout=1)
+        with pytest.raises(gpucx.BackendUnavailableError, match="has no workers"):
+            gpucx.kneighbors(np.eye(3), 1, backend=backend)
+        backend.close()
