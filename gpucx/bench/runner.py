@@ -1,0 +1,209 @@
+"""Timing the cases up a ladder of sizes."""
+
+import platform
+import tracemalloc
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import distributions
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from gpucx import progress
+from gpucx.backends import Backend, CpuBackend, CudaBackend
+from gpucx.backends.arrays import to_host
+from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.bench.cases import CASES, Case, synthetic
+from gpucx.data.sampling import stratified_sample
+from gpucx.data.validation import check_count, check_option, encode_labels
+from gpucx.errors import BackendUnavailableError, MemoryBudgetError
+
+LADDER = tuple(1000 * 2**step for step in range(11))
+_PACKAGES = ("gpucx", "numpy", "numba", "cupy")
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One case at one size on one backend. Seconds are medians."""
+
+    case: str
+    rows: int
+    backend: str
+    seconds: float
+    resident_seconds: float | None  # with input and result left on the device
+    host_bytes: int
+    device_bytes: int
+    agrees: bool  # with the first backend
+    speedup: float | None  # over the first backend, and only if they agree
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What `run` measured."""
+
+    backends: dict[str, str]
+    versions: dict[str, str]
+    columns: int
+    notes: list[str]
+    timings: list[Timing] = field(default_factory=list)
+
+    def crossovers(self) -> dict[str, dict[str, int | None]]:
+        """For each later backend and case, the rows from which it wins at every size measured."""
+        found: dict[str, dict[str, int | None]] = {name: {} for name in list(self.backends)[1:]}
+        for timing in self.timings:
+            if (cases := found.get(timing.backend)) is not None:
+                wins = (timing.speedup or 0) > 1
+                cases[timing.case] = (cases.get(timing.case) or timing.rows) if wins else None
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "crossovers": self.crossovers()}
+
+
+def run(
+    X: Any = None,
+    y: Any = None,
+    *,
+    backends: Sequence[Backend] | None = None,
+    cases: Sequence[str] = tuple(CASES),
+    sizes: Sequence[int] | None = None,
+    columns: int = 32,
+    repeats: int = 3,
+    seconds: float = 60,
+    verbose: bool = False,
+) -> Benchmark:
+    """Time the same jobs on several backends, and check that their answers agree.
+
+    Parameters
+    ----------
+    X, y : table and labels, optional
+        Sizes are stratified samples of it. By default, synthetic data with `columns` columns.
+    backends : sequence of Backend, optional
+        The first is the baseline. By default the CPU, and the GPU if there is one.
+    cases : sequence of str
+        Keys of `CASES`.
+    sizes : sequence of int, optional
+        Rows. By default they double from 1,000, as far as the run can go in about `seconds`.
+    repeats : int
+        Timed runs, after one that warms up and measures memory.
+
+    Examples
+    --------
+    >>> [timing] = run(backends=[CpuBackend()], cases=["knn"], sizes=[200]).timings
+    >>> timing.case, timing.rows, timing.backend
+    ('knn', 200, 'cpu')
+    """
+    for name in cases:
+        check_option(name, "case", CASES)
+    check_count(repeats, "repeats")
+    ladder = sorted({check_count(size, "size", low=10) for size in sizes or LADDER})
+    if X is None:
+        check_count(columns, "columns", low=2)
+        draw = lambda rows: synthetic(rows, columns)  # noqa: E731
+    else:
+        draw, (count, columns) = _sampler(X, y)
+        ladder = sorted({min(size, count) for size in ladder})
+    backends, notes = (backends, []) if backends else _present()
+    result = Benchmark({b.name: b.describe() for b in backends}, _versions(), columns, notes)
+    allowance = np.inf if sizes else seconds / len(cases)
+    with progress.showing(verbose):
+        for name in progress.track(cases, len(cases), "Benchmark"):
+            try:
+                result.timings.extend(_climb(name, draw, ladder, backends, repeats, allowance))
+            except MemoryBudgetError as error:
+                notes.append(f"{CASES[name].title} stopped early: {error}")
+    return result
+
+
+def timed(backend: Backend, job: Callable[[], Any], repeats: int) -> float:
+    """The median seconds of `job`, counting the work it leaves queued on the device."""
+    seconds = []
+    for _ in range(repeats):
+        backend.synchronize()
+        started = perf_counter()
+        job()
+        backend.synchronize()
+        seconds.append(perf_counter() - started)
+    return median(seconds)
+
+
+def metered(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int, int]:
+    """The result of `job`, and the most bytes it allocated on the host and on the device."""
+    backend.release_memory()
+    tracemalloc.start()
+    try:
+        return job(), tracemalloc.get_traced_memory()[1], backend.release_memory()
+    finally:
+        tracemalloc.stop()
+
+
+def _climb(
+    name: str,
+    draw: Callable[[int], tuple[Floats, Indices]],
+    ladder: list[int],
+    backends: Sequence[Backend],
+    repeats: int,
+    allowance: float,
+) -> Iterator[Timing]:
+    case = CASES[name]
+    X, y = draw(ladder[0] if ladder[0] <= 1000 else 1000)
+    for backend in backends:
+        case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
+    deadline = perf_counter() + allowance
+    for rows in sorted({int(min(rows, case.most_rows)) for rows in ladder}):
+        started = perf_counter()
+        X, y = draw(rows)
+        yield from _compare(name, case, case.prepare(X), y, backends, repeats)
+        # Twice the rows take up to four times as long.
+        if perf_counter() + 4 * (perf_counter() - started) > deadline:
+            return
+
+
+def _compare(
+    name: str, case: Case, X: Array, y: Indices, backends: Sequence[Backend], repeats: int
+) -> Iterator[Timing]:
+    measured = [_measure(case, backend, X, y, repeats) for backend in backends]
+    expected, baseline = measured[0][:2]
+    for backend, (answer, seconds, *rest) in zip(backends, measured, strict=True):
+        agrees = bool(case.agree(answer, expected))
+        speedup = baseline / seconds if agrees and backend is not backends[0] else None
+        yield Timing(name, len(X), backend.name, seconds, *rest, agrees=agrees, speedup=speedup)  # type: ignore[misc]
+
+
+def _measure(
+    case: Case, backend: Backend, X: Array, y: Indices, repeats: int
+) -> tuple[Array, float, float | None, int, int]:
+    answer, host, device = metered(backend, lambda: case.digest(case.job(backend, X, y)))
+    seconds, resident = timed(backend, lambda: case.job(backend, X, y), repeats), None
+    if case.resident and backend.xp is not np:
+        moved = backend.asarray(X)
+        resident = timed(backend, lambda: case.job(backend, moved, y), repeats)
+    return to_host(answer), seconds, resident, host, device
+
+
+def _sampler(X: Any, y: Any) -> tuple[Callable[[int], tuple[Floats, Indices]], tuple[int, ...]]:
+    from gpucx.data import TableEncoder
+
+    rows = TableEncoder(scale="standard").fit_transform(X)
+    codes = encode_labels(y, len(rows))[1]
+
+    def draw(size: int) -> tuple[Floats, Indices]:
+        chosen = stratified_sample(codes, size, np.random.default_rng(0))
+        return rows[chosen], codes[chosen]
+
+    return draw, rows.shape
+
+
+def _present() -> tuple[list[Backend], list[str]]:
+    try:
+        return [CpuBackend(), CudaBackend()], []
+    except BackendUnavailableError as error:
+        return [CpuBackend()], [f"No GPU figures. {error}"]
+
+
+def _versions() -> dict[str, str]:
+    installed = {package.name: package.version for package in distributions()}
+    ours = {name: installed[name] for name in sorted(installed) if name.startswith(_PACKAGES)}
+    return {"python": platform.python_version(), **ours}
