@@ -16,7 +16,7 @@ from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
 from gpucx.svm.model import combine_pairs
-from gpucx.svm.training import check_targets, train
+from gpucx.svm.training import MAX_COST, check_targets, train
 
 _BLOCK_CELLS = 2**18
 
@@ -114,7 +114,7 @@ class SVC(BaseSVC):
         """Train. A row's weight multiplies its `C`, and a row of weight 0 is left out."""
         check_option(self.kernel, "kernel", ("grpf", "rbf", "linear", "precomputed"))
         self._check_output()
-        C, tol = check_positive(self.C, "C"), check_positive(self.tol, "tol")
+        C, tol = check_positive(self.C, "C", MAX_COST), check_positive(self.tol, "tol")
         max_steps = None if self.max_iter == -1 else check_count(self.max_iter, "max_iter")
         rows = self._numbers(X)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:

@@ -74,10 +74,10 @@ def check_grpf(d: Any, r: Any, sigma: Any) -> Grpf:
     return Grpf(int(d), r, sigma)
 
 
-def check_positive(value: Any, name: str) -> float:
-    """A finite number above 0."""
-    if not (_is_real(value) and 0 < value < float("inf")):
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}.")
+def check_positive(value: Any, name: str, largest: float = 1e308) -> float:
+    """A number above 0 and at most `largest`."""
+    if not (_is_real(value) and 0 < float(value) <= largest):
+        raise ValueError(f"{name} must be above 0 and at most {largest:g}, not {value!r}.")
     return float(value)
 
 

@@ -18,6 +18,7 @@ from gpucx.svm.solver import Duals, solve_duals
 Loss = Literal["hinge", "squared hinge"]
 
 MAX_CLASSES = 1000
+MAX_COST = 1e100  # for each of C, a class's weight and a row's, so that their product is finite
 _BATCH_VARIABLES = 2**21
 
 
@@ -69,8 +70,6 @@ def train(
     max_steps: int | None = None,
 ) -> Trained:
     """Train on the rows of positive weight. With ``formula=None``, `rows` is the kernel matrix."""
-    if not C * float(targets.weights.max()) < np.inf:
-        raise ValueError("C times the largest weight does not fit float64.")
     classes = len(targets.classes)
     order = np.argsort(targets.codes, kind="stable")
     order = order[targets.weights[order] > 0]
@@ -125,6 +124,6 @@ def _check_weights(given: Any, count: int, name: str) -> Floats:
     weights = np.asarray(to_host(given), dtype=np.float64)
     if weights.shape not in ((), (count,)):
         raise ValueError(f"{name} must have shape ({count},), not {weights.shape}.")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(f"{name} must hold finite numbers that are not negative.")
+    if not ((weights >= 0) & (weights <= MAX_COST)).all():
+        raise ValueError(f"{name} must hold numbers from 0 to {MAX_COST:g}.")
     return np.broadcast_to(weights, count)

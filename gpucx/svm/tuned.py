@@ -20,6 +20,9 @@ from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
 _TOLERANCE = 1e-3
+_LEAST_WEIGHT = (
+    1e-9  # a lighter row's gain is lost in rounding, so the solver would never settle it
+)
 
 
 class TunedSVC(BaseSVC):
@@ -113,7 +116,8 @@ class TunedSVC(BaseSVC):
         counted = targets.weights > 0
         if not counted.all():
             rows = encoder.fit(take_rows(X, counted)).transform(X)
-        targets = targets._replace(weights=targets.weights / targets.weights[counted].mean())
+        relative = targets.weights / targets.weights[counted].mean()
+        targets = targets._replace(weights=counted * np.maximum(relative, _LEAST_WEIGHT))
         family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]
 
         def job(backend: Backend) -> None:

@@ -13,6 +13,7 @@ from gpucx.svm.training import Targets
 
 _FEWEST_PAIRS, _MOST_PAIRS = 12, 45
 _SURVEY_ROWS, _SURVEY_NEIGHBORS = 4000, 10
+_NEGLIGIBLE = 1e-6  # of the mean weight: such rows would only spoil the conditioning
 _RARE_SHARE = 0.1  # the least share of a sample that a class gets, if it has the rows
 
 
@@ -31,7 +32,7 @@ def sample_pairs(
 
     A class of one row takes no part, as no machine can be tested on it.
     """
-    counted = np.flatnonzero(targets.weights)
+    counted = np.flatnonzero(targets.weights > _NEGLIGIBLE)
     codes, _ = by_first_appearance(targets.codes[counted])
     sizes = np.bincount(codes)
     pairs = np.column_stack(np.triu_indices(len(sizes), 1))
