@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import gpucx
+from gpucx.cli.bench import bench
 from gpucx.cli.editing import clean, select
 from gpucx.cli.interrupts import stopping_promptly
 from gpucx.cli.measuring import info, profile, study
@@ -29,7 +30,7 @@ _USER_ERRORS = (
 )
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (analyze, profile, clean, select, train, predict, study, info):
+for _command in (analyze, profile, clean, select, train, predict, study, info, bench):
     app.command()(with_groups(_command))
 
 

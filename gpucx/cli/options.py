@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -111,18 +112,30 @@ class Engine:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as if they were the command's own."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = [p for name in own for p in fields.get(name, {name: own[name]}).values()]
+    """Show Typer the fields of each dataclass parameter as if they were the command's own.
+
+    A parameter annotated ``Source | None`` is None when its required field is left out.
+    """
+    groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
+    flat = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        optional = isinstance(parameter.annotation, UnionType)
+        kind: Any = get_args(parameter.annotation)[0] if optional else parameter.annotation
+        if is_dataclass(kind) and isinstance(kind, type):
+            fields = list(inspect.signature(kind).parameters.values())
+            groups[name] = kind, fields
+            flat += [
+                f.replace(default=None) if optional and f.default is f.empty else f for f in fields
+            ]
+        else:
+            flat.append(parameter)
 
     @wraps(command)
     def grouped(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        for name, (kind, fields) in groups.items():
+            values = {field.name: given.pop(field.name) for field in fields}
+            absent = any(f.default is f.empty and values[f.name] is None for f in fields)
+            given[name] = None if absent else kind(**values)
         command(**given)
 
     signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])

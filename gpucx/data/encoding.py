@@ -5,13 +5,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpucx.backends.arrays import offsets_of, spans, to_host
-from gpucx.data.columns import is_nominal, levels_of, numbers_of
+from gpucx.backends.arrays import offsets_of, spans
+from gpucx.data.columns import is_nominal, levels_of
+from gpucx.data.matrices import (
+    BLOCK_CELLS,
+    Matrix,
+    as_table,
+    column_bounds,
+    column_medians,
+    is_numeric,
+    numeric_part,
+)
 from gpucx.data.memory import require_host_memory
 from gpucx.data.validation import check_option
 
@@ -21,9 +29,6 @@ MAX_CATEGORIES = 1000
 _STYLES = {"indicators": (1, 1.0), "manhattan": (1, 0.5), "euclidean": (2, 0.5), "codes": (1, 1.0)}
 # Beyond these, squared differences overflow or vanish; beyond the last, so does a range.
 _SMALLEST, _LARGEST, _LARGEST_SCALED = 1e-152, 1e152, 1e307
-_BLOCK_CELLS = 2**21
-
-Matrix = NDArray[np.float64]
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -86,10 +91,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Matrix:
         """Encode a table with the columns seen in `fit`."""
         check_is_fitted(self)
-        table = _as_table(X)
+        table = as_table(X)
         validate_data(self, table, reset=False, skip_check_array=True)
-        numbers = _numbers(table, ~self.nominal_)
-        low, high, gaps = _bounds(numbers)
+        numbers = numeric_part(table, ~self.nominal_)
+        low, high, gaps = column_bounds(numbers)
         with np.errstate(over="ignore"):
             reach = np.maximum(high - self.offsets_, self.offsets_ - low) / self.spreads_
         self._check_magnitude(numbers, reach, _LARGEST)
@@ -140,17 +145,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, *, reusable: bool) -> tuple[Any, Matrix, bool]:
         self._check_parameters()
-        table = _as_table(X)
+        table = as_table(X)
         validate_data(self, table, skip_check_array=True)
-        if _is_numeric(table):
+        if is_numeric(table):
             self._set_categories([[] for _ in range(table.shape[1])])
         else:
             self._set_categories(
                 [_categories(c) if is_nominal(c) else [] for _, c in table.items()]
             )
 
-        numbers = _numbers(table, ~self.nominal_)
-        low, high, gaps = _bounds(numbers)
+        numbers = numeric_part(table, ~self.nominal_)
+        low, high, gaps = column_bounds(numbers)
         largest = np.maximum(-low, high)
         self._check_magnitude(numbers, largest, _LARGEST_SCALED if self.scale else _LARGEST)
         if not self.scale and not self.nominal_.any() and 0 < largest.max() < _SMALLEST:
@@ -158,7 +163,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 f"The largest magnitude in X is {largest.max():.3g}, below {_SMALLEST:g}, where "
                 "squared distances vanish. Rescale the data."
             )
-        self.medians_ = _medians(numbers, gaps | reusable)
+        self.medians_ = column_medians(numbers, gaps | reusable)
         self.offsets_, self.spreads_ = np.zeros_like(low), np.ones_like(low)
         if self.scale:
             self.offsets_, self.spreads_ = low, np.where(high > low, high - low, 1)
@@ -167,7 +172,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return table, numbers, bool(gaps.any())
 
     def _standardise(self, numbers: Matrix) -> None:
-        for block in spans(numbers.shape[1], _BLOCK_CELLS // len(numbers)):
+        for block in spans(numbers.shape[1], BLOCK_CELLS // len(numbers)):
             low, extent = self.offsets_[block], self.spreads_[block]
             filled = np.where(np.isnan(numbers[:, block]), self.medians_[block], numbers[:, block])
             # On the unit interval, squares can neither overflow nor vanish. A fixed order of
@@ -244,37 +249,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _as_table(X: Any) -> Any:
-    """A DataFrame, or an array of numbers, with at least one row and one column."""
-    if sparse.issparse(X):
-        require_host_memory(X.shape, "The sparse X as a dense matrix")
-        X = X.astype(np.result_type(X.dtype, np.float64)).toarray()
-    elif isinstance(X, list | tuple):
-        # NumPy would turn every cell into text, None and NaN too, if one of them is.
-        X = np.array(X, dtype=object)
-    elif not isinstance(X, pd.DataFrame):
-        X = np.asarray(to_host(X))
-    if X.ndim != 2 or 0 in X.shape or (isinstance(X, np.ndarray) and X.dtype.kind == "c"):
-        check_array(np.asarray(X), dtype=None, ensure_all_finite=False, input_name="X")
-    if isinstance(X, np.ndarray) and not _is_numeric(X):
-        return pd.DataFrame(X).infer_objects()
-    return X
-
-
-def _is_numeric(table: Any) -> bool:
-    if isinstance(table, np.ndarray):
-        return table.dtype.kind in "biuf"
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(table.dtypes))
-
-
-def _numbers(table: Any, numeric: NDArray[np.bool_]) -> Matrix:
-    if not numeric.all():
-        table = pd.DataFrame(table, copy=False).iloc[:, numeric]
-    if _is_numeric(table):
-        return np.asarray(table, dtype=np.float64)
-    return np.array([numbers_of(column) for _, column in table.items()]).T
-
-
 def _categories(column: pd.Series) -> list[str | None]:
     cells, levels = levels_of(column)
     if len(levels) > MAX_CATEGORIES:
@@ -283,25 +257,3 @@ def _categories(column: pd.Series) -> list[str | None]:
             f"may have {MAX_CATEGORIES:,} at most. Leave it out if it is an identifier."
         )
     return [*sorted(set(levels)), *([None] if (cells < 0).any() else [])]
-
-
-def _bounds(numbers: Matrix) -> tuple[Matrix, Matrix, NDArray[np.bool_]]:
-    """Each column's least and greatest number (0 if it has none), and whether any is missing."""
-    low = numbers.min(axis=0)
-    if (gaps := np.isnan(low)).any():
-        low = np.fmin.reduce(numbers)
-    empty = np.isnan(low)
-    return np.where(empty, 0, low), np.where(empty, 0, np.fmax.reduce(numbers)), gaps
-
-
-def _medians(numbers: Matrix, wanted: NDArray[np.bool_]) -> Matrix:
-    """The medians of the wanted columns (0 if one has no numbers), and NaN for the others."""
-    medians, chosen = np.full(len(wanted), np.nan), np.flatnonzero(wanted)
-    for block in spans(len(chosen), _BLOCK_CELLS // len(numbers)):
-        # A vectorised sort is several times faster than np.nanmedian, and puts NaN last.
-        columns = np.ascontiguousarray(numbers.T[chosen[block]])
-        columns.sort()
-        present = len(numbers) - np.isnan(columns).sum(axis=1)
-        middle = columns[np.arange(len(columns)), [(present - 1) // 2, present // 2]]
-        medians[chosen[block]] = np.nan_to_num(middle.mean(axis=0))
-    return medians

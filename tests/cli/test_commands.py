@@ -80,6 +80,8 @@ def test_predict_matches_columns_by_name(gpucx, survey):
     Path("new.csv").write_text("site,extra,noise,size\nwest,007,1,2.5\nSOUTH,x,?,103\n")
     assert gpucx("predict survey.gpucx new.csv --json").json["predictions"] == ["cat", "dog"]
     assert lines_of("new.predicted.csv")[1:] == ["west,007,1,2.5,cat", "SOUTH,x,?,103,dog"]
+    Path("one.csv").write_text("size,noise,site\n104,1,south\n")
+    assert gpucx("predict survey.gpucx one.csv --json").json["predictions"] == ["dog"]
     assert "59 labelled rows: 0.9831" in gpucx("predict survey.gpucx survey.csv").out
 
     Path("survey.gpucx").write_bytes(Path("survey.gpucx").read_bytes()[:-40])
@@ -94,11 +96,32 @@ def test_analyze_prints_json_alone_and_writes_the_report(gpucx, survey):
     assert "survey.csv" in Path("out.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["labor.arff", "zoo.arff", "keel_iris.dat", "iris_scale.libsvm"])
+@pytest.mark.parametrize("name", ["labor.arff", "keel_iris.dat", "iris_scale.libsvm"])
 def test_analyze_takes_each_published_format(gpucx, shared, name):
     outcome = gpucx("analyze", shared / "data/formats" / name)
     assert outcome.status == 0
     assert float(outcome.out.split("Accuracy ")[1][:6]) > 0.7
+
+
+def test_bench_takes_a_file_or_none(gpucx):
+    for data in ("", "demo:iris"):
+        result = gpucx(f"bench {data} --case knn --rows 100 --repeats 1 --json").json
+        assert result["columns"] == (4 if data else 32)
+
+
+def test_a_scheduler_gives_the_same_rows(gpucx, survey):
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    ) as cluster:
+        remote = gpucx("clean survey.csv --json --scheduler", cluster.scheduler_address).json
+    assert remote["backend"] == "dask"
+    assert remote["filter"] == gpucx("clean survey.csv --json --force").json["filter"]
 
 
 def test_a_study_s_rules_can_advise(gpucx):

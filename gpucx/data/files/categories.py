@@ -56,7 +56,8 @@ def read_labels(
         numbers = [
             np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
         ]
-        return pd.Series(np.array(numbers)[codes], name=name)
+        if not literal or len(set(numbers)) == len(set(levels)):
+            return pd.Series(np.array(numbers)[codes], name=name)
     unclear = [] if literal or options.missing else sorted(doubtful)
     for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):
         raise ValueError(

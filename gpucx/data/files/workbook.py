@@ -16,6 +16,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from gpucx.data.files.cells import Cells, Options, parsing
 from gpucx.data.files.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
+from gpucx.data.memory import require_host_memory
 from gpucx.data.text import find_name, quoted
 from gpucx.progress import track
 
@@ -71,6 +72,7 @@ def write_workbook(path: Path, rows: Iterable[Iterable[Cell]], shape: tuple[int,
             sheet.append([_written(sheet, *cell) for cell in row])
     except BaseException:
         sheet.close()
+        sheet._writer.cleanup()  # or the rows so far would stay in the temporary folder
         raise
     book.save(path)
 
@@ -106,6 +108,7 @@ def _grid(sheet: Any) -> list[list[Cell]]:
     while grid and not grid[-1]:
         grid.pop()
     width = max(map(len, grid), default=0)
+    require_host_memory((len(grid), width), "The used part of the sheet")
     return [row + [_EMPTY] * (width - len(row)) for row in grid]
 
 

@@ -109,6 +109,10 @@ def test_labels_that_could_be_read_two_ways_need_an_option(tmp_path):
     assert load(tmp_path, text, nominal=["y"]).y.nunique() == 3
 
 
+def test_a_nominal_target_keeps_numbers_that_are_spelled_differently_apart(tmp_path):
+    assert set(load(tmp_path, labelled(["1.1", "1.10"]), nominal=["y"]).y) == {"1.1", "1.10"}
+
+
 def test_the_target(tmp_path):
     assert load(tmp_path, joined(grid()), target="Colour").y.name == "colour"
     with pytest.raises(ValueError, match=r"no column 'color'\. Did you mean 'colour'"):
