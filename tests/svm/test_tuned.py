@@ -32,7 +32,8 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks([TunedSVC()], expected_failed_checks=expected_failures)
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the array API check skips itself
     check(estimator)
 
 
