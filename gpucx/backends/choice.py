@@ -38,7 +38,7 @@ def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, st
 def run_on(
     choice: BackendLike, job: Callable[[Backend], Result], *, work: float, verbose: bool = False
 ) -> Result:
-    """Run `job` on the chosen backend. Under "auto", a job too big for the GPU reruns on the CPU."""
+    """Run `job` on the chosen backend. Under "auto", one too big for the GPU reruns on the CPU."""
     backend, _ = choose(choice, work)
     with progress.showing(verbose):
         try:

@@ -39,7 +39,7 @@ class GroupMask:
 
 @dataclass(frozen=True)
 class Queries:
-    """Who searches an index: some of its own rows, which never see themselves, or outside points."""
+    """Who searches an index: its own rows, which never see themselves, or outside points."""
 
     members: Indices | None = None  # (q,)
     points: Array | None = None  # (q, d) float64
@@ -210,12 +210,12 @@ class Backend(ABC):
         distances are exactly those of `Index`.
         """
 
+    @abstractmethod
     def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
         """For each column f, the sum of ``weights[i, j] * |A[i, f] - B[j, f]|``, on the device.
 
         A (a, d), B (b, d) and `weights` (a, b) are float64.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def index(self, rows: Array, metric: Metric) -> Index:

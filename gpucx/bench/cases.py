@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def quartiles(X: Floats) -> Array:
 
 
 def _many_quartiles(X: Floats) -> Array:
-    """SU is quadratic in columns, so narrow tables are widened with shifted copies of themselves."""
+    """SU is quadratic in columns, so a narrow table is widened with shifted copies of itself."""
     codes = quartiles(X)
     return np.hstack([np.roll(codes, shift, axis=0) for shift in range(-(-1024 // X.shape[1]))])
 
@@ -68,14 +69,14 @@ def _svm(backend: Backend, X: Floats, y: Indices) -> Floats:
     return gpucx.svm.SVC(backend=backend).fit(X, y).decision_function(X[:100])
 
 
-_MATRIX = {"digest": _some_rows, "resident": True, "most_rows": 16_000}
+_MATRIX: dict[str, Any] = {"digest": _some_rows, "resident": True, "most_rows": 16_000}
 
 CASES = {
     "distances": Case(
         "Distance matrix",
         lambda backend, X, _: gpucx.pairwise_distances(X, backend=backend),
         np.allclose,
-        **_MATRIX,  # type: ignore[arg-type]
+        **_MATRIX,
     ),
     "knn": Case(
         "5 nearest neighbours",
@@ -95,7 +96,7 @@ CASES = {
         "GRPF Gram",
         lambda backend, X, _: gpucx.grpf_kernel(X, d=2, r=1.5, sigma=4, backend=backend),
         np.allclose,
-        **_MATRIX,  # type: ignore[arg-type]
+        **_MATRIX,
     ),
     "svm": Case("GRPF SVM", _svm, partial(np.allclose, atol=0.02)),
 }

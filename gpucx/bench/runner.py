@@ -3,7 +3,7 @@
 import platform
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import distributions
 from statistics import median
 from time import perf_counter
@@ -15,7 +15,7 @@ from gpucx import progress
 from gpucx.backends import Backend, CpuBackend, CudaBackend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Array, Floats, Indices
-from gpucx.bench.cases import CASES, Case, synthetic
+from gpucx.bench.cases import CASES, synthetic
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.validation import check_count, check_option, encode_labels
 from gpucx.errors import BackendUnavailableError, MemoryBudgetError
@@ -35,8 +35,8 @@ class Timing:
     resident_seconds: float | None  # with input and result left on the device
     host_bytes: int
     device_bytes: int
-    agrees: bool  # with the first backend
-    speedup: float | None  # over the first backend, and only if they agree
+    agrees: bool = True  # with the first backend
+    speedup: float | None = None  # over the first backend, and only if they agree
 
 
 @dataclass(frozen=True)
@@ -148,39 +148,41 @@ def _climb(
     allowance: float,
 ) -> Iterator[Timing]:
     case = CASES[name]
-    X, y = draw(ladder[0] if ladder[0] <= 1000 else 1000)
+    X, y = draw(min(ladder[0], 1000))
     for backend in backends:
         case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
     deadline = perf_counter() + allowance
     for rows in sorted({int(min(rows, case.most_rows)) for rows in ladder}):
         started = perf_counter()
         X, y = draw(rows)
-        yield from _compare(name, case, case.prepare(X), y, backends, repeats)
+        yield from _compare(name, case.prepare(X), y, backends, repeats)
         # Twice the rows take up to four times as long.
         if perf_counter() + 4 * (perf_counter() - started) > deadline:
             return
 
 
 def _compare(
-    name: str, case: Case, X: Array, y: Indices, backends: Sequence[Backend], repeats: int
+    name: str, X: Array, y: Indices, backends: Sequence[Backend], repeats: int
 ) -> Iterator[Timing]:
-    measured = [_measure(case, backend, X, y, repeats) for backend in backends]
-    expected, baseline = measured[0][:2]
-    for backend, (answer, seconds, *rest) in zip(backends, measured, strict=True):
-        agrees = bool(case.agree(answer, expected))
-        speedup = baseline / seconds if agrees and backend is not backends[0] else None
-        yield Timing(name, len(X), backend.name, seconds, *rest, agrees=agrees, speedup=speedup)  # type: ignore[misc]
+    expected, baseline = _measure(name, backends[0], X, y, repeats)
+    yield baseline
+    for backend in backends[1:]:
+        answer, timing = _measure(name, backend, X, y, repeats)
+        agrees = bool(CASES[name].agree(answer, expected))
+        speedup = baseline.seconds / timing.seconds if agrees else None
+        yield replace(timing, agrees=agrees, speedup=speedup)
 
 
 def _measure(
-    case: Case, backend: Backend, X: Array, y: Indices, repeats: int
-) -> tuple[Array, float, float | None, int, int]:
+    name: str, backend: Backend, X: Array, y: Indices, repeats: int
+) -> tuple[Array, Timing]:
+    case = CASES[name]
     answer, host, device = metered(backend, lambda: case.digest(case.job(backend, X, y)))
     seconds, resident = timed(backend, lambda: case.job(backend, X, y), repeats), None
     if case.resident and backend.xp is not np:
         moved = backend.asarray(X)
         resident = timed(backend, lambda: case.job(backend, moved, y), repeats)
-    return to_host(answer), seconds, resident, host, device
+    return to_host(answer), Timing(name, len(X), backend.name, seconds, resident, host, device)
 
 
 def _sampler(X: Any, y: Any) -> tuple[Callable[[int], tuple[Floats, Indices]], tuple[int, ...]]:

@@ -34,7 +34,7 @@ def bench(
     repeats: Annotated[int, typer.Option(metavar="N", help="Runs to take the median of.")] = 3,
     seconds: Annotated[
         float, typer.Option(metavar="N", help="About how long to go on doubling.")
-    ] = 90,
+    ] = 60,
     output: Annotated[Path | None, output_option("Write the figures as JSON.")] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw log-log plots, as PNG, SVG or PDF.")

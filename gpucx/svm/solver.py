@@ -28,7 +28,8 @@ Mask = NDArray[np.bool_]
 _HOPELESS_STEPS = 10**8
 _STEPS_PER_CALL = 10**5
 _GAP_CUT = 0.1  # a part is not worth solving much better than the whole
-_WIDE = 64  # with fewer columns, computing a kernel value is about as quick as fetching it
+# The time for one kernel value, in columns of its sum, as measured on a CPU.
+_EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 100
 
 
 class Duals(NamedTuple):
@@ -78,7 +79,8 @@ def solve_duals(
 
 def _batch(duals: Duals, part: slice) -> Duals:
     offsets = duals.offsets[part.start : part.stop + 1]
-    return Duals(offsets - offsets[0], *(values[offsets[0] : offsets[-1]] for values in duals[1:]))
+    own = slice(offsets[0], offsets[-1])
+    return Duals._make([offsets - own.start, *(values[own] for values in duals[1:])])
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class _Variables:
         return _Variables(self.problems[present], offsets_of(sizes[present]), *columns), present
 
     def extremes(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The gradient where it can rise, where it can fall, and each problem's highest and lowest."""
+        """The gradients that can rise, those that can fall, and each problem's extreme of both."""
         rising = np.where(self.beta < self.upper, self.gradient, -np.inf)
         falling = np.where(self.beta > self.lower, self.gradient, np.inf)
         starts = self.offsets[:-1]
@@ -148,7 +150,7 @@ class _Solver:
     ) -> None:
         self._backend, self._rows, self._formula = backend, rows, formula
         self._gram = backend.gram(rows, formula)
-        self._max_steps, self._evaluations = max_steps, 0
+        self._max_steps, self._overspent = max_steps, 0
         self.steps = np.zeros(problems, np.int64)
 
     def improve(self, variables: _Variables, tolerances: Floats) -> None:
@@ -211,8 +213,9 @@ class _Solver:
         allowed = _STEPS_PER_CALL
         if self._max_steps is not None:
             allowed = min(allowed, int(self._max_steps - self.steps[part.problems].max()))
-        columns = (getattr(part, field.name) for field in fields(part)[1:])
-        beta, steps = self._gram.solve(WorkingSets(*columns, tolerances, allowed))  # type: ignore[call-arg]
+        columns = {field.name: getattr(part, field.name) for field in fields(part)[1:]}
+        sets = WorkingSets(**columns, tolerances=tolerances, max_steps=allowed)
+        beta, steps = self._gram.solve(sets)
         if not np.isfinite(beta).all() or np.array_equal(beta, part.beta):
             raise ConvergenceError(
                 "The SVM solver can make no more progress in float64. Standardise the features, "
@@ -234,11 +237,14 @@ class _Solver:
         variables.gradient[places] -= variables.ridge[places] * change
 
     def _store_if_it_pays(self, evaluations: int) -> None:
-        """Most solves need a fraction of the matrix: store it once half has been paid for anyway."""
-        self._evaluations += evaluations
+        """Most solves are over before storing the matrix could pay, so wait until it would have."""
+        if self._formula is None:
+            return
         backend, (rows, columns) = self._backend, self._rows.shape
-        worthwhile = columns >= _WIDE and self._evaluations > rows**2 / 2
-        if self._formula is not None and worthwhile and 8 * rows**2 < backend.memory_budget / 2:
+        cost = columns + sum(_EXP_COST * (1 if term.r == 2 else 3) for term in self._formula.terms)
+        self._overspent += evaluations * (cost - _FETCH_COST)
+        fits = 8 * rows**2 < backend.memory_budget / 2
+        if fits and self._overspent > rows**2 * (cost / 2 + _STORE_COST):
             self._gram = backend.gram(backend.pairwise(self._rows, None, self._formula), None)
             self._formula = None
 

@@ -55,7 +55,7 @@ def test_problems_side_by_side_match_libsvm(backend, stored):
         assert_matches_libsvm(K[np.ix_(own, own)], signs[own], 1, beta, b)
 
 
-@pytest.mark.parametrize(("C", "columns"), [(0.01, 6), (1, 6), (100, 6), (1e5, 12), (10, 70)])
+@pytest.mark.parametrize(("C", "columns"), [(0.01, 6), (1, 6), (100, 6), (1e5, 12), (10, 400)])
 def test_working_sets_and_shrinking_match_libsvm(C, columns):
     X, signs = problem(1400, columns)
     sigma = np.sqrt(columns / 2)
@@ -67,8 +67,8 @@ def test_working_sets_and_shrinking_match_libsvm(C, columns):
 
 
 def test_a_budget_too_small_for_the_gram_changes_nothing():
-    X, signs = problem(1200, 70)
-    formula, duals = Formula.grpf(Grpf(1, 1.5, 4)), one_dual(signs, 10)
+    X, signs = problem(1200, 400)
+    formula, duals = Formula.grpf(Grpf(1, 1.5, 9)), one_dual(signs, 10)
     roomy, tight = (
         solve_duals(CpuBackend(threads, budget), X, formula, duals, tol=1e-8)
         for threads, budget in [(1, None), (3, 10**6)]

@@ -70,7 +70,8 @@ def contingency_sums(A: NDArray, B: NDArray | None, cell_values: Indices, thread
 def _prepare(codes: NDArray, threads: int) -> tuple[Indices, _Bits]:
     """How many codes each column has, and the planes of the columns with few."""
     sizes = codes.max(axis=0).astype(np.int64) + 1
-    layout, starts, used = [], [], _PLANES
+    layout: list[tuple[int, int, int]] = []
+    starts, used = [], _PLANES
     for column in np.flatnonzero(sizes <= _FEW_CODES).tolist():
         planes = max(1, int(sizes[column]) - 1)
         if used + planes > _PLANES:

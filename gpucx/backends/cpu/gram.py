@@ -4,11 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH, load, store
-from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, UPPER, smo
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
+from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
+from gpucx.backends.cpu.threads import TASK_WORK, check_cancelled, parallel
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, WorkingSets
@@ -26,22 +27,26 @@ class CpuGram(Gram):
 
     def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
         beta, steps = np.empty(len(sets.rows)), np.empty(len(sets.tolerances), np.int64)
+        side = -(-int(np.diff(sets.offsets).max()) // WIDTH) * WIDTH
 
-        def solve_one(problem: int) -> None:
-            own = slice(*sets.offsets[problem : problem + 2])
-            size = own.stop - own.start
-            K = aligned((size, -(-size // WIDTH) * WIDTH), np.float64)
-            _gather(self._tile(), self._rows, self._stored, sets.rows[own], sets.ridge[own], K)
-            state = aligned((8, K.shape[1]), np.float64)
-            state[:] = 0
-            state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
-            state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
-            steps[problem] = smo(K, state, size, sets.tolerances[problem], sets.max_steps)
-            beta[own] = state[BETA, :size]
+        def solve_some(problems: slice) -> None:
+            tile, buffer = self._tile(), aligned((side * (side + STATE_LINES),), np.float64)
+            for problem in range(problems.start, problems.stop):
+                check_cancelled()
+                own = slice(sets.offsets[problem], sets.offsets[problem + 1])
+                size = own.stop - own.start
+                width = -(-size // WIDTH) * WIDTH
+                lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
+                state, K = lines[:STATE_LINES], lines[STATE_LINES:]
+                _gather(tile, self._rows, self._stored, sets.rows[own], sets.ridge[own], K)
+                state[:] = 0
+                state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
+                state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
+                steps[problem] = smo(K, state, size, sets.tolerances[problem], sets.max_steps)
+                beta[own] = state[BETA, :size]
 
-        # Handing a tiny problem to a thread costs more than solving it.
-        threads = self._threads if len(beta) > 128 * len(steps) else 1
-        parallel(solve_one, range(len(steps)), threads, "Solving")
+        parts = spans(len(steps), 2**18 // side**2)
+        parallel(solve_some, parts, self._threads, "Solving")
         return beta, steps
 
     def combine(self, combinations: Combinations) -> Floats:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -13,19 +14,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It stays serial: threads come from `parallel`."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _cached(_compiled(function, nogil=True))
 
 
 def tight_kernel(function: Function) -> Function:
     """A `kernel` that allocates nothing, and so counts no references as it hands arrays around."""
-    options = {"nogil": True, "cache": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return _cached(_compiled(function, nogil=True, _nrt=False))
 
 
 def inline(function: Function) -> Function:
     """Compile a piece of a `kernel`, to be inlined into it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def frozen(array: NDArray) -> NDArray:
@@ -41,3 +40,13 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     buffer = np.empty(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def _compiled(function: Function, **options: Any) -> Any:
+    return numba.njit(**{"error_model": "numpy", "no_cfunc_wrapper": True, **options})(function)
+
+
+def _cached(dispatcher: Any) -> Any:
+    with suppress(RuntimeError):  # no folder is writable, so every run compiles
+        dispatcher.enable_caching()
+    return dispatcher

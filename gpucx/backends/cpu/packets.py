@@ -15,7 +15,7 @@ from gpucx.backends.cpu.simd import load
 from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, attribute, locate, root
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Floats, GroupMask, Indices, Queries
 
 Result = TypeVar("Result")
 
@@ -46,7 +46,7 @@ class Packet(NamedTuple):
 
 
 def plan(tree: Tree, numbers: Attribute, rows: Floats, queries: Queries) -> Walk:
-    count, mask = len(queries), queries.mask
+    count = len(queries)
     if queries.members is None:
         points, point_of, selves = (
             frozen(to_host(queries.points)),
@@ -58,13 +58,9 @@ def plan(tree: Tree, numbers: Attribute, rows: Floats, queries: Queries) -> Walk
     else:
         point_of = selves = queries.members.astype(np.int64)
         points, homes = rows, tree.slots[selves] // LEAF
-    if mask is None:
-        groups, same, query_groups = np.zeros(len(rows)), True, np.zeros(count, np.int64)
-    else:
-        groups, same, query_groups = mask.rows, mask.same, mask.queries.astype(np.int64)
-    return Walk(
-        tree, numbers, attribute(tree, groups), same, points, point_of, selves, query_groups, homes
-    )
+    mask = queries.mask or GroupMask(np.zeros(len(rows), int), np.zeros(count, int), same=True)
+    groups, query_groups = attribute(tree, mask.rows), mask.queries.astype(np.int64)
+    return Walk(tree, numbers, groups, mask.same, points, point_of, selves, query_groups, homes)
 
 
 def run(

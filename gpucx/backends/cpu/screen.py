@@ -26,6 +26,7 @@ from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.threads import TASK_WORK, parallel
+from gpucx.backends.cpu.tree import term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.progress import track
 
@@ -145,7 +146,7 @@ class Screen:
 
 def _frame_of(rows: Floats, manhattan: bool) -> _Frame:
     centre = np.median(rows[:: max(1, len(rows) // 128)], axis=0)
-    reach = np.maximum(rows.max(axis=0) - centre, centre - rows.min(axis=0)).max()
+    reach = rows.max() - rows.min()
     scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
     sum_scale = scale if manhattan else scale * scale
     # The slack covers underflow, in float32 here and in float64 in the exact sums.
@@ -183,13 +184,13 @@ def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
             value *= frame.scale
             narrowed.values[at, column] = value
             total += value
-            size += abs(value) if frame.manhattan else value * value
+            size += term(value, frame.manhattan)
         base = (-total if frame.manhattan else size) / 2 - error * size
         narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
 
 
 def _screen_block(search: _Search, block: Block) -> None:
-    _screen(search, *block, aligned((4, _LANES), np.float32))
+    _screen(search, *block, np.empty((4, _LANES), np.float32))
 
 
 @tight_kernel
@@ -278,7 +279,7 @@ def _take_hits(search: _Search, query: int, first: int, both: bool, line: Single
 def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None:
     """Insert without a branch: each slot keeps the lesser key and passes the greater along."""
     keys = search.shortlists[query]
-    key = np.int64(max(np.float32(bound).view(np.int32), 0)) << 32 | row
+    key = max(int(np.float32(bound).view(np.int32)), 0) << 32 | row
     for slot in range(len(keys)):
         keys[slot], key = min(keys[slot], key), max(keys[slot], key)
     bar = np.int32(keys[-1] >> 32).view(np.float32)
@@ -288,14 +289,24 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
 
 @tight_kernel
 def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
-    rows = search.rows.exact
+    """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
+    rows, manhattan = search.rows.exact, search.manhattan
     for query in range(start, stop):
-        point = search.queries.exact[search.queries.exact_rows[query]]
-        for key in search.shortlists[query]:
-            row, total = key & _NO_ROW, 0.0
-            if row == _NO_ROW:
-                break
-            for column in range(len(point)):
-                gap = rows[row, column] - point[column]
-                total += abs(gap) if search.manhattan else gap * gap
-            offer(heaps, query, total, row)
+        point, keys = (
+            search.queries.exact[search.queries.exact_rows[query]],
+            search.shortlists[query],
+        )
+        count = len(keys)
+        while count and keys[count - 1] & _NO_ROW == _NO_ROW:
+            count -= 1
+        for at in range(0, count, 4):
+            r0, r1 = keys[at] & _NO_ROW, keys[min(at + 1, count - 1)] & _NO_ROW
+            r2, r3 = keys[min(at + 2, count - 1)] & _NO_ROW, keys[min(at + 3, count - 1)] & _NO_ROW
+            s0 = s1 = s2 = s3 = 0.0
+            for column, value in enumerate(point):
+                s0 += term(rows[r0, column] - value, manhattan)
+                s1 += term(rows[r1, column] - value, manhattan)
+                s2 += term(rows[r2, column] - value, manhattan)
+                s3 += term(rows[r3, column] - value, manhattan)
+            for lane in range(min(4, count - at)):
+                offer(heaps, query, (s0, s1, s2, s3)[lane], keys[at + lane] & _NO_ROW)

@@ -6,20 +6,23 @@ processor needs. Arithmetic mixes lanes with scalars and is never fused or reord
 """
 
 import operator
+import os
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba import extending
+from numba.core import cgutils, codegen, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", codegen.get_host_cpu_features())
 
 # Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
 WIDTH = 32 if "+avx512f" in _FEATURES else 8
 
+intrinsic: Any = extending.intrinsic  # its stubs do not know that the first argument is Numba's
 Vector = Any  # a `Lanes` value, inside a kernel
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -214,7 +217,7 @@ def full(_: Any, count: Any, value: Any) -> Any:
 
 @intrinsic
 def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
-    """``polynomial(x, coefficients)``: Horner's rule, unrolled over a tuple, highest power first."""
+    """``polynomial(x, coefficients)``: Horner's rule over a tuple, highest power first."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         scalars = cgutils.unpack_tuple(builder, values[1])

@@ -9,14 +9,15 @@ from gpucx.backends.protocol import Floats
 
 # The lines of a set's state. RISE and FALL are 0 where a variable may move that way and -inf where
 # not, so that adding them masks a search.
-BETA, GRADIENT, LOWER, UPPER, DIAGONAL, RISE, FALL, SCORE = range(8)
+STATE_LINES = 8
+BETA, GRADIENT, LOWER, UPPER, DIAGONAL, RISE, FALL, SCORE = range(STATE_LINES)
 
 
 @tight_kernel
 def smo(K: Floats, state: Floats, size: int, tolerance: float, max_steps: int) -> int:
     """Improve `state` in place and return the steps taken.
 
-    K (size, padded) includes the ridge; `state` is (8, padded), zero from `size` on.
+    K (size, padded) includes the ridge; `state` is (STATE_LINES, padded), zero from `size` on.
     """
     for at in range(state.shape[1]):
         _mark(state, at)

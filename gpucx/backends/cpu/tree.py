@@ -95,24 +95,30 @@ def locate(tree: Tree, points: Floats, leaves: Indices) -> None:
 
 
 @inline
+def term(gap: Vector, manhattan: bool) -> Vector:
+    """What one column adds to a sum, for a number or for lanes."""
+    return abs(gap) if manhattan else gap * gap
+
+
+@inline
 def panel_sums(panels: Floats, panel: int, points: Floats, point: int, manhattan: bool) -> Vector:
     """The exact sums from one point to the LEAF rows of a panel."""
     total = simd.full(LEAF, 0.0)
     for column in range(points.shape[1]):
         gap = load(panels, (panel, column, 0), LEAF) - points[point, column]
-        total = total + (abs(gap) if manhattan else gap * gap)
+        total = total + term(gap, manhattan)
     return total
 
 
 @inline
 def box_sums(tree: Tree, node: int, panel: Floats) -> Vector:
-    """From each point of a panel to a node's box. Rounding is monotone, so no row inside is nearer."""
+    """From a panel's points to a node's box. Rounding is monotone, so no row inside is nearer."""
     total = simd.full(LEAF, 0.0)
     for column in range(len(panel)):
         values = load(panel, (column, 0), LEAF)
         inside = simd.minimum(simd.maximum(values, tree.low[node, column]), tree.high[node, column])
         gap = inside - values
-        total = total + (abs(gap) if tree.manhattan else gap * gap)
+        total = total + term(gap, tree.manhattan)
     return total
 
 

@@ -1,0 +1,125 @@
+"""How time and memory grow on the CPU: with ten times the rows, with ties, and with clusters.
+
+    python -m benchmarks.scaling [WORD ...]
+
+With words, runs the cases whose names hold one of them; without, runs all and rewrites the table
+in docs/performance.md.
+"""
+
+import ctypes
+import sys
+import threading
+import time
+from functools import partial
+
+import numpy as np
+import psutil
+
+import gpucx
+from benchmarks.common import print_table, publish
+from gpucx.bench.cases import quartiles, synthetic
+
+ON_CPU = {"backend": gpucx.backends.CpuBackend()}
+
+
+def fit(estimator, **settings):
+    return lambda X, y: estimator(**settings, **ON_CPU).fit(X, y)
+
+
+def neighbors(X, _):
+    gpucx.kneighbors(X, 5, **ON_CPU)
+
+
+def spanning_tree(X, _):
+    gpucx.minimum_spanning_tree(X, **ON_CPU)
+
+
+def su_matrix(codes, _):
+    gpucx.su_matrix(codes, **ON_CPU)
+
+
+def gram(X, _):
+    gpucx.grpf_kernel(X, d=2, r=1.5, sigma=6, **ON_CPU)
+
+
+classic = partial(gpucx.complexity.profile, **ON_CPU)
+survey = partial(classic, convention="survey")
+
+# Name, job, rows, columns, and the rows of the large run where ten times is too many.
+CASES = [
+    ("5-NN", neighbors, 50_000, 64, None),
+    ("5-NN", neighbors, 100_000, 8, None),
+    ("Spanning tree", spanning_tree, 16_000, 20, None),
+    *(
+        (name, fit(gpucx.filters.FILTERS[name]), 20_000, 32, None)
+        for name in ("ENN", "RENN", "AllKNN")
+    ),
+    ("ENN", fit(gpucx.filters.ENN), 100_000, 8, None),
+    ("NCNEdit", fit(gpucx.filters.NCNEdit), 5_000, 20, None),
+    ("RNG", fit(gpucx.filters.RNG), 5_000, 20, None),
+    ("Classic profile", classic, 4_000, 20, None),
+    ("Classic profile", classic, 50_000, 20, None),
+    ("Classic profile", classic, 100_000, 8, None),
+    ("Survey profile", survey, 4_000, 20, None),
+    ("SU matrix", su_matrix, 5_000, 2_000, None),
+    ("DCBFS", fit(gpucx.selection.DCBFS), 10_000, 2_000, None),
+    ("ReliefF", fit(gpucx.selection.ReliefF), 5_000, 200, None),
+    ("GRPF Gram", gram, 10_000, 32, 30_000),
+    ("RBF SVC", fit(gpucx.svm.SVC, kernel="rbf"), 20_000, 32, None),
+]
+
+
+def tied(X):
+    """Two values a column, one of them rare, so that most distances tie and many rows repeat."""
+    return (X > 1).astype(float)
+
+
+def clustered(X):
+    """Twenty clusters, each a thousand deviations from the others."""
+    rng = np.random.default_rng(0)
+    return X + 1000 * rng.normal(size=(20, X.shape[1]))[rng.integers(20, size=len(X))]
+
+
+def measure(job, X, y):
+    """Seconds, and peak resident memory above the start."""
+    X = quartiles(X) if job is su_matrix else X
+    process, done = psutil.Process(), threading.Event()
+    trim_heap()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    started = time.perf_counter()
+    job(X, y)
+    seconds = time.perf_counter() - started
+    done.set()
+    watcher.join()
+    return f"{seconds:.2f} s, {(max(sizes) - sizes[0]) / 1e6:,.0f} MB"
+
+
+def trim_heap():
+    """Return freed memory to Linux, or the next job would reuse it unseen."""
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+def results(words):
+    for title, job, rows, columns, large in CASES:
+        name = f"{title}, {rows:,} x {columns:,}"
+        if words and not any(word in name for word in words):
+            continue
+        X, y = synthetic(rows, columns)
+        measure(job, X, y)
+        cells = [measure(job, variant, y) for variant in (X, tied(X), clustered(X))]
+        remark = f" ({large:,} rows)" if large else ""
+        yield name, *cells, measure(job, *synthetic(large or 10 * rows, columns)) + remark
+
+
+if __name__ == "__main__":
+    header = "Case", "As given", "Tied", "Clustered", "Ten times the rows"
+    table = print_table(header, results(sys.argv[1:]))
+    if not sys.argv[1:]:
+        publish("performance.md", "scaling", table)

@@ -1,0 +1,91 @@
+"""Calls from threads, processes and forks neither crash nor hang, nor change the answer."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+import gpucx
+from gpucx.backends import CpuBackend
+from gpucx.backends.cpu import threads
+from gpucx.bench import synthetic
+from gpucx.data.validation import check_matrix
+
+X, Y = synthetic(1100, 20)
+
+
+def answers(backend):
+    return (
+        gpucx.kneighbors(X, 3, backend=backend)[1],
+        list(gpucx.complexity.profile(X, Y, backend=backend).values()),
+        gpucx.svm.SVC(backend=backend).fit(X, Y).decision_function(X),
+    )
+
+
+def assert_same(found, expected):
+    for part, expected_part in zip(found, expected, strict=True):
+        assert_allclose(part, expected_part, rtol=1e-9)
+
+
+def test_many_threads_at_once():
+    before, expected = CpuBackend().threads, answers(CpuBackend(threads=1))
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(answers, [CpuBackend(threads=count) for count in (2, 2, 3, 5) * 2]):
+            assert_same(found, expected)
+    assert CpuBackend().threads == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork():
+    expected = answers(CpuBackend(threads=2))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_same(pool.apply_async(answers, [CpuBackend(threads=2)]).get(timeout=120), expected)
+
+
+def test_under_a_parallel_grid_search():
+    def scores(jobs):
+        search = GridSearchCV(gpucx.svm.SVC(), {"C": [0.1, 10]}, cv=2, n_jobs=jobs)
+        return search.fit(X[:200], Y[:200]).cv_results_["mean_test_score"]
+
+    assert_array_equal(scores(2), scores(1))
+
+
+def test_thread_count_follows_threadpoolctl_and_the_container(monkeypatch):
+    with threadpool_limits(1):
+        assert CpuBackend().threads == 1
+        assert CpuBackend(threads=3).threads == 3
+    libraries = threads._host()[1]
+    monkeypatch.setattr(threads, "_host", lambda: (1, libraries))
+    assert CpuBackend().threads == 1
+
+
+def test_a_failure_cancels_the_tasks_under_way():
+    started, stopped = threading.Event(), threading.Event()
+
+    def job(task):
+        if task == "fail":
+            started.wait(60)
+            raise KeyError(task)
+        started.set()
+        try:
+            while not stopped.wait(0.001):
+                threads.check_cancelled()
+        finally:
+            stopped.set()
+
+    with pytest.raises(KeyError):
+        threads.parallel(job, ["fail", "endless"], 2, "")
+    assert stopped.wait(60)
+
+
+def test_a_memory_map_is_searched_in_place(tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    assert np.shares_memory(check_matrix(mapped), mapped)
+    assert np.shares_memory(CpuBackend().index(mapped, "euclidean")._rows, mapped)
+    assert_array_equal(gpucx.kneighbors(mapped, 3)[1], gpucx.kneighbors(X, 3)[1])
