@@ -1,0 +1,16 @@
+"""Run every CPU kernel once, so that Numba's cache goes into the image."""
+
+import numpy as np
+
+import gpucx
+from gpucx.bench import synthetic
+
+X, y = synthetic(1200, 32)
+on_cpu = {"backend": "cpu"}
+
+gpucx.analyze(X, y, **on_cpu)
+gpucx.complexity.profile(X, y, convention="survey", **on_cpu)
+gpucx.pairwise_distances(X.astype(np.float32), **on_cpu)
+gpucx.su_matrix(np.round(X * 10), **on_cpu)
+for estimator in (*gpucx.filters.FILTERS.values(), *gpucx.selection.SELECTORS.values()):
+    estimator(**on_cpu).fit(X[:300, :8], y[:300])
