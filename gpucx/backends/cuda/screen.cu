@@ -7,14 +7,12 @@
 //     Euclidean   size(x) + size(y) - x.y          Manhattan   |x - y|_1
 //
 // Let u = 2^-24. Each of the d steps of the float32 sum errs by at most u times a partial sum,
-// which is at most 2 Z. Rounding x and y to float32 adds 4 u Z, the few steps outside the loop 5 u
-// Z, and float64's own error in s less than d 2^-51 Z. The caller's `error`, (4 d + 32) u, is twice
-// the total. Subnormals that are flushed to zero, and terms of s that underflow, cost far less than
-// 2^-80 each.
+// which is at most 2Z. Rounding x and y to float32 adds 4uZ, the few steps outside the loop 5uZ,
+// and float64's own error in s less than d 2^-51 Z. The caller's `error`, (4d + 32)u, is about
+// twice the total. Flushed subnormals, and terms of s that underflow, cost far under 2^-80 each.
 //
 // So each row gets a *slack* of error * size + d 2^-80. Its `low` is its part of the estimate less
-// its slack, and its `width` is twice its slack. The *key* of a pair is low(y) plus the screen's
-// sum:
+// its slack, and its `width` is twice its slack. The *key* of a pair is low(y) + the screen's sum:
 //
 //     key + low(x)  <=  measure(distance)  <=  key + low(x) + width(x) + width(y)
 //

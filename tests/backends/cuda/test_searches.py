@@ -157,3 +157,22 @@ def test_rows_larger_than_the_budget_stay_within_it(emulator):
     assert_nearest(index, X, FEW, 3)
     index.list_within(FEW, np.full(3, 2.0))
     assert emulator.peak <= budget < X.nbytes
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_searches(cuda, seed):
+    rng = np.random.default_rng(seed)
+    rows, metric = rng.choice([127, 128, 129, 257, 900, 1700]), METRICS[seed % 2]
+    X = oracles.awkward(rng.choice(oracles.KINDS), rows, rng.choice([1, 4, 8, 9, 17]), seed)
+    members, groups = rng.integers(rows, size=rng.choice([1, 17])), rng.integers(4, size=rows)
+    mask = [None, *(GroupMask(groups, groups[members], same) for same in (True, False))][seed % 3]
+    queries = Queries(members, mask=mask) if rng.random() < 0.5 else Queries(None, X[members], mask)
+    card = replace(
+        cuda.card, multiprocessors=rng.choice([1, 132]), memory_limit=rng.choice([10**6, 10**9])
+    )
+    index, k = CudaIndex(card, X, metric), rng.choice([1, 5, 33, 70])
+    total = oracles.visible_sums(X, queries, metric)
+    limits = np.sort(total)[np.arange(len(total)), rng.choice([0, k // 2, -1], len(total))]
+    expected = oracles.nearest(np.where(total > limits[:, None], np.inf, total), k)
+    assert_array_equal(index.nearest(queries, k, limits), expected)
+    assert_within(index, X, queries, metric, rank=rng.integers(10))
