@@ -38,6 +38,8 @@ def filter_reason(name: str, flagged: int, trials: list[Trial]) -> str:
     rows = counted(flagged, "suspect row")
     if not trials:
         return f"Filtering is left out: {_UNTRIED}."
+    if not flagged:
+        return f"The {name} filter finds no suspect rows, so none is removed."
     if not any(trial.filter for trial in trials):
         return f"Filtering is left out: the advice expects no gain. {name} flags {rows} to check."
     used, effect = _effect(trials, "filter")

@@ -16,7 +16,7 @@ from gpucx.backends.protocol import Floats, Indices
 
 LEAF = -1
 _MIN_ROWS = 2  # on each side of a cut
-CELLS_PER_CALL = 20_000_000  # compiled code comes up for air this often, so that Ctrl-C works
+CELLS_PER_CALL = 4_000_000  # compiled code comes up for air this often, so that Ctrl-C works
 _ROUNDING = 1e-9
 
 # A node is a record, so that a branch can take its parent's place in one assignment.

@@ -2,8 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from imblearn.under_sampling import EditedNearestNeighbours
-from imblearn.under_sampling import TomekLinks as PeerTomekLinks
 from sklearn.datasets import make_classification
 
 from gpucx.backends import CpuBackend
@@ -63,10 +61,11 @@ def test_matches_the_reference_values(shared, data):
 
 
 def test_agrees_with_imbalanced_learn():
+    peers = pytest.importorskip("imblearn.under_sampling")
     X, y = make_classification(600, 8, flip_y=0.2, random_state=0)
     for ours, peer in [
-        (ENN(scale=None), EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")),
-        (TomekLinks(scale=None), PeerTomekLinks(sampling_strategy="all")),
+        (ENN(scale=None), peers.EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")),
+        (TomekLinks(scale=None), peers.TomekLinks(sampling_strategy="all")),
     ]:
         peer.fit_resample(X, y)
         assert ours.fit(X, y).sample_indices_.tolist() == sorted(peer.sample_indices_)
