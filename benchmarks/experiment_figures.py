@@ -42,7 +42,7 @@ def draw_times(times):
     medians = times.pivot_table("milliseconds", "data", "selector", aggfunc="median", sort=False)
     axes = medians.plot.bar(ax=figure.subplots(), color=COLOURS, rot=0, width=0.8, legend=False)
     for bars in axes.containers:
-        axes.bar_label(bars, fmt="%.1f", fontsize=9)
+        axes.bar_label(bars, fmt="%.3g", fontsize=9)
     hardware = CpuBackend().describe()
     axes.set(title=f"Time to select, on {hardware}", xlabel="", ylabel="milliseconds")
     figure.legend(loc="outside right center", frameon=False)

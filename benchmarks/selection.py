@@ -63,7 +63,7 @@ def measurements(folder):
     yield measure(DCBFS(), "Gaussian", *gaussian(100_000, 2_000))
     yield measure(ReliefF(), "Gaussian", *gaussian(20_000, 20))
     yield measure(ReliefF(), "binary", *binary(20_000, 20))
-    yield measure(ReliefF(), "binary", *binary(1_000_000, 10))
+    yield measure(ReliefF(), "binary", *binary(200_000, 14))
     yield measure(ParzenRelief(), "Gaussian", *gaussian(20_000, 20))
     yield measure(BayesErrorSelector(3), "Gaussian, 3 kept", *gaussian(5_000, 20))
 

@@ -86,5 +86,6 @@ def test_threads_and_blocks_do_not_matter():
 
 
 @parametrize_with_checks([MDLDiscretizer()])
-def test_scikit_learn_conventions(estimator, check):
+def test_scikit_learn_conventions(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips
     check(estimator)

@@ -25,7 +25,8 @@ every_selector = pytest.mark.parametrize("selector", SELECTORS.values())
 
 
 @estimator_checks.parametrize_with_checks([selector() for selector in SELECTORS.values()])
-def test_scikit_learn_conventions(estimator, check):
+def test_scikit_learn_conventions(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips
     check(estimator)
 
 
