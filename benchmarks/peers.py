@@ -7,7 +7,6 @@ hold one of them; without, runs all and rewrites the table in docs/performance.m
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,14 +27,14 @@ from scipy.spatial import cKDTree
 from scipy.stats import entropy
 from sklearn.metrics import euclidean_distances
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info
 
 import gpucx
-from benchmarks.common import keel, print_table, publish
+from benchmarks.common import best_times, keel_table, print_table, publish
 from gpucx.bench.cases import quartiles, synthetic
 
 CPU = gpucx.backends.CpuBackend()
-ROUNDS, SECONDS = 7, 8
 
 
 @dataclass
@@ -238,24 +237,16 @@ RACES = [
 ]
 
 
-def best_times(jobs):
-    """Each job's best time, taking turns. A slow job drops out once it has had its seconds."""
-    times = [[] for _ in jobs]
-    for _ in range(ROUNDS):
-        for job, own in zip(jobs, times, strict=True):
-            if sum(own) < SECONDS:
-                time.sleep(0.15)  # lets the last job's threads stop spinning
-                started = time.perf_counter()
-                job()
-                own.append(time.perf_counter() - started)
-    return [min(own) for own in times]
+def keel(name):
+    X, y = keel_table(name)
+    return np.ascontiguousarray(scale(X.to_numpy(float))), y
 
 
 @cache
 def ceiling(dtype):
     """Multiply-adds a second in a large matrix product."""
     square = np.ones((3000, 3000), dtype)
-    return 3000**3 / best_times([lambda: square @ square])[0]
+    return 3000**3 / best_times(lambda: square @ square)[0]
 
 
 def results(words):
@@ -267,7 +258,8 @@ def results(words):
         answer = race.ours()
         for peer in race.peers:
             assert peer.agrees(answer, peer.job()), f"{name}: {peer.name} gives another answer"
-        ours, *theirs = best_times([race.ours, *(peer.job for peer in race.peers)])
+        jobs = race.ours, *(peer.job for peer in race.peers)
+        ours, *theirs = best_times(*jobs, rounds=7, patience=8)
         share = f"{race.products / ours / ceiling(race.dtype):.0%}" if race.products else ""
         lead = name, f"{ours:.3f}", share
         for peer, seconds in zip(race.peers, theirs, strict=True):

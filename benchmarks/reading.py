@@ -6,7 +6,6 @@ Run as `python -m benchmarks.reading`; it rewrites the tables in docs/files.md a
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from benchmarks.common import print_table, publish
+from benchmarks.common import best_times, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
 
@@ -30,16 +29,6 @@ def write_csv(path, missing):
             columns[f"f{j}"] = compute.if_else(rng.random(ROWS) < 0.01, missing, columns[f"f{j}"])
     columns["class"] = rng.choice(["cat", "dog", "owl"], ROWS)
     csv.write_csv(pa.table(columns), path, csv.WriteOptions(quoting_style="none"))
-
-
-def best_times(*jobs, repeats=3):
-    """The least wall time of each job, taking turns so that they share any disturbance."""
-    times = np.empty((repeats, len(jobs)))
-    for repeat, job in np.ndindex(times.shape):
-        start = time.perf_counter()
-        jobs[job]()
-        times[repeat, job] = time.perf_counter() - start
-    return times.min(axis=0)
 
 
 def reading(path):
@@ -62,7 +51,7 @@ def starting():
 
     commands = ["--help", "profile demo:iris"]
     jobs = [python("-m", "gpucx", *command.split()) for command in commands]
-    *ours, reference = best_times(*jobs, python("-c", "import sklearn.svm"), repeats=5)
+    *ours, reference = best_times(*jobs, python("-c", "import sklearn.svm"), rounds=5)
     for command, seconds in zip(commands, ours, strict=True):
         yield f"`gpucx {command}`", f"{seconds:.2f} s", f"{seconds / reference:.2f}"
 

@@ -6,13 +6,12 @@ The folder holds leukemia.csv. Needs 4 GB of memory. Rewrites the table in docs/
 """
 
 import argparse
-import timeit
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_table, publish
+from benchmarks.common import best_times, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
 from gpucx.information.discretization import find_cuts
@@ -34,13 +33,9 @@ def binary(rows, columns):
     return X > 0, y
 
 
-def seconds(job):
-    return min(timeit.repeat(job, number=1, repeat=3))
-
-
 def measure(selector, kind, X, y):
     selector.set_params(backend=CPU)
-    whole = seconds(lambda: selector.fit(X, y))
+    [whole] = best_times(lambda: selector.fit(X, y))
     tracemalloc.start()
     selector.fit(X, y)
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
@@ -48,7 +43,7 @@ def measure(selector, kind, X, y):
     time = f"{whole:.3g}"
     if isinstance(selector, DCBFS):
         rows, labels = np.ascontiguousarray(X, float), np.unique(y, return_inverse=True)[1]
-        cutting = seconds(lambda: find_cuts(rows, labels, [[]] * X.shape[1], CPU.threads))
+        [cutting] = best_times(lambda: find_cuts(rows, labels, [[]] * X.shape[1], CPU.threads))
         time += f", of which {cutting:.3g} finding cuts"
     return (
         type(selector).__name__,
