@@ -25,7 +25,8 @@ def mixed_table(rows=40, seed=0):
 
 
 @parametrize_with_checks([TableEncoder(scale="minmax")])
-def test_scikit_learn_conventions(estimator, check):
+def test_scikit_learn_conventions(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
 

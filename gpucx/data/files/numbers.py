@@ -38,7 +38,7 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
         found = {mark: _parse(column, mark, options.missing) for mark in options.decimal or ".,"}
         return {mark: values for mark, values in found.items() if values is not None} or None
 
-    numbers = {} if options.decimal == "," else read(names, _cast)
+    numbers = {} if options.decimal == "," else read(names, _plain)
     readings = read([name for name in names if name not in numbers], both_ways)
     in_doubt = cells.dialect.delimiter == ";" or any(
         list(found) == [","] or (_differ(found) and matches(cells.table[name], ".*,.*").any())
@@ -78,8 +78,15 @@ def _differ(found: Readings) -> bool:
     return len(found) == 2 and not np.array_equal(found["."], found[","], equal_nan=True)
 
 
+def _plain(column: pa.ChunkedArray) -> Numbers | None:
+    """The fast way, for a column of numbers and gaps as programs write them."""
+    values = _cast(column)
+    if values is None and is_text(column):
+        return _cast(pc.if_else(pc.is_in(column, _USUAL_GAPS), None, column))
+    return values
+
+
 def _cast(column: pa.ChunkedArray) -> Numbers | None:
-    """The fast way, for a column of numbers as programs write them."""
     kind = column.type
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     if not (numeric or is_text(column) or pa.types.is_null(kind)):
@@ -98,8 +105,7 @@ def _parse(column: pa.ChunkedArray, mark: str, missing: Sequence[str]) -> Number
     if len(column) > 100 * _GLIMPSE and _parse(column[:_GLIMPSE], mark, missing) is None:
         return None
     if mark == "." or not pc.any(pc.match_substring(column, ".")).as_py():
-        usual = pc.if_else(pc.is_in(column, _USUAL_GAPS), None, column)
-        values = _cast(usual if mark == "." else pc.replace_substring(usual, ",", "."))
+        values = _plain(column if mark == "." else pc.replace_substring(column, ",", "."))
         if values is not None:
             return values
     text = pc.if_else(is_missing(column, missing), None, pc.utf8_trim_whitespace(column))
