@@ -12,6 +12,7 @@ from gpucx.geometry.spanning_tree import boruvka
 from gpucx.progress import track
 
 _DEPTH = 8
+_VOTERS = 5
 
 
 class Nearest(NamedTuple):
@@ -46,6 +47,27 @@ def n4(table: Table) -> float:
 
 def lsc(table: Table) -> float:
     return 1 - local_sets(table).mean() / len(table)
+
+
+def editing_gain(table: Table) -> float:
+    """What leave-one-out 1-NN gains in balanced accuracy by passing over outvoted neighbours.
+
+    A neighbour is outvoted if another class leads among its own five nearest rows, not counting
+    the row being classified. If all the listed neighbours are, the nearest stands.
+    """
+    codes, listed = table.codes, neighbors(table).indices
+    voting = min(_VOTERS, listed.shape[1] - 1)
+    chosen, pending = listed[:, 0].copy(), np.arange(len(table))
+    for column in listed.T:
+        candidates = column[pending]
+        voters = listed[candidates, :voting].T
+        votes = codes[np.where(voters == pending, listed[candidates, voting], voters)]
+        support = np.count_nonzero(votes == votes[:, None], axis=0).max(axis=0, initial=0)
+        upheld = np.count_nonzero(votes == codes[candidates], axis=0) == support
+        chosen[pending[upheld]] = candidates[upheld]
+        pending = pending[~upheld]
+    before, after = (np.bincount(codes, codes[rows] == codes) for rows in (listed[:, 0], chosen))
+    return float(((after - before) / table.counts).mean())
 
 
 @once

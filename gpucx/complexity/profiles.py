@@ -12,6 +12,7 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.adjacency import require_adjacency
 from gpucx.complexity.catalog import CONVENTIONS, GRAPH_MEASURES, row_values
+from gpucx.complexity.neighborhood import editing_gain
 from gpucx.complexity.table import Table, encode
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import stratified_sample
@@ -39,6 +40,9 @@ class Profile(Mapping[str, float]):
         Indexed by position in X, with the columns behind the measures that were computed:
         ``boundary`` (N1), ``friend_distance`` and ``enemy_distance`` (N2), ``misclassified`` (N3)
         and ``local_set`` (LSC).
+    editing_gain : float or None
+        If N3 was computed: what leave-one-out 1-NN gains in balanced accuracy by passing over
+        neighbours that their own neighbours outvote. The advice on filters rests on it.
     n_rows, n_columns, n_classes : int
         The size of what was measured.
     class_sizes : ndarray
@@ -60,6 +64,7 @@ class Profile(Mapping[str, float]):
     _values: dict[str, float]
     convention: str
     per_row: pd.DataFrame
+    editing_gain: float | None
     n_columns: int
     class_sizes: Indices
     sample: Indices | None
@@ -184,7 +189,8 @@ def profile(
         }
         positions = pd.Index(range(len(table)) if rows is None else rows, name="row")
         per_row = pd.DataFrame(row_values(table, names), positions)
-        return Profile(values, convention, per_row, table.width, sizes, rows, chosen.name)
+        editing = editing_gain(table) if "N3" in names else None
+        return Profile(values, convention, per_row, editing, table.width, sizes, rows, chosen.name)
 
     return run_on(backend, job, work=3 * len(codes) * features.rows.size, verbose=verbose)
 

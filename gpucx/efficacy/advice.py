@@ -11,10 +11,10 @@ from gpucx.complexity import Profile, profile
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.validation import check_shape, encode_labels
-from gpucx.efficacy.rules import Study, extent_of
+from gpucx.efficacy.rules import EDITING_GAIN, Study, extent_of, predictors_of
 
 _MOST_ROWS = 10_000
-_MOST_CLASSES = 50  # some measures take every pair of them
+_MOST_CLASSES = 50  # for the F and L measures, which take every pair of them
 _ROW_REACH = 10  # the study samples its problems down, so rows may exceed theirs by this factor
 _EXTENTS = {
     "rows": "The number of rows",
@@ -48,12 +48,12 @@ class Advice:
 
 @dataclass(frozen=True, eq=False)
 class Recommendations(Mapping[str, Advice]):
-    """`Advice` for each filter, by name.
+    """`Advice` for each filter, by name, from the one whose rules gained most on held-out data.
 
     Attributes
     ----------
     best : str or None
-        The recommended filter with the highest expected gain.
+        The first filter that is recommended.
     outside : tuple of str
         A sentence for each way in which the table lies outside the range that the rules were
         learned on. If there is any, trust `measure` over the advice.
@@ -67,8 +67,7 @@ class Recommendations(Mapping[str, Advice]):
 
     @property
     def best(self) -> str | None:
-        recommended = [name for name in self if self[name].recommended]
-        return max(recommended, key=lambda name: self[name].expected_gain, default=None)
+        return next((name for name in self if self[name].recommended), None)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values: ``filters`` (name to advice), ``best`` and ``outside``."""
@@ -96,8 +95,8 @@ def advise(
 ) -> Recommendations:
     """Say, for each filter, whether it is likely to help 1-NN on this table.
 
-    Only the measures that the rules read are computed, on at most 10,000 rows of the 50 largest
-    classes.
+    Only the measures that the rules read are computed, on at most 10,000 rows; and if they include
+    an F or L measure, on the 50 largest classes.
 
     Parameters
     ----------
@@ -138,14 +137,15 @@ def advise(
     check_shape(shape)
     codes, _ = by_first_appearance(encode_labels(y, shape[0])[1])
     sizes = np.bincount(codes)
-    if len(sizes) > _MOST_CLASSES:
+    measures = _measures_for(study)
+    if len(sizes) > _MOST_CLASSES and any(name[0] in "FL" for name in measures):
         rows = np.isin(codes, np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
         X, y = take_rows(X, rows), take_rows(y, rows)
     measured = profile(
         X,
         y,
-        measures=_measures_read(study) or ["T2"],
-        sample=_MOST_ROWS,
+        measures=measures,
+        sample=max(_MOST_ROWS, len(sizes)),
         random_state=random_state,
         backend=backend,
         verbose=verbose,
@@ -174,16 +174,17 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
     True
     """
     study = study or Study.load()
-    read = _measures_read(study)
-    if profile.convention != "classic" or not profile.keys() >= set(read):
-        raise ValueError(f"The rules need a classic profile with the measures {', '.join(read)}.")
+    read = _predictors_read(study)
+    values = extent_of(profile.class_sizes, profile.n_columns) | predictors_of(profile)
+    if profile.convention != "classic" or not values.keys() >= set(read):
+        needed = ", ".join(_measures_for(study))
+        raise ValueError(f"The rules need a classic profile with the measures {needed}.")
     advice = {
         name: Advice(rule.recommended, str(rule), rule.precision, rule.gain)
-        for name, rules in study.rules.items()
-        for rule in rules
-        if all(condition.holds(profile) for condition in rule.conditions)
+        for name in sorted(study.rules, key=lambda name: -study.validation[name]["gain_by_rules"])
+        for rule in study.rules[name]
+        if all(condition.holds(values) for condition in rule.conditions)
     }
-    values = extent_of(profile.class_sizes, profile.n_columns) | dict(profile)
     outside = []
     for name in [*_EXTENTS, *read]:
         low, high = study.ranges[name]
@@ -195,6 +196,11 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
     return Recommendations(advice, tuple(outside), profile.backend)
 
 
-def _measures_read(study: Study) -> list[str]:
+def _measures_for(study: Study) -> list[str]:
+    """What a profile must be asked for. The editing gain comes with N3."""
+    return sorted({*_predictors_read(study), "N3"} - {EDITING_GAIN})
+
+
+def _predictors_read(study: Study) -> list[str]:
     rules = [rule for rules in study.rules.values() for rule in rules]
     return sorted({condition.measure for rule in rules for condition in rule.conditions})

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Floats
 from gpucx.efficacy.problems import Record
-from gpucx.efficacy.rules import MEASURES, Condition, Rule, Study
+from gpucx.efficacy.rules import EDITING_GAIN, PREDICTORS, Condition, Rule, Study
 
 _DEPTH = 3
+_LEAST_BITS = 0.06  # per problem, that a rule's test must gain; weaker ones fit a few sources only
 _SMALLEST_LEAF = 0.05
 _LARGEST = float(np.finfo(np.float32).max)  # stands for an infinite measure
 
@@ -34,29 +35,30 @@ def learn(
     """Each filter's rules, their record on held-out sources, and the ranking of the measures."""
     columns = {
         name: np.minimum([record["measures"][name] for record in records], _LARGEST)
-        for name in MEASURES
+        for name in PREDICTORS
     }
+    measures = {name: values for name, values in columns.items() if name != EDITING_GAIN}
     names, sources = np.unique([record["source"] for record in records], return_inverse=True)
+    holdouts = sources == np.arange(len(names))[:, None]
     rules, validation = {}, {}
-    use = Counter(dict.fromkeys(MEASURES, 0))
+    use = Counter(dict.fromkeys(measures, 0))
     for name in filters:
         helps = np.array([record["helps"][name] for record in records])
         gains = np.array([record["gains"][name] for record in records])
-        advised, majority = np.zeros((2, len(records)), np.bool_)
-        for held in sources == np.arange(len(names))[:, None]:
-            majority[held] = helps[~held].mean() > 0.5
-            for leaf in _grow({m: values[~held] for m, values in columns.items()}, helps[~held]):
-                covered = leaf.covers(columns)
-                advised[held & covered] = leaf.recommended
-                # The earlier a tree tests a measure, the more problems meet the test.
-                use.update({step.measure: int(covered.sum()) for step in leaf.path})
+        majority = np.array([helps[~held].mean() > 0.5 for held in holdouts])[sources]
+        advised, _ = _hold_out(columns, helps, holdouts, _LEAST_BITS)
+        by_measures, leaves = _hold_out(measures, helps, holdouts, least_bits=0)
+        for leaf in leaves:
+            # The earlier a tree tests a measure, the more problems meet the test.
+            use.update({step.measure: int(leaf.covers(measures).sum()) for step in leaf.path})
         rules[name] = [
             _rule(leaf, leaf.covers(columns), advised, helps, gains)
-            for leaf in _grow(columns, helps)
+            for leaf in _grow(columns, helps, _LEAST_BITS)
         ]
         scores = {
             "accuracy": advised == helps,
             "majority_accuracy": majority == helps,
+            "measures_only_accuracy": by_measures == helps,
             "gain_by_rules": gains * advised,
             "gain_always": gains,
             "gain_never": np.zeros(1),
@@ -71,14 +73,31 @@ def learn(
     return Study(rules, validation, ranking, ranges, len(records), names.tolist(), skipped, backend)
 
 
-def _grow(columns: Columns, helps: Flags) -> list[_Leaf]:
+def _hold_out(
+    columns: Columns, helps: Flags, holdouts: Flags, least_bits: float
+) -> tuple[Flags, list[_Leaf]]:
+    """Each problem's advice from a tree that never saw its source, and all those trees' leaves."""
+    advised, leaves = np.zeros_like(helps), []
+    for held in holdouts:
+        seen = {name: values[~held] for name, values in columns.items()}
+        for leaf in _grow(seen, helps[~held], least_bits):
+            advised[held & leaf.covers(columns)] = leaf.recommended
+            leaves.append(leaf)
+    return advised, leaves
+
+
+def _grow(columns: Columns, helps: Flags, least_bits: float) -> list[_Leaf]:
     """The leaves of an entropy tree, after dropping every test that cannot change the advice."""
     from sklearn.tree import DecisionTreeClassifier
 
     # The tree works in float32, which cannot tell F2's tiny values apart, so it gets their ranks.
     levels, ranks = zip(*(np.unique(c, return_inverse=True) for c in columns.values()), strict=True)
     model = DecisionTreeClassifier(
-        criterion="entropy", max_depth=_DEPTH, min_samples_leaf=_SMALLEST_LEAF, random_state=0
+        criterion="entropy",
+        max_depth=_DEPTH,
+        min_impurity_decrease=least_bits,
+        min_samples_leaf=_SMALLEST_LEAF,
+        random_state=0,
     )
     tree = model.fit(np.column_stack(ranks), helps).tree_
 

@@ -16,7 +16,7 @@ from gpucx.data import TableEncoder, add_feature_noise, add_label_noise, read_ta
 from gpucx.data.sampling import by_first_appearance, stratified_sample
 from gpucx.data.validation import encode_labels
 from gpucx.efficacy.gain import FOLDS, REPEATS, Trial, deal_tests
-from gpucx.efficacy.rules import extent_of
+from gpucx.efficacy.rules import extent_of, predictors_of
 from gpucx.filters import FILTERS
 
 SHARES = (0.05, 0.10, 0.15)
@@ -90,7 +90,7 @@ def solve(backend: Backend, problem: Problem, filters: tuple[str, ...]) -> Recor
         key=problem.key,
         source=problem.source,
         name=problem.name,
-        measures=dict(measures),
+        measures=predictors_of(measures),
         extent=extent_of(measures.class_sizes, measures.n_columns),
         gains={name: result.gain for name, result in results.items()},
         helps={name: result.helps for name, result in results.items()},

@@ -8,15 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpucx.backends.protocol import Indices
+from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.data.atomic import replacing
 
 SHIPPED = Path(__file__).with_name("rules.json")
-MEASURES = CONVENTIONS["classic"]
+EDITING_GAIN = "editing_gain"
+# What a rule may read, with a few words on each.
+PREDICTORS = {name: measure.description for name, measure in CONVENTIONS["classic"].items()} | {
+    EDITING_GAIN: "what 1-NN gains by skipping outvoted neighbours"
+}
 
 
 class Condition(NamedTuple):
-    """A classic measure on one side of a threshold."""
+    """A classic measure, or the editing gain, on one side of a threshold."""
 
     measure: str
     above: bool
@@ -31,7 +36,7 @@ class Condition(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         measure, sign, threshold = text.split()
-        if measure not in MEASURES or sign not in (">", "<="):
+        if measure not in PREDICTORS or sign not in (">", "<="):
             raise ValueError(f"{text!r} is not a condition on a classic measure")
         return cls(measure, sign == ">", float(threshold))
 
@@ -64,7 +69,7 @@ class Rule:
     def __str__(self) -> str:
         action = "Filter" if self.recommended else "Do not filter"
         clauses = [
-            f"{name} ({MEASURES[name].description}) is {'above' if above else 'at most'} {limit:g}"
+            f"{name} ({PREDICTORS[name]}) is {'above' if above else 'at most'} {limit:g}"
             for name, above, limit in self.conditions
         ]
         return f"{action} when {' and '.join(clauses)}." if clauses else f"{action} in any case."
@@ -80,11 +85,12 @@ class Study:
         For each filter, its rules. Exactly one of them applies to any table.
     validation : dict
         For each filter, with whole sources held out: the rules' ``accuracy`` beside the
-        ``majority_accuracy``, and the mean gain in balanced accuracy from following them
+        ``majority_accuracy`` and the ``measures_only_accuracy`` of the paper's trees, which lack
+        the editing gain; and the mean gain in balanced accuracy from following them
         (``gain_by_rules``) beside ``gain_always``, ``gain_never`` and ``gain_best``, which
         filters exactly where that gains.
     ranking : list of str
-        The measures, from the one that the trees use earliest.
+        The classic measures, from the one that the paper's trees use earliest.
     ranges : dict
         The least and greatest value, over the problems, of each measure and of their sizes.
     problems : int
@@ -139,6 +145,13 @@ class Study:
             return cls(**saved | {"rules": rules})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} is not a saved study: {error}.") from error
+
+
+def predictors_of(profile: Profile) -> dict[str, float]:
+    """The values of a profile that rules may read."""
+    return dict(profile) | (
+        {} if profile.editing_gain is None else {EDITING_GAIN: profile.editing_gain}
+    )
 
 
 def extent_of(class_sizes: Indices, columns: int) -> dict[str, float]:

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris, make_classification
+from sklearn.metrics import balanced_accuracy_score
 
 from gpucx import MemoryBudgetError
 from gpucx.backends import CpuBackend
 from gpucx.complexity import OneRowClassWarning, profile
+from tests.complexity import oracles
 
 conventions = pytest.mark.parametrize("convention", ["classic", "survey"])
 X, y = make_classification(120, 6, n_informative=4, n_classes=4, flip_y=0.2, random_state=0)
@@ -69,6 +71,23 @@ def test_frame_and_rows():
     assert rows["boundary"].mean() == result["N1"]
     assert 1 - rows["local_set"].mean() / 150 == result["LSC"]
     assert pickle.loads(pickle.dumps(result)) == result
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(9), slice(5)])
+@pytest.mark.filterwarnings("ignore::gpucx.complexity.OneRowClassWarning")
+def test_editing_gain(rows):
+    data, labels = X[rows], y[rows]
+    scaled = oracles.minmax(data)
+    lists = oracles.sums(scaled, scaled, classic=True).argsort(axis=1)[:, 1:9]
+
+    def upheld(j, i):
+        votes = np.bincount(labels[lists[j][lists[j] != i][:5]], minlength=4)
+        return votes[labels[j]] == votes.max()
+
+    chosen = [next((j for j in near if upheld(j, i)), near[0]) for i, near in enumerate(lists)]
+    before, after = (balanced_accuracy_score(labels, labels[at]) for at in (lists[:, 0], chosen))
+    assert profile(data, labels, measures="N3").editing_gain == pytest.approx(after - before)
+    assert profile(data, labels, measures="F1").editing_gain is None
 
 
 def test_a_sample_is_stratified_and_recorded():

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from gpucx.backends import CpuBackend
 from gpucx.efficacy import Study, problems, run_study
 from gpucx.efficacy.learning import learn
-from gpucx.efficacy.rules import MEASURES
+from gpucx.efficacy.rules import PREDICTORS
 
 OPTIONS = {"filters": ["ENN"], "max_rows": 60, "backend": "cpu"}
 
@@ -48,7 +48,7 @@ def test_files_are_used_or_accounted_for(finished):
     assert set(study.skipped) == {"two_again.csv", "tiny.csv", "empty.csv"}
     assert study.skipped["two_again.csv"] == "It is a copy of two.csv."
     assert study.ranges["rows"] == [60, 60]
-    assert sorted(study.ranking) == sorted(MEASURES)
+    assert set(study.ranking) == PREDICTORS.keys() - {"editing_gain"}
 
 
 def test_resumes_after_a_kill_in_mid_line(finished, solved, tmp_path):
@@ -118,7 +118,7 @@ def records(truth, count=400):
     rng = np.random.default_rng(0)
     for number in range(count):
         source = number % 20
-        measures = dict(zip(MEASURES, rng.random(len(MEASURES)), strict=True))
+        measures = dict(zip(PREDICTORS, rng.random(len(PREDICTORS)), strict=True))
         measures |= {"F2": 10 ** (-80 * measures["F2"]), "T2": source, "F1": np.inf}
         helps = bool(truth(measures))
         yield {
