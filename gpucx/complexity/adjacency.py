@@ -86,6 +86,8 @@ def _nearest(backend: Backend, distances: Array, k: int) -> NDArray[np.bool_]:
     # Of the rows that tie for the last places, the lowest-numbered get them.
     places = np.count_nonzero(nearest == last, axis=1) * (last[:, 0] > 0)
     ties = to_host(distances == limits)
+    if np.count_nonzero(ties) == places.sum():
+        return chosen | ties
     for row, count in enumerate(places):
         chosen[row, ties[row].nonzero()[0][:count]] = True
     return chosen

@@ -1,12 +1,13 @@
 """Density, ClsCoef and Hubs: the shape of the graph that joins near rows of one class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from gpucx.backends.arrays import namespace, spans, to_host
+from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu.jit import kernel
 from gpucx.backends.cpu.simd import count_lanes, pop_lane
 from gpucx.backends.formulas import MANHATTAN
@@ -15,12 +16,13 @@ from gpucx.complexity.adjacency import WORD, Bits, ClassGraph, block_rows, class
 from gpucx.complexity.table import Table, points
 
 _TRIANGLE_ROWS = 256
-_KEPT_WEIGHT_BYTES = 2**27
+_EDGE_BYTES = 12
+_KEPT_WEIGHT_BYTES = 2**26
 _EIGEN_TOLERANCE = 1e-9
 
 
 class _Strip(NamedTuple):
-    """Some consecutive rows of a class's upper triangle, from its diagonal on."""
+    """Some consecutive rows of a class's upper triangle."""
 
     start: int
     bits: Bits
@@ -85,41 +87,43 @@ def _multiplier(table: Table, graph: ClassGraph) -> Callable[[Floats], Floats]:
     parts = spans(len(rows), block_rows(table))
     strips = [_Strip(part.start, graph.bits[part]) for part in parts]
 
-    def add_up(products: Iterable[Floats]) -> Floats:
+    if graph.degrees.sum() * _EDGE_BYTES / 2 <= min(_KEPT_WEIGHT_BYTES, backend.memory_budget / 4):
+        kept = backend.map(_sparse_weights, strips, rows, description="Hubs")
+        upper = sparse.vstack(list(kept), format="csr")
+        return lambda vector: upper @ vector + upper.T @ vector
+
+    def multiply(vector: Floats) -> Floats:
         total = np.zeros(len(rows))
-        for product in products:
+        for product in backend.map(_strip_product, strips, rows, vector, description="Hubs"):
             total[-len(product) :] += product
         return total
 
-    if 4 * len(rows) ** 2 <= min(_KEPT_WEIGHT_BYTES, backend.memory_budget // 2):
-        kept = list(backend.map(_host_weights, strips, rows, description="Hubs"))
-        return lambda vector: add_up(_product(weights, vector) for weights in kept)
-    return lambda vector: add_up(
-        backend.map(_fresh_product, strips, rows, vector, description="Hubs")
-    )
+    return multiply
 
 
-def _weights(backend: Backend, strip: _Strip, rows: Array) -> Array:
+def _distances(backend: Backend, strip: _Strip, rows: Array) -> tuple[Array, NDArray[np.bool_]]:
+    """A strip's distances from its first row's column on, and which of them are edges."""
     later = rows[strip.start :]
-    weights = backend.pairwise(later[: len(strip.bits)], later, MANHATTAN)
-    weights *= backend.asarray(unpack(strip.bits, len(rows))[:, strip.start :])
-    return weights
+    joined = unpack(strip.bits, len(rows))[:, strip.start :].view(np.bool_)
+    return backend.pairwise(later[: len(strip.bits)], later, MANHATTAN), joined
 
 
-def _host_weights(backend: Backend, strip: _Strip, rows: Array) -> Floats:
-    return to_host(_weights(backend, strip, rows))
+def _sparse_weights(backend: Backend, strip: _Strip, rows: Array) -> sparse.csr_array:
+    distances, joined = _distances(backend, strip, rows)
+    height, width = joined.shape
+    edges = np.flatnonzero(joined).astype(np.int32)
+    offsets = np.searchsorted(edges, width * np.arange(height + 1)).astype(np.int32)
+    parts = to_host(distances).take(edges), edges % width + strip.start, offsets
+    return sparse.csr_array(parts, shape=(height, len(rows)))
 
 
-def _fresh_product(backend: Backend, strip: _Strip, rows: Array, vector: Array) -> Floats:
-    return _product(_weights(backend, strip, rows), vector)
-
-
-def _product(weights: Array, vector: Array) -> Floats:
+def _strip_product(backend: Backend, strip: _Strip, rows: Array, vector: Array) -> Floats:
     """What a strip and its mirror image add to the product, from the strip's first row on."""
-    xp, (height, width) = namespace(weights), weights.shape
-    later = vector[-width:]
-    product = to_host(xp.matmul(later[:height], weights))
-    product[:height] += to_host(xp.matmul(weights, later))
+    weights, joined = _distances(backend, strip, rows)
+    weights *= backend.asarray(joined)
+    later = vector[strip.start :]
+    product = to_host(backend.xp.matmul(later[: len(joined)], weights))
+    product[: len(joined)] += to_host(backend.xp.matmul(weights, later))
     return product
 
 
