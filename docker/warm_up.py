@@ -13,4 +13,4 @@ gpucx.complexity.profile(X, y, convention="survey", **on_cpu)
 gpucx.pairwise_distances(X.astype(np.float32), **on_cpu)
 gpucx.su_matrix(np.round(X * 10), **on_cpu)
 for estimator in (*gpucx.filters.FILTERS.values(), *gpucx.selection.SELECTORS.values()):
-    estimator(**on_cpu).fit(X[:300, :8], y[:300])
+    estimator(**on_cpu).fit(X[:300], y[:300])

@@ -18,13 +18,14 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 @contextmanager
 def showing(verbose: bool) -> Iterator[None]:
     """Draw a bar on standard error for every `track` in this block, if `verbose`."""
-    if not verbose or _display.get() is not None:
+    from rich.console import Console
+
+    console = Console(stderr=True) if verbose and _display.get() is None else None
+    if console is None or not (console.is_terminal or console.is_jupyter):
         yield
         return
-    from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -33,7 +34,6 @@ def showing(verbose: bool) -> Iterator[None]:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
     ) as display:
         token = _display.set(display)
         try:

@@ -11,8 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
 import gpucx
-from gpucx.backends import CpuBackend
-from gpucx.backends.cpu import threads
+from gpucx.backends import CpuBackend, threads
 from gpucx.bench import synthetic
 from gpucx.data.validation import check_matrix
 

@@ -22,7 +22,7 @@ from gpucx.complexity import OneRowClassWarning, profile
 from gpucx.data import TableEncoder
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.text import listing
-from gpucx.data.validation import encode_labels
+from gpucx.data.validation import check_pairable, encode_labels
 from gpucx.efficacy import advise_from
 from gpucx.filters import ClassKeptWarning
 from gpucx.selection import NoRelevantFeatureWarning
@@ -116,6 +116,7 @@ def _run(
 ) -> Analysis:
     table, named = _typed_table(X)
     classes, codes = encode_labels(y, len(table))
+    check_pairable(len(classes), "the analysis")
     numbers = np.arange(len(table)) if row_numbers is None else np.asarray(row_numbers)
     if numbers.shape != codes.shape or numbers.dtype.kind not in "iu":
         raise ValueError(f"row_numbers must be {len(table)} whole numbers, one for each row.")

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.formulas import Formula
+from gpucx.backends.threads import default_threads
 from gpucx.errors import MemoryBudgetError
 
 Array: TypeAlias = Any  # NumPy or CuPy
@@ -173,8 +174,6 @@ class Backend(ABC):
     @property
     def threads(self) -> int:
         """How many threads a method's own host loops may use."""
-        from gpucx.backends.cpu.threads import default_threads
-
         return default_threads()
 
     @property

@@ -16,7 +16,7 @@ from gpucx.complexity.neighborhood import editing_gain
 from gpucx.complexity.table import Table, encode
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import stratified_sample
-from gpucx.data.validation import check_count, check_option, encode_labels
+from gpucx.data.validation import check_count, check_option, check_pairable, encode_labels
 from gpucx.progress import track
 
 
@@ -163,6 +163,8 @@ def profile(
     names = _check_measures(convention, measures)
     features = encode(X)
     classes, codes = encode_labels(y, len(features.rows))
+    if any(name.startswith(("F", "L")) and name != "LSC" for name in names):
+        check_pairable(len(classes), "each F and L measure", "Leave those out with measures=.")
     rng = np.random.default_rng(random_state)
     seed, rows = int(rng.integers(2**63)), None
     if sample is not None and check_count(sample, "sample", len(classes)) < len(codes):

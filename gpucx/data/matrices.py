@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from gpucx.backends.arrays import spans, to_host
 from gpucx.data.columns import numbers_of
 from gpucx.data.memory import require_host_memory
+from gpucx.data.validation import check_shape
 
 BLOCK_CELLS = 2**21
 
@@ -29,6 +30,7 @@ def as_table(X: Any) -> Any:
         X = np.asarray(to_host(X))
     if X.ndim != 2 or 0 in X.shape or (isinstance(X, np.ndarray) and X.dtype.kind == "c"):
         check_array(np.asarray(X), dtype=None, ensure_all_finite=False, input_name="X")
+    check_shape(X.shape)
     if isinstance(X, np.ndarray) and not is_numeric(X):
         return pd.DataFrame(X).infer_objects()
     return X

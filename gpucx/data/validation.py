@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import namespace, on_device, to_host
 from gpucx.backends.protocol import Array, Indices
 
+MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
+MAX_PAIRED_CLASSES = 1000
+
 # Beyond these, squared differences overflow or vanish in float64.
 _MAGNITUDES = {np.dtype(np.float64): (1e-152, 1e152), np.dtype(np.float32): (1e-16, 1e17)}
 
@@ -24,13 +27,16 @@ def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Arra
     xp = namespace(X)
     try:
         X = xp.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular table: {error}") from error
+    check_shape(X.shape, name)
+    try:
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         dtype = np.float32 if keep_float32 and X.dtype == np.float32 else np.float64
         X = X.astype(dtype, order="C", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers only: {error}.") from error
-    check_shape(X.shape, name)
     low, high = float(X.min()), float(X.max())
     if not np.isfinite([low, high]).all():
         row, column = np.argwhere(~np.isfinite(to_host(X)))[0]
@@ -52,6 +58,8 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
         raise ValueError(f"{name} must be a 2-D table of rows and columns, not {len(shape)}-D.")
     if 0 in shape:
         raise ValueError(f"{name} has no {'rows' if shape[0] == 0 else 'columns'}.")
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"{name} has {shape[0]:,} rows, but the most is {MAX_ROWS:,}.")
 
 
 def check_pair(X: Any, Y: Any, name: str = "Y", *, keep_float32: bool = False) -> tuple[Array, Any]:
@@ -94,6 +102,15 @@ def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({classes[0]}), but at least two are needed.")
     return np.asarray(classes, dtype=labels.dtype), codes.astype(np.int64, copy=False)
+
+
+def check_pairable(classes: int, job: str, cure: str = "Is the target the right column?") -> None:
+    """Refuse a job that takes every pair of classes, if there are too many."""
+    if classes > MAX_PAIRED_CLASSES:
+        raise ValueError(
+            f"y has {classes:,} classes, but {job} works on every pair of them and takes "
+            f"{MAX_PAIRED_CLASSES:,} at most. {cure}"
+        )
 
 
 def check_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:

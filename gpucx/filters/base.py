@@ -13,8 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.cpu.threads import check_cancelled
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
+from gpucx.backends.threads import check_cancelled
 from gpucx.data import TableEncoder
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.cpu.jit import inline, kernel
-from gpucx.backends.cpu.threads import check_cancelled
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import check_cancelled
 from gpucx.filters.tree import CELLS_PER_CALL, LEAF, plurality
 
 

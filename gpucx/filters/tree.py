@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from gpucx.backends.cpu.jit import inline, kernel
-from gpucx.backends.cpu.threads import check_cancelled
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import check_cancelled
 
 LEAF = -1
 _MIN_ROWS = 2  # on each side of a cut

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
 from gpucx.backends.cpu.jit import frozen, kernel
-from gpucx.backends.cpu.threads import default_threads, parallel
 from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.encoding import TableEncoder
 from gpucx.data.validation import encode_labels
 from gpucx.information.cuts import bits_table, column_cuts

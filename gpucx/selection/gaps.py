@@ -10,8 +10,8 @@ import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.jit import tight_kernel
-from gpucx.backends.cpu.threads import parallel
 from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
+from gpucx.backends.threads import parallel
 from gpucx.progress import track
 from gpucx.selection.base import class_slices
 from gpucx.selection.ties import Distinct, Links, Pool

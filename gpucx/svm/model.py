@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import offsets_of, spans, to_host
-from gpucx.backends.cpu.threads import one_blas_thread
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.threads import one_blas_thread
 from gpucx.svm.kernels import check_grpf, check_positive
 
 # A tile is at least this large, to pay for its Python step per class.

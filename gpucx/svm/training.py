@@ -10,14 +10,13 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of, spans, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.validation import encode_labels
+from gpucx.data.validation import check_pairable, encode_labels
 from gpucx.progress import track
 from gpucx.svm.model import Machines
 from gpucx.svm.solver import Duals, solve_duals
 
 Loss = Literal["hinge", "squared hinge"]
 
-MAX_CLASSES = 1000
 MAX_COST = 1e100  # for each of C, a class's weight and a row's, so that their product is finite
 _BATCH_VARIABLES = 2**21
 
@@ -42,11 +41,7 @@ class Trained(NamedTuple):
 def check_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any) -> Targets:
     """Labels and weights that leave at least two classes to tell apart."""
     classes, codes = encode_labels(y, rows)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes, but an SVM trains a machine for every pair and takes "
-            f"{MAX_CLASSES:,} at most."
-        )
+    check_pairable(len(classes), "an SVM")
     class_weights = np.ones(len(classes))
     if class_weight is not None:
         class_weights = compute_class_weight(class_weight, classes=classes, y=classes[codes])

@@ -18,9 +18,9 @@ from gpucx.backends.cpu.differences import difference_sums
 from gpucx.backends.cpu.gram import CpuGram
 from gpucx.backends.cpu.index import CpuIndex
 from gpucx.backends.cpu.pairwise import pairwise
-from gpucx.backends.cpu.threads import default_threads, stream
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Metric, Result, Task
+from gpucx.backends.threads import default_threads, stream
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -14,8 +14,8 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import load, popcount, store
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.protocol import Indices
+from gpucx.backends.threads import TASK_WORK, parallel
 
 _PLANES = 32  # in a block, which holds whole columns
 _FEW_CODES = 17

@@ -5,9 +5,9 @@ import numpy as np
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.jit import aligned, frozen, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH, fma, load, store
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import TASK_WORK, parallel
 
 _HEIGHT = 64  # rows of weights that stay in the first-level cache
 

@@ -9,10 +9,10 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
-from gpucx.backends.cpu.threads import TASK_WORK, check_cancelled, parallel
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, WorkingSets
+from gpucx.backends.threads import TASK_WORK, check_cancelled, parallel
 
 _LEAST_TASK_WORK = 2**22
 

@@ -9,8 +9,8 @@ from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
 from gpucx.backends.cpu.heaps import sort_heaps
 from gpucx.backends.cpu.jit import frozen
 from gpucx.backends.cpu.screen import Screen
-from gpucx.backends.cpu.threads import parallel
 from gpucx.backends.protocol import Floats, Graph, Index, Indices, Metric, Neighbors, Queries
+from gpucx.backends.threads import parallel
 
 _TREE_COLUMNS = 6  # with no more than these the tree always wins
 _TREE_WORK = 2e7  # and below this many terms the screen is not worth preparing

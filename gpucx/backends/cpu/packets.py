@@ -12,10 +12,10 @@ import numpy as np
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu.jit import aligned, frozen, inline
 from gpucx.backends.cpu.simd import load
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, attribute, locate, root
 from gpucx.backends.protocol import Floats, GroupMask, Indices, Queries
+from gpucx.backends.threads import TASK_WORK, parallel
 
 Result = TypeVar("Result")
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.jit import frozen, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import TASK_WORK, parallel
 
 
 def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> NDArray:

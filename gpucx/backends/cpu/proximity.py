@@ -13,10 +13,10 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, panel_sums
 from gpucx.backends.protocol import Floats, Indices, Neighbors
+from gpucx.backends.threads import TASK_WORK, parallel
 
 WITNESSES = 32
 _SHELLS = 8

@@ -25,9 +25,9 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
-from gpucx.backends.cpu.threads import TASK_WORK, parallel
 from gpucx.backends.cpu.tree import term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
+from gpucx.backends.threads import TASK_WORK, parallel
 from gpucx.progress import track
 
 _LANES = 2 * simd.WIDTH

@@ -13,9 +13,9 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load
-from gpucx.backends.cpu.threads import parallel
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import parallel
 
 LEAF = 32
 _ROWS_PER_TASK = 2**15

@@ -6,7 +6,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel, parts
 from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.neighbors import nearest
-from gpucx.backends.cuda.panels import Symmetry, pack, query_tiles
+from gpucx.backends.cuda.panels import PANEL, Symmetry, pack, query_tiles
 from gpucx.backends.cuda.search import Searched
 from gpucx.backends.formulas import Kind
 from gpucx.backends.protocol import Graph, Indices, Queries
@@ -21,6 +21,8 @@ def proximity_edges(budget: int, searched: Searched, members: Indices, graph: Gr
     card, (count, columns) = searched.card, searched.rows.shape
     if count == 1:
         return np.empty((0, 2), np.int64)
+    if count > MAX_GRID_Y * PANEL:
+        raise ValueError(f"A proximity graph on a GPU takes at most {MAX_GRID_Y * PANEL:,} rows.")
     members, depth = np.sort(members), min(_WITNESSES, count - 1)
     near = nearest(budget, searched, Queries(members), depth, np.full(len(members), np.inf))
     rows = card.upload(searched.rows)  # any row may block any edge, so these cannot stream

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpucx.backends.cpu.threads import default_threads, parallel
+from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.files.cells import Cells, Options, is_text, matches
 
 Numbers = NDArray[np.float64]
