@@ -135,7 +135,7 @@ class Combinations:
 
 
 class Gram(ABC):
-    """A float64 kernel matrix, stored or computed on demand, as the SVM solver needs it."""
+    """A kernel matrix, stored or computed on demand, as the SVM solver needs it."""
 
     block_size: int  # the most variables in one working set
 
@@ -231,9 +231,9 @@ class Backend(ABC):
 
     @abstractmethod
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
-        """The kernel over float64 rows (n, d), computed on demand.
+        """The kernel over rows (n, d), computed on demand in at least their precision.
 
-        With ``formula=None``, `rows` is the (n, n) kernel matrix itself.
+        With ``formula=None``, `rows` is the (n, n) float64 kernel matrix itself.
         """
 
     @abstractmethod

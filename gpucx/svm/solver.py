@@ -22,6 +22,7 @@ from gpucx.backends.arrays import offsets_of, spans
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Combinations, Floats, Indices, WorkingSets
 from gpucx.errors import ConvergenceError
+from gpucx.svm.precision import cheapest_rows
 
 Mask = NDArray[np.bool_]
 
@@ -134,7 +135,9 @@ def _solve_batch(
         upper=np.maximum(bounds, 0.0),
         ridge=duals.ridge.astype(np.float64),
     )
-    solver = _Solver(backend, rows, formula, problems, max_steps)
+    # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
+    harmless = tol / 4 / np.hypot.reduceat(duals.costs, duals.offsets[:-1]).max()
+    solver = _Solver(backend, rows, formula, harmless, problems, max_steps)
     solver.improve(variables, np.full(problems, tol))
     return Solution(variables.beta, _intercepts(variables), solver.steps)
 
@@ -145,11 +148,12 @@ class _Solver:
         backend: Backend,
         rows: Array,
         formula: Formula | None,
+        harmless: float,
         problems: int,
         max_steps: int | None,
     ) -> None:
         self._backend, self._rows, self._formula = backend, rows, formula
-        self._gram = backend.gram(rows, formula)
+        self._gram = backend.gram(cheapest_rows(rows, formula, harmless), formula)
         self._max_steps, self._overspent = max_steps, 0
         self.steps = np.zeros(problems, np.int64)
 

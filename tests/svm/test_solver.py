@@ -10,6 +10,7 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.backends.protocol import Combinations
 from gpucx.svm import solver
+from gpucx.svm.precision import cheapest_rows
 from gpucx.svm.solver import Duals, solve_duals
 from tests import oracles
 
@@ -64,6 +65,37 @@ def test_working_sets_and_shrinking_match_libsvm(C, columns):
     assert_matches_libsvm(
         oracles.grpf(X, X, 0, 2, sigma), signs, C, found.beta, found.intercepts[0]
     )
+
+
+@pytest.mark.parametrize(("d", "r"), [(0, 2), (2, 1.5)])
+def test_float32_kernel_values_leave_the_true_gap_small(d, r):
+    X, signs = problem(4000)
+    X += 1e6
+    formula = Formula.grpf(Grpf(d, r, 2.5))
+    assert cheapest_rows(X, formula, 1e-3 / 4 / np.sqrt(4000)).dtype == np.float32
+    beta = solve_duals(CpuBackend(), X, formula, one_dual(signs, 1), tol=1e-3).beta
+    gradient = signs - oracles.grpf(X, X[beta != 0], d, r, 2.5) @ beta[beta != 0]
+    gap = gradient[beta < (signs > 0)].max() - gradient[beta > -1 * (signs < 0)].min()
+    assert gap < 1.1e-3
+
+
+@pytest.mark.parametrize(
+    ("kind", "r", "harmless"),
+    [("normal", 2, 1e-8), ("normal", 0.5, 1e-5), ("clusters", 2, 1e-5), ("huge", 2, 1e-5)],
+)
+def test_float64_is_kept_where_rounding_could_matter(kind, r, harmless):
+    X = oracles.awkward(kind, 4000, 3)
+    sigma = 1e150 if kind == "huge" else 2
+    assert cheapest_rows(X, Formula.grpf(Grpf(0, r, sigma)), harmless) is X
+
+
+def test_a_gram_takes_float32_rows(backend):
+    X = oracles.awkward("duplicates", 70, 5).astype(np.float32)
+    asked = Combinations(
+        np.array([0, 1]), np.array([3]), np.ones(1), np.array([0, 70]), np.arange(70)
+    )
+    found = backend.gram(X, Formula.grpf(Grpf(1, 1.2, 0.9))).combine(asked)
+    assert_allclose(found, oracles.grpf(X[3:4], X, 1, 1.2, 0.9)[0], atol=3e-7)
 
 
 def test_a_budget_too_small_for_the_gram_changes_nothing():

@@ -1,5 +1,6 @@
 """The kernel matrix as the SVM solver sees it, read from memory or computed a tile at a time."""
 
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, load, store
+from gpucx.backends.cpu.simd import WIDTH, Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
@@ -24,13 +25,13 @@ class CpuGram(Gram):
         self._rows, self._threads = frozen(rows), threads
         self._stored, self._formula = formula is None, formula or DOT
         self._columns = 1 if self._stored else rows.shape[1]
+        self._local = threading.local()
 
     def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
         beta, steps = np.empty(len(sets.rows)), np.empty(len(sets.tolerances), np.int64)
-        side = -(-int(np.diff(sets.offsets).max()) // WIDTH) * WIDTH
 
         def solve_some(problems: slice) -> None:
-            tile, buffer = self._tile(), aligned((side * (side + STATE_LINES),), np.float64)
+            tile, buffer = self._scratch()
             for problem in range(problems.start, problems.stop):
                 check_cancelled()
                 own = slice(sets.offsets[problem], sets.offsets[problem + 1])
@@ -45,7 +46,7 @@ class CpuGram(Gram):
                 steps[problem] = smo(K, state, size, sets.tolerances[problem], sets.max_steps)
                 beta[own] = state[BETA, :size]
 
-        parts = spans(len(steps), 2**18 // side**2)
+        parts = spans(len(steps), 2**18 // max(WIDTH, np.diff(sets.offsets).max()) ** 2)
         parallel(solve_some, parts, self._threads, "Solving")
         return beta, steps
 
@@ -60,15 +61,19 @@ class CpuGram(Gram):
         def add_up(part: tuple[int, int]) -> None:
             bounds = np.clip(c.target_offsets, *part)
             _combine(
-                *(self._tile(), self._rows, self._stored),
+                *(*self._scratch(), self._rows, self._stored),
                 *(c.source_offsets, c.sources, c.weights, bounds, c.targets, result),
             )
 
         parallel(add_up, list(pairwise(cuts)), self._threads, "Updating the gradient")
         return result
 
-    def _tile(self) -> Tile:
-        return new_tile(self._formula, self._columns)
+    def _scratch(self) -> tuple[Tile, Floats]:
+        """This thread's tile and buffer. Fresh memory each round would cost page faults."""
+        if not hasattr(self._local, "scratch"):
+            buffer = aligned((self.block_size * (self.block_size + STATE_LINES),), np.float64)
+            self._local.scratch = new_tile(self._formula, self._columns, self._rows.dtype), buffer
+        return self._local.scratch
 
 
 @inline
@@ -83,6 +88,11 @@ def _fetch(tile: Tile, rows: Floats, stored: bool, sources: Indices, targets: In
         evaluate(tile, rows, sources)
 
 
+@inline
+def _line(tile: Tile, at: int) -> Vector:
+    return simd.widen(load(tile.values, (at, 0), WIDTH))
+
+
 @tight_kernel
 def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats, K: Floats) -> None:
     for left in range(0, len(own), WIDTH):
@@ -90,7 +100,7 @@ def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats,
             sources = own[top : top + HEIGHT]
             _fetch(tile, rows, stored, sources, own[left : left + WIDTH])
             for at in range(len(sources)):
-                store(K, (top + at, left), load(tile.values, (at, 0), WIDTH))
+                store(K, (top + at, left), _line(tile, at))
     for at in range(len(own)):
         K[at, at] += ridge[at]
 
@@ -98,6 +108,7 @@ def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats,
 @tight_kernel
 def _combine(
     tile: Tile,
+    totals: Floats,
     rows: Floats,
     stored: bool,
     source_offsets: Indices,
@@ -118,7 +129,7 @@ def _combine(
                 _fetch(tile, rows, stored, some, wanted)
                 total = simd.full(WIDTH, 0.0)
                 for at in range(len(some)):
-                    total = simd.fma(load(tile.values, (at, 0), WIDTH), weights[top + at], total)
-                store(tile.values, (0, 0), total)
+                    total = simd.fma(_line(tile, at), weights[top + at], total)
+                store(totals, (0,), total)
                 for lane in range(len(wanted)):
-                    result[left + lane] += tile.values[0, lane]
+                    result[left + lane] += totals[lane]

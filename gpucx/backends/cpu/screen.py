@@ -14,7 +14,7 @@ answer is *proven* if the k-th exact sum lies below the last bound, which no oth
 """
 
 import math
-from functools import partial
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.tree import term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.threads import TASK_WORK, parallel
-from gpucx.progress import track
 
 _LANES = 2 * simd.WIDTH
 _CACHED_QUERIES = 256
@@ -36,7 +35,6 @@ _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
 
 Singles = NDArray[np.float32]
-Block = tuple[int, int, int, int, bool]  # queries from, to; rows from, to; `both`
 
 
 class _Frame(NamedTuple):
@@ -85,17 +83,10 @@ class Screen:
         self, queries: Queries, k: int, limits: Floats | None, depth: int, self_join: bool
     ) -> tuple[Neighbors, Indices]:
         """Each query's best k of a shortlist of `depth`, and the queries that are not proven."""
-        count, (rows, columns) = len(queries), self._rows.values.shape
+        count, columns = len(queries), self._rows.values.shape[1]
         heaps = new_heaps(count, k, limits)
         search = self._plan(queries, self._bars(heaps), depth, self_join)
-        if self_join:
-            rounds = _tournament(rows, columns, self._threads)
-        else:
-            size = min(32 * TASK_WORK // (rows * columns), count // (4 * self._threads))
-            parts = spans(len(search.bars), max(4, size // 4 * 4))
-            rounds = [[(part.start, part.stop, 0, rows, False) for part in parts]]
-        for blocks in track(rounds, len(rounds), "Finding neighbours"):
-            parallel(partial(_screen_block, search), blocks, self._threads, "Finding neighbours")
+        (_screen_pairs_once if self_join else _screen_queries)(search, self._threads)
         parts = spans(count, 2**22 // (depth * columns))
         parallel(lambda p: _rerank(search, heaps, p.start, p.stop), parts, self._threads, "Ranking")
         return heaps, np.flatnonzero(~(self._bars(heaps) <= search.bars[:count]))
@@ -158,18 +149,36 @@ def _grouped(rows: _Narrowed, groups: Indices) -> _Narrowed:
     return rows._replace(groups=np.resize(groups.astype(np.int32), len(rows.groups)))
 
 
-def _tournament(rows: int, columns: int, threads: int) -> list[list[Block]]:
-    """Every pair of blocks once, in rounds where no two pairs share a block, or so a shortlist."""
+def _screen_queries(search: _Search, threads: int) -> None:
+    def screen(part: slice) -> None:
+        _screen(search, part.start, part.stop, 0, len(search.rows.bases), False, _new_tile())
+
+    size = min(32 * TASK_WORK // search.panels.size, len(search.selves) // (4 * threads))
+    parallel(screen, spans(len(search.bars), max(4, size // 4 * 4)), threads, "Finding neighbours")
+
+
+def _screen_pairs_once(search: _Search, threads: int) -> None:
+    """Blocks meet themselves, then each other as in a round robin, where neighbouring matches
+    share no block. So a thread seldom waits for the locks that guard two blocks' shortlists."""
+    panels, columns, _ = search.panels.shape
     largest = min(4096, math.sqrt(8 * TASK_WORK / columns))
-    # An odd count with this many pairs a round keeps every thread equally busy.
-    count = 2 * threads * max(4, math.ceil(rows / largest / (2 * threads))) + 1
-    edges = [rows // _LANES * block // count * _LANES for block in range(count + 1)]
-    blocks = [(edges[block], edges[block + 1]) for block in range(count)]
-    rounds = [[(*block, *block, False) for block in blocks]]
-    for total in range(count):
-        pairs = [(a, (total - a) % count) for a in range(count)]
-        rounds.append([(*blocks[a], *blocks[b], True) for a, b in pairs if a < b])
-    return rounds
+    count = max(4 * threads, math.ceil(panels * _LANES / largest)) | 1
+    edges = [panels * block // count * _LANES for block in range(count + 1)]
+    locks = [threading.RLock() for _ in range(count)]
+
+    def screen(match: int) -> None:
+        a = b = match
+        if match >= count:
+            centre, reach = divmod(match - count, count // 2)
+            a, b = sorted([(centre - reach - 1) % count, (centre + reach + 1) % count])
+        with locks[a], locks[b]:
+            _screen(search, edges[a], edges[a + 1], edges[b], edges[b + 1], a != b, _new_tile())
+
+    parallel(screen, range(count * (count + 1) // 2), threads, "Finding neighbours")
+
+
+def _new_tile() -> Singles:
+    return np.empty((4, _LANES), np.float32)
 
 
 @tight_kernel
@@ -187,10 +196,6 @@ def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
             size += term(value, frame.manhattan)
         base = (-total if frame.manhattan else size) / 2 - error * size
         narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
-
-
-def _screen_block(search: _Search, block: Block) -> None:
-    _screen(search, *block, np.empty((4, _LANES), np.float32))
 
 
 @tight_kernel

@@ -153,23 +153,29 @@ def popcount(builder: Any, a: Any) -> Any:
     return _call(builder, "ctpop", a)
 
 
+def _layout(floats: Any) -> tuple[Any, Any, Any]:
+    """The integers as wide as these floats, the length of their fraction, and their bias."""
+    width, fraction, bias = (64, 52, 1023) if floats.element == ir.DoubleType() else (32, 23, 127)
+    words = ir.VectorType(ir.IntType(width), floats.count)
+    return words, words([fraction] * floats.count), words([bias] * floats.count)
+
+
 @lanewise
 def ldexp(builder: Any, a: Any, exponent: Any) -> Any:
-    """Float64 ``a * 2**exponent``, for a whole exponent that leaves the result normal."""
-    count = a.type.count
-    words = ir.VectorType(_I64, count)
-    shift = builder.sext(builder.fptosi(exponent, ir.VectorType(_I32, count)), words)
-    bits = builder.add(builder.bitcast(a, words), builder.shl(shift, words([52] * count)))
+    """``a * 2**exponent``, for a whole exponent. Garbage unless the result is normal."""
+    words, fraction, _ = _layout(a.type)
+    # Through 32 bits, because only AVX-512 converts between floats and 64-bit integers.
+    shift = builder.sext(builder.fptosi(exponent, ir.VectorType(_I32, words.count)), words)
+    bits = builder.add(builder.bitcast(a, words), builder.shl(shift, fraction))
     return builder.bitcast(bits, a.type)
 
 
 @lanewise
 def exponent_of(builder: Any, a: Any) -> Any:
-    """``floor(log2(a))`` of a positive, normal float64."""
-    count = a.type.count
-    words, halves = ir.VectorType(_I64, count), ir.VectorType(_I32, count)
-    biased = builder.trunc(builder.lshr(builder.bitcast(a, words), words([52] * count)), halves)
-    return builder.sitofp(builder.sub(biased, halves([1023] * count)), a.type)
+    """``floor(log2(a))`` of a positive, normal number."""
+    words, fraction, bias = _layout(a.type)
+    exponent = builder.sub(builder.lshr(builder.bitcast(a, words), fraction), bias)
+    return builder.sitofp(builder.trunc(exponent, ir.VectorType(_I32, words.count)), a.type)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes) -> Any:
@@ -213,6 +219,17 @@ def full(_: Any, count: Any, value: Any) -> Any:
         return _spread(context, builder, values[1], value, lanes)
 
     return lanes(count, value), lower
+
+
+@intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    """``widen(lanes)``: floats as float64."""
+    wide = Lanes(types.float64, lanes.count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fpext(values[0], context.get_value_type(wide))
+
+    return wide(lanes), lower
 
 
 @intrinsic

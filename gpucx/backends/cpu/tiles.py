@@ -8,6 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import DTypeLike
 
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
@@ -19,25 +21,30 @@ HEIGHT = 256
 # exp and log are long chains, and need two lines at once to fill the pipeline.
 _SPAN = 2 * WIDTH
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
-_ATANH_SERIES = tuple(2 / n for n in range(19, 0, -2))
+# (2^x - 1) / x = sum(ln(2)^n x^(n-1) / n!), less the Chebyshev terms that vanish on [-1/2, 1/2].
+_TAYLOR = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 16)])
+_SHORTENED = _TAYLOR.convert([-0.5, 0.5], Chebyshev).cutdeg(9).convert(kind=Polynomial)
+_EXP2_SERIES = (*_SHORTENED.coef[::-1].tolist(), 1.0)
+_LOG2_SERIES = tuple(2 / n / math.log(2) for n in range(19, 0, -2))
 
 
 class Tile(NamedTuple):
-    """One thread's formula and scratch space."""
+    """One thread's formula and scratch space, in float64 or float32 like the rows."""
 
     kind: int
     gaussian: bool  # every term has r = 2, so no logarithm is needed
+    exponents: float  # how far from 0 a power of two may go
     coefficients: Floats  # (terms, 5)
     panel: Floats  # (d, WIDTH)
     values: Floats  # (HEIGHT, WIDTH)
 
 
-def new_tile(formula: Formula, columns: int) -> Tile:
-    panel, values = aligned((columns, WIDTH), np.float64), aligned((HEIGHT, WIDTH), np.float64)
+def new_tile(formula: Formula, columns: int, dtype: DTypeLike = np.float64) -> Tile:
+    panel, values = aligned((columns, WIDTH), dtype), aligned((HEIGHT, WIDTH), dtype)
     gaussian = all(term.r == 2 for term in formula.terms)
-    return Tile(int(formula.kind), gaussian, formula.coefficients(), panel, values)
+    # Stopping short of the subnormals, which are slow, leaves room for a weight.
+    exponents = -22.0 - np.finfo(values.dtype).minexp
+    return Tile(int(formula.kind), gaussian, exponents, formula.coefficients(), panel, values)
 
 
 @inline
@@ -72,7 +79,7 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
 
 @inline
 def _four_sums(tile: Tile, rows: Floats, four: tuple[int, ...], at: int, kind: Kind) -> None:
-    s0 = s1 = s2 = s3 = simd.full(WIDTH, 0.0)
+    s0 = s1 = s2 = s3 = simd.full(WIDTH, rows.dtype.type(0))
     for column in range(rows.shape[1]):
         others = load(tile.panel, (column, 0), WIDTH)
         s0 = _add_term(s0, rows[four[0], column], others, kind)
@@ -95,16 +102,17 @@ def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector
 
 @inline
 def _grpf(squared: Vector, tile: Tile) -> Vector:
-    total, coefficients = simd.full(_SPAN, 0.0), tile.coefficients
-    logarithm = squared if tile.gaussian else _log(squared)
+    real, coefficients = tile.values.dtype.type, tile.coefficients
+    total = simd.full(_SPAN, real(0))
+    logarithm = squared if tile.gaussian else _log2(squared)
     for term in range(len(coefficients)):
         weight, rate, power = coefficients[term, 0], coefficients[term, 1], coefficients[term, 2]
         floor, exponent = coefficients[term, 3], int(coefficients[term, 4])
         spread = squared
         if power != 1.0:
-            spread = simd.keep_above(_exp(logarithm * power), squared, 0.0)
-        base = fma(_exp(spread * -rate), 1.0 - floor, floor)
-        value = simd.full(_SPAN, weight)
+            spread = simd.keep_above(_exp2(logarithm * power, tile), squared, 0.0)
+        base = fma(_exp2(spread * (-rate / math.log(2)), tile), 1.0 - floor, floor)
+        value = simd.full(_SPAN, real(weight))
         while exponent > 1:
             if exponent & 1:
                 value = value * base
@@ -114,18 +122,17 @@ def _grpf(squared: Vector, tile: Tile) -> Vector:
 
 
 @inline
-def _exp(x: Vector) -> Vector:
-    """exp(x) = 2^n exp(rest), to two ulps; 0 below -700, which spares callers slow subnormals."""
-    clipped = simd.minimum(simd.maximum(x, -700.0), 709.0)
-    n = simd.rint(clipped * (1 / math.log(2)))
-    rest = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, clipped))
-    return simd.keep_above(simd.ldexp(simd.polynomial(rest, _EXP_SERIES), n), x, -700.0)
+def _exp2(x: Vector, tile: Tile) -> Vector:
+    """2^x to a few ulps, or 0 where it nears underflow. It must not overflow."""
+    whole = simd.rint(x)
+    value = simd.ldexp(simd.polynomial(x - whole, _EXP2_SERIES), whole)
+    return simd.keep_above(value, x, -tile.exponents)
 
 
 @inline
-def _log(x: Vector) -> Vector:
-    """log(2^n m) = n log 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor sqrt(2) of 1."""
+def _log2(x: Vector) -> Vector:
+    """log2(2^n m) = n + 2 atanh((m - 1) / (m + 1)) / ln 2, with m within a factor sqrt(2) of 1."""
     n = simd.exponent_of(x * math.sqrt(2))
     m = simd.ldexp(x, -n)
     z = (m - 1.0) / (m + 1.0)
-    return fma(n, math.log(2), z * simd.polynomial(z * z, _ATANH_SERIES))
+    return fma(z, simd.polynomial(z * z, _LOG2_SERIES), n)

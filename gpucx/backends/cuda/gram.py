@@ -27,7 +27,7 @@ class _CudaGram(Gram):
     block_size = smo.BLOCK_SIZE
 
     def __init__(self, card: Card, rows: Array, row_bytes: int, instructions: int) -> None:
-        self._card, self._rows = card, card.upload(rows)
+        self._card, self._rows = card, card.upload(rows, np.float64)
         self._row_bytes, self._pairs = row_bytes, card.per_launch(instructions)
         card.wait()  # it may be used from another thread's stream
 
@@ -101,10 +101,10 @@ class StoredGram(_CudaGram):
 
 class ComputedGram(_CudaGram):
     def __init__(self, card: Card, rows: Array, formula: Formula) -> None:
-        columns = rows.shape[1]
+        columns, dtype = rows.shape[1], np.dtype(np.float64)
         self._kind = formula.kind
-        self._formula = columns, *formula_arguments(card, formula, rows.dtype)
-        instructions = pair_instructions(card, formula, columns, rows.dtype)
+        self._formula = columns, *formula_arguments(card, formula, dtype)
+        instructions = pair_instructions(card, formula, columns, dtype)
         super().__init__(card, rows, 8 * columns + 96, instructions)
 
     def _squares(self, rows: Array, offsets: Array, matrix_offsets: Array, matrices: Array) -> None:
