@@ -5,10 +5,11 @@ import numpy as np
 import gpucx
 from gpucx.bench import synthetic
 
-X, y = synthetic(1200, 32)
+X, y = synthetic(4000, 32)
 on_cpu = {"backend": "cpu"}
 
-gpucx.analyze(X, y, **on_cpu)
+gpucx.analyze(X[:1200], y[:1200], **on_cpu)
+gpucx.svm.SVC(**on_cpu).fit(X, y)
 gpucx.complexity.profile(X, y, convention="survey", **on_cpu)
 gpucx.pairwise_distances(X.astype(np.float32), **on_cpu)
 gpucx.su_matrix(np.round(X * 10), **on_cpu)

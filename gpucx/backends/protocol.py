@@ -123,8 +123,7 @@ class WorkingSets:
     max_steps: int
 
 
-@dataclass(frozen=True)
-class Combinations:
+class Combinations(NamedTuple):
     """Weighted sums of kernel rows laid end to end, each wanted at its own target rows."""
 
     source_offsets: Indices  # (p + 1,)

@@ -21,6 +21,7 @@ from gpucx.data.validation import check_count, check_option, encode_labels
 from gpucx.errors import BackendUnavailableError, MemoryBudgetError
 
 LADDER = tuple(1000 * 2**step for step in range(11))
+_WARM_UP_ROWS = 4000  # enough to reach every kernel
 _PACKAGES = ("gpucx", "numpy", "numba", "cupy")
 
 
@@ -148,7 +149,7 @@ def _climb(
     allowance: float,
 ) -> Iterator[Timing]:
     case = CASES[name]
-    X, y = draw(min(ladder[0], 1000))
+    X, y = draw(min(ladder[-1], _WARM_UP_ROWS))
     for backend in backends:
         case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
     deadline = perf_counter() + allowance

@@ -59,11 +59,9 @@ class CpuGram(Gram):
         cuts = [0, *np.searchsorted(work, np.arange(share, work[-1], share)).tolist(), len(work)]
 
         def add_up(part: tuple[int, int]) -> None:
-            bounds = np.clip(c.target_offsets, *part)
-            _combine(
-                *(*self._scratch(), self._rows, self._stored),
-                *(c.source_offsets, c.sources, c.weights, bounds, c.targets, result),
-            )
+            tile, buffer = self._scratch()
+            own = c._replace(target_offsets=np.clip(c.target_offsets, *part))
+            _combine(tile, buffer, self._rows, self._stored, own, result)
 
         parallel(add_up, list(pairwise(cuts)), self._threads, "Updating the gradient")
         return result
@@ -107,17 +105,9 @@ def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats,
 
 @tight_kernel
 def _combine(
-    tile: Tile,
-    totals: Floats,
-    rows: Floats,
-    stored: bool,
-    source_offsets: Indices,
-    sources: Indices,
-    weights: Floats,
-    target_offsets: Indices,
-    targets: Indices,
-    result: Floats,
+    tile: Tile, totals: Floats, rows: Floats, stored: bool, asked: Combinations, result: Floats
 ) -> None:
+    source_offsets, sources, weights, target_offsets, targets = asked
     # A stored matrix is read along a few rows at a time, which the prefetcher can follow.
     height = 8 if stored else HEIGHT
     for problem in range(len(source_offsets) - 1):
