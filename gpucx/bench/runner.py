@@ -3,6 +3,7 @@
 import platform
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import distributions
 from statistics import median
@@ -151,7 +152,8 @@ def _climb(
     case = CASES[name]
     X, y = draw(min(ladder[-1], _WARM_UP_ROWS))
     for backend in backends:
-        case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
+        with suppress(MemoryBudgetError):  # smaller sizes may still fit
+            case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
     deadline = perf_counter() + allowance
     for rows in sorted({int(min(rows, case.most_rows)) for rows in ladder}):
         started = perf_counter()

@@ -16,6 +16,7 @@ from gpucx.backends import DaskBackend
 from gpucx.backends.protocol import Queries
 from tests import oracles
 from tests.backends import test_index
+from tests.efficacy.test_study import write_table
 
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -88,6 +89,17 @@ def test_a_model_fitted_on_a_cluster_works_without_it(dask):
     loaded = pickle.loads(pickle.dumps(model))
     assert "client" not in vars(loaded.backend)
     assert_allclose(loaded.set_params(backend="cpu").decision_function(X), expected, atol=1e-6)
+
+
+def test_a_study_is_spread_over_the_workers(dask, tmp_path):
+    for seed in range(2):
+        write_table(tmp_path / f"{seed}.csv", 2, seed)
+    here, there = (
+        gpucx.efficacy.run_study(tmp_path, filters=["ENN"], max_rows=40, backend=backend)
+        for backend in ("cpu", dask)
+    )
+    assert there.backend == "dask"
+    assert (there.rules, there.validation) == (here.rules, here.validation)
 
 
 def held_keys(client, patience=20):

@@ -41,13 +41,14 @@ def test_the_crossover_is_where_winning_starts_for_good():
     assert found.crossovers() == {"cuda": {"knn": 40}}
 
 
-def test_a_gpu_is_timed_with_and_without_transfers(cuda):
+def test_a_gpu_is_timed_with_and_without_transfers(cuda, request):
     found = bench.run(backends=[CpuBackend(), cuda], cases=["knn"], sizes=[20], repeats=1)
     on_cpu, on_gpu = found.timings
     assert (on_cpu.resident_seconds, on_cpu.device_bytes) == (None, 0)
     assert on_gpu.agrees
     assert on_gpu.resident_seconds > 0
-    assert on_gpu.device_bytes > 0
+    # The emulator allocates without CuPy's pool, which is what gets measured.
+    assert (on_gpu.device_bytes > 0) == ("gpu" in request.keywords)
 
 
 def test_the_gpu_table_runs_at_tiny_sizes(cuda):

@@ -191,7 +191,7 @@ def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
         for column in range(columns):
             value = narrowed.exact[narrowed.exact_rows[at], column] - frame.centre[column]
             value *= frame.scale
-            narrowed.values[at, column] = value
+            narrowed.values[at, column] = value / 2 if frame.manhattan else value
             total += value
             size += term(value, frame.manhattan)
         base = (-total if frame.manhattan else size) / 2 - error * size
@@ -259,7 +259,10 @@ def _bounds(search: _Search, query: int, row: int, manhattan: bool) -> tuple[Vec
 
 @inline
 def _add_term(total: Vector, value: float, others: Vector, manhattan: bool) -> Vector:
-    return total + simd.maximum(others, value) if manhattan else simd.fma(-others, value, total)
+    if manhattan:
+        # Values are stored halved, so that the addition can go to the idle multiply-add units.
+        return simd.fma(simd.maximum(others, value), 2.0, total)
+    return simd.fma(-others, value, total)
 
 
 @inline
