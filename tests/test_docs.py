@@ -1,0 +1,45 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from gpucx.cli import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+
+
+def test_readme_commands_run(tmp_path, monkeypatch):
+    from sklearn.datasets import load_wine
+
+    monkeypatch.chdir(tmp_path)
+    load_wine(as_frame=True).frame.to_csv("data.csv", index=False)
+    load_wine(as_frame=True).data.to_csv("new.csv", index=False)
+    lines = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("gpucx ")]
+    assert len(commands) > 5
+    for command in commands:
+        brief = ["--rows", "50"] if command[0] == "bench" else []
+        assert run([*command, *brief]) == 0, command
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
