@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import gpucx
 from gpucx.backends import CpuBackend, threads
+from gpucx.backends.protocol import Queries
 from gpucx.bench import synthetic
 from gpucx.data.validation import check_matrix
 
@@ -80,6 +81,19 @@ def test_a_failure_cancels_the_tasks_under_way():
     with pytest.raises(KeyError):
         threads.parallel(job, ["fail", "endless"], 2, "")
     assert stopped.wait(60)
+
+
+def test_a_large_build_and_busy_pool_threads_do_not_wait_for_each_other():
+    backend, large = CpuBackend(threads=2), synthetic(100_000, 2)[0]
+
+    def search(local, rows):
+        return local.index(rows, "euclidean").nearest(Queries(np.arange(5)), 1).indices
+
+    with ThreadPoolExecutor(2) as users:
+        small = users.submit(list, backend.map(search, [X[:99]] * 2000, description=""))
+        found = [users.submit(search, backend, large).result(timeout=120) for _ in range(3)]
+        assert_array_equal(small.result(timeout=120)[-1], gpucx.kneighbors(X[:99], 1)[1][:5])
+    assert_array_equal(found[-1], gpucx.kneighbors(large, 2, queries=large[:5])[1][:, 1:])
 
 
 def test_a_memory_map_is_searched_in_place(tmp_path):

@@ -57,7 +57,7 @@ def test_cpu_screen_is_exact(kind, metric):
     X = oracles.awkward(kind, 1001, 45)
     index = CpuBackend(threads=3).index(X, metric)
     assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
-    assert "_screen" in vars(index)
+    assert index._screen.cache_info().currsize == 1
     for queries in list(random_queries(rng, X, 450))[1:5]:
         assert_nearest(index, X, queries, 3, metric)
 

@@ -1,6 +1,6 @@
 """Exact searches on the CPU: through the tree where it prunes, through the screen where not."""
 
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,7 +22,13 @@ class CpuIndex(Index):
     """Builds the tree and the screen when they are first needed."""
 
     def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
-        self._rows, self._manhattan, self._threads = frozen(rows), metric == "manhattan", threads
+        rows, manhattan = frozen(rows), metric == "manhattan"
+        self._rows, self._threads = rows, threads
+        # Not `cached_property`: Python 3.11 locks it for the whole class, and a build that waits
+        # for pool threads which wait for that lock would never end.
+        self._tree = built = cache(partial(tree.build, rows, manhattan, threads))
+        self._numbers = cache(lambda: tree.attribute(built(), np.arange(len(rows))))
+        self._screen = cache(partial(Screen, rows, manhattan, threads))
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         # Ties that overflow the first shortlist mostly fit the second.
@@ -45,8 +51,8 @@ class CpuIndex(Index):
         members = np.sort(members).astype(np.int64)
         nearest = self.nearest(Queries(members), min(proximity.WITNESSES, len(self._rows) - 1))
         return proximity.edges(
-            self._tree,
-            self._numbers,
+            self._tree(),
+            self._numbers(),
             self._rows,
             members,
             nearest,
@@ -61,7 +67,7 @@ class CpuIndex(Index):
         self_join = queries.is_self_join(len(self._rows))
         if not (depths and self._screen_pays(queries, k, limits, self_join)):
             return neighbors.fill_heaps(self._walk(queries), k, limits, self._threads)
-        heaps, rest = self._screen.fill_heaps(queries, k, limits, depths[0], self_join)
+        heaps, rest = self._screen().fill_heaps(queries, k, limits, depths[0], self_join)
         if len(rest):
             redone = self._fill_heaps(queries[rest], k, heaps.sums[rest, 0], depths[1:])
             heaps.sums[rest], heaps.indices[rest] = redone
@@ -79,16 +85,4 @@ class CpuIndex(Index):
         return _TREE_SLOWDOWN * visited > (count / 2 if halved else count)
 
     def _walk(self, queries: Queries) -> packets.Walk:
-        return packets.plan(self._tree, self._numbers, self._rows, queries)
-
-    @cached_property
-    def _tree(self) -> tree.Tree:
-        return tree.build(self._rows, self._manhattan, self._threads)
-
-    @cached_property
-    def _numbers(self) -> tree.Attribute:
-        return tree.attribute(self._tree, np.arange(len(self._rows)))
-
-    @cached_property
-    def _screen(self) -> Screen:
-        return Screen(self._rows, self._manhattan, self._threads)
+        return packets.plan(self._tree(), self._numbers(), self._rows, queries)
