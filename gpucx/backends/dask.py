@@ -2,8 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from math import ceil, inf
 from typing import Any, Self
@@ -31,7 +30,6 @@ from gpucx.errors import BackendUnavailableError, import_extra
 from gpucx.progress import track
 
 _SHARD_WORK = 2e12  # multiply-adds: the most that a lost worker costs
-_RESENDS = 3
 
 
 class DaskBackend(CpuBackend):
@@ -136,85 +134,63 @@ class DaskBackend(CpuBackend):
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
-        parcel = _Parcel(_on_device, tuple(to_host(value) for value in shared))
-        return self.submit(job, tasks, [_Shipment(parcel)], description)
+        parcel = self.send(_on_device, *(to_host(value) for value in shared))
+        return self.submit(job, tasks, [parcel], description)
 
     def shards(self, count: int, work_each: int, most: float = inf) -> list[slice]:
         """Enough runs of `count` items to keep every worker busy to the end."""
         size = min(count / (4 * self.workers), _SHARD_WORK / work_each, most)
         return spans(max(count, 1), ceil(size))
 
+    def send(self, build: Callable[..., tuple], *values: Any) -> Any:
+        """A future for a `_Parcel`, which Dask copies once to each worker that needs it.
+
+        It travels as a task, which the scheduler can rerun if its holders die. Scattered data
+        would be lost with them, and a broadcast waits for ever on a worker that has just died.
+        """
+        config = import_extra("dask.config", "dask")
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return self.client.submit(_delivered, _Parcel(build, values), pure=False)
+
     def submit(
-        self,
-        job: Callable[..., Result],
-        tasks: Sequence[Task],
-        shipments: list["_Shipment"],
-        description: str,
+        self, job: Callable[..., Result], tasks: Sequence[Task], parcels: list, description: str
     ) -> Iterator[Result]:
         """Yield ``job(backend, task, *contents of the parcels)``, in order."""
-        return track(self._results(job, tasks, shipments), len(tasks), description)
+        return track(self._results(job, tasks, parcels), len(tasks), description)
 
     def _results(
-        self, job: Callable[..., Result], tasks: Sequence[Task], shipments: list["_Shipment"]
+        self, job: Callable[..., Result], tasks: Sequence[Task], parcels: list
     ) -> Iterator[Result]:
-        done, resends, window = 0, 0, 8 * self.workers
-        pending: deque[Any] = deque()
-        while done < len(tasks):
-            try:
-                parcels = [shipment.future(self.client) for shipment in shipments]
-                for at in range(done + len(pending), min(done + window, len(tasks))):
-                    call = _Call(job, tasks[at], self._worker_backend)
-                    pending.append(self.client.submit(_run, call, *parcels, pure=False))
-                result = pending.popleft().result()
-            except CancelledError as error:
-                # Dask reruns a dead worker's tasks, but cannot remake data that only it held.
-                pending.clear()
-                for shipment in shipments:
-                    shipment.forget()
-                if (resends := resends + 1) > _RESENDS:
-                    message = f"The Dask cluster at {self._address} keeps losing work: {error}"
-                    raise BackendUnavailableError(message) from error
-                continue
-            done += 1
-            yield result
+        window, pending = 8 * self.workers, deque[Any]()
+        for task in tasks:
+            call = _Call(job, task, self._worker_backend)
+            pending.append(self.client.submit(_run, call, *parcels, pure=False))
+            if len(pending) > window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
-@dataclass
 class _Parcel:
     """Host values that each worker turns, once, into what its tasks share.
 
     The result lives as long as Dask keeps the parcel, so releasing the future frees both.
     """
 
-    build: Callable[..., tuple]
-    values: tuple
-    built: dict[str, tuple] = field(default_factory=dict)
+    def __init__(self, build: Callable[..., tuple], values: tuple) -> None:
+        self._build, self._values = build, values
+        self._built: dict[str, tuple] = {}
 
     def open(self, backend: Backend) -> tuple:
-        if backend.name not in self.built:
-            self.built[backend.name] = self.build(backend, *self.values)
-        return self.built[backend.name]
+        if backend.name not in self._built:
+            self._built[backend.name] = self._build(backend, *self._values)
+        return self._built[backend.name]
 
     def __reduce__(self) -> tuple:
-        return _Parcel, (self.build, self.values)
+        return _Parcel, (self._build, self._values)
 
     def __sizeof__(self) -> int:
-        return sum(getattr(value, "nbytes", 0) for value in self.values)
-
-
-class _Shipment:
-    """A parcel, sent to every worker when it is first needed."""
-
-    def __init__(self, parcel: _Parcel) -> None:
-        self._parcel, self._future = parcel, None
-
-    def future(self, client: Any) -> Any:
-        if self._future is None:
-            self._future = client.scatter(self._parcel, broadcast=True, hash=False)
-        return self._future
-
-    def forget(self) -> None:
-        self._future = None
+        return sum(getattr(value, "nbytes", 0) for value in self._values)
 
 
 class _Call:
@@ -227,7 +203,7 @@ class _Call:
 class _DaskIndex(Index):
     def __init__(self, backend: DaskBackend, rows: Floats, metric: Metric) -> None:
         self._backend, self._size = backend, rows.size
-        self._rows = _Shipment(_Parcel(_indexed, (rows, metric)))
+        self._rows = backend.send(_indexed, rows, metric)
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         found = self._search("nearest", queries, {"limits": limits}, k=k)
@@ -260,8 +236,8 @@ class _DaskIndex(Index):
             (queries[part], {name: None if v is None else v[part] for name, v in each.items()})
             for part in self._backend.shards(len(queries), self._size)
         ]
-        shipments = [self._rows, _Shipment(_Parcel(_as_sent, (method, row_groups, common)))]
-        return list(self._backend.submit(_search, tasks, shipments, "Searching"))
+        parcels = [self._rows, self._backend.send(_as_sent, method, row_groups, common)]
+        return list(self._backend.submit(_search, tasks, parcels, "Searching"))
 
 
 def _assemble(result: np.ndarray, parts: list[slice], blocks: Iterator[np.ndarray]) -> np.ndarray:
@@ -271,6 +247,10 @@ def _assemble(result: np.ndarray, parts: list[slice], blocks: Iterator[np.ndarra
 
 
 # What follows runs on the workers.
+
+
+def _delivered(parcel: _Parcel) -> _Parcel:
+    return parcel
 
 
 def _run(call: _Call, *parcels: _Parcel) -> Any:

@@ -1,6 +1,7 @@
 import gc
 import os
 import pickle
+import signal
 import socket
 import time
 
@@ -114,7 +115,7 @@ def held_keys(client, patience=20):
 def test_workers_let_go_of_the_rows(dask):
     index = dask.index(oracles.awkward("normal", 300, 4), "euclidean")
     index.nearest(Queries(np.arange(300)), 2)
-    assert held_keys(dask.client, patience=0) >= 2
+    assert held_keys(dask.client, patience=0) >= 1
     del index
     gc.collect()
     assert held_keys(dask.client) == 0
@@ -140,6 +141,15 @@ def test_killing_a_worker_changes_nothing(workers, tmp_path, monkeypatch):
         counts = index.count_within(Queries(np.arange(200)), np.ones(200).view(Fatal))
     assert (tmp_path / "died").exists()
     assert_array_equal(counts, (oracles.sums(X, X, "manhattan") < 1).sum(axis=1) - 1)
+
+
+def test_a_job_that_starts_just_after_a_worker_died():
+    X = oracles.awkward("normal", 50, 3)
+    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+        backend = DaskBackend(client)
+        os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        found = gpucx.minimum_spanning_tree(X, backend=backend)[0]
+    assert_array_equal(found, oracles.kruskal(X)[0])
 
 
 def test_an_unreachable_scheduler_is_named():
