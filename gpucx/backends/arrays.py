@@ -1,6 +1,7 @@
 """Moving between NumPy and CuPy arrays without importing CuPy."""
 
 import sys
+from numbers import Real
 from types import ModuleType
 
 import numpy as np
@@ -39,6 +40,15 @@ def spans(count: int, size: int) -> list[slice]:
 def offsets_of(counts: Array) -> NDArray[np.int64]:
     """Where each run starts when runs of these lengths lie end to end, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def check_budget(memory_budget: float | None) -> int | None:
+    """A user's memory budget in whole bytes, or None for the backend's default."""
+    if memory_budget is None:
+        return None
+    if not (isinstance(memory_budget, Real) and 1 <= memory_budget < np.inf):
+        raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
+    return int(memory_budget)
 
 
 def require_memory(backend: Backend, size: float, what: str, cure: str) -> None:

@@ -57,6 +57,7 @@ CONVENTIONS = {
     },
 }
 
+PAIR_MEASURES = frozenset({"F1", "F1v", "F2", "F3", "F4", "L1", "L2", "L3"})
 GRAPH_MEASURES = frozenset({"Density", "ClsCoef", "Hubs"})
 
 

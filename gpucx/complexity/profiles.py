@@ -11,7 +11,7 @@ import pandas as pd
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.adjacency import require_adjacency
-from gpucx.complexity.catalog import CONVENTIONS, GRAPH_MEASURES, row_values
+from gpucx.complexity.catalog import CONVENTIONS, GRAPH_MEASURES, PAIR_MEASURES, row_values
 from gpucx.complexity.neighborhood import editing_gain
 from gpucx.complexity.table import Table, encode
 from gpucx.data.containers import take_rows
@@ -163,7 +163,7 @@ def profile(
     names = _check_measures(convention, measures)
     features = encode(X)
     classes, codes = encode_labels(y, len(features.rows))
-    if any(name.startswith(("F", "L")) and name != "LSC" for name in names):
+    if PAIR_MEASURES.intersection(names):
         check_pairable(len(classes), "each F and L measure", "Leave those out with measures=.")
     rng = np.random.default_rng(random_state)
     seed, rows = int(rng.integers(2**63)), None

@@ -21,14 +21,13 @@ from gpucx.data.matrices import (
     numeric_part,
 )
 from gpucx.data.memory import require_host_memory
-from gpucx.data.validation import check_option
+from gpucx.data.validation import LARGEST, SMALLEST, check_option
 
 MAX_CATEGORIES = 1000
 
 # For each style of nominal column: output columns per level, and the value that marks the level.
 _STYLES = {"indicators": (1, 1.0), "manhattan": (1, 0.5), "euclidean": (2, 0.5), "codes": (1, 1.0)}
-# Beyond these, squared differences overflow or vanish; beyond the last, so does a range.
-_SMALLEST, _LARGEST, _LARGEST_SCALED = 1e-152, 1e152, 1e307
+_LARGEST_SCALED = 1e307  # beyond this a column's range overflows
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -97,7 +96,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         low, high, gaps = column_bounds(numbers)
         with np.errstate(over="ignore"):
             reach = np.maximum(high - self.offsets_, self.offsets_ - low) / self.spreads_
-        self._check_magnitude(numbers, reach, _LARGEST)
+        self._check_magnitude(numbers, reach, LARGEST)
         return self._encode(table, numbers, bool(gaps.any()))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
@@ -157,10 +156,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers = numeric_part(table, ~self.nominal_)
         low, high, gaps = column_bounds(numbers)
         largest = np.maximum(-low, high)
-        self._check_magnitude(numbers, largest, _LARGEST_SCALED if self.scale else _LARGEST)
-        if not self.scale and not self.nominal_.any() and 0 < largest.max() < _SMALLEST:
+        self._check_magnitude(numbers, largest, _LARGEST_SCALED if self.scale else LARGEST)
+        if not self.scale and not self.nominal_.any() and 0 < largest.max() < SMALLEST:
             raise ValueError(
-                f"The largest magnitude in X is {largest.max():.3g}, below {_SMALLEST:g}, where "
+                f"The largest magnitude in X is {largest.max():.3g}, below {SMALLEST:g}, where "
                 "squared distances vanish. Rescale the data."
             )
         self.medians_ = column_medians(numbers, gaps | reusable)

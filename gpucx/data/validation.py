@@ -14,7 +14,8 @@ MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
 MAX_PAIRED_CLASSES = 1000
 
 # Beyond these, squared differences overflow or vanish in float64.
-_MAGNITUDES = {np.dtype(np.float64): (1e-152, 1e152), np.dtype(np.float32): (1e-16, 1e17)}
+SMALLEST, LARGEST = 1e-152, 1e152
+_MAGNITUDES = {np.dtype(np.float64): (SMALLEST, LARGEST), np.dtype(np.float32): (1e-16, 1e17)}
 
 
 def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucx.backends import BackendLike
 from gpucx.complexity import Profile, profile
+from gpucx.complexity.catalog import PAIR_MEASURES
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.validation import check_shape, encode_labels
@@ -138,7 +139,7 @@ def advise(
     codes, _ = by_first_appearance(encode_labels(y, shape[0])[1])
     sizes = np.bincount(codes)
     measures = _measures_for(study)
-    if len(sizes) > _MOST_CLASSES and any(name[0] in "FL" for name in measures):
+    if len(sizes) > _MOST_CLASSES and PAIR_MEASURES.intersection(measures):
         rows = np.isin(codes, np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
         X, y = take_rows(X, rows), take_rows(y, rows)
     measured = profile(

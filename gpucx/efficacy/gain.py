@@ -14,6 +14,7 @@ from gpucx.data import TableEncoder
 from gpucx.data.sampling import by_first_appearance, stratified_folds
 from gpucx.data.validation import check_count, check_option, encode_labels
 from gpucx.filters import FILTERS, NoiseFilter
+from gpucx.filters.base import protected_labels
 from gpucx.filters.lists import NeighborLists
 from gpucx.progress import track
 
@@ -135,10 +136,7 @@ class Trial:
         self._unfiltered = np.array([self._score(self._train(t), labels, t) for t in tests])
 
     def gain(self, filter: NoiseFilter) -> Gain:
-        protected = [filter.protect] if np.isscalar(filter.protect) else filter.protect
-        protected = [] if protected is None else list(protected)
-        for label in protected:
-            check_option(label, "protect", self._classes.tolist())
+        protected = protected_labels(filter.protect, self._classes)
         filter = clone(filter).set_params(scale=None, backend=self._backend)
         tests = track(self._tests, len(self._tests), "Folds")
         filtered = np.array([self._filtered_score(filter, protected, test) for test in tests])

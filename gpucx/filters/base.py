@@ -155,10 +155,8 @@ class NoiseFilter(BaseEstimator, ABC):
         self.classes_, sorted_codes = encode_labels(y, len(rows))
         codes, first = by_first_appearance(sorted_codes)
         classes = self.classes_[sorted_codes[first]]
-        protected = [self.protect] if np.isscalar(self.protect) else self.protect
         editable = np.ones(len(classes), dtype=bool)
-        for label in () if protected is None else protected:
-            check_option(label, "protect", self.classes_.tolist())
+        for label in protected_labels(self.protect, self.classes_):
             editable[classes.tolist().index(label)] = False
         return Sample(rows, codes, classes, editable[codes], neighbors)
 
@@ -179,6 +177,16 @@ class NoiseFilter(BaseEstimator, ABC):
         tags.target_tags.required = True
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def protected_labels(protect: Any, classes: NDArray) -> list:
+    """A filter's `protect` as a list, each of whose labels is one of the classes."""
+    if protect is None:
+        return []
+    labels = [protect] if np.isscalar(protect) else list(protect)
+    for label in labels:
+        check_option(label, "protect", classes.tolist())
+    return labels
 
 
 def check_share(value: Any, name: str) -> float:

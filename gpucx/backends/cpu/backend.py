@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from gpucx.backends.arrays import to_host
+from gpucx.backends.arrays import check_budget, to_host
 from gpucx.backends.cpu.contingency import contingency_sums
 from gpucx.backends.cpu.differences import difference_sums
 from gpucx.backends.cpu.gram import CpuGram
@@ -48,11 +48,7 @@ class CpuBackend(Backend):
     def __init__(self, threads: int | None = None, memory_budget: float | None = None) -> None:
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
-        if memory_budget is not None and not (
-            isinstance(memory_budget, Real) and memory_budget > 0
-        ):
-            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
-        self._threads, self._memory_budget = threads, memory_budget
+        self._threads, self._memory_budget = threads, check_budget(memory_budget)
 
     def __repr__(self) -> str:
         return f"CpuBackend(threads={self._threads}, memory_budget={self._memory_budget})"
@@ -67,7 +63,7 @@ class CpuBackend(Backend):
 
     @property
     def memory_budget(self) -> int:
-        return int(self._memory_budget or _total_memory() / 2)
+        return self._memory_budget or _total_memory() // 2
 
     def describe(self) -> str:
         from llvmlite.binding import get_host_cpu_name

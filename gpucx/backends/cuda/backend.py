@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import on_device
+from gpucx.backends.arrays import check_budget, on_device
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.contingency import contingency_sums
 from gpucx.backends.cuda.differences import difference_sums
@@ -58,12 +58,8 @@ class CudaBackend(Backend):
     def __init__(self, device: int | None = None, memory_budget: float | None = None) -> None:
         if device is not None and not (isinstance(device, Integral) and device >= 0):
             raise ValueError(f"device must be a GPU's number, from 0, not {device!r}.")
-        if memory_budget is not None and not (
-            isinstance(memory_budget, Real) and 1 <= memory_budget < np.inf
-        ):
-            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
         self._device = None if device is None else int(device)
-        self._memory_budget = None if memory_budget is None else int(memory_budget)
+        self._memory_budget = check_budget(memory_budget)
         probe(self._device)
 
     def __repr__(self) -> str:
