@@ -1,4 +1,4 @@
-"""The GPU targets, in one run of under eight minutes on an H100.
+"""The GPU targets, in one run that is sized, by estimate, for under eight minutes on an H100.
 
     python -m benchmarks.gpu
 
