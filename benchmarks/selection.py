@@ -14,7 +14,6 @@ import numpy as np
 from benchmarks.common import best_times, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
-from gpucx.information.discretization import find_cuts
 from gpucx.selection import DCBFS, BayesErrorSelector, ParzenRelief, ReliefF
 
 CPU = CpuBackend()
@@ -40,17 +39,8 @@ def measure(selector, kind, X, y):
     selector.fit(X, y)
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    time = f"{whole:.3g}"
-    if isinstance(selector, DCBFS):
-        rows, labels = np.ascontiguousarray(X, float), np.unique(y, return_inverse=True)[1]
-        [cutting] = best_times(lambda: find_cuts(rows, labels, [[]] * X.shape[1], CPU.threads))
-        time += f", of which {cutting:.3g} finding cuts"
-    return (
-        type(selector).__name__,
-        "{:,} x {:,}, ".format(*X.shape) + kind,
-        time,
-        f"{megabytes:.0f}",
-    )
+    table = "{:,} x {:,}, ".format(*X.shape) + kind
+    return type(selector).__name__, table, f"{whole:.3g}", f"{megabytes:.0f}"
 
 
 def measurements(folder):

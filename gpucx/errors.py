@@ -1,7 +1,13 @@
 """What gpucx raises and warns with. Bad input is a plain ValueError that names the cause."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+_hushed = ContextVar("hushed", default=False)
 
 
 class BackendUnavailableError(RuntimeError):
@@ -22,6 +28,22 @@ class DeviceMemoryError(MemoryBudgetError):
 
 class FallbackWarning(UserWarning):
     """A job that began on the GPU finished on the CPU."""
+
+
+def remark(message: str, category: type[Warning] = UserWarning, stacklevel: int = 1) -> None:
+    """Warn of something in the user's table, unless the caller has `hushed` such remarks."""
+    if not _hushed.get():
+        warnings.warn(message, category, stacklevel + 1)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop this thread's remarks. Unlike a warning filter, this leaves other threads alone."""
+    token = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(token)
 
 
 def install_command(extra: str) -> str:

@@ -2,13 +2,19 @@
 
 import numpy as np
 
+from gpucx.backends.metrics import EUCLIDEAN
 
-def sums(A, B, metric="euclidean"):
+
+def sums(A, B, metric=EUCLIDEAN):
     """The defining float64 sum, in column order."""
     total = np.zeros((len(A), len(B)))
-    for a, b in zip(np.asarray(A, float).T, np.asarray(B, float).T, strict=True):
-        gap = a[:, None] - b
-        total += np.abs(gap) if metric == "manhattan" else gap * gap
+    A, B = np.asarray(A, float), np.asarray(B, float)
+    for column in range(A.shape[1]):
+        gap = A[:, column, None] - B[:, column]
+        if column >= A.shape[1] - metric.nominal:
+            total += (gap != 0) * (2 if metric.name == "cosine" else 1)
+        else:
+            total += np.abs(gap) if metric.power == 1 else gap * gap
     return total
 
 
@@ -29,7 +35,7 @@ def nearest(total, k):
     return found, np.where(np.isinf(found), -1, indices)
 
 
-def kruskal(X, metric="euclidean"):
+def kruskal(X, metric=EUCLIDEAN):
     total = sums(X, X, metric)
     first, second = np.triu_indices(len(X), 1)
     component, edges = np.arange(len(X)), []
@@ -42,8 +48,18 @@ def kruskal(X, metric="euclidean"):
     return edges, total[edges[:, 0], edges[:, 1]]
 
 
-def proximity_edges(X, graph):
-    total = sums(X, X)
+def shares(total, k):
+    """How much of a place each row holds among each query's k nearest, with ties shared."""
+    seen = np.isfinite(total)
+    edge = np.sort(total, axis=1)[:, min(k, total.shape[1]) - 1, None]
+    tied = seen & np.isclose(total, edge, rtol=1e-12, atol=0)
+    inside = seen & ~tied & (total < edge)
+    spare = (k - inside.sum(axis=1)) / np.maximum(tied.sum(axis=1), 1)
+    return inside + tied * np.minimum(spare, 1)[:, None]
+
+
+def proximity_edges(X, graph, metric=EUCLIDEAN):
+    total = sums(X, X, metric) ** (2 if metric.power == 1 and graph == "gabriel" else 1)
     detour = np.add if graph == "gabriel" else np.maximum
     open_ = np.array([(detour(own, total) >= own[:, None]).all(axis=1) for own in total])
     return np.argwhere(np.triu(open_, 1))
@@ -83,4 +99,19 @@ def awkward(kind, rows, columns, seed=0):
 KINDS = [
     *("normal", "offset", "clusters", "binary", "duplicates", "equal"),
     *("constant", "outlier", "sorted", "tiny", "huge"),
+]
+
+
+def mixed(kind, rows, numeric, nominal):
+    """Awkward numbers, then category numbers, some too large for float32 to tell apart."""
+    rng = np.random.default_rng(1)
+    codes = rng.integers(rng.choice([3, 40], nominal), size=(rows, nominal))
+    codes[:, -1] += 2**25
+    return np.hstack([awkward(kind, rows, numeric) / 4 if numeric else np.empty((rows, 0)), codes])
+
+
+# Around the GPU's chunks of 4 and 8 columns.
+MIXTURES = [
+    *((0, 3, "normal"), (1, 1, "normal"), (4, 9, "binary"), (7, 2, "normal"), (8, 1, "offset")),
+    *((17, 3, "tiny"), (10, 2, "huge")),
 ]

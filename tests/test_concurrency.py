@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import gpucx
 from gpucx.backends import CpuBackend, threads
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Queries
 from gpucx.bench import synthetic
 from gpucx.data.validation import check_matrix
@@ -87,7 +88,7 @@ def test_a_large_build_and_busy_pool_threads_do_not_wait_for_each_other():
     backend, large = CpuBackend(threads=2), synthetic(100_000, 2)[0]
 
     def search(local, rows):
-        return local.index(rows, "euclidean").nearest(Queries(np.arange(5)), 1).indices
+        return local.index(rows, EUCLIDEAN).nearest(Queries(np.arange(5)), 1).indices
 
     with ThreadPoolExecutor(2) as users:
         small = users.submit(list, backend.map(search, [X[:99]] * 2000, description=""))
@@ -100,5 +101,5 @@ def test_a_memory_map_is_searched_in_place(tmp_path):
     np.save(tmp_path / "rows.npy", X)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     assert np.shares_memory(check_matrix(mapped), mapped)
-    assert np.shares_memory(CpuBackend().index(mapped, "euclidean")._rows, mapped)
+    assert np.shares_memory(CpuBackend().index(mapped, EUCLIDEAN)._rows, mapped)
     assert_array_equal(gpucx.kneighbors(mapped, 3)[1], gpucx.kneighbors(X, 3)[1])

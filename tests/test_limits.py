@@ -21,8 +21,7 @@ CASES = {
     "gpucx.svm.SVC().fit(X, many)": "1,000 at most",
     "gpucx.svm.TunedSVC(max_samples=3001).fit(X, y)": "3000",
     "gpucx.analyze(X, many)": "1,000 at most",
-    "gpucx.filters.ENN().fit(pd.DataFrame({'name': pd.Categorical(many)}), y)": "1,000 at most",
-    "gpucx.selection.DCBFS().fit(sparse.eye_array(len(y), format='csr'), y)": "memory budget",
+    "gpucx.selection.ReliefF().fit(sparse.eye_array(len(y), format='csr'), y)": "memory budget",
 }
 
 CAPPED = """

@@ -21,7 +21,7 @@ from gpucx.data.text import printable
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
-FORMAT, VERSION = "gpucx-model", 1
+FORMAT, VERSION = "gpucx-model", 2
 _HEADER = "model.json"
 # What zipfile, json and NumPy raise on arbitrary bytes, and Python on JSON of the wrong shape.
 _DAMAGE = (

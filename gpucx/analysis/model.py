@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from gpucx.analysis import archive
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import to_host
 from gpucx.backends.formulas import Formula, Grpf
 from gpucx.data import TableEncoder
-from gpucx.data.containers import take_columns
-from gpucx.data.memory import require_host_memory
+from gpucx.data.containers import as_pandas, take_columns
+from gpucx.data.memory import dense
+from gpucx.data.schema import as_table
 from gpucx.data.text import listing
-from gpucx.data.validation import check_count, check_shape
+from gpucx.data.validation import check_count
 from gpucx.svm.model import Machines
 
 _PLAIN = str, bool, int, float
@@ -76,9 +76,10 @@ class Model:
     def predict(self, X: Any, *, backend: BackendLike = "auto", verbose: bool = False) -> NDArray:
         """The label of each row. Missing cells and unseen categories are welcome.
 
-        A DataFrame's columns are found by name, in any order, and others are ignored. Any other
+        A frame's columns are found by name, in any order, and others are ignored. Any other
         table must have all the columns of the training table, in their order.
         """
+        X = as_pandas(X)
         by_name = self.named and isinstance(X, pd.DataFrame)
         rows = self.encoder.transform(self._by_name(X) if by_name else self._by_position(X))
         return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
@@ -140,16 +141,12 @@ class Model:
         return table
 
     def _by_position(self, X: Any) -> pd.DataFrame:
-        if isinstance(X, list | tuple):
-            X = np.array(X, dtype=object)
-        shape = np.shape(X)
-        check_shape(shape)
-        if shape[1] != self.width:
-            raise ValueError(f"X has {shape[1]} columns, but the training table had {self.width}.")
-        cells = to_host(take_columns(X, self.positions))
-        if hasattr(cells, "toarray"):
-            require_host_memory(cells.shape, "The sparse X as a dense matrix")
-            cells = cells.toarray()
+        X = as_table(X)
+        if X.shape[1] != self.width:
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but the training table had {self.width}."
+            )
+        cells = dense(take_columns(X, self.positions), copies=2)
         return pd.DataFrame(cells, copy=False).set_axis(self.columns, axis="columns")
 
     def __repr__(self) -> str:

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from gpucx.analysis.findings import Trial
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import stratified_folds, stratified_sample
+from gpucx.data.table import Table
 from gpucx.filters import FILTERS, NoiseFilter
 from gpucx.progress import track
 from gpucx.selection import DCBFS
@@ -22,54 +22,50 @@ _ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many 
 
 @dataclass(frozen=True)
 class Stages:
-    """Fits each stage on some rows of one table."""
+    """Fits each stage on a table, whose labels are class codes."""
 
-    table: pd.DataFrame
-    codes: Indices
     seed: int
     backend: BackendLike
 
-    def filter(self, name: str, rows: Indices) -> NoiseFilter:
+    def filter(self, name: str, table: Table) -> NoiseFilter:
         noise_filter = FILTERS[name](backend=self.backend)
         if "random_state" in noise_filter.get_params():
             noise_filter.set_params(random_state=self.seed)
-        return noise_filter.fit(self.table.iloc[rows], self.codes[rows])
+        return noise_filter.fit(table, None)
 
-    def select(self, rows: Indices) -> DCBFS:
-        return DCBFS(backend=self.backend).fit(self.table.iloc[rows], self.codes[rows])
+    def select(self, table: Table) -> DCBFS:
+        return DCBFS(backend=self.backend).fit(table, None)
 
-    def tune(self, rows: Indices, columns: Indices) -> TunedSVC:
-        svm = TunedSVC(random_state=self.seed, backend=self.backend)
-        return svm.fit(self.table.iloc[rows, columns], self.codes[rows])
+    def tune(self, table: Table) -> TunedSVC:
+        return TunedSVC(random_state=self.seed, backend=self.backend).fit(table, None)
 
-    def predict(self, svm: TunedSVC, rows: Indices, columns: Indices) -> Indices:
-        return svm.predict(self.table.iloc[rows, columns])
-
-    def compare(self, filter_name: str | None, rows: Indices) -> tuple[list[Trial], set[str]]:
+    def compare(self, filter_name: str | None, table: Table) -> tuple[list[Trial], set[str]]:
         """Validate with and without the filter and selection; also say which backends worked.
 
         The most accurate combination is chosen, and on a tie the one with more stages. So a stage
         is left out only if adding it lowers accuracy. There are no trials if no row can be spared.
         """
         rng = np.random.default_rng(self.seed)
-        rows = rows[stratified_sample(self.codes[rows], TRIAL_ROWS, rng)]
-        splits = _validation_splits(self.codes[rows], rng)
+        rows = stratified_sample(table.labels, TRIAL_ROWS, rng)
+        splits = _validation_splits(table.labels[rows], rng)
         right: Counter[tuple[bool, bool]] = Counter()
-        backends, everything = set(), np.arange(self.table.shape[1])
+        backends, everything = set(), np.arange(len(table.schema))
         for held in track(splits, len(splits), "Trying each stage"):
-            unfiltered, validation = np.delete(rows, held), rows[held]
+            unfiltered, validation = table.take(np.delete(rows, held)), table.take(rows[held])
             candidates = {False: unfiltered}
             if filter_name:
-                candidates[True] = unfiltered[self.filter(filter_name, unfiltered).sample_indices_]
+                candidates[True] = unfiltered.take(
+                    self.filter(filter_name, unfiltered).sample_indices_
+                )
             # A stage that removes nothing gives the same model, which need not be trained twice.
             scores: dict[tuple[int, bytes], int] = {}
             for filtered, kept in candidates.items():
                 selected = np.sort(self.select(kept).selected_)
                 for selecting, columns in (False, everything), (True, selected):
                     if (key := (len(kept), columns.tobytes())) not in scores:
-                        svm = self.tune(kept, columns)
-                        predicted = self.predict(svm, validation, columns)
-                        scores[key] = int((predicted == self.codes[validation]).sum())
+                        svm = self.tune(kept.select(columns))
+                        predicted = svm.predict(validation.select(columns))
+                        scores[key] = int((predicted == validation.y).sum())
                         backends.add(svm.backend_)
                     right[filtered, selecting] += scores[key]
         served = sum(map(len, splits))

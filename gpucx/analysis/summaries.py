@@ -1,12 +1,12 @@
 """From fitted stages to findings in the user's own row numbers, labels and column names."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.analysis import wording
 from gpucx.analysis.findings import Filtering, Scores, Selection, Suspect, Trial
 from gpucx.backends.protocol import Indices
+from gpucx.data.schema import Schema
 from gpucx.filters import NoiseFilter
 from gpucx.selection import DCBFS
 
@@ -31,15 +31,15 @@ def filtering(
     return Filtering(name, used, reason, len(flagged), len(flagged) * used, suspects)
 
 
-def selection(fitted: DCBFS, trials: list[Trial], names: pd.Index, columns: Indices) -> Selection:
+def selection(fitted: DCBFS, trials: list[Trial], schema: Schema, columns: Indices) -> Selection:
     """What DCBFS found, and the `columns` that the model reads."""
     order = np.argsort(-fitted.relevance_, kind="stable")
     return Selection(
         used=any(trial.chosen and trial.selection for trial in trials),
-        reason=wording.selection_reason(len(fitted.selected_), len(names), trials),
-        selected=names[columns].tolist(),
-        relevance=dict(zip(names[order], fitted.relevance_[order].tolist(), strict=True)),
-        clusters=[names[cluster].tolist() for cluster in fitted.clusters_],
+        reason=wording.selection_reason(len(fitted.selected_), len(schema), trials),
+        selected=schema.names_of(columns),
+        relevance=dict(zip(schema.names_of(order), fitted.relevance_[order].tolist(), strict=True)),
+        clusters=[schema.names_of(cluster) for cluster in fitted.clusters_],
     )
 
 

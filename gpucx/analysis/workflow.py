@@ -1,14 +1,12 @@
 """The whole job on one table: profile, advise, filter, select, train and test."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from dataclasses import replace
 from numbers import Real
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gpucx import progress
 from gpucx.analysis import summaries, wording
@@ -18,15 +16,15 @@ from gpucx.analysis.result import Analysis
 from gpucx.analysis.stages import Stages
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
-from gpucx.complexity import OneRowClassWarning, profile
-from gpucx.data import TableEncoder
-from gpucx.data.sampling import stratified_sample
-from gpucx.data.text import listing
-from gpucx.data.validation import check_pairable, encode_labels
+from gpucx.complexity import profile
+from gpucx.data.sampling import generator, stratified_sample
+from gpucx.data.table import Table
+from gpucx.data.text import compression_notes, listing
+from gpucx.data.validation import check_pairable
 from gpucx.efficacy import advise_from
-from gpucx.filters import ClassKeptWarning
-from gpucx.selection import NoRelevantFeatureWarning
+from gpucx.errors import hushed
 
+_COPIES = 15  # of a table, at the peak of the profile
 _LISTING_FILTER = "EF"  # finds the suspect rows when the advice is not to filter
 
 
@@ -76,7 +74,7 @@ def analyze(
     """
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
-    with progress.showing(verbose), _expected_warnings_ignored():
+    with progress.showing(verbose), hushed():
         return _run(X, y, test_size, row_numbers, random_state, backend)
 
 
@@ -107,26 +105,29 @@ def train(
     >>> model.predict([[1.5], [8.5]]).tolist()
     ['a', 'b']
     """
-    with progress.showing(verbose), _expected_warnings_ignored():
+    with progress.showing(verbose), hushed():
         return _run(X, y, 0, row_numbers, random_state, backend)
 
 
 def _run(
     X: Any, y: Any, test_size: float, row_numbers: Any, random_state: Any, backend: BackendLike
 ) -> Analysis:
-    table, named = _typed_table(X)
-    classes, codes = encode_labels(y, len(table))
-    check_pairable(len(classes), "the analysis")
-    numbers = np.arange(len(table)) if row_numbers is None else np.asarray(row_numbers)
-    if numbers.shape != codes.shape or numbers.dtype.kind not in "iu":
-        raise ValueError(f"row_numbers must be {len(table)} whole numbers, one for each row.")
-    rng = np.random.default_rng(random_state)
-    training, test = _hold_out(codes, test_size, rng)
-    stages, clock = Stages(table, codes, int(rng.integers(2**31)), backend), _Clock()
-
-    measured = profile(
-        table.iloc[training], codes[training], random_state=stages.seed, backend=backend
+    given = Table.of(X, y)
+    check_pairable(len(given.classes), "the analysis")
+    numbers = np.arange(len(given)) if row_numbers is None else np.asarray(row_numbers)
+    if numbers.shape != (len(given),) or numbers.dtype.kind not in "iu":
+        raise ValueError(f"row_numbers must be {len(given)} whole numbers, one for each row.")
+    used = np.flatnonzero(~given.schema.dates)
+    table, classes = (
+        _coded(given.select(used)).dense(_COPIES, backend),
+        given.classes[given.class_order],
     )
+    rng, codes = generator(random_state), table.y
+    training_rows, test_rows = _hold_out(codes, test_size, rng)
+    training = table.take(training_rows)
+    stages, clock = Stages(int(rng.integers(2**31)), backend), _Clock()
+
+    measured = profile(training, None, random_state=stages.seed, backend=backend)
     advice = advise_from(measured)
     clock.lap("profile", measured.backend)
 
@@ -135,65 +136,63 @@ def _run(
     clock.lap("validate", *backends)
 
     noise_filter = stages.filter(advice.best or _LISTING_FILTER, training)
-    rows = training[noise_filter.sample_indices_] if chosen.filter else training
+    training = table.take(
+        training_rows[noise_filter.sample_indices_] if chosen.filter else training_rows
+    )
     clock.lap("filter", noise_filter.backend_)
 
-    selector = stages.select(rows)
-    columns = np.sort(selector.selected_) if chosen.selection else np.arange(table.shape[1])
+    selector = stages.select(training)
+    columns = np.sort(selector.selected_) if chosen.selection else np.arange(len(used))
     clock.lap("select", selector.backend_)
 
-    svm = stages.tune(rows, columns)
+    svm = stages.tune(training.select(columns))
     clock.lap("train", svm.backend_)
 
     scores = None
-    if len(test):
-        scores = summaries.scores(codes[test], stages.predict(svm, test, columns), codes[training])
+    if len(test_rows):
+        predicted = svm.predict(table.take(test_rows).select(columns))
+        scores = summaries.scores(codes[test_rows], predicted, codes[training_rows])
         clock.lap("test", svm.backend_)
 
     target = getattr(y, "name", None)
     return Analysis(
-        data=Data(len(table), table.shape[1], len(training), len(test), classes.tolist()),
+        data=Data(len(table), len(used), len(training_rows), len(test_rows), classes.tolist()),
         complexity=measured,
         advice=advice,
         validation=trials,
         filter=summaries.filtering(
-            noise_filter, trials, classes, codes[training], numbers[training]
+            noise_filter, trials, classes, codes[training_rows], numbers[training_rows]
         ),
-        features=summaries.selection(selector, trials, table.columns, columns),
+        features=summaries.selection(selector, trials, table.schema, columns),
         svm=svm.best_params_ | {"support_vectors": len(svm.support_)},
         test=scores,
         stages=clock.stages,
         notes=[
-            *wording.notes(classes, codes[training], codes[test], noise_filter.spared_classes_),
+            *given.schema.notes(),
+            *compression_notes(measured.compressed_columns),
+            *wording.notes(
+                classes, codes[training_rows], codes[test_rows], noise_filter.spared_classes_
+            ),
             *wording.advice_caveat(advice.outside),
         ],
         model=Model(
             encoder=svm.encoder_,
             machines=svm.model_,
             classes=classes,
-            positions=columns.tolist(),
-            width=table.shape[1],
-            named=named,
-            target=None if target is None else str(target),
+            positions=used[columns].tolist(),
+            width=len(given.schema),
+            named=given.schema.named,
+            target=None if target is None or target == "" else str(target),
         ),
     )
 
 
-def _typed_table(X: Any) -> tuple[pd.DataFrame, bool]:
-    """X as floats and categories, so that no subset of rows can change a column's kind.
-
-    Also whether the columns had names of their own.
-    """
-    if isinstance(X, pd.DataFrame) and X.columns.has_duplicates:
-        repeated = X.columns[X.columns.duplicated()].unique()
+def _coded(table: Table) -> Table:
+    """With each label as its place among the sorted ones, and with names for the model to keep."""
+    if repeated := [name for name, count in Counter(table.schema.names).items() if count > 1]:
         raise ValueError(f"Columns need different names, but these repeat: {listing(repeated)}.")
-    encoder = TableEncoder(nominal="codes", missing="keep")
-    cells = encoder.encode_once(X)
-    table = pd.DataFrame(cells, columns=encoder.get_feature_names_out(), copy=False)
-    for column in np.flatnonzero(encoder.nominal_).tolist():
-        levels = pd.Categorical(encoder.categories_[column])
-        table.isetitem(column, levels[cells[:, column].astype(np.int64)])
-    return table, hasattr(encoder, "feature_names_in_")
+    schema = replace(table.schema, named=True)
+    return replace(table, schema=schema, classes=np.argsort(table.class_order))
 
 
 def _hold_out(codes: Indices, share: float, rng: np.random.Generator) -> tuple[Indices, Indices]:
@@ -215,12 +214,3 @@ class _Clock:
     def lap(self, name: str, *backends: str) -> None:
         started, self._last = self._last, perf_counter()
         self.stages.append(Stage(name, self._last - started, leading_backend(backends)))
-
-
-@contextmanager
-def _expected_warnings_ignored() -> Iterator[None]:
-    """Every trial would repeat these. The analysis states the same facts once."""
-    with warnings.catch_warnings():
-        for category in ClassKeptWarning, NoRelevantFeatureWarning, OneRowClassWarning:
-            warnings.simplefilter("ignore", category)
-        yield

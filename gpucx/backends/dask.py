@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, inf
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from gpucx.backends.arrays import offsets_of, spans, to_host
 from gpucx.backends.choice import BackendLike, run_on
 from gpucx.backends.cpu import CpuBackend
 from gpucx.backends.formulas import Formula
+from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import (
     Array,
     Backend,
@@ -20,7 +21,6 @@ from gpucx.backends.protocol import (
     Graph,
     Index,
     Indices,
-    Metric,
     Neighbors,
     Queries,
     Result,
@@ -136,6 +136,12 @@ class DaskBackend(CpuBackend):
     ) -> Iterator[Result]:
         parcel = self.send(_on_device, *(to_host(value) for value in shared))
         return self.submit(job, tasks, [parcel], description)
+
+    def map_on_host(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        parcel = self.send(_as_sent, *shared)
+        return self.submit(partial(_without_backend, job), tasks, [parcel], description)
 
     def shards(self, count: int, work_each: int, most: float = inf) -> list[slice]:
         """Enough runs of `count` items to keep every worker busy to the end."""
@@ -267,6 +273,10 @@ def _on_device(backend: Backend, *values: Any) -> tuple:
 
 def _as_sent(backend: Backend, *values: Any) -> tuple:
     return values
+
+
+def _without_backend(job: Callable[..., Result], backend: Backend, *arguments: Any) -> Result:
+    return job(*arguments)
 
 
 def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[Index]:

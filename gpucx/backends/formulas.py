@@ -34,6 +34,9 @@ class Formula:
 
     kind: Kind
     terms: tuple[Grpf, ...] = ()
+    # For a distance, as in `Metric`. A `Gram` takes numeric columns only.
+    nominal: int = 0
+    mismatch: float = 1.0
 
     @classmethod
     def grpf(cls, *terms: Grpf) -> Self:
@@ -52,7 +55,4 @@ class Formula:
         return np.array(rows, dtype=np.float64).reshape(-1, 5)
 
 
-SQEUCLIDEAN = Formula(Kind.SQEUCLIDEAN)
-EUCLIDEAN = Formula(Kind.EUCLIDEAN)
-MANHATTAN = Formula(Kind.MANHATTAN)
 DOT = Formula(Kind.DOT)

@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.formulas import Formula
-from gpucx.backends.threads import default_threads
+from gpucx.backends.metrics import Metric
+from gpucx.backends.threads import default_threads, stream
 from gpucx.errors import MemoryBudgetError
 
 Array: TypeAlias = Any  # NumPy or CuPy
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
-Metric: TypeAlias = Literal["euclidean", "manhattan"]
+Flags: TypeAlias = NDArray[np.bool_]
 Graph: TypeAlias = Literal["relative", "gabriel"]
 
 Task = TypeVar("Task")
@@ -71,12 +72,7 @@ class Neighbors(NamedTuple):
 
 
 class Index(ABC):
-    """Rows made ready for exact searches under one metric.
-
-    The *sum* of two rows is the float64 sum of their squared (Euclidean) or absolute (Manhattan)
-    differences in column order, without fused multiply-add. Their *distance* is its correctly
-    rounded square root (Euclidean) or the sum itself (Manhattan).
-    """
+    """Rows made ready for exact searches under a `Metric`, which defines sums and lengths."""
 
     @abstractmethod
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
@@ -86,20 +82,20 @@ class Index(ABC):
     def count_within(
         self, queries: Queries, radii: Floats, row_radii: Floats | None = None
     ) -> Indices:
-        """How many rows j have ``distance(i, j) < radii[i] + row_radii[j]``, for each query i.
+        """How many rows j have ``length(i, j) < radii[i] + row_radii[j]``, for each query i.
 
         Either radius may be negative.
         """
 
     @abstractmethod
     def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
-        """Offsets (q + 1,) into the rows with ``distance(i, j) < radii[i]``, in no fixed order."""
+        """Offsets (q + 1,) into each query's ascending rows with ``length(i, j) < radii[i]``."""
 
     @abstractmethod
     def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
         """The edges (i, j) with i in `members` and i < j that no third row blocks, sorted, (e, 2).
 
-        With s the Euclidean sum, row l blocks a relative-neighbourhood edge if
+        With s the squared length, row l blocks a relative-neighbourhood edge if
         ``max(s_il, s_jl) < s_ij``, and a Gabriel edge if ``s_il + s_jl < s_ij``.
         """
 
@@ -209,10 +205,11 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
+    def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
         """For each column f, the sum of ``weights[i, j] * |A[i, f] - B[j, f]|``, on the device.
 
-        A (a, d), B (b, d) and `weights` (a, b) are float64.
+        A (a, d), B (b, d) and `weights` (a, b) are float64. In the last `nominal` columns, any
+        difference counts 1.
         """
 
     @abstractmethod
@@ -245,3 +242,9 @@ class Backend(ABC):
         budget, or on other machines: `job` is a module-level function that returns host values.
         `shared` reaches each worker once, with its NumPy arrays moved to that worker's device.
         """
+
+    def map_on_host(
+        self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
+    ) -> Iterator[Result]:
+        """Like `map`, for ``job(task, *shared)`` that needs no device: it gets every host core."""
+        return stream(lambda task: job(task, *shared), tasks, self.threads, description)

@@ -5,9 +5,20 @@ from typing import Annotated, Any
 
 import typer
 
-from gpucx.cli.options import Engine, Force, Json, Seed, Source, output_option
+from gpucx.cli.options import (
+    Engine,
+    Force,
+    Json,
+    Scale,
+    Seed,
+    Source,
+    metric_named,
+    metric_option,
+    output_option,
+    scale_named,
+)
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
+from gpucx.cli.printing import heading, say, show_compressed, show_input, show_json, show_rows
 from gpucx.data.text import counted, find_name
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 10, 30
@@ -33,6 +44,8 @@ def clean(
     k: Annotated[
         int | None, typer.Option("--k", "-k", metavar="N", help="Neighbours that vote.")
     ] = None,
+    metric: Annotated[str, metric_option("euclidean")] = "euclidean",
+    scale: Scale = "auto",
     protect: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="Remove no row of this class.")
     ] = None,
@@ -47,7 +60,7 @@ def clean(
     from gpucx.filters import FILTERS
 
     name = find_name(name, list(FILTERS), "filter")
-    judge = FILTERS[name](verbose=True)
+    judge = FILTERS[name](metric=metric_named(metric), scale=scale_named(scale), verbose=True)
     if k is not None and "k" not in judge.get_params():
         raise ValueError(f"{name} has no use for --k.")
     output = output or source.named(f".clean{writing.usual_extension(source.data)}")
@@ -83,7 +96,9 @@ def clean(
     if as_json:
         counts = {"name": name, "kept": len(kept), "removed": len(gone), "rows": reasons["row"]}
         files = {"output": str(output), "removed_output": str(removed)}
-        return show_json({"input": read, "backend": judge.backend_, "filter": counts, **files})
+        run = {"backend": judge.backend_, "compressed_columns": judge.compressed_columns_}
+        return show_json({"input": read, **run, "filter": counts, **files})
+    show_compressed(judge.compressed_columns_)
     heading(f"{name} removed {len(gone):,} of {len(cells.rows):,} rows, on {judge.backend_}")
     worst = noisy[np.argsort(-judge.noise_score_[noisy], kind="stable")[:_ROWS_SHOWN]]
     suspects = [
@@ -144,10 +159,12 @@ def select(
         rows = np.arange(len(table.cells.rows))
         writing.Extract(table.cells, rows, dropped=scores.keys() - set(chosen)).write(scratch)
 
+    compressed = getattr(selector, "compressed_columns_", [])
     if as_json:
         found = {"method": method, "selected": chosen, "scores": scores}
-        result = {"input": read, "backend": selector.backend_, "features": found}
-        return show_json(result | {"output": str(output)})
+        result = {"input": read, "backend": selector.backend_, "compressed_columns": compressed}
+        return show_json(result | {"features": found, "output": str(output)})
+    show_compressed(compressed)
     heading(f"{method} kept {len(chosen):,} of {len(scores):,} features, on {selector.backend_}")
     show_rows(["feature", "score"], [[name, scores[name]] for name in chosen[:_COLUMNS_SHOWN]])
     if len(chosen) > _COLUMNS_SHOWN:

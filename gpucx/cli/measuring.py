@@ -2,14 +2,25 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import gpucx
-from gpucx.cli.options import Engine, Force, Json, Seed, Source, output_option
+from gpucx.cli.options import (
+    Engine,
+    Force,
+    Json,
+    Scale,
+    Seed,
+    Source,
+    metric_named,
+    metric_option,
+    output_option,
+    scale_named,
+)
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
+from gpucx.cli.printing import heading, say, show_compressed, show_input, show_json, show_rows
 from gpucx.data.text import counted, find_name
 
 if TYPE_CHECKING:
@@ -38,6 +49,8 @@ def profile(
     convention: Annotated[
         str, typer.Option(metavar="NAME", help="The set of measures: classic or survey.")
     ] = "classic",
+    metric: Annotated[str | None, metric_option("the convention's own")] = None,
+    scale: Scale = "auto",
     sample: Annotated[
         int | None, typer.Option(metavar="ROWS", help="Measure a stratified sample of this size.")
     ] = None,
@@ -49,30 +62,35 @@ def profile(
 ) -> None:
     """Measure how hard a table is to classify, and advise on noise filters."""
     from gpucx import complexity, efficacy
+    from gpucx.data.table import Table
 
+    metric, scaling = metric and metric_named(metric), scale_named(scale)
     learned = efficacy.Study.load(rules) if rules else None
     with engine.started() as backend:
-        table = source.load()
-        read = show_input(source.data, table, as_json)
-        X, y = table.X, table.y
+        file = source.load()
+        read = show_input(source.data, file, as_json)
+        table = Table.of(file.X, file.y)
+        settings: dict[str, Any] = {"scale": scaling, "random_state": seed, "backend": backend}
         measures = complexity.profile(
-            X,
-            y,
+            table,
+            None,
             convention=convention,
+            metric=metric,
             sample=sample,
-            random_state=seed,
-            backend=backend,
             verbose=True,
+            **settings,
         )
         if convention == "classic":
             advice = efficacy.advise_from(measures, study=learned)
         else:
             advice = efficacy.advise(
-                X, y, study=learned, random_state=seed, backend=backend, verbose=True
+                table, None, study=learned, metric=metric or "euclidean", verbose=True, **settings
             )
     if as_json:
         result = {"input": read, "backend": measures.backend, "convention": convention}
-        return show_json(result | {"complexity": measures, "advice": advice.to_dict()})
+        result |= {"compressed_columns": measures.compressed_columns, "complexity": measures}
+        return show_json(result | {"advice": advice.to_dict()})
+    show_compressed(measures.compressed_columns)
     heading(f"Complexity ({convention} measures, on {measures.backend})")
     show_rows(
         ["measure", "value", "harder when", "meaning"],

@@ -12,16 +12,43 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from gpucx.cli.printing import announcing_compilation
+from gpucx.data.text import find_name
 from gpucx.progress import showing
 
 if TYPE_CHECKING:
     from gpucx.backends import BackendLike
     from gpucx.data.files.cells import Options
-    from gpucx.data.files.table import Table
+    from gpucx.data.files.table import LoadedFile
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")]
+
+Scale = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="How to scale numbers: auto (min-max, with wild values compressed), minmax, standard "
+        "or none.",
+    ),
+]
+
+
+def metric_option(default: str) -> Any:
+    """``--metric``, with what a command uses without it."""
+    help = f"The distance: euclidean, manhattan or cosine. Default: {default}."
+    return typer.Option(metavar="NAME", help=help, show_default=False)
+
+
+def scale_named(name: str) -> str | None:
+    """``--scale`` as the library takes it."""
+    name = find_name(name, ["auto", "minmax", "standard", "none"], "scale")
+    return None if name == "none" else name
+
+
+def metric_named(name: str) -> str:
+    """``--metric`` as the library takes it."""
+    return find_name(name, ["euclidean", "manhattan", "cosine"], "metric")
 
 
 def output_option(help: str) -> Any:
@@ -71,7 +98,7 @@ class Source:
 
         return Options(**{k: v for k, v in asdict(self).items() if k != "data" and v is not None})
 
-    def load(self) -> "Table":
+    def load(self) -> "LoadedFile":
         """The labelled table."""
         from gpucx.data.files.table import load_table
 

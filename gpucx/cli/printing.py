@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import typer
 from rich.cells import cell_len
 
-from gpucx.data.text import counted, printable
+from gpucx.data.text import compression_notes, counted, printable
 
 if TYPE_CHECKING:
-    from gpucx.data.files.table import Table
+    from gpucx.data.files.table import LoadedFile
 
 _MOST_CLASSES = 12
 
@@ -59,7 +59,7 @@ def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         typer.secho(f"  {text}".rstrip(), dim=line is lines[0])
 
 
-def show_input(name: str, table: "Table", as_json: bool) -> dict[str, Any]:
+def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
     """Say what was read, before the work starts, and return it for the JSON."""
     read = table.summary()
     if as_json:
@@ -75,6 +75,12 @@ def show_input(name: str, table: "Table", as_json: bool) -> dict[str, Any]:
     for note in read["notes"]:
         say(note)
     return read
+
+
+def show_compressed(names: list[str]) -> None:
+    """Name the columns that were compressed, if any were."""
+    for note in compression_notes(names):
+        say(note)
 
 
 @contextmanager

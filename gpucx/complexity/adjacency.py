@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import require_memory, spans, to_host
-from gpucx.backends.formulas import MANHATTAN
+from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Indices
-from gpucx.complexity.table import Table, once, points
+from gpucx.complexity.subject import Subject
+from gpucx.data.table import once
 
 WORD = 64
 _NEAREST_PERCENT = 15
@@ -29,19 +30,23 @@ class ClassGraph(NamedTuple):
     degrees: Indices
 
 
-def require_adjacency(table: Table) -> None:
+def require_adjacency(subject: Subject) -> None:
     """Refuse a graph that the memory budget cannot hold."""
-    size = table.counts @ _row_bytes(table.counts) + _BLOCK_BYTES_PER_PAIR * len(table)
+    size = subject.table.sizes @ _row_bytes(subject.table.sizes) + _BLOCK_BYTES_PER_PAIR * len(
+        subject.table
+    )
     cure = (
         "Pass sample= (a number of rows) to measure a stratified subsample, or leave Density, "
         "ClsCoef and Hubs out of measures=."
     )
-    require_memory(table.backend, size, f"The graph of {len(table):,} rows", cure)
+    require_memory(subject.backend, size, f"The graph of {len(subject.table):,} rows", cure)
 
 
-def block_rows(table: Table) -> int:
+def block_rows(subject: Subject) -> int:
     """How many rows' distances to take at a time."""
-    return min(WORD, table.backend.memory_budget // (4 * _BLOCK_BYTES_PER_PAIR * len(table)))
+    return min(
+        WORD, subject.backend.memory_budget // (4 * _BLOCK_BYTES_PER_PAIR * len(subject.table))
+    )
 
 
 def unpack(bits: Bits, count: int) -> NDArray[np.uint8]:
@@ -49,28 +54,32 @@ def unpack(bits: Bits, count: int) -> NDArray[np.uint8]:
 
 
 @once
-def class_graphs(table: Table) -> list[ClassGraph]:
-    matrices = [np.zeros((count, _row_bytes(count)), np.uint8) for count in table.counts]
+def class_graphs(subject: Subject) -> list[ClassGraph]:
+    matrices = [np.zeros((count, _row_bytes(count)), np.uint8) for count in subject.table.sizes]
     blocks = [
         (code, part)
-        for code, count in enumerate(table.counts)
-        for part in spans(count, block_rows(table))
+        for code, count in enumerate(subject.table.sizes)
+        for part in spans(count, block_rows(subject))
     ]
-    tasks = [(table.members[code], part) for code, part in blocks]
-    k = len(table) * _NEAREST_PERCENT // 100
-    chosen = table.backend.map(_choose, tasks, points(table).rows, k, description="Graph")
+    tasks = [(subject.table.members[code], part) for code, part in blocks]
+    space = subject.space
+    k = len(subject.table) * _NEAREST_PERCENT // 100
+    shared = space.points.rows[space.pattern], space.metric.formula, k
+    chosen = subject.backend.map(_choose, tasks, *shared, description="Graph")
     for (code, part), bits in zip(blocks, chosen, strict=True):
         matrices[code][part, : bits.shape[1]] = bits
     return [
         ClassGraph(members, bits, _fold(bits))
-        for members, bits in zip(table.members, matrices, strict=True)
+        for members, bits in zip(subject.table.members, matrices, strict=True)
     ]
 
 
-def _choose(backend: Backend, task: tuple[Indices, slice], rows: Array, k: int) -> Bits:
+def _choose(
+    backend: Backend, task: tuple[Indices, slice], rows: Array, formula: Formula, k: int
+) -> Bits:
     """Which members of their class these rows have among their k nearest."""
     members, part = task
-    distances = backend.pairwise(rows[backend.asarray(members[part])], rows, MANHATTAN)
+    distances = backend.pairwise(rows[backend.asarray(members[part])], rows, formula)
     # A few rows at a time, so that the working copies stay in the cache.
     pieces = [_nearest(backend, distances[few], k) for few in spans(len(distances), WORD // 4)]
     return np.packbits(np.vstack(pieces).take(members, axis=1), axis=1, bitorder="little")

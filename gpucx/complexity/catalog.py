@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from numpy.typing import NDArray
 
 from gpucx.complexity import fisher, linearity, neighborhood, network, overlap, shape, spheres
-from gpucx.complexity.table import Table
+from gpucx.complexity.subject import Subject
 
 
 class Measure(NamedTuple):
-    compute: Callable[[Table], float]
+    compute: Callable[[Subject], float]
     harder: Literal["high", "low"]
     description: str
 
@@ -61,18 +61,19 @@ PAIR_MEASURES = frozenset({"F1", "F1v", "F2", "F3", "F4", "L1", "L2", "L3"})
 GRAPH_MEASURES = frozenset({"Density", "ClsCoef", "Hubs"})
 
 
-def row_values(table: Table, names: list[str]) -> dict[str, NDArray]:
+def row_values(subject: Subject, names: list[str]) -> dict[str, NDArray]:
     """The values for each row that lie behind these measures."""
     values: dict[str, NDArray] = {}
+    pattern, metric = subject.space.pattern, subject.space.metric
     if "N1" in names:
-        values["boundary"] = neighborhood.boundary(table)
+        values["boundary"] = neighborhood.boundary(subject)
     if "N2" in names:
         # The survey's distance is Gower's, a mean over the columns.
-        unit = 1 if table.classic else table.width
-        values["friend_distance"] = neighborhood.friends(table).distances / unit
-        values["enemy_distance"] = neighborhood.enemies(table).distances / unit
+        unit = subject.table.width if metric.name == "manhattan" and not subject.classic else 1
+        for name, nearest in ("friend", neighborhood.friends), ("enemy", neighborhood.enemies):
+            values[f"{name}_distance"] = metric.distances(nearest(subject).sums)[pattern] / unit
     if "N3" in names:
-        values["misclassified"] = neighborhood.misclassified(table)
+        values["misclassified"] = neighborhood.errors(subject).round(9)[pattern] > 0.5
     if "LSC" in names:
-        values["local_set"] = neighborhood.local_sets(table)
+        values["local_set"] = neighborhood.local_sets(subject)[pattern]
     return values

@@ -4,24 +4,25 @@ import numpy as np
 
 from gpucx.backends.protocol import Floats
 from gpucx.complexity.pairs import Batch, classes, over_pairs
-from gpucx.complexity.table import Table, once
+from gpucx.complexity.subject import Subject
+from gpucx.data.table import once
 
 # Directions with less than this share of the largest variance are ignored, as R's ginv does.
 _RANK_TOLERANCE = np.sqrt(np.finfo(np.float64).eps)
 
 
-def classic_f1(table: Table) -> float:
-    return _pair_means(table)[0]
+def classic_f1(subject: Subject) -> float:
+    return _pair_means(subject)[0]
 
 
-def classic_f1v(table: Table) -> float:
-    return _pair_means(table)[1]
+def classic_f1v(subject: Subject) -> float:
+    return _pair_means(subject)[1]
 
 
-def survey_f1(table: Table) -> float:
-    starts, counts = table.offsets[:-1], table.counts
-    between, within = np.empty((2, table.features.rows.shape[1]))
-    for feature, column in enumerate(classes(table).columns):
+def survey_f1(subject: Subject) -> float:
+    starts, counts = classes(subject).offsets[:-1], subject.table.sizes
+    between, within = np.empty((2, subject.features.rows.shape[1]))
+    for feature, column in enumerate(classes(subject).columns):
         unit = (column - column.min()) / (np.ptp(column) or 1)
         means = np.add.reduceat(unit, starts) / counts
         between[feature] = counts @ np.square(means - unit.mean())
@@ -29,13 +30,13 @@ def survey_f1(table: Table) -> float:
     return 1 / (1 + _ratios(between, within).max())
 
 
-def survey_f1v(table: Table) -> float:
-    return 1 / (1 + _pair_means(table)[1])
+def survey_f1v(subject: Subject) -> float:
+    return 1 / (1 + _pair_means(subject)[1])
 
 
 @once
-def _pair_means(table: Table) -> Floats:
-    return over_pairs(table, _fisher_ratios, "Fisher ratios").mean(axis=0)
+def _pair_means(subject: Subject) -> Floats:
+    return over_pairs(subject, _fisher_ratios, "Fisher ratios").mean(axis=0)
 
 
 def _fisher_ratios(batch: Batch) -> Floats:

@@ -4,8 +4,9 @@ import numpy as np
 
 from gpucx.backends.protocol import Floats
 from gpucx.complexity.pairs import Batch, class_pairs, over_pairs
-from gpucx.complexity.synthetic import synthetic_counts, synthetic_rows
-from gpucx.complexity.table import Table, once
+from gpucx.complexity.subject import Subject
+from gpucx.complexity.synthetic import synthetic_counts, synthetic_features
+from gpucx.data.table import once
 from gpucx.progress import track
 from gpucx.svm.linear import fit_planes
 
@@ -14,31 +15,31 @@ _CLASSIC_C, _SURVEY_C = 0.05, 1.0
 _ZERO = 1e-4
 
 
-def l1(table: Table) -> float:
-    error = _fits(table)[:, 0].mean()
-    return error if table.classic else error / (1 + error)
+def l1(subject: Subject) -> float:
+    error = _fits(subject)[:, 0].mean()
+    return error if subject.classic else error / (1 + error)
 
 
-def l2(table: Table) -> float:
-    return _fits(table)[:, 1].mean()
+def l2(subject: Subject) -> float:
+    return _fits(subject)[:, 1].mean()
 
 
-def l3(table: Table) -> float:
-    pairs, fits = class_pairs(table), _fits(table)
+def l3(subject: Subject) -> float:
+    pairs, fits = class_pairs(subject), _fits(subject)
     intercepts, weights = fits[:, 2], fits[:, 3:]
     # Each class's pairs, and on which side of each it stands.
-    places = np.argsort(pairs.ravel(), kind="stable").reshape(len(table.counts), -1)
+    places = np.argsort(pairs.ravel(), kind="stable").reshape(len(subject.table.sizes), -1)
     errors = np.zeros(len(pairs))
-    for code, block in track(synthetic_rows(table, table.features), len(places), "L3"):
+    for code, block in track(synthetic_features(subject), len(places), "L3"):
         own, second = np.divmod(places[code], 2)
         predicted = weights[own] @ block.T > _ZERO - intercepts[own, None]
         errors[own] += np.count_nonzero(predicted != second.astype(bool)[:, None], axis=1)
-    return (errors / synthetic_counts(table)[pairs].sum(axis=1)).mean()
+    return (errors / synthetic_counts(subject)[pairs].sum(axis=1)).mean()
 
 
 @once
-def _fits(table: Table) -> Floats:
-    return over_pairs(table, _fit, "Linear SVMs")
+def _fits(subject: Subject) -> Floats:
+    return over_pairs(subject, _fit, "Linear SVMs")
 
 
 def _fit(batch: Batch) -> Floats:

@@ -1,138 +1,147 @@
-"""N1 to N4 and LSC: who each row's neighbours are. One shallow self-join settles most rows."""
+"""N1 to N4 and LSC: who each row's neighbours are. One shallow self-join settles most rows.
+
+Everything here is per pattern (see `Copies`), unless it says that it is per row.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Floats, GroupMask, Indices, Neighbors, Queries
-from gpucx.complexity.synthetic import synthetic_counts, synthetic_rows
-from gpucx.complexity.table import Table, index, once, points
+from gpucx.backends.protocol import Flags, Floats, GroupMask, Index, Indices, Neighbors, Queries
+from gpucx.complexity.subject import Subject
+from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
+from gpucx.data.table import once
 from gpucx.geometry.spanning_tree import boruvka
 from gpucx.progress import track
 
-_DEPTH = 8
-_VOTERS = 5
+DEPTH = 8
 
 
 class Nearest(NamedTuple):
-    """One neighbour for every row."""
+    """One neighbour for every pattern."""
 
-    distances: Floats
-    rows: Indices
-
-
-def n1(table: Table) -> float:
-    return boundary(table).mean()
+    sums: Floats
+    patterns: Indices
 
 
-def n2(table: Table) -> float:
-    near, far = friends(table).distances.sum(), enemies(table).distances.sum()
-    if table.classic:
+def n1(subject: Subject) -> float:
+    return boundary(subject).mean()
+
+
+def n2(subject: Subject) -> float:
+    counts, distances = subject.space.counts, subject.space.metric.distances
+    near, far = ((counts * distances(of(subject).sums)).sum() for of in (friends, enemies))
+    if subject.classic:
         return near / far if far else np.inf
     return near / (near + far) if far else 1.0
 
 
-def n3(table: Table) -> float:
-    return misclassified(table).mean()
+def n3(subject: Subject) -> float:
+    return (subject.space.counts * errors(subject)).sum() / len(subject.table)
 
 
-def n4(table: Table) -> float:
-    errors = 0
-    for code, block in track(synthetic_rows(table, points(table)), len(table.counts), "N4"):
-        nearest = index(table).nearest(Queries(points=block), 1).indices
-        errors += int(np.count_nonzero(table.codes[nearest] != code))
-    return errors / synthetic_counts(table).sum()
+def n4(subject: Subject) -> float:
+    space, wrong = subject.space, 0.0
+    for label, block in track(synthetic_points(subject), len(subject.table.sizes), "N4"):
+        for links in space.pool.links(Queries(points=block), 1):
+            wrong += links.places[space.labels[links.rows] != label].sum()
+    return wrong / synthetic_counts(subject).sum()
 
 
-def lsc(table: Table) -> float:
-    return 1 - local_sets(table).mean() / len(table)
+def lsc(subject: Subject) -> float:
+    return 1 - int(subject.space.counts @ local_sets(subject)) / len(subject.table) ** 2
 
 
-def editing_gain(table: Table) -> float:
-    """What leave-one-out 1-NN gains in balanced accuracy by passing over outvoted neighbours.
+def neighbors(subject: Subject) -> Neighbors:
+    """Each pattern's nearest others, padded if there are too few."""
+    return subject.space.pool.lists(DEPTH)
 
-    A neighbour is outvoted if another class leads among its own five nearest rows, not counting
-    the row being classified. If all the listed neighbours are, the nearest stands.
+
+@once
+def neighbor_lengths(subject: Subject) -> Floats:
+    return subject.space.metric.lengths(neighbors(subject).sums)
+
+
+@once
+def boundary(subject: Subject) -> Flags:
+    """Which rows the spanning tree joins to a row of another class.
+
+    Rows with the same cells may be joined in any order, so they form a shuffled chain. Other edges
+    to them end at its first row.
     """
-    codes, listed = table.codes, neighbors(table).indices
-    voting = min(_VOTERS, listed.shape[1] - 1)
-    chosen, pending = listed[:, 0].copy(), np.arange(len(table))
-    for column in listed.T:
-        candidates = column[pending]
-        voters = listed[candidates, :voting].T
-        votes = codes[np.where(voters == pending, listed[candidates, voting], voters)]
-        support = np.count_nonzero(votes == votes[:, None], axis=0).max(axis=0, initial=0)
-        upheld = np.count_nonzero(votes == codes[candidates], axis=0) == support
-        chosen[pending[upheld]] = candidates[upheld]
-        pending = pending[~upheld]
-    before, after = (np.bincount(codes, codes[rows] == codes) for rows in (listed[:, 0], chosen))
-    return float(((after - before) / table.counts).mean())
+    copies, labels = subject.space.copies, subject.table.labels
+    chain, starts = copies.shuffled()
+    sites = copies.site[boruvka(subject.space.pool.index, neighbors(subject))[0]]
+    inner = np.setdiff1d(np.arange(len(chain)), starts, assume_unique=True)
+    places = np.vstack([starts[sites[sites[:, 0] != sites[:, 1]]], inner[:, None] - [1, 0]])
+    edges = chain[places]
+    crossing = edges[labels[edges[:, 0]] != labels[edges[:, 1]]]
+    return np.bincount(crossing.ravel(), minlength=len(labels)) > 0
 
 
 @once
-def neighbors(table: Table) -> Neighbors:
-    return index(table).nearest(Queries(members=np.arange(len(table))), min(_DEPTH, len(table) - 1))
+def errors(subject: Subject) -> Floats:
+    """The share of each pattern's nearest rows that have another class."""
+    labels, shares = subject.space.labels, np.empty(len(subject.space.labels))
+    neighbors(subject)  # so that the one search is deep enough for the other measures
+    for links in subject.space.links(1):
+        wrong = labels[links.rows] != labels[links.owners]
+        shares[links.queries] = links.totals(links.places * wrong)
+    return shares
 
 
 @once
-def neighbor_distances(table: Table) -> Floats:
-    return _distances(table, neighbors(table).sums)
+def friends(subject: Subject) -> Nearest:
+    """The nearest other row of its own class; a row alone in its class is 0 from it."""
+    space = subject.space
+    alone = subject.table.sizes[space.labels] == 1
+    return _nearest(subject, same=True, asked=(space.counts == 1) & ~alone)
 
 
 @once
-def boundary(table: Table) -> NDArray[np.bool_]:
-    """Which rows the spanning tree joins to a row of another class."""
-    edges, _ = boruvka(index(table), neighbors(table))
-    crossing = edges[table.codes[edges[:, 0]] != table.codes[edges[:, 1]]]
-    return np.bincount(crossing.ravel(), minlength=len(table)) > 0
-
-
-def misclassified(table: Table) -> NDArray[np.bool_]:
-    """Which rows have a nearest neighbour of another class."""
-    return table.codes[neighbors(table).indices[:, 0]] != table.codes
+def enemies(subject: Subject) -> Nearest:
+    """The nearest row of any other class."""
+    return _nearest(subject, same=False, asked=np.ones(len(subject.space.counts), bool))
 
 
 @once
-def friends(table: Table) -> Nearest:
-    """Each row's nearest other row of its own class; a row alone in its class is 0 from it."""
-    found = _nearest(table, same=True)
-    found.distances[found.rows < 0] = 0
-    return found
+def local_sets(subject: Subject) -> Indices:
+    """How many rows, itself included, are nearer than its nearest enemy."""
+    return sphere_sizes(subject, subject.space.metric.lengths(enemies(subject).sums))
 
 
-@once
-def enemies(table: Table) -> Nearest:
-    """Each row's nearest row of any other class."""
-    return _nearest(table, same=False)
-
-
-@once
-def local_sets(table: Table) -> Indices:
-    """How many rows, itself included, are nearer to each row than its nearest enemy."""
-    return sphere_sizes(table, enemies(table).distances)
-
-
-def sphere_sizes(table: Table, radii: Floats) -> Indices:
-    """How many rows lie strictly within each row's radius, itself included."""
-    inside = neighbor_distances(table) < radii[:, None]
-    sizes = np.count_nonzero(inside, axis=1)
+def sphere_sizes(subject: Subject, radii: Floats) -> Indices:
+    """How many rows lie strictly within each pattern's radius, its own included."""
+    space, inside = subject.space, neighbor_lengths(subject) < radii[:, None]
+    sizes = (inside * space.counts[neighbors(subject).indices]).sum(axis=1)
+    sizes += space.counts * (radii > 0)
     if len(deep := np.flatnonzero(inside[:, -1])):
-        sizes[deep] = index(table).count_within(Queries(members=deep), radii[deep])
-    return sizes + (radii > 0)
+        queries = Queries(points=space.points.rows[deep])
+        sizes[deep] = _every_row(subject).count_within(queries, radii[deep])
+    return sizes
 
 
-def _nearest(table: Table, same: bool) -> Nearest:
-    listed, codes = neighbors(table), table.codes
-    wanted = (codes[listed.indices] == codes[:, None]) == same
-    first = np.arange(len(table)), wanted.argmax(axis=1)
-    sums, rows = listed.sums[first], listed.indices[first]
-    if len(deep := np.flatnonzero(~wanted[first])):
-        queries = Queries(members=deep, mask=GroupMask(codes, codes[deep], same))
-        found = index(table).nearest(queries, 1)
-        sums[deep], rows[deep] = found.sums[:, 0], found.indices[:, 0]
-    return Nearest(_distances(table, sums), rows)
+@once
+def _every_row(subject: Subject) -> Index:
+    """An index with each pattern as often as it occurs."""
+    space = subject.space
+    if space.counts.max() == 1:
+        return space.pool.index
+    return subject.backend.index(space.points.rows.repeat(space.counts, axis=0), space.metric)
 
 
-def _distances(table: Table, sums: Floats) -> Floats:
-    return np.sqrt(sums) if table.metric == "euclidean" else sums
+def _nearest(subject: Subject, same: bool, asked: Flags) -> Nearest:
+    """A pattern that is not `asked` about is its own nearest."""
+    listed, labels = neighbors(subject), subject.space.labels
+    wanted = ((labels[listed.indices] == labels[:, None]) == same) & (listed.indices >= 0)
+    first = np.arange(len(labels)), wanted.argmax(axis=1)
+    sums, found = (
+        np.where(asked, listed.sums[first], 0),
+        np.where(asked, listed.indices[first], first[0]),
+    )
+    if len(deep := np.flatnonzero(asked & ~wanted[first])):
+        queries = Queries(members=deep, mask=GroupMask(labels, labels[deep], same))
+        sums[deep], found[deep] = (
+            part[:, 0] for part in subject.space.pool.index.nearest(queries, 1)
+        )
+    return Nearest(sums, found)

@@ -5,26 +5,27 @@ import numpy as np
 from gpucx.backends.cpu.jit import inline, kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.complexity.pairs import Batch, over_pairs
-from gpucx.complexity.table import Table, once
+from gpucx.complexity.subject import Subject
+from gpucx.data.table import once
 
 
-def f2(table: Table) -> float:
-    return _pair_means(table)[0]
+def f2(subject: Subject) -> float:
+    return _pair_means(subject)[0]
 
 
-def f3(table: Table) -> float:
-    outside = _pair_means(table)[1]
-    return outside if table.classic else 1 - outside
+def f3(subject: Subject) -> float:
+    outside = _pair_means(subject)[1]
+    return outside if subject.classic else 1 - outside
 
 
-def f4(table: Table) -> float:
-    rest = over_pairs(table, _rest, "Peeling features").mean()
-    return 1 - rest if table.classic else rest
+def f4(subject: Subject) -> float:
+    rest = over_pairs(subject, _rest, "Peeling features").mean()
+    return 1 - rest if subject.classic else rest
 
 
 @once
-def _pair_means(table: Table) -> Floats:
-    return over_pairs(table, _overlap, "Overlap").mean(axis=0)
+def _pair_means(subject: Subject) -> Floats:
+    return over_pairs(subject, _overlap, "Overlap").mean(axis=0)
 
 
 def _overlap(batch: Batch) -> Floats:

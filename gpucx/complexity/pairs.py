@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Backend, Floats, Indices
-from gpucx.complexity.table import Table, once
+from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.complexity.subject import Subject
+from gpucx.data.table import once
 
 _BATCH_CELLS = 2**17
 
@@ -34,7 +35,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Classes:
-    """The features (d, n), class after class. Not being an array, it stays on the host."""
+    """The features (d, n), class after class."""
 
     columns: Floats
     offsets: Indices
@@ -42,37 +43,37 @@ class Classes:
 
 
 @once
-def classes(table: Table) -> Classes:
-    rows = table.features.rows
+def classes(subject: Subject) -> Classes:
+    rows, by_class = subject.features.rows, np.concatenate(subject.table.members)
     columns = np.empty(rows.shape[::-1])
     for part in spans(len(rows), _BATCH_CELLS // rows.shape[1]):
-        columns[:, part] = rows[table.by_class[part]].T
-    return Classes(columns, table.offsets, table.classic)
+        columns[:, part] = rows[by_class[part]].T
+    return Classes(columns, offsets_of(subject.table.sizes), subject.classic)
 
 
 @once
-def class_pairs(table: Table) -> Indices:
+def class_pairs(subject: Subject) -> Indices:
     """Every pair of classes, (pairs, 2), by ascending number of rows."""
-    pairs = np.column_stack(np.triu_indices(len(table.counts), 1))
-    return pairs[np.argsort(table.counts[pairs].sum(axis=1), kind="stable")]
+    pairs = np.column_stack(np.triu_indices(len(subject.table.sizes), 1))
+    return pairs[np.argsort(subject.table.sizes[pairs].sum(axis=1), kind="stable")]
 
 
-def over_pairs(table: Table, function: Callable[[Batch], Floats], description: str) -> Floats:
+def over_pairs(subject: Subject, function: Callable[[Batch], Floats], description: str) -> Floats:
     """`function`'s results for all of `class_pairs`, joined along the first axis."""
-    pairs, shared = class_pairs(table), classes(table)
-    sizes, starts = np.unique(table.counts[pairs].sum(axis=1), return_index=True)
+    pairs, shared = class_pairs(subject), classes(subject)
+    sizes, starts = np.unique(subject.table.sizes[pairs].sum(axis=1), return_index=True)
     tasks = [
         group[part]
         for size, group in zip(sizes, np.split(pairs, starts[1:]), strict=True)
         for part in spans(len(group), _BATCH_CELLS // (size * len(shared.columns)))
     ]
-    results = table.backend.map(_run_batch, tasks, shared, function, description=description)
+    results = subject.backend.map_on_host(
+        _run_batch, tasks, shared, function, description=description
+    )
     return np.concatenate(list(results))
 
 
-def _run_batch(
-    _: Backend, pairs: Indices, shared: Classes, function: Callable[[Batch], Floats]
-) -> Floats:
+def _run_batch(pairs: Indices, shared: Classes, function: Callable[[Batch], Floats]) -> Floats:
     starts, counts = shared.offsets[pairs], np.diff(shared.offsets)[pairs]
     place = np.arange(counts[0].sum())
     second = place >= counts[:, :1]

@@ -1,23 +1,27 @@
 """Measuring how hard a labelled table is to classify."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.adjacency import require_adjacency
 from gpucx.complexity.catalog import CONVENTIONS, GRAPH_MEASURES, PAIR_MEASURES, row_values
-from gpucx.complexity.neighborhood import editing_gain
-from gpucx.complexity.table import Table, encode
-from gpucx.data.containers import take_rows
-from gpucx.data.sampling import stratified_sample
-from gpucx.data.validation import check_count, check_option, check_pairable, encode_labels
+from gpucx.complexity.editing import editing_gain
+from gpucx.complexity.subject import Subject
+from gpucx.data.sampling import generator, stratified_sample
+from gpucx.data.table import Table
+from gpucx.data.validation import check_count, check_option, check_pairable
+from gpucx.errors import remark
+from gpucx.geometry.points import check_metric
+from gpucx.geometry.space import Space
 from gpucx.progress import track
+
+COPIES = 12  # of a table, at the peak of the linear SVMs
+_USUAL_METRICS = {"classic": "euclidean", "survey": "manhattan"}
 
 
 class OneRowClassWarning(UserWarning):
@@ -49,12 +53,14 @@ class Profile(Mapping[str, float]):
         Its rows in each class, in the order of the sorted labels.
     sample : ndarray or None
         The positions of the rows that were measured, if they were not all.
+    compressed_columns : list of str
+        The columns that ``scale="auto"`` compressed.
     backend : str
         Where it ran.
 
     Examples
     --------
-    >>> result = profile([[0], [1], [4], [5], [2]], list("aabbb"), measures=["N3"])
+    >>> result = profile([[0], [1], [5], [7], [2.5]], list("aabbb"), measures=["N3"])
     >>> result
     Profile(classic: N3=0.2)
     >>> result.per_row.query("misclassified").index.tolist()
@@ -68,6 +74,7 @@ class Profile(Mapping[str, float]):
     n_columns: int
     class_sizes: Indices
     sample: Indices | None
+    compressed_columns: list[str]
     backend: str
 
     @property
@@ -111,6 +118,8 @@ def profile(
     *,
     convention: str = "classic",
     measures: Iterable[str] | None = None,
+    metric: str | None = None,
+    scale: str | None = "auto",
     sample: int | None = None,
     random_state: Any = 0,
     backend: BackendLike = "auto",
@@ -129,6 +138,12 @@ def profile(
         ECoL 0.2 does.
     measures : list of str, optional
         Compute only these.
+    metric : {"euclidean", "manhattan", "cosine"}, optional
+        By default the convention's own: Euclidean for "classic", Manhattan for "survey".
+    scale : {"auto", "minmax", "standard", None}
+        How numeric columns are scaled for distances. "minmax" gives the published values. "auto"
+        first compresses, for every measure, any column whose tail squashes its bulk; under
+        "cosine" it is None.
     sample : int, optional
         Measure a stratified subsample of this many rows.
     random_state : int, Generator or None
@@ -161,20 +176,21 @@ def profile(
     Profile(survey: F1=0.05863, N3=0.06, LSC=0.8164)
     """
     names = _check_measures(convention, measures)
-    features = encode(X)
-    classes, codes = encode_labels(y, len(features.rows))
+    distance = check_metric(_USUAL_METRICS[convention] if metric is None else metric)
+    table = Table.of(X, y)
     if PAIR_MEASURES.intersection(names):
-        check_pairable(len(classes), "each F and L measure", "Leave those out with measures=.")
-    rng = np.random.default_rng(random_state)
+        check_pairable(
+            len(table.classes), "each F and L measure", "Leave those out with measures=."
+        )
+    rng = generator(random_state)
     seed, rows = int(rng.integers(2**63)), None
-    if sample is not None and check_count(sample, "sample", len(classes)) < len(codes):
-        rows = stratified_sample(codes, sample, rng)
-        X, codes = take_rows(X, rows), codes[rows]
-        features = encode(X)
-    sizes = np.bincount(codes)
-    if len(lone := classes[sizes == 1]):
+    if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
+        rows = stratified_sample(table.labels, sample, rng)
+        table = table.take(rows)
+    table = table.dense(COPIES, backend)
+    if len(lone := table.classes[table.sizes == 1]):
         others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
-        warnings.warn(
+        remark(
             f"Class {str(lone[0])!r} has only one row{others}. Its spread and its distance to its "
             "own class count as 0.",
             OneRowClassWarning,
@@ -182,19 +198,33 @@ def profile(
         )
 
     def job(chosen: Backend) -> Profile:
-        table = Table(X, features, codes, convention == "classic", seed, chosen)
-        if GRAPH_MEASURES.intersection(names):
-            require_adjacency(table)
-        values = {
-            name: float(CONVENTIONS[convention][name].compute(table))
-            for name in track(names, len(names), "Measures")
-        }
-        positions = pd.Index(range(len(table)) if rows is None else rows, name="row")
-        per_row = pd.DataFrame(row_values(table, names), positions)
-        editing = editing_gain(table) if "N3" in names else None
-        return Profile(values, convention, per_row, editing, table.width, sizes, rows, chosen.name)
+        subject = Subject(Space(chosen, table, distance, scale), convention == "classic", seed)
+        return profile_of(subject, names, rows)
 
-    return run_on(backend, job, work=3 * len(codes) * features.rows.size, verbose=verbose)
+    return run_on(backend, job, work=3 * table.work, verbose=verbose)
+
+
+def profile_of(subject: Subject, names: list[str], sample: Indices | None = None) -> Profile:
+    """These measures of a subject, which is the rows `sample` of the user's table, or all."""
+    table, convention = subject.table, "classic" if subject.classic else "survey"
+    if GRAPH_MEASURES.intersection(names):
+        require_adjacency(subject)
+    values = {
+        name: float(CONVENTIONS[convention][name].compute(subject))
+        for name in track(names, len(names), "Measures")
+    }
+    positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
+    return Profile(
+        values,
+        convention,
+        per_row=pd.DataFrame(row_values(subject, names), positions),
+        editing_gain=editing_gain(subject) if "N3" in names else None,
+        n_columns=table.width,
+        class_sizes=table.sizes[table.class_order],
+        sample=sample,
+        compressed_columns=subject.space.compressed,
+        backend=subject.backend.name,
+    )
 
 
 def _check_measures(convention: str, measures: Iterable[str] | None) -> list[str]:

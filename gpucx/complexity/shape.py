@@ -2,42 +2,43 @@
 
 import numpy as np
 
-from gpucx.complexity.table import Table, once
+from gpucx.complexity.subject import Subject
+from gpucx.data.table import once
 
 _VARIANCE_KEPT = 0.95
 
 
-def classic_t2(table: Table) -> float:
-    return len(table) / table.width
+def classic_t2(subject: Subject) -> float:
+    return len(subject.table) / subject.table.width
 
 
-def survey_t2(table: Table) -> float:
-    return table.features.rows.shape[1] / len(table)
+def survey_t2(subject: Subject) -> float:
+    return subject.features.rows.shape[1] / len(subject.table)
 
 
-def t3(table: Table) -> float:
-    return _components(table) / len(table)
+def t3(subject: Subject) -> float:
+    return _components(subject) / len(subject.table)
 
 
-def t4(table: Table) -> float:
-    return _components(table) / table.features.rows.shape[1]
+def t4(subject: Subject) -> float:
+    return _components(subject) / subject.features.rows.shape[1]
 
 
-def c1(table: Table) -> float:
-    shares = table.counts / len(table)
+def c1(subject: Subject) -> float:
+    shares = subject.table.sizes / len(subject.table)
     return min(1.0, -(shares @ np.log(shares)) / np.log(len(shares)))
 
 
-def c2(table: Table) -> float:
-    counts = table.counts
-    imbalance = (len(counts) - 1) * (counts / (len(table) - counts)).mean()
+def c2(subject: Subject) -> float:
+    counts = subject.table.sizes
+    imbalance = (len(counts) - 1) * (counts / (len(subject.table) - counts)).mean()
     return max(0.0, 1 - 1 / imbalance)
 
 
 @once
-def _components(table: Table) -> int:
+def _components(subject: Subject) -> int:
     """The fewest principal components that hold 95% of the variance."""
-    rows = table.features.rows
+    rows = subject.features.rows
     # Taking a row off first leaves a constant column exactly 0.
     centred = rows - rows[0]
     magnitude = max(centred.max(), -centred.min())

@@ -1,4 +1,4 @@
-"""Rows interpolated between two rows of one class, for N4 and L3."""
+"""Rows interpolated between two rows of one class, for N4 and L3. Both get the same draws."""
 
 from collections.abc import Iterator
 
@@ -6,33 +6,54 @@ import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.complexity.table import Encoded, Table
+from gpucx.complexity.subject import Subject
 
 _CLASSIC_MINIMUM = 1000
 _BLOCK_CELLS = 2**22
 
 
-def synthetic_counts(table: Table) -> Indices:
+def synthetic_counts(subject: Subject) -> Indices:
     """How many synthetic rows each class gets."""
-    if not table.classic:
-        return table.counts
-    return np.full_like(table.counts, max(_CLASSIC_MINIMUM, len(table) // len(table.counts)))
+    sizes = subject.table.sizes
+    if not subject.classic:
+        return sizes
+    return np.full_like(sizes, max(_CLASSIC_MINIMUM, len(subject.table) // len(sizes)))
 
 
-def synthetic_rows(table: Table, encoded: Encoded) -> Iterator[tuple[int, Floats]]:
-    """Yield (class, block of rows). Both encodings of a table give the same rows."""
-    rng = np.random.default_rng(table.seed)
-    rows, sources = encoded
-    for code, count in enumerate(synthetic_counts(table)):
-        members = table.members[code]
+def synthetic_features(subject: Subject) -> Iterator[tuple[int, Floats]]:
+    """Yield (class, block of rows), encoded like `subject.features`."""
+    rows, encoding = subject.features
+    for label, first, second, weights in _draws(subject, encoding.sources):
+        yield label, _between(rows[first], rows[second], weights)
+
+
+def synthetic_points(subject: Subject) -> Iterator[tuple[int, Floats]]:
+    """The same in the subject's space, where a row takes the category of its nearer parent."""
+    points, pattern = subject.space.points, subject.space.pattern
+    for label, first, second, weights in _draws(subject, points.sources):
+        weights = (
+            np.where(points.nominal, weights > 0.5, weights) if points.metric.nominal else weights
+        )
+        yield label, _between(points.rows[pattern[first]], points.rows[pattern[second]], weights)
+
+
+def _draws(subject: Subject, sources: Indices) -> Iterator[tuple[int, Indices, Indices, Floats]]:
+    """Blocks of a class, two of its rows, and the second one's weight in each encoded column."""
+    rng, table = np.random.default_rng(subject.seed), subject.table
+    for label, count in enumerate(synthetic_counts(subject)):
+        members = table.members[label]
         first = rng.integers(len(members), size=count)
         second = (first + rng.integers(1, max(len(members), 2), size=count)) % len(members)
-        for part in spans(count, _BLOCK_CELLS // rows.shape[1]):
-            start, block = rows[members[first[part]]], rows[members[second[part]]]
-            block -= start
-            if table.classic:
-                block *= rng.random((len(block), sources[-1] + 1)).take(sources, axis=1)
-            else:
-                block *= rng.random((len(block), 1))
-            block += start
-            yield code, block
+        for part in spans(count, _BLOCK_CELLS // len(sources)):
+            weights = rng.random(
+                (part.stop - part.start, len(table.schema) if subject.classic else 1)
+            )
+            weights = weights.take(sources, axis=1) if subject.classic else weights
+            yield label, members[first[part]], members[second[part]], weights
+
+
+def _between(start: Floats, stop: Floats, weights: Floats) -> Floats:
+    stop -= start
+    stop *= weights
+    stop += start
+    return stop

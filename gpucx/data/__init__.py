@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpucx.data.encoding import TableEncoder
+    from gpucx.data.encoder import TableEncoder
     from gpucx.data.files.table import read_table
     from gpucx.data.noise import add_feature_noise, add_label_noise
 
 __all__ = ["TableEncoder", "add_feature_noise", "add_label_noise", "read_table"]
 
 _HOMES = {
-    "TableEncoder": "encoding",
+    "TableEncoder": "encoder",
     "add_feature_noise": "noise",
     "add_label_noise": "noise",
     "read_table": "files.table",

@@ -1,23 +1,54 @@
-"""What a column of a table holds: numbers or categories."""
+"""What a column of a table holds: numbers, categories or dates."""
 
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Indices
 
+Kind = Literal["numbers", "categories", "dates"]
 
-def is_nominal(column: pd.Series) -> bool:
-    """Whether a column holds categories: by its dtype, or for text and objects by its cells."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
-        return True
-    if column.dtype.kind in "iufcmM":
-        return False
+GLIMPSE = 200  # the cells that decide whether text is dates
+_MONTH = r"[^\W\d_]{3,9}\.?"
+_YEAR = r"(?:\d\d){1,2}"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
+    rf"|\d\d?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
+_DATE = re.compile(rf"\s*(?:(?:{_DAY})(?:[T ]{_TIME})?|{_TIME})\s*")
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """What a column holds: by its dtype, or for text and objects by its cells."""
+    dtype = column.dtype
+    arrow_categories = isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(
+        dtype.pyarrow_dtype
+    )
+    if isinstance(dtype, pd.CategoricalDtype) or arrow_categories or dtype.kind == "b":
+        return "categories"
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return "dates"
+    if dtype.kind in "iufcm":
+        return "numbers"
     codes, levels = levels_of(column)
-    numeric = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").notna().to_numpy()
-    return not mostly_numbers(numeric, np.bincount(codes[codes >= 0], minlength=len(levels)))
+    codes = codes[codes >= 0]
+    if mostly_dates([levels[code] for code in codes[:GLIMPSE]]):
+        return "dates"
+    numeric = pd.to_numeric(np.array(levels, dtype=object), errors="coerce")
+    counts = np.bincount(codes, minlength=len(levels))
+    return "numbers" if mostly_numbers(pd.notna(numeric), counts) else "categories"
+
+
+def mostly_dates(cells: Sequence[str]) -> bool:
+    """Whether most of these are dates or times, in any of the usual spellings."""
+    dates = {cell for cell in set(cells) if _DATE.fullmatch(cell)}
+    return 2 * sum(cell in dates for cell in cells) > len(cells)
 
 
 def mostly_numbers(numeric: NDArray[np.bool_], counts: Indices) -> bool:

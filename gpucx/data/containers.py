@@ -1,10 +1,53 @@
-"""Taking rows and columns from a user's table without changing what kind of thing it is."""
+"""The kinds of table that users bring: reading them, and handing parts back as the same kind.
 
+Frames and series other than pandas' go through narwhals.
+"""
+
+import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+
+from gpucx.backends.arrays import on_device
+from gpucx.backends.protocol import Array
+
+
+def as_array(X: Any, name: str = "X") -> Array:
+    """A NumPy array, or a CuPy array as it is. Masked cells become missing ones."""
+    if on_device(X):
+        return X
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        return np.where(X.mask, np.nan, X.data if X.dtype.kind in "iufc" else X.data.astype(object))
+    # Arrow's arrays export DLPack too, but only those of plain numbers.
+    if not hasattr(X, "__dlpack__") or isinstance(X, np.ndarray) or _is_arrow(X):
+        return np.asarray(X)
+    try:
+        return np.from_dlpack(X)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} is a {_type_name(X)} that NumPy cannot read ({error}). Pass a plain float32 "
+            "or float64 tensor on the CPU, or cupy.from_dlpack(tensor) for one on a GPU."
+        ) from error
+
+
+def as_pandas(X: Any) -> Any:
+    """Any other library's frame as a pandas DataFrame. Anything else passes through."""
+    if _is_arrow(X):
+        return X.to_pandas()
+    frame = _foreign(X)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"X is a lazy {_type_name(X)}. Collect it first.")
+    return X if frame is None else frame.to_pandas()
+
+
+def frame_like(frame: Any, given: Any) -> Any:
+    """A pandas DataFrame as the kind of frame that the caller gave."""
+    if (other := _foreign(given)) is None:
+        return frame
+    return nw.from_arrow(nw.from_native(frame), backend=other.implementation).to_native()
 
 
 def take_rows(X: Any, rows: ArrayLike) -> Any:
@@ -12,6 +55,10 @@ def take_rows(X: Any, rows: ArrayLike) -> Any:
     rows = _positions(rows)
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if _is_arrow(X):
+        return X.take(rows)
+    if (frame := _foreign(X)) is not None:
+        return frame[rows].to_native()
     if sparse.issparse(X):
         return X.tocsr()[rows].asformat(X.format)
     if isinstance(X, list | tuple):
@@ -24,11 +71,33 @@ def take_columns(X: Any, columns: ArrayLike) -> Any:
     columns = _positions(columns)
     if hasattr(X, "iloc"):
         return X.iloc[:, columns]
+    if _is_arrow(X):
+        return X.select(columns.tolist())
+    if (frame := _foreign(X)) is not None:
+        return frame[:, columns.tolist()].to_native()
     if sparse.issparse(X):
         return X.tocsc()[:, columns].asformat(X.format)
     if isinstance(X, list | tuple):
         return [[row[column] for column in columns] for row in X]
     return _indexable(X)[:, columns]
+
+
+def _foreign(X: Any) -> Any:
+    """A narwhals view of a frame or series that is not pandas', or else None."""
+    if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_pandas_series(X):
+        return None
+    view = nw.from_native(X, pass_through=True, allow_series=True)
+    return view if isinstance(view, nw.DataFrame | nw.LazyFrame | nw.Series) else None
+
+
+def _is_arrow(X: Any) -> bool:
+    """Whether this is one of the two Arrow containers that narwhals does not know."""
+    pa = sys.modules.get("pyarrow")
+    return pa is not None and isinstance(X, pa.Array | pa.RecordBatch)
+
+
+def _type_name(X: Any) -> str:
+    return f"{type(X).__module__.partition('.')[0]}.{type(X).__name__}"
 
 
 def _positions(chosen: ArrayLike) -> np.ndarray:
@@ -37,4 +106,4 @@ def _positions(chosen: ArrayLike) -> np.ndarray:
 
 
 def _indexable(X: Any) -> Any:
-    return X if hasattr(X, "__getitem__") else np.asarray(X)
+    return X if hasattr(X, "__getitem__") else as_array(X)

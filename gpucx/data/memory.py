@@ -1,13 +1,28 @@
 """Refusing a dense matrix that the host cannot hold, before any of it is allocated."""
 
 import math
+from typing import Any
 
-from gpucx.backends import CpuBackend
+import numpy as np
+from scipy import sparse
+
+from gpucx.backends import BackendLike, CpuBackend
 from gpucx.backends.arrays import require_memory
 
 
-def require_host_memory(shape: tuple[int, ...], what: str) -> None:
-    """Refuse at once a float64 matrix of this shape if it cannot fit."""
+def require_host_memory(
+    shape: tuple[int, ...], what: str, *, copies: int = 1, backend: BackendLike = "cpu"
+) -> None:
+    """Refuse at once a job that holds this many float64 matrices of a shape, if they cannot fit."""
+    host = backend if isinstance(backend, CpuBackend) else CpuBackend()
     size = " x ".join(f"{length:,}" for length in shape)
-    cure = "Use fewer rows or columns."
-    require_memory(CpuBackend(), 8 * math.prod(shape), f"{what} ({size})", cure)
+    what = f"{what} ({size}){', with its working copies,' * (copies > 1)}"
+    require_memory(host, 8 * copies * math.prod(shape), what, "Use fewer rows or columns.")
+
+
+def dense(X: Any, copies: int, backend: BackendLike = "cpu") -> Any:
+    """A sparse matrix with its zeros, for a job that holds `copies` of it. Else `X` itself."""
+    if not sparse.issparse(X):
+        return X
+    require_host_memory(X.shape, "The sparse X as a dense matrix", copies=copies, backend=backend)
+    return X.astype(np.result_type(X.dtype, np.float64)).toarray(order="C")

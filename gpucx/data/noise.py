@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import like, to_host
-from gpucx.data.containers import take_rows
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.containers import as_array, as_pandas, frame_like, take_rows
+from gpucx.data.sampling import by_first_appearance, generator
 from gpucx.data.validation import check_shape, encode_labels
 
 
@@ -35,7 +35,7 @@ def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
     >>> int((add_label_noise(y, 0.2, random_state=0) != y).sum())
     6
     """
-    rng = np.random.default_rng(random_state)
+    rng = generator(random_state)
     classes, examples = by_first_appearance(encode_labels(y, len(y))[1])
     rows = _draw_rows(len(classes), share, rng)
     donors = np.arange(len(classes))
@@ -69,11 +69,15 @@ def add_feature_noise(X: Any, share: float, *, random_state: Any = None) -> Any:
     >>> (add_feature_noise(X, 0.1, random_state=0) != X).sum(axis=0).tolist()
     [2, 2]
     """
-    rng = np.random.default_rng(random_state)
-    check_shape(np.shape(X))
-    frame = (X if isinstance(X, pd.DataFrame) else pd.DataFrame(to_host(X))).infer_objects()
+    rng = generator(random_state)
+    table = as_pandas(X)
+    check_shape(np.shape(table))
+    framed = isinstance(table, pd.DataFrame)
+    if not framed:
+        table = pd.DataFrame(X if isinstance(X, list | tuple) else to_host(as_array(X)))
+    frame = table.infer_objects()
     noisy = pd.concat([_redraw(column, share, rng) for _, column in frame.items()], axis=1)
-    return noisy if isinstance(X, pd.DataFrame) else like(noisy.to_numpy(copy=True), X)
+    return frame_like(noisy, X) if framed else like(noisy.to_numpy(copy=True), X)
 
 
 def _redraw(column: pd.Series, share: float, rng: np.random.Generator) -> pd.Series:

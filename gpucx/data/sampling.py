@@ -1,11 +1,26 @@
 """Stratified draws that depend on which rows share a class, never on the classes' names."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Indices
 
-Random = np.random.Generator | np.random.RandomState
+Random = np.random.Generator
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """The random numbers for a user's seed: a whole number, a Generator, a RandomState or None."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "random_state must be a whole number of at least 0, a Generator, a RandomState or "
+            f"None, not {random_state!r}."
+        ) from error
 
 
 def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:

@@ -46,3 +46,9 @@ def find_name(wanted: str, names: list[str], what: str) -> str:
     near = [name for match in close for name in names if keys[name] == match]
     hint = f"Did you mean {listing(near)}?" if near else f"There are {listing(names, 12)}."
     raise ValueError(f"There is no {what} {quoted(wanted)}. {hint}")
+
+
+def compression_notes(names: list[str]) -> list[str]:
+    """A sentence that names the compressed columns, if there are any."""
+    reason = "so that a few extreme values do not squash the rest"
+    return [f"Compressed, {reason}: {listing(names)}."] if names else []

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import namespace, on_device, to_host
+from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Array, Indices
+from gpucx.data.containers import as_array
 
 MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
 MAX_PAIRED_CLASSES = 1000
@@ -25,9 +26,8 @@ def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Arra
     """
     if hasattr(X, "toarray"):
         raise TypeError(f"{name} is sparse, but dense data is required: pass {name}.toarray().")
-    xp = namespace(X)
     try:
-        X = xp.asarray(X)
+        X = as_array(X, name)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular table: {error}") from error
     check_shape(X.shape, name)
@@ -84,7 +84,7 @@ def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
         raise ValueError("This requires y to be passed, but the target y is None.")
     # NumPy would turn a NaN in a list of strings into the class "nan".
     given = pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else y
-    labels = np.asarray(to_host(given) if on_device(given) else given)
+    labels = to_host(as_array(given, "y"))
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if len(labels) != rows:

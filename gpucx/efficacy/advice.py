@@ -9,9 +9,7 @@ import numpy as np
 from gpucx.backends import BackendLike
 from gpucx.complexity import Profile, profile
 from gpucx.complexity.catalog import PAIR_MEASURES
-from gpucx.data.containers import take_rows
-from gpucx.data.sampling import by_first_appearance
-from gpucx.data.validation import check_shape, encode_labels
+from gpucx.data.table import Table
 from gpucx.efficacy.rules import EDITING_GAIN, Study, extent_of, predictors_of
 
 _MOST_ROWS = 10_000
@@ -90,6 +88,8 @@ def advise(
     y: Any,
     *,
     study: Study | None = None,
+    metric: str = "euclidean",
+    scale: str | None = "auto",
     random_state: Any = 0,
     backend: BackendLike = "auto",
     verbose: bool = False,
@@ -107,6 +107,8 @@ def advise(
         The labels, of two classes or more.
     study : Study, optional
         Rules of your own, from `run_study` or `Study.load`.
+    metric, scale
+        As the filter will have them. The rules were learned with the defaults.
     random_state : int, Generator or None
         Seeds the sample and the random measures.
     backend : {"auto", "cpu", "cuda"} or Backend
@@ -134,18 +136,17 @@ def advise(
     True
     """
     study = study or Study.load()
-    shape = np.shape(X)
-    check_shape(shape)
-    codes, _ = by_first_appearance(encode_labels(y, shape[0])[1])
-    sizes = np.bincount(codes)
-    measures = _measures_for(study)
+    table = Table.of(X, y)
+    sizes, measures = table.sizes, _measures_for(study)
     if len(sizes) > _MOST_CLASSES and PAIR_MEASURES.intersection(measures):
-        rows = np.isin(codes, np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-        X, y = take_rows(X, rows), take_rows(y, rows)
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
+        table = table.take(np.flatnonzero(np.isin(table.labels, largest)))
     measured = profile(
-        X,
-        y,
+        table,
+        None,
         measures=measures,
+        metric=metric,
+        scale=scale,
         sample=max(_MOST_ROWS, len(sizes)),
         random_state=random_state,
         backend=backend,

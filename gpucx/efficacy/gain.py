@@ -4,24 +4,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import rankdata, wilcoxon
 from sklearn.base import clone
 
-from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends import BackendLike, run_on
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data import TableEncoder
-from gpucx.data.sampling import by_first_appearance, stratified_folds
-from gpucx.data.validation import check_count, check_option, encode_labels
+from gpucx.data.sampling import generator, stratified_folds
+from gpucx.data.table import Table
+from gpucx.data.validation import check_count, check_option
 from gpucx.filters import FILTERS, NoiseFilter
-from gpucx.filters.base import protected_labels
-from gpucx.filters.lists import NeighborLists
+from gpucx.filters.base import COPIES, fit_in, protected_labels
+from gpucx.geometry.points import check_metric
+from gpucx.geometry.space import Space
 from gpucx.progress import track
 
 SIGNIFICANCE = 0.1
 FOLDS, REPEATS = 10, 3
 _LIST_DEPTH = 16
-_FILTER_DEPTH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ def measure(
     """Measure what filtering the training rows does for 1-NN.
 
     The filter sees only the training folds, and every test row is scored. Columns are scaled once,
-    as the filter's `scale` says, so that one neighbour search serves all the folds.
+    as the filter's `scale` says, so that one search under its `metric` serves all the folds.
 
     Parameters
     ----------
@@ -105,13 +104,13 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    rows = TableEncoder(nominal="euclidean", scale=filter.scale).encode_once(X)
-    classes, codes = encode_labels(y, len(rows))
-    tests = deal_tests(codes, folds, repeats, np.random.default_rng(random_state))
+    table = Table.of(X, y).dense(COPIES, backend)
+    metric, scale = check_metric(filter.metric), filter.scale
+    tests = deal_tests(table.labels, folds, repeats, generator(random_state))
     return run_on(
         backend,
-        lambda chosen: Trial(chosen, rows, classes[codes], tests).gain(filter),
-        work=len(rows) * rows.size,
+        lambda chosen: Trial(Space(chosen, table, metric, scale), tests).gain(filter),
+        work=table.work,
         verbose=verbose,
     )
 
@@ -124,20 +123,17 @@ def deal_tests(codes: Indices, folds: int, repeats: int, rng: np.random.Generato
 
 
 class Trial:
-    """Scaled rows and their folds, searched once for any number of filters."""
+    """A table's space and its folds, searched once for any number of filters."""
 
-    def __init__(
-        self, backend: Backend, rows: Floats, labels: NDArray, tests: list[Indices]
-    ) -> None:
-        self._backend, self._rows, self._labels, self._tests = backend, rows, labels, tests
-        self._classes, codes = encode_labels(labels, len(rows))
-        self._codes, _ = by_first_appearance(codes)
-        self._lists = NeighborLists(backend.index(rows, "euclidean"), len(rows), _LIST_DEPTH)
+    def __init__(self, space: Space, tests: list[Indices]) -> None:
+        self._space, self._table, self._tests = space, space.table, tests
+        space.pool.lists(_LIST_DEPTH)
+        labels = space.table.labels
         self._unfiltered = np.array([self._score(self._train(t), labels, t) for t in tests])
 
     def gain(self, filter: NoiseFilter) -> Gain:
-        protected = protected_labels(filter.protect, self._classes)
-        filter = clone(filter).set_params(scale=None, backend=self._backend)
+        protected = protected_labels(filter.protect, self._table.classes[self._table.class_order])
+        filter = clone(filter)
         tests = track(self._tests, len(self._tests), "Folds")
         filtered = np.array([self._filtered_score(filter, protected, test) for test in tests])
         # Rounded, so that equal changes tie in the ranking.
@@ -146,27 +142,33 @@ class Trial:
         moved = changes[changes != 0]
         helps = p_value < SIGNIFICANCE and bool(np.sign(moved) @ rankdata(np.abs(moved)) > 0)
         gain = float(changes.mean())
-        return Gain(gain, p_value, helps, self._unfiltered, filtered, self._backend.name)
+        return Gain(gain, p_value, helps, self._unfiltered, filtered, self._space.backend.name)
 
     def _train(self, test: Indices) -> Indices:
-        return np.delete(np.arange(len(self._rows)), test)
+        return np.delete(np.arange(len(self._table)), test)
 
     def _filtered_score(self, filter: NoiseFilter, protected: list, test: Indices) -> float:
-        train, labels = self._train(test), self._labels.copy()
-        if np.ptp(self._codes[train]):
+        train, labels = self._train(test), self._table.labels.copy()
+        if np.ptp(labels[train]):
+            part = self._space.take(train)
             # A rare class can be missing from a fold, where the filter would refuse its name.
-            filter.protect = [label for label in protected if label in labels[train]]
-            neighbors = self._lists.of_subset(train, _FILTER_DEPTH)
-            filter.fit(self._rows[train], labels[train], neighbors=neighbors)
-            relabeled = getattr(filter, "relabeled_indices_", [])
-            labels[train[relabeled]] = filter.suggested_labels_[relabeled]
+            filter.protect = [label for label in protected if label in part.table.classes.tolist()]
+            fit_in(part, filter)
+            numbers = {label: number for number, label in enumerate(self._table.classes.tolist())}
+            for row in getattr(filter, "relabeled_indices_", []):
+                labels[train[row]] = numbers[filter.suggested_labels_[row]]
             train = train[filter.sample_indices_]
         return self._score(train, labels, test)
 
-    def _score(self, train: Indices, taught: NDArray, test: Indices) -> float:
+    def _score(self, train: Indices, taught: Indices, test: Indices) -> float:
         """The mean recall of 1-NN, over the classes among the test rows."""
-        visible = np.zeros(len(self._rows), np.bool_)
-        visible[train] = True
-        right = taught[self._lists.among(visible, test, 1).indices[:, 0]] == self._labels[test]
-        totals = np.bincount(self._codes[test])
-        return (np.bincount(self._codes[test], right)[totals > 0] / totals[totals > 0]).mean()
+        space, truth = self._space, self._table.labels[test]
+        pool = space.pool.among(np.bincount(space.pattern[train], minlength=len(space.counts)))
+        lessons, right = space.labels.copy(), np.zeros(len(space.counts))
+        lessons[space.pattern[train]] = taught[train]  # equal rows are relabelled alike
+        asked = np.unique(space.pattern[test])
+        for links in pool.member_links(asked, 1, pool.counts[asked]):
+            agreeing = lessons[links.rows] == space.labels[links.owners]
+            right[links.queries] = links.totals(links.places * agreeing)
+        totals, hits = np.bincount(truth), np.bincount(truth, right[space.pattern[test]])
+        return (hits[totals > 0] / totals[totals > 0]).mean()

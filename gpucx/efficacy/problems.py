@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from gpucx.backends import Backend
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import profile
-from gpucx.data import TableEncoder, add_feature_noise, add_label_noise, read_table
-from gpucx.data.sampling import by_first_appearance, stratified_sample
-from gpucx.data.validation import encode_labels
+from gpucx.data import add_feature_noise, add_label_noise, read_table
+from gpucx.data.sampling import stratified_sample
+from gpucx.data.table import Table
 from gpucx.efficacy.gain import FOLDS, REPEATS, Trial, deal_tests
 from gpucx.efficacy.rules import extent_of, predictors_of
+from gpucx.errors import hushed
 from gpucx.filters import FILTERS
+from gpucx.geometry.space import Space
 
 SHARES = (0.05, 0.10, 0.15)
 NOISES = [("no", 0.0), *((kind, share) for kind in ("attribute", "class") for share in SHARES)]
@@ -52,8 +55,7 @@ class Record(TypedDict):
 def problems_of(path: Path, max_rows: int, seed: int) -> list[Problem]:
     """Every problem that a data file gives, or a ValueError that says why it gives none."""
     X, y = read_table(path)
-    TableEncoder().encode_once(X)  # refuse a bad file now, not in the middle of the study
-    codes, _ = by_first_appearance(encode_labels(y, len(X))[1])
+    codes = Table.of(X, y).labels
     with path.open("rb") as file:
         origin = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {max_rows} {seed}"
     rng = _generator(_digest(origin))
@@ -61,8 +63,6 @@ def problems_of(path: Path, max_rows: int, seed: int) -> list[Problem]:
     for task, groups in _groupings(np.bincount(codes), rng):
         rows = np.flatnonzero(groups[codes] >= 0)
         rows = rows[stratified_sample(groups[codes[rows]], max_rows, rng)]
-        # Files sorted by class would otherwise settle every tie in distance for the first class.
-        rows = rng.permutation(rows)
         part = X.iloc[rows], groups[codes[rows]]
         for noise, share in NOISES:
             name = f"{task}, {share:.0%} {noise} noise" if share else task
@@ -82,10 +82,12 @@ def solve(backend: Backend, problem: Problem, filters: tuple[str, ...]) -> Recor
         X = add_feature_noise(X, problem.share, random_state=rng)
     elif problem.noise == "class":
         codes = add_label_noise(codes, problem.share, random_state=rng)
-    measures = profile(X, codes, backend=backend)
-    rows = TableEncoder(nominal="euclidean", scale="minmax").encode_once(X)
-    trial = Trial(backend, rows, codes, deal_tests(codes, FOLDS, REPEATS, rng))
-    results = {name: trial.gain(FILTERS[name]()) for name in filters}
+    table = Table.of(X, codes)
+    trial = Trial(Space(backend, table, EUCLIDEAN, "auto"), deal_tests(codes, FOLDS, REPEATS, rng))
+    # Noise and sampling bring about lone and vanishing classes, in problems that no user sees.
+    with hushed():
+        measures = profile(table, None, backend=backend)
+        results = {name: trial.gain(FILTERS[name]()) for name in filters}
     return Record(
         key=problem.key,
         source=problem.source,

@@ -1,18 +1,19 @@
 """The method of Sáez, Luengo and Herrera, run on a folder of data files."""
 
-import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.complexity import OneRowClassWarning
+from gpucx.data.sampling import generator
 from gpucx.data.validation import check_count, check_option
 from gpucx.efficacy.journal import append, open_journal
 from gpucx.efficacy.learning import learn
 from gpucx.efficacy.problems import Problem, problems_of, solve
 from gpucx.efficacy.rules import Study
-from gpucx.filters import FILTERS, ClassKeptWarning
+from gpucx.filters import FILTERS
 from gpucx.progress import showing, track
 
 PAPER_FILTERS = ("ENN", "ENNTh", "NCNEdit", "RNG", "CF", "CVCF", "EF", "IPF")
@@ -24,7 +25,7 @@ def run_study(
     journal: str | PathLike[str] | None = None,
     filters: Iterable[str] = PAPER_FILTERS,
     max_rows: int = 500,
-    random_state: int = 0,
+    random_state: Any = 0,
     backend: BackendLike = "auto",
     verbose: bool = False,
 ) -> Study:
@@ -45,7 +46,7 @@ def run_study(
         Names from `gpucx.filters`. By default, the paper's eight.
     max_rows : int
         Larger problems are cut to a stratified sample of this size.
-    random_state : int
+    random_state : int, Generator or None
         Seeds the problems, the noise and the folds.
     backend : {"auto", "cpu", "cuda"} or Backend
         Problems are spread over its threads or workers.
@@ -77,10 +78,11 @@ def run_study(
     for name in names or [None]:
         check_option(name, "Each of filters", FILTERS)
     check_count(max_rows, "max_rows", 40)
-    check_count(random_state, "random_state", 0)
+    drawn = generator(random_state).integers(2**31)
+    seed = int(random_state if isinstance(random_state, Integral) else drawn)
     log = None if journal is None else Path(journal)
     with showing(verbose):
-        problems, skipped = _gather(Path(folder), log, max_rows, random_state)
+        problems, skipped = _gather(Path(folder), log, max_rows, seed)
     records = {} if log is None else open_journal(log)
 
     def job(chosen: Backend) -> str:
@@ -92,13 +94,9 @@ def run_study(
                 append(log, record)
         return chosen.name
 
-    with warnings.catch_warnings():
-        # Noise and sampling bring these about by design, in problems that the user never sees.
-        warnings.simplefilter("ignore", ClassKeptWarning)
-        warnings.simplefilter("ignore", OneRowClassWarning)
-        # The problems are many but small, so it is the size of one that decides where they run.
-        work = max(len(problem.X) * problem.X.size for problem in problems)
-        ran_on = run_on(backend, job, work=work, verbose=verbose)
+    # The problems are many but small, so it is the size of one that decides where they run.
+    work = max(len(problem.X) * problem.X.size for problem in problems)
+    ran_on = run_on(backend, job, work=work, verbose=verbose)
     solved = [records[problem.key] | {"source": problem.source} for problem in problems]
     return learn(solved, names, skipped, ran_on)
 

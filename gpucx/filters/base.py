@@ -1,9 +1,7 @@
 """What every filter shares: validation, protected classes, scores and the user's containers."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -13,56 +11,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
-from gpucx.backends.threads import check_cancelled
-from gpucx.data import TableEncoder
+from gpucx.backends.protocol import Flags
 from gpucx.data.containers import take_rows
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.table import Table
 from gpucx.data.text import listing
-from gpucx.data.validation import check_count, check_option, encode_labels
-from gpucx.filters.votes import Flags, Verdict
+from gpucx.data.validation import check_option
+from gpucx.errors import remark
+from gpucx.filters.votes import Verdict
+from gpucx.geometry.points import check_metric
+from gpucx.geometry.space import Space
+
+COPIES = 8  # of a table, at the peak of the hungriest filter
 
 
 class ClassKeptWarning(UserWarning):
     """A filter would have emptied a class, so that class was kept whole."""
-
-
-@dataclass
-class Sample:
-    """The table under judgement.
-
-    Classes are numbered by first appearance, so that no tie can depend on their names.
-    """
-
-    rows: Floats  # (n, d)
-    codes: Indices  # (n,)
-    classes: NDArray  # the label of each code
-    editable: Flags  # (n,) false in a protected class
-    neighbors: Neighbors | None  # a self-join that the caller already had
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def nearest(self, backend: Backend, k: int) -> Neighbors:
-        """The k nearest other rows to every row, or all the others if there are fewer."""
-        k = min(check_count(k, "k"), len(self) - 1)
-        if self.neighbors is not None and self.neighbors.sums.shape[1] >= k:
-            return Neighbors(self.neighbors.sums[:, :k], self.neighbors.indices[:, :k])
-        return backend.index(self.rows, "euclidean").nearest(Queries(np.arange(len(self))), k)
-
-    @cached_property
-    def columns(self) -> Floats:
-        """The rows transposed, (d, n)."""
-        return np.ascontiguousarray(self.rows.T)
-
-    @cached_property
-    def ranking(self) -> NDArray[np.int32]:
-        """The rows in ascending order of each column, (d, n)."""
-        ranking = np.empty(self.columns.shape, dtype=np.int32)
-        for order, column in zip(ranking, self.columns, strict=True):
-            check_cancelled()
-            order[:] = column.argsort()
-        return ranking
 
 
 @dataclass(repr=False, eq=False)
@@ -70,12 +33,17 @@ class NoiseFilter(BaseEstimator, ABC):
     """The base of all filters, with their common parameters and attributes.
 
     A filter is a sampler in imbalanced-learn's sense, so it can be a step of that package's
-    ``Pipeline``. X may hold nominal columns (a mismatch counts 1) and missing cells.
+    ``Pipeline``. X may hold nominal columns (a mismatch counts 1) and missing cells. Where
+    neighbours vote, rows tied for the last places share them, so sorting X changes no verdict.
 
     Parameters
     ----------
-    scale : {"minmax", "standard", None}, default="minmax"
-        How numeric columns are scaled before rows are compared. The rows returned are unscaled.
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        How far apart two rows are.
+    scale : {"auto", "minmax", "standard", None}, default="auto"
+        How numeric columns are scaled before rows are compared. "auto" is min-max, after
+        compressing any column whose tail squashes its bulk; under "cosine" it is None. The rows
+        returned are unscaled.
     protect : label or list of labels, optional
         Classes to leave alone. Their rows still vote.
     backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
@@ -94,6 +62,8 @@ class NoiseFilter(BaseEstimator, ABC):
         The label that leads among each row's neighbours or voters; on a tie, its own.
     spared_classes_ : ndarray
         The classes that would have vanished, and were kept whole with a `ClassKeptWarning`.
+    compressed_columns_ : list of str
+        The columns that ``scale="auto"`` compressed.
     classes_ : ndarray
         The labels, sorted.
     backend_ : str
@@ -110,33 +80,20 @@ class NoiseFilter(BaseEstimator, ABC):
     """
 
     _: KW_ONLY
-    scale: str | None = "minmax"
+    metric: str = "euclidean"
+    scale: str | None = "auto"
     protect: Any = None
     backend: BackendLike = "auto"
     verbose: bool = False
 
-    def fit(self, X: Any, y: Any, *, neighbors: Neighbors | None = None) -> Self:
-        """Judge every row of X, and set the attributes that say which to keep.
+    def fit(self, X: Any, y: Any) -> Self:
+        """Judge every row of X, and set the attributes that say which to keep."""
+        metric, table = check_metric(self.metric), Table.of(X, y).dense(COPIES, self.backend)
 
-        Cross-validation can save a search by passing the `neighbors` of the scaled rows, from
-        `gpucx.filters.lists.NeighborLists`.
-        """
-        check_option(self.scale, "scale", ("minmax", "standard", None))
-        encoder = TableEncoder(nominal="euclidean", scale=self.scale)
-        sample = self._sample(encoder.encode_once(X), y, neighbors)
-        verdict, self.backend_ = run_on(
-            self.backend,
-            lambda backend: (self._judge(backend, sample), backend.name),
-            work=len(sample) * sample.rows.size,
-            verbose=self.verbose,
-        )
-        self.n_features_in_ = encoder.n_features_in_
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(encoder, "feature_names_in_"):
-            self.feature_names_in_ = encoder.feature_names_in_
-        self.noise_score_ = (verdict.noisy + verdict.doubt) / 2
-        self.suggested_labels_ = sample.classes[verdict.suggested]
-        self._edit(sample, verdict, self._spare_classes(sample, verdict.noisy & sample.editable))
+        def job(backend: Backend) -> None:
+            fit_in(Space(backend, table, metric, self.scale), self)
+
+        run_on(self.backend, job, work=table.work, verbose=self.verbose)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -145,38 +102,49 @@ class NoiseFilter(BaseEstimator, ABC):
         return take_rows(X, kept), take_rows(y, kept)
 
     @abstractmethod
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         """Apply the filter's rule to every row."""
 
-    def _edit(self, sample: Sample, verdict: Verdict, condemned: Flags) -> None:
+    def _edit(self, table: Table, verdict: Verdict, condemned: Flags) -> None:
         self.sample_indices_ = np.flatnonzero(~condemned)
 
-    def _sample(self, rows: Floats, y: Any, neighbors: Neighbors | None) -> Sample:
-        self.classes_, sorted_codes = encode_labels(y, len(rows))
-        codes, first = by_first_appearance(sorted_codes)
-        classes = self.classes_[sorted_codes[first]]
-        editable = np.ones(len(classes), dtype=bool)
-        for label in protected_labels(self.protect, self.classes_):
-            editable[classes.tolist().index(label)] = False
-        return Sample(rows, codes, classes, editable[codes], neighbors)
+    def _editable(self, table: Table) -> Flags:
+        """Which classes are not protected."""
+        protected = protected_labels(self.protect, table.classes[table.class_order])
+        return np.array([label not in protected for label in table.classes.tolist()])
 
-    def _spare_classes(self, sample: Sample, condemned: Flags) -> Flags:
-        emptied = np.bincount(sample.codes[~condemned], minlength=len(sample.classes)) == 0
-        self.spared_classes_ = sample.classes[emptied]
+    def _fit(self, space: Space) -> None:
+        table = space.table
+        editable, verdict = self._editable(table), self._judge(space)
+        condemned = verdict.noisy & editable[table.labels]
+        emptied = np.bincount(table.labels[~condemned], minlength=len(table.classes)) == 0
+        table.schema.stamp(self)
+        self.classes_, self.spared_classes_ = (
+            table.classes[table.class_order],
+            table.classes[emptied],
+        )
+        self.noise_score_ = (verdict.noisy + verdict.doubt) / 2
+        self.suggested_labels_ = table.classes[verdict.suggested]
+        self.compressed_columns_, self.backend_ = space.compressed, space.backend.name
+        self._edit(table, verdict, condemned & ~emptied[table.labels])
         if emptied.any():
-            warnings.warn(
+            remark(
                 f"{type(self).__name__} would have emptied these classes, so they are kept whole: "
                 f"{listing(self.spared_classes_.tolist())}.",
                 ClassKeptWarning,
-                stacklevel=3,
+                stacklevel=6,
             )
-        return condemned & ~emptied[sample.codes]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def fit_in(space: Space, noise_filter: NoiseFilter) -> None:
+    """Fit a filter in a space whose searches others share. Its own metric and scale go unused."""
+    noise_filter._fit(space)
 
 
 def protected_labels(protect: Any, classes: NDArray) -> list:

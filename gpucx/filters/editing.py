@@ -1,15 +1,15 @@
 """Wilson's editing rule and its variants: a row is judged by its k nearest neighbours."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpucx.backends import Backend
-from gpucx.backends.protocol import GroupMask, Neighbors, Queries
 from gpucx.data.validation import check_count
-from gpucx.filters.base import NoiseFilter, Sample, check_share
-from gpucx.filters.lists import NeighborLists
-from gpucx.filters.votes import Ballots, Verdict
+from gpucx.filters.base import NoiseFilter, check_share
+from gpucx.filters.votes import ROUNDING, Poll, Verdict
+from gpucx.geometry.space import Space
+from gpucx.geometry.ties import Links
 
 
 @dataclass(repr=False, eq=False)
@@ -20,7 +20,7 @@ class ENN(NoiseFilter):
     ----------
     k : int, default=3
         Neighbours that vote.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -37,8 +37,8 @@ class ENN(NoiseFilter):
 
     k: int = 3
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        return Ballots.of(sample.nearest(backend, self.k), sample.codes).verdict(sample.codes)
+    def _judge(self, space: Space) -> Verdict:
+        return Poll.of(space, space.links(check_count(self.k, "k"))).verdict().at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -49,7 +49,7 @@ class RENN(NoiseFilter):
     ----------
     k : int, default=3
         Neighbours that vote.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -65,21 +65,24 @@ class RENN(NoiseFilter):
 
     k: int = 3
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        k, codes = check_count(self.k, "k"), sample.codes
-        lists = NeighborLists(backend.index(sample.rows, "euclidean"), len(sample), 2 * k + 4)
-        verdict, alive = Verdict.blank(codes), np.ones(len(sample), dtype=bool)
-        voters = np.zeros((len(sample), min(k, len(sample) - 1)), dtype=np.int64)
-        stale = np.arange(len(sample))
-        while len(stale) and alive.sum() > 1:
-            neighbors = lists.among(alive, stale, min(k, int(alive.sum()) - 1))
-            verdict.revise(stale, Ballots.of(neighbors, codes).verdict(codes[stale]))
-            voters[stale] = stale[:, None]  # pads a list that has become shorter than k
-            voters[stale, : neighbors.indices.shape[1]] = neighbors.indices
-            alive &= ~(verdict.noisy & sample.editable)
+    def _judge(self, space: Space) -> Verdict:
+        k, editable = check_count(self.k, "k"), self._editable(space.table)[space.labels]
+        space.pool.lists(2 * k + 4)  # deep enough to outlast most removals
+        verdict, pool, stale = Verdict.blank(space.labels), space.pool, space.present
+        reach = np.zeros(len(space.labels))
+
+        def voters() -> Iterator[Links]:
+            for links in pool.member_links(stale, k):
+                reach[links.queries] = links.farthest
+                yield links
+
+        while len(stale) and pool.counts.sum() > 1:
+            verdict.revise(stale, Poll.of(space, voters()).verdict().at(stale))
+            removed = verdict.noisy & editable & (pool.counts > 0)
+            pool = pool.among(pool.counts * ~removed)
             # Only a row that lost a voter can be judged differently.
-            stale = np.flatnonzero(alive & ~alive[voters].all(axis=1))
-        return verdict
+            stale = pool.reaching(removed, reach)
+        return verdict.at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -90,7 +93,7 @@ class AllKNN(NoiseFilter):
     ----------
     k : int, default=3
         The most neighbours that vote.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -106,14 +109,15 @@ class AllKNN(NoiseFilter):
 
     k: int = 3
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        ballots = Ballots.of(sample.nearest(backend, self.k), sample.codes)
-        verdict = ballots.verdict(sample.codes)
-        for k in range(ballots.labels.shape[1] - 1, 0, -1):
-            fewer = Ballots(ballots.labels[:, :k], ballots.confidence[:, :k]).tally(sample.codes)
-            newly = fewer.outvoted & ~verdict.noisy
-            verdict.noisy[newly], verdict.suggested[newly] = True, fewer.leader[newly]
-        return verdict
+    def _judge(self, space: Space) -> Verdict:
+        k = min(check_count(self.k, "k"), len(space.table) - 1)
+        verdict = Poll.of(space, space.links(k)).verdict()
+        for fewer in range(k - 1, 0, -1):
+            kept = np.flatnonzero(~verdict.noisy & (space.counts > 0))
+            votes = Poll.of(space, space.pool.member_links(kept, fewer)).counted
+            newly = votes.outvoted
+            verdict.noisy[newly], verdict.suggested[newly] = True, votes.leader[newly]
+        return verdict.at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -124,7 +128,7 @@ class MENN(NoiseFilter):
     ----------
     k : int, default=3
         Neighbours that must agree. Rows tied with the k-th must agree too.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -141,18 +145,9 @@ class MENN(NoiseFilter):
 
     k: int = 3
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        k, codes = check_count(self.k, "k"), sample.codes
-        sums, indices = sample.nearest(backend, k + 1)
-        ballots = Ballots.of(Neighbors(sums[:, :k], indices[:, :k]), codes)
-        noisy = (ballots.labels != codes[:, None]).any(axis=1)
-        # Any number of rows may tie with the k-th, so ask only whether an enemy is among them.
-        tied = np.flatnonzero(~noisy & (sums[:, k:] == sums[:, k - 1 : k]).any(axis=1))
-        if len(tied):
-            index = backend.index(sample.rows, "euclidean")
-            enemies = Queries(tied, mask=GroupMask(codes, codes[tied], same=False))
-            noisy[tied] = index.nearest(enemies, 1, sums[tied, k]).indices[:, 0] >= 0
-        return ballots.verdict(codes, noisy)
+    def _judge(self, space: Space) -> Verdict:
+        poll = Poll.of(space, space.links(check_count(self.k, "k")))
+        return poll.verdict(poll.counted.rival > 0).at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -165,7 +160,7 @@ class ENNTh(NoiseFilter):
         Neighbours that vote, each with weight ``1 / (1 + distance)``.
     threshold : float, default=0.7
         The share of the weight that the row's own label must exceed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -182,9 +177,8 @@ class ENNTh(NoiseFilter):
     k: int = 3
     threshold: float = 0.7
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         threshold = check_share(self.threshold, "threshold")
-        neighbors = sample.nearest(backend, self.k)
-        votes = Ballots.of(neighbors, sample.codes).tally(sample.codes, weighted=True)
-        noisy = votes.outvoted | (votes.own / votes.total <= threshold)
-        return Verdict(noisy, votes.doubt, votes.leader)
+        votes = Poll.of(space, space.links(check_count(self.k, "k"))).weighted
+        noisy = votes.outvoted | (votes.own <= (threshold + ROUNDING) * votes.total)
+        return Verdict(noisy, votes.doubt, votes.leader).at(space.pattern)

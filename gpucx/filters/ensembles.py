@@ -5,11 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpucx.backends import Backend
-from gpucx.backends.protocol import Indices
-from gpucx.data.sampling import stratified_folds
+from gpucx.backends.protocol import Flags, Indices
+from gpucx.data.sampling import generator, stratified_folds
 from gpucx.data.validation import check_count, check_option
-from gpucx.filters.base import NoiseFilter, Sample
+from gpucx.filters.base import NoiseFilter
 from gpucx.filters.learners import (
     C45,
     Discriminant,
@@ -20,7 +19,8 @@ from gpucx.filters.learners import (
     learner_for,
     panel_for,
 )
-from gpucx.filters.votes import Ballots, Flags, Verdict
+from gpucx.filters.votes import Ballots, Verdict
+from gpucx.geometry.space import Space
 
 Voting: TypeAlias = Literal["consensus", "majority"]
 
@@ -37,7 +37,7 @@ class CF(NoiseFilter):
         Stratified folds.
     random_state : int, Generator or None, default=0
         Seeds the folds, and the estimator if that has no seed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -56,11 +56,12 @@ class CF(NoiseFilter):
     folds: int = 10
     random_state: Any = 0
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        rng = np.random.default_rng(self.random_state)
-        fold = deal(sample.codes, self.folds, rng)
+    def _judge(self, space: Space) -> Verdict:
+        rng = generator(self.random_state)
+        labels = space.table.labels
+        fold = deal(labels, self.folds, rng)
         learner = learner_for(self.estimator, Nearest(1), rng)
-        return _out_of_fold(backend, sample, [learner], fold).verdict(sample.codes)
+        return _out_of_fold(space, [learner], fold).verdict(labels)
 
 
 @dataclass(repr=False, eq=False)
@@ -77,7 +78,7 @@ class EF(NoiseFilter):
         Whether all the classifiers must get a row wrong, or more than half.
     random_state : int, Generator or None, default=0
         Seeds the folds, and any estimator that has no seed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -98,13 +99,14 @@ class EF(NoiseFilter):
     voting: Voting = "consensus"
     random_state: Any = 0
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = np.random.default_rng(self.random_state)
-        fold = deal(sample.codes, self.folds, rng)
+        rng = generator(self.random_state)
+        labels = space.table.labels
+        fold = deal(labels, self.folds, rng)
         panel = panel_for(self.estimators, [Nearest(1), C45(confidence=0.1), Discriminant()], rng)
-        ballots = _out_of_fold(backend, sample, panel, fold)
-        return ballots.verdict(sample.codes, condemned(ballots, sample.codes, self.voting))
+        ballots = _out_of_fold(space, panel, fold)
+        return ballots.verdict(labels, condemned(ballots, labels, self.voting))
 
 
 @dataclass(repr=False, eq=False)
@@ -121,7 +123,7 @@ class CVCF(NoiseFilter):
         Whether all the members must get a row wrong, or more than half.
     random_state : int, Generator or None, default=0
         Seeds the folds, and the estimator if that has no seed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -143,13 +145,14 @@ class CVCF(NoiseFilter):
     voting: Voting = "consensus"
     random_state: Any = 0
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = np.random.default_rng(self.random_state)
-        fold = deal(sample.codes, self.folds, rng)
+        rng = generator(self.random_state)
+        labels = space.table.labels
+        fold = deal(labels, self.folds, rng)
         learner = learner_for(self.estimator, C45(), rng)
-        ballots = committee(backend, sample, learner, np.arange(len(sample)), fold)
-        return ballots.verdict(sample.codes, condemned(ballots, sample.codes, self.voting))
+        ballots = committee(space, learner, np.arange(len(space.table)), fold)
+        return ballots.verdict(labels, condemned(ballots, labels, self.voting))
 
 
 def deal(codes: Indices, folds: int, rng: np.random.Generator) -> Indices:
@@ -157,12 +160,10 @@ def deal(codes: Indices, folds: int, rng: np.random.Generator) -> Indices:
     return stratified_folds(codes, min(check_count(folds, "folds", low=2), len(codes)), rng)
 
 
-def committee(
-    backend: Backend, sample: Sample, learner: Learner, rows: Indices, fold: Indices
-) -> Ballots:
+def committee(space: Space, learner: Learner, rows: Indices, fold: Indices) -> Ballots:
     """Votes on all of `rows`, where voter g is trained on those outside fold g."""
     splits = [Split(rows[fold != held], rows) for held in range(fold.max() + 1)]
-    return as_ballots(learner.predict(backend, sample, splits))
+    return as_ballots(learner.predict(space, splits))
 
 
 def check_voting(voting: Voting) -> None:
@@ -175,14 +176,14 @@ def condemned(ballots: Ballots, own: Indices, voting: Voting) -> Flags:
     return wrong == 1 if voting == "consensus" else wrong > 0.5
 
 
-def _out_of_fold(backend: Backend, sample: Sample, panel: list[Learner], fold: Indices) -> Ballots:
+def _out_of_fold(space: Space, panel: list[Learner], fold: Indices) -> Ballots:
     splits = [
         Split(np.flatnonzero(fold != held), np.flatnonzero(fold == held))
         for held in range(fold.max() + 1)
     ]
-    shape = len(sample), len(panel)
+    shape = len(space.table), len(panel)
     ballots = Ballots(np.empty(shape, dtype=np.int64), np.empty(shape))
     for voter, learner in enumerate(panel):
-        for split, votes in zip(splits, learner.predict(backend, sample, splits), strict=True):
+        for split, votes in zip(splits, learner.predict(space, splits), strict=True):
             ballots.labels[split.test, voter], ballots.confidence[split.test, voter] = votes
     return ballots

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends import Backend
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.sampling import generator
+from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.filters.base import NoiseFilter, Sample, check_share
+from gpucx.filters.base import NoiseFilter, check_share
 from gpucx.filters.ensembles import Voting, check_voting, committee, condemned, deal
 from gpucx.filters.learners import (
     C45,
@@ -21,7 +22,8 @@ from gpucx.filters.learners import (
     learner_for,
     panel_for,
 )
-from gpucx.filters.votes import Ballots, Flags, Verdict
+from gpucx.filters.votes import Ballots, Verdict
+from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
@@ -42,7 +44,7 @@ class IPF(NoiseFilter):
         Stop after `patience` rounds in a row that each remove under `tol` of the original rows.
     random_state : int, Generator or None, default=0
         Seeds the folds, and the estimator if that has no seed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -66,19 +68,21 @@ class IPF(NoiseFilter):
     tol: float = 0.01
     random_state: Any = 0
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = np.random.default_rng(self.random_state)
+        rng = generator(self.random_state)
         learner = learner_for(self.estimator, C45(), rng)
 
         def judge_round(rows: Indices) -> Verdict:
-            own = sample.codes[rows]
+            own = space.table.labels[rows]
             fold = deal(own, self.folds, rng)
-            ballots = committee(backend, sample, learner, rows, fold)
+            ballots = committee(space, learner, rows, fold)
             wrong_unseen = ballots.labels[np.arange(len(rows)), fold] != own
             return ballots.verdict(own, condemned(ballots, own, self.voting) & wrong_unseen)
 
-        return _repeat(judge_round, sample, self.patience, self.tol)
+        return _repeat(
+            judge_round, space.table, self._editable(space.table), self.patience, self.tol
+        )
 
 
 @dataclass(repr=False, eq=False)
@@ -99,7 +103,7 @@ class INFFC(NoiseFilter):
         Stop after `patience` rounds in a row that each remove under `tol` of the original rows.
     random_state : int, Generator or None, default=0
         Seeds any estimator that has no seed.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -122,50 +126,65 @@ class INFFC(NoiseFilter):
     tol: float = 0.01
     random_state: Any = 0
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
-        rng = np.random.default_rng(self.random_state)
+        rng = generator(self.random_state)
         panel = panel_for(self.estimators, [Nearest(3), C45(), _logistic_regression()], rng)
+        space.pool.lists(2 * k + 6)  # one search serves every round
 
         def poll(train: Indices, rows: Indices) -> tuple[Ballots, Flags]:
             splits = [Split(train, rows)]
-            ballots = as_ballots([voter.predict(backend, sample, splits)[0] for voter in panel])
-            return ballots, condemned(ballots, sample.codes[rows], "majority")
+            ballots = as_ballots([voter.predict(space, splits)[0] for voter in panel])
+            return ballots, condemned(ballots, space.table.labels[rows], "majority")
 
         def judge_round(rows: Indices) -> Verdict:
-            own = sample.codes[rows]
+            own = space.table.labels[rows]
             ballots, flagged = poll(rows, rows)
             if 2 <= np.count_nonzero(~flagged) < len(rows):
                 ballots, flagged = poll(rows[~flagged], rows)
-            index = backend.index(sample.rows[rows], "euclidean")
-            neighbors = index.nearest(Queries(np.arange(len(rows))), min(k, len(rows) - 1)).indices
-            return ballots.verdict(own, flagged & (_objection(neighbors, own, flagged) > 1e-12))
+            objection = _objection(space, space.pattern[rows], flagged, min(k, len(rows) - 1))
+            return ballots.verdict(own, flagged & (objection > 1e-12))
 
-        return _repeat(judge_round, sample, self.patience, self.tol)
+        return _repeat(
+            judge_round, space.table, self._editable(space.table), self.patience, self.tol
+        )
 
 
 def _repeat(
-    judge_round: Callable[[Indices], Verdict], sample: Sample, patience: int, tol: float
+    judge_round: Callable[[Indices], Verdict],
+    table: Table,
+    editable: Flags,
+    patience: int,
+    tol: float,
 ) -> Verdict:
     """Judge the survivors again and again. Each row keeps the verdict of its last round."""
     patience, tol = check_count(patience, "patience"), check_share(tol, "tol")
-    verdict, rows, quiet = Verdict.blank(sample.codes), np.arange(len(sample)), 0
+    verdict, rows, quiet = Verdict.blank(table.labels), np.arange(len(table)), 0
     while quiet < patience and len(rows) > 1:
         latest = judge_round(rows)
         verdict.revise(rows, latest)
-        removed = latest.noisy & sample.editable[rows]
+        removed = latest.noisy & editable[table.labels[rows]]
         rows = rows[~removed]
-        quiet = quiet + 1 if removed.sum() < max(1, tol * len(sample)) else 0
+        quiet = quiet + 1 if removed.sum() < max(1, tol * len(table)) else 0
     return verdict
 
 
-def _objection(neighbors: Indices, codes: Indices, flagged: Flags) -> Floats:
+def _objection(space: Space, patterns: Indices, flagged: Flags, k: int) -> Floats:
     """INFFC's noise score: neighbours vote, and count for less the nearer they are to noise."""
-    rows, k = neighbors.shape
-    exposure = np.bincount(neighbors[flagged].ravel(), minlength=rows)
-    noisy_share = flagged[neighbors].sum(axis=1) / (2 * k)
-    trust = np.where(flagged, noisy_share, 1 - noisy_share) / np.sqrt(1 + exposure**2)
-    return (np.where(codes[neighbors] != codes[:, None], 1, -1) * trust[neighbors]).sum(axis=1)
+    size, labels = len(space.counts), space.labels
+    pool = space.pool.among(np.bincount(patterns, minlength=size))
+    members, counts = np.flatnonzero(pool.counts), np.maximum(pool.counts, 1)
+    suspect = np.bincount(patterns, flagged, size) / counts
+    exposure, noisy_share, objection = np.zeros((3, size))
+    for links in pool.member_links(members, k):
+        exposure += np.bincount(links.rows, links.places * (suspect * counts)[links.owners], size)
+        noisy_share[links.queries] = links.totals(links.places * suspect[links.rows]) / (2 * k)
+    trust = suspect * noisy_share + (1 - suspect) * (1 - noisy_share)
+    trust /= np.hypot(1, exposure / counts)
+    for links in pool.member_links(np.flatnonzero(suspect), k):
+        signs = np.where(labels[links.rows] != labels[links.owners], 1, -1)
+        objection[links.queries] = links.totals(signs * links.places * trust[links.rows])
+    return objection[patterns]
 
 
 def _logistic_regression() -> Learner:

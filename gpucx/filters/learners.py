@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
 
-from gpucx.backends import Backend
-from gpucx.backends.protocol import Floats, GroupMask, Indices, Queries
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.threads import check_cancelled
+from gpucx.data.table import once
 from gpucx.filters import tree
-from gpucx.filters.base import Sample
 from gpucx.filters.pruning import prune
-from gpucx.filters.votes import Ballots
+from gpucx.filters.votes import Ballots, Poll
+from gpucx.geometry.space import Space
 
 Predictions: TypeAlias = tuple[Indices, Floats]  # a label for each test row, and how sure it is
 
@@ -27,11 +28,20 @@ class Split(NamedTuple):
     test: Indices
 
 
+@dataclass(frozen=True)
+class Examples:
+    """A table as the classifiers on the host see it."""
+
+    rows: Floats
+    labels: Indices
+    classes: NDArray
+
+
 class Learner(ABC):
     """A classifier that is trained afresh on each split."""
 
     @abstractmethod
-    def predict(self, backend: Backend, sample: Sample, splits: list[Split]) -> list[Predictions]:
+    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
         """The predictions for each split's test rows."""
 
 
@@ -41,27 +51,46 @@ class Nearest(Learner):
 
     k: int
 
-    def predict(self, backend: Backend, sample: Sample, splits: list[Split]) -> list[Predictions]:
-        index, predictions = backend.index(sample.rows, "euclidean"), []
-        for train, test in splits:
-            known = GroupMask(np.bincount(train, minlength=len(sample)), np.ones_like(test), True)
-            k = max(1, min(self.k, len(train) - 1))
-            found = index.nearest(Queries(test, mask=known), k)
-            ballots = Ballots.of(found, sample.codes)
-            labels = ballots.tally(sample.codes[test]).leader
-            agreeing = ballots.confidence * (ballots.labels == labels[:, None])
-            predictions.append((labels, agreeing.mean(axis=1)))
-        return predictions
+    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
+        space.pool.lists(2 * self.k + 6)  # one search serves every split
+        return [self._predict_split(space, *split) for split in splits]
+
+    def _predict_split(self, space: Space, train: Indices, test: Indices) -> Predictions:
+        pool = space.pool.among(np.bincount(space.pattern[train], minlength=len(space.counts)))
+        labels, confidence = np.empty_like(test), np.empty(len(test))
+        trained_on = np.isin(test, train, kind="table")
+        for own_row in np.unique(trained_on):
+            rows = trained_on == own_row
+            patterns = space.pattern[test[rows]]
+            asked = np.unique(patterns)
+            poll = Poll.of(space, pool.member_links(asked, self.k, pool.counts[asked] - own_row))
+            support = np.where(poll.counted.outvoted, poll.weighted.rival, poll.weighted.own)
+            labels[rows], confidence[rows] = (
+                poll.counted.leader[patterns],
+                support[patterns] / self.k,
+            )
+        return labels, confidence
 
 
 class HostLearner(Learner):
     """A classifier that runs on the host, with its splits side by side."""
 
-    def predict(self, backend: Backend, sample: Sample, splits: list[Split]) -> list[Predictions]:
-        return list(backend.map(_predict_split, splits, self, sample, description="Training"))
+    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
+        table = space.table
+        examples = Examples(
+            table.encoded("evidence", space.scale).rows, table.labels, table.classes
+        )
+        shared = self, examples, *self.prepare(space)
+        return list(
+            space.backend.map_on_host(_predict_split, splits, *shared, description="Training")
+        )
+
+    def prepare(self, space: Space) -> tuple:
+        """Whatever else every `predict_split` needs."""
+        return ()
 
     @abstractmethod
-    def predict_split(self, sample: Sample, train: Indices, test: Indices) -> Predictions:
+    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
         """Learn from rows of at least two classes, and predict."""
 
 
@@ -71,10 +100,14 @@ class C45(HostLearner):
 
     confidence: float = 0.25
 
-    def predict_split(self, sample: Sample, train: Indices, test: Indices) -> Predictions:
-        grown = tree.grow(sample.columns, sample.ranking, sample.codes, train)
-        prune(grown, sample.rows, sample.codes, train, self.confidence)
-        return tree.predict(grown, sample.rows, test)
+    def prepare(self, space: Space) -> tuple:
+        return _ranked_columns(space)
+
+    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+        columns, ranking = prepared
+        grown = tree.grow(columns, ranking, examples.labels, split.train)
+        prune(grown, examples.rows, examples.labels, split.train, self.confidence)
+        return tree.predict(grown, examples.rows, split.test)
 
 
 class Discriminant(HostLearner):
@@ -82,11 +115,12 @@ class Discriminant(HostLearner):
 
     RIDGE = 1e-4  # as a share of each column's variance
 
-    def predict_split(self, sample: Sample, train: Indices, test: Indices) -> Predictions:
+    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+        train, test = split
         present, codes, sizes = np.unique(
-            sample.codes[train], return_inverse=True, return_counts=True
+            examples.labels[train], return_inverse=True, return_counts=True
         )
-        rows = sample.rows[train]
+        rows = examples.rows[train]
         center, spread = rows.mean(axis=0), np.where(np.ptp(rows, axis=0), rows.std(axis=0), np.inf)
         rows = (rows - center) / spread
         means = np.column_stack([np.bincount(codes, column) for column in rows.T]) / sizes[:, None]
@@ -96,7 +130,7 @@ class Discriminant(HostLearner):
         else:  # Woodbury's identity, so that a wide table needs no d x d matrix
             explained = residuals.T @ self._solve(residuals @ residuals.T, residuals @ means.T)
             weights = (means.T - explained) / self.RIDGE
-        scores = (sample.rows[test] - center) / spread @ weights
+        scores = (examples.rows[test] - center) / spread @ weights
         scores += np.log(sizes) - (means * weights.T).sum(axis=1) / 2
         return present[scores.argmax(axis=1)], softmax(scores, axis=1).max(axis=1)
 
@@ -111,10 +145,11 @@ class Estimator(HostLearner):
     template: Any
     named: bool = True  # it sees the user's labels, which its class weights or priors refer to
 
-    def predict_split(self, sample: Sample, train: Indices, test: Indices) -> Predictions:
-        names = sample.classes if self.named else np.arange(len(sample.classes))
-        model = clone(self.template).fit(sample.rows[train], names[sample.codes[train]])
-        rows, order = sample.rows[test], names.argsort()
+    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+        train, test = split
+        names = examples.classes if self.named else np.arange(len(examples.classes))
+        model = clone(self.template).fit(examples.rows[train], names[examples.labels[train]])
+        rows, order = examples.rows[test], names.argsort()
         labels = order[np.searchsorted(names, model.predict(rows), sorter=order)]
         if hasattr(model, "predict_proba"):
             return labels, model.predict_proba(rows).max(axis=1)
@@ -151,8 +186,21 @@ def as_ballots(voters: Sequence[Predictions]) -> Ballots:
     return Ballots(np.column_stack(labels), np.column_stack(confidence))
 
 
-def _predict_split(_: Backend, split: Split, learner: HostLearner, sample: Sample) -> Predictions:
-    labels = sample.codes[split.train]
+@once
+def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
+    """The columns (d, n), and the rows in ascending order of each."""
+    columns = np.ascontiguousarray(space.table.encoded("evidence", space.scale).rows.T)
+    ranking = np.empty(columns.shape, dtype=np.int32)
+    for order, column in zip(ranking, columns, strict=True):
+        check_cancelled()
+        order[:] = column.argsort()
+    return columns, ranking
+
+
+def _predict_split(
+    split: Split, learner: HostLearner, examples: Examples, *prepared: Any
+) -> Predictions:
+    labels = examples.labels[split.train]
     if (labels == labels[0]).all():
         return np.full(len(split.test), labels[0]), np.ones(len(split.test))
-    return learner.predict_split(sample, *split)
+    return learner.predict_split(examples, split, *prepared)

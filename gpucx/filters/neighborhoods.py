@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpucx.backends import Backend
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Graph, Index, Indices
 from gpucx.data.validation import check_count, check_option
-from gpucx.filters.base import NoiseFilter, Sample
-from gpucx.filters.votes import Ballots, Tally, Verdict, tally
+from gpucx.filters.base import NoiseFilter
+from gpucx.filters.centroids import centroid_links
+from gpucx.filters.votes import ROUNDING, Poll, Tally, Verdict
+from gpucx.geometry.space import Space
+from gpucx.geometry.ties import TIE
 from gpucx.progress import track
 
 _ROWS_PER_EDGE_BLOCK = 4096
@@ -21,13 +23,13 @@ class NCNEdit(NoiseFilter):
     """Editing by nearest centroid neighbours, which surround a row as well as lie near it.
 
     Each neighbour in turn is the row, not yet chosen, that brings the centroid of the chosen
-    nearest to the row being judged.
+    nearest to the row being judged. Rows with the same cells share that vote.
 
     Parameters
     ----------
     k : int, default=3
         Neighbours that vote.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -44,21 +46,9 @@ class NCNEdit(NoiseFilter):
 
     k: int = 3
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        k = min(check_count(self.k, "k"), len(sample) - 1)
-        rows, everyone = sample.rows, np.arange(len(sample))
-        index = backend.index(rows, "euclidean")
-        taken = np.column_stack([everyone, sample.nearest(backend, 1).indices])
-        total = np.zeros_like(rows)
-        for step in track(range(2, k + 1), k - 1, "Centroid neighbours"):
-            total += rows[taken[:, -1]]
-            # A row here would put the centroid on the judged row. At most `step` are taken.
-            ideal = step * rows - total
-            found = index.nearest(Queries(points=ideal), step + 1).indices
-            free = np.column_stack([(taken != column[:, None]).all(axis=1) for column in found.T])
-            taken = np.column_stack([taken, found[everyone, free.argmax(axis=1)]])
-        sums = np.column_stack([np.square(rows[other] - rows).sum(1) for other in taken.T[1:]])
-        return Ballots.of(Neighbors(sums, taken[:, 1:]), sample.codes).verdict(sample.codes)
+    def _judge(self, space: Space) -> Verdict:
+        k = min(check_count(self.k, "k"), len(space.table) - 1)
+        return Poll.of(space, [centroid_links(space, k)]).verdict().at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -73,7 +63,7 @@ class RNG(NoiseFilter):
     order : {1, 2}, default=1
         With 2, a row that loses is heard again, with the neighbours of each of its own-class
         neighbours added to the vote.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -91,30 +81,32 @@ class RNG(NoiseFilter):
     graph: Graph = "relative"
     order: int = 1
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
+    def _judge(self, space: Space) -> Verdict:
         check_option(self.graph, "graph", ("relative", "gabriel"))
         check_option(self.order, "order", (1, 2))
         # Copies of a row are all joined and block nothing new, so one node can stand for them.
-        first, node, copies = _distinct(np.column_stack([sample.rows, sample.codes]))
-        codes, nodes = sample.codes[first], len(first)
-        graph = _Graph(backend.index(sample.rows[first], "euclidean"), self.graph, copies)
-        votes = graph.gather(csr_array((np.ones(nodes), codes, np.arange(nodes + 1))))
-        counted = _count(votes, codes)
-        verdict = Verdict(counted.outvoted, counted.doubt, counted.leader)
+        present = space.present
+        labels, nodes = space.labels[present], len(present)
+        index = space.backend.index(space.points.rows[present], space.metric)
+        graph = _Graph(index, self.graph, space.counts[present])
+        votes = graph.gather(csr_array((np.ones(nodes), labels, np.arange(nodes + 1))))
+        verdict = _verdict(votes, labels)
         if self.order == 2:
             losers = np.flatnonzero(verdict.noisy)
-            appeal = _count((votes + graph.gather(votes, within=codes))[losers], codes[losers])
-            verdict.revise(losers, Verdict(appeal.outvoted, appeal.doubt, appeal.leader))
-        return Verdict(verdict.noisy[node], verdict.doubt[node], verdict.suggested[node])
+            appeal = (votes + graph.gather(votes, within=labels))[losers]
+            verdict.revise(losers, _verdict(appeal, labels[losers]))
+        return verdict.at(np.searchsorted(present, space.pattern))
 
 
 @dataclass(repr=False, eq=False)
 class TomekLinks(NoiseFilter):
     """Remove both rows of any pair with different labels in which each is the other's nearest.
 
+    Where several rows tie for nearest, a row goes if it forms such a pair with over half of them.
+
     Parameters
     ----------
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
     References
@@ -128,11 +120,15 @@ class TomekLinks(NoiseFilter):
     [0, 1, 4, 5]
     """
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        neighbors = sample.nearest(backend, 1)
-        nearest, codes = neighbors.indices[:, 0], sample.codes
-        linked = (nearest[nearest] == np.arange(len(sample))) & (codes[nearest] != codes)
-        return Ballots.of(neighbors, codes).verdict(codes, linked)
+    def _judge(self, space: Space) -> Verdict:
+        labels, (nearest, linked) = space.labels, np.zeros((2, len(space.labels)))
+        for links in space.links(1):
+            nearest[links.queries] = links.farthest
+        for links in space.links(1):
+            mutual = links.sums <= nearest[links.rows] * (1 + TIE)
+            crossing = mutual & (labels[links.rows] != labels[links.owners])
+            linked[links.queries] = links.totals(links.places * crossing)
+        return Poll.of(space, space.links(1)).verdict(linked > 0.5 + ROUNDING).at(space.pattern)
 
 
 @dataclass(frozen=True)
@@ -159,12 +155,7 @@ class _Graph:
         return total
 
 
-def _distinct(rows: Floats) -> tuple[Indices, Indices, Indices]:
-    """The first of each set of equal rows, each row's set, and each set's size."""
-    whole_rows = rows.view(np.dtype((np.void, rows.strides[0]))).ravel()
-    return np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)[1:]
-
-
-def _count(votes: csr_array, own: Indices) -> Tally:
+def _verdict(votes: csr_array, own: Indices) -> Verdict:
     votes.sort_indices()
-    return tally(votes.indptr, votes.indices, votes.data, own)
+    tally = Tally.blank(own).enter(np.arange(len(own)), votes.indptr, votes.indices, votes.data)
+    return Poll(tally, tally).verdict()

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends import Backend
-from gpucx.backends.protocol import Neighbors
+from gpucx.backends.protocol import Flags
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance
+from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.filters.base import NoiseFilter, Sample
-from gpucx.filters.votes import Ballots, Flags, Verdict
+from gpucx.filters.base import NoiseFilter
+from gpucx.filters.votes import ROUNDING, Poll, Verdict
+from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
@@ -29,7 +30,7 @@ class GE(NoiseFilter):
         Votes that the leading label needs. By default, half of k, rounded up.
     relabel : bool, default=True
         Whether `fit_resample` gives an outvoted row its suggested label, or removes it.
-    scale, protect, backend, verbose
+    metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the other attributes.
 
     Attributes
@@ -62,25 +63,21 @@ class GE(NoiseFilter):
             corrected = corrected.set_axis(y_kept.index)
         return X_kept, corrected
 
-    def _judge(self, backend: Backend, sample: Sample) -> Verdict:
-        k = min(check_count(self.k, "k", low=2), len(sample))
+    def _judge(self, space: Space) -> Verdict:
+        k = min(check_count(self.k, "k", low=2), len(space.table))
         quorum = (k + 1) // 2
         if self.quorum is not None:
             quorum = min(check_count(self.quorum, "quorum", high=self.k), k)
-        sums, indices = sample.nearest(backend, k - 1)
-        voters = Neighbors(
-            np.column_stack([np.zeros(len(sample)), sums]),
-            np.column_stack([np.arange(len(sample)), indices]),
-        )
-        ballots = Ballots.of(voters, sample.codes)
-        votes = ballots.tally(sample.codes)
-        self._decided = np.maximum(votes.own, votes.rival) >= quorum
-        return ballots.verdict(sample.codes, votes.outvoted | ~self._decided)
+        poll = Poll.of(space, space.links(k - 1), own_vote=1)
+        votes = poll.counted
+        decided = np.maximum(votes.own, votes.rival) >= quorum - ROUNDING * k
+        self._decided = decided[space.pattern]
+        return poll.verdict(votes.outvoted | ~decided).at(space.pattern)
 
-    def _edit(self, sample: Sample, verdict: Verdict, condemned: Flags) -> None:
+    def _edit(self, table: Table, verdict: Verdict, condemned: Flags) -> None:
         relabeled = condemned & self._decided & bool(self.relabel)
-        super()._edit(sample, verdict, condemned & ~relabeled)
+        super()._edit(table, verdict, condemned & ~relabeled)
         self.relabeled_indices_ = np.flatnonzero(relabeled)
-        _, first_of_class = by_first_appearance(sample.codes)
-        sources = np.where(relabeled, first_of_class[verdict.suggested], np.arange(len(sample)))
+        _, first_of_class = by_first_appearance(table.labels)
+        sources = np.where(relabeled, first_of_class[verdict.suggested], np.arange(len(table)))
         self._label_sources = sources[self.sample_indices_]

@@ -1,32 +1,37 @@
 """Counting votes on each row's label, in time and memory linear in the votes cast."""
 
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.backends.cpu.jit import kernel
-from gpucx.backends.protocol import Floats, Indices, Neighbors
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.geometry.space import Space
+from gpucx.geometry.ties import Links
 
-Flags: TypeAlias = NDArray[np.bool_]
+ROUNDING = 1e-9  # shares of a vote that differ by less than this part of all the votes are equal
 
 
 class Verdict(NamedTuple):
-    """What a filter's rule says of each row."""
+    """What a filter's rule says of each row, or of each pattern."""
 
     noisy: Flags
     doubt: Floats  # strictly between 0 and 1
     suggested: Indices
 
     @classmethod
-    def blank(cls, codes: Indices) -> Self:
+    def blank(cls, labels: Indices) -> Self:
         """Nothing is known yet."""
-        return cls(np.zeros(len(codes), dtype=bool), np.full(len(codes), 0.5), codes.copy())
+        return cls(np.zeros(len(labels), dtype=bool), np.full(len(labels), 0.5), labels.copy())
 
-    def revise(self, rows: Indices, later: "Verdict") -> None:
-        """Replace what was said of `rows`."""
+    def at(self, places: Indices) -> "Verdict":
+        return Verdict(self.noisy[places], self.doubt[places], self.suggested[places])
+
+    def revise(self, places: Indices, later: "Verdict") -> None:
+        """Replace what was said at these places."""
         for mine, theirs in zip(self, later, strict=True):
-            mine[rows] = theirs
+            mine[places] = theirs
 
 
 class Tally(NamedTuple):
@@ -37,9 +42,21 @@ class Tally(NamedTuple):
     total: Floats
     leader: Indices  # the row's own label if that ties, else the first to take the lead
 
+    @classmethod
+    def blank(cls, labels: Indices, own_vote: float = 0) -> Self:
+        own = np.full(len(labels), float(own_vote))
+        return cls(own, np.zeros(len(labels)), own.copy(), labels.copy())
+
+    def enter(self, rows: Indices, offsets: Indices, labels: Indices, weights: Floats) -> Self:
+        """Enter all the votes ``offsets[i]:offsets[i + 1]`` on each ``rows[i]``."""
+        boxes = np.zeros(max(labels.max(initial=0), self.leader[rows].max(initial=0)) + 1)
+        offsets, labels = offsets.astype(np.int64, copy=False), labels.astype(np.int64, copy=False)
+        _count(rows, offsets, labels, weights, boxes, *self)
+        return self
+
     @property
     def outvoted(self) -> Flags:
-        return self.rival > self.own
+        return self.rival > self.own + ROUNDING * self.total
 
     @property
     def doubt(self) -> Floats:
@@ -47,42 +64,44 @@ class Tally(NamedTuple):
         return (self.total - self.own + 0.5) / (self.total + 1)
 
 
+class Poll(NamedTuple):
+    """The same votes counted plainly, and weighted by how sure each is, from 0 to 1."""
+
+    counted: Tally
+    weighted: Tally
+
+    @classmethod
+    def of(cls, space: Space, batches: Iterable[Links], own_vote: float = 0) -> Self:
+        """For every pattern: neighbours vote for their labels, the more surely the nearer."""
+        poll = cls(Tally.blank(space.labels, own_vote), Tally.blank(space.labels, own_vote))
+        for patterns, offsets, voters, sums, places in batches:
+            votes = patterns, offsets, space.labels[voters]
+            poll.counted.enter(*votes, places)
+            poll.weighted.enter(*votes, places / (1 + space.metric.distances(sums)))
+        return poll
+
+    def verdict(self, noisy: Flags | None = None) -> Verdict:
+        """Condemn the rows that `noisy` marks: by default, those that lose a plurality vote."""
+        noisy = self.counted.outvoted if noisy is None else noisy
+        return Verdict(noisy, self.weighted.doubt, self.counted.leader)
+
+
 class Ballots(NamedTuple):
-    """The same number of votes on each row, each with how sure it is, from 0 to 1."""
+    """The votes of the same classifiers on each row, each with how sure it is."""
 
     labels: Indices  # (n, voters)
     confidence: Floats  # (n, voters)
 
-    @classmethod
-    def of(cls, neighbors: Neighbors, codes: Indices) -> Self:
-        """Neighbours vote for their own labels, the more surely the nearer they are."""
-        return cls(codes[neighbors.indices], 1 / (1 + np.sqrt(neighbors.sums)))
-
-    def tally(self, own: Indices, *, weighted: bool = False) -> Tally:
-        """One vote each, or weighted by confidence."""
-        rows, voters = self.labels.shape
-        weights = self.confidence.ravel() if weighted else np.ones(rows * voters)
-        return tally(np.arange(rows + 1) * voters, self.labels.ravel(), weights, own)
-
     def verdict(self, own: Indices, noisy: Flags | None = None) -> Verdict:
-        """Condemn the rows that `noisy` marks: by default, those that lose a plurality vote."""
-        counted = self.tally(own)
-        doubt = self.tally(own, weighted=True).doubt
-        return Verdict(counted.outvoted if noisy is None else noisy, doubt, counted.leader)
-
-
-def tally(offsets: Indices, labels: Indices, weights: Floats, own: Indices) -> Tally:
-    """Count the votes ``offsets[i]:offsets[i + 1]`` on each row i, whose label is ``own[i]``."""
-    rows = len(own)
-    result = Tally(np.zeros(rows), np.zeros(rows), np.zeros(rows), own.copy())
-    boxes = np.zeros(max(labels.max(initial=0), own.max(initial=0)) + 1)
-    offsets, labels = offsets.astype(np.int64, copy=False), labels.astype(np.int64, copy=False)
-    _tally(offsets, labels, weights, boxes, *result)
-    return result
+        rows, voters = self.labels.shape
+        votes = np.arange(rows), np.arange(rows + 1) * voters, self.labels.ravel()
+        counted = Tally.blank(own).enter(*votes, np.ones(rows * voters))
+        return Poll(counted, Tally.blank(own).enter(*votes, self.confidence.ravel())).verdict(noisy)
 
 
 @kernel
-def _tally(
+def _count(
+    rows: Indices,
     offsets: Indices,
     labels: Indices,
     weights: Floats,
@@ -92,17 +111,17 @@ def _tally(
     total: Floats,
     leader: Indices,
 ) -> None:
-    for row in range(len(own)):
+    for at, row in enumerate(rows):
         label = challenger = leader[row]
-        for vote in range(offsets[row], offsets[row + 1]):
+        for vote in range(offsets[at], offsets[at + 1]):
             boxes[labels[vote]] += weights[vote]
             total[row] += weights[vote]
-            if labels[vote] != label and boxes[labels[vote]] > rival[row]:
+            if labels[vote] != label and boxes[labels[vote]] > rival[row] * (1 + ROUNDING):
                 challenger = labels[vote]
                 rival[row] = boxes[challenger]
-        own[row] = boxes[label]
-        if rival[row] > own[row]:
+        own[row] += boxes[label]
+        if rival[row] > own[row] + ROUNDING * total[row]:
             leader[row] = challenger
         # Emptying only the boxes that were used keeps the cost free of the number of classes.
-        for vote in range(offsets[row], offsets[row + 1]):
+        for vote in range(offsets[at], offsets[at + 1]):
             boxes[labels[vote]] = 0.0

@@ -1,16 +1,16 @@
 """Full matrices over all pairs of rows."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, on_device, require_memory
-from gpucx.backends.formulas import EUCLIDEAN, MANHATTAN, SQEUCLIDEAN, Formula
-from gpucx.backends.protocol import Array, Floats, Metric
-from gpucx.data.validation import check_option, check_pair
-
-FORMULAS = {"euclidean": EUCLIDEAN, "sqeuclidean": SQEUCLIDEAN, "manhattan": MANHATTAN}
+from gpucx.backends.formulas import Kind
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Array
+from gpucx.data.validation import check_pair
+from gpucx.geometry.points import check_metric, placed
 
 
 def pairwise_distances(
@@ -28,7 +28,9 @@ def pairwise_distances(
     X : array of shape (n, d)
     Y : array of shape (m, d), optional
         By default X, and the result is exactly symmetric.
-    metric : {"euclidean", "sqeuclidean", "manhattan"}
+    metric : {"euclidean", "sqeuclidean", "manhattan", "cosine"}
+        Cosine distance is 1 less the cosine of the angle. A row of zeros is 1 from any other row,
+        and 0 from another row of zeros.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Show progress on a terminal.
@@ -44,12 +46,27 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    check_option(metric, "metric", FORMULAS)
-    return full_matrix(X, Y, FORMULAS[metric], backend, verbose)
+    measure = check_metric(metric)
+
+    def distances(backend: Backend, A: Array, B: Array | None) -> Array:
+        return distance_matrix(backend, *placed(measure, A, B), measure)
+
+    return full_matrix(X, Y, distances, backend, verbose)
 
 
-def full_matrix(X: Any, Y: Any, formula: Formula, backend: BackendLike, verbose: bool) -> Array:
-    """Validate X and Y and evaluate a formula on all their pairs, if the result can fit."""
+def distance_matrix(backend: Backend, A: Array, B: Array | None, metric: Metric) -> Array:
+    """`Backend.pairwise` in a metric's distances."""
+    formula = replace(metric.formula, kind=Kind.EUCLIDEAN) if metric.rooted else metric.formula
+    distances = backend.pairwise(A, B, formula)
+    if metric.unit != 1:
+        distances *= metric.unit
+    return distances
+
+
+def full_matrix(
+    X: Any, Y: Any, compute: Callable[..., Array], backend: BackendLike, verbose: bool
+) -> Array:
+    """Validate X and Y and return ``compute(backend, X, Y)``, if a value for every pair can fit."""
     X, Y = check_pair(X, Y, keep_float32=True)
     rows, columns = len(X), len(X if Y is None else Y)
 
@@ -57,7 +74,7 @@ def full_matrix(X: Any, Y: Any, formula: Formula, backend: BackendLike, verbose:
         what = f"A {rows:,} x {columns:,} {X.dtype} matrix"
         cure = "Pass X in blocks of rows, or use kneighbors, which stores no matrix."
         require_memory(backend, rows * columns * X.itemsize, what, cure)
-        return like(backend.pairwise(X, Y, formula), X)
+        return like(compute(backend, X, Y), X)
 
     return run_on(backend, job, work=work_on(X, columns), verbose=verbose)
 
@@ -65,14 +82,3 @@ def full_matrix(X: Any, Y: Any, formula: Formula, backend: BackendLike, verbose:
 def work_on(X: Array, others: int) -> float:
     """Multiply-adds to compare X with that many rows. Data already on a GPU should stay there."""
     return float("inf") if on_device(X) else float(X.size) * others
-
-
-def searched_by(metric: str) -> Metric:
-    """The index that orders rows as `metric` does."""
-    check_option(metric, "metric", FORMULAS)
-    return "manhattan" if metric == "manhattan" else "euclidean"
-
-
-def distances_from(sums: Floats, metric: str) -> Floats:
-    """An index's sums in the units of `metric`."""
-    return np.sqrt(sums) if metric == "euclidean" else sums

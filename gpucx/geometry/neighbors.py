@@ -8,7 +8,8 @@ from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
 from gpucx.backends.arrays import like, require_memory
 from gpucx.backends.protocol import Array, Neighbors, Queries
 from gpucx.data.validation import check_count, check_pair
-from gpucx.geometry.distances import distances_from, searched_by, work_on
+from gpucx.geometry.distances import work_on
+from gpucx.geometry.points import check_metric, placed
 
 
 def kneighbors(
@@ -29,7 +30,7 @@ def kneighbors(
     queries : array of shape (q, d), optional
         By default the rows of X. Each is then left out of its own answer by its index, so its
         duplicates are neighbours at distance 0.
-    metric : {"euclidean", "sqeuclidean", "manhattan"}
+    metric : {"euclidean", "sqeuclidean", "manhattan", "cosine"}
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Show progress on a terminal.
@@ -48,18 +49,19 @@ def kneighbors(
     >>> distances[0].tolist()
     [1.0, 3.0]
     """
-    searched = searched_by(metric)
+    measure = check_metric(metric)
     X, points = check_pair(X, queries, "queries")
     if points is None and len(X) == 1:
         raise ValueError("X has only one row, which has no neighbours.")
     k = check_count(k, "k", high=len(X) - (points is None))
+    rows, points = placed(measure, X, points)
     asking = Queries(members=np.arange(len(X))) if points is None else Queries(points=points)
 
     def job(backend: Backend) -> Neighbors:
-        return backend.index(X, searched).nearest(asking, k)
+        return backend.index(rows, measure).nearest(asking, k)
 
     # The lists end up on the host, whichever backend finds them.
     what = f"A list of {k:,} neighbours for each of {len(asking):,} rows"
     require_memory(CpuBackend(), 16 * k * len(asking), what, "Lower k, or pass fewer queries.")
     sums, indices = run_on(backend, job, work=work_on(X, len(asking)), verbose=verbose)
-    return like(distances_from(sums, metric), X), like(indices, X)
+    return like(measure.distances(sums), X), like(indices, X)

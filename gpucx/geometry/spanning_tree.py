@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like
+from gpucx.backends.arrays import like, to_host
 from gpucx.backends.protocol import Array, Floats, GroupMask, Index, Indices, Neighbors, Queries
+from gpucx.data.copies import Copies
 from gpucx.data.validation import check_matrix
-from gpucx.geometry.distances import distances_from, searched_by, work_on
+from gpucx.geometry.distances import work_on
+from gpucx.geometry.points import check_metric, placed
 
 _LIST_DEPTH = 8
 _SCOUT_SHARE = 16
@@ -25,7 +27,7 @@ def minimum_spanning_tree(
     Parameters
     ----------
     X : array of shape (n, d)
-    metric : {"euclidean", "sqeuclidean", "manhattan"}
+    metric : {"euclidean", "sqeuclidean", "manhattan", "cosine"}
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Show progress on a terminal.
@@ -46,15 +48,36 @@ def minimum_spanning_tree(
     >>> edges.tolist(), lengths.tolist()
     ([[0, 2], [1, 2]], [1.0, 4.0])
     """
-    searched = searched_by(metric)
-    X = check_matrix(X)
+    measure, X = check_metric(metric), check_matrix(X)
+    rows, _ = placed(measure, X, None)
+    # Copies would tie in every search, so only the first of each takes part.
+    copies = Copies.of(to_host(rows), np.zeros(len(rows), np.int64))
+    firsts, originals = np.sort(copies.first), copies.first[copies.pattern]
+    different = rows if len(firsts) == len(rows) else to_host(rows)[firsts]
 
     def job(backend: Backend) -> tuple[Indices, Floats]:
-        index = backend.index(X, searched)
-        return boruvka(index, index.nearest(Queries(members=np.arange(len(X))), _LIST_DEPTH))
+        index = backend.index(different, measure)
+        return boruvka(index, index.nearest(Queries(np.arange(len(firsts))), _LIST_DEPTH))
 
-    edges, sums = run_on(backend, job, work=work_on(X, len(X)), verbose=verbose)
-    return like(edges, X), like(distances_from(sums, metric), X)
+    edges, sums = run_on(backend, job, work=work_on(X, len(firsts)), verbose=verbose)
+    edges, sums = _with_copies(firsts[edges], sums, originals)
+    return like(edges, X), like(measure.distances(sums), X)
+
+
+def _with_copies(edges: Indices, sums: Floats, originals: Indices) -> tuple[Indices, Floats]:
+    """Join each copy to the lowest row at 0 from it: its original, unless a sum has underflowed."""
+    later = np.flatnonzero(originals != np.arange(len(originals)))
+    if not len(later):
+        return edges, sums
+    lowest = np.arange(len(originals))
+    np.minimum.at(lowest, edges[sums == 0, 1], edges[sums == 0, 0])
+    joins = np.column_stack([lowest[originals[later]], later])
+    return _in_order(np.vstack([edges, joins]), np.append(sums, np.zeros(len(later))))
+
+
+def _in_order(edges: Indices, sums: Floats) -> tuple[Indices, Floats]:
+    order = np.lexsort((edges[:, 0] * (len(edges) + 1) + edges[:, 1], sums))
+    return edges[order], sums[order]
 
 
 def boruvka(index: Index, neighbors: Neighbors) -> tuple[Indices, Floats]:
@@ -79,9 +102,7 @@ def boruvka(index: Index, neighbors: Neighbors) -> tuple[Indices, Floats]:
         edges.append(np.sort(np.column_stack([rows, targets])[~twice], axis=1))
         sums.append(outsiders.sums[rows[~twice]])
         component, components = _roots(parent)[component], components - len(sums[-1])
-    all_edges, all_sums = np.concatenate(edges), np.concatenate(sums)
-    order = np.lexsort((all_edges[:, 0] * count + all_edges[:, 1], all_sums))
-    return all_edges[order], all_sums[order]
+    return _in_order(np.concatenate(edges), np.concatenate(sums))
 
 
 class _Outsiders:

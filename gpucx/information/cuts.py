@@ -12,10 +12,10 @@ bounds every cut between two positions, and rules out all but about sqrt(N) of t
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
+from gpucx.backends.arrays import offsets_of
 from gpucx.backends.cpu.jit import inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 
@@ -24,19 +24,43 @@ _TIE = 1e-12  # bits per row
 _DEPTH = 32
 
 
-def bits_table(rows: int) -> Floats:
-    """``x log2 x`` for every count x up to `rows`."""
-    counts = np.arange(rows + 1.0)
-    return counts * np.log2(np.maximum(counts, 1))
+class Cutter:
+    """Finds cuts in columns whose classes have these sizes."""
+
+    def __init__(self, sizes: Indices) -> None:
+        self._runs, counts = offsets_of(sizes), np.arange(sizes.sum() + 1.0)
+        self._bits = counts * np.log2(np.maximum(counts, 1))
+
+    def cuts(self, values: Floats, nominal: bool) -> Floats:
+        """A column's ascending cuts. Each code of a nominal column is a bin."""
+        if nominal:
+            return np.arange(0.5, values[self._runs[1:] - 1].max(), dtype=np.float64)
+        cuts = np.empty(len(values))
+        return cuts[: _find(values, self._runs, self._bits, self._scratch(), cuts)].copy()
+
+    def contingency_sums(
+        self, values: Floats, cuts: Floats, cell_values: Indices
+    ) -> tuple[int, int]:
+        """As in `Backend.contingency_sums`: of the column's bins with the classes, and alone."""
+        return _contingency_sums(values, self._runs, cuts, cell_values, self._scratch())
+
+    def _scratch(self) -> Indices:
+        return np.empty((_DEPTH + 6, len(self._runs) - 1), np.int64)
 
 
-def column_cuts(columns: Floats, runs: Indices, bits: Floats) -> list[Floats]:
-    """The ascending cuts of each of `columns` (m, n), whose class runs this sorts in place."""
-    for start, stop in pairwise(runs):
-        columns[:, start:stop].sort()
-    scratch = np.empty((_DEPTH + 6, len(runs) - 1), np.int64)
-    cuts = np.empty(columns.shape[1])
-    return [cuts[: _find(values, runs, bits, scratch, cuts)].copy() for values in columns]
+@tight_kernel
+def _contingency_sums(
+    values: Floats, runs: Indices, cuts: Floats, cell_values: Indices, scratch: Indices
+) -> tuple[int, int]:
+    start, stop, joint, own = scratch[0], scratch[1], 0, 0
+    _copy(runs[:-1], start)
+    for at in range(len(cuts) + 1):
+        _seek(values, start, runs[1:], cuts[at] if at < len(cuts) else np.inf, stop)
+        for c in range(len(start)):
+            joint += cell_values[stop[c] - start[c]]
+        own += cell_values[_count(start, stop)]
+        _copy(stop, start)
+    return joint, own
 
 
 @tight_kernel

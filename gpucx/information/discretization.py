@@ -1,26 +1,25 @@
 """Supervised discretisation: from a table's columns to bin numbers."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
 from gpucx.backends.cpu.jit import frozen, kernel
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.threads import default_threads, parallel
-from gpucx.data.encoding import TableEncoder
-from gpucx.data.validation import encode_labels
-from gpucx.information.cuts import bits_table, column_cuts
+from gpucx.data.encoder import table_as_fitted
+from gpucx.data.table import Table
+from gpucx.information.cuts import Cutter
+from gpucx.information.scan import scan_columns
 
 _TASK_CELLS = 2**21
-_TASK_COLUMNS = 64
 
 
 class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -69,29 +68,30 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's cuts from the labels."""
-        encoder = TableEncoder(nominal="codes", missing="keep").set_output(transform="default")
-        rows = encoder.encode_once(X)  # NaN stays, so `transform` needs no medians either
-        _, labels = encode_labels(y, len(rows))
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        table = Table.of(X, y)
+        schema, cutter = table.schema, Cutter(table.sizes)
+
+        def cut(column: int, values: Floats) -> Floats:
+            return cutter.cuts(values, schema.nominal[column])
 
         def job(backend: Backend) -> tuple[list[Floats], str]:
-            return find_cuts(rows, labels, encoder.categories_, backend.threads), backend.name
+            return scan_columns(table.cells, table.labels, cut, backend.threads), backend.name
 
         self.cuts_, self.backend_ = run_on(self.backend, job, work=0, verbose=self.verbose)
         self.n_bins_ = np.array([len(cuts) + 1 for cuts in self.cuts_])
-        self.categories_ = encoder.categories_
-        self._encoder = encoder
+        self.categories_, self._schema = schema.categories, schema
+        schema.stamp(self)
         return self
 
     def transform(self, X: Any) -> NDArray[np.int32]:
         """Each cell's bin number."""
         check_is_fitted(self)
-        rows = self._encoder.transform(X)
+        rows = table_as_fitted(self, self._schema, X).dense(2, self.backend).cells
         # A backend's name is not resolved: a model fitted beside a GPU must work without one.
         threads = self.backend.threads if isinstance(self.backend, Backend) else default_threads()
-        bins = assign_bins(rows, np.arange(rows.shape[1]), self.cuts_, threads)
+        bins = assign_bins(rows, self.cuts_, threads)
         bins = bins.astype(np.int32, copy=False)
-        nominal = self._encoder.nominal_
+        nominal = self._schema.nominal
         bins[:, nominal] = rows[:, nominal]
         return like(bins, X)
 
@@ -102,57 +102,28 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def find_cuts(
-    rows: Floats, labels: Indices, categories: Sequence[Sequence[Any]], threads: int
-) -> list[Floats]:
-    """Each column's ascending cuts. A column with `categories` holds their numbers."""
-    places = np.argsort(np.argsort(labels, kind="stable"))  # of the rows, sorted by class
-    runs = offsets_of(np.bincount(labels))
-    bits = bits_table(len(rows))
-
-    def search(columns: slice) -> list[Floats]:
-        block = np.empty((columns.stop - columns.start, len(rows)))
-        _gather_columns(frozen(rows), places, columns.start, block)
-        return column_cuts(block, runs, bits)
-
-    tasks = spans(rows.shape[1], min(_TASK_COLUMNS, _TASK_CELLS // len(rows)))
-    found = chain.from_iterable(parallel(search, tasks, threads, "Discretising"))
-    return [
-        np.arange(0.5, len(levels) - 1, dtype=np.float64) if levels else cuts
-        for cuts, levels in zip(found, categories, strict=True)
-    ]
-
-
-def assign_bins(rows: Floats, columns: Indices, cuts: Sequence[Floats], threads: int) -> NDArray:
-    """The bin numbers of some columns, as uint8 if they fit and otherwise as int32."""
-    chosen = [cuts[column] for column in columns]
-    counts = [len(own) for own in chosen]
-    offsets, flat = offsets_of(counts), np.concatenate([np.empty(0), *chosen])
-    bins = np.empty((len(rows), len(columns)), np.uint8 if max(counts) < 255 else np.int32)
+def assign_bins(rows: Floats, cuts: Sequence[Floats], threads: int) -> NDArray:
+    """The bin numbers of the cells, as uint8 if they fit and otherwise as int32."""
+    counts = [len(own) for own in cuts]
+    offsets, flat = offsets_of(counts), np.concatenate([np.empty(0), *cuts])
+    bins = np.empty(rows.shape, np.uint8 if max(counts) < 255 else np.int32)
 
     def assign(part: slice) -> None:
-        _assign(frozen(rows[part]), columns, offsets, flat, bins[part])
+        _assign(frozen(rows[part]), offsets, flat, bins[part])
 
-    parallel(assign, spans(len(rows), _TASK_CELLS // len(columns)), threads, "Binning")
+    parallel(assign, spans(len(rows), _TASK_CELLS // len(cuts)), threads, "Binning")
     return bins
 
 
 @kernel
-def _gather_columns(rows: Floats, places: Indices, first: int, out: Floats) -> None:
-    for row, place in enumerate(places):
-        for column in range(len(out)):
-            out[column, place] = rows[row, first + column]
-
-
-@kernel
-def _assign(rows: Floats, columns: Indices, offsets: Indices, cuts: Floats, out: NDArray) -> None:
+def _assign(rows: Floats, offsets: Indices, cuts: Floats, out: NDArray) -> None:
     # A strip of one column at a time, so that each comparison runs on whole vectors.
     strip, below = np.empty(64), np.empty(64, np.int64)
     for start in range(0, len(rows), len(strip)):
         size = min(len(strip), len(rows) - start)
-        for j, column in enumerate(columns):
+        for j in range(rows.shape[1]):
             for i in range(size):
-                strip[i] = rows[start + i, column]
+                strip[i] = rows[start + i, j]
                 below[i] = np.isnan(strip[i])
             for k in range(offsets[j], offsets[j + 1]):
                 cut = cuts[k]

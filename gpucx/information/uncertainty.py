@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
+from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, namespace, on_device, require_memory, spans, to_host
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.protocol import Array, Indices
+from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
 
 
@@ -55,7 +56,7 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
 
 def symmetric_uncertainty(backend: Backend, A: Array, B: Array | None = None) -> Array:
     """SU of each column of A with each of B, on the device; codes as in `contingency_sums`."""
-    xp, values = backend.xp, _cell_values(len(A))[0]
+    xp, values = backend.xp, cell_values(len(A))[0]
     joint = backend.contingency_sums(A, B, values)
     if B is None:
         own_a = own_b = values[-1] - xp.diagonal(joint)
@@ -63,19 +64,17 @@ def symmetric_uncertainty(backend: Backend, A: Array, B: Array | None = None) ->
         own_a, own_b = (values[-1] - _column_sums(backend, codes, values) for codes in (A, B))
     result = xp.empty(joint.shape)
     for part in spans(len(joint), backend.cache_bytes // joint[0].nbytes):
-        both = own_a[part, None] + own_b
-        shared = (both + joint[part] - values[-1]) / xp.maximum(both, 1)
-        result[part] = xp.rint(xp.clip(shared, 0, 0.5) * 2e12) / 1e12
+        result[part] = uncertainty_from(own_a[part, None] + own_b, values[-1] - joint[part])
     return result
 
 
-def entropies(codes: Array) -> Floats:
-    """The entropy of each column, in bits."""
-    values, unit = _cell_values(len(codes))
-    return (values[-1] - _column_sums(CpuBackend(), codes, values)) * unit / len(codes)
+def uncertainty_from(apart: Array, joint: Array) -> Array:
+    """SU from H(A) + H(B) and H(A, B)."""
+    xp = namespace(joint)
+    return xp.rint(xp.clip((apart - joint) / xp.maximum(apart, 1), 0, 0.5) * 2e12) / 1e12
 
 
-def _cell_values(rows: int) -> tuple[Indices, float]:
+def cell_values(rows: int) -> tuple[Indices, float]:
     """c log2 c for c = 0..rows, in the finest unit that lets three of them add up in an int64."""
     counts = np.arange(rows + 1.0)
     exact = counts * np.log2(np.maximum(counts, 1))
@@ -92,7 +91,7 @@ def _compact(codes: Any) -> Array:
     """Codes that `contingency_sums` takes. Small integers already are."""
     if hasattr(codes, "toarray"):
         raise TypeError("codes is sparse, but dense data is required: pass codes.toarray().")
-    codes = namespace(codes).asarray(codes)
+    codes = as_array(codes, "codes")
     check_shape(codes.shape, "codes")
     if codes.dtype.kind == "f" and bool(namespace(codes).isinf(codes).any()):
         raise ValueError("codes contains infinity.")

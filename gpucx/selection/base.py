@@ -1,6 +1,5 @@
 """What every selector shares: validation, the choice of backend, and the user's own columns."""
 
-import warnings
 from abc import ABC, abstractmethod
 from itertools import pairwise
 from numbers import Integral, Real
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_array
@@ -16,38 +16,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import offsets_of, on_device
 from gpucx.backends.protocol import Backend, Floats, Indices
-from gpucx.data.containers import take_columns
-from gpucx.data.encoding import TableEncoder
-from gpucx.data.validation import check_count, encode_labels
+from gpucx.data.containers import as_array, as_pandas, take_columns
+from gpucx.data.table import Table
+from gpucx.data.validation import check_count
+from gpucx.errors import remark
+
+COPIES = 6  # of a table, at the peak of a method that compares rows
 
 
 class NoRelevantFeatureWarning(UserWarning):
     """No column passed the selector's test, so it kept the best one."""
-
-
-class Table(NamedTuple):
-    """A user's labelled table as numbers. A nominal column may spread over several."""
-
-    rows: Floats  # (n, d)
-    labels: Indices  # (n,) class numbers
-    sources: Indices  # (d,) the user's column behind each
-    categories: list[list[str | None]]  # per column of the user's; empty if it is numeric
-
-    @classmethod
-    def encode(cls, X: Any, y: Any, nominal: str, scale: str | None) -> Self:
-        encoder = TableEncoder(nominal, scale)
-        rows = encoder.encode_once(X)
-        _, labels = encode_labels(y, len(rows))
-        return cls(rows, labels, encoder.source_columns_, encoder.categories_)
-
-    @property
-    def n_features(self) -> int:
-        return len(self.categories)
-
-    def encoded(self, columns: Indices) -> Indices:
-        """The columns of `rows` that stand for these of the user's."""
-        starts, stops = np.searchsorted(self.sources, [columns, columns + 1])
-        return np.concatenate([np.arange(*ends) for ends in zip(starts, stops, strict=True)])
 
 
 class Ranking(NamedTuple):
@@ -61,8 +39,7 @@ class Ranking(NamedTuple):
 class Selector(SelectorMixin, BaseEstimator, ABC):
     """A scikit-learn selector for tables with nominal columns and missing cells."""
 
-    _nominal: ClassVar[str]
-    _scale: ClassVar[str | None]
+    _takes_sparse: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -81,12 +58,13 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
 
     def _work(self, table: Table) -> float:
         """About how many multiply-adds `_rank` takes."""
-        return len(table.rows) * table.rows.size
+        return table.work
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`."""
-        table = Table.encode(X, y, self._nominal, self._scale)
-        wanted = self._wanted(table.n_features)
+        table = Table.of(X, y)
+        table = table if self._takes_sparse else table.dense(COPIES, self.backend)
+        wanted = self._wanted(len(table.schema))
 
         def job(backend: Backend) -> tuple[Ranking, str]:
             return self._rank(backend, table, wanted), backend.name
@@ -95,33 +73,35 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
             self.backend, job, work=self._work(table), verbose=self.verbose
         )
         if wanted is None and not ranking.passed:
-            warnings.warn(
+            remark(
                 f"{type(self).__name__} found no relevant feature, so it keeps only the best one.",
                 NoRelevantFeatureWarning,
                 stacklevel=2,
             )
-        validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = table.n_features
+        table.schema.stamp(self)
+        order = ranking.order[np.argsort(table.schema.dates[ranking.order], kind="stable")]
         self.feature_importances_ = ranking.importances
-        self.ranking_ = np.argsort(ranking.order) + 1
-        self.selected_ = ranking.order[: wanted or max(1, ranking.passed)]
+        self.ranking_ = np.argsort(order) + 1
+        self.selected_ = order[: wanted or max(1, ranking.passed)]
         return self
 
     def transform(self, X: Any) -> Any:
         """The selected columns of `X`, in their own order and with their cells unchanged.
 
-        A DataFrame, sparse matrix or CuPy array stays one; anything else becomes a NumPy array, as
-        does a DataFrame with column names if `fit` saw none.
+        A frame, sparse matrix, masked array, tensor or CuPy array stays one. Anything else becomes
+        a NumPy array, as does a frame with column names if `fit` saw none.
         """
         check_is_fitted(self)
-        if not hasattr(X, "columns") and not on_device(X):
+        if isinstance(X, list | tuple):
             # NumPy would turn every cell of a list into text if one of them is.
-            text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U"
-            dtype = object if text else None
-            X = check_array(X, accept_sparse=True, dtype=dtype, ensure_all_finite=False)
-        validate_data(self, X, reset=False, skip_check_array=True)
+            X = np.asarray(X, dtype=object if np.asarray(X).dtype.kind == "U" else None)
+        table = as_pandas(X)
+        if not hasattr(table, "columns") and not on_device(X):
+            table = X if sparse.issparse(X) else as_array(X)
+            check_array(table, accept_sparse=True, dtype=None, ensure_all_finite=False)
+        validate_data(self, table, reset=False, skip_check_array=True)
         chosen = take_columns(X, self.get_support())
-        named = isinstance(getattr(X, "columns", [0])[0], str)
+        named = isinstance(getattr(table, "columns", [0])[0], str)
         return np.asarray(chosen) if named and not hasattr(self, "feature_names_in_") else chosen
 
     def _get_support_mask(self) -> NDArray[np.bool_]:

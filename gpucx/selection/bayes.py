@@ -3,14 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpucx.backends import BackendLike, run_on
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Backend, Indices
-from gpucx.data.sampling import stratified_sample
+from gpucx.data.sampling import generator, stratified_sample
+from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
-from gpucx.selection.base import Ranking, Selector, Table
+from gpucx.geometry.space import Points, without_identifiers
+from gpucx.selection.base import COPIES, Ranking, Selector
 from gpucx.selection.posteriors import Estimates, Smoother
+
+_SCALES = {"auto": "robust", "standard": "standard"}
 
 
 def bayes_error(
@@ -21,6 +25,7 @@ def bayes_error(
     estimate: str = "counting",
     bandwidth: float | None = None,
     n_neighbors: int | None = None,
+    scale: str = "auto",
     backend: BackendLike = "auto",
     verbose: bool = False,
 ) -> float:
@@ -44,6 +49,8 @@ def bayes_error(
         For "parzen". By default ``n^(-1/(m+4))``, where m leaves out constant columns.
     n_neighbors : int, optional
         For "knn". By default ``sqrt(n)``, rounded down, and 50 at most.
+    scale : {"auto", "standard"}
+        "auto" compresses any column whose tail squashes its bulk, before standardising.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Whether to show progress.
@@ -64,14 +71,13 @@ def bayes_error(
     """
     check_option(estimate, "estimate", Estimates._fields)
     smoother = Smoother(method, bandwidth, n_neighbors)
-    table = Table.encode(X, y, "euclidean", "standard")
-    everything = [_varying(table)]
+    table = Table.of(X, y).dense(COPIES, backend)
+    points, _ = _standardised(table, scale, slice(None))
 
     def job(backend: Backend) -> Estimates:
-        return smoother.estimates(backend, table, everything)[0]
+        return smoother.estimates(backend, points, table.labels, [_varying(points)])[0]
 
-    work = len(table.rows) * table.rows.size
-    return getattr(run_on(backend, job, work=work, verbose=verbose), estimate)
+    return getattr(run_on(backend, job, work=table.work, verbose=verbose), estimate)
 
 
 class BayesErrorSelector(Selector):
@@ -86,11 +92,11 @@ class BayesErrorSelector(Selector):
     n_features_to_select : int or float, optional
         How many columns to keep, or what share of them. By default the search stops when no column
         lowers the estimate.
-    method, bandwidth, n_neighbors
+    method, bandwidth, n_neighbors, scale
         As in `bayes_error`.
     max_samples : int or None
         A table with more rows is judged on a stratified sample of this many. None uses every row.
-    random_state : int, RandomState or None
+    random_state : int, Generator or None
         Draws that sample.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
@@ -108,6 +114,8 @@ class BayesErrorSelector(Selector):
         How far each column lowered the soft estimate when it was added; 0 for the rest.
     ranking_ : ndarray of shape (n_features,)
         Each column's place, from 1. Those not kept follow in the order of their last trial.
+    compressed_columns_ : list of str
+        The columns that ``scale="auto"`` compressed.
     backend_ : str
 
     References
@@ -122,8 +130,6 @@ class BayesErrorSelector(Selector):
     [4, 1]
     """
 
-    _nominal, _scale = "euclidean", "standard"
-
     def __init__(
         self,
         n_features_to_select: float | None = None,
@@ -131,6 +137,7 @@ class BayesErrorSelector(Selector):
         method: str = "parzen",
         bandwidth: float | None = None,
         n_neighbors: int | None = None,
+        scale: str = "auto",
         max_samples: int | None = 5000,
         random_state: Any = 0,
         backend: BackendLike = "auto",
@@ -140,22 +147,25 @@ class BayesErrorSelector(Selector):
         self.method = method
         self.bandwidth = bandwidth
         self.n_neighbors = n_neighbors
+        self.scale = scale
         self.max_samples = max_samples
         self.random_state = random_state
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+        sample: Indices | slice = slice(None)
         if self.max_samples is not None:
             size = check_count(self.max_samples, "max_samples", low=2)
-            sample = stratified_sample(table.labels, size, check_random_state(self.random_state))
-            table = table._replace(rows=table.rows[sample], labels=table.labels[sample])
+            sample = stratified_sample(table.labels, size, generator(self.random_state))
+        points, self.compressed_columns_ = _standardised(table, self.scale, sample)
+        labels = table.labels[sample]
         smoother = Smoother(self.method, self.bandwidth, self.n_neighbors)
 
         chosen = np.empty(0, np.int64)
-        path = smoother.estimates(backend, table, [chosen])
-        candidates = _varying(table)
+        path = smoother.estimates(backend, points, labels, [chosen])
+        candidates = _varying(points)
         while len(candidates) and len(chosen) != wanted:
             subsets = [np.append(chosen, column) for column in candidates]
-            trials = smoother.estimates(backend, table, subsets)
+            trials = smoother.estimates(backend, points, labels, subsets)
             order = np.lexsort((candidates, np.array([trial.soft for trial in trials])))
             candidates, best = candidates[order], trials[order[0]]
             if wanted is None and len(chosen) and best.soft >= path[-1].soft:
@@ -165,15 +175,22 @@ class BayesErrorSelector(Selector):
 
         # Constant columns come last, and change nothing if they are asked for.
         order = np.concatenate([chosen, candidates])
-        order = np.concatenate([order, np.setdiff1d(np.arange(table.n_features), order)])
+        order = np.concatenate([order, np.setdiff1d(np.arange(len(table.schema)), order)])
         path += path[-1:] * ((wanted or 1) - len(chosen))
         soft = np.array([step.soft for step in path])
         self.errors_, self.bayes_error_ = soft[1:], path[-1].counting
-        importances = np.zeros(table.n_features)
+        importances = np.zeros(len(table.schema))
         importances[order[: len(self.errors_)]] = soft[:-1] - soft[1:]
         return Ranking(importances, order, len(chosen) if soft[-1] < soft[0] else 0)
 
 
-def _varying(table: Table) -> Indices:
+def _standardised(table: Table, scale: str, rows: Indices | slice) -> tuple[Points, list[str]]:
+    """Those rows, and the names of the columns that were compressed."""
+    check_option(scale, "scale", _SCALES)
+    table, scale = without_identifiers(table), _SCALES[scale]
+    return Points.of(table, EUCLIDEAN, scale, rows), table.scaling(scale).compressed(table.schema)
+
+
+def _varying(points: Points) -> Indices:
     """The user's columns that are not constant."""
-    return np.unique(table.sources[np.ptp(table.rows, axis=0) > 0])
+    return np.unique(points.sources[np.ptp(points.rows, axis=0) > 0])

@@ -1,20 +1,29 @@
 """Clustering-based selection: drop irrelevant columns, cluster the rest, keep one of each."""
 
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import chdtrc
 
-from gpucx.backends import BackendLike
-from gpucx.backends.arrays import require_memory, to_host
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends import BackendLike, CpuBackend
+from gpucx.backends.arrays import require_memory, spans, to_host
+from gpucx.backends.protocol import Backend, Flags, Floats, Indices
+from gpucx.data.encoding import MANY_CATEGORIES
+from gpucx.data.memory import dense
+from gpucx.data.scaling import fill_gaps
+from gpucx.data.table import Table, columns_of
 from gpucx.data.validation import check_option
-from gpucx.information.discretization import assign_bins, find_cuts
-from gpucx.information.uncertainty import entropies, symmetric_uncertainty
-from gpucx.selection.base import Ranking, Selector, Table, descending
+from gpucx.information.discretization import assign_bins
+from gpucx.information.relevance import Relevance, relevance_of
+from gpucx.information.uncertainty import symmetric_uncertainty
+from gpucx.selection.base import Ranking, Selector, descending
 
 _SIGNIFICANCE = 0.01
+_BLOCK_CELLS = 2**22
+_RARE = 10  # rows; in a column of many, rarer categories would seem to tell the class by chance
 
 
 class DCBFS(Selector):
@@ -75,7 +84,7 @@ class DCBFS(Selector):
     [[0, 1], [2]]
     """
 
-    _nominal, _scale = "codes", None
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -91,9 +100,9 @@ class DCBFS(Selector):
         self.threshold = threshold
 
     def _work(self, table: Table) -> float:
-        columns = table.n_features
+        columns = len(table.schema)
         clustered = _default_count(columns) if self.threshold is None else columns
-        return len(table.rows) * (columns + clustered**2 / 2)
+        return len(table) * (columns + clustered**2 / 2)
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
         check_option(self.tree, "tree", ("split", "maximum", "minimum"))
@@ -101,11 +110,15 @@ class DCBFS(Selector):
         if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise ValueError(f"threshold must be an SU from 0 to 1, or None, not {threshold!r}.")
 
-        relevance, significant, place, bins = _relevance(backend, table)
-        order = descending(relevance)
+        table = table.pooled(lambda counts: (counts >= _RARE) | (len(counts) <= MANY_CATEGORIES))
+        table = replace(table, cells=fill_gaps(table.cells))
+        found = relevance_of(table, backend.threads)
+        relevance, order = found.su, descending(found.su)
         if threshold is None:
-            passing = significant if self.tree == "split" else relevance > 0
-            relevant = order[passing[order]][: _default_count(table.n_features)]
+            passing = (
+                _significant(found, len(table.classes)) if self.tree == "split" else relevance > 0
+            )
+            relevant = order[passing[order]][: _default_count(len(table.schema))]
         else:
             relevant = order[relevance[order] > threshold]
         nodes = relevant if len(relevant) else order[:1]
@@ -116,7 +129,7 @@ class DCBFS(Selector):
             f"Clustering {len(nodes):,} columns",
             "Raise the threshold.",
         )
-        likeness = to_host(symmetric_uncertainty(backend, bins.take(place[nodes], axis=1)))
+        likeness = to_host(symmetric_uncertainty(backend, _bins(backend, table, nodes, found.cuts)))
         self._cluster(nodes, relevance[nodes], likeness)
         self.relevance_ = relevance
         heads = np.array([cluster[0] for cluster in self.clusters_])
@@ -148,22 +161,24 @@ def _default_count(columns: int) -> int:
     return max(1, int(np.sqrt(columns) * np.log2(columns)))
 
 
-def _relevance(backend: Backend, table: Table) -> tuple[Floats, NDArray, Indices, NDArray]:
-    """Each column's SU with the labels, whether it is significant, and its place in the bins."""
-    cuts = find_cuts(table.rows, table.labels, table.categories, backend.threads)
-    counts = np.array([len(own) for own in cuts])
-    # Every column without a cut is the same single bin, so the first stands for them all.
-    _, columns, place = np.unique(
-        np.where(counts > 0, np.arange(len(cuts)), -1), return_index=True, return_inverse=True
-    )
-    bins = assign_bins(table.rows, columns, cuts, backend.threads)
-    labels = table.labels.astype(np.int32)[:, None]
-    relevance = to_host(symmetric_uncertainty(backend, bins, labels))[place, 0]
+def _significant(found: Relevance, classes: int) -> Flags:
+    """Which columns pass a G-test of independence from the labels."""
+    freedom = np.maximum([len(cuts) for cuts in found.cuts], 1) * (classes - 1)
+    return chdtrc(freedom, 2 * np.log(2) * found.information) <= _SIGNIFICANCE
 
-    shared_bits = relevance * (entropies(bins)[place] + entropies(labels)) / 2
-    g_statistic = 2 * len(labels) * np.log(2) * shared_bits
-    chance = chdtrc(np.maximum(counts, 1) * table.labels.max(), g_statistic)
-    return relevance, chance <= _SIGNIFICANCE, place, bins
+
+def _bins(backend: Backend, table: Table, columns: Indices, cuts: list[Floats]) -> NDArray:
+    """The bin numbers of these columns. Only a block of them is ever dense."""
+    what = f"Binning {len(columns):,} columns of {len(table):,} rows"
+    require_memory(CpuBackend(), 2 * len(table) * len(columns), what, "Raise the threshold.")
+    cells = table.cells.tocsc() if sparse.issparse(table.cells) else table.cells
+    parts = []
+    for block in spans(len(columns), max(64, _BLOCK_CELLS // len(table))):
+        rows = dense(columns_of(cells, columns[block]), copies=1)
+        parts.append(
+            assign_bins(rows, [cuts[column] for column in columns[block]], backend.threads)
+        )
+    return np.hstack(parts)
 
 
 def _prim(weights: Floats, sign: int) -> Indices:

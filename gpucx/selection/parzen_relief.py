@@ -4,10 +4,11 @@ import numpy as np
 
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
-from gpucx.backends.formulas import MANHATTAN
+from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats, Queries
+from gpucx.geometry.space import Space
 from gpucx.selection import windows
-from gpucx.selection.base import Table, class_slices
+from gpucx.selection.base import class_slices
 from gpucx.selection.relief import MarginSelector
 
 _BANDWIDTH_NEIGHBOR = 10
@@ -26,6 +27,8 @@ class ParzenRelief(MarginSelector):
         How many columns to keep, or what share of them. By default, those of positive weight.
     bandwidth : float, optional
         By default, half the mean distance from a row to its tenth nearest, or 1 if that is 0.
+    scale : {"auto", "minmax"}
+        As in `Relief`.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Whether to show progress.
@@ -34,7 +37,7 @@ class ParzenRelief(MarginSelector):
     ----------
     bandwidth_ : float
         The bandwidth used.
-    feature_importances_, selected_, ranking_, backend_
+    feature_importances_, selected_, ranking_, compressed_columns_, backend_
         As in `Relief`.
 
     References
@@ -54,38 +57,42 @@ class ParzenRelief(MarginSelector):
         n_features_to_select: float | None = None,
         *,
         bandwidth: float | None = None,
+        scale: str = "auto",
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> None:
-        super().__init__(n_features_to_select, backend=backend, verbose=verbose)
+        super().__init__(n_features_to_select, scale=scale, backend=backend, verbose=verbose)
         self.bandwidth = bandwidth
 
-    def _margins(self, backend: Backend, table: Table) -> Floats:
+    def _margins(self, space: Space) -> Floats:
         windows.check_bandwidth(self.bandwidth)
-        rows = table.rows[np.argsort(table.labels, kind="stable")]
-        self.bandwidth_ = float(self.bandwidth or _default_bandwidth(backend, rows))
+        backend, table, metric = space.backend, space.table, space.metric
+        rows = space.points.rows[space.pattern[np.concatenate(table.members)]]
+        self.bandwidth_ = float(self.bandwidth or _default_bandwidth(backend, rows, metric))
         tasks = [
             (part, own)
             for own in class_slices(table.labels)
             if own.stop - own.start > 1
             for part in windows.tasks(own, *rows.shape)
         ]
-        sums = backend.map(_margins, tasks, rows, self.bandwidth_, description="Weighing")
+        sums = backend.map(_margins, tasks, rows, metric, self.bandwidth_, description="Weighing")
         return sum(sums, np.zeros(rows.shape[1]))
 
 
-def _default_bandwidth(backend: Backend, rows: Floats) -> float:
+def _default_bandwidth(backend: Backend, rows: Floats, metric: Metric) -> float:
     k = min(_BANDWIDTH_NEIGHBOR, len(rows) - 1)
-    nearest = backend.index(rows, "manhattan").nearest(Queries(np.arange(len(rows))), k)
+    nearest = backend.index(rows, metric).nearest(Queries(np.arange(len(rows))), k)
     return float(nearest.sums[:, -1].mean()) / 2 or 1.0
 
 
-def _margins(backend: Backend, task: tuple[slice, slice], rows: Array, bandwidth: float) -> Floats:
+def _margins(
+    backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric, bandwidth: float
+) -> Floats:
     """The summed margins of some rows of one class. `rows` lie class after class."""
     part, own = task
     total = np.zeros(rows.shape[1])
     for block in windows.blocks(backend, part, len(rows)):
-        weights = backend.pairwise(rows[block], rows, MANHATTAN)
+        weights = backend.pairwise(rows[block], rows, metric.formula)
         weights *= weights
         windows.hide_self(weights, block)
         hits = weights[:, own].copy()
@@ -94,5 +101,5 @@ def _margins(backend: Backend, task: tuple[slice, slice], rows: Array, bandwidth
             windows.to_window(side, bandwidth)
             side /= side.sum(axis=1, keepdims=True)
         weights[:, own] = -hits
-        total += to_host(backend.difference_sums(rows[block], rows, weights))
+        total += to_host(backend.difference_sums(rows[block], rows, weights, metric.nominal))
     return total

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import to_host
-from gpucx.backends.formulas import SQEUCLIDEAN
-from gpucx.backends.protocol import Array, Backend, Floats, Indices, Queries
+from gpucx.backends.formulas import Formula
+from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.data.copies import Copies
 from gpucx.data.validation import check_count, check_option
+from gpucx.geometry.pool import Pool
+from gpucx.geometry.space import Points
 from gpucx.progress import track
 from gpucx.selection import windows
-from gpucx.selection.base import Table, class_slices
-from gpucx.selection.ties import Pool, merge_equal_rows
+from gpucx.selection.base import class_slices
 
 _MOST_NEIGHBORS = 50
 
@@ -43,28 +45,30 @@ class Smoother:
             raise ValueError(f"{unused} has no meaning with method={self.method!r}.")
 
     def estimates(
-        self, backend: Backend, table: Table, subsets: Sequence[Indices]
+        self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
     ) -> list[Estimates]:
         """The estimates for each subset of the user's columns. An empty one must come alone."""
         if len(subsets[0]) == 0:
-            totals = [_prior_errors(table.labels)]
+            totals = [_prior_errors(labels)]
         else:
             totals = (self._parzen if self.method == "parzen" else self._knn)(
-                backend, table, subsets
+                backend, points, labels, subsets
             )
         # Rounding keeps the order of summation from breaking a tie.
-        return [Estimates(*(total / len(table.rows)).round(12).tolist()) for total in totals]
+        return [Estimates(*(total / len(labels)).round(12).tolist()) for total in totals]
 
-    def _parzen(self, backend: Backend, table: Table, subsets: Sequence[Indices]) -> list[Floats]:
-        n, by_class = len(table.rows), np.argsort(table.labels, kind="stable")
-        rows, labels = table.rows[by_class], table.labels[by_class]
+    def _parzen(
+        self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
+    ) -> list[Floats]:
+        n, by_class = len(labels), np.argsort(labels, kind="stable")
+        rows, labels = points.rows[by_class], labels[by_class]
         owners, tasks = [], []
         for owner, subset in enumerate(subsets):
-            columns = table.encoded(subset)
+            columns, metric = points.columns_of(subset)
             bandwidth = self.bandwidth or n ** (-1 / (len(subset) + 4))
             for part in windows.tasks(slice(0, n), n, len(columns)):
                 owners.append(owner)
-                tasks.append((part, columns, bandwidth, labels[part]))
+                tasks.append((part, columns, metric.formula, bandwidth, labels[part]))
         found = backend.map(
             _window_errors, tasks, rows, class_slices(labels), description="Estimating"
         )
@@ -72,23 +76,28 @@ class Smoother:
         np.add.at(totals, owners, list(found))
         return list(totals)
 
-    def _knn(self, backend: Backend, table: Table, subsets: Sequence[Indices]) -> list[Floats]:
-        n, k = len(table.rows), self.n_neighbors
+    def _knn(
+        self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
+    ) -> list[Floats]:
+        n, k = len(labels), self.n_neighbors
         k = min(isqrt(n), _MOST_NEIGHBORS) if k is None else check_count(k, "n_neighbors", 1, n - 1)
         return [
-            _neighbor_errors(backend, table.rows[:, table.encoded(subset)], table.labels, k)
+            _neighbor_errors(backend, points, subset, labels, k)
             for subset in track(subsets, len(subsets), "Estimating")
         ]
 
 
 def _window_errors(
-    backend: Backend, task: tuple[slice, Indices, float, Indices], rows: Array, classes: list[slice]
+    backend: Backend,
+    task: tuple[slice, Indices, Formula, float, Indices],
+    rows: Array,
+    classes: list[slice],
 ) -> Floats:
-    part, columns, bandwidth, labels = task
+    part, columns, formula, bandwidth, labels = task
     rows = rows.take(backend.asarray(columns), axis=1)
     masses = []
     for block in windows.blocks(backend, part, len(rows)):
-        weights = backend.pairwise(rows[block], rows, SQEUCLIDEAN)
+        weights = backend.pairwise(rows[block], rows, formula)
         windows.hide_self(weights, block)
         windows.to_window(weights, bandwidth)
         masses.append([to_host(weights[:, own].sum(axis=1)) for own in classes])
@@ -96,13 +105,15 @@ def _window_errors(
     return _errors(mass / mass.sum(axis=1, keepdims=True), labels).sum(axis=1)
 
 
-def _neighbor_errors(backend: Backend, rows: Floats, labels: Indices, k: int) -> Floats:
-    rows, labels, counts = merge_equal_rows(rows, labels)
-    everyone = np.arange(len(rows))
-    posteriors = np.zeros((len(rows), labels[-1] + 1))
-    for links in Pool(backend, rows, counts, "euclidean").neighbors(Queries(everyone), k):
-        np.add.at(posteriors, (links.queries, labels[links.rows]), links.weights)
-    posteriors[everyone, labels] += 1 - posteriors.sum(axis=1)  # the row's own copies
+def _neighbor_errors(
+    backend: Backend, points: Points, subset: Indices, labels: Indices, k: int
+) -> Floats:
+    columns, metric = points.columns_of(subset)
+    rows = points.rows.take(columns, axis=1)
+    _, first, counts, _ = Copies.of(rows, labels)
+    labels, posteriors = labels[first], np.zeros((len(first), labels.max() + 1))
+    for links in Pool(backend, rows[first], counts, metric).member_links(np.arange(len(first)), k):
+        np.add.at(posteriors, (links.owners, labels[links.rows]), links.places / k)
     return _errors(posteriors, labels) @ counts
 
 

@@ -5,26 +5,40 @@ from abc import abstractmethod
 import numpy as np
 
 from gpucx.backends import BackendLike
+from gpucx.backends.metrics import MANHATTAN
 from gpucx.backends.protocol import Backend, Floats
-from gpucx.data.validation import check_count
-from gpucx.selection.base import Ranking, Selector, Table, descending
+from gpucx.data.table import Table
+from gpucx.data.validation import check_count, check_option
+from gpucx.geometry.space import Space
+from gpucx.selection.base import Ranking, Selector, descending
 from gpucx.selection.gaps import class_gaps, hit_gaps, miss_gaps
-from gpucx.selection.ties import merge_equal_rows
 
 
 class MarginSelector(Selector):
     """Ranks columns by their mean margin over all rows, and by default keeps the positive ones."""
 
-    _nominal, _scale = "manhattan", "minmax"
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        scale: str = "auto",
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_features_to_select, backend=backend, verbose=verbose)
+        self.scale = scale
 
     @abstractmethod
-    def _margins(self, backend: Backend, table: Table) -> Floats:
-        """Each encoded column's margin, summed over the rows."""
+    def _margins(self, space: Space) -> Floats:
+        """The margin of each column of the space's points, summed over the rows."""
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
-        margins = np.bincount(table.sources, self._margins(backend, table))
+        check_option(self.scale, "scale", ("auto", "minmax"))
+        space = Space(backend, table, MANHATTAN, self.scale)
+        margins = np.bincount(space.points.sources, self._margins(space), len(table.schema))
         # Rounding keeps the order of summation from breaking a tie.
-        weights = (margins / len(table.rows)).round(12) + 0.0
+        weights = (margins / len(table)).round(12) + 0.0
+        self.compressed_columns_ = space.compressed
         return Ranking(weights, descending(weights), int((weights > 0).sum()))
 
 
@@ -40,6 +54,8 @@ class Relief(MarginSelector):
     ----------
     n_features_to_select : int or float, optional
         How many columns to keep, or what share of them. By default, those of positive weight.
+    scale : {"auto", "minmax"}
+        "auto" first compresses any column whose tail squashes its bulk.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Whether to show progress.
@@ -47,11 +63,13 @@ class Relief(MarginSelector):
     Attributes
     ----------
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's weight, from -1 to 1.
+        Each column's weight: from -1 to 1, unless the column was compressed.
     selected_ : ndarray of int
         The columns kept, best first.
     ranking_ : ndarray of shape (n_features,)
         Each column's place, from 1 for the best.
+    compressed_columns_ : list of str
+        The columns that ``scale="auto"`` compressed.
     backend_ : str
 
     References
@@ -65,11 +83,9 @@ class Relief(MarginSelector):
     array([ 0.46, -0.32])
     """
 
-    def _margins(self, backend: Backend, table: Table) -> Floats:
-        distinct = merge_equal_rows(table.rows, table.labels)
-        has_hits = np.bincount(table.labels)[distinct.labels] > 1
-        votes = (distinct.counts * has_hits).astype(np.float64)
-        return miss_gaps(backend, distinct, 1, votes) - hit_gaps(backend, distinct, 1, votes)
+    def _margins(self, space: Space) -> Floats:
+        votes = (space.counts * (space.table.sizes > 1)[space.labels]).astype(np.float64)
+        return miss_gaps(space, 1, votes) - hit_gaps(space, 1, votes)
 
 
 class ReliefF(MarginSelector):
@@ -84,13 +100,15 @@ class ReliefF(MarginSelector):
         How many columns to keep, or what share of them. By default, those of positive weight.
     n_neighbors : int
         k. A class with fewer rows gives all it has.
+    scale : {"auto", "minmax"}
+        As in `Relief`.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Whether to show progress.
 
     Attributes
     ----------
-    feature_importances_, selected_, ranking_, backend_
+    feature_importances_, selected_, ranking_, compressed_columns_, backend_
         As in `Relief`.
 
     References
@@ -109,27 +127,26 @@ class ReliefF(MarginSelector):
         n_features_to_select: float | None = None,
         *,
         n_neighbors: int = 10,
+        scale: str = "auto",
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> None:
-        super().__init__(n_features_to_select, backend=backend, verbose=verbose)
+        super().__init__(n_features_to_select, scale=scale, backend=backend, verbose=verbose)
         self.n_neighbors = n_neighbors
 
     def _row_weights(self, shares: Floats) -> Floats:
         """What a row of each class counts for."""
         return np.ones_like(shares)
 
-    def _margins(self, backend: Backend, table: Table) -> Floats:
-        k = check_count(self.n_neighbors, "n_neighbors")
-        sizes = np.bincount(table.labels)
-        shares = sizes / len(table.labels)
-        distinct = merge_equal_rows(table.rows, table.labels)
-        votes = distinct.counts * (self._row_weights(shares) * (sizes > 1))[distinct.labels]
+    def _margins(self, space: Space) -> Floats:
+        k, sizes = check_count(self.n_neighbors, "n_neighbors"), space.table.sizes
+        shares = sizes / len(space.table)
+        votes = space.counts * (self._row_weights(shares) * (sizes > 1))[space.labels]
         if len(sizes) == 2:  # one search then serves both classes, and meets each pair once
-            misses = miss_gaps(backend, distinct, k, votes)
+            misses = miss_gaps(space, k, votes)
         else:
-            misses = class_gaps(backend, distinct, k, votes, shares)
-        return misses - hit_gaps(backend, distinct, k, votes)
+            misses = class_gaps(space, k, votes, shares)
+        return misses - hit_gaps(space, k, votes)
 
 
 class MAPRelief(ReliefF):
@@ -141,12 +158,12 @@ class MAPRelief(ReliefF):
 
     Parameters
     ----------
-    n_features_to_select, n_neighbors, backend, verbose
+    n_features_to_select, n_neighbors, scale, backend, verbose
         As in `ReliefF`.
 
     Attributes
     ----------
-    feature_importances_, selected_, ranking_, backend_
+    feature_importances_, selected_, ranking_, compressed_columns_, backend_
         As in `Relief`.
 
     References

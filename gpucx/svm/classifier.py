@@ -1,9 +1,9 @@
 """A support vector classifier that stands in for scikit-learn's."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
@@ -11,7 +11,8 @@ from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Floats
-from gpucx.data.memory import require_host_memory
+from gpucx.data.containers import as_array, as_pandas
+from gpucx.data.memory import dense
 from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
@@ -19,6 +20,12 @@ from gpucx.svm.model import combine_pairs
 from gpucx.svm.training import MAX_COST, check_targets, train
 
 _BLOCK_CELLS = 2**18
+_COPIES = 4  # of a table, at the peak of a fit
+# Each kernel's own parameters, with their defaults.
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "grpf": {"d": 1, "r": 1.5, "sigma": "scale"},
+    "rbf": {"gamma": "scale"},
+}
 
 
 class SVC(BaseSVC):
@@ -38,7 +45,7 @@ class SVC(BaseSVC):
         ``L^2`` is the sum of the columns' variances, under the rows' weights.
     gamma : float, "scale" or "auto"
         The RBF kernel is ``exp(-gamma rho^2)``. For m columns, "scale" is ``1 / (m X.var())`` and
-        "auto" is ``1 / m``.
+        "auto" is ``1 / m``. A parameter that the chosen kernel ignores draws a warning.
     tol : float
         The largest violation of the optimality conditions that the solver may leave.
     max_iter : int
@@ -114,8 +121,10 @@ class SVC(BaseSVC):
         """Train. A row's weight multiplies its `C`, and a row of weight 0 is left out."""
         check_option(self.kernel, "kernel", ("grpf", "rbf", "linear", "precomputed"))
         self._check_output()
+        self._warn_of_unused_parameters()
         C, tol = check_positive(self.C, "C", MAX_COST), check_positive(self.tol, "tol")
         max_steps = None if self.max_iter == -1 else check_count(self.max_iter, "max_iter")
+        X = as_pandas(X)
         rows = self._numbers(X)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
@@ -142,6 +151,7 @@ class SVC(BaseSVC):
         return combine_pairs(CpuBackend(), model.vectors, self.dual_coef_, model.counts.tolist())
 
     def _rows(self, X: Any) -> Floats:
+        X = as_pandas(X)
         rows, precomputed = self._numbers(X), self.model_.formula is None
         if precomputed and rows.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -153,15 +163,23 @@ class SVC(BaseSVC):
         return rows.take(self.support_, axis=1) if precomputed else rows
 
     def _numbers(self, X: Any) -> Floats:
-        if sparse.issparse(X):
-            require_host_memory(X.shape, "The sparse X as a dense matrix")
-            X = X.astype(np.result_type(X.dtype, np.float64)).toarray()
+        X = dense(X, _COPIES, self.backend)
+        X = X if hasattr(X, "columns") else to_host(as_array(X))
         # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
         precomputed = self.kernel == "precomputed"
         rows = check_array(
-            to_host(X), dtype=np.float64, order="C", ensure_all_finite=precomputed, input_name="X"
+            X, dtype=np.float64, order="C", ensure_all_finite=precomputed, input_name="X"
         )
         return rows if precomputed else check_matrix(rows)
+
+    def _warn_of_unused_parameters(self) -> None:
+        for kernel, defaults in _PARAMETERS.items():
+            given = [name for name, usual in defaults.items() if getattr(self, name) != usual]
+            if given and kernel != self.kernel:
+                message = (
+                    f"kernel={self.kernel!r} ignores {', '.join(given)}: use kernel={kernel!r}."
+                )
+                warnings.warn(message, stacklevel=3)
 
     def _formula(self, rows: Floats, weights: Floats) -> Formula | None:
         if self.kernel == "precomputed":

@@ -59,7 +59,8 @@ def grpf_kernel(
     >>> grpf_kernel([[0.0], [1.5]], d=2, r=1.5, sigma=0.8).round(4).tolist()
     [[1.0, 0.2556], [0.2556, 1.0]]
     """
-    return full_matrix(X, Y, Formula.grpf(check_grpf(d, r, sigma)), backend, verbose)
+    formula = Formula.grpf(check_grpf(d, r, sigma))
+    return full_matrix(X, Y, lambda on, A, B: on.pairwise(A, B, formula), backend, verbose)
 
 
 def check_grpf(d: Any, r: Any, sigma: Any) -> Grpf:

@@ -19,7 +19,10 @@ from gpucx.backends.protocol import Floats
 from gpucx.errors import ConvergenceError
 
 _GAP = 1e-11  # duality gap, as a share of the objective
+_STALLED_GAP = 1e-5  # good enough for a problem that has used half of its steps
 _MAX_STEPS = 300
+_MOST_SETBACKS = 2
+_CAUTIOUS_SHRINK = 0.3
 _TO_BOUNDARY = 0.995
 _CACHED_CELLS = 2**16
 
@@ -56,21 +59,30 @@ def _solve(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
     duals = np.full((2, count, rows), C / 2)  # alpha, room
     primals = np.full((2, count, rows), 2.0)  # surplus, slack
     weights, unsolved = np.empty((count, width)), np.arange(count)
-    for _ in range(_MAX_STEPS):
-        _step(signed, planes, duals, primals)
+    gaps, setbacks = np.full(count, np.inf), np.zeros(count)
+    for step in range(_MAX_STEPS):
+        _step(signed, planes, duals, primals, setbacks[:, None] >= _MOST_SETBACKS)
         objectives = np.square(planes[:, :-1]).sum(axis=1) / 2 + C * primals[1].sum(axis=1)
-        solved = _gaps(duals, primals) <= _GAP * objectives
+        before, gaps = gaps, _gaps(duals, primals)
+        setbacks += gaps >= before
+        solved = gaps <= (_GAP if step < _MAX_STEPS // 2 else _STALLED_GAP) * objectives
         if solved.any():
             weights[unsolved[solved]] = planes[solved, :-1]
             if solved.all():
                 return weights
             unsolved, signed, planes = unsolved[~solved], signed[~solved], planes[~solved]
             duals, primals = duals[:, ~solved], primals[:, ~solved]
+            gaps, setbacks = gaps[~solved], setbacks[~solved]
     raise ConvergenceError(f"The linear SVM did not converge in {_MAX_STEPS} steps.")
 
 
-def _step(signed: Floats, planes: Floats, duals: Floats, primals: Floats) -> None:
-    """One of Mehrotra's predictor-corrector steps, in place."""
+def _step(
+    signed: Floats, planes: Floats, duals: Floats, primals: Floats, cautious: NDArray[np.bool_]
+) -> None:
+    """One of Mehrotra's predictor-corrector steps, in place.
+
+    They can cycle far from the central path. A `cautious` problem takes a plain step towards it.
+    """
     penalised = np.append(np.ones(planes.shape[1] - 1), 0)
     ratios = primals / duals
     influence = 1 / (ratios[0] + ratios[1])
@@ -96,7 +108,8 @@ def _step(signed: Floats, planes: Floats, duals: Floats, primals: Floats) -> Non
     length, gaps = reach(dual_move, primal_move), _gaps(duals, primals)[:, None]
     second_order = dual_move * primal_move
     shrink = 1 - length + length**2 * second_order.sum(axis=(0, 2))[:, None] / gaps
-    target = shrink**3 * gaps / (2 * signed.shape[2])
+    target = np.where(cautious, _CAUTIOUS_SHRINK, shrink**3) * gaps / (2 * signed.shape[2])
+    second_order *= ~cautious
     move, dual_move, primal_move = direction((target - second_order) / duals - primals)
     length = reach(dual_move, primal_move)
     planes += length * move

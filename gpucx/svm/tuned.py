@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Floats
 from gpucx.data import TableEncoder
-from gpucx.data.containers import take_rows
+from gpucx.data.sampling import generator
+from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.training import check_targets, train
@@ -19,18 +20,18 @@ from gpucx.svm.tuning.pairs import sample_pairs
 from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
+_COPIES = 5  # of a table, at the peak of a fit
 _TOLERANCE = 1e-3
-_LEAST_WEIGHT = (
-    1e-9  # a lighter row's gain is lost in rounding, so the solver would never settle it
-)
+_LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
 
 
 class TunedSVC(BaseSVC):
     """A kernel SVM that learns its own parameters by the gradient of an estimate of its error.
 
-    Numeric columns are standardised, nominal ones become indicators, and a missing number stands
-    at its column's median. The search runs on a stratified sample; the final machines, one for each
-    pair of classes, are trained on every row under the loss that was tuned.
+    Columns are encoded by ``TableEncoder("evidence", "robust")``: wild values are compressed,
+    numbers are standardised, and categories become indicators or, if there are many, what each says
+    about the classes. The search runs on a stratified sample; the final machines, one for each pair
+    of classes, are trained on every row under the loss that was tuned.
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ class TunedSVC(BaseSVC):
         Weights for the classes, in the loss and in the estimate of the error.
     decision_function_shape, break_ties
         As in `SVC`.
-    random_state : int, RandomState or None
+    random_state : int, Generator or None
         Draws the sample and the folds.
     backend : {"auto", "cpu", "cuda"} or Backend
         Where to measure distances, train and predict.
@@ -89,7 +90,7 @@ class TunedSVC(BaseSVC):
         class_weight: dict | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: Any = 0,
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> None:
@@ -109,13 +110,17 @@ class TunedSVC(BaseSVC):
         check_option(self.criterion, "criterion", CRITERIA)
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        encoder = TableEncoder(scale="standard").set_output(transform="default")
-        rows = encoder.fit_transform(X)
-        targets = check_targets(y, len(rows), sample_weight, self.class_weight)
+        seed = generator(self.random_state).integers(2**63)
+        table = Table.of(X, y).dense(_COPIES, self.backend)
+        targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
         counted = targets.weights > 0
-        if not counted.all():
-            rows = encoder.fit(take_rows(X, counted)).transform(X)
+        encoder = TableEncoder("evidence", "robust").set_output(transform="default")
+        if counted.all():
+            rows = encoder.fit_transform(table)
+        else:
+            known = encoder.fit_transform(table.take(np.flatnonzero(counted)))
+            rows = np.zeros((len(table), known.shape[1]))
+            rows[counted] = known
         relative = targets.weights / targets.weights[counted].mean()
         targets = targets._replace(weights=counted * np.maximum(relative, _LEAST_WEIGHT))
         family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]

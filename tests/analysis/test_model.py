@@ -93,7 +93,7 @@ def test_unseen_categories_and_gaps_are_no_obstacle(model):
         (pd.concat([X, X.bed], axis=1), "more than one column called 'bed'"),
         (X.assign(**{"petal width": "wide"}), "'petal width' holds numbers"),
         (np.zeros((2, 3)), "3 columns, but the training table had 5"),
-        (np.zeros(5), "2-D"),
+        (np.zeros(5), "2D"),
     ],
 )
 def test_a_table_that_does_not_fit_is_named(model, table, message):
@@ -102,8 +102,8 @@ def test_a_table_that_does_not_fit_is_named(model, table, message):
 
 
 def test_a_newer_file_says_to_upgrade():
-    with pytest.raises(ValueError, match=r"version 2 model.*Upgrade gpucx"):
-        Model.load(rewritten({"format": "gpucx-model", "version": 2}))
+    with pytest.raises(ValueError, match=r"version 3 model.*Upgrade gpucx"):
+        Model.load(rewritten({"format": "gpucx-model", "version": 3}))
 
 
 def test_other_files_are_refused_by_name(tmp_path):

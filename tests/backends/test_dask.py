@@ -14,6 +14,7 @@ from sklearn.datasets import load_wine
 
 import gpucx
 from gpucx.backends import DaskBackend
+from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import Queries
 from tests import oracles
 from tests.backends import test_index
@@ -45,15 +46,15 @@ def test_searches_match_brute_force(dask, seed):
 
 
 def test_radii_graphs_and_trees_match_brute_force(dask):
-    test_index.test_masks_and_limits(dask, "manhattan")
-    test_index.test_radius_searches(dask, "euclidean")
+    test_index.test_masks_and_limits(dask, MANHATTAN)
+    test_index.test_radius_searches(dask, EUCLIDEAN)
     test_index.test_proximity_edges(dask, "gabriel", "binary", 6)
     X = oracles.awkward("clusters", 90, 3)
     assert_array_equal(gpucx.minimum_spanning_tree(X, backend=dask)[0], oracles.kruskal(X)[0])
 
 
 def test_no_queries_give_no_neighbours(dask):
-    found = dask.index(np.eye(3), "euclidean").nearest(Queries(np.arange(0)), 2)
+    found = dask.index(np.eye(3), EUCLIDEAN).nearest(Queries(np.arange(0)), 2)
     assert found.indices.shape == (0, 2)
 
 
@@ -113,7 +114,7 @@ def held_keys(client, patience=20):
 
 
 def test_workers_let_go_of_the_rows(dask):
-    index = dask.index(oracles.awkward("normal", 300, 4), "euclidean")
+    index = dask.index(oracles.awkward("normal", 300, 4), EUCLIDEAN)
     index.nearest(Queries(np.arange(300)), 2)
     assert held_keys(dask.client, patience=0) >= 1
     del index
@@ -137,10 +138,10 @@ def test_killing_a_worker_changes_nothing(workers, tmp_path, monkeypatch):
     monkeypatch.setenv("FATAL_MARK", str(tmp_path / "died"))
     X = oracles.awkward("normal", 200, 3)
     with local_cluster(workers) as cluster, Client(cluster, set_as_default=False) as client:
-        index = DaskBackend(client).index(X, "manhattan")
+        index = DaskBackend(client).index(X, MANHATTAN)
         counts = index.count_within(Queries(np.arange(200)), np.ones(200).view(Fatal))
     assert (tmp_path / "died").exists()
-    assert_array_equal(counts, (oracles.sums(X, X, "manhattan") < 1).sum(axis=1) - 1)
+    assert_array_equal(counts, (oracles.sums(X, X, MANHATTAN) < 1).sum(axis=1) - 1)
 
 
 def test_a_job_that_starts_just_after_a_worker_died():

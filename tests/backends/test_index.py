@@ -3,10 +3,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import to_host
+from gpucx.backends.metrics import COSINE, EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
 
-METRICS = ["euclidean", "manhattan"]
+METRICS = [EUCLIDEAN, MANHATTAN]
 
 
 def random_queries(rng, X, count, groups=3):
@@ -32,10 +34,10 @@ def assert_nearest(index, X, queries, k, metric, limits=None):
 @pytest.mark.parametrize("kind", oracles.KINDS)
 def test_self_join_is_exact_on_awkward_data(backend, kind):
     X = oracles.awkward(kind, 140, 18)
-    assert_nearest(backend.index(X, "euclidean"), X, Queries(np.arange(140)), 5, "euclidean")
+    assert_nearest(backend.index(X, EUCLIDEAN), X, Queries(np.arange(140)), 5, EUCLIDEAN)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_masks_and_limits(backend, metric):
     rng = np.random.default_rng(0)
     X = rng.integers(3, size=(135, 5)).astype(float)
@@ -47,10 +49,10 @@ def test_masks_and_limits(backend, metric):
 @pytest.mark.parametrize(("rows", "k"), [(1, 1), (2, 1), (3, 8), (33, 32), (65, 64), (129, 100)])
 def test_any_k_with_padding(backend, rows, k):
     X = oracles.awkward("normal", rows, 1)
-    assert_nearest(backend.index(X, "euclidean"), X, Queries(np.arange(rows)), k, "euclidean")
+    assert_nearest(backend.index(X, EUCLIDEAN), X, Queries(np.arange(rows)), k, EUCLIDEAN)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
 def test_cpu_screen_is_exact(kind, metric):
     rng = np.random.default_rng(1)
@@ -68,16 +70,16 @@ def test_cpu_screen_halves_a_masked_self_join(same, arrange):
     X = oracles.awkward("binary", 900, 40)
     groups = arrange(np.random.default_rng(0).choice(3, 900, p=[0.6, 0.395, 0.005]))
     queries = Queries(np.arange(900), mask=GroupMask(groups, groups, same))
-    assert_nearest(CpuBackend().index(X, "manhattan"), X, queries, 10, "manhattan")
+    assert_nearest(CpuBackend().index(X, MANHATTAN), X, queries, 10, MANHATTAN)
 
 
 def test_cpu_screen_takes_limits_and_far_queries():
     rng = np.random.default_rng(2)
     X = oracles.awkward("normal", 1000, 50)
     points = rng.normal(size=(500, 50)) * rng.choice([1, 1e20, 1e60], (500, 1))
-    index = CpuBackend().index(X, "euclidean")
-    assert_nearest(index, X, Queries(points=points), 3, "euclidean")
-    assert_nearest(index, X, Queries(np.arange(1000)), 3, "euclidean", rng.uniform(40, 70, 1000))
+    index = CpuBackend().index(X, EUCLIDEAN)
+    assert_nearest(index, X, Queries(points=points), 3, EUCLIDEAN)
+    assert_nearest(index, X, Queries(np.arange(1000)), 3, EUCLIDEAN, rng.uniform(40, 70, 1000))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -91,7 +93,7 @@ def test_cpu_nearest_on_random_shapes(seed):
         assert_nearest(index, X, queries, int(rng.integers(1, 20)), metric)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_radius_searches(backend, metric):
     rng = np.random.default_rng(3)
     X = rng.integers(4, size=(135, 3)).astype(float)
@@ -99,11 +101,11 @@ def test_radius_searches(backend, metric):
     radii, row_radii = rng.choice([-1.0, 0, 1, 2, 9], 37), rng.choice([-1.0, 0, 1], 135)
     for queries in random_queries(rng, X, 37):
         total = oracles.visible_sums(X, queries, metric)
-        distances = np.sqrt(total) if metric == "euclidean" else total
+        distances = np.sqrt(total) if metric.power == 2 else total
         expected = (distances < radii[:, None] + row_radii).sum(axis=1)
         assert_array_equal(index.count_within(queries, radii, row_radii), expected)
         offsets, found = index.list_within(queries, radii)
-        listed = [sorted(part) for part in np.split(found, offsets[1:-1])]
+        listed = [part.tolist() for part in np.split(found, offsets[1:-1])]
         assert listed == [np.flatnonzero(line).tolist() for line in distances < radii[:, None]]
 
 
@@ -113,7 +115,7 @@ def test_proximity_edges(backend, graph, kind, columns):
     X = oracles.awkward(kind, 90, columns)
     expected = oracles.proximity_edges(X, graph)
     members = np.arange(0, 90, 2)
-    found = backend.index(X, "euclidean").proximity_edges(members, graph)
+    found = backend.index(X, EUCLIDEAN).proximity_edges(members, graph)
     assert_array_equal(found, expected[expected[:, 0] % 2 == 0])
 
 
@@ -121,5 +123,32 @@ def test_proximity_edges(backend, graph, kind, columns):
 @pytest.mark.parametrize("kind", ["normal", "clusters", "duplicates", "binary"])
 def test_cpu_proximity_edges_beyond_the_nearest_rows(graph, kind):
     X = oracles.awkward(kind, 330, 10)
-    found = CpuBackend().index(X, "euclidean").proximity_edges(np.arange(330), graph)
+    found = CpuBackend().index(X, EUCLIDEAN).proximity_edges(np.arange(330), graph)
     assert_array_equal(found, oracles.proximity_edges(X, graph))
+
+
+@pytest.mark.parametrize("metric", [*METRICS, COSINE], ids=lambda metric: metric.name)
+@pytest.mark.parametrize(("numeric", "nominal", "kind"), oracles.MIXTURES)
+def test_a_mismatch_counts_the_same_whatever_the_codes(backend, metric, numeric, nominal, kind):
+    X, metric = oracles.mixed(kind, 135, numeric, nominal), metric.with_nominal(nominal)
+    assert_nearest(backend.index(X, metric), X, Queries(np.arange(0, 135, 5)), 4, metric)
+    found = to_host(backend.pairwise(X[:9], X, metric.formula))
+    np.testing.assert_allclose(found, oracles.sums(X[:9], X, metric), rtol=1e-14)
+
+
+@pytest.mark.parametrize("metric", [*METRICS, COSINE], ids=lambda metric: metric.name)
+@pytest.mark.parametrize("kind", oracles.KINDS)
+@pytest.mark.parametrize("numeric", [0, 25])
+def test_cpu_screen_compares_categories(metric, kind, numeric):
+    X, metric = oracles.mixed(kind, 1001, numeric, 25), metric.with_nominal(25)
+    index = CpuBackend().index(X, metric)
+    assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
+    assert index._screen.cache_info().currsize == 1
+
+
+@pytest.mark.parametrize("graph", ["relative", "gabriel"])
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
+def test_proximity_edges_under_any_metric(backend, graph, metric):
+    X, metric = oracles.mixed("normal", 70, 3, 2), metric.with_nominal(2)
+    found = backend.index(X, metric).proximity_edges(np.arange(70), graph)
+    assert_array_equal(found, oracles.proximity_edges(X, graph, metric))

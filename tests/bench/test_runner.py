@@ -6,7 +6,7 @@ from sklearn.datasets import load_wine
 
 from gpucx import bench
 from gpucx.backends import CpuBackend
-from gpucx.backends.formulas import MANHATTAN
+from gpucx.backends.metrics import MANHATTAN
 from gpucx.cli import run
 
 
@@ -18,7 +18,7 @@ class Wrong(CpuBackend):
     name = "wrong"
 
     def pairwise(self, A, B, formula):
-        return super().pairwise(A, B, MANHATTAN)
+        return super().pairwise(A, B, MANHATTAN.formula)
 
 
 def test_every_case_runs_and_agrees_across_backends():

@@ -6,6 +6,8 @@ import pytest
 
 from gpucx.backends import CpuBackend
 from gpucx.complexity import profile
+from gpucx.data.containers import take_rows
+from gpucx.data.table import Table
 from tests.complexity import oracles
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpucx.complexity.OneRowClassWarning")
@@ -45,17 +47,27 @@ TABLES = {
 } | {f"tied {seed}": tied(seed) for seed in range(15)}
 
 
+def in_tie_order(X, y):
+    """Sorted so that the oracles, which give ties to the lower row, break them as gpucx does."""
+    order, _ = Table.of(X, y).copies.shuffled()
+    return take_rows(X, order), y[order]
+
+
 def check(X, y, convention, backend):
     classic = convention == "classic"
-    result = profile(X, y, convention=convention, backend=backend)
+    X, y = in_tie_order(X, y)
+    result = profile(X, y, convention=convention, scale="minmax", backend=backend)
     Z = oracles.minmax(X)
     expected, rows = oracles.distance_measures(oracles.sums(Z, Z, classic), y, classic)
     expected |= oracles.feature_measures(X.astype(float), y, classic)
     for name, value in expected.items():
         assert result[name] == pytest.approx(value, 1e-6, 1e-4 if name == "L1" else 1e-9), name
+    site = np.unique(X, axis=0, return_inverse=True)[1].ravel()
     for name, values in rows.items():
         unit = X.shape[1] if "distance" in name and not classic else 1
-        np.testing.assert_array_equal(result.per_row[name], values / unit, name)
+        # Which of several equal rows the spanning tree leads to is arbitrary.
+        found, wanted = (np.bincount(site, each) for each in (result.per_row[name], values / unit))
+        np.testing.assert_allclose(found, wanted, rtol=1e-14, err_msg=name)
     assert not np.isnan(list(result.values())).any()
     return result
 
@@ -75,7 +87,7 @@ def test_every_backend(backend, convention):
         assert result == profile(X, y, measures=names, backend="cpu")
     else:
         result = check(X.round(1), y, convention, backend)
-        assert result["N4"] == profile(X.round(1), y, convention="survey", measures="N4")["N4"]
+        assert result["N4"] == check(X.round(1), y, convention, "cpu")["N4"]
     assert result.backend == backend.name
 
 
@@ -133,6 +145,8 @@ def test_nominal_and_missing_cells(convention):
     flag = rng.random(90) < 0.5
     names = np.array(["red", "green", "blue", None])
     frame = pd.DataFrame({"size": size, "colour": names[colour], "flag": flag})
+    order, _ = Table.of(frame, y).copies.shuffled()
+    frame, y, size, colour, flag = (take_rows(a, order) for a in (frame, y, size, colour, flag))
     result = profile(frame, y, convention=convention, backend="cpu")
 
     classic = convention == "classic"

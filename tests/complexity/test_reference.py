@@ -36,7 +36,7 @@ def test_wine_matches_ecol():
 def test_ecol(shared, name):
     X, y = read(shared, name)
     expected = recorded(shared, "ecol")["values"][name]
-    result = profile(X, y, convention="survey", backend="cpu")
+    result = profile(X, y, convention="survey", scale="minmax", backend="cpu")
     assert set(result) == set(expected)
     row = 1.001 / len(y)
     tolerances = {"L1": 1e-3, "L2": row, "N4": 0.07, "L3": 0.07}
@@ -53,7 +53,7 @@ def test_ecol(shared, name):
 )
 def test_ecols_own_tests(shared, block, rows):
     X, y = read(shared, "iris")
-    result = profile(X[rows], y[rows], convention="survey", backend="cpu")
+    result = profile(X[rows], y[rows], convention="survey", scale="minmax", backend="cpu")
     assert_close(result, recorded(shared, "published_ecol_tests_iris")[block], {"L1": 1e-3}, 1e-6)
 
 
@@ -62,7 +62,7 @@ def test_keel(shared):
         name, *pair = key.split("_")
         X, y = read(shared, name)
         rows = np.isin(y, [int(code) for code in pair])
-        result = profile(X[rows], y[rows], backend="cpu")
+        result = profile(X[rows], y[rows], scale="minmax", backend="cpu")
         if result["F3"] == 1:  # KEEL neither clamps F2 nor counts F3 right on separable pairs
             expected |= {"F2": 0, "F3": 1}
         tolerances = {"L1": 3e-3, "L2": 1.001 / rows.sum(), "N4": 0.05, "L3": 0.05}
@@ -73,14 +73,14 @@ DCOL_DEPARTURES = {
     "irs.2c0": ["F2", "F3", "F4"],
     "ion": ["F4", "L1"],
     "wdbc": ["F4"],
-    "hab": ["N1"],
+    "hab": ["N1", "N3"],  # full of ties, which DCoL gives to the first row
 }
 
 
 @pytest.mark.parametrize("name", ["bpa", "hab", "ion", "irs.2c0", "pim", "wdbc", "win.2c0"])
 def test_dcol(shared, name):
     expected = pd.read_csv(shared / "reference/dcol_table5.csv", index_col=0).loc[name]
-    result = profile(*read(shared, f"dcol_{name}"), backend="cpu")
+    result = profile(*read(shared, f"dcol_{name}"), scale="minmax", backend="cpu")
     # DCoL's variances divide by n.
     assert result["F1"] == pytest.approx(expected["F1"], rel=0.02, abs=2e-3)
     comparable = expected.drop(["F1", "F1v", *DCOL_DEPARTURES.get(name, [])])

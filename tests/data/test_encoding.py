@@ -98,10 +98,9 @@ def test_every_container_gives_the_same_matrix(container):
 
 
 @pytest.mark.parametrize("scale", [None, "minmax", "standard"])
-def test_one_shot_and_saved_encoders_agree_with_the_fitted_one(scale):
+def test_a_saved_encoder_agrees_with_the_fitted_one(scale):
     X, new = mixed_table(), mixed_table(seed=1)
     encoder = TableEncoder(scale=scale).fit(X)
-    assert np.array_equal(TableEncoder(scale=scale).encode_once(X), encoder.transform(X))
     loaded = TableEncoder.from_dict(json.loads(json.dumps(encoder.to_dict(), allow_nan=False)))
     assert np.array_equal(loaded.transform(new), encoder.transform(new))
     pd.testing.assert_frame_equal(X, mixed_table())
@@ -122,7 +121,8 @@ def test_a_damaged_state_is_refused(damage):
         ([[1e200], [0]], r"magnitude \(1e\+200\)"),
         ([[1e-200], [0]], "vanish"),
         (pd.DataFrame({"a": ["1.5", "2", "3", "oops"]}), "row 3 has 'oops'"),
-        (pd.DataFrame({"id": [f"r{i}" for i in range(5000)]}), "'id' has 5,000 different"),
+        (pd.DataFrame({"a": pd.date_range("2020", periods=3)}), "only dates"),
+        (pd.DataFrame({"a": [1], 2: [2]}), "names that are text and others"),
     ],
 )
 def test_bad_input_is_named(X, message):

@@ -5,6 +5,7 @@ import pytest
 
 from gpucx.backends import CudaBackend
 from gpucx.backends.cuda import launch
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Queries
 from tests.emulator.kernels import CheckedKernel, KernelError
 
@@ -102,7 +103,7 @@ def test_arguments_are_checked_against_the_compiled_signature(xp):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("      __syncthreads();\n      add_chunk", "\n      add_chunk", "shared array"),
+        ("deal(rows);\n      __syncthreads();", "deal(rows);\n", "shared array"),
         ("left = passing;\n      __syncwarp();", "left = passing;\n", "race on argument"),
         ("row < shortlists.visibility.rows ?", "true ?", "out of bounds"),
     ],
@@ -116,7 +117,7 @@ def test_dropping_a_safeguard_from_a_real_kernel_is_caught(xp, monkeypatch, righ
             source = source.replace(right, wrong)
         return CheckedKernel(source, kernel.name)
 
-    index = CudaBackend().index(np.random.default_rng(0).normal(size=(70, 3)), "euclidean")
+    index = CudaBackend().index(np.random.default_rng(0).normal(size=(70, 3)), EUCLIDEAN)
     monkeypatch.setattr(launch, "_compiled", mutant)
     with pytest.raises(KernelError, match=message):
         index.nearest(Queries(np.arange(2)), 3)

@@ -6,15 +6,24 @@ from statistics import NormalDist
 
 import numpy as np
 
+from tests.oracles import shares
+
 
 def squared(A, B):
     return sum((A[:, None, f] - B[None, :, f]) ** 2 for f in range(A.shape[1]))
 
 
-def ranked(X):
-    sums = squared(X, X)
-    np.fill_diagonal(sums, np.inf)
-    return sums, np.argsort(sums, axis=1, kind="stable")[:, :-1]
+def to_others(X):
+    return np.where(np.eye(len(X), dtype=bool), np.inf, squared(X, X))
+
+
+def votes(X, y, k):
+    """Each row's votes for each class."""
+    return shares(to_others(X), k) @ np.eye(y.max() + 1)[y]
+
+
+def outvoted(counts, y):
+    return counts[np.arange(len(y)), y] < counts.max(axis=1) - 1e-9
 
 
 def loses(label, votes):
@@ -28,8 +37,7 @@ def spare(y, removed):
 
 
 def enn(X, y, k=3):
-    order = ranked(X)[1]
-    return [i for i in range(len(y)) if loses(y[i], y[order[i, :k]])]
+    return np.flatnonzero(outvoted(votes(X, y, k), y)).tolist()
 
 
 def renn(X, y, k=3, protect=()):
@@ -47,35 +55,27 @@ def allknn(X, y, k=3):
 
 
 def menn(X, y, k=3):
-    sums, order = ranked(X)
-    return [i for i in range(len(y)) if (y[sums[i] <= sums[i, order[i, :k][-1]]] != y[i]).any()]
+    return np.flatnonzero((shares(to_others(X), k) * (y[:, None] != y)).any(axis=1))
 
 
 def ennth(X, y, k=3, threshold=0.7):
-    sums, order = ranked(X)
-    removed = []
-    for i, near in enumerate(order[:, :k]):
-        weights, total = Counter(), 0
-        for j in near:
-            weights[y[j]] += 1 / (1 + np.sqrt(sums[i, j]))
-            total += 1 / (1 + np.sqrt(sums[i, j]))
-        if weights[y[i]] < max(weights.values()) or weights[y[i]] / total <= threshold:
-            removed.append(i)
-    return removed
+    weights = shares(to_others(X), k) / (1 + np.sqrt(squared(X, X))) @ np.eye(y.max() + 1)[y]
+    weak = weights[np.arange(len(y)), y] / weights.sum(axis=1) <= threshold + 1e-9
+    return np.flatnonzero(outvoted(weights, y) | weak)
 
 
 def ncnedit(X, y, k=3):
-    removed = []
+    """For tables where only equal rows tie. They share the vote of the one chosen."""
+    counts = np.zeros((len(y), y.max() + 1))
     for i in range(len(y)):
         chosen = []
         for step in range(1, min(k, len(y) - 1) + 1):
-            # `step` times the gap from the row to each centroid: exact on a grid.
             gaps = ((X + X[chosen].sum(axis=0) - step * X[i]) ** 2).sum(axis=1)
             gaps[[i, *chosen]] = np.inf
             chosen.append(gaps.argmin())
-        if loses(y[i], y[chosen]):
-            removed.append(i)
-    return removed
+            equal = (X[chosen[-1]] == X).all(axis=1) & (np.arange(len(y)) != i)
+            np.add.at(counts[i], y[equal], 1 / equal.sum())
+    return np.flatnonzero(outvoted(counts, y))
 
 
 def rng(X, y, graph="relative", order=1):
@@ -94,18 +94,15 @@ def rng(X, y, graph="relative", order=1):
 
 
 def tomek(X, y):
-    nearest = ranked(X)[1][:, 0]
-    return [i for i, j in enumerate(nearest) if nearest[j] == i and y[i] != y[j]]
+    nearest = shares(to_others(X), 1)
+    return np.flatnonzero((nearest * (nearest.T > 0) * (y[:, None] != y)).sum(axis=1) > 0.5 + 1e-9)
 
 
 def ge(X, y, k=5):
     """With relabelling turned off."""
-    removed = []
-    for i, near in enumerate(ranked(X)[1][:, : k - 1]):
-        votes = [y[i], *y[near]]
-        if loses(y[i], votes) or max(Counter(votes).values()) < np.ceil(len(votes) / 2):
-            removed.append(i)
-    return removed
+    counts = votes(X, y, k - 1) + np.eye(y.max() + 1)[y]
+    undecided = counts.max(axis=1) < np.ceil(min(k, len(y)) / 2) - 1e-9
+    return np.flatnonzero(outvoted(counts, y) | undecided)
 
 
 def entropy(counts):
@@ -184,11 +181,12 @@ def inffc_round(X, y, estimators, k=5):
         return np.sum(votes, axis=0) > len(estimators) / 2
 
     Q = set(np.flatnonzero(flags(~flags(np.ones(len(y), dtype=bool)))))
-    near = ranked(X)[1][:, :k]
+    near = shares(to_others(X), k)
 
     def weight(j):
-        share = len(Q & set(near[j])) / (2 * k)
-        return (share if j in Q else 1 - share) / np.hypot(1, sum(j in near[i] for i in Q))
+        share = near[j, list(Q)].sum() / (2 * k)
+        return (share if j in Q else 1 - share) / np.hypot(1, near[list(Q), j].sum())
 
-    scores = {i: sum(weight(j) * (1 if y[j] != y[i] else -1) for j in near[i]) for i in Q}
+    weights = np.array([weight(j) for j in range(len(y))])
+    scores = {i: near[i] @ np.where(y != y[i], weights, -weights) for i in Q}
     return sorted(i for i in Q if scores[i] > 1e-12)

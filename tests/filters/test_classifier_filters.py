@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +12,13 @@ from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from gpucx.backends import CpuBackend
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.sampling import stratified_folds
+from gpucx.data.table import Table
 from gpucx.filters import CF, CVCF, EF, FILTERS, INFFC, IPF, pruning, tree
-from gpucx.filters.base import Sample
-from gpucx.filters.learners import C45, Discriminant
+from gpucx.filters.learners import C45, Discriminant, Split
+from gpucx.geometry.space import Space
 from tests.filters import oracles
 from tests.filters.tables import awkward, planted, reference, removed
 
@@ -28,8 +32,9 @@ def overlapping():
     return rng.normal(size=(200, 4)) + 1.2 * np.eye(4)[y], y
 
 
-def sample_of(X, y):
-    return Sample(X, y, np.arange(y.max() + 1), np.ones(len(y), dtype=bool), None)
+def predicted(learner, X, y, train, test):
+    table = replace(Table.of(X, y), classes=np.arange(y.max() + 1), labels=y)
+    return learner.predict(Space(CpuBackend(), table, EUCLIDEAN, None), [Split(train, test)])[0]
 
 
 def wrong_out_of_fold(estimator, X, y, folds):
@@ -47,14 +52,14 @@ def test_the_tree_is_c45(monkeypatch, confidence, cells_per_call):
         y = (X[:, :3].sum(axis=1) + rng.normal(size=200)).clip(0, 8).astype(int) // 3
         train, everyone = np.arange(160), np.arange(200)
         expected = oracles.c45(X[train], y[train], confidence)
-        labels, _ = C45(confidence).predict_split(sample_of(X, y), train, everyone)
+        labels, _ = predicted(C45(confidence), X, y, train, everyone)
         assert labels.tolist() == [oracles.classify(expected, row) for row in X], seed
 
 
 def test_the_tree_cuts_between_adjacent_floats():
     y = np.repeat([0, 1], 5)
     X = (np.nextafter(1, 2) + y * np.finfo(float).eps)[:, None]
-    labels, _ = C45().predict_split(sample_of(X, y), np.arange(10), np.arange(10))
+    labels, _ = predicted(C45(), X, y, np.arange(10), np.arange(10))
     assert np.array_equal(labels, y)
 
 
@@ -64,7 +69,7 @@ def test_the_discriminant_is_scikit_learns(overlapping):
     peer = LinearDiscriminantAnalysis().fit(X[train], y[train])
     padded = np.column_stack([X, np.zeros((200, 300))])  # wider than it is long, and singular
     for rows in X, padded:
-        labels, confidence = Discriminant().predict_split(sample_of(rows, y), train, test)
+        labels, confidence = predicted(Discriminant(), rows, y, train, test)
         assert np.array_equal(labels, peer.predict(X[test]))
         assert confidence == pytest.approx(peer.predict_proba(X[test]).max(axis=1), abs=0.01)
 

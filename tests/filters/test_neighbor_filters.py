@@ -5,8 +5,11 @@ import pytest
 from sklearn.datasets import make_classification
 
 from gpucx.backends import CpuBackend
+from gpucx.backends.metrics import EUCLIDEAN
+from gpucx.data.table import Table
 from gpucx.filters import ENN, FILTERS, GE, RENN, RNG, TomekLinks, neighborhoods
-from gpucx.filters.lists import NeighborLists
+from gpucx.filters.base import fit_in
+from gpucx.geometry.space import Space
 from tests.filters import oracles
 from tests.filters.tables import awkward, planted, reference, removed
 
@@ -24,6 +27,12 @@ RULES = [
 NEIGHBOR_FILTERS = list(dict(RULES))
 
 
+def off_grid(X):
+    """Equal rows stay equal, and no others tie. NCNEdit may break such ties either way."""
+    _, site = np.unique(X, axis=0, return_inverse=True)
+    return X + np.random.default_rng(0).normal(scale=0.01, size=X.shape)[site.ravel()]
+
+
 def both_answers(name, settings, X, y, backend="cpu"):
     oracle = getattr(oracles, name.lower().removesuffix("links"))
     extra = {"relabel": False} if name == "GE" else {}
@@ -34,7 +43,8 @@ def both_answers(name, settings, X, y, backend="cpu"):
 @pytest.mark.parametrize(("name", "settings"), RULES, ids=str)
 def test_matches_the_definition(name, settings):
     for seed in range(30):
-        ours, expected = both_answers(name, settings, *awkward(seed))
+        X, y = awkward(seed)
+        ours, expected = both_answers(name, settings, off_grid(X) if name == "NCNEdit" else X, y)
         assert ours == expected, seed
 
 
@@ -42,7 +52,7 @@ def test_matches_the_definition(name, settings):
 def test_same_answer_on_every_backend(name, backend):
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(40, 3)).astype(float), rng.integers(2, size=40)
-    ours, expected = both_answers(name, {}, X, y, backend)
+    ours, expected = both_answers(name, {}, off_grid(X) if name == "NCNEdit" else X, y, backend)
     assert ours == expected
 
 
@@ -51,7 +61,7 @@ def test_matches_the_reference_values(shared, data):
     X, y = reference(shared, data)
     exact = json.loads((shared / "reference/expected_filters.json").read_text())["removed"][data]
     keel = json.loads((shared / "reference/keel_filters.json").read_text())["removed"][data]
-    ours = {name: removed(FILTERS[name]().fit(X, y)) for name in exact}
+    ours = {name: removed(FILTERS[name](scale="minmax").fit(X, y)) for name in exact}
     for name in exact:
         # These two meet distances that tie only up to rounding.
         assert len(set(ours[name]) ^ set(exact[name])) <= (name in ("NCNEdit", "RNG")), name
@@ -107,11 +117,11 @@ def test_ge_removes_a_row_when_no_label_reaches_the_quorum():
     assert removed(GE(k=3).fit(X, y)) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", NEIGHBOR_FILTERS)
-def test_lists_shared_between_folds_change_nothing(name):
-    X, y = awkward(7)
-    lists = NeighborLists(CpuBackend().index(X, "euclidean"), len(X), 5)
-    train = np.flatnonzero(np.arange(len(X)) % 3)
-    alone = FILTERS[name](scale=None).fit(X[train], y[train])
-    helped = FILTERS[name](scale=None).fit(X[train], y[train], neighbors=lists.of_subset(train, 4))
-    assert np.array_equal(helped.noise_score_, alone.noise_score_)
+@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_search_shared_between_folds_changes_nothing(name, seed):
+    X, y = awkward(seed)
+    train = np.flatnonzero(np.arange(len(X)) % 3 != 2)
+    alone, helped = FILTERS[name](scale=None).fit(X[train], y[train]), FILTERS[name]()
+    fit_in(Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, None).take(train), helped)
+    assert np.allclose(helped.noise_score_, alone.noise_score_)

@@ -7,6 +7,7 @@ import gpucx
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.formulas import DOT, Formula, Grpf
+from gpucx.backends.metrics import MANHATTAN
 from tests import oracles
 
 SCIPY_NAMES = {"euclidean": "euclidean", "sqeuclidean": "sqeuclidean", "manhattan": "cityblock"}
@@ -27,7 +28,7 @@ def test_distances_match_scipy(backend, metric, dtype, rtol):
 def test_manhattan_distances_are_the_defining_sums(backend):
     X = oracles.awkward("normal", 70, 21)
     found = gpucx.pairwise_distances(X, metric="manhattan", backend=backend)
-    assert_array_equal(found, oracles.sums(X, X, "manhattan"))
+    assert_array_equal(found, oracles.sums(X, X, MANHATTAN))
 
 
 @pytest.mark.parametrize("rows", [1, 255, 257, 700])

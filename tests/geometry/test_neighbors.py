@@ -9,7 +9,7 @@ import gpucx
 from tests import oracles
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("columns", [3, 12, 40])
 def test_agrees_with_scikit_learn_at_scale(metric, columns):
     X = oracles.awkward("normal", 8300, columns)
@@ -69,7 +69,7 @@ def test_any_layout_gives_the_same_answer_and_is_left_alone(dress):
         ([[0], [1]], {"k": 0}, "k must be"),
         ([[0], [1]], {"k": 1.0}, "k must be"),
         ([[0], [1]], {"queries": [[0, 1]]}, "1 columns but queries has 2"),
-        ([[0], [1]], {"metric": "cosine"}, "metric must be one of"),
+        ([[0], [1]], {"metric": "hamming"}, "metric must be one of"),
         ([[0], [1]], {"backend": "gpu"}, "backend must be"),
         (sparse.eye_array(3), {}, "sparse"),
     ],

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 import gpucx
 from gpucx.backends import CpuBackend
+from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import Queries
 from gpucx.geometry.spanning_tree import boruvka
 from tests import oracles
@@ -23,7 +24,7 @@ def test_any_depth_of_list_gives_the_same_tree(seed):
     rng = np.random.default_rng(seed)
     rows, columns = rng.choice([1, 2, 5, 33, 200]), rng.choice([1, 2, 6, 20])
     X = oracles.awkward(oracles.KINDS[seed % len(oracles.KINDS)], rows, columns, seed)
-    metric = ["euclidean", "manhattan"][seed % 2]
+    metric = [EUCLIDEAN, MANHATTAN][seed % 2]
     index = CpuBackend().index(X, metric)
     found = boruvka(index, index.nearest(Queries(np.arange(rows)), int(rng.integers(1, 10))))
     for part, expected in zip(found, oracles.kruskal(X, metric), strict=True):

@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import entropy
 from sklearn.metrics import normalized_mutual_info_score
 
 import gpucx
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
-from gpucx.information.uncertainty import entropies, symmetric_uncertainty
+from gpucx.information.uncertainty import symmetric_uncertainty
 
 
 def related_codes(rows, sizes, seed=0):
@@ -52,7 +51,6 @@ def test_su_is_normalised_mutual_information():
     assert_array_equal(
         symmetric_uncertainty(CpuBackend(), codes, first), gpucx.su_matrix(codes)[:, :1]
     )
-    assert_allclose(entropies(codes), [entropy(np.bincount(c), base=2) for c in codes.T])
 
 
 def test_only_the_partition_matters():

@@ -80,7 +80,7 @@ def test_sparse_word_counts_equal_dense(selector, shared):
     assert_array_equal(found.transform(sparse.csr_array(X)).toarray(), dense.transform(X))
 
 
-@every_selector
+@pytest.mark.parametrize("selector", [ReliefF, BayesErrorSelector])
 def test_a_sparse_matrix_that_cannot_fit_is_refused(selector):
     with pytest.raises(MemoryError, match="sparse"):
         selector().fit(sparse.csr_array((10**6, 10**7)), np.arange(10**6) % 2)

@@ -72,3 +72,16 @@ def test_the_intercept_is_not_penalised():
     moved, moved_intercept = fit(X + 20, positive, 1.0)
     np.testing.assert_allclose(moved, weights, atol=1e-5)
     assert moved_intercept + 20 * moved.sum() == pytest.approx(intercept, abs=1e-5)
+
+
+def test_rare_classes_among_collinear_columns_reach_the_optimum():
+    """Bold steps cycle on a few of these, as they do on UCI's abalone."""
+    rng = np.random.default_rng(0)
+    size = rng.random((4000, 1, 21))
+    columns = size ** rng.integers(1, 4, (4000, 8, 1)) + 0.03 * rng.normal(size=(4000, 8, 21))
+    positive = np.arange(21) < rng.integers(1, 4, (4000, 1))
+    planes = fit_planes(columns, positive, 0.05)
+    for X, labels, *plane in list(zip(columns.mT, positive, *planes, strict=True))[::40]:
+        peer = SVC(C=0.05, kernel="linear", tol=1e-6).fit(X, labels)
+        best = objective(X, labels, 0.05, peer.coef_[0], peer.intercept_[0])
+        assert objective(X, labels, 0.05, *plane) <= best * (1 + 1e-8)

@@ -19,7 +19,8 @@ from gpucx.backends.cpu.gram import CpuGram
 from gpucx.backends.cpu.index import CpuIndex
 from gpucx.backends.cpu.pairwise import pairwise
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Metric, Result, Task
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
 from gpucx.backends.threads import default_threads, stream
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -77,10 +78,9 @@ class CpuBackend(Backend):
         B = None if B is None else self.asarray(B)
         return pairwise(self.asarray(A), B, formula, self.threads)
 
-    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
-        return difference_sums(
-            self.asarray(A), self.asarray(B), self.asarray(weights), self.threads
-        )
+    def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
+        A, B, weights = self.asarray(A), self.asarray(B), self.asarray(weights)
+        return difference_sums(A, B, weights, nominal, self.threads)
 
     def index(self, rows: Array, metric: Metric) -> Index:
         return CpuIndex(self.asarray(rows), metric, self.threads)

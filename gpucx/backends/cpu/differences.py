@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.jit import aligned, frozen, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, fma, load, store
+from gpucx.backends.cpu.simd import WIDTH, fma, load, store, unless_equal
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import TASK_WORK, parallel
@@ -12,7 +12,7 @@ from gpucx.backends.threads import TASK_WORK, parallel
 _HEIGHT = 64  # rows of weights that stay in the first-level cache
 
 
-def difference_sums(A: Floats, B: Floats, weights: Floats, threads: int) -> Floats:
+def difference_sums(A: Floats, B: Floats, weights: Floats, nominal: int, threads: int) -> Floats:
     """See `Backend.difference_sums`."""
     A, B, weights, columns = frozen(A), frozen(B), frozen(weights), A.shape[1]
 
@@ -20,7 +20,8 @@ def difference_sums(A: Floats, B: Floats, weights: Floats, threads: int) -> Floa
         panel, totals = aligned((columns, WIDTH), np.float64), aligned((columns, WIDTH), np.float64)
         totals[:] = 0
         tile = aligned((_HEIGHT, WIDTH), np.float64)
-        _add(A, B, weights, np.arange(part.start, part.stop), panel, tile, totals)
+        run = np.arange(part.start, part.stop)
+        _add(A, B, weights, columns - nominal, run, panel, tile, totals)
         return totals.sum(axis=1)
 
     parts = spans(len(B), WIDTH * max(1, TASK_WORK // (WIDTH * A.size)))
@@ -29,7 +30,14 @@ def difference_sums(A: Floats, B: Floats, weights: Floats, threads: int) -> Floa
 
 @tight_kernel
 def _add(
-    A: Floats, B: Floats, weights: Floats, run: Indices, panel: Floats, tile: Floats, totals: Floats
+    A: Floats,
+    B: Floats,
+    weights: Floats,
+    numeric: int,
+    run: Indices,
+    panel: Floats,
+    tile: Floats,
+    totals: Floats,
 ) -> None:
     """Add every row of A against a run of consecutive rows of B to `totals`, lane by lane."""
     for start in range(0, len(run), WIDTH):
@@ -44,6 +52,7 @@ def _add(
             for column in range(A.shape[1]):
                 others, total = load(panel, (column, 0), WIDTH), load(totals, (column, 0), WIDTH)
                 for at in range(height):
-                    gaps = abs(others - A[top + at, column])
+                    own = A[top + at, column]
+                    gaps = abs(others - own) if column < numeric else unless_equal(1.0, others, own)
                     total = fma(gaps, load(tile, (at, 0), WIDTH), total)
                 store(totals, (column, 0), total)

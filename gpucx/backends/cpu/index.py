@@ -9,7 +9,9 @@ from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
 from gpucx.backends.cpu.heaps import sort_heaps
 from gpucx.backends.cpu.jit import frozen
 from gpucx.backends.cpu.screen import Screen
-from gpucx.backends.protocol import Floats, Graph, Index, Indices, Metric, Neighbors, Queries
+from gpucx.backends.cpu.sums import Terms
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
 from gpucx.backends.threads import parallel
 
 _TREE_COLUMNS = 6  # with no more than these the tree always wins
@@ -22,13 +24,13 @@ class CpuIndex(Index):
     """Builds the tree and the screen when they are first needed."""
 
     def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
-        rows, manhattan = frozen(rows), metric == "manhattan"
+        rows, terms = frozen(rows), Terms.of(metric, rows.shape[1])
         self._rows, self._threads = rows, threads
         # Not `cached_property`: Python 3.11 locks it for the whole class, and a build that waits
         # for pool threads which wait for that lock would never end.
-        self._tree = built = cache(partial(tree.build, rows, manhattan, threads))
+        self._tree = built = cache(partial(tree.build, rows, terms, threads))
         self._numbers = cache(lambda: tree.attribute(built(), np.arange(len(rows))))
-        self._screen = cache(partial(Screen, rows, manhattan, threads))
+        self._screen = cache(partial(Screen, rows, terms, threads))
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         # Ties that overflow the first shortlist mostly fit the second.

@@ -72,7 +72,7 @@ def _may_improve(walk: Walk, packet: Packet, node: int) -> int:
 @inline
 def _scan(walk: Walk, heaps: Neighbors, packet: Packet, lane: int, query: int, leaf: int) -> None:
     tree = walk.tree
-    sums = panel_sums(tree.panels, leaf, walk.points, packet.point_of[lane], tree.manhattan)
+    sums = panel_sums(tree.panels, leaf, walk.points, packet.point_of[lane], tree.terms)
     hits = sums <= heaps.sums[query, 0]
     if hits:
         hits &= rows_allowed(walk, query, leaf)

@@ -13,6 +13,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
+from gpucx.backends.cpu.sums import squared_lengths
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, panel_sums
 from gpucx.backends.protocol import Floats, Indices, Neighbors
@@ -73,7 +74,7 @@ def _join(
     sums, survivors = scratch.sums, scratch.survivors
     for at, row in enumerate(members):
         for leaf in range(len(tree.panels)):
-            store(sums, (leaf * LEAF,), panel_sums(tree.panels, leaf, rows, row, False))
+            store(sums, (leaf * LEAF,), panel_sums(tree.panels, leaf, rows, row, tree.terms))
         near, count, outer = witnesses[at], 0, 0.0
         inner = sums[near[-1]]
         for leaf in range(len(tree.panels)):
@@ -145,10 +146,14 @@ def _strike(
     gabriel: bool,
 ) -> int:
     """The `alive` lanes of a panel that no witness blocks."""
+    terms = tree.terms
     for slot in witnesses:
         if not alive:
             break
-        far_side = panel_sums(panels, panel, rows, tree.order[slot], False)
-        detour = far_side + sums[slot] if gabriel else simd.maximum(far_side, sums[slot])
-        alive &= detour >= lengths
+        far_side = panel_sums(panels, panel, rows, tree.order[slot], terms)
+        if gabriel:
+            detour = squared_lengths(far_side, terms) + squared_lengths(sums[slot], terms)
+            alive &= detour >= squared_lengths(lengths, terms)
+        else:
+            alive &= simd.maximum(far_side, sums[slot]) >= lengths
     return alive

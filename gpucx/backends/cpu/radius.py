@@ -6,9 +6,10 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.cpu import packets, simd
-from gpucx.backends.cpu.jit import inline, tight_kernel
+from gpucx.backends.cpu.jit import tight_kernel
 from gpucx.backends.cpu.packets import Packet, Walk, board, descend, lanes_allowed, rows_allowed
-from gpucx.backends.cpu.simd import Vector, load, pop_lane
+from gpucx.backends.cpu.simd import load, pop_lane
+from gpucx.backends.cpu.sums import lengths
 from gpucx.backends.cpu.tree import LEAF, Attribute, attribute, box_sums, panel_sums
 from gpucx.backends.protocol import Floats, Indices
 
@@ -23,7 +24,11 @@ def list_within(walk: Walk, radii: Floats, threads: int) -> tuple[Indices, Indic
     offsets = offsets_of(count_within(walk, radii, None, threads))
     found = np.empty(offsets[-1], np.int64)
     _run(walk, radii, None, offsets[:-1].copy(), found, threads)
-    return offsets, found
+    # The tree finds them in its own order. One sort puts every query's rows in theirs.
+    lines = np.repeat(np.arange(len(radii)) << 32, np.diff(offsets))
+    found += lines
+    found.sort()
+    return offsets, found - lines
 
 
 def _run(
@@ -61,7 +66,7 @@ def _search(
             depth -= 1
             node = packet.stack[depth]
             reach = load(packet.reach, (0, 0), LEAF) + row_radii.high[node, 0]
-            lanes = _distances(box_sums(tree, node, packet.panel), tree.manhattan) < reach
+            lanes = lengths(box_sums(tree, node, packet.panel), tree.terms) < reach
             lanes &= lanes_allowed(walk, packet, node)
             if lanes and node & 1:
                 depth = descend(tree, packet, node, depth, 0)
@@ -69,9 +74,9 @@ def _search(
             while lanes:
                 lane, lanes = pop_lane(lanes)
                 query, point, leaf = aboard[lane], packet.point_of[lane], node // 2
-                sums = panel_sums(tree.panels, leaf, walk.points, point, tree.manhattan)
+                sums = panel_sums(tree.panels, leaf, walk.points, point, tree.terms)
                 reach = load(row_radii.values, (leaf, 0), LEAF) + radii[query]
-                hits = (_distances(sums, tree.manhattan) < reach) & rows_allowed(walk, query, leaf)
+                hits = (lengths(sums, tree.terms) < reach) & rows_allowed(walk, query, leaf)
                 if len(found) == 0:
                     cursors[query] += simd.count_lanes(hits)
                     continue
@@ -79,8 +84,3 @@ def _search(
                     hit, hits = pop_lane(hits)
                     found[cursors[query]] = tree.order[leaf * LEAF + hit]
                     cursors[query] += 1
-
-
-@inline
-def _distances(sums: Vector, manhattan: bool) -> Vector:
-    return sums if manhattan else simd.sqrt(sums)

@@ -8,6 +8,7 @@ Rows are centred and scaled by a power of two. For such rows a and b, half of th
 No partial result exceeds S, so with u = 2^-24 the d + 1 float32 additions err by at most
 (d + 1) u S, and rounding the inputs, the products and the two leading terms by 3 u S more. Taking
 (d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound.
+Nominal columns are compared, not multiplied, and S counts a whole mismatch for each of them.
 
 Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
 answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
@@ -25,7 +26,7 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
-from gpucx.backends.cpu.tree import term
+from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.threads import TASK_WORK, parallel
 
@@ -40,9 +41,10 @@ Singles = NDArray[np.float32]
 class _Frame(NamedTuple):
     """The map from rows to float32, and from an exact sum to a bar above all bounds on it."""
 
-    manhattan: bool
-    centre: Floats
+    terms: Terms
+    centre: Floats  # of the numeric columns
     scale: float
+    mismatch: float  # half of one, scaled
     bar_scale: float
     bar_slack: float
 
@@ -58,7 +60,8 @@ class _Narrowed(NamedTuple):
 
 
 class _Search(NamedTuple):
-    manhattan: bool
+    terms: Terms
+    mismatch: np.float32
     rows: _Narrowed
     panels: Singles  # (padded / _LANES, d, _LANES)
     queries: _Narrowed
@@ -72,8 +75,8 @@ class _Search(NamedTuple):
 class Screen:
     """Indexed rows in float32."""
 
-    def __init__(self, rows: Floats, manhattan: bool, threads: int) -> None:
-        self._threads, self._frame = threads, _frame_of(rows, manhattan)
+    def __init__(self, rows: Floats, terms: Terms, threads: int) -> None:
+        self._threads, self._frame = threads, _frame_of(rows, terms)
         self._rows = self._narrow(rows, np.arange(len(rows)))
         by_panel = self._rows.values.reshape(-1, _LANES, rows.shape[1]).transpose(0, 2, 1)
         self._panels = aligned(by_panel.shape, np.float32)
@@ -110,7 +113,8 @@ class Screen:
         shortlists[:] = (limits.view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
         bars = np.where(np.isnan(askers.bases), _CLOSED, np.resize(limits, len(askers.bases)))
         return _Search(
-            manhattan=self._frame.manhattan,
+            terms=self._frame.terms,
+            mismatch=np.float32(self._frame.mismatch),
             rows=rows,
             panels=self._panels,
             queries=askers,
@@ -135,14 +139,18 @@ class Screen:
         return narrowed
 
 
-def _frame_of(rows: Floats, manhattan: bool) -> _Frame:
-    centre = np.median(rows[:: max(1, len(rows) // 128)], axis=0)
-    reach = rows.max() - rows.min()
+def _frame_of(rows: Floats, terms: Terms) -> _Frame:
+    numbers = rows[:, : terms.numeric]
+    centre = np.median(numbers[:: max(1, len(rows) // 128)], axis=0)
+    mismatch = terms.mismatch if terms.numeric < rows.shape[1] else 0.0
+    reach = max(np.ptp(numbers) if terms.numeric else 0.0, mismatch)
     scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
-    sum_scale = scale if manhattan else scale * scale
+    sum_scale = scale**terms.power
     # The slack covers underflow, in float32 here and in float64 in the exact sums.
     slack = rows.shape[1] * (1e-36 + 5e-324 * sum_scale)
-    return _Frame(manhattan, centre, scale, sum_scale * (0.5 + 2.0**-23), slack)
+    return _Frame(
+        terms, centre, scale, mismatch * sum_scale / 2, sum_scale * (0.5 + 2.0**-23), slack
+    )
 
 
 def _grouped(rows: _Narrowed, groups: Indices) -> _Narrowed:
@@ -183,18 +191,20 @@ def _new_tile() -> Singles:
 
 @tight_kernel
 def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
-    columns = len(frame.centre)
+    (power, numeric, _), columns = frame.terms, narrowed.exact.shape[1]
     error = (columns + 8) * 2.0**-24
     error *= 1 + 2 * error  # second-order terms
     for at in range(start, stop):
-        total = size = 0.0
-        for column in range(columns):
-            value = narrowed.exact[narrowed.exact_rows[at], column] - frame.centre[column]
-            value *= frame.scale
-            narrowed.values[at, column] = value / 2 if frame.manhattan else value
+        row, total, size = narrowed.exact[narrowed.exact_rows[at]], 0.0, 0.0
+        for column in range(numeric):
+            value = (row[column] - frame.centre[column]) * frame.scale
+            narrowed.values[at, column] = value / 2 if power == 1 else value
             total += value
-            size += term(value, frame.manhattan)
-        base = (-total if frame.manhattan else size) / 2 - error * size
+            size += numeric_term(value, power)
+        for column in range(numeric, columns):
+            narrowed.values[at, column] = row[column]  # codes that round alike only lower the bound
+        base = (-total if power == 1 else size) / 2
+        base -= error * (size + (columns - numeric) * frame.mismatch)
         narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
 
 
@@ -209,10 +219,11 @@ def _screen(
             for query in range(start, min(start + _CACHED_QUERIES, stop), 4):
                 if search.masked and not _any_allowed(search, query, row):
                     continue
-                if search.manhattan:
-                    b0, b1, b2, b3 = _bounds(search, query, row, True)
+                # One call per power, so that each inlined loop is free of branches.
+                if search.terms.power == 1:
+                    b0, b1, b2, b3 = _bounds(search, query, row, 1)
                 else:
-                    b0, b1, b2, b3 = _bounds(search, query, row, False)
+                    b0, b1, b2, b3 = _bounds(search, query, row, 2)
                 row_bars = load(bars, (row,), _LANES) if both else simd.full(_LANES, _CLOSED)
                 lines = (
                     ((b0 < simd.maximum(row_bars, bars[query])) != 0)
@@ -243,23 +254,29 @@ def _any_allowed(search: _Search, query: int, row: int) -> int:
 
 
 @inline
-def _bounds(search: _Search, query: int, row: int, manhattan: bool) -> tuple[Vector, ...]:
+def _bounds(search: _Search, query: int, row: int, power: int) -> tuple[Vector, ...]:
     values, bases = search.queries.values, search.queries.bases
     row_bases = load(search.rows.bases, (row,), _LANES)
     b0, b1 = row_bases + bases[query], row_bases + bases[query + 1]
     b2, b3 = row_bases + bases[query + 2], row_bases + bases[query + 3]
-    for column in range(values.shape[1]):
+    for column in range(search.terms.numeric):
         others = load(search.panels, (row // _LANES, column, 0), _LANES)
-        b0 = _add_term(b0, values[query, column], others, manhattan)
-        b1 = _add_term(b1, values[query + 1, column], others, manhattan)
-        b2 = _add_term(b2, values[query + 2, column], others, manhattan)
-        b3 = _add_term(b3, values[query + 3, column], others, manhattan)
+        b0 = _add_term(b0, values[query, column], others, power)
+        b1 = _add_term(b1, values[query + 1, column], others, power)
+        b2 = _add_term(b2, values[query + 2, column], others, power)
+        b3 = _add_term(b3, values[query + 3, column], others, power)
+    for column in range(search.terms.numeric, values.shape[1]):
+        codes = load(search.panels, (row // _LANES, column, 0), _LANES)
+        b0 = b0 + simd.unless_equal(search.mismatch, codes, values[query, column])
+        b1 = b1 + simd.unless_equal(search.mismatch, codes, values[query + 1, column])
+        b2 = b2 + simd.unless_equal(search.mismatch, codes, values[query + 2, column])
+        b3 = b3 + simd.unless_equal(search.mismatch, codes, values[query + 3, column])
     return b0, b1, b2, b3
 
 
 @inline
-def _add_term(total: Vector, value: float, others: Vector, manhattan: bool) -> Vector:
-    if manhattan:
+def _add_term(total: Vector, value: float, others: Vector, power: int) -> Vector:
+    if power == 1:
         # Values are stored halved, so that the addition can go to the idle multiply-add units.
         return simd.fma(simd.maximum(others, value), 2.0, total)
     return simd.fma(-others, value, total)
@@ -291,14 +308,14 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
     for slot in range(len(keys)):
         keys[slot], key = min(keys[slot], key), max(keys[slot], key)
     bar = np.int32(keys[-1] >> 32).view(np.float32)
-    # A list full of zeros can prove nothing, so it need hear no more.
+    # Skip queries whose last bound is already 0: no row can undercut it.
     search.bars[query] = bar if bar > 0 else _CLOSED
 
 
 @tight_kernel
 def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
     """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
-    rows, manhattan = search.rows.exact, search.manhattan
+    rows, (power, numeric, mismatch) = search.rows.exact, search.terms
     for query in range(start, stop):
         point, keys = (
             search.queries.exact[search.queries.exact_rows[query]],
@@ -311,10 +328,15 @@ def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
             r0, r1 = keys[at] & _NO_ROW, keys[min(at + 1, count - 1)] & _NO_ROW
             r2, r3 = keys[min(at + 2, count - 1)] & _NO_ROW, keys[min(at + 3, count - 1)] & _NO_ROW
             s0 = s1 = s2 = s3 = 0.0
-            for column, value in enumerate(point):
-                s0 += term(rows[r0, column] - value, manhattan)
-                s1 += term(rows[r1, column] - value, manhattan)
-                s2 += term(rows[r2, column] - value, manhattan)
-                s3 += term(rows[r3, column] - value, manhattan)
+            for column, value in enumerate(point[:numeric]):
+                s0 += numeric_term(rows[r0, column] - value, power)
+                s1 += numeric_term(rows[r1, column] - value, power)
+                s2 += numeric_term(rows[r2, column] - value, power)
+                s3 += numeric_term(rows[r3, column] - value, power)
+            for column in range(numeric, len(point)):
+                s0 += mismatch * (rows[r0, column] != point[column])
+                s1 += mismatch * (rows[r1, column] != point[column])
+                s2 += mismatch * (rows[r2, column] != point[column])
+                s3 += mismatch * (rows[r3, column] != point[column])
             for lane in range(min(4, count - at)):
                 offer(heaps, query, (s0, s1, s2, s3)[lane], keys[at + lane] & _NO_ROW)

@@ -139,6 +139,12 @@ def keep_above(builder: Any, value: Any, test: Any, floor: Any) -> Any:
 
 
 @lanewise
+def unless_equal(builder: Any, value: Any, a: Any, b: Any) -> Any:
+    """`value` where ``a != b``, and 0 elsewhere."""
+    return builder.select(builder.fcmp_ordered("!=", a, b), value, value.type(None))
+
+
+@lanewise
 def sqrt(builder: Any, a: Any) -> Any:
     return _call(builder, "sqrt", a)
 

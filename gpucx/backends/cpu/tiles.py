@@ -32,6 +32,8 @@ class Tile(NamedTuple):
     """One thread's formula and scratch space, in float64 or float32 like the rows."""
 
     kind: int
+    numeric: int  # the columns from here on hold category numbers
+    mismatch: float
     gaussian: bool  # every term has r = 2, so no logarithm is needed
     exponents: float  # how far from 0 a power of two may go
     coefficients: Floats  # (terms, 5)
@@ -44,7 +46,8 @@ def new_tile(formula: Formula, columns: int, dtype: DTypeLike = np.float64) -> T
     gaussian = all(term.r == 2 for term in formula.terms)
     # Stopping short of the subnormals, which are slow, leaves room for a weight.
     exponents = -22.0 - np.finfo(values.dtype).minexp
-    return Tile(int(formula.kind), gaussian, exponents, formula.coefficients(), panel, values)
+    terms = int(formula.kind), columns - formula.nominal, formula.mismatch
+    return Tile(*terms, gaussian, exponents, formula.coefficients(), panel, values)
 
 
 @inline
@@ -70,6 +73,11 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
             _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.DOT)
         else:
             _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.SQEUCLIDEAN)
+    for column in range(tile.numeric, rows.shape[1]):
+        codes = load(tile.panel, (column, 0), WIDTH)
+        for at, row in enumerate(chosen):
+            term = simd.unless_equal(tile.mismatch, codes, rows[row, column])
+            store(tile.values, (at, 0), load(tile.values, (at, 0), WIDTH) + term)
     for at in range(0, len(chosen), 2):
         if tile.kind == Kind.EUCLIDEAN:
             store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), _SPAN)))
@@ -80,7 +88,7 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
 @inline
 def _four_sums(tile: Tile, rows: Floats, four: tuple[int, ...], at: int, kind: Kind) -> None:
     s0 = s1 = s2 = s3 = simd.full(WIDTH, rows.dtype.type(0))
-    for column in range(rows.shape[1]):
+    for column in range(tile.numeric):
         others = load(tile.panel, (column, 0), WIDTH)
         s0 = _add_term(s0, rows[four[0], column], others, kind)
         s1 = _add_term(s1, rows[four[1], column], others, kind)

@@ -13,6 +13,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load
+from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
@@ -22,7 +23,7 @@ _ROWS_PER_TASK = 2**15
 
 
 class Tree(NamedTuple):
-    manhattan: bool
+    terms: Terms
     branches: Indices  # parents before their children, the root first
     children: Indices  # (nodes, 2)
     axes: Indices  # (nodes,) the column that a branch splits
@@ -42,14 +43,14 @@ class Attribute(NamedTuple):
     high: Floats
 
 
-def build(rows: Floats, manhattan: bool, threads: int) -> Tree:
+def build(rows: Floats, terms: Terms, threads: int) -> Tree:
     """Halve the rows again and again at the median of their most spread column."""
     count, columns = rows.shape
     leaves = -(-count // LEAF)
     nodes = 2 * leaves - 1
     levels = _levels(leaves)
     tree = Tree(
-        manhattan,
+        terms,
         branches=np.concatenate([_node(*level.T) for level in levels]),
         children=np.zeros((nodes, 2), np.int64),
         axes=np.zeros(nodes, np.int64),
@@ -95,31 +96,35 @@ def locate(tree: Tree, points: Floats, leaves: Indices) -> None:
 
 
 @inline
-def term(gap: Vector, manhattan: bool) -> Vector:
-    """What one column adds to a sum, for a number or for lanes."""
-    return abs(gap) if manhattan else gap * gap
-
-
-@inline
-def panel_sums(panels: Floats, panel: int, points: Floats, point: int, manhattan: bool) -> Vector:
+def panel_sums(panels: Floats, panel: int, points: Floats, point: int, terms: Terms) -> Vector:
     """The exact sums from one point to the LEAF rows of a panel."""
     total = simd.full(LEAF, 0.0)
-    for column in range(points.shape[1]):
+    for column in range(terms.numeric):
         gap = load(panels, (panel, column, 0), LEAF) - points[point, column]
-        total = total + term(gap, manhattan)
+        total = total + numeric_term(gap, terms.power)
+    for column in range(terms.numeric, points.shape[1]):
+        codes = load(panels, (panel, column, 0), LEAF)
+        total = total + simd.unless_equal(terms.mismatch, codes, points[point, column])
     return total
 
 
 @inline
 def box_sums(tree: Tree, node: int, panel: Floats) -> Vector:
     """From a panel's points to a node's box. Rounding is monotone, so no row inside is nearer."""
-    total = simd.full(LEAF, 0.0)
-    for column in range(len(panel)):
+    total, terms = simd.full(LEAF, 0.0), tree.terms
+    for column in range(terms.numeric):
         values = load(panel, (column, 0), LEAF)
-        inside = simd.minimum(simd.maximum(values, tree.low[node, column]), tree.high[node, column])
-        gap = inside - values
-        total = total + term(gap, tree.manhattan)
+        total = total + numeric_term(_clamped(values, tree, node, column) - values, terms.power)
+    for column in range(terms.numeric, len(panel)):
+        codes = load(panel, (column, 0), LEAF)
+        inside = _clamped(codes, tree, node, column)
+        total = total + simd.unless_equal(terms.mismatch, codes, inside)
     return total
+
+
+@inline
+def _clamped(values: Vector, tree: Tree, node: int, column: int) -> Vector:
+    return simd.minimum(simd.maximum(values, tree.low[node, column]), tree.high[node, column])
 
 
 def _levels(leaves: int) -> list[Indices]:
@@ -147,7 +152,7 @@ def _split(tree: Tree, rows: Floats, keys: Floats, ranges: Indices) -> None:
             tree.children[node, side] = 2 * a if b - a == 1 else (a + b) // 2 * 2 - 1
         order, own_keys = tree.order[first * LEAF : stop * LEAF], keys[first * LEAF : stop * LEAF]
         # The boxes are not filled yet, so this node's serves as scratch space.
-        axis = _most_spread(rows, order, tree.low[node], tree.high[node])
+        axis = _most_spread(rows, order, tree.terms, tree.low[node], tree.high[node])
         for slot in range(len(order)):
             own_keys[slot] = rows[order[slot], axis]
         rank = (middle - first) * LEAF
@@ -156,7 +161,7 @@ def _split(tree: Tree, rows: Floats, keys: Floats, ranges: Indices) -> None:
 
 
 @inline
-def _most_spread(rows: Floats, order: Indices, mean: Floats, spread: Floats) -> int:
+def _most_spread(rows: Floats, order: Indices, terms: Terms, mean: Floats, spread: Floats) -> int:
     """The column of largest mean deviation, judged on a sample."""
     sample = order[:: max(1, len(order) // 32)]
     mean[:] = spread[:] = 0.0
@@ -166,6 +171,9 @@ def _most_spread(rows: Floats, order: Indices, mean: Floats, spread: Floats) -> 
     for row in sample:
         for column in range(len(mean)):
             spread[column] += abs(rows[row, column] * len(sample) - mean[column])
+    # However far apart their numbers are, two categories are one mismatch apart.
+    for column in range(terms.numeric, len(mean)):
+        spread[column] = min(spread[column], len(sample) ** 2 * terms.mismatch / 2)
     best = 0
     for column in range(len(mean)):
         if spread[column] > spread[best]:

@@ -18,7 +18,8 @@ from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.pairwise import pairwise
 from gpucx.backends.cuda.probe import probe
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Metric, Result, Task
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
 
@@ -103,9 +104,9 @@ class CudaBackend(Backend):
         card = self.card
         return card.shrinking(pairwise, card, A, B, formula)
 
-    def difference_sums(self, A: Array, B: Array, weights: Array) -> Array:
+    def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
         with self.active():
-            return difference_sums(self.card, A, B, weights)
+            return difference_sums(self.card, A, B, weights, nominal)
 
     def index(self, rows: Array, metric: Metric) -> Index:
         return CudaIndex(self.card, rows, metric)

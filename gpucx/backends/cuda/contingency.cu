@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(THREADS, 2)
   if (side < 0) return;
   AddCells add{{}, a_columns, b_columns, a_planes, b_planes, cell_values,
                {out, first_a, first_b, stride}, side > 0};
-  sweep<unsigned, CommonBits>(a_panels, b_panels, words, Walk{int(blockIdx.y)}, add);
+  sweep<unsigned, CommonBits>(a_panels, b_panels, Numeric{words}, Walk{int(blockIdx.y)}, add);
 }
 
 // Many bins. A block takes a pair at a time, and counts in shared memory if the table fits there.

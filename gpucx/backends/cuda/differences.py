@@ -4,13 +4,17 @@ from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, parts
 from gpucx.backends.protocol import Array
 
-DIFFERENCE_SUMS = Kernel("differences.cu", "difference_sums")
+GAP_SUMS = Kernel("differences.cu", "difference_sums", ("Gap",))
+MISMATCH_SUMS = Kernel("differences.cu", "difference_sums", ("Mismatch",))
 _HEIGHT = 128  # as in differences.cu
 
 
-def difference_sums(card: Card, A: Array, B: Array, weights: Array) -> Array:
+def difference_sums(card: Card, A: Array, B: Array, weights: Array, nominal: int) -> Array:
     A, B, weights = card.upload(A), card.upload(B), card.upload(weights)
     blocks = parts(len(A), _HEIGHT) * parts(len(B), THREADS)
     partial = card.xp.empty((blocks * WARPS, A.shape[1]))
-    DIFFERENCE_SUMS((blocks,), A, len(A), B, len(B), A.shape[1], weights, partial)
+    columns, numeric = A.shape[1], A.shape[1] - nominal
+    for kernel, start, stop in (GAP_SUMS, 0, numeric), (MISMATCH_SUMS, numeric, columns):
+        if start < stop:
+            kernel((blocks,), A, len(A), B, len(B), columns, start, stop, weights, partial)
     return partial.sum(axis=0)

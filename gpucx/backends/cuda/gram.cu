@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                     const i64* offsets, const i64* matrix_offsets, int problems, double* matrices) {
   StoreSquares store{{{kind, terms, term_count}, offsets, offsets, problems},
                      matrix_offsets, matrices};
-  sweep<double, Sum>(panels, panels, columns, store.walk, store);
+  sweep<double, Sum>(panels, panels, Numeric{columns}, store.walk, store);
 }
 
 // Adds in a fixed order, with no atomics, so that a fit gives the same model every time.
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                      int problems, double* out) {  // (targets,) added to
   AddWeighted add{{{kind, terms, term_count}, target_offsets, source_offsets, problems},
                   weights, 0};
-  sweep<double, Sum>(target_panels, source_panels, columns, add.walk, add);
+  sweep<double, Sum>(target_panels, source_panels, Numeric{columns}, add.walk, add);
   const int target = Tile<double>::first_of_warp() + lane();
   if (lane() < OwnRows::HEIGHT && target < target_offsets[problems]) out[target] += add.total;
 }

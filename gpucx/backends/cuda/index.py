@@ -7,7 +7,8 @@ from gpucx.backends.cuda.neighbors import nearest
 from gpucx.backends.cuda.proximity import proximity_edges
 from gpucx.backends.cuda.radius import count_within, list_within
 from gpucx.backends.cuda.search import Searched
-from gpucx.backends.protocol import Array, Floats, Graph, Index, Indices, Metric, Neighbors, Queries
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Array, Floats, Graph, Index, Indices, Neighbors, Queries
 
 
 class CudaIndex(Index):

@@ -85,7 +85,8 @@ struct KeepLowest {
 // each panel would be nearer than the last, and every row would get in.
 template <class T, class Sum>
 __global__ void __launch_bounds__(THREADS, 2)
-    shortlist(const T* query_panels, const T* row_panels, int columns, int stride,
+    shortlist(const T* query_panels, const T* row_panels,
+              int columns, int numeric, T mismatch, int stride,
               int queries, int rows, int first_row,
               const int* selves, const i64* query_groups, const i64* row_groups, int same,
               const float* query_lows, const float* row_lows, double unit, const double* limits,
@@ -104,7 +105,7 @@ __global__ void __launch_bounds__(THREADS, 2)
   const int panels = parts(rows, PANEL), split = blockIdx.y, splits = gridDim.y;
   const Walk walk{int(i64(split) * stride % panels), parts(panels - split, splits),
                   int(i64(splits) * stride % panels), panels};
-  sweep<T, Sum>(query_panels, row_panels, columns, walk, keep);
+  sweep<T, Sum>(query_panels, row_panels, Columns<T>{columns, numeric, mismatch}, walk, keep);
 }
 
 // Shortlists from dot products that cuBLAS has stored. A warp takes a query.
@@ -134,7 +135,7 @@ __global__ void shortlist_products(const double* products,  // (queries, rows)
 template <class T, class Metric>
 __global__ void settle(const double* points,  // (queries, columns)
                        const double* block,   // (rows, columns)
-                       int queries, int columns, int first_row,
+                       int queries, int columns, int numeric, double mismatch, int first_row,
                        const float* query_lows, double unit,
                        T* keys, int* listed, int size, int splits,
                        double* limits,        // (queries,)
@@ -157,9 +158,7 @@ __global__ void settle(const double* points,  // (queries, columns)
     if (promising && query_lows) {
       const double* const point = points + query * columns;
       const double* const row = block + i64(entry.row - first_row) * columns;
-      entry.key = 0;
-      for (int column = 0; column < columns; column++)
-        entry.key = Metric::Exact::add(entry.key, point[column], row[column]);
+      entry.key = defining_sum<typename Metric::Exact>(point, row, {columns, numeric, mismatch});
     }
     best.merge(entry, promising && entry < best.last());
   }

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import spans
 from gpucx.backends.cuda.launch import WARPS, Kernel, c_type, parts
 from gpucx.backends.cuda.panels import PANEL
+from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Searched
 from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, fastest_screen
 from gpucx.backends.protocol import Floats, Neighbors, Queries
 from gpucx.progress import track
 
 SETTLE = {
-    (real, metric): Kernel("neighbors.cu", "settle", (real, metric.title()))
-    for real, metric in SHORTLIST
+    (real, power): Kernel("neighbors.cu", "settle", (real, NORMS[power]))
+    for real, power in SHORTLIST
 }
 
 
@@ -64,10 +65,10 @@ def _search(
         rows, lows = lister.prepare(block.rows)
         bounds = lister.lows, lows, lister.unit, limits
         lister.shortlist(splits, rows, *block.visibility, *bounds, *shortlists)
-        SETTLE[c_type(lister.dtype), searched.metric](
+        SETTLE[c_type(lister.dtype), searched.metric.power](
             (parts(count, WARPS),),
-            *(points, block.rows, *points.shape, block.span.start, lister.lows, lister.unit),
-            *(*shortlists, splits, limits, sums, neighbors, k, doubts),
+            *(points, block.rows, count, *searched.columns, block.span.start, lister.lows),
+            *(lister.unit, *shortlists, splits, limits, sums, neighbors, k, doubts),
         )
         del shortlists, rows  # before the next block's are made
     return sums.get(), neighbors.get(), doubts.get()

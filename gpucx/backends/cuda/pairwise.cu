@@ -33,12 +33,13 @@ struct Store : EveryPair<T> {
 // B.
 template <class T, class Sum>
 __global__ void __launch_bounds__(THREADS, 2)
-    pairwise(const T* a_panels, int a_count, const T* b_panels, int b_count, int columns,
-             int kind, const T* terms, int term_count,
+    pairwise(const T* a_panels, int a_count, const T* b_panels, int b_count,
+             int columns, int numeric, T mismatch, int kind, const T* terms, int term_count,
              int symmetry, i64 first_a, i64 first_b, T* out, i64 stride) {
   const int side = side_of_diagonal<T>(symmetry);
   if (side < 0) return;
   Store<T> store{{}, {kind, terms, term_count}, a_count, b_count, out + first_a * stride + first_b,
                  side > 0 ? out + first_b * stride + first_a : nullptr, stride};
-  sweep<T, Sum>(a_panels, b_panels, columns, Walk{int(blockIdx.y)}, store);
+  sweep<T, Sum>(a_panels, b_panels, Columns<T>{columns, numeric, mismatch}, Walk{int(blockIdx.y)},
+                store);
 }

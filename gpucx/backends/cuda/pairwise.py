@@ -46,7 +46,11 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
         block_side(a, b, card.per_launch(pair_instructions(card, formula, columns, dtype))),
         room_beside(budget, out) / (4 * (columns + 8) * dtype.itemsize),
     )
-    arguments = formula_arguments(card, formula, dtype)
+    arguments = (
+        columns - formula.nominal,
+        formula.mismatch,
+        *formula_arguments(card, formula, dtype),
+    )
 
     def fill(lines: slice, others: slice, symmetry: Symmetry) -> None:
         a_panels = b_panels = pack(card, card.upload(A[lines]))

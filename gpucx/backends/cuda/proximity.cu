@@ -4,7 +4,9 @@
 #include "tile.cuh"
 
 // A warp takes one member and 32 consecutive rows j. The grid's y is the member.
-__global__ void mark_edges(const double* panels, int rows, int columns, int gabriel,
+template <class Metric>
+__global__ void mark_edges(const double* panels, int rows,
+                           int columns, int numeric, double mismatch, int gabriel,
                            const int* members,    // (count,)
                            const double* sums,    // (count, rows) from each member to each row
                            const int* witnesses,  // (count, depth) nearest first
@@ -17,8 +19,11 @@ __global__ void mark_edges(const double* panels, int rows, int columns, int gabr
   const double* const from_i = sums + member * rows;
   const auto blocks = [=](int l, int j) {
     if (!(from_i[l] < from_i[j])) return false;
-    const double from_j = pair_sum<Squares>(panels, j, panels, l, columns);
-    return (gabriel ? from_i[l] + from_j : from_j) < from_i[j];
+    const double from_j =
+        pair_sum<typename Metric::Exact>(panels, j, panels, l, {columns, numeric, mismatch});
+    if (!gabriel) return from_j < from_i[j];
+    return __dadd_rn(Metric::squared_length(from_i[l]), Metric::squared_length(from_j)) <
+           Metric::squared_length(from_i[j]);
   };
 
   const int j = 32 * word + lane();

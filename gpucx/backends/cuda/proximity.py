@@ -7,18 +7,21 @@ from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel, parts
 from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.neighbors import nearest
 from gpucx.backends.cuda.panels import PANEL, Symmetry, pack, query_tiles
+from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Searched
-from gpucx.backends.formulas import Kind
 from gpucx.backends.protocol import Graph, Indices, Queries
 from gpucx.progress import track
 
-DEFINING_SUMS = Kernel("pairwise.cu", "pairwise", ("double", "Squares"))
-MARK_EDGES = Kernel("proximity.cu", "mark_edges")
+DEFINING_SUMS = {
+    power: Kernel("pairwise.cu", "pairwise", ("double", sums))
+    for power, sums in [(1, "Absolutes"), (2, "Squares")]
+}
+MARK_EDGES = {power: Kernel("proximity.cu", "mark_edges", (norm,)) for power, norm in NORMS.items()}
 _WITNESSES = 32
 
 
 def proximity_edges(budget: int, searched: Searched, members: Indices, graph: Graph) -> Indices:
-    card, (count, columns) = searched.card, searched.rows.shape
+    card, metric, (count, columns) = searched.card, searched.metric, searched.rows.shape
     if count == 1:
         return np.empty((0, 2), np.int64)
     if count > MAX_GRID_Y * PANEL:
@@ -31,14 +34,14 @@ def proximity_edges(budget: int, searched: Searched, members: Indices, graph: Gr
     def edges_of(piece: slice) -> Indices:
         own, size = card.upload(members[piece], np.int32), piece.stop - piece.start
         sums, marked = card.xp.empty((size, count)), blank_marks(card, size, count)
-        DEFINING_SUMS(
+        DEFINING_SUMS[metric.power](
             (query_tiles(size, np.float64), len(panels)),
-            *(pack(card, rows, own), size, panels, count, columns, Kind.SQEUCLIDEAN, None, 0),
-            *(Symmetry.ASYMMETRIC, 0, 0, sums, count),
+            *(pack(card, rows, own), size, panels, count, *searched.columns),
+            *(metric.formula.kind, None, 0, Symmetry.ASYMMETRIC, 0, 0, sums, count),
         )
-        MARK_EDGES(
+        MARK_EDGES[metric.power](
             (parts(parts(count, 32), WARPS), size),
-            *(panels, count, columns, graph == "gabriel", own, sums),
+            *(panels, count, *searched.columns, graph == "gabriel", own, sums),
             *(card.upload(near.indices[piece], np.int32), depth, *marked),
         )
         lines, others = list_marks(card, *marked)

@@ -4,7 +4,7 @@
 #include "visibility.cuh"
 
 // A radius in the screen's scale, from below and from above. The margin covers the float32 steps
-// that follow and the rounding of the distance; the cap keeps a sum of two from being inf - inf.
+// that follow and the rounding of the length; the cap keeps a sum of two from being inf - inf.
 struct Bracket {
   float under, over;
 
@@ -34,7 +34,7 @@ struct MarkWithin {
 
   Visibility visibility;
   Screened queries, rows;
-  int columns;
+  Columns<double> columns;
   double scale;
   unsigned* marks;
   const Query* own;  // (HEIGHT,) in shared memory
@@ -62,7 +62,7 @@ struct MarkWithin {
     if (!(reach > 0)) return false;
     const double sum =
         pair_sum<typename Metric::Exact>(queries.panels, query, rows.panels, row, columns);
-    return Metric::distance(sum) < reach;
+    return Metric::length(sum) < reach;
   }
 
   __device__ void take(Tile<float>::Strip& strip, int row) {
@@ -89,7 +89,8 @@ __global__ void __launch_bounds__(THREADS, 2)
     mark_within(const float* query_screen, const double* query_panels, const float* query_lows,
                 const float* query_widths, const double* radii,
                 const float* row_screen, const double* row_panels, const float* row_lows,
-                const float* row_widths, const double* row_radii, int columns, double scale,
+                const float* row_widths, const double* row_radii,
+                int columns, int numeric, double mismatch, float screen_mismatch, double scale,
                 int queries, int rows, int first_row,
                 const int* selves, const i64* query_groups, const i64* row_groups, int same,
                 int* counts,        // (queries,) added to
@@ -106,9 +107,10 @@ __global__ void __launch_bounds__(THREADS, 2)
   Reduction mark{{queries, rows, first_row, selves, query_groups, row_groups, same},
                  {query_panels, query_lows, query_widths, radii},
                  {row_panels, row_lows, row_widths, row_radii},
-                 columns, scale, marks, own[warp()], 0};
+                 {columns, numeric, mismatch}, scale, marks, own[warp()], 0};
   const int split = blockIdx.y, splits = gridDim.y;
   const Walk walk{split, parts(parts(rows, PANEL) - split, splits), splits};
-  sweep<float, typename Metric::Screen>(query_screen, row_screen, columns, walk, mark);
+  const Columns<float> screened{columns, numeric, screen_mismatch};
+  sweep<float, typename Metric::Screen>(query_screen, row_screen, screened, walk, mark);
   if (mark.count) atomicAdd(counts + query, mark.count);
 }

@@ -8,14 +8,12 @@ from gpucx.backends.arrays import offsets_of, spans
 from gpucx.backends.cuda.launch import Kernel, parts
 from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.panels import PANEL, pack, query_tiles
+from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Block, Searched
 from gpucx.backends.protocol import Array, Floats, Indices, Queries
 from gpucx.progress import track
 
-MARK_WITHIN = {
-    metric: Kernel("radius.cu", "mark_within", (metric.title(),))
-    for metric in ("euclidean", "manhattan")
-}
+MARK_WITHIN = {power: Kernel("radius.cu", "mark_within", (norm,)) for power, norm in NORMS.items()}
 
 
 def count_within(
@@ -71,10 +69,10 @@ def _mark(
     counts: Array,
     marks: Array | None,
 ) -> None:
-    tiles, (rows, columns) = query_tiles(len(counts), np.float32), block.rows.shape
-    splits = min(max(1, searched.card.full_grid // tiles), parts(rows, PANEL))
-    MARK_WITHIN[searched.metric](
+    tiles, screen = query_tiles(len(counts), np.float32), searched.screen
+    splits = min(max(1, searched.card.full_grid // tiles), parts(len(block.rows), PANEL))
+    MARK_WITHIN[searched.metric.power](
         (tiles, splits),
-        *(*queries, *_prepare(searched, block.rows, row_radii), columns, searched.screen.scale),
-        *(*block.visibility, counts, marks),
+        *(*queries, *_prepare(searched, block.rows, row_radii), *searched.columns),
+        *(screen.columns[-1], screen.scale, *block.visibility, counts, marks),
     )

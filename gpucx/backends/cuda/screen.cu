@@ -2,7 +2,7 @@
 //
 // Rows are centred and scaled by a power of two, giving x and y. A row's *size* is the sum of
 // `measure` over its columns: |x|^2 / 2, or |x|_1. With Z the two sizes added, the screen's
-// estimate of measure(distance) is
+// estimate of measure(length) is
 //
 //     Euclidean   size(x) + size(y) - x.y          Manhattan   |x - y|_1
 //
@@ -14,7 +14,10 @@
 // So each row gets a *slack* of error * size + d 2^-80. Its `low` is its part of the estimate less
 // its slack, and its `width` is twice its slack. The *key* of a pair is low(y) + the screen's sum:
 //
-//     key + low(x)  <=  measure(distance)  <=  key + low(x) + width(x) + width(y)
+//     key + low(x)  <=  measure(length)  <=  key + low(x) + width(x) + width(y)
+//
+// Nominal columns are compared, not multiplied. Their mismatches add to the partial sums, so each
+// row's slack also counts half a mismatch for every such column.
 //
 // A row too far from the centre for float32 gets bounds that say nothing, so it is always
 // rechecked.
@@ -26,8 +29,8 @@ constexpr float HOPELESSLY_LOW = -0x1p120f;
 // A warp takes a row.
 template <class T, class Metric>
 __global__ void centre_rows(const double* rows,    // (count, columns)
-                            int count, int columns,
-                            const double* centre,  // (columns,)
+                            int count, int columns, int numeric, double mismatch,
+                            const double* centre,  // (numeric,)
                             double scale, double error,
                             T* centred,            // (count, columns)
                             float* lows,           // (count,)
@@ -35,14 +38,17 @@ __global__ void centre_rows(const double* rows,    // (count, columns)
   const i64 row = warp_in_grid();
   if (row >= count) return;
   double size = 0;
-  for (int column = lane(); column < columns; column += 32) {
+  for (int column = lane(); column < numeric; column += 32) {
     const double value = (rows[row * columns + column] - centre[column]) * scale;
     centred[row * columns + column] = T(max(-FAR, min(value, FAR)));
     size += fabs(value) < FAR ? Metric::measure(value) : infinity();
   }
+  // Any two codes stay apart as the bits of a normal float, even past 2^24.
+  for (int column = numeric + lane(); column < columns; column += 32)
+    centred[row * columns + column] = __int_as_float(int(rows[row * columns + column]) + (1 << 23));
   size = warp_sum(size);
   if (lane() != 0) return;
-  const double slack = error * size + columns * FLUSHED;
+  const double slack = error * (size + (columns - numeric) * mismatch / 2) + columns * FLUSHED;
   lows[row] = size < infinity() ? float((Metric::ADDS_SIZES ? size : 0) - slack) : HOPELESSLY_LOW;
   widths[row] = float(2 * slack);
 }

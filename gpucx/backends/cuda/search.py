@@ -11,7 +11,8 @@ from gpucx.backends.arrays import on_device, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.panels import PANEL, whole_panels
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.protocol import Array, Metric, Queries
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Array, Queries
 from gpucx.progress import track
 
 
@@ -32,6 +33,12 @@ class Searched:
     @cached_property
     def screen(self) -> Screen:
         return Screen(self.card, self.rows, self.metric)
+
+    @property
+    def columns(self) -> tuple[int, int, float]:
+        """The fields of `Columns` in sums.cuh, for the defining sum."""
+        count = self.rows.shape[1]
+        return count, count - self.metric.nominal, self.metric.mismatch
 
     @property
     def row_bytes(self) -> int:

@@ -11,10 +11,10 @@ from gpucx.backends.cuda.search import Searched
 from gpucx.backends.protocol import Array
 
 SHORTLIST = {
-    ("double", "euclidean"): Kernel("neighbors.cu", "shortlist", ("double", "Squares")),
-    ("double", "manhattan"): Kernel("neighbors.cu", "shortlist", ("double", "Absolutes")),
-    ("float", "euclidean"): Kernel("neighbors.cu", "shortlist", ("float", "NegatedProducts")),
-    ("float", "manhattan"): Kernel("neighbors.cu", "shortlist", ("float", "Absolutes")),
+    ("double", 2): Kernel("neighbors.cu", "shortlist", ("double", "Squares")),
+    ("double", 1): Kernel("neighbors.cu", "shortlist", ("double", "Absolutes")),
+    ("float", 2): Kernel("neighbors.cu", "shortlist", ("float", "NegatedProducts")),
+    ("float", 1): Kernel("neighbors.cu", "shortlist", ("float", "Absolutes")),
 }
 SHORTLIST_PRODUCTS = Kernel("neighbors.cu", "shortlist_products")
 
@@ -34,6 +34,7 @@ class Direct:
         self.count, self.columns = points.shape
         self.queries, self.lows = self.prepare(points)
         self.unit = 1.0 if self.lows is None else searched.screen.unit
+        self.layout = searched.columns if self.lows is None else searched.screen.columns
 
     def prepare(self, rows: Array) -> tuple[Array, Array | None]:
         """Rows as `shortlist` needs them, and their part of the bound."""
@@ -48,8 +49,8 @@ class Direct:
 
     def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
         stride = _scattering_stride(len(rows))
-        SHORTLIST[c_type(self.dtype), self.searched.metric](
-            (self.grid_x(), splits), self.queries, rows, self.columns, stride, *arguments
+        SHORTLIST[c_type(self.dtype), self.searched.metric.power](
+            (self.grid_x(), splits), self.queries, rows, *self.layout, stride, *arguments
         )
 
 
@@ -87,7 +88,8 @@ class Multiplied(Screened):
 
 
 def fastest_screen(searched: Searched) -> type[Direct]:
-    wide = searched.metric == "euclidean" and searched.rows.shape[1] >= WIDE
+    metric = searched.metric
+    wide = metric.power == 2 and not metric.nominal and searched.rows.shape[1] >= WIDE
     return Multiplied if wide and searched.card.float64_cost <= 2 else Screened
 
 

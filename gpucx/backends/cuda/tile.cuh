@@ -81,29 +81,52 @@ __device__ __forceinline__ void unpack(T (&values)[COUNT], const Vector<T>* from
   }
 }
 
+template <class T, class Add>
+__device__ __forceinline__ void add_column(T (&sums)[STRIPS][Tile<T>::HEIGHT],
+                                           const Vector<T>* queries, const Vector<T>* rows,
+                                           int column, Add add) {
+  T query[Tile<T>::HEIGHT], row[STRIPS];
+  unpack(row, rows + column * PANEL / Vector<T>::SIZE, 32);
+  unpack(query, queries + column * PANEL / Vector<T>::SIZE, 1);
+#pragma unroll
+  for (int i = 0; i < Tile<T>::HEIGHT; i++)
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; strip++)
+      sums[strip][i] = add(sums[strip][i], query[i], row[strip]);
+}
+
 template <class T, class Sum>
 __device__ __forceinline__ void add_chunk(T (&sums)[STRIPS][Tile<T>::HEIGHT],
                                           const Vector<T>* queries, const Vector<T>* rows) {
   // Unrolling saves issue slots but costs registers, which only the leanest sum can spare.
   constexpr int UNROLLED = IS_LEAN<Sum> ? Tile<T>::DEPTH : Tile<T>::DEPTH / 4;
 #pragma unroll UNROLLED
-  for (int column = 0; column < Tile<T>::DEPTH; column++) {
-    T query[Tile<T>::HEIGHT], row[STRIPS];
-    unpack(row, rows + column * PANEL / Vector<T>::SIZE, 32);
-    unpack(query, queries + column * PANEL / Vector<T>::SIZE, 1);
-#pragma unroll
-    for (int i = 0; i < Tile<T>::HEIGHT; i++)
-#pragma unroll
-      for (int strip = 0; strip < STRIPS; strip++)
-        sums[strip][i] = Sum::add(sums[strip][i], query[i], row[strip]);
-  }
+  for (int column = 0; column < Tile<T>::DEPTH; column++)
+    add_column(sums, queries, rows, column, [](T sum, T a, T b) { return Sum::add(sum, a, b); });
+}
+
+// The same for a chunk with category numbers, which starts at column `first`. All threads branch
+// alike.
+template <class T, class Sum>
+__device__ __forceinline__ void add_mixed_chunk(T (&sums)[STRIPS][Tile<T>::HEIGHT],
+                                                const Vector<T>* queries, const Vector<T>* rows,
+                                                int first, Columns<T> columns) {
+  const int depth = min(Tile<T>::DEPTH, columns.count - first);
+  int column = 0;
+#pragma unroll 1
+  for (; first + column < columns.numeric; column++)
+    add_column(sums, queries, rows, column, [](T sum, T a, T b) { return Sum::add(sum, a, b); });
+#pragma unroll 1
+  for (; column < depth; column++)
+    add_column(sums, queries, rows, column,
+               [=](T sum, T a, T b) { return columns.add_code(sum, a, b); });
 }
 
 // Sums this block's queries with the rows of every panel of `walk`. For each strip of 32 rows that
 // some lane `wants`, the whole warp calls `reduction.take(strip, row)`, each lane with its own row.
 // Padding takes part like any query or row: the reduction knows where the real ones end.
-template <class T, class Sum, class Reduction>
-__device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels, int columns,
+template <class T, class Sum, class Layout, class Reduction>
+__device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels, Layout columns,
                                       Walk walk, Reduction& reduction) {
   using Shape = Tile<T>;
   __shared__ Vector<T> query_chunks[2][THREADS];
@@ -112,7 +135,7 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
   if (walk.count <= 0) return;
 
   constexpr int SIZE = Vector<T>::SIZE, CHUNK = THREADS * SIZE;
-  const int chunks = parts(columns, Shape::DEPTH);
+  const int chunks = parts(columns.count, Shape::DEPTH);
   const auto start_of = [=](int panel) { return i64(panel) * chunks * CHUNK; };
   int panel = walk.first, buffer = 0;
   const T* queries = query_panels + start_of(Shape::first_of_block() / PANEL) + threadIdx.x * SIZE;
@@ -141,8 +164,15 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
       const Vector<T> next_queries = *reinterpret_cast<const Vector<T>*>(queries);
       const Vector<T> next_rows = deal(rows);
       __syncthreads();
-      add_chunk<T, Sum>(sums, query_chunks[buffer] + Shape::first_of_warp() % PANEL / SIZE,
-                        row_chunks[buffer] + lane());
+      const Vector<T>* const own = query_chunks[buffer] + Shape::first_of_warp() % PANEL / SIZE;
+      const Vector<T>* const others = row_chunks[buffer] + lane();
+      bool mixed = false;
+      if constexpr (Layout::MIXED) {
+        const int first = (chunks - chunk) * Shape::DEPTH;
+        mixed = columns.numeric < min(first + Shape::DEPTH, columns.count);
+        if (mixed) add_mixed_chunk<T, Sum>(sums, own, others, first, columns);
+      }
+      if (!mixed) add_chunk<T, Sum>(sums, own, others);
       query_chunks[buffer ^ 1][threadIdx.x] = next_queries;
       row_chunks[buffer ^ 1][threadIdx.x] = next_rows;
     }
@@ -174,12 +204,7 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
 // memory.
 template <class Sum>
 __device__ double pair_sum(const double* a_panels, int a, const double* b_panels, int b,
-                           int columns) {
-  a_panels += Tile<double>::start_of(a, columns);
-  b_panels += Tile<double>::start_of(b, columns);
-  double sum = 0;
-#pragma unroll 2
-  for (int column = 0; column < columns; column++, a_panels += PANEL, b_panels += PANEL)
-    sum = Sum::add(sum, *a_panels, *b_panels);
-  return sum;
+                           Columns<double> columns) {
+  return defining_sum<Sum, PANEL>(a_panels + Tile<double>::start_of(a, columns.count),
+                                  b_panels + Tile<double>::start_of(b, columns.count), columns);
 }

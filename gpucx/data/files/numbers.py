@@ -88,6 +88,8 @@ def _plain(column: pa.ChunkedArray) -> Numbers | None:
 
 def _cast(column: pa.ChunkedArray) -> Numbers | None:
     kind = column.type
+    if pa.types.is_duration(kind):
+        return column.to_numpy() / np.timedelta64(1, "s")
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     if not (numeric or is_text(column) or pa.types.is_null(kind)):
         return None

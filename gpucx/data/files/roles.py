@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucx.data.columns import GLIMPSE, mostly_dates
 from gpucx.data.files.cells import Cells, as_text, is_text, matches
 from gpucx.data.files.layout import looks_like_number
 from gpucx.data.files.numbers import NO_NUMBER, Numbers
@@ -14,15 +15,6 @@ _FEW_ROWS = 12
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
-
-_MONTH = r"\pL{3,9}\.?"
-_YEAR = r"(?:\d\d){1,2}"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
-    rf"|\d\d?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
-_DATE = rf"\s*(?:(?:{_DAY})(?:[T ]{_TIME})?|{_TIME})\s*"
 
 
 def is_named_identifier(cells: Cells, name: str) -> bool:
@@ -60,13 +52,9 @@ def names_rows(counts: np.ndarray) -> bool:
 def holds_dates(column: pa.ChunkedArray) -> bool:
     """Whether a column is mostly dates or times, in any of the usual spellings."""
     if not is_text(column):
-        return pa.types.is_temporal(column.type)
-    top = [
-        cell
-        for cell in column.drop_null()[:200].to_pylist()
-        if cell.strip().lower() not in NO_NUMBER
-    ]
-    return 2 * matches(pa.chunked_array([top], pa.string()), _DATE).sum() > len(top)
+        return pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type)
+    top = column.drop_null()[:GLIMPSE].to_pylist()
+    return mostly_dates([cell for cell in top if cell.strip().lower() not in NO_NUMBER])
 
 
 def remarks(cells: Cells) -> dict[int, str]:

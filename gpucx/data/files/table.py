@@ -21,7 +21,7 @@ _TARGET_NAMES = {"class", "label", "target"}
 
 
 @dataclass
-class Table:
+class LoadedFile:
     """What was made of a file. `X` and `y` are indexed by the file's own row numbers."""
 
     cells: Cells
@@ -117,7 +117,7 @@ def read_table(
     return table.X.set_axis(index), table.y.set_axis(index)
 
 
-def load_table(source: str, options: Options) -> Table:
+def load_table(source: str, options: Options) -> LoadedFile:
     """A labelled table to learn from."""
     with naming(source):
         cells, options = _open(source, options)
@@ -140,7 +140,7 @@ def load_table(source: str, options: Options) -> Table:
                 + ("--keep and --ignore." if names else "--delimiter.")
             )
     left_out |= {name: "ignored" for name in options.ignore if name != target}
-    return Table(cells, X, y.set_axis(X.index), rows, left_out, int((~labelled).sum()))
+    return LoadedFile(cells, X, y.set_axis(X.index), rows, left_out, int((~labelled).sum()))
 
 
 def load_for_model(
@@ -149,7 +149,7 @@ def load_for_model(
     categories: Mapping[str, Sequence[str | None]],
     target: str | None,
     classes: Iterable[Any],
-) -> Table:
+) -> LoadedFile:
     """Every row of the columns that a model needs, and whatever labels the file has.
 
     `categories` has the known levels of each column, and none for a numeric one.
@@ -163,7 +163,7 @@ def load_for_model(
         if name := options.target or (target in cells.table.column_names and target):
             labels = read_labels(data, name, options, known=[str(label) for label in classes])
             y = _plain(labels.set_axis(X.index).dropna())
-    return Table(cells, X, y, rows, {})
+    return LoadedFile(cells, X, y, rows, {})
 
 
 def _open(source: str, options: Options) -> tuple[Cells, Options]:

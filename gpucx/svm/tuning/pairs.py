@@ -6,9 +6,10 @@ import numpy as np
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
-from gpucx.backends.formulas import EUCLIDEAN
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Floats, Indices, Queries
 from gpucx.data.sampling import Random, by_first_appearance, stratified_sample
+from gpucx.geometry.distances import distance_matrix
 from gpucx.svm.training import Targets
 
 _FEWEST_PAIRS, _MOST_PAIRS = 12, 45
@@ -56,7 +57,7 @@ def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
     """How often rows of each two classes are near neighbours, (K, K)."""
     classes, k = codes.max() + 1, min(_SURVEY_NEIGHBORS, len(rows) - 1)
     everyone = Queries(members=np.arange(len(rows)))
-    neighbors = backend.index(rows, "euclidean").nearest(everyone, k).indices
+    neighbors = backend.index(rows, EUCLIDEAN).nearest(everyone, k).indices
     links = codes[:, None] * classes + codes[neighbors]
     counts = np.bincount(links.ravel(), minlength=classes**2).reshape(classes, classes)
     return counts + counts.T
@@ -78,7 +79,7 @@ def _sample(
         [rng.choice(rare, quota, replace=False), rng.choice(common, size - quota, replace=False)]
     )
     restoring = np.array([len(rare), len(common)]) / total * size / quotas
-    distances = to_host(backend.pairwise(rows[chosen], None, EUCLIDEAN))
+    distances = to_host(distance_matrix(backend, rows[chosen], None, EUCLIDEAN))
     signs = np.repeat([1.0, -1.0], quotas)
     return Pair(signs, weights[chosen] * np.repeat(restoring, quotas), distances)
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import gpucx
 from gpucx.backends import CudaBackend
-from gpucx.backends.formulas import EUCLIDEAN
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.errors import BackendUnavailableError
 from gpucx.filters import ENN
 from tests.emulator import device
@@ -62,7 +62,7 @@ def test_threads_each_on_their_own_stream(cuda):
 def test_work_goes_to_the_chosen_device_and_the_current_one_is_restored(emulator):
     second = CudaBackend(device=1)
     on_first = CudaBackend().asarray(X)
-    assert second.pairwise(on_first, None, EUCLIDEAN).device.id == 1
+    assert second.pairwise(on_first, None, EUCLIDEAN.formula).device.id == 1
     assert emulator.current == 0
     found = gpucx.kneighbors(on_first, 2, backend=second)[1]
     assert_array_equal(found.get(), gpucx.kneighbors(X, 2, backend="cpu")[1])

@@ -47,7 +47,7 @@ def test_every_kernel_in_the_sources_is_instantiated():
         "shortlist<double, Squares>",
         "settle<float, Euclidean>",
         "mark_within<Euclidean>",
-        "mark_edges",
+        "mark_edges<Euclidean>",
     ],
 )
 def test_the_defining_sum_cannot_be_fused(name):

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpucx
 from gpucx.backends import CpuBackend, CudaBackend
-from gpucx.backends.formulas import DOT, MANHATTAN
+from gpucx.backends.formulas import DOT
+from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import Combinations, Queries
 from tests import oracles
 
@@ -27,8 +28,8 @@ def backend_with(gigabytes):
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_a_matrix_past_2_to_the_31(symmetric):
     X = np.random.default_rng(0).integers(100, size=(PAST_INT32, 3)).astype(np.float32)
-    matrix = backend_with(10).pairwise(X, None if symmetric else X, MANHATTAN)
-    expected = oracles.sums(X[ENDS], X, "manhattan")
+    matrix = backend_with(10).pairwise(X, None if symmetric else X, MANHATTAN.formula)
+    expected = oracles.sums(X[ENDS], X, MANHATTAN)
     assert_array_equal(matrix[ENDS].get(), expected)
     assert_array_equal(matrix[:, ENDS].get(), expected.T)
 
@@ -44,7 +45,7 @@ def test_rows_past_2_to_the_31():
     backend, count = backend_with(40), 2**25 + 1000
     X = backend.xp.zeros((count, 64))
     X[:, -1] = backend.xp.arange(count)
-    index, last = backend.index(X, "euclidean"), Queries(np.array([count - 1]))
+    index, last = backend.index(X, EUCLIDEAN), Queries(np.array([count - 1]))
     assert index.nearest(last, 2).indices.tolist() == [[count - 2, count - 3]]
     assert index.list_within(last, np.array([2.5]))[1].tolist() == [count - 3, count - 2]
 
@@ -60,7 +61,7 @@ def test_codes_past_2_to_the_31(bins):
     assert sums[0, -1] == sums[-1, 0] == (rows - 7) ** 2 + 4**2 + 3**2
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("columns", [2, 64, 600])
 @pytest.mark.parametrize("kind", oracles.KINDS)
 def test_neighbours_equal_the_cpus(kind, columns, metric):
@@ -72,5 +73,5 @@ def test_neighbours_equal_the_cpus(kind, columns, metric):
 def test_streamed_rows_give_the_same_answer():
     X = oracles.awkward("normal", 400_000, 32)
     queries, small = Queries(np.arange(0, len(X), 200)), CudaBackend(memory_budget=X.nbytes / 2)
-    expected = CpuBackend().index(X, "euclidean").nearest(queries, 5)
-    assert_array_equal(small.index(X, "euclidean").nearest(queries, 5), expected)
+    expected = CpuBackend().index(X, EUCLIDEAN).nearest(queries, 5)
+    assert_array_equal(small.index(X, EUCLIDEAN).nearest(queries, 5), expected)

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpucx.backends import CpuBackend, CudaBackend
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.cuda import contingency
-from gpucx.backends.formulas import DOT, MANHATTAN, Formula, Grpf
+from gpucx.backends.formulas import DOT, Formula, Grpf
+from gpucx.backends.metrics import MANHATTAN
 from gpucx.backends.protocol import Combinations, WorkingSets
 from tests import oracles
 
@@ -19,7 +20,7 @@ GRPF = Formula.grpf(*(Grpf(*term, weight=0.25) for term in TERMS))
 FORMULAS = {
     "grpf": (GRPF, lambda A, B: sum(oracles.grpf(A, B, *term) for term in TERMS) / 4),
     "dot": (DOT, lambda A, B: A @ B.T),
-    "manhattan": (MANHATTAN, lambda A, B: oracles.sums(A, B, "manhattan")),
+    "manhattan": (MANHATTAN.formula, lambda A, B: oracles.sums(A, B, MANHATTAN)),
 }
 
 

@@ -10,14 +10,15 @@ from gpucx.backends import CudaBackend
 from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.screen import Screen
 from gpucx.backends.cuda.shortlists import WIDE
+from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
 
-METRICS = ["euclidean", "manhattan"]
+METRICS = [EUCLIDEAN, MANHATTAN]
 FEW = Queries(members=np.array([0, 77, 200]))
 
 
-def assert_nearest(index, X, queries, k, metric="euclidean"):
+def assert_nearest(index, X, queries, k, metric=EUCLIDEAN):
     expected = oracles.nearest(oracles.visible_sums(X, queries, metric), k)
     assert_array_equal(index.nearest(queries, k), expected)
 
@@ -25,7 +26,7 @@ def assert_nearest(index, X, queries, k, metric="euclidean"):
 def assert_within(index, X, queries, metric, rank):
     """Each radius is exactly one row's distance, which the screen alone cannot decide."""
     total = oracles.visible_sums(X, queries, metric)
-    distances = np.sqrt(total) if metric == "euclidean" else total
+    distances = np.sqrt(total) if metric.power == 2 else total
     radii = np.sort(distances)[:, rank]
     for reach in (radii, np.nextafter(radii, np.inf)):
         lines, rows = np.nonzero(distances < reach[:, None])
@@ -45,7 +46,7 @@ def flushed(values):
     return np.where(np.abs(values) < np.finfo(np.float32).tiny, np.float32(0), values)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", [*oracles.KINDS, "subnormal"])
 def test_the_bounds_hold_even_if_subnormals_are_flushed(cuda, kind, metric):
     X = oracles.awkward(kind, 24, 70)
@@ -55,7 +56,7 @@ def test_the_bounds_hold_even_if_subnormals_are_flushed(cuda, kind, metric):
     rows, lows, widths = (flushed(part.get()) for part in screen.centred(cuda.asarray(X)))
     keys = np.tile(lows, (24, 1))
     for column in rows.T:
-        term = abs(column[:, None] - column) if metric == "manhattan" else -np.outer(column, column)
+        term = abs(column[:, None] - column) if metric.power == 1 else -np.outer(column, column)
         keys = flushed(keys + flushed(term))
     low, exact = keys + lows[:, None], oracles.sums(X, X, metric) * screen.unit
     assert (low <= exact).all()
@@ -64,7 +65,7 @@ def test_the_bounds_hold_even_if_subnormals_are_flushed(cuda, kind, metric):
         assert (exact - low).max() < 1e-4 * exact.max()
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
 def test_split_and_streamed_searches_are_exact(cuda, kind, metric):
     X = oracles.awkward(kind, 390, 9)
@@ -74,38 +75,45 @@ def test_split_and_streamed_searches_are_exact(cuda, kind, metric):
     assert_nearest(CudaBackend(memory_budget=1e5).index(X, metric), X, masked, 4, metric)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", ["normal", "clusters", "duplicates", "outlier", "tiny", "huge"])
 def test_radii_on_the_very_boundary(cuda, kind, metric):
     X = oracles.awkward(kind, 260, 5)
-    backend = cuda if metric == "manhattan" else CudaBackend(memory_budget=2e4)
+    backend = cuda if metric.power == 1 else CudaBackend(memory_budget=2e4)
     assert_within(backend.index(X, metric), X, FEW, metric, rank=7)
+
+
+@pytest.mark.parametrize(("numeric", "nominal", "kind"), oracles.MIXTURES)
+def test_nominal_columns_on_the_very_boundary(cuda, numeric, nominal, kind):
+    X = oracles.mixed(kind, 260, numeric, nominal)
+    metric = METRICS[numeric % 2].with_nominal(nominal)
+    assert_within(cuda.index(X, metric), X, FEW, metric, rank=7)
 
 
 def test_queries_in_several_pieces(cuda):
     X = oracles.awkward("normal", 140, 2)
-    index, queries = CudaBackend(memory_budget=1).index(X, "euclidean"), Queries(np.arange(140))
+    index, queries = CudaBackend(memory_budget=1).index(X, EUCLIDEAN), Queries(np.arange(140))
     assert_nearest(index, X, queries, 1)
-    assert_within(index, X, queries, "euclidean", rank=3)
+    assert_within(index, X, queries, EUCLIDEAN, rank=3)
     edges = oracles.proximity_edges(X, "gabriel")
     assert_array_equal(index.proximity_edges(np.arange(3), "gabriel"), edges[edges[:, 0] < 3])
 
 
 def test_long_lists_of_marks_and_neighbours(cuda):
     X = oracles.awkward("normal", 1100, 2)
-    assert_within(cuda.index(X, "euclidean"), X, FEW, "euclidean", rank=900)
-    assert_nearest(cuda.index(X, "euclidean"), X, FEW, 700)
+    assert_within(cuda.index(X, EUCLIDEAN), X, FEW, EUCLIDEAN, rank=900)
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, FEW, 700)
 
 
 def test_queries_far_outside_the_rows(cuda):
     X = oracles.awkward("normal", 200, 4)
     queries = Queries(points=X[:4] * np.array([[1e-60], [1e8], [1e12], [1e100]]))
-    assert_nearest(cuda.index(X, "euclidean"), X, queries, 3)
-    assert_within(cuda.index(X, "euclidean"), X, queries, "euclidean", rank=50)
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, queries, 3)
+    assert_within(cuda.index(X, EUCLIDEAN), X, queries, EUCLIDEAN, rank=50)
 
 
 def test_no_queries(cuda):
-    index, nobody = cuda.index(np.eye(3), "euclidean"), Queries(np.arange(0))
+    index, nobody = cuda.index(np.eye(3), EUCLIDEAN), Queries(np.arange(0))
     assert index.nearest(nobody, 2).indices.shape == (0, 2)
     assert index.count_within(nobody, np.empty(0)).shape == (0,)
     assert [part.tolist() for part in index.list_within(nobody, np.empty(0))] == [[0], []]
@@ -115,7 +123,7 @@ def test_no_queries(cuda):
 @pytest.mark.parametrize("kind", ["normal", "clusters", "binary", "outlier"])
 def test_wide_rows_are_exact_through_cublas(cuda, kind):
     X = oracles.awkward(kind, 260, WIDE)
-    index = CudaIndex(replace(cuda.card, float64_cost=2), X, "euclidean")
+    index = CudaIndex(replace(cuda.card, float64_cost=2), X, EUCLIDEAN)
     assert_nearest(index, X, FEW, 3)
 
 
@@ -127,7 +135,7 @@ def test_wide_rows_are_exact_through_cublas(cuda, kind):
 def test_slow_float64_is_served_by_the_float32_screen(emulator, float64_cost, kernel):
     X = oracles.awkward("normal", 40, WIDE)
     card = replace(CudaBackend().card, float64_cost=float64_cost)
-    assert_nearest(CudaIndex(card, X, "euclidean"), X, Queries(np.arange(2)), 3)
+    assert_nearest(CudaIndex(card, X, EUCLIDEAN), X, Queries(np.arange(2)), 3)
     assert shortlists(emulator) == [kernel]
 
 
@@ -144,7 +152,7 @@ def test_slow_float64_is_served_by_the_float32_screen(emulator, float64_cost, ke
     ids=["offset", "all equal", "duplicates", "some ties", "all tied"],
 )
 def test_ties_cost_at_most_two_more_passes_and_duplicates_none(emulator, X, attempts):
-    assert_nearest(CudaBackend().index(X, "euclidean"), X, FEW, 3)
+    assert_nearest(CudaBackend().index(X, EUCLIDEAN), X, FEW, 3)
     assert [
         name.removeprefix("shortlist<").split(",")[0] for name in shortlists(emulator)
     ] == attempts
@@ -153,7 +161,7 @@ def test_ties_cost_at_most_two_more_passes_and_duplicates_none(emulator, X, atte
 @pytest.mark.emulated
 def test_rows_larger_than_the_budget_stay_within_it(emulator):
     X, budget = oracles.awkward("normal", 8000, 8), 400_000
-    index = CudaBackend(memory_budget=budget).index(X, "euclidean")
+    index = CudaBackend(memory_budget=budget).index(X, EUCLIDEAN)
     assert_nearest(index, X, FEW, 3)
     index.list_within(FEW, np.full(3, 2.0))
     assert emulator.peak <= budget < X.nbytes

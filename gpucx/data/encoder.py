@@ -1,0 +1,216 @@
+"""A table's encoding as a scikit-learn transformer, which can be saved."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.encoding import STYLES, Encoding
+from gpucx.data.scaling import SCALES, Scaling, check_magnitude
+from gpucx.data.schema import Levels, Schema, as_table
+from gpucx.data.table import Table
+from gpucx.data.tails import Tail
+from gpucx.data.validation import LARGEST, check_option
+
+_MOST_INDICATORS = 1000
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a table with categories and missing cells into a C-contiguous float64 matrix.
+
+    Text, boolean and categorical columns are nominal; text that spells numbers is numeric; dates
+    are left out. A missing category is a category. A category not seen in `fit` is equally far
+    from all that were. A matrix that needs no change is returned as it is, so do not write to the
+    result.
+
+    Parameters
+    ----------
+    nominal : {"indicators", "evidence", "manhattan", "euclidean", "codes"}
+        How to write a nominal column. "indicators" is one-hot, for its 1,000 commonest categories.
+        "manhattan" and "euclidean" weight the indicators so that a mismatch adds exactly 1 to the
+        sum of absolute or squared differences. "evidence" is one-hot up to 32 categories, and past
+        that writes what each says about `y`; `fit_transform` then works out of fold, and so
+        differs from `transform`. All four give two levels a single 0/1 column. "codes" numbers
+        the levels.
+    scale : {None, "auto", "minmax", "robust", "standard"}
+        How to scale numeric columns. A constant column becomes 0. "auto" is "minmax", and "robust"
+        is "standard", after compressing any column whose tail squashes its bulk.
+    missing : {"median", "keep"}
+        Whether a missing number stands at its column's training median or stays NaN.
+
+    Attributes
+    ----------
+    nominal_ : ndarray of bool
+        Which input columns are nominal.
+    categories_ : list of list
+        Each input column's levels as sorted text, then None if cells were missing. Empty for a
+        numeric column.
+    source_columns_ : ndarray of int
+        The input column behind each output column, ascending.
+    medians_, offsets_, spreads_ : ndarray
+        For each numeric column: its median, and what scaling subtracts and then divides by.
+    compressed_columns_ : list of str
+        The columns that were compressed before that.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"size": [1, None, 5], "colour": ["red", "green", "blue"]})
+    >>> TableEncoder(scale="minmax").fit_transform(X).tolist()
+    [[0.0, 0.0, 0.0, 1.0], [0.5, 0.0, 1.0, 0.0], [1.0, 1.0, 0.0, 0.0]]
+    """
+
+    def __init__(
+        self, nominal: str = "indicators", scale: str | None = None, missing: str = "median"
+    ) -> None:
+        self.nominal = nominal
+        self.scale = scale
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns' kinds, categories, medians and scales."""
+        self._fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Learn from `X` and encode it."""
+        cells, held_out = self._fit(X, y)
+        return self._encoding.apply(cells, held_out, fill=self.missing == "median")
+
+    def transform(self, X: Any) -> Floats:
+        """Encode a table with the columns seen in `fit`."""
+        check_is_fitted(self)
+        schema, sources = self._encoding.schema, self.source_columns_
+        cells = table_as_fitted(self, schema, X).dense(2, "cpu").cells
+        rows = self._encoding.apply(cells, fill=self.missing == "median")
+        check_magnitude(rows, LARGEST, schema.names, (cells, sources))
+        return rows
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The output columns' names: ``column=level`` for an indicator, ``column#1`` and so on
+        for evidence about several classes."""
+        check_is_fitted(self)
+        encoding, names = self._encoding, []
+        given = encoding.schema.names if input_features is None else input_features
+        for column, (name, width) in enumerate(zip(given, encoding.widths, strict=True)):
+            if width <= 1:
+                names += [str(name)] * width
+            elif column in encoding.evidence:
+                names += [f"{name}#{place + 1}" for place in range(width)]
+            else:
+                copies = range(STYLES[encoding.style][0])
+                names += [f"{name}={level}" for level in self.categories_[column] for _ in copies]
+        return np.array(names, dtype=object)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fitted encoder as values that JSON can hold."""
+        check_is_fitted(self)
+        encoding = self._encoding
+        return {
+            **self.get_params(),
+            "names": encoding.schema.names if encoding.schema.named else None,
+            "categories": self.categories_,
+            "dates": np.flatnonzero(encoding.schema.dates).tolist(),
+            "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
+            "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
+            "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        """Rebuild the encoder that `to_dict` described. Raises ValueError if `state` is damaged."""
+        try:
+            encoder = cls(state["nominal"], state["scale"], state["missing"])
+            encoder._check_parameters()
+            schema = _saved_schema(state)
+            scaling, evidence = _saved_scaling(state, schema), _saved_evidence(state, schema)
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
+            raise ValueError(f"The saved encoding is damaged: {error!r}.") from error
+        encoder._keep(Encoding(schema, encoder.nominal, scaling, evidence))
+        return encoder
+
+    def _fit(self, X: Any, y: Any) -> tuple[Floats, dict[int, Floats]]:
+        self._check_parameters()
+        table = Table.of(X, y) if self.nominal == "evidence" else Table.unlabelled(X)
+        table = table.dense(2, "cpu")
+        if self.nominal not in ("evidence", "codes"):
+            table = table.pooled(_commonest)
+        encoding, held_out = Encoding.fit(
+            table.schema, table.cells, table.labels, self.nominal, table.scaling(self.scale)
+        )
+        self._keep(encoding)
+        return table.cells, held_out
+
+    def _keep(self, encoding: Encoding) -> None:
+        schema, scaling = encoding.schema, encoding.scaling
+        schema.stamp(self)
+        self._encoding, self.source_columns_ = encoding, encoding.sources
+        self.nominal_, self.categories_ = schema.nominal, schema.categories
+        self.medians_, self.offsets_ = scaling.medians, scaling.offsets
+        self.spreads_, self.compressed_columns_ = scaling.spreads, scaling.compressed(schema)
+
+    def _check_parameters(self) -> None:
+        check_option(self.nominal, "nominal", STYLES)
+        check_option(self.scale, "scale", SCALES)
+        check_option(self.missing, "missing", ("median", "keep"))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = self.nominal == "evidence"
+        return tags
+
+
+def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
+    """New rows for a fitted estimator, whose columns they must have, by name and in order."""
+    if not isinstance(X, Table):
+        X = as_table(X)
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    return Table.unlabelled(X, schema)
+
+
+def _commonest(counts: Indices) -> Flags:
+    return np.argsort(np.argsort(-counts, kind="stable")) < _MOST_INDICATORS
+
+
+def _saved_schema(state: dict[str, Any]) -> Schema:
+    categories: list[Levels] = [list(levels) for levels in state["categories"]]
+    if not all(isinstance(level, str | None) for levels in categories for level in levels):
+        raise ValueError("a category is not text")
+    dates = np.isin(np.arange(len(categories)), state.get("dates", []))
+    schema = Schema([f"x{column}" for column in range(len(dates))], False, categories, dates)
+    if state["names"] is None:
+        return schema
+    names = [str(name) for name, _ in zip(state["names"], categories, strict=True)]
+    return replace(schema, names=names, named=True)
+
+
+def _saved_scaling(state: dict[str, Any], schema: Schema) -> Scaling:
+    numeric = range(np.count_nonzero(schema.numeric))
+    medians, offsets, spreads = _finite(state["statistics"]).reshape(3, len(numeric))
+    tails = {
+        numeric.index(column): Tail(*_finite(tail).tolist())
+        for column, *tail in state.get("tails", [])
+    }
+    if (spreads <= 0).any() or any(t.low >= t.high or t.width < 0 for t in tails.values()):
+        raise ValueError("a scale is not positive")
+    return Scaling(medians, offsets, spreads, tails)
+
+
+def _saved_evidence(state: dict[str, Any], schema: Schema) -> dict[int, Floats]:
+    nominal = {column: column for column in np.flatnonzero(schema.nominal).tolist()}
+    return {
+        nominal[column]: _finite(book).reshape(len(schema.categories[column]) + 1, len(book[0]))
+        for column, book in state.get("evidence", [])
+    }
+
+
+def _finite(values: Any) -> Floats:
+    if not np.isfinite(numbers := np.array(values, np.float64)).all():
+        raise ValueError("a number is not finite")
+    return numbers

@@ -1,0 +1,196 @@
+"""The one form of a user's table that every method takes.
+
+    any container --Table.of--> Table --encoded--> a matrix of finite numbers
+                                  |  take, select, pooled
+                                  +--copies--> its equal rows, in an order of their own
+
+A public call converts its input once, and passes the `Table` on.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gpucx.backends import BackendLike
+from gpucx.backends.arrays import offsets_of
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data import memory
+from gpucx.data.copies import Copies
+from gpucx.data.encoding import Encoding
+from gpucx.data.sampling import by_first_appearance
+from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
+from gpucx.data.schema import Cells, Schema, as_table
+from gpucx.data.validation import encode_labels
+from gpucx.errors import remark
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def once(method: Method) -> Method:
+    """Compute a result when it is first asked for, and keep it in the owner's `results`.
+
+    Not `cached_property`: Python 3.11 locks that for the whole class, across threads.
+    """
+
+    @wraps(method)
+    def remembered(owner: Any, *arguments: Any) -> Any:
+        if (key := (method, *arguments)) not in owner.results:
+            owner.results[key] = method(owner, *arguments)
+        return owner.results[key]
+
+    return remembered  # type: ignore[return-value]
+
+
+class Encoded(NamedTuple):
+    """A table as finite numbers. Do not write to `rows`: they may be the user's own."""
+
+    rows: Floats
+    encoding: Encoding
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells and their labels.
+
+    Classes are numbered by first appearance, so that no tie or draw can depend on their names.
+    """
+
+    schema: Schema
+    cells: Cells
+    classes: NDArray  # the label of each class number
+    labels: Indices  # (n,) class numbers; all 0 if there is no y
+    results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, X: Any, y: Any) -> "Table":
+        """Validate and convert a user's table. A `Table` passes through, with its own labels."""
+        if isinstance(X, Table):
+            return X
+        table = cls.unlabelled(X)
+        return table.labelled(*encode_labels(y, len(table)))
+
+    @classmethod
+    def unlabelled(cls, X: Any, schema: Schema | None = None) -> "Table":
+        """A table without labels: with columns of its own, or read as those of `schema`."""
+        if isinstance(X, Table):
+            return X.recoded(schema or X.schema)
+        X = as_table(X)
+        if schema is None:
+            schema = Schema.of(X)
+            for note in schema.notes():
+                remark(note, stacklevel=4)
+        cells = schema.read(X)
+        check_magnitude(cells, LARGEST_SCALED, schema.names)
+        return cls(schema, cells, np.zeros(1), np.zeros(X.shape[0], np.int64))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def width(self) -> int:
+        """How many of the user's columns are learned from."""
+        return int(np.count_nonzero(~self.schema.dates))
+
+    @property
+    def work(self) -> float:
+        """About how many multiply-adds it takes to compare every row with every other."""
+        return float(len(self)) ** 2 * self.width
+
+    @property
+    def y(self) -> NDArray:
+        """The labels as the user spelled them."""
+        return self.classes[self.labels]
+
+    @property
+    def class_order(self) -> Indices:
+        """The class numbers in the order of their sorted labels."""
+        return np.argsort(pd.factorize(self.classes, sort=True)[0])
+
+    @property
+    @once
+    def sizes(self) -> Indices:
+        """The rows in each class."""
+        return np.bincount(self.labels)
+
+    @property
+    @once
+    def members(self) -> list[Indices]:
+        """Each class's ascending rows."""
+        return np.split(np.argsort(self.labels, kind="stable"), offsets_of(self.sizes)[1:-1])
+
+    @property
+    @once
+    def copies(self) -> Copies:
+        return Copies.of(self.cells, self.labels)
+
+    def labelled(self, classes: NDArray, codes: Indices) -> Self:
+        """The same cells with the labels ``classes[codes]``."""
+        labels, first = by_first_appearance(codes)
+        return replace(self, classes=classes[codes[first]], labels=labels)
+
+    def take(self, rows: Indices) -> "Table":
+        """These rows, as if the others had never been seen: no class or category is left empty."""
+        part = replace(self, cells=self.cells[rows]).labelled(self.classes, self.labels[rows])
+        return part.pooled(lambda counts: counts > 0)
+
+    def select(self, columns: Indices) -> Self:
+        """These ascending columns."""
+        if len(columns) == len(self.schema):
+            return self
+        return replace(
+            self, schema=self.schema.select(columns), cells=columns_of(self.cells, columns)
+        )
+
+    def pooled(self, kept: Callable[[Indices], Flags]) -> "Table":
+        """Keep the categories that `kept` marks, given their counts. The others share one code."""
+        categories = list(self.schema.categories)
+        for column in np.flatnonzero(self.schema.nominal).tolist():
+            levels = categories[column]
+            counts = np.bincount(self.cells[:, column].astype(np.int64), minlength=len(levels))
+            # One category must stay, or the column would pass for numeric.
+            staying = np.flatnonzero(kept(counts[: len(levels)])).tolist() or [0]
+            categories[column] = [levels[code] for code in staying]
+        return self.recoded(replace(self.schema, categories=categories))
+
+    def recoded(self, schema: Schema) -> "Table":
+        """The same columns, with their categories numbered as in `schema`."""
+        own = self.schema.categories
+        changed = [c for c in np.flatnonzero(schema.nominal) if schema.categories[c] != own[c]]
+        if not changed:
+            return self
+        cells = self.cells.copy()
+        for column in changed:
+            other = len(schema.categories[column])
+            codes = np.append(schema.codes_of(column, own[column]), other)
+            cells[:, column] = codes[cells[:, column].astype(np.int64)]
+        return replace(self, schema=schema, cells=cells)
+
+    def dense(self, copies: int, backend: BackendLike) -> Self:
+        """A sparse table with its zeros, if a job that holds so many copies of it can fit."""
+        cells = memory.dense(self.cells, copies, backend)
+        return self if cells is self.cells else replace(self, cells=cells)
+
+    @once
+    def scaling(self, scale: str | None) -> Scaling:
+        """Each numeric column's median, and how `scale` treats it."""
+        return Scaling.fit(self.cells, self.schema, scale)
+
+    @once
+    def encoded(self, nominal: str, scale: str | None) -> Encoded:
+        """The rows for a model to learn from. `Encoding` explains the styles of nominal column."""
+        return self.encoded_by(nominal, self.scaling(scale))
+
+    def encoded_by(self, nominal: str, scaling: Scaling) -> Encoded:
+        encoding, held_out = Encoding.fit(self.schema, self.cells, self.labels, nominal, scaling)
+        return Encoded(encoding.apply(self.cells, held_out), encoding)
+
+
+def columns_of(cells: Cells, columns: Indices) -> Cells:
+    """Indexing a dense matrix's columns would leave it in column order."""
+    return cells[:, columns] if sparse.issparse(cells) else cells.take(columns, axis=1)

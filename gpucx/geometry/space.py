@@ -1,0 +1,151 @@
+"""A labelled table as distances see it."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Backend, Flags, Floats, Indices
+from gpucx.data.copies import Copies
+from gpucx.data.encoding import Encoding
+from gpucx.data.table import Table, once
+from gpucx.geometry.points import placed
+from gpucx.geometry.pool import Pool
+from gpucx.geometry.ties import Links
+
+_VERY_MANY_CATEGORIES = 1000
+
+
+class Points(NamedTuple):
+    """Scaled rows for a metric: the numeric columns, and then the category numbers."""
+
+    rows: Floats
+    sources: Indices  # the user's column behind each of these
+    metric: Metric
+
+    @classmethod
+    def of(cls, table: Table, metric: Metric, scale: str | None, rows: Indices | slice) -> Self:
+        """Some of a table's rows, scaled by the statistics of them all."""
+        scaling = table.scaling(scale_for(metric, scale))
+        encoding = Encoding(table.schema, "codes", scaling, {})
+        values, sources = encoding.apply(table.cells[rows]), encoding.sources
+        nominal = table.schema.nominal[sources]
+        if nominal.any() and not metric.spherical:
+            # Codes 0 and 1 already differ by a mismatch, and numbers are the faster to search.
+            nominal &= values.max(axis=0) > 1
+        numbers = values.compress(~nominal, axis=1) if nominal.any() else values
+        numeric = sources[~nominal]
+        if len(numeric):
+            numbers, _ = placed(metric, numbers, None)
+            numeric = np.resize(numeric, numbers.shape[1])
+        if nominal.any():
+            numbers = np.hstack([numbers, values.compress(nominal, axis=1)])
+        sources = np.append(numeric, sources[nominal])
+        return cls(numbers, sources, metric.with_nominal(int(nominal.sum())))
+
+    @property
+    def nominal(self) -> Flags:
+        return np.arange(len(self.sources)) >= len(self.sources) - self.metric.nominal
+
+    def columns_of(self, sources: Indices) -> tuple[Indices, Metric]:
+        """The columns that stand for these of the user's, and the metric for them alone."""
+        chosen = np.flatnonzero(np.isin(self.sources, sources))
+        return chosen, self.metric.with_nominal(int(self.nominal[chosen].sum()))
+
+
+class Space:
+    """A table's patterns (see `Copies`), ready to be searched on one backend.
+
+    Methods work on patterns, and `pattern` spreads their results over the rows.
+    """
+
+    def __init__(self, backend: Backend, table: Table, metric: Metric, scale: str | None) -> None:
+        self.backend, self.table, self.scale = backend, table, scale_for(metric, scale)
+        self.results: dict[tuple, Any] = {}
+        self._metric = metric
+        self._taken: tuple[Space, Indices] | None = None  # the whole, and which of its rows
+
+    @property
+    def copies(self) -> Copies:
+        """The patterns of the whole table."""
+        return self._taken[0].copies if self._taken else self._searched.copies
+
+    @property
+    def pattern(self) -> Indices:
+        """Each row's pattern."""
+        return self.copies.pattern[self._taken[1]] if self._taken else self.copies.pattern
+
+    @property
+    @once
+    def counts(self) -> Indices:
+        """The rows of each pattern. After `take`, some have none."""
+        return np.bincount(self.pattern, minlength=len(self.copies.site))
+
+    @property
+    def present(self) -> Indices:
+        """The patterns that have rows."""
+        return np.flatnonzero(self.counts)
+
+    @property
+    @once
+    def labels(self) -> Indices:
+        """Each pattern's class."""
+        labels = np.zeros(len(self.copies.site), np.int64)
+        labels[self.pattern] = self.table.labels
+        return labels
+
+    @property
+    @once
+    def points(self) -> Points:
+        """A row for each pattern."""
+        if self._taken:
+            return self._taken[0].points
+        return Points.of(self._searched, self._metric, self.scale, self.copies.first)
+
+    @property
+    def metric(self) -> Metric:
+        return self.points.metric
+
+    @property
+    @once
+    def pool(self) -> Pool:
+        if self._taken:
+            return self._taken[0].pool.among(self.counts)
+        return Pool(self.backend, self.points.rows, self.counts, self.metric)
+
+    @property
+    def compressed(self) -> list[str]:
+        """The names of the columns whose tails are compressed."""
+        if self._taken:
+            return self._taken[0].compressed
+        return self._searched.scaling(self.scale).compressed(self.table.schema)
+
+    def links(self, k: int) -> Iterator[Links]:
+        """The voters on every pattern that has rows."""
+        return self.pool.member_links(self.present, k)
+
+    def take(self, rows: Indices) -> Self:
+        """These rows of a whole table, with its scaling and its searches."""
+        part = copy.copy(self)
+        part.table, part.results, part._taken = self.table.take(rows), {}, (self, rows)
+        return part
+
+    @property
+    @once
+    def _searched(self) -> Table:
+        return without_identifiers(self.table)
+
+
+def scale_for(metric: Metric, scale: str | None) -> str | None:
+    """Scaling columns would change the angles that a cosine measures, so "auto" leaves them."""
+    return None if metric.spherical and scale == "auto" else scale
+
+
+def without_identifiers(table: Table) -> Table:
+    """In a column of very many categories, pool those that occur once.
+
+    They match no other row, so kept apart they would only make every row tie with every other.
+    """
+    return table.pooled(lambda counts: (counts > 1) | (len(counts) <= _VERY_MANY_CATEGORIES))
