@@ -2,6 +2,7 @@
 
 import multiprocessing
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -103,3 +104,28 @@ def test_a_memory_map_is_searched_in_place(tmp_path):
     assert np.shares_memory(check_matrix(mapped), mapped)
     assert np.shares_memory(CpuBackend().index(mapped, EUCLIDEAN)._rows, mapped)
     assert_array_equal(gpucx.kneighbors(mapped, 3)[1], gpucx.kneighbors(X, 3)[1])
+
+
+def test_overlapping_analyses_leave_the_warning_filters_alone():
+    """The two calls keep in step, and a class of one row gives each of them cause to warn."""
+    inside, labels = threading.Barrier(2), np.append(Y[:59], 2)
+
+    class Meeting(CpuBackend):
+        def active(self):
+            assert warnings.filters == before
+            inside.wait(60)
+            return super().active()
+
+    with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(2) as pool:
+        warnings.simplefilter("always", UserWarning)
+        before = list(warnings.filters)
+        list(pool.map(lambda _: gpucx.analyze(X[:60], labels, backend=Meeting()), range(2)))
+        assert warnings.filters == before
+    assert not [warning for warning in caught if issubclass(warning.category, UserWarning)]
+
+
+def test_host_tasks_get_every_thread_on_any_backend(backend, monkeypatch):
+    monkeypatch.setattr(type(backend), "threads", 3)
+    together = threading.Barrier(3)
+    arrivals = backend.map_on_host(lambda _: together.wait(60), range(3), description="")
+    assert sorted(arrivals) == [0, 1, 2]

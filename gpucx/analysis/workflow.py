@@ -24,7 +24,7 @@ from gpucx.data.validation import check_pairable
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
 
-_COPIES = 15  # of a table, at the peak of the profile
+_COPIES = 16  # of a table, at the peak of the profile
 _LISTING_FILTER = "EF"  # finds the suspect rows when the advice is not to filter
 
 

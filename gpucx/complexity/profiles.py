@@ -20,7 +20,7 @@ from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.progress import track
 
-COPIES = 12  # of a table, at the peak of the linear SVMs
+_COPIES = 16  # of a table, at the peak of the linear SVMs
 _USUAL_METRICS = {"classic": "euclidean", "survey": "manhattan"}
 
 
@@ -177,7 +177,7 @@ def profile(
     """
     names = _check_measures(convention, measures)
     distance = check_metric(_USUAL_METRICS[convention] if metric is None else metric)
-    table = Table.of(X, y)
+    table = Table.of(X, y).without_dates()
     if PAIR_MEASURES.intersection(names):
         check_pairable(
             len(table.classes), "each F and L measure", "Leave those out with measures=."
@@ -187,7 +187,7 @@ def profile(
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
         rows = stratified_sample(table.labels, sample, rng)
         table = table.take(rows)
-    table = table.dense(COPIES, backend)
+    table = table.dense(_COPIES, backend)
     if len(lone := table.classes[table.sizes == 1]):
         others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
         remark(

@@ -9,7 +9,7 @@ from gpucx.backends.protocol import Floats, Indices
 from gpucx.complexity.subject import Subject
 
 _CLASSIC_MINIMUM = 1000
-_BLOCK_CELLS = 2**22
+_LEAST_CELLS, _MOST_CELLS = 2**18, 2**22  # in a block; between them, as many as the table has
 
 
 def synthetic_counts(subject: Subject) -> Indices:
@@ -40,14 +40,13 @@ def synthetic_points(subject: Subject) -> Iterator[tuple[int, Floats]]:
 def _draws(subject: Subject, sources: Indices) -> Iterator[tuple[int, Indices, Indices, Floats]]:
     """Blocks of a class, two of its rows, and the second one's weight in each encoded column."""
     rng, table = np.random.default_rng(subject.seed), subject.table
+    cells = min(_MOST_CELLS, max(_LEAST_CELLS, table.cells.size))
     for label, count in enumerate(synthetic_counts(subject)):
         members = table.members[label]
         first = rng.integers(len(members), size=count)
         second = (first + rng.integers(1, max(len(members), 2), size=count)) % len(members)
-        for part in spans(count, _BLOCK_CELLS // len(sources)):
-            weights = rng.random(
-                (part.stop - part.start, len(table.schema) if subject.classic else 1)
-            )
+        for part in spans(count, cells // len(sources)):
+            weights = rng.random((part.stop - part.start, table.width if subject.classic else 1))
             weights = weights.take(sources, axis=1) if subject.classic else weights
             yield label, members[first[part]], members[second[part]], weights
 

@@ -45,6 +45,8 @@ def as_pandas(X: Any) -> Any:
 
 def frame_like(frame: Any, given: Any) -> Any:
     """A pandas DataFrame as the kind of frame that the caller gave."""
+    if _is_arrow(given):
+        return type(given).from_pandas(frame)
     if (other := _foreign(given)) is None:
         return frame
     return nw.from_arrow(nw.from_native(frame), backend=other.implementation).to_native()

@@ -1,6 +1,6 @@
 """Filling, compressing and scaling the numeric columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import check_cancelled
+from gpucx.backends.threads import parallel
 from gpucx.data.memory import dense
 from gpucx.data.schema import Cells, Schema
 from gpucx.data.tails import Tail, find_tail, may_have_tails
@@ -34,34 +34,22 @@ class Scaling:
     tails: dict[int, Tail]
 
     @classmethod
-    def fit(cls, cells: Floats, schema: Schema, scale: str | None) -> Self:
+    def fit(cls, cells: Floats, schema: Schema, scale: str | None, threads: int) -> Self:
         """Statistics are taken over sorted values, so the order of the rows changes no bit."""
         check_option(scale, "scale", SCALES)
-        numeric = np.flatnonzero(schema.numeric)
         if scale is None:
             _check_unscaled(cells, schema)
-        count = len(numeric)
-        scaling = cls(np.empty(count), np.zeros(count), np.ones(count), {})
-        for block, columns, medians in _sorted_columns(cells, numeric):
-            scaling.medians[block] = medians
-            low, high = columns[:, 0].copy(), columns[:, -1].copy()
-            if scale in ("auto", "robust"):
-                for at in np.flatnonzero(may_have_tails(columns)).tolist():
-                    if tail := find_tail(columns[at]):
-                        scaling.tails[block.start + at] = tail
-                        columns[at], low[at], high[at] = tail(columns[at]), tail.low, tail.high
-            extent = np.where(high > low, high - low, 1)
-            if scale in ("robust", "standard"):
-                # On the unit interval, squares can neither overflow nor vanish.
-                unit = (columns - low[:, None]) / extent[:, None]
-                deviations = unit.std(axis=1)
-                low, extent = (
-                    low + extent * unit.mean(axis=1),
-                    extent * (deviations + (low == high)),
-                )
-            if scale:
-                scaling.offsets[block], scaling.spreads[block] = low, extent
-        return scaling
+        numeric = np.flatnonzero(schema.numeric)
+        medians, offsets, spreads = np.empty((3, len(numeric)))
+
+        def measure(block: slice) -> dict[int, Tail]:
+            columns, medians[block] = _sorted_columns(cells, numeric[block])
+            tails = _tails_of(columns) if scale in ("auto", "robust") else {}
+            offsets[block], spreads[block] = _origin_and_unit(columns, tails, scale)
+            return {block.start + column: tail for column, tail in tails.items()}
+
+        found = parallel(measure, _blocks(len(numeric), len(cells)), threads, "Scaling columns")
+        return cls(medians, offsets, spreads, dict(item for own in found for item in own.items()))
 
     def compressed(self, schema: Schema) -> list[str]:
         """The names of the columns that have a tail."""
@@ -102,7 +90,8 @@ def fill_gaps(cells: Cells) -> Cells:
 
 
 def _medians(cells: Floats, chosen: Indices) -> Floats:
-    return np.concatenate([[], *(medians for *_, medians in _sorted_columns(cells, chosen))])
+    blocks = _blocks(len(chosen), len(cells))
+    return np.concatenate([[], *(_sorted_columns(cells, chosen[block])[1] for block in blocks)])
 
 
 def check_magnitude(
@@ -133,19 +122,42 @@ def _check_unscaled(cells: Floats, schema: Schema) -> None:
         )
 
 
-def _sorted_columns(cells: Floats, chosen: Indices) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Blocks of the chosen columns, filled and ascending, with their medians (0 if empty)."""
+def _blocks(columns: int, rows: int) -> list[slice]:
+    return spans(columns, max(4, _BLOCK_CELLS // rows))
+
+
+def _sorted_columns(cells: Floats, chosen: Indices) -> tuple[Floats, Floats]:
+    """The chosen columns (d, n), filled and ascending, and their medians (0 if one is empty)."""
     rows = len(cells)
-    for block in spans(len(chosen), max(8, _BLOCK_CELLS // rows)):
-        check_cancelled()
-        columns = np.empty((block.stop - block.start, rows))
-        for part in spans(rows, _BLOCK_CELLS // 8 // len(columns)):
-            columns[:, part] = cells[part, chosen[block]].T
-        columns.sort()  # NaN goes last
-        present = np.full(len(columns), rows)
-        gaps = np.flatnonzero(np.isnan(columns[:, -1]))
-        present[gaps] -= np.isnan(columns[gaps]).sum(axis=1)
-        middle = columns[np.arange(len(columns)), [(present - 1) // 2, present // 2]]
-        medians = np.nan_to_num(middle.mean(axis=0))
-        columns[gaps] = np.sort(np.nan_to_num(columns[gaps], nan=medians[gaps, None]))
-        yield block, columns, medians
+    columns = np.empty((len(chosen), rows))
+    for part in spans(rows, _BLOCK_CELLS // 8 // len(chosen)):
+        columns[:, part] = cells[part, chosen].T
+    columns.sort()  # NaN goes last
+    present, gaps = np.full(len(chosen), rows), np.flatnonzero(np.isnan(columns[:, -1]))
+    present[gaps] -= np.isnan(columns[gaps]).sum(axis=1)
+    middle = columns[np.arange(len(chosen)), [(present - 1) // 2, present // 2]]
+    medians = np.nan_to_num(middle.mean(axis=0))
+    columns[gaps] = np.sort(np.nan_to_num(columns[gaps], nan=medians[gaps, None]))
+    return columns, medians
+
+
+def _tails_of(columns: Floats) -> dict[int, Tail]:
+    suspects = np.flatnonzero(may_have_tails(columns)).tolist()
+    return {column: tail for column in suspects if (tail := find_tail(columns[column]))}
+
+
+def _origin_and_unit(
+    columns: Floats, tails: dict[int, Tail], scale: str | None
+) -> tuple[Floats | float, Floats | float]:
+    """Of ascending columns, which this compresses in place. Wild values set no range."""
+    if scale is None:
+        return 0.0, 1.0
+    low, high = columns[:, 0].copy(), columns[:, -1].copy()
+    for column, tail in tails.items():
+        columns[column], low[column], high[column] = tail(columns[column]), tail.low, tail.high
+    extent = np.where(high > low, high - low, 1)
+    if scale in ("auto", "minmax"):
+        return low, extent
+    # On the unit interval, squares can neither overflow nor vanish.
+    unit = (columns - low[:, None]) / extent[:, None]
+    return low + extent * unit.mean(axis=1), extent * (unit.std(axis=1) + (low == high))

@@ -35,13 +35,13 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def once(method: Method) -> Method:
     """Compute a result when it is first asked for, and keep it in the owner's `results`.
 
-    Not `cached_property`: Python 3.11 locks that for the whole class, across threads.
+    Keywords must not affect it. Not `cached_property`, which Python 3.11 locks class-wide.
     """
 
     @wraps(method)
-    def remembered(owner: Any, *arguments: Any) -> Any:
+    def remembered(owner: Any, *arguments: Any, **hints: Any) -> Any:
         if (key := (method, *arguments)) not in owner.results:
-            owner.results[key] = method(owner, *arguments)
+            owner.results[key] = method(owner, *arguments, **hints)
         return owner.results[key]
 
     return remembered  # type: ignore[return-value]
@@ -94,8 +94,7 @@ class Table:
 
     @property
     def width(self) -> int:
-        """How many of the user's columns are learned from."""
-        return int(np.count_nonzero(~self.schema.dates))
+        return len(self.schema)
 
     @property
     def work(self) -> float:
@@ -147,15 +146,17 @@ class Table:
             self, schema=self.schema.select(columns), cells=columns_of(self.cells, columns)
         )
 
+    def without_dates(self) -> Self:
+        return self.select(np.flatnonzero(~self.schema.dates))
+
     def pooled(self, kept: Callable[[Indices], Flags]) -> "Table":
         """Keep the categories that `kept` marks, given their counts. The others share one code."""
         categories = list(self.schema.categories)
         for column in np.flatnonzero(self.schema.nominal).tolist():
             levels = categories[column]
             counts = np.bincount(self.cells[:, column].astype(np.int64), minlength=len(levels))
-            # One category must stay, or the column would pass for numeric.
-            staying = np.flatnonzero(kept(counts[: len(levels)])).tolist() or [0]
-            categories[column] = [levels[code] for code in staying]
+            staying = [levels[code] for code in np.flatnonzero(kept(counts[: len(levels)]))]
+            categories[column] = staying or [None]  # with no level it would pass for numeric
         return self.recoded(replace(self.schema, categories=categories))
 
     def recoded(self, schema: Schema) -> "Table":
@@ -177,9 +178,9 @@ class Table:
         return self if cells is self.cells else replace(self, cells=cells)
 
     @once
-    def scaling(self, scale: str | None) -> Scaling:
+    def scaling(self, scale: str | None, *, threads: int = 1) -> Scaling:
         """Each numeric column's median, and how `scale` treats it."""
-        return Scaling.fit(self.cells, self.schema, scale)
+        return Scaling.fit(self.cells, self.schema, scale, threads)
 
     @once
     def encoded(self, nominal: str, scale: str | None) -> Encoded:

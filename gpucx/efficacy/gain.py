@@ -13,7 +13,7 @@ from gpucx.data.sampling import generator, stratified_folds
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters import FILTERS, NoiseFilter
-from gpucx.filters.base import COPIES, fit_in, protected_labels
+from gpucx.filters.base import fit_in, protected_labels
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.progress import track
@@ -21,6 +21,7 @@ from gpucx.progress import track
 SIGNIFICANCE = 0.1
 FOLDS, REPEATS = 10, 3
 _LIST_DEPTH = 16
+_COPIES = 20  # of a table, at the peak of a classifier filter on a fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    table = Table.of(X, y).dense(COPIES, backend)
+    table = Table.of(X, y).without_dates().dense(_COPIES, backend)
     metric, scale = check_metric(filter.metric), filter.scale
     tests = deal_tests(table.labels, folds, repeats, generator(random_state))
     return run_on(

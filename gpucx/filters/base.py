@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,6 @@ from gpucx.errors import remark
 from gpucx.filters.votes import Verdict
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
-
-COPIES = 8  # of a table, at the peak of the hungriest filter
 
 
 class ClassKeptWarning(UserWarning):
@@ -79,6 +77,8 @@ class NoiseFilter(BaseEstimator, ABC):
     [50, 47, 50]
     """
 
+    _copies: ClassVar[int] = 5  # of a table, at the peak of a fit
+
     _: KW_ONLY
     metric: str = "euclidean"
     scale: str | None = "auto"
@@ -88,12 +88,13 @@ class NoiseFilter(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Judge every row of X, and set the attributes that say which to keep."""
-        metric, table = check_metric(self.metric), Table.of(X, y).dense(COPIES, self.backend)
+        metric, table = check_metric(self.metric), Table.of(X, y).dense(self._copies, self.backend)
 
         def job(backend: Backend) -> None:
-            fit_in(Space(backend, table, metric, self.scale), self)
+            fit_in(Space(backend, table.without_dates(), metric, self.scale), self)
 
         run_on(self.backend, job, work=table.work, verbose=self.verbose)
+        table.schema.stamp(self)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -118,7 +119,6 @@ class NoiseFilter(BaseEstimator, ABC):
         editable, verdict = self._editable(table), self._judge(space)
         condemned = verdict.noisy & editable[table.labels]
         emptied = np.bincount(table.labels[~condemned], minlength=len(table.classes)) == 0
-        table.schema.stamp(self)
         self.classes_, self.spared_classes_ = (
             table.classes[table.class_order],
             table.classes[emptied],

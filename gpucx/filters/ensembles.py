@@ -25,8 +25,14 @@ from gpucx.geometry.space import Space
 Voting: TypeAlias = Literal["consensus", "majority"]
 
 
+class ClassifierFilter(NoiseFilter):
+    """A filter that trains classifiers, several at a time."""
+
+    _copies = 16
+
+
 @dataclass(repr=False, eq=False)
-class CF(NoiseFilter):
+class CF(ClassifierFilter):
     """Classification filter: remove the rows that one classifier gets wrong out of fold.
 
     Parameters
@@ -65,7 +71,7 @@ class CF(NoiseFilter):
 
 
 @dataclass(repr=False, eq=False)
-class EF(NoiseFilter):
+class EF(ClassifierFilter):
     """Ensemble filter: several kinds of classifier vote on each row, out of fold.
 
     Parameters
@@ -110,7 +116,7 @@ class EF(NoiseFilter):
 
 
 @dataclass(repr=False, eq=False)
-class CVCF(NoiseFilter):
+class CVCF(ClassifierFilter):
     """Cross-validated committees: one classifier per left-out fold, each voting on every row.
 
     Parameters

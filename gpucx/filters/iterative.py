@@ -10,8 +10,15 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.sampling import generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.filters.base import NoiseFilter, check_share
-from gpucx.filters.ensembles import Voting, check_voting, committee, condemned, deal
+from gpucx.filters.base import check_share
+from gpucx.filters.ensembles import (
+    ClassifierFilter,
+    Voting,
+    check_voting,
+    committee,
+    condemned,
+    deal,
+)
 from gpucx.filters.learners import (
     C45,
     Estimator,
@@ -27,7 +34,7 @@ from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
-class IPF(NoiseFilter):
+class IPF(ClassifierFilter):
     """Iterative partitioning filter: repeat `CVCF` on the survivors, with fresh folds.
 
     A row goes only if the member that was not trained on it is among those that get it wrong.
@@ -86,7 +93,7 @@ class IPF(NoiseFilter):
 
 
 @dataclass(repr=False, eq=False)
-class INFFC(NoiseFilter):
+class INFFC(ClassifierFilter):
     """Iterative noise filter based on the fusion of classifiers.
 
     In each round the classifiers flag rows by majority, are retrained without those, and flag

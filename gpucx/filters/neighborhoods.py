@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Graph, Index, Indices
+from gpucx.data.sampling import by_first_appearance
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter
 from gpucx.filters.centroids import centroid_links
@@ -43,6 +44,8 @@ class NCNEdit(NoiseFilter):
     >>> len(NCNEdit().fit(*load_wine(return_X_y=True)).sample_indices_)
     174
     """
+
+    _copies = 8
 
     k: int = 3
 
@@ -86,7 +89,8 @@ class RNG(NoiseFilter):
         check_option(self.order, "order", (1, 2))
         # Copies of a row are all joined and block nothing new, so one node can stand for them.
         present = space.present
-        labels, nodes = space.labels[present], len(present)
+        # Rivals that tie go by number, so the classes are numbered in the patterns' own order.
+        (labels, first), nodes = by_first_appearance(space.labels[present]), len(present)
         index = space.backend.index(space.points.rows[present], space.metric)
         graph = _Graph(index, self.graph, space.counts[present])
         votes = graph.gather(csr_array((np.ones(nodes), labels, np.arange(nodes + 1))))
@@ -95,6 +99,7 @@ class RNG(NoiseFilter):
             losers = np.flatnonzero(verdict.noisy)
             appeal = (votes + graph.gather(votes, within=labels))[losers]
             verdict.revise(losers, _verdict(appeal, labels[losers]))
+        verdict = verdict._replace(suggested=space.labels[present[first]][verdict.suggested])
         return verdict.at(np.searchsorted(present, space.pattern))
 
 

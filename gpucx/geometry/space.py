@@ -10,6 +10,7 @@ from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import Encoding
+from gpucx.data.scaling import Scaling
 from gpucx.data.table import Table, once
 from gpucx.geometry.points import placed
 from gpucx.geometry.pool import Pool
@@ -26,11 +27,10 @@ class Points(NamedTuple):
     metric: Metric
 
     @classmethod
-    def of(cls, table: Table, metric: Metric, scale: str | None, rows: Indices | slice) -> Self:
-        """Some of a table's rows, scaled by the statistics of them all."""
-        scaling = table.scaling(scale_for(metric, scale))
+    def of(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
+        """Some of a table's rows."""
         encoding = Encoding(table.schema, "codes", scaling, {})
-        values, sources = encoding.apply(table.cells[rows]), encoding.sources
+        values, sources = encoding.apply(table.cells.take(rows, axis=0)), encoding.sources
         nominal = table.schema.nominal[sources]
         if nominal.any() and not metric.spherical:
             # Codes 0 and 1 already differ by a mismatch, and numbers are the faster to search.
@@ -102,7 +102,12 @@ class Space:
         """A row for each pattern."""
         if self._taken:
             return self._taken[0].points
-        return Points.of(self._searched, self._metric, self.scale, self.copies.first)
+        return Points.of(self._searched, self._metric, self.scaling, self.copies.first)
+
+    @property
+    def scaling(self) -> Scaling:
+        whole = self._taken[0].table if self._taken else self.table
+        return whole.scaling(self.scale, threads=self.backend.threads)
 
     @property
     def metric(self) -> Metric:
@@ -118,9 +123,7 @@ class Space:
     @property
     def compressed(self) -> list[str]:
         """The names of the columns whose tails are compressed."""
-        if self._taken:
-            return self._taken[0].compressed
-        return self._searched.scaling(self.scale).compressed(self.table.schema)
+        return self.scaling.compressed(self.table.schema)
 
     def links(self, k: int) -> Iterator[Links]:
         """The voters on every pattern that has rows."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import inline, kernel
+from gpucx.backends.cpu.jit import inline, tight_kernel
 from gpucx.backends.protocol import Flags, Floats, Indices, Neighbors
 
 TIE = 1e-11  # sums that differ by a smaller share differ only by the rounding of scaled columns
@@ -72,7 +72,8 @@ def share(
     room = count + (len(found) if within else count * listed.sums.shape[1])
     offsets, rows = np.zeros(count + 1, np.int64), np.empty(room, np.int64)
     sums, places = np.empty((2, room))
-    _share(asked, listed, counts, starts, found, Links(asked.queries, offsets, rows, sums, places))
+    links = Links(asked.queries, offsets, rows, sums, places)
+    _share(asked, listed, counts, starts, found, np.full(len(counts) if within else 0, -1), links)
     used = slice(offsets[-1])
     return Links(asked.queries, offsets, rows[used], sums[used], places[used])
 
@@ -88,17 +89,23 @@ def _edge(asked: Asked, at: int, listed: Neighbors, counts: Indices) -> float:
     return edge if filled >= asked.k else np.inf
 
 
-@kernel
+@tight_kernel
 def _find_reach(asked: Asked, listed: Neighbors, counts: Indices, reach: Floats) -> None:
     for at in range(len(reach)):
         reach[at] = _edge(asked, at, listed, counts) * (1 + TIE)
 
 
-@kernel
+@tight_kernel
 def _share(
-    asked: Asked, listed: Neighbors, counts: Indices, starts: Indices, within: Indices, out: Links
+    asked: Asked,
+    listed: Neighbors,
+    counts: Indices,
+    starts: Indices,
+    within: Indices,
+    taken_by: Indices,
+    out: Links,
 ) -> None:
-    size, taken_by = 0, np.full(len(counts) if len(starts) else 0, -1)
+    size = 0
     for at, line in enumerate(asked.lines):
         edge, first = _edge(asked, at, listed, counts), size
         out.rows[size], out.sums[size], out.places[size] = asked.selves[at], 0.0, asked.copies[at]

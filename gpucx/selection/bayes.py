@@ -72,7 +72,7 @@ def bayes_error(
     check_option(estimate, "estimate", Estimates._fields)
     smoother = Smoother(method, bandwidth, n_neighbors)
     table = Table.of(X, y).dense(COPIES, backend)
-    points, _ = _standardised(table, scale, slice(None))
+    points, _ = _standardised(table, scale, np.arange(len(table)))
 
     def job(backend: Backend) -> Estimates:
         return smoother.estimates(backend, points, table.labels, [_varying(points)])[0]
@@ -152,7 +152,7 @@ class BayesErrorSelector(Selector):
         self.random_state = random_state
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
-        sample: Indices | slice = slice(None)
+        sample = np.arange(len(table))
         if self.max_samples is not None:
             size = check_count(self.max_samples, "max_samples", low=2)
             sample = stratified_sample(table.labels, size, generator(self.random_state))
@@ -184,11 +184,12 @@ class BayesErrorSelector(Selector):
         return Ranking(importances, order, len(chosen) if soft[-1] < soft[0] else 0)
 
 
-def _standardised(table: Table, scale: str, rows: Indices | slice) -> tuple[Points, list[str]]:
+def _standardised(table: Table, scale: str, rows: Indices) -> tuple[Points, list[str]]:
     """Those rows, and the names of the columns that were compressed."""
     check_option(scale, "scale", _SCALES)
-    table, scale = without_identifiers(table), _SCALES[scale]
-    return Points.of(table, EUCLIDEAN, scale, rows), table.scaling(scale).compressed(table.schema)
+    scaling = table.scaling(_SCALES[scale])
+    points = Points.of(without_identifiers(table), EUCLIDEAN, scaling, rows)
+    return points, scaling.compressed(table.schema)
 
 
 def _varying(points: Points) -> Indices:

@@ -31,9 +31,10 @@ def hit_gaps(space: Space, k: int, votes: Floats) -> Floats:
 
 def miss_gaps(space: Space, k: int, votes: Floats) -> Floats:
     """To the rows of all other classes together."""
-    labels = space.labels
+    order = np.argsort(space.labels, kind="stable")  # so that the mask hides whole panels
+    labels = space.labels[order]
     everyone = Queries(np.arange(len(labels)), mask=GroupMask(labels, labels, same=False))
-    return _gaps(space.backend, space.pool, everyone, k, votes)
+    return _gaps(space.backend, _pool_of(space, order), everyone, k, votes[order])
 
 
 def class_gaps(space: Space, k: int, votes: Floats, shares: Floats) -> Floats:
@@ -46,7 +47,7 @@ def class_gaps(space: Space, k: int, votes: Floats, shares: Floats) -> Floats:
     return total
 
 
-def _pool_of(space: Space, chosen: Flags) -> Pool:
+def _pool_of(space: Space, chosen: Flags | Indices) -> Pool:
     return Pool(space.backend, space.points.rows[chosen], space.counts[chosen], space.metric)
 
 

@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from gpucx import complexity
 from gpucx.filters import FILTERS
 from gpucx.selection import SELECTORS
+from tests.messy_tables.tables import SENTINELS, two_blobs
 
 
 def lines_of(name):
@@ -184,3 +185,23 @@ def test_names_and_labels_cannot_steer_the_terminal(gpucx, survey):
         printed = gpucx(f"{command} survey.csv").out
         assert "\x1b" not in printed
         assert r"\x1b]0;cat\x07[bold]" in printed
+
+
+def test_a_wild_column_is_compressed_and_named(gpucx):
+    X, y = two_blobs(400)
+    X.assign(a=SENTINELS["a hundredth"](X.a), label=y).to_csv("wild.csv", index=False)
+    for command in "profile", "clean --force", "select --force --method ReliefF", "analyze":
+        assert "do not squash the rest: 'a'" in gpucx(f"{command} wild.csv").out
+    found, plain = (gpucx(f"profile wild.csv --json {o}").json for o in ("", "--scale minmax"))
+    assert (found["compressed_columns"], plain["compressed_columns"]) == (["a"], [])
+    assert found["complexity"]["N3"] < 0.03 < 0.4 < plain["complexity"]["N3"]
+
+
+def test_metric_and_scale_reach_the_library(gpucx):
+    X, y = load_iris(return_X_y=True)
+    found = gpucx("profile demo:iris --metric Cosine --json").json["complexity"]
+    assert found == pytest.approx(dict(complexity.profile(X, y, metric="cosine")))
+    rows = gpucx("clean demo:iris --filter ENN --metric manhattan --scale none --json").json
+    kept = FILTERS["ENN"](metric="manhattan", scale=None).fit(X, y).sample_indices_
+    assert rows["filter"]["rows"] == [row + 1 for row in range(150) if row not in kept]
+    assert "no metric 'hamming'" in gpucx("profile demo:iris --metric hamming").err

@@ -29,3 +29,8 @@ def test_any_depth_of_list_gives_the_same_tree(seed):
     found = boruvka(index, index.nearest(Queries(np.arange(rows)), int(rng.integers(1, 10))))
     for part, expected in zip(found, oracles.kruskal(X, metric), strict=True):
         assert_array_equal(part, expected)
+
+
+def test_copies_of_rows_whose_gaps_underflow():
+    X = np.array([[1e-170], [0], [1], [-0.0], [1e-170], [1]])
+    assert_array_equal(gpucx.minimum_spanning_tree(X)[0], oracles.kruskal(X)[0])

@@ -239,3 +239,16 @@ def test_refuses_a_test_kernel_of_the_wrong_shape():
     svm = SVC(kernel="precomputed").fit(grpf(X, X), y)
     with pytest.raises(ValueError, match="a column for each training row"):
         svm.predict(grpf(X, X[:10]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"gamma": 0.1}, "kernel='grpf' ignores gamma: use kernel='rbf'"),
+        ({"kernel": "rbf", "d": 2, "sigma": 3.0}, "kernel='rbf' ignores d, sigma"),
+        ({"kernel": "linear", "gamma": "auto"}, "kernel='linear' ignores gamma"),
+    ],
+)
+def test_a_parameter_that_the_kernel_ignores_is_named(settings, message):
+    with pytest.warns(UserWarning, match=message):
+        SVC(**settings).fit([[0], [1]], [0, 1])
