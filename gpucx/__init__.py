@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gpucx.information import su_matrix
     from gpucx.svm import grpf_kernel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Analysis",
     "BackendUnavailableError",
