@@ -57,6 +57,7 @@ class Model:
     width: int
     named: bool
     target: str | None
+    dates_as_seconds: bool = False  # as a version 1 model learned them
 
     @property
     def columns(self) -> list[str]:
@@ -81,7 +82,8 @@ class Model:
         """
         X = as_pandas(X)
         by_name = self.named and isinstance(X, pd.DataFrame)
-        rows = self.encoder.transform(self._by_name(X) if by_name else self._by_position(X))
+        table = self._by_name(X) if by_name else self._by_position(X)
+        rows = self.encoder.transform(self._timed(table) if self.dates_as_seconds else table)
         return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
 
     def save(self, file: archive.File) -> None:
@@ -92,6 +94,7 @@ class Model:
             "target": self.target,
             "classes": [label if isinstance(label, _PLAIN) else str(label) for label in labels],
             "named": self.named,
+            "dates_as_seconds": self.dates_as_seconds,
             "width": self.width,
             "positions": self.positions,
             "encoder": self.encoder.to_dict(),
@@ -127,9 +130,9 @@ class Model:
             ):
                 raise ValueError("Its parts do not fit together.")
             classes = pd.Series(labels).to_numpy()
-            return cls(
-                encoder, machines, classes, positions, width, header["named"], header["target"]
-            )
+            timed = header["version"] == 1 or header["dates_as_seconds"] is True
+            named, target = header["named"], header["target"]
+            return cls(encoder, machines, classes, positions, width, named, target, timed)
 
     def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         if missing := [name for name in self.columns if name not in X.columns]:
@@ -146,8 +149,15 @@ class Model:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but the training table had {self.width}."
             )
-        cells = dense(take_columns(X, self.positions), copies=2)
+        cells = dense(take_columns(X, self.positions), footprint=2)
         return pd.DataFrame(cells, copy=False).set_axis(self.columns, axis="columns")
+
+    def _timed(self, X: pd.DataFrame) -> pd.DataFrame:
+        """With the dates in numeric columns as the time since 1970."""
+        numeric = X.dtypes[~self.encoder.nominal_]
+        dates = [name for name, dtype in numeric.items() if dtype.kind == "M"]
+        epoch = pd.Timestamp(0, tz="UTC")
+        return X.assign(**{name: pd.to_datetime(X[name], utc=True) - epoch for name in dates})
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"

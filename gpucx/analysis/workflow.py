@@ -24,7 +24,7 @@ from gpucx.data.validation import check_pairable
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
 
-_COPIES = 16  # of a table, at the peak of the profile
+_FOOTPRINT = 16  # times the table, at the peak of the profile
 _LISTING_FILTER = "EF"  # finds the suspect rows when the advice is not to filter
 
 
@@ -119,7 +119,7 @@ def _run(
         raise ValueError(f"row_numbers must be {len(given)} whole numbers, one for each row.")
     used = np.flatnonzero(~given.schema.dates)
     table, classes = (
-        _coded(given.select(used)).dense(_COPIES, backend),
+        _coded(given.select(used)).dense(_FOOTPRINT, backend),
         given.classes[given.class_order],
     )
     rng, codes = generator(random_state), table.y

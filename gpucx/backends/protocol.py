@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
-from gpucx.backends.threads import default_threads, stream
+from gpucx.backends.threads import default_threads, one_blas_thread, stream
 from gpucx.errors import MemoryBudgetError
 
 Array: TypeAlias = Any  # NumPy or CuPy
@@ -247,4 +247,6 @@ class Backend(ABC):
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
         """Like `map`, for ``job(task, *shared)`` that needs no device: it gets every host core."""
-        return stream(lambda task: job(task, *shared), tasks, self.threads, description)
+        threads = self.threads
+        with one_blas_thread() if len(tasks) >= threads else nullcontext():
+            yield from stream(lambda task: job(task, *shared), tasks, threads, description)

@@ -130,6 +130,7 @@ def select(
     features: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many. Default: the method decides.")
     ] = None,
+    scale: Scale = "auto",
     seed: Seed = 0,
     force: Force = False,
     as_json: Json = False,
@@ -151,6 +152,7 @@ def select(
             raise ValueError(f"--features is {features}, but there are only {table.X.shape[1]}.")
         selector = SELECTORS[method](verbose=True)
         _configure(selector, n_features_to_select=features, random_state=seed, backend=backend)
+        _configure(selector, scale=find_name(scale, ["auto", "minmax", "standard"], "scale"))
         selector.fit(table.X, table.y)
 
     scores = dict(zip(table.X.columns, selector.feature_importances_.tolist(), strict=True))

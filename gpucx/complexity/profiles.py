@@ -20,7 +20,7 @@ from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.progress import track
 
-_COPIES = 16  # of a table, at the peak of the linear SVMs
+_FOOTPRINT = 16  # times the table, at the peak of the linear SVMs
 _USUAL_METRICS = {"classic": "euclidean", "survey": "manhattan"}
 
 
@@ -187,7 +187,7 @@ def profile(
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
         rows = stratified_sample(table.labels, sample, rng)
         table = table.take(rows)
-    table = table.dense(_COPIES, backend)
+    table = table.dense(_FOOTPRINT, backend)
     if len(lone := table.classes[table.sizes == 1]):
         others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
         remark(

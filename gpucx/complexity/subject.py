@@ -29,4 +29,4 @@ class Subject:
     @once
     def features(self) -> Encoded:
         """The columns as the F, L and T measures see them: compressed, but in their own units."""
-        return self.table.encoded_by("evidence", self.space.scaling.unscaled())
+        return self.table.features(self.space.scaling.unscaled())

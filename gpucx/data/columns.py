@@ -79,11 +79,11 @@ def level_name(value: Any) -> str:
 
 
 def numbers_of(column: pd.Series) -> NDArray[np.float64]:
-    """A column as float64, with NaN where it is missing. Times count in seconds."""
+    """A column as float64, with NaN where it is missing. A duration counts in seconds."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {column.name!r} holds it.")
     if column.dtype.kind == "M":
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        raise ValueError(f"Column {column.name!r} held numbers in training, but holds dates here.")
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:

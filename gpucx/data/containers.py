@@ -43,6 +43,12 @@ def as_pandas(X: Any) -> Any:
     return X if frame is None else frame.to_pandas()
 
 
+def column_names(X: Any) -> list[str]:
+    """A frame's column names that are text. An array has none."""
+    names = getattr(X, "column_names", getattr(X, "columns", []))
+    return [name for name in names if isinstance(name, str)]
+
+
 def frame_like(frame: Any, given: Any) -> Any:
     """A pandas DataFrame as the kind of frame that the caller gave."""
     if _is_arrow(given):
@@ -73,6 +79,10 @@ def take_columns(X: Any, columns: ArrayLike) -> Any:
     columns = _positions(columns)
     if hasattr(X, "iloc"):
         return X.iloc[:, columns]
+    if metadata := getattr(getattr(X, "schema", None), "pandas_metadata", None):
+        # `as_pandas` made an index of these, so positions do not count them.
+        features = [name not in metadata["index_columns"] for name in X.column_names]
+        columns = np.flatnonzero(features)[columns]
     if _is_arrow(X):
         return X.select(columns.tolist())
     if (frame := _foreign(X)) is not None:

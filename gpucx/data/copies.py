@@ -49,11 +49,15 @@ class Copies(NamedTuple):
         counts = np.diff(starts, append=len(cells))
         return cls(pattern, order[starts], counts, np.cumsum(moves[starts]) - 1)
 
+    @property
+    def sites(self) -> int:
+        return int(self.site[-1]) + 1
+
     def shuffled(self) -> tuple[Indices, Indices]:
         """The rows site after site, with each site's shuffled; and where each site starts."""
         rows = np.argsort(self.pattern, kind="stable")
         sites = self.site[self.pattern[rows]]
-        if len(rows) > self.site[-1] + 1:
+        if len(rows) > self.sites:
             rows = rows[np.lexsort((np.random.default_rng(0).permutation(len(rows)), sites))]
         return rows, offsets_of(np.bincount(sites))
 

@@ -79,8 +79,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Learn from `X` and encode it."""
-        cells, held_out = self._fit(X, y)
-        return self._encoding.apply(cells, held_out, fill=self.missing == "median")
+        table = self._fit(X, y)
+        learned = table.evidence if self.nominal == "evidence" else None
+        return self._encoding.apply(table.cells, learned, fill=self.missing == "median")
 
     def transform(self, X: Any) -> Floats:
         """Encode a table with the columns seen in `fit`."""
@@ -134,17 +135,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         encoder._keep(Encoding(schema, encoder.nominal, scaling, evidence))
         return encoder
 
-    def _fit(self, X: Any, y: Any) -> tuple[Floats, dict[int, Floats]]:
+    def _fit(self, X: Any, y: Any) -> Table:
         self._check_parameters()
         table = Table.of(X, y) if self.nominal == "evidence" else Table.unlabelled(X)
         table = table.dense(2, "cpu")
         if self.nominal not in ("evidence", "codes"):
             table = table.pooled(_commonest)
-        encoding, held_out = Encoding.fit(
-            table.schema, table.cells, table.labels, self.nominal, table.scaling(self.scale)
-        )
-        self._keep(encoding)
-        return table.cells, held_out
+        self._keep(table.encoding(self.nominal, table.scaling(self.scale)))
+        return table
 
     def _keep(self, encoding: Encoding) -> None:
         schema, scaling = encoding.schema, encoding.scaling

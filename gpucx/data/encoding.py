@@ -1,18 +1,15 @@
 """From a table's cells to a matrix of finite numbers."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.evidence import fit_evidence
+from gpucx.data.evidence import Evidence
 from gpucx.data.memory import require_host_memory
 from gpucx.data.scaling import Scaling
 from gpucx.data.schema import Schema
-
-MANY_CATEGORIES = 32  # past this, an indicator for each costs more than it tells
 
 # For each style of nominal column: output columns per level, and the value that marks the level.
 STYLES = {
@@ -33,19 +30,6 @@ class Encoding:
     scaling: Scaling
     evidence: dict[int, Floats]  # for a column of many categories, the output for each code
 
-    @classmethod
-    def fit(
-        cls, schema: Schema, cells: Floats, labels: Indices, style: str, scaling: Scaling
-    ) -> tuple[Self, dict[int, Floats]]:
-        """The encoding, and the out-of-fold evidence that these very rows must be given."""
-        evidence, held_out = {}, {}
-        for column in np.flatnonzero(schema.nominal).tolist():
-            levels = len(schema.categories[column])
-            if style == "evidence" and levels > MANY_CATEGORIES:
-                codes = cells[:, column].astype(np.int64)
-                evidence[column], held_out[column] = fit_evidence(codes, levels, labels)
-        return cls(schema, style, scaling, evidence), held_out
-
     @property
     def widths(self) -> Indices:
         """How many output columns each of the user's becomes."""
@@ -63,9 +47,9 @@ class Encoding:
         return np.repeat(np.arange(len(self.schema)), self.widths)
 
     def apply(
-        self, cells: Floats, held_out: dict[int, Floats] | None = None, *, fill: bool = True
+        self, cells: Floats, learned: dict[int, Evidence] | None = None, *, fill: bool = True
     ) -> Floats:
-        """Encode cells. The result may be `cells` itself."""
+        """Encode new cells, or those that the evidence was `learned` from. May return `cells`."""
         numeric = self.schema.numeric
         if numeric.all():
             return self.scaling.apply(cells, fill=fill)
@@ -75,8 +59,8 @@ class Encoding:
         encoded[:, starts[:-1][numeric]] = self.scaling.apply(cells[:, numeric], fill=fill)
         for column in np.flatnonzero(self.schema.nominal).tolist():
             out = encoded[:, starts[column] : starts[column + 1]]
-            if held_out and column in held_out:
-                out[:] = held_out[column]
+            if learned and column in learned:
+                out[:] = learned[column].held_out
             else:
                 self._write(column, cells[:, column].astype(np.int64), out)
         return encoded

@@ -7,41 +7,74 @@ training row is described by the other folds alone, so that its own label cannot
 Reference: Micci-Barreca (2001), A preprocessing scheme for high-cardinality categorical attributes.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.data.copies import Copies
+from gpucx.data.schema import Schema
 
+MANY_CATEGORIES = 32  # past this, an indicator for each costs more than it tells
 _FOLDS = 10
 _PRIOR_ROWS = 8  # of no evidence, added to every category
 _MOST_WIDTH = 16
 _MOST_SIZE = 3  # so that a column of mostly unique values cannot be blown up
 
 
-def fit_evidence(codes: Indices, levels: int, labels: Indices) -> tuple[Floats, Floats]:
-    """The evidence of each code, with 0 last for an unseen one; and of each row, out of fold.
+class Evidence(NamedTuple):
+    """A row's values together have about the variance of one standardised column."""
 
-    Together, a row's values have about the variance of one standardised column.
-    """
-    rng = np.random.default_rng(0)
-    votes = _class_vectors(int(labels.max()) + 1, rng)[labels]
-    votes -= votes.mean(axis=0)
-    fold = rng.permutation(len(codes)) % _FOLDS
+    book: Floats  # for each code, and last for an unseen one
+    held_out: Floats  # for each training row
 
+
+def fit_evidence(
+    schema: Schema, cells: Floats, labels: Indices, weights: Floats | None
+) -> dict[int, Evidence]:
+    """The evidence of every column of many categories."""
+    many = [c for c, levels in enumerate(schema.categories) if len(levels) > MANY_CATEGORIES]
+    if not many:
+        return {}
+    weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
+    votes = _class_vectors(int(labels.max()) + 1)[labels]
+    votes = weights[:, None] * (votes - weights @ votes / len(votes))
+    fold = _folds(cells, labels, many)
+    return {
+        c: _fit(cells[:, c].astype(np.int64), len(schema.categories[c]), votes, weights, fold)
+        for c in many
+    }
+
+
+def _fit(codes: Indices, levels: int, votes: Floats, weights: Floats, fold: Indices) -> Evidence:
     def means(rows: Indices | slice) -> Floats:
         totals = [np.bincount(codes[rows], vote, levels + 1) for vote in votes[rows].T]
-        counts = np.bincount(codes[rows], minlength=levels + 1)
+        counts = np.bincount(codes[rows], weights[rows], levels + 1)
         return np.column_stack(totals) / (counts + _PRIOR_ROWS)[:, None]
 
     book, held_out = means(slice(None)), np.empty_like(votes)
     for held in range(_FOLDS):
         held_out[fold == held] = means(np.flatnonzero(fold != held))[codes[fold == held]]
     if not held_out.any():  # no category recurs
-        return 0 * book, held_out
+        return Evidence(0 * book, held_out)
     unit = max(np.sqrt(np.square(held_out).sum(axis=1).mean()), np.abs(book).max() / _MOST_SIZE)
-    return book / unit, held_out / unit
+    return Evidence(book / unit, held_out / unit)
 
 
-def _class_vectors(classes: int, rng: np.random.Generator) -> Floats:
+def _folds(cells: Floats, labels: Indices, many: list[int]) -> Indices:
+    """Copies of a row share a fold, or each would give away the other's label.
+
+    But if the other columns hardly tell rows apart, equal rows are just more of their category.
+    """
+    copies, others = Copies.of(cells, labels), Copies.of(np.delete(cells, many, axis=1), labels)
+    if 2 * others.sites > copies.sites:
+        return copies.site[copies.pattern] % _FOLDS
+    return np.argsort(copies.shuffled()[0]) % _FOLDS
+
+
+def _class_vectors(classes: int) -> Floats:
     if classes <= 2:
         return np.array([[0.0], [1.0]])
-    return np.eye(classes) if classes <= _MOST_WIDTH else rng.normal(size=(classes, _MOST_WIDTH))
+    if classes <= _MOST_WIDTH:
+        return np.eye(classes)
+    return np.random.default_rng(0).normal(size=(classes, _MOST_WIDTH))

@@ -1,6 +1,6 @@
 """The one form of a user's table that every method takes.
 
-    any container --Table.of--> Table --encoded--> a matrix of finite numbers
+    any container --Table.of--> Table --features--> a matrix of finite numbers
                                   |  take, select, pooled
                                   +--copies--> its equal rows, in an order of their own
 
@@ -23,6 +23,7 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import memory
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import Encoding
+from gpucx.data.evidence import Evidence, fit_evidence
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
@@ -65,6 +66,7 @@ class Table:
     cells: Cells
     classes: NDArray  # the label of each class number
     labels: Indices  # (n,) class numbers; all 0 if there is no y
+    weights: Floats | None = None  # (n,) of each row in the evidence
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -135,7 +137,9 @@ class Table:
 
     def take(self, rows: Indices) -> "Table":
         """These rows, as if the others had never been seen: no class or category is left empty."""
-        part = replace(self, cells=self.cells[rows]).labelled(self.classes, self.labels[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        part = replace(self, cells=self.cells[rows], weights=weights)
+        part = part.labelled(self.classes, self.labels[rows])
         return part.pooled(lambda counts: counts > 0)
 
     def select(self, columns: Indices) -> Self:
@@ -172,9 +176,9 @@ class Table:
             cells[:, column] = codes[cells[:, column].astype(np.int64)]
         return replace(self, schema=schema, cells=cells)
 
-    def dense(self, copies: int, backend: BackendLike) -> Self:
-        """A sparse table with its zeros, if a job that holds so many copies of it can fit."""
-        cells = memory.dense(self.cells, copies, backend)
+    def dense(self, footprint: int, backend: BackendLike) -> Self:
+        """A sparse table with its zeros, if a job that takes `footprint` times as much can fit."""
+        cells = memory.dense(self.cells, footprint, backend)
         return self if cells is self.cells else replace(self, cells=cells)
 
     @once
@@ -182,14 +186,21 @@ class Table:
         """Each numeric column's median, and how `scale` treats it."""
         return Scaling.fit(self.cells, self.schema, scale, threads)
 
+    @property
     @once
-    def encoded(self, nominal: str, scale: str | None) -> Encoded:
-        """The rows for a model to learn from. `Encoding` explains the styles of nominal column."""
-        return self.encoded_by(nominal, self.scaling(scale))
+    def evidence(self) -> dict[int, Evidence]:
+        """What each column of many categories says about the labels."""
+        return fit_evidence(self.schema, self.cells, self.labels, self.weights)
 
-    def encoded_by(self, nominal: str, scaling: Scaling) -> Encoded:
-        encoding, held_out = Encoding.fit(self.schema, self.cells, self.labels, nominal, scaling)
-        return Encoded(encoding.apply(self.cells, held_out), encoding)
+    def encoding(self, style: str, scaling: Scaling) -> Encoding:
+        learned = self.evidence if style == "evidence" else {}
+        return Encoding(self.schema, style, scaling, {c: one.book for c, one in learned.items()})
+
+    @once
+    def features(self, scaling: Scaling) -> Encoded:
+        """The rows for a model to learn from."""
+        encoding = self.encoding("evidence", scaling)
+        return Encoded(encoding.apply(self.cells, self.evidence), encoding)
 
 
 def columns_of(cells: Cells, columns: Indices) -> Cells:

@@ -1,8 +1,8 @@
 """Columns whose tail squashes their bulk into a sliver of their range, and how to compress them.
 
-The *bulk* is the shortest interval with four fifths of a column's rows. The least and the greatest
-value count once, so that a code such as -999 stays outside the bulk even in a third of the rows. A
-value that fills most of the rows, such as 0, counts once too, but always belongs to the bulk.
+The *bulk* is the shortest interval with four fifths of a column's rows. A least or greatest value
+that stands apart counts once, so that a code such as -999 stays outside the bulk even in a third of
+the rows. A value that fills most of the rows, such as 0, counts once too, but is always inside.
 """
 
 from typing import NamedTuple
@@ -55,14 +55,14 @@ def find_tail(values: Floats) -> Tail | None:
     levels, counts = values[starts], np.diff(starts, append=len(values))
     prevailing = 2 * counts > len(values)
     weights = np.where(prevailing, 1, counts)
-    weights[[0, -1]] = 1
+    gaps = np.diff(levels)
+    weights[[0, -1]] = np.where(gaps[[0, -1]] > 2 * gaps.min(), 1, weights[[0, -1]])
     ends = [*_shortest(levels, weights, _BULK), *np.flatnonzero(prevailing)]
     first, last = min(ends), max(ends)
     bulk = levels[last] - levels[first]
     if bulk >= _SLIVER * (levels[-1] - levels[0]):
         return None
     # Going outwards, the wild values start at the first gap wider than all that was passed.
-    gaps = np.diff(levels)
     above = np.flatnonzero(gaps[last:] > levels[last:-1] - levels[first])
     below = np.flatnonzero(gaps[:first] > levels[last] - levels[1 : first + 1])
     tame = slice(below[-1] + 1 if len(below) else 0, last + above[0] + 1 if len(above) else None)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Array, Indices
-from gpucx.data.containers import as_array
+from gpucx.data.containers import as_array, column_names
 
 MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
 MAX_PAIRED_CLASSES = 1000
@@ -65,6 +65,9 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
 
 def check_pair(X: Any, Y: Any, name: str = "Y", *, keep_float32: bool = False) -> tuple[Array, Any]:
     """Two matrices of one width and dtype; `Y` may be None."""
+    own, other = column_names(X), column_names(Y)
+    if own and other and own != other:
+        raise ValueError(f"X and {name} must have the same columns in the same order.")
     X = check_matrix(X, keep_float32=keep_float32)
     if Y is None:
         return X, None

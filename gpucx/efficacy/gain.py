@@ -21,7 +21,7 @@ from gpucx.progress import track
 SIGNIFICANCE = 0.1
 FOLDS, REPEATS = 10, 3
 _LIST_DEPTH = 16
-_COPIES = 20  # of a table, at the peak of a classifier filter on a fold
+_FOOTPRINT = 20  # times the table, at the peak of a classifier filter on a fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,7 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    table = Table.of(X, y).without_dates().dense(_COPIES, backend)
+    table = Table.of(X, y).without_dates().dense(_FOOTPRINT, backend)
     metric, scale = check_metric(filter.metric), filter.scale
     tests = deal_tests(table.labels, folds, repeats, generator(random_state))
     return run_on(

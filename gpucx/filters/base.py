@@ -77,7 +77,7 @@ class NoiseFilter(BaseEstimator, ABC):
     [50, 47, 50]
     """
 
-    _copies: ClassVar[int] = 5  # of a table, at the peak of a fit
+    _footprint: ClassVar[int] = 5  # times the table, at the peak of a fit
 
     _: KW_ONLY
     metric: str = "euclidean"
@@ -88,7 +88,10 @@ class NoiseFilter(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Judge every row of X, and set the attributes that say which to keep."""
-        metric, table = check_metric(self.metric), Table.of(X, y).dense(self._copies, self.backend)
+        metric, table = (
+            check_metric(self.metric),
+            Table.of(X, y).dense(self._footprint, self.backend),
+        )
 
         def job(backend: Backend) -> None:
             fit_in(Space(backend, table.without_dates(), metric, self.scale), self)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Floats, Indices, Queries
-from gpucx.data.encoding import MANY_CATEGORIES
+from gpucx.data.evidence import MANY_CATEGORIES
 from gpucx.geometry.space import Points, Space
 from gpucx.geometry.ties import Links
 from gpucx.progress import track

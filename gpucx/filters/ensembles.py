@@ -28,7 +28,7 @@ Voting: TypeAlias = Literal["consensus", "majority"]
 class ClassifierFilter(NoiseFilter):
     """A filter that trains classifiers, several at a time."""
 
-    _copies = 16
+    _footprint = 16
 
 
 @dataclass(repr=False, eq=False)

@@ -77,9 +77,7 @@ class HostLearner(Learner):
 
     def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
         table = space.table
-        examples = Examples(
-            table.encoded("evidence", space.scale).rows, table.labels, table.classes
-        )
+        examples = Examples(table.features(space.scaling).rows, table.labels, table.classes)
         shared = self, examples, *self.prepare(space)
         return list(
             space.backend.map_on_host(_predict_split, splits, *shared, description="Training")
@@ -189,7 +187,7 @@ def as_ballots(voters: Sequence[Predictions]) -> Ballots:
 @once
 def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
     """The columns (d, n), and the rows in ascending order of each."""
-    columns = np.ascontiguousarray(space.table.encoded("evidence", space.scale).rows.T)
+    columns = np.ascontiguousarray(space.table.features(space.scaling).rows.T)
     ranking = np.empty(columns.shape, dtype=np.int32)
     for order, column in zip(ranking, columns, strict=True):
         check_cancelled()

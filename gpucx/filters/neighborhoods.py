@@ -45,7 +45,7 @@ class NCNEdit(NoiseFilter):
     174
     """
 
-    _copies = 8
+    _footprint = 8
 
     k: int = 3
 

@@ -9,7 +9,6 @@ import numpy as np
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
 from gpucx.data.copies import Copies
-from gpucx.data.encoding import Encoding
 from gpucx.data.scaling import Scaling
 from gpucx.data.table import Table, once
 from gpucx.geometry.points import placed
@@ -29,7 +28,7 @@ class Points(NamedTuple):
     @classmethod
     def of(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
         """Some of a table's rows."""
-        encoding = Encoding(table.schema, "codes", scaling, {})
+        encoding = table.encoding("codes", scaling)
         values, sources = encoding.apply(table.cells.take(rows, axis=0)), encoding.sources
         nominal = table.schema.nominal[sources]
         if nominal.any() and not metric.spherical:
@@ -49,7 +48,7 @@ class Points(NamedTuple):
     def nominal(self) -> Flags:
         return np.arange(len(self.sources)) >= len(self.sources) - self.metric.nominal
 
-    def columns_of(self, sources: Indices) -> tuple[Indices, Metric]:
+    def standing_for(self, sources: Indices) -> tuple[Indices, Metric]:
         """The columns that stand for these of the user's, and the metric for them alone."""
         chosen = np.flatnonzero(np.isin(self.sources, sources))
         return chosen, self.metric.with_nominal(int(self.nominal[chosen].sum()))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_array
@@ -21,7 +22,7 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.errors import remark
 
-COPIES = 6  # of a table, at the peak of a method that compares rows
+FOOTPRINT = 6  # times the table, at the peak of a method that compares rows
 
 
 class NoRelevantFeatureWarning(UserWarning):
@@ -63,7 +64,7 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`."""
         table = Table.of(X, y)
-        table = table if self._takes_sparse else table.dense(COPIES, self.backend)
+        table = table if self._takes_sparse else table.dense(FOOTPRINT, self.backend)
         wanted = self._wanted(len(table.schema))
 
         def job(backend: Backend) -> tuple[Ranking, str]:
@@ -100,7 +101,10 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
             table = X if sparse.issparse(X) else as_array(X)
             check_array(table, accept_sparse=True, dtype=None, ensure_all_finite=False)
         validate_data(self, table, reset=False, skip_check_array=True)
-        chosen = take_columns(X, self.get_support())
+        # `set_output` can wrap pandas' frames, but not every other kind.
+        config = getattr(self, "_sklearn_output_config", {})
+        wrapped = config.get("transform", get_config()["transform_output"]) != "default"
+        chosen = take_columns(table if wrapped else X, self.get_support())
         named = isinstance(getattr(table, "columns", [0])[0], str)
         return np.asarray(chosen) if named and not hasattr(self, "feature_names_in_") else chosen
 

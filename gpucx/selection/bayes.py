@@ -11,7 +11,7 @@ from gpucx.data.sampling import generator, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Points, without_identifiers
-from gpucx.selection.base import COPIES, Ranking, Selector
+from gpucx.selection.base import FOOTPRINT, Ranking, Selector
 from gpucx.selection.posteriors import Estimates, Smoother
 
 _SCALES = {"auto": "robust", "standard": "standard"}
@@ -71,7 +71,7 @@ def bayes_error(
     """
     check_option(estimate, "estimate", Estimates._fields)
     smoother = Smoother(method, bandwidth, n_neighbors)
-    table = Table.of(X, y).dense(COPIES, backend)
+    table = Table.of(X, y).dense(FOOTPRINT, backend)
     points, _ = _standardised(table, scale, np.arange(len(table)))
 
     def job(backend: Backend) -> Estimates:

@@ -11,7 +11,6 @@ from scipy.special import chdtrc
 from gpucx.backends import BackendLike, CpuBackend
 from gpucx.backends.arrays import require_memory, spans, to_host
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
-from gpucx.data.encoding import MANY_CATEGORIES
 from gpucx.data.memory import dense
 from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table, columns_of
@@ -23,7 +22,6 @@ from gpucx.selection.base import Ranking, Selector, descending
 
 _SIGNIFICANCE = 0.01
 _BLOCK_CELLS = 2**22
-_RARE = 10  # rows; in a column of many, rarer categories would seem to tell the class by chance
 
 
 class DCBFS(Selector):
@@ -110,8 +108,7 @@ class DCBFS(Selector):
         if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise ValueError(f"threshold must be an SU from 0 to 1, or None, not {threshold!r}.")
 
-        table = table.pooled(lambda counts: (counts >= _RARE) | (len(counts) <= MANY_CATEGORIES))
-        table = replace(table, cells=fill_gaps(table.cells))
+        table = _prepared(table)
         found = relevance_of(table, backend.threads)
         relevance, order = found.su, descending(found.su)
         if threshold is None:
@@ -161,6 +158,19 @@ def _default_count(columns: int) -> int:
     return max(1, int(np.sqrt(columns) * np.log2(columns)))
 
 
+def _prepared(table: Table) -> Table:
+    """Without gaps, and with each column of many categories as its out-of-fold evidence.
+
+    A bin for every category would seem to tell the class even if it said nothing.
+    """
+    cells, categories = fill_gaps(table.cells), list(table.schema.categories)
+    cells = cells.copy() if table.evidence else cells
+    for column, (_, values) in table.evidence.items():
+        cells[:, column] = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
+        categories[column] = []
+    return replace(table, schema=replace(table.schema, categories=categories), cells=cells)
+
+
 def _significant(found: Relevance, classes: int) -> Flags:
     """Which columns pass a G-test of independence from the labels."""
     freedom = np.maximum([len(cuts) for cuts in found.cuts], 1) * (classes - 1)
@@ -174,7 +184,7 @@ def _bins(backend: Backend, table: Table, columns: Indices, cuts: list[Floats]) 
     cells = table.cells.tocsc() if sparse.issparse(table.cells) else table.cells
     parts = []
     for block in spans(len(columns), max(64, _BLOCK_CELLS // len(table))):
-        rows = dense(columns_of(cells, columns[block]), copies=1)
+        rows = dense(columns_of(cells, columns[block]), footprint=1)
         parts.append(
             assign_bins(rows, [cuts[column] for column in columns[block]], backend.threads)
         )

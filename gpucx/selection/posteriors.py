@@ -64,7 +64,7 @@ class Smoother:
         rows, labels = points.rows[by_class], labels[by_class]
         owners, tasks = [], []
         for owner, subset in enumerate(subsets):
-            columns, metric = points.columns_of(subset)
+            columns, metric = points.standing_for(subset)
             bandwidth = self.bandwidth or n ** (-1 / (len(subset) + 4))
             for part in windows.tasks(slice(0, n), n, len(columns)):
                 owners.append(owner)
@@ -108,7 +108,7 @@ def _window_errors(
 def _neighbor_errors(
     backend: Backend, points: Points, subset: Indices, labels: Indices, k: int
 ) -> Floats:
-    columns, metric = points.columns_of(subset)
+    columns, metric = points.standing_for(subset)
     rows = points.rows.take(columns, axis=1)
     _, first, counts, _ = Copies.of(rows, labels)
     labels, posteriors = labels[first], np.zeros((len(first), labels.max() + 1))

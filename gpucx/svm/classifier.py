@@ -20,7 +20,7 @@ from gpucx.svm.model import combine_pairs
 from gpucx.svm.training import MAX_COST, check_targets, train
 
 _BLOCK_CELLS = 2**18
-_COPIES = 4  # of a table, at the peak of a fit
+_FOOTPRINT = 4  # times the table, at the peak of a fit
 # Each kernel's own parameters, with their defaults.
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "grpf": {"d": 1, "r": 1.5, "sigma": "scale"},
@@ -163,7 +163,7 @@ class SVC(BaseSVC):
         return rows.take(self.support_, axis=1) if precomputed else rows
 
     def _numbers(self, X: Any) -> Floats:
-        X = dense(X, _COPIES, self.backend)
+        X = dense(X, _FOOTPRINT, self.backend)
         X = X if hasattr(X, "columns") else to_host(as_array(X))
         # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
         precomputed = self.kernel == "precomputed"

@@ -1,5 +1,6 @@
 """A support vector classifier that learns its kernel and C."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpucx.svm.tuning.pairs import sample_pairs
 from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
-_COPIES = 5  # of a table, at the peak of a fit
+_FOOTPRINT = 5  # times the table, at the peak of a fit
 _TOLERANCE = 1e-3
 _LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
 
@@ -111,9 +112,10 @@ class TunedSVC(BaseSVC):
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = generator(self.random_state).integers(2**63)
-        table = Table.of(X, y).dense(_COPIES, self.backend)
+        table = Table.of(X, y).dense(_FOOTPRINT, self.backend)
         targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
         counted = targets.weights > 0
+        table = replace(table, weights=targets.weights)
         encoder = TableEncoder("evidence", "robust").set_output(transform="default")
         if counted.all():
             rows = encoder.fit_transform(table)

@@ -176,3 +176,10 @@ def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model():
                 assert "column" in message, (parents, last, oddity)
             else:
                 assert set(predicted) <= set(loaded.classes)
+
+
+def test_a_version_1_model_reads_dates_as_seconds_even_if_saved_again(model, tmp_path):
+    dated = X.assign(**{"petal width": pd.to_datetime(X["petal width"], unit="s")})
+    model.save(tmp_path / "again.gpucx")
+    for each in model, Model.load(tmp_path / "again.gpucx"):
+        assert np.array_equal(each.predict(dated), model.predict(X))

@@ -192,6 +192,7 @@ def test_a_wild_column_is_compressed_and_named(gpucx):
     X.assign(a=SENTINELS["a hundredth"](X.a), label=y).to_csv("wild.csv", index=False)
     for command in "profile", "clean --force", "select --force --method ReliefF", "analyze":
         assert "do not squash the rest: 'a'" in gpucx(f"{command} wild.csv").out
+    assert "squash" not in gpucx("select wild.csv --force --method Relief --scale minmax").out
     found, plain = (gpucx(f"profile wild.csv --json {o}").json for o in ("", "--scale minmax"))
     assert (found["compressed_columns"], plain["compressed_columns"]) == (["a"], [])
     assert found["complexity"]["N3"] < 0.03 < 0.4 < plain["complexity"]["N3"]

@@ -88,3 +88,29 @@ def test_indicators_are_kept_for_the_commonest_thousand():
     encoded = TableEncoder().fit_transform(X)
     assert encoded.shape == (2200, 1000)
     assert encoded.sum(axis=1).tolist() == [0] * 200 + [1] * 2000
+
+
+@pytest.mark.parametrize(
+    ("rows", "count", "classes"), [(300, 50, 2), (2000, 400, 2), (2000, 400, 4)]
+)
+def test_dcbfs_tells_a_telling_column_from_a_useless_one(rows, count, classes):
+    X, y = towns(rows, count, classes)
+    selector = DCBFS().fit(X.assign(other=towns(rows, count, seed=1)[0].town), y)
+    assert selector.relevance_[2] > 0.6 > 0.02 > selector.relevance_[3]
+
+
+def test_the_column_can_be_the_only_one():
+    X, y = towns(1000, 100)
+    assert TunedSVC().fit(X[["town"]][:800], y[:800]).score(X[["town"]][800:], y[800:]) > 0.97
+
+
+def test_evidence_follows_the_rows_weights():
+    X, y = towns(400, 40)
+    both, weights = (pd.concat([X, X]), np.r_[y, 1 - y]), np.repeat([9, 1], 400)
+    assert TunedSVC().fit(*both, sample_weight=weights).score(X, y) > 0.95
+
+
+def test_copies_of_a_row_do_not_give_its_label_away():
+    X, y = towns(1000, 600)[0], np.arange(1000) % 2
+    encoded = TableEncoder("evidence").fit_transform(pd.concat([X] * 5), np.tile(y, 5))
+    assert abs(np.corrcoef(encoded[:, -1], np.tile(y, 5))[0, 1]) < 0.15

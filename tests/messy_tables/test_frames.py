@@ -146,3 +146,22 @@ def test_a_file_and_its_frame_are_read_alike(tmp_path):
     options = {"measures": ["N2", "N3", "T2"]}
     expected = dict(profile(table, LABELS, **options))
     assert dict(profile(from_file, labels, **options)) == pytest.approx(expected)
+
+
+def test_an_arrow_table_with_a_pandas_index_gives_the_right_columns():
+    shuffled = X[["count"]].set_axis(rng.permutation(90))
+    table = pa.Table.from_pandas(shuffled).append_column("signal", pa.array(y))
+    assert DCBFS().fit_transform(table, y).column_names == ["signal"]
+    assert list(DCBFS().set_output(transform="pandas").fit_transform(table, y)) == ["signal"]
+
+
+def test_queries_must_have_the_columns_in_order():
+    frame = pl.DataFrame({"a": [1, 2], "b": [3, 5]})
+    with pytest.raises(ValueError, match="same order"):
+        gpucx.kneighbors(frame, 1, queries=frame.select("b", "a"))
+
+
+def test_a_date_is_not_taken_for_the_number_that_a_model_learned():
+    model = train(pd.DataFrame({"when": DAYS.astype("int64")}), y).model
+    with pytest.raises(ValueError, match="'when' held numbers in training"):
+        model.predict(pd.DataFrame({"when": DAYS}))

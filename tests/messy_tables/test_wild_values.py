@@ -99,3 +99,11 @@ def test_compression_keeps_order_and_bounds_and_can_be_saved(seed):
     assert -0.5001 <= scaled[0] <= scaled[-1] <= 1.5001
     loaded = TableEncoder.from_dict(json.loads(json.dumps(encoder.to_dict(), allow_nan=False)))
     assert np.array_equal(loaded.transform(column)[:, 0], scaled)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.5, 0.7])
+@pytest.mark.parametrize("sentinel", [-999, 99_999_999])
+def test_a_flag_survives_a_sentinel(share, sentinel):
+    flag = np.random.default_rng(0).random(2000) < share
+    column = np.where(np.arange(2000) == 7, sentinel, flag)
+    assert profile(X.assign(a=column), flag, measures="N3")["N3"] < 0.002

@@ -25,7 +25,7 @@ class CpuIndex(Index):
 
     def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
         rows, terms = frozen(rows), Terms.of(metric, rows.shape[1])
-        self._rows, self._threads = rows, threads
+        self._rows, self._threads, self._nominal = rows, threads, metric.nominal
         # Not `cached_property`: Python 3.11 locks it for the whole class, and a build that waits
         # for pool threads which wait for that lock would never end.
         self._tree = built = cache(partial(tree.build, rows, terms, threads))
@@ -78,7 +78,9 @@ class CpuIndex(Index):
     def _screen_pays(self, queries: Queries, k: int, limits: Floats | None, halved: bool) -> bool:
         count, columns = self._rows.shape
         small = len(queries) * count * columns < _TREE_WORK
-        if small or columns <= _TREE_COLUMNS or k > min(_SCREEN_DEPTH, count / 64):
+        # Once a query must look past its own category, boxes prune little however few the columns.
+        narrow = columns <= _TREE_COLUMNS and not self._nominal
+        if small or narrow or k > min(_SCREEN_DEPTH, count / 64):
             return False
         # Trying the tree costs more, and promises less, the wider the table.
         if len(queries) < 16 * columns**2:

@@ -96,7 +96,7 @@ def read_libsvm(path: Path, options: Options) -> Cells:
         ) from error
     if X.shape[1] > MAX_SPARSE_COLUMNS:
         raise ValueError(f"It has {X.shape[1] - 1:,} columns; the limit is {MAX_SPARSE_COLUMNS:,}.")
-    require_host_memory(X.shape, "The table with its zeros", copies=3)
+    require_host_memory(X.shape, "The table with its zeros", footprint=3)
     first = 0 if (X.indices == 0).any() else 1
     columns = {f"x{j}": column for j, column in enumerate(X.T.toarray()) if j >= first}
     table = pa.table({**columns, "label": [line.split()[0] for line in lines.values()]})
