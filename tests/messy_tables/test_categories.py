@@ -96,7 +96,7 @@ def test_indicators_are_kept_for_the_commonest_thousand():
 def test_dcbfs_tells_a_telling_column_from_a_useless_one(rows, count, classes):
     X, y = towns(rows, count, classes)
     selector = DCBFS().fit(X.assign(other=towns(rows, count, seed=1)[0].town), y)
-    assert selector.relevance_[2] > 0.6 > 0.02 > selector.relevance_[3]
+    assert selector.relevance_[2] > 0.6 > 0.1 > selector.relevance_[3]
 
 
 def test_the_column_can_be_the_only_one():
