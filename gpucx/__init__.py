@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from gpucx.errors import BackendUnavailableError, ConvergenceError, MemoryBudgetError
 
 if TYPE_CHECKING:
-    from gpucx import backends, complexity, data, efficacy, filters, selection, svm
+    from gpucx import auditing, backends, complexity, data, efficacy, filters, selection, svm
     from gpucx.analysis import Analysis, analyze
+    from gpucx.auditing import Audit, audit
     from gpucx.geometry import kneighbors, minimum_spanning_tree, pairwise_distances
     from gpucx.information import su_matrix
     from gpucx.svm import grpf_kernel
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "Analysis",
+    "Audit",
     "BackendUnavailableError",
     "ConvergenceError",
     "MemoryBudgetError",
     "analyze",
+    "audit",
+    "auditing",
     "backends",
     "complexity",
     "data",
@@ -35,7 +39,9 @@ __all__ = [
 
 _HOMES = {
     "Analysis": "analysis",
+    "Audit": "auditing",
     "analyze": "analysis",
+    "audit": "auditing",
     "grpf_kernel": "svm",
     "kneighbors": "geometry",
     "minimum_spanning_tree": "geometry",

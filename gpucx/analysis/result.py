@@ -1,10 +1,7 @@
 """The result of an analysis."""
 
-import math
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from gpucx.analysis import report, wording
 from gpucx.analysis.findings import (
@@ -18,6 +15,7 @@ from gpucx.analysis.findings import (
 )
 from gpucx.analysis.model import Model
 from gpucx.complexity import Profile
+from gpucx.data.plain import plain
 from gpucx.efficacy import Recommendations
 
 
@@ -91,7 +89,7 @@ class Analysis:
         """Everything but the model, as strict JSON values. An infinite measure is None."""
         found = vars(self) | {"complexity": dict(self.complexity), "advice": dict(self.advice)}
         del found["model"]
-        return _plain({"backend": self.backend, "verdict": self.verdict} | found)
+        return plain({"backend": self.backend, "verdict": self.verdict} | found)
 
     def to_html(self, title: str = "Analysis") -> str:
         """The report, as one self-contained page. Needs the ``report`` extra."""
@@ -105,17 +103,3 @@ class Analysis:
 
     def __repr__(self) -> str:
         return "\n".join([*self.verdict, *self.notes])
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        value = asdict(value)
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value if isinstance(value, str | int | float | None) else str(value)

@@ -20,7 +20,7 @@ from gpucx.complexity import profile
 from gpucx.data.sampling import generator, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.text import compression_notes, listing
-from gpucx.data.validation import check_pairable
+from gpucx.data.validation import check_pairable, check_row_numbers
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
 
@@ -114,9 +114,7 @@ def _run(
 ) -> Analysis:
     given = Table.of(X, y)
     check_pairable(len(given.classes), "the analysis")
-    numbers = np.arange(len(given)) if row_numbers is None else np.asarray(row_numbers)
-    if numbers.shape != (len(given),) or numbers.dtype.kind not in "iu":
-        raise ValueError(f"row_numbers must be {len(given)} whole numbers, one for each row.")
+    numbers = check_row_numbers(row_numbers, len(given))
     used = np.flatnonzero(~given.schema.dates)
     table, classes = (
         _coded(given.select(used)).dense(_FOOTPRINT, backend),

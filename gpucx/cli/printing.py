@@ -1,7 +1,6 @@
 """What commands print. Results go to standard output and everything else to standard error."""
 
 import json
-import math
 import shutil
 import sys
 import textwrap
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 from rich.cells import cell_len
 
+from gpucx.data.plain import plain
 from gpucx.data.text import compression_notes, counted, printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def complain(kind: str, text: str) -> None:
 
 def show_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
-    typer.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+    typer.echo(json.dumps(plain(result), indent=2, allow_nan=False))
 
 
 def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -109,12 +109,3 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
     return f"{value:,}" if isinstance(value, int) else printable(value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -67,7 +67,7 @@ def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
         codes, values = pd.factorize(column)
     except TypeError as error:
         raise TypeError(
-            f"In column {column.name!r}, each argument must be a string or a number: {error}."
+            f"In column {_name(column)!r}, each argument must be a string or a number: {error}."
         ) from error
     return codes, [level_name(value) for value in values.tolist()]
 
@@ -81,9 +81,11 @@ def level_name(value: Any) -> str:
 def numbers_of(column: pd.Series) -> NDArray[np.float64]:
     """A column as float64, with NaN where it is missing. A duration counts in seconds."""
     if column.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, but column {column.name!r} holds it.")
+        raise ValueError(f"Complex data not supported, but column {_name(column)!r} holds it.")
     if column.dtype.kind == "M":
-        raise ValueError(f"Column {column.name!r} held numbers in training, but holds dates here.")
+        raise ValueError(
+            f"Column {_name(column)!r} held numbers in training, but holds dates here."
+        )
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:
@@ -92,6 +94,10 @@ def numbers_of(column: pd.Series) -> NDArray[np.float64]:
         cells = column.astype(object)
         row = int((pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).argmax())
         raise ValueError(
-            f"Column {column.name!r} holds numbers, but row {row} has {cells.iloc[row]!r}. Correct "
-            'that cell, or mark a column of categories with astype("category").'
+            f"Column {_name(column)!r} holds numbers, but row {row} has {cells.iloc[row]!r}. "
+            'Correct that cell, or mark a column of categories with astype("category").'
         ) from error
+
+
+def _name(column: pd.Series) -> Any:
+    return column.name.item() if isinstance(column.name, np.generic) else column.name

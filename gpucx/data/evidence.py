@@ -37,7 +37,7 @@ def fit_evidence(
     if not many:
         return {}
     weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
-    votes = _class_vectors(int(labels.max()) + 1)[labels]
+    votes = class_vectors(int(labels.max()) + 1)[labels]
     votes = weights[:, None] * (votes - weights @ votes / len(votes))
     fold = _folds(cells, labels, many)
     return {
@@ -72,7 +72,8 @@ def _folds(cells: Floats, labels: Indices, many: list[int]) -> Indices:
     return np.argsort(copies.shuffled()[0]) % _FOLDS
 
 
-def _class_vectors(classes: int) -> Floats:
+def class_vectors(classes: int) -> Floats:
+    """A short vector for each class, all about equally far apart."""
     if classes <= 2:
         return np.array([[0.0], [1.0]])
     if classes <= _MOST_WIDTH:

@@ -37,6 +37,12 @@ class Tail(NamedTuple):
             excess = (bent - tame) / margin
         return tame + margin * np.sign(excess) * (1 - 1 / (1 + np.abs(excess)))
 
+    def beyond(self, values: Floats) -> Floats:
+        """How far each value lies outside the tame ones, as a multiple of their range."""
+        with np.errstate(over="ignore"):
+            bent = _bent(values, self.centre, self.width)
+            return np.abs(bent - np.clip(bent, self.low, self.high)) / (self.high - self.low)
+
 
 def may_have_tails(columns: Floats) -> Flags:
     """A quick test of ascending columns (d, n), which spares most of them `find_tail`."""

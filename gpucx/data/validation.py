@@ -126,6 +126,14 @@ def check_count(value: Any, name: str, low: int = 1, high: int | None = None) ->
     return int(value)
 
 
+def check_row_numbers(row_numbers: Any, rows: int) -> Indices:
+    """What a user calls each row: by default, its position."""
+    numbers = np.arange(rows) if row_numbers is None else np.asarray(row_numbers)
+    if numbers.shape != (rows,) or numbers.dtype.kind not in "iu":
+        raise ValueError(f"row_numbers must be {rows} whole numbers, one for each row.")
+    return numbers
+
+
 def check_option(value: Any, name: str, options: Collection[Any]) -> None:
     """One of a few named choices."""
     if value not in list(options):

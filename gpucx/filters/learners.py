@@ -155,16 +155,21 @@ class Estimator(HostLearner):
 
 
 def learner_for(estimator: Any, default: Learner, rng: np.random.Generator) -> Learner:
-    """The user's estimator, seeded wherever they left it unseeded, or else the default."""
+    """The user's estimator, `seeded`, or else the default."""
     if estimator is None:
         return default
     if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
         raise ValueError(f"An estimator must be a scikit-learn classifier, not {estimator!r}.")
+    return Estimator(seeded(estimator, rng))
+
+
+def seeded(estimator: Any, rng: np.random.Generator) -> Any:
+    """A copy of an estimator, with a seed wherever it had none."""
     template = clone(estimator)
     for name, value in template.get_params().items():
         if name.endswith("random_state") and value is None:
             template.set_params(**{name: int(rng.integers(2**31))})
-    return Estimator(template)
+    return template
 
 
 def panel_for(

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpucx import analyze
+from gpucx import analyze, pages
 from gpucx.analysis import report, require_report, train
 from tests.analysis.tables import advise, flowers
 
@@ -90,7 +90,7 @@ def test_a_notebook_gets_a_fragment_whose_styles_stay_inside_it(analysis):
 
 def test_a_missing_extra_names_its_install_command(analysis, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    report._template.cache_clear()
+    pages._environment.cache_clear()
     for needs_it in require_report, analysis.to_html:
         with pytest.raises(ModuleNotFoundError, match=r"pip install '\.\[report\]'"):
             needs_it()
