@@ -6,17 +6,13 @@ With words, runs the cases whose names hold one of them; without, runs all and r
 in docs/performance.md.
 """
 
-import ctypes
 import sys
-import threading
-import time
 from functools import partial
 
 import numpy as np
-import psutil
 
 import gpucx
-from benchmarks.common import print_table, publish
+from benchmarks.common import print_table, publish, seconds_and_peak
 from gpucx.bench.cases import quartiles, synthetic
 
 ON_CPU = {"backend": gpucx.backends.CpuBackend()}
@@ -81,29 +77,8 @@ def clustered(X):
 
 
 def measure(job, X, y):
-    """Seconds, and peak resident memory above the start."""
     X = quartiles(X) if job is su_matrix else X
-    process, done = psutil.Process(), threading.Event()
-    trim_heap()
-    sizes = [process.memory_info().rss]
-
-    def watch():
-        while not done.wait(0.005):
-            sizes.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    started = time.perf_counter()
-    job(X, y)
-    seconds = time.perf_counter() - started
-    done.set()
-    watcher.join()
-    return f"{seconds:.2f} s, {(max(sizes) - sizes[0]) / 1e6:,.0f} MB"
-
-
-def trim_heap():
-    """Return freed memory to Linux, or the next job would reuse it unseen."""
-    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    return "{:.2f} s, {:,.0f} MB".format(*seconds_and_peak(lambda: job(X, y)))
 
 
 def results(words):

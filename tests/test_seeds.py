@@ -15,6 +15,7 @@ JOBS = {
     },
     "profile": lambda seed: gpucx.complexity.profile(X, y, random_state=seed)["N4"],
     "advise": lambda seed: gpucx.efficacy.advise(X, y, random_state=seed).best,
+    "audit": lambda seed: gpucx.audit(X, y, random_state=seed).rows.chance_wrong,
     "measure": lambda seed: gpucx.efficacy.measure(X, y, "ENN", random_state=seed).filtered,
     "TunedSVC": lambda seed: gpucx.svm.TunedSVC(random_state=seed).fit(X, y).dual_coef_,
     "BayesErrorSelector": lambda seed: (

@@ -29,17 +29,17 @@ class Trial:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A training row whose label the filter condemns."""
+    """A training row whose label is more likely wrong than right."""
 
     row: int
     label: Any
     suggested: Any
-    score: float
+    score: float  # the chance that the label is wrong
 
 
 @dataclass(frozen=True)
 class Filtering:
-    """What the noise filter flagged, and how many rows the model was therefore trained without."""
+    """What the audit flagged, and how many of those rows the model was trained without."""
 
     name: str
     used: bool

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucx.analysis.findings import Trial
+from gpucx.auditing import AuditFilter
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import stratified_folds, stratified_sample
 from gpucx.data.table import Table
-from gpucx.filters import FILTERS, NoiseFilter
 from gpucx.progress import track
 from gpucx.selection import DCBFS
 from gpucx.svm import TunedSVC
@@ -22,16 +22,13 @@ _ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many 
 
 @dataclass(frozen=True)
 class Stages:
-    """Fits each stage on a table, whose labels are class codes."""
+    """Fits each stage on a table."""
 
     seed: int
     backend: BackendLike
 
-    def filter(self, name: str, table: Table) -> NoiseFilter:
-        noise_filter = FILTERS[name](backend=self.backend)
-        if "random_state" in noise_filter.get_params():
-            noise_filter.set_params(random_state=self.seed)
-        return noise_filter.fit(table, None)
+    def filter(self, table: Table) -> AuditFilter:
+        return AuditFilter(random_state=self.seed, backend=self.backend).fit(table, None)
 
     def select(self, table: Table) -> DCBFS:
         return DCBFS(backend=self.backend).fit(table, None)
@@ -39,7 +36,7 @@ class Stages:
     def tune(self, table: Table) -> TunedSVC:
         return TunedSVC(random_state=self.seed, backend=self.backend).fit(table, None)
 
-    def compare(self, filter_name: str | None, table: Table) -> tuple[list[Trial], set[str]]:
+    def compare(self, table: Table) -> tuple[list[Trial], set[str]]:
         """Validate with and without the filter and selection; also say which backends worked.
 
         The most accurate combination is chosen, and on a tie the one with more stages. So a stage
@@ -47,16 +44,13 @@ class Stages:
         """
         rng = np.random.default_rng(self.seed)
         rows = stratified_sample(table.labels, TRIAL_ROWS, rng)
-        splits = _validation_splits(table.labels[rows], rng)
+        splits = validation_splits(table.labels[rows], rng, enough=_ENOUGH_ROWS)
         right: Counter[tuple[bool, bool]] = Counter()
         backends, everything = set(), np.arange(len(table.schema))
         for held in track(splits, len(splits), "Trying each stage"):
             unfiltered, validation = table.take(np.delete(rows, held)), table.take(rows[held])
-            candidates = {False: unfiltered}
-            if filter_name:
-                candidates[True] = unfiltered.take(
-                    self.filter(filter_name, unfiltered).sample_indices_
-                )
+            filtered_rows = self.filter(unfiltered).sample_indices_
+            candidates = {False: unfiltered, True: unfiltered.take(filtered_rows)}
             # A stage that removes nothing gives the same model, which need not be trained twice.
             scores: dict[tuple[int, bytes], int] = {}
             for filtered, kept in candidates.items():
@@ -76,11 +70,11 @@ class Stages:
         return trials, backends
 
 
-def _validation_splits(codes: Indices, rng: np.random.Generator) -> list[Indices]:
-    """Stratified folds, less the rows that are alone in their class: those must train."""
+def validation_splits(codes: Indices, rng: np.random.Generator, *, enough: int) -> list[Indices]:
+    """Stratified folds until they hold `enough` rows. A row alone in its class must train."""
     fold = np.where(np.bincount(codes)[codes] > 1, stratified_folds(codes, _FOLDS, rng), -1)
     splits: list[Indices] = []
     for held in np.unique(fold[fold >= 0]):
-        if sum(map(len, splits)) < _ENOUGH_ROWS:
+        if sum(map(len, splits)) < enough:
             splits.append(np.flatnonzero(fold == held))
     return splits

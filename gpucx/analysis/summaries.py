@@ -5,30 +5,31 @@ from numpy.typing import NDArray
 
 from gpucx.analysis import wording
 from gpucx.analysis.findings import Filtering, Scores, Selection, Suspect, Trial
+from gpucx.auditing import AuditFilter
 from gpucx.backends.protocol import Indices
 from gpucx.data.schema import Schema
-from gpucx.filters import NoiseFilter
 from gpucx.selection import DCBFS
 
 _MOST_SUSPECTS = 20
 
 
 def filtering(
-    fitted: NoiseFilter, trials: list[Trial], classes: NDArray, codes: Indices, numbers: Indices
+    fitted: AuditFilter, trials: list[Trial], classes: NDArray, codes: Indices, numbers: Indices
 ) -> Filtering:
-    """What a filter, fitted on rows with these codes and numbers, found."""
-    flagged = np.delete(np.arange(len(codes)), fitted.sample_indices_)
-    worst = flagged[np.argsort(-fitted.noise_score_[flagged], kind="stable")[:_MOST_SUSPECTS]]
+    """What the audit, fitted on rows with these codes and numbers, found."""
+    flagged = np.flatnonzero(fitted.chance_wrong_ > 0.5)
+    worst = flagged[np.argsort(-fitted.chance_wrong_[flagged], kind="stable")[:_MOST_SUSPECTS]]
     facts = (
         numbers[worst],
         classes[codes[worst]],
         classes[fitted.suggested_labels_[worst]],
-        fitted.noise_score_[worst],
+        fitted.chance_wrong_[worst],
     )
     suspects = [Suspect(*row) for row in zip(*(fact.tolist() for fact in facts), strict=True)]
-    name, used = type(fitted).__name__, any(trial.chosen and trial.filter for trial in trials)
-    reason = wording.filter_reason(name, len(flagged), trials)
-    return Filtering(name, used, reason, len(flagged), len(flagged) * used, suspects)
+    used = any(trial.chosen and trial.filter for trial in trials)
+    sure = len(codes) - len(fitted.sample_indices_)
+    reason = wording.filter_reason(len(flagged), sure, fitted.conclusive_, trials)
+    return Filtering(type(fitted).__name__, used, reason, len(flagged), sure * used, suspects)
 
 
 def selection(fitted: DCBFS, trials: list[Trial], schema: Schema, columns: Indices) -> Selection:

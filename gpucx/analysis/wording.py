@@ -33,19 +33,24 @@ def difficulty(n3: float) -> str:
     )
 
 
-def filter_reason(name: str, flagged: int, trials: list[Trial]) -> str:
-    """Why the model was, or was not, trained without the flagged rows."""
-    rows = counted(flagged, "suspect row")
+def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]) -> str:
+    """Why the model was, or was not, trained without the rows that the audit is sure of."""
     if not trials:
         return f"Filtering is left out: {_UNTRIED}."
-    if not flagged:
-        return f"The {name} filter finds no suspect rows, so none is removed."
-    if not any(trial.filter for trial in trials):
-        return f"Filtering is left out: the advice expects no gain. {name} flags {rows} to check."
-    used, effect = _effect(trials, "filter")
-    if used:
-        return f"The {name} filter removed {rows}; it {effect}."
-    return f"The {name} filter is left out: it {effect}. It flags {rows} to check."
+    if not sure:
+        found = (
+            "is sure of no wrong label" if conclusive else "cannot tell wrong labels from overlap"
+        )
+        said, removed = f"The audit {found}, so no row is removed.", 0
+    else:
+        used, effect = _effect(trials, "filter")
+        removed = sure * used
+        said = (
+            f"The audit removed {counted(sure, 'row')} as wrongly labelled; that {effect}."
+            if used
+            else f"The audit's filter is left out: it {effect}."
+        )
+    return said + f" Worth a look: {counted(flagged - removed, 'row')}." * (flagged > removed)
 
 
 def selection_reason(selected: int, columns: int, trials: list[Trial]) -> str:

@@ -25,7 +25,6 @@ from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
 
 _FOOTPRINT = 16  # times the table, at the peak of the profile
-_LISTING_FILTER = "EF"  # finds the suspect rows when the advice is not to filter
 
 
 def analyze(
@@ -40,9 +39,9 @@ def analyze(
 ) -> Analysis:
     """Hold out a test set, build the best model that the other rows support, and test it.
 
-    The training rows are profiled; the advice chooses a noise filter; DCBFS selects columns; a
-    `TunedSVC` is trained. A stage that lowers accuracy on a validation split of the training rows
-    is left out.
+    The training rows are profiled; `AuditFilter` removes the surely wrong labels; DCBFS selects
+    columns; a `TunedSVC` is trained. A stage that lowers accuracy on a validation split of the
+    training rows is left out.
 
     Parameters
     ----------
@@ -129,11 +128,11 @@ def _run(
     advice = advise_from(measured)
     clock.lap("profile", measured.backend)
 
-    trials, backends = stages.compare(advice.best, training)
+    trials, backends = stages.compare(training)
     chosen = next((trial for trial in trials if trial.chosen), Trial(False, False, 0, 0, True))
     clock.lap("validate", *backends)
 
-    noise_filter = stages.filter(advice.best or _LISTING_FILTER, training)
+    noise_filter = stages.filter(training)
     training = table.take(
         training_rows[noise_filter.sample_indices_] if chosen.filter else training_rows
     )

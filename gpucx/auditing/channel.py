@@ -8,21 +8,29 @@ from scipy.special import gammaln, softmax
 
 from gpucx.backends.protocol import Floats, Indices
 
-_SHARE, _LEAST_ROWS, _SURE = 0.2, 10, 0.95
+_SHARE = [0.3, 0.4], [0.8, 0.2]  # by a class's greatest overlap with another
+_LEAST_ROWS, _SURE = 10, 0.95
 _PRIOR_ROWS = np.array([5, 10, 20, 40, 80, 160, 320, 1000.0])
+
+
+def overlap_of(chances: Floats) -> Floats:
+    """Bhattacharyya's coefficient for each pair of true classes: 0 if apart, 1 if the same."""
+    roots = np.sqrt(chances / np.maximum(chances.sum(axis=0), 1e-300))
+    return roots.T @ roots
 
 
 def count_anchors(chances: Floats, labels: Indices) -> Floats:
     """How many of class i's *anchors* are labelled j, (K, K).
 
-    A class's anchors are the surest fifth of the rows that it wins, and any others as good as
-    certain.
+    A class's anchors are the surest fifth of the rows that it wins, or most of those rows if it
+    stands well apart, and any others that are as good as certain.
     """
     classes, winners = chances.shape[1], chances.argmax(axis=1)
     counts, sureness = np.zeros((classes, classes)), chances.max(axis=1)
+    shares = np.interp((overlap_of(chances) - np.eye(classes)).max(axis=1), *_SHARE)
     for winner in np.unique(winners):
         own = np.flatnonzero(winners == winner)
-        wanted = min(len(own), max(_LEAST_ROWS, int(_SHARE * len(own))))
+        wanted = min(len(own), max(_LEAST_ROWS, int(shares[winner] * len(own))))
         least = min(np.sort(sureness[own])[-wanted], _SURE)
         counts[winner] = np.bincount(labels[own[sureness[own] >= least]], minlength=classes)
     return counts

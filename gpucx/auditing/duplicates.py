@@ -14,6 +14,8 @@ from gpucx.geometry.space import Points, Space
 
 _MOST_RATIO = 0.1  # of a near duplicate's distance to the width of a neighbourhood
 _CHANCE_PAIRS = 0.05  # in the whole table, that may lie so close by chance
+_NARROWEST = 0.01  # of the usual width, for a neighbourhood that is all duplicates
+_RADIUS_ROWS = 1000  # patterns come in a shuffled order
 
 
 class Duplicates(NamedTuple):
@@ -56,4 +58,13 @@ def _reach(space: Space, lengths: Floats) -> Floats:
         return np.zeros(len(lengths))
     dimensions = min(numeric, 1 / max(-np.log(further[further > 0]).mean(), 1e-9))
     ratio = min(_MOST_RATIO, (_CHANCE_PAIRS / lengths.size) ** (1 / dimensions))
-    return ratio * np.minimum(widths, np.median(widths))
+    usual = min(float(np.median(widths)), _numeric_radius(space))
+    return ratio * np.clip(widths, _NARROWEST * usual, usual)
+
+
+def _numeric_radius(space: Space) -> float:
+    """How far the numbers lie from their centre. Categories can make any neighbourhood wide."""
+    points = space.points
+    numbers = points.rows[:_RADIUS_ROWS, ~space.table.schema.nominal[points.sources]]
+    sums = (np.abs(numbers - numbers.mean(axis=0)) ** points.metric.power).sum(axis=1)
+    return float(np.median(points.metric.lengths(sums)))

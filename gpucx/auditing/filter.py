@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpucx.auditing.labels import FOOTPRINT, check_job, judge_labels
+from gpucx.auditing.voters import NEIGHBOURS
 from gpucx.data.sampling import generator
+from gpucx.data.validation import check_count
 from gpucx.filters import NoiseFilter
 from gpucx.filters.votes import Verdict
 from gpucx.geometry.space import Space
@@ -21,6 +23,8 @@ class AuditFilter(NoiseFilter):
 
     Parameters
     ----------
+    k : int, default=30
+        How many nearest rows vote. The nearest of them count most.
     estimator : classifier with ``predict_proba``, optional
         One more voter, trained on four folds of five.
     random_state : int, Generator or None, default=0
@@ -45,11 +49,14 @@ class AuditFilter(NoiseFilter):
 
     _footprint: ClassVar[int] = FOOTPRINT
 
+    k: int = NEIGHBOURS
     estimator: Any = None
     random_state: Any = 0
 
     def _judge(self, space: Space) -> Verdict:
         check_job(space.table, self.estimator, space.backend)
-        found = judge_labels(space, generator(self.random_state), self.estimator)
+        found = judge_labels(
+            space, generator(self.random_state), check_count(self.k, "k"), self.estimator
+        )
         self.chance_wrong_, self.conclusive_ = found.chance_wrong, found.conclusive
         return Verdict(found.sure, np.clip(found.chance_wrong, 1e-9, 1 - 1e-9), found.suggested)

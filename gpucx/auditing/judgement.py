@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpucx.auditing.channel import count_anchors, estimate_channel
+from gpucx.auditing.channel import count_anchors, estimate_channel, overlap_of
 from gpucx.auditing.stack import Stack, posterior
 from gpucx.auditing.voters import Scores
 from gpucx.backends.protocol import Flags, Floats, Indices
@@ -48,7 +48,7 @@ def judge(scores: Scores, labels: Indices, rng: Random) -> Judgement:
     rivals, everyone = posterior(chances, labels, estimate_channel(anchors)), np.arange(len(labels))
     rivals[everyone, labels] = 0
     contrast, distinct = _contrast(anchors)
-    overlap = np.where(distinct, _overlap(chances), 1)
+    overlap = np.where(distinct, overlap_of(chances), 1)
     parted = (overlap < _PARTED) & (contrast >= _LEAST_CONTRAST)
 
     doubt = _sums_by(labels, rivals)
@@ -89,12 +89,6 @@ def _calibrate(scores: Scores, labels: Indices, rng: Random) -> tuple[Floats, Fl
         anchors = count_anchors(stack.chances(scores), labels)
         stack = stack.refitted(*lessons, estimate_channel(anchors))
     return stack.chances(scores), anchors
-
-
-def _overlap(chances: Floats) -> Floats:
-    """Bhattacharyya's coefficient for each pair of true classes: 0 if apart, 1 if the same."""
-    roots = np.sqrt(chances / np.maximum(chances.sum(axis=0), 1e-300))
-    return roots.T @ roots
 
 
 def _contrast(anchors: Floats) -> tuple[Floats, Flags]:

@@ -30,7 +30,7 @@ def check_job(table: Table, estimator: Any, backend: BackendLike) -> None:
 
 
 def judge_labels(
-    space: Space, rng: Random, estimator: Any = None, probabilities: Floats | None = None
+    space: Space, rng: Random, k: int, estimator: Any, probabilities: Floats | None = None
 ) -> Judgement:
     """Judge every row of a table. `probabilities` has a column for each class number."""
     whole, backend = space.table, space.backend
@@ -41,7 +41,7 @@ def judge_labels(
     numbers[table.labels] = whole.labels[rows]
 
     features = table.encoding("evidence", space.scaling).apply(table.cells, table.evidence)
-    shares = [voters.neighbour_shares(part), forest_shares(backend, features, table.labels, rng)]
+    shares = [voters.neighbour_shares(part, k), forest_shares(backend, features, table.labels, rng)]
     if estimator is not None:
         estimator = seeded(estimator, rng)
         shares.append(voters.estimator_shares(backend, estimator, features, table, rng))

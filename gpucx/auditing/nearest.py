@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from gpucx.auditing.voters import NEIGHBOURHOODS
+from gpucx.auditing.voters import NEIGHBOURS
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.geometry.space import Space
 
@@ -16,6 +16,6 @@ class NearestPatterns(NamedTuple):
     @classmethod
     def of(cls, space: Space) -> Self:
         """From the search that the voters use too."""
-        depth = min(max(NEIGHBOURHOODS), len(space.counts) - 1)
+        depth = min(NEIGHBOURS, len(space.counts) - 1)
         sums, patterns = space.pool.lists(depth + 1)
         return cls(patterns[:, :depth], space.metric.lengths(sums[:, :depth]))

@@ -49,7 +49,8 @@ def ridge_scores(backend: Backend, rows: Floats, labels: Indices, rng: Random) -
     within = to_host(backend.pairwise(basis, None, gaussian)) + _JITTER * np.eye(len(basis))
     spectrum, vectors = eigh(centred, within, check_finite=False)
     shrinkage = 1 / (np.maximum(spectrum, 0)[:, None] + _PENALTIES)
-    weights = [vectors @ (own[:, None] * (vectors.T @ to_host(moments))) for own in shrinkage.T]
+    loadings = vectors.T @ to_host(moments)
+    weights = [vectors @ (own[:, None] * loadings) for own in shrinkage.T]
 
     def fitted(kernel: Array, choice: int) -> Floats:
         return to_host(xp.matmul(kernel - mean, backend.asarray(weights[choice]))) + priors

@@ -3,6 +3,7 @@
 Evidence is an (n, K) matrix of scores, on about the scale of a log-probability.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,8 +18,9 @@ from gpucx.geometry.space import Space
 
 Scores: TypeAlias = NDArray[np.float32]
 
-# Each number of nearest rows votes once, with this weight, so the nearest count most.
-NEIGHBOURHOODS = {30: 0.2, 16: 0.2, 8: 0.2, 4: 0.2, 2: 0.1, 1: 0.1}
+NEIGHBOURS = 30
+# The k nearest rows vote, and so do these fewer, with these weights: the nearest count most.
+_NEIGHBOURHOODS = {math.inf: 0.2, 16: 0.2, 8: 0.2, 4: 0.2, 2: 0.1, 1: 0.1}
 _FLOOR = 0.05  # added to every share, so that no voter can rule a class out alone
 _FOLDS = 5
 
@@ -27,14 +29,14 @@ def from_shares(shares: NDArray) -> Scores:
     return np.log(shares + _FLOOR, dtype=np.float32)
 
 
-def neighbour_shares(space: Space) -> Floats:
-    """The share of each class among each row's nearest others."""
+def neighbour_shares(space: Space, k: int) -> Floats:
+    """The share of each class among each row's k nearest others."""
     classes = len(space.table.classes)
     shares = np.zeros((len(space.counts), classes))
-    for k, weight in NEIGHBOURHOODS.items():
-        for links in space.links(k):
+    for most, weight in _NEIGHBOURHOODS.items():
+        for links in space.links(size := int(min(most, k))):
             boxes = links.owners * classes + space.labels[links.rows]
-            np.add.at(shares.ravel(), boxes, links.places * (weight / k))
+            np.add.at(shares.ravel(), boxes, links.places * (weight / size))
     return (shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300))[space.pattern]
 
 

@@ -35,4 +35,4 @@ def _labels(totals: dict[str, Any]) -> str:
 
 def _repeats(duplicates: int, conflicts: int) -> str:
     said = f"Duplicates, exact or near: {counted(duplicates, 'row')}."
-    return said + f" Labels conflict among {conflicts:,} equal rows." * bool(conflicts)
+    return said + f" Labels conflict among {conflicts:,} rows that repeat." * bool(conflicts)

@@ -11,7 +11,7 @@ from gpucx.auditing.labels import FOOTPRINT, check_job, judge_labels
 from gpucx.auditing.nearest import NearestPatterns
 from gpucx.auditing.outliers import outlier_scores
 from gpucx.auditing.result import Audit, Evidence
-from gpucx.auditing.voters import given_shares
+from gpucx.auditing.voters import NEIGHBOURS, given_shares
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import generator
@@ -97,7 +97,7 @@ def audit(
     def job(chosen: Backend) -> Audit:
         space = Space(chosen, table, distance, scale)
         nearest = NearestPatterns.of(space)
-        found = judge_labels(space, deepcopy(rng), estimator, given)
+        found = judge_labels(space, deepcopy(rng), NEIGHBOURS, estimator, given)
         duplicates, scores = Duplicates.of(space, nearest), outlier_scores(space, nearest)
         group = duplicates.group[space.pattern]
         first = _first_of(group, group)

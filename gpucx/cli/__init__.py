@@ -12,13 +12,15 @@ from typing import Annotated, Any
 import typer
 
 import gpucx
+from gpucx.cli.auditing import audit
 from gpucx.cli.bench import bench
-from gpucx.cli.editing import clean, select
+from gpucx.cli.cleaning import clean
 from gpucx.cli.interrupts import stopping_promptly
 from gpucx.cli.measuring import info, profile, study
 from gpucx.cli.modelling import analyze, predict, train
 from gpucx.cli.options import with_groups
 from gpucx.cli.printing import complain
+from gpucx.cli.selecting import select
 
 _USER_ERRORS = (
     ValueError,
@@ -30,7 +32,7 @@ _USER_ERRORS = (
 )
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (analyze, profile, clean, select, train, predict, study, info, bench):
+for _command in (analyze, profile, audit, clean, select, train, predict, study, info, bench):
     app.command()(with_groups(_command))
 
 

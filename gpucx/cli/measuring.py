@@ -156,7 +156,8 @@ def study(
 def _show_advice(advice: "Recommendations") -> None:
     heading("Advice")
     if advice.best:
-        say(f"  Filtering is likely to help. Try: gpucx clean DATA --filter {advice.best}")
+        say(f"  Filtering is likely to help a nearest-neighbour classifier, {advice.best} most.")
+        say(f"  Try: gpucx clean DATA --filter {advice.best}. For other models, omit --filter.")
     else:
         say("  No filter is likely to help a nearest-neighbour classifier here.")
     by_rule = defaultdict(list)

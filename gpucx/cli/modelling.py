@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpucx.cli.options import Engine, Force, Json, Seed, Source, output_option
+from gpucx.cli.options import Engine, Force, Json, Report, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
 from gpucx.data.text import counted, listing
@@ -18,9 +18,7 @@ _MEASURES_A_LINE = 7
 def analyze(
     source: Source,
     engine: Engine,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
-    ] = None,
+    report: Report = None,
     test_size: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of rows held out for the test.")
     ] = 0.25,

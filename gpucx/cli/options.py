@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")]
-
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
+]
 Scale = Annotated[
     str,
     typer.Option(

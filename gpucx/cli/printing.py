@@ -17,7 +17,7 @@ from gpucx.data.text import compression_notes, counted, printable
 if TYPE_CHECKING:
     from gpucx.data.files.table import LoadedFile
 
-_MOST_CLASSES = 12
+_MOST_CLASSES, _MOST_CLASS_LINES = 12, 40
 
 
 def say(text: str = "") -> None:
@@ -57,6 +57,17 @@ def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         cells = zip(line, gaps, numeric, strict=True)
         text = "  ".join(gap + cell if right else cell + gap for cell, gap, right in cells)
         typer.secho(f"  {text}".rstrip(), dim=line is lines[0])
+
+
+def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """A line for each class, which starts with its label, its rows, and a count of some of those.
+
+    Of very many classes, only those where that count takes the greatest share are shown.
+    """
+    ranked = sorted(range(len(rows)), key=lambda line: -rows[line][2] / rows[line][1])
+    show_rows(titles, [rows[line] for line in sorted(ranked[:_MOST_CLASS_LINES])])
+    if (rest := len(rows) - _MOST_CLASS_LINES) > 0:
+        say(f"  and {counted(rest, 'other class', 'other classes')}; --json lists them all")
 
 
 def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:

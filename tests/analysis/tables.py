@@ -19,6 +19,6 @@ def flowers():
 
 
 def advise(monkeypatch, name):
-    """Make the advice recommend this filter, or none, whatever the shipped rules say."""
-    advice = {name or "ENN": Advice(name is not None, "N3 > 0.1 & T2 < 9", 0.8, 0.01)}
+    """Make the advice recommend this filter, whatever the shipped rules say."""
+    advice = {name: Advice(True, "N3 > 0.1 & T2 < 9", 0.8, 0.01)}
     monkeypatch.setattr(workflow, "advise_from", lambda _: Recommendations(advice, (), "cpu"))

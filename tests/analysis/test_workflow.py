@@ -10,8 +10,10 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from gpucx import analyze
 from gpucx.analysis import stages, train, workflow
+from gpucx.auditing import AuditFilter
 from gpucx.data import add_label_noise, read_table
-from tests.analysis.tables import advise, flowers
+from gpucx.filters.votes import Verdict
+from tests.analysis.tables import flowers
 
 
 @pytest.fixture
@@ -62,8 +64,7 @@ def test_the_scores_are_the_models_on_a_stratified_test_set(split):
     assert analysis.test.baseline == 0.75
 
 
-def test_nothing_is_learned_from_the_test_rows(split, monkeypatch):
-    advise(monkeypatch, "IPF")
+def test_nothing_is_learned_from_the_test_rows(split):
     X, y = flowers()
     first, changed = analyze(X, y), X.copy()
     changed.iloc[split[1], :4] *= 100
@@ -76,7 +77,11 @@ def test_nothing_is_learned_from_the_test_rows(split, monkeypatch):
 
 
 def test_a_stage_that_lowers_accuracy_is_left_out_and_said_to_be(monkeypatch):
-    advise(monkeypatch, "ENNTh")
+    def careless(self, space):
+        self.chance_wrong_, self.conclusive_ = 0.1 + 0.8 * (space.table.cells[:, 0] > 0), True
+        return Verdict(self.chance_wrong_ > 0.5, self.chance_wrong_, space.table.labels)
+
+    monkeypatch.setattr(AuditFilter, "_judge", careless)
     X = np.random.default_rng(0).uniform(-2, 2, size=(400, 2))
     analysis = analyze(X, np.floor(X).sum(axis=1) % 2)  # a chessboard: no column helps alone
     assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(False, False)]
@@ -87,8 +92,7 @@ def test_a_stage_that_lowers_accuracy_is_left_out_and_said_to_be(monkeypatch):
         assert reason in repr(analysis)
 
 
-def test_a_stage_that_does_no_harm_is_used(monkeypatch, split):
-    advise(monkeypatch, "ENN")
+def test_a_stage_that_does_no_harm_is_used(split):
     rng = np.random.default_rng(0)
     truth = np.array(["no", "yes"])[np.arange(300) % 2]
     X = pd.DataFrame(
@@ -106,15 +110,21 @@ def test_a_stage_that_does_no_harm_is_used(monkeypatch, split):
     assert all(s.suggested == truth[s.row - 2] != s.label for s in suspects[:5])
 
 
-def test_suspects_are_listed_even_when_no_filter_is_advised(monkeypatch):
-    advise(monkeypatch, None)
+def test_suspects_come_from_the_audit():
     X, y = flowers()
     y[5] = "virginica"
     analysis = train(X, y)
-    assert 5 in [suspect.row for suspect in analysis.filter.suspects]
-    assert analysis.filter.removed == 0
-    assert "the advice expects no gain" in analysis.filter.reason
+    assert [(s.row, s.suggested) for s in analysis.filter.suspects] == [(5, "setosa")]
     assert (analysis.test, analysis.data.training_rows) == (None, 150)
+
+
+def test_overlapping_classes_lose_no_row():
+    X, y = make_classification(
+        600, 6, class_sep=0.2, flip_y=0, n_clusters_per_class=1, random_state=1
+    )
+    found = analyze(X + np.random.default_rng(0).normal(size=X.shape), y).filter
+    assert found.removed == 0
+    assert "cannot tell wrong labels from overlap" in found.reason
 
 
 def test_large_tables_are_validated_on_a_sample(monkeypatch):
@@ -132,7 +142,6 @@ def test_containers_give_one_result():
     assert findings(analyze(X, y, random_state=1)) != expected
 
 
-@pytest.mark.parametrize("name", ["ENN", "EF", None])
 @pytest.mark.parametrize(
     ("X", "y"),
     [
@@ -144,8 +153,7 @@ def test_containers_give_one_result():
     ],
     ids=["three rows", "separable", "all equal", "one-row classes", "wide with dates"],
 )
-def test_degenerate_tables_give_strict_json_and_a_page(monkeypatch, X, y, name):
-    advise(monkeypatch, name)
+def test_degenerate_tables_give_strict_json_and_a_page(X, y):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         analysis = analyze(X, y)

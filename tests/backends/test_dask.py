@@ -66,6 +66,7 @@ JOBS = {
     "survey": lambda **on: list(
         gpucx.complexity.profile(*WINE, convention="survey", **on).values()
     ),
+    "audit": lambda **on: gpucx.audit(*WINE, **on).rows.chance_wrong.round(6),
     **{
         name: lambda kind=kind, **on: kind(**on).fit(*WINE).sample_indices_
         for name, kind in gpucx.filters.FILTERS.items()

@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpucx import filters
+from gpucx.auditing import AuditFilter
 from gpucx.backends import CpuBackend
 from gpucx.filters import ENN, FILTERS, ClassKeptWarning
 from tests.filters.tables import awkward, planted, removed
@@ -22,9 +23,9 @@ from tests.filters.tables import awkward, planted, removed
 pytestmark = pytest.mark.filterwarnings("ignore::gpucx.filters.ClassKeptWarning")
 
 
-@pytest.fixture(params=FILTERS)
+@pytest.fixture(params=[*FILTERS.values(), AuditFilter], ids=lambda kind: kind.__name__)
 def kind(request):
-    return FILTERS[request.param]
+    return request.param
 
 
 def test_all_fourteen_are_listed():
