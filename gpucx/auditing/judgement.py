@@ -20,9 +20,9 @@ from gpucx.progress import track
 
 _ROUNDS = 2
 _MOST_ROWS, _MOST_CELLS = 30_000, 1_000_000  # for the stack to learn from
-# Overlaps: two classes part below the first, and their floor gets even odds from the second on.
-_PARTED, _MERGED = 0.55, 0.75
-_BELIEF = [_PARTED, _MERGED], [1.0, 0.5]
+_PARTED = 0.55  # the overlap of two normal classes 2.2 deviations apart
+# By two classes' overlap: how far their floor is believed, and the chance that removes a row.
+_BELIEF = [0.65, 0.85], [1.0, 0.5]
 _BAR_TO_REMOVE = [0.2, 0.45, _PARTED], [0.5, 0.7, 0.9]
 _LEAST_CONTRAST = 0.45  # two classes with 27% of their labels swapped have this much
 _STANDARD_ERRORS = 2.5
