@@ -83,7 +83,7 @@ def out_of_fold(model, X, y, **settings):
 
 def run_cleanlab(X, y, models=MODELS):
     """Yield a name, flags, scores and seconds, which include the probabilities that it needs."""
-    X = TableEncoder(scale="minmax").fit_transform(X)
+    X = TableEncoder("evidence", "minmax").fit_transform(X, y)
     sources = {name: timed(out_of_fold, model, X, y) for name, model in models.items()}
     candidates, times = zip(*sources.values(), strict=True)
     candidates = [*candidates, np.mean(candidates, axis=0)]
@@ -167,9 +167,9 @@ def removals(X, y):
 
 def boosted_auc(X, y, train, test):
     """Averaged over the classes, each against the rest. One that was not trained on gets 0.5."""
-    encoder = TableEncoder().fit(X.iloc[train])
+    encoder = TableEncoder("evidence")
     model = HistGradientBoostingClassifier(max_iter=60, random_state=0)
-    model.fit(encoder.transform(X.iloc[train]), y[train])
+    model.fit(encoder.fit_transform(X.iloc[train], y[train]), y[train])
     chances = np.zeros((len(test), y.max() + 1))
     chances[:, model.classes_] = model.predict_proba(encoder.transform(X.iloc[test]))
     return roc_auc_score(np.eye(y.max() + 1)[y[test]], chances)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gpucx.auditing.channel import count_anchors, estimate_channel, overlap_of
+from gpucx.auditing.quotas import beyond_quota
 from gpucx.auditing.stack import Stack, posterior
 from gpucx.auditing.voters import Scores
 from gpucx.backends.protocol import Flags, Floats, Indices
@@ -24,10 +25,9 @@ _PARTED = 0.55  # the overlap of two normal classes 2.2 deviations apart
 # By two classes' overlap: how far their floor is believed, and the chance that removes a row.
 _BELIEF = [0.65, 0.85], [1.0, 0.5]
 _BAR_TO_REMOVE = [0.2, 0.45, _PARTED], [0.5, 0.7, 0.9]
-_LEAST_CONTRAST = 0.45  # two classes with 27% of their labels swapped have this much
+_DISTINCT, _FAR_APART = 0.1, 0.42  # contrasts; swapping 29% of two classes' labels leaves 0.42
 _STANDARD_ERRORS = 2.5
 _NEGLIGIBLE = 0.02  # of the rows
-_FAINT_NOISE, _FAINT_QUOTA = 0.035, 0.06  # of the class that a row leaves, and of the one it joins
 
 
 class Judgement(NamedTuple):
@@ -41,15 +41,17 @@ class Judgement(NamedTuple):
     conclusive: bool
 
 
-def judge(scores: Scores, labels: Indices, rng: Random) -> Judgement:
-    """Judge rows from their scores (voters, n, K)."""
+def judge(scores: Scores, labels: Indices, heard: Flags, rng: Random) -> Judgement:
+    """Judge rows from the scores (voters, m, K) of those that were heard. Copies follow those."""
     with one_blas_thread():
-        chances, anchors = _calibrate(scores, labels, rng)
+        chances, anchors = _calibrate(scores, labels[heard], rng)
+    chances = chances[np.cumsum(heard) - 1]
     rivals, everyone = posterior(chances, labels, estimate_channel(anchors)), np.arange(len(labels))
     rivals[everyone, labels] = 0
-    contrast, distinct = _contrast(anchors)
+    contrast = _contrast(anchors)
+    distinct = contrast > _DISTINCT
     overlap = np.where(distinct, overlap_of(chances), 1)
-    parted = (overlap < _PARTED) & (contrast >= _LEAST_CONTRAST)
+    parted = (overlap < _PARTED) & (contrast > _FAR_APART)
 
     doubt = _sums_by(labels, rivals)
     settled, unsettled = (doubt * parted).sum(axis=1), (doubt * ~parted).sum(axis=1)
@@ -60,8 +62,8 @@ def judge(scores: Scores, labels: Indices, rng: Random) -> Judgement:
     bar = np.where(parted & conclusive, np.interp(overlap, *_BAR_TO_REMOVE), 1)
     joint = _sums_by(labels, rivals).T + np.diag(np.bincount(labels, 1 - chance) + 1e-9)
     channel, sure = joint / joint.sum(axis=1, keepdims=True), chance > bar[labels, rival]
-    faint = sure & (1 - channel.diagonal() < _FAINT_NOISE)[rival]
-    sure[_beyond_quota(faint, chance, labels)] = False
+    noise = 1 - channel.diagonal()
+    sure &= ~beyond_quota(chance * sure, labels, rival, chances, anchors, noise)
     return Judgement(
         chance_wrong=chance,
         suggested=np.where(chance > 0.5, rival, labels),
@@ -91,25 +93,13 @@ def _calibrate(scores: Scores, labels: Indices, rng: Random) -> tuple[Floats, Fl
     return stack.chances(scores), anchors
 
 
-def _contrast(anchors: Floats) -> tuple[Floats, Flags]:
-    """How far the labels of two classes' anchors differ, up to 1; and if that is beyond chance."""
+def _contrast(anchors: Floats) -> Floats:
+    """How far the labels of two classes' anchors differ at the least, beyond chance: up to 1."""
     own = anchors.diagonal()[:, None]
     seen = own + anchors + 2
     purity = (own + 1) / seen
-    contrast, variance = purity + purity.T - 1, purity * (1 - purity) / seen
-    return contrast, contrast > 0.1 + _STANDARD_ERRORS * np.sqrt(variance + variance.T)
-
-
-def _beyond_quota(faint: Flags, chance: Floats, labels: Indices) -> Flags:
-    """The less sure of these rows, in each class that has too many.
-
-    A rare class's odd members, lost among a large class, look just like faint noise in that one.
-    """
-    quotas = (_FAINT_QUOTA * np.bincount(labels)).astype(np.int64)
-    bars = np.zeros(len(quotas))
-    for label in np.flatnonzero(np.bincount(labels, faint) > quotas):
-        bars[label] = np.sort(chance[faint & (labels == label)])[-quotas[label] - 1]
-    return faint & (chance <= bars[labels])
+    variance = purity * (1 - purity) / seen
+    return purity + purity.T - 1 - _STANDARD_ERRORS * np.sqrt(variance + variance.T)
 
 
 def _sums_by(groups: Indices, values: Floats) -> Floats:

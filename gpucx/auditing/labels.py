@@ -9,16 +9,15 @@ from gpucx.auditing.forest import forest_shares
 from gpucx.auditing.judgement import Judgement, judge, means_by
 from gpucx.auditing.ridge import ridge_scores
 from gpucx.backends import BackendLike
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Floats
 from gpucx.data.memory import require_host_memory
-from gpucx.data.sampling import Random
+from gpucx.data.repeats import observations
+from gpucx.data.sampling import Random, by_first_appearance
 from gpucx.data.table import Table
 from gpucx.filters.learners import seeded
 from gpucx.geometry.space import Space
 
 FOOTPRINT = 8  # times the table, and times a matrix of rows by classes, at the peak
-_RARE_CONFLICTS = 0.02  # of the rows that have copies
-_COPIES_A_VOTE = 4
 
 
 def check_job(table: Table, estimator: Any, backend: BackendLike) -> None:
@@ -33,56 +32,47 @@ def judge_labels(
     space: Space, rng: Random, k: int, estimator: Any, probabilities: Floats | None = None
 ) -> Judgement:
     """Judge every row of a table. `probabilities` has a column for each class number."""
-    whole, backend = space.table, space.backend
-    rows = _witnesses(space)
-    part = space.take(rows)
-    table, patterns = part.table, part.pattern
-    numbers = np.empty(len(table.classes), np.int64)  # of the part's classes in the whole
-    numbers[table.labels] = whole.labels[rows]
+    space = space.standalone()
+    order = space.copies.shuffled()[0]  # sorting the table cannot change it
+    labels, firsts = by_first_appearance(space.table.labels[order])
+    numbers = space.table.labels[order[firsts]]  # of those classes in the table
 
-    features = table.encoding("evidence", space.scaling).apply(table.cells, table.evidence)
-    shares = [voters.neighbour_shares(part, k), forest_shares(backend, features, table.labels, rng)]
-    if estimator is not None:
-        estimator = seeded(estimator, rng)
-        shares.append(voters.estimator_shares(backend, estimator, features, table, rng))
+    # A copy would vouch for a wrong label, so one row of each observation is heard for all of them.
+    observed = observations(space.searched.cells, space.copies)[order]
+    heard = np.diff(observed, prepend=-1) > 0
+    heard[firsts] = True
+    part = space.take(order[heard])
+    given = None
     if probabilities is not None:
-        shares.append(means_by(space.pattern, probabilities)[rows][:, numbers])
-    scores = [voters.from_shares(means_by(patterns, own)) for own in shares]
+        given = means_by(space.pattern, probabilities)[order[heard]][:, numbers]
+    scores = _scores(part, rng, k, estimator, given)
+
+    found = judge(scores, labels, heard, rng)
+    rows, classes = np.argsort(order), np.argsort(numbers)
+    return found._replace(
+        chance_wrong=found.chance_wrong[rows],
+        suggested=numbers[found.suggested[rows]],
+        sure=found.sure[rows],
+        channel=found.channel[np.ix_(classes, classes)],
+        parted=found.parted[classes],
+    )
+
+
+def _scores(
+    space: Space, rng: Random, k: int, estimator: Any, probabilities: Floats | None
+) -> voters.Scores:
+    """Every voter's scores, (voters, n, K). Rows of one pattern get the same."""
+    table, backend = space.table, space.backend
+    rows = table.encoding("evidence", space.scaling).apply(table.cells, table.evidence)
+    shares = [voters.neighbour_shares(space, k), forest_shares(backend, rows, table.labels, rng)]
+    if estimator is not None:
+        shares.append(voters.estimator_shares(backend, seeded(estimator, rng), rows, table, rng))
+    if probabilities is not None:
+        shares.append(probabilities)
+    scores = [voters.from_shares(means_by(space.pattern, own)) for own in shares]
     del shares
     if space.scale is not None:
         scaling = table.scaling("robust", threads=backend.threads)
-        features = table.encoding("evidence", scaling).apply(table.cells, table.evidence)
-    scores.append(
-        means_by(patterns, ridge_scores(backend, features, table.labels, rng)).astype("f4")
-    )
-    del features
-
-    found = judge(np.array(scores), table.labels, rng)
-    witness, places = np.empty(len(space.counts), np.int64), np.argsort(numbers)
-    witness[patterns] = np.arange(len(rows))
-    witness = witness[space.pattern]
-    return found._replace(
-        chance_wrong=found.chance_wrong[witness],
-        suggested=numbers[found.suggested[witness]],
-        sure=found.sure[witness],
-        channel=found.channel[np.ix_(places, places)],
-        parted=found.parted[places],
-    )
-
-
-def _witnesses(space: Space) -> Indices:
-    """The rows to learn from, in an order that sorting the table cannot change.
-
-    If equal rows hardly ever differ in label, they were copied with their labels, and a wrong one
-    would vouch for itself. Then a few copies count as one row.
-    """
-    copies = space.copies
-    rows, starts = copies.shuffled()
-    repeated, conflicts = np.diff(starts) > 1, np.bincount(copies.site) > 1
-    if conflicts.sum() > _RARE_CONFLICTS * repeated.sum():
-        return rows
-    by_pattern = np.argsort(copies.pattern[rows], kind="stable")
-    place = np.arange(len(rows)) - np.repeat(
-        np.cumsum(copies.counts) - copies.counts, copies.counts
-    )
-    return rows[np.sort(by_pattern[place % _COPIES_A_VOTE == 0])]
+        rows = table.encoding("evidence", scaling).apply(table.cells, table.evidence)
+    fitted = means_by(space.pattern, ridge_scores(backend, rows, table.labels, rng))
+    return np.array([*scores, fitted], np.float32)

@@ -1,5 +1,6 @@
 """`audit`: from a user's table to its findings."""
 
+from collections import Counter
 from copy import deepcopy
 from typing import Any
 
@@ -91,7 +92,7 @@ def audit(
     check_job(table, estimator, backend)
     numbers, rng = check_row_numbers(row_numbers, len(table)), generator(random_state)
     given = None if probabilities is None else given_shares(probabilities, table)
-    second = None if other is None else _second_table(other, whole.schema).dense(3, backend)
+    second = None if other is None else _second_table(other, X, whole.schema).dense(3, backend)
     index = X.index if isinstance(X, pd.DataFrame) else None
 
     def job(chosen: Backend) -> Audit:
@@ -133,12 +134,13 @@ def audit(
     return run_on(backend, job, work=table.work, verbose=verbose)
 
 
-def _second_table(other: Any, schema: Schema) -> Table:
+def _second_table(other: Any, X: Any, schema: Schema) -> Table:
     """Another table's cells in the columns that are learned from."""
     other, used = as_table(other), np.flatnonzero(~schema.dates)
-    if schema.named and isinstance(other, pd.DataFrame) and list(other) != schema.names:
-        names = schema.names_of(used)
-        if unclear := [name for name in names if list(other).count(name) != 1]:
+    titles = list(X) if isinstance(X, pd.DataFrame) else schema.names * schema.named
+    if titles and isinstance(other, pd.DataFrame) and list(other) != titles:
+        names, present = [titles[column] for column in used], Counter(list(other))
+        if unclear := [name for name in names if present[name] != 1]:
             raise ValueError(f"other needs one column of each of these names: {listing(unclear)}.")
         return Table.unlabelled(other[names], schema.select(used))
     if other.shape[1] != len(schema):

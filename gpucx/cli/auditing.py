@@ -143,4 +143,4 @@ def _show(found: dict[str, Any], unit: str) -> None:
 
 def _near(suspect: dict[str, Any]) -> str:
     nearest = suspect["neighbors"][:_NEIGHBORS_SHOWN]
-    return ", ".join(f"{near['row']} ({near['label']})" for near in nearest)
+    return "; ".join(f"{near['row']:,} ({near['label']})" for near in nearest)

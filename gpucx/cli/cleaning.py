@@ -31,7 +31,7 @@ from gpucx.cli.steps import Validate, configure, show_effect, validated
 from gpucx.data.text import counted, find_name, listing
 
 if TYPE_CHECKING:
-    from gpucx.backends.protocol import Indices
+    from gpucx.backends.protocol import Floats, Indices
     from gpucx.data.files.table import LoadedFile
     from gpucx.data.table import Table
     from gpucx.filters import NoiseFilter
@@ -103,9 +103,10 @@ def clean(
 
     doubted = int(np.count_nonzero(judge.noise_score_[judge.sample_indices_] > _DOUBTED))
     cells, gone = table.cells, table.positions[noisy]
+    scores = getattr(judge, "chance_wrong_", judge.noise_score_)
     reasons = {
         "row": cells.rows[gone],
-        "noise_score": judge.noise_score_[noisy].round(6),
+        "noise_score": scores[noisy].round(6),
         "suggested_label": judge.suggested_labels_[noisy],
     }
     kept = np.delete(np.arange(len(cells.rows)), gone)
@@ -127,10 +128,10 @@ def clean(
     heading(f"{name} removed {len(gone):,} of {len(cells.rows):,} rows, on {judge.backend_}")
     lines = [[label, one["rows"], one["removed"]] for label, one in classes.items()]
     show_classes(["class", "rows", "removed"], lines)
-    say(f"  Kept, but worth a look: {counted(doubted, 'more row')}. gpucx audit rates every row.")
+    say(f"  Kept, but worth a look: {counted(doubted, 'more row')}.")
     for caution in cautions:
         say(f"  {caution}")
-    _show_worst(judge, table, noisy)
+    _show_worst(judge, table, noisy, scores)
     show_effect(effect, "cleaning", asked=validate)
     say()
     say(f"Wrote {counted(len(kept), 'row')} to {output} and {len(gone):,} to {removed}.")
@@ -159,11 +160,11 @@ def _cautions(
     from gpucx.auditing import AuditFilter, wording
     from gpucx.efficacy import advise
 
-    if isinstance(judge, AuditFilter):
-        return [] if judge.conclusive_ else [f"{wording.INCONCLUSIVE} So nothing is removed."]
     name, said = type(judge).__name__, []
     if heavy := [label for label, one in classes.items() if one["removed"] > one["rows"] / 4]:
         said.append(f"{name} takes over a quarter of these classes: {listing(heavy)}.")
+    if isinstance(judge, AuditFilter):
+        return said if judge.conclusive_ else [f"{wording.INCONCLUSIVE} So nothing is removed."]
     advice = advise(
         table, None, metric=judge.metric, scale=judge.scale, backend=judge.backend, verbose=True
     )
@@ -174,10 +175,12 @@ def _cautions(
     return said
 
 
-def _show_worst(judge: "NoiseFilter", file: "LoadedFile", noisy: "Indices") -> None:
-    worst = noisy[(-judge.noise_score_[noisy]).argsort(kind="stable")[:_ROWS_SHOWN]]
+def _show_worst(
+    judge: "NoiseFilter", file: "LoadedFile", noisy: "Indices", scores: "Floats"
+) -> None:
+    worst = noisy[(-scores[noisy]).argsort(kind="stable")[:_ROWS_SHOWN]]
     labels, suggested = file.y.iloc[worst].astype(str), judge.suggested_labels_[worst].astype(str)
-    facts = file.X.index[worst], labels, suggested, judge.noise_score_[worst]
+    facts = file.X.index[worst], labels, suggested, scores[worst]
     if lines := list(zip(*(fact.tolist() for fact in facts), strict=True)):
         heading("Most suspect rows")
         show_rows([file.cells.unit, "label", "suggested", "score"], lines)

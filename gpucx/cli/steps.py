@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from gpucx.analysis.effect import Effect
     from gpucx.data.table import Table
 
+_CLEAR_LOSS = 0.01
+
 Validate = Annotated[
     bool, typer.Option("--validate/--no-validate", help="Cross-validate the effect on a model.")
 ]
@@ -39,9 +41,11 @@ def show_effect(effect: "Effect | None", step: str, *, asked: bool) -> None:
         changes = {"accuracy": effect.accuracy, "balanced accuracy": effect.balanced_accuracy}
         rows = [[name, change.before, change.after] for name, change in changes.items()]
         show_rows(["", "without", f"with {step}"], rows)
-    elif asked:
-        say("  Not measured: there are too few rows, or too many classes.")
+        if any(change.after < change.before - _CLEAR_LOSS for change in changes.values()):
+            say(f"  This model is better without {step}.")
+    else:
+        say("  Not measured" + ": there are too few rows, or too many classes" * asked + ".")
     say(
-        f"  Scores on the output of {step} run high, as it has seen the labels of any test rows. "
-        "For a true score, run gpucx analyze on the original file."
+        f"  Scores on the output run high wherever {step} changed the table, as it has seen the "
+        "labels of any test rows. For a true score, run gpucx analyze on the original file."
     )

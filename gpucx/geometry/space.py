@@ -134,6 +134,10 @@ class Space:
         part.table, part.results, part._taken = self.table.take(rows), {}, (self, rows)
         return part
 
+    def standalone(self) -> "Space":
+        """A space of these rows alone, if they were taken from a larger one."""
+        return Space(self.backend, self.table, self._metric, self.scale) if self._taken else self
+
     @property
     @once
     def searched(self) -> Table:

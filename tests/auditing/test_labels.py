@@ -12,6 +12,7 @@ from gpucx import audit
 from gpucx.auditing import AuditFilter
 from gpucx.backends import CpuBackend
 from gpucx.data import add_label_noise, read_table
+from gpucx.efficacy import measure
 from gpucx.errors import MemoryBudgetError
 from gpucx.filters import ENN
 from tests.auditing.tables import blobs
@@ -113,11 +114,35 @@ def test_a_class_too_small_to_judge_is_kept_and_named():
     assert "too small to judge: '9'" in repr(found)
 
 
-@pytest.mark.parametrize("times", [2, 3])
+@pytest.mark.parametrize("times", [2, 7])
 def test_a_copied_wrong_label_cannot_vouch_for_itself(times):
     X, y, truth = blobs(flips=0.1)
     rows = audit(np.tile(X, (times, 1)), np.tile(y, times)).rows
     assert f1_score(np.tile(y != truth, times), rows.sure) > 0.95
+
+
+def test_copies_that_were_labelled_apart_are_each_judged():
+    X, _, truth = blobs(600)
+    truth = np.tile(truth, 4)
+    y = add_label_noise(truth, 0.1, random_state=0)
+    assert f1_score(y != truth, audit(np.tile(X, (4, 1)), y).rows.sure) > 0.95
+
+
+def test_copied_random_labels_stay_inconclusive():
+    X, y = np.random.default_rng(0).normal(size=(300, 4)), np.arange(300) % 2
+    assert not audit(X.repeat(5, axis=0), y.repeat(5)).conclusive
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_few_rows_of_two_close_classes_are_not_taken_for_noise(seed):
+    X, y, _ = blobs(200, classes=4, gap=8, seed=seed)
+    X[y == 3] = X[y == 2][::-1] + np.random.default_rng(seed).normal(0.6, 0.7, (50, 5))
+    assert np.bincount(AuditFilter().fit_resample(X, y)[1]).min() >= 47
+
+
+def test_its_gain_for_a_nearest_neighbour_can_be_measured():
+    X, y, _ = blobs(200, flips=0.15)
+    assert measure(X, y, AuditFilter(), folds=3, repeats=1).gain > 0.05
 
 
 def test_rows_that_repeat_naturally_each_have_a_vote():

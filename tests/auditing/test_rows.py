@@ -65,6 +65,12 @@ def test_rows_of_a_second_table_are_found_by_their_columns_names(metric):
         audit(X, y, other=other.drop(columns="bed"))
 
 
+def test_numbered_columns_are_found_by_name_too():
+    X, y, _ = blobs(60)
+    frame = pd.DataFrame(X)
+    assert audit(frame, y, other=frame.iloc[:5, ::-1]).other.tolist() == [0, 1, 2, 3, 4]
+
+
 def test_far_rows_are_outliers_alone_or_together():
     X, y, _ = blobs(1500)
     X[5] -= 7

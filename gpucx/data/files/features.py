@@ -64,7 +64,7 @@ def match_features(
             break
     if absent and not cells.sparse:
         raise ValueError(
-            f"The model needs columns that are not here: {listing(absent[:6])}. The file has "
+            f"These columns are needed, but are not here: {listing(absent[:6])}. The file has "
             f"{listing(present)}."
         )
     numbers = read_numbers(cells, [found[n] for n in found if not wanted[n]], options)
