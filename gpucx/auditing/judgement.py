@@ -41,7 +41,7 @@ class Judgement(NamedTuple):
     conclusive: bool
 
 
-def judge(scores: Scores, labels: Indices, heard: Flags, rng: Random) -> Judgement:
+def judge(scores: Scores, labels: Indices, heard: Flags, rng: Random, *, coarse: bool) -> Judgement:
     """Judge rows from the scores (voters, m, K) of those that were heard. Copies follow those."""
     with one_blas_thread():
         chances, anchors = _calibrate(scores, labels[heard], rng)
@@ -63,7 +63,7 @@ def judge(scores: Scores, labels: Indices, heard: Flags, rng: Random) -> Judgeme
     joint = _sums_by(labels, rivals).T + np.diag(np.bincount(labels, 1 - chance) + 1e-9)
     channel, sure = joint / joint.sum(axis=1, keepdims=True), chance > bar[labels, rival]
     noise = 1 - channel.diagonal()
-    sure &= ~beyond_quota(chance * sure, labels, rival, chances, anchors, noise)
+    sure &= ~beyond_quota(chance * sure, labels, rival, chances, anchors, noise, coarse=coarse)
     return Judgement(
         chance_wrong=chance,
         suggested=np.where(chance > 0.5, rival, labels),

@@ -47,7 +47,7 @@ def judge_labels(
         given = means_by(space.pattern, probabilities)[order[heard]][:, numbers]
     scores = _scores(part, rng, k, estimator, given)
 
-    found = judge(scores, labels, heard, rng)
+    found = judge(scores, labels, heard, rng, coarse=2 * space.copies.sites < heard.sum())
     rows, classes = np.argsort(order), np.argsort(numbers)
     return found._replace(
         chance_wrong=found.chance_wrong[rows],

@@ -15,12 +15,20 @@ _MARGIN = 1.25
 
 
 def beyond_quota(
-    chance: Floats, labels: Indices, rival: Indices, chances: Floats, anchors: Floats, noise: Floats
+    chance: Floats,
+    labels: Indices,
+    rival: Indices,
+    chances: Floats,
+    anchors: Floats,
+    noise: Floats,
+    *,
+    coarse: bool,
 ) -> Flags:
     """Which rows to spare after all. `chance` is 0 for those that are kept anyway.
 
     `rival` is each row's suggested class, `chances` the stack's, and `noise` each class's share of
-    wrong labels.
+    wrong labels. A `coarse` table has few patterns, so what most classes show proves nothing: its
+    columns cannot tell its rows apart.
     """
     sizes, seen = np.bincount(labels), anchors.sum(axis=1)
     # Two standard errors below the count, on the scale where a Poisson count's error is constant.
@@ -29,7 +37,13 @@ def beyond_quota(
     limited = (chance > 0) & ((np.minimum(noise, proven) < _FAINT)[rival] | hard[labels])
 
     shared = np.sort(noise)[(len(noise) - 1) // 2]
-    inflow = _MARGIN * shared * (shared >= _FAINT) * (len(labels) - sizes) / (len(sizes) - 1)
+    inflow = (
+        _MARGIN
+        * shared
+        * (shared >= _FAINT and not coarse)
+        * (len(labels) - sizes)
+        / (len(sizes) - 1)
+    )
     quotas, bars = (_QUOTA * sizes + inflow).astype(np.int64), np.zeros(len(sizes))
     for label in np.flatnonzero(np.bincount(labels, limited) > quotas):
         bars[label] = np.sort(chance[limited & (labels == label)])[-quotas[label] - 1]
