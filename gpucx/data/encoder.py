@@ -120,6 +120,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
             "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
             "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
+            "weights": None if encoding.weights is None else encoding.weights.tolist(),
         }
 
     @classmethod
@@ -130,9 +131,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoder._check_parameters()
             schema = _saved_schema(state)
             scaling, evidence = _saved_scaling(state, schema), _saved_evidence(state, schema)
+            encoder._keep(Encoding(schema, encoder.nominal, scaling, evidence))
+            if state.get("weights") is not None:
+                weigh(encoder, _finite(state["weights"]).reshape(len(encoder.source_columns_)))
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"The saved encoding is damaged: {error!r}.") from error
-        encoder._keep(Encoding(schema, encoder.nominal, scaling, evidence))
         return encoder
 
     def _fit(self, X: Any, y: Any) -> Table:
@@ -162,6 +165,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = self.nominal == "evidence"
         return tags
+
+
+def weigh(encoder: TableEncoder, weights: Floats) -> None:
+    """Make a fitted encoder multiply each of its output columns by a weight."""
+    encoder._keep(replace(encoder._encoding, weights=weights))
 
 
 def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:

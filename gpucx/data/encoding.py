@@ -29,6 +29,7 @@ class Encoding:
     style: str
     scaling: Scaling
     evidence: dict[int, Floats]  # for a column of many categories, the output for each code
+    weights: Floats | None = None  # a factor for each output column
 
     @property
     def widths(self) -> Indices:
@@ -50,6 +51,10 @@ class Encoding:
         self, cells: Floats, learned: dict[int, Evidence] | None = None, *, fill: bool = True
     ) -> Floats:
         """Encode new cells, or those that the evidence was `learned` from. May return `cells`."""
+        encoded = self._unweighted(cells, learned, fill)
+        return encoded if self.weights is None else encoded * self.weights
+
+    def _unweighted(self, cells: Floats, learned: dict[int, Evidence] | None, fill: bool) -> Floats:
         numeric = self.schema.numeric
         if numeric.all():
             return self.scaling.apply(cells, fill=fill)

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.copies import Copies
+from gpucx.data.sampling import by_first_appearance
 from gpucx.data.schema import Schema
 
 MANY_CATEGORIES = 32  # past this, an indicator for each costs more than it tells
@@ -30,7 +31,7 @@ class Evidence(NamedTuple):
 
 
 def fit_evidence(
-    schema: Schema, cells: Floats, labels: Indices, weights: Floats | None
+    schema: Schema, cells: Floats, labels: Indices, weights: Floats | None, groups: Indices | None
 ) -> dict[int, Evidence]:
     """The evidence of every column of many categories."""
     many = [c for c, levels in enumerate(schema.categories) if len(levels) > MANY_CATEGORIES]
@@ -39,7 +40,9 @@ def fit_evidence(
     weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
     votes = class_vectors(int(labels.max()) + 1)[labels]
     votes = weights[:, None] * (votes - weights @ votes / len(votes))
-    fold = _folds(cells, labels, many)
+    fold = (
+        _folds(cells, labels, many) if groups is None else by_first_appearance(groups)[0] % _FOLDS
+    )
     return {
         c: _fit(cells[:, c].astype(np.int64), len(schema.categories[c]), votes, weights, fold)
         for c in many

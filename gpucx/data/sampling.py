@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Indices
+from gpucx.backends.protocol import Floats, Indices
 
 Random = np.random.Generator
 
@@ -31,19 +31,42 @@ def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
     """
     if size >= len(codes):
         return np.arange(len(codes))
-    rows, counts = _shuffled_by_class(codes, rng)
-    place = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+    rows, place, counts = places_in_class(codes, rng)
     # Sainte-Laguë apportionment, after a first seat for every class.
-    turn = np.where(place == 0, 0, (place + 0.5) / np.repeat(counts, counts))
-    return np.sort(rows[np.argsort(turn, kind="stable")[: max(size, len(counts))]])
+    turn = np.where(place == 0, 0, (place + 0.5) / counts)
+    return np.sort(rows[np.argsort(turn, kind="stable")[: max(size, np.sum(place == 0))]])
 
 
 def stratified_folds(codes: NDArray, folds: int, rng: Random) -> Indices:
     """Each row's fold. Folds differ in size by at most one row, overall and within each class."""
-    rows, _ = _shuffled_by_class(codes, rng)
+    rows, _, _ = places_in_class(codes, rng)
     fold = np.empty(len(rows), np.int64)
     fold[rows] = np.arange(len(rows)) % folds
     return fold
+
+
+def group_positions(codes: NDArray, groups: Indices, rng: Random) -> Floats:
+    """A place from 0 to 1 for each row, which the rows of a group share.
+
+    Any stretch holds about its share of the rows, and of each class. A group counts as of the
+    rarest class that it has.
+    """
+    groups, labels = by_first_appearance(groups)[0], by_first_appearance(codes)[0]
+    rarity, sizes = np.argsort(np.argsort(np.bincount(labels), kind="stable")), np.bincount(groups)
+    strata = np.full(len(sizes), len(rarity))
+    np.minimum.at(strata, groups, rarity[labels])
+    order, place, counts = places_in_class(strata, rng)
+    order = order[np.argsort((place + 0.5) / counts, kind="stable")]
+    positions = np.empty(len(sizes))
+    positions[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(groups)
+    return positions[groups]
+
+
+def group_folds(codes: NDArray, groups: Indices | None, folds: int, rng: Random) -> Indices:
+    """Each row's fold, stratified, with every group in one. With few groups, some are empty."""
+    if groups is None:
+        return stratified_folds(codes, folds, rng)
+    return (folds * group_positions(codes, groups, rng)).astype(np.int64)
 
 
 def by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
@@ -52,7 +75,10 @@ def by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
     return np.argsort(np.argsort(first))[inverse], np.sort(first)
 
 
-def _shuffled_by_class(codes: NDArray, rng: Random) -> tuple[Indices, Indices]:
+def places_in_class(codes: NDArray, rng: Random) -> tuple[Indices, Indices, Indices]:
+    """The rows class after class, shuffled; each one's place in its class, and its size."""
     classes, _ = by_first_appearance(codes)
-    rows = rng.permutation(len(classes))
-    return rows[np.argsort(classes[rows], kind="stable")], np.bincount(classes)
+    rows, counts = rng.permutation(len(classes)), np.bincount(classes)
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    place = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return rows, place, np.repeat(counts, counts)

@@ -7,6 +7,7 @@
 A public call converts its input once, and passes the `Table` on.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import wraps
@@ -27,6 +28,7 @@ from gpucx.data.evidence import Evidence, fit_evidence
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
+from gpucx.data.text import listing
 from gpucx.data.validation import encode_labels
 from gpucx.errors import remark
 
@@ -67,6 +69,8 @@ class Table:
     classes: NDArray  # the label of each class number
     labels: Indices  # (n,) class numbers; all 0 if there is no y
     weights: Floats | None = None  # (n,) of each row in the evidence
+    groups: Indices | None = None  # (n,) rows of one group must not predict each other
+    times: Floats | None = None  # (n,) a row must not predict an earlier one
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -90,6 +94,22 @@ class Table:
         cells = schema.read(X)
         check_magnitude(cells, LARGEST_SCALED, schema.names)
         return cls(schema, cells, np.zeros(1), np.zeros(X.shape[0], np.int64))
+
+    @classmethod
+    def like(cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str) -> "Table":
+        """Another table's cells in these columns of X's schema. A frame's are found by name."""
+        other = as_table(other)
+        titles = list(X) if isinstance(X, pd.DataFrame) else schema.names * schema.named
+        if titles and isinstance(other, pd.DataFrame) and list(other) != titles:
+            wanted, present = [titles[column] for column in columns], Counter(list(other))
+            if unclear := [title for title in wanted if present[title] != 1]:
+                raise ValueError(
+                    f"{name} needs one column of each of these names: {listing(unclear)}."
+                )
+            return cls.unlabelled(other[wanted], schema.select(columns))
+        if other.shape[1] != len(schema):
+            raise ValueError(f"X has {len(schema)} columns but {name} has {other.shape[1]}.")
+        return cls.unlabelled(other, schema).select(columns)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -137,8 +157,8 @@ class Table:
 
     def take(self, rows: Indices) -> "Table":
         """These rows, as if the others had never been seen: no class or category is left empty."""
-        weights = None if self.weights is None else self.weights[rows]
-        part = replace(self, cells=self.cells[rows], weights=weights)
+        by_row = {name: getattr(self, name) for name in ("cells", "weights", "groups", "times")}
+        part = replace(self, **{k: own[rows] for k, own in by_row.items() if own is not None})
         part = part.labelled(self.classes, self.labels[rows])
         return part.pooled(lambda counts: counts > 0)
 
@@ -190,7 +210,7 @@ class Table:
     @once
     def evidence(self) -> dict[int, Evidence]:
         """What each column of many categories says about the labels."""
-        return fit_evidence(self.schema, self.cells, self.labels, self.weights)
+        return fit_evidence(self.schema, self.cells, self.labels, self.weights, self.groups)
 
     def encoding(self, style: str, scaling: Scaling) -> Encoding:
         learned = self.evidence if style == "evidence" else {}

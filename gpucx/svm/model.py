@@ -99,6 +99,16 @@ def class_scores(values: Floats, classes: int) -> Floats:
     return (_votes(values, classes) + confidence / (3 * (np.abs(confidence) + 1))).T
 
 
+def class_margins(values: Floats, classes: int) -> Floats:
+    """Each class's value against its strongest rival, (q, K). At most one is above 0."""
+    margins, firsts = np.full((classes, values.shape[1]), np.inf), _first_pairs(classes)
+    for c in range(classes - 1):
+        against_later = values[firsts[c] : firsts[c + 1]]
+        margins[c] = np.minimum(margins[c], against_later.min(axis=0))
+        margins[c + 1 :] = np.minimum(margins[c + 1 :], -against_later)
+    return margins.T
+
+
 def best_scored(values: Floats, classes: int) -> Indices:
     """The class with the most votes, ties going to the more confident, (q,)."""
     return class_scores(values, classes).argmax(axis=1)

@@ -10,10 +10,12 @@ from sklearn.utils import Tags
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Floats
 from gpucx.data import TableEncoder
+from gpucx.data.encoder import weigh
 from gpucx.data.sampling import generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.svm.base import BaseSVC
+from gpucx.svm.column_weights import learn_weights
 from gpucx.svm.training import check_targets, train
 from gpucx.svm.tuning.criteria import CRITERIA
 from gpucx.svm.tuning.families import FAMILIES
@@ -21,7 +23,7 @@ from gpucx.svm.tuning.pairs import sample_pairs
 from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
-_FOOTPRINT = 5  # times the table, at the peak of a fit
+_FOOTPRINT = 8  # times the table, at the peak of a fit
 _TOLERANCE = 1e-3
 _LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
 
@@ -31,7 +33,8 @@ class TunedSVC(BaseSVC):
 
     Columns are encoded by ``TableEncoder("evidence", "robust")``: wild values are compressed,
     numbers are standardised, and categories become indicators or, if there are many, what each says
-    about the classes. The search runs on a stratified sample; the final machines, one for each pair
+    about the classes. Each is then weighted by how much a kernel machine uses it, if that helps.
+    The search runs on a stratified sample; the final machines, one for each pair
     of classes, are trained on every row under the loss that was tuned.
 
     Parameters
@@ -45,6 +48,8 @@ class TunedSVC(BaseSVC):
     max_samples : int
         The most rows in the search's sample of two classes. With more classes, the pairs that are
         most easily confused share about as many kernel values among them.
+    weigh_columns : bool
+        Whether to learn the columns' weights.
     class_weight : dict, "balanced" or None
         Weights for the classes, in the loss and in the estimate of the error.
     decision_function_shape, break_ties
@@ -63,6 +68,9 @@ class TunedSVC(BaseSVC):
         "r" and "sigma" with an entry for each kernel.
     search_path_ : list of dict
         The same for every point that was tried, in order, with its "criterion".
+    column_weights_ : ndarray of shape (n_features_in_,)
+        Near 0 for a useless column, and all 1 if weights did not help. For a column that is encoded
+        as several, the root mean square of theirs.
     encoder_ : TableEncoder
         Turns a table into the columns that `support_vectors_` and `model_` are in.
     classes_, support_, support_vectors_, n_support_, dual_coef_, intercept_, model_, backend_
@@ -88,6 +96,7 @@ class TunedSVC(BaseSVC):
         criterion: str = "span",
         *,
         max_samples: int = 800,
+        weigh_columns: bool = True,
         class_weight: dict | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
@@ -98,6 +107,7 @@ class TunedSVC(BaseSVC):
         self.kernel = kernel
         self.criterion = criterion
         self.max_samples = max_samples
+        self.weigh_columns = weigh_columns
         self.class_weight = class_weight
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
@@ -109,6 +119,7 @@ class TunedSVC(BaseSVC):
         """Tune and train. Weights are relative: they are scaled to a mean of 1 where positive."""
         check_option(self.kernel, "kernel", FAMILIES)
         check_option(self.criterion, "criterion", CRITERIA)
+        check_option(self.weigh_columns, "weigh_columns", (False, True))
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = generator(self.random_state).integers(2**63)
@@ -129,11 +140,20 @@ class TunedSVC(BaseSVC):
 
         def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
-            pairs = sample_pairs(backend, rows, targets, max_samples, rng)
+            weights = np.ones(rows.shape[1])
+            if self.weigh_columns:
+                codes = np.where(counted, targets.codes, -1)
+                weights = learn_weights(backend, rows, codes, table.groups, rng)
+            weighted = rows if (weights == 1).all() else rows * weights
+            pairs = sample_pairs(backend, weighted, targets, table.groups, max_samples, rng)
             formula, best, path = search(Objective(backend, pairs, family, criterion, rng))
             trained = train(
-                backend, rows, formula, targets, best["C"], criterion.loss, tol=_TOLERANCE
+                backend, weighted, formula, targets, best["C"], criterion.loss, tol=_TOLERANCE
             )
+            weigh(encoder, weights)
+            sources = encoder.source_columns_
+            squares, widths = (np.bincount(sources, w, table.width) for w in (weights**2, None))
+            self.column_weights_ = np.sqrt(squares / np.maximum(widths, 1))
             self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
             self._keep(targets, trained, backend.name)
 

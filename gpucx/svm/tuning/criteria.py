@@ -13,7 +13,7 @@ from scipy.special import expit
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.sampling import Random, stratified_folds
+from gpucx.data.sampling import Random, group_folds, stratified_folds
 from gpucx.svm.solver import Duals, solve_duals
 from gpucx.svm.training import Loss
 from gpucx.svm.tuning.active_set import Bordered, Optimum, maximize, submatrix
@@ -37,7 +37,14 @@ class Criterion(ABC):
 
     loss: Loss
 
-    def __init__(self, backend: Backend, signs: Floats, weights: Floats, rng: Random) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        signs: Floats,
+        weights: Floats,
+        rng: Random,
+        groups: Indices | None = None,
+    ) -> None:
         self.signs, self.weights = signs, weights
 
     @abstractmethod
@@ -50,7 +57,14 @@ class _SquaredHinge(Criterion):
 
     loss: Loss = "squared hinge"
 
-    def __init__(self, backend: Backend, signs: Floats, weights: Floats, rng: Random) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        signs: Floats,
+        weights: Floats,
+        rng: Random,
+        groups: Indices | None = None,
+    ) -> None:
         super().__init__(backend, signs, weights, rng)
         self._active = np.ones(len(signs), bool)  # each call starts from the last one's support
 
@@ -96,7 +110,14 @@ class Span(_SquaredHinge):
 class RadiusMargin(_SquaredHinge):
     """``R^2 ||w||^2``, R being the radius of the smallest ball round the rows in feature space."""
 
-    def __init__(self, backend: Backend, signs: Floats, weights: Floats, rng: Random) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        signs: Floats,
+        weights: Floats,
+        rng: Random,
+        groups: Indices | None = None,
+    ) -> None:
         super().__init__(backend, signs, weights, rng)
         self._on_ball = np.ones(len(signs), bool)
 
@@ -117,16 +138,26 @@ class RadiusMargin(_SquaredHinge):
 class CrossValidation(Criterion):
     """A smoothed, weighted count of the hinge machine's errors on held-out folds.
 
-    Each class needs two rows, so that every fold trains on both.
+    Each class needs two rows, so that every fold trains on both. Groups stay in one fold, unless a
+    class would then have but one. The other criteria leave out single rows, and ignore groups.
     """
 
     loss: Loss = "hinge"
     tol = 1e-4
 
-    def __init__(self, backend: Backend, signs: Floats, weights: Floats, rng: Random) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        signs: Floats,
+        weights: Floats,
+        rng: Random,
+        groups: Indices | None = None,
+    ) -> None:
         super().__init__(backend, signs, weights, rng)
         self._backend = backend
-        self._fold = stratified_folds(signs, _FOLDS, rng)
+        self._fold = np.unique(group_folds(signs, groups, _FOLDS, rng), return_inverse=True)[1]
+        if any(np.ptp(self._fold[signs == sign]) == 0 for sign in (1, -1)):
+            self._fold = stratified_folds(signs, _FOLDS, rng)
 
     def __call__(self, K: Floats, C: float) -> Estimate:
         fold, costs = self._fold, C * self.weights

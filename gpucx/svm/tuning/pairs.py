@@ -24,10 +24,16 @@ class Pair(NamedTuple):
     signs: Floats  # (n,)
     weights: Floats  # (n,)
     distances: Floats  # (n, n)
+    groups: Indices | None = None  # (n,) rows that must not predict each other
 
 
 def sample_pairs(
-    backend: Backend, rows: Floats, targets: Targets, max_samples: int, rng: Random
+    backend: Backend,
+    rows: Floats,
+    targets: Targets,
+    groups: Indices | None,
+    max_samples: int,
+    rng: Random,
 ) -> list[Pair]:
     """The most easily confused pairs of classes, with about ``max_samples^2`` kernel values in all.
 
@@ -47,7 +53,7 @@ def sample_pairs(
     size = max(4, int(max_samples / np.sqrt(np.clip(len(pairs), 1, _FEWEST_PAIRS))))
     members = {c: counted[codes == c] for c in np.unique(pairs)}
     samples = [
-        _sample(backend, rows, targets.weights, [members[c] for c in pair], size, rng)
+        _sample(backend, rows, targets.weights, groups, [members[c] for c in pair], size, rng)
         for pair in pairs
     ]
     return samples + [distinct for distinct in map(_without_copies, samples) if distinct]
@@ -64,16 +70,23 @@ def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
 
 
 def _sample(
-    backend: Backend, rows: Floats, weights: Floats, members: list[Indices], size: int, rng: Random
+    backend: Backend,
+    rows: Floats,
+    weights: Floats,
+    groups: Indices | None,
+    members: list[Indices],
+    size: int,
+    rng: Random,
 ) -> Pair:
-    """At most `size` rows of two classes, in proportion, except that a rare class gets more.
+    """At most `size` rows of two classes, by their weights, except that a rare class gets more.
 
     Otherwise a large table could leave it with a row or two. The weights restore the proportion.
     """
     rare, common = sorted(members, key=len)
     total = len(rare) + len(common)
     size = min(size, total)
-    quota = min(len(rare), max(2, round(size * max(len(rare) / total, _RARE_SHARE))))
+    share = min(0.5, max(weights[rare].sum() / weights[np.concatenate(members)].sum(), _RARE_SHARE))
+    quota = min(len(rare), max(2, round(size * share), size - len(common)))
     quotas = np.array([quota, size - quota])
     chosen = np.concatenate(
         [rng.choice(rare, quota, replace=False), rng.choice(common, size - quota, replace=False)]
@@ -81,7 +94,8 @@ def _sample(
     restoring = np.array([len(rare), len(common)]) / total * size / quotas
     distances = to_host(distance_matrix(backend, rows[chosen], None, EUCLIDEAN))
     signs = np.repeat([1.0, -1.0], quotas)
-    return Pair(signs, weights[chosen] * np.repeat(restoring, quotas), distances)
+    weights = weights[chosen] * np.repeat(restoring, quotas)
+    return Pair(signs, weights, distances, None if groups is None else groups[chosen])
 
 
 def _without_copies(pair: Pair) -> Pair | None:
@@ -90,11 +104,11 @@ def _without_copies(pair: Pair) -> Pair | None:
     A row left out is then recognised from its copy, as in oversampled data, so a kernel that only
     memorises would look perfect. This second problem shows how it does on rows it has not met.
     """
-    signs, weights, distances = pair
+    signs, weights, distances, groups = pair
     original = ((distances == 0) & (signs[:, None] == signs)).argmax(axis=1)
     kept, copies = np.unique(original, return_counts=True)
     side = signs[kept] > 0
     mostly_single = 2 * np.bincount(side, copies == 1) >= np.bincount(side, copies)
-    if mostly_single.all() or np.bincount(side).min() < 2:
+    if groups is not None or mostly_single.all() or np.bincount(side).min() < 2:
         return None
     return Pair(signs[kept], weights[kept], distances[np.ix_(kept, kept)])

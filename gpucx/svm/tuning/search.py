@@ -50,10 +50,12 @@ class Objective:
         apart = apart[apart > 0]
         self.unit = float(np.median(apart)) if len(apart) else 1.0
         self.problems = []
-        for signs, weights, distances in pairs:
+        for signs, weights, distances, groups in pairs:
             with np.errstate(divide="ignore"):
                 logs = np.maximum(np.log(distances / self.unit), _COINCIDENT)
-            self.problems.append((criterion(backend, signs, weights, rng), _upper(logs), logs))
+            self.problems.append(
+                (criterion(backend, signs, weights, rng, groups), _upper(logs), logs)
+            )
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """T and its gradient."""

@@ -8,7 +8,7 @@ from gpucx.svm.tuning.pairs import sample_pairs
 
 def pairs_of(X, y, max_samples):
     targets = check_targets(y, len(y), None, None)
-    return sample_pairs(CpuBackend(), X, targets, max_samples, np.random.default_rng(0))
+    return sample_pairs(CpuBackend(), X, targets, None, max_samples, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("rare", "drawn"), [(300, 30), (50, 10), (4, 4)])

@@ -1,0 +1,65 @@
+"""Column weights that maximise the marginal likelihood of a Gaussian process.
+
+A fit's gradients show which columns it uses, but not that it should look more finely at some. On a
+large and noisy table that matters: flights are late on the same day, not in the same season.
+
+With S = K + ridge I, its inverse A, c = A y and the scale profiled out, the loss is a multiple of
+ ``n ln(y'c) + ln det S``. Its derivative by S is ``A - n cc' / y'c``.
+
+Reference: Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, section 5.4.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from scipy.optimize import minimize
+
+from gpucx.backends import Backend
+from gpucx.backends.arrays import to_host
+from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.protocol import Floats
+from gpucx.backends.threads import check_cancelled
+
+_STEPS = 10
+_BELIEF = 0.5  # in the start: the penalty on each squared change of a logarithm
+_REACH = 5.0  # the most that a logarithm may change
+_FAINTEST = 0.05  # a weight starts no lower, or no slope could bring it back
+_DAMPING = 10.0  # the first step is the gradient itself
+
+
+def likeliest_weights(backend: Backend, rows: Floats, targets: Floats, start: Floats) -> Floats:
+    """Weights with a mean square of 1, a few steps up from `start`. Both arrays are centred."""
+    start = np.maximum(start, _FAINTEST)
+    unit = np.sqrt(2 * np.square(rows * start).sum(axis=1).mean()) or 1.0
+    first = np.append(np.log(start / unit), 0.0)
+
+    def penalised(point: Floats) -> tuple[float, Floats]:
+        check_cancelled()
+        value, slope = loss(backend, rows, targets, point)
+        pull = _BELIEF * (point - first)
+        return (value + pull @ (point - first)) / _DAMPING, (slope + 2 * pull) / _DAMPING
+
+    bounds, options = np.c_[first - _REACH, first + _REACH], {"maxfun": _STEPS}
+    found = minimize(penalised, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    weights = np.exp(found.x[:-1])
+    return weights / np.sqrt(np.mean(weights**2))
+
+
+def loss(backend: Backend, rows: Floats, targets: Floats, point: Floats) -> tuple[float, Floats]:
+    """The loss and its gradient, at the logarithms of the weights and, last, of the ridge."""
+    weighted, ridge, size = rows * np.exp(point[:-1]), np.exp(point[-1]), len(rows)
+    distances = to_host(backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN)))
+    system = np.exp(-distances)
+    slopes = np.divide(system, distances, out=distances, where=distances > 0)
+    system.flat[:: size + 1] += ridge
+    factor, _ = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+    coefficients, _ = lapack.dpotrs(factor, targets, lower=True)
+    fit = (coefficients * targets).sum()
+    value = size * np.log(fit) + 2 * np.log(factor.diagonal()).sum()
+    # LAPACK fills one triangle and leaves the other 0, which is all that a sum over pairs needs.
+    inverse, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    by_system = blas.dsyrk(-size / fit, coefficients, 1.0, inverse, lower=True, overwrite_c=True).T
+    by_ridge = ridge * by_system.trace()
+    pulls = np.multiply(by_system, slopes, out=slopes)
+    squares = (pulls.sum(axis=0) + pulls.sum(axis=1)) @ weighted**2
+    by_weights = -2 * (squares - 2 * (pulls @ weighted * weighted).sum(axis=0))
+    return float(value), np.append(by_weights, by_ridge)
