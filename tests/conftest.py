@@ -70,6 +70,12 @@ def cuda(request):
     return _make_backend(request)
 
 
+@pytest.fixture
+def held_out(monkeypatch):
+    """Test a small table on held-out rows, as a large one is. That takes one fit, not 13."""
+    monkeypatch.setattr("gpucx.analysis.testing.SMALL", 0)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of reference values and public data that lies beside the checkout."""

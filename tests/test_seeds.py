@@ -28,7 +28,7 @@ JOBS = {
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_every_kind_of_seed(name):
+def test_every_kind_of_seed(name, held_out):
     job = JOBS[name]
     assert np.array_equal(job(np.random.default_rng(5)), job(5))
     assert np.array_equal(job(np.random.RandomState(5)), job(np.random.RandomState(5)))

@@ -4,14 +4,15 @@ A score on a table that was cleaned or narrowed as a whole runs high, because th
 labels of the rows that are then used to test.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from gpucx.analysis import summaries
-from gpucx.analysis.stages import Stages, validation_splits
+from gpucx.analysis.scoring import mean_recall
+from gpucx.analysis.splits import with_groups
+from gpucx.analysis.stages import Stages, margins, validation_splits
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
@@ -41,37 +42,33 @@ class Effect:
 
 def effect_of(step: Any, table: Table, stages: Stages) -> Effect | None:
     """None if the table has too few rows, or too many classes, to score quickly and fairly."""
-    rng = np.random.default_rng(stages.seed)
-    rows = stratified_sample(table.labels, _MOST_ROWS, rng)
-    splits = validation_splits(table.labels[rows], rng, enough=_MOST_ROWS)
-    if sum(map(len, splits)) < _LEAST_ROWS or len(table.classes) > _MOST_CLASSES:
+    rng, classes = np.random.default_rng(stages.seed), np.arange(len(table.classes))
+    sample = with_groups(table.take(stratified_sample(table.labels, _MOST_ROWS, rng)))
+    folds = validation_splits(sample, rng, _MOST_ROWS)
+    if sum(len(fold.test) for fold in folds) < _LEAST_ROWS or len(classes) > _MOST_CLASSES:
         return None
-    numbers = {label: number for number, label in enumerate(table.classes.tolist())}
-    everything, predicted = np.arange(table.width), np.zeros((2, len(rows)), np.int64)
+    numbered, right = replace(sample, classes=classes), np.zeros((2, len(sample)), bool)
     with hushed():
-        for held in track(splits, len(splits), "Measuring the effect"):
-            training, validation = table.take(np.delete(rows, held)), table.take(rows[held])
-            kept, columns = _applied(step, training)
-            models = [(training, everything)]
-            if len(kept) < len(training) or len(columns) < table.width:
-                models.append((kept, columns))
-            for first, (lessons, chosen) in enumerate(models):
-                labels = stages.tune(lessons.select(chosen)).predict(validation.select(chosen))
-                predicted[first:, held] = [numbers[label] for label in labels.tolist()]
-    tested = np.concatenate(splits)
-    before, after = (
-        summaries.scores(table.labels[rows[tested]], own[tested], table.labels) for own in predicted
-    )
+        for train, test in track(folds, len(folds), "Measuring the effect"):
+            kept, columns = _applied(step, sample.take(train))
+            models = [(train, np.arange(table.width))]
+            if len(kept) < len(train) or len(columns) < table.width:
+                models.append((train[kept], columns))
+            for first, (rows, chosen) in enumerate(models):
+                svm = stages.tune(numbered.take(rows).select(chosen))
+                found = margins(svm, numbered.take(test).select(chosen), classes)
+                right[first:, test] = found.argmax(axis=1) == sample.labels[test]
+    tested = np.concatenate([fold.test for fold in folds])
     return Effect(
         len(tested),
-        Change(before.accuracy, after.accuracy),
-        Change(before.balanced_accuracy, after.balanced_accuracy),
+        Change(*right[:, tested].mean(axis=1).tolist()),
+        Change(*(mean_recall(sample.labels[tested], own[tested]) for own in right)),
     )
 
 
-def _applied(step: Any, table: Table) -> tuple[Table, Indices]:
+def _applied(step: Any, table: Table) -> tuple[Indices, Indices]:
     """The rows and the columns that a fresh copy of the step keeps."""
     fitted = clone(step).fit(table, None)
     if isinstance(fitted, NoiseFilter):
-        return table.take(fitted.sample_indices_), np.arange(table.width)
-    return table, np.sort(fitted.selected_)
+        return fitted.sample_indices_, np.arange(table.width)
+    return np.arange(len(table)), np.sort(fitted.selected_)

@@ -14,17 +14,25 @@ class Data:
     training_rows: int
     test_rows: int
     classes: list[Any]
+    method: str | None  # of testing: "hold-out", "cross-validation", "time" or "test table"
+    overlap: float  # the share of a class whose nearest training row is of another, on average
+    calendar: str | None  # the date column that says which rows are the latest
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Validation accuracy with or without each optional stage."""
+    """Validation scores with or without each optional stage."""
 
     filter: bool
     selection: bool
     accuracy: float
+    balanced_accuracy: float
+    auc: float | None
     rows: int  # validated on
     chosen: bool
+
+    def score(self, goal: str) -> float:
+        return self.balanced_accuracy if goal == "balanced" else self.accuracy
 
 
 @dataclass(frozen=True)
@@ -58,16 +66,27 @@ class Selection:
     selected: list[str]
     relevance: dict[str, float]  # symmetric uncertainty with the class, highest first
     clusters: list[list[str]]  # each led by the column that stands for it
+    stability: dict[str, float] | None  # on a wide table, the share of resamples that keep each
+    giveaways: list[str]  # columns that alone all but tell the label
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The model on the held-out rows."""
+    """A model on rows that it has not seen. Intervals are for 95%."""
 
+    rows: int
     accuracy: float
-    balanced_accuracy: float  # over the classes that have test rows
-    baseline: float  # of always guessing the commonest training class
+    balanced_accuracy: float  # the mean of `recall`
+    interval: tuple[float, float]  # of the balanced accuracy
+    accuracy_interval: tuple[float, float]
+    baseline: float  # the accuracy of always guessing the commonest training class
+    balanced_baseline: float
+    recall: dict[Any, float]  # of the classes that have test rows
+    auc: float | None  # each class against the rest, averaged
     confusion: list[list[int]]  # [true class][predicted class]
+
+    def score(self, goal: str) -> float:
+        return self.balanced_accuracy if goal == "balanced" else self.accuracy
 
 
 @dataclass(frozen=True)

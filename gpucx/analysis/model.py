@@ -1,6 +1,7 @@
 """A trained encoding, selection and SVM that predicts from a user's table, and can be saved."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -8,17 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.analysis import archive
+from gpucx.analysis.calibration import Calibration
 from gpucx.backends import BackendLike
 from gpucx.backends.formulas import Formula, Grpf
+from gpucx.backends.protocol import Floats, Indices
 from gpucx.data import TableEncoder
+from gpucx.data.columns import levels_of, respelled
 from gpucx.data.containers import as_pandas, take_columns
+from gpucx.data.files.reading import Reading
+from gpucx.data.labels import labels_from_json, to_json
 from gpucx.data.memory import dense
+from gpucx.data.plain import plain
 from gpucx.data.schema import as_table
 from gpucx.data.text import listing
 from gpucx.data.validation import check_count
-from gpucx.svm.model import Machines
+from gpucx.svm.model import Machines, class_margins
 
-_PLAIN = str, bool, int, float
 _ARRAYS = "vectors", "coefficients", "intercepts"
 
 
@@ -36,8 +42,10 @@ class Model:
         Where `columns` stood in the training table, and how many columns that had.
     named : bool
         Whether the training table had column names. If not, columns are matched by position.
-    encoder, machines
-        The fitted `TableEncoder` for `columns`, and the SVM's arrays.
+    encoder, machines, calibration
+        The fitted `TableEncoder` for `columns`, the SVM's arrays, and its map to probabilities.
+    reading
+        How the training file was read, if it was one.
 
     Examples
     --------
@@ -52,11 +60,13 @@ class Model:
 
     encoder: TableEncoder
     machines: Machines
+    calibration: Calibration | None  # a version 1 model has none
     classes: NDArray
     positions: list[int]
     width: int
     named: bool
     target: str | None
+    reading: Reading = field(default_factory=Reading)
     dates_as_seconds: bool = False  # as a version 1 model learned them
 
     @property
@@ -74,32 +84,86 @@ class Model:
         """The categories that each of `columns` had in training; None stands for a missing cell."""
         return self.encoder.categories_
 
-    def predict(self, X: Any, *, backend: BackendLike = "auto", verbose: bool = False) -> NDArray:
+    @property
+    def goal(self) -> str:
+        """What its decisions aim at: "balanced" accuracy, or plain "accuracy"."""
+        return self.calibration.goal if self.calibration else "accuracy"
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        threshold: float | None = None,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> NDArray:
         """The label of each row. Missing cells and unseen categories are welcome.
 
         A frame's columns are found by name, in any order, and others are ignored. Any other
         table must have all the columns of the training table, in their order.
+
+        For the goal of balanced accuracy, a rare class is predicted where it is likelier than
+        usual, so that need not be the likeliest class. With two classes, a `threshold` instead
+        predicts ``classes[1]`` where its probability is at least that.
         """
-        X = as_pandas(X)
-        by_name = self.named and isinstance(X, pd.DataFrame)
-        table = self._by_name(X) if by_name else self._by_position(X)
-        rows = self.encoder.transform(self._timed(table) if self.dates_as_seconds else table)
-        return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
+        if self.calibration is None and threshold is None:
+            rows = self.encoder.transform(self._frame(X))
+            return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
+        self.check_threshold(threshold)
+        probabilities = self.predict_proba(X, backend=backend, verbose=verbose)
+        return self.classes[self.decide(probabilities, threshold)]
+
+    def predict_proba(
+        self, X: Any, *, backend: BackendLike = "auto", verbose: bool = False
+    ) -> Floats:
+        """The calibrated probability of each class, in the order of `classes`, for each row."""
+        calibration, rows = self._calibrated(), self.encoder.transform(self._frame(X))
+        margins = self.machines.summarize(rows, class_margins, backend=backend, verbose=verbose)
+        return calibration.probabilities(margins)
+
+    def decide(
+        self, probabilities: Floats, threshold: float | None = None, positive: int = 1
+    ) -> Indices:
+        """The place in `classes` of what `predict` makes of these probabilities."""
+        if threshold is None:
+            return self._calibrated().decide(probabilities)
+        return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+
+    def check_threshold(self, threshold: Any) -> None:
+        """Raise ValueError unless `predict` can take this threshold."""
+        if threshold is not None and len(self.classes) != 2:
+            raise ValueError(f"A threshold needs two classes, but there are {len(self.classes)}.")
+        if threshold is not None and not (
+            isinstance(threshold, Real) and 0 <= float(threshold) <= 1
+        ):
+            raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
+
+    def unseen(self, X: Any) -> dict[str, float]:
+        """For each nominal column with categories that training did not have, their share."""
+        frame, shares = self._frame(X), {}
+        for name, known in zip(self.columns, self.categories, strict=True):
+            if known:
+                codes, levels = levels_of(frame[name])
+                strange = ~pd.Index([*respelled(levels, known), None]).isin(known)
+                shares[name] = float((strange[codes] & (codes >= 0)).mean())
+        return {name: share for name, share in shares.items() if share}
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""
         assert self.machines.formula is not None
-        labels = [c.item() if isinstance(c, np.generic) else c for c in self.classes.tolist()]
         header = {
             "target": self.target,
-            "classes": [label if isinstance(label, _PLAIN) else str(label) for label in labels],
+            "classes": [to_json(label) for label in self.classes],
+            "dtype": self.classes.dtype.str,
             "named": self.named,
             "dates_as_seconds": self.dates_as_seconds,
             "width": self.width,
             "positions": self.positions,
+            "reading": asdict(self.reading),
             "encoder": self.encoder.to_dict(),
             "kernel": [asdict(term) for term in self.machines.formula.terms],
             "counts": self.machines.counts.tolist(),
+            "calibration": plain(self.calibration),
         }
         archive.write(file, header, {name: getattr(self.machines, name) for name in _ARRAYS})
 
@@ -107,6 +171,7 @@ class Model:
     def load(cls, file: archive.File) -> Self:
         """Read what `save` wrote. Raises ValueError if it is damaged or from a newer gpucx."""
         with archive.reading(file, _ARRAYS) as (header, arrays):
+            header = _from_version_1(header) if header["version"] == 1 else header
             encoder = TableEncoder.from_dict(header["encoder"]).set_output(transform="default")
             counts = np.array([check_count(n, "A count", 0) for n in header["counts"]], np.int64)
             machines = Machines(
@@ -118,21 +183,44 @@ class Model:
             )
             labels, width = header["classes"], check_count(header["width"], "width")
             positions = [check_count(p, "A position", 0, width - 1) for p in header["positions"]]
+            calibration = Calibration.from_dict(header["calibration"], len(counts))
             if not (
                 header["kernel"]
                 and encoder.missing == "median"
                 and len(set(encoder.feature_names_in_)) == len(positions) == encoder.n_features_in_
                 and isinstance(labels, list)
                 and len(labels) == len(counts)
-                and all(isinstance(label, _PLAIN) for label in labels)
                 and isinstance(header["named"], bool)
                 and isinstance(header["target"], str | None)
             ):
                 raise ValueError("Its parts do not fit together.")
-            classes = pd.Series(labels).to_numpy()
-            timed = header["version"] == 1 or header["dates_as_seconds"] is True
-            named, target = header["named"], header["target"]
-            return cls(encoder, machines, classes, positions, width, named, target, timed)
+            return cls(
+                encoder,
+                machines,
+                calibration,
+                labels_from_json(labels, header["dtype"]),
+                positions,
+                width,
+                header["named"],
+                header["target"],
+                Reading.from_dict(header["reading"]),
+                header["dates_as_seconds"] is True,
+            )
+
+    def _calibrated(self) -> Calibration:
+        if self.calibration is None:
+            raise ValueError("This model is from before gpucx had probabilities. Train it again.")
+        return self.calibration
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """The columns that it reads, with cells that meant "no value" in training as missing."""
+        X = as_pandas(X)
+        by_name = self.named and isinstance(X, pd.DataFrame)
+        frame = self._by_name(X) if by_name else self._by_position(X)
+        if words := self.reading.missing:
+            numbers = pd.to_numeric(pd.Series(words), errors="coerce").dropna()
+            frame = frame.mask(frame.isin([*words, *numbers]))
+        return self._timed(frame) if self.dates_as_seconds else frame
 
     def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         if missing := [name for name in self.columns if name not in X.columns]:
@@ -161,3 +249,8 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"
+
+
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    added = {"dtype": None, "calibration": None, "reading": asdict(Reading())}
+    return header | added | {"dates_as_seconds": True}

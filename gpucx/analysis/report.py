@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpucx import pages
+from gpucx.analysis.wording import MEASURES
 
 if TYPE_CHECKING:
     from gpucx.analysis.result import Analysis
@@ -23,6 +24,7 @@ def render(analysis: "Analysis", title: str, *, whole_page: bool) -> str:
         whole_page=whole_page,
         **vars(analysis),
         verdict=analysis.verdict,
+        aim=MEASURES[analysis.goal],
         hardness=_hardness(analysis),
         show_matrix=len(confusion) <= _MOST_CLASSES,
         confusions=_confusions(confusion),

@@ -25,24 +25,33 @@ class Analysis:
 
     Attributes
     ----------
+    goal : str
+        "balanced" or "accuracy".
     data : Data
-        ``rows``, ``columns``, ``training_rows``, ``test_rows`` and ``classes``.
+        ``rows``, ``columns``, ``training_rows``, ``test_rows``, ``classes``, the ``method`` of
+        testing, the classes' ``overlap``, and the date column, or ``calendar``, of `latest`.
     complexity : Profile
         The classic measures of the training rows.
     advice : Recommendations
         Whether each filter is expected to help.
     validation : list of Trial
-        Validation ``accuracy`` with and without the ``filter`` and ``selection``.
+        Validation ``accuracy`` and ``balanced_accuracy``, with and without the ``filter`` and
+        ``selection``.
     filter : Filtering
         Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``flagged`` and
         ``removed``, and the worst ``suspects``.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
-        column's ``relevance`` and the ``clusters``.
+        column's ``relevance`` and the ``clusters``; on a wide table the selection's
+        ``stability``; and the ``giveaways``, which alone all but tell the label.
     svm : dict
         The learned ``C``, ``d``, ``r`` and ``sigma``, and the count of ``support_vectors``.
     test : Scores or None
-        ``accuracy``, ``balanced_accuracy``, the ``baseline`` and the ``confusion`` matrix.
+        ``balanced_accuracy`` with its ``interval``, ``accuracy``, their baselines, each class's
+        ``recall``, the ``auc`` and the ``confusion`` matrix.
+    latest : Scores or None
+        The same for a model of the earlier rows on the latest, if X has dates and no split was
+        named.
     stages : list of Stage
         The ``name``, ``seconds`` and ``backend`` of each stage.
     notes : list of str
@@ -58,6 +67,7 @@ class Analysis:
     ['x0']
     """
 
+    goal: str
     data: Data
     complexity: Profile
     advice: Recommendations
@@ -66,6 +76,7 @@ class Analysis:
     features: Selection
     svm: dict[str, float]
     test: Scores | None
+    latest: Scores | None
     stages: list[Stage]
     notes: list[str]
     model: Model
@@ -78,12 +89,16 @@ class Analysis:
     @property
     def verdict(self) -> list[str]:
         """The findings in plain sentences."""
-        return [
-            wording.performance(self.data, self.test),
-            wording.difficulty(self.complexity["N3"]),
-            self.filter.reason,
-            self.features.reason,
-        ]
+        test, features = self.test, self.features
+        said = [wording.untested(self.data)]
+        if test and self.data.method:
+            said = wording.performance(test, self.goal, self.data.method)
+        if self.latest:
+            said.append(wording.drift(self.latest, self.data.calendar, self.goal))
+        if features.giveaways:
+            said.append(wording.giveaway(features.giveaways))
+        said += [wording.difficulty(self.data), self.filter.reason, features.reason]
+        return said + ([wording.steadiness(features.stability)] if features.stability else [])
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model, as strict JSON values. An infinite measure is None."""

@@ -1,31 +1,50 @@
 """The stages that lead to a model, and the trials that say which of them to keep."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
+from gpucx.analysis.calibration import Calibration, Goal
 from gpucx.analysis.findings import Trial
+from gpucx.analysis.scoring import auc, mean_recall
+from gpucx.analysis.splits import Split, groups_of, splits
 from gpucx.auditing import AuditFilter
 from gpucx.backends import BackendLike
-from gpucx.backends.protocol import Indices
-from gpucx.data.sampling import stratified_folds, stratified_sample
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
 from gpucx.selection import DCBFS
 from gpucx.svm import TunedSVC
+from gpucx.svm.model import class_margins
 
 TRIAL_ROWS = 20_000  # the trials run on a sample of a larger training set
-_FOLDS = 4
+VALIDATION_SHARE = 0.25
 _ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many rows have served
+_MOSTLY_ALONE = 0.9  # groups for each row; with fewer, tuning must leave out whole groups
+_PERIODS = 10
+_AUC_SLACK, _AUC_NOISE = 0.01, 0.5  # at least the first, and the second over the root of the rows
+_UNKNOWN = -2.0  # the margin of a class that a machine was not trained on
+
+
+class Comparison(NamedTuple):
+    """The trials, and the calibration that the chosen one's validation rows give."""
+
+    trials: list[Trial]
+    calibration: Calibration
+    backends: set[str]
 
 
 @dataclass(frozen=True)
 class Stages:
-    """Fits each stage on a table."""
+    """Fits each stage on a table whose labels are whole numbers."""
 
     seed: int
     backend: BackendLike
+    goal: Goal = "balanced"
 
     def filter(self, table: Table) -> AuditFilter:
         return AuditFilter(random_state=self.seed, backend=self.backend).fit(table, None)
@@ -34,47 +53,80 @@ class Stages:
         return DCBFS(backend=self.backend).fit(table, None)
 
     def tune(self, table: Table) -> TunedSVC:
-        return TunedSVC(random_state=self.seed, backend=self.backend).fit(table, None)
+        if table.times is not None:
+            periods = (rankdata(table.times) - 1) * _PERIODS // len(table)
+            _, first, group = np.unique(groups_of(table), return_index=True, return_inverse=True)
+            table = replace(table, groups=periods[first[group]].astype(np.int64))
+        grouped = len(np.unique(groups_of(table))) < _MOSTLY_ALONE * len(table)
+        return TunedSVC(
+            criterion="cv" if grouped else "span",
+            class_weight="balanced" if self.goal == "balanced" else None,
+            random_state=self.seed,
+            backend=self.backend,
+        ).fit(table, None)
 
-    def compare(self, table: Table) -> tuple[list[Trial], set[str]]:
-        """Validate with and without the filter and selection; also say which backends worked.
+    def compare(self, table: Table, *, filtering: bool) -> Comparison:
+        """Validate with and without selection and, if `filtering`, the filter.
 
-        The most accurate combination is chosen, and on a tie the one with more stages. So a stage
-        is left out only if adding it lowers accuracy. There are no trials if no row can be spared.
+        The combination that best meets the goal is chosen, and on a tie the one with more stages.
+        A share of right answers is noisy, so one that ranks the rows clearly worse is passed over.
+        There are no trials if no row can be spared.
         """
-        rng = np.random.default_rng(self.seed)
-        rows = stratified_sample(table.labels, TRIAL_ROWS, rng)
-        splits = validation_splits(table.labels[rows], rng, enough=_ENOUGH_ROWS)
-        right: Counter[tuple[bool, bool]] = Counter()
-        backends, everything = set(), np.arange(len(table.schema))
-        for held in track(splits, len(splits), "Trying each stage"):
-            unfiltered, validation = table.take(np.delete(rows, held)), table.take(rows[held])
-            filtered_rows = self.filter(unfiltered).sample_indices_
-            candidates = {False: unfiltered, True: unfiltered.take(filtered_rows)}
+        rng, classes = np.random.default_rng(self.seed), np.sort(table.classes)
+        sample = table.take(stratified_sample(table.labels, TRIAL_ROWS, rng))
+        found: dict[tuple[bool, bool], list[Floats]] = defaultdict(list)
+        chosen_splits, backends = validation_splits(sample, rng, _ENOUGH_ROWS), set()
+        for train, test in track(chosen_splits, len(chosen_splits), "Trying each stage"):
+            candidates, validation = {False: sample.take(train)}, sample.take(test)
+            if filtering:
+                kept = self.filter(candidates[False]).sample_indices_
+                candidates[True] = candidates[False].take(kept)
             # A stage that removes nothing gives the same model, which need not be trained twice.
-            scores: dict[tuple[int, bytes], int] = {}
-            for filtered, kept in candidates.items():
-                selected = np.sort(self.select(kept).selected_)
-                for selecting, columns in (False, everything), (True, selected):
-                    if (key := (len(kept), columns.tobytes())) not in scores:
-                        svm = self.tune(kept.select(columns))
-                        predicted = svm.predict(validation.select(columns))
-                        scores[key] = int((predicted == validation.y).sum())
+            known: dict[tuple[int, bytes], Floats] = {}
+            for filtered, rows in candidates.items():
+                choices = np.arange(table.width), np.sort(self.select(rows).selected_)
+                for selecting, columns in zip((False, True), choices, strict=True):
+                    if (key := (len(rows), columns.tobytes())) not in known:
+                        svm = self.tune(rows.select(columns))
+                        known[key] = margins(svm, validation.select(columns), classes)
                         backends.add(svm.backend_)
-                    right[filtered, selecting] += scores[key]
-        served = sum(map(len, splits))
-        best = max(right, key=lambda option: (right[option], option), default=None)
-        trials = [
-            Trial(*option, right[option] / served, served, option == best) for option in right
-        ]
-        return trials, backends
+                    found[filtered, selecting].append(known[key])
+
+        tested = np.concatenate([np.empty(0, np.int64), *(split.test for split in chosen_splits)])
+        truth = np.searchsorted(classes, sample.y[tested])
+        pooled = {option: np.concatenate(parts) for option, parts in found.items()}
+        trials = [_trial(option, own, truth) for option, own in pooled.items()]
+        ranking = max((trial.auc or 0 for trial in trials), default=0)
+        slack = max(_AUC_SLACK, _AUC_NOISE / np.sqrt(max(1, len(truth))))
+        sound = [trial for trial in trials if (trial.auc or 0) >= ranking - slack]
+        best = max(sound, key=lambda t: (t.score(self.goal), t.filter, t.selection), default=None)
+        seen = pooled[best.filter, best.selection] if best else np.empty((0, len(classes)))
+        calibration = Calibration.fit(self.goal, seen, truth, table.sizes[table.class_order])
+        return Comparison([replace(t, chosen=t is best) for t in trials], calibration, backends)
 
 
-def validation_splits(codes: Indices, rng: np.random.Generator, *, enough: int) -> list[Indices]:
-    """Stratified folds until they hold `enough` rows. A row alone in its class must train."""
-    fold = np.where(np.bincount(codes)[codes] > 1, stratified_folds(codes, _FOLDS, rng), -1)
-    splits: list[Indices] = []
-    for held in np.unique(fold[fold >= 0]):
-        if sum(map(len, splits)) < enough:
-            splits.append(np.flatnonzero(fold == held))
-    return splits
+def margins(svm: TunedSVC, table: Table, classes: Indices) -> Floats:
+    """Each row's margin for each of these ascending classes, which include the SVM's own."""
+    found = np.full((len(table), len(classes)), _UNKNOWN)
+    found[:, np.searchsorted(classes, svm.classes_)] = svm.model_.summarize(
+        svm.encoder_.transform(table), class_margins, backend=svm.backend, verbose=False
+    )
+    return found
+
+
+def validation_splits(table: Table, rng: np.random.Generator, enough: int) -> list[Split]:
+    """Folds, until they have tested this many rows."""
+    chosen: list[Split] = []
+    for split in splits(table, VALIDATION_SHARE, rng):
+        if sum(len(earlier.test) for earlier in chosen) >= enough:
+            break
+        chosen.append(split)
+    return chosen
+
+
+def _trial(option: tuple[bool, bool], found: Floats, truth: Indices) -> Trial:
+    right = found.argmax(axis=1) == truth
+    accuracy, balanced = float(right.mean()), mean_recall(truth, right)
+    return Trial(
+        option[0], option[1], accuracy, balanced, auc(truth, found), len(truth), chosen=False
+    )

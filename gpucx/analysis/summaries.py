@@ -1,58 +1,45 @@
 """From fitted stages to findings in the user's own row numbers, labels and column names."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.analysis import wording
-from gpucx.analysis.findings import Filtering, Scores, Selection, Suspect, Trial
-from gpucx.auditing import AuditFilter
+from gpucx.analysis.building import Built
+from gpucx.analysis.findings import Filtering, Selection, Suspect
 from gpucx.backends.protocol import Indices
 from gpucx.data.schema import Schema
-from gpucx.selection import DCBFS
 
 _MOST_SUSPECTS = 20
 
 
-def filtering(
-    fitted: AuditFilter, trials: list[Trial], classes: NDArray, codes: Indices, numbers: Indices
-) -> Filtering:
+def filtering(built: Built, classes: list[Any], codes: Indices, numbers: Indices) -> Filtering:
     """What the audit, fitted on rows with these codes and numbers, found."""
-    flagged = np.flatnonzero(fitted.chance_wrong_ > 0.5)
-    worst = flagged[np.argsort(-fitted.chance_wrong_[flagged], kind="stable")[:_MOST_SUSPECTS]]
-    facts = (
-        numbers[worst],
-        classes[codes[worst]],
-        classes[fitted.suggested_labels_[worst]],
-        fitted.chance_wrong_[worst],
-    )
-    suspects = [Suspect(*row) for row in zip(*(fact.tolist() for fact in facts), strict=True)]
+    fitted, trials = built.noise_filter, built.trials
+    chance, suggested = fitted.chance_wrong_, fitted.suggested_labels_
+    flagged = np.flatnonzero(chance > 0.5)
+    suspects = [
+        Suspect(int(numbers[row]), classes[codes[row]], classes[suggested[row]], float(chance[row]))
+        for row in flagged[np.argsort(-chance[flagged], kind="stable")[:_MOST_SUSPECTS]]
+    ]
     used = any(trial.chosen and trial.filter for trial in trials)
-    sure = len(codes) - len(fitted.sample_indices_)
-    reason = wording.filter_reason(len(flagged), sure, fitted.conclusive_, trials)
+    sure, goal = len(codes) - len(fitted.sample_indices_), built.calibration.goal
+    reason = wording.filter_reason(len(flagged), sure, fitted.conclusive_, trials, goal)
     return Filtering(type(fitted).__name__, used, reason, len(flagged), sure * used, suspects)
 
 
-def selection(fitted: DCBFS, trials: list[Trial], schema: Schema, columns: Indices) -> Selection:
-    """What DCBFS found, and the `columns` that the model reads."""
+def selection(
+    built: Built, schema: Schema, stability: dict[str, float] | None, giveaways: list[str]
+) -> Selection:
+    """What DCBFS found, and the columns that the model reads."""
+    fitted, trials, goal = built.selector, built.trials, built.calibration.goal
     order = np.argsort(-fitted.relevance_, kind="stable")
     return Selection(
         used=any(trial.chosen and trial.selection for trial in trials),
-        reason=wording.selection_reason(len(fitted.selected_), len(schema), trials),
-        selected=schema.names_of(columns),
+        reason=wording.selection_reason(len(fitted.selected_), len(schema), trials, goal),
+        selected=schema.names_of(built.columns),
         relevance=dict(zip(schema.names_of(order), fitted.relevance_[order].tolist(), strict=True)),
         clusters=[schema.names_of(cluster) for cluster in fitted.clusters_],
-    )
-
-
-def scores(truth: Indices, predicted: Indices, training: Indices) -> Scores:
-    """Predicted class codes against the true ones; `training` has every class."""
-    sizes = np.bincount(training)
-    confusion = np.zeros((len(sizes), len(sizes)), dtype=np.int64)
-    np.add.at(confusion, (truth, predicted), 1)
-    tested = confusion.sum(axis=1)
-    return Scores(
-        accuracy=float((predicted == truth).mean()),
-        balanced_accuracy=float((confusion.diagonal()[tested > 0] / tested[tested > 0]).mean()),
-        baseline=float((truth == sizes.argmax()).mean()),
-        confusion=confusion.tolist(),
+        stability=stability,
+        giveaways=giveaways,
     )

@@ -1,39 +1,99 @@
 """The findings of an analysis in plain sentences."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.analysis.findings import Data, Scores, Trial
 from gpucx.analysis.stages import TRIAL_ROWS
-from gpucx.backends.protocol import Indices
-from gpucx.data.text import counted, listing
+from gpucx.analysis.testing import REPEATS
+from gpucx.data.repeats import observations
+from gpucx.data.table import Table
+from gpucx.data.text import counted, listing, quoted
 
-_FEW_TEST_ROWS = 50
+MEASURES = {"balanced": "balanced accuracy", "accuracy": "accuracy"}
+_TESTED_ON = {
+    "hold-out": "on {:,} held-out rows",
+    "cross-validation": f"over {{:,}} rows, in the middle one of {REPEATS} cross-validations",
+    "time": "on the latest {:,} rows",
+    "test table": "on the {:,} test rows",
+    "labelled": "on the {:,} labelled rows",
+}
+_FEW_TEST_ROWS, _MOST_RECALLS, _STABLE = 50, 8, 0.8
 _UNTRIED = "no row could be spared to validate it"
 
 
-def performance(data: Data, test: Scores | None) -> str:
-    """How good the model is."""
-    if test is None:
-        return f"The model was built from all {counted(data.rows, 'row')}, so none is left to test."
-    guessing = f"always guessing the commonest class gets {test.baseline:.1%}"
+def performance(test: Scores, goal: str, method: str) -> list[str]:
+    """How good the model is: at its goal, and then at each class."""
+    balanced = goal == "balanced"
+    low, high = test.interval if balanced else test.accuracy_interval
+    baseline = test.balanced_baseline if balanced else test.baseline
+    lead = (
+        f"{MEASURES[goal].capitalize()} is {test.score(goal):.1%} (95% interval {low:.1%} to "
+        f"{high:.1%}) {_TESTED_ON[method].format(test.rows)}; guessing gets {baseline:.1%}."
+    )
+    if len(test.recall) == 1:
+        lead += " Those rows are all of one class, so this says little."
+    elif low <= baseline:
+        shown = "is" if test.score(goal) <= baseline else "may be"
+        lead += f" So the model {shown} no better than guessing."
+    ranked = sorted(test.recall.items(), key=lambda item: item[1])
+    found = ", ".join(f"{share:.0%} of {quoted(label)}" for label, share in ranked[:_MOST_RECALLS])
+    found += ", and no less of any other class" * (len(ranked) > _MOST_RECALLS)
+    other = "accuracy" if balanced else "balanced"
+    auc = "" if test.auc is None else f", and AUC {test.auc:.3f}"
+    return [lead, f"It finds {found}. Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+
+
+def untested(data: Data) -> str:
+    return f"The model was built from all {counted(data.rows, 'row')}, so none is left to test."
+
+
+def drift(latest: Scores, calendar: str | None, goal: str) -> str:
+    """What is left of the scores when the test rows come after the training rows."""
+    auc = "" if latest.auc is None else f" and AUC {latest.auc:.3f}"
     return (
-        f"The model labels {test.accuracy:.1%} of {counted(data.test_rows, 'held-out row')} "
-        f"correctly (balanced accuracy {test.balanced_accuracy:.1%}); "
-        + (f"{guessing}." if test.accuracy > test.baseline else f"{guessing}, so it is no better.")
+        f"Trained on earlier dates of {quoted(calendar)} and tested on the latest "
+        f"{counted(latest.rows, 'row')}, {MEASURES[goal]} is {latest.score(goal):.1%}{auc}. If "
+        "that column says when a row happened, expect this on future rows, and name it (--time) "
+        "to build the model for them."
     )
 
 
-def difficulty(n3: float) -> str:
-    """How hard the table is, from the share of rows that 1-NN gets wrong."""
-    degree = "little" if n3 < 0.1 else "moderately" if n3 < 0.25 else "heavily"
+def giveaway(names: list[str]) -> str:
     return (
-        f"The classes overlap {degree}: for {n3:.1%} of the training rows, the most similar row "
-        "has another label."
+        f"Alone, each of these columns all but gives the label away: {listing(names)}. Leave out "
+        "any that would not be known when you predict."
     )
 
 
-def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]) -> str:
+def difficulty(data: Data) -> str:
+    """How hard the table is. Every class counts alike, so a large one cannot hide a rare one."""
+    degree = "little" if data.overlap < 0.1 else "moderately" if data.overlap < 0.25 else "heavily"
+    return (
+        f"The classes overlap {degree}: for {data.overlap:.1%} of a class's training rows, on "
+        "average, the most similar row has another label."
+    )
+
+
+def steadiness(stability: dict[str, float]) -> str:
+    """How much of a selection recurs on other rows."""
+    stable = sum(share >= _STABLE for share in stability.values())
+    return (
+        f"Selection picks {counted(len(stability), 'column')}, and at least {_STABLE:.0%} of "
+        f"resamples keep {stable:,} of them."
+    )
+
+
+def why_unsplittable(table: Table) -> str:
+    if table.times is not None:
+        return "The earlier rows must hold two classes, and the later ones a group of their own."
+    if table.groups is not None:
+        return "Every class needs a second group of rows, or a row that is not a copy."
+    return "Every class has only one row. Is the target the right column?"
+
+
+def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial], goal: str) -> str:
     """Why the model was, or was not, trained without the rows that the audit is sure of."""
     if not trials:
         return f"Filtering is left out: {_UNTRIED}."
@@ -43,7 +103,7 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
         )
         said, removed = f"The audit {found}, so no row is removed.", 0
     else:
-        used, effect = _effect(trials, "filter")
+        used, effect = _effect(trials, "filter", goal)
         removed = sure * used
         said = (
             f"The audit removed {counted(sure, 'row')} as wrongly labelled; that {effect}."
@@ -53,32 +113,47 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
     return said + f" Worth a look: {counted(flagged - removed, 'row')}." * (flagged > removed)
 
 
-def selection_reason(selected: int, columns: int, trials: list[Trial]) -> str:
+def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str) -> str:
     """Why the model does, or does not, read only the selected columns."""
     if not trials:
         return f"Feature selection is left out: {_UNTRIED}."
     kept = f"{selected:,} of {counted(columns, 'column')}"
-    used, effect = _effect(trials, "selection")
+    used, effect = _effect(trials, "selection", goal)
     if used:
         return f"Feature selection kept {kept}; it {effect}."
     return f"Feature selection, which would keep {kept}, is left out: it {effect}."
 
 
-def notes(classes: NDArray, training: Indices, test: Indices, spared: Indices) -> list[str]:
-    """Cautions, from the class codes of the training rows, the test rows and the spared classes."""
-    untested = np.setdiff1d(training, test) if len(test) else test
+def set_aside(rows: int) -> list[str]:
+    reason = "as a copy, a group or a time would link the training rows to the test rows"
+    return [f"Neither trained on nor tested: {counted(rows, 'row')}, {reason}."] * (rows > 0)
+
+
+def notes(
+    classes: list[Any], training: Table, test: Scores | None, *, validated: bool
+) -> list[str]:
+    """Cautions about the rows that trained and tested the model."""
+    sizes = np.bincount(training.y, minlength=len(classes))
     about_classes = {
-        "These classes have only one training row": np.flatnonzero(np.bincount(training) == 1),
-        "These classes are too small to have a test row, so no score covers them": untested,
-        "The filter would have emptied these classes, so it keeps them whole": spared,
+        "These classes have no training row, so the model cannot predict them": sizes == 0,
+        "These classes have only one training row": sizes == 1,
+        "These classes have no test row, so no score covers them": [
+            test is not None and label not in test.recall for label in classes
+        ],
     }
     said = [
-        f"{text}: {listing(classes[codes].tolist())}."
-        for text, codes in about_classes.items()
-        if len(codes)
+        f"{text}: {listing(classes[code] for code in np.flatnonzero(marked))}."
+        for text, marked in about_classes.items()
+        if any(marked)
     ]
-    if 0 < len(test) < _FEW_TEST_ROWS:
-        said.append(f"With only {counted(len(test), 'test row')}, the test scores are rough.")
+    copies = len(training) - int(observations(training.cells, training.copies).max()) - 1
+    if copies > len(training) / 100:
+        rows = counted(copies, "training row")
+        said.append(f"Copies of other rows: {rows}. No split parts a row from its copies.")
+    if test and test.rows < _FEW_TEST_ROWS:
+        said.append(f"With only {counted(test.rows, 'test row')}, the test scores are rough.")
+    if not validated:
+        said.append("No row could be spared for validation, so probabilities are not calibrated.")
     if len(training) > TRIAL_ROWS:
         said.append(f"The stages were validated on a sample of {TRIAL_ROWS:,} training rows.")
     return said
@@ -89,14 +164,20 @@ def advice_caveat(outside: tuple[str, ...]) -> list[str]:
     return [f"The advice on filtering is less sure here. {' '.join(outside)}"] if outside else []
 
 
-def _effect(trials: list[Trial], stage: str) -> tuple[bool, str]:
+def _effect(trials: list[Trial], stage: str, goal: str) -> tuple[bool, str]:
     """Whether a stage was chosen, and what it does with the other stage as chosen."""
     chosen = next(trial for trial in trials if trial.chosen)
     other = "selection" if stage == "filter" else "filter"
-    without, with_it = (t.accuracy for t in trials if getattr(t, other) == getattr(chosen, other))
-    if with_it == without:
-        return True, f"leaves validation accuracy at {without:.1%}"
-    change = "raises" if with_it > without else "lowers"
-    digits = 1 if abs(with_it - without) > 0.001 else 2
-    span = f"from {without:.{digits}%} to {with_it:.{digits}%}"
-    return with_it > without, f"{change} validation accuracy {span}"
+    without, with_it = (t for t in trials if getattr(t, other) == getattr(chosen, other))
+    before, after = without.score(goal), with_it.score(goal)
+    if after != before and (after > before) == with_it.chosen:
+        digits = 1 if abs(after - before) > 0.001 else 2
+        span = f"from {before:.{digits}%} to {after:.{digits}%}"
+        return (
+            with_it.chosen,
+            f"{'raises' if after > before else 'lowers'} validation {MEASURES[goal]} {span}",
+        )
+    if after == before and with_it.chosen:
+        return True, f"leaves validation {MEASURES[goal]} at {before:.1%}"
+    change = "raises" if with_it.chosen else "lowers"
+    return with_it.chosen, f"{change} validation AUC from {without.auc:.3f} to {with_it.auc:.3f}"

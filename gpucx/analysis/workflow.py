@@ -1,47 +1,53 @@
 """The whole job on one table: profile, advise, filter, select, train and test."""
 
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass
 from numbers import Real
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from gpucx import progress
-from gpucx.analysis import summaries, wording
-from gpucx.analysis.findings import Data, Stage, Trial, leading_backend
+from gpucx.analysis import columns, summaries, testing, wording
+from gpucx.analysis.building import Built, Clock, build
+from gpucx.analysis.calibration import GOALS, Goal
+from gpucx.analysis.findings import Data, Scores
+from gpucx.analysis.inputs import Inputs
 from gpucx.analysis.model import Model
+from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.result import Analysis
+from gpucx.analysis.scoring import scores
+from gpucx.analysis.splits import Split, splits
 from gpucx.analysis.stages import Stages
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import profile
-from gpucx.data.sampling import generator, stratified_sample
-from gpucx.data.table import Table
-from gpucx.data.text import compression_notes, listing
-from gpucx.data.validation import check_pairable, check_row_numbers
+from gpucx.data.sampling import Random, generator
+from gpucx.data.text import compression_notes
+from gpucx.data.validation import check_option, check_row_numbers
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
-
-_FOOTPRINT = 16  # times the table, at the peak of the profile
 
 
 def analyze(
     X: Any,
     y: Any,
     *,
+    goal: Goal = "balanced",
+    groups: Any = None,
+    time: Any = None,
+    test: Any = None,
     test_size: float = 0.25,
     row_numbers: Any = None,
     random_state: Any = 0,
     backend: BackendLike = "auto",
     verbose: bool = False,
 ) -> Analysis:
-    """Hold out a test set, build the best model that the other rows support, and test it.
+    """Build the best model that a table supports, and test it on rows that it has not seen.
 
     The training rows are profiled; `AuditFilter` removes the surely wrong labels; DCBFS selects
-    columns; a `TunedSVC` is trained. A stage that lowers accuracy on a validation split of the
-    training rows is left out.
+    columns; a `TunedSVC` is trained. A stage that does worse at the goal on a validation split of
+    the training rows is left out. A table of under 240 rows is scored by repeated cross-validation
+    of all that, and its model learns from every row.
 
     Parameters
     ----------
@@ -49,6 +55,14 @@ def analyze(
         The features. Nominal columns and missing cells are welcome.
     y : array-like of shape (n,)
         The labels.
+    goal : {"balanced", "accuracy"}
+        What the model should be good at. Balanced accuracy counts every class alike, however rare.
+    groups : array-like of shape (n,) or column name, optional
+        Rows of one group, such as one patient's, stay on one side of every split.
+    time : array-like of shape (n,) or column name, optional
+        Numbers or dates. Every split then tests later rows than it trains on.
+    test : (X, y), optional
+        The rows to test on. None is then held out. `groups` and `time` then cover them too.
     test_size : float
         The share of rows held out, class by class. Every class keeps a training row.
     row_numbers : array-like of shape (n,), optional
@@ -69,18 +83,22 @@ def analyze(
     >>> from sklearn.datasets import load_wine
     >>> analysis = analyze(*load_wine(return_X_y=True, as_frame=True))
     >>> analysis.data.test_rows, analysis.test.accuracy > 0.9
-    (44, True)
+    (178, True)
     """
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
     with progress.showing(verbose), hushed():
-        return _run(X, y, test_size, row_numbers, random_state, backend)
+        inputs = Inputs.of(X, y, groups, time, test, backend)
+        return _run(inputs, goal, test_size, row_numbers, generator(random_state), backend)
 
 
 def train(
     X: Any,
     y: Any,
     *,
+    goal: Goal = "balanced",
+    groups: Any = None,
+    time: Any = None,
     row_numbers: Any = None,
     random_state: Any = 0,
     backend: BackendLike = "auto",
@@ -90,7 +108,7 @@ def train(
 
     Parameters
     ----------
-    X, y, row_numbers, random_state, backend, verbose
+    X, y, goal, groups, time, row_numbers, random_state, backend, verbose
         As in `analyze`.
 
     Returns
@@ -105,109 +123,100 @@ def train(
     ['a', 'b']
     """
     with progress.showing(verbose), hushed():
-        return _run(X, y, 0, row_numbers, random_state, backend)
+        inputs = Inputs.of(X, y, groups, time, None, backend)
+        return _run(inputs, goal, 0, row_numbers, generator(random_state), backend)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The rows that the model learns from, and how it is tested."""
+
+    method: str | None  # as `Data.method`
+    train: Indices
+    test: Indices
+    repeats: list[list[Split]]
+
+
+def _plan(inputs: Inputs, share: float, rng: Random) -> _Plan:
+    table, everything = inputs.table, np.arange(len(inputs.table))
+    if inputs.split:
+        return _Plan("test table", *inputs.split, [])
+    if not share:
+        return _Plan(None, everything, everything[:0], [])
+    if len(table) < testing.SMALL and table.times is None:
+        if repeats := testing.repeated_folds(table, share, rng):
+            return _Plan("cross-validation", everything, everything[:0], repeats)
+    elif split := next(splits(table, share, rng), None):
+        return _Plan("hold-out" if table.times is None else "time", *split, [])
+    raise ValueError(f"No row can be held out for testing. {wording.why_unsplittable(table)}")
 
 
 def _run(
-    X: Any, y: Any, test_size: float, row_numbers: Any, random_state: Any, backend: BackendLike
+    inputs: Inputs, goal: Goal, share: float, row_numbers: Any, rng: Random, backend: BackendLike
 ) -> Analysis:
-    given = Table.of(X, y)
-    check_pairable(len(given.classes), "the analysis")
-    numbers = check_row_numbers(row_numbers, len(given))
-    used = np.flatnonzero(~given.schema.dates)
-    table, classes = (
-        _coded(given.select(used)).dense(_FOOTPRINT, backend),
-        given.classes[given.class_order],
-    )
-    rng, codes = generator(random_state), table.y
-    training_rows, test_rows = _hold_out(codes, test_size, rng)
-    training = table.take(training_rows)
-    stages, clock = Stages(int(rng.integers(2**31)), backend), _Clock()
-
-    measured = profile(training, None, random_state=stages.seed, backend=backend)
-    advice = advise_from(measured)
+    check_option(goal, "goal", GOALS)
+    table, labels, clock = inputs.table, inputs.labels, Clock()
+    own_rows = len(table) - (len(inputs.split.test) if inputs.split else 0)
+    numbers, plan = check_row_numbers(row_numbers, own_rows), _plan(inputs, share, rng)
+    stages = Stages(int(rng.integers(2**31)), backend, goal)
+    training, rng = table.take(plan.train), np.random.default_rng(stages.seed)
+    measured = profile(training, None, random_state=stages.seed, backend=stages.backend)
+    advice, overlap = advise_from(measured), class_overlap(training, measured, stages.backend)
     clock.lap("profile", measured.backend)
 
-    trials, backends = stages.compare(training)
-    chosen = next((trial for trial in trials if trial.chosen), Trial(False, False, 0, 0, True))
-    clock.lap("validate", *backends)
+    built = build(training, stages, clock)
+    stability = columns.stability(built.selector, training, rng)
+    giveaways = columns.giveaways(training, built.selector.relevance_, rng)
+    clock.lap("select")
 
-    noise_filter = stages.filter(training)
-    training = table.take(
-        training_rows[noise_filter.sample_indices_] if chosen.filter else training_rows
+    test: Scores | None = None
+    if plan.repeats:
+        test = testing.cross_validated(table, plan.repeats, stages, labels)
+    elif plan.method:
+        found = built.test(table.take(plan.test), len(labels))
+        test = scores(found, labels, testing.commonest(training))
+    times, undated = inputs.calendar() if test else (None, [])
+    latest = (
+        None
+        if times is None
+        else testing.on_latest_rows(table, times.to_numpy(), share, stages, labels)
     )
-    clock.lap("filter", noise_filter.backend_)
+    if test:
+        clock.lap("test", built.svm.backend_)
 
-    selector = stages.select(training)
-    columns = np.sort(selector.selected_) if chosen.selection else np.arange(len(used))
-    clock.lap("select", selector.backend_)
-
-    svm = stages.tune(training.select(columns))
-    clock.lap("train", svm.backend_)
-
-    scores = None
-    if len(test_rows):
-        predicted = svm.predict(table.take(test_rows).select(columns))
-        scores = summaries.scores(codes[test_rows], predicted, codes[training_rows])
-        clock.lap("test", svm.backend_)
-
-    target = getattr(y, "name", None)
+    rows = len(table), table.width, len(training), test.rows if test else 0
     return Analysis(
-        data=Data(len(table), len(used), len(training_rows), len(test_rows), classes.tolist()),
+        goal=stages.goal,
+        data=Data(*rows, labels, plan.method, overlap, None if times is None else str(times.name)),
         complexity=measured,
         advice=advice,
-        validation=trials,
-        filter=summaries.filtering(
-            noise_filter, trials, classes, codes[training_rows], numbers[training_rows]
-        ),
-        features=summaries.selection(selector, trials, table.schema, columns),
-        svm=svm.best_params_ | {"support_vectors": len(svm.support_)},
-        test=scores,
+        validation=built.trials,
+        filter=summaries.filtering(built, labels, training.y, numbers[plan.train]),
+        features=summaries.selection(built, table.schema, stability, giveaways),
+        svm=built.svm.best_params_ | {"support_vectors": len(built.svm.support_)},
+        test=test,
+        latest=latest,
         stages=clock.stages,
         notes=[
-            *given.schema.notes(),
+            *inputs.notes,
+            *undated,
             *compression_notes(measured.compressed_columns),
-            *wording.notes(
-                classes, codes[training_rows], codes[test_rows], noise_filter.spared_classes_
-            ),
+            *wording.set_aside(len(table) - len(plan.train) - len(plan.test)),
+            *wording.notes(labels, training, test, validated=bool(built.trials)),
             *wording.advice_caveat(advice.outside),
         ],
-        model=Model(
-            encoder=svm.encoder_,
-            machines=svm.model_,
-            classes=classes,
-            positions=used[columns].tolist(),
-            width=len(given.schema),
-            named=given.schema.named,
-            target=None if target is None or target == "" else str(target),
-        ),
+        model=_model(inputs, built),
     )
 
 
-def _coded(table: Table) -> Table:
-    """With each label as its place among the sorted ones, and with names for the model to keep."""
-    if repeated := [name for name, count in Counter(table.schema.names).items() if count > 1]:
-        raise ValueError(f"Columns need different names, but these repeat: {listing(repeated)}.")
-    schema = replace(table.schema, named=True)
-    return replace(table, schema=schema, classes=np.argsort(table.class_order))
-
-
-def _hold_out(codes: Indices, share: float, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    wanted = max(1, round(share * len(codes))) if share else 0
-    training = stratified_sample(codes, len(codes) - wanted, rng)
-    if wanted and len(training) == len(codes):
-        raise ValueError(
-            "Every class has only one row, so none can be held out for testing. Is the target "
-            "the right column?"
-        )
-    return training, np.delete(np.arange(len(codes)), training)
-
-
-class _Clock:
-    def __init__(self) -> None:
-        self.stages: list[Stage] = []
-        self._last = perf_counter()
-
-    def lap(self, name: str, *backends: str) -> None:
-        started, self._last = self._last, perf_counter()
-        self.stages.append(Stage(name, self._last - started, leading_backend(backends)))
+def _model(inputs: Inputs, built: Built) -> Model:
+    return Model(
+        encoder=built.svm.encoder_,
+        machines=built.svm.model_,
+        calibration=built.calibration,
+        classes=inputs.classes[built.svm.classes_],
+        positions=inputs.used[built.columns].tolist(),
+        width=len(inputs.schema),
+        named=inputs.schema.named,
+        target=inputs.target,
+    )

@@ -1,6 +1,5 @@
 """`audit`: from a user's table to its findings."""
 
-from collections import Counter
 from copy import deepcopy
 from typing import Any
 
@@ -16,9 +15,7 @@ from gpucx.auditing.voters import NEIGHBOURS, given_shares
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import generator
-from gpucx.data.schema import Schema, as_table
 from gpucx.data.table import Table
-from gpucx.data.text import listing
 from gpucx.data.validation import check_row_numbers
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
@@ -92,7 +89,10 @@ def audit(
     check_job(table, estimator, backend)
     numbers, rng = check_row_numbers(row_numbers, len(table)), generator(random_state)
     given = None if probabilities is None else given_shares(probabilities, table)
-    second = None if other is None else _second_table(other, X, whole.schema).dense(3, backend)
+    second = None
+    if other is not None:
+        used = np.flatnonzero(~whole.schema.dates)
+        second = Table.like(X, whole.schema, used, other, "other").dense(3, backend)
     index = X.index if isinstance(X, pd.DataFrame) else None
 
     def job(chosen: Backend) -> Audit:
@@ -132,20 +132,6 @@ def audit(
         )
 
     return run_on(backend, job, work=table.work, verbose=verbose)
-
-
-def _second_table(other: Any, X: Any, schema: Schema) -> Table:
-    """Another table's cells in the columns that are learned from."""
-    other, used = as_table(other), np.flatnonzero(~schema.dates)
-    titles = list(X) if isinstance(X, pd.DataFrame) else schema.names * schema.named
-    if titles and isinstance(other, pd.DataFrame) and list(other) != titles:
-        names, present = [titles[column] for column in used], Counter(list(other))
-        if unclear := [name for name in names if present[name] != 1]:
-            raise ValueError(f"other needs one column of each of these names: {listing(unclear)}.")
-        return Table.unlabelled(other[names], schema.select(used))
-    if other.shape[1] != len(schema):
-        raise ValueError(f"X has {len(schema)} columns but other has {other.shape[1]}.")
-    return Table.unlabelled(other, schema).select(used)
 
 
 def _first_of(wanted: Indices, groups: Indices) -> Indices:

@@ -17,8 +17,9 @@ from gpucx.cli.bench import bench
 from gpucx.cli.cleaning import clean
 from gpucx.cli.interrupts import stopping_promptly
 from gpucx.cli.measuring import info, profile, study
-from gpucx.cli.modelling import analyze, predict, train
+from gpucx.cli.modelling import analyze, train
 from gpucx.cli.options import with_groups
+from gpucx.cli.predicting import predict
 from gpucx.cli.printing import complain
 from gpucx.cli.selecting import select
 

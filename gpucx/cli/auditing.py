@@ -1,6 +1,5 @@
 """The command that finds wrong labels, duplicates and outliers, and removes nothing."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,7 +28,6 @@ from gpucx.cli.printing import (
     show_json,
     show_rows,
 )
-from gpucx.progress import showing
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
@@ -71,7 +69,7 @@ def audit(
     with engine.started() as backend:
         table = source.load()
         read = show_input(source.data, table, as_json)
-        other = _load_like(against, source, table) if against else None
+        other = source.load_like(table, against, labelled=False) if against else None
         found = auditing.audit(
             table.X,
             table.y,
@@ -92,18 +90,6 @@ def audit(
         return show_json({"input": read} | found.to_dict() | {"output": str(output)})
     _show(found.to_dict(), table.cells.unit)
     say(f"Wrote {' and '.join(map(str, outputs.paths))}. No row was removed.")
-
-
-def _load_like(path: str, source: Source, table: "LoadedFile") -> "LoadedFile":
-    """Another file's rows in the table's columns. It needs no labels."""
-    from gpucx.data.files.table import load_for_model
-    from gpucx.data.schema import Schema
-
-    schema = Schema.of(table.X)
-    options = replace(source.options(), target=None, ignore=(), keep=(), nominal=())
-    categories = dict(zip(schema.names, schema.categories, strict=True))
-    with showing(True):
-        return load_for_model(path, options, categories, None, [])
 
 
 def _columns(found: "Audit", table: "LoadedFile", other: "LoadedFile | None") -> dict[str, Any]:

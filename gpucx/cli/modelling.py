@@ -1,23 +1,68 @@
-"""The commands that fit a model or use one."""
+"""The commands that fit a model."""
 
 import math
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gpucx.cli.options import Engine, Force, Json, Report, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
-from gpucx.data.text import counted, listing
-from gpucx.progress import showing
+from gpucx.cli.printing import heading, say, show_input, show_json, show_recall, show_rows
+from gpucx.data.text import counted, find_name, listing, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpucx.data.files.table import LoadedFile
 
 _MEASURES_A_LINE = 7
+
+
+@dataclass
+class Aim:
+    """What the model is for, and which rows must not vouch for each other."""
+
+    goal: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="balanced (every class counts alike) or accuracy."),
+    ] = "balanced"
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep rows of one value in one split.")
+    ] = None
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Test on later rows than are trained on.")
+    ] = None
+
+    def load(self, source: Source) -> tuple["LoadedFile", dict[str, Any]]:
+        """The table without those columns, and the arguments of `analyze` or `train`."""
+        goal = find_name(self.goal, ["balanced", "accuracy"], "goal")
+        table = replace(
+            source, ignore=[*(source.ignore or []), *filter(None, (self.group, self.time))]
+        ).load()
+        given = {"X": table.X, "y": table.y, "row_numbers": table.X.index}
+        return table, given | self.columns(table) | {"goal": goal, "verbose": True}
+
+    def columns(self, *tables: "LoadedFile") -> dict[str, Any]:
+        """The arguments `groups` and `time`, with the values of one table after another."""
+        import pandas as pd
+
+        named = {"groups": self.group, "time": self.time}
+        return {
+            key: pd.concat([_complete(table, name) for table in tables])
+            for key, name in named.items()
+            if name
+        }
 
 
 def analyze(
     source: Source,
     engine: Engine,
+    aim: Aim,
+    test: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Test on this file, and hold no row out.")
+    ] = None,
     report: Report = None,
     test_size: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of rows held out for the test.")
@@ -29,20 +74,20 @@ def analyze(
     """Profile, filter, select and train, then test on held-out rows."""
     from gpucx import analysis
 
-    outputs = Outputs([report] if report else [], [source.data], force)
+    outputs = Outputs([report] if report else [], [source.data, test or source.data], force)
     if report:
         analysis.require_report()
     with engine.started() as backend:
-        table = source.load()
+        table, arguments = aim.load(source)
         read = show_input(source.data, table, as_json)
+        if test:
+            other = source.load_like(table, test, labelled=True)
+            arguments |= aim.columns(table, other) | {"test": (other.X.loc[other.y.index], other.y)}
+        else:  # for the score on the latest rows
+            dates = [name for name, why in table.left_out.items() if why == "dates"]
+            arguments["X"] = table.X.assign(**{name: table.column(name) for name in dates})
         found = analysis.analyze(
-            table.X,
-            table.y,
-            test_size=test_size,
-            row_numbers=table.X.index,
-            random_state=seed,
-            backend=backend,
-            verbose=True,
+            **arguments, test_size=test_size, random_state=seed, backend=backend
         )
     if report:
         with outputs.writing() as (scratch,):
@@ -53,6 +98,7 @@ def analyze(
 def train(
     source: Source,
     engine: Engine,
+    aim: Aim,
     output: Annotated[Path | None, output_option("The model. Default: NAME.gpucx.")] = None,
     seed: Seed = 0,
     force: Force = False,
@@ -64,68 +110,22 @@ def train(
     output = output or source.named(".gpucx")
     outputs = Outputs([output], [source.data], force)
     with engine.started() as backend:
-        table = source.load()
+        table, arguments = aim.load(source)
         read = show_input(source.data, table, as_json)
-        found = analysis.train(
-            table.X,
-            table.y,
-            row_numbers=table.X.index,
-            random_state=seed,
-            backend=backend,
-            verbose=True,
-        )
+        found = analysis.train(**arguments, random_state=seed, backend=backend)
     with outputs.writing() as (scratch,):
-        found.model.save(scratch)
+        replace(found.model, reading=table.reading).save(scratch)
     _show({"input": read} | found.to_dict(), output, as_json)
 
 
-def predict(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from gpucx train.")],
-    source: Source,
-    engine: Engine,
-    output: Annotated[
-        Path | None, output_option("The table with its predictions. Default: NAME.predicted.csv.")
-    ] = None,
-    force: Force = False,
-    as_json: Json = False,
-) -> None:
-    """Label each row with a saved model. Columns are matched by name."""
-    import numpy as np
-    import pandas as pd
-
-    from gpucx.analysis import Model
-    from gpucx.data.files import writing
-    from gpucx.data.files.table import load_for_model
-
-    output = output or source.named(f".predicted{writing.usual_extension(source.data)}")
-    writing.check_formats(output)
-    outputs = Outputs([output], [source.data, model_file], force)
-    model = Model.load(model_file)
-    categories = dict(zip(model.columns, model.categories, strict=True))
-    with engine.started() as backend:
-        with showing(True):
-            table = load_for_model(
-                source.data, source.options(), categories, model.target, model.classes
-            )
-        read = show_input(source.data, table, as_json)
-        labels = pd.Series(model.predict(table.X, backend=backend, verbose=True), table.X.index)
-
-    with outputs.writing() as (scratch,):
-        column = {"prediction": labels.convert_dtypes().reindex(table.cells.rows)}
-        writing.Extract(table.cells, np.arange(len(table.cells.rows)), after=column).write(scratch)
-    accuracy = (
-        (labels[table.y.index].astype(str) == table.y.astype(str)).mean() if len(table.y) else None
-    )
-    if as_json:
-        result = {"input": read, "predictions": labels, "accuracy": accuracy}
-        return show_json(result | {"output": str(output)})
-    heading("Predictions")
-    counts = labels.value_counts().sort_index()
-    show_rows(["class", "rows"], [[str(label), count] for label, count in counts.items()])
-    say()
-    if accuracy is not None:
-        say(f"Accuracy on the {counted(len(table.y), 'labelled row')}: {accuracy:.4f}")
-    say(f"Wrote {output}.")
+def _complete(table: "LoadedFile", name: str) -> "pd.Series":
+    column = table.column(name).loc[table.y.index]
+    if column.name == table.y.name:
+        raise ValueError(f"{quoted(name)} is the target, so it cannot also split the rows.")
+    if column.isna().any():
+        place = f"{table.cells.unit.capitalize()} {column.isna().idxmax()}"
+        raise ValueError(f"{place} has no value in column {quoted(name)}, which splits the rows.")
+    return column
 
 
 def _show(result: dict[str, Any], written: Path | None, as_json: bool) -> None:
@@ -150,8 +150,8 @@ def _show(result: dict[str, Any], written: Path | None, as_json: bool) -> None:
     stages = [[s["name"], f"{s['seconds']:7.2f}", s["backend"]] for s in result["stages"]]
     show_rows(["stage", "seconds", "backend"], stages)
     if test := result["test"]:
-        heading(f"Test on {counted(result['data']['test_rows'], 'held-out row')}")
-        say(f"  Accuracy {test['accuracy']:.4f}, balanced accuracy {test['balanced_accuracy']:.4f}")
+        heading(f"Test on {counted(test['rows'], 'row')}")
+        show_recall(result["data"]["classes"], test["confusion"])
     heading("Verdict")
     for sentence in [*result["verdict"], *result["notes"]]:
         say(f"  {sentence}")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from gpucx.cli.printing import announcing_compilation
-from gpucx.data.text import find_name
+from gpucx.data.text import find_name, quoted
 from gpucx.progress import showing
 
 if TYPE_CHECKING:
@@ -106,6 +106,22 @@ class Source:
 
         with showing(True):
             return load_table(self.data, self.options())
+
+    def load_like(self, table: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
+        """Another file's rows, in the columns of this one's table."""
+        from gpucx.data.files.cells import Options
+        from gpucx.data.files.table import load_for_model
+        from gpucx.data.schema import Schema
+
+        schema, target = Schema.of(table.X), str(table.y.name)
+        categories = dict(zip(schema.names, schema.categories, strict=True))
+        with showing(True):
+            other = load_for_model(
+                path, Options(), categories, target, table.y.unique(), table.reading
+            )
+        if labelled and not len(other.y):
+            raise ValueError(f"{path}: It has no labels in a column {quoted(target)}.")
+        return other
 
     def named(self, ending: str) -> Path:
         """A default output: the data's own name with this ending, in the current folder."""

@@ -18,6 +18,7 @@ from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_compressed, show_input, show_json, show_rows
 from gpucx.cli.steps import Validate, configure, show_effect, validated
 from gpucx.data.text import find_name
+from gpucx.progress import showing
 
 _COLUMNS_SHOWN = 30
 
@@ -45,6 +46,9 @@ def select(
     """Keep the columns that tell the classes apart, and write the narrower table."""
     import numpy as np
 
+    from gpucx.analysis import wording
+    from gpucx.analysis.columns import stability
+    from gpucx.analysis.splits import with_groups
     from gpucx.data.files import writing
     from gpucx.data.table import Table
     from gpucx.selection import SELECTORS
@@ -64,6 +68,9 @@ def select(
         learned = Table.of(table.X, table.y)
         selector.fit(learned, None)
         effect = validated(selector, learned, seed) if validate else None
+        with showing(True):
+            rng = np.random.default_rng(seed)
+            shares = stability(selector, with_groups(learned), rng) if validate else None
 
     scores = dict(zip(table.X.columns, selector.feature_importances_.tolist(), strict=True))
     chosen = table.X.columns[selector.selected_].tolist()
@@ -73,14 +80,18 @@ def select(
 
     compressed = getattr(selector, "compressed_columns_", [])
     if as_json:
-        found = {"method": method, "selected": chosen, "scores": scores}
+        found = {"method": method, "selected": chosen, "scores": scores, "stability": shares}
         result = {"input": read, "backend": selector.backend_, "compressed_columns": compressed}
         return show_json(result | {"features": found, "effect": effect, "output": str(output)})
     show_compressed(compressed)
     heading(f"{method} kept {len(chosen):,} of {len(scores):,} features, on {selector.backend_}")
-    show_rows(["feature", "score"], [[name, scores[name]] for name in chosen[:_COLUMNS_SHOWN]])
+    facts = {"score": scores} | ({"stability": shares} if shares else {})
+    lines = [[name, *(fact[name] for fact in facts.values())] for name in chosen[:_COLUMNS_SHOWN]]
+    show_rows(["feature", *facts], lines)
     if len(chosen) > _COLUMNS_SHOWN:
         say(f"  and {len(chosen) - _COLUMNS_SHOWN:,} more")
+    if shares:
+        say(f"  {wording.steadiness(shares)}")
     show_effect(effect, "selection", asked=validate)
     say()
     say(f"Wrote {output}.")

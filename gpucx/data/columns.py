@@ -1,7 +1,9 @@
 """What a column of a table holds: numbers, categories or dates."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +16,7 @@ from gpucx.backends.protocol import Indices
 Kind = Literal["numbers", "categories", "dates"]
 
 GLIMPSE = 200  # the cells that decide whether text is dates
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?", re.ASCII)
 _MONTH = r"[^\W\d_]{3,9}\.?"
 _YEAR = r"(?:\d\d){1,2}"
 _DAY = (
@@ -78,6 +81,17 @@ def level_name(value: Any) -> str:
     return str(int(value) if whole else value)
 
 
+def respelled(levels: Sequence[str | None], known: Collection[str | None]) -> list[str | None]:
+    """Levels in their known spelling, where they are the same number: 1, 01 and 1.0 are one."""
+    if not (strangers := set(levels).difference(known)):
+        return list(levels)
+    spellings: dict[Decimal | None, list[str | None]] = defaultdict(list)
+    for level in known:
+        spellings[_number(level)].append(level)
+    twins = {level: spellings[n] for level in strangers if (n := _number(level)) is not None}
+    return [twins[level][0] if len(twins.get(level, [])) == 1 else level for level in levels]
+
+
 def numbers_of(column: pd.Series) -> NDArray[np.float64]:
     """A column as float64, with NaN where it is missing. A duration counts in seconds."""
     if column.dtype.kind == "c":
@@ -97,6 +111,10 @@ def numbers_of(column: pd.Series) -> NDArray[np.float64]:
             f"Column {_name(column)!r} holds numbers, but row {row} has {cells.iloc[row]!r}. "
             'Correct that cell, or mark a column of categories with astype("category").'
         ) from error
+
+
+def _number(level: str | None) -> Decimal | None:
+    return Decimal(level) if level and _PLAIN_NUMBER.fullmatch(level) else None
 
 
 def _name(column: pd.Series) -> Any:

@@ -7,17 +7,20 @@ from gpucx.data.copies import Copies
 
 _FEW = 0.01  # of the rows: so few repeats are copies, with no test
 _COMMON_SHARE, _COMMON_TIMES = 0.05, 10  # of the rows, and times the usual count
+_MOST_COMMON = 2
 
 
 def observations(cells: Floats, copies: Copies) -> Indices:
     """For each row, a number that only its copies share.
 
     Repeats are natural, and no copies, if shuffling each column would give half as many: the table
-    then has few patterns. So are those of a row that is far commoner than the rest.
+    then has few patterns. So are those of one or two rows that are far commoner than the rest,
+    such as a blank one. More such rows are what oversampling leaves.
     """
     rows, starts = copies.shuffled()
     sizes, repeats = np.diff(starts), len(rows) - copies.sites
     natural = sizes > min(max(2, _COMMON_SHARE * len(rows)), _COMMON_TIMES * np.median(sizes))
+    natural &= natural.sum() <= _MOST_COMMON
     if repeats > _FEW * len(rows):
         shuffled = np.random.default_rng(0).permuted(cells[rows], axis=0)
         by_chance = len(rows) - Copies.of(shuffled, np.zeros(len(rows), np.int64)).sites

@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.columns import kind_of, levels_of, numbers_of
+from gpucx.data.columns import kind_of, levels_of, numbers_of, respelled
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.text import listing
 from gpucx.data.validation import check_shape
@@ -43,7 +43,7 @@ class Schema:
             if not all(texts):
                 raise ValueError("X has column names that are text and others that are not.")
             names, named = list(map(str, X.columns)), True
-        categories: list[Levels] = [[] for _ in names]
+        categories: list[Levels] = [[]] * width
         dates = np.zeros(width, bool)
         for place, (_, column) in enumerate([] if _all_numbers(X) else X.items()):
             dates[place] = (kind := kind_of(column)) == "dates"
@@ -98,7 +98,9 @@ class Schema:
         for place, (_, column) in enumerate(frame.items()):
             if self.categories[place]:
                 codes, levels = levels_of(column)
-                columns[place] = self.codes_of(place, [*levels, None])[codes]
+                columns[place] = self.codes_of(
+                    place, [*respelled(levels, self.categories[place]), None]
+                )[codes]
             elif not self.dates[place]:
                 columns[place] = numbers_of(column)
         return np.ascontiguousarray(columns.T)

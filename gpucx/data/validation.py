@@ -98,10 +98,12 @@ def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
     if classes.dtype.kind == "f":
         if np.isinf(classes).any():
             raise ValueError("y contains infinity.")
-        if (classes % 1).any() and len(classes) > max(2, np.sqrt(rows)):
+        declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        if not declared and (classes % 1).any() and len(classes) > max(2, np.sqrt(rows)):
             raise ValueError(
                 f"Unknown label type: y looks continuous ({len(classes)} different values in "
-                f"{rows} rows), but class labels are needed."
+                f"{rows} rows), but gpucx does classification. Cut the quantity into ranges, or "
+                'pass pd.Series(y, dtype="category") if they are classes.'
             )
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({classes[0]}), but at least two are needed.")

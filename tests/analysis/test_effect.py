@@ -30,15 +30,15 @@ def test_cleaning_random_labels_gains_nothing_though_its_output_scores_high():
 def test_selecting_from_noise_gains_nothing_though_its_output_scores_high():
     X, y = guesswork(80, 2000)
     selector = SELECTORS["Relief"](n_features_to_select=30)
-    assert cross_val_score(TunedSVC(), selector.fit_transform(X, y), y, cv=3).mean() > 0.7
+    assert cross_val_score(TunedSVC(), selector.fit_transform(X, y), y, cv=8).mean() > 0.7
     assert effect_of(selector, Table.of(X, y), STAGES).accuracy.after < 0.62
 
 
 def test_a_real_gain_and_a_real_loss_both_show():
-    X, _ = guesswork(300, 200)
-    selector = SELECTORS["DCBFS"](n_features_to_select=1)
-    gain = effect_of(selector, Table.of(X, X[:, 7] > 0), STAGES).accuracy
-    loss = effect_of(selector, Table.of(X[:, :2], X[:, 0] > X[:, 1]), STAGES).balanced_accuracy
+    X, _ = guesswork(300, 2)
+    wide, selector = guesswork(60, 3000)[0], SELECTORS["DCBFS"](n_features_to_select=1)
+    gain = effect_of(selector, Table.of(wide, wide[:, 7] > 0), STAGES).accuracy
+    loss = effect_of(selector, Table.of(X, X[:, 0] > X[:, 1]), STAGES).balanced_accuracy
     assert gain.after > gain.before + 0.1
     assert loss.after < loss.before - 0.1
 

@@ -1,5 +1,7 @@
 import copy
 import json
+from datetime import date
+from decimal import Decimal
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
@@ -7,12 +9,14 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 from gpucx.analysis import Model, train
 from tests.analysis.tables import flowers
 
-# Trained on `flowers` with every column. Never rewrite it: it stands for users' old files.
+# Trained on `flowers` with every column. Never rewrite them: they stand for users' old files.
 VERSION_1 = Path(__file__).with_name("flowers-v1.gpucx")
+VERSION_2 = Path(__file__).with_name("flowers-v2.gpucx")
 X, y = flowers()
 
 
@@ -21,21 +25,21 @@ def model():
     return Model.load(VERSION_1)
 
 
-def members():
-    with ZipFile(VERSION_1) as archive:
+def members(path=VERSION_1):
+    with ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def rewritten(header, compression=ZIP_STORED):
+def rewritten(header, compression=ZIP_STORED, path=VERSION_1):
     file = BytesIO()
     with ZipFile(file, "w", compression) as archive:
-        for name, content in (members() | {"model.json": json.dumps(header)}).items():
+        for name, content in (members(path) | {"model.json": json.dumps(header)}).items():
             archive.writestr(name, content)
     return file
 
 
-def header():
-    return json.loads(members()["model.json"])
+def header(path=VERSION_1):
+    return json.loads(members(path)["model.json"])
 
 
 def test_a_version_1_file_still_predicts(model, backend):
@@ -45,12 +49,28 @@ def test_a_version_1_file_still_predicts(model, backend):
     assert model.categories[4] == ["007", "north", "south", None]
 
 
-def test_the_documented_format_is_enough_to_predict(model):
-    saved, arrays = header(), members()
+def test_a_version_1_model_has_no_probabilities(model):
+    with pytest.raises(ValueError, match="Train it again"):
+        model.predict_proba(X)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "S3", "M8[D]", "m8[s]"])
+def test_an_array_s_labels_come_back_in_its_dtype(dtype):
+    labels, file = (np.arange(20) // 10).astype(dtype), BytesIO()
+    train(np.arange(20)[:, None], labels).model.save(file)
+    found = Model.load(file).predict([[0], [19]])
+    assert (found.dtype.kind, found.tolist()) == (labels.dtype.kind, labels[::19].tolist())
+    assert found.dtype == labels.dtype or dtype == "S3"
+
+
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_the_documented_format_is_enough_to_predict(path):
+    model, saved, arrays = Model.load(path), header(path), members(path)
     medians, offsets, spreads = saved["encoder"]["statistics"]
     numbers = (X.iloc[:, :4].fillna(dict(zip(X, medians, strict=False))) - offsets) / spreads
     levels = saved["encoder"]["categories"][4]
     rows = np.c_[numbers, np.transpose([X.bed == v if v else X.bed.isna() for v in levels])]
+    rows *= saved["encoder"].get("weights", 1)
     vectors = np.frombuffer(arrays["vectors.f64"], "<f8").reshape(-1, rows.shape[1])
     coefficients = np.frombuffer(arrays["coefficients.f64"], "<f8").reshape(2, -1)
     intercepts = np.frombuffer(arrays["intercepts.f64"], "<f8")
@@ -58,13 +78,28 @@ def test_the_documented_format_is_enough_to_predict(model):
     distances = np.linalg.norm(rows[:, None] - vectors, axis=2)
     kernel = weight * ((d + r * np.exp(-(distances**r) / (r * sigma**2))) / (r + d)) ** (d + 1)
     owner, votes = np.repeat([0, 1, 2], saved["counts"]), np.zeros((len(X), 3))
+    margins = np.full((len(X), 3), np.inf)
     for (a, b), intercept in zip([(0, 1), (0, 2), (1, 2)], intercepts, strict=True):
         weights = coefficients[b - 1] * (owner == a) + coefficients[a] * (owner == b)
-        votes[np.arange(len(X)), np.where(kernel @ weights + intercept > 0, a, b)] += 1
+        values = kernel @ weights + intercept
+        votes[np.arange(len(X)), np.where(values > 0, a, b)] += 1
+        margins[:, [a, b]] = np.minimum(margins[:, [a, b]], np.c_[values, -values])
+    if fitted := saved.get("calibration"):
+        chances = softmax(fitted["slope"] * margins + fitted["biases"], axis=1)
+        assert model.predict_proba(X) == pytest.approx(chances)
+        votes = chances / fitted["shares"]
+    assert (model.predict(X) == y).mean() > 0.95
     assert np.array(saved["classes"])[votes.argmax(axis=1)].tolist() == model.predict(X).tolist()
 
 
-@pytest.mark.parametrize("labels", [["é", "NA"], [7, -1], [0.5, 2.0], [True, False], [1, "1"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *(["é", "NA"], [7, -1], [0.5, 2.0], [True, False], [1, "1"], [b"a", b"\xff"]),
+        *([date(2020, 1, 1), date(2021, 1, 1)], [Decimal("1.5"), Decimal(2)]),
+        *(list(pd.interval_range(0.5, 2.5)), list(pd.period_range("2020", periods=2, freq="Q"))),
+    ],
+)
 def test_saving_keeps_the_predictions_and_the_labels_types(tmp_path, labels):
     table = X[:100:3]
     truth = [labels[row // 50] for row in table.index]
@@ -156,8 +191,9 @@ ODDITIES = [None, True, -1, 0, 2, 10**30, 10**400, 1e-320, 1e308, np.nan, "", "x
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a kernel weight of 1e308 overflows
-def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model():
-    original, table = header(), X[::30]
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model(path):
+    original, table = header(path), X[::30]
     for *parents, last in places(original):
         for oddity in [*ODDITIES, ...]:
             edited = node = copy.deepcopy(original)
@@ -166,7 +202,7 @@ def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model():
             node[last] = oddity
             if oddity is ...:
                 del node[last]
-            if (loaded := load_or_none(rewritten(edited))) is None:
+            if (loaded := load_or_none(rewritten(edited, path=path))) is None:
                 continue
             try:
                 predicted = loaded.predict(table)

@@ -9,6 +9,7 @@ from gpucx import analyze, pages
 from gpucx.analysis import report, require_report, train
 from tests.analysis.tables import advise, flowers
 
+pytestmark = pytest.mark.usefixtures("held_out")
 MARKUP = '"><script>alert(1)</script><img src=x>{{7*7}}'
 
 

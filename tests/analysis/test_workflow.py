@@ -6,27 +6,17 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_digits, make_classification
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score, roc_auc_score
 
 from gpucx import analyze
-from gpucx.analysis import stages, train, workflow
+from gpucx.analysis import stages, train
 from gpucx.auditing import AuditFilter
 from gpucx.data import add_label_noise, read_table
 from gpucx.filters.votes import Verdict
 from tests.analysis.tables import flowers
 
-
-@pytest.fixture
-def split(monkeypatch):
-    """The training and test rows of the latest analysis."""
-    rows, hold_out = [], workflow._hold_out
-
-    def record(*arguments):
-        rows[:] = hold_out(*arguments)
-        return rows
-
-    monkeypatch.setattr(workflow, "_hold_out", record)
-    return rows
+pytestmark = pytest.mark.usefixtures("held_out")
+DISTINCT = np.arange(80).reshape(20, 4)
 
 
 def findings(analysis):
@@ -61,7 +51,10 @@ def test_the_scores_are_the_models_on_a_stratified_test_set(split):
     assert analysis.test.confusion == confusion_matrix(truth, predicted).tolist()
     assert analysis.test.accuracy == (truth == predicted).mean() < 1
     assert analysis.test.balanced_accuracy == balanced_accuracy_score(truth, predicted)
-    assert analysis.test.baseline == 0.75
+    assert (analysis.test.baseline, analysis.test.balanced_baseline) == (0.75, 0.5)
+    assert list(analysis.test.recall.values()) == list(recall_score(truth, predicted, average=None))
+    chances = analysis.model.predict_proba(X[split[1]])[:, 1]
+    assert analysis.test.auc == pytest.approx(roc_auc_score(truth, chances))
 
 
 def test_nothing_is_learned_from_the_test_rows(split):
@@ -88,7 +81,7 @@ def test_a_stage_that_lowers_accuracy_is_left_out_and_said_to_be(monkeypatch):
     assert analysis.features.selected == analysis.model.columns == ["x0", "x1"]
     assert analysis.filter.removed == 0 < analysis.filter.flagged
     for reason in analysis.filter.reason, analysis.features.reason:
-        assert "is left out: it lowers validation accuracy from" in reason
+        assert "is left out: it lowers validation balanced accuracy from" in reason
         assert reason in repr(analysis)
 
 
@@ -177,6 +170,17 @@ def test_one_row_classes_are_trained_on_and_named():
         (np.eye(4), [0, 0, 0, 0], {}, "only one class"),
         (np.eye(4), [0, 1, 0], {}, "4 rows but y has 3"),
         (np.eye(4), [0, 1, 0, 1], {"test_size": 1}, "test_size must be"),
+        (np.eye(4), [0, 1, 0, 1], {"goal": "auc"}, "goal must be"),
+        (np.eye(4), [0, 1, 0, 1], {"groups": [1, 2]}, "a value for each of the 4 rows"),
+        (np.eye(4), [0, 1, 0, 1], {"groups": [1, 1, None, 2]}, "missing value, first in row 2"),
+        (np.eye(4), [0, 1, 0, 1], {"groups": [7] * 4}, "second group"),
+        (np.eye(4), [0, 1, 0, 1], {"time": "when"}, "no column 'when'"),
+        (np.eye(4), [0, 0, 0, 1], {"time": range(4)}, "earlier rows must hold two classes"),
+        (np.eye(4), [0, 1, 0, 1], {"test": np.eye(4)}, "must be a pair"),
+        (DISTINCT, [0, 1] * 10, {"test": (DISTINCT, [0, 1] * 10)}, "copies of the training"),
+        (np.eye(4), [0, 1, 0, 1], {"test": (-np.eye(4), list("abab"))}, "None of the labels"),
+        (np.eye(40), np.arange(40) / 3, {}, "does classification"),
+        (np.eye(40), np.arange(40), {}, "quantity.*does classification"),
         (np.eye(4), [0, 1, 0, 1], {"row_numbers": [1]}, "row_numbers must be 4"),
         ([[0], [1], [2], [np.inf]], [0, 1, 0, 1], {}, "infinity.* row 3"),
         (pd.DataFrame(np.eye(4), columns=list("abca")), [0, 1, 0, 1], {}, "repeat: 'a'"),

@@ -9,6 +9,8 @@ from gpucx.filters import FILTERS
 from gpucx.selection import SELECTORS
 from tests.messy_tables.tables import SENTINELS, two_blobs
 
+pytestmark = pytest.mark.usefixtures("held_out")
+
 
 def lines_of(name):
     return Path(name).read_text().splitlines()
@@ -80,10 +82,11 @@ def test_predict_matches_columns_by_name(gpucx, survey):
     assert "Wrote survey.gpucx" in gpucx("train survey.csv").out
     Path("new.csv").write_text("site,extra,noise,size\nwest,007,1,2.5\nSOUTH,x,?,103\n")
     assert gpucx("predict survey.gpucx new.csv --json").json["predictions"] == ["cat", "dog"]
-    assert lines_of("new.predicted.csv")[1:] == ["west,007,1,2.5,cat", "SOUTH,x,?,103,dog"]
+    written = [line.rsplit(",", 2)[::2] for line in lines_of("new.predicted.csv")[1:]]
+    assert written == [["west,007,1,2.5", "cat"], ["SOUTH,x,?,103", "dog"]]
     Path("one.csv").write_text("size,noise,site\n104,1,south\n")
     assert gpucx("predict survey.gpucx one.csv --json").json["predictions"] == ["dog"]
-    assert "59 labelled rows: 0.9831" in gpucx("predict survey.gpucx survey.csv").out
+    assert gpucx("predict survey.gpucx survey.csv --json").json["accuracy"] == 58 / 59
 
     Path("survey.gpucx").write_bytes(Path("survey.gpucx").read_bytes()[:-40])
     assert gpucx("predict survey.gpucx new.csv --force").status == 1
@@ -101,7 +104,7 @@ def test_analyze_prints_json_alone_and_writes_the_report(gpucx, survey):
 def test_analyze_takes_each_published_format(gpucx, shared, name):
     outcome = gpucx("analyze", shared / "data/formats" / name)
     assert outcome.status == 0
-    assert float(outcome.out.split("Accuracy ")[1][:6]) > 0.7
+    assert float(outcome.out.split("Balanced accuracy is ")[1].split("%")[0]) > 70
 
 
 def test_bench_takes_a_file_or_none(gpucx):

@@ -126,7 +126,7 @@ DAYS = pd.date_range("2020-01-01", periods=90)[np.argsort(np.argsort(y, kind="st
     [DAYS, DAYS.tz_localize("UTC"), DAYS.date, DAYS.strftime("%d/%m/%Y"), DAYS.to_period("D")],
     ids=["times", "zoned", "objects", "text", "periods"],
 )
-def test_dates_are_left_out_and_named(dates):
+def test_dates_are_left_out_and_named(dates, held_out):
     dated = X.assign(when=dates)[["when", *X]]
     with pytest.warns(UserWarning, match=r"\(dates\): 'when'"):
         found = profile(dated, LABELS, convention="survey"), ReliefF(5).fit(dated, LABELS)

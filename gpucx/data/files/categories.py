@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from gpucx.backends.protocol import Indices
+from gpucx.data.columns import respelled
 from gpucx.data.files.cells import Cells, Options, as_text, is_text, matches
 from gpucx.data.files.numbers import NO_NUMBER
 from gpucx.data.text import listing, quoted, tidy
@@ -16,6 +17,7 @@ from gpucx.data.text import listing, quoted, tidy
 _ABSENT = {"", "?", "<null>"}
 _NO_CATEGORY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+_TRAILING_ZEROS = re.compile(r"^\+|(\.0+|,00?)$")
 
 
 def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
@@ -32,7 +34,7 @@ def read_categories(
     codes, values = distinct(cells, name)
     literal = name in cells.nominal
     absent = {*_ABSENT, *options.missing, *(() if literal else _NO_CATEGORY)} - set(known)
-    levels = [None if level in absent else level for level in map(tidy, values)]
+    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
     if not (options.match_case or (literal and not known)):
         levels = _merge_cases(cells, name, levels, codes, options, known)
     return pd.Categorical(levels).take(codes)
@@ -44,7 +46,7 @@ def read_labels(
     """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
     absent = {*_ABSENT, *options.missing}
-    levels = [None if level in absent else level for level in map(tidy, values)]
+    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
     words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
     doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
     literal = name in cells.nominal
@@ -56,7 +58,11 @@ def read_labels(
         numbers = [
             np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
         ]
-        if not literal or len(set(numbers)) == len(set(levels)):
+        # 1 and 1.0 are one class, but 1.1 and 1.10 or 1 and 1,000 may well be two.
+        spellings = {
+            level and (level if literal else _TRAILING_ZEROS.sub("", level)) for level in levels
+        }
+        if len(spellings - {None, *words}) == len({n for n in numbers if n == n}):
             return pd.Series(np.array(numbers)[codes], name=name)
     unclear = [] if literal or options.missing else sorted(doubtful)
     for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):

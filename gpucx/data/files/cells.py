@@ -56,6 +56,7 @@ class Cells:
     nominal: set[str] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)
     sparse: bool = False  # whether a column that is absent is all zeros
+    has_blank_column: bool = False  # that was dropped from before another
     dialect: Dialect = Dialect()
     sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
     notes: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """From cells to a DataFrame of numeric and nominal columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,14 +56,15 @@ def match_features(
     """The columns that a model needs, by name: numeric, or nominal with these known categories."""
     present = cells.table.column_names
     exact, found, absent = set(present), {}, []
+    zeros = cells.sparse and all(re.fullmatch(r"x\d+", name) for name in wanted)  # if absent
     for name in wanted:
         try:
             found[name] = name if name in exact else find_name(name, present, "column")
         except ValueError:
             absent.append(name)
-        if len(absent) > 20 and not cells.sparse:
+        if len(absent) > 20 and not zeros:
             break
-    if absent and not cells.sparse:
+    if absent and not (zeros and found):
         raise ValueError(
             f"These columns are needed, but are not here: {listing(absent[:6])}. The file has "
             f"{listing(present)}."

@@ -98,7 +98,8 @@ def assemble(
         trailing = len(rows) == blank[0]
         table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
     written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
-    return Cells(table, rows + first, unit, written), used
+    gapped = bool(used) and used[-1] >= len(used)
+    return Cells(table, rows + first, unit, written, has_blank_column=gapped), used
 
 
 def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:

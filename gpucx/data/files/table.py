@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 
 from gpucx.backends.protocol import Indices
+from gpucx.data.columns import level_name
 from gpucx.data.files.categories import read_labels
-from gpucx.data.files.cells import Cells, Options
+from gpucx.data.files.cells import Cells, Options, is_text
 from gpucx.data.files.features import discover_features, match_features
 from gpucx.data.files.formats import naming, read_cells
+from gpucx.data.files.numbers import is_missing
+from gpucx.data.files.reading import Reading
 from gpucx.data.files.roles import remarks
+from gpucx.data.labels import FEW_CLASSES, check_not_quantity
 from gpucx.data.text import counted, find_name, listing, quoted
 
 _TARGET_NAMES = {"class", "label", "target"}
@@ -29,7 +33,17 @@ class LoadedFile:
     y: pd.Series  # for a model to predict, only the labels that are there
     positions: Indices  # of the rows of X among the cells
     left_out: dict[str, str]  # column -> why it is not a feature
+    reading: Reading
     unlabelled: int = 0
+
+    def column(self, name: str) -> pd.Series:
+        """A column that is not a feature, for the rows of X: as it is typed, or else as text."""
+        name = find_name(name, self.cells.table.column_names, "column")
+        column = self.cells.table[name].take(self.positions)
+        values = column.to_pandas().set_axis(self.X.index).rename(name)
+        if not is_text(column):
+            return values
+        return values.str.strip().mask(is_missing(column, self.reading.missing))
 
     def summary(self) -> dict[str, Any]:
         """What was read, in plain values."""
@@ -131,6 +145,7 @@ def load_table(source: str, options: Options) -> LoadedFile:
         y, rows = _plain(y[labelled]), rows[labelled]
         if not options.target and not cells.target:
             _check_guess(cells, y, names)
+        y = _as_classes(cells, y)
 
         used = [name for name in names if name not in options.ignore]
         X, left_out = discover_features(_subset(cells, rows), used, options)
@@ -140,7 +155,10 @@ def load_table(source: str, options: Options) -> LoadedFile:
                 + ("--keep and --ignore." if names else "--delimiter.")
             )
     left_out |= {name: "ignored" for name in options.ignore if name != target}
-    return LoadedFile(cells, X, y.set_axis(X.index), rows, left_out, int((~labelled).sum()))
+    reading = Reading.of(options, cells, spare=bool(left_out))
+    return LoadedFile(
+        cells, X, y.set_axis(X.index), rows, left_out, reading, int((~labelled).sum())
+    )
 
 
 def load_for_model(
@@ -149,21 +167,33 @@ def load_for_model(
     categories: Mapping[str, Sequence[str | None]],
     target: str | None,
     classes: Iterable[Any],
+    reading: Reading = Reading(),  # noqa: B008 (it is frozen)
 ) -> LoadedFile:
     """Every row of the columns that a model needs, and whatever labels the file has.
 
     `categories` has the known levels of each column, and none for a numeric one.
     """
-    with naming(source):
+    known = [level_name(label) for label in classes]
+
+    def load(options: Options) -> LoadedFile:
         cells, options = _open(source, options)
+        cells = reading.lined_up(cells, target, known)
         rows = _data_rows(cells)
         data = _subset(cells, rows)
         X = match_features(data, categories, options)
         y = pd.Series(dtype=object)
         if name := options.target or (target in cells.table.column_names and target):
-            labels = read_labels(data, name, options, known=[str(label) for label in classes])
-            y = _plain(labels.set_axis(X.index).dropna())
-    return LoadedFile(cells, X, y, rows, {})
+            y = _plain(read_labels(data, name, options, known).set_axis(X.index).dropna())
+        return LoadedFile(cells, X, y, rows, {}, reading)
+
+    options, errors = reading.meanings(options), {}
+    with naming(source):
+        for attempt in reading.attempts(options):
+            try:
+                return load(attempt)
+            except ValueError as error:
+                errors[attempt == options] = error
+        raise errors[True]
 
 
 def _open(source: str, options: Options) -> tuple[Cells, Options]:
@@ -220,6 +250,21 @@ def _plain(y: pd.Series) -> pd.Series:
     return y.astype(np.int64) if whole else y
 
 
+def _as_classes(cells: Cells, y: pd.Series) -> pd.Series:
+    """Refuse a quantity; or, if the user calls it nominal, mark it so that no method will."""
+    counts, name, declared = y.value_counts(), quoted(y.name), y.name in cells.nominal
+    values, cure = counts.index.to_numpy(), f"add --nominal {name}"
+    try:
+        check_not_quantity(values, counts.to_numpy(), f"The target {name}", cure)
+    except ValueError:
+        if declared:
+            return y.astype("category")
+        raise
+    if values.dtype.kind in "iu" and len(values) > FEW_CLASSES and not declared:
+        cells.notes.append(f"Each number of {name} is taken as a class, not as an amount.")
+    return y
+
+
 def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
     """Doubt the last column as the target if it does not look like one, or another does."""
     likely = [name for name in others if name.lower() in _TARGET_NAMES]
@@ -229,7 +274,8 @@ def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
         raise ValueError(
             f"The last column, {quoted(y.name)}, does not look like labels: it has "
             f"{'only one class' if classes == 1 else f'{classes:,} different values'} in "
-            f"{counted(len(y), 'row')}. Name them with --target{example}."
+            f"{counted(len(y), 'row')}. gpucx does classification: name the labels with "
+            f"--target{example}."
         )
     if likely and str(y.name).lower() not in _TARGET_NAMES:
         cells.notes.append(f"The target is the last column; name another{example[1:]}.")

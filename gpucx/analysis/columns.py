@@ -1,0 +1,66 @@
+"""Two checks on columns: whether a selection is stable, and whether one gives the label away."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gpucx.analysis.scoring import mean_recall
+from gpucx.analysis.splits import splits
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.data.sampling import Random, stratified_sample
+from gpucx.data.table import Table
+from gpucx.errors import hushed
+from gpucx.progress import track
+
+_MOST_ROWS = 4000
+_WIDE_COLUMNS, _ROWS_A_COLUMN = 50, 10  # a wide table has at least those, and at most these
+_REPEATS, _LEFT_OUT = 2, 0.2
+_LEAST_ROWS, _CANDIDATES, _GIVEN_AWAY = 30, 20, 0.97
+
+
+def stability(selector: Any, table: Table, rng: Random) -> dict[str, float] | None:
+    """For each column that a fitted selector keeps, the share of resamples that keep it too.
+
+    None unless the table is wide. A resample is four fifths of the rows.
+    """
+    if table.width < max(_WIDE_COLUMNS, len(table) / _ROWS_A_COLUMN):
+        return None
+    sample = replace(table, times=None).take(stratified_sample(table.labels, _MOST_ROWS, rng))
+    parts = [split.train for _ in range(_REPEATS) for split in splits(sample, _LEFT_OUT, rng)]
+    if not parts:
+        return None
+    kept = np.zeros(table.width)
+    with hushed():
+        for rows in track(parts, len(parts), "Resampling the selection"):
+            kept[clone(selector).fit(sample.take(rows), None).selected_] += 1
+    names, shares = table.schema.names_of(selector.selected_), kept[selector.selected_] / len(parts)
+    return dict(zip(names, shares.tolist(), strict=True))
+
+
+def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
+    """The columns that alone all but tell the label, on rows that they were not fitted on."""
+    sample = replace(table, times=None).take(stratified_sample(table.labels, 5 * _MOST_ROWS, rng))
+    folds = list(splits(sample, 0.25, rng))
+    if len(sample) < _LEAST_ROWS or table.width < 2 or not folds:
+        return []
+    truth, found = sample.labels[np.concatenate([split.test for split in folds])], []
+    for column in np.argsort(-relevance, kind="stable")[:_CANDIDATES]:
+        values = np.nan_to_num(sample.cells[:, column], nan=-1e300)
+        guesses = [
+            _looked_up(values[train], sample.labels[train], values[test]) for train, test in folds
+        ]
+        if mean_recall(truth, np.concatenate(guesses) == truth) >= _GIVEN_AWAY:
+            found.append(table.schema.names[column])
+    return found
+
+
+def _looked_up(known: Floats, labels: Indices, asked: Floats) -> Indices:
+    """The class of which the nearest known value holds the greatest share."""
+    levels, place = np.unique(known, return_inverse=True)
+    pairs, counts = np.unique(np.c_[place, labels], axis=0, return_counts=True)
+    order = np.argsort(counts / np.bincount(labels)[pairs[:, 1]], kind="stable")
+    leader = np.empty(len(levels), np.int64)
+    leader[pairs[order, 0]] = pairs[order, 1]  # the last, and so the greatest, stands
+    return leader[np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, asked)]

@@ -1,0 +1,145 @@
+"""What a user gives `analyze` or `train`, as one table with its groups, times and test rows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpucx.analysis.splits import Split, before_test_rows, with_groups
+from gpucx.backends import BackendLike
+from gpucx.backends.protocol import Indices
+from gpucx.data.containers import as_array, as_pandas
+from gpucx.data.labels import check_not_quantity, codes_among
+from gpucx.data.schema import Schema
+from gpucx.data.table import Table
+from gpucx.data.text import counted, find_name, listing, quoted
+from gpucx.data.times import instants
+from gpucx.data.validation import check_pairable
+
+_FOOTPRINT = 16  # times the table, at the peak of the profile
+_LEAST_DAYS = 4
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The labels of `table` are places in `classes`, and its columns are `used` of the user's."""
+
+    table: Table
+    classes: NDArray  # sorted
+    schema: Schema  # of all the user's columns
+    used: Indices
+    target: str | None
+    dates: list[pd.Series]  # the date columns, unless a split was named
+    notes: list[str]
+    split: Split | None = None  # if there is a test table, whose rows come last
+    strangers: tuple[Any, ...] = ()  # its labels that come after `classes`
+
+    @classmethod
+    def of(cls, X: Any, y: Any, groups: Any, time: Any, test: Any, backend: BackendLike) -> Self:
+        X = as_pandas(X)
+        given = Table.of(X, y)
+        if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            cure = 'pass pd.Series(y, dtype="category")'
+            check_not_quantity(given.classes, given.sizes, "y", cure)
+        check_pairable(len(given.classes), "the analysis")
+        schema = given.schema
+        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise ValueError(
+                f"Columns need different names, but these repeat: {listing(repeated)}."
+            )
+
+        names = [find_name(v, schema.names, "column") for v in (groups, time) if isinstance(v, str)]
+        apart = np.isin(schema.names, names)
+        if not len(used := np.flatnonzero(~schema.dates & ~apart)):
+            raise ValueError(f"There is no column to learn from besides {listing(names)}.")
+        table = given.select(used).dense(_FOOTPRINT, backend)
+        table = replace(
+            table, schema=replace(table.schema, named=True), classes=np.argsort(table.class_order)
+        )
+        classes, parts = given.classes[given.class_order], [X]
+        strangers: list[Any] = []
+        if test is not None:
+            if not (isinstance(test, tuple | list) and len(test) == 2):
+                raise ValueError("test must be a pair: (X, y).")
+            parts.append(as_pandas(test[0]))
+            other = Table.like(X, schema, used, parts[1], "test").dense(2, backend)
+            table, strangers = _joined(table, classes, other, test[1])
+
+        unsplit = groups is None and time is None and test is None
+        groups = _values(groups, "groups", parts, schema, len(table))
+        time = _values(time, "time", parts, schema, len(table))
+        table = with_groups(table, None if groups is None else pd.factorize(groups)[0])
+        table = replace(table, times=None if time is None else instants(time, "time"))
+        dated = np.flatnonzero(schema.dates & unsplit).tolist()
+        return cls(
+            table=table,
+            classes=classes,
+            schema=schema,
+            used=used,
+            target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
+            dates=[_column(X, c).rename(schema.names[c]) for c in dated],
+            notes=schema.select(np.flatnonzero(~apart)).notes(),
+            split=None if test is None else before_test_rows(table, len(given)),
+            strangers=tuple(strangers),
+        )
+
+    @property
+    def labels(self) -> list[Any]:
+        return [*pd.Series(self.classes).tolist(), *self.strangers]
+
+    def calendar(self) -> tuple[pd.Series | None, list[str]]:
+        """The times in the date column that is latest on the whole, and why any is unreadable.
+
+        That column is the likeliest to say when a row happened: an order follows a birth.
+        """
+        readable, notes = [], []
+        for column in self.dates:
+            try:
+                times = pd.Series(
+                    instants(column, f"Column {quoted(column.name)}"), name=column.name
+                )
+            except ValueError as error:
+                notes.append(f"{error} It gives no score on the latest rows.")
+            else:
+                readable += [times] * ((times // 86_400).nunique() >= _LEAST_DAYS)
+        return max(readable, key=pd.Series.median, default=None), notes
+
+
+def _joined(table: Table, classes: NDArray, other: Table, y: Any) -> tuple[Table, list[Any]]:
+    """The table with another's rows after its own, and the labels that only those have."""
+    labels = as_array(y, "y").ravel()
+    if len(labels) != len(other) or pd.isna(labels).any():
+        raise ValueError(f"test needs a label for each of its {counted(len(other), 'row')}.")
+    codes, strangers = codes_among(labels, classes)
+    if codes.min() >= len(classes):
+        raise ValueError(f"None of the labels of test is a class of y: {listing(strangers)}.")
+    both = replace(table, cells=np.vstack([table.cells, other.cells]))
+    names = np.arange(len(classes) + len(strangers))
+    return both.labelled(names, np.append(table.y, codes)), strangers
+
+
+def _column(X: Any, place: int) -> pd.Series:
+    return pd.DataFrame(X).iloc[:, place]
+
+
+def _values(given: Any, name: str, parts: list[Any], schema: Schema, rows: int) -> pd.Series | None:
+    """A value for each row of X and any test table: those given, or the column that is named."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        first = _column(parts[0], schema.names.index(find_name(given, schema.names, "column")))
+        if any(first.name not in pd.DataFrame(part) for part in parts[1:]):
+            raise ValueError(f"test needs the column {quoted(given)} too.")
+        given = pd.concat([first, *(pd.DataFrame(part)[first.name] for part in parts[1:])])
+    if np.shape(given) != (rows,):
+        where = " of X and then of test" * (len(parts) > 1)
+        raise ValueError(
+            f"{name} must be a column's name, or a value for each of the {rows} rows{where}."
+        )
+    values = given if isinstance(given, pd.Series) else pd.Series(as_array(given, name))
+    if (missing := values.isna().to_numpy()).any():
+        raise ValueError(f"{name} has a missing value, first in row {missing.argmax()}.")
+    return values

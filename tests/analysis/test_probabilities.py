@@ -1,0 +1,63 @@
+"""Calibration and the decision rule, on a problem whose true probabilities are known."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn.metrics import balanced_accuracy_score
+
+from gpucx.analysis import train
+from gpucx.analysis.calibration import Calibration
+from tests.analysis.tables import flowers
+
+
+def rare_events(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 3))
+    chances = expit(1.5 * X[:, 0] - 2.5)
+    return X, (rng.random(rows) < chances).astype(int), chances
+
+
+@pytest.fixture(scope="module")
+def models():
+    X, y, _ = rare_events(1200, 0)
+    return {goal: train(X, y, goal=goal).model for goal in ("balanced", "accuracy")}
+
+
+def test_probabilities_are_near_the_true_ones(models):
+    X, _, chances = rare_events(4000, 1)
+    found = models["balanced"].predict_proba(X)
+    assert found.sum(axis=1) == pytest.approx(1)
+    assert abs(found[:, 1] - chances).mean() < 0.04
+
+
+def test_each_goal_wins_at_its_own_measure(models):
+    X, y, chances = rare_events(4000, 1)
+    balanced, plain = (model.predict(X) for model in models.values())
+    best = balanced_accuracy_score(y, chances > y.mean())
+    assert balanced_accuracy_score(y, balanced) > best - 0.02 > balanced_accuracy_score(y, plain)
+    assert (plain == y).mean() > ((chances > 0.5) == y).mean() - 0.02 > (balanced == y).mean()
+
+
+def test_a_threshold_cuts_the_second_class_s_probability(models):
+    model, X = models["balanced"], rare_events(200, 1)[0]
+    for threshold in 0, 0.3, 1:
+        expected = model.predict_proba(X)[:, 1] >= threshold
+        assert np.array_equal(model.predict(X, threshold=threshold), expected)
+    with pytest.raises(ValueError, match="from 0 to 1, not 30"):
+        model.predict(X, threshold=30)
+    with pytest.raises(ValueError, match="needs two classes, but there are 3"):
+        train(*flowers()).model.predict(flowers()[0], threshold=0.5)
+
+
+def test_every_backend_gives_the_same_probabilities(models, backend):
+    model, X = models["balanced"], rare_events(20, 1)[0]
+    assert model.predict_proba(X, backend=backend) == pytest.approx(model.predict_proba(X))
+
+
+def test_calibration_recovers_the_map_that_made_the_labels():
+    rng = np.random.default_rng(0)
+    margins, biases = rng.normal(size=(20_000, 4)), np.array([1.0, 0, -0.5, -0.5])
+    codes = (2.5 * margins + biases + rng.gumbel(size=margins.shape)).argmax(axis=1)
+    found = Calibration.fit("accuracy", margins, codes, np.bincount(codes))
+    expected = softmax(2.5 * margins + biases, axis=1)
+    assert found.probabilities(margins) == pytest.approx(expected, abs=0.03)

@@ -1,0 +1,143 @@
+"""No score is flattered by what its test rows share with the training rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+
+from gpucx import analyze
+from gpucx.analysis import testing, train
+from gpucx.analysis.splits import splits, with_groups
+from gpucx.data.table import Table
+
+
+def patients(count=80, visits=5):
+    """A patient's visits look alike and share a label, which nothing else predicts."""
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(count), visits)
+    X = rng.normal(size=(count, 6))[patient] + 0.02 * rng.normal(size=(len(patient), 6))
+    return X, patient % 2, patient
+
+
+def drifting(rows=600):
+    """The label follows the level of one column, which wanders with the days."""
+    rng, day = np.random.default_rng(0), np.arange(rows) // 10
+    X = pd.DataFrame({"level": day + rng.random(rows) / 10, "other": rng.random(rows)})
+    X["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
+    order = rng.permutation(rows)
+    return X.iloc[order], (day // 3 % 2)[order]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_splits_keep_their_promises(seed):
+    rng = np.random.default_rng(seed)
+    rows, timed = rng.integers(20, 200), seed % 2
+    X = rng.normal(size=(rows, 3))[rng.permutation(2 * rows)[:rows] // 2]
+    y, named, times = (rng.integers(top, size=rows) for top in (3, rows, 30))
+    table = replace(with_groups(Table.of(X, y), named), times=times * 1.0 if timed else None)
+    found = list(splits(table, 0.25, rng))
+    tested = [row for split in found for row in split.test]
+    assert len(set(tested)) == len(tested)
+    assert found or timed
+    for learn, test in found:
+        assert not set(named[learn]) & set(named[test])
+        assert not set(X[learn, 0]) & set(X[test, 0])
+        assert times[learn].max() < times[test].min() if timed else set(y[learn]) == set(y)
+
+
+def test_groups_govern_the_test_and_the_validation():
+    X, y, patient = patients()
+    assert analyze(X, y).test.accuracy > 0.9
+    honest = analyze(pd.DataFrame(X).add_prefix("v").assign(patient=patient), y, groups="patient")
+    assert "no better than guessing" in honest.verdict[0]
+    assert "overlap heavily" in repr(honest)
+    assert "patient" not in honest.features.relevance
+    assert max(trial.accuracy for trial in train(X, y, groups=patient).validation) < 0.7
+
+
+def test_copies_do_not_lift_the_score(split):
+    X, y, _ = patients(200, 1)
+    analysis = analyze(np.r_[X, X], np.r_[y, y])
+    assert not set(split[0] % 200) & set(split[1] % 200)
+    assert analysis.test.accuracy < 0.68
+    assert any(note.startswith("Copies of other rows: 150") for note in analysis.notes)
+
+
+def test_oversampling_does_not_lift_the_score():
+    X = np.random.default_rng(0).normal(size=(420, 5))
+    analysis = analyze(np.r_[X[:400], np.repeat(X[400:], 20, axis=0)], np.arange(800) // 400)
+    assert "no better than guessing" in analysis.verdict[0]
+
+
+def test_a_row_that_every_group_has_does_not_join_them(split):
+    X, y, patient = patients(60)
+    X[::5] = np.arange(60)[:, None] % 6
+    analysis = analyze(X, y, groups=patient)
+    assert analysis.test.rows == 60
+    assert not set(patient[split[0]]) & set(patient[split[1]])
+    assert "Neither trained on nor tested: 15 rows" in repr(analysis)
+
+
+def test_groups_that_recur_through_time_leave_rows_on_both_sides(split):
+    X, y, _ = patients(600, 1)
+    analyze(X, y, groups=np.arange(600) % 100, time=np.arange(600))
+    assert [len(rows) for rows in split] == pytest.approx([225, 75], abs=10)
+
+
+def test_a_test_table_s_groups_and_times_are_kept_from_training(split):
+    X, y, patient = patients(30)
+    X = pd.DataFrame(X).add_prefix("v").assign(patient=patient, day=np.arange(150))
+    old, new = X[:102], (X[102:], y[102:])
+    analyze(old, y[:102], test=new, groups="patient")
+    assert split[0].tolist() == list(range(100))
+    analyze(old, y[:102], test=new, time=np.r_[:102, 90:138])
+    assert split[0].tolist() == list(range(90))
+    with pytest.raises(ValueError, match="150 rows of X and then of test"):
+        analyze(old, y[:102], test=new, groups=patient[:102])
+
+
+def test_probabilities_that_no_row_could_calibrate_are_said_to_be():
+    X, y, _ = patients(40, 1)
+    assert "not calibrated" in repr(train(X, y, groups=np.zeros(40)))
+
+
+def test_natural_repeats_are_split_like_any_rows():
+    X = np.random.default_rng(0).integers(2, size=(400, 2))
+    assert analyze(X, X[:, 0] ^ X[:, 1]).test.accuracy == 1
+
+
+def test_time_tests_the_latest_rows(split):
+    X, y = drifting()
+    analysis = analyze(X, y, time="date")
+    assert X.date.iloc[split[0]].max() < X.date.iloc[split[1]].min()
+    assert (analysis.data.method, analysis.test.rows, analysis.latest) == ("time", 150, None)
+    assert max(trial.accuracy for trial in [*analysis.validation, analysis.test]) < 0.7
+
+
+def test_a_date_column_adds_the_score_on_the_latest_rows():
+    X, y = drifting()
+    X.insert(0, "born", pd.to_datetime(np.arange(600), unit="D"))
+    analysis = analyze(X, y)
+    assert analysis.latest.balanced_accuracy < 0.7 < 0.9 < analysis.test.balanced_accuracy
+    assert "of 'date' and tested on the latest 150 rows" in repr(analysis)
+
+
+def test_a_test_table_is_scored_whole_and_its_copies_are_not_trained_on():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    new, labels = X.iloc[np.r_[1:178:2, 0]], y.iloc[np.r_[1:178:2, 0]].astype(str)
+    labels.iloc[0] = "stranger"
+    analysis = analyze(X[::2], y[::2], test=(new.iloc[:, ::-1], labels))
+    assert (analysis.data.training_rows, analysis.test.rows) == (88, 90)
+    assert analysis.test.accuracy == (analysis.model.predict(new).astype(str) == labels).mean()
+    assert analysis.test.recall["stranger"] == 0
+    assert "Neither trained on nor tested: 1 row," in repr(analysis)
+
+
+def test_a_small_table_is_cross_validated_with_every_stage_inside_the_folds(monkeypatch):
+    sizes, build = [], testing.build
+    monkeypatch.setattr(testing, "build", lambda t, *rest: sizes.append(len(t)) or build(t, *rest))
+    analysis = analyze(np.random.default_rng(0).normal(size=(40, 300)), np.arange(40) % 2)
+    assert sizes == [30] * 12
+    assert (analysis.data.training_rows, analysis.test.rows) == (40, 40)
+    assert "no better than guessing" in analysis.verdict[0]
