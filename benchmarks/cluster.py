@@ -34,13 +34,12 @@ def measure(backend, rows):
 
 
 def results():
-    yield "No cluster, one thread", "100,000", f"{measure(ONE_THREAD, 100_000)[0]:.2f}", "", ""
-    baseline = None
+    baseline = measure(ONE_THREAD, 100_000)[0]
+    yield "No cluster, one thread", "100,000", f"{baseline:.2f}", "", ""
     for workers, sizes in [(1, [100_000]), (2, [100_000, 50_000, 25_000])]:
         with Client(n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0") as c:
             for rows in sizes:
                 seconds, moved = measure(gpucx.backends.DaskBackend(c, worker_backend="cpu"), rows)
-                baseline = baseline or seconds
                 ratio = f"{baseline / seconds:.2f}x" if rows == 100_000 else ""
                 yield (
                     f"{workers} worker(s)",

@@ -17,7 +17,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 
 from benchmarks.common import flights, keel_table, print_table, publish
-from benchmarks.released import Released
+from benchmarks.released import released
 from gpucx.analysis import train
 from gpucx.svm import TunedSVC
 
@@ -45,20 +45,20 @@ def folds_of(y):
     return list(folds)[: 8 if len(y) < 2000 else 4 if len(y) < 5000 else 1]
 
 
-def contest(X, y, class_weight, released):
+def contest(X, y, class_weight, old):
     """The scores of boosting, 0.1.0 and today's, in percent. They are balanced if the fits are."""
     boosted = HistGradientBoostingClassifier(class_weight=class_weight, random_state=0)
     found, plain = [], coded(X)
     for learn, test in folds_of(y):
         predictions = (
             boosted.fit(plain.iloc[learn], y[learn]).predict(plain.iloc[test]),
-            released.run(
+            old(
                 "gpucx.svm.TunedSVC(class_weight=weight).fit(X, y).predict(new)",
                 X=plain.iloc[learn],
                 y=y[learn],
                 new=plain.iloc[test],
                 weight=class_weight,
-            ),
+            ).value,
             TunedSVC(class_weight=class_weight).fit(X.iloc[learn], y[learn]).predict(X.iloc[test]),
         )
         score = balanced_accuracy_score if class_weight else lambda a, b: np.mean(a == b)
@@ -68,23 +68,23 @@ def contest(X, y, class_weight, released):
 
 def cell(scores):
     """Today's score is in bold where it is over two points behind boosting."""
-    boosted, old, ours = (f"{score:.1f}" for score in scores)
-    return f"{boosted} / {old} / " + (f"**{ours}**" if scores[2] < scores[0] - 2 else ours)
+    boosted, before, ours = (f"{score:.1f}" for score in scores)
+    return f"{boosted} / {before} / " + (f"**{ours}**" if scores[2] < scores[0] - 2 else ours)
 
 
-def set_rows(released):
+def set_rows(old):
     every = []
     for name in SETS.split():
         X, y = flights() if name == "flights" else keel_table(name)
-        every.append([contest(X, y, weight, released) for weight in (None, "balanced")])
+        every.append([contest(X, y, weight, old) for weight in (None, "balanced")])
         yield name, f"{len(X):,} x {X.shape[1]}", *map(cell, every[-1])
     yield "Mean", "", *map(cell, np.mean(every, axis=0))
 
 
 def sets():
-    with Released() as released:
+    with released() as old:
         header = "Set", "Size", "Accuracy", "Balanced accuracy"
-        publish("models.md", "sets", print_table(header, set_rows(released)))
+        publish("models.md", "sets", print_table(header, set_rows(old)))
 
 
 def damage():
@@ -95,8 +95,8 @@ def damage():
         "With 50 useless columns": pd.DataFrame(np.c_[X, rng.normal(size=(len(X), 50))]),
         "With 0.2% of its cells at 99999": X.mask(rng.random(X.shape) < 0.002, 99999),
     }
-    with Released() as released:
-        rows = ((name, cell(contest(own, y, None, released))) for name, own in tables.items())
+    with released() as old:
+        rows = ((name, cell(contest(own, y, None, old))) for name, own in tables.items())
         publish("models.md", "damage", print_table(("Segment", "Accuracy"), rows))
 
 

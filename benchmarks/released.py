@@ -1,45 +1,55 @@
-"""The released gpucx as a peer, in a process of its own."""
+"""The released gpucx as a peer, or today's, in a process of its own."""
 
 import pickle
-import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from shutil import unpack_archive
+from subprocess import PIPE, Popen, run
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+ROOT = Path(__file__).parents[1]
 COMMIT = "853344b"  # 0.1.0
 _WORKER = """
-import pickle, sys
+import pickle, sys, time
 import gpucx, gpucx.svm
 while sys.stdin.buffer.peek(1):
     expression, names = pickle.load(sys.stdin.buffer)
-    pickle.dump(eval(expression, names | {"gpucx": gpucx}), sys.stdout.buffer)
+    started = time.perf_counter()
+    value = eval(expression, names | {"gpucx": gpucx})
+    seconds = time.perf_counter() - started
+    peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e6
+    pickle.dump((value, seconds, peak), sys.stdout.buffer)
     sys.stdout.flush()
 """
 
 
-class Released:
-    """Evaluates expressions in which `gpucx` is the released package."""
+class Outcome(NamedTuple):
+    value: object
+    seconds: float
+    peak: float  # of the process so far, in GB
 
-    def __enter__(self):
-        self._folder = TemporaryDirectory()
-        archive = Path(self._folder.name, "gpucx.zip")
-        command = "git", "archive", "-o", archive, COMMIT, "gpucx"
-        subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
-        unpack_archive(archive, archive.parent)
-        self._worker = subprocess.Popen(
-            [sys.executable, "-c", _WORKER],
-            cwd=archive.parent,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        return self
 
-    def run(self, expression, **names):
-        pickle.dump((expression, names), self._worker.stdin)
-        self._worker.stdin.flush()
-        return pickle.load(self._worker.stdout)
+@contextmanager
+def todays(folder=ROOT):
+    """A function that evaluates an expression, in which `gpucx` is the package in this folder."""
+    command = sys.executable, "-W", "ignore", "-c", _WORKER
+    with Popen(command, cwd=folder, stdin=PIPE, stdout=PIPE) as worker:
 
-    def __exit__(self, *_):
-        self._worker.communicate()
-        self._folder.cleanup()
+        def evaluate(expression, **names):
+            pickle.dump((expression, names), worker.stdin)
+            worker.stdin.flush()
+            return Outcome(*pickle.load(worker.stdout))
+
+        yield evaluate
+
+
+@contextmanager
+def released():
+    with TemporaryDirectory() as folder:
+        archive = Path(folder, "gpucx.zip")
+        run(["git", "archive", "-o", archive, COMMIT, "gpucx"], cwd=ROOT, check=True)
+        unpack_archive(archive, folder)
+        with todays(folder) as evaluate:
+            yield evaluate

@@ -1,17 +1,17 @@
 """Progress bars for long work: drawn on a terminal when asked for, and otherwise free."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, Task
 
 T = TypeVar("T")
 
-_QUIET_SECONDS = 0.3
+_QUIET_SECONDS, _TICKS = 0.3, 10**6
 _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
@@ -25,12 +25,17 @@ def showing(verbose: bool) -> Iterator[None]:
         yield
         return
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.text import Text
+
+    class TimeLeft(TimeRemainingColumn):
+        def render(self, task: "Task") -> Text:
+            return super().render(task) if task.fields["even"] else Text()
 
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TextColumn("{task.percentage:3.0f}%"),
-        TimeRemainingColumn(),
+        TimeLeft(),
         console=console,
         transient=True,
         redirect_stdout=False,
@@ -42,20 +47,32 @@ def showing(verbose: bool) -> Iterator[None]:
             _display.reset(token)
 
 
-def track(steps: Iterable[T], total: int, description: str) -> Iterator[T]:
-    """Yield `steps`, moving a bar along once they have lasted long enough to need one."""
-    display = _display.get()
-    if display is None:
+def track(steps: Iterable[T], total: int, description: str, *, even: bool = True) -> Iterator[T]:
+    """Yield `steps`, moving a bar along. Unless they take `even` times, it gives no time left."""
+    if _display.get() is None:
         yield from steps
         return
-    started, bar = monotonic(), None
-    try:
+    with gauge(description, even=even) as report:
         for done, step in enumerate(steps):
-            if bar is not None:
-                display.update(bar, completed=done)
-            elif monotonic() - started > _QUIET_SECONDS:
-                bar = display.add_task(description, total=total, completed=done)
+            report(done / max(total, 1))
             yield step
+
+
+@contextmanager
+def gauge(description: str, *, even: bool = True) -> Iterator[Callable[[float], None]]:
+    """A function to report the share done to. Its bar appears once the work has lasted a while."""
+    display, started, bar = _display.get(), monotonic(), None
+
+    def report(share: float) -> None:
+        nonlocal bar
+        if display and bar is not None:
+            display.update(bar, completed=share * _TICKS)
+        elif display and monotonic() - started > _QUIET_SECONDS:
+            done = int(share * _TICKS)
+            bar = display.add_task(description, total=_TICKS, completed=done, even=even)
+
+    try:
+        yield report
     finally:
-        if bar is not None:
+        if display and bar is not None:
             display.remove_task(bar)

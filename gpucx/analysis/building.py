@@ -40,11 +40,13 @@ class Clock:
 
 @dataclass(frozen=True)
 class Built:
-    """Every stage, fitted. The SVM reads `columns`."""
+    """Every stage, fitted. The filter saw the rows `audited`, and the SVM reads `columns`."""
 
     trials: list[Trial]
+    audited: Indices
     noise_filter: AuditFilter
     selector: DCBFS
+    rows: int  # that the SVM was given
     columns: Indices
     svm: TunedSVC
     calibration: Calibration
@@ -61,11 +63,15 @@ class Built:
 
 def build(table: Table, stages: Stages, clock: Clock) -> Built:
     """Choose the stages by validation, and then fit them on every row."""
-    noise_filter = stages.filter(table)
+    audited = stages.sampled(table)
+    whole = len(audited) == len(table)
+    noise_filter = stages.filter(table if whole else table.take(audited))
     kept = noise_filter.sample_indices_
     clock.lap("filter", noise_filter.backend_)
 
-    trials, calibration, backends = stages.compare(table, filtering=len(kept) < len(table))
+    trials, calibration, backends = stages.compare(
+        table, filtering=whole and len(kept) < len(table)
+    )
     clock.lap("validate", *backends)
 
     if any(trial.chosen and trial.filter for trial in trials):
@@ -75,6 +81,6 @@ def build(table: Table, stages: Stages, clock: Clock) -> Built:
         columns = np.sort(selector.selected_)
     clock.lap("select", selector.backend_)
 
-    svm = stages.tune(table.select(columns))
+    svm = stages.tune(table if len(columns) == table.width else table.select(columns))
     clock.lap("train", svm.backend_)
-    return Built(trials, noise_filter, selector, columns, svm, calibration)
+    return Built(trials, audited, noise_filter, selector, len(table), columns, svm, calibration)

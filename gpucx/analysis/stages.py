@@ -21,7 +21,10 @@ from gpucx.selection import DCBFS
 from gpucx.svm import TunedSVC
 from gpucx.svm.model import class_margins
 
-TRIAL_ROWS = 20_000  # the trials run on a sample of a larger training set
+# A table is large if it has more than these rows, or these cells and over a third of those rows.
+LARGE_ROWS, LARGE_CELLS = 30_000, 8_000_000
+_SAMPLE_ROWS, _SAMPLE_CELLS = (5000, 20_000), 4_000_000
+_TRIAL_ROWS = 5000  # that a trial on a large table learns from
 VALIDATION_SHARE = 0.25
 _ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many rows have served
 _MOSTLY_ALONE = 0.9  # groups for each row; with fewer, tuning must leave out whole groups
@@ -45,6 +48,15 @@ class Stages:
     seed: int
     backend: BackendLike
     goal: Goal = "balanced"
+    exact: bool = False
+
+    def sampled(self, table: Table) -> Indices:
+        """The rows for the stages that compare every pair: all of them, unless they are many."""
+        limit = np.clip(LARGE_CELLS // table.width, LARGE_ROWS // 3, LARGE_ROWS)
+        if self.exact or len(table) <= limit:
+            return np.arange(len(table))
+        size = int(min(limit, np.clip(_SAMPLE_CELLS // table.width, *_SAMPLE_ROWS)))
+        return stratified_sample(table.labels, size, np.random.default_rng(self.seed))
 
     def filter(self, table: Table) -> AuditFilter:
         return AuditFilter(random_state=self.seed, backend=self.backend).fit(table, None)
@@ -61,6 +73,7 @@ class Stages:
         return TunedSVC(
             criterion="cv" if grouped else "span",
             class_weight="balanced" if self.goal == "balanced" else None,
+            exact=self.exact,
             random_state=self.seed,
             backend=self.backend,
         ).fit(table, None)
@@ -73,10 +86,15 @@ class Stages:
         There are no trials if no row can be spared.
         """
         rng, classes = np.random.default_rng(self.seed), np.sort(table.classes)
-        sample = table.take(stratified_sample(table.labels, TRIAL_ROWS, rng))
+        large = len(self.sampled(table)) < len(table)
+        sample = (
+            table.take(stratified_sample(table.labels, _SAMPLE_ROWS[1], rng)) if large else table
+        )
         found: dict[tuple[bool, bool], list[Floats]] = defaultdict(list)
         chosen_splits, backends = validation_splits(sample, rng, _ENOUGH_ROWS), set()
         for train, test in track(chosen_splits, len(chosen_splits), "Trying each stage"):
+            if large:
+                train = train[stratified_sample(sample.labels[train], _TRIAL_ROWS, rng)]
             candidates, validation = {False: sample.take(train)}, sample.take(test)
             if filtering:
                 kept = self.filter(candidates[False]).sample_indices_

@@ -14,8 +14,9 @@ _MOST_SUSPECTS = 20
 
 
 def filtering(built: Built, classes: list[Any], codes: Indices, numbers: Indices) -> Filtering:
-    """What the audit, fitted on rows with these codes and numbers, found."""
+    """What the audit, fitted on some of the rows with these codes and numbers, found."""
     fitted, trials = built.noise_filter, built.trials
+    codes, numbers = codes[built.audited], numbers[built.audited]
     chance, suggested = fitted.chance_wrong_, fitted.suggested_labels_
     flagged = np.flatnonzero(chance > 0.5)
     suspects = [

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from gpucx.analysis.findings import Data, Scores, Trial
-from gpucx.analysis.stages import TRIAL_ROWS
 from gpucx.analysis.testing import REPEATS
 from gpucx.data.repeats import observations
 from gpucx.data.table import Table
@@ -102,6 +101,8 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
             "is sure of no wrong label" if conclusive else "cannot tell wrong labels from overlap"
         )
         said, removed = f"The audit {found}, so no row is removed.", 0
+    elif not any(trial.filter for trial in trials):
+        said, removed = "Only a sample was audited, so no row is removed.", 0
     else:
         used, effect = _effect(trials, "filter", goal)
         removed = sure * used
@@ -122,6 +123,19 @@ def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str
     if used:
         return f"Feature selection kept {kept}; it {effect}."
     return f"Feature selection, which would keep {kept}, is left out: it {effect}."
+
+
+def bounded(rows: int, sampled: int, fitted: int) -> list[str]:
+    """Which stages saw only some of the training rows."""
+    parts = [
+        f"the profile and the audit used {sampled:,} of the {rows:,} training rows, and validation "
+        "a sample too"
+    ] * (sampled < rows)
+    parts += [f"the SVM was fitted on {fitted:,} rows, most of them near its boundary"] * (
+        fitted < rows
+    )
+    cure = "exact=True (--exact) uses every row, which is what a GPU is for."
+    return [f"To bound the time, {'; '.join(parts)}. {cure}"] * bool(parts)
 
 
 def set_aside(rows: int) -> list[str]:
@@ -154,8 +168,6 @@ def notes(
         said.append(f"With only {counted(test.rows, 'test row')}, the test scores are rough.")
     if not validated:
         said.append("No row could be spared for validation, so probabilities are not calibrated.")
-    if len(training) > TRIAL_ROWS:
-        said.append(f"The stages were validated on a sample of {TRIAL_ROWS:,} training rows.")
     return said
 
 

@@ -20,8 +20,9 @@ from gpucx.analysis.splits import Split, splits
 from gpucx.analysis.stages import Stages
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
-from gpucx.complexity import profile
+from gpucx.complexity import Profile, profile
 from gpucx.data.sampling import Random, generator
+from gpucx.data.table import Table
 from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_option, check_row_numbers
 from gpucx.efficacy import advise_from
@@ -37,6 +38,7 @@ def analyze(
     time: Any = None,
     test: Any = None,
     test_size: float = 0.25,
+    exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
     backend: BackendLike = "auto",
@@ -65,6 +67,9 @@ def analyze(
         The rows to test on. None is then held out. `groups` and `time` then cover them too.
     test_size : float
         The share of rows held out, class by class. Every class keeps a training row.
+    exact : bool
+        Whether every stage uses every row of a large table. By default, past 30,000 training rows,
+        or fewer if they are wide, the stages use samples and the notes say so.
     row_numbers : array-like of shape (n,), optional
         What to call each row in the list of suspects. By default, its position from 0.
     random_state : int, Generator or None
@@ -89,7 +94,8 @@ def analyze(
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
     with progress.showing(verbose), hushed():
         inputs = Inputs.of(X, y, groups, time, test, backend)
-        return _run(inputs, goal, test_size, row_numbers, generator(random_state), backend)
+        stages = Stages(int(generator(random_state).integers(2**31)), backend, goal, exact)
+        return _run(inputs, stages, test_size, row_numbers)
 
 
 def train(
@@ -99,6 +105,7 @@ def train(
     goal: Goal = "balanced",
     groups: Any = None,
     time: Any = None,
+    exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
     backend: BackendLike = "auto",
@@ -108,7 +115,7 @@ def train(
 
     Parameters
     ----------
-    X, y, goal, groups, time, row_numbers, random_state, backend, verbose
+    X, y, goal, groups, time, exact, row_numbers, random_state, backend, verbose
         As in `analyze`.
 
     Returns
@@ -124,7 +131,8 @@ def train(
     """
     with progress.showing(verbose), hushed():
         inputs = Inputs.of(X, y, groups, time, None, backend)
-        return _run(inputs, goal, 0, row_numbers, generator(random_state), backend)
+        stages = Stages(int(generator(random_state).integers(2**31)), backend, goal, exact)
+        return _run(inputs, stages, 0, row_numbers)
 
 
 @dataclass(frozen=True)
@@ -151,17 +159,16 @@ def _plan(inputs: Inputs, share: float, rng: Random) -> _Plan:
     raise ValueError(f"No row can be held out for testing. {wording.why_unsplittable(table)}")
 
 
-def _run(
-    inputs: Inputs, goal: Goal, share: float, row_numbers: Any, rng: Random, backend: BackendLike
-) -> Analysis:
-    check_option(goal, "goal", GOALS)
+def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Analysis:
+    check_option(stages.goal, "goal", GOALS)
+    check_option(stages.exact, "exact", (False, True))
     table, labels, clock = inputs.table, inputs.labels, Clock()
     own_rows = len(table) - (len(inputs.split.test) if inputs.split else 0)
-    numbers, plan = check_row_numbers(row_numbers, own_rows), _plan(inputs, share, rng)
-    stages = Stages(int(rng.integers(2**31)), backend, goal)
-    training, rng = table.take(plan.train), np.random.default_rng(stages.seed)
-    measured = profile(training, None, random_state=stages.seed, backend=stages.backend)
-    advice, overlap = advise_from(measured), class_overlap(training, measured, stages.backend)
+    numbers, rng = check_row_numbers(row_numbers, own_rows), np.random.default_rng([stages.seed, 1])
+    plan = _plan(inputs, share, rng)
+    training = table.take(plan.train)
+    measured, overlap = _measured(training.take(stages.sampled(training)), stages)
+    advice = advise_from(measured)
     clock.lap("profile", measured.backend)
 
     built = build(training, stages, clock)
@@ -201,12 +208,18 @@ def _run(
             *inputs.notes,
             *undated,
             *compression_notes(measured.compressed_columns),
+            *wording.bounded(built.rows, len(built.audited), built.svm.n_samples_fit_),
             *wording.set_aside(len(table) - len(plan.train) - len(plan.test)),
             *wording.notes(labels, training, test, validated=bool(built.trials)),
             *wording.advice_caveat(advice.outside),
         ],
         model=_model(inputs, built),
     )
+
+
+def _measured(table: Table, stages: Stages) -> tuple[Profile, float]:
+    measured = profile(table, None, random_state=stages.seed, backend=stages.backend)
+    return measured, class_overlap(table, measured, stages.backend)
 
 
 def _model(inputs: Inputs, built: Built) -> Model:

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from math import ceil, inf
+from itertools import combinations
+from math import ceil, inf, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from gpucx.backends.protocol import (
     Backend,
     Floats,
     Graph,
+    GroupMask,
     Index,
     Indices,
     Neighbors,
@@ -30,6 +32,7 @@ from gpucx.errors import BackendUnavailableError, import_extra
 from gpucx.progress import track
 
 _SHARD_WORK = 2e12  # multiply-adds: the most that a lost worker costs
+_JOIN_COLUMNS, _JOIN_WORK = 32, 1e10  # on fewer columns, a tree over all the rows prunes more
 
 
 class DaskBackend(CpuBackend):
@@ -109,6 +112,11 @@ class DaskBackend(CpuBackend):
                     f"Start one with: dask worker {self._address}"
                 ) from error
         return max(1, sum(threads.values()))
+
+    @cached_property
+    def on_cpus(self) -> bool:
+        """Whether the workers compute on their CPUs, judged by one of them."""
+        return next(self.map(_name, [None], description="Asking a worker")) == "cpu"
 
     def describe(self) -> str:
         return f"{self.workers} worker thread(s) at {self._address}"
@@ -208,10 +216,15 @@ class _Call:
 
 class _DaskIndex(Index):
     def __init__(self, backend: DaskBackend, rows: Floats, metric: Metric) -> None:
-        self._backend, self._size = backend, rows.size
+        self._backend, self._shape, self._size = backend, rows.shape, rows.size
         self._rows = backend.send(_indexed, rows, metric)
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
+        count, columns = self._shape
+        plain = queries.mask is None and limits is None and queries.is_self_join(count)
+        large = columns >= _JOIN_COLUMNS and count * self._size >= _JOIN_WORK
+        if plain and large and self._backend.on_cpus:
+            return self._self_join(k)
         found = self._search("nearest", queries, {"limits": limits}, k=k)
         return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -229,6 +242,21 @@ class _DaskIndex(Index):
         members = np.sort(members)
         tasks = [(members[part], graph) for part in self._backend.shards(len(members), self._size)]
         return np.concatenate(list(self._backend.submit(_edges, tasks, [self._rows], "Graph")))
+
+    def _self_join(self, k: int) -> Neighbors:
+        """Blocks of rows meet in pairs, and a CPU computes each sum once for both of its ends."""
+        count, columns = self._shape
+        size = min(count / (2 * ceil(sqrt(self._backend.workers / 2))), sqrt(_SHARD_WORK / columns))
+        blocks = spans(count, ceil(size))
+        tasks = [(own, k) for own in (*combinations(blocks, 2), *zip(blocks, strict=True))]
+        best = Neighbors(np.full((count, k), np.inf), np.full((count, k), -1))
+        results = self._backend.submit(_join, tasks, [self._rows], "Searching")
+        for (own, _), found in zip(tasks, results, strict=True):
+            rows = np.r_[own]
+            sums, indices = (np.hstack([a[rows], b]) for a, b in zip(best, found, strict=True))
+            order = np.arange(len(rows))[:, None], np.lexsort((indices, sums))[:, :k]
+            best.sums[rows], best.indices[rows] = sums[order], indices[order]
+        return best
 
     def _search(self, method: str, queries: Queries, each: dict[str, Any], **common: Any) -> list:
         """Whatever is as long as the rows travels once, not with every shard."""
@@ -279,8 +307,24 @@ def _without_backend(job: Callable[..., Result], backend: Backend, *arguments: A
     return job(*arguments)
 
 
-def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[Index]:
-    return (backend.index(rows, metric),)
+def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[Index, Floats, Metric]:
+    return backend.index(rows, metric), rows, metric
+
+
+def _name(backend: Backend, _: None) -> str:
+    return backend.name
+
+
+def _join(backend: Backend, task: tuple, _: Index, rows: Floats, metric: Metric) -> Neighbors:
+    """The nearest rows within one block, or across two."""
+    blocks, k = task
+    chosen = np.r_[blocks]
+    side = (chosen >= blocks[0].stop).astype(np.int64)
+    mask = GroupMask(side, side, same=False) if len(blocks) > 1 else None
+    sums, found = backend.index(rows[chosen], metric).nearest(
+        Queries(np.arange(len(side)), mask=mask), k
+    )
+    return Neighbors(sums, np.where(found < 0, -1, chosen[found]))
 
 
 def _pairwise(backend: Backend, A: Array, B: Array, formula: Formula) -> np.ndarray:
@@ -291,14 +335,12 @@ def _contingency(backend: Backend, A: Array, B: Array, cell_values: Array) -> np
     return to_host(backend.contingency_sums(np.ascontiguousarray(A), B, to_host(cell_values)))
 
 
-def _edges(backend: Backend, task: tuple[Indices, Graph], index: Index) -> Indices:
+def _edges(backend: Backend, task: tuple[Indices, Graph], index: Index, *_: Any) -> Indices:
     return index.proximity_edges(*task)
 
 
-def _search(
-    backend: Backend, task: tuple, index: Index, method: str, row_groups: Indices, common: dict
-) -> Any:
-    queries, each = task
+def _search(backend: Backend, task: tuple, index: Index, *rest: Any) -> Any:
+    (queries, each), (*_, method, row_groups, common) = task, rest
     if queries.mask is not None:
         queries = replace(queries, mask=replace(queries.mask, rows=row_groups))
     return getattr(index, method)(queries, **each, **common)

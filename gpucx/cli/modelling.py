@@ -22,7 +22,7 @@ _MEASURES_A_LINE = 7
 
 @dataclass
 class Aim:
-    """What the model is for, and which rows must not vouch for each other."""
+    """What the model is for, which rows must not vouch for each other, and how many to use."""
 
     goal: Annotated[
         str,
@@ -34,6 +34,9 @@ class Aim:
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Test on later rows than are trained on.")
     ] = None
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Use every row of a large table in every stage.")
+    ] = False
 
     def load(self, source: Source) -> tuple["LoadedFile", dict[str, Any]]:
         """The table without those columns, and the arguments of `analyze` or `train`."""
@@ -42,7 +45,11 @@ class Aim:
             source, ignore=[*(source.ignore or []), *filter(None, (self.group, self.time))]
         ).load()
         given = {"X": table.X, "y": table.y, "row_numbers": table.X.index}
-        return table, given | self.columns(table) | {"goal": goal, "verbose": True}
+        return table, given | self.columns(table) | {
+            "goal": goal,
+            "exact": self.exact,
+            "verbose": True,
+        }
 
     def columns(self, *tables: "LoadedFile") -> dict[str, Any]:
         """The arguments `groups` and `time`, with the values of one table after another."""

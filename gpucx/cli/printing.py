@@ -115,9 +115,7 @@ def announcing_compilation() -> Iterator[None]:
         def on_start(self, started: event.Event) -> None:
             if not self.given:
                 self.given = True
-                print(
-                    "First use: compiling for this machine. Later runs skip this.", file=sys.stderr
-                )
+                print("Now compiling a step that this machine has not run before.", file=sys.stderr)
 
         def on_end(self, ended: event.Event) -> None:
             pass

@@ -211,7 +211,7 @@ def profile_of(subject: Subject, names: list[str], sample: Indices | None = None
         require_adjacency(subject)
     values = {
         name: float(CONVENTIONS[convention][name].compute(subject))
-        for name in track(names, len(names), "Measures")
+        for name in track(names, len(names), "Measures", even=False)
     }
     positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
     return Profile(

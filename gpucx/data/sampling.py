@@ -37,6 +37,12 @@ def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
     return np.sort(rows[np.argsort(turn, kind="stable")[: max(size, np.sum(place == 0))]])
 
 
+def tilted_order(codes: NDArray, power: float, rng: Random) -> Indices:
+    """The rows shuffled so that any first few hold each class by this power of its size."""
+    rows, place, counts = places_in_class(codes, rng)
+    return rows[np.argsort(place / counts**power, kind="stable")]
+
+
 def stratified_folds(codes: NDArray, folds: int, rng: Random) -> Indices:
     """Each row's fold. Folds differ in size by at most one row, overall and within each class."""
     rows, _, _ = places_in_class(codes, rng)

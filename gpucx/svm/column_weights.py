@@ -9,6 +9,7 @@ Reference: Radhakrishnan, Beaglehole, Pandit and Belkin (2024), Mechanism for fe
 neural networks and backpropagation-free machine learning models.
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,10 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import check_cancelled
+from gpucx.backends.threads import check_cancelled, one_blas_thread
 from gpucx.data.copies import Copies
 from gpucx.data.evidence import class_vectors
-from gpucx.data.sampling import Random, by_first_appearance, places_in_class
+from gpucx.data.sampling import Random, by_first_appearance, tilted_order
 from gpucx.progress import track
 from gpucx.svm.likelihood import likeliest_weights
 
@@ -60,7 +61,8 @@ def learn_weights(
     sample = _sample(rows, codes, groups, size, 0.5, rng)
     if len(sample.rows) < _LEAST_ROWS or width < 2:
         return np.ones(width)
-    weights, error = _by_gradients(backend, sample)
+    with one_blas_thread() if size == _SAMPLE_ROWS[0] else nullcontext():
+        weights, error = _by_gradients(backend, sample)
 
     size = min(int((codes >= 0).sum() * _FINE_SHARE), _FINE_ROWS[1])
     if size < max(_FINE_ROWS[0], _FINE_ROWS_A_COLUMN * width) or error < _NOISY:
@@ -76,7 +78,7 @@ def _by_gradients(backend: Backend, sample: _Sample) -> tuple[Floats, float]:
     best = np.ones(width)
     fit = _fit(backend, sample, best, _RIDGES)
     to_beat = fit.error * (1 - _LEAST_CUT - min(_CUT_A_COLUMN * width / size, _MOST_CUT))
-    for _ in track(range(_MOST_ROUNDS), _MOST_ROUNDS, "Weighing columns"):
+    for _ in track(range(_MOST_ROUNDS), _MOST_ROUNDS, "Weighing columns", even=False):
         check_cancelled()
         usage = (best**2 * _squared_gradients(backend, sample.rows * best, fit)) ** _POWER
         if to_beat <= 0 or not usage.any():
@@ -93,8 +95,7 @@ def _sample(
 ) -> _Sample:
     """Distinct rows, with each class in proportion to this power of its size."""
     counted = np.flatnonzero(codes >= 0)
-    order, place, counts = places_in_class(codes[counted], rng)
-    drawn = counted[order[np.argsort(place / counts**power, kind="stable")[: 2 * size]]]
+    drawn = counted[tilted_order(codes[counted], power, rng)[: 2 * size]]
     chosen = drawn[np.sort(Copies.of(rows[drawn], codes[drawn]).first)[:size]]
     labels = by_first_appearance(codes[chosen])[0]
     rows, targets = rows[chosen], class_vectors(labels.max() + 1)[labels]
@@ -135,7 +136,9 @@ def _squared_gradients(backend: Backend, rows: Floats, fit: _Fit) -> Floats:
     """For each column, summed over the rows and outputs, up to a constant."""
     xp, total = backend.xp, 0.0
     rows, slopes = backend.asarray(rows), backend.asarray(fit.slopes)
-    for output in fit.coefficients.T:
-        pulls = slopes * backend.asarray(output)
-        total += ((pulls.sum(axis=1)[:, None] * rows - xp.matmul(pulls, rows)) ** 2).sum(axis=0)
+    for output in backend.asarray(fit.coefficients.T):
+        pulls = xp.matmul(slopes, output)[:, None] * rows - xp.matmul(
+            slopes, output[:, None] * rows
+        )
+        total += (pulls**2).sum(axis=0)
     return to_host(total)

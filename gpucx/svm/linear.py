@@ -4,19 +4,24 @@ Each minimises ``|w|^2 / 2 + C sum(slack)`` subject to ``y (w.x + b) - 1 + slack
 slack and surplus non-negative and b unpenalised. With alpha the constraints' multipliers and
 ``room = C - alpha``, the optimum has ``w = sum(alpha y x)``, ``sum(alpha y) = 0`` and
 ``alpha * surplus = room * slack = 0``. Newton's method on these conditions reduces to one system in
-(w, b), so a step costs rows x columns^2, and the number of steps barely grows with the rows.
+(w, b), so a step costs rows x columns^2, and the number of steps barely grows with the rows. Wide
+problems often have few support vectors, so the dual solver gets a short try at them first.
 
 Reference: Ferris and Munson (2002), Interior-point methods for massive support vector machines.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import spans
+from gpucx.backends.formulas import DOT
 from gpucx.backends.protocol import Floats
 from gpucx.errors import ConvergenceError
+from gpucx.svm.solver import Duals, solve_duals
 
 _GAP = 1e-11  # duality gap, as a share of the objective
 _STALLED_GAP = 1e-5  # good enough for a problem that has used half of its steps
@@ -25,6 +30,7 @@ _MOST_SETBACKS = 2
 _CAUTIOUS_SHRINK = 0.3
 _TO_BOUNDARY = 0.995
 _CACHED_CELLS = 2**16
+_DUAL_WIDTH, _DUAL_STEPS_A_ROW, _DUAL_TOLERANCE = 256, 5, 1e-7
 
 
 class Planes(NamedTuple):
@@ -40,14 +46,34 @@ class Planes(NamedTuple):
 
 def fit_planes(columns: Floats, positive: NDArray[np.bool_], C: float) -> Planes:
     """Fit p hinge-loss SVMs to features (p, d, m) of moderate scale and labels (p, m)."""
-    _, width, rows = columns.shape
-    if width > rows:
-        # The weights lie in the span of the rows, so solve in that smaller space.
-        basis, coordinates = np.linalg.qr(columns)
-        weights = _totals(basis, _solve(coordinates, positive, C))
-    else:
-        weights = _solve(columns, positive, C)
+    count, width, rows = columns.shape
+    weights = np.full((count, width), np.nan)
+    if min(width, rows) >= _DUAL_WIDTH:
+        weights[:] = [_by_dual(*problem, C) for problem in zip(columns, positive, strict=True)]
+    if np.isnan(weights).any():
+        weights = _by_newton(columns, positive, C)
     return Planes(weights, _intercepts(_scores(weights, columns), positive))
+
+
+def _by_dual(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
+    """The weights, or NaN if the dual solver does not find them soon."""
+    rows, count = np.ascontiguousarray(columns.T), len(positive)
+    signs, costs = np.where(positive, 1.0, -1.0), np.full(count, C)
+    duals = Duals(np.array([0, count]), np.arange(count), signs, costs, 0 * costs)
+    backend, most = CpuBackend(1, 4 * rows.nbytes), _DUAL_STEPS_A_ROW * count
+    with suppress(ConvergenceError):
+        found = solve_duals(backend, rows, DOT, duals, tol=_DUAL_TOLERANCE, max_steps=most)
+        if found.steps[0] < most:
+            return found.beta @ rows
+    return np.full(len(columns), np.nan)
+
+
+def _by_newton(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
+    if columns.shape[1] <= columns.shape[2]:
+        return _solve(columns, positive, C)
+    # The weights lie in the span of the rows, so solve in that smaller space.
+    basis, coordinates = np.linalg.qr(columns)
+    return _totals(basis, _solve(coordinates, positive, C))
 
 
 def _solve(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:

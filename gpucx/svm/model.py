@@ -13,8 +13,8 @@ from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
 from gpucx.svm.kernels import check_grpf, check_positive
 
-# A tile is at least this large, to pay for its Python step per class.
-_TILE_BYTES, _TILE_ROWS = 2**23, 64
+# A tile is at least this large, to pay for its Python step per class and for reading wide vectors.
+_TILE_BYTES, _TILE_ROWS = 2**23, (64, 512)
 
 # From the values of every machine (pairs, q) and the number of classes, to a result per row.
 Summary = Callable[[Floats, int], NDArray]
@@ -72,7 +72,8 @@ class Machines:
 
         def job(backend: Backend) -> NDArray:
             size = max(_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(vectors, classes)
-            tiles = [rows[part] for part in spans(len(rows), max(size, _TILE_ROWS))]
+            size = max(size, np.clip(rows.shape[1], *_TILE_ROWS))
+            tiles = [rows[part] for part in spans(len(rows), size)]
             with one_blas_thread():
                 results = backend.map(
                     _summarize, tiles, summary, self.formula, *shared, description="Predicting"

@@ -10,7 +10,8 @@ reason to leave it, "some" is the others, improved by the same procedure (shrink
 is a working set of the worst offenders, improved by the backend's SMO kernel.
 """
 
-import warnings
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -22,15 +23,21 @@ from gpucx.backends.arrays import offsets_of, spans
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Combinations, Floats, Indices, WorkingSets
 from gpucx.errors import ConvergenceError
-from gpucx.svm.precision import cheapest_rows
+from gpucx.progress import gauge
+from gpucx.svm.precision import in_single, single_error
 
 Mask = NDArray[np.bool_]
 
 _HOPELESS_STEPS = 10**8
 _STEPS_PER_CALL = 10**5
+_USUAL_GAP = 8.0  # at its highest, early in a solve
 _GAP_CUT = 0.1  # a part is not worth solving much better than the whole
+# That estimate of float32's harm runs high. Up to this many tolerances, try it and measure.
+_WORTH_TRYING, _CHECKED_ROWS = 100, 64
 # The time for one kernel value, in columns of its sum, as measured on a CPU.
 _EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 100
+_LARGE_BYTES, _LARGE_PATIENCE = 2**30, 4  # such a matrix is stored only when long overdue
+_WIDE = 72  # past about this many columns, a matrix product makes each cheaper
 
 
 class Duals(NamedTuple):
@@ -62,20 +69,14 @@ def solve_duals(
 ) -> Solution:
     """Solve every problem to a gap below `tol`; ``formula=None`` means `rows` is the Gram matrix.
 
-    A problem that reaches `max_steps` stops with a ConvergenceWarning. Without `max_steps`, one
+    A problem that reaches `max_steps` stops there. Without `max_steps`, one
     that cannot be solved raises ConvergenceError.
     """
     problems = len(duals.offsets) - 1
     batches = [_batch(duals, part) for part in spans(problems, -(-problems // backend.workers))]
     shared = rows, formula, tol, max_steps
     solved = list(backend.map(_solve_batch, batches, *shared, description="Training"))
-    solution = Solution(*map(np.concatenate, zip(*solved, strict=True)))
-    if max_steps is not None and solution.steps.max() >= max_steps:
-        from sklearn.exceptions import ConvergenceWarning
-
-        message = f"The SVM solver stopped early, at its limit of {max_steps} steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return solution
+    return Solution(*map(np.concatenate, zip(*solved, strict=True)))
 
 
 def _batch(duals: Duals, part: slice) -> Duals:
@@ -136,10 +137,31 @@ def _solve_batch(
         ridge=duals.ridge.astype(np.float64),
     )
     # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
-    harmless = tol / 4 / np.hypot.reduceat(duals.costs, duals.offsets[:-1]).max()
-    solver = _Solver(backend, rows, formula, harmless, problems, max_steps)
-    solver.improve(variables, np.full(problems, tol))
+    # Under the squared hinge, the same holds of 1 / ridge.
+    costs = np.minimum(duals.costs, 1 / np.maximum(duals.ridge, 1e-300))
+    drift = single_error(rows, formula) * np.hypot.reduceat(costs, duals.offsets[:-1]).max()
+    single, tolerances = drift < _WORTH_TRYING * tol, np.full(problems, tol)
+    solver = _Solver(backend, rows, formula, problems, max_steps, single=single)
+    with gauge("Solving the SVM") as report:
+        solver.improve(variables, tolerances, _Pace(report, tol))
+    if single and drift > tol / 4 and solver.mend(variables, duals.signs, tol / 4):
+        solver.improve(variables, tolerances)
     return Solution(variables.beta, _intercepts(variables), solver.steps)
+
+
+@dataclass
+class _Pace:
+    """Reports the share done, given that each tenfold cut in the gap takes about as long."""
+
+    report: Callable[[float], None]
+    tolerance: float
+    done: float = 0.0
+
+    def note(self, gaps: Floats) -> None:
+        # Every problem starts at a gap of 2, before it rises.
+        if self.tolerance < (gap := gaps.max()) < _USUAL_GAP and gap != 2:
+            self.done = max(self.done, math.log(_USUAL_GAP / gap, _USUAL_GAP / self.tolerance))
+        self.report(self.done)
 
 
 class _Solver:
@@ -148,16 +170,17 @@ class _Solver:
         backend: Backend,
         rows: Array,
         formula: Formula | None,
-        harmless: float,
         problems: int,
         max_steps: int | None,
+        *,
+        single: bool,
     ) -> None:
         self._backend, self._rows, self._formula = backend, rows, formula
-        self._gram = backend.gram(cheapest_rows(rows, formula, harmless), formula)
+        self._gram = backend.gram(in_single(rows) if single else rows, formula)
         self._max_steps, self._overspent = max_steps, 0
         self.steps = np.zeros(problems, np.int64)
 
-    def improve(self, variables: _Variables, tolerances: Floats) -> None:
+    def improve(self, variables: _Variables, tolerances: Floats, pace: _Pace | None = None) -> None:
         """Move `variables.beta` until each problem's gap is below its tolerance."""
         fresh = np.zeros(len(variables.beta), bool)
         while True:
@@ -166,6 +189,8 @@ class _Solver:
             unsolved = self._unsolved(variables.problems, gaps, tolerances)
             if not unsolved.any():
                 return
+            if pace:
+                pace.note(gaps)
             movable = (rising > variables.spread(lowest)) | (falling < variables.spread(highest))
             movable &= variables.spread(unsolved)
             goals = np.maximum(tolerances, _GAP_CUT * gaps)
@@ -173,7 +198,7 @@ class _Solver:
             if not small.all() and movable.sum() < len(movable) / 2:
                 places = np.flatnonzero(movable)
                 part, present = variables.take(places)
-                self.improve(part, goals[present])
+                self.improve(part, goals[present], pace)
                 beta = part.beta
             else:
                 chosen = self._working_sets(variables, unsolved, rising, falling, fresh)
@@ -182,6 +207,24 @@ class _Solver:
                 beta = self._smo(part, np.where(small, tolerances, goals)[present])
                 fresh = chosen & ~fresh
             self._move(variables, places, beta)
+
+    def mend(self, variables: _Variables, signs: Floats, harmless: float) -> bool:
+        """Go over to float64 if some of each problem's gradients show that they have drifted."""
+        if self._formula is not None:
+            self._gram = self._backend.gram(self._rows, self._formula)
+        support, sizes = np.flatnonzero(variables.beta), np.diff(variables.offsets)
+        sources = np.searchsorted(support, variables.offsets), variables.rows[support]
+
+        def exact(places: Indices) -> Floats:
+            targets = np.searchsorted(places, variables.offsets), variables.rows[places]
+            sums = self._gram.combine(Combinations(*sources, variables.beta[support], *targets))
+            return signs[places] - sums - (variables.ridge * variables.beta)[places]
+
+        everyone, strides = np.arange(len(signs)), variables.spread(-(-sizes // _CHECKED_ROWS))
+        some = everyone[everyone % strides == 0]
+        if drifted := np.abs(exact(some) - variables.gradient[some]).max() > harmless:
+            variables.gradient[:] = exact(everyone)
+        return bool(drifted)
 
     def _unsolved(self, problems: Indices, gaps: Floats, tolerances: Floats) -> Mask:
         unsolved = ~(gaps < tolerances)
@@ -245,10 +288,12 @@ class _Solver:
         if self._formula is None:
             return
         backend, (rows, columns) = self._backend, self._rows.shape
-        cost = columns + sum(_EXP_COST * (1 if term.r == 2 else 3) for term in self._formula.terms)
+        cost = min(columns, _WIDE + columns / 4)
+        cost += sum(_EXP_COST * (1 if term.r == 2 else 3) for term in self._formula.terms)
         self._overspent += evaluations * (cost - _FETCH_COST)
         fits = 8 * rows**2 < backend.memory_budget / 2
-        if fits and self._overspent > rows**2 * (cost / 2 + _STORE_COST):
+        patience = _LARGE_PATIENCE if 8 * rows**2 > _LARGE_BYTES else 1
+        if fits and self._overspent > patience * rows**2 * (cost / 2 + _STORE_COST):
             self._gram = backend.gram(backend.pairwise(self._rows, None, self._formula), None)
             self._formula = None
 

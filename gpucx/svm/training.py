@@ -1,9 +1,11 @@
 """Training one machine per pair of classes, side by side, with the dual solver."""
 
+import warnings
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from gpucx.backends import Backend
@@ -90,6 +92,9 @@ def train(
         coefficients[other - (other > own), places] = solution.beta
         intercepts[chosen], steps[chosen] = solution.intercepts, solution.steps
 
+    if max_steps is not None and steps.max() >= max_steps:
+        message = f"The SVM solver stopped early, at its limit of {max_steps} steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     used = coefficients.any(axis=0)
     support = order[used]
     machines = Machines(

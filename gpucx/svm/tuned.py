@@ -16,7 +16,8 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.column_weights import learn_weights
-from gpucx.svm.training import check_targets, train
+from gpucx.svm.reduction import TOLERANCE, affordable, train_reduced
+from gpucx.svm.training import Targets, Trained, check_targets, train
 from gpucx.svm.tuning.criteria import CRITERIA
 from gpucx.svm.tuning.families import FAMILIES
 from gpucx.svm.tuning.pairs import sample_pairs
@@ -24,7 +25,6 @@ from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
 _FOOTPRINT = 8  # times the table, at the peak of a fit
-_TOLERANCE = 1e-3
 _LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
 
 
@@ -35,7 +35,7 @@ class TunedSVC(BaseSVC):
     numbers are standardised, and categories become indicators or, if there are many, what each says
     about the classes. Each is then weighted by how much a kernel machine uses it, if that helps.
     The search runs on a stratified sample; the final machines, one for each pair
-    of classes, are trained on every row under the loss that was tuned.
+    of classes, are trained under the loss that was tuned.
 
     Parameters
     ----------
@@ -50,6 +50,9 @@ class TunedSVC(BaseSVC):
         most easily confused share about as many kernel values among them.
     weigh_columns : bool
         Whether to learn the columns' weights.
+    exact : bool
+        Whether to train on every row of a large table. By default, past 20,000 rows in two classes
+        or 60,000 in all, only that many are used: a sample, and the rows nearest the boundary.
     class_weight : dict, "balanced" or None
         Weights for the classes, in the loss and in the estimate of the error.
     decision_function_shape, break_ties
@@ -71,6 +74,8 @@ class TunedSVC(BaseSVC):
     column_weights_ : ndarray of shape (n_features_in_,)
         Near 0 for a useless column, and all 1 if weights did not help. For a column that is encoded
         as several, the root mean square of theirs.
+    n_samples_fit_ : int
+        How many rows the final machines were trained on.
     encoder_ : TableEncoder
         Turns a table into the columns that `support_vectors_` and `model_` are in.
     classes_, support_, support_vectors_, n_support_, dual_coef_, intercept_, model_, backend_
@@ -97,6 +102,7 @@ class TunedSVC(BaseSVC):
         *,
         max_samples: int = 800,
         weigh_columns: bool = True,
+        exact: bool = False,
         class_weight: dict | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
@@ -108,6 +114,7 @@ class TunedSVC(BaseSVC):
         self.criterion = criterion
         self.max_samples = max_samples
         self.weigh_columns = weigh_columns
+        self.exact = exact
         self.class_weight = class_weight
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
@@ -120,6 +127,7 @@ class TunedSVC(BaseSVC):
         check_option(self.kernel, "kernel", FAMILIES)
         check_option(self.criterion, "criterion", CRITERIA)
         check_option(self.weigh_columns, "weigh_columns", (False, True))
+        check_option(self.exact, "exact", (False, True))
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = generator(self.random_state).integers(2**63)
@@ -129,27 +137,32 @@ class TunedSVC(BaseSVC):
         table = replace(table, weights=targets.weights)
         encoder = TableEncoder("evidence", "robust").set_output(transform="default")
         if counted.all():
-            rows = encoder.fit_transform(table)
+            encoded = encoder.fit_transform(table)
         else:
             known = encoder.fit_transform(table.take(np.flatnonzero(counted)))
-            rows = np.zeros((len(table), known.shape[1]))
-            rows[counted] = known
+            encoded = np.zeros((len(table), known.shape[1]))
+            encoded[counted] = known
         relative = targets.weights / targets.weights[counted].mean()
         targets = targets._replace(weights=counted * np.maximum(relative, _LEAST_WEIGHT))
         family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]
 
         def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
-            weights = np.ones(rows.shape[1])
+            weights = np.ones(encoded.shape[1])
             if self.weigh_columns:
                 codes = np.where(counted, targets.codes, -1)
-                weights = learn_weights(backend, rows, codes, table.groups, rng)
-            weighted = rows if (weights == 1).all() else rows * weights
-            pairs = sample_pairs(backend, weighted, targets, table.groups, max_samples, rng)
+                weights = learn_weights(backend, encoded, codes, table.groups, rng)
+            rows = encoded if (weights == 1).all() else encoded * weights
+            pairs = sample_pairs(backend, rows, targets, table.groups, max_samples, rng)
             formula, best, path = search(Objective(backend, pairs, family, criterion, rng))
-            trained = train(
-                backend, weighted, formula, targets, best["C"], criterion.loss, tol=_TOLERANCE
-            )
+
+            def fit(rows: Floats, targets: Targets, tol: float = TOLERANCE) -> Trained:
+                return train(backend, rows, formula, targets, best["C"], criterion.loss, tol=tol)
+
+            if self.exact or (size := affordable(targets)) >= counted.sum():
+                trained, self.n_samples_fit_ = fit(rows, targets), int(counted.sum())
+            else:
+                trained, self.n_samples_fit_ = train_reduced(backend, fit, rows, targets, size, rng)
             weigh(encoder, weights)
             sources = encoder.source_columns_
             squares, widths = (np.bincount(sources, w, table.width) for w in (weights**2, None))
@@ -157,7 +170,7 @@ class TunedSVC(BaseSVC):
             self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
             self._keep(targets, trained, backend.name)
 
-        run_on(self.backend, job, work=rows.size * len(rows), verbose=self.verbose)
+        run_on(self.backend, job, work=encoded.size * len(encoded), verbose=self.verbose)
         return self
 
     @property

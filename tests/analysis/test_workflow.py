@@ -13,6 +13,7 @@ from gpucx.analysis import stages, train
 from gpucx.auditing import AuditFilter
 from gpucx.data import add_label_noise, read_table
 from gpucx.filters.votes import Verdict
+from gpucx.svm import reduction
 from tests.analysis.tables import flowers
 
 pytestmark = pytest.mark.usefixtures("held_out")
@@ -120,9 +121,21 @@ def test_overlapping_classes_lose_no_row():
     assert "cannot tell wrong labels from overlap" in found.reason
 
 
-def test_large_tables_are_validated_on_a_sample(monkeypatch):
-    monkeypatch.setattr(stages, "TRIAL_ROWS", 60)
-    assert {trial.rows for trial in train(*flowers()).validation} == {60}
+def test_a_large_table_s_work_is_bounded_and_said_to_be(monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_ROWS", 400)
+    monkeypatch.setattr(stages, "_SAMPLE_ROWS", (300, 300))
+    monkeypatch.setattr(reduction, "MOST_PAIR_ROWS", 250)
+    truth = np.arange(900) % 2
+    X = np.random.default_rng(0).normal(size=(900, 2)) + 5 * truth[:, None]
+    y = add_label_noise(truth, 0.05, random_state=0)
+    bounded, exact = (train(X, y, exact=exact) for exact in (False, True))
+    assert (bounded.complexity.n_rows, exact.complexity.n_rows) == (300, 900)
+    assert all(y[s.row] != truth[s.row] == s.suggested for s in bounded.filter.suspects[:10])
+    assert "Only a sample was audited" in bounded.filter.reason
+    assert "300 of the 900 training rows" in repr(bounded)
+    assert "fitted on 250 rows" in repr(bounded)
+    assert "--exact" not in repr(exact)
+    assert (bounded.model.predict(X) == truth).mean() > 0.98
 
 
 def test_containers_give_one_result():

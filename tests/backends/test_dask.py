@@ -45,6 +45,15 @@ def test_searches_match_brute_force(dask, seed):
         test_index.assert_nearest(index, X, queries, 3, metric)
 
 
+@pytest.mark.parametrize("seed", range(0, 11, 3))
+def test_a_self_join_in_pairs_of_blocks_matches_brute_force(dask, monkeypatch, seed):
+    monkeypatch.setattr("gpucx.backends.dask._JOIN_WORK", 0)
+    monkeypatch.setattr("gpucx.backends.dask._SHARD_WORK", 32 * 20**2)
+    X, metric = oracles.awkward(oracles.KINDS[seed], 61, 32, seed), test_index.METRICS[seed % 2]
+    monkeypatch.setattr(dask, "on_cpus", True)
+    test_index.assert_nearest(dask.index(X, metric), X, Queries(np.arange(61)), 25, metric)
+
+
 def test_radii_graphs_and_trees_match_brute_force(dask):
     test_index.test_masks_and_limits(dask, MANHATTAN)
     test_index.test_radius_searches(dask, EUCLIDEAN)

@@ -1,16 +1,17 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import svm
 from sklearn.datasets import make_classification
-from sklearn.exceptions import ConvergenceWarning
 
 from gpucx import ConvergenceError
 from gpucx.backends import CpuBackend
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.backends.protocol import Combinations
 from gpucx.svm import solver
-from gpucx.svm.precision import cheapest_rows
+from gpucx.svm.precision import single_error
 from gpucx.svm.solver import Duals, solve_duals
 from tests import oracles
 
@@ -67,16 +68,16 @@ def test_working_sets_and_shrinking_match_libsvm(C, columns):
     )
 
 
-@pytest.mark.parametrize(("d", "r"), [(0, 2), (2, 1.5)])
-def test_float32_kernel_values_leave_the_true_gap_small(d, r):
+@pytest.mark.parametrize(("d", "r", "tol"), [(0, 2, 1e-3), (2, 1.5, 1e-3), (0, 2, 1e-6)])
+def test_float32_kernel_values_leave_the_true_gap_small(d, r, tol):
     X, signs = problem(4000)
     X += 1e6
     formula = Formula.grpf(Grpf(d, r, 2.5))
-    assert cheapest_rows(X, formula, 1e-3 / 4 / np.sqrt(4000)).dtype == np.float32
-    beta = solve_duals(CpuBackend(), X, formula, one_dual(signs, 1), tol=1e-3).beta
+    assert single_error(X, formula) * np.sqrt(4000) < 100 * tol
+    beta = solve_duals(CpuBackend(), X, formula, one_dual(signs, 1), tol=tol).beta
     gradient = signs - oracles.grpf(X, X[beta != 0], d, r, 2.5) @ beta[beta != 0]
     gap = gradient[beta < (signs > 0)].max() - gradient[beta > -1 * (signs < 0)].min()
-    assert gap < 1.1e-3
+    assert gap < 1.1 * tol
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_float32_kernel_values_leave_the_true_gap_small(d, r):
 def test_float64_is_kept_where_rounding_could_matter(kind, r, harmless):
     X = oracles.awkward(kind, 4000, 3)
     sigma = 1e150 if kind == "huge" else 2
-    assert cheapest_rows(X, Formula.grpf(Grpf(0, r, sigma)), harmless) is X
+    assert single_error(X, Formula.grpf(Grpf(0, r, sigma))) > harmless
 
 
 def test_a_gram_takes_float32_rows(backend):
@@ -132,11 +133,18 @@ def test_combinations_of_kernel_rows(backend, stored):
     assert_allclose(gram.combine(asked), expected, atol=1e-11)
 
 
-def test_a_step_limit_stops_with_a_warning():
+def test_a_step_limit_stops_the_solver():
     X, signs = problem(200)
-    with pytest.warns(ConvergenceWarning, match="limit of 7 steps"):
-        found = solve_duals(CpuBackend(), X, RBF, one_dual(signs, 1), tol=1e-3, max_steps=7)
+    found = solve_duals(CpuBackend(), X, RBF, one_dual(signs, 1), tol=1e-3, max_steps=7)
     assert found.steps.tolist() == [7]
+
+
+def test_the_share_reported_rises_from_none_to_most(monkeypatch):
+    shares, (X, signs) = [], problem(3000)
+    monkeypatch.setattr(solver, "gauge", lambda _: nullcontext(shares.append))
+    solve_duals(CpuBackend(), X, RBF, one_dual(signs, 1), tol=1e-3)
+    assert shares == sorted(shares)
+    assert shares[0] == 0 < 0.7 < shares[-1] < 1
 
 
 @pytest.mark.parametrize(("cost", "tol"), [(1e12, 1e-3), (1, 1e-30)])

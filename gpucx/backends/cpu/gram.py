@@ -1,19 +1,22 @@
 """The kernel matrix as the SVM solver sees it, read from memory or computed a tile at a time."""
 
 import threading
+from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.cpu import simd
+from gpucx.backends.cpu import products, simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH, Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, WorkingSets
-from gpucx.backends.threads import TASK_WORK, check_cancelled, parallel
+from gpucx.backends.threads import TASK_WORK, check_cancelled, one_blas_thread, parallel
 
 _LEAST_TASK_WORK = 2**22
 
@@ -39,7 +42,13 @@ class CpuGram(Gram):
                 width = -(-size // WIDTH) * WIDTH
                 lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
                 state, K = lines[:STATE_LINES], lines[STATE_LINES:]
-                _gather(tile, self._rows, self._stored, sets.rows[own], sets.ridge[own], K)
+                chosen, ridge = sets.rows[own], sets.ridge[own]
+                if products.pays(self._formula, self._columns, size):
+                    block = products.Block(tile, self._rows, chosen)
+                    K[:, :size], K[:, size:] = block.against(self._rows, chosen), 0
+                    K[range(size), range(size)] += ridge
+                else:
+                    _gather(tile, self._rows, self._stored, chosen, ridge, K)
                 state[:] = 0
                 state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
                 state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
@@ -47,7 +56,7 @@ class CpuGram(Gram):
                 beta[own] = state[BETA, :size]
 
         parts = spans(len(steps), 2**18 // max(WIDTH, np.diff(sets.offsets).max()) ** 2)
-        parallel(solve_some, parts, self._threads, "Solving")
+        self._parallel(solve_some, parts, "Solving")
         return beta, steps
 
     def combine(self, combinations: Combinations) -> Floats:
@@ -55,16 +64,26 @@ class CpuGram(Gram):
         result = np.zeros(len(c.targets))
         costs = np.repeat(np.diff(c.source_offsets), np.diff(c.target_offsets))
         work = np.cumsum(costs * (self._columns + 16))
-        share = np.clip(work[-1] // (2 * self._threads) + 1, _LEAST_TASK_WORK, 4 * TASK_WORK)
+        wide = products.pays(self._formula, self._columns, len(costs) / len(c.target_offsets) / 4)
+        most = (32 if wide else 4) * TASK_WORK
+        share = np.clip(work[-1] // (2 * self._threads) + 1, _LEAST_TASK_WORK, most)
         cuts = [0, *np.searchsorted(work, np.arange(share, work[-1], share)).tolist(), len(work)]
 
         def add_up(part: tuple[int, int]) -> None:
             tile, buffer = self._scratch()
             own = c._replace(target_offsets=np.clip(c.target_offsets, *part))
-            _combine(tile, buffer, self._rows, self._stored, own, result)
+            if wide:
+                _combine_blocks(tile, self._rows, own, result)
+            else:
+                _combine(tile, buffer, self._rows, self._stored, own, result)
 
-        parallel(add_up, list(pairwise(cuts)), self._threads, "Updating the gradient")
+        self._parallel(add_up, list(pairwise(cuts)), "Updating the gradient")
         return result
+
+    def _parallel(self, job: Callable[[Any], None], tasks: list, description: str) -> None:
+        wide = products.pays(self._formula, self._columns, np.inf)
+        with one_blas_thread() if wide else nullcontext():
+            parallel(job, tasks, self._threads, description)
 
     def _scratch(self) -> tuple[Tile, Floats]:
         """This thread's tile and buffer. Fresh memory each round would cost page faults."""
@@ -72,6 +91,18 @@ class CpuGram(Gram):
             buffer = aligned((self.block_size * (self.block_size + STATE_LINES),), np.float64)
             self._local.scratch = new_tile(self._formula, self._columns, self._rows.dtype), buffer
         return self._local.scratch
+
+
+def _combine_blocks(tile: Tile, rows: Floats, asked: Combinations, result: Floats) -> None:
+    source_offsets, sources, weights, target_offsets, targets = asked
+    for problem in np.flatnonzero(np.diff(target_offsets)):
+        own = slice(*source_offsets[problem : problem + 2])
+        wanted = slice(*target_offsets[problem : problem + 2])
+        for some in spans(own.stop - own.start, products.SIDE):
+            block = products.Block(tile, rows, sources[own][some])
+            for part in spans(wanted.stop - wanted.start, products.SIDE):
+                values = block.against(rows, targets[wanted][part])
+                result[wanted][part] += weights[own][some] @ values
 
 
 @inline

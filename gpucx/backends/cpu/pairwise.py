@@ -1,15 +1,18 @@
 """Full matrices of distances or kernel values."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
+from gpucx.backends.cpu import products
 from gpucx.backends.cpu.jit import frozen, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import TASK_WORK, parallel
+from gpucx.backends.threads import TASK_WORK, one_blas_thread, parallel
 
 
 def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> NDArray:
@@ -20,20 +23,32 @@ def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> N
     result = np.empty((len(left), len(right)), A.dtype)
     numbers = np.arange(max(result.shape))
 
+    def multiply(block: tuple[slice, slice]) -> None:
+        rows, columns = numbers[block[0]], numbers[block[1]]
+        columns = rows if symmetric and block[0] == block[1] else columns
+        own = products.Block(new_tile(formula, 1), left, rows)
+        result[block] = values = own.against(right, columns)
+        if symmetric:
+            result[block[::-1]] = values.T
+
     def fill(block: tuple[slice, slice]) -> None:
         rows, columns = numbers[block[0]], numbers[block[1]]
         if symmetric:
             columns = columns[columns >= rows[0]]
         _fill(new_tile(formula, A.shape[1]), left, rows, right, columns, symmetric, result)
 
+    job, height = fill, HEIGHT
     width = HEIGHT * min(16, max(1, TASK_WORK // (HEIGHT**2 * A.shape[1])))
+    if wide := products.pays(formula, A.shape[1], min(result.shape)):
+        job, height, width = multiply, products.SIDE, products.SIDE
     blocks = [
         (rows, columns)
-        for rows in spans(len(left), HEIGHT)
+        for rows in spans(len(left), height)
         for columns in spans(len(right), width)
         if not symmetric or columns.stop > rows.start
     ]
-    parallel(fill, blocks, threads, "Pairwise values")
+    with one_blas_thread() if wide else nullcontext():
+        parallel(job, blocks, threads, "Pairwise values")
     return result
 
 

@@ -1,28 +1,31 @@
 """Nearest rows by a float32 screen and an exact rerank, for tables too wide for the tree to prune.
 
-Rows are centred and scaled by a power of two. For such rows a and b, half of their sum is
-
-    Euclidean:  |a|^2 / 2 + |b|^2 / 2 - sum(a b)            with size S = |a|^2 + |b|^2
-    Manhattan:  -sum(a) / 2 - sum(b) / 2 + sum(max(a, b))   with size S = sum|a| + sum|b|
-
-No partial result exceeds S, so with u = 2^-24 the d + 1 float32 additions err by at most
-(d + 1) u S, and rounding the inputs, the products and the two leading terms by 3 u S more. Taking
-(d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound.
-Nominal columns are compared, not multiplied, and S counts a whole mismatch for each of them.
-
 Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
 answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
+
+If a trial shows that it pays, the rows' sketches are screened instead, and only a pair that passes
+gets its bound from the whole rows. `frames` derives both bounds.
 """
 
 import math
 import threading
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.frames import (
+    LANES,
+    Frame,
+    Narrowed,
+    Singles,
+    directions_of,
+    frame_of,
+    narrow,
+    sketch,
+)
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
@@ -30,41 +33,21 @@ from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.threads import TASK_WORK, parallel
 
-_LANES = 2 * simd.WIDTH
 _CACHED_QUERIES = 256
 _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
-
-Singles = NDArray[np.float32]
-
-
-class _Frame(NamedTuple):
-    """The map from rows to float32, and from an exact sum to a bar above all bounds on it."""
-
-    terms: Terms
-    centre: Floats  # of the numeric columns
-    scale: float
-    mismatch: float  # half of one, scaled
-    bar_scale: float
-    bar_slack: float
-
-
-class _Narrowed(NamedTuple):
-    """Rows in a frame, padded to whole panels with a NaN base, which fails every comparison."""
-
-    exact: Floats
-    exact_rows: Indices  # each row's place in `exact`
-    values: Singles  # (padded, d)
-    bases: Singles  # (padded,)
-    groups: NDArray[np.int32]  # (padded,)
+_TRIAL_QUERIES = 32
+_REFINING_COST = 4  # of one pair's product alone, against the same in a panel
 
 
 class _Search(NamedTuple):
     terms: Terms
     mismatch: np.float32
-    rows: _Narrowed
-    panels: Singles  # (padded / _LANES, d, _LANES)
-    queries: _Narrowed
+    rows: Narrowed  # or their sketches, as are the panels and the queries
+    panels: Singles  # (padded / LANES, d, LANES)
+    queries: Narrowed
+    whole_rows: Narrowed
+    whole_queries: Narrowed
     selves: Indices
     masked: bool
     same: bool
@@ -76,11 +59,10 @@ class Screen:
     """Indexed rows in float32."""
 
     def __init__(self, rows: Floats, terms: Terms, threads: int) -> None:
-        self._threads, self._frame = threads, _frame_of(rows, terms)
-        self._rows = self._narrow(rows, np.arange(len(rows)))
-        by_panel = self._rows.values.reshape(-1, _LANES, rows.shape[1]).transpose(0, 2, 1)
-        self._panels = aligned(by_panel.shape, np.float32)
-        self._panels[:] = by_panel
+        self._threads, self._frame = threads, (frame := frame_of(rows, terms))
+        self._rows = whole = narrow(frame, rows, np.arange(len(rows)), threads)
+        self._panels = cache(partial(_panels_of, whole))
+        self._sketches = cache(partial(_sketches_of, frame, whole, threads))
 
     def fill_heaps(
         self, queries: Queries, k: int, limits: Floats | None, depth: int, self_join: bool
@@ -88,7 +70,10 @@ class Screen:
         """Each query's best k of a shortlist of `depth`, and the queries that are not proven."""
         count, columns = len(queries), self._rows.values.shape[1]
         heaps = new_heaps(count, k, limits)
-        search = self._plan(queries, self._bars(heaps), depth, self_join)
+        bars = self._bars(heaps)
+        search = self._plan(
+            queries, bars, depth, self_join, self._sketches_pay(queries, bars, depth)
+        )
         (_screen_pairs_once if self_join else _screen_queries)(search, self._threads)
         parts = spans(count, 2**22 // (depth * columns))
         parallel(lambda p: _rerank(search, heaps, p.start, p.stop), parts, self._threads, "Ranking")
@@ -99,25 +84,47 @@ class Screen:
             bars = heaps.sums[:, 0] * self._frame.bar_scale + self._frame.bar_slack
             return bars.astype(np.float32)
 
-    def _plan(self, queries: Queries, limits: Singles, depth: int, self_join: bool) -> _Search:
-        count, rows, mask = len(queries), self._rows, queries.mask
+    def _sketches_pay(self, queries: Queries, limits: Singles, depth: int) -> bool:
+        if len(queries) < 8 * _TRIAL_QUERIES or self._sketches() is None:
+            return False
+        few = np.linspace(0, len(queries) - 1, _TRIAL_QUERIES, dtype=np.int64)
+        trial, count = (
+            self._plan(queries[few], limits[few], depth, False, True),
+            len(self._rows.bases),
+        )
+        passed = _screen(trial, 0, len(few), 0, count, False, _new_tile()) / len(few) / count
+        return trial.panels.shape[1] / self._rows.values.shape[1] + _REFINING_COST * passed < 0.7
+
+    def _plan(
+        self, queries: Queries, limits: Singles, depth: int, self_join: bool, sketched: bool
+    ) -> _Search:
+        count, rows, mask, frame = len(queries), self._rows, queries.mask, self._frame
         if queries.members is None:
-            askers = self._narrow(frozen(to_host(queries.points)), np.arange(count))
-            selves = np.full(count, -1)
+            points, selves = frozen(to_host(queries.points)), np.full(count, -1)
+            askers = whole = narrow(frame, points, np.arange(count), self._threads)
         else:
             selves = queries.members.astype(np.int64)
-            askers = rows if self_join else self._narrow(rows.exact, selves)
+            askers = whole = rows if self_join else narrow(frame, rows.exact, selves, self._threads)
+        if sketched and (sketches := self._sketches()):
+            directions, rows, panels = sketches
+            askers = rows if self_join else sketch(frame, directions, whole, self._threads)
+        else:
+            panels = self._panels()
         if mask is not None:
             rows, askers = _grouped(rows, mask.rows), _grouped(askers, mask.queries)
         shortlists = aligned((count, depth), np.int64)
         shortlists[:] = (limits.view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
-        bars = np.where(np.isnan(askers.bases), _CLOSED, np.resize(limits, len(askers.bases)))
+        bars = np.where(
+            np.isnan(askers.bases + whole.bases), _CLOSED, np.resize(limits, len(askers.bases))
+        )
         return _Search(
             terms=self._frame.terms,
             mismatch=np.float32(self._frame.mismatch),
             rows=rows,
-            panels=self._panels,
+            panels=panels,
             queries=askers,
+            whole_rows=self._rows,
+            whole_queries=whole,
             selves=selves,
             masked=mask is not None,
             same=mask is None or mask.same,
@@ -125,35 +132,25 @@ class Screen:
             bars=bars,
         )
 
-    def _narrow(self, exact: Floats, chosen: Indices) -> _Narrowed:
-        padded = -(-len(chosen) // _LANES) * _LANES
-        values = np.zeros((padded, exact.shape[1]), np.float32)
-        bases = np.full(padded, np.nan, np.float32)
-        narrowed = _Narrowed(exact, chosen, values, bases, np.zeros(padded, np.int32))
-        parallel(
-            lambda part: _narrow(self._frame, narrowed, part.start, part.stop),
-            spans(len(chosen), 2**18 // exact.shape[1]),
-            self._threads,
-            "Preparing rows",
-        )
-        return narrowed
+
+def _panels_of(rows: Narrowed) -> Singles:
+    by_panel = rows.values.reshape(-1, LANES, rows.values.shape[1]).transpose(0, 2, 1)
+    panels = aligned(by_panel.shape, np.float32)
+    panels[:] = by_panel
+    return panels
 
 
-def _frame_of(rows: Floats, terms: Terms) -> _Frame:
-    numbers = rows[:, : terms.numeric]
-    centre = np.median(numbers[:: max(1, len(rows) // 128)], axis=0)
-    mismatch = terms.mismatch if terms.numeric < rows.shape[1] else 0.0
-    reach = max(np.ptp(numbers) if terms.numeric else 0.0, mismatch)
-    scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
-    sum_scale = scale**terms.power
-    # The slack covers underflow, in float32 here and in float64 in the exact sums.
-    slack = rows.shape[1] * (1e-36 + 5e-324 * sum_scale)
-    return _Frame(
-        terms, centre, scale, mismatch * sum_scale / 2, sum_scale * (0.5 + 2.0**-23), slack
-    )
+def _sketches_of(
+    frame: Frame, rows: Narrowed, threads: int
+) -> tuple[Floats, Narrowed, Singles] | None:
+    """The directions, the rows' sketches and their panels, if the rows have few directions."""
+    if (directions := directions_of(rows.exact, frame)) is None:
+        return None
+    sketches = sketch(frame, directions, rows, threads)
+    return directions, sketches, _panels_of(sketches)
 
 
-def _grouped(rows: _Narrowed, groups: Indices) -> _Narrowed:
+def _grouped(rows: Narrowed, groups: Indices) -> Narrowed:
     return rows._replace(groups=np.resize(groups.astype(np.int32), len(rows.groups)))
 
 
@@ -168,10 +165,10 @@ def _screen_queries(search: _Search, threads: int) -> None:
 def _screen_pairs_once(search: _Search, threads: int) -> None:
     """Blocks meet themselves, then each other as in a round robin, where neighbouring matches
     share no block. So a thread seldom waits for the locks that guard two blocks' shortlists."""
-    panels, columns, _ = search.panels.shape
+    panels, columns = len(search.panels), search.whole_rows.values.shape[1]
     largest = min(4096, math.sqrt(8 * TASK_WORK / columns))
-    count = max(4 * threads, math.ceil(panels * _LANES / largest)) | 1
-    edges = [panels * block // count * _LANES for block in range(count + 1)]
+    count = max(4 * threads, math.ceil(panels * LANES / largest)) | 1
+    edges = [panels * block // count * LANES for block in range(count + 1)]
     locks = [threading.RLock() for _ in range(count)]
 
     def screen(match: int) -> None:
@@ -186,36 +183,21 @@ def _screen_pairs_once(search: _Search, threads: int) -> None:
 
 
 def _new_tile() -> Singles:
-    return np.empty((4, _LANES), np.float32)
-
-
-@tight_kernel
-def _narrow(frame: _Frame, narrowed: _Narrowed, start: int, stop: int) -> None:
-    (power, numeric, _), columns = frame.terms, narrowed.exact.shape[1]
-    error = (columns + 8) * 2.0**-24
-    error *= 1 + 2 * error  # second-order terms
-    for at in range(start, stop):
-        row, total, size = narrowed.exact[narrowed.exact_rows[at]], 0.0, 0.0
-        for column in range(numeric):
-            value = (row[column] - frame.centre[column]) * frame.scale
-            narrowed.values[at, column] = value / 2 if power == 1 else value
-            total += value
-            size += numeric_term(value, power)
-        for column in range(numeric, columns):
-            narrowed.values[at, column] = row[column]  # codes that round alike only lower the bound
-        base = (-total if power == 1 else size) / 2
-        base -= error * (size + (columns - numeric) * frame.mismatch)
-        narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
+    return np.empty((4, LANES), np.float32)
 
 
 @tight_kernel
 def _screen(
     search: _Search, first: int, stop: int, first_row: int, stop_row: int, both: bool, tile: Singles
-) -> None:
-    """Screen queries against rows; if `both`, those rows are queries too and hear of every pair."""
-    bars = search.bars
+) -> int:
+    """Screen queries against rows; if `both`, those rows are queries too and hear of every pair.
+
+    Returns how many pairs of sketches passed.
+    """
+    bars, passed = search.bars, 0
+    sketched = search.rows.values.shape[1] < search.whole_rows.values.shape[1]
     for start in range(first, stop, _CACHED_QUERIES):
-        for row in range(first_row, stop_row, _LANES):
+        for row in range(first_row, stop_row, LANES):
             for query in range(start, min(start + _CACHED_QUERIES, stop), 4):
                 if search.masked and not _any_allowed(search, query, row):
                     continue
@@ -224,7 +206,7 @@ def _screen(
                     b0, b1, b2, b3 = _bounds(search, query, row, 1)
                 else:
                     b0, b1, b2, b3 = _bounds(search, query, row, 2)
-                row_bars = load(bars, (row,), _LANES) if both else simd.full(_LANES, _CLOSED)
+                row_bars = load(bars, (row,), LANES) if both else simd.full(LANES, _CLOSED)
                 lines = (
                     ((b0 < simd.maximum(row_bars, bars[query])) != 0)
                     | ((b1 < simd.maximum(row_bars, bars[query + 1])) != 0) << 1
@@ -238,12 +220,15 @@ def _screen(
                     store(tile, (3, 0), b3)
                 while lines:
                     line, lines = pop_lane(lines)
+                    if sketched:
+                        passed += _refine(search, query + line, row, both, tile[line])
                     _take_hits(search, query + line, row, both, tile[line])
+    return passed
 
 
 @inline
 def _allowed(search: _Search, query: int, row: int) -> int:
-    groups, own = load(search.rows.groups, (row,), _LANES), search.queries.groups[query]
+    groups, own = load(search.rows.groups, (row,), LANES), search.queries.groups[query]
     return groups == own if search.same else groups != own
 
 
@@ -256,17 +241,17 @@ def _any_allowed(search: _Search, query: int, row: int) -> int:
 @inline
 def _bounds(search: _Search, query: int, row: int, power: int) -> tuple[Vector, ...]:
     values, bases = search.queries.values, search.queries.bases
-    row_bases = load(search.rows.bases, (row,), _LANES)
+    row_bases = load(search.rows.bases, (row,), LANES)
     b0, b1 = row_bases + bases[query], row_bases + bases[query + 1]
     b2, b3 = row_bases + bases[query + 2], row_bases + bases[query + 3]
-    for column in range(search.terms.numeric):
-        others = load(search.panels, (row // _LANES, column, 0), _LANES)
+    for column in range(min(search.terms.numeric, values.shape[1])):
+        others = load(search.panels, (row // LANES, column, 0), LANES)
         b0 = _add_term(b0, values[query, column], others, power)
         b1 = _add_term(b1, values[query + 1, column], others, power)
         b2 = _add_term(b2, values[query + 2, column], others, power)
         b3 = _add_term(b3, values[query + 3, column], others, power)
     for column in range(search.terms.numeric, values.shape[1]):
-        codes = load(search.panels, (row // _LANES, column, 0), _LANES)
+        codes = load(search.panels, (row // LANES, column, 0), LANES)
         b0 = b0 + simd.unless_equal(search.mismatch, codes, values[query, column])
         b1 = b1 + simd.unless_equal(search.mismatch, codes, values[query + 1, column])
         b2 = b2 + simd.unless_equal(search.mismatch, codes, values[query + 2, column])
@@ -283,9 +268,38 @@ def _add_term(total: Vector, value: float, others: Vector, power: int) -> Vector
 
 
 @inline
+def _refine(search: _Search, query: int, first: int, both: bool, line: Singles) -> int:
+    """Put the whole rows' bounds in place of the sketches' that pass; return how many did."""
+    rows, queries, bounds = search.whole_rows, search.whole_queries, load(line, (0,), LANES)
+    hits = bounds < search.bars[query]
+    if both:
+        hits |= bounds < load(search.bars, (first,), LANES)
+    hits &= _allowed(search, query, first) if search.masked else -1
+    passed = simd.count_lanes(hits)
+    while hits:
+        lane, hits = pop_lane(hits)
+        product = _product(queries.values[query], rows.values[first + lane])
+        line[lane] = queries.bases[query] + rows.bases[first + lane] - product
+    return passed
+
+
+@inline
+def _product(a: Singles, b: Singles) -> np.float32:
+    long, short = simd.full(32, np.float32(0)), simd.full(4, np.float32(0))
+    for column in range(0, len(a) // 32 * 32, 32):
+        long = simd.fma(load(a, (column,), 32), load(b, (column,), 32), long)
+    for column in range(len(a) // 32 * 32, len(a) // 4 * 4, 4):
+        short = simd.fma(load(a, (column,), 4), load(b, (column,), 4), short)
+    product = simd.total(long) + simd.total(short)
+    for column in range(len(a) // 4 * 4, len(a)):
+        product += a[column] * b[column]
+    return product
+
+
+@inline
 def _take_hits(search: _Search, query: int, first: int, both: bool, line: Singles) -> None:
     """Shortlist what one query's bounds against a panel call for."""
-    bounds = load(line, (0,), _LANES)
+    bounds = load(line, (0,), LANES)
     allowed = _allowed(search, query, first) if search.masked else -1
     hits = (bounds < search.bars[query]) & allowed
     while hits:
@@ -294,7 +308,7 @@ def _take_hits(search: _Search, query: int, first: int, both: bool, line: Single
             _shortlist(search, query, line[lane], first + lane)
             if hits:
                 hits &= bounds < search.bars[query]
-    hits = (bounds < load(search.bars, (first,), _LANES)) & allowed if both else 0
+    hits = (bounds < load(search.bars, (first,), LANES)) & allowed if both else 0
     while hits:
         lane, hits = pop_lane(hits)
         _shortlist(search, first + lane, line[lane], query)
@@ -315,12 +329,10 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
 @tight_kernel
 def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
     """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
-    rows, (power, numeric, mismatch) = search.rows.exact, search.terms
+    rows, (power, numeric, mismatch) = search.whole_rows.exact, search.terms
     for query in range(start, stop):
-        point, keys = (
-            search.queries.exact[search.queries.exact_rows[query]],
-            search.shortlists[query],
-        )
+        point = search.whole_queries.exact[search.whole_queries.exact_rows[query]]
+        keys = search.shortlists[query]
         count = len(keys)
         while count and keys[count - 1] & _NO_ROW == _NO_ROW:
             count -= 1

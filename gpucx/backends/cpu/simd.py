@@ -250,18 +250,27 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     return x(x, coefficients), lower
 
 
-@intrinsic
-def highest(_: Any, lanes: Any) -> Any:
-    """``highest(lanes)``: the largest lane."""
-
+def _folding(join: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
         while half := vector.type.count // 2:
             picks = (ir.VectorType(_I32, half)(list(range(at, at + half))) for at in (0, half))
-            vector = maximum(builder, *(builder.shuffle_vector(vector, vector, p) for p in picks))
+            vector = join(builder, *(builder.shuffle_vector(vector, vector, p) for p in picks))
         return builder.extract_element(vector, _I32(0))
 
-    return lanes.dtype(lanes), lower
+    return lower
+
+
+@intrinsic
+def highest(_: Any, lanes: Any) -> Any:
+    """``highest(lanes)``: the largest lane."""
+    return lanes.dtype(lanes), _folding(maximum)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """``total(lanes)``: their sum."""
+    return lanes.dtype(lanes), _folding(ir.IRBuilder.fadd)
 
 
 @intrinsic

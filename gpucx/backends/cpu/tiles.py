@@ -19,7 +19,7 @@ from gpucx.backends.protocol import Floats, Indices
 
 HEIGHT = 256
 # exp and log are long chains, and need two lines at once to fill the pipeline.
-_SPAN = 2 * WIDTH
+SPAN = 2 * WIDTH
 
 # (2^x - 1) / x = sum(ln(2)^n x^(n-1) / n!), less the Chebyshev terms that vanish on [-1/2, 1/2].
 _TAYLOR = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 16)])
@@ -80,9 +80,9 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
             store(tile.values, (at, 0), load(tile.values, (at, 0), WIDTH) + term)
     for at in range(0, len(chosen), 2):
         if tile.kind == Kind.EUCLIDEAN:
-            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), _SPAN)))
+            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), SPAN)))
         elif tile.kind == Kind.GRPF:
-            store(tile.values, (at, 0), _grpf(load(tile.values, (at, 0), _SPAN), tile))
+            store(tile.values, (at, 0), grpf(load(tile.values, (at, 0), SPAN), tile))
 
 
 @inline
@@ -109,9 +109,9 @@ def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector
 
 
 @inline
-def _grpf(squared: Vector, tile: Tile) -> Vector:
+def grpf(squared: Vector, tile: Tile) -> Vector:
     real, coefficients = tile.values.dtype.type, tile.coefficients
-    total = simd.full(_SPAN, real(0))
+    total = simd.full(SPAN, real(0))
     logarithm = squared if tile.gaussian else _log2(squared)
     for term in range(len(coefficients)):
         weight, rate, power = coefficients[term, 0], coefficients[term, 1], coefficients[term, 2]
@@ -120,7 +120,7 @@ def _grpf(squared: Vector, tile: Tile) -> Vector:
         if power != 1.0:
             spread = simd.keep_above(_exp2(logarithm * power, tile), squared, 0.0)
         base = fma(_exp2(spread * (-rate / math.log(2)), tile), 1.0 - floor, floor)
-        value = simd.full(_SPAN, real(weight))
+        value = simd.full(SPAN, real(weight))
         while exponent > 1:
             if exponent & 1:
                 value = value * base
