@@ -175,10 +175,11 @@ class DaskBackend(CpuBackend):
     def _results(
         self, job: Callable[..., Result], tasks: Sequence[Task], parcels: list
     ) -> Iterator[Result]:
+        # Tasks start in order, so that a caller can put the long ones first.
         window, pending = 8 * self.workers, deque[Any]()
-        for task in tasks:
+        for place, task in enumerate(tasks):
             call = _Call(job, task, self._worker_backend)
-            pending.append(self.client.submit(_run, call, *parcels, pure=False))
+            pending.append(self.client.submit(_run, call, *parcels, pure=False, priority=-place))
             if len(pending) > window:
                 yield pending.popleft().result()
         while pending:
@@ -246,7 +247,7 @@ class _DaskIndex(Index):
     def _self_join(self, k: int) -> Neighbors:
         """Blocks of rows meet in pairs, and a CPU computes each sum once for both of its ends."""
         count, columns = self._shape
-        size = min(count / (2 * ceil(sqrt(self._backend.workers / 2))), sqrt(_SHARD_WORK / columns))
+        size = min(count / (4 * ceil(sqrt(self._backend.workers / 2))), sqrt(_SHARD_WORK / columns))
         blocks = spans(count, ceil(size))
         tasks = [(own, k) for own in (*combinations(blocks, 2), *zip(blocks, strict=True))]
         best = Neighbors(np.full((count, k), np.inf), np.full((count, k), -1))
