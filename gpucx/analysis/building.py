@@ -63,14 +63,13 @@ class Built:
 
 def build(table: Table, stages: Stages, clock: Clock) -> Built:
     """Choose the stages by validation, and then fit them on every row."""
-    audited = stages.sampled(table)
-    whole = len(audited) == len(table)
-    noise_filter = stages.filter(table if whole else table.take(audited))
+    sample, audited = stages.sampled(table)
+    noise_filter = stages.filter(sample)
     kept = noise_filter.sample_indices_
     clock.lap("filter", noise_filter.backend_)
 
     trials, calibration, backends = stages.compare(
-        table, filtering=whole and len(kept) < len(table)
+        table, filtering=sample is table and len(kept) < len(table)
     )
     clock.lap("validate", *backends)
 

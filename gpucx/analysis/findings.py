@@ -52,6 +52,7 @@ class Filtering:
     name: str
     used: bool
     reason: str
+    audited: int  # rows, which on a large table are a sample
     flagged: int
     removed: int
     suspects: list[Suspect]  # the worst few, worst first

@@ -38,8 +38,8 @@ class Analysis:
         Validation ``accuracy`` and ``balanced_accuracy``, with and without the ``filter`` and
         ``selection``.
     filter : Filtering
-        Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``flagged`` and
-        ``removed``, and the worst ``suspects``.
+        Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``audited``,
+        ``flagged`` and ``removed``, and the worst ``suspects``.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
         column's ``relevance`` and the ``clusters``; on a wide table the selection's

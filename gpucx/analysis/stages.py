@@ -14,7 +14,7 @@ from gpucx.analysis.splits import Split, groups_of, splits
 from gpucx.auditing import AuditFilter
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.sampling import stratified_sample
+from gpucx.data.sampling import places_in_class, stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
 from gpucx.selection import DCBFS
@@ -24,6 +24,7 @@ from gpucx.svm.model import class_margins
 # A table is large if it has more than these rows, or these cells and over a third of those rows.
 LARGE_ROWS, LARGE_CELLS = 30_000, 8_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = (5000, 20_000), 4_000_000
+_LEAST_OF_A_CLASS = 100
 _TRIAL_ROWS = 5000  # that a trial on a large table learns from
 VALIDATION_SHARE = 0.25
 _ENOUGH_ROWS = 1000  # folds take turns as the validation split until this many rows have served
@@ -50,13 +51,21 @@ class Stages:
     goal: Goal = "balanced"
     exact: bool = False
 
-    def sampled(self, table: Table) -> Indices:
-        """The rows for the stages that compare every pair: all of them, unless they are many."""
+    def bounds(self, table: Table) -> bool:
+        """Whether the table is so large that the stages which compare every pair use samples."""
         limit = np.clip(LARGE_CELLS // table.width, LARGE_ROWS // 3, LARGE_ROWS)
-        if self.exact or len(table) <= limit:
-            return np.arange(len(table))
-        size = int(min(limit, np.clip(_SAMPLE_CELLS // table.width, *_SAMPLE_ROWS)))
-        return stratified_sample(table.labels, size, np.random.default_rng(self.seed))
+        return not self.exact and len(table) > limit
+
+    def sampled(self, table: Table) -> tuple[Table, Indices]:
+        """The rows to profile and audit, and their places. A rare class keeps enough to judge."""
+        if not self.bounds(table):
+            return table, np.arange(len(table))
+        size = int(np.clip(_SAMPLE_CELLS // table.width, *_SAMPLE_ROWS))
+        rows, place, counts = places_in_class(table.labels, np.random.default_rng(self.seed))
+        least = min(_LEAST_OF_A_CLASS, size // (2 * len(table.classes)))
+        turns = np.where(place < least, 0, place / counts)
+        rows = np.sort(rows[np.argsort(turns, kind="stable")[:size]])
+        return table.take(rows), rows
 
     def filter(self, table: Table) -> AuditFilter:
         return AuditFilter(random_state=self.seed, backend=self.backend).fit(table, None)
@@ -86,7 +95,7 @@ class Stages:
         There are no trials if no row can be spared.
         """
         rng, classes = np.random.default_rng(self.seed), np.sort(table.classes)
-        large = len(self.sampled(table)) < len(table)
+        large = self.bounds(table)
         sample = (
             table.take(stratified_sample(table.labels, _SAMPLE_ROWS[1], rng)) if large else table
         )

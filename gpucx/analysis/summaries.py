@@ -16,6 +16,7 @@ _MOST_SUSPECTS = 20
 def filtering(built: Built, classes: list[Any], codes: Indices, numbers: Indices) -> Filtering:
     """What the audit, fitted on some of the rows with these codes and numbers, found."""
     fitted, trials = built.noise_filter, built.trials
+    part = len(built.audited) < len(codes)
     codes, numbers = codes[built.audited], numbers[built.audited]
     chance, suggested = fitted.chance_wrong_, fitted.suggested_labels_
     flagged = np.flatnonzero(chance > 0.5)
@@ -25,8 +26,13 @@ def filtering(built: Built, classes: list[Any], codes: Indices, numbers: Indices
     ]
     used = any(trial.chosen and trial.filter for trial in trials)
     sure, goal = len(codes) - len(fitted.sample_indices_), built.calibration.goal
-    reason = wording.filter_reason(len(flagged), sure, fitted.conclusive_, trials, goal)
-    return Filtering(type(fitted).__name__, used, reason, len(flagged), sure * used, suspects)
+    if part:
+        reason = wording.sample_audit(len(flagged), len(codes), fitted.conclusive_)
+    else:
+        reason = wording.filter_reason(len(flagged), sure, fitted.conclusive_, trials, goal)
+    return Filtering(
+        type(fitted).__name__, used, reason, len(codes), len(flagged), sure * used, suspects
+    )
 
 
 def selection(

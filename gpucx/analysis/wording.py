@@ -101,8 +101,6 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
             "is sure of no wrong label" if conclusive else "cannot tell wrong labels from overlap"
         )
         said, removed = f"The audit {found}, so no row is removed.", 0
-    elif not any(trial.filter for trial in trials):
-        said, removed = "Only a sample was audited, so no row is removed.", 0
     else:
         used, effect = _effect(trials, "filter", goal)
         removed = sure * used
@@ -112,6 +110,15 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
             else f"The audit's filter is left out: it {effect}."
         )
     return said + f" Worth a look: {counted(flagged - removed, 'row')}." * (flagged > removed)
+
+
+def sample_audit(flagged: int, audited: int, conclusive: bool) -> str:
+    found = (
+        f"doubts {flagged:,} of those {audited:,} labels"
+        if conclusive
+        else "cannot tell wrong labels from overlap there"
+    )
+    return f"Only a sample was audited, so no row is removed. The audit {found}."
 
 
 def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str) -> str:

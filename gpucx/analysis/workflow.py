@@ -167,7 +167,7 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
     numbers, rng = check_row_numbers(row_numbers, own_rows), np.random.default_rng([stages.seed, 1])
     plan = _plan(inputs, share, rng)
     training = table.take(plan.train)
-    measured, overlap = _measured(training.take(stages.sampled(training)), stages)
+    measured, overlap = _measured(stages.sampled(training)[0], stages)
     advice = advise_from(measured)
     clock.lap("profile", measured.backend)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations
 from math import ceil, inf, sqrt
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -284,6 +284,12 @@ def _assemble(result: np.ndarray, parts: list[slice], blocks: Iterator[np.ndarra
 # What follows runs on the workers.
 
 
+class _Indexed(NamedTuple):
+    search: Index
+    rows: Floats
+    metric: Metric
+
+
 def _delivered(parcel: _Parcel) -> _Parcel:
     return parcel
 
@@ -308,21 +314,21 @@ def _without_backend(job: Callable[..., Result], backend: Backend, *arguments: A
     return job(*arguments)
 
 
-def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[Index, Floats, Metric]:
-    return backend.index(rows, metric), rows, metric
+def _indexed(backend: Backend, rows: Floats, metric: Metric) -> tuple[_Indexed]:
+    return (_Indexed(backend.index(rows, metric), rows, metric),)
 
 
 def _name(backend: Backend, _: None) -> str:
     return backend.name
 
 
-def _join(backend: Backend, task: tuple, _: Index, rows: Floats, metric: Metric) -> Neighbors:
+def _join(backend: Backend, task: tuple, table: _Indexed) -> Neighbors:
     """The nearest rows within one block, or across two."""
     blocks, k = task
     chosen = np.r_[blocks]
     side = (chosen >= blocks[0].stop).astype(np.int64)
     mask = GroupMask(side, side, same=False) if len(blocks) > 1 else None
-    sums, found = backend.index(rows[chosen], metric).nearest(
+    sums, found = backend.index(table.rows[chosen], table.metric).nearest(
         Queries(np.arange(len(side)), mask=mask), k
     )
     return Neighbors(sums, np.where(found < 0, -1, chosen[found]))
@@ -336,12 +342,14 @@ def _contingency(backend: Backend, A: Array, B: Array, cell_values: Array) -> np
     return to_host(backend.contingency_sums(np.ascontiguousarray(A), B, to_host(cell_values)))
 
 
-def _edges(backend: Backend, task: tuple[Indices, Graph], index: Index, *_: Any) -> Indices:
-    return index.proximity_edges(*task)
+def _edges(backend: Backend, task: tuple[Indices, Graph], table: _Indexed) -> Indices:
+    return table.search.proximity_edges(*task)
 
 
-def _search(backend: Backend, task: tuple, index: Index, *rest: Any) -> Any:
-    (queries, each), (*_, method, row_groups, common) = task, rest
+def _search(
+    backend: Backend, task: tuple, table: _Indexed, method: str, row_groups: Indices, common: dict
+) -> Any:
+    queries, each = task
     if queries.mask is not None:
         queries = replace(queries, mask=replace(queries.mask, rows=row_groups))
-    return getattr(index, method)(queries, **each, **common)
+    return getattr(table.search, method)(queries, **each, **common)

@@ -46,17 +46,17 @@ class Planes(NamedTuple):
 
 def fit_planes(columns: Floats, positive: NDArray[np.bool_], C: float) -> Planes:
     """Fit p hinge-loss SVMs to features (p, d, m) of moderate scale and labels (p, m)."""
-    count, width, rows = columns.shape
-    weights = np.full((count, width), np.nan)
-    if min(width, rows) >= _DUAL_WIDTH:
-        weights[:] = [_by_dual(*problem, C) for problem in zip(columns, positive, strict=True)]
-    if np.isnan(weights).any():
+    if min(columns.shape[1:]) < _DUAL_WIDTH:
         weights = _by_newton(columns, positive, C)
+    else:
+        weights = np.array(
+            [_by_dual(*problem, C) for problem in zip(columns, positive, strict=True)]
+        )
     return Planes(weights, _intercepts(_scores(weights, columns), positive))
 
 
 def _by_dual(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
-    """The weights, or NaN if the dual solver does not find them soon."""
+    """One problem's weights from the dual solver or, if it does not find them soon, Newton's."""
     rows, count = np.ascontiguousarray(columns.T), len(positive)
     signs, costs = np.where(positive, 1.0, -1.0), np.full(count, C)
     duals = Duals(np.array([0, count]), np.arange(count), signs, costs, 0 * costs)
@@ -65,7 +65,7 @@ def _by_dual(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
         found = solve_duals(backend, rows, DOT, duals, tol=_DUAL_TOLERANCE, max_steps=most)
         if found.steps[0] < most:
             return found.beta @ rows
-    return np.full(len(columns), np.nan)
+    return _by_newton(columns[None], positive[None], C)[0]
 
 
 def _by_newton(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:

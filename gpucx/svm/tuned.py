@@ -51,8 +51,8 @@ class TunedSVC(BaseSVC):
     weigh_columns : bool
         Whether to learn the columns' weights.
     exact : bool
-        Whether to train on every row of a large table. By default, past 20,000 rows in two classes
-        or 60,000 in all, only that many are used: a sample, and the rows nearest the boundary.
+        Whether to train on every row of a large table. By default, past 30,000 rows in two classes
+        or 90,000 in all, two thirds of that are used: a sample, and the rows nearest the boundary.
     class_weight : dict, "balanced" or None
         Weights for the classes, in the loss and in the estimate of the error.
     decision_function_shape, break_ties

@@ -138,6 +138,14 @@ def test_a_large_table_s_work_is_bounded_and_said_to_be(monkeypatch):
     assert (bounded.model.predict(X) == truth).mean() > 0.98
 
 
+def test_a_sample_keeps_enough_of_a_rare_class_to_judge_it(monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_ROWS", 400)
+    monkeypatch.setattr(stages, "_SAMPLE_ROWS", (200, 200))
+    y = np.repeat([0, 1, 2], [600, 600, 5])
+    analysis = train(np.random.default_rng(0).normal(size=(1205, 2)) + 20 * y[:, None], y)
+    assert (analysis.complexity.class_sizes[2], analysis.data.overlap) == (5, 0)
+
+
 def test_containers_give_one_result():
     X, y = make_classification(80, 4, random_state=0)
     expected = findings(analyze(X, y))

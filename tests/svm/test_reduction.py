@@ -54,6 +54,24 @@ def test_every_backend_picks_the_same_rows(cuda, monkeypatch):
     assert theirs.decision_function(X) == pytest.approx(ours.decision_function(X), abs=5e-3)
 
 
+def test_a_noisy_boundary_does_not_crowd_out_small_classes(monkeypatch):
+    monkeypatch.setattr(reduction, "MOST_PAIR_ROWS", 1000)
+
+    def table(seed, rare):
+        rng, y = np.random.default_rng(seed), np.repeat(range(5), [5000, 5000, rare, rare, rare])
+        centres = np.array([[0, 0], [0.5, 0], [0, 4], [0, -4], [-4, 0]])
+        return centres[y] + rng.normal(size=(len(y), 2)) * np.where(y < 2, 1, 0.3)[:, None], y
+
+    X, y = table(1, 200)
+    right = TunedSVC().fit(*table(0, 25)).predict(X) == y
+    assert (np.bincount(y, right)[2:] > 150).all()
+    assert right[y < 2].mean() > 0.57
+
+
+def test_uneven_weights_keep_every_row():
+    assert TunedSVC().fit(*waves(600, 0), np.arange(1, 601)).n_samples_fit_ == 600
+
+
 def test_rows_of_no_weight_stay_out():
     X, y = waves(2000, 0)
     weights = np.arange(2000) % 2
