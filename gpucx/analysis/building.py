@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from gpucx.analysis.calibration import Calibration
-from gpucx.analysis.findings import Stage, Trial, leading_backend
+from gpucx.analysis.findings import Stage, Trial, leading_backend, uses
 from gpucx.analysis.scoring import Predictions
 from gpucx.analysis.splits import groups_of
 from gpucx.analysis.stages import Stages, margins
@@ -73,10 +73,10 @@ def build(table: Table, stages: Stages, clock: Clock) -> Built:
     )
     clock.lap("validate", *backends)
 
-    if any(trial.chosen and trial.filter for trial in trials):
+    if uses(trials, "filter"):
         table = table.take(kept)
     selector, columns = stages.select(table), np.arange(table.width)
-    if any(trial.chosen and trial.selection for trial in trials):
+    if uses(trials, "selection"):
         columns = np.sort(selector.selected_)
     clock.lap("select", selector.backend_)
 

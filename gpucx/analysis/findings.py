@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,11 @@ class Stage:
     name: str
     seconds: float
     backend: str
+
+
+def uses(trials: list[Trial], stage: Literal["filter", "selection"]) -> bool:
+    """Whether the chosen trial has this stage. With no trials, neither is used."""
+    return any(trial.chosen and getattr(trial, stage) for trial in trials)
 
 
 def leading_backend(names: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucx.analysis import wording
 from gpucx.analysis.building import Built
-from gpucx.analysis.findings import Filtering, Selection, Suspect
+from gpucx.analysis.findings import Filtering, Selection, Suspect, uses
 from gpucx.backends.protocol import Indices
 from gpucx.data.schema import Schema
 
@@ -24,7 +24,7 @@ def filtering(built: Built, classes: list[Any], codes: Indices, numbers: Indices
         Suspect(int(numbers[row]), classes[codes[row]], classes[suggested[row]], float(chance[row]))
         for row in flagged[np.argsort(-chance[flagged], kind="stable")[:_MOST_SUSPECTS]]
     ]
-    used = any(trial.chosen and trial.filter for trial in trials)
+    used = uses(trials, "filter")
     sure, goal = len(codes) - len(fitted.sample_indices_), built.calibration.goal
     if part:
         reason = wording.sample_audit(len(flagged), len(codes), fitted.conclusive_)
@@ -42,7 +42,7 @@ def selection(
     fitted, trials, goal = built.selector, built.trials, built.calibration.goal
     order = np.argsort(-fitted.relevance_, kind="stable")
     return Selection(
-        used=any(trial.chosen and trial.selection for trial in trials),
+        used=uses(trials, "selection"),
         reason=wording.selection_reason(len(fitted.selected_), len(schema), trials, goal),
         selected=schema.names_of(built.columns),
         relevance=dict(zip(schema.names_of(order), fitted.relevance_[order].tolist(), strict=True)),

@@ -40,7 +40,9 @@ class Aim:
 
     def load(self, source: Source) -> tuple["LoadedFile", dict[str, Any]]:
         """The table without those columns, and the arguments of `analyze` or `train`."""
-        goal = find_name(self.goal, ["balanced", "accuracy"], "goal")
+        from gpucx.analysis.calibration import GOALS
+
+        goal = find_name(self.goal, list(GOALS), "goal")
         table = replace(
             source, ignore=[*(source.ignore or []), *filter(None, (self.group, self.time))]
         ).load()

@@ -32,7 +32,7 @@ _HOPELESS_STEPS = 10**8
 _STEPS_PER_CALL = 10**5
 _USUAL_GAP = 8.0  # at its highest, early in a solve
 _GAP_CUT = 0.1  # a part is not worth solving much better than the whole
-# That estimate of float32's harm runs high. Up to this many tolerances, try it and measure.
+# `single_error` runs high. If it predicts a drift of under 100 tolerances, try float32 and measure.
 _WORTH_TRYING, _CHECKED_ROWS = 100, 64
 # The time for one kernel value, in columns of its sum, as measured on a CPU.
 _EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 100
@@ -69,8 +69,8 @@ def solve_duals(
 ) -> Solution:
     """Solve every problem to a gap below `tol`; ``formula=None`` means `rows` is the Gram matrix.
 
-    A problem that reaches `max_steps` stops there. Without `max_steps`, one
-    that cannot be solved raises ConvergenceError.
+    A problem that reaches `max_steps` stops there. Without `max_steps`, one that cannot be solved
+    raises ConvergenceError.
     """
     problems = len(duals.offsets) - 1
     batches = [_batch(duals, part) for part in spans(problems, -(-problems // backend.workers))]

@@ -5,7 +5,8 @@ gradient in any parameter is ``sum(G * dK/dtheta)``.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -32,20 +33,21 @@ class Estimate(NamedTuple):
     by_log_C: float
 
 
+@dataclass(eq=False)
 class Criterion(ABC):
     """T for one set of rows, whose signs are +1 or -1 and whose weights are positive."""
 
-    loss: Loss
+    loss: ClassVar[Loss]
 
-    def __init__(
-        self,
-        backend: Backend,
-        signs: Floats,
-        weights: Floats,
-        rng: Random,
-        groups: Indices | None = None,
-    ) -> None:
-        self.signs, self.weights = signs, weights
+    backend: Backend
+    signs: Floats
+    weights: Floats
+    rng: Random
+    groups: Indices | None = None
+
+    @abstractmethod
+    def __post_init__(self) -> None:
+        """Set up what is kept from call to call."""
 
     @abstractmethod
     def __call__(self, K: Floats, C: float) -> Estimate:
@@ -55,18 +57,11 @@ class Criterion(ABC):
 class _SquaredHinge(Criterion):
     """The squared-hinge machine is the hard-margin one on ``K + diag(1 / (C weights))``."""
 
-    loss: Loss = "squared hinge"
+    loss = "squared hinge"
 
-    def __init__(
-        self,
-        backend: Backend,
-        signs: Floats,
-        weights: Floats,
-        rng: Random,
-        groups: Indices | None = None,
-    ) -> None:
-        super().__init__(backend, signs, weights, rng)
-        self._active = np.ones(len(signs), bool)  # each call starts from the last one's support
+    def __post_init__(self) -> None:
+        # Each call starts from the last one's support.
+        self._active = np.ones(len(self.signs), bool)
 
     def __call__(self, K: Floats, C: float) -> Estimate:
         ridge = 1 / (C * self.weights)
@@ -110,16 +105,9 @@ class Span(_SquaredHinge):
 class RadiusMargin(_SquaredHinge):
     """``R^2 ||w||^2``, R being the radius of the smallest ball round the rows in feature space."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        signs: Floats,
-        weights: Floats,
-        rng: Random,
-        groups: Indices | None = None,
-    ) -> None:
-        super().__init__(backend, signs, weights, rng)
-        self._on_ball = np.ones(len(signs), bool)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._on_ball = np.ones(len(self.signs), bool)
 
     def _judge(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
         diagonal = K.diagonal()
@@ -142,19 +130,11 @@ class CrossValidation(Criterion):
     class would then have but one. The other criteria leave out single rows, and ignore groups.
     """
 
-    loss: Loss = "hinge"
+    loss = "hinge"
     tol = 1e-4
 
-    def __init__(
-        self,
-        backend: Backend,
-        signs: Floats,
-        weights: Floats,
-        rng: Random,
-        groups: Indices | None = None,
-    ) -> None:
-        super().__init__(backend, signs, weights, rng)
-        self._backend = backend
+    def __post_init__(self) -> None:
+        signs, groups, rng = self.signs, self.groups, self.rng
         self._fold = np.unique(group_folds(signs, groups, _FOLDS, rng), return_inverse=True)[1]
         if any(np.ptp(self._fold[signs == sign]) == 0 for sign in (1, -1)):
             self._fold = stratified_folds(signs, _FOLDS, rng)
@@ -188,7 +168,7 @@ class CrossValidation(Criterion):
         rows = np.nonzero(trains)[1].copy()
         offsets = offsets_of(trains.sum(axis=1))
         duals = Duals(offsets, rows, self.signs[rows], costs[rows], np.zeros(len(rows)))
-        solution = solve_duals(self._backend, K, None, duals, tol=self.tol)
+        solution = solve_duals(self.backend, K, None, duals, tol=self.tol)
         betas = np.zeros(trains.shape)
         betas[trains] = solution.beta
         return betas, solution.intercepts
