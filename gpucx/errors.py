@@ -14,6 +14,10 @@ class BackendUnavailableError(RuntimeError):
     """The backend that was asked for cannot run here. The message gives the cause and the cure."""
 
 
+class DeviceFaultError(BackendUnavailableError):
+    """The GPU gave a wrong answer. ``backend="auto"`` answers by using the CPU."""
+
+
 class ConvergenceError(RuntimeError):
     """A solver stopped short of its tolerance, so there is no model to return."""
 

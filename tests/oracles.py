@@ -106,7 +106,7 @@ def mixed(kind, rows, numeric, nominal):
     """Awkward numbers, then category numbers, some too large for float32 to tell apart."""
     rng = np.random.default_rng(1)
     codes = rng.integers(rng.choice([3, 40], nominal), size=(rows, nominal))
-    codes[:, -1] += 2**25
+    codes[:, -1:] += 2**25
     return np.hstack([awkward(kind, rows, numeric) / 4 if numeric else np.empty((rows, 0)), codes])
 
 

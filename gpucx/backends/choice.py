@@ -9,7 +9,12 @@ from gpucx import progress
 from gpucx.backends.cpu import CpuBackend
 from gpucx.backends.cuda import CudaBackend
 from gpucx.backends.protocol import Backend
-from gpucx.errors import BackendUnavailableError, DeviceMemoryError, FallbackWarning
+from gpucx.errors import (
+    BackendUnavailableError,
+    DeviceFaultError,
+    DeviceMemoryError,
+    FallbackWarning,
+)
 
 BackendLike: TypeAlias = str | Backend
 Result = TypeVar("Result")
@@ -38,13 +43,13 @@ def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, st
 def run_on(
     choice: BackendLike, job: Callable[[Backend], Result], *, work: float, verbose: bool = False
 ) -> Result:
-    """Run `job` on the chosen backend. Under "auto", one too big for the GPU reruns on the CPU."""
+    """Run `job` on the chosen backend. Under "auto", one that the GPU fails reruns on the CPU."""
     backend, _ = choose(choice, work)
     with progress.showing(verbose):
         try:
             with backend.active():
                 return job(backend)
-        except DeviceMemoryError as error:
+        except (DeviceMemoryError, DeviceFaultError) as error:
             if _name(choice) != "auto":
                 raise
             warnings.warn(f"Finishing on the CPU: {error}", FallbackWarning, stacklevel=3)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
 from gpucx.errors import MemoryBudgetError
+
+if TYPE_CHECKING:
+    from gpucx.backends.variables import Variables
 
 Array: TypeAlias = Any  # NumPy or CuPy
 Floats: TypeAlias = NDArray[np.float64]
@@ -100,23 +103,34 @@ class Index(ABC):
         """
 
 
-@dataclass(frozen=True)
-class WorkingSets:
-    """Small SVM duals laid end to end; problem p owns ``offsets[p]:offsets[p + 1]``.
+class Survey(NamedTuple):
+    """How each of p duals stands after a round."""
 
-    Each maximises ``y'beta - beta'(K + diag(ridge))beta / 2`` over ``lower <= beta <= upper``,
-    keeping ``sum(beta)`` as it is. `gradient` is that objective's, at `beta`.
-    """
+    gaps: Floats  # (p,)
+    movable: Indices  # (p,) about how many variables are part of a pair that could improve
+    steps: Indices  # (p,) taken in this round
+    moved: int  # how many variables it changed in all
 
-    offsets: Indices  # (p + 1,)
-    rows: Indices  # into the Gram matrix
-    beta: Floats
-    gradient: Floats
-    lower: Floats
-    upper: Floats
-    ridge: Floats
-    tolerances: Floats  # (p,)
-    max_steps: int
+
+class Rounds(ABC):
+    """Rounds of improvement on some `Variables`, which stay where the backend works meanwhile."""
+
+    @abstractmethod
+    def advance(self, tolerances: Floats, max_steps: int) -> Survey:
+        """Improve a working set of each problem whose tolerance is finite; update the gradient.
+
+        A working set is all of a small problem. Of a large one it is the worst offenders from both
+        ends, with the free variables that joined last time, which stop the sets from oscillating.
+
+        It is improved by second-order SMO. A step takes i with the highest gradient among
+        ``beta < upper``, then the j among ``beta > lower`` that gains most, with curvature floored
+        at 1e-12. A variable that reaches a bound lands on it exactly. A set stops when its own gap
+        is below the tolerance, or after `max_steps` at the latest.
+        """
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Bring the `Variables` up to date."""
 
 
 class Combinations(NamedTuple):
@@ -130,19 +144,13 @@ class Combinations(NamedTuple):
 
 
 class Gram(ABC):
-    """A kernel matrix, stored or computed on demand, as the SVM solver needs it."""
+    """A kernel matrix as the SVM solver needs it. It stores its values if and when that pays."""
 
     block_size: int  # the most variables in one working set
 
     @abstractmethod
-    def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
-        """Run second-order SMO on each set; return the new beta and each set's count of steps.
-
-        A step takes i with the highest gradient among ``beta < upper``, then the j among
-        ``beta > lower`` that gains most, with curvature floored at 1e-12. A variable that reaches
-        a bound lands on it exactly. A set stops when the highest gradient that can rise exceeds
-        the lowest that can fall by less than its tolerance, or after `max_steps`.
-        """
+    def rounds(self, variables: "Variables") -> Rounds:
+        """Start working on these variables. Leave them alone until `Rounds.finish`."""
 
     @abstractmethod
     def combine(self, combinations: Combinations) -> Floats:
@@ -154,6 +162,7 @@ class Backend(ABC):
 
     name: str
     cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
+    single_rows: int = 4000  # from this many, an SVM gains from kernel values in float32
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
     @property
@@ -227,7 +236,7 @@ class Backend(ABC):
 
     @abstractmethod
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
-        """The kernel over rows (n, d), computed on demand in at least their precision.
+        """The kernel over rows (n, d), a GRPF or the dot product, in their precision.
 
         With ``formula=None``, `rows` is the (n, n) float64 kernel matrix itself.
         """

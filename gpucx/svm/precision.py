@@ -6,7 +6,6 @@ from gpucx.backends.arrays import namespace, spans
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array
 
-_LEAST_ROWS = 4000  # a smaller problem is over too soon to gain
 _CELLS_AT_ONCE = 2**22
 _ROUNDING = 2.0**-24
 
@@ -18,7 +17,7 @@ def single_error(rows: Array, formula: Formula | None) -> float:
     longest once they are centred. Summing d columns errs by about u sqrt(d) of the sum. For r >= 1
     a GRPF term's slope is at most 1 / L times its exponent, L^r = r sigma^2.
     """
-    if formula is None or not formula.terms or len(rows) < _LEAST_ROWS:
+    if formula is None or not formula.terms:
         return np.inf
     centre, xp = rows.mean(axis=0), namespace(rows)
     squares = [((rows[part] - centre) ** 2).sum(axis=1).max() for part in _parts(rows)]

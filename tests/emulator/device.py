@@ -18,7 +18,7 @@ from gpucx.backends.arrays import on_device
 from tests.emulator.kernels import CheckedKernel, GeneratedKernel
 
 POISON = 0xFFF5A5A5  # fresh memory: a NaN as a float, far out of range as an index
-_NO_DEVICE, _INVALID_DEVICE, _DEVICE_TO_HOST = 100, 101, 2
+_NO_DEVICE, _INVALID_DEVICE, _HOST_TO_DEVICE, _DEVICE_TO_HOST = 100, 101, 1, 2
 # By cudaDeviceAttr: threads and shared bytes a block, warp size, multiprocessors, compute
 # capability 9.0, and the cost of float64.
 _ATTRIBUTES = {1: 1024, 8: 48 << 10, 10: 32, 16: 2, 75: 9, 76: 0, 87: 2}
@@ -37,6 +37,7 @@ class Device:
     peak: int = 0
     launches: list = field(default_factory=list)  # kernel names
     downloads: list = field(default_factory=list)  # sizes in bytes
+    uploads: list = field(default_factory=list)
     faults: list = field(default_factory=list)  # exceptions that could not cross CuPy's C code
 
 
@@ -78,6 +79,8 @@ def install():
     def copy(target, source, size, kind, _stream=0):
         if kind == _DEVICE_TO_HOST:
             present().downloads.append(size)
+        elif kind == _HOST_TO_DEVICE:
+            present().uploads.append(size)
         ctypes.memmove(target, source, size)
 
     def fill(target, byte, size, _stream=0):

@@ -101,6 +101,8 @@ void call(void (*kernel)(Parameters...), void** arguments) {
 #define __shfl_up_sync(mask, ...) emulator::shuffle_up(__LINE__, __VA_ARGS__)
 #define __shfl_down_sync(mask, ...) emulator::shuffle_down(__LINE__, __VA_ARGS__)
 
+#include "mma.h"
+
 template <class A, class B>
 using IfNumbers =
     std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>, std::common_type<A, B>>;
@@ -130,6 +132,7 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double __dadd_rn(double a, double b) { return a + b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __int_as_float(int x) { return emulator::bit_cast<float>(x); }

@@ -90,7 +90,7 @@ class CpuBackend(Backend):
         return contingency_sums(self.asarray(A), B, cell_values, self.threads)
 
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
-        return CpuGram(self.asarray(rows), formula, self.threads)
+        return CpuGram(self.asarray(rows), formula, self.threads, self.memory_budget)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str

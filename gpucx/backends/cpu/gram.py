@@ -1,9 +1,9 @@
 """The kernel matrix as the SVM solver sees it, read from memory or computed a tile at a time."""
 
+import itertools
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,27 +11,55 @@ import numpy as np
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products, simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
+from gpucx.backends.cpu.pairwise import pairwise
+from gpucx.backends.cpu.rounds import CpuRounds
 from gpucx.backends.cpu.simd import WIDTH, Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
-from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, WorkingSets
+from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, Rounds
 from gpucx.backends.threads import TASK_WORK, check_cancelled, one_blas_thread, parallel
+from gpucx.backends.variables import Variables
 
 _LEAST_TASK_WORK = 2**22
+# The time for one kernel value, in columns of its sum.
+_EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 100
+_LARGE_BYTES, _LARGE_PATIENCE = 2**30, 4  # such a matrix is stored only when long overdue
+_WIDE = 72  # past about this many columns, a matrix product makes each cheaper
 
 
 class CpuGram(Gram):
     block_size = 512  # its kernel values, 2 MB, stay in cache
 
-    def __init__(self, rows: Floats, formula: Formula | None, threads: int) -> None:
-        self._rows, self._threads = frozen(rows), threads
-        self._stored, self._formula = formula is None, formula or DOT
+    def __init__(self, rows: Floats, formula: Formula | None, threads: int, budget: int) -> None:
+        self._threads, self._budget, self._overspent = threads, budget, 0.0
+        self._use(rows, formula)
+
+    def rounds(self, variables: Variables) -> Rounds:
+        return CpuRounds(self, variables)
+
+    def note(self, evaluations: int) -> None:
+        """Most solves are over before storing the matrix could pay, so wait until it would have."""
+        if self._stored:
+            return
+        cells, size = len(self._rows) ** 2, len(self._rows) ** 2 * self._rows.itemsize
+        cost = min(self._columns, _WIDE + self._columns / 4)
+        cost += sum(_EXP_COST * (1 if term.r == 2 else 3) for term in self._formula.terms)
+        self._overspent += evaluations * (cost - _FETCH_COST)
+        patience = _LARGE_PATIENCE if size > _LARGE_BYTES else 1
+        if size < self._budget / 2 and self._overspent > patience * cells * (
+            cost / 2 + _STORE_COST
+        ):
+            self._use(pairwise(self._rows, None, self._formula, self._threads), None)
+
+    def _use(self, rows: Floats, formula: Formula | None) -> None:
+        self._rows, self._stored, self._formula = frozen(rows), formula is None, formula or DOT
         self._columns = 1 if self._stored else rows.shape[1]
         self._local = threading.local()
 
-    def solve(self, sets: WorkingSets) -> tuple[Floats, Indices]:
-        beta, steps = np.empty(len(sets.rows)), np.empty(len(sets.tolerances), np.int64)
+    def solve(self, sets: Variables, tolerances: Floats, max_steps: int) -> tuple[Floats, Indices]:
+        """SMO on problems of at most `block_size`: the new beta, and the steps that each took."""
+        beta, steps = np.empty(len(sets.rows)), np.empty(len(tolerances), np.int64)
 
         def solve_some(problems: slice) -> None:
             tile, buffer = self._scratch()
@@ -52,7 +80,7 @@ class CpuGram(Gram):
                 state[:] = 0
                 state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
                 state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
-                steps[problem] = smo(K, state, size, sets.tolerances[problem], sets.max_steps)
+                steps[problem] = smo(K, state, size, tolerances[problem], max_steps)
                 beta[own] = state[BETA, :size]
 
         parts = spans(len(steps), 2**18 // max(WIDTH, np.diff(sets.offsets).max()) ** 2)
@@ -77,7 +105,7 @@ class CpuGram(Gram):
             else:
                 _combine(tile, buffer, self._rows, self._stored, own, result)
 
-        self._parallel(add_up, list(pairwise(cuts)), "Updating the gradient")
+        self._parallel(add_up, list(itertools.pairwise(cuts)), "Updating the gradient")
         return result
 
     def _parallel(self, job: Callable[[Any], None], tasks: list, description: str) -> None:

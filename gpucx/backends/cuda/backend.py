@@ -13,10 +13,11 @@ from gpucx.backends.arrays import check_budget, on_device
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.contingency import contingency_sums
 from gpucx.backends.cuda.differences import difference_sums
-from gpucx.backends.cuda.gram import ComputedGram, StoredGram
+from gpucx.backends.cuda.gram import CudaGram
 from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.pairwise import pairwise
 from gpucx.backends.cuda.probe import probe
+from gpucx.backends.cuda.rounds import BLOCK_SIZE
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
@@ -53,6 +54,7 @@ class CudaBackend(Backend):
 
     name = "cuda"
     cache_bytes = 2**27  # enough to hide the cost of a launch
+    single_rows = BLOCK_SIZE + 1  # with one working set, a solve is all SMO
     memory_error = DeviceMemoryError
 
     # It holds only its two settings, so it pickles, and loads on a machine with no GPU.
@@ -119,7 +121,7 @@ class CudaBackend(Backend):
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
         card = self.card
         with card.active():
-            return StoredGram(card, rows) if formula is None else ComputedGram(card, rows, formula)
+            return CudaGram(card, rows, formula)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str

@@ -29,6 +29,7 @@ class Card:
     xp: ModuleType
     number: int
     name: str
+    capability: int  # 90 for compute capability 9.0
     multiprocessors: int
     float64_cost: int  # in float32 instructions: 2 on data-centre cards, 32 or 64 on others
     memory_limit: int | None = None

@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(THREADS, 2)
 // If not, at most `rows` of its cells are occupied, and the block finds them in a hash table of its
 // own.
 
-constexpr int SHARED_CELLS = 8192;
+constexpr int SHARED_CELLS = 8000;
 
 __device__ inline i64 find_slot(u64* cells, i64 slots, u64 cell) {
   for (i64 slot = (cell * 0x9e3779b97f4a7c15ull >> 24) % slots;; slot = (slot + 1) % slots) {

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of, to_host
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, parts
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, parts, prefixed
 from gpucx.backends.cuda.panels import (
     PANEL,
     Symmetry,
@@ -23,7 +23,7 @@ SET_PLANES = {code: Kernel("contingency.cu", "set_planes", (code,)) for code in 
 COUNT_PLANES = Kernel("contingency.cu", "count_planes")
 COUNT_TABLES = {code: Kernel("contingency.cu", "count_tables", (code,)) for code in _CODES}
 
-_SHARED_CELLS = 8192  # as in contingency.cu
+_SHARED_CELLS = 8000  # as in contingency.cu
 # Estimates of what one row of one pair costs, in float32 instructions. A population count costs 8.
 _PLANE_PAIR_COST, _SHARED_COST, _HASHED_COST = 8 / 32, 24, 2000
 _MOST_PLANES = 256  # of one column
@@ -44,6 +44,7 @@ def contingency_sums(
     b = a if B is None else _Columns(B, to_host(B.max(axis=0)).astype(np.int64) + 1)
     out = card.xp.zeros((len(a.bins), len(b.bins)), np.int64)
     values = card.upload(cell_values, np.int64).view(np.uint64)
+    target = {"cell_values": values, "out": out.view(np.uint64), "stride": len(b.bins)}
 
     plane_cost, table_cost = _plane_cost(card, a.bins, b.bins), _table_cost(a.bins, b.bins)
     count = _count_planes if plane_cost <= table_cost else _count_tables
@@ -56,8 +57,8 @@ def contingency_sums(
     for lines, columns, symmetry in blocks(card, len(a.bins), others, side, "Counting pairs"):
         own = a.part(lines)
         other = own if symmetry == Symmetry.ON_DIAGONAL else b.part(columns)
-        target = values, symmetry, lines.start, columns.start, out.view(np.uint64), len(b.bins)
-        count(budget, card, own, other, target)
+        corner = {"symmetry": symmetry, "first_a": lines.start, "first_b": columns.start}
+        count(budget, card, own, other, target | corner)
     return out
 
 
@@ -74,37 +75,50 @@ def _table_cost(a_bins: Indices, b_bins: Indices) -> float:
     return _SHARED_COST + _HASHED_COST * (1 - fitting.mean() / len(b_bins))
 
 
-def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: tuple[Any, ...]) -> None:
+def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: dict[str, Any]) -> None:
     rows = len(a.codes)
     words = parts(rows, 32)
 
-    def planes(columns: _Columns) -> tuple[Array, Array, int]:
+    def planes(columns: _Columns) -> dict[str, Any]:
         codes, firsts = card.upload(columns.codes), offsets_of(columns.bins)
         panels = card.xp.zeros(panels_shape(firsts[-1], words, np.uint32), np.uint32)
         SET_PLANES[c_type(codes.dtype)](
             (parts(words * codes.shape[1], THREADS),),
-            *(codes, *codes.shape, card.upload(firsts, np.int32), panels),
+            codes=codes,
+            rows=rows,
+            columns=codes.shape[1],
+            first_planes=card.upload(firsts, np.int32),
+            panels=panels,
         )
         owners = np.repeat(np.arange(len(columns.bins)), columns.bins)
-        return panels, card.upload(owners, np.int32), len(owners)
+        return {"panels": panels, "columns": card.upload(owners, np.int32), "planes": len(owners)}
 
     own = planes(a)
     other = own if b is a else planes(b)
-    COUNT_PLANES((query_tiles(own[2], np.uint32), len(other[0])), *own, *other, words, *target)
+    grid = query_tiles(own["planes"], np.uint32), len(other["panels"])
+    COUNT_PLANES(grid, **prefixed("a", own), **prefixed("b", other), words=words, **target)
 
 
 def _count_tables(
-    budget: int, card: Card, a: _Columns, b: _Columns, target: tuple[Any, ...]
+    budget: int, card: Card, a: _Columns, b: _Columns, target: dict[str, Any]
 ) -> None:
     rows, dtype = len(a.codes), np.promote_types(a.codes.dtype, b.codes.dtype)
 
-    def by_column(columns: _Columns) -> tuple[Array, Array, int]:
+    def by_column(columns: _Columns) -> dict[str, Any]:
         codes = card.upload(card.upload(columns.codes).T, dtype)
-        return codes, card.upload(columns.bins, np.int32), len(codes)
+        return {"codes": codes, "bins": card.upload(columns.bins, np.int32), "count": len(codes)}
 
     own = by_column(a)
     other = own if b is a else by_column(b)
     slots = 2 * rows if a.bins.max() * b.bins.max() > _SHARED_CELLS else 0
-    grid = max(1, min(own[2] * other[2], card.full_grid, budget // 4 // max(1, 12 * slots)))
-    tables = card.xp.zeros((grid, slots), np.uint64), card.xp.zeros((grid, slots), np.uint32)
-    COUNT_TABLES[c_type(dtype)]((grid,), *own, *other, rows, *tables, slots, *target)
+    grid = max(1, min(len(a.bins) * len(b.bins), card.full_grid, budget // 4 // max(1, 12 * slots)))
+    COUNT_TABLES[c_type(dtype)](
+        (grid,),
+        **prefixed("a", own),
+        **prefixed("b", other),
+        rows=rows,
+        hashed_cells=card.xp.zeros((grid, slots), np.uint64),
+        hashed_counts=card.xp.zeros((grid, slots), np.uint32),
+        slots=slots,
+        **target,
+    )

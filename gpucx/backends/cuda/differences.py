@@ -14,7 +14,8 @@ def difference_sums(card: Card, A: Array, B: Array, weights: Array, nominal: int
     blocks = parts(len(A), _HEIGHT) * parts(len(B), THREADS)
     partial = card.xp.empty((blocks * WARPS, A.shape[1]))
     columns, numeric = A.shape[1], A.shape[1] - nominal
+    sides = {"A": A, "a_count": len(A), "B": B, "b_count": len(B), "columns": columns}
     for kernel, start, stop in (GAP_SUMS, 0, numeric), (MISMATCH_SUMS, numeric, columns):
         if start < stop:
-            kernel((blocks,), A, len(A), B, len(B), columns, start, stop, weights, partial)
+            kernel((blocks,), **sides, start=start, stop=stop, weights=weights, partial=partial)
     return partial.sum(axis=0)

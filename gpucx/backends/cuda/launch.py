@@ -1,6 +1,6 @@
 """The one way that our kernels are compiled and launched.
 
-CuPy passes whatever it is given, and a wrong count, dtype or layout corrupts memory in silence. So
+CuPy passes whatever it is given, and a wrong order, dtype or layout corrupts memory in silence. So
 each launch is checked against the parameters that the kernel's own source declares.
 """
 
@@ -66,13 +66,11 @@ class Kernel:
             for kind, star, name in found
         ]
 
-    def __call__(self, grid: tuple[int, ...], *arguments: Any, threads: int = THREADS) -> None:
+    def __call__(self, grid: tuple[int, ...], *, threads: int = THREADS, **arguments: Any) -> None:
         """Queue the kernel on the current device and stream. None stands for a null pointer."""
-        if len(arguments) != len(self.parameters):
-            raise TypeError(
-                f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}."
-            )
-        values = tuple(map(self._checked, self.parameters, arguments))
+        if odd := arguments.keys() ^ {parameter.name for parameter in self.parameters}:
+            raise TypeError(f"{self.name}: missing or unknown arguments: {', '.join(sorted(odd))}.")
+        values = tuple(self._checked(each, arguments[each.name]) for each in self.parameters)
         if 0 not in grid:  # CuPy would launch one block
             _compiled(self)(grid, (threads,), values)
 
@@ -91,6 +89,11 @@ class Kernel:
 def parts(count: int, size: int) -> int:
     """How many parts of `size` it takes to hold `count` items."""
     return -(-count // size)
+
+
+def prefixed(prefix: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Arguments for one of the two sides of a kernel: ``count`` becomes ``a_count``."""
+    return {f"{prefix}_{name}": value for name, value in arguments.items()}
 
 
 def c_type(dtype: np.dtype) -> str:

@@ -20,5 +20,7 @@ def list_marks(card: Card, counts: Array, marks: Array) -> tuple[Indices, Indice
     counts = counts.get()
     offsets = offsets_of(counts)
     rows = card.xp.empty(offsets[-1], np.int32)
-    LIST_MARKS((parts(len(marks), WARPS),), marks, *marks.shape, card.upload(offsets), rows)
+    lines, words = marks.shape
+    grid, starts = (parts(lines, WARPS),), card.upload(offsets)
+    LIST_MARKS(grid, marks=marks, lines=lines, words=words, offsets=starts, rows=rows)
     return np.repeat(np.arange(len(counts)), counts), rows.get().astype(np.int64)

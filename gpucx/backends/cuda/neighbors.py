@@ -1,74 +1,203 @@
 """Exact k nearest neighbours: screen, settle, and search again wherever that left doubt."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.cuda.launch import WARPS, Kernel, c_type, parts
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type, parts
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import NORMS
-from gpucx.backends.cuda.search import Searched
-from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, fastest_screen
-from gpucx.backends.protocol import Floats, Neighbors, Queries
+from gpucx.backends.cuda.search import Batch, Block, IndexedRows
+from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, Half, Lister, Single
+from gpucx.backends.cuda.tensor import tensor_fault
+from gpucx.backends.cuda.tree import GAP_INSTRUCTIONS, Tree, Visits, visit_all
+from gpucx.backends.protocol import Array, Floats, GroupMask, Neighbors, Queries
 from gpucx.progress import track
 
 SETTLE = {
     (real, power): Kernel("neighbors.cu", "settle", (real, NORMS[power]))
     for real, power in SHORTLIST
 }
+DELIVER = Kernel("neighbors.cu", "deliver")
+
+# Smaller searches are over before the tensor cores are tested, or the tree is built.
+TENSOR_TERMS = 2**32
+TREE_ROWS, TREE_QUERIES = 2**16, 2**13
 
 
 class Attempt(NamedTuple):
-    """A search for the best k of shortlists that hold `size` rows."""
+    lister: type[Lister]
+    size: int  # of a shortlist
 
-    method: type[Direct]
-    size: int
+
+class Progress(NamedTuple):
+    """Queries on the device, and what is known of their neighbours. See `settle`."""
+
+    points: Array
+    selves: Array | None
+    groups: Array | None
+    limits: Array
+    sums: Array
+    neighbors: Array
+    doubts: Array
+
+    def part(self, span: slice) -> "Progress":
+        return Progress._make(None if array is None else array[span] for array in self)
+
+
+def nearest(
+    budget: int, indexed: IndexedRows, queries: Queries, k: int, limits: Floats | None
+) -> Neighbors:
+    count, (rows, columns), metric = len(queries), indexed.rows.shape, indexed.metric
+    short, long = (min(size, rows + 1) for size in (k + 8 + k // 4, 2 * k + 120))
+    # The longer shortlist gets past most ties, which spares the slower listers.
+    attempts = [Attempt(Single, short), Attempt(Single, long), Attempt(Direct, k)]
+    large = metric.power == 2 and not metric.nominal and count * rows * columns >= TENSOR_TERMS
+    if large and not tensor_fault(indexed.card, columns):
+        attempts[:1] = Attempt(Half, short), Attempt(Half, long)
+    pruned = rows >= TREE_ROWS and count >= TREE_QUERIES and metric.nominal < columns
+    tree = indexed.tree if pruned and indexed.make_one_block(budget) else None
+
+    search = _Search(indexed, queries.mask, k, budget, tree)
+    result = Neighbors(np.empty((count, k)), np.empty((count, k), np.int64))
+    batches = spans(count, indexed.batch_size(budget, 40 * k, 2**24))
+    for part in track(batches, len(batches), "Finding neighbours"):
+        found = search.answer(queries[part], None if limits is None else limits[part], attempts)
+        for on_card, on_host in zip(found, result, strict=True):
+            on_card.get(out=on_host[part])
+    return result
+
+
+@dataclass(frozen=True)
+class _Search:
+    indexed: IndexedRows
+    mask: GroupMask | None
     k: int
+    budget: int
+    tree: Tree | None
 
-
-def nearest(budget: int, searched: Searched, queries: Queries, k: int, limits: Floats) -> Neighbors:
-    count, screen = len(queries), fastest_screen(searched)
-    sums, indices = np.empty((count, k)), np.empty((count, k), np.int64)
-    doubtful, limits = np.arange(count), limits.astype(np.float64)
-    # The longer shortlist gets past most ties, which spares slow float64 the direct search.
-    methods: list[type[Direct]] = [screen, screen, Direct]
-    for method, size in zip(methods, [k + 8 + k // 4, 2 * k + 120, k], strict=True):
-        attempt = Attempt(method, min(size, len(searched.rows) + 1), k)
-        at_once = min(searched.piece_size(budget, 12 * (attempt.size + k)), method.most_queries)
-        pieces, doubts = spans(len(doubtful), at_once), np.empty(len(doubtful), bool)
-        for piece in track(pieces, len(pieces), "Finding neighbours"):
-            own = piece if len(doubtful) == count else doubtful[piece]
-            found = _search(budget, searched, queries[own], limits[own], attempt)
-            sums[own], indices[own], doubts[piece] = found
-        doubtful = doubtful[doubts]
-        limits[doubtful] = sums[doubtful, -1]
-    sums[indices < 0] = np.inf
-    return Neighbors(sums, indices)
-
-
-def _search(
-    budget: int, searched: Searched, queries: Queries, limits: Floats, attempt: Attempt
-) -> tuple[Floats, NDArray[np.int32], NDArray[np.int32]]:
-    """Each query's sums and neighbours, padded with (limit, -1), and whether they are in doubt."""
-    card, xp, count, (method, size, k) = searched.card, searched.card.xp, len(queries), attempt
-    points, limits = searched.points(queries), card.upload(limits)
-    lister = method(searched, points)
-    sums, neighbors = xp.empty((count, k)), xp.empty((count, k), np.int32)
-    doubts = xp.empty(count, np.int32)
-    most_splits = min(card.full_grid // lister.grid_x(), budget // 8 // (12 * size * count))
-    for block in searched.blocks(queries, budget, lister.pairs(budget, size)):
-        splits = max(1, min(most_splits, len(block.rows) // max(PANEL, 8 * size)))
-        shape = splits, count, size
-        shortlists = xp.empty(shape, lister.dtype), xp.empty(shape, np.int32), size
-        rows, lows = lister.prepare(block.rows)
-        bounds = lister.lows, lows, lister.unit, limits
-        lister.shortlist(splits, rows, *block.visibility, *bounds, *shortlists)
-        SETTLE[c_type(lister.dtype), searched.metric.power](
-            (parts(count, WARPS),),
-            *(points, block.rows, count, *searched.columns, block.span.start, lister.lows),
-            *(lister.unit, *shortlists, splits, limits, sums, neighbors, k, doubts),
+    def answer(
+        self, queries: Queries, limits: Floats | None, attempts: list[Attempt]
+    ) -> list[Array]:
+        """The sums and neighbours of one batch, on the device."""
+        card, xp, shape = self.indexed.card, self.indexed.card.xp, (len(queries), self.k)
+        limits = xp.full(len(queries), np.inf) if limits is None else card.upload(limits, "f8")
+        asked, order = (*self.indexed.batch(queries), limits), None
+        if self.tree:
+            homes = self.tree.homes(asked[0])
+            order = homes.argsort()
+            progress = self._start(asked, order)
+            self._scan(progress, attempts[0]._replace(size=self.k), homes.take(order))
+        else:
+            progress = self._start(asked, None)
+        del asked
+        self._prove(progress, attempts)
+        sums, neighbors = xp.empty(shape), xp.empty(shape, np.int64)
+        DELIVER(
+            (parts(sums.size, THREADS),),
+            sums=progress.sums,
+            neighbors=progress.neighbors,
+            queries=len(queries),
+            k=self.k,
+            order=order,
+            sums_out=sums,
+            neighbors_out=neighbors,
         )
-        del shortlists, rows  # before the next block's are made
-    return sums.get(), neighbors.get(), doubts.get()
+        return [sums, neighbors]
+
+    def _start(self, asked: tuple[Array, ...], picks: Array | None) -> Progress:
+        """A fresh search for these points, selves, groups and limits, or for some of them."""
+        xp = self.indexed.card.xp
+        points, selves, groups, limits = (
+            array if array is None or picks is None else array.take(picks, axis=0)
+            for array in asked
+        )
+        shape = len(points), self.k
+        answers = xp.empty(shape), xp.empty(shape, np.int32), xp.empty(len(points), np.int32)
+        return Progress(points, selves, groups, limits, *answers)
+
+    def _prove(self, progress: Progress, attempts: list[Attempt]) -> None:
+        """Make each attempt in turn, on the queries that are still in doubt."""
+        self._scan(progress, attempts[0])
+        for attempt in attempts[1:]:
+            doubtful = np.flatnonzero(progress.doubts.get())
+            if not len(doubtful):
+                return
+            picks = self.indexed.card.upload(doubtful)
+            again = self._start(progress[:4], picks)
+            self._scan(again, attempt)
+            for whole, part in zip(progress[3:], again[3:], strict=True):
+                whole[picks] = part
+
+    def _scan(self, progress: Progress, attempt: Attempt, homes: Array | None = None) -> None:
+        """Search all rows afresh or, given `homes`, just enough to lower the limits."""
+        indexed, tree, lister = self.indexed, self.tree, attempt.lister(self.indexed)
+        for block in indexed.blocks(self.mask, self.budget, order=tree and tree.order):
+            prepared = lister.prepare(block.rows, block.order)
+            todo = spans(len(progress.points), self._queries_at_once(lister, attempt.size, block))
+            for span in track(todo, len(todo), "Comparing rows"):
+                own, tile_size = progress.part(span), lister.tile_size
+                if tree is None:
+                    tiles = parts(len(own.points), tile_size)
+                    visits = visit_all(indexed.card, len(block.rows), tiles)
+                elif homes is None:
+                    visits = tree.visit_within(own.points, own.limits, tile_size)
+                else:
+                    visits = tree.visit_homes(homes[span], tile_size)
+                self._visit(own, lister, attempt.size, block, prepared, visits)
+            del prepared  # before the next block's are made
+
+    def _queries_at_once(self, lister: Lister, size: int, block: Block) -> int:
+        card, panels = self.indexed.card, parts(len(block.rows), PANEL)
+        tile_bytes = lister.tile_size * (12 * size + lister.scratch_bytes) + 4 * panels
+        planned = card.per_launch(GAP_INSTRUCTIONS * lister.tile_size * panels / 8)
+        tiles = min(2 * card.full_grid, self.budget // 8 // tile_bytes, planned, 2**30 // panels)
+        return lister.tile_size * max(1, tiles)
+
+    def _visit(
+        self, own: Progress, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
+    ) -> None:
+        """Shortlist and settle, in as many rounds as keep each launch short."""
+        indexed, card, count = self.indexed, self.indexed.card, len(own.points)
+        total, longest = max(1, int(visits.lengths.sum())), int(visits.lengths.max())
+        pairs = card.per_launch(lister.instructions + size / 8)
+        rounds = parts(total * lister.tile_size * PANEL, pairs)
+        # Enough that the longest list is a fair share of the card's work, while each stays long.
+        splits = min(
+            card.full_grid * longest // total,
+            longest * PANEL // rounds // max(PANEL, 16 * size),
+            self.budget // 8 // (count * (12 * size + lister.scratch_bytes)),
+            MAX_GRID_Y,
+        )
+        splits, asking = max(1, splits), lister.prepare(own.points)
+        shared = {
+            "query_lows": asking[1],
+            "query_blurs": asking[2],
+            "unit": lister.unit,
+            "limits": own.limits,
+            "keys": card.xp.empty((splits, count, size), lister.dtype),
+            "listed": card.xp.empty((splits, count, size), np.int32),
+            "size": size,
+        }
+        visibility = block.visibility(Batch(*own[:3]))
+        for round_ in track(range(rounds), rounds, "Screening"):
+            shares = visits.arguments(round_ * splits, rounds * splits)
+            lister.shortlist(asking, prepared, **shares, **visibility, **shared)
+            SETTLE[c_type(lister.dtype), indexed.metric.power](
+                (parts(count, WARPS),),
+                points=own.points,
+                block=block.rows,
+                queries=count,
+                **indexed.columns,
+                first_row=block.span.start,
+                fresh=block.span.start == round_ == 0,
+                **shared,
+                splits=splits,
+                sums=own.sums,
+                neighbors=own.neighbors,
+                k=self.k,
+                doubts=own.doubts,
+            )
+            card.wait()

@@ -1,5 +1,7 @@
 """Distance and kernel matrices."""
 
+from typing import Any
+
 import numpy as np
 
 from gpucx.backends.cuda.card import Card
@@ -26,10 +28,10 @@ PAIRWISE = {
 _TERM_INSTRUCTIONS = 150  # a logarithm and two exponentials
 
 
-def formula_arguments(card: Card, formula: Formula, dtype: np.dtype) -> tuple[int, Array, int]:
+def formula_arguments(card: Card, formula: Formula, dtype: np.dtype) -> dict[str, Any]:
     """A formula as the kernels take it: its kind, its terms on the device, and their count."""
     terms = np.minimum(formula.coefficients(), np.finfo(dtype).max)
-    return formula.kind, card.upload(terms, dtype), len(terms)
+    return {"kind": formula.kind, "terms": card.upload(terms, dtype), "term_count": len(terms)}
 
 
 def pair_instructions(card: Card, formula: Formula, columns: int, dtype: np.dtype) -> int:
@@ -46,11 +48,12 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
         block_side(a, b, card.per_launch(pair_instructions(card, formula, columns, dtype))),
         room_beside(budget, out) / (4 * (columns + 8) * dtype.itemsize),
     )
-    arguments = (
-        columns - formula.nominal,
-        formula.mismatch,
-        *formula_arguments(card, formula, dtype),
-    )
+    layout = {
+        "columns": columns,
+        "numeric": columns - formula.nominal,
+        "mismatch": formula.mismatch,
+    }
+    arguments = layout | formula_arguments(card, formula, dtype)
 
     def fill(lines: slice, others: slice, symmetry: Symmetry) -> None:
         a_panels = b_panels = pack(card, card.upload(A[lines]))
@@ -59,8 +62,16 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
         a_count, b_count = lines.stop - lines.start, others.stop - others.start
         PAIRWISE[c_type(dtype), formula.kind](
             (query_tiles(a_count, dtype), len(b_panels)),
-            *(a_panels, a_count, b_panels, b_count, columns, *arguments),
-            *(symmetry, lines.start, others.start, out, b),
+            a_panels=a_panels,
+            a_count=a_count,
+            b_panels=b_panels,
+            b_count=b_count,
+            **arguments,
+            symmetry=symmetry,
+            first_a=lines.start,
+            first_b=others.start,
+            out=out,
+            stride=b,
         )
 
     for block in blocks(card, a, None if B is None else b, side, "Comparing rows"):

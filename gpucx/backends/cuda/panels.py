@@ -34,7 +34,10 @@ def pack(card: Card, rows: Array, picks: Array | None = None) -> Array:
     """Device rows, or those that int32 `picks` names, as panels."""
     count, columns = len(rows if picks is None else picks), rows.shape[1]
     panels = card.xp.empty(panels_shape(count, columns, rows.dtype), rows.dtype)
-    PACK[c_type(rows.dtype)]((len(panels) * PANEL // 32,), rows, picks, count, columns, panels)
+    grid = (len(panels) * PANEL // 32,)
+    PACK[c_type(rows.dtype)](
+        grid, rows=rows, picks=picks, count=count, columns=columns, panels=panels
+    )
     return panels
 
 

@@ -11,14 +11,20 @@ from types import ModuleType
 
 from gpucx.backends.cuda.card import OUT_OF_MEMORY, Card
 from gpucx.backends.cuda.launch import Kernel
-from gpucx.errors import BackendUnavailableError, install_command
+from gpucx.errors import BackendUnavailableError, DeviceFaultError, install_command
 
 _NOT_INITIALISED, _OLD_DRIVER, _NO_DEVICE = 3, 35, 100  # cudaError_t
 _INSTALL = (
     f"Install CuPy with its CUDA libraries: {install_command('cuda13')}, or cuda12 for CUDA 12."
 )
+_DOWNGRADE = (
+    f"Remove this CuPy first, with pip uninstall cupy-cuda13x. Then {install_command('cuda12')}."
+)
+_WRITABLE = "Set CUPY_CACHE_DIR to a folder that you can write to."
+_FIRST_FOR_CUDA_13 = 75
 
 COUNT_UP = Kernel("probe.cu", "count_up")
+_faults: dict[int, str] = {}
 
 
 def probe(device: int | None) -> Card:
@@ -35,16 +41,28 @@ def probe(device: int | None) -> Card:
             f"There is no GPU {number}: CUDA sees {count}, numbered from 0. Check "
             "CUDA_VISIBLE_DEVICES."
         )
+    if number in _faults:
+        raise DeviceFaultError(_faults[number])
     return _exercise(cupy, number)
+
+
+def distrust(card: Card, deed: str) -> DeviceFaultError:
+    """Keep this process off a card that gave a wrong answer, and return the error to raise."""
+    _faults[card.number] = (
+        f"GPU {card.number} ({card.name}) {deed}. Use backend='cpu', and please report this with "
+        "the output of gpucx info."
+    )
+    return DeviceFaultError(_faults[card.number])
 
 
 def _import_cupy() -> ModuleType:
     try:
         import cupy
-    except ImportError as error:
+    except Exception as error:  # an unwritable cache folder gives an OSError
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         cause = "is not installed" if absent else f"cannot be imported ({_gist(error)})"
-        raise BackendUnavailableError(f"CuPy {cause}. {_INSTALL}") from error
+        cure = _WRITABLE if isinstance(error, OSError) and error.filename else _INSTALL
+        raise BackendUnavailableError(f"CuPy {cause}. {cure}") from error
     return cupy
 
 
@@ -52,7 +70,7 @@ def _explain(status: int, runtime: ModuleType) -> str | None:
     if status == _OLD_DRIVER and (version := runtime.driverGetVersion()):
         return (
             f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, too old "
-            f"for this CuPy. Update the driver, or replace CuPy: {install_command('cuda12')}."
+            f"for this CuPy. Update the driver, or use CUDA 12. {_DOWNGRADE}"
         )
     return {
         _OLD_DRIVER: "No NVIDIA driver was found. Install one; in Docker, run with --gpus all.",
@@ -72,12 +90,16 @@ def _exercise(cupy: ModuleType, number: int) -> Card:
             cupy,
             number,
             runtime.getDeviceProperties(number)["name"].decode(),
+            int(cupy.cuda.Device(number).compute_capability),
             runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number),
             runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, number),
         )
         square = cupy.empty((2, 2))
-        with _step("NVRTC, the CUDA compiler, is missing or does not work", _INSTALL):
-            COUNT_UP((1,), square, threads=4)
+        cause, cure = "NVRTC, the CUDA compiler, is missing or does not work", _INSTALL
+        if card.capability < _FIRST_FOR_CUDA_13 and runtime.runtimeGetVersion() >= 13000:
+            cause, cure = f"CUDA 13 no longer supports the {card.name}", _DOWNGRADE
+        with _step(cause, cure):
+            COUNT_UP((1,), threads=4, out=square)
         with _step("cuBLAS is missing or does not work", _INSTALL):
             product = cupy.matmul(square, square)
         if product.get().tolist() != [[2, 3], [6, 11]]:

@@ -8,7 +8,7 @@ from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.neighbors import nearest
 from gpucx.backends.cuda.panels import PANEL, Symmetry, pack, query_tiles
 from gpucx.backends.cuda.screen import NORMS
-from gpucx.backends.cuda.search import Searched
+from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.protocol import Graph, Indices, Queries
 from gpucx.progress import track
 
@@ -20,31 +20,50 @@ MARK_EDGES = {power: Kernel("proximity.cu", "mark_edges", (norm,)) for power, no
 _WITNESSES = 32
 
 
-def proximity_edges(budget: int, searched: Searched, members: Indices, graph: Graph) -> Indices:
-    card, metric, (count, columns) = searched.card, searched.metric, searched.rows.shape
+def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: Graph) -> Indices:
+    card, metric, (count, columns) = indexed.card, indexed.metric, indexed.rows.shape
     if count == 1:
         return np.empty((0, 2), np.int64)
     if count > MAX_GRID_Y * PANEL:
         raise ValueError(f"A proximity graph on a GPU takes at most {MAX_GRID_Y * PANEL:,} rows.")
     members, depth = np.sort(members), min(_WITNESSES, count - 1)
-    near = nearest(budget, searched, Queries(members), depth, np.full(len(members), np.inf))
-    rows = card.upload(searched.rows)  # any row may block any edge, so these cannot stream
+    near = nearest(budget, indexed, Queries(members), depth, None)
+    rows = card.upload(indexed.rows)  # any row may block any edge, so these cannot stream
     panels = pack(card, rows)
 
     def edges_of(piece: slice) -> Indices:
         own, size = card.upload(members[piece], np.int32), piece.stop - piece.start
-        sums, marked = card.xp.empty((size, count)), blank_marks(card, size, count)
+        sums, (counts, marks) = card.xp.empty((size, count)), blank_marks(card, size, count)
         DEFINING_SUMS[metric.power](
             (query_tiles(size, np.float64), len(panels)),
-            *(pack(card, rows, own), size, panels, count, *searched.columns),
-            *(metric.formula.kind, None, 0, Symmetry.ASYMMETRIC, 0, 0, sums, count),
+            a_panels=pack(card, rows, own),
+            a_count=size,
+            b_panels=panels,
+            b_count=count,
+            **indexed.columns,
+            kind=metric.formula.kind,
+            terms=None,
+            term_count=0,
+            symmetry=Symmetry.ASYMMETRIC,
+            first_a=0,
+            first_b=0,
+            out=sums,
+            stride=count,
         )
         MARK_EDGES[metric.power](
             (parts(parts(count, 32), WARPS), size),
-            *(panels, count, *searched.columns, graph == "gabriel", own, sums),
-            *(card.upload(near.indices[piece], np.int32), depth, *marked),
+            panels=panels,
+            rows=count,
+            **indexed.columns,
+            gabriel=graph == "gabriel",
+            members=own,
+            sums=sums,
+            witnesses=card.upload(near.indices[piece], np.int32),
+            depth=depth,
+            counts=counts,
+            marks=marks,
         )
-        lines, others = list_marks(card, *marked)
+        lines, others = list_marks(card, counts, marks)
         return np.column_stack([members[piece][lines], others])
 
     # A row has about 2^columns Gabriel edges, and each may need a pass over all rows.

@@ -1,6 +1,5 @@
 // Which rows lie within a radius of each query. The screen's two bounds (screen.cu) decide nearly
 // every pair in float32; the few that fall between them get their defining sum on the spot.
-#include "tile.cuh"
 #include "visibility.cuh"
 
 // A radius in the screen's scale, from below and from above. The margin covers the float32 steps
@@ -87,11 +86,11 @@ struct MarkWithin {
 template <class Metric>
 __global__ void __launch_bounds__(THREADS, 2)
     mark_within(const float* query_screen, const double* query_panels, const float* query_lows,
-                const float* query_widths, const double* radii,
+                const float* query_widths, const double* query_radii,
                 const float* row_screen, const double* row_panels, const float* row_lows,
                 const float* row_widths, const double* row_radii,
                 int columns, int numeric, double mismatch, float screen_mismatch, double scale,
-                int queries, int rows, int first_row,
+                int queries, int rows, int first_row, const int* row_numbers,
                 const int* selves, const i64* query_groups, const i64* row_groups, int same,
                 int* counts,        // (queries,) added to
                 unsigned* marks) {  // (queries, words) zeroed, or null; see marks.cu
@@ -102,10 +101,10 @@ __global__ void __launch_bounds__(THREADS, 2)
     own[warp()][lane()] = {infinity(), 0, {0, 0}};
     if (query < queries)
       own[warp()][lane()] = {query_lows[query], query_widths[query],
-                             Bracket::of(radii[query] * scale)};
+                             Bracket::of(query_radii[query] * scale)};
   }
-  Reduction mark{{queries, rows, first_row, selves, query_groups, row_groups, same},
-                 {query_panels, query_lows, query_widths, radii},
+  Reduction mark{{queries, rows, first_row, row_numbers, selves, query_groups, row_groups, same},
+                 {query_panels, query_lows, query_widths, query_radii},
                  {row_panels, row_lows, row_widths, row_radii},
                  {columns, numeric, mismatch}, scale, marks, own[warp()], 0};
   const int split = blockIdx.y, splits = gridDim.y;

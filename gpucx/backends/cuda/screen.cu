@@ -27,25 +27,27 @@ constexpr double FAR = 0x1p30, FLUSHED = 0x1p-80;
 constexpr float HOPELESSLY_LOW = -0x1p120f;
 
 // A warp takes a row.
-template <class T, class Metric>
-__global__ void centre_rows(const double* rows,    // (count, columns)
+template <class Metric>
+__global__ void centre_rows(const double* rows,    // (any, columns)
+                            const int* picks,      // (count,) which of them, or null for the first
                             int count, int columns, int numeric, double mismatch,
                             const double* centre,  // (numeric,)
                             double scale, double error,
-                            T* centred,            // (count, columns)
+                            float* centred,        // (count, columns)
                             float* lows,           // (count,)
                             float* widths) {       // (count,)
   const i64 row = warp_in_grid();
   if (row >= count) return;
+  const double* const own = rows + (picks ? picks[row] : row) * columns;
   double size = 0;
   for (int column = lane(); column < numeric; column += 32) {
-    const double value = (rows[row * columns + column] - centre[column]) * scale;
-    centred[row * columns + column] = T(max(-FAR, min(value, FAR)));
+    const double value = (own[column] - centre[column]) * scale;
+    centred[row * columns + column] = float(max(-FAR, min(value, FAR)));
     size += fabs(value) < FAR ? Metric::measure(value) : infinity();
   }
   // Any two codes stay apart as the bits of a normal float, even past 2^24.
   for (int column = numeric + lane(); column < columns; column += 32)
-    centred[row * columns + column] = __int_as_float(int(rows[row * columns + column]) + (1 << 23));
+    centred[row * columns + column] = __int_as_float(int(own[column]) + (1 << 23));
   size = warp_sum(size);
   if (lane() != 0) return;
   const double slack = error * (size + (columns - numeric) * mismatch / 2) + columns * FLUSHED;

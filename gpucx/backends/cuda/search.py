@@ -1,4 +1,4 @@
-"""What all searches share: queries go to the device in pieces, and rows pass by them in blocks."""
+"""What all searches share: queries go to the device in batches, and rows pass by in blocks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,21 +9,47 @@ import numpy as np
 
 from gpucx.backends.arrays import on_device, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.panels import PANEL, whole_panels
+from gpucx.backends.cuda.panels import whole_panels
 from gpucx.backends.cuda.screen import Screen
+from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Queries
+from gpucx.backends.protocol import Array, GroupMask, Queries
 from gpucx.progress import track
 
 
+class Batch(NamedTuple):
+    """Queries on the device."""
+
+    points: Array
+    selves: Array | None
+    groups: Array | None
+
+
 class Block(NamedTuple):
+    """Consecutive rows on the device, to be taken as they lie or in the tree's `order`."""
+
     span: slice
-    rows: Array  # on the device
-    visibility: tuple[Any, ...]  # the fields of visibility.cuh, for one piece of queries
+    rows: Array
+    order: Array | None
+    groups: Array | None
+    same: bool
+
+    def visibility(self, batch: Batch) -> dict[str, Any]:
+        """The fields of `Visibility` in visibility.cuh."""
+        return {
+            "queries": len(batch.points),
+            "rows": len(self.rows),
+            "first_row": self.span.start,
+            "row_numbers": self.order,
+            "selves": batch.selves,
+            "query_groups": batch.groups,
+            "row_groups": self.groups,
+            "same": self.same,
+        }
 
 
 @dataclass(frozen=True)
-class Searched:
+class IndexedRows:
     """The rows of an index: on the device if they fit, else on the host."""
 
     card: Card
@@ -34,41 +60,48 @@ class Searched:
     def screen(self) -> Screen:
         return Screen(self.card, self.rows, self.metric)
 
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.card, self.rows, self.screen)
+
     @property
-    def columns(self) -> tuple[int, int, float]:
+    def columns(self) -> dict[str, Any]:
         """The fields of `Columns` in sums.cuh, for the defining sum."""
-        count = self.rows.shape[1]
-        return count, count - self.metric.nominal, self.metric.mismatch
+        count, metric = self.rows.shape[1], self.metric
+        return {"columns": count, "numeric": count - metric.nominal, "mismatch": metric.mismatch}
 
     @property
     def row_bytes(self) -> int:
         """What a row or a query takes on the device: itself, centred, and as panels."""
         return 24 * self.rows.shape[1] + 128
 
-    def piece_size(self, budget: int, bytes_each: int) -> int:
+    def make_one_block(self, budget: int) -> bool:
+        return on_device(self.rows) and len(self.rows) * self.row_bytes <= budget / 2
+
+    def batch_size(self, budget: int, bytes_each: int, most: float) -> int:
         """How many queries to take at a time, if each needs this many bytes for its answer."""
-        return whole_panels(budget / 4 / (self.row_bytes + bytes_each), self.card.full_grid * PANEL)
+        return whole_panels(budget / 4 / (self.row_bytes + bytes_each), most)
 
-    def points(self, queries: Queries) -> Array:
-        """The queries' coordinates, on the device."""
-        if queries.members is None:
-            return self.card.upload(queries.points)
-        members = self.card.upload(queries.members) if on_device(self.rows) else queries.members
-        return self.card.upload(self.rows.take(members, axis=0))
-
-    def blocks(self, queries: Queries, budget: int, pairs: float) -> Iterator[Block]:
-        """All rows in order, in blocks that make at most `pairs` pairs with a piece of queries."""
-        card, mask = self.card, queries.mask
-        # A block is sent while its forerunner is still held.
-        size = whole_panels(budget / 6 / self.row_bytes, pairs / max(len(queries), PANEL))
-        todo = spans(len(self.rows), size)
+    def batch(self, queries: Queries) -> Batch:
+        card, points = self.card, queries.points
         selves = card.upload(queries.members, np.int32)
-        groups = None if mask is None else card.upload(mask.queries, np.int64)
+        if selves is not None:
+            points = self.rows.take(selves if on_device(self.rows) else queries.members, axis=0)
+        groups = None if queries.mask is None else card.upload(queries.mask.queries, np.int64)
+        return Batch(card.upload(points), selves, groups)
+
+    def blocks(
+        self, mask: GroupMask | None, budget: int, most: float = np.inf, order: Array | None = None
+    ) -> Iterator[Block]:
+        """All rows, `most` at a time or fewer. With an `order` they must `make_one_block`."""
+        card, count = self.card, len(self.rows)
+        # A block is sent while its forerunner is still held.
+        fitting = np.inf if self.make_one_block(budget) else budget / 6 / self.row_bytes
+        todo = spans(count, count if min(fitting, most) >= count else whole_panels(fitting, most))
         for span in track(todo, len(todo), "Scanning rows"):
-            row_groups = None if mask is None else card.upload(mask.rows[span], np.int64)
-            sizes = len(queries), span.stop - span.start, span.start
+            groups = None if mask is None else card.upload(mask.rows[span], np.int64)
+            if groups is not None and order is not None:
+                groups = groups.take(order)
             same = mask is not None and bool(mask.same)
-            yield Block(
-                span, card.upload(self.rows[span]), (*sizes, selves, groups, row_groups, same)
-            )
+            yield Block(span, card.upload(self.rows[span]), order, groups, same)
             card.wait()

@@ -1,13 +1,14 @@
-"""Three ways to shortlist the rows that may be nearest to each of a piece of queries."""
+"""Three ways to shortlist the rows that may be nearest to each query."""
 
-from math import gcd
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from gpucx.backends.cuda.launch import WARPS, Kernel, c_type, parts
-from gpucx.backends.cuda.panels import pack, query_tiles
-from gpucx.backends.cuda.search import Searched
+from gpucx.backends.cuda import tensor
+from gpucx.backends.cuda.launch import Kernel, c_type, parts
+from gpucx.backends.cuda.panels import pack
+from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.protocol import Array
 
 SHORTLIST = {
@@ -16,83 +17,84 @@ SHORTLIST = {
     ("float", 2): Kernel("neighbors.cu", "shortlist", ("float", "NegatedProducts")),
     ("float", 1): Kernel("neighbors.cu", "shortlist", ("float", "Absolutes")),
 }
-SHORTLIST_PRODUCTS = Kernel("neighbors.cu", "shortlist_products")
-
-# A stored product costs 16 bytes of memory traffic, which by the data sheets takes as long as a few
-# hundred multiply-adds. Only past that can cuBLAS and its float64 tensor cores beat the tile loop.
-WIDE = 512
+_HALF_SCALE = 256  # puts the bulk of the rows in the middle of float16's range
 
 
-class Direct:
+class Lister(ABC):
+    """One way, for one index. `prepare` gives rows as (numbers, lows, blurs); see `Keys`."""
+
+    dtype: np.dtype  # of the keys
+    tile_size: int  # queries in a block of threads
+    instructions: float  # in float32, for a pair
+    unit: float  # what a sum of 1 measures
+    scratch_bytes = 0  # for each shortlist
+
+    def __init__(self, indexed: IndexedRows) -> None:
+        self.indexed, self.card, self.width = indexed, indexed.card, indexed.rows.shape[1]
+
+    @abstractmethod
+    def prepare(self, rows: Array, order: Array | None = None) -> Any:
+        """Device rows as `shortlist` takes them."""
+
+    @abstractmethod
+    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
+        """Launch the kernel. `rest` has the arguments that all the listers share."""
+
+
+class Direct(Lister):
     """By the defining sums, in the tile loop. This leaves no doubt."""
 
-    dtype: np.dtype = np.dtype(np.float64)  # of the keys
-    most_queries = 2**31
+    dtype: np.dtype = np.dtype(np.float64)
+    tile_size, unit = 64, 1.0
 
-    def __init__(self, searched: Searched, points: Array) -> None:
-        self.searched, self.card = searched, searched.card
-        self.count, self.columns = points.shape
-        self.queries, self.lows = self.prepare(points)
-        self.unit = 1.0 if self.lows is None else searched.screen.unit
-        self.layout = searched.columns if self.lows is None else searched.screen.columns
+    def __init__(self, indexed: IndexedRows) -> None:
+        super().__init__(indexed)
+        self.columns, self.instructions = indexed.columns, self.card.float64_cost * 3 * self.width
 
-    def prepare(self, rows: Array) -> tuple[Array, Array | None]:
-        """Rows as `shortlist` needs them, and their part of the bound."""
-        return pack(self.card, rows), None
+    def prepare(self, rows: Array, order: Array | None = None) -> Any:
+        return pack(self.card, rows, order), None, None
 
-    def pairs(self, budget: int, size: int) -> int:
-        """How many pairs one launch may take. Longer shortlists take longer to keep in order."""
-        return self.card.per_launch(self.card.float64_cost * 3 * self.columns + size)
-
-    def grid_x(self) -> int:
-        return query_tiles(self.count, self.dtype)
-
-    def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
-        stride = _scattering_stride(len(rows))
-        SHORTLIST[c_type(self.dtype), self.searched.metric.power](
-            (self.grid_x(), splits), self.queries, rows, *self.layout, stride, *arguments
+    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
+        splits, count, _ = rest["keys"].shape
+        SHORTLIST[c_type(self.dtype), self.indexed.metric.power](
+            (parts(count, self.tile_size), splits),
+            query_panels=asking[0],
+            row_panels=block[0],
+            row_lows=block[1],
+            **self.columns,
+            **rest,
         )
 
 
-class Screened(Direct):
+class Single(Direct):
     """By float32 lower bounds, in the same loop."""
 
-    dtype = np.dtype(np.float32)
+    dtype, tile_size = np.dtype(np.float32), 128
 
-    def prepare(self, rows: Array) -> tuple[Array, Array]:
-        centred = self.searched.screen.centred(rows)
-        return pack(self.card, centred.rows), centred.lows
+    def __init__(self, indexed: IndexedRows) -> None:
+        super().__init__(indexed)
+        self.columns, self.unit = indexed.screen.columns, indexed.screen.unit
+        self.instructions = 2 * self.width
 
-    def pairs(self, budget: int, size: int) -> int:
-        return self.card.per_launch(2 * self.columns + size)
-
-
-class Multiplied(Screened):
-    """By lower bounds from a cuBLAS product. It is in float64, which CUPY_TF32 leaves alone."""
-
-    most_queries = 8192
-
-    def prepare(self, rows: Array) -> tuple[Array, Array]:
-        centred = self.searched.screen.centred(rows, np.float64)
-        return centred.rows, centred.lows
-
-    def pairs(self, budget: int, size: int) -> int:
-        return min(super().pairs(budget, size), budget // 64, 2**28)
-
-    def grid_x(self) -> int:
-        return parts(self.count, WARPS)
-
-    def shortlist(self, splits: int, rows: Array, *arguments: Any) -> None:
-        products = self.card.upload(self.card.xp.matmul(self.queries, rows.T))
-        SHORTLIST_PRODUCTS((self.grid_x(), splits), products, *arguments)
+    def prepare(self, rows: Array, order: Array | None = None) -> Any:
+        centred = self.indexed.screen.centred(rows, order)
+        return pack(self.card, centred.rows), centred.lows, None
 
 
-def fastest_screen(searched: Searched) -> type[Direct]:
-    metric = searched.metric
-    wide = metric.power == 2 and not metric.nominal and searched.rows.shape[1] >= WIDE
-    return Multiplied if wide and searched.card.float64_cost <= 2 else Screened
+class Half(Lister):
+    """By float16 lower bounds, on tensor cores."""
 
+    dtype, scratch_bytes = np.dtype(np.float32), tensor.WAITING_BYTES
 
-def _scattering_stride(panels: int) -> int:
-    """A step that visits every panel once, and spreads early visits evenly: the golden section."""
-    return next(step for step in range(int(0.618 * panels), panels + 1) if gcd(step, panels) == 1)
+    def __init__(self, indexed: IndexedRows) -> None:
+        super().__init__(indexed)
+        self.loop = tensor.Loop.for_width(self.width)
+        self.tile_size, self.instructions = self.loop.tile_size, 2 * self.loop.steps
+        self.unit = indexed.screen.unit * _HALF_SCALE**2
+
+    def prepare(self, rows: Array, order: Array | None = None) -> Any:
+        screen = self.indexed.screen
+        return tensor.pack_halves(self.card, rows, order, screen.centre, screen.scale * _HALF_SCALE)
+
+    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
+        tensor.shortlist_halves(self.card, self.loop, asking, block, **rest)

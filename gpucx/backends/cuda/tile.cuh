@@ -40,9 +40,15 @@ struct alignas(16) Vector {
   T at[SIZE];
 };
 
-// The panels that a block visits: `count` of them from `first`, `step` apart, wrapping at `total`.
+// The panels that a block visits: `count` of them from `first`, `step` apart, or else the entries
+// of a list at those places.
 struct Walk {
-  int first, count = 1, step = 1, total = 0x7fffffff;
+  int first, count = 1, step = 1;
+  const int* list = nullptr;
+
+  __device__ int operator[](int visit) const {
+    return list ? list[first + visit * step] : first + visit * step;
+  }
 };
 
 // Which part of a symmetric result a launch covers, and so which of its tiles are also transposed.
@@ -62,9 +68,9 @@ struct EveryPair {
   __device__ bool wants(const T (&sums)[Tile<T>::HEIGHT], int row) const { return true; }
 };
 
-// A thread's part of a chunk of rows, dealt so that what a lane needs of a column lies together.
+// A thread's part of a chunk of rows, reordered so that what a lane needs of a column lies together.
 template <class T>
-__device__ __forceinline__ Vector<T> deal(const T* from) {
+__device__ __forceinline__ Vector<T> interleaved(const T* from) {
   Vector<T> part;
 #pragma unroll
   for (int i = 0; i < Vector<T>::SIZE; i++) part.at[i] = from[32 * i];
@@ -87,7 +93,7 @@ __device__ __forceinline__ void add_column(T (&sums)[STRIPS][Tile<T>::HEIGHT],
                                            int column, Add add) {
   T query[Tile<T>::HEIGHT], row[STRIPS];
   unpack(row, rows + column * PANEL / Vector<T>::SIZE, 32);
-  unpack(query, queries + column * PANEL / Vector<T>::SIZE, 1);
+  unpack(query, queries + column * Tile<T>::HEIGHT / Vector<T>::SIZE, 1);
 #pragma unroll
   for (int i = 0; i < Tile<T>::HEIGHT; i++)
 #pragma unroll
@@ -129,7 +135,8 @@ template <class T, class Sum, class Layout, class Reduction>
 __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels, Layout columns,
                                       Walk walk, Reduction& reduction) {
   using Shape = Tile<T>;
-  __shared__ Vector<T> query_chunks[2][THREADS];
+  // Under 32 KB in all, so that a T4 has room for two blocks. A warp's queries are its own.
+  __shared__ Vector<T> query_chunks[WARPS][32];
   __shared__ Vector<T> row_chunks[2][THREADS];
   __shared__ typename Shape::Strip strips[WARPS];
   if (walk.count <= 0) return;
@@ -137,13 +144,14 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
   constexpr int SIZE = Vector<T>::SIZE, CHUNK = THREADS * SIZE;
   const int chunks = parts(columns.count, Shape::DEPTH);
   const auto start_of = [=](int panel) { return i64(panel) * chunks * CHUNK; };
-  int panel = walk.first, buffer = 0;
-  const T* queries = query_panels + start_of(Shape::first_of_block() / PANEL) + threadIdx.x * SIZE;
+  int panel = walk[0], buffer = 0;
+  const T* queries = query_panels + Shape::start_of(Shape::first_of_warp(), columns.count) +
+                     lane() / 4 % Shape::DEPTH * PANEL + lane() % 4 * SIZE;
   const T* rows = row_panels + start_of(panel) + warp() * 32 * SIZE + lane();
-  query_chunks[buffer][threadIdx.x] = *reinterpret_cast<const Vector<T>*>(queries);
-  row_chunks[buffer][threadIdx.x] = deal(rows);
+  query_chunks[warp()][lane()] = *reinterpret_cast<const Vector<T>*>(queries);
+  row_chunks[buffer][threadIdx.x] = interleaved(rows);
 
-  for (int left = walk.count; left > 0; left--) {
+  for (int visit = 1; visit <= walk.count; visit++) {
     const int first_row = panel * PANEL + lane();
     T sums[STRIPS][Shape::HEIGHT];
 #pragma unroll
@@ -154,17 +162,16 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
     }
 
     // The next chunk is on its way while this one is summed. The very last is fetched in vain.
-    int step = left > 1 ? walk.step : 0;
-    if (panel + step >= walk.total) step -= walk.total;
+    const int step = visit < walk.count ? walk[visit] - panel : 0;
     panel += step;
 #pragma unroll 1
     for (int chunk = chunks; chunk > 0; chunk--, buffer ^= 1) {
       queries += CHUNK, rows += CHUNK;
       if (chunk == 1) queries -= start_of(1), rows += start_of(step - 1);
       const Vector<T> next_queries = *reinterpret_cast<const Vector<T>*>(queries);
-      const Vector<T> next_rows = deal(rows);
+      const Vector<T> next_rows = interleaved(rows);
       __syncthreads();
-      const Vector<T>* const own = query_chunks[buffer] + Shape::first_of_warp() % PANEL / SIZE;
+      const Vector<T>* const own = query_chunks[warp()];
       const Vector<T>* const others = row_chunks[buffer] + lane();
       bool mixed = false;
       if constexpr (Layout::MIXED) {
@@ -173,7 +180,8 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
         if (mixed) add_mixed_chunk<T, Sum>(sums, own, others, first, columns);
       }
       if (!mixed) add_chunk<T, Sum>(sums, own, others);
-      query_chunks[buffer ^ 1][threadIdx.x] = next_queries;
+      __syncwarp();
+      query_chunks[warp()][lane()] = next_queries;
       row_chunks[buffer ^ 1][threadIdx.x] = next_rows;
     }
 

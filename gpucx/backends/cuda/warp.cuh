@@ -15,9 +15,21 @@ __device__ inline i64 thread_in_grid() { return i64(blockIdx.x) * THREADS + thre
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
 __device__ inline int parts(int count, int size) { return (count + size - 1) / size; }
 
-template <class T>
+// Over the whole warp, or each run of WIDTH lanes.
+template <int WIDTH = 32, class T>
 __device__ T warp_sum(T value) {
-  for (int distance = 16; distance; distance /= 2)
+  for (int distance = WIDTH / 2; distance; distance /= 2)
     value += __shfl_xor_sync(WHOLE_WARP, value, distance);
   return value;
 }
+
+template <class T>
+__device__ T warp_max(T value) {
+  for (int distance = 16; distance; distance /= 2)
+    value = max(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+  return value;
+}
+
+#if __CUDA_ARCH__ >= 800
+__device__ inline unsigned warp_max(unsigned value) { return __reduce_max_sync(WHOLE_WARP, value); }
+#endif

@@ -18,18 +18,21 @@ def test_parameters_are_read_from_the_source():
 
 def test_what_cupy_would_let_through_is_refused(cuda):
     rows, panels = cuda.xp.zeros((4, 4), np.float32), cuda.xp.zeros((1, 8, 128), np.float32)
-    with pytest.raises(TypeError, match="takes 5 arguments, not 4"):
-        KERNEL((4,), rows, None, 4, 4)
+    right = {"rows": rows, "picks": None, "count": 4, "columns": 4, "panels": panels}
+    with pytest.raises(TypeError, match="missing or unknown arguments: out, panels"):
+        KERNEL((4,), rows=rows, picks=None, count=4, columns=4, out=panels)
     for wrong in (rows.get(), rows.T, cuda.xp.zeros((4, 4)), 0):
         with pytest.raises(TypeError, match="rows must be a C-contiguous float32 device array"):
-            KERNEL((4,), wrong, None, 4, 4, panels)
+            KERNEL((4,), **right | {"rows": wrong})
     with pytest.raises(OverflowError):
-        KERNEL((4,), rows, None, np.int64(2**32 + 4), 4, panels)
+        KERNEL((4,), **right | {"count": np.int64(2**32 + 4)})
     with pytest.raises(TypeError):
-        KERNEL((4,), rows, None, 4.5, 4, panels)
+        KERNEL((4,), **right | {"count": 4.5})
 
 
 def test_an_empty_grid_launches_nothing(cuda):
     panels = cuda.asarray(np.ones((1, 8, 128), np.float32))
-    KERNEL((0,), cuda.xp.zeros((4, 4), np.float32), None, 4, 4, panels)
+    KERNEL(
+        (0,), rows=cuda.xp.zeros((4, 4), np.float32), picks=None, count=4, columns=4, panels=panels
+    )
     assert panels.get().all()

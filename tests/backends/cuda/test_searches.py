@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from gpucx.backends import CudaBackend
 from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.cuda.shortlists import WIDE
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
@@ -118,25 +117,6 @@ def test_no_queries(cuda):
     assert index.count_within(nobody, np.empty(0)).shape == (0,)
     assert [part.tolist() for part in index.list_within(nobody, np.empty(0))] == [[0], []]
     assert index.proximity_edges(np.arange(0), "relative").shape == (0, 2)
-
-
-@pytest.mark.parametrize("kind", ["normal", "clusters", "binary", "outlier"])
-def test_wide_rows_are_exact_through_cublas(cuda, kind):
-    X = oracles.awkward(kind, 260, WIDE)
-    index = CudaIndex(replace(cuda.card, float64_cost=2), X, EUCLIDEAN)
-    assert_nearest(index, X, FEW, 3)
-
-
-@pytest.mark.emulated
-@pytest.mark.parametrize(
-    ("float64_cost", "kernel"),
-    [(2, "shortlist_products"), (64, "shortlist<float, NegatedProducts>")],
-)
-def test_slow_float64_is_served_by_the_float32_screen(emulator, float64_cost, kernel):
-    X = oracles.awkward("normal", 40, WIDE)
-    card = replace(CudaBackend().card, float64_cost=float64_cost)
-    assert_nearest(CudaIndex(card, X, EUCLIDEAN), X, Queries(np.arange(2)), 3)
-    assert shortlists(emulator) == [kernel]
 
 
 @pytest.mark.emulated

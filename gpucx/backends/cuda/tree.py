@@ -1,0 +1,145 @@
+"""The rows in the order of a k-d tree, and the panels that each tile of queries must visit."""
+
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucx.backends.arrays import spans
+from gpucx.backends.cuda.card import Card
+from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, parts
+from gpucx.backends.cuda.panels import PANEL
+from gpucx.backends.cuda.screen import Screen
+from gpucx.backends.protocol import Array, Indices
+
+PROJECT = Kernel("tree.cu", "project")
+SPLIT_KEYS = Kernel("tree.cu", "split_keys")
+BOUND_RUNS = Kernel("tree.cu", "bound_runs")
+FIND_HOMES = Kernel("tree.cu", "find_homes")
+FIND_REACHES = Kernel("tree.cu", "find_reaches")
+PLAN_VISITS = Kernel("tree.cu", "plan_visits")
+
+_BRANCH, _MOST_COLUMNS = 32, 16  # as in tree.cu
+GAP_INSTRUCTIONS = 6 * _MOST_COLUMNS
+
+
+class Visits(NamedTuple):
+    """Lists of panels on the device: one for each tile of queries, or one for all."""
+
+    panels: Array
+    counts: Array
+    pitch: int
+    lengths: Indices  # of each tile's list, on the host
+
+    def arguments(self, first_share: int, shares: int) -> dict[str, Any]:
+        """The fields of `Visits` in visibility.cuh."""
+        lists = {"visits": self.panels, "visit_counts": self.counts, "pitch": self.pitch}
+        return lists | {"first_share": first_share, "shares": shares}
+
+
+def visit_all(card: Card, rows: int, tiles: int) -> Visits:
+    """Scattered, because in sorted data each panel would be nearer than the last."""
+    panels = parts(rows, PANEL)
+    both = np.append(np.arange(panels) * _scattering_stride(panels) % panels, panels)
+    both = card.upload(both, np.int32)
+    return Visits(both[:-1], both[-1:], 0, np.full(tiles, panels))
+
+
+class Tree:
+    """Over the numeric columns that spread the most. Leaving some out only weakens its bounds."""
+
+    def __init__(self, card: Card, rows: Array, screen: Screen) -> None:
+        self._card, self._screen, count = card, screen, len(rows)
+        chosen = np.argsort(-screen.spreads, kind="stable")[:_MOST_COLUMNS]
+        self._quads, self._panels = parts(len(chosen), 4), parts(count, PANEL)
+        self._chosen = card.upload(np.append(chosen, [-1] * (-len(chosen) % 4)), np.int32)
+        points = {"points": self._project(rows), "quads": self._quads, "count": count}
+
+        self.order, keys = card.xp.arange(count, dtype=np.int32), card.xp.empty(count, np.uint64)
+        for level in range((self._panels - 1).bit_length(), 0, -1):
+            grid = (parts(count, THREADS),)
+            SPLIT_KEYS(grid, **points, order=self.order, node_size=PANEL << level, keys=keys)
+            self.order = self.order.take(keys.argsort())
+
+        def boxes(size: int) -> Array:
+            result = card.xp.empty((parts(count, size), 2, 4 * self._quads), np.float32)
+            grid = (parts(result.size // 2, WARPS),)
+            BOUND_RUNS(grid, **points, order=self.order, size=size, boxes=result)
+            return result
+
+        self._space = {"quads": self._quads, "power": screen.power}
+        self._boxes = {"panel_boxes": boxes(PANEL), "branch_boxes": boxes(_BRANCH * PANEL)}
+        card.wait()  # it may be used from another thread's stream
+
+    def homes(self, queries: Array) -> Array:
+        """A panel near each query. Queries sorted by it make compact tiles."""
+        homes = self._card.xp.empty(len(queries), np.int32)
+        at_once = self._card.per_launch(GAP_INSTRUCTIONS * (self._panels / _BRANCH + _BRANCH))
+        for part in spans(len(queries), at_once):
+            points = self._project(queries[part])
+            FIND_HOMES(
+                (parts(len(points), THREADS),),
+                points=points,
+                queries=len(points),
+                **self._space,
+                **self._boxes,
+                panels=self._panels,
+                homes=homes[part],
+            )
+        return homes
+
+    def visit_homes(self, homes: Array, tile_size: int) -> Visits:
+        """The few thousand rows around each query, which give it a first limit."""
+        return self._plan(len(homes), tile_size, points=None, reaches=None, homes=homes)
+
+    def visit_within(self, queries: Array, limits: Array, tile_size: int) -> Visits:
+        """Every panel that may hold a row within a query's limit."""
+        points, count = self._project(queries), len(queries)
+        reaches = self._card.xp.empty(count, np.float32)
+        FIND_REACHES(
+            (parts(count, THREADS),),
+            points=points,
+            queries=count,
+            **self._space,
+            scale=self._screen.scale,
+            limits=limits,
+            reaches=reaches,
+        )
+        return self._plan(count, tile_size, points=points, reaches=reaches, homes=None)
+
+    def _plan(self, queries: int, tile_size: int, **wanted: Array) -> Visits:
+        xp, tiles, branches = self._card.xp, parts(queries, tile_size), parts(self._panels, _BRANCH)
+        visits, counts = xp.empty((tiles, self._panels), np.int32), xp.zeros(tiles, np.int32)
+        PLAN_VISITS(
+            (parts(branches, WARPS), tiles),
+            **wanted,
+            queries=queries,
+            tile_size=tile_size,
+            **self._space,
+            **self._boxes,
+            panels=self._panels,
+            stride=_scattering_stride(branches),
+            visits=visits,
+            counts=counts,
+        )
+        return Visits(visits, counts, self._panels, counts.get().astype(np.int64))
+
+    def _project(self, rows: Array) -> Array:
+        points = self._card.xp.empty((len(rows), 4 * self._quads), np.float32)
+        PROJECT(
+            (parts(points.size, THREADS),),
+            rows=rows,
+            count=len(rows),
+            columns=rows.shape[1],
+            chosen=self._chosen,
+            quads=self._quads,
+            centre=self._screen.centre,
+            scale=self._screen.scale,
+            points=points,
+        )
+        return points
+
+
+def _scattering_stride(count: int) -> int:
+    """A step that visits every item once, and spreads early visits evenly: the golden section."""
+    return next(step for step in range(int(0.618 * count), count + 1) if gcd(step, count) == 1)

@@ -1,0 +1,82 @@
+"""Searches that skip panels by their boxes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpucx.backends import CudaBackend
+from gpucx.backends.cuda import card as cards
+from gpucx.backends.cuda import neighbors
+from gpucx.backends.cuda.search import IndexedRows
+from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
+from gpucx.backends.protocol import GroupMask, Queries
+from tests import oracles
+from tests.backends.cuda.test_searches import FEW, METRICS, assert_nearest
+
+
+@pytest.fixture(autouse=True)
+def every_search_is_pruned(monkeypatch):
+    monkeypatch.setattr(neighbors, "TREE_ROWS", 0)
+    monkeypatch.setattr(neighbors, "TREE_QUERIES", 0)
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
+@pytest.mark.parametrize("kind", oracles.KINDS)
+def test_every_kind_of_data_is_searched_exactly(cuda, kind, metric):
+    X = oracles.awkward(kind, 600, 2)
+    assert_nearest(cuda.index(X, metric), X, FEW, 4, metric)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_searches(cuda, seed, monkeypatch):
+    rng, (columns, nominal) = (
+        np.random.default_rng(seed),
+        [(1, 0), (3, 0), (5, 2), (20, 0)][seed % 4],
+    )
+    monkeypatch.setattr(neighbors, "TENSOR_TERMS", 0 if seed < 4 else np.inf)
+    rows, metric = [4200, 129, 900, 500][(seed + seed // 4) % 4], METRICS[seed % 5 == 4]
+    X, metric = oracles.mixed("normal", rows, columns, nominal), metric.with_nominal(nominal)
+    members, groups = rng.integers(rows, size=9), rng.integers(4, size=rows)
+    mask = [None, *(GroupMask(groups, groups[members], same) for same in (True, False))][seed % 3]
+    queries = Queries(members, mask=mask) if seed % 2 else Queries(None, X[members], mask)
+    k, total = rng.choice([1, 5, 40]), oracles.visible_sums(X, queries, metric)
+    limits = np.sort(total)[np.arange(len(total)), rng.choice([0, k // 2, -1], len(total))]
+    expected = oracles.nearest(np.where(total > limits[:, None], np.inf, total), k)
+    assert_array_equal(cuda.index(X, metric).nearest(queries, k, limits), expected)
+
+
+def test_several_tiles_and_rounds(cuda, monkeypatch):
+    monkeypatch.setattr(cards, "_LAUNCH_INSTRUCTIONS", 2e5 / cuda.card.multiprocessors)
+    X = oracles.awkward("normal", 700, 2)
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(0, 700, 5)), 2)
+
+
+def test_queries_far_outside_the_rows(cuda):
+    X = oracles.awkward("normal", 400, 2)
+    queries = Queries(points=X[:4] * np.array([[1e-60], [1e8], [1e12], [1e100]]))
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, queries, 3)
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, MANHATTAN], ids=lambda metric: metric.name)
+@pytest.mark.parametrize("kind", ["normal", "clusters", "offset", "tiny"])
+def test_a_plan_keeps_every_panel_with_a_row_at_the_limit_and_few_others(cuda, kind, metric):
+    X = oracles.awkward(kind, 4500, 2)
+    tree = IndexedRows(cuda.card, cuda.asarray(X), metric).tree
+    order, sums = tree.order.get(), oracles.sums(X[:12], X, metric)
+    assert_array_equal(np.sort(order), np.arange(len(X)))
+    limits = np.sort(sums)[:, 20]
+    visits = tree.visit_within(cuda.asarray(X[:12]), cuda.asarray(limits), 1)
+    for lists, length, own, limit in zip(
+        visits.panels.get(), visits.lengths, sums, limits, strict=True
+    ):
+        assert set(np.flatnonzero(own[order] <= limit) // 128) <= set(lists[:length])
+    if kind in ("normal", "offset"):
+        assert visits.lengths.mean() < 4
+
+
+def test_rows_that_stream_are_searched_without_a_tree(cuda):
+    X = oracles.awkward("normal", 2000, 4)
+    queries = replace(FEW, mask=GroupMask(np.arange(2000) % 2, FEW.members % 2, same=True))
+    assert_nearest(CudaBackend(memory_budget=1e5).index(X, EUCLIDEAN), X, queries, 3)
