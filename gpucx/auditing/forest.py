@@ -26,7 +26,7 @@ def forest_shares(backend: Backend, rows: Floats, labels: Indices, rng: Random) 
     for votes in backend.map_on_host(
         _vote, seeds.tolist(), rows, labels, description="Growing trees"
     ):
-        shares[votes.coords] += votes.data
+        np.add.at(shares.ravel(), votes.row * np.int64(shares.shape[1]) + votes.col, votes.data)
     return shares / _ROUNDS
 
 
@@ -35,7 +35,8 @@ def _vote(seed: int, rows: Floats, labels: Indices) -> sparse.coo_array:
     folds = np.array_split(rng.permutation(len(rows)), min(_FOLDS, len(rows)))
     # Least squares on these is Gini's criterion, at a cost that many classes do not raise.
     targets, votes = class_vectors(classes), []
-    for held, test in enumerate(folds):
+    tests = [np.sort(fold) for fold in folds]  # so that memory is read and written in order
+    for held, test in enumerate(tests):
         check_cancelled()
         train = np.concatenate(folds[held + 1 :] + folds[:held])[:_MOST_ROWS]
         lessons = rows[train]
@@ -48,5 +49,5 @@ def _vote(seed: int, rows: Floats, labels: Indices) -> sparse.coo_array:
         shares = 1 / nodes.n_node_samples[leaves], (leaves, labels[train])
         votes.append(sparse.csr_array(shares, (nodes.node_count, classes))[nodes.apply(rows[test])])
     stacked = sparse.vstack(votes).tocoo()
-    places = np.concatenate(folds)[stacked.row], stacked.col
+    places = np.concatenate(tests)[stacked.row], stacked.col
     return sparse.coo_array((stacked.data, places), stacked.shape)

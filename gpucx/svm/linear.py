@@ -7,7 +7,10 @@ slack and surplus non-negative and b unpenalised. With alpha the constraints' mu
 (w, b), so a step costs rows x columns^2, and the number of steps barely grows with the rows. Wide
 problems often have few support vectors, so the dual solver gets a short try at them first.
 
-Reference: Ferris and Munson (2002), Interior-point methods for massive support vector machines.
+In a tall problem only the rows near the margin need a constraint of their own: see `_by_merging`.
+
+References: Ferris and Munson (2002), Interior-point methods for massive support vector machines.
+Park and Klabjan (2016), An aggregate and iterative disaggregate algorithm with proven optimality.
 """
 
 from contextlib import suppress
@@ -31,6 +34,7 @@ _CAUTIOUS_SHRINK = 0.3
 _TO_BOUNDARY = 0.995
 _CACHED_CELLS = 2**16
 _DUAL_WIDTH, _DUAL_STEPS_A_ROW, _DUAL_TOLERANCE = 256, 5, 1e-7
+_TALL_ROWS, _TALL_ROWS_A_COLUMN, _PILOT_STRIDE, _NEAR_SHARE = 2**15, 1000, 17, 1 / 12
 
 
 class Planes(NamedTuple):
@@ -46,12 +50,13 @@ class Planes(NamedTuple):
 
 def fit_planes(columns: Floats, positive: NDArray[np.bool_], C: float) -> Planes:
     """Fit p hinge-loss SVMs to features (p, d, m) of moderate scale and labels (p, m)."""
-    if min(columns.shape[1:]) < _DUAL_WIDTH:
-        weights = _by_newton(columns, positive, C)
+    (_, width, rows), problems = columns.shape, zip(columns, positive, strict=True)
+    if min(width, rows) >= _DUAL_WIDTH:
+        weights = np.array([_by_dual(*problem, C) for problem in problems])
+    elif rows >= max(_TALL_ROWS, _TALL_ROWS_A_COLUMN * width):
+        weights = np.array([_by_merging(*problem, C) for problem in problems])
     else:
-        weights = np.array(
-            [_by_dual(*problem, C) for problem in zip(columns, positive, strict=True)]
-        )
+        weights = _by_newton(columns, positive, C)
     return Planes(weights, _intercepts(_scores(weights, columns), positive))
 
 
@@ -68,15 +73,49 @@ def _by_dual(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
     return _by_newton(columns[None], positive[None], C)[0]
 
 
+def _by_merging(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
+    """One problem's weights, from the rows near a pilot fit's margin and a summary of the rest.
+
+    Rows well outside the margin are dropped. Those well inside are merged into one row a class,
+    at their mean and with their total cost. That can only lower the loss, and leaves it as it is
+    while they all stay on their sides. So once they do, the answer is that of the whole problem.
+    """
+    signs, sides = np.where(positive, 1.0, -1.0), (positive, ~positive)
+    samples = [np.flatnonzero(side)[::_PILOT_STRIDE] for side in sides]
+    pilot = np.concatenate(samples)
+    costs = np.repeat(
+        [C * side.sum() / len(own) for side, own in zip(sides, samples, strict=True)],
+        list(map(len, samples)),
+    )
+    plane = _solve(columns[None, :, pilot], positive[None, pilot], costs)[0]
+    excess = signs * (plane[:-1] @ columns + plane[-1]) - 1
+    near = np.abs(excess) <= np.quantile(np.abs(excess[pilot]), _NEAR_SHARE)
+    near[[own[0] for own in samples]] = True  # so that both classes take part
+    inside = excess < 0
+    while near.mean() < 1 / 2:
+        merged = [group for side in sides if (group := side & inside & ~near).any()]
+        means = [columns @ (group / group.sum()) for group in merged]
+        labels = np.append(positive[near], [positive[group.argmax()] for group in merged])
+        costs = C * np.append(np.ones(near.sum()), [group.sum() for group in merged])
+        plane = _solve(np.column_stack([columns[:, near], *means])[None], labels[None], costs)[0]
+        excess = signs * (plane[:-1] @ columns + plane[-1]) - 1
+        crossed = ~near & np.where(inside, excess > 0, excess < 0)
+        if not crossed.any():
+            return plane[:-1]
+        near |= crossed
+    return _by_newton(columns[None], positive[None], C)[0]
+
+
 def _by_newton(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
     if columns.shape[1] <= columns.shape[2]:
-        return _solve(columns, positive, C)
+        return _solve(columns, positive, C)[:, :-1]
     # The weights lie in the span of the rows, so solve in that smaller space.
     basis, coordinates = np.linalg.qr(columns)
-    return _totals(basis, _solve(coordinates, positive, C))
+    return _totals(basis, _solve(coordinates, positive, C)[:, :-1])
 
 
-def _solve(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
+def _solve(columns: Floats, positive: NDArray[np.bool_], C: float | Floats) -> Floats:
+    """Each problem's weights and then its intercept. `C` may differ from row to row."""
     count, width, rows = columns.shape
     signed = np.empty((count, width + 1, rows))
     signed[:, width] = np.where(positive, 1, -1)
@@ -84,18 +123,18 @@ def _solve(columns: Floats, positive: NDArray[np.bool_], C: float) -> Floats:
     planes = np.zeros((count, width + 1))
     duals = np.full((2, count, rows), C / 2)  # alpha, room
     primals = np.full((2, count, rows), 2.0)  # surplus, slack
-    weights, unsolved = np.empty((count, width)), np.arange(count)
+    found, unsolved = np.empty((count, width + 1)), np.arange(count)
     gaps, setbacks = np.full(count, np.inf), np.zeros(count)
     for step in range(_MAX_STEPS):
         _step(signed, planes, duals, primals, setbacks[:, None] >= _MOST_SETBACKS)
-        objectives = np.square(planes[:, :-1]).sum(axis=1) / 2 + C * primals[1].sum(axis=1)
+        objectives = np.square(planes[:, :-1]).sum(axis=1) / 2 + (C * primals[1]).sum(axis=1)
         before, gaps = gaps, _gaps(duals, primals)
         setbacks += gaps >= before
         solved = gaps <= (_GAP if step < _MAX_STEPS // 2 else _STALLED_GAP) * objectives
         if solved.any():
-            weights[unsolved[solved]] = planes[solved, :-1]
+            found[unsolved[solved]] = planes[solved]
             if solved.all():
-                return weights
+                return found
             unsolved, signed, planes = unsolved[~solved], signed[~solved], planes[~solved]
             duals, primals = duals[:, ~solved], primals[:, ~solved]
             gaps, setbacks = gaps[~solved], setbacks[~solved]
