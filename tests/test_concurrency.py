@@ -129,3 +129,23 @@ def test_host_tasks_get_every_thread_on_any_backend(backend, monkeypatch):
     together = threading.Barrier(3)
     arrivals = backend.map_on_host(lambda _: together.wait(60), range(3), description="")
     assert sorted(arrivals) == [0, 1, 2]
+
+
+def test_a_background_job_overlaps_and_stops_when_its_caller_fails():
+    started, steps = threading.Event(), []
+
+    def endless():
+        while True:
+            started.set()
+            steps.append(threads.parallel(abs, [-1, -2], 2, ""))
+
+    def fail_meanwhile():
+        with threads.in_background(endless):
+            assert started.wait(30)
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fail_meanwhile()
+    assert all(step == [1, 2] for step in steps)
+    with threads.in_background(threading.get_ident) as result:
+        assert result() != threading.get_ident()

@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, and their links lead somewhere."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -37,6 +38,19 @@ def test_readme_commands_run(tmp_path, monkeypatch):
     for command in commands:
         brief = ["--rows", "50"] if command[0] == "bench" else []
         assert run([*command, *brief]) == 0, command
+
+
+def test_the_gpu_notebook_runs(capsys, monkeypatch):
+    monkeypatch.setenv("GPUCX_BACKEND", "cpu")
+    cells = json.loads((ROOT / "examples/measure_your_gpu.ipynb").read_text())["cells"]
+    names = {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+            names |= {"SECONDS": 0, "SELF_TEST_ROWS": 300}
+    block = capsys.readouterr().out.split("```")[1]
+    assert block.count(": same") == 5
+    assert all(part in block for part in ("Backend: cpu", "5 nearest neighbours", "GRPF SVM"))
 
 
 @each_page

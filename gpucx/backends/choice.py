@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 from gpucx import progress
 from gpucx.backends.cpu import CpuBackend
 from gpucx.backends.cuda import CudaBackend
+from gpucx.backends.effort import gpu_pays
 from gpucx.backends.protocol import Backend
 from gpucx.errors import (
     BackendUnavailableError,
@@ -19,12 +20,10 @@ from gpucx.errors import (
 BackendLike: TypeAlias = str | Backend
 Result = TypeVar("Result")
 
-# Multiply-adds that a CPU finishes in about the time it takes to import CuPy and start a device.
-# An estimate: no crossover has been measured on a GPU.
-GPU_WORTHWHILE = 1e10
 
-
-def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, str]:
+def choose(
+    choice: BackendLike, work: float = float("inf"), result_bytes: float = 0
+) -> tuple[Backend, str]:
     """The backend for a job of about `work` multiply-adds, and the reason in words."""
     name = _name(choice)
     if isinstance(choice, Backend):
@@ -32,7 +31,7 @@ def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, st
     if name != "auto":
         reason = "it was asked for" if name == choice else f"GPUCX_BACKEND is {name}"
         return (CpuBackend() if name == "cpu" else CudaBackend()), reason
-    if work < GPU_WORTHWHILE:
+    if not gpu_pays(work, result_bytes):
         return CpuBackend(), "the job is too small to gain from a GPU"
     try:
         return CudaBackend(), "the GPU passed its probe; small jobs still run on the CPU"
@@ -41,10 +40,15 @@ def choose(choice: BackendLike, work: float = float("inf")) -> tuple[Backend, st
 
 
 def run_on(
-    choice: BackendLike, job: Callable[[Backend], Result], *, work: float, verbose: bool = False
+    choice: BackendLike,
+    job: Callable[[Backend], Result],
+    *,
+    work: float,
+    result_bytes: float = 0,
+    verbose: bool = False,
 ) -> Result:
     """Run `job` on the chosen backend. Under "auto", one that the GPU fails reruns on the CPU."""
-    backend, _ = choose(choice, work)
+    backend, _ = choose(choice, work, result_bytes)
     with progress.showing(verbose):
         try:
             with backend.active():

@@ -189,6 +189,10 @@ class Backend(ABC):
     def describe(self) -> str:
         """The hardware, in a few words."""
 
+    def features(self) -> dict[str, str]:
+        """Parts of the hardware that may be out of use, and how each stands."""
+        return {}
+
     @abstractmethod
     def asarray(self, array: Array) -> Array:
         """`array` on the device, C-contiguous, copied only if need be."""
@@ -259,3 +263,7 @@ class Backend(ABC):
         threads = self.threads
         with one_blas_thread() if len(tasks) >= threads else nullcontext():
             yield from stream(lambda task: job(task, *shared), tasks, threads, description)
+
+    def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
+        """A function that gives `job`'s result. If the work is elsewhere, `job` starts at once."""
+        return nullcontext(job)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from types import SimpleNamespace
 from typing import TypeVar
@@ -46,9 +47,25 @@ def stream(
 ) -> Iterator[Result]:
     """Like `parallel`, but yield results in order as they come, holding only a few at a time."""
     # A pool's thread must not wait on the pool, so nested calls run where they are.
-    alone = threads == 1 or len(tasks) <= 1 or hasattr(_worker, "cancelled")
+    alone = threads == 1 or len(tasks) <= 1 or hasattr(_worker, "pooled")
     results = _serial(job, tasks) if alone else _pooled(job, tasks, threads)
     return track(results, len(tasks), description)
+
+
+@contextmanager
+def in_background(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run `job` in a thread of its own, and yield a function that waits for its result."""
+    cancelled = threading.Event()
+
+    def run() -> Result:
+        _worker.cancelled = cancelled
+        return job()
+
+    with ThreadPoolExecutor(1, thread_name_prefix="gpucx") as thread:
+        try:
+            yield thread.submit(copy_context().run, run).result
+        finally:
+            cancelled.set()
 
 
 def check_cancelled() -> None:
@@ -85,12 +102,13 @@ def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
     pending: deque[Future[Result]] = deque()
 
     def run(task: Task) -> Result:
-        _worker.cancelled = cancelled
+        _worker.cancelled, _worker.pooled = cancelled, True
         check_cancelled()
         return job(task)
 
     try:
         for task in tasks:
+            check_cancelled()
             pending.append(_pool(threads).submit(run, task))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()

@@ -33,14 +33,18 @@ def info(engine: Engine, as_json: Json = False) -> None:
 
     with engine.started() as choice:
         backend, reason = choose(choice)
-        hardware, budget = backend.describe(), backend.memory_budget
+        hardware, budget, features = backend.describe(), backend.memory_budget, backend.features()
     if as_json:
         result = {"version": gpucx.__version__, "backend": backend.name, "reason": reason}
-        return show_json(result | {"hardware": hardware, "memory_budget": budget})
+        return show_json(
+            result | {"hardware": hardware, "memory_budget": budget, "features": features}
+        )
     say(f"gpucx {gpucx.__version__}")
     say(f"Backend: {backend.name} ({hardware})")
     say(f"Reason: {reason}")
     say(f"Memory budget: {budget / 1e9:,.1f} GB")
+    for feature, state in features.items():
+        say(f"{feature.capitalize()}: {state}")
 
 
 def profile(

@@ -201,7 +201,8 @@ def profile(
         subject = Subject(Space(chosen, table, distance, scale), convention == "classic", seed)
         return profile_of(subject, names, rows)
 
-    return run_on(backend, job, work=3 * table.work, verbose=verbose)
+    work = table.all_pairs_work if GRAPH_MEASURES.intersection(names) else 3 * table.work
+    return run_on(backend, job, work=work, verbose=verbose)
 
 
 def profile_of(subject: Subject, names: list[str], sample: Indices | None = None) -> Profile:
@@ -209,20 +210,28 @@ def profile_of(subject: Subject, names: list[str], sample: Indices | None = None
     table, convention = subject.table, "classic" if subject.classic else "survey"
     if GRAPH_MEASURES.intersection(names):
         require_adjacency(subject)
-    values = {
-        name: float(CONVENTIONS[convention][name].compute(subject))
-        for name in track(names, len(names), "Measures", even=False)
-    }
+
+    def measure(chosen: list[str]) -> dict[str, float]:
+        steps = track(chosen, len(chosen), "Measures", even=False)
+        return {name: float(CONVENTIONS[convention][name].compute(subject)) for name in steps}
+
+    # The F and L measures need no device, so they run while a device searches.
+    on_host = [name for name in names if name in PAIR_MEASURES]
+    compressed = subject.space.compressed  # fits the scaling, which both sides need
+    with subject.backend.beside(lambda: measure(on_host)) as host_values:
+        values = measure([name for name in names if name not in on_host])
+        gain = editing_gain(subject) if "N3" in names else None
+        values |= host_values()
     positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
     return Profile(
-        values,
+        {name: values[name] for name in names},
         convention,
         per_row=pd.DataFrame(row_values(subject, names), positions),
-        editing_gain=editing_gain(subject) if "N3" in names else None,
+        editing_gain=gain,
         n_columns=table.width,
         class_sizes=table.sizes[table.class_order],
         sample=sample,
-        compressed_columns=subject.space.compressed,
+        compressed_columns=compressed,
         backend=subject.backend.name,
     )
 

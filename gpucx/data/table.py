@@ -20,6 +20,7 @@ from scipy import sparse
 
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import offsets_of
+from gpucx.backends.effort import kernel_work, search_work
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import memory
 from gpucx.data.copies import Copies
@@ -120,8 +121,13 @@ class Table:
 
     @property
     def work(self) -> float:
-        """About how many multiply-adds it takes to compare every row with every other."""
-        return float(len(self)) ** 2 * self.width
+        """About what it takes to find every row's neighbours, as `backends.effort` counts."""
+        return search_work(len(self), len(self), self.width)
+
+    @property
+    def all_pairs_work(self) -> float:
+        """The same for the distance from every row to every other."""
+        return kernel_work(len(self) ** 2 / 2, self.width)
 
     @property
     def y(self) -> NDArray:

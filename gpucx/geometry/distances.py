@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, on_device, require_memory
+from gpucx.backends.arrays import like, require_memory
+from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Kind
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array
@@ -76,9 +77,5 @@ def full_matrix(
         require_memory(backend, rows * columns * X.itemsize, what, cure)
         return like(compute(backend, X, Y), X)
 
-    return run_on(backend, job, work=work_on(X, columns), verbose=verbose)
-
-
-def work_on(X: Array, others: int) -> float:
-    """Multiply-adds to compare X with that many rows. Data already on a GPU should stay there."""
-    return float("inf") if on_device(X) else float(X.size) * others
+    work, size = work_on(X, kernel_work(rows * columns, X.shape[1])), rows * columns * X.itemsize
+    return run_on(backend, job, work=work, result_bytes=size, verbose=verbose)

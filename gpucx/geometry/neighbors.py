@@ -6,9 +6,9 @@ import numpy as np
 
 from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
 from gpucx.backends.arrays import like, require_memory
+from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Array, Neighbors, Queries
 from gpucx.data.validation import check_count, check_pair
-from gpucx.geometry.distances import work_on
 from gpucx.geometry.points import check_metric, placed
 
 
@@ -63,5 +63,7 @@ def kneighbors(
     # The lists end up on the host, whichever backend finds them.
     what = f"A list of {k:,} neighbours for each of {len(asking):,} rows"
     require_memory(CpuBackend(), 16 * k * len(asking), what, "Lower k, or pass fewer queries.")
-    sums, indices = run_on(backend, job, work=work_on(X, len(asking)), verbose=verbose)
+    sums, indices = run_on(
+        backend, job, work=work_on(X, search_work(len(asking), *X.shape)), verbose=verbose
+    )
     return like(measure.distances(sums), X), like(indices, X)

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, to_host
+from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Array, Floats, GroupMask, Index, Indices, Neighbors, Queries
 from gpucx.data.copies import Copies
 from gpucx.data.validation import check_matrix
-from gpucx.geometry.distances import work_on
 from gpucx.geometry.points import check_metric, placed
 
 _LIST_DEPTH = 8
@@ -59,7 +59,12 @@ def minimum_spanning_tree(
         index = backend.index(different, measure)
         return boruvka(index, index.nearest(Queries(np.arange(len(firsts))), _LIST_DEPTH))
 
-    edges, sums = run_on(backend, job, work=work_on(X, len(firsts)), verbose=verbose)
+    edges, sums = run_on(
+        backend,
+        job,
+        work=work_on(X, 2 * search_work(len(firsts), *different.shape)),
+        verbose=verbose,
+    )
     edges, sums = _with_copies(firsts[edges], sums, originals)
     return like(edges, X), like(measure.distances(sums), X)
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, namespace, on_device, require_memory, spans, to_host
+from gpucx.backends.arrays import like, namespace, require_memory, spans, to_host
+from gpucx.backends.effort import counting_work, work_on
 from gpucx.backends.protocol import Array, Indices
 from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
@@ -50,7 +51,7 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
         require_memory(backend, 16 * columns**2, what, "Pass fewer columns.")
         return like(symmetric_uncertainty(backend, compact), codes)
 
-    work = np.inf if on_device(codes) else rows * columns**2 / 16
+    work = work_on(codes, counting_work(rows, columns))
     return run_on(backend, job, work=work, verbose=verbose)
 
 

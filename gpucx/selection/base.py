@@ -59,7 +59,7 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
 
     def _work(self, table: Table) -> float:
         """About how many multiply-adds `_rank` takes."""
-        return table.work
+        return table.all_pairs_work
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`."""

@@ -77,7 +77,7 @@ def bayes_error(
     def job(backend: Backend) -> Estimates:
         return smoother.estimates(backend, points, table.labels, [_varying(points)])[0]
 
-    return getattr(run_on(backend, job, work=table.work, verbose=verbose), estimate)
+    return getattr(run_on(backend, job, work=table.all_pairs_work, verbose=verbose), estimate)
 
 
 class BayesErrorSelector(Selector):

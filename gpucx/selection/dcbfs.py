@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from gpucx.backends import BackendLike, CpuBackend
 from gpucx.backends.arrays import require_memory, spans, to_host
+from gpucx.backends.effort import counting_work
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
 from gpucx.data.memory import dense
 from gpucx.data.scaling import fill_gaps
@@ -100,7 +101,7 @@ class DCBFS(Selector):
     def _work(self, table: Table) -> float:
         columns = len(table.schema)
         clustered = _default_count(columns) if self.threshold is None else columns
-        return len(table) * (columns + clustered**2 / 2)
+        return counting_work(len(table), clustered)
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
         check_option(self.tree, "tree", ("split", "maximum", "minimum"))

@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
 from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.effort import kernel_work
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Floats
 from gpucx.data.containers import as_array, as_pandas
@@ -138,7 +139,7 @@ class SVC(BaseSVC):
             validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
             self._keep(targets, trained, backend.name)
 
-        work = rows.size * (len(rows) if formula else 1)
+        work = kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0
         run_on(self.backend, job, work=work, verbose=self.verbose)
         return self
 

@@ -23,6 +23,7 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import spans
 from gpucx.backends.formulas import DOT
 from gpucx.backends.protocol import Floats
+from gpucx.backends.threads import check_cancelled
 from gpucx.errors import ConvergenceError
 from gpucx.svm.solver import Duals, solve_duals
 
@@ -126,6 +127,7 @@ def _solve(columns: Floats, positive: NDArray[np.bool_], C: float | Floats) -> F
     found, unsolved = np.empty((count, width + 1)), np.arange(count)
     gaps, setbacks = np.full(count, np.inf), np.zeros(count)
     for step in range(_MAX_STEPS):
+        check_cancelled()
         _step(signed, planes, duals, primals, setbacks[:, None] >= _MOST_SETBACKS)
         objectives = np.square(planes[:, :-1]).sum(axis=1) / 2 + (C * primals[1]).sum(axis=1)
         before, gaps = gaps, _gaps(duals, primals)

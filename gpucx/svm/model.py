@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.backends.effort import kernel_work
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
@@ -80,7 +81,7 @@ class Machines:
                 )
                 return np.concatenate(list(results))
 
-        work = len(rows) * vectors * (self.vectors.shape[1] + classes)
+        work = kernel_work(len(rows) * vectors, self.vectors.shape[1] + classes)
         return run_on(backend, job, work=work, verbose=verbose)
 
 

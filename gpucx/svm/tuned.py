@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.effort import kernel_work
 from gpucx.backends.protocol import Floats
 from gpucx.data import TableEncoder
 from gpucx.data.encoder import weigh
@@ -170,7 +171,8 @@ class TunedSVC(BaseSVC):
             self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
             self._keep(targets, trained, backend.name)
 
-        run_on(self.backend, job, work=encoded.size * len(encoded), verbose=self.verbose)
+        work = kernel_work(len(encoded) ** 2, encoded.shape[1])
+        run_on(self.backend, job, work=work, verbose=self.verbose)
         return self
 
     @property

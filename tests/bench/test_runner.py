@@ -60,7 +60,7 @@ def test_the_gpu_table_runs_at_tiny_sizes(cuda):
         return NearestNeighbors(n_neighbors=k).fit(X).kneighbors(return_distance=False)
 
     rows = list(gpu.results(cuda, shrink=10**6, repeats=1, peer=peer))
-    assert [len(row) for row in rows] == [len(gpu.HEADER)] * 8
+    assert [len(row) for row in rows] == [len(gpu.HEADER)] * 12
 
 
 def test_a_users_table_is_sampled_up_to_its_own_size():

@@ -16,6 +16,13 @@ def lines_of(name):
     return Path(name).read_text().splitlines()
 
 
+def test_info_says_whether_tensor_cores_passed(gpucx, cuda, monkeypatch):
+    assert "Tensor cores: passed their test" in gpucx("info --backend cuda").out
+    monkeypatch.setattr("gpucx.backends.cuda.tensor._test", lambda *_: "of a planted fault")
+    features = gpucx("info --backend cuda --json").json["features"]
+    assert features == {"tensor cores": "off, because of a planted fault"}
+
+
 def test_info_gives_the_backend_and_the_reason(gpucx, monkeypatch):
     monkeypatch.setenv("GPUCX_BACKEND", "cpu")
     assert gpucx("info --json").json["backend"] == "cpu"

@@ -103,7 +103,7 @@ def test_arguments_are_checked_against_the_compiled_signature(xp):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("deal(rows);\n      __syncthreads();", "deal(rows);\n", "shared array"),
+        ("interleaved(rows);\n      __syncthreads();", "interleaved(rows);\n", "shared array"),
         ("left = passing;\n      __syncwarp();", "left = passing;\n", "race on argument"),
         ("row < shortlists.visibility.rows ?", "true ?", "out of bounds"),
     ],

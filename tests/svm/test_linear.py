@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
+from gpucx.svm import linear
 from gpucx.svm.linear import fit_planes
 
 
@@ -44,6 +45,25 @@ def test_matches_libsvm(rows, width, gap, share, C):
     best = objective(X, positive, C, peer.coef_[0], peer.intercept_[0])
     assert objective(X, positive, C, weights, intercept) <= best * (1 + 1e-8)
     np.testing.assert_allclose(X @ weights + intercept, peer.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("gap", "share", "coarse"),
+    [
+        (0.7, 0.5, False),
+        (9, 0.5, False),
+        (0, 0.5, False),
+        (1.5, 0.03, False),
+        (1, 0, False),
+        (1, 0.4, True),
+    ],
+)
+def test_merging_far_rows_leaves_the_optimum_as_it_is(monkeypatch, gap, share, coarse):
+    X, positive = problem(6000, 3, gap, share)
+    X = X.round() if coarse else X
+    best = objective(X, positive, 0.05, *fit(X, positive, 0.05))
+    monkeypatch.setattr(linear, "_TALL_ROWS", 0)
+    assert objective(X, positive, 0.05, *fit(X, positive, 0.05)) == pytest.approx(best, rel=1e-9)
 
 
 def test_a_batch_gives_each_problem_its_own_plane():

@@ -18,9 +18,11 @@ from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.pairwise import pairwise
 from gpucx.backends.cuda.probe import probe
 from gpucx.backends.cuda.rounds import BLOCK_SIZE
+from gpucx.backends.cuda.tensor import TESTED_WIDTHS, tensor_fault
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
+from gpucx.backends.threads import in_background
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
 
@@ -85,6 +87,12 @@ class CudaBackend(Backend):
         memory = card.xp.cuda.Device(card.number).mem_info[1]
         return f"{card.name}, {memory / 1e9:.0f} GB, {card.multiprocessors} multiprocessors"
 
+    def features(self) -> dict[str, str]:
+        with self.active():
+            faults = (tensor_fault(self.card, columns) for columns in TESTED_WIDTHS)
+            fault = next(filter(None, faults), None)
+        return {"tensor cores": f"off, because {fault}" if fault else "passed their test"}
+
     def active(self) -> AbstractContextManager[None]:
         return self.card.active()
 
@@ -122,6 +130,9 @@ class CudaBackend(Backend):
         card = self.card
         with card.active():
             return CudaGram(card, rows, formula)
+
+    def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
+        return in_background(job)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str

@@ -46,6 +46,11 @@ def probe(device: int | None) -> Card:
     return _exercise(cupy, number)
 
 
+def has_started() -> bool:
+    """Whether this process has already paid for starting a GPU."""
+    return _exercise.cache_info().currsize > 0
+
+
 def distrust(card: Card, deed: str) -> DeviceFaultError:
     """Keep this process off a card that gave a wrong answer, and return the error to raise."""
     _faults[card.number] = (

@@ -100,37 +100,39 @@ struct Collector {
 
   Shortlists<float> shortlists;
   int* all_waiting;  // (splits, queries, CAPACITY, 2)
-  int* counts;       // (HEIGHT,) in shared memory
-  float* floors;     // the same
+  struct Tallies {
+    int counts[HEIGHT];  // of waiting rows
+    float floors[HEIGHT];
+  };
+  Tallies* tallies;  // the warp's own, in shared memory
   float own_floors[2 * FRAGMENTS];
   bool crowded;
 
   static __device__ int first_query() { return warp_in_grid() * HEIGHT; }
   __device__ bool has_queries() const { return first_query() < shortlists.visibility.queries; }
   __device__ Entry<float>* waiting(int query) const {
-    const i64 place = i64(blockIdx.y) * shortlists.visibility.queries + query;
-    return reinterpret_cast<Entry<float>*>(all_waiting) + place * CAPACITY;
+    const int place = blockIdx.y * shortlists.visibility.queries + query;
+    return reinterpret_cast<Entry<float>*>(all_waiting) + i64(place) * CAPACITY;
   }
 
   __device__ void open(const double* limits) {
-    __shared__ int all_counts[WARPS][HEIGHT];
-    __shared__ float all_floors[WARPS][HEIGHT];
-    counts = all_counts[warp()], floors = all_floors[warp()];
+    __shared__ Tallies all_tallies[WARPS];
+    tallies = all_tallies + warp();
     const int real = min(HEIGHT, shortlists.visibility.queries - first_query());
     for (int i = lane(); i < HEIGHT; i += 32) {
       const int query = first_query() + i;
-      counts[i] = 0;
-      floors[i] = i < real ? -float(shortlists.keys.of_sum(query, limits[query])) : infinity();
+      tallies->counts[i] = 0;
+      tallies->floors[i] = i < real ? -float(shortlists.keys.of_sum(query, limits[query])) : infinity();
     }
     resume();
 #pragma unroll 1
-    for (int i = 0; i < real; i++) shortlists.of(first_query() + i).open(-floors[i]);
+    for (int i = 0; i < real; i++) shortlists.of(first_query() + i).open(-tallies->floors[i]);
   }
 
   __device__ void resume() {
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 2 * FRAGMENTS; i++) own_floors[i] = floors[8 * i + lane() / 4];
+    for (int i = 0; i < 2 * FRAGMENTS; i++) own_floors[i] = tallies->floors[8 * i + lane() / 4];
     crowded = false;
   }
 
@@ -138,7 +140,8 @@ struct Collector {
   __device__ __forceinline__ void take(const float (&sums)[FRAGMENTS][4], int first_row) {
     bool any = false;
 #pragma unroll
-    for (int i = 0; i < 4 * FRAGMENTS; i++) any |= sums[i / 4][i % 4] > own_floors[i / 2];
+    for (int i = 0; i < 4 * FRAGMENTS; i += 2)
+      any |= max(sums[i / 4][i % 4], sums[i / 4][i % 4 + 1]) > own_floors[i / 2];
     if (!any) return;
     unsigned hits = 0;
 #pragma unroll
@@ -146,12 +149,13 @@ struct Collector {
 #pragma unroll 1
     for (; hits; hits &= hits - 1) {
       const int hit = __ffs(hits) - 1, own = hit / 2 * 8 + lane() / 4;
-      Entry<float> entry{0, first_row + lane() % 4 * 2 + hit % 2};
-      if (!shortlists.visibility.mask_allows(first_query() + own, entry.row)) continue;
+      const int row = first_row + lane() % 4 * 2 + hit % 2;
+      if (!shortlists.visibility.mask_allows(first_query() + own, row)) continue;
+      float sum = 0;
 #pragma unroll
-      for (int i = 0; i < 4 * FRAGMENTS; i++) entry.key = i == hit ? -sums[i / 4][i % 4] : entry.key;
-      const int slot = atomicAdd(counts + own, 1);
-      waiting(first_query() + own)[slot] = entry;
+      for (int i = 0; i < 4 * FRAGMENTS; i++) sum = i == hit ? sums[i / 4][i % 4] : sum;
+      const int slot = atomicAdd(tallies->counts + own, 1);
+      waiting(first_query() + own)[slot] = {-sum, row};
       crowded |= slot >= CROWD;
     }
   }
@@ -162,9 +166,9 @@ struct Collector {
 #pragma unroll 1
     for (int base = 0; base < HEIGHT; base += 32) {
 #pragma unroll 1
-      for (unsigned due = __ballot_sync(WHOLE_WARP, counts[base + lane()] >= least); due;
+      for (unsigned due = __ballot_sync(WHOLE_WARP, tallies->counts[base + lane()] >= least); due;
            due &= due - 1) {
-        const int i = base + __ffs(due) - 1, query = first_query() + i, count = counts[i];
+        const int i = base + __ffs(due) - 1, query = first_query() + i, count = tallies->counts[i];
         const Ranking<float> shortlist = shortlists.of(query);
 #pragma unroll 1
         for (int first = 0; first < count; first += 32) {
@@ -173,7 +177,7 @@ struct Collector {
           const bool real = first + lane() < count && !shortlists.visibility.is_self(query, found.row);
           shortlist.merge(entry, real && entry < shortlist.last());
         }
-        if (lane() == 0) counts[i] = 0, floors[i] = -shortlist.last().key;
+        if (lane() == 0) tallies->counts[i] = 0, tallies->floors[i] = -shortlist.last().key;
       }
     }
     resume();
@@ -197,7 +201,7 @@ struct Stage {
 #pragma unroll
     for (int i = 0; i < PARTS; i++) {
       const int part = i * WARPS + warp();
-      const i64 place = i64(first_row / 16 + part / STEPS) * steps + step + part % STEPS;
+      const i64 place = i64(unsigned(first_row) / 16 + part / STEPS) * steps + step + part % STEPS;
       parts[i] = reinterpret_cast<const Fragment*>(fragments)[place * 32 + lane()];
     }
     low = lows[first_row + threadIdx.x % ROWS];
@@ -236,23 +240,24 @@ struct Narrow {
     constexpr int STAGES = PANEL / ROWS;
     const int stages = walk.count * STAGES;
     const auto first_row = [=](int stage) {
-      return walk[min(stage / STAGES, walk.count - 1)] * PANEL + stage % STAGES * ROWS;
+      const unsigned at = min(stage, stages - 1);
+      return walk[at / STAGES] * PANEL + int(at % STAGES) * ROWS;
     };
     // The queries are loaded again after each merge, which needs their registers.
     for (int stage = 0; stage < stages;) {
       Fragment queries[FRAGMENTS][STEPS];
 #pragma unroll
       for (int i = 0; i < FRAGMENTS * STEPS; i++) queries[i / STEPS][i % STEPS] = own[32 * i];
-      int row = first_row(stage), next_row = first_row(stage + 1);
+      int row = first_row(stage);
       Rows next;
       next.fetch(fragments, lows, row, 0, STEPS);
 #pragma unroll 1
       for (; stage < stages; stage++) {
-        typename Rows::Shared& staged = shared[stage % 2];
+        typename Rows::Shared& staged = shared[stage & 1];
+        const int next_row = first_row(stage + 1);
         next.store(staged);
         if (__syncthreads_or(collector.crowded)) break;
         next.fetch(fragments, lows, next_row, 0, STEPS);
-        const int later_row = first_row(stage + 2);
 #pragma unroll 1
         for (int eight = 0; eight < ROWS / 8 && collector.has_queries(); eight++) {
           float sums[FRAGMENTS][4];
@@ -266,7 +271,7 @@ struct Narrow {
           collector.take(sums, row + 8 * eight);
           __syncwarp();
         }
-        row = next_row, next_row = later_row;
+        row = next_row;
       }
       collector.merge(stage < stages ? collector.FEW : 1);
     }

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(1500, 16))
 
 @pytest.fixture(autouse=True)
 def every_job_is_worth_a_gpu(monkeypatch):
-    monkeypatch.setattr(choice, "GPU_WORTHWHILE", 0)
+    monkeypatch.setattr(choice, "gpu_pays", lambda *_: True)
     monkeypatch.delenv("GPUCX_BACKEND", raising=False)
 
 
@@ -60,6 +60,24 @@ def test_cupy_broken(monkeypatch, tmp_path):
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     monkeypatch.syspath_prepend(tmp_path)
     assert_unavailable(f"cannot be imported.*libcudart.*{INSTALL}")
+
+
+def test_cupy_without_a_cache_folder(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise PermissionError(13, 'Permission denied', '/.cupy')")
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert_unavailable("cannot be imported.*Permission denied.*CUPY_CACHE_DIR")
+
+
+@pytest.mark.emulated
+def test_a_card_too_old_for_cuda_13(cupy, monkeypatch):
+    launch._compiled.cache_clear()
+    monkeypatch.setattr(
+        cupy.cuda.device, "Device", type("Volta", (cupy.cuda.Device,), {"compute_capability": "70"})
+    )
+    monkeypatch.setattr(cupy.cuda, "Device", cupy.cuda.device.Device)
+    monkeypatch.setattr(cupy, "RawModule", raising(RuntimeError("invalid --gpu-architecture")))
+    assert_unavailable(r"CUDA 13 no longer supports.*uninstall cupy-cuda13x.*\[cuda12\]")
 
 
 @pytest.mark.emulated
