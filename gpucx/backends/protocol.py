@@ -142,6 +142,11 @@ class Combinations(NamedTuple):
     target_offsets: Indices  # (p + 1,)
     targets: Indices
 
+    def among(self, kept: Flags) -> "Combinations":
+        """The same, with only these of the sources."""
+        offsets = np.append(0, np.cumsum(kept))[self.source_offsets]
+        return Combinations(offsets, self.sources[kept], self.weights[kept], *self[3:])
+
 
 class Gram(ABC):
     """A kernel matrix as the SVM solver needs it. It stores its values if and when that pays."""

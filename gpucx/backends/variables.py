@@ -66,15 +66,12 @@ class Variables:
         rising, falling, highest, lowest = extremes
         return (rising > self.spread(lowest)) | (falling < self.spread(highest))
 
-    def move(self, gram: Gram, places: Indices, beta: Floats) -> Indices:
-        """Give these ascending places a new beta, and update the gradient.
-
-        Returns how many of each problem's variables changed.
-        """
+    def move(self, gram: Gram, places: Indices, beta: Floats) -> int:
+        """Give these ascending places a new beta, and update the gradient. Count those changed."""
         change = beta - self.beta[places]
         self.beta[places] = beta
         places, change = places[change != 0], change[change != 0]
         sources = np.searchsorted(places, self.offsets), self.rows[places]
         self.gradient[:] -= gram.combine(Combinations(*sources, change, self.offsets, self.rows))
         self.gradient[places] -= self.ridge[places] * change
-        return np.diff(sources[0])
+        return len(places)

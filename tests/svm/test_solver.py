@@ -109,6 +109,30 @@ def test_a_budget_too_small_for_the_gram_changes_nothing():
     assert_allclose(tight.beta, roomy.beta, atol=1e-5)
 
 
+@pytest.mark.parametrize(("columns", "dtype"), [(70, "f8"), (100, "f8"), (100, "f4")])
+@pytest.mark.parametrize("lines", [1100, 300])
+def test_stored_lines_give_what_computing_would(monkeypatch, columns, dtype, lines):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1100, columns)) + 5).astype(dtype)
+    K = oracles.grpf(X.astype(float), X.astype(float), 1, 1.5, 9)
+    backend = CpuBackend(memory_budget=2 * (X.nbytes + lines * X[:, 0].nbytes))
+    gram = backend.gram(X, Formula.grpf(Grpf(1, 1.5, 9)))
+    for _ in range(8):
+        sources, weights = rng.integers(1100, size=700), rng.normal(size=700)
+        targets = np.append(rng.permutation(1100), rng.integers(1100, size=40))
+        asked = Combinations(
+            np.array([0, 650, 700]), sources, weights, np.array([0, 1100, 1140]), targets
+        )
+        expected = [
+            weights[:650] @ K[sources[:650]][:, targets[:1100]],
+            weights[650:] @ K[sources[650:]][:, targets[1100:]],
+        ]
+        assert_allclose(
+            gram.combine(asked), np.concatenate(expected), atol=3e-5 if dtype == "f4" else 1e-11
+        )
+    assert min(lines, 600) <= gram._cache.count <= lines
+
+
 def test_squared_hinge_meets_its_optimality_conditions(backend):
     X, signs = problem(60)
     found = solve_duals(backend, X, RBF, one_dual(signs, np.inf, ridge=0.5), tol=1e-6)

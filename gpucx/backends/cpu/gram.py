@@ -1,9 +1,9 @@
 """The kernel matrix as the SVM solver sees it, read from memory or computed a tile at a time."""
 
-import itertools
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products, simd
 from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
-from gpucx.backends.cpu.pairwise import pairwise
+from gpucx.backends.cpu.kernel_cache import KernelCache
 from gpucx.backends.cpu.rounds import CpuRounds
 from gpucx.backends.cpu.simd import WIDTH, Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
@@ -22,40 +22,20 @@ from gpucx.backends.threads import TASK_WORK, check_cancelled, one_blas_thread, 
 from gpucx.backends.variables import Variables
 
 _LEAST_TASK_WORK = 2**22
-# The time for one kernel value, in columns of its sum.
-_EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 100
-_LARGE_BYTES, _LARGE_PATIENCE = 2**30, 4  # such a matrix is stored only when long overdue
-_WIDE = 72  # past about this many columns, a matrix product makes each cheaper
 
 
 class CpuGram(Gram):
     block_size = 512  # its kernel values, 2 MB, stay in cache
 
     def __init__(self, rows: Floats, formula: Formula | None, threads: int, budget: int) -> None:
-        self._threads, self._budget, self._overspent = threads, budget, 0.0
-        self._use(rows, formula)
+        self._rows, self._threads = frozen(rows), threads
+        self._stored, self._formula = formula is None, formula or DOT
+        self._columns = 1 if self._stored else rows.shape[1]
+        self._cache = formula and KernelCache(self._rows, formula, threads, budget)
+        self._local = threading.local()
 
     def rounds(self, variables: Variables) -> Rounds:
         return CpuRounds(self, variables)
-
-    def note(self, evaluations: int) -> None:
-        """Most solves are over before storing the matrix could pay, so wait until it would have."""
-        if self._stored:
-            return
-        cells, size = len(self._rows) ** 2, len(self._rows) ** 2 * self._rows.itemsize
-        cost = min(self._columns, _WIDE + self._columns / 4)
-        cost += sum(_EXP_COST * (1 if term.r == 2 else 3) for term in self._formula.terms)
-        self._overspent += evaluations * (cost - _FETCH_COST)
-        patience = _LARGE_PATIENCE if size > _LARGE_BYTES else 1
-        if size < self._budget / 2 and self._overspent > patience * cells * (
-            cost / 2 + _STORE_COST
-        ):
-            self._use(pairwise(self._rows, None, self._formula, self._threads), None)
-
-    def _use(self, rows: Floats, formula: Formula | None) -> None:
-        self._rows, self._stored, self._formula = frozen(rows), formula is None, formula or DOT
-        self._columns = 1 if self._stored else rows.shape[1]
-        self._local = threading.local()
 
     def solve(self, sets: Variables, tolerances: Floats, max_steps: int) -> tuple[Floats, Indices]:
         """SMO on problems of at most `block_size`: the new beta, and the steps that each took."""
@@ -70,13 +50,8 @@ class CpuGram(Gram):
                 width = -(-size // WIDTH) * WIDTH
                 lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
                 state, K = lines[:STATE_LINES], lines[STATE_LINES:]
-                chosen, ridge = sets.rows[own], sets.ridge[own]
-                if products.pays(self._formula, self._columns, size):
-                    block = products.Block(tile, self._rows, chosen)
-                    K[:, :size], K[:, size:] = block.against(self._rows, chosen), 0
-                    K[range(size), range(size)] += ridge
-                else:
-                    _gather(tile, self._rows, self._stored, chosen, ridge, K)
+                self._fill_square(tile, sets.rows[own], K)
+                K[range(size), range(size)] += sets.ridge[own]
                 state[:] = 0
                 state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
                 state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
@@ -88,25 +63,50 @@ class CpuGram(Gram):
         return beta, steps
 
     def combine(self, combinations: Combinations) -> Floats:
-        c = combinations
-        result = np.zeros(len(c.targets))
-        costs = np.repeat(np.diff(c.source_offsets), np.diff(c.target_offsets))
-        work = np.cumsum(costs * (self._columns + 16))
-        wide = products.pays(self._formula, self._columns, len(costs) / len(c.target_offsets) / 4)
+        cache, result = self._cache, np.zeros(len(combinations.targets))
+        if cache:
+            cache.note(combinations)
+        if cache and cache.count:
+            places = cache.places[combinations.sources]
+            stored = combinations._replace(sources=places).among(places < cache.count)
+            self._add(cache.add_whole_lines(stored, result), frozen(cache.lines), True, result)
+            combinations = combinations.among(places >= cache.count)
+        self._add(combinations, self._rows, self._stored, result)
+        return result
+
+    def _fill_square(self, tile: Tile, rows: Indices, K: Floats) -> None:
+        cache, lines = self._cache, np.arange(len(rows))
+        if cache and (known := cache.places[rows] < cache.count).any():
+            cache.fill_square(rows, lines[known], K)
+            lines = lines[~known]
+        if products.pays(self._formula, self._columns, len(lines)):
+            own = rows if len(lines) == len(rows) else rows[lines]
+            values = products.Block(tile, self._rows, own).against(self._rows, rows)
+            K[lines, : len(rows)], K[:, len(rows) :] = values, 0
+        else:
+            _gather(tile, self._rows, self._stored, rows[lines], rows, lines, K)
+
+    def _add(self, asked: Combinations, table: Floats, stored: bool, result: Floats) -> None:
+        """`table` holds the rows or, if they are `stored`, lines of kernel values."""
+        if not len(asked.sources):
+            return
+        costs = np.repeat(np.diff(asked.source_offsets), np.diff(asked.target_offsets))
+        columns, problems = 1 if stored else self._columns, len(asked.target_offsets)
+        work = np.cumsum(costs * (columns + 16))
+        wide = products.pays(self._formula, columns, len(costs) / problems / 4)
         most = (32 if wide else 4) * TASK_WORK
         share = np.clip(work[-1] // (2 * self._threads) + 1, _LEAST_TASK_WORK, most)
         cuts = [0, *np.searchsorted(work, np.arange(share, work[-1], share)).tolist(), len(work)]
 
         def add_up(part: tuple[int, int]) -> None:
             tile, buffer = self._scratch()
-            own = c._replace(target_offsets=np.clip(c.target_offsets, *part))
+            own = asked._replace(target_offsets=np.clip(asked.target_offsets, *part))
             if wide:
-                _combine_blocks(tile, self._rows, own, result)
+                _combine_blocks(tile, table, own, result)
             else:
-                _combine(tile, buffer, self._rows, self._stored, own, result)
+                _combine(tile, buffer, table, stored, own, result)
 
-        self._parallel(add_up, list(itertools.pairwise(cuts)), "Updating the gradient")
-        return result
+        self._parallel(add_up, list(pairwise(cuts)), "Updating the gradient")
 
     def _parallel(self, job: Callable[[Any], None], tasks: list, description: str) -> None:
         wide = products.pays(self._formula, self._columns, np.inf)
@@ -151,15 +151,22 @@ def _line(tile: Tile, at: int) -> Vector:
 
 
 @tight_kernel
-def _gather(tile: Tile, rows: Floats, stored: bool, own: Indices, ridge: Floats, K: Floats) -> None:
-    for left in range(0, len(own), WIDTH):
-        for top in range(0, len(own), HEIGHT):
-            sources = own[top : top + HEIGHT]
-            _fetch(tile, rows, stored, sources, own[left : left + WIDTH])
-            for at in range(len(sources)):
-                store(K, (top + at, left), _line(tile, at))
-    for at in range(len(own)):
-        K[at, at] += ridge[at]
+def _gather(
+    tile: Tile,
+    rows: Floats,
+    stored: bool,
+    sources: Indices,
+    targets: Indices,
+    lines: Indices,
+    K: Floats,
+) -> None:
+    """Fill a line of K for each source."""
+    for top in range(0, len(lines), HEIGHT):
+        some = lines[top : top + HEIGHT]
+        for left in range(0, len(targets), WIDTH):
+            _fetch(tile, rows, stored, sources[top : top + HEIGHT], targets[left : left + WIDTH])
+            for at, line in enumerate(some):
+                store(K, (line, left), _line(tile, at))
 
 
 @tight_kernel

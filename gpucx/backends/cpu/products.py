@@ -4,6 +4,8 @@
 block's own, and a result that has still lost over four bits is summed again from the differences.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,31 +27,46 @@ def pays(formula: Formula, columns: int, side: float) -> bool:
     return suited and columns >= _LEAST_COLUMNS and side >= _LEAST_SIDE
 
 
+class Side(NamedTuple):
+    """Some rows of a table, less a centre that both sides of a product share."""
+
+    table: NDArray
+    chosen: Indices
+    centred: NDArray
+    norms: NDArray  # their squared lengths
+
+
 class Block:
-    """Some rows, ready to meet others. BLAS must be on one thread."""
+    """Some rows, ready to meet others."""
 
     def __init__(self, tile: Tile, rows: NDArray, chosen: Indices) -> None:
-        self._tile, self._rows, self._chosen = tile, rows, chosen
-        self._own = rows.take(chosen, axis=0)
-        if tile.kind != Kind.DOT:
-            self._centre = self._own.mean(axis=0)
-            self._own -= self._centre
-            self._norms = np.vecdot(self._own, self._own)
+        own = rows.take(chosen, axis=0)
+        self._tile, self._centre = tile, None if tile.kind == Kind.DOT else own.mean(axis=0)
+        self._own = self._side(rows, chosen, own)
 
     def against(self, rows: NDArray, chosen: Indices) -> NDArray:
         """The formula for each of its rows with each of these. With itself, it is symmetric."""
-        itself = rows is self._rows and chosen is self._chosen
-        others = self._own if itself else rows.take(chosen, axis=0)
-        if self._tile.kind == Kind.DOT:
-            return self._own @ others.T
-        if not itself:
-            others -= self._centre
-        width = -(-len(chosen) // SPAN) * SPAN
-        values, norms = np.empty((len(self._own), width), rows.dtype), np.zeros(width, rows.dtype)
-        norms[: len(chosen)], values[:, len(chosen) :] = np.vecdot(others, others), 0
-        np.matmul(self._own, others.T, out=values[:, : len(chosen)])
-        _finish(self._tile, values, (self._rows, self._chosen, self._norms), (rows, chosen, norms))
-        return values[:, : len(chosen)]
+        itself = rows is self._own.table and chosen is self._own.chosen
+        others = self._own if itself else self._side(rows, chosen, rows.take(chosen, axis=0))
+        return between(self._tile, self._own, others)
+
+    def _side(self, rows: NDArray, chosen: Indices, taken: NDArray) -> Side:
+        if self._centre is not None:
+            taken -= self._centre
+        return Side(rows, chosen, taken, np.vecdot(taken, taken))
+
+
+def between(tile: Tile, left: Side, right: Side) -> NDArray:
+    """The formula for each row of one side with each of the other. BLAS must be on one thread."""
+    if tile.kind == Kind.DOT:
+        return left.centred @ right.centred.T
+    count, dtype = len(right.chosen), right.centred.dtype
+    width = -(-count // SPAN) * SPAN
+    values, norms = np.empty((len(left.chosen), width), dtype), np.zeros(width, dtype)
+    norms[:count], values[:, count:] = right.norms, 0
+    np.matmul(left.centred, right.centred.T, out=values[:, :count])
+    _finish(tile, values, (left.table, left.chosen, left.norms), (right.table, right.chosen, norms))
+    return values[:, :count]
 
 
 @tight_kernel

@@ -23,11 +23,10 @@ class CpuRounds(Rounds):
         sets, present = variables.take(places)
         beta, steps[present] = self._gram.solve(sets, tolerances[present], max_steps)
         moved = variables.move(self._gram, places, beta)
-        self._gram.note(int(moved @ variables.sizes))
         self._extremes = variables.extremes()
         movable = variables.movable(self._extremes)
         counts = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
-        return Survey(self._extremes.gaps, counts, steps, int(moved.sum()))
+        return Survey(self._extremes.gaps, counts, steps, moved)
 
     def finish(self) -> None:
         """Every round has changed the variables in place."""
