@@ -30,8 +30,9 @@ _HOPELESS_STEPS = 10**8
 _STEPS_PER_ROUND = 10**5
 _USUAL_GAP = 8.0  # at its highest, early in a solve
 _GAP_CUT = 0.1  # a part is not worth solving much better than the whole
-# `single_error` runs high. If it predicts a drift of under 100 tolerances, try float32 and measure.
-_WORTH_TRYING, _CHECKED_ROWS = 100, 64
+# `single_error` runs high. Float32 is used down to a hundredth of the drift that it predicts, and
+# then checked; float64 does the rest.
+_WORTH_TRYING, _HOPELESS_DRIFT, _CHECKED_ROWS = 100, 0.1, 64
 
 
 class Duals(NamedTuple):
@@ -102,15 +103,18 @@ def _solve_batch(
     costs = np.minimum(duals.costs, 1 / np.maximum(duals.ridge, 1e-300))
     error = single_error(rows, formula) if len(rows) >= backend.single_rows else np.inf
     drift = error * np.hypot.reduceat(costs, duals.offsets[:-1]).max()
-    single, goals = drift < _WORTH_TRYING * tol, _Goals(np.arange(problems), np.full(problems, tol))
-    gram = backend.gram(in_single(rows) if single else rows, formula)
-    solver = _Solver(gram, problems, max_steps)
+    single = drift < max(_WORTH_TRYING * tol, _HOPELESS_DRIFT)
+    rough = max(tol, drift / _WORTH_TRYING) if single else tol
+    solver = _Solver(
+        backend.gram(in_single(rows) if single else rows, formula), problems, max_steps
+    )
     with gauge("Solving the SVM") as report:
-        solver.improve(variables, goals, _Pace(report, tol))
-    if single and drift > tol / 4:
-        solver.gram = gram = backend.gram(rows, formula)
-        if _mend(gram, variables, duals.signs, tol / 4):
-            solver.improve(variables, goals)
+        pace = _Pace(report, tol)
+        solver.improve(variables, _Goals(np.arange(problems), np.full(problems, rough)), pace)
+        if single and drift > tol / 4:
+            solver.gram = backend.gram(rows, formula)
+            _mend(solver.gram, variables, duals.signs, tol / 4)
+            solver.improve(variables, _Goals(np.arange(problems), np.full(problems, tol)), pace)
     return Solution(variables.beta, _intercepts(variables), solver.steps)
 
 
@@ -199,7 +203,7 @@ class _Solver:
         return unsolved
 
 
-def _mend(exact: Gram, variables: Variables, signs: Floats, harmless: float) -> bool:
+def _mend(exact: Gram, variables: Variables, signs: Floats, allowed: float) -> None:
     """Compute the gradients afresh, if some of each problem's show that they have drifted."""
     support = np.flatnonzero(variables.beta)
     sources = np.searchsorted(support, variables.offsets), variables.rows[support]
@@ -211,9 +215,8 @@ def _mend(exact: Gram, variables: Variables, signs: Floats, harmless: float) -> 
 
     everyone, strides = np.arange(len(signs)), -(-variables.sizes // _CHECKED_ROWS)
     some = everyone[everyone % variables.spread(strides) == 0]
-    if drifted := np.abs(gradient(some) - variables.gradient[some]).max() > harmless:
+    if np.abs(gradient(some) - variables.gradient[some]).max() > allowed:
         variables.gradient[:] = gradient(everyone)
-    return bool(drifted)
 
 
 def _intercepts(variables: Variables) -> Floats:

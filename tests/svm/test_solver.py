@@ -117,7 +117,7 @@ def test_stored_lines_give_what_computing_would(monkeypatch, columns, dtype, lin
     K = oracles.grpf(X.astype(float), X.astype(float), 1, 1.5, 9)
     backend = CpuBackend(memory_budget=2 * (X.nbytes + lines * X[:, 0].nbytes))
     gram = backend.gram(X, Formula.grpf(Grpf(1, 1.5, 9)))
-    for _ in range(8):
+    for _ in range(12):
         sources, weights = rng.integers(1100, size=700), rng.normal(size=700)
         targets = np.append(rng.permutation(1100), rng.integers(1100, size=40))
         asked = Combinations(

@@ -47,7 +47,7 @@ class CpuGram(Gram):
                 check_cancelled()
                 own = slice(sets.offsets[problem], sets.offsets[problem + 1])
                 size = own.stop - own.start
-                width = -(-size // WIDTH) * WIDTH
+                width = -(-size // (2 * WIDTH)) * 2 * WIDTH  # whole panels, even of float32
                 lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
                 state, K = lines[:STATE_LINES], lines[STATE_LINES:]
                 self._fill_square(tile, sets.rows[own], K)
@@ -81,10 +81,10 @@ class CpuGram(Gram):
             lines = lines[~known]
         if products.pays(self._formula, self._columns, len(lines)):
             own = rows if len(lines) == len(rows) else rows[lines]
-            values = products.Block(tile, self._rows, own).against(self._rows, rows)
-            K[lines, : len(rows)], K[:, len(rows) :] = values, 0
+            K[lines, : len(rows)] = products.Block(tile, self._rows, own).against(self._rows, rows)
         else:
             _gather(tile, self._rows, self._stored, rows[lines], rows, lines, K)
+        K[:, len(rows) :] = 0
 
     def _add(self, asked: Combinations, table: Floats, stored: bool, result: Floats) -> None:
         """`table` holds the rows or, if they are `stored`, lines of kernel values."""
@@ -135,10 +135,10 @@ def _combine_blocks(tile: Tile, rows: Floats, asked: Combinations, result: Float
 
 @inline
 def _fetch(tile: Tile, rows: Floats, stored: bool, sources: Indices, targets: Indices) -> None:
-    """Kernel values of at most HEIGHT sources with at most WIDTH targets, into `tile.values`."""
+    """Kernel values of at most HEIGHT sources with a panel of targets, into `tile.values`."""
     if stored:
         for at, source in enumerate(sources):
-            for lane in range(WIDTH):
+            for lane in range(simd.width_of(rows, 1)):
                 tile.values[at, lane] = rows[source, targets[min(lane, len(targets) - 1)]]
     else:
         pack(rows, targets, tile.panel)
@@ -147,7 +147,7 @@ def _fetch(tile: Tile, rows: Floats, stored: bool, sources: Indices, targets: In
 
 @inline
 def _line(tile: Tile, at: int) -> Vector:
-    return simd.widen(load(tile.values, (at, 0), WIDTH))
+    return simd.widen(load(tile.values, (at, 0), simd.width_of(tile.values, 1)))
 
 
 @tight_kernel
@@ -161,10 +161,11 @@ def _gather(
     K: Floats,
 ) -> None:
     """Fill a line of K for each source."""
+    width = simd.width_of(rows, 1)
     for top in range(0, len(lines), HEIGHT):
         some = lines[top : top + HEIGHT]
-        for left in range(0, len(targets), WIDTH):
-            _fetch(tile, rows, stored, sources[top : top + HEIGHT], targets[left : left + WIDTH])
+        for left in range(0, len(targets), width):
+            _fetch(tile, rows, stored, sources[top : top + HEIGHT], targets[left : left + width])
             for at, line in enumerate(some):
                 store(K, (line, left), _line(tile, at))
 
@@ -175,15 +176,15 @@ def _combine(
 ) -> None:
     source_offsets, sources, weights, target_offsets, targets = asked
     # A stored matrix is read along a few rows at a time, which the prefetcher can follow.
-    height = 8 if stored else HEIGHT
+    height, width = 8 if stored else HEIGHT, simd.width_of(rows, 1)
     for problem in range(len(source_offsets) - 1):
         last_source, last_target = source_offsets[problem + 1], target_offsets[problem + 1]
         for top in range(source_offsets[problem], last_source, height):
             some = sources[top : min(top + height, last_source)]
-            for left in range(target_offsets[problem], last_target, WIDTH):
-                wanted = targets[left : min(left + WIDTH, last_target)]
+            for left in range(target_offsets[problem], last_target, width):
+                wanted = targets[left : min(left + width, last_target)]
                 _fetch(tile, rows, stored, some, wanted)
-                total = simd.full(WIDTH, 0.0)
+                total = simd.full(width, 0.0)
                 for at in range(len(some)):
                     total = simd.fma(_line(tile, at), weights[top + at], total)
                 store(totals, (0,), total)

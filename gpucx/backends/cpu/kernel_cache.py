@@ -1,6 +1,5 @@
 """Lines of a kernel matrix, each stored from the moment that computing it again would cost more."""
 
-from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -9,16 +8,14 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.jit import tight_kernel
-from gpucx.backends.cpu.pairwise import pairwise
 from gpucx.backends.cpu.tiles import new_tile
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Combinations, Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 
-# The time for one kernel value, in columns of its sum.
-_EXP_COST, _FETCH_COST, _STORE_COST = 25, 60, 80
-_WIDE = 72  # past about this many columns, a matrix product makes each cheaper
-_USUAL_BYTES, _PATIENCE = 1.3e9, 8  # beyond that size, a line is stored only when long overdue
+# Nanoseconds for one value in float32; float64 takes twice as long. Storing pays for fresh pages.
+_COLUMN_COST, _EXP_COST, _POWER_COST, _FETCH_COST, _STORE_COST = 0.022, 0.85, 0.85, 1.25, 7
+_USUAL_BYTES, _PATIENCE = 1.3e9, 6  # beyond that size, a line is stored only when long overdue
 _LEAST_ROWS = 1024  # a smaller matrix is solved in a round or two
 
 
@@ -29,9 +26,9 @@ class KernelCache:
         self._rows, self._formula, self._threads = rows, formula, threads
         size, columns = rows.shape
         self._capacity = min(size, int((budget / 2 - rows.nbytes) // (size * rows.itemsize)))
-        cost = min(columns, _WIDE + columns / 4)
-        cost += sum(_EXP_COST * (1 if term.r == 2 else 3) for term in formula.terms)
-        pays = cost > _FETCH_COST and size >= _LEAST_ROWS
+        cost = _COLUMN_COST * columns
+        cost += sum(_EXP_COST + _POWER_COST * (term.r != 2) for term in formula.terms)
+        pays = cost > 2 * _FETCH_COST and size >= _LEAST_ROWS
         self._price = size * (cost / 2 + _STORE_COST) / (cost - _FETCH_COST) if pays else np.inf
         self._uses = np.zeros(size)  # how many of each line's values have been asked for
         self.lines, self.places, self.count = np.empty((0, size), rows.dtype), np.arange(size), 0
@@ -78,7 +75,6 @@ class KernelCache:
         def fill(part: slice) -> None:
             _pick(self.lines, self.places[rows[stored[part]]], rows, stored[part], K)
 
-        K[:, len(rows) :] = 0
         parallel(fill, spans(len(stored), 128), self._threads, "Solving")
 
     def _store(self, rows: Indices) -> None:
@@ -87,7 +83,6 @@ class KernelCache:
             self._start()
         new = slice(self.count, self.count + len(rows))
         self._move(rows, new)
-        wide = products.pays(self._formula, self._rows.shape[1], np.inf)
         stored = np.flatnonzero(self.places < new.start)
 
         def copy(part: slice) -> None:
@@ -95,16 +90,14 @@ class KernelCache:
 
         def compute(later: slice) -> None:
             part = slice(new.start + later.start, new.start + later.stop)
-            if wide:
-                tile = new_tile(self._formula, 1, self._rows.dtype)
-                values = products.between(tile, self._side(new), self._side(part))
-            else:
-                values = pairwise(self._centred[new], self._centred[part], self._formula, 1)
+            tile = new_tile(self._formula, 1, self._rows.dtype)
+            values = products.between(tile, self._side(new), self._side(part))
             _place(np.ascontiguousarray(values), self._order[part], self.lines[new])
 
-        with one_blas_thread() if wide else nullcontext():
+        size = min(products.SIDE**2 // len(rows), 4096)
+        with one_blas_thread():
             for job, count in (compute, len(self._rows) - new.start), (copy, len(stored)):
-                parallel(job, spans(count, products.SIDE), self._threads, "Storing kernel values")
+                parallel(job, spans(count, size), self._threads, "Storing kernel values")
         self.count = new.stop
 
     def _start(self) -> None:

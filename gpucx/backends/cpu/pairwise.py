@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.jit import frozen, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH
+from gpucx.backends.cpu.simd import WIDTH, load, narrow, store
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Floats, Indices
@@ -62,9 +62,13 @@ def _fill(
         pack(B, chosen, tile.panel)
         evaluate(tile, A, rows)
         for at in range(len(rows)):
-            line = result[rows[at], chosen[0] :]
+            if len(chosen) == WIDTH:
+                store(
+                    result, (rows[at], chosen[0]), narrow(load(tile.values, (at, 0), WIDTH), result)
+                )
+                continue
             for lane in range(len(chosen)):
-                line[lane] = tile.values[at, lane]
+                result[rows[at], chosen[0] + lane] = tile.values[at, lane]
         if mirror and chosen[0] > rows[-1]:
             for lane in range(len(chosen)):
                 line = result[chosen[lane], rows[0] :]

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.jit import inline, tight_kernel
 from gpucx.backends.cpu.simd import WIDTH, load, pop_lane, store
-from gpucx.backends.cpu.tiles import SPAN, Tile, grpf
+from gpucx.backends.cpu.tiles import Tile, grpf
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Indices
 
 SIDE = 512  # the most rows on either side of a block
 _LEAST_COLUMNS, _LEAST_SIDE = 96, 48
 _CANCELLED = 1 / 16
+_PADDING = 4 * WIDTH  # what `grpf` takes at once in float32
 
 
 def pays(formula: Formula, columns: int, side: float) -> bool:
@@ -61,7 +62,7 @@ def between(tile: Tile, left: Side, right: Side) -> NDArray:
     if tile.kind == Kind.DOT:
         return left.centred @ right.centred.T
     count, dtype = len(right.chosen), right.centred.dtype
-    width = -(-count // SPAN) * SPAN
+    width = -(-count // _PADDING) * _PADDING
     values, norms = np.empty((len(left.chosen), width), dtype), np.zeros(width, dtype)
     norms[:count], values[:, count:] = right.norms, 0
     np.matmul(left.centred, right.centred.T, out=values[:, :count])
@@ -72,6 +73,7 @@ def between(tile: Tile, left: Side, right: Side) -> NDArray:
 @tight_kernel
 def _finish(tile: Tile, values: NDArray, left: tuple, right: tuple) -> None:
     """Turn products into the formula's values. Each side is its table, rows and norms."""
+    span = simd.width_of(values, 2)
     for at in range(len(values)):
         for start in range(0, values.shape[1], WIDTH):
             sizes = load(right[2], (start,), WIDTH) + left[2][at]
@@ -82,11 +84,11 @@ def _finish(tile: Tile, values: NDArray, left: tuple, right: tuple) -> None:
                 lane, cancelled = pop_lane(cancelled)
                 a, b = left[0][left[1][at]], right[0][right[1][start + lane]]
                 values[at, start + lane] = _direct(a, b)
-        for start in range(0, values.shape[1], SPAN):
+        for start in range(0, values.shape[1], span):
             if tile.kind == Kind.EUCLIDEAN:
-                store(values, (at, start), simd.sqrt(load(values, (at, start), SPAN)))
+                store(values, (at, start), simd.sqrt(load(values, (at, start), span)))
             elif tile.kind == Kind.GRPF:
-                store(values, (at, start), grpf(load(values, (at, start), SPAN), tile))
+                store(values, (at, start), grpf(load(values, (at, start), span), tile))
 
 
 @inline

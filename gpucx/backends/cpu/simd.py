@@ -194,6 +194,13 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lan
 
 
 @intrinsic(prefer_literal=True)
+def width_of(_: Any, array: Any, lines: Any) -> Any:
+    """``width_of(array, lines)``: a constant, as many of its items as fill `lines` times WIDTH."""
+    count = lines.literal_value * WIDTH * 64 // array.dtype.bitwidth
+    return types.literal(count)(array, lines), lambda *_: _I64(count)
+
+
+@intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     """``load(array, index, count)``: `count` (a constant) items from the tuple `index` on."""
     lanes = Lanes(array.dtype, count.literal_value)
@@ -239,15 +246,35 @@ def widen(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
-    """``polynomial(x, coefficients)``: Horner's rule over a tuple, highest power first."""
+def narrow(_: Any, lanes: Any, array: Any) -> Any:
+    """``narrow(lanes, array)``: float64 rounded to the array's type."""
+    result = Lanes(array.dtype, lanes.count)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        scalars = cgutils.unpack_tuple(builder, values[1])
-        terms = (_spread(context, builder, scalar, coefficients.dtype, x) for scalar in scalars)
-        return reduce(lambda total, term: fma(builder, total, values[0], term), terms)
+        return builder.fptrunc(values[0], context.get_value_type(result))
 
-    return x(x, coefficients), lower
+    return result(lanes, array), lower
+
+
+@intrinsic
+def polynomial(_: Any, x: Any, for_double: Any, for_single: Any) -> Any:
+    """``polynomial(x, for_double, for_single)``: one of two tuples, highest power first.
+
+    Even and odd powers are summed apart, which halves the chain that the processor waits on.
+    """
+    chosen, kind = (1, for_double) if x.dtype == types.float64 else (2, for_single)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scalars = cgutils.unpack_tuple(builder, values[chosen])
+        terms = [_spread(context, builder, scalar, kind.dtype, x) for scalar in scalars]
+        square = builder.fmul(values[0], values[0])
+        even, odd = (
+            reduce(lambda total, term: fma(builder, total, square, term), terms[last::-2][::-1])
+            for last in (-1, -2)
+        )
+        return fma(builder, odd, values[0], even)
+
+    return x(x, for_double, for_single), lower
 
 
 def _folding(join: Callable[..., Any]) -> Callable[..., Any]:

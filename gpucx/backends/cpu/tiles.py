@@ -1,7 +1,8 @@
 """The tile that every matrix of distances or kernel values is made of.
 
-A *panel* is WIDTH rows stored column by column, so one load fetches a column of all of them. Sums
-are taken over differences, not norms and products: nothing cancels, and equal rows are 0 apart.
+A *panel* is WIDTH rows, or twice as many in float32, stored column by column, so one load fetches a
+column of all of them. Sums are taken over differences, not norms and products: nothing cancels, and
+equal rows are 0 apart.
 """
 
 import math
@@ -18,14 +19,18 @@ from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Floats, Indices
 
 HEIGHT = 256
-# exp and log are long chains, and need two lines at once to fill the pipeline.
-SPAN = 2 * WIDTH
 
 # (2^x - 1) / x = sum(ln(2)^n x^(n-1) / n!), less the Chebyshev terms that vanish on [-1/2, 1/2].
 _TAYLOR = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 16)])
-_SHORTENED = _TAYLOR.convert([-0.5, 0.5], Chebyshev).cutdeg(9).convert(kind=Polynomial)
-_EXP2_SERIES = (*_SHORTENED.coef[::-1].tolist(), 1.0)
-_LOG2_SERIES = tuple(2 / n / math.log(2) for n in range(19, 0, -2))
+_CHEBYSHEV = _TAYLOR.convert([-0.5, 0.5], Chebyshev)
+# Each series for float64, then for float32.
+_EXP2_DOUBLE, _EXP2_SINGLE = (
+    (*_CHEBYSHEV.cutdeg(degree).convert(kind=Polynomial).coef[::-1].tolist(), 1.0)
+    for degree in (9, 5)
+)
+_LOG2_DOUBLE, _LOG2_SINGLE = (
+    tuple(2 / n / math.log(2) for n in range(last, 0, -2)) for last in (19, 9)
+)
 
 
 class Tile(NamedTuple):
@@ -37,12 +42,13 @@ class Tile(NamedTuple):
     gaussian: bool  # every term has r = 2, so no logarithm is needed
     exponents: float  # how far from 0 a power of two may go
     coefficients: Floats  # (terms, 5)
-    panel: Floats  # (d, WIDTH)
-    values: Floats  # (HEIGHT, WIDTH)
+    panel: Floats  # (d, width)
+    values: Floats  # (HEIGHT, width)
 
 
 def new_tile(formula: Formula, columns: int, dtype: DTypeLike = np.float64) -> Tile:
-    panel, values = aligned((columns, WIDTH), dtype), aligned((HEIGHT, WIDTH), dtype)
+    width = WIDTH * 8 // np.dtype(dtype).itemsize
+    panel, values = aligned((columns, width), dtype), aligned((HEIGHT, width), dtype)
     gaussian = all(term.r == 2 for term in formula.terms)
     # Stopping short of the subnormals, which are slow, leaves room for a weight.
     exponents = -22.0 - np.finfo(values.dtype).minexp
@@ -62,7 +68,7 @@ def pack(rows: Floats, chosen: Indices, panel: Floats) -> None:
 @tight_kernel
 def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
     """Fill `tile.values` with the formula for at most HEIGHT chosen rows against the panel."""
-    last = len(chosen) - 1
+    last, width, span = len(chosen) - 1, simd.width_of(rows, 1), simd.width_of(rows, 2)
     for at in range(0, len(chosen), 4):
         i0, i1 = chosen[at], chosen[min(at + 1, last)]
         i2, i3 = chosen[min(at + 2, last)], chosen[min(at + 3, last)]
@@ -74,22 +80,24 @@ def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
         else:
             _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.SQEUCLIDEAN)
     for column in range(tile.numeric, rows.shape[1]):
-        codes = load(tile.panel, (column, 0), WIDTH)
+        codes = load(tile.panel, (column, 0), width)
         for at, row in enumerate(chosen):
             term = simd.unless_equal(tile.mismatch, codes, rows[row, column])
-            store(tile.values, (at, 0), load(tile.values, (at, 0), WIDTH) + term)
+            store(tile.values, (at, 0), load(tile.values, (at, 0), width) + term)
+    # exp and log are long chains, and need two lines at once to fill the pipeline.
     for at in range(0, len(chosen), 2):
         if tile.kind == Kind.EUCLIDEAN:
-            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), SPAN)))
+            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), span)))
         elif tile.kind == Kind.GRPF:
-            store(tile.values, (at, 0), grpf(load(tile.values, (at, 0), SPAN), tile))
+            store(tile.values, (at, 0), grpf(load(tile.values, (at, 0), span), tile))
 
 
 @inline
 def _four_sums(tile: Tile, rows: Floats, four: tuple[int, ...], at: int, kind: Kind) -> None:
-    s0 = s1 = s2 = s3 = simd.full(WIDTH, rows.dtype.type(0))
+    width = simd.width_of(rows, 1)
+    s0 = s1 = s2 = s3 = simd.full(width, rows.dtype.type(0))
     for column in range(tile.numeric):
-        others = load(tile.panel, (column, 0), WIDTH)
+        others = load(tile.panel, (column, 0), width)
         s0 = _add_term(s0, rows[four[0], column], others, kind)
         s1 = _add_term(s1, rows[four[1], column], others, kind)
         s2 = _add_term(s2, rows[four[2], column], others, kind)
@@ -111,7 +119,8 @@ def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector
 @inline
 def grpf(squared: Vector, tile: Tile) -> Vector:
     real, coefficients = tile.values.dtype.type, tile.coefficients
-    total = simd.full(SPAN, real(0))
+    span = simd.width_of(tile.values, 2)
+    total = simd.full(span, real(0))
     logarithm = squared if tile.gaussian else _log2(squared)
     for term in range(len(coefficients)):
         weight, rate, power = coefficients[term, 0], coefficients[term, 1], coefficients[term, 2]
@@ -120,7 +129,7 @@ def grpf(squared: Vector, tile: Tile) -> Vector:
         if power != 1.0:
             spread = simd.keep_above(_exp2(logarithm * power, tile), squared, 0.0)
         base = fma(_exp2(spread * (-rate / math.log(2)), tile), 1.0 - floor, floor)
-        value = simd.full(SPAN, real(weight))
+        value = simd.full(span, real(weight))
         while exponent > 1:
             if exponent & 1:
                 value = value * base
@@ -133,7 +142,7 @@ def grpf(squared: Vector, tile: Tile) -> Vector:
 def _exp2(x: Vector, tile: Tile) -> Vector:
     """2^x to a few ulps, or 0 where it nears underflow. It must not overflow."""
     whole = simd.rint(x)
-    value = simd.ldexp(simd.polynomial(x - whole, _EXP2_SERIES), whole)
+    value = simd.ldexp(simd.polynomial(x - whole, _EXP2_DOUBLE, _EXP2_SINGLE), whole)
     return simd.keep_above(value, x, -tile.exponents)
 
 
@@ -143,4 +152,4 @@ def _log2(x: Vector) -> Vector:
     n = simd.exponent_of(x * math.sqrt(2))
     m = simd.ldexp(x, -n)
     z = (m - 1.0) / (m + 1.0)
-    return fma(z, simd.polynomial(z * z, _LOG2_SERIES), n)
+    return fma(z, simd.polynomial(z * z, _LOG2_DOUBLE, _LOG2_SINGLE), n)
