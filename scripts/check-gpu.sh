@@ -46,8 +46,7 @@ sanitize() {
     return $status
 }
 
-"$python" -c 'import sys, gpucx.cli; sys.exit(gpucx.cli.run(["info", "--backend", "cuda"]))' 2>&1 |
-    tee "$folder/info.log" || exit
+timeout 120 "$python" -m gpucx info --backend cuda 2>&1 | tee "$folder/info.log" || exit
 
 failed=()
 for stage; do

@@ -1,5 +1,6 @@
 """The Dask backend: rows go to every worker once, and queries are shared out among them."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -88,12 +89,18 @@ class DaskBackend(CpuBackend):
     @cached_property
     def client(self) -> Any:
         distributed = import_extra("distributed", "dask")
+        if self._address.startswith("tls://") and not distributed.Security().tls_ca_file:
+            raise BackendUnavailableError(
+                f"{self._address} needs certificates, and Dask has been given none. Set "
+                "distributed.comm.tls.ca-file, .client.cert and .client.key in its configuration, "
+                "or pass a Client made with security=."
+            )
         try:
             return distributed.Client(self._address, timeout=self._timeout, set_as_default=False)
         except (OSError, ValueError) as error:
             raise BackendUnavailableError(
                 f"No Dask scheduler answers at {self._address} ({error}). "
-                "Check the address, or start one with: dask scheduler"
+                "Check the address, or start one with: dask scheduler --host 127.0.0.1"
             ) from error
 
     def close(self) -> None:
@@ -109,7 +116,7 @@ class DaskBackend(CpuBackend):
             except TimeoutError as error:
                 raise BackendUnavailableError(
                     f"The Dask scheduler at {self._address} has no workers. "
-                    f"Start one with: dask worker {self._address}"
+                    f"To start one here: dask worker --host 127.0.0.1 {self._address}"
                 ) from error
         return max(1, sum(threads.values()))
 
@@ -195,11 +202,13 @@ class _Parcel:
     def __init__(self, build: Callable[..., tuple], values: tuple) -> None:
         self._build, self._values = build, values
         self._built: dict[str, tuple] = {}
+        self._lock = threading.Lock()
 
     def open(self, backend: Backend) -> tuple:
-        if backend.name not in self._built:
-            self._built[backend.name] = self._build(backend, *self._values)
-        return self._built[backend.name]
+        with self._lock:  # a worker's threads all ask at once
+            if backend.name not in self._built:
+                self._built[backend.name] = self._build(backend, *self._values)
+            return self._built[backend.name]
 
     def __reduce__(self) -> tuple:
         return _Parcel, (self._build, self._values)
@@ -295,7 +304,10 @@ def _delivered(parcel: _Parcel) -> _Parcel:
 
 
 def _run(call: _Call, *parcels: _Parcel) -> Any:
+    limit = import_extra("distributed", "dask").get_worker().memory_manager.memory_limit
+
     def job(backend: Backend) -> Any:
+        backend = backend.within(limit) if limit else backend
         contents = (value for parcel in parcels for value in parcel.open(backend))
         return call.job(backend, call.task, *contents)
 

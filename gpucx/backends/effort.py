@@ -4,6 +4,7 @@ Work is counted in the float32 multiply-adds of a search. Only speed depends on 
 """
 
 import math
+from types import SimpleNamespace
 
 from gpucx.backends.arrays import on_device
 from gpucx.backends.cuda import probe
@@ -14,6 +15,7 @@ _CORE_WORK = 1e11  # in a second
 START_SECONDS = 2.0  # to import CuPy, start a device and load its kernels
 _CALL_SECONDS = 0.01  # of launches and waits, for even a small job
 _BYTES_A_SECOND = 3e9  # from the device into fresh host memory
+_forgone = SimpleNamespace(seconds=0.0)
 
 
 def search_work(queries: int, rows: int, columns: int) -> float:
@@ -37,6 +39,11 @@ def work_on(X: Array, work: float) -> float:
 
 
 def gpu_pays(work: float, result_bytes: float) -> bool:
-    """Whether the host's cores would take longer than a GPU needs just to start and to answer."""
-    overhead = _CALL_SECONDS if probe.has_started() else START_SECONDS
-    return work / (_CORE_WORK * default_threads()) >= overhead + result_bytes / _BYTES_A_SECOND
+    """Whether a GPU would be sooner. It starts once the time it could have saved pays for that."""
+    saving = (
+        work / (_CORE_WORK * default_threads()) - _CALL_SECONDS - result_bytes / _BYTES_A_SECOND
+    )
+    if saving > 0 and not probe.has_started() and _forgone.seconds + saving < START_SECONDS:
+        _forgone.seconds += saving
+        return False
+    return saving > 0

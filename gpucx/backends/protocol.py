@@ -190,6 +190,10 @@ class Backend(ABC):
         """How many separate machines, processes or devices `map` spreads over."""
         return 1
 
+    def within(self, memory: int) -> "Backend":
+        """This backend, in a process that may use only that many bytes of the host's memory."""
+        return self
+
     @abstractmethod
     def describe(self) -> str:
         """The hardware, in a few words."""

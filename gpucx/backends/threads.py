@@ -1,11 +1,12 @@
 """The one owner of host threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from types import SimpleNamespace
@@ -21,6 +22,8 @@ Result = TypeVar("Result")
 
 # Terms in one task: enough to hide the cost of handing it over, few enough for a prompt Ctrl-C.
 TASK_WORK = 2**28
+_OPENBLAS_CAP = 64  # in NumPy's wheels
+_BLAS_VARIABLES = "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS"
 
 _worker = threading.local()
 _blas = SimpleNamespace(lock=threading.RLock(), holders=0, threads_before=1, limiter=None)
@@ -32,7 +35,16 @@ def default_threads() -> int:
     with _blas.lock:
         if _blas.holders:
             return _blas.threads_before
-        return min([cores, *(blas.num_threads or cores for blas in libraries.lib_controllers)])
+        # A BLAS count that its own settings explain says nothing about our threads.
+        explained = min(cores, _OPENBLAS_CAP, *map(_threads_in, _BLAS_VARIABLES))
+        counts = [blas.num_threads or cores for blas in libraries.lib_controllers]
+    limits = [count for count in counts if count < explained]
+    return min(cores, _threads_in("OMP_NUM_THREADS"), *limits)
+
+
+def _threads_in(variable: str) -> int:
+    first = os.environ.get(variable, "").split(",")[0].strip()
+    return int(first) if first.isdecimal() and int(first) else sys.maxsize
 
 
 def parallel(
@@ -68,6 +80,20 @@ def in_background(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
             cancelled.set()
 
 
+def built_once(build: Callable[[], Result]) -> Callable[[], Result]:
+    """A function that builds a value on first use. Other threads wait for it instead of rebuilding.
+
+    A pool's thread cannot wait, since the build may be waiting for the pool.
+    """
+    lock, cached = threading.Lock(), cache(build)
+
+    def get() -> Result:
+        with nullcontext() if hasattr(_worker, "pooled") else lock:
+            return cached()
+
+    return get
+
+
 def check_cancelled() -> None:
     """Stop a pool thread's task if nobody waits for it any more. Long tasks call this often."""
     if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
@@ -100,6 +126,7 @@ def _serial(job: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Re
 def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
     cancelled = threading.Event()
     pending: deque[Future[Result]] = deque()
+    background = hasattr(_worker, "cancelled")  # its tasks must not hold up the main job's
 
     def run(task: Task) -> Result:
         _worker.cancelled, _worker.pooled = cancelled, True
@@ -109,7 +136,7 @@ def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
     try:
         for task in tasks:
             check_cancelled()
-            pending.append(_pool(threads).submit(run, task))
+            pending.append(_pool(threads, background).submit(run, task))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
         while pending:
@@ -119,7 +146,7 @@ def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
 
 
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int, background: bool) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="gpucx")
 
 

@@ -62,7 +62,7 @@ def audit(
     output = output or source.named(f".audit{writing.usual_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs(
-        [output, *filter(None, [report])], [source.data, against or source.data], force
+        [output, *filter(None, [report])], [*source.paths, against or source.data], force
     )
     if report:
         pages.require_report()

@@ -51,7 +51,7 @@ def bench(
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise ValueError(f"{plot} must end in .png, .svg or .pdf.")
     wanted = [path for path in (output, plot) if path]
-    outputs = Outputs(wanted, [source.data] if source else [], force)
+    outputs = Outputs(wanted, source.paths if source else [], force)
     with engine.started() as choice:
         X = y = compared = None
         if source:

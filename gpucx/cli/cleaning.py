@@ -74,14 +74,15 @@ def clean(
     import numpy as np
 
     from gpucx.data.files import writing
+    from gpucx.data.files.formats import names_own_format
     from gpucx.data.table import Table
 
     judge = _filter_named(name, k).set_params(metric=metric_named(metric), scale=scale_named(scale))
     output = output or source.named(f".clean{writing.usual_extension(source.data)}")
     removed = removed or writing.companion(output, "removed")
-    copies_lines = writing.can_copy(source.data, output)
+    copies_lines = names_own_format(source.data, output, source.encoding)
     writing.check_formats(removed, *([] if copies_lines else [output]))
-    outputs = Outputs([output, removed], [source.data], force)
+    outputs = Outputs([output, removed], source.paths, force)
 
     with engine.started() as backend:
         table = source.load()

@@ -3,24 +3,34 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_stack
+from types import FrameType
 from typing import Any, NoReturn
+
+_RETRY_SECONDS = 0.02
+_received: list[int] = []
 
 
 @contextmanager
 def stopping_promptly() -> Iterator[None]:
     """On SIGINT or SIGTERM, unwind the block so that it removes unfinished files, then exit."""
-    received: list[int] = []
 
-    def interrupt(number: int, frame: object) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        _received.append(number)
+        # An import can turn the interrupt into an ImportError, which libraries catch and ignore.
+        if not any(
+            "importlib._bootstrap" in own.f_code.co_filename for own, _ in walk_stack(frame)
+        ):
+            raise KeyboardInterrupt
+        threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]).start()
 
     def unraisable(event: Any) -> None:
         # Raised inside a finaliser or one of the compiler's callbacks, the interrupt would be lost.
-        if received:
-            _exit(received[0])
+        if _received:
+            _exit(_received[0])
         sys.__unraisablehook__(event)
 
     signal.signal(signal.SIGINT, interrupt)
@@ -29,8 +39,14 @@ def stopping_promptly() -> Iterator[None]:
     try:
         yield
     finally:
-        if received:
-            _exit(received[0])
+        if _received:
+            _exit(_received[0])
+
+
+def stop_if_interrupted() -> None:
+    """Call before a step that cannot be undone, in case the interrupt was put off or swallowed."""
+    if _received:
+        raise KeyboardInterrupt
 
 
 def _exit(number: int) -> NoReturn:

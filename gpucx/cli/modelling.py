@@ -83,7 +83,7 @@ def analyze(
     """Profile, filter, select and train, then test on held-out rows."""
     from gpucx import analysis
 
-    outputs = Outputs([report] if report else [], [source.data, test or source.data], force)
+    outputs = Outputs([report] if report else [], [*source.paths, test or source.data], force)
     if report:
         analysis.require_report()
     with engine.started() as backend:
@@ -117,7 +117,7 @@ def train(
     from gpucx import analysis
 
     output = output or source.named(".gpucx")
-    outputs = Outputs([output], [source.data], force)
+    outputs = Outputs([output], source.paths, force)
     with engine.started() as backend:
         table, arguments = aim.load(source)
         read = show_input(source.data, table, as_json)

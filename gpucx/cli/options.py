@@ -70,13 +70,14 @@ class Source:
         str,
         typer.Argument(
             metavar="DATA",
-            help="A CSV, TSV, Parquet, xlsx, npz, ARFF, KEEL or LIBSVM file, or demo:digits, "
-            "demo:wine, demo:breast-cancer or demo:iris.",
+            help="A CSV, TSV, Parquet, xlsx, npz, npy, mat, ARFF, KEEL or LIBSVM file, or "
+            "demo:digits, demo:wine, demo:breast-cancer or demo:iris.",
         ),
     ]
     target: Annotated[
         str | None, _reading("COLUMN", "The labels. Default: the format's, else the last column.")
     ] = None
+    labels: Annotated[str | None, _reading("FILE", "The labels of a .npy matrix.")] = None
     ignore: Annotated[list[str] | None, _reading("COLUMN", "Do not learn from it.")] = None
     keep: Annotated[
         list[str] | None, _reading("COLUMN", "Learn from it, though it looks like an identifier.")
@@ -86,13 +87,20 @@ class Source:
     header: Annotated[int | None, _reading("LINE", "Where the column names are; 0 for none.")] = (
         None
     )
-    delimiter: Annotated[str | None, _reading("CHAR", "What separates cells, or 'tab'.")] = None
+    delimiter: Annotated[
+        str | None, _reading("CHAR", "What separates cells, 'tab' or 'space'.")
+    ] = None
     decimal: Annotated[str | None, _reading("CHAR", "The decimal mark: '.' or ','.")] = None
     match_case: Annotated[
         bool | None, _reading(None, "Whether 'Cat' and 'cat' differ.", "--match-case/--ignore-case")
     ] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
     encoding: Annotated[str, _reading("NAME", "The encoding of text.")] = "utf-8"
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that are read, and so must never be written."""
+        return [self.data, *filter(None, [self.labels])]
 
     def options(self) -> "Options":
         """These options, as the readers take them."""

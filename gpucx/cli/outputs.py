@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpucx.cli.interrupts import stop_if_interrupted
 from gpucx.data.atomic import check_destination, replacing
 from gpucx.progress import showing
 
@@ -27,6 +28,7 @@ class Outputs:
         self._check()  # again, because the work may have taken hours
         with showing(True), ExitStack() as stack:
             yield [stack.enter_context(replacing(path)) for path in self.paths]
+            stop_if_interrupted()
 
     def _check(self) -> None:
         if len({os.path.realpath(path) for path in self.paths}) < len(self.paths):

@@ -53,7 +53,7 @@ def predict(
 
     output = output or source.named(f".predicted{writing.usual_extension(source.data)}")
     writing.check_formats(output)
-    outputs = Outputs([output], [source.data, model_file], force)
+    outputs = Outputs([output], [*source.paths, model_file], force)
     model = Model.load(model_file)
     model.check_threshold(threshold)
     if positive is not None and threshold is None:

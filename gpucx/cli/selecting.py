@@ -56,7 +56,7 @@ def select(
     method = find_name(method, list(SELECTORS), "method")
     output = output or source.named(f".selected{writing.usual_extension(source.data)}")
     writing.check_formats(output)
-    outputs = Outputs([output], [source.data], force)
+    outputs = Outputs([output], source.paths, force)
     with engine.started() as backend:
         table = source.load()
         read = show_input(source.data, table, as_json)

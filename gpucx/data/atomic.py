@@ -1,11 +1,11 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 
 def check_destination(path: Path) -> None:
@@ -24,11 +24,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path of the same name, which takes the place of `path` if all goes well."""
     check_destination(Path(path))
     real = Path(os.path.realpath(path))
-    with TemporaryDirectory(prefix=".gpucx-", dir=real.parent) as folder:
-        scratch = Path(folder, Path(path).name)
+    # Not a TemporaryDirectory: on Windows its files would inherit access for their owner alone.
+    (folder := real.parent / f".gpucx-{secrets.token_hex(8)}").mkdir()
+    try:
+        scratch = folder / Path(path).name
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         if real.exists():
             shutil.copymode(real, scratch)
         scratch.replace(real)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -28,6 +28,7 @@ from gpucx.svm.precision import in_single, single_error
 
 _HOPELESS_STEPS = 10**8
 _STEPS_PER_ROUND = 10**5
+_VARIABLE_BYTES = 64  # of a backend's memory, during a round
 _USUAL_GAP = 8.0  # at its highest, early in a solve
 _GAP_CUT = 0.1  # a part is not worth solving much better than the whole
 # `single_error` runs high. Float32 is used down to a hundredth of the drift that it predicts, and
@@ -68,7 +69,9 @@ def solve_duals(
     raises ConvergenceError.
     """
     problems = len(duals.offsets) - 1
-    batches = [_batch(duals, part) for part in spans(problems, -(-problems // backend.workers))]
+    fitting = backend.memory_budget // 4 // (_VARIABLE_BYTES * int(np.diff(duals.offsets).max()))
+    parts = spans(problems, min(-(-problems // backend.workers), fitting))
+    batches = [_batch(duals, part) for part in parts]
     shared = rows, formula, tol, max_steps
     solved = list(backend.map(_solve_batch, batches, *shared, description="Training"))
     return Solution(*map(np.concatenate, zip(*solved, strict=True)))

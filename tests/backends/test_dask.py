@@ -6,6 +6,7 @@ import socket
 import time
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +15,7 @@ from sklearn.datasets import load_wine
 
 import gpucx
 from gpucx.backends import DaskBackend
+from gpucx.backends.cpu import tree
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import Queries
 from tests import oracles
@@ -177,3 +179,27 @@ def test_a_cluster_without_workers_is_named():
         with pytest.raises(gpucx.BackendUnavailableError, match="has no workers"):
             gpucx.kneighbors(np.eye(3), 1, backend=backend)
         backend.close()
+
+
+def test_a_workers_threads_share_one_index_and_its_memory_limit(monkeypatch):
+    builds, build = [], tree.build
+    monkeypatch.setattr(tree, "build", lambda *a: builds.append(time.sleep(0.2)) or build(*a))
+    X = oracles.awkward("normal", 400, 2)
+    limit = psutil.Process().memory_info().rss * 3
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": limit}
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=8, processes=False, protocol="tcp", **options
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        backend = DaskBackend(client, worker_backend="cpu")
+        gpucx.kneighbors(X, 2, backend=backend)
+        budgets = list(backend.map(lambda on, _: on.memory_budget, [0], description=""))
+    assert len(builds) == 1
+    assert 0 < budgets[0] <= limit // 2
+
+
+def test_tls_without_certificates_is_explained():
+    with pytest.raises(gpucx.BackendUnavailableError, match=r"needs certificates.*ca-file"):
+        DaskBackend("tls://127.0.0.1:9")

@@ -6,6 +6,17 @@ from gpucx.backends import effort
 from gpucx.backends.effort import gpu_pays, kernel_work, search_work
 
 
+@pytest.fixture(autouse=True)
+def nothing_forgone(monkeypatch):
+    monkeypatch.setattr(effort._forgone, "seconds", 0.0)
+
+
+def test_many_middling_jobs_start_it_in_the_end(monkeypatch):
+    monkeypatch.setattr(effort, "default_threads", lambda: 1)
+    monkeypatch.setattr(effort.probe, "has_started", lambda: False)
+    assert [gpu_pays(6e10, 0) for _ in range(5)] == [False, False, False, True, True]
+
+
 @pytest.mark.parametrize(
     ("work", "result_bytes", "cores", "started", "expected"),
     [

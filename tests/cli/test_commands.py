@@ -68,6 +68,13 @@ def test_a_protected_class_loses_no_row(gpucx, survey):
     assert 7 not in gpucx("clean survey.csv --protect cat -k 5 --json").json["filter"]["rows"]
 
 
+@pytest.mark.parametrize("output", ["kept.svm", "kept.libsvm", "kept"])
+def test_clean_writes_libsvm_under_any_of_its_names(gpucx, output):
+    Path("data").write_text(text := "".join(f"{i % 2} 1:{i % 2 * 9 + i / 50}\n" for i in range(24)))
+    gpucx("clean data --no-validate -o", output)
+    assert Path(output).read_text() == text
+
+
 def test_clean_copies_the_lines_of_an_arff_file(gpucx, shared):
     source = shared / "data/formats/spect.train.arff"
     gone = gpucx("clean --json -o kept.arff", source).json["filter"]["rows"]
@@ -182,14 +189,14 @@ def test_no_file_is_replaced_without_force(gpucx, survey):
 
 
 def test_if_one_output_fails_neither_appears(gpucx, survey):
-    survey[6] = survey[6].replace("006", "\a")
+    survey[6] = survey[6].replace("006", "x" * 40_000)
     Path("survey.csv").write_text("\n".join(survey))
     assert "cannot hold" in gpucx("clean survey.csv --removed gone.xlsx").err
     assert [path.name for path in Path().iterdir()] == ["survey.csv"]
 
 
 def test_names_and_labels_cannot_steer_the_terminal(gpucx, survey):
-    text = "\n".join(survey).replace("cat", "\x1b]0;cat\a[bold]").replace("size", "\x1b[2Jsize")
+    text = "\n".join(survey).replace("cat", '"\x1b]0;cat\a[bold]"').replace("size", "\x1b[2Jsize")
     Path("survey.csv").write_text(text)
     for command in ("clean", "select"):
         printed = gpucx(f"{command} survey.csv").out

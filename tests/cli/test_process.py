@@ -50,6 +50,26 @@ with stopping_promptly(), replacing({str(tmp_path / "out.csv")!r}) as scratch:
 
 
 @posix
+def test_a_signal_inside_an_import_is_not_lost(tmp_path):
+    (tmp_path / "optional.py").write_text(
+        "import os, time\ntry:\n    os.kill(os.getpid(), 2); time.sleep(0.1)\n"
+        "except BaseException:\n    raise ImportError\n"
+    )
+    script = f"""
+import contextlib, pathlib, sys, time
+from gpucx.cli.interrupts import stopping_promptly
+sys.path.append({str(tmp_path)!r})
+with stopping_promptly():
+    with contextlib.suppress(ImportError):
+        import optional
+    time.sleep(30)
+    print("went on")
+"""
+    done = python("-c", script, cwd=ROOT)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "Interrupted.\n")
+
+
+@posix
 def test_a_read_only_install_compiles_once_into_the_user_s_cache(tmp_path):
     package = shutil.copytree(
         ROOT / "gpucx", tmp_path / "gpucx", ignore=shutil.ignore_patterns("__pycache__")

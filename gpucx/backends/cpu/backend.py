@@ -2,28 +2,23 @@
 
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import cache
 from numbers import Integral
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import psutil
 
 from gpucx.backends.arrays import check_budget, to_host
 from gpucx.backends.cpu.contingency import contingency_sums
 from gpucx.backends.cpu.differences import difference_sums
 from gpucx.backends.cpu.gram import CpuGram
 from gpucx.backends.cpu.index import CpuIndex
+from gpucx.backends.cpu.memory import total_memory
 from gpucx.backends.cpu.pairwise import pairwise
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
 from gpucx.backends.threads import default_threads, stream
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class CpuBackend(Backend):
@@ -64,7 +59,11 @@ class CpuBackend(Backend):
 
     @property
     def memory_budget(self) -> int:
-        return self._memory_budget or _total_memory() // 2
+        return self._memory_budget or total_memory() // 2
+
+    def within(self, memory: int) -> Backend:
+        default = min(memory, total_memory()) // 2
+        return CpuBackend(self._threads, self._memory_budget or default)
 
     def describe(self) -> str:
         from llvmlite.binding import get_host_cpu_name
@@ -99,12 +98,3 @@ class CpuBackend(Backend):
         share = self if threads == 1 else CpuBackend(1, max(1, self.memory_budget // threads))
         shared = tuple(to_host(value) for value in shared)
         return stream(lambda task: job(share, task, *shared), tasks, threads, description)
-
-
-@cache
-def _total_memory() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no container, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)

@@ -1,6 +1,6 @@
 """Exact searches on the CPU: through the tree where it prunes, through the screen where not."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
-from gpucx.backends.threads import parallel
+from gpucx.backends.threads import built_once, parallel
 
 _TREE_COLUMNS = 6  # with no more than these the tree always wins
 _TREE_WORK = 2e7  # and below this many terms the screen is not worth preparing
@@ -26,11 +26,9 @@ class CpuIndex(Index):
     def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
         rows, terms = frozen(rows), Terms.of(metric, rows.shape[1])
         self._rows, self._threads, self._nominal = rows, threads, metric.nominal
-        # Not `cached_property`: Python 3.11 locks it for the whole class, and a build that waits
-        # for pool threads which wait for that lock would never end.
-        self._tree = built = cache(partial(tree.build, rows, terms, threads))
-        self._numbers = cache(lambda: tree.attribute(built(), np.arange(len(rows))))
-        self._screen = cache(partial(Screen, rows, terms, threads))
+        self._tree = built = built_once(partial(tree.build, rows, terms, threads))
+        self._numbers = built_once(lambda: tree.attribute(built(), np.arange(len(rows))))
+        self._screen = built_once(partial(Screen, rows, terms, threads))
 
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         # Ties that overflow the first shortlist mostly fit the second.

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
+
+from gpucx.backends.cpu.simd import WIDTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,14 +52,32 @@ def _compiled(function: Function, **options: Any) -> Any:
     return numba.njit(**{"error_model": "numpy", "no_cfunc_wrapper": True, **options})(function)
 
 
+class _ForgivingCache(FunctionCache):
+    """A file that is cut short, or a disk that is full, costs a recompile and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # it reads the index first
+            super().save_overload(signature, compiled)
+
+
 def _cached(function: Function, **options: Any) -> Any:
-    # Numba checks only a kernel's own file, and would miss an upgrade to a piece inlined from
-    # another. It names the cache after the function, so the name carries those files' digest.
-    folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
-    function.__qualname__ += "".join(f"_{_digest(folder):08x}" for folder in folders)
+    # Numba checks only a kernel's own file. It would miss another vector width, or a change to a
+    # constant or an inlined piece. It names the cache after the function, so the name holds those.
+    here = Path(__file__).parent
+    folders = here, here.parent, Path(function.__code__.co_filename).parent
+    digest = zlib.crc32(repr([_digest(folder) for folder in folders]).encode())
+    function.__qualname__ += f"_{WIDTH}_{digest:08x}"
     dispatcher = _compiled(function, nogil=True, **options)
     with suppress(RuntimeError):  # no folder is writable, so every run compiles
-        dispatcher.enable_caching()
+        dispatcher._cache = _ForgivingCache(function)
     return dispatcher
 
 

@@ -20,7 +20,7 @@ class CudaGram(Gram):
         self._card, self._values = card, KernelValues(card, rows, formula)
 
     def rounds(self, variables: Variables) -> Rounds:
-        return CudaRounds(self._card, self._values, variables)
+        return self._card.shrinking(CudaRounds, self._card, self._values, variables)
 
     def combine(self, combinations: Combinations) -> Floats:
         return self._card.shrinking(self._combine, combinations)

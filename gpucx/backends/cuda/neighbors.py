@@ -1,5 +1,6 @@
 """Exact k nearest neighbours: screen, settle, and search again wherever that left doubt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Batch, Block, IndexedRows
 from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, Half, Lister, Single
 from gpucx.backends.cuda.tensor import tensor_fault
-from gpucx.backends.cuda.tree import GAP_INSTRUCTIONS, Tree, Visits, visit_all
+from gpucx.backends.cuda.tree import GAP_INSTRUCTIONS, PanelMask, Tree, Visits, visit_all
 from gpucx.backends.protocol import Array, Floats, GroupMask, Neighbors, Queries
 from gpucx.progress import track
 
@@ -25,6 +26,9 @@ DELIVER = Kernel("neighbors.cu", "deliver")
 # Smaller searches are over before the tensor cores are tested, or the tree is built.
 TENSOR_TERMS = 2**32
 TREE_ROWS, TREE_QUERIES = 2**16, 2**13
+_SAMPLED_ONE_IN = 128
+
+Plan = Callable[[slice, int], Visits]  # for these queries, in tiles of this size
 
 
 class Attempt(NamedTuple):
@@ -32,7 +36,7 @@ class Attempt(NamedTuple):
     size: int  # of a shortlist
 
 
-class Progress(NamedTuple):
+class Pending(NamedTuple):
     """Queries on the device, and what is known of their neighbours. See `settle`."""
 
     points: Array
@@ -43,8 +47,8 @@ class Progress(NamedTuple):
     neighbors: Array
     doubts: Array
 
-    def part(self, span: slice) -> "Progress":
-        return Progress._make(None if array is None else array[span] for array in self)
+    def part(self, span: slice) -> "Pending":
+        return Pending._make(None if array is None else array[span] for array in self)
 
 
 def nearest(
@@ -85,20 +89,24 @@ class _Search:
         card, xp, shape = self.indexed.card, self.indexed.card.xp, (len(queries), self.k)
         limits = xp.full(len(queries), np.inf) if limits is None else card.upload(limits, "f8")
         asked, order = (*self.indexed.batch(queries), limits), None
-        if self.tree:
-            homes = self.tree.homes(asked[0])
+        if tree := self.tree:
+            homes = tree.homes(asked[0])
             order = homes.argsort()
-            progress = self._start(asked, order)
-            self._scan(progress, attempts[0]._replace(size=self.k), homes.take(order))
+            pending, homes = self._start(asked, order), homes.take(order)
+            # These scans only lower the limits. A mask may hide all of a query's home.
+            first = attempts[0]._replace(size=self.k)
+            self._scan(pending, first, lambda span, size: tree.visit_homes(homes[span], size))
+            if self.mask is not None:
+                self._scan(pending, first, self._visit_sample)
         else:
-            progress = self._start(asked, None)
+            pending = self._start(asked, None)
         del asked
-        self._prove(progress, attempts)
+        self._prove(pending, attempts)
         sums, neighbors = xp.empty(shape), xp.empty(shape, np.int64)
         DELIVER(
             (parts(sums.size, THREADS),),
-            sums=progress.sums,
-            neighbors=progress.neighbors,
+            sums=pending.sums,
+            neighbors=pending.neighbors,
             queries=len(queries),
             k=self.k,
             order=order,
@@ -107,7 +115,7 @@ class _Search:
         )
         return [sums, neighbors]
 
-    def _start(self, asked: tuple[Array, ...], picks: Array | None) -> Progress:
+    def _start(self, asked: tuple[Array, ...], picks: Array | None) -> Pending:
         """A fresh search for these points, selves, groups and limits, or for some of them."""
         xp = self.indexed.card.xp
         points, selves, groups, limits = (
@@ -116,38 +124,42 @@ class _Search:
         )
         shape = len(points), self.k
         answers = xp.empty(shape), xp.empty(shape, np.int32), xp.empty(len(points), np.int32)
-        return Progress(points, selves, groups, limits, *answers)
+        return Pending(points, selves, groups, limits, *answers)
 
-    def _prove(self, progress: Progress, attempts: list[Attempt]) -> None:
+    def _prove(self, pending: Pending, attempts: list[Attempt]) -> None:
         """Make each attempt in turn, on the queries that are still in doubt."""
-        self._scan(progress, attempts[0])
+        self._scan(pending, attempts[0])
         for attempt in attempts[1:]:
-            doubtful = np.flatnonzero(progress.doubts.get())
+            doubtful = np.flatnonzero(pending.doubts.get())
             if not len(doubtful):
                 return
             picks = self.indexed.card.upload(doubtful)
-            again = self._start(progress[:4], picks)
+            again = self._start(pending[:4], picks)
             self._scan(again, attempt)
-            for whole, part in zip(progress[3:], again[3:], strict=True):
+            for whole, part in zip(pending[3:], again[3:], strict=True):
                 whole[picks] = part
 
-    def _scan(self, progress: Progress, attempt: Attempt, homes: Array | None = None) -> None:
-        """Search all rows afresh or, given `homes`, just enough to lower the limits."""
+    def _scan(self, pending: Pending, attempt: Attempt, plan: Plan | None = None) -> None:
+        """Search afresh: every row that could matter, or only those that a `plan` lists."""
         indexed, tree, lister = self.indexed, self.tree, attempt.lister(self.indexed)
         for block in indexed.blocks(self.mask, self.budget, order=tree and tree.order):
             prepared = lister.prepare(block.rows, block.order)
-            todo = spans(len(progress.points), self._queries_at_once(lister, attempt.size, block))
+            todo = spans(len(pending.points), self._queries_at_once(lister, attempt.size, block))
             for span in track(todo, len(todo), "Comparing rows"):
-                own, tile_size = progress.part(span), lister.tile_size
-                if tree is None:
-                    tiles = parts(len(own.points), tile_size)
-                    visits = visit_all(indexed.card, len(block.rows), tiles)
-                elif homes is None:
-                    visits = tree.visit_within(own.points, own.limits, tile_size)
+                own, size = pending.part(span), lister.tile_size
+                if plan:
+                    visits = plan(span, size)
+                elif tree:
+                    mask = PanelMask.of(indexed.card, own.groups, block.groups, block.same)
+                    visits = tree.visit_within(own.points, own.limits, size, mask)
                 else:
-                    visits = tree.visit_homes(homes[span], tile_size)
+                    visits = visit_all(indexed.card, len(block.rows), parts(len(own.points), size))
                 self._visit(own, lister, attempt.size, block, prepared, visits)
             del prepared  # before the next block's are made
+
+    def _visit_sample(self, queries: slice, tile_size: int) -> Visits:
+        tiles = parts(queries.stop - queries.start, tile_size)
+        return visit_all(self.indexed.card, len(self.indexed.rows), tiles, _SAMPLED_ONE_IN)
 
     def _queries_at_once(self, lister: Lister, size: int, block: Block) -> int:
         card, panels = self.indexed.card, parts(len(block.rows), PANEL)
@@ -157,7 +169,7 @@ class _Search:
         return lister.tile_size * max(1, tiles)
 
     def _visit(
-        self, own: Progress, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
+        self, own: Pending, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
     ) -> None:
         """Shortlist and settle, in as many rounds as keep each launch short."""
         indexed, card, count = self.indexed, self.indexed.card, len(own.points)

@@ -65,7 +65,7 @@ def _import_cupy() -> ModuleType:
         import cupy
     except Exception as error:  # an unwritable cache folder gives an OSError
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        cause = "is not installed" if absent else f"cannot be imported ({_gist(error)})"
+        cause = "is not installed" if absent else f"cannot be imported ({gist(error)})"
         cure = _WRITABLE if isinstance(error, OSError) and error.filename else _INSTALL
         raise BackendUnavailableError(f"CuPy {cause}. {cure}") from error
     return cupy
@@ -122,10 +122,11 @@ def _step(cause: str, cure: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, MemoryError) or getattr(error, "status", None) == OUT_OF_MEMORY:
             cause, cure = "The GPU has no free memory", "See what holds it with nvidia-smi."
-        raise BackendUnavailableError(f"{cause} ({_gist(error)}). {cure}") from error
+        raise BackendUnavailableError(f"{cause} ({gist(error)}). {cure}") from error
 
 
-def _gist(error: Exception) -> str:
+def gist(error: Exception) -> str:
+    """The start of a message that may run to pages."""
     return " ".join(str(error).split())[:200]
 
 

@@ -70,7 +70,9 @@ __global__ void survey(const i64* offsets, const i64* set_offsets, const int* me
   int count = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < sample; i += THREADS) {
-    const i64 at = first + (sample == size ? i : i * size / SURVEYED);
+    // Anywhere within its stretch, or the sample could fall in step with alternating classes.
+    const i64 jitter = size * (i * 2654435761u >> 24) / 256;
+    const i64 at = first + (sample == size ? i : (i * size + jitter) / SURVEYED);
     count += variables.rising(at) > lowest || variables.falling(at) < highest;
   }
   count = warp_sum(count);

@@ -21,18 +21,17 @@ MOST_STEPS = 2**14
 
 
 class CudaRounds(Rounds):
-    def __init__(self, card: Card, values: KernelValues, variables: Variables) -> None:
-        self._card, self._values, self._budget = card, values, card.budget
-        # A launch takes as many warps as the card can run at once, in a few waves.
+    def __init__(self, budget: int, card: Card, values: KernelValues, variables: Variables) -> None:
+        self._card, self._values, self._budget = card, values, budget
+        # A launch takes a few waves of as many warps as the card can run, if their squares fit.
         largest = min(int(variables.sizes.max()), BLOCK_SIZE)
         at_once = min(
             card.full_grid * BLOCK_SIZE // max(largest, 32 * _OWNED),
             self._budget // 4 // (largest * (8 * largest + values.row_bytes)),
         )
         self._spans, self._sizes = spans(len(variables.sizes), at_once), variables.sizes
-        with card.active():
-            self._groups = [_Group(card, variables, span) for span in self._spans]
-            self._reports = card.xp.zeros((len(self._sizes), 4))
+        self._groups = [_Group(card, variables, span) for span in self._spans]
+        self._reports = card.xp.zeros((len(self._sizes), 4))
 
     def advance(self, tolerances: Floats, max_steps: int) -> Survey:
         steps = min(max_steps, MOST_STEPS)

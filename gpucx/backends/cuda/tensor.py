@@ -1,5 +1,6 @@
 """The float16 screen on tensor cores, and the test that a card must pass before it is used."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import WARPS, Kernel, parts
 from gpucx.backends.cuda.panels import PANEL
+from gpucx.backends.cuda.probe import gist
 from gpucx.backends.cuda.tree import visit_all
 from gpucx.backends.protocol import Array, Floats
 
@@ -20,6 +22,7 @@ SHORTLIST_HALVES = {
 WAITING_BYTES = 8 * (32 + PANEL)  # for each shortlist, as in `Collector`
 TESTED_WIDTHS = 16, 32, 64, 128  # one for each loop
 _FIRST_CAPABILITY = 75
+_NO_TENSOR_CORES = r"GTX 16|MX\d|\bT\d{3,4}\b"  # these take the instruction, but slowly
 
 
 class Loop(NamedTuple):
@@ -85,6 +88,8 @@ def tensor_fault(card: Card, columns: int) -> str | None:
     """Why this card's tensor cores cannot screen rows of this width, or None if they can."""
     if card.capability < _FIRST_CAPABILITY:
         return f"they need compute capability 7.5, and this card has {card.capability / 10}"
+    if card.capability == _FIRST_CAPABILITY and re.search(_NO_TENSOR_CORES, card.name):
+        return f"the {card.name} has none"
     name = Loop.for_width(columns).name
     return _test(
         replace(card, memory_limit=None),
@@ -105,11 +110,15 @@ def _test(card: Card, columns: int) -> str | None:
     # One product of 2^20 among many that each lie just under some step of truncation.
     lopsided = np.outer((1 - 2.0**-11) * 2.0 ** np.linspace(-8, 7, 16), np.ones(columns))
     lopsided[:, 0], lopsided[8, 1:] = 2.0**10, 1
-    with card.active():
-        if not _keys_are_bounds(card, whole[:64], whole):
-            return "they put the sums of small integers in the wrong places"
-        if not _keys_are_bounds(card, lopsided, lopsided):
-            return "their sums are less exact than the screen's bound allows"
+    cuda = card.xp.cuda
+    try:
+        with card.active():
+            if not _keys_are_bounds(card, whole[:64], whole):
+                return "they put the sums of small integers in the wrong places"
+            if not _keys_are_bounds(card, lopsided, lopsided):
+                return "their sums are less exact than the screen's bound allows"
+    except (cuda.compiler.CompileException, cuda.driver.CUDADriverError) as error:
+        return f"their kernel does not run here ({gist(error)})"
     return None
 
 

@@ -105,6 +105,17 @@ __global__ void bound_runs(const float* points, int quads, const int* order, int
   if (lane() < 2) boxes[(2 * run + lane()) * width + column] = lane() ? high : low;
 }
 
+// The lowest and highest group of each panel, for a mask. A warp takes a panel.
+__global__ void bound_groups(const i64* groups, int count, i64* bounds) {  // (panels, 2)
+  const i64 first = warp_in_grid() * PANEL;
+  if (first >= count) return;
+  i64 low = groups[first], high = low;
+  for (i64 row = first + lane(); row < min(first + PANEL, i64(count)); row += 32)
+    low = min(low, groups[row]), high = max(high, groups[row]);
+  low = -warp_max(-low), high = warp_max(high);
+  if (lane() < 2) bounds[2 * warp_in_grid() + lane()] = lane() ? high : low;
+}
+
 // A query's *home* is the nearest panel of the nearest branch. A thread takes a query.
 __global__ void find_homes(const float* points, int queries, int quads, int power,
                            const float* branch_boxes, const float* panel_boxes, int panels,
@@ -134,7 +145,8 @@ __global__ void find_reaches(const float* points, int queries, int quads, int po
 __global__ void plan_visits(const float* points, const float* reaches, const int* homes,
                             int queries, int tile_size, int quads, int power,
                             const float* branch_boxes, const float* panel_boxes, int panels,
-                            int stride,
+                            const i64* query_groups, const i64* group_bounds,  // or null
+                            int same, int stride,
                             int* visits,    // (tiles, panels)
                             int* counts) {  // (tiles,) zeroed
   const int branches = parts(panels, BRANCH), tile = blockIdx.y;
@@ -144,6 +156,12 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
   const Space space{quads, power};
   const Box whole = space.box(branch_boxes, branch);
   const Box own = space.box(panel_boxes, min(panel, panels - 1));
+  const i64* const groups = group_bounds + 2 * min(panel, panels - 1);
+  const auto may_see = [=](int query) {
+    if (!query_groups) return true;
+    const i64 group = query_groups[query];
+    return same ? groups[0] <= group && group <= groups[1] : groups[0] != group || groups[1] != group;
+  };
 
   bool wanted = false;
   const int end = min(queries, (tile + 1) * tile_size);
@@ -157,7 +175,7 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
     for (unsigned left = __ballot_sync(WHOLE_WARP, near && base + lane() < end);
          left && __any_sync(WHOLE_WARP, !wanted); left &= left - 1) {
       const int other = base + __ffs(left) - 1;
-      wanted |= space.gap(space.load(points, other), own) <= reaches[other];
+      wanted |= space.gap(space.load(points, other), own) <= reaches[other] && may_see(other);
     }
   }
 

@@ -1,7 +1,7 @@
 """The rows in the order of a k-d tree, and the panels that each tile of queries must visit."""
 
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpucx.backends.protocol import Array, Indices
 PROJECT = Kernel("tree.cu", "project")
 SPLIT_KEYS = Kernel("tree.cu", "split_keys")
 BOUND_RUNS = Kernel("tree.cu", "bound_runs")
+BOUND_GROUPS = Kernel("tree.cu", "bound_groups")
 FIND_HOMES = Kernel("tree.cu", "find_homes")
 FIND_REACHES = Kernel("tree.cu", "find_reaches")
 PLAN_VISITS = Kernel("tree.cu", "plan_visits")
@@ -37,12 +38,33 @@ class Visits(NamedTuple):
         return lists | {"first_share": first_share, "shares": shares}
 
 
-def visit_all(card: Card, rows: int, tiles: int) -> Visits:
+class PanelMask(NamedTuple):
+    """A `GroupMask` by whole panels, on the device."""
+
+    query_groups: Array | None
+    group_bounds: Array | None  # (panels, 2)
+    same: bool
+
+    @classmethod
+    def of(cls, card: Card, query_groups: Array | None, row_groups: Array, same: bool) -> Self:
+        if query_groups is None:
+            return cls(None, None, False)
+        bounds = card.xp.empty((parts(len(row_groups), PANEL), 2), np.int64)
+        grid = (parts(len(bounds), WARPS),)
+        BOUND_GROUPS(grid, groups=row_groups, count=len(row_groups), bounds=bounds)
+        return cls(query_groups, bounds, same)
+
+
+_UNMASKED = PanelMask(None, None, False)
+
+
+def visit_all(card: Card, rows: int, tiles: int, one_in: int = 1) -> Visits:
     """Scattered, because in sorted data each panel would be nearer than the last."""
     panels = parts(rows, PANEL)
-    both = np.append(np.arange(panels) * _scattering_stride(panels) % panels, panels)
+    count = parts(panels, one_in)
+    both = np.append(np.arange(count) * _scattering_stride(panels) % panels, count)
     both = card.upload(both, np.int32)
-    return Visits(both[:-1], both[-1:], 0, np.full(tiles, panels))
+    return Visits(both[:-1], both[-1:], 0, np.full(tiles, count))
 
 
 class Tree:
@@ -90,10 +112,14 @@ class Tree:
 
     def visit_homes(self, homes: Array, tile_size: int) -> Visits:
         """The few thousand rows around each query, which give it a first limit."""
-        return self._plan(len(homes), tile_size, points=None, reaches=None, homes=homes)
+        return self._plan(
+            len(homes), tile_size, points=None, reaches=None, homes=homes, **_UNMASKED._asdict()
+        )
 
-    def visit_within(self, queries: Array, limits: Array, tile_size: int) -> Visits:
-        """Every panel that may hold a row within a query's limit."""
+    def visit_within(
+        self, queries: Array, limits: Array, tile_size: int, mask: PanelMask = _UNMASKED
+    ) -> Visits:
+        """Every panel that may hold a row which a query sees within its limit."""
         points, count = self._project(queries), len(queries)
         reaches = self._card.xp.empty(count, np.float32)
         FIND_REACHES(
@@ -105,7 +131,9 @@ class Tree:
             limits=limits,
             reaches=reaches,
         )
-        return self._plan(count, tile_size, points=points, reaches=reaches, homes=None)
+        return self._plan(
+            count, tile_size, points=points, reaches=reaches, homes=None, **mask._asdict()
+        )
 
     def _plan(self, queries: int, tile_size: int, **wanted: Array) -> Visits:
         xp, tiles, branches = self._card.xp, parts(queries, tile_size), parts(self._panels, _BRANCH)

@@ -8,18 +8,22 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpucx.data.files.cells import Cells, Options, open_text, unique_names
+from gpucx.data.files.cells import NOT_INPUT, Cells, Options, unique_names
+from gpucx.data.files.lines import numbered_lines
 from gpucx.data.memory import require_host_memory
 from gpucx.data.text import counted, find_name, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_VALUE = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,]*+)\s*+(,|$)""")
-_ENTRY = re.compile(rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['"])[^,]*+)\s*+(,|$)""", re.ASCII)
+# Weka parts values at commas and at spaces. KEEL's hold spaces, so a list with its full count of
+# commas is parted only at those.
+_BY_COMMAS = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,]*+)\s*+(,|$)""")
+_BY_EITHER = re.compile(rf"""[\s,]*+({_QUOTED}|[^'"\s,][^\s,]*+)(?:[\s,]*+$|([\s,]))""")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]++)\s*+(.*)")
-_COMMENT = re.compile(rf"({_QUOTED})|\s%.*")
+_COMMENT = re.compile(rf"({_QUOTED})|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but "5%," is a value
 _CLASS_INDEX = re.compile(r"%\s*CLASSINDEX:\s*(first|[1-9]\d{0,8})\s*$", re.ASCII)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ABSENT = {"?", "<null>", ""}
+_FOOTPRINT = 6  # as rows, as columns, as text and as numbers, with their copies
 
 
 @dataclass
@@ -27,6 +31,7 @@ class _Header:
     titles: list[str] = field(default_factory=list)
     levels: dict[int, list[str]] = field(default_factory=dict)
     numeric: set[int] = field(default_factory=set)
+    strings: set[int] = field(default_factory=set)
     dates: set[int] = field(default_factory=set)
     roles: dict[str, list[str]] = field(default_factory=dict)
     class_index: int = 0
@@ -34,34 +39,44 @@ class _Header:
 
 def read_arff(path: Path, options: Options) -> Cells:
     """The cells of an ARFF or KEEL file as text, with the kinds and the target that it declares."""
-    with open_text(path, options.encoding) as stream:
-        lines = ((number, text) for number, line in enumerate(stream, 1) if (text := line.strip()))
-        header = _read_header(lines)
-        body = [(number, line) for number, line in lines if not line.startswith("%")]
+    lines = iter(numbered_lines(path, options.encoding))
+    header = _read_header(lines)
+    body = [(number, line) for number, line in lines if not line.startswith("%")]
     names = unique_names(header.titles)
-    require_host_memory((len(body), len(names)), "The table")
+    require_host_memory((len(body), len(names)), "The table", footprint=_FOOTPRINT)
     zeros = [header.levels.get(position, ["0"])[0] for position in range(len(names))]
     rows = [_row(_uncommented(line), number, zeros) for number, line in body]
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    questioning = {
+        position for position, levels in header.levels.items() if {"'?'", '"?"'} & {*levels}
+    }
+    texts = [_texts(column, at in questioning) for at, column in enumerate(columns)]
     cells = Cells(
-        pa.table([pa.array(column, pa.string()) for column in columns], names=names),
+        pa.table(texts, names=names),
         np.array([number for number, _ in body], np.int64),
         "line",
         numeric={names[position] for position in header.numeric},
-        nominal={names[position] for position in header.levels},
-        unused={names[position] for position in header.dates},
+        nominal={names[position] for position in (*header.levels, *header.strings)},
+        unused={names[position]: NOT_INPUT for position in header.dates},
+        questioning={names[position] for position in questioning},
     )
+    ignored = {name.casefold() for name in np.atleast_1d(options.ignore)}
     for position, levels in header.levels.items():
-        if strays := set(columns[position]) - {*levels, *_ABSENT}:
-            row = next(row for row, cell in enumerate(columns[position]) if cell in strays)
-            where = cells.describe(names[position], row)
-            raise ValueError(f"{where}, which its @attribute line does not list.")
+        listed = {*map(_unquoted, levels), *_ABSENT, None}
+        strays = [cell for cell in texts[position].unique().to_pylist() if cell not in listed]
+        if strays and (name := names[position]).casefold() not in ignored:
+            raise ValueError(
+                f"{cells.describe(name, texts[position].index(strays[0]).as_py())}, which its "
+                f"@attribute line does not list. Correct it, or use --ignore {quoted(name)}."
+            )
 
     inputs, outputs = (
         [find_name(name, names, "@attribute") for name in header.roles.get(role, [])]
         for role in ("@input", "@output")
     )
-    cells.unused |= set(outputs) | (set(names) - set(inputs) if inputs else set())
+    cells.unused |= dict.fromkeys(
+        [*outputs, *(set(names) - set(inputs) if inputs else ())], NOT_INPUT
+    )
     if outputs:
         cells.target = outputs[-1]
     elif 0 < header.class_index <= len(names):
@@ -84,7 +99,9 @@ def _read_header(lines: Iterator[tuple[int, str]]) -> _Header:
         if keyword == "@attribute":
             _declare(header, declaration, number)
         elif keyword in ("@input", "@inputs", "@output", "@outputs"):
-            header.roles[keyword.rstrip("s")] = list(filter(None, _values(declaration, number)))
+            header.roles[keyword.rstrip("s")] = [
+                _unquoted(name) for name in _values(declaration, number, 1) if name
+            ]
         elif keyword != "@relation":
             raise ValueError(f"Line {number} has {quoted(line)} where @attribute was expected.")
     raise ValueError("It has no @data line.")
@@ -99,7 +116,9 @@ def _declare(header: _Header, declaration: str, number: int) -> None:
         header.numeric.add(position)
     elif kind.lower().startswith("date"):
         header.dates.add(position)
-    elif kind.lower() != "string":
+    elif kind.lower().startswith("string"):
+        header.strings.add(position)
+    else:
         raise ValueError(
             f"Line {number} declares {quoted(declaration)}, but an attribute needs a name and then "
             "numeric, real, integer, string, date or {a, list}."
@@ -107,12 +126,20 @@ def _declare(header: _Header, declaration: str, number: int) -> None:
     header.titles.append(_unquoted(found[1] if found else ""))
 
 
+def _texts(column: tuple[str, ...], questioning: bool) -> pa.Array:
+    """Values without their quotes. Where '?' is a value, a bare ? becomes an empty cell."""
+    encoded = pa.array(column, pa.string()).dictionary_encode()
+    values = encoded.dictionary.to_pylist()
+    texts = [None if questioning and value == "?" else _unquoted(value) for value in values]
+    return pa.array(texts, pa.string()).take(encoded.indices)
+
+
 def _row(line: str, number: int, zeros: list[str]) -> list[str]:
-    if line.endswith("}") and re.search(r",\s*+\{[\d.\s]++\}$", line):
+    if line.endswith("}") and re.search(r"[\s,}]\{[\d.\s]++\}$", line):
         raise ValueError(f"Line {number} gives its row a weight, which gpucx cannot use.")
     if line.startswith("{"):
         return _sparse_row(line, number, zeros)
-    values = _values(line, number)
+    values = _values(line, number, len(zeros))
     if len(values) == len(zeros) + 1 and not values[-1]:
         values.pop()
     if len(values) != len(zeros):
@@ -126,29 +153,35 @@ def _row(line: str, number: int, zeros: list[str]) -> list[str]:
 def _sparse_row(line: str, number: int, zeros: list[str]) -> list[str]:
     if not line.endswith("}"):
         raise ValueError(f"Line {number} opens a sparse row and does not close it.")
-    row, inside = zeros.copy(), line[1:-1].strip()
-    for entry in _items(_ENTRY, inside, number) if inside else ():
-        if int(entry[1]) >= len(row):
+    row, inside = zeros.copy(), line[1:-1].strip(" \t,")
+    items = _split(_BY_EITHER, inside, number) if inside else []
+    if len(items) % 2 or not all(re.fullmatch(r"[0-9]{1,9}", index) for index in items[::2]):
+        raise ValueError(f"Line {number} is a sparse row, but not of pairs 'index value'.")
+    for index, value in zip(map(int, items[::2]), items[1::2], strict=True):
+        if index >= len(row):
             raise ValueError(
-                f"Line {number} has index {entry[1]}, but the last attribute is {len(row) - 1}."
+                f"Line {number} has index {index}, but the last attribute is {len(row) - 1}."
             )
-        row[int(entry[1])] = _unquoted(entry[2])
+        row[index] = value
     return row
 
 
-def _values(text: str, number: int) -> list[str]:
-    if "'" not in text and '"' not in text:
-        return [value.strip() for value in text.split("," if "," in text else "\t")]
-    return [_unquoted(item[1]) for item in _items(_VALUE, text, number)]
+def _values(text: str, number: int, wanted: int = 2) -> list[str]:
+    """The values of a list that should have at least this many, with their quotes."""
+    quotes = "'" in text or '"' in text
+    commas = (re.sub(_QUOTED, "", text) if quotes else text).count(",")
+    if commas + 1 < wanted and text.strip(" \t,"):
+        return _split(_BY_EITHER, text, number)
+    return _split(_BY_COMMAS, text, number) if quotes else list(map(str.strip, text.split(",")))
 
 
-def _items(pattern: re.Pattern[str], text: str, number: int) -> Iterator[re.Match[str]]:
-    """Matches that cover a comma-separated list; each one's last group is its comma."""
-    position = 0
+def _split(pattern: re.Pattern[str], text: str, number: int) -> list[str]:
+    """The pattern's first group is a value, and its second says that another follows."""
+    values, position = [], 0
     while item := pattern.match(text, position):
-        yield item
-        if not item[pattern.groups]:
-            return
+        values.append(item[1].strip())
+        if not item[2]:
+            return values
         position = item.end()
     raise ValueError(f"Line {number} cannot be read from {quoted(text[position:])} on.")
 

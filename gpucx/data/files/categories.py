@@ -1,8 +1,9 @@
 """Categories and class labels as people type them, in more than one spelling."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,9 @@ from gpucx.data.text import listing, quoted, tidy
 
 _ABSENT = {"", "?", "<null>"}
 _NO_CATEGORY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d\d?)?", re.ASCII)
-_TRAILING_ZEROS = re.compile(r"^\+|(\.0+|,00?)$")
+# 1,500 could be either of two numbers, and 1.000 need not be the same as 1.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+_TRAILING_ZEROS = re.compile(r"^\+|[.,](?!000$)0+$")
 
 
 def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
@@ -33,7 +35,7 @@ def read_categories(
     """A nominal feature. Its cells take the spelling of any `known` category that they match."""
     codes, values = distinct(cells, name)
     literal = name in cells.nominal
-    absent = {*_ABSENT, *options.missing, *(() if literal else _NO_CATEGORY)} - set(known)
+    absent = (_absent(cells, name, options) | (set() if literal else _NO_CATEGORY)) - set(known)
     levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
     if not (options.match_case or (literal and not known)):
         levels = _merge_cases(cells, name, levels, codes, options, known)
@@ -45,7 +47,7 @@ def read_labels(
 ) -> pd.Series:
     """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
-    absent = {*_ABSENT, *options.missing}
+    absent = _absent(cells, name, options)
     levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
     words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
     doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
@@ -63,7 +65,9 @@ def read_labels(
             level and (level if literal else _TRAILING_ZEROS.sub("", level)) for level in levels
         }
         if len(spellings - {None, *words}) == len({n for n in numbers if n == n}):
+            _note_merges(cells, name, values, [None if n != n else n for n in numbers], known)
             return pd.Series(np.array(numbers)[codes], name=name)
+    _note_merges(cells, name, values, levels, known)
     unclear = [] if literal or options.missing else sorted(doubtful)
     for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):
         raise ValueError(
@@ -79,6 +83,23 @@ def read_labels(
                 "--ignore-case if they are one class, or --match-case if they are not."
             )
     return pd.Series(pd.Series(levels).array.take(codes), name=name)
+
+
+def _absent(cells: Cells, name: str, options: Options) -> set[str]:
+    return _ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
+
+
+def _note_merges(
+    cells: Cells, name: str, values: list[str], labels: Sequence[object], known: Collection[str]
+) -> None:
+    """Say which cells, other than by their padding, differ in the file but are one label."""
+    spellings: dict[object, dict[str, None]] = defaultdict(dict)
+    for value, label in zip(values, labels, strict=True):
+        if label is not None and not known:
+            spellings[label][" ".join(unicodedata.normalize("NFC", value).split())] = None
+    if merged := [listing(found) for found in spellings.values() if len(found) > 1]:
+        also = f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else ""
+        cells.notes.append(f"In column {quoted(name)}, {merged[0]} are read as one label{also}.")
 
 
 def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:

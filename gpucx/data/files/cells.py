@@ -1,12 +1,11 @@
 """A file's cells as they were written, before anything is made of them."""
 
-import gzip
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +15,15 @@ from numpy.typing import NDArray
 from gpucx.backends.protocol import Indices
 from gpucx.data.text import quoted
 
+NOT_INPUT, UNSAVED = "not an input", "formulas with no saved value"
+
 
 @dataclass(frozen=True)
 class Options:
     """What a user may say about a file. `read_table` describes each field."""
 
     target: str | None = None
+    labels: str | None = None
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     nominal: Sequence[str] = ()
@@ -54,10 +56,11 @@ class Cells:
     target: str | None = None
     numeric: set[str] = field(default_factory=set)  # as the format declares
     nominal: set[str] = field(default_factory=set)
-    unused: set[str] = field(default_factory=set)
+    unused: dict[str, str] = field(default_factory=dict)  # and why, unless the user keeps them
+    questioning: set[str] = field(default_factory=set)  # columns in which "?" is a value
     sparse: bool = False  # whether a column that is absent is all zeros
     has_blank_column: bool = False  # that was dropped from before another
-    dialect: Dialect = Dialect()
+    dialect: Dialect | None = None  # of a delimited file
     sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
     notes: list[str] = field(default_factory=list)
 
@@ -112,21 +115,6 @@ def is_gzipped(path: Path) -> bool:
 def extension(path: Path) -> str:
     """The extension that names a file's format, in lower case."""
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
-
-
-@contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Open a text file, gzipped or not, with its line ends left as they are."""
-    opener: Any = gzip.open if is_gzipped(path) else open
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    try:
-        with opener(path, "rt", encoding=codec, newline="") as stream:
-            yield stream
-    except UnicodeError as error:
-        raise ValueError(
-            f"It is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding "
-            "utf-16, or save it as UTF-8."
-        ) from error
 
 
 @contextmanager

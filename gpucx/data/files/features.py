@@ -33,21 +33,34 @@ def discover_features(
     columns: dict[str, Any] = {}
     for name in names:
         if name in numbers:
-            columns[name] = _finite(cells, name, numbers[name])
-            identifies = roles.counts_rows(numbers[name], name == first)
-        elif name not in cells.nominal and roles.holds_dates(cells.table[name]):
-            left_out[name] = "dates"
-            continue
+            columns[name] = values = _finite(cells, name, numbers[name])
+            # A lone column of numbers is all that there is to learn from.
+            counting = len(names) > 1 and roles.counts_rows(values, name == first)
+            reason = "identifier" if counting else None
+            nameless = name == first and cells.titles == {} and name not in asked
+            if nameless and not counting and roles.looks_like_serials(values):
+                cells.notes.append(
+                    f"Column {quoted(name)} looks like an identifier. If so, use --ignore {name}."
+                )
         else:
-            if name not in cells.nominal and is_text(cells.table[name]):
-                _refuse_strays(cells, name, options, declared=name in cells.numeric)
-            columns[name] = read_categories(cells, name, options)
-            codes = columns[name].codes
-            identifies = roles.names_rows(np.bincount(codes[codes >= 0]))
-        if identifies and name not in asked and len(names) > 1:
-            left_out[name] = "identifier"
+            columns[name], reason = _nominal(cells, name, options)
+        if reason and (name not in asked or columns[name] is None):
+            left_out[name] = reason
             del columns[name]
     return pd.DataFrame(columns, cells.rows, copy=False), left_out
+
+
+def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical | None, str | None]:
+    """A column that is not all numbers as categories, and any reason not to learn from it."""
+    if name not in cells.nominal and roles.holds_dates(cells.table[name]):
+        return None, "dates"
+    column = read_categories(cells, name, options)
+    values, counts = list(column.categories), np.bincount(column.codes[column.codes >= 0])
+    if name not in cells.nominal and is_text(cells.table[name]):
+        if roles.holds_codes(values, counts):
+            return column, "identifier"
+        _refuse_strays(cells, name, options, declared=name in cells.numeric)
+    return column, roles.why_not_categories(values, counts)
 
 
 def match_features(
@@ -76,9 +89,9 @@ def match_features(
             known = [level for level in wanted[name] if level is not None]
             columns[name] = read_categories(cells, column, options, known)
         elif column in numbers:
-            columns[name] = _finite(cells, column, numbers[column])
+            columns[name] = _finite(cells, column, numbers[column], training=False)
         else:
-            _refuse_strays(cells, column, options, declared=True)
+            _refuse_strays(cells, column, options, declared=True, training=False)
     return pd.DataFrame(columns, cells.rows, copy=False)
 
 
@@ -87,24 +100,31 @@ def _unfit(cells: Cells, name: str) -> str | None:
     if pa.types.is_nested(column.type):
         return "nested"
     if name in cells.unused:
-        return "not an input"
+        return cells.unused[name]
     if roles.is_named_identifier(cells, name):
         return "identifier"
     return None
 
 
-def _finite(cells: Cells, name: str, values: Numbers) -> Numbers:
+def _finite(cells: Cells, name: str, values: Numbers, *, training: bool = True) -> Numbers:
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         cell = str(cells.table[name][row].as_py()).strip()
         raise ValueError(
             f"{cells.describe(name, row)}, which is infinity. Correct it, or read it as "
-            f"missing with --missing {quoted(cell)}."
+            f"missing with --missing {quoted(cell)}{_or_ignore(name, training)}."
         )
     return values
 
 
-def _refuse_strays(cells: Cells, name: str, options: Options, *, declared: bool) -> None:
+def _or_ignore(name: str, training: bool) -> str:
+    """A model needs all its columns, so only training can leave one out."""
+    return f". To leave the column out, use --ignore {quoted(name)}" if training else ""
+
+
+def _refuse_strays(
+    cells: Cells, name: str, options: Options, *, declared: bool, training: bool = True
+) -> None:
     """Name the first cell that keeps a column of numbers from being read as one."""
     codes, values = distinct(cells, name)
     text, counts = pa.chunked_array([values], pa.string()), np.bincount(codes)
@@ -120,7 +140,8 @@ def _refuse_strays(cells: Cells, name: str, options: Options, *, declared: bool)
         cures = "" if declared else f", read categories with --nominal {quoted(name)}"
         raise ValueError(
             f"{cells.describe(name, row)}, where a plain number is expected. Correct it"
-            f"{cures}, or read it as missing with --missing {quoted(values[codes[row]].strip())}."
+            f"{cures}, or read it as missing with --missing {quoted(values[codes[row]].strip())}"
+            f"{_or_ignore(name, training)}."
         )
     if 2 * counts[numeric].sum() >= counts[present].sum() > 0:
         cells.notes.append(f"{cells.describe(name, row)}, so that column is nominal.")

@@ -11,9 +11,12 @@ from itertools import islice
 from pathlib import Path
 
 from gpucx.data.files.arff import read_arff
-from gpucx.data.files.cells import Cells, Options, extension, open_text
+from gpucx.data.files.arrays import read_mat, read_npy, read_npz
+from gpucx.data.files.cells import Cells, Options, extension
 from gpucx.data.files.delimited import read_delimited
-from gpucx.data.files.typed import read_demo, read_libsvm, read_npz, read_parquet
+from gpucx.data.files.libsvm import read_libsvm
+from gpucx.data.files.lines import open_text
+from gpucx.data.files.typed import read_demo, read_parquet
 from gpucx.data.validation import check_count, check_option
 
 Reader = Callable[[Path, Options], Cells]
@@ -24,11 +27,14 @@ _READERS: dict[str, Reader] = {
     ".parquet": read_parquet,
     ".pq": read_parquet,
     ".npz": read_npz,
+    ".npy": read_npy,
+    ".mat": read_mat,
     ".arff": read_arff,
     ".libsvm": read_libsvm,
     ".svm": read_libsvm,
 }
-_FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".mat", ".npy", ".ods", ".pkl", ".xls", ".zip"}
+_FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".ods", ".pkl", ".xls", ".zip"}
+_SNIFFED = 2**20  # characters
 
 
 def read_cells(source: str, options: Options) -> Cells:
@@ -42,8 +48,27 @@ def read_cells(source: str, options: Options) -> Cells:
         raise ValueError("It is a folder, a pipe or a device, but a file is needed.")
     if not path.stat().st_size:
         raise ValueError("It is empty.")
-    try:
+    if options.labels is not None and extension(path) != ".npy":
+        raise ValueError("--labels is for a .npy file. Name a column with --target.")
+    with _unzipping():
         return _reader_for(path, options.encoding)(path, options)
+
+
+def names_own_format(source: str, path: Path, encoding: str) -> bool:
+    """Whether the source has a row to a line, as ARFF and LIBSVM do, and `path` asks for that."""
+    own, suffix = Path(source), extension(path)
+    if not own.is_file():
+        return False
+    with naming(source), _unzipping():
+        reader = _reader_for(own, encoding)
+    same = _READERS.get(suffix, reader if suffix == extension(own) else None) is reader
+    return same and reader in (read_arff, read_libsvm)
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"It is not a whole gzip file: {error}.") from error
 
@@ -60,11 +85,12 @@ def _reader_for(path: Path, encoding: str) -> Reader:
     if suffix in _READERS:
         return _READERS[suffix]
     with open_text(path, encoding) as stream:
-        content = (line for line in map(str.strip, stream) if line[:1] not in ("", "%", "#"))
-        top = list(islice(content, 20))
+        lines = map(str.strip, stream.read(_SNIFFED).splitlines())
+    content = (line for line in lines if line[:1] not in ("", "%", "#"))
+    top = list(islice(content, 20))
     if top and top[0].lower().startswith(("@relation", "@attribute")):
         return read_arff
-    sparse = any(re.match(r"[-+.\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)", line) for line in top)
+    sparse = any(re.match(r"[-+.,\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)", line) for line in top)
     return read_libsvm if sparse else read_delimited
 
 
@@ -83,9 +109,11 @@ def _checked(options: Options) -> Options:
         encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
     except LookupError:
         raise ValueError(f"There is no text encoding called {options.encoding!r}.") from None
-    delimiter = "\t" if options.delimiter in ("tab", r"\t") else options.delimiter
+    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(
+        options.delimiter or "", options.delimiter
+    )
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}.")
+        raise ValueError(f"--delimiter must be one character, 'tab' or 'space', not {delimiter!r}.")
     if options.decimal is not None:
         check_option(options.decimal, "--decimal", (".", ","))
     if options.header is not None:

@@ -78,9 +78,9 @@ def find_header(grid: list[list[str]], header: int | None, unit: str) -> tuple[i
 
 
 def assemble(
-    columns: list[pa.ChunkedArray], titles: list[str] | None, first: int, unit: str
+    columns: list[pa.ChunkedArray], titles: list[str] | None, numbers: Indices, unit: str
 ) -> tuple[Cells, list[int]]:
-    """The cells of a grid that starts at row `first`, less blank rows and nameless blank columns.
+    """The cells of a grid with these row numbers, less blank rows and nameless blank columns.
 
     Also returns which of the grid's columns they come from.
     """
@@ -99,7 +99,7 @@ def assemble(
         table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
     written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
     gapped = bool(used) and used[-1] >= len(used)
-    return Cells(table, rows + first, unit, written, has_blank_column=gapped), used
+    return Cells(table, numbers[rows], unit, written, has_blank_column=gapped), used
 
 
 def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:

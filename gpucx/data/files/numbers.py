@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.files.cells import Cells, Options, is_text, matches
+from gpucx.data.text import quoted
 
 Numbers = NDArray[np.float64]
 Readings = dict[str, Numbers]  # by decimal mark
@@ -40,7 +41,7 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
 
     numbers = {} if options.decimal == "," else read(names, _plain)
     readings = read([name for name in names if name not in numbers], both_ways)
-    in_doubt = cells.dialect.delimiter == ";" or any(
+    in_doubt = (cells.dialect and cells.dialect.delimiter == ";") or any(
         list(found) == [","] or (_differ(found) and matches(cells.table[name], ".*,.*").any())
         for name, found in readings.items()
     )
@@ -54,7 +55,8 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
                 row = int((np.abs(found["."] - found[","]) > 0).argmax())
                 raise ValueError(
                     f"{cells.describe(name, row)}, which could be {found['.'][row]:.12g} or "
-                    f"{found[','][row]:.12g}. Say which with --decimal '.' or --decimal ','."
+                    f"{found[','][row]:.12g}. Say which with --decimal '.' or --decimal ',', "
+                    f"or leave it out with --ignore {quoted(name)}."
                 )
             (mark,) = proven
         numbers[name] = found[mark]

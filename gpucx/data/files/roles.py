@@ -1,17 +1,19 @@
 """Columns and rows that are in a table but are not data to learn from."""
 
 import re
+from statistics import median
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucx.backends.protocol import Indices
 from gpucx.data.columns import GLIMPSE, mostly_dates
 from gpucx.data.files.cells import Cells, as_text, is_text, matches
 from gpucx.data.files.layout import looks_like_number
 from gpucx.data.files.numbers import NO_NUMBER, Numbers
 
-_FEW_ROWS = 12
+_FEW_ROWS, _PROSE_WORDS = 12, 8
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
@@ -44,9 +46,30 @@ def counts_rows(values: Numbers, first: bool) -> bool:
     return first and bool((np.diff(values) > 0).all())
 
 
-def names_rows(counts: np.ndarray) -> bool:
-    """Whether words with these counts are too nearly unique to be categories."""
-    return counts.sum() >= _FEW_ROWS and len(counts) >= 0.9 * counts.sum()
+def why_not_categories(values: list[str], counts: Indices) -> str | None:
+    """Why cells with these counts are no categories: each names its row, or they are prose."""
+    if counts.sum() < _FEW_ROWS or len(counts) < counts.sum() / 2:
+        return None
+    if median(len(value.split()) for value in values[:GLIMPSE]) >= _PROSE_WORDS:
+        return "text"
+    return "identifier" if len(counts) >= 0.9 * counts.sum() else None
+
+
+def holds_codes(values: list[str], counts: Indices) -> bool:
+    """Whether these cells are mostly different codes, of which some happen to be all digits."""
+    text = pa.chunked_array([values], pa.string())
+    digits, mixed = matches(text, r"\s*\d{3,}\s*"), matches(text, r"\s*\pL.{0,15}\d.{0,15}")
+    coded = counts[digits | mixed].sum() >= 0.8 * counts.sum()
+    return bool(
+        coded and mixed.sum() >= max(3, len(values) / 10) and 2 * len(values) > counts.sum()
+    )
+
+
+def looks_like_serials(values: Numbers) -> bool:
+    """Whether numbers are long, whole and nearly all different, as sample codes are."""
+    if len(values) < _FEW_ROWS or not ((values >= 10**4) & (values % 1 == 0)).all():
+        return False
+    return len(np.unique(values)) >= 0.9 * len(values)
 
 
 def holds_dates(column: pa.ChunkedArray) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from gpucx.backends.protocol import Indices
 from gpucx.data.columns import level_name
 from gpucx.data.files.categories import read_labels
-from gpucx.data.files.cells import Cells, Options, is_text
+from gpucx.data.files.cells import NOT_INPUT, UNSAVED, Cells, Options, is_text
 from gpucx.data.files.features import discover_features, match_features
 from gpucx.data.files.formats import naming, read_cells
 from gpucx.data.files.numbers import is_missing
@@ -22,6 +22,7 @@ from gpucx.data.labels import FEW_CLASSES, check_not_quantity
 from gpucx.data.text import counted, find_name, listing, quoted
 
 _TARGET_NAMES = {"class", "label", "target"}
+_TIME_NAMES = {"year", "month", "day", "date", "time"}
 
 
 @dataclass
@@ -63,12 +64,7 @@ class LoadedFile:
 
     def notes(self) -> list[str]:
         """Every choice made for the user, as sentences."""
-        notes = list(self.cells.notes)
-        for reason in dict.fromkeys(self.left_out.values()):
-            names = listing(name for name, why in self.left_out.items() if why == reason)
-            cure = "; --keep overrides that" if reason in ("identifier", "not an input") else ""
-            if reason != "ignored":
-                notes.append(f"Not learned from ({reason}): {names}{cure}.")
+        notes = [*self.cells.notes, *_left_out_notes(self.left_out)]
         if self.unlabelled:
             notes.append(f"{counted(self.unlabelled, 'row')} without a label set aside.")
         return notes
@@ -81,7 +77,7 @@ def read_table(
     ignore: Sequence[str] = (),
     **options: Any,
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a labelled table from CSV, TSV, Parquet, xlsx, npz, ARFF, KEEL or LIBSVM.
+    """Read a labelled table from CSV, TSV, Parquet, xlsx, npz, npy, mat, ARFF, KEEL or LIBSVM.
 
     Identifier and date columns, and rows without a label, are left out with a warning that names
     them. Where a file is ambiguous, the error names the cell and an option such as ``--decimal``,
@@ -96,6 +92,8 @@ def read_table(
         The column of labels. By default the one that the format declares, else the last.
     ignore : sequence of str
         Columns to leave out.
+    labels : path, optional
+        The labels of a .npy matrix: another .npy file, or text with one on each line.
     keep, nominal : sequence of str
         Columns to learn from although they look like identifiers, and to read as categories.
     missing : sequence of str
@@ -135,7 +133,7 @@ def load_table(source: str, options: Options) -> LoadedFile:
     """A labelled table to learn from."""
     with naming(source):
         cells, options = _open(source, options)
-        target = options.target or cells.target or _last_column(cells, options)
+        target = _target(source, cells, options)
         names = [name for name in cells.table.column_names if name != target]
         rows = _data_rows(cells)
         y = read_labels(_subset(cells, rows), target, options)
@@ -143,16 +141,17 @@ def load_table(source: str, options: Options) -> LoadedFile:
         if not labelled.any():
             raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
         y, rows = _plain(y[labelled]), rows[labelled]
-        if not options.target and not cells.target:
+        if guessed := not options.target and not cells.target:
             _check_guess(cells, y, names)
-        y = _as_classes(cells, y)
+        y = _as_classes(cells, y, guessed)
 
         used = [name for name in names if name not in options.ignore]
         X, left_out = discover_features(_subset(cells, rows), used, options)
         if not X.shape[1]:
+            unfit = "".join(f" {note}" for note in _left_out_notes(left_out))
             raise ValueError(
-                f"There is no column to learn from besides the target {quoted(target)}. Check "
-                + ("--keep and --ignore." if names else "--delimiter.")
+                f"There is no column to learn from besides the target {quoted(target)}."
+                + (unfit or f" Check {'--ignore' if names else '--delimiter'}.")
             )
     left_out |= {name: "ignored" for name in options.ignore if name != target}
     reading = Reading.of(options, cells, spare=bool(left_out))
@@ -196,6 +195,14 @@ def load_for_model(
         raise errors[True]
 
 
+def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
+    for reason in dict.fromkeys(left_out.values()):
+        names = listing(name for name, why in left_out.items() if why == reason)
+        cure = "; --keep overrides that" if reason in ("identifier", "text", NOT_INPUT) else ""
+        if reason != "ignored":
+            yield f"Not learned from ({reason}): {names}{cure}."
+
+
 def _open(source: str, options: Options) -> tuple[Cells, Options]:
     """The file's cells, and the options with every column called by its exact name."""
     cells = read_cells(source, options)
@@ -222,9 +229,21 @@ def _open(source: str, options: Options) -> tuple[Cells, Options]:
     return cells, options
 
 
+def _target(source: str, cells: Cells, options: Options) -> str:
+    if source.lower().endswith(".npy") and not (options.target or cells.target):
+        raise ValueError("It holds no labels. Give their file with --labels, or name a --target.")
+    target = options.target or cells.target or _last_column(cells, options)
+    if cells.unused.get(target) == UNSAVED:
+        raise ValueError(
+            f"The target {quoted(target)} holds {UNSAVED}. Open and save the workbook in a "
+            "spreadsheet, or name another column with --target."
+        )
+    return target
+
+
 def _last_column(cells: Cells, options: Options) -> str:
     names = cells.table.column_names
-    skipped = {*cells.unused, *options.ignore}
+    skipped = {*(n for n, why in cells.unused.items() if why == NOT_INPUT), *options.ignore}
     skipped |= {name for name, title in (cells.titles or {}).items() if not title.strip()}
     return next((name for name in reversed(names) if name not in skipped), names[-1])
 
@@ -250,15 +269,17 @@ def _plain(y: pd.Series) -> pd.Series:
     return y.astype(np.int64) if whole else y
 
 
-def _as_classes(cells: Cells, y: pd.Series) -> pd.Series:
+def _as_classes(cells: Cells, y: pd.Series, guessed: bool) -> pd.Series:
     """Refuse a quantity; or, if the user calls it nominal, mark it so that no method will."""
     counts, name, declared = y.value_counts(), quoted(y.name), y.name in cells.nominal
     values, cure = counts.index.to_numpy(), f"add --nominal {name}"
     try:
         check_not_quantity(values, counts.to_numpy(), f"The target {name}", cure)
-    except ValueError:
+    except ValueError as error:
         if declared:
             return y.astype("category")
+        if guessed:
+            raise ValueError(f"{error} It is the last column; --target names another.") from error
         raise
     if values.dtype.kind in "iu" and len(values) > FEW_CLASSES and not declared:
         cells.notes.append(f"Each number of {name} is taken as a class, not as an amount.")
@@ -277,5 +298,10 @@ def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
             f"{counted(len(y), 'row')}. gpucx does classification: name the labels with "
             f"--target{example}."
         )
-    if likely and str(y.name).lower() not in _TARGET_NAMES:
-        cells.notes.append(f"The target is the last column; name another{example[1:]}.")
+    timelike = y.dtype.kind == "i" and y.between(1900, 2100).all()
+    timelike |= str(y.name).lower() in _TIME_NAMES
+    if timelike or (likely and str(y.name).lower() not in _TARGET_NAMES):
+        cells.notes.append(
+            f"The target, {quoted(y.name)}, is a guess: the last column. Name another with "
+            f"--target{example}."
+        )

@@ -4,20 +4,27 @@ import datetime
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.cell.read_only import EMPTY_CELL
 
-from gpucx.data.files.cells import Cells, Options, parsing
+from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import require_memory
+from gpucx.backends.protocol import Indices
+from gpucx.data.files.cells import UNSAVED, Cells, Options, parsing
 from gpucx.data.files.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
 from gpucx.data.memory import require_host_memory
-from gpucx.data.text import find_name, quoted
+from gpucx.data.text import counted, find_name, quoted
 from gpucx.progress import track
 
 Cell = tuple[Any, str]  # a value and its number format
@@ -25,34 +32,56 @@ Cell = tuple[Any, str]  # a value and its number format
 _EMPTY: Cell = (None, "General")
 _MAX_ROWS, _MAX_COLUMNS, _MAX_TEXT = 1_048_576, 16_384, 32_767
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
+_TO_ESCAPE = re.compile(r"[\0-\x08\x0b-\x1f]|_(?=x[0-9A-F]{4}_)")
+_MOST_GAPS = 5 * 10**7  # empty cells before a row's last, which openpyxl visits one by one
 
 
 def read_workbook(path: Path, options: Options) -> Cells:
     """The cells of one sheet. A formula gives the value that was saved with it."""
-    with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # openpyxl warns of every style and extension that it skips
+    with _opened(path, data_only=True) as sheets:
         with parsing("an xlsx workbook"):
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheets = {sheet.title: sheet for sheet in book.worksheets}
             title = options.sheet or _first_table(sheets)
         title = find_name(title, list(sheets), "sheet")
-        with parsing("an xlsx workbook"):
-            grid = _grid(sheets[title])
+        grid = _grid(sheets[title])
+    unsaved = set()
+    if blanks := {(r, c) for r, row in grid.items() for c, cell in row.items() if cell[0] is None}:
+        # Only a second pass can tell a styled blank from a formula that was never worked out.
+        with _opened(path, data_only=False) as sheets:
+            formulas = _grid(sheets[title])
+        for r, c in blanks:
+            if formula := formulas[r][c][0]:
+                grid[r][c] = getattr(formula, "text", formula), "General"
+                unsaved.add((r, c))
+            else:
+                del grid[r][c]
 
+    places = sorted({place for row in grid.values() for place in row})
+    filled = [number for number, row in grid.items() if row]
+    require_host_memory((len(filled), len(places)), "The used part of the sheet", footprint=8)
     top = [
-        [_text(value) or "" for value, _ in row]
-        for row in grid[: SAMPLE_ROWS + (options.header or 0)]
+        [_text(grid.get(number, {}).get(place, _EMPTY)[0]) or "" for place in places]
+        for number in range(filled[0] + SAMPLE_ROWS + (options.header or 0) if filled else 0)
     ]
     start, named = find_header(top, options.header, "row")
-    first = start + named
-    body = [[row[position] for row in grid[first:]] for position in range(len(top[0]))]
-    columns = [pa.chunked_array([[_text(value) for value, _ in c]], pa.string()) for c in body]
-    cells, used = assemble(columns, top[start] if named else None, first + 1, "row")
-    cells.sheet = {
-        name: [body[position][row - first - 1] for row in cells.rows]
-        for name, position in zip(cells.table.column_names, used, strict=True)
-    }
+    rows = np.array([number for number in filled if number >= start + named], np.int64)
+
+    def column(place: int, numbers: Indices) -> list[Cell]:
+        return [grid[number].get(place, _EMPTY) for number in numbers.tolist()]
+
+    texts = [[_text(value) for value, _ in column(place, rows)] for place in places]
+    columns = [pa.chunked_array([text], pa.string()) for text in texts]
+    cells, used = assemble(columns, top[start] if named else None, rows + 1, "row")
+    where = {name: places[at] for name, at in zip(cells.table.column_names, used, strict=True)}
+    cells.sheet = {name: column(place, cells.rows - 1) for name, place in where.items()}
+    cells.has_blank_column = bool(used) and places[used[-1]] >= len(used)
+    counts = Counter(place for number, place in unsaved if number >= start + named)
+    cells.unused = {n: UNSAVED for n, place in where.items() if 2 * counts[place] > len(rows)}
     cells.notes += skipped_note(top, start, "row")
+    if unsaved:
+        cells.notes.append(
+            f"{counted(len(unsaved), 'formula')} with no saved value read as text. Open and save "
+            "the workbook in a spreadsheet to have them worked out."
+        )
     if len(sheets) > 1 and not options.sheet:
         cells.notes.append(f"Sheet {quoted(title)} was read; --sheet chooses another.")
     return cells
@@ -96,20 +125,40 @@ def _first_table(sheets: dict[str, Any]) -> str:
     return next(title for title, size in sizes.items() if 4 * size >= max(sizes.values()))
 
 
-def _grid(sheet: Any) -> list[list[Cell]]:
-    stated = sheet.max_row or 0
+@contextmanager
+def _opened(path: Path, *, data_only: bool) -> Iterator[dict[str, Any]]:
+    with path.open("rb") as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # openpyxl warns of every style and extension that it skips
+        with parsing("an xlsx workbook"):
+            size = sum(entry.file_size for entry in ZipFile(stream).infolist())
+            require_memory(CpuBackend(), 4 * size, "The workbook", "Save it as CSV or Parquet.")
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=data_only)
+        yield {sheet.title: sheet for sheet in book.worksheets}
+
+
+def _grid(sheet: Any) -> dict[int, dict[int, Cell]]:
+    """The cells that the file holds, by row and column from 0. Blank results are left out."""
+    stated, grid, held, passed = sheet.max_row or 0, {}, 0, 0
     sheet.reset_dimensions()  # Some programs state the wrong size.
-    grid = []
-    for row in track(sheet.iter_rows(), stated, "Reading"):
-        cells = [_EMPTY if cell.value is None else (cell.value, cell.number_format) for cell in row]
-        while cells and cells[-1] is _EMPTY:
-            cells.pop()
-        grid.append(cells)
-    while grid and not grid[-1]:
-        grid.pop()
-    width = max(map(len, grid), default=0)
-    require_host_memory((len(grid), width), "The used part of the sheet")
-    return [row + [_EMPTY] * (width - len(row)) for row in grid]
+    with parsing("an xlsx workbook"):
+        for number, row in enumerate(track(sheet.iter_rows(), stated, "Reading")):
+            if cells := {
+                place: (_decoded(cell.value), cell.number_format)
+                for place, cell in enumerate(row)
+                if cell is not EMPTY_CELL and cell.data_type != "str"
+            }:
+                grid[number] = cells
+            held, passed = held + len(cells), passed + len(row)
+            if passed > _MOST_GAPS + 100 * held or number >= _MAX_ROWS:
+                raise ValueError("its few cells lie too far apart. Delete the stray ones.")
+    return grid
+
+
+def _decoded(value: Any) -> Any:
+    """Excel stores a control character as _x000D_, and a "_" that could start that as _x005F_."""
+    if not isinstance(value, str) or "_x" not in value:
+        return value
+    return re.sub("_x(00[01][0-9A-F]|005F)_", lambda code: chr(int(code[1], 16)), value)
 
 
 def _text(value: Any) -> str | None:
@@ -124,11 +173,16 @@ def _written(sheet: Any, value: Any, number_format: str) -> Any:
         cell = WriteOnlyCell(sheet, value)
     else:
         text = str(value)
-        if len(text) > _MAX_TEXT or ILLEGAL_CHARACTERS_RE.search(text):
+        if len(text) > _MAX_TEXT:
             raise ValueError(f"A sheet cannot hold the cell {quoted(text)}. Write CSV or Parquet.")
         # Numbers go in as their own digits, because openpyxl would round them to 16.
-        cell = WriteOnlyCell(sheet, text)
-        exact = isinstance(value, int | float) and math.isfinite(value) and float(value) == value
+        cell = WriteOnlyCell(sheet, _TO_ESCAPE.sub(lambda char: f"_x{ord(char[0]):04X}_", text))
+        # A spreadsheet keeps only 15 digits of a whole number.
+        exact = (
+            abs(value) < 10**15
+            if isinstance(value, int)
+            else isinstance(value, float) and math.isfinite(value)
+        )
         cell.data_type = "n" if exact else "s"
     if number_format != "General":
         cell.number_format = number_format

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,18 +16,23 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.files.cells import (
     Cells,
+    Dialect,
     as_text,
     extension,
     is_gzipped,
     is_text,
-    open_text,
+    matches,
     unique_names,
 )
+from gpucx.data.files.lines import open_text
+from gpucx.data.text import counted
+from gpucx.errors import remark
 from gpucx.progress import track
 
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
-_LINES = (".arff", ".dat", ".libsvm", ".svm")
 _BATCH_CELLS = 200_000
+# A spreadsheet runs a CSV cell that starts like this, unless it is a mere number or signs.
+_FORMULA, _INERT = r"(?s)\s*[-+=@].*", r"\s*(?:[-+=@]+|[-+][\d.,]+(?:[eE][-+]?\d+)?%?)\s*"
 
 
 @dataclass
@@ -60,13 +66,13 @@ class Extract:
         writers.get(extension(path), self._write_delimited)([*before, *own, *after], path)
 
     def _write_delimited(self, columns: list[pa.ChunkedArray], path: Path) -> None:
-        dialect = self.cells.dialect
-        delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.replace("\t", ",")
-        columns = [as_text(column) for column in columns]
+        dialect = self.cells.dialect or Dialect()
+        delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.strip() or ","
+        titles, columns = self._guarded(columns, path)
         # Python 3.11's minimal quoting misses a carriage return inside a cell.
         hidden = "\r" not in dialect.newline and any(
             pc.any(pc.match_substring(column, "\r")).as_py()
-            for column in [pa.array(self._titles), *columns]
+            for column in [pa.array(titles), *columns]
         )
         with _create(path, dialect.encoding) as stream:
             quoting: Any = csv.QUOTE_ALL if hidden else csv.QUOTE_MINIMAL
@@ -74,11 +80,37 @@ class Extract:
                 stream, delimiter=delimiter, lineterminator=dialect.newline, quoting=quoting
             )
             if self._has_header:
-                writer.writerow(self._titles)
+                writer.writerow(titles)
             batches = spans(len(self.rows), _BATCH_CELLS // len(columns))
             for batch in track(batches, len(batches), "Writing"):
                 cells = [column[batch].to_numpy() for column in columns]
                 writer.writerows(zip(*cells, strict=True))
+
+    def _guarded(self, columns: list[pa.ChunkedArray], path: Path) -> tuple[list[str], list]:
+        """Titles and cells as text, with an apostrophe before any that would become a formula.
+
+        What a delimited file already held is no more dangerous in the copy, and stays as it is.
+        """
+        foreign = np.array([not (name and self.cells.dialect) for name in self._names])
+        wanted = [own and not _is_numeric(c.type) for own, c in zip(foreign, columns, strict=True)]
+        texts, count = [], 0
+        for column, guard in zip(
+            [pa.chunked_array([self._titles]), *columns], [foreign, *wanted], strict=True
+        ):
+            text = as_text(column)
+            if (
+                np.any(guard)
+                and (risky := guard & matches(text, _FORMULA) & ~matches(text, _INERT)).any()
+            ):
+                text = pc.if_else(risky, pc.replace_substring_regex(text, "(?s)^(.)", r"'\1"), text)
+                count += int(risky.sum())
+            texts.append(text)
+        if count:
+            remark(
+                f"In {path.name}, an apostrophe was put before {counted(count, 'cell')} that a "
+                "spreadsheet would run as a formula. Write xlsx or Parquet to keep them whole."
+            )
+        return texts[0].to_pylist(), texts[1:]
 
     def _write_parquet(self, columns: list[pa.ChunkedArray], path: Path) -> None:
         from pyarrow import parquet
@@ -131,16 +163,15 @@ def check_formats(*paths: Path) -> None:
             )
 
 
-def can_copy(source: str, path: Path) -> bool:
-    """Whether `path` asks for the source's own format, and that has a row to a line."""
-    return extension(path) == extension(Path(source)) and extension(path) in _LINES
-
-
 def copy_without(source: str, lines: Indices, path: Path, encoding: str) -> None:
     """Copy a text file, less the lines with these numbers."""
     dropped = set(lines.tolist())
     with open_text(Path(source), encoding) as old, _create(path, encoding) as new:
         new.writelines(line for number, line in enumerate(old, 1) if number not in dropped)
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 def _create(path: Path, encoding: str) -> IO[str]:

@@ -131,6 +131,15 @@ def test_the_matrix_is_stored_once_that_pays(emulator, monkeypatch):
     assert_allclose(found.gradient, true_gradient(K, start, found.beta), atol=1e-11)
 
 
+@pytest.mark.emulated
+def test_many_classes_stay_within_the_budget(emulator):
+    y = np.arange(240) % 12
+    SVC(backend=CudaBackend(memory_budget=10**5), max_iter=10**4).fit(
+        y[:, None] + np.random.default_rng(0).random((240, 1)), y
+    )
+    assert emulator.peak <= 10**5
+
+
 def test_a_fit_past_one_working_set_matches_the_cpus(cuda):
     rng = np.random.default_rng(0)
     y = np.arange(1200) % 2

@@ -120,6 +120,23 @@ def test_a_faulty_card_is_caught_and_served_by_float32(emulator, plant, fault, r
     assert shortlists(emulator) == ["shortlist<float, NegatedProducts>"]
 
 
+def test_a_kernel_that_does_not_compile_is_switched_off(cuda, plant, monkeypatch):
+    def refuse(*_):
+        raise cuda.xp.cuda.compiler.CompileException("no such instruction", "", "", (), "nvrtc")
+
+    plant("mma.sync", "mma.sync")
+    monkeypatch.setattr(tensor, "_keys_are_bounds", refuse)
+    assert "no such instruction" in cuda.features()["tensor cores"]
+
+
+@pytest.mark.parametrize(
+    ("name", "has"), [("GeForce GTX 1660", False), ("T600", False), ("Tesla T4", True)]
+)
+def test_turing_cards_without_tensor_cores(cuda, monkeypatch, name, has):
+    monkeypatch.setattr(tensor, "_test", lambda *_: None)
+    assert (tensor.tensor_fault(replace(cuda.card, name=name, capability=75), 8) is None) == has
+
+
 def test_a_layout_bug_would_give_wrong_answers_unless_caught(cuda, plant, monkeypatch):
     plant(*SWAPPED)
     assert "wrong places" in tensor.tensor_fault(cuda.card, 8)

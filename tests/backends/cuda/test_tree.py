@@ -10,6 +10,7 @@ from gpucx.backends import CudaBackend
 from gpucx.backends.cuda import card as cards
 from gpucx.backends.cuda import neighbors
 from gpucx.backends.cuda.search import IndexedRows
+from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
@@ -74,6 +75,18 @@ def test_a_plan_keeps_every_panel_with_a_row_at_the_limit_and_few_others(cuda, k
         assert set(np.flatnonzero(own[order] <= limit) // 128) <= set(lists[:length])
     if kind in ("normal", "offset"):
         assert visits.lengths.mean() < 4
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_a_mask_that_hides_the_home_still_prunes(cuda, monkeypatch, same):
+    X = np.random.default_rng(0).random((9000, 2)) * [3, 1]
+    groups, members = (X[:, 0] > 2).astype(np.int64), np.argsort(X.sum(axis=1))[:8]
+    queries = Queries(members, mask=GroupMask(groups, groups[members] ^ same, same))
+    planned, plan = [], Tree.visit_within
+    monkeypatch.setattr(neighbors, "_SAMPLED_ONE_IN", 8)
+    monkeypatch.setattr(Tree, "visit_within", lambda *a: planned.append(plan(*a)) or planned[-1])
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, queries, 1)
+    assert planned[0].lengths.max() < len(X) / 128 / 4
 
 
 def test_rows_that_stream_are_searched_without_a_tree(cuda):

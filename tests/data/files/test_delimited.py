@@ -1,4 +1,7 @@
+import csv
 import gzip
+import io
+import random
 
 import pytest
 
@@ -10,6 +13,11 @@ BLANK = [""] * 5
 
 def european(value):
     return f"{value:,.10g}".translate(str.maketrans(",.", ".,"))
+
+
+def spaced(gap, number="{:.10g}".format):
+    rows = grid(number, missing="NA")
+    return "".join(gap.join(f'"{c}"' if " " in c else c for c in row) + "\n" for row in rows)
 
 
 SAME_TABLE = {
@@ -51,6 +59,21 @@ SAME_TABLE = {
     "years as header": joined([["2019", "2020", "2021", "colour", "kind"], *BODY]),
     "pandas index": joined([["", *HEADER], *([str(i), *row] for i, row in enumerate(BODY))]),
     "R row names": joined([HEADER, *([f"r{i}", *row] for i, row in enumerate(BODY))]),
+    "comments": "# plot A, north, wet, in, May\n"
+    + joined([HEADER, *BODY[:5]])
+    + '# a,"b\n#x\n'
+    + joined(BODY[5:]),
+    "a row commented out": joined([*CLEAN[:5], ["# 1", *BODY[0][1:]], *CLEAN[5:]]),
+    "header as a comment": "# " + joined(CLEAN),
+    "section signs": joined(CLEAN, "§"),
+    "single spaces": spaced(" "),
+    "aligned spaces": "".join(f"  {line}  \r\n" for line in spaced("    ").splitlines()),
+    "spaces, header as a comment": "# " + spaced(" "),
+    "spaces and decimal commas": spaced(" ", lambda value: f"{value:.10g}".replace(".", ",")),
+    "some tabs doubled": spaced("\t").replace("\tred", "\t\tred", 2),
+    "R's write.table": "".join(
+        f'"{at}" ' * (at > 0) + line + "\n" for at, line in enumerate(spaced(" ").splitlines())
+    ),
     "label spellings": joined(CLEAN).replace("dog", " DOG", 1).replace("owl", "owl.", 1),
     "split accent": joined(CLEAN).replace("é", "e\u0301", 1),
 }
@@ -58,7 +81,39 @@ SAME_TABLE = {
 
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_a_file_as_people_save_it_gives_the_clean_table(tmp_path, form):
-    assert_is_the_sample(load(tmp_path, SAME_TABLE[form]))
+    options = {"delimiter": "§"} if form == "section signs" else {}
+    assert_is_the_sample(load(tmp_path, SAME_TABLE[form], **options))
+
+
+def test_the_header_settles_which_delimiter_it_is(tmp_path):
+    table = load(tmp_path, "x,codes,class\n" + "1.5,1|3|2,no\n2.5,2|2|1,yes\n" * 9)
+    assert (list(table.X), set(table.y)) == (["x", "codes"], {"no", "yes"})
+
+
+def test_cells_that_start_with_a_hash_are_data(tmp_path):
+    for first in ("#ff0000", "# 1", "#N/A"):
+        table = load(tmp_path, "#,x,y\n" + f"{first},1.5,a\n{first},2,b\n" * 3, ignore=["#"])
+        assert table.X["x"].tolist() == [1.5, 2] * 3
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_valid_cell_reads_as_pythons_csv_module_wrote_it(tmp_path, seed):
+    rng, delimiter = random.Random(seed), ",;\t"[seed % 3]
+    pieces = ["a", " ", '"', "\n", "\r\n", ",", ";", "\t", "#", "é", "x" * 200_000 * (seed == 0)]
+    notes = ["n" + "".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(25)]
+    rows = [["x", "note", "y"], *([f"{at}.5", f" {n}", "uv"[at % 2]] for at, n in enumerate(notes))]
+    stream = io.StringIO()
+    csv.writer(stream, delimiter=delimiter).writerows(rows)
+    table = load(tmp_path, stream.getvalue(), ignore=["note"])
+    assert table.cells.table["note"].to_pylist() == [row[1] for row in rows[1:]]
+    assert table.X.index.tolist() == list(range(2, 27))
+
+
+def test_an_address_over_two_lines(tmp_path):
+    text = (
+        "x,z,y,note\n" + "1,2,a,-\n3,4,b,-\n" * 3 + '5,6,a,"12 Main St\nFlat 2, Leeds, Yorks, UK"\n'
+    )
+    assert len(load(tmp_path, text, target="y").X) == 7
 
 
 def test_gzip_and_a_named_encoding(tmp_path):
@@ -99,7 +154,11 @@ def test_a_first_row_that_could_be_either_is_not_guessed(tmp_path):
         (joined([*CLEAN[:9], [*BODY[9], "x"], *BODY]), "Line 10, .* has 6 cells"),
         ("a,b\n" + "1,x\n2,y\n" * 5 + '3,"x\n4,y\n5,x\n', "Line 12 has a quote"),
         ("a,b\n" + "1,x\n2,y\n" * 400 + '3,"x\n4,y"\n5,x\n', "Line 802 has a quote"),
-        ("a b c\n" + "1 2 x\n" * 5, "--delimiter"),
+        ("a;b;y\n" + "1,5;2;u\n2,5;3;v;w\n3,5;1;u\n4,5;0;v;w;x\n" * 5, "Line 3, .* has 4 cells"),
+        ("a:b:c\n" + "1:2:x\n2:3:y\n" * 5, "--delimiter"),
+        ("1.5,red,1|3|2,no\n2.5,tan,2|2|1,yes\n" * 9, r"parted by ',', '\|'.*--delimiter"),
+        ('x\tn\ty\n1\tok\ta\n2\t"big\tb\n3\t"big\ta\n4\tok\tb\n', "Line 3 has a quote"),
+        ('n,y\n"two\nlines",a\n"big,b\nok,a\n"big,a\n', "Line 3 has a quote"),
     ],
 )
 def test_a_broken_file_is_refused_by_its_line(tmp_path, content, message):

@@ -1,8 +1,11 @@
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
-from scipy.io import arff
+from pyarrow import parquet
+from scipy.io import arff, savemat
+from scipy.sparse import csr_array
 from sklearn.datasets import dump_svmlight_file, load_wine
 
 from gpucx.data import read_table
@@ -104,6 +107,73 @@ def test_keel_says_which_columns_are_inputs_and_output(tmp_path):
     assert (table.y.name, list(table.X), table.summary()["missing_cells"]) == ("y", ["v"], 1)
 
 
+def test_arff_as_wekas_tokenizer_reads_it(tmp_path):
+    header = "@relation r\n@attribute u real\n@attribute v real\n@attribute y {a 'b c' '?'}%three\n"
+    rows = "@data\n1 2 a%x\n3,\t4 'b c'\n5 ? '?'\n6 7 ?\n{0 8 1 9}\n"
+    table = load(tmp_path, header + rows, "t.arff")
+    assert table.X.fillna(-1).to_numpy().tolist() == [[1, 2], [3, 4], [5, -1], [8, 9]]
+    assert (table.y.tolist(), table.unlabelled) == (["a", "b c", "?", "a"], 1)
+
+
+def test_an_arff_string_is_never_a_number_and_prose_is_left_out(tmp_path):
+    header = "@relation r\n@attribute s string\n@attribute y {a,b}\n@data\n"
+    table = load(tmp_path, header + "1,a\n2,b\n" * 9 + "K,a\n", "t.arff")
+    assert list(table.X["s"].cat.categories) == ["1", "2", "K"]
+    stories = "".join(
+        f"'the price of corn rose by {i} cents today',{'ab'[i % 2]}\n" for i in range(20)
+    )
+    with pytest.raises(ValueError, match=r"no column to learn from.*\(text\): 's'"):
+        load(tmp_path, header + stories, "t.arff")
+
+
+def test_parquet_categories_of_numbers_and_string_views(tmp_path):
+    codes = pd.DataFrame({"zone": pd.Categorical([10, 20, 300] * 4), "y": ["u", "v"] * 6})
+    table = pa.Table.from_pandas(codes).add_column(
+        0, "c", pa.array(["p", "q"] * 6, pa.string_view())
+    )
+    parquet.write_table(table, tmp_path / "t.parquet")
+    X, _ = read_table(tmp_path / "t.parquet")
+    assert [list(X[name].cat.categories) for name in X] == [["p", "q"], ["10", "20", "300"]]
+
+
+def test_npy_with_its_labels_and_matlab_files(tmp_path):
+    X, y = load_wine(return_X_y=True)
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", y)
+    (tmp_path / "y.txt").write_text("".join(f"{label}\n" for label in ["class", *y]))
+    savemat(tmp_path / "a.mat", {"X": X, "Y": y[:, None]}, do_compression=True)
+    savemat(tmp_path / "b.mat", {"fea": csr_array(X), "gnd": y})
+    savemat(tmp_path / "c.mat", {"X": X, "y": y.astype(str).astype(object)})
+    sources = [("X.npy", tmp_path / "y.npy"), ("X.npy", tmp_path / "y.txt")]
+    for name, labels in [*sources, *((f"{letter}.mat", None) for letter in "abc")]:
+        found, classes = read_table(tmp_path / name, labels=labels)
+        assert np.array_equal(found, X)
+        assert classes.tolist() == y.tolist()
+    with pytest.raises(ValueError, match="--labels"):
+        read_table(tmp_path / "X.npy")
+    np.save(tmp_path / "y.npy", y[1:])
+    with pytest.raises(ValueError, match=r"178 rows, but label has shape \(177,\)"):
+        read_table(tmp_path / "X.npy", labels=tmp_path / "y.npy")
+
+
+def test_multi_label_libsvm_is_named(tmp_path):
+    with pytest.raises(ValueError, match="multi-label LIBSVM"):
+        load(tmp_path, "3,4 1:2.7 2:7\n1,2 1:4 2:5\n", "t.txt")
+
+
+def test_formulas_with_no_saved_value_are_named_and_kept(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["x", "twice", "y"], *([at / 4, f"=A{at}*2", "uv"[at % 2]] for at in range(2, 9))]:
+        book.active.append(row)
+    book.active["E3"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    table = load_table(str(tmp_path / "t.xlsx"), Options())
+    assert table.left_out == {"twice": "formulas with no saved value"}
+    assert (table.cells.table["twice"][0].as_py(), table.cells.table.num_columns) == ("=A2*2", 3)
+    with pytest.raises(ValueError, match="Open and save"):
+        read_table(tmp_path / "t.xlsx", target="twice")
+
+
 @pytest.mark.parametrize("name", ["credit.g", "hypothyroid", "segment"])
 def test_published_arff_files_agree_with_scipy(shared, name):
     path = shared / "data/formats" / f"{name}.arff"
@@ -133,7 +203,9 @@ def test_published_files_have_their_known_sizes(
     assert table.summary()["missing_cells"] == missing
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.npz", "t.arff", "t.csv.gz", "t.xls"])
+@pytest.mark.parametrize(
+    "name", ["t.xlsx", "t.parquet", "t.npz", "t.npy", "t.mat", "t.arff", "t.csv.gz", "t.xls"]
+)
 def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
     with pytest.raises(ValueError, match=name):
         load(tmp_path, "a,b\n1,2\n", name)

@@ -20,7 +20,9 @@ def labelled(labels, gap="1.5"):
 @pytest.mark.parametrize("stray", ["about 3", "#DIV/0!", "-", "1,5", "<0.5", "12 kg", "inf"])
 def test_one_stray_cell_is_named(tmp_path, stray):
     text = with_column("level", ["1.5", "2", "3.25"] * 9 + [stray, "2", "2"])
-    with pytest.raises(ValueError, match=f"Line 29 has '{stray}' in column 'level'.*--missing"):
+    with pytest.raises(
+        ValueError, match=f"Line 29 has '{stray}' in column 'level'.*--missing.*--ignore"
+    ):
         load(tmp_path, text)
     assert load(tmp_path, text, missing=[stray]).X["level"].isna().sum() == 1
     assert len(load(tmp_path, text, nominal=["level"]).X["level"].cat.categories) == 4
@@ -65,6 +67,16 @@ def test_an_ambiguous_mark_needs_the_option(tmp_path, cell, delimiter):
         ("n", [str(i * 7 % ROWS) for i in range(ROWS)], "identifier"),
         ("n", [str(i + i // 9) for i in range(ROWS)], "identifier"),
         ("name", [f"patient {i}" for i in range(ROWS)], "identifier"),
+        (
+            "ticket",
+            [f"{'PC ' * (i % 4 == 0)}{7001 + i % 22 * 37}" for i in range(ROWS)],
+            "identifier",
+        ),
+        (
+            "story",
+            [f"it was a dark and stormy night, number {i % 20}" for i in range(ROWS)],
+            "text",
+        ),
         ("seen", [f"{i + 1}/01/2024" for i in range(ROWS)], "dates"),
         ("seen", ["2024-01-31T10:00:00Z", "2024-02-01 09:30"], "dates"),
         ("refractive index", [f"1.{i}1" for i in range(ROWS)], None),
@@ -85,6 +97,10 @@ def test_identifiers_and_dates_are_not_learned_from(tmp_path, name, cells, reaso
         (["Yes", "yes ", "Yes", "NO", "no", "no"], ["Yes", "no"], 0),
         (["a", "b", "", "?"], ["a", "b"], 12),
         (["+1", "1.0", "-1", "NA"], [-1, 1], 6),
+        (["1.1", "1.10", "2.1"], ["1.1", "1.10", "2.1"], 0),
+        (["1", "1,000", "500"], ["1", "1,000", "500"], 0),
+        (["2,500", "500"], ["2,500", "500"], 0),
+        (["1", "1.000"], ["1", "1.000"], 0),
         (["007", "7"], ["007", "7"], 0),
         (["1", "2", "None"], ["1", "2", "None"], 0),
     ],
@@ -92,6 +108,19 @@ def test_identifiers_and_dates_are_not_learned_from(tmp_path, name, cells, reaso
 def test_labels(tmp_path, labels, classes, unlabelled):
     table = load(tmp_path, labelled(labels))
     assert (sorted(set(table.y)), table.unlabelled) == (classes, unlabelled)
+
+
+@pytest.mark.parametrize("spellings", [["1", "1.0"], ["m2", "m²"]])
+def test_labels_that_become_one_are_named(tmp_path, spellings):
+    table = load(tmp_path, labelled([*spellings, "7"]))
+    assert table.y.nunique() == 2
+    assert table.notes() == ["In column 'y', '{}', '{}' are read as one label.".format(*spellings)]
+
+
+def test_a_doubtful_target_or_a_nameless_code_gets_a_note(tmp_path):
+    assert "--target" in load(tmp_path, labelled(["2011", "2012"])).notes()[0]
+    rows = [[str(4015064 + i * i * 7919 % 99991), *row] for i, row in enumerate(grid()[1:])]
+    assert "--ignore x1" in load(tmp_path, joined(rows)).notes()[0]
 
 
 def test_labels_that_could_be_read_two_ways_need_an_option(tmp_path):

@@ -81,3 +81,39 @@ def test_every_digit_of_a_float_reaches_every_format(tmp_path):
     for name in ("out.csv", "out.tsv", "out.parquet", "out.xlsx"):
         everything(table).write(tmp_path / name)
         assert np.array_equal(load_table(str(tmp_path / name), Options()).X, X)
+
+
+def test_text_from_elsewhere_is_no_formula_in_a_csv(tmp_path):
+    risky, harmless = ["=1+1", "@SUM(A1)", "+A1", " -2+3"], ["-", "+1", "-1.5e3", "<=50K"]
+    frame = pd.DataFrame({"=n": risky + harmless, "x": -np.arange(8.0) - 1, "y": ["u", "v"] * 4})
+    frame.to_parquet(tmp_path / "in.parquet")
+    with pytest.warns(UserWarning, match="apostrophe was put before 5 cells"):
+        everything(load_table(str(tmp_path / "in.parquet"), Options())).write(tmp_path / "out.csv")
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written["'=n"].tolist() == [f"'{cell}" for cell in risky] + harmless
+    assert written["x"].tolist() == frame["x"].tolist()
+
+    table = load(tmp_path, "x,y\n=a,u\nb,v\n")
+    with pytest.warns(UserWarning, match="before 1 cell "):
+        everything(table, after={"guess": ["=u", "v"]}).write(tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "x,y,guess\n=a,u,'=u\nb,v,v\n"
+
+
+def test_a_workbook_keeps_control_characters_and_long_integers(tmp_path):
+    notes, longs = ["a\r\nb", "c\x01", "_x000D_", "d"], [10**15, 10**15 - 1, 2**53, 5]
+    pd.DataFrame({"n": notes, "k": longs, "y": ["u", "v"] * 2}).to_parquet(tmp_path / "in.parquet")
+    everything(load_table(str(tmp_path / "in.parquet"), Options())).write(tmp_path / "out.xlsx")
+    assert load_table(str(tmp_path / "out.xlsx"), Options()).cells.table["n"].to_pylist() == notes
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert (sheet["A2"].value, [c.data_type for c in sheet["B"][1:]]) == ("a_x000D_\nb", [*"snsn"])
+
+
+def test_a_table_parted_by_spaces_is_written_so_that_it_reads_back(tmp_path):
+    table = load(tmp_path, '1,5  "a b" u\n2,5  c     v\n' * 3, "t.data")
+    everything(table).write(tmp_path / "out.csv")
+    assert load_table(str(tmp_path / "out.csv"), Options()).X.equals(table.X)
+
+
+def test_padding_is_kept_beside_a_padded_quote(tmp_path):
+    table = load(tmp_path, 'n,x,y\n  lead,1,u\n"said, ""hi""",2,v\n  lead, "3",u\n')
+    assert table.cells.table["n"].to_pylist() == ["  lead", 'said, "hi"', "  lead"]

@@ -1,0 +1,91 @@
+"""What the CPU backend makes of its machine: memory limits, thread settings, the compile cache."""
+
+import os
+import resource
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from gpucx.backends import threads
+from gpucx.backends.cpu import memory
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/slurm/job/step", {"slurm/job/memory.max": 5000, "slurm/job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": 5000}),
+        ("3:cpu:/a\n7:memory:/user/x", {"memory/user/memory.limit_in_bytes": 5000}),
+    ],
+)
+def test_the_least_limit_of_any_enclosing_group_counts(tmp_path, monkeypatch, membership, limits):
+    for name, content in {"cgroup": membership, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    assert memory.total_memory.__wrapped__() == 5000
+
+
+@pytest.mark.parametrize(
+    ("environment", "blas", "expected"),
+    [
+        ({}, 64, 96),
+        ({}, 4, 4),
+        ({"OPENBLAS_NUM_THREADS": "1"}, 1, 96),
+        ({"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "8,2"}, 1, 8),
+        ({"OMP_NUM_THREADS": "80"}, 64, 80),
+    ],
+)
+def test_only_threadpoolctl_and_openmp_lower_the_threads(monkeypatch, environment, blas, expected):
+    libraries = SimpleNamespace(lib_controllers=[SimpleNamespace(num_threads=blas)])
+    monkeypatch.setattr(threads, "_host", lambda: (96, libraries))
+    monkeypatch.setattr(os, "environ", environment)
+    assert threads.default_threads() == expected
+
+
+def test_threads_that_ask_at_once_share_one_build():
+    builders = []
+
+    def build():
+        builders.append(threading.get_ident())
+        time.sleep(0.05)
+        return builders
+
+    get = threads.built_once(build)
+    with ThreadPoolExecutor(8) as pool:
+        assert [len(found) for found in pool.map(lambda _: get(), range(8))] == [1] * 8
+
+
+def distances(cache, limit=resource.RLIM_INFINITY, **environment):
+    code = "import gpucx; print(gpucx.pairwise_distances([[i] for i in range(40)]).sum())"
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(cache), **environment},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stdout, done.stderr) == ("21320.0\n", "")
+
+
+def test_a_cache_that_is_full_or_cut_short_costs_only_a_recompile(tmp_path):
+    distances(tmp_path, limit=2000, PYTHONDONTWRITEBYTECODE="1")
+    distances(tmp_path)
+    for pattern in ("*.nbc", "*.nbi"):
+        files = list(tmp_path.rglob(pattern))
+        for path in files:
+            os.truncate(path, 100)
+        distances(tmp_path)
+        assert min(path.stat().st_size for path in files) > 100
+
+
+def test_a_generic_cache_serves_either_vector_width(tmp_path):
+    for wide in ("1", ""):
+        distances(tmp_path, NUMBA_CPU_NAME="generic", GPUCX_WIDE_VECTORS=wide)
+    assert len(list(tmp_path.rglob("*_fill*.nbi"))) == 2
