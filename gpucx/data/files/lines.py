@@ -1,6 +1,7 @@
 """A text file as an array of lines, refused as soon as it proves too large."""
 
 import gzip
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from gpucx.backends.arrays import require_memory
 from gpucx.data.files.cells import is_gzipped
 
 MAX_LINE = 2**26  # characters
-_CHUNK, _GLIMPSE = 2**24, 2**16
+_CHUNK, _GLIMPSE = 2**20, 2**12
 # What reading and then using a table takes, beside two copies of its text.
 _CELL_BYTES, _LINE_BYTES = 24, 64
 
@@ -37,20 +38,22 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 def read_lines(path: Path, encoding: str) -> pa.LargeStringArray:
     """Every line, with its end. The last has one too."""
-    text, ends, needed = bytearray(), [np.zeros(1, np.int64)], 0.0
+    text, ends, count, needed = bytearray(), [np.zeros(1, np.int64)], 0, 0.0
     with open_text(path, encoding) as stream:
         while chunk := stream.read(_CHUNK):
             if len(rest := stream.readline(MAX_LINE)) == MAX_LINE:
-                number = sum(map(len, ends)) + len(_line_ends(chunk.encode()))
+                number = count + 1 + len(_line_ends(chunk.encode()))
                 raise ValueError(f"Line {number} has over {MAX_LINE:,} characters, the limit.")
             chunk += rest
             encoded = (chunk if chunk[-1] in "\r\n" else chunk + "\n").encode()
             ends.append(len(text) + _line_ends(encoded))
-            top = encoded[:_GLIMPSE]
+            count, top = count + len(ends[-1]), encoded[:_GLIMPSE]
             cells = max(map(top.count, b",;|\t ")) * len(encoded) / len(top)
             needed += 2 * len(encoded) + _CELL_BYTES * cells + _LINE_BYTES * len(ends[-1])
-            what = f"A table of {sum(map(len, ends)) - 1:,} lines or more"
-            require_memory(CpuBackend(), needed, what, "Use fewer rows or columns.")
+            # Even if the rest of the file holds half as much as its start, byte for byte.
+            growth = max(1, path.stat().st_size / os.lseek(stream.fileno(), 0, os.SEEK_CUR) / 2)
+            what = f"A table of about {growth * count:,.0f} lines or more"
+            require_memory(CpuBackend(), growth * needed, what, "Use fewer rows or columns.")
             text += encoded
     offsets = np.concatenate(ends)
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))

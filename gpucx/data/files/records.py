@@ -4,7 +4,6 @@ Arrow needs rows of one width, with no padding before a quote, and cannot say wh
 from. So lines are first made into *records*, one for each row, by patterns that run over them all.
 """
 
-import re
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,7 +33,7 @@ class Records(NamedTuple):
     @classmethod
     def of(cls, lines: pa.LargeStringArray, delimiter: str) -> Self:
         patterns, count = _Patterns(delimiter), len(lines)
-        awkward = _contain(lines, '"')
+        awkward = _count(lines, '"') > 0
         awkward[awkward] = ~matches(_some(lines, awkward), patterns.simple)
         if awkward.any():
             lines, awkward = _joined(lines, awkward, patterns)
@@ -69,7 +68,7 @@ class Records(NamedTuple):
             return [pa.chunked_array([], pa.string())] * width
         if not mark.isascii():
             text, mark = pc.replace_substring(text, mark, _UNIT_SEPARATOR), _UNIT_SEPARATOR
-        offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
+        offsets = _offsets(text)
         longest = int(np.diff(offsets).max())
         table = csv.read_csv(
             pa.BufferReader(text.buffers()[2][offsets[0] : offsets[-1]]),
@@ -140,7 +139,7 @@ class _Patterns:
 
 def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Array, Flags]:
     """Join each line that leaves a quote open to the lines up to the one that closes it."""
-    quoted = np.flatnonzero(_contain(lines, '"'))
+    quoted = np.flatnonzero(_count(lines, '"'))
     opening = awkward.copy()
     opening[awkward] = ~matches(lines.filter(awkward), patterns.whole)
     if not opening.any():
@@ -162,7 +161,7 @@ def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Ar
         ):
             raise ValueError(f"Line {first + 1 - joined} has a quote that is never closed.")
         starts[first + 1 : last + 1], joined = False, joined + last - first
-    offsets = np.frombuffer(lines.buffers()[1], np.int64)[np.append(starts, True)]
+    offsets = _offsets(lines)[np.append(starts, True)]
     records = pa.LargeStringArray.from_buffers(
         len(offsets) - 1, pa.py_buffer(offsets), lines.buffers()[2]
     )
@@ -182,19 +181,22 @@ def _are_rows(first: str, last: str, delimiter: str) -> bool:
 
 
 def _count(text: pa.Array, mark: str) -> Indices:
+    """How often each string holds a character. NumPy finds a byte faster than Arrow."""
+    if not (len(text) and mark.isascii()):
+        return pc.count_substring(text, mark).to_numpy()
+    offsets, codes = _offsets(text), np.frombuffer(text.buffers()[2], np.uint8)
+
     def count(part: slice) -> Indices:
-        return pc.count_substring(text[part], mark).to_numpy()
+        ends = offsets[part.start : part.stop + 1]
+        found = np.flatnonzero(codes[ends[0] : ends[-1]] == ord(mark))
+        return np.diff(np.searchsorted(found, ends - ends[0]))
 
-    parts = spans(len(text), 2**24 * len(text) // max(1, text.nbytes))
-    return np.concatenate(
-        [np.empty(0, np.int64), *parallel(count, parts, default_threads(), "Reading")]
-    )
+    parts = spans(len(text), 2**20 * len(text) // max(1, text.nbytes))
+    return np.concatenate(parallel(count, parts, default_threads(), "Reading"))
 
 
-def _contain(lines: pa.Array, mark: str) -> Flags:
-    if not re.search(mark.encode(), lines.buffers()[2]):
-        return np.zeros(len(lines), bool)
-    return np.array(pc.match_substring(lines, mark))
+def _offsets(text: pa.Array) -> Indices:
+    return np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
 
 
 def _some(text: pa.Array, chosen: Flags) -> pa.Array:
