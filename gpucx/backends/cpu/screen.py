@@ -9,7 +9,7 @@ gets its bound from the whole rows. `frames` derives both bounds.
 
 import math
 import threading
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
-from gpucx.backends.threads import TASK_WORK, parallel
+from gpucx.backends.threads import TASK_WORK, built_once, parallel
 
 _CACHED_QUERIES = 256
 _CLOSED = np.float32(-np.inf)
@@ -61,8 +61,8 @@ class Screen:
     def __init__(self, rows: Floats, terms: Terms, threads: int) -> None:
         self._threads, self._frame = threads, (frame := frame_of(rows, terms))
         self._rows = whole = narrow(frame, rows, np.arange(len(rows)), threads)
-        self._panels = cache(partial(_panels_of, whole))
-        self._sketches = cache(partial(_sketches_of, frame, whole, threads))
+        self._panels = built_once(partial(_panels_of, whole))
+        self._sketches = built_once(partial(_sketches_of, frame, whole, threads))
 
     def fill_heaps(
         self, queries: Queries, k: int, limits: Floats | None, depth: int, self_join: bool

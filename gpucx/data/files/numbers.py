@@ -53,13 +53,11 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
         if in_doubt and _differ(found):
             if len(proven) != 1:
                 row = int((np.abs(found["."] - found[","]) > 0).argmax())
-                raise ValueError(
-                    f"{cells.describe(name, row)}, which could be {found['.'][row]:.12g} or "
-                    f"{found[','][row]:.12g}. Say which with --decimal '.' or --decimal ',', "
-                    f"or leave it out with --ignore {quoted(name)}."
-                )
+                raise _ambiguous(cells.describe(name, row), name, found["."][row], found[","][row])
             (mark,) = proven
         numbers[name] = found[mark]
+    if cells.sheet and not options.decimal:
+        _refuse_typed_points(cells, list(numbers))
     if codes := [float(word) for word in options.missing if re.fullmatch(_CODE, word.strip())]:
         return {name: np.where(np.isin(v, codes), np.nan, v) for name, v in numbers.items()}
     return numbers
@@ -74,6 +72,23 @@ def is_missing(text: pa.ChunkedArray, extra: Sequence[str]) -> NDArray[np.bool_]
     """Which cells would mean "no value" in a column of numbers."""
     words = pa.array(sorted(NO_NUMBER | {word.strip().lower() for word in extra}), text.type)
     return np.asarray(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null(""))), words))
+
+
+def _refuse_typed_points(cells: Cells, names: list[str]) -> None:
+    """A sheet's true numbers do not show what the point means in one that was kept as text."""
+    sheet = cells.sheet or {}
+    typed = [(n, v) for n in names for v, _ in sheet[n] if isinstance(v, str) and "." in v]
+    if typed and all(re.fullmatch(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*", value) for _, value in typed):
+        name, value = typed[0]
+        where = cells.describe(name, cells.table[name].index(value).as_py())
+        raise _ambiguous(where, name, float(value), float(value.replace(".", "")))
+
+
+def _ambiguous(where: str, name: str, by_point: float, by_comma: float) -> ValueError:
+    return ValueError(
+        f"{where}, which could be {by_point:.12g} or {by_comma:.12g}. Say which with --decimal '.' "
+        f"or --decimal ',', or leave it out with --ignore {quoted(name)}."
+    )
 
 
 def _differ(found: Readings) -> bool:

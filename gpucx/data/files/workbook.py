@@ -68,7 +68,9 @@ def read_workbook(path: Path, options: Options) -> Cells:
     def column(place: int, numbers: Indices) -> list[Cell]:
         return [grid[number].get(place, _EMPTY) for number in numbers.tolist()]
 
-    texts = [[_text(value) for value, _ in column(place, rows)] for place in places]
+    texts = [
+        [_text(value, options.decimal) for value, _ in column(place, rows)] for place in places
+    ]
     columns = [pa.chunked_array([text], pa.string()) for text in texts]
     cells, used = assemble(columns, top[start] if named else None, rows + 1, "row")
     where = {name: places[at] for name, at in zip(cells.table.column_names, used, strict=True)}
@@ -161,7 +163,9 @@ def _decoded(value: Any) -> Any:
     return re.sub("_x(00[01][0-9A-F]|005F)_", lambda code: chr(int(code[1], 16)), value)
 
 
-def _text(value: Any) -> str | None:
+def _text(value: Any, decimal: str | None = None) -> str | None:
+    if isinstance(value, float) and decimal:
+        return str(value).replace(".", decimal)
     return None if value is None else str(value)
 
 

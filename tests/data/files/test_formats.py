@@ -156,6 +156,15 @@ def test_npy_with_its_labels_and_matlab_files(tmp_path):
         read_table(tmp_path / "X.npy", labels=tmp_path / "y.npy")
 
 
+def test_a_point_in_a_sheets_text_is_not_guessed(tmp_path):
+    frame = pd.DataFrame({"sum": ["1.169", "250"] * 3, "x": [1.234, 0.5] * 3, "y": ["u", "v"] * 3})
+    frame.to_excel(path := tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ValueError, match=r"Row 2 has '1\.169'.*--decimal"):
+        read_table(path)
+    assert read_table(path, decimal=",")[0].iloc[0].tolist() == [1169, 1.234]
+    assert read_table(path, decimal=".")[0].iloc[0].tolist() == [1.169, 1.234]
+
+
 def test_multi_label_libsvm_is_named(tmp_path):
     with pytest.raises(ValueError, match="multi-label LIBSVM"):
         load(tmp_path, "3,4 1:2.7 2:7\n1,2 1:4 2:5\n", "t.txt")
