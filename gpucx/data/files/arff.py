@@ -19,7 +19,10 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BY_COMMAS = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,]*+)\s*+(,|$)""")
 _BY_EITHER = re.compile(rf"""[\s,]*+({_QUOTED}|[^'"\s,][^\s,]*+)(?:[\s,]*+$|([\s,]))""")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]++)\s*+(.*)")
-_COMMENT = re.compile(rf"({_QUOTED})|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but "5%," is a value
+_SPAN = (
+    rf"""(?<![^\s,{{])(?:{_QUOTED}|['"].*)"""  # a quoted value, or all that follows an open quote
+)
+_COMMENT = re.compile(rf"({_SPAN})|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but "5%," is a value
 _CLASS_INDEX = re.compile(r"%\s*CLASSINDEX:\s*(first|[1-9]\d{0,8})\s*$", re.ASCII)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ABSENT = {"?", "<null>", ""}
@@ -169,7 +172,7 @@ def _sparse_row(line: str, number: int, zeros: list[str]) -> list[str]:
 def _values(text: str, number: int, wanted: int = 2) -> list[str]:
     """The values of a list that should have at least this many, with their quotes."""
     quotes = "'" in text or '"' in text
-    commas = (re.sub(_QUOTED, "", text) if quotes else text).count(",")
+    commas = (re.sub(_SPAN, "", text) if quotes else text).count(",")
     if commas + 1 < wanted and text.strip(" \t,"):
         return _split(_BY_EITHER, text, number)
     return _split(_BY_COMMAS, text, number) if quotes else list(map(str.strip, text.split(",")))

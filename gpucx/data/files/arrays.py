@@ -1,5 +1,6 @@
 """Files of arrays: NumPy's .npz and .npy, and MATLAB's .mat."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -18,7 +19,7 @@ from gpucx.data.files.cells import (
     parsing,
     unique_names,
 )
-from gpucx.data.files.lines import numbered_lines
+from gpucx.data.files.delimited import read_delimited
 from gpucx.data.memory import require_host_memory
 from gpucx.data.text import listing
 
@@ -50,7 +51,12 @@ def read_npy(path: Path, options: Options) -> Cells:
     if extension(labels) == ".npy":
         y = _load_npy(labels)
     else:
-        y = np.array([text for _, text in numbered_lines(labels, options.encoding)], object)
+        columns = read_delimited(labels, replace(options, header=0, delimiter=",")).table.columns
+        if len(columns) != 1:
+            raise ValueError(
+                f"{labels} should have one label on each line, not {len(columns)} cells."
+            )
+        y = columns[0].to_numpy()
         y = y[len(y) == len(X) + 1 and y[0] not in y[1:] :]  # a header
     return _cells({"X": X, "label": y})
 

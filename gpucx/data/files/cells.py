@@ -58,6 +58,7 @@ class Cells:
     nominal: set[str] = field(default_factory=set)
     unused: dict[str, str] = field(default_factory=dict)  # and why, unless the user keeps them
     questioning: set[str] = field(default_factory=set)  # columns in which "?" is a value
+    unsaved: set[str] = field(default_factory=set)  # columns with formulas but not their values
     sparse: bool = False  # whether a column that is absent is all zeros
     has_blank_column: bool = False  # that was dropped from before another
     dialect: Dialect | None = None  # of a delimited file

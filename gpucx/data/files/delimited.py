@@ -1,7 +1,6 @@
 """CSV, TSV and tables parted by spaces: which records are the header, comments and rows."""
 
 import codecs
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -10,21 +9,33 @@ import pyarrow.compute as pc
 
 from gpucx.backends.protocol import Flags
 from gpucx.data.files.cells import Cells, Dialect, Options, matches
-from gpucx.data.files.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
+from gpucx.data.files.layout import (
+    SAMPLE_ROWS,
+    assemble,
+    find_header,
+    looks_like_number,
+    skipped_note,
+)
 from gpucx.data.files.lines import read_lines
+from gpucx.data.files.numbers import NO_NUMBER
 from gpucx.data.files.records import Records
-from gpucx.data.files.sniffing import COMMENT, SPACES, choose_delimiter
+from gpucx.data.files.sniffing import SPACES, choose_delimiter
 from gpucx.data.text import counted, quoted
 
 
 def read_delimited(path: Path, options: Options) -> Cells:
     """Every cell of a delimited file, as text."""
-    lines, sampled = read_lines(path, options.encoding), SAMPLE_ROWS + (options.header or 0)
+    lines = read_lines(path, options.encoding)
+    if not len(lines):
+        raise ValueError("It is empty.")
+    skipped = (options.header or 1) - 1
+    sampled = SAMPLE_ROWS + max(skipped, int(np.argmin(pc.starts_with(lines, "#"))))
     top = lines[:sampled].to_pylist()
-    delimiter = options.delimiter or choose_delimiter(top[max(0, (options.header or 0) - 1) :])
+    delimiter = options.delimiter or choose_delimiter(top[skipped:])
     records = Records.of(lines, delimiter)
-    grid, comments = records.grid(sampled), _comments(records)
-    start, named = _find_header(grid, comments, options.header, delimiter)
+    grid = records.grid(sampled)
+    hashed, comments = _comments(records, grid)
+    start, named = _find_header(grid, hashed, options.header, delimiter)
     first = start + named
     body = [
         row for row, comment in zip(grid[first:], comments[first:], strict=False) if not comment
@@ -34,12 +45,15 @@ def read_delimited(path: Path, options: Options) -> Cells:
     width = len(titles) if titles else width
     needed = len(_trimmed(titles)) if titles else max(map(len, map(_trimmed, body)), default=0)
 
-    comments |= np.asarray(pc.starts_with(records.text, "#")) & (records.widths != width)
     kept = ~comments & (np.arange(len(comments)) >= first)
     numbers = np.flatnonzero(kept) + 1
     rows = _evened(records.part(kept), numbers, min(needed, width), width)
     cells, _ = assemble(rows.columns(width), titles, numbers, "line")
     cells.notes += skipped_note(grid, start, "line")
+    if named and comments[start] and not options.header:
+        cells.notes.append(
+            f"The comment in line {start + 1} names the columns; --header 0 skips it."
+        )
     if count := int(comments[first:].sum()):
         cells.notes.append(f"{counted(count, 'line')} starting with # skipped.")
     newline = "\r\n" if top[0].endswith("\r\n") else "\n"
@@ -47,26 +61,50 @@ def read_delimited(path: Path, options: Options) -> Cells:
     return cells
 
 
-def _comments(records: Records) -> Flags:
-    """The lines that start with "# ", unless most do: then that is how the first column looks."""
-    found = np.array(pc.starts_with(records.text, "#"))
-    found[found] = matches(records.text.filter(found), rf"(?s){COMMENT}")
-    return found & (not found[-max(2, len(found) // 2) :].all())
+def _comments(records: Records, sample: list[list[str]]) -> tuple[Flags, Flags]:
+    """The lines that start with # and do not look like rows; and of those, the sure comments.
+
+    The others have the table's width and no space after the #, like a header or a faulty row.
+    """
+    hashed = np.array(pc.starts_with(records.text, "#"))
+    plain = [row for row, mark in zip(sample, hashed, strict=False) if not mark][1:]
+    rows = [row for row in plain[len(plain) // 2 :] or sample[-1:] if "".join(row).strip()]
+    width = _usual_width(rows)
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+    numeric = [
+        at
+        for at, cells in enumerate(columns)
+        if 2 * sum(map(looks_like_number, cells)) > len(cells)
+    ]
+    places, sure = np.flatnonzero(hashed), np.zeros_like(hashed)
+    for place, row in zip(places, records.part(hashed).grid(len(places)), strict=True):
+        cells = [row[at].strip().lower() for at in numeric if at < len(row)]
+        fits = all(looks_like_number(cell) or cell in NO_NUMBER for cell in cells)
+        hashed[place] = not (row[0] == "#N/A" or (fits and (cells or len(row) == width)))
+        remark = row[0].lstrip("#").startswith(" ") or (
+            records.delimiter == SPACES and not row[0].strip("#")
+        )
+        sure[place] = hashed[place] and (len(row) != width or remark)
+    return hashed, sure
 
 
 def _find_header(
-    grid: list[list[str]], comments: Flags, header: int | None, delimiter: str
+    grid: list[list[str]], hashed: Flags, header: int | None, delimiter: str
 ) -> tuple[int, bool]:
-    """A comment is the header only if the table has no other, and it lies just above and fits."""
+    """A line with a # is the header only if the table has no other, and it lies above and fits."""
     if delimiter == SPACES:  # NumPy's savetxt writes "# x y"
-        grid[:] = [row[1:] if mark else row for row, mark in zip(grid, comments, strict=False)]
+        grid[:] = [
+            row[row[0] == "#" :] if mark else row for row, mark in zip(grid, hashed, strict=False)
+        ]
     if header:
         return find_header(grid, header, "line")
-    plain = [[] if comment else row for row, comment in zip(grid, comments, strict=False)]
-    start, named = find_header(plain, header, "line")
-    above = start and comments[start - 1] and len(grid[start - 1]) == len(grid[start])
-    if header is None and not named and above and not re.match(r"#* *[-+.\d]", grid[start - 1][0]):
-        return start - 1, True
+    plain = [[] if mark else row for row, mark in zip(grid, hashed, strict=False)]
+    start, named = find_header(plain if any(plain) else grid, header, "line")
+    above = next((at for at in reversed(range(start)) if "".join(grid[at]).strip()), None)
+    if header is None and not named and above is not None and hashed[above]:
+        titles = grid[above]
+        if len(titles) == len(grid[start]) and not looks_like_number(titles[0].lstrip("#")):
+            return above, True
     return start, named
 
 

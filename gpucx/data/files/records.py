@@ -4,6 +4,7 @@ Arrow needs rows of one width, with no padding before a quote, and cannot say wh
 from. So lines are first made into *records*, one for each row, by patterns that run over them all.
 """
 
+import re
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpucx.backends.protocol import Flags, Indices
 from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.files.cells import matches
 from gpucx.data.files.layout import looks_like_number
+from gpucx.data.files.numbers import NO_NUMBER
 from gpucx.data.files.sniffing import COMMENT, SPACES
 
 _INSIDE = '(?:[^"]|"")*'  # a quoted cell, between its quotes
@@ -33,6 +35,8 @@ class Records(NamedTuple):
     @classmethod
     def of(cls, lines: pa.LargeStringArray, delimiter: str) -> Self:
         patterns, count = _Patterns(delimiter), len(lines)
+        if delimiter == SPACES:  # R's write.table escapes a quote
+            lines = pc.replace_substring(lines, '\\"', '""')
         awkward = _count(lines, '"') > 0
         awkward[awkward] = ~matches(_some(lines, awkward), patterns.simple)
         if awkward.any():
@@ -150,17 +154,22 @@ def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Ar
         matches(pc.binary_join_element_wise(_text('"'), later, _text("")), patterns.whole)
     ]
     stray = np.append(quoted[~matches(later, patterns.properly_closed)], len(lines))
-    starts, last, joined = np.ones(len(lines), bool), -1, 0
+    starts, last, joined, vouched = np.ones(len(lines), bool), -1, 0, False
     for first in np.flatnonzero(opening).tolist():
         if first <= last:
             continue
         place = np.searchsorted(closing, first, "right")
         last = int(closing[place]) if place < len(closing) else len(lines)
-        if stray[np.searchsorted(stray, first, "right")] <= last or _are_rows(
-            lines[first].as_py(), lines[last].as_py(), patterns.delimiter
-        ):
+        if stray[np.searchsorted(stray, first, "right")] <= last:
             raise ValueError(f"Line {first + 1 - joined} has a quote that is never closed.")
+        # One cell that surely holds a line break vouches for the file's other such cells.
+        vouched = vouched or not _are_rows(lines[first : last + 1].to_pylist(), patterns.delimiter)
         starts[first + 1 : last + 1], joined = False, joined + last - first
+    if not vouched:
+        raise ValueError(
+            f"Line {opening.argmax() + 1} has a quote that closes only after what look like other "
+            "rows. Remove the quote or, if it is one cell, its line break."
+        )
     offsets = _offsets(lines)[np.append(starts, True)]
     records = pa.LargeStringArray.from_buffers(
         len(offsets) - 1, pa.py_buffer(offsets), lines.buffers()[2]
@@ -168,16 +177,15 @@ def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Ar
     return records, awkward[starts]
 
 
-def _are_rows(first: str, last: str, delimiter: str) -> bool:
-    """Whether two lines have their numbers in the same cells, as rows with stray quotes would."""
-    own, other = (
-        [
-            looks_like_number(cell.strip('"\r\n'))
-            for cell in line.split(delimiter.strip(" ") or None)
-        ]
-        for line in (first, last)
+def _are_rows(lines: list[str], delimiter: str) -> bool:
+    """Whether each line of a record could be a row, with no word where the first has a number."""
+    mark = delimiter.strip(" ") or None
+    width = len(re.sub(f'"{_INSIDE}"', "q", "".join(lines)).split(mark))
+    rows = [[cell.strip() for cell in line.split(mark)] for line in lines if line.strip()]
+    numeric = [at for at, cell in enumerate(rows[0]) if looks_like_number(cell)]
+    return all(len(row) == width for row in rows) and all(
+        looks_like_number(row[at]) or row[at].lower() in NO_NUMBER for row in rows for at in numeric
     )
-    return own == other and any(own)
 
 
 def _count(text: pa.Array, mark: str) -> Indices:

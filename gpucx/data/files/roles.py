@@ -59,7 +59,7 @@ def holds_codes(values: list[str], counts: Indices) -> bool:
     """Whether these cells are mostly different codes, of which some happen to be all digits."""
     text = pa.chunked_array([values], pa.string())
     digits, mixed = matches(text, r"\s*\d{3,}\s*"), matches(text, r"\s*\pL.{0,15}\d.{0,15}")
-    coded = counts[digits | mixed].sum() >= 0.8 * counts.sum()
+    coded = digits.any() and counts[digits | mixed].sum() >= 0.8 * counts.sum()
     return bool(
         coded and mixed.sum() >= max(3, len(values) / 10) and 2 * len(values) > counts.sum()
     )

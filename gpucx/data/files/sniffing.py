@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from gpucx.data.files.layout import looks_like_number
 from gpucx.data.text import listing
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
-COMMENT = r"#+(?:\s.*)?"
+COMMENT = r"#+(?: .*)?"
 
 _MARKS = "\t;,|"
-_QUOTED = re.compile(r'(^|[\s;,|])"(?:[^"]|"")*+"')
+_QUOTED = re.compile(r'(^|[\s;,|])"(?:\\"(?![;,|\r\n])|[^"]|"")*+"')
 _JUDGED_CELLS = 40
 
 
@@ -28,9 +29,14 @@ class _Split(NamedTuple):
     @property
     def start(self) -> int:
         """The first row of the table. A header may lack a title, or a trailing delimiter."""
-        first = next(at for at, row in enumerate(self.rows) if len(row) == self.width)
-        above = len(self.rows[first - 1]) if first else 0
-        return first - (above > 1 and abs(above - self.width) == 1)
+        widths = [len(row) for row in self.rows]
+        pairs = enumerate(pairwise([*widths, self.width]))
+        fits = (
+            at
+            for at, (own, below) in pairs
+            if own > 1 and abs(own - below) < 2 and below == self.width
+        )
+        return next(fits, len(widths))
 
     def leaves(self, rival: str) -> bool:
         """Whether most rows still hold a rival delimiter, other than as a decimal comma."""
@@ -47,11 +53,7 @@ def choose_delimiter(lines: list[str]) -> str:
     splits = {mark: split for mark in _MARKS + SPACES if (split := _split(sample, mark)).width > 1}
     spaced = splits.pop(SPACES, None)
     even = _most_even(splits)
-    if (
-        spaced
-        and _most_even(even | {SPACES: spaced}).get(SPACES)
-        and _is_spaced(spaced, even.get("\t"))
-    ):
+    if spaced and _most_even(even | {SPACES: spaced}).get(SPACES) and _is_spaced(spaced, even):
         return SPACES
     if splits:
         # A delimiter that is in every line may be the true one, in a file with faulty rows.
@@ -59,6 +61,7 @@ def choose_delimiter(lines: list[str]) -> str:
         first = min(split.start for split in rivals.values())
         splits = _most_even({mark: s for mark, s in rivals.items() if s.start == first})
     clean = [m for m, split in splits.items() if not any(map(split.leaves, splits.keys() - {m}))]
+    clean = clean or [mark for mark, split in splits.items() if split.width > 2]
     if len(clean) == 1 or not splits:
         return clean[0] if clean else ","
     if "\t" in splits:  # which nobody types into a cell
@@ -77,15 +80,22 @@ def _most_even(splits: dict[str, _Split]) -> dict[str, _Split]:
     return {mark: split for mark, split in splits.items() if 3 * split.agreeing >= 2 * most}
 
 
-def _is_spaced(spaced: _Split, tabbed: _Split | None) -> bool:
-    """Spaces part the cells if nothing else does, or if tabs do but are sometimes doubled."""
+def _is_spaced(spaced: _Split, even: dict[str, _Split]) -> bool:
+    """Spaces part the cells if nothing else does, or if tabs do only in part."""
+    for mark in even.keys() - {"\t"}:
+        top = spaced.rows[min(even[mark].start, len(spaced.rows) - 1)]
+        if even[mark].width == 2 and even[mark].start <= spaced.start:
+            return False
+        if any(mark in cell and not _is_number(cell) for cell in top):
+            return False
     if any(map(spaced.leaves, ";,|")):
         return False
-    if tabbed is None:
+    if (tabbed := even.get("\t")) is None:
         return True
     body = list(zip(tabbed.rows, spaced.rows, strict=True))[tabbed.start + 1 :]
     doubled = any(cell.strip() for tabs, _ in body for cell in tabs[tabbed.width :])
-    return doubled and all(len(spaces) == spaced.width for _, spaces in body)
+    aligned = all(re.match(r" *[-.\d]+  +[-.\d?]", tabs[0]) for tabs, _ in body)
+    return bool(body) and (doubled or aligned) and all(len(row) == spaced.width for _, row in body)
 
 
 def _is_number(cell: str) -> bool:

@@ -233,7 +233,7 @@ def _target(source: str, cells: Cells, options: Options) -> str:
     if source.lower().endswith(".npy") and not (options.target or cells.target):
         raise ValueError("It holds no labels. Give their file with --labels, or name a --target.")
     target = options.target or cells.target or _last_column(cells, options)
-    if cells.unused.get(target) == UNSAVED:
+    if target in cells.unsaved:
         raise ValueError(
             f"The target {quoted(target)} holds {UNSAVED}. Open and save the workbook in a "
             "spreadsheet, or name another column with --target."

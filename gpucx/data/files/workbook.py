@@ -78,6 +78,7 @@ def read_workbook(path: Path, options: Options) -> Cells:
     cells.has_blank_column = bool(used) and places[used[-1]] >= len(used)
     counts = Counter(place for number, place in unsaved if number >= start + named)
     cells.unused = {n: UNSAVED for n, place in where.items() if 2 * counts[place] > len(rows)}
+    cells.unsaved = {name for name, place in where.items() if counts[place]}
     cells.notes += skipped_note(top, start, "row")
     if unsaved:
         cells.notes.append(

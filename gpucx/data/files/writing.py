@@ -25,7 +25,7 @@ from gpucx.data.files.cells import (
     unique_names,
 )
 from gpucx.data.files.lines import open_text
-from gpucx.data.text import counted
+from gpucx.data.text import counted, quoted
 from gpucx.errors import remark
 from gpucx.progress import track
 
@@ -62,6 +62,8 @@ class Extract:
             [pa.chunked_array([pa.array(values, from_pandas=True)]) for values in added.values()]
             for added in (self.before, self.after)
         )
+        for name in sorted(self.cells.questioning.intersection(self._names)):
+            remark(f"In {path.name}, the value '?' of {quoted(name)} will read as missing.")
         writers = {".parquet": self._write_parquet, ".xlsx": self._write_workbook}
         writers.get(extension(path), self._write_delimited)([*before, *own, *after], path)
 

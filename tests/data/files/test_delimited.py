@@ -65,6 +65,11 @@ SAME_TABLE = {
     + joined(BODY[5:]),
     "a row commented out": joined([*CLEAN[:5], ["# 1", *BODY[0][1:]], *CLEAN[5:]]),
     "header as a comment": "# " + joined(CLEAN),
+    "many comments": "# licence\n" * 400 + joined(CLEAN),
+    "a comment without a space": "#by Al, Bo, Cy, Di, and Eve\n" + joined(CLEAN),
+    "header as a comment, then a blank": "# " + joined([HEADER, [], *BODY]),
+    "title with a comma": "Run 3, lab A\n"
+    + joined(grid(lambda v: f"{v:.10g}".replace(".", ",")), ";"),
     "section signs": joined(CLEAN, "§"),
     "single spaces": spaced(" "),
     "aligned spaces": "".join(f"  {line}  \r\n" for line in spaced("    ").splitlines()),
@@ -88,6 +93,26 @@ def test_a_file_as_people_save_it_gives_the_clean_table(tmp_path, form):
 def test_the_header_settles_which_delimiter_it_is(tmp_path):
     table = load(tmp_path, "x,codes,class\n" + "1.5,1|3|2,no\n2.5,2|2|1,yes\n" * 9)
     assert (list(table.X), set(table.y)) == (["x", "codes"], {"no", "yes"})
+
+
+def test_spaces_inside_cells_do_not_part_them(tmp_path):
+    for header in ("age group,class\n", ""):
+        assert set(load(tmp_path, header + "under 30,0\nover 30,1\n" * 9).y) == {0, 1}
+
+
+def test_aligned_numbers_then_a_tab_and_an_escaped_name(tmp_path):
+    text = '18.0   8   307.0\t"pipe 12\\" long"\n15.5   4   97.00\t"ford torino"\n' * 9
+    table = load(tmp_path, text)
+    assert (table.X.shape, set(table.y)) == ((18, 3), {'pipe 12" long', "ford torino"})
+
+
+def test_a_row_whose_text_starts_like_a_comment_is_kept(tmp_path):
+    for delimiter, first in (",", "# 2 pencil"), ("\t", "#"):
+        rows = [
+            ["item", "x", "y"],
+            *[["pen", "1.5", "u"], [first, "2", "v"], ["ink", "3", "u"]] * 4,
+        ]
+        assert len(load(tmp_path, joined(rows, delimiter)).X) == 12
 
 
 def test_cells_that_start_with_a_hash_are_data(tmp_path):
@@ -114,6 +139,7 @@ def test_an_address_over_two_lines(tmp_path):
         "x,z,y,note\n" + "1,2,a,-\n3,4,b,-\n" * 3 + '5,6,a,"12 Main St\nFlat 2, Leeds, Yorks, UK"\n'
     )
     assert len(load(tmp_path, text, target="y").X) == 7
+    assert len(load(tmp_path, "x,note,y\n" + '3,"Main St\n10115",u\n4,-,v\n' * 3).X) == 6
 
 
 def test_gzip_and_a_named_encoding(tmp_path):
@@ -155,6 +181,10 @@ def test_a_first_row_that_could_be_either_is_not_guessed(tmp_path):
         ("a,b\n" + "1,x\n2,y\n" * 5 + '3,"x\n4,y\n5,x\n', "Line 12 has a quote"),
         ("a,b\n" + "1,x\n2,y\n" * 400 + '3,"x\n4,y"\n5,x\n', "Line 802 has a quote"),
         ("a;b;y\n" + "1,5;2;u\n2,5;3;v;w\n3,5;1;u\n4,5;0;v;w;x\n" * 5, "Line 3, .* has 4 cells"),
+        ("a,t,y\n" + "1,ok,u\n2,ok,v\n" * 3 + '3,"big,u\nNA,ok,v\n5,12",u\n', "Line 8 has a quote"),
+        ("a,t,y\n" + "u,ok,u\nv,no,v\n" * 3 + 'u,",u\nv,ok,v\nu,",u\n', "Line 8 has a quote"),
+        ("c,x,y\n" + "red,1,u\ntan,2,v\n" * 3 + "#ff0000,3,u,x\n", "Line 8, .* has 4 cells"),
+        ("x,z,y\n" + "1.5,1,u\n2.5,2,v\n" * 9 + "#DIV/0!,3,u\n", "Line 20 has '#DIV/0!'"),
         ("a:b:c\n" + "1:2:x\n2:3:y\n" * 5, "--delimiter"),
         ("1.5,red,1|3|2,no\n2.5,tan,2|2|1,yes\n" * 9, r"parted by ',', '\|'.*--delimiter"),
         ('x\tn\ty\n1\tok\ta\n2\t"big\tb\n3\t"big\ta\n4\tok\tb\n', "Line 3 has a quote"),
