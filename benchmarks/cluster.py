@@ -12,7 +12,7 @@ import psutil
 from distributed import Client
 
 import gpucx
-from benchmarks.common import print_table, publish
+from benchmarks.common import check_target, print_table, publish
 from gpucx.bench import synthetic
 from gpucx.bench.runner import timed
 
@@ -41,6 +41,8 @@ def results():
             for rows in sizes:
                 seconds, moved = measure(gpucx.backends.DaskBackend(c, worker_backend="cpu"), rows)
                 ratio = f"{baseline / seconds:.2f}x" if rows == 100_000 else ""
+                if (workers, rows) == (2, 100_000):
+                    check_target("the speed-up of two workers", baseline / seconds, least=1.6)
                 yield (
                     f"{workers} worker(s)",
                     f"{rows:,}",

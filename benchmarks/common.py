@@ -4,6 +4,7 @@ import ctypes
 import gzip
 import math
 import re
+import sys
 import threading
 import time
 from importlib.metadata import distribution
@@ -81,6 +82,13 @@ def best_times(*jobs, rounds=3, patience=math.inf):
                 job()
                 own.append(time.perf_counter() - started)
     return [min(own) for own in times]
+
+
+def check_target(what, figure, *, least=-math.inf, most=math.inf):
+    """Say so, beside the table, if a figure misses its target."""
+    if not least <= figure <= most:
+        target = f"at least {least:g}" if figure < least else f"at most {most:g}"
+        print(f"Missed: {what} is {figure:.3g}, not {target}.", file=sys.stderr, flush=True)
 
 
 def table_line(*cells):

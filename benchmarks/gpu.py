@@ -9,11 +9,11 @@ docs/performance.md.
 import numpy as np
 
 import gpucx
-from benchmarks.common import print_table, publish
+from benchmarks.common import check_target, print_table, publish
 from gpucx.bench import synthetic
 from gpucx.bench.runner import timed
 
-HEADER = "Case", "Seconds", "Target", "Against"
+HEADER = "Case", "Seconds", "Against"
 CPU = gpucx.backends.CpuBackend()
 
 
@@ -50,8 +50,8 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
         return answers[0], seconds
 
     def row(case, seconds, limit=None, against=""):
-        target = "" if limit is None else f"{limit} s{' (missed)' * (seconds > limit)}"
-        return case, f"{seconds:.3f}", target, against
+        check_target(f"{case}, in seconds", seconds, most=limit or np.inf)
+        return case, f"{seconds:.3f}", against
 
     def beside_cpu(case, job, X, y=None, limit=None, agree=np.array_equal):
         (ours, seconds), (theirs, cpu_seconds) = on_gpu(job, X, y), once(job, X, y)
@@ -72,7 +72,8 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
     theirs, peer_seconds = once(lambda X, *_: peer(X, 5), X)
     assert (ours == theirs).mean() > 0.99  # float32 swaps a few near ties
     ratio = peer_seconds / seconds
-    against = f"**{ratio:.0f}x** PyTorch (target 8x{', missed' * (ratio < 8)})"
+    check_target("the speed-up over PyTorch", ratio, least=8)
+    against = f"**{ratio:.0f}x** PyTorch"
     yield row("5-NN, 1,000,000 x 64", seconds, 1, against)
     seconds = on_gpu(lambda X, y, on: gpucx.filters.ENN(backend=on).fit(X, y), X, y, 1)[1]
     yield row("ENN, 1,000,000 x 64", seconds, 5)

@@ -9,9 +9,7 @@ docs/performance.md.
 
 import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import fast_select
 import numpy as np
@@ -32,26 +30,11 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_info
 
 import gpucx
-from benchmarks.common import best_times, fashion_mnist, keel_table, print_table, publish
+from benchmarks.common import fashion_mnist, keel_table, print_table, publish
+from benchmarks.races import Peer, Race, ceiling, run
 from gpucx.bench.cases import quartiles, synthetic
 
 CPU = gpucx.backends.CpuBackend()
-
-
-@dataclass
-class Peer:
-    name: str
-    job: Callable
-    target: float | None
-    agrees: Callable  # of our answer and theirs
-
-
-@dataclass
-class Race:
-    ours: Callable
-    peers: list[Peer]
-    products: float = 0  # multiply-adds in the plain matrix product for this job
-    dtype: type = np.float32
 
 
 def same_distances(ours, theirs):
@@ -258,37 +241,17 @@ def real(name):
     return np.ascontiguousarray(scale(X.to_numpy(float))), y
 
 
-@cache
-def ceiling(dtype):
-    """Multiply-adds a second in a large matrix product."""
-    square = np.ones((3000, 3000), dtype)
-    return 3000**3 / best_times(lambda: square @ square)[0]
-
-
 def results(words):
     for title, build, data in RACES:
         name = f"{title}, " + (data if isinstance(data, str) else "{:,} x {:,}".format(*data))
         if words and not any(word in name for word in words):
             continue
-        race = build(*(real(data) if isinstance(data, str) else synthetic(*data)))
-        answer = race.ours()
-        differing = [peer for peer in race.peers if not peer.agrees(answer, peer.job())]
-        assert len(differing) <= len(race.peers) // 3, f"{name}: the peers give another answer"
-        jobs = race.ours, *(peer.job for peer in race.peers)
-        ours, *theirs = best_times(*jobs, rounds=7, patience=8)
-        share = f"{race.products / ours / ceiling(race.dtype):.0%}" if race.products else ""
-        lead = name, f"{ours:.3f}", share
-        for peer, seconds in zip(race.peers, theirs, strict=True):
-            missed = "" if seconds / ours >= peer.target else " (missed)"
-            ratio = f"**{seconds / ours:.1f}x**"
-            remark = " (its answer differs)" if peer in differing else ""
-            yield *lead, peer.name + remark, f"{seconds:.3f}", ratio, f"{peer.target}x{missed}"
-            lead = "", "", ""
+        yield from run(name, build(*(real(data) if isinstance(data, str) else synthetic(*data))))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header = "Case", "gpucx, s", "Of ceiling", "Peer", "Peer, s", "Speed-up", "Target"
+    header = "Case", "gpucx, s", "Of ceiling", "Peer", "Peer, s", "Speed-up"
     table = print_table(header, results(sys.argv[1:]))
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
     single, double = (2 * ceiling(dtype) / 1e9 for dtype in (np.float32, np.float64))

@@ -6,7 +6,22 @@ from typing import TYPE_CHECKING, Any
 from gpucx.errors import BackendUnavailableError, ConvergenceError, MemoryBudgetError
 
 if TYPE_CHECKING:
-    from gpucx import auditing, backends, complexity, data, efficacy, filters, selection, svm
+    from gpucx import (
+        analysis,
+        auditing,
+        backends,
+        bench,
+        complexity,
+        data,
+        efficacy,
+        errors,
+        filters,
+        geometry,
+        information,
+        neighbors,
+        selection,
+        svm,
+    )
     from gpucx.analysis import Analysis, analyze
     from gpucx.auditing import Audit, audit
     from gpucx.geometry import kneighbors, minimum_spanning_tree, pairwise_distances
@@ -20,17 +35,23 @@ __all__ = [
     "BackendUnavailableError",
     "ConvergenceError",
     "MemoryBudgetError",
+    "analysis",
     "analyze",
     "audit",
     "auditing",
     "backends",
+    "bench",
     "complexity",
     "data",
     "efficacy",
+    "errors",
     "filters",
+    "geometry",
     "grpf_kernel",
+    "information",
     "kneighbors",
     "minimum_spanning_tree",
+    "neighbors",
     "pairwise_distances",
     "selection",
     "su_matrix",

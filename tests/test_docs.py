@@ -3,10 +3,14 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
+import gpucx
 from gpucx.cli import run
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +42,15 @@ def test_readme_commands_run(tmp_path, monkeypatch):
     for command in commands:
         brief = ["--rows", "50"] if command[0] == "bench" else []
         assert run([*command, *brief]) == 0, command
+
+
+def test_every_public_name_is_in_the_reference_and_reachable_after_a_bare_import():
+    reference = "".join(page.read_text() for page in (ROOT / "docs/api").glob("*.md"))
+    packages = re.findall(r"^::: gpucx\.([a-z]+)$", reference, re.MULTILINE)
+    modules = {name for name in gpucx.__all__ if isinstance(getattr(gpucx, name), ModuleType)}
+    assert modules <= set(packages)
+    code = "import gpucx; " + "; ".join(f"gpucx.{name}" for name in packages)
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
 def test_the_gpu_notebook_runs(capsys, monkeypatch):

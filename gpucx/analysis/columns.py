@@ -1,23 +1,28 @@
-"""Two checks on columns: whether a selection is stable, and whether one gives the label away."""
+"""Checks on columns: whether a selection is stable, and which give the label away or repeat."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import clone
 
+from gpucx.analysis.findings import Redundant
 from gpucx.analysis.scoring import mean_recall
 from gpucx.analysis.splits import splits
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.sampling import Random, stratified_sample
+from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table
 from gpucx.errors import hushed
+from gpucx.information import su_matrix
 from gpucx.progress import track
 
 _MOST_ROWS = 4000
 _WIDE_COLUMNS, _ROWS_A_COLUMN = 50, 10  # a wide table has at least those, and at most these
 _REPEATS, _LEFT_OUT = 2, 0.2
 _LEAST_ROWS, _CANDIDATES, _GIVEN_AWAY = 30, 20, 0.97
+_COMPARED, _ROWS_A_VALUE, _ALIKE = 100, 10, 0.9
 
 
 def stability(selector: Any, table: Table, rng: Random) -> dict[str, float] | None:
@@ -53,6 +58,32 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
         ]
         if mean_recall(truth, np.concatenate(guesses) == truth) >= _GIVEN_AWAY:
             found.append(table.schema.names[column])
+    return found
+
+
+def redundant(table: Table, relevance: Floats) -> list[Redundant]:
+    """Of the most relevant columns, those that nearly repeat a more relevant one."""
+    columns = np.argsort(-relevance, kind="stable")[:_COMPARED]
+    if len(columns := columns[relevance[columns] > 0]) < 2 or len(table) < _LEAST_ROWS:
+        return []
+    rows = stratified_sample(table.labels, _MOST_ROWS, np.random.default_rng(0))
+    cells = fill_gaps(table.cells[np.ix_(rows, columns)])
+    ranks = rankdata(cells, axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks *= table.schema.numeric[columns] / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    # Any two columns of mostly different values would seem to determine each other.
+    few = np.array([len(np.unique(column)) <= len(rows) / _ROWS_A_VALUE for column in cells.T])
+    likeness = np.maximum(np.abs(ranks.T @ ranks), su_matrix(cells * few, backend="cpu"))
+
+    names, heads, found = table.schema.names_of(columns), [0], []
+    for place in range(1, len(columns)):
+        head = heads[likeness[place, heads].argmax()]
+        if likeness[place, head] < _ALIKE:
+            heads.append(place)
+        else:
+            found.append(
+                Redundant(names[place], names[head], round(float(likeness[place, head]), 4))
+            )
     return found
 
 

@@ -1,8 +1,11 @@
 """What each stage of an analysis found, as plain values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from heapq import nlargest
 from typing import Any, Literal
+
+from gpucx.auditing.suspects import Conflict, Suspect
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,12 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Suspect:
-    """A training row whose label is more likely wrong than right."""
+class Repeats:
+    """Training rows with the same cells as an earlier one."""
 
-    row: int
-    label: Any
-    suggested: Any
-    score: float  # the chance that the label is wrong
+    rows: int
+    conflicts: int  # rows whose label differs from that of one of their duplicates
+    worst_conflicts: list[Conflict]
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,24 @@ class Filtering:
 
 
 @dataclass(frozen=True)
+class Redundant:
+    """A column that says nearly the same as a more relevant one."""
+
+    column: str
+    repeats: str
+    likeness: float  # rank correlation without its sign or, for few values, symmetric uncertainty
+
+
+@dataclass(frozen=True)
+class Curves:
+    """How good the probabilities are: the rarer of two classes', or else those of all classes."""
+
+    positive: Any  # the rarer class, or None
+    roc: list[tuple[float, float]]  # false and true positive rates, averaged over the classes
+    calibration: list[tuple[float, float, int]]  # probability, observed share and rows, in bins
+
+
+@dataclass(frozen=True)
 class Selection:
     """The columns that the model reads, and what DCBFS made of all of them."""
 
@@ -67,6 +87,7 @@ class Selection:
     selected: list[str]
     relevance: dict[str, float]  # symmetric uncertainty with the class, highest first
     clusters: list[list[str]]  # each led by the column that stands for it
+    redundant: list[Redundant]  # among the most relevant
     stability: dict[str, float] | None  # on a wide table, the share of resamples that keep each
     giveaways: list[str]  # columns that alone all but tell the label
 
@@ -85,6 +106,12 @@ class Scores:
     recall: dict[Any, float]  # of the classes that have test rows
     auc: float | None  # each class against the rest, averaged
     confusion: list[list[int]]  # [true class][predicted class]
+    curves: Curves | None = field(repr=False)
+
+    def mistakes(self, most: int) -> list[tuple[int, int, int]]:
+        """The commonest, as (true class, predicted class, rows)."""
+        cells = ((a, b, n) for a, line in enumerate(self.confusion) for b, n in enumerate(line))
+        return nlargest(most, (c for c in cells if c[2] and c[0] != c[1]), key=lambda c: c[2])
 
     def score(self, goal: str) -> float:
         return self.balanced_accuracy if goal == "balanced" else self.accuracy

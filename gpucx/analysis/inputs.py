@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.analysis.splits import Split, before_test_rows, with_groups
+from gpucx.analysis.splits import before_test_rows, with_groups
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.labels import check_not_quantity, codes_among
+from gpucx.data.sampling import Split
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.text import counted, find_name, listing, quoted

@@ -1,12 +1,15 @@
 """The result of an analysis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpucx.analysis import report, wording
+from gpucx import pages
+from gpucx.analysis import wording
 from gpucx.analysis.findings import (
     Data,
     Filtering,
+    Repeats,
     Scores,
     Selection,
     Stage,
@@ -14,9 +17,15 @@ from gpucx.analysis.findings import (
     leading_backend,
 )
 from gpucx.analysis.model import Model
+from gpucx.auditing.suspects import Exhibits
 from gpucx.complexity import Profile
+from gpucx.complexity.reference import reference_sets
 from gpucx.data.plain import plain
 from gpucx.efficacy import Recommendations
+from gpucx.pages.overview import Overview
+
+_TEMPLATE = "analysis/report.html.jinja"
+_MOST_MISTAKES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,15 +49,18 @@ class Analysis:
     filter : Filtering
         Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``audited``,
         ``flagged`` and ``removed``, and the worst ``suspects``.
+    duplicates : Repeats
+        How many training ``rows`` repeat another's cells, how many are in ``conflicts`` over the
+        label, and the ``worst_conflicts``.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
-        column's ``relevance`` and the ``clusters``; on a wide table the selection's
-        ``stability``; and the ``giveaways``, which alone all but tell the label.
+        column's ``relevance``, the ``clusters`` and the ``redundant`` columns; on a wide table the
+        selection's ``stability``; and the ``giveaways``, which alone all but tell the label.
     svm : dict
         The learned ``C``, ``d``, ``r`` and ``sigma``, and the count of ``support_vectors``.
     test : Scores or None
         ``balanced_accuracy`` with its ``interval``, ``accuracy``, their baselines, each class's
-        ``recall``, the ``auc`` and the ``confusion`` matrix.
+        ``recall``, the ``auc``, the ``confusion`` matrix, and the ROC and calibration ``curves``.
     latest : Scores or None
         The same for a model of the earlier rows on the latest, if X has dates and no split was
         named.
@@ -73,6 +85,7 @@ class Analysis:
     advice: Recommendations
     validation: list[Trial]
     filter: Filtering
+    duplicates: Repeats
     features: Selection
     svm: dict[str, float]
     test: Scores | None
@@ -80,6 +93,8 @@ class Analysis:
     stages: list[Stage]
     notes: list[str]
     model: Model
+    _overview: Overview
+    _exhibits: Exhibits
 
     @property
     def backend(self) -> str:
@@ -102,19 +117,31 @@ class Analysis:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model, as strict JSON values. An infinite measure is None."""
-        found = vars(self) | {"complexity": dict(self.complexity), "advice": dict(self.advice)}
+        found = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        found |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
         del found["model"]
         return plain({"backend": self.backend, "verdict": self.verdict} | found)
 
-    def to_html(self, title: str = "Analysis") -> str:
-        """The report, as one self-contained page. Needs the ``report`` extra."""
-        return report.render(self, title, whole_page=True)
+    def to_html(self, title: str = "Analysis", *, notes: Sequence[str] = ()) -> str:
+        """The report, as one self-contained page. Needs the ``report`` extra.
+
+        `notes` are sentences on where the table came from, to show with what was read.
+        """
+        return pages.render(_TEMPLATE, title, self._page_values(notes))
 
     def _repr_html_(self) -> str | None:
-        try:
-            return report.render(self, "Analysis", whole_page=False)
-        except ModuleNotFoundError:
-            return None  # the notebook then shows the text
+        return pages.fragment(_TEMPLATE, "Analysis", self._page_values(()))
+
+    def _page_values(self, notes: Sequence[str]) -> dict[str, Any]:
+        return vars(self) | {
+            "overview": self._overview,
+            "exhibits": self._exhibits,
+            "reading": notes,
+            "verdict": self.verdict,
+            "aim": wording.MEASURES[self.goal],
+            "mistakes": self.test.mistakes(_MOST_MISTAKES) if self.test else [],
+            "references": len(reference_sets()),
+        }
 
     def __repr__(self) -> str:
         return "\n".join([*self.verdict, *self.notes])

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.metrics import confusion_matrix
 
+from gpucx.analysis.curves import curves_of
 from gpucx.analysis.findings import Scores
 from gpucx.backends.protocol import Flags, Floats, Indices
 
@@ -23,8 +25,8 @@ class Predictions(NamedTuple):
 def scores(found: Predictions, classes: list[Any], commonest: int) -> Scores:
     """`commonest` is the class that a guesser would always name."""
     truth, right = found.truth, found.predicted == found.truth
-    confusion = np.zeros((len(classes), len(classes)), dtype=np.int64)
-    np.add.at(confusion, (truth, found.predicted), 1)
+    confusion = confusion_matrix(truth, found.predicted, labels=np.arange(len(classes)))
+    chances = found.probabilities
     sizes = confusion.sum(axis=1)
     tested = np.flatnonzero(sizes)
     return Scores(
@@ -36,8 +38,9 @@ def scores(found: Predictions, classes: list[Any], commonest: int) -> Scores:
         baseline=float((truth == commonest).mean()),
         balanced_baseline=1 / len(tested),
         recall={classes[c]: float(confusion[c, c] / sizes[c]) for c in tested},
-        auc=None if found.probabilities is None else auc(truth, found.probabilities),
+        auc=None if chances is None else auc(truth, chances),
         confusion=confusion.tolist(),
+        curves=None if chances is None else curves_of(truth, chances, classes),
     )
 
 

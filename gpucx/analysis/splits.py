@@ -2,20 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.repeats import observations
-from gpucx.data.sampling import Random, group_positions
+from gpucx.data.sampling import Random, Split, group_positions
 from gpucx.data.table import Table
-
-
-class Split(NamedTuple):
-    train: Indices
-    test: Indices
 
 
 def with_groups(table: Table, named: Indices | None = None) -> Table:

@@ -10,11 +10,11 @@ from scipy.stats import rankdata
 from gpucx.analysis.calibration import Calibration, Goal
 from gpucx.analysis.findings import Trial
 from gpucx.analysis.scoring import auc, mean_recall
-from gpucx.analysis.splits import Split, groups_of, splits
+from gpucx.analysis.splits import groups_of, splits
 from gpucx.auditing import AuditFilter
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.sampling import places_in_class, stratified_sample
+from gpucx.data.sampling import Split, places_in_class, stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
 from gpucx.selection import DCBFS

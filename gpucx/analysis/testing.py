@@ -8,10 +8,10 @@ import numpy as np
 from gpucx.analysis.building import Clock, build
 from gpucx.analysis.findings import Scores
 from gpucx.analysis.scoring import Predictions, scores
-from gpucx.analysis.splits import Split, splits
+from gpucx.analysis.splits import splits
 from gpucx.analysis.stages import Stages
 from gpucx.backends.protocol import Floats
-from gpucx.data.sampling import Random, stratified_sample
+from gpucx.data.sampling import Random, Split, stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
 

@@ -178,11 +178,6 @@ def notes(
     return said
 
 
-def advice_caveat(outside: tuple[str, ...]) -> list[str]:
-    """One caution, if the table is unlike those that the advice was learned on."""
-    return [f"The advice on filtering is less sure here. {' '.join(outside)}"] if outside else []
-
-
 def _effect(trials: list[Trial], stage: str, goal: str) -> tuple[bool, str]:
     """Whether a stage was chosen, and what it does with the other stage as chosen."""
     chosen = next(trial for trial in trials if trial.chosen)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucx import progress
-from gpucx.analysis import columns, summaries, testing, wording
+from gpucx.analysis import summaries, testing, wording
 from gpucx.analysis.building import Built, Clock, build
 from gpucx.analysis.calibration import GOALS, Goal
 from gpucx.analysis.findings import Data, Scores
@@ -16,17 +16,18 @@ from gpucx.analysis.model import Model
 from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.result import Analysis
 from gpucx.analysis.scoring import scores
-from gpucx.analysis.splits import Split, splits
+from gpucx.analysis.splits import splits
 from gpucx.analysis.stages import Stages
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import Profile, profile
-from gpucx.data.sampling import Random, generator
+from gpucx.data.sampling import Random, Split, generator
 from gpucx.data.table import Table
 from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_option, check_row_numbers
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
+from gpucx.pages.overview import Overview
 
 
 def analyze(
@@ -172,9 +173,11 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
     clock.lap("profile", measured.backend)
 
     built = build(training, stages, clock)
-    stability = columns.stability(built.selector, training, rng)
-    giveaways = columns.giveaways(training, built.selector.relevance_, rng)
+    features = summaries.selection(built, training, rng)
     clock.lap("select")
+    numbers = numbers[plan.train]
+    exhibits = summaries.exhibits(built, training, inputs.classes, numbers, stages.backend)
+    clock.lap("filter")
 
     test: Scores | None = None
     if plan.repeats:
@@ -198,8 +201,9 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
         complexity=measured,
         advice=advice,
         validation=built.trials,
-        filter=summaries.filtering(built, labels, training.y, numbers[plan.train]),
-        features=summaries.selection(built, table.schema, stability, giveaways),
+        filter=summaries.filtering(built, len(training), exhibits.suspects),
+        duplicates=summaries.repeats(training, inputs.classes, numbers),
+        features=features,
         svm=built.svm.best_params_ | {"support_vectors": len(built.svm.support_)},
         test=test,
         latest=latest,
@@ -211,9 +215,10 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
             *wording.bounded(built.rows, len(built.audited), built.svm.n_samples_fit_),
             *wording.set_aside(len(table) - len(plan.train) - len(plan.test)),
             *wording.notes(labels, training, test, validated=bool(built.trials)),
-            *wording.advice_caveat(advice.outside),
         ],
         model=_model(inputs, built),
+        _overview=Overview.of(table, labels),
+        _exhibits=exhibits,
     )
 
 

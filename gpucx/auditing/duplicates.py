@@ -35,7 +35,7 @@ class Duplicates(NamedTuple):
 
     def shared_with(self, space: Space, other: Table) -> Indices:
         """The pattern that each row of another table repeats, or -1."""
-        own, count = space.searched, len(self.group)
+        own, count = space.pooled_table, len(self.group)
         cells = np.vstack([own.cells[space.copies.first], other.recoded(own.schema).cells])
         # Placed together, since an unseen category or a row of zeros can change the columns.
         both = replace(own, cells=cells, labels=np.zeros(len(cells), np.int64))

@@ -37,8 +37,8 @@ def judge_labels(
     labels, firsts = by_first_appearance(space.table.labels[order])
     numbers = space.table.labels[order[firsts]]  # of those classes in the table
 
-    # A copy would vouch for a wrong label, so one row of each observation is heard for all of them.
-    observed = observations(space.searched.cells, space.copies)[order]
+    # A copy would vouch for a wrong label, so one row of each observation votes for all of them.
+    observed = observations(space.pooled_table.cells, space.copies)[order]
     heard = np.diff(observed, prepend=-1) > 0
     heard[firsts] = True
     part = space.take(order[heard])

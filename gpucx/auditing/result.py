@@ -1,25 +1,27 @@
 """The result of an audit."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx import pages
 from gpucx.auditing import wording
-from gpucx.auditing.nearest import NearestPatterns
+from gpucx.auditing.nearest import MOST_NEIGHBORS, NearestPatterns, nearest_rows
+from gpucx.auditing.suspects import MOST_LISTED, Conflict, Exhibits
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.plain import plain
 from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_count
 from gpucx.geometry.space import Space
+from gpucx.pages.overview import Overview
 
-_MOST_NEIGHBORS, _MOST_LISTED = 10, 20
+_TEMPLATE = "auditing/report.html.jinja"
 
 
-class Evidence(NamedTuple):
+class Neighborhoods(NamedTuple):
     """What an audit keeps of its table."""
 
     y: NDArray
@@ -32,8 +34,8 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, space: Space, nearest: NearestPatterns, parted: Flags, numbers: Indices) -> Self:
         patterns, lengths = (
-            nearest.patterns[:, :_MOST_NEIGHBORS],
-            nearest.lengths[:, :_MOST_NEIGHBORS],
+            nearest.patterns[:, :MOST_NEIGHBORS],
+            nearest.lengths[:, :MOST_NEIGHBORS],
         )
         distances = space.metric.distances(lengths**space.metric.power)
         return cls(space.table.y, numbers, space.pattern, patterns.copy(), distances, parted)
@@ -81,7 +83,10 @@ class Audit:
     other: pd.Series | None
     compressed_columns: list[str]
     backend: str
-    _evidence: Evidence
+    _neighborhoods: Neighborhoods
+    _overview: Overview
+    _exhibits: Exhibits
+    _conflicts: list[Conflict]
 
     @property
     def noise_rate(self) -> float:
@@ -90,13 +95,11 @@ class Audit:
 
     def neighbors(self, row: int, k: int = 5) -> pd.DataFrame:
         """The k nearest rows, up to 10, to the one at this position: ``row, label, distance``."""
-        y, _, pattern, nearest, distances, _ = self._evidence
+        y, _, pattern, nearest, distances, _ = self._neighborhoods
         own = pattern[check_count(row, "row", 0, len(y) - 1)]
-        patterns, apart = np.append(own, nearest[own]), np.append(0, distances[own])
-        rows = np.setdiff1d(np.flatnonzero(np.isin(pattern, patterns)), row)
-        apart = apart[pd.Index(patterns).get_indexer(pattern[rows])]
-        order = np.argsort(apart, kind="stable")[: check_count(k, "k", 1, _MOST_NEIGHBORS)]
-        return pd.DataFrame({"row": rows[order], "label": y[rows[order]], "distance": apart[order]})
+        k = check_count(k, "k", 1, MOST_NEIGHBORS)
+        rows, apart = nearest_rows(pattern, row, nearest[own], distances[own], k)
+        return pd.DataFrame({"row": rows, "label": y[rows], "distance": apart})
 
     def to_dict(self) -> dict[str, Any]:
         """The totals, the same by class, and the worst rows of each kind, as strict JSON values."""
@@ -114,50 +117,42 @@ class Audit:
             | {"compressed_columns": self.compressed_columns}
         )
 
-    def to_html(self, title: str = "Audit") -> str:
-        """The findings as one self-contained page. Needs the ``report`` extra."""
-        return self._page(title, whole_page=True)
+    def to_html(self, title: str = "Audit", *, notes: Sequence[str] = ()) -> str:
+        """The findings as one self-contained page. Needs the ``report`` extra.
+
+        `notes` are sentences on where the table came from, to show with what was read.
+        """
+        return pages.render(_TEMPLATE, title, self._page_values(notes))
 
     def _repr_html_(self) -> str | None:
-        try:
-            return self._page("Audit", whole_page=False)
-        except ModuleNotFoundError:
-            return None  # the notebook then shows the text
+        return pages.fragment(_TEMPLATE, "Audit", self._page_values(()))
 
     def __repr__(self) -> str:
         return "\n".join(self.to_dict()["verdict"])
 
-    def _page(self, title: str, *, whole_page: bool) -> str:
-        values = self.to_dict() | {"notes": compression_notes(self.compressed_columns)}
-        return pages.render("auditing/report.html.jinja", title, whole_page=whole_page, **values)
+    def _page_values(self, notes: Sequence[str]) -> dict[str, Any]:
+        reading = [*notes, *compression_notes(self.compressed_columns)]
+        shown = {"overview": self._overview, "exhibits": self._exhibits, "reading": reading}
+        return self.to_dict() | shown
 
     def _by_class(self) -> dict[Any, dict[str, Any]]:
         classes, found = self.noise_matrix.index, {}
-        for place, own in self.rows.groupby(classes.get_indexer(self._evidence.y)):
+        for place, own in self.rows.groupby(classes.get_indexer(self._neighborhoods.y)):
             suggested = next(iter(own.suggested[own.wrong].mode()), None)
-            parts = self._evidence.parted[place]
+            parts = self._neighborhoods.parted[place]
             found[classes[place]] = _counts(own) | {"suggested": suggested, "parts": parts}
         return found
 
     def _worst(self) -> dict[str, list[dict[str, Any]]]:
-        y, numbers = self._evidence.y, self._evidence.row_numbers
+        y, numbers = self._neighborhoods.y, self._neighborhoods.row_numbers
         rows = self.rows.reset_index(drop=True).assign(row=numbers, label=y)
-        suspects = rows[rows.wrong].nlargest(_MOST_LISTED, "chance_wrong")
-        neighbors = [self.neighbors(row) for row in suspects.index]
-        suspects = suspects[["row", "label", "suggested", "chance_wrong"]].assign(
-            neighbors=[near.assign(row=numbers[near.row]).to_dict("records") for near in neighbors]
-        )
-        repeats = rows.dropna(subset="duplicate_of")
-        first = repeats.duplicate_of.to_numpy(np.int64)
-        repeats = repeats.assign(duplicate_of=numbers[first], other_label=y[first])
-        conflicts = repeats[repeats.label != repeats.other_label].head(_MOST_LISTED)
-        outliers = rows[rows.outlier].nlargest(_MOST_LISTED, "outlier_score")
-        listed = {
-            "suspects": suspects,
-            "worst_conflicts": conflicts[["row", "label", "duplicate_of", "other_label"]],
-            "worst_outliers": outliers[["row", "label", "outlier_score"]],
+        outliers = rows[rows.outlier].nlargest(MOST_LISTED, "outlier_score")
+        suspects = [asdict(suspect) for suspect in self._exhibits.suspects]
+        return {
+            "suspects": [{"chance_wrong": one.pop("score")} | one for one in suspects],
+            "worst_conflicts": [asdict(conflict) for conflict in self._conflicts],
+            "worst_outliers": outliers[["row", "label", "outlier_score"]].to_dict("records"),
         }
-        return {name: part.to_dict("records") for name, part in listed.items()}
 
 
 def _counts(rows: pd.DataFrame) -> dict[str, int]:

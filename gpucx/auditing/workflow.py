@@ -10,7 +10,8 @@ from gpucx.auditing.duplicates import Duplicates
 from gpucx.auditing.labels import FOOTPRINT, check_job, judge_labels
 from gpucx.auditing.nearest import NearestPatterns
 from gpucx.auditing.outliers import outlier_scores
-from gpucx.auditing.result import Audit, Evidence
+from gpucx.auditing.result import Audit, Neighborhoods
+from gpucx.auditing.suspects import conflicts_of, exhibits_of
 from gpucx.auditing.voters import NEIGHBOURS, given_shares
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
@@ -19,6 +20,7 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_row_numbers
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
+from gpucx.pages.overview import Overview
 
 
 def audit(
@@ -128,7 +130,12 @@ def audit(
             other=None if shared is None else pd.Series(_positions(_first_of(shared, group))),
             compressed_columns=space.compressed,
             backend=chosen.name,
-            _evidence=Evidence.of(space, nearest, found.parted[order], numbers),
+            _neighborhoods=Neighborhoods.of(space, nearest, found.parted[order], numbers),
+            _overview=Overview.of(table),
+            _exhibits=exhibits_of(
+                space, found.chance_wrong, found.suggested, numbers, np.argsort(order)[table.labels]
+            ),
+            _conflicts=conflicts_of(table, first, numbers),
         )
 
     return run_on(backend, job, work=table.work, verbose=verbose)

@@ -3,11 +3,14 @@
 import sys
 from numbers import Real
 from types import ModuleType
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Array, Backend
+from gpucx.backends.protocol import Array, Backend, Indices
+
+Whole = TypeVar("Whole", int, Indices)
 
 
 def on_device(array: object) -> bool:
@@ -29,6 +32,16 @@ def to_host(array: Array) -> NDArray:
 def like(result: Array, given: object) -> Array:
     """`result` as the kind of array that the caller gave."""
     return namespace(given).asarray(result) if on_device(given) else to_host(result)
+
+
+def ceil_div(count: Whole, size: int) -> Whole:
+    """How many parts of `size` it takes to hold `count` items."""
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    """The least multiple of `size` that holds `count` items."""
+    return ceil_div(count, size) * size
 
 
 def spans(count: int, size: int) -> list[slice]:

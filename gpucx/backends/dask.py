@@ -149,14 +149,14 @@ class DaskBackend(CpuBackend):
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
-        parcel = self.send(_on_device, *(to_host(value) for value in shared))
-        return self.submit(job, tasks, [parcel], description)
+        broadcast = self.send(_on_device, *(to_host(value) for value in shared))
+        return self.submit(job, tasks, [broadcast], description)
 
     def map_on_host(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
-        parcel = self.send(_as_sent, *shared)
-        return self.submit(partial(_without_backend, job), tasks, [parcel], description)
+        broadcast = self.send(_as_sent, *shared)
+        return self.submit(partial(_without_backend, job), tasks, [broadcast], description)
 
     def shards(self, count: int, work_each: int, most: float = inf) -> list[slice]:
         """Enough runs of `count` items to keep every worker busy to the end."""
@@ -164,39 +164,39 @@ class DaskBackend(CpuBackend):
         return spans(max(count, 1), ceil(size))
 
     def send(self, build: Callable[..., tuple], *values: Any) -> Any:
-        """A future for a `_Parcel`, which Dask copies once to each worker that needs it.
+        """A future for a `_Broadcast`, which Dask copies once to each worker that needs it.
 
         It travels as a task, which the scheduler can rerun if its holders die. Scattered data
         would be lost with them, and a broadcast waits for ever on a worker that has just died.
         """
         config = import_extra("dask.config", "dask")
         with config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            return self.client.submit(_delivered, _Parcel(build, values), pure=False)
+            return self.client.submit(_identity, _Broadcast(build, values), pure=False)
 
     def submit(
-        self, job: Callable[..., Result], tasks: Sequence[Task], parcels: list, description: str
+        self, job: Callable[..., Result], tasks: Sequence[Task], broadcasts: list, description: str
     ) -> Iterator[Result]:
-        """Yield ``job(backend, task, *contents of the parcels)``, in order."""
-        return track(self._results(job, tasks, parcels), len(tasks), description)
+        """Yield ``job(backend, task, *contents of the broadcasts)``, in order."""
+        return track(self._results(job, tasks, broadcasts), len(tasks), description)
 
     def _results(
-        self, job: Callable[..., Result], tasks: Sequence[Task], parcels: list
+        self, job: Callable[..., Result], tasks: Sequence[Task], broadcasts: list
     ) -> Iterator[Result]:
         # Tasks start in order, so that a caller can put the long ones first.
         window, pending = 8 * self.workers, deque[Any]()
         for place, task in enumerate(tasks):
             call = _Call(job, task, self._worker_backend)
-            pending.append(self.client.submit(_run, call, *parcels, pure=False, priority=-place))
+            pending.append(self.client.submit(_run, call, *broadcasts, pure=False, priority=-place))
             if len(pending) > window:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
 
-class _Parcel:
+class _Broadcast:
     """Host values that each worker turns, once, into what its tasks share.
 
-    The result lives as long as Dask keeps the parcel, so releasing the future frees both.
+    The result lives as long as Dask keeps the broadcast, so releasing the future frees both.
     """
 
     def __init__(self, build: Callable[..., tuple], values: tuple) -> None:
@@ -211,7 +211,7 @@ class _Parcel:
             return self._built[backend.name]
 
     def __reduce__(self) -> tuple:
-        return _Parcel, (self._build, self._values)
+        return _Broadcast, (self._build, self._values)
 
     def __sizeof__(self) -> int:
         return sum(getattr(value, "nbytes", 0) for value in self._values)
@@ -280,8 +280,8 @@ class _DaskIndex(Index):
             (queries[part], {name: None if v is None else v[part] for name, v in each.items()})
             for part in self._backend.shards(len(queries), self._size)
         ]
-        parcels = [self._rows, self._backend.send(_as_sent, method, row_groups, common)]
-        return list(self._backend.submit(_search, tasks, parcels, "Searching"))
+        broadcasts = [self._rows, self._backend.send(_as_sent, method, row_groups, common)]
+        return list(self._backend.submit(_search, tasks, broadcasts, "Searching"))
 
 
 def _assemble(result: np.ndarray, parts: list[slice], blocks: Iterator[np.ndarray]) -> np.ndarray:
@@ -299,16 +299,16 @@ class _Indexed(NamedTuple):
     metric: Metric
 
 
-def _delivered(parcel: _Parcel) -> _Parcel:
-    return parcel
+def _identity(broadcast: _Broadcast) -> _Broadcast:
+    return broadcast
 
 
-def _run(call: _Call, *parcels: _Parcel) -> Any:
+def _run(call: _Call, *broadcasts: _Broadcast) -> Any:
     limit = import_extra("distributed", "dask").get_worker().memory_manager.memory_limit
 
     def job(backend: Backend) -> Any:
         backend = backend.within(limit) if limit else backend
-        contents = (value for parcel in parcels for value in parcel.open(backend))
+        contents = (value for broadcast in broadcasts for value in broadcast.open(backend))
         return call.job(backend, call.task, *contents)
 
     return run_on(call.choice, job, work=inf)

@@ -9,6 +9,7 @@ import numpy as np
 
 import gpucx
 from gpucx.backends import Backend
+from gpucx.backends.arrays import ceil_div
 from gpucx.backends.protocol import Array, Floats, Indices
 
 
@@ -50,7 +51,7 @@ def quartiles(X: Floats) -> Array:
 def _many_quartiles(X: Floats) -> Array:
     """SU is quadratic in columns, so a narrow table is widened with shifted copies of itself."""
     codes = quartiles(X)
-    return np.hstack([np.roll(codes, shift, axis=0) for shift in range(-(-1024 // X.shape[1]))])
+    return np.hstack([np.roll(codes, shift, axis=0) for shift in range(ceil_div(1024, X.shape[1]))])
 
 
 def _some_rows(matrix: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpucx.backends.arrays import ceil_div
 from gpucx.bench.cases import CASES
 from gpucx.bench.runner import Benchmark
 from gpucx.errors import import_extra
@@ -12,7 +13,7 @@ def plot(benchmark: Benchmark) -> Any:
     figures = import_extra("matplotlib.figure", "report")
     cases = list(dict.fromkeys(timing.case for timing in benchmark.timings))
     width = max(1, min(4, len(cases)))
-    height = max(1, -(-len(cases) // width))
+    height = max(1, ceil_div(len(cases), width))
     figure = figures.Figure(figsize=(3 * width, 2.6 * height + 0.6), layout="constrained")
     for place, case in enumerate(cases, start=1):
         axes = figure.add_subplot(height, width, place, title=CASES[case].title)

@@ -16,11 +16,12 @@ from gpucx.cli.auditing import audit
 from gpucx.cli.bench import bench
 from gpucx.cli.cleaning import clean
 from gpucx.cli.interrupts import stopping_promptly
-from gpucx.cli.measuring import info, profile, study
+from gpucx.cli.measuring import info, study
 from gpucx.cli.modelling import analyze, train
 from gpucx.cli.options import with_groups
 from gpucx.cli.predicting import predict
-from gpucx.cli.printing import complain
+from gpucx.cli.printing import complain, explain
+from gpucx.cli.profiling import profile
 from gpucx.cli.selecting import select
 
 _USER_ERRORS = (
@@ -71,7 +72,7 @@ def run(arguments: Sequence[str]) -> int:
         try:
             return app(list(arguments) or ["--help"], "gpucx", standalone_mode=False) or 0
         except _USER_ERRORS as error:
-            complain("Error", _explain(error))
+            complain("Error", explain(error))
             return 1
         except Exception as error:
             # Typer exports no name for the base class of its usage errors.
@@ -80,12 +81,6 @@ def run(arguments: Sequence[str]) -> int:
             command = getattr(getattr(error, "ctx", None), "command_path", "gpucx")
             complain("Error", f"{error.format_message()} See '{command} --help'.")
             return 2
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    return str(error) or ("Out of memory." if isinstance(error, MemoryError) else repr(error))
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gpucx.cli.findings import show_suspects
 from gpucx.cli.options import (
     Engine,
     Force,
@@ -26,14 +27,13 @@ from gpucx.cli.printing import (
     show_compressed,
     show_input,
     show_json,
-    show_rows,
 )
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
     from gpucx.data.files.table import LoadedFile
 
-_ROWS_SHOWN, _NEIGHBORS_SHOWN = 10, 3
+_ROWS_SHOWN = 10
 
 
 def audit(
@@ -85,7 +85,7 @@ def audit(
         rows = np.arange(len(table.cells.rows))
         writing.Extract(table.cells, rows, after=_columns(found, table, other)).write(scratch)
         for path in page:
-            path.write_text(found.to_html(title=Path(source.data).name), encoding="utf-8")
+            path.write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
     if as_json:
         return show_json({"input": read} | found.to_dict() | {"output": str(output)})
     _show(found.to_dict(), table.cells.unit)
@@ -114,19 +114,8 @@ def _show(found: dict[str, Any], unit: str) -> None:
         for label, one in found["classes"].items()
     ]
     show_classes(["class", "rows", "flagged", "duplicates", "outliers", "most often really"], lines)
-    if suspects := found["suspects"][:_ROWS_SHOWN]:
-        heading("Most suspect rows")
-        lines = [
-            [one["row"], str(one["label"]), str(one["suggested"]), one["chance_wrong"], _near(one)]
-            for one in suspects
-        ]
-        show_rows([unit, "label", "suggested", "chance wrong", f"nearest {unit}s"], lines)
+    show_suspects(found["suspects"][:_ROWS_SHOWN], "chance_wrong", unit)
     heading("Verdict")
     for sentence in found["verdict"]:
         say(f"  {sentence}")
     say()
-
-
-def _near(suspect: dict[str, Any]) -> str:
-    nearest = suspect["neighbors"][:_NEIGHBORS_SHOWN]
-    return "; ".join(f"{near['row']:,} ({near['label']})" for near in nearest)

@@ -53,8 +53,8 @@ def clean(
         typer.Option(
             "--filter",
             metavar="NAME",
-            help="audit, ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE, CF, EF, "
-            "CVCF, IPF or INFFC.",
+            help="audit, ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE, NCR, CF, "
+            "EF, CVCF, IPF or INFFC.",
         ),
     ] = "audit",
     k: Annotated[

@@ -1,23 +1,24 @@
 """The commands that fit a model."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gpucx.cli.findings import show_measures, show_suspects
 from gpucx.cli.options import Engine, Force, Json, Report, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_recall, show_rows
+from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_recall, show_rows
 from gpucx.data.text import counted, find_name, listing, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gpucx.analysis import Analysis
     from gpucx.data.files.table import LoadedFile
 
-_MEASURES_A_LINE = 7
+_ROWS_SHOWN, _COLUMNS_SHOWN = 5, 6
 
 
 @dataclass
@@ -88,7 +89,7 @@ def analyze(
         analysis.require_report()
     with engine.started() as backend:
         table, arguments = aim.load(source)
-        read = show_input(source.data, table, as_json)
+        show_input(source.data, table, as_json)
         if test:
             other = source.load_like(table, test, labelled=True)
             arguments |= aim.columns(table, other) | {"test": (other.X.loc[other.y.index], other.y)}
@@ -100,8 +101,8 @@ def analyze(
         )
     if report:
         with outputs.writing() as (scratch,):
-            scratch.write_text(found.to_html(title=Path(source.data).name), encoding="utf-8")
-    _show({"input": read} | found.to_dict(), report, as_json)
+            scratch.write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
+    _show(found, table, report, as_json)
 
 
 def train(
@@ -120,11 +121,11 @@ def train(
     outputs = Outputs([output], source.paths, force)
     with engine.started() as backend:
         table, arguments = aim.load(source)
-        read = show_input(source.data, table, as_json)
+        show_input(source.data, table, as_json)
         found = analysis.train(**arguments, random_state=seed, backend=backend)
     with outputs.writing() as (scratch,):
         replace(found.model, reading=table.reading).save(scratch)
-    _show({"input": read} | found.to_dict(), output, as_json)
+    _show(found, table, output, as_json)
 
 
 def _complete(table: "LoadedFile", name: str) -> "pd.Series":
@@ -137,14 +138,13 @@ def _complete(table: "LoadedFile", name: str) -> "pd.Series":
     return column
 
 
-def _show(result: dict[str, Any], written: Path | None, as_json: bool) -> None:
+def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json: bool) -> None:
+    result = found.to_dict()
     if as_json:
-        return show_json(result | ({"output": str(written)} if written else {}))
-    heading("Complexity of the training rows")
-    measures = [(k, math.inf if v is None else v) for k, v in result["complexity"].items()]
-    for start in range(0, len(measures), _MEASURES_A_LINE):
-        names, values = zip(*measures[start : start + _MEASURES_A_LINE], strict=True)
-        show_rows(names, [values])
+        output = {"output": str(written)} if written else {}
+        return show_json({"input": table.summary()} | result | output)
+    show_measures(found.complexity, "Complexity of the training rows")
+    show_suspects(result["filter"]["suspects"][:_ROWS_SHOWN], "score", table.cells.unit)
 
     selected, svm = result["features"]["selected"], result["svm"]
     heading("Model")
@@ -152,11 +152,21 @@ def _show(result: dict[str, Any], written: Path | None, as_json: bool) -> None:
     say(
         f"  Features kept: {len(selected):,} of {result['data']['columns']:,} ({listing(selected)})"
     )
+    if relevant := [name for name, relevance in found.features.relevance.items() if relevance]:
+        say(f"  Most relevant: {listing(relevant[:_COLUMNS_SHOWN])}")
+    if repeats := found.features.redundant:
+        pairs = (f"{quoted(one.column)} repeats {quoted(one.repeats)}" for one in repeats[:3])
+        say(
+            f"  Redundant: {', '.join(pairs)}"
+            + f", and {len(repeats) - 3} more" * (len(repeats) > 3)
+        )
     terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
     say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}")
 
+    heading("Advice")
+    say(f"  {found.advice.summary}")
     heading("Stages")
-    stages = [[s["name"], f"{s['seconds']:7.2f}", s["backend"]] for s in result["stages"]]
+    stages = [[s["name"], Figure(f"{s['seconds']:.2f}"), s["backend"]] for s in result["stages"]]
     show_rows(["stage", "seconds", "backend"], stages)
     if test := result["test"]:
         heading(f"Test on {counted(test['rows'], 'row')}")

@@ -131,6 +131,12 @@ class Source:
             raise ValueError(f"{path}: It has no labels in a column {quoted(target)}.")
         return other
 
+    def page_heading(self, table: "LoadedFile") -> dict[str, Any]:
+        """A report's `title`, and its `notes` on how the file was read."""
+        target, unit = quoted(table.y.name), table.cells.unit
+        roles = f"The labels are in {target}. Rows go by their {unit} numbers in the file."
+        return {"title": Path(self.data).name, "notes": [roles, *table.notes()]}
+
     def named(self, ending: str) -> Path:
         """A default output: the data's own name with this ending, in the current folder."""
         name = Path(self.data.removeprefix("demo:")).name.removesuffix(".gz")

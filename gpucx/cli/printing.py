@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import typer
-from rich.cells import cell_len
 
 from gpucx.data.plain import plain
 from gpucx.data.text import compression_notes, counted, printable
@@ -20,14 +19,17 @@ if TYPE_CHECKING:
 _MOST_CLASSES, _MOST_CLASS_LINES = 12, 40
 
 
+class Figure(str):
+    """A number that is already written out, to be aligned as one."""
+
+
 def say(text: str = "") -> None:
     """Print a paragraph, wrapped on a terminal. Control characters in it are spelled out."""
     text = printable(text)
     if sys.stdout.isatty():
-        width = min(shutil.get_terminal_size().columns, 110)
         indent = " " * (len(text) - len(text.lstrip()))
         text = textwrap.fill(
-            text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            text, _width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
         )
     typer.echo(text)
 
@@ -42,6 +44,13 @@ def complain(kind: str, text: str) -> None:
     print(f"{kind}: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
 
 
+def explain(error: Exception) -> str:
+    """An error that a user can put right, in a sentence."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or ("Out of memory." if isinstance(error, MemoryError) else repr(error))
+
+
 def show_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
     typer.echo(json.dumps(plain(result), indent=2, allow_nan=False))
@@ -49,14 +58,22 @@ def show_json(result: Mapping[str, Any]) -> None:
 
 def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Print a table, with numbers to the right and words to the left."""
-    lines = [list(titles), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    numeric = [not isinstance(value, str) for value in rows[0]]
-    for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = zip(line, gaps, numeric, strict=True)
-        text = "  ".join(gap + cell if right else cell + gap for cell, gap, right in cells)
-        typer.secho(f"  {text}".rstrip(), dim=line is lines[0])
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, header_style="dim")
+    for title, value in zip(titles, rows[0], strict=True):
+        words = isinstance(value, str) and not isinstance(value, Figure)
+        table.add_column(Text(title), justify="left" if words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    # A file or a pipe gets each row on one line, however long.
+    console = Console(width=_width() - 1 if sys.stdout.isatty() else 10**6)
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().splitlines():
+        typer.echo(f" {line}".rstrip())
 
 
 def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -122,6 +139,10 @@ def announcing_compilation() -> Iterator[None]:
 
     with event.install_listener("numba:compile", Notice()):
         yield
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size().columns, 110)
 
 
 def _cell(value: Any) -> str:

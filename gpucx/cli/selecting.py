@@ -31,7 +31,8 @@ def select(
         str,
         typer.Option(
             metavar="NAME",
-            help="DCBFS, Relief, ReliefF, ParzenRelief, MAPRelief or BayesErrorSelector.",
+            help="DCBFS, MRMR, FCBF, CFS, Relief, ReliefF, ParzenRelief, MAPRelief, MultiSURF or "
+            "BayesErrorSelector.",
         ),
     ] = "DCBFS",
     features: Annotated[

@@ -1,5 +1,6 @@
 """How hard a labelled table is to classify."""
 
-from gpucx.complexity.profiles import OneRowClassWarning, Profile, profile
+from gpucx.complexity.profiles import OneRowClassWarning, profile
+from gpucx.complexity.result import Profile
 
 __all__ = ["OneRowClassWarning", "Profile", "profile"]

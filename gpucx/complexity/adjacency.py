@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import require_memory, spans, to_host
+from gpucx.backends.arrays import require_memory, round_up, spans, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Indices
 from gpucx.complexity.subject import Subject
@@ -120,4 +120,4 @@ def _fold(bits: Bits) -> Indices:
 
 
 def _row_bytes(count: Array) -> Array:
-    return -(-count // WORD) * (WORD // 8)
+    return round_up(count, WORD) // 8

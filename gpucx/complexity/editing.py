@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import kernel
+from gpucx.backends.jit import kernel
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.neighborhood import DEPTH, neighbors
 from gpucx.complexity.subject import Subject

@@ -1,9 +1,11 @@
 """F1 and F1v: how far apart the class means lie, against the spread within classes."""
 
+from functools import partial
+
 import numpy as np
 
 from gpucx.backends.protocol import Floats
-from gpucx.complexity.pairs import Batch, classes, over_pairs
+from gpucx.complexity.pairs import PairBatch, classes, over_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.data.table import once
 
@@ -12,11 +14,11 @@ _RANK_TOLERANCE = np.sqrt(np.finfo(np.float64).eps)
 
 
 def classic_f1(subject: Subject) -> float:
-    return _pair_means(subject)[0]
+    return _classic_means(subject)[0]
 
 
 def classic_f1v(subject: Subject) -> float:
-    return _pair_means(subject)[1]
+    return _classic_means(subject)[1]
 
 
 def survey_f1(subject: Subject) -> float:
@@ -31,15 +33,16 @@ def survey_f1(subject: Subject) -> float:
 
 
 def survey_f1v(subject: Subject) -> float:
-    return 1 / (1 + _pair_means(subject)[1])
+    ratios = over_pairs(subject, partial(_fisher_ratios, unscaled=True), "Fisher ratios")
+    return 1 / (1 + ratios.mean(axis=0)[1])
 
 
 @once
-def _pair_means(subject: Subject) -> Floats:
+def _classic_means(subject: Subject) -> Floats:
     return over_pairs(subject, _fisher_ratios, "Fisher ratios").mean(axis=0)
 
 
-def _fisher_ratios(batch: Batch) -> Floats:
+def _fisher_ratios(batch: PairBatch, unscaled: bool = False) -> Floats:
     """Each pair's ratio on its best feature and along its best direction, (p, 2)."""
     _, ranges = batch.rescale()
     columns = batch.columns
@@ -53,8 +56,7 @@ def _fisher_ratios(batch: Batch) -> Floats:
     along_features = _ratios(gaps**2, variances).max(axis=1)
 
     columns *= np.sqrt(shares * (counts @ membership) / columns.shape[2])
-    if not batch.classic:
-        # The survey takes the features unscaled, which decides the directions that are ignored.
+    if unscaled:  # the features' units then decide which directions are ignored
         ranges[variances == 0] = 0
         units = ranges / np.maximum(ranges.max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
         columns *= units[..., None]

@@ -1,32 +1,37 @@
 """L1, L2 and L3: how well a linear SVM parts each pair of classes."""
 
+from functools import partial
+
 import numpy as np
 
 from gpucx.backends.protocol import Floats
-from gpucx.complexity.pairs import Batch, class_pairs, over_pairs
+from gpucx.complexity.pairs import PairBatch, class_pairs, over_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import synthetic_counts, synthetic_features
 from gpucx.data.table import once
 from gpucx.progress import track
 from gpucx.svm.linear import fit_planes
 
-_CLASSIC_C, _SURVEY_C = 0.05, 1.0
 # Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
 _ZERO = 1e-4
 
 
-def l1(subject: Subject) -> float:
-    error = _fits(subject)[:, 0].mean()
-    return error if subject.classic else error / (1 + error)
+def classic_l1(subject: Subject) -> float:
+    return _fits(subject)[:, 0].mean()
+
+
+def survey_l1(subject: Subject) -> float:
+    error = _fits(subject)[:, 1].mean()
+    return error / (1 + error)
 
 
 def l2(subject: Subject) -> float:
-    return _fits(subject)[:, 1].mean()
+    return _fits(subject)[:, 2].mean()
 
 
 def l3(subject: Subject) -> float:
     pairs, fits = class_pairs(subject), _fits(subject)
-    intercepts, weights = fits[:, 2], fits[:, 3:]
+    intercepts, weights = fits[:, 3], fits[:, 4:]
     # Each class's pairs, and on which side of each it stands.
     places = np.argsort(pairs.ravel(), kind="stable").reshape(len(subject.table.sizes), -1)
     errors = np.zeros(len(pairs))
@@ -39,24 +44,25 @@ def l3(subject: Subject) -> float:
 
 @once
 def _fits(subject: Subject) -> Floats:
-    return over_pairs(subject, _fit, "Linear SVMs")
+    fit = partial(_fit, subject.convention.linear_cost, subject.convention.standardizes)
+    return over_pairs(subject, fit, "Linear SVMs")
 
 
-def _fit(batch: Batch) -> Floats:
-    """Per pair: L1's error, the share misclassified, and the plane (b, w) on unscaled features."""
-    columns, second, classic = batch
+def _fit(cost: float, standardize: bool, batch: PairBatch) -> Floats:
+    """Per pair: each convention's L1, the share misclassified, and the unscaled plane (b, w)."""
+    columns, second = batch
     origins, units = batch.rescale()
-    if not classic:
+    if standardize:
         means = columns.mean(axis=2)
         columns -= means[..., None]
         deviations = np.sqrt(np.vecdot(columns, columns) / (columns.shape[2] - 1))
         deviations[deviations == 0] = 1
         columns /= deviations[..., None]
         origins, units = origins + units * means, units * deviations
-    planes = fit_planes(columns, second, _CLASSIC_C if classic else _SURVEY_C)
+    planes = fit_planes(columns, second, cost)
     values = planes(columns)
     wrong = (values > _ZERO) != second
-    errors = np.abs(values - np.where(second, 1, -1) if classic else values * wrong)
+    errors = np.abs([values - np.where(second, 1, -1), values * wrong]).mean(axis=2)
     weights = planes.weights / units
     intercepts = planes.intercepts - np.vecdot(weights, origins)
-    return np.column_stack([errors.mean(axis=1), wrong.mean(axis=1), intercepts, weights])
+    return np.column_stack([*errors, wrong.mean(axis=1), intercepts, weights])

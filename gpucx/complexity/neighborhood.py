@@ -6,6 +6,7 @@ Everything here is per pattern (see `Copies`), unless it says that it is per row
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Flags, Floats, GroupMask, Index, Indices, Neighbors, Queries
 from gpucx.complexity.subject import Subject
@@ -15,6 +16,7 @@ from gpucx.geometry.spanning_tree import boruvka
 from gpucx.progress import track
 
 DEPTH = 8
+_DISAGREEMENT_K = 5
 
 
 class Nearest(NamedTuple):
@@ -28,16 +30,18 @@ def n1(subject: Subject) -> float:
     return boundary(subject).mean()
 
 
-def n2(subject: Subject) -> float:
-    counts, distances = subject.space.counts, subject.space.metric.distances
-    near, far = ((counts * distances(of(subject).sums)).sum() for of in (friends, enemies))
-    if subject.classic:
-        return near / far if far else np.inf
+def classic_n2(subject: Subject) -> float:
+    near, far = _total_distances(subject)
+    return near / far if far else np.inf
+
+
+def survey_n2(subject: Subject) -> float:
+    near, far = _total_distances(subject)
     return near / (near + far) if far else 1.0
 
 
 def n3(subject: Subject) -> float:
-    return (subject.space.counts * errors(subject)).sum() / len(subject.table)
+    return (subject.space.counts * disagreement(subject, 1)).sum() / len(subject.table)
 
 
 def n4(subject: Subject) -> float:
@@ -50,6 +54,30 @@ def n4(subject: Subject) -> float:
 
 def lsc(subject: Subject) -> float:
     return 1 - int(subject.space.counts @ local_sets(subject)) / len(subject.table) ** 2
+
+
+def n1_rows(subject: Subject) -> dict[str, NDArray]:
+    return {"boundary": boundary(subject)}
+
+
+def n2_rows(subject: Subject) -> dict[str, NDArray]:
+    metric, pattern = subject.space.metric, subject.space.pattern
+    unit = subject.table.width if subject.convention.gower and metric.name == "manhattan" else 1
+    return {
+        f"{name}_distance": metric.distances(nearest(subject).sums)[pattern] / unit
+        for name, nearest in (("friend", friends), ("enemy", enemies))
+    }
+
+
+def n3_rows(subject: Subject) -> dict[str, NDArray]:
+    nearest, several = (
+        disagreement(subject, k).round(9)[subject.space.pattern] for k in (1, _DISAGREEMENT_K)
+    )
+    return {"misclassified": nearest > 0.5, "disagreement": several}
+
+
+def lsc_rows(subject: Subject) -> dict[str, NDArray]:
+    return {"local_set": local_sets(subject)[subject.space.pattern]}
 
 
 def neighbors(subject: Subject) -> Neighbors:
@@ -80,13 +108,13 @@ def boundary(subject: Subject) -> Flags:
 
 
 @once
-def errors(subject: Subject) -> Floats:
-    """The share of each pattern's nearest rows that have another class."""
+def disagreement(subject: Subject, k: int) -> Floats:
+    """The share of each pattern's k nearest rows that have another class."""
     labels, shares = subject.space.labels, np.empty(len(subject.space.labels))
     neighbors(subject)  # so that the one search is deep enough for the other measures
-    for links in subject.space.links(1):
+    for links in subject.space.links(k):
         wrong = labels[links.rows] != labels[links.owners]
-        shares[links.queries] = links.totals(links.places * wrong)
+        shares[links.queries] = links.totals(links.places * wrong) / min(k, len(subject.table) - 1)
     return shares
 
 
@@ -128,6 +156,12 @@ def _every_row(subject: Subject) -> Index:
     if space.counts.max() == 1:
         return space.pool.index
     return subject.backend.index(space.points.rows.repeat(space.counts, axis=0), space.metric)
+
+
+def _total_distances(subject: Subject) -> Floats:
+    """From every row to its friend, and to its enemy."""
+    counts, distances = subject.space.counts, subject.space.metric.distances
+    return np.array([(counts * distances(of(subject).sums)).sum() for of in (friends, enemies)])
 
 
 def _nearest(subject: Subject, same: bool, asked: Flags) -> Nearest:

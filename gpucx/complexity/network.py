@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gpucx.backends.arrays import spans, to_host
-from gpucx.backends.cpu.jit import kernel
 from gpucx.backends.cpu.simd import count_lanes, pop_lane
+from gpucx.backends.jit import kernel
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.complexity.adjacency import WORD, Bits, ClassGraph, block_rows, class_graphs, unpack

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import inline, kernel
+from gpucx.backends.jit import inline, kernel
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.complexity.pairs import Batch, over_pairs
+from gpucx.complexity.pairs import PairBatch, over_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.data.table import once
 
@@ -13,14 +13,20 @@ def f2(subject: Subject) -> float:
     return _pair_means(subject)[0]
 
 
-def f3(subject: Subject) -> float:
-    outside = _pair_means(subject)[1]
-    return outside if subject.classic else 1 - outside
+def classic_f3(subject: Subject) -> float:
+    return _pair_means(subject)[1]
 
 
-def f4(subject: Subject) -> float:
-    rest = over_pairs(subject, _rest, "Peeling features").mean()
-    return 1 - rest if subject.classic else rest
+def survey_f3(subject: Subject) -> float:
+    return 1 - classic_f3(subject)
+
+
+def classic_f4(subject: Subject) -> float:
+    return 1 - survey_f4(subject)
+
+
+def survey_f4(subject: Subject) -> float:
+    return over_pairs(subject, _rest, "Peeling features").mean()
 
 
 @once
@@ -28,7 +34,7 @@ def _pair_means(subject: Subject) -> Floats:
     return over_pairs(subject, _overlap, "Overlap").mean(axis=0)
 
 
-def _overlap(batch: Batch) -> Floats:
+def _overlap(batch: PairBatch) -> Floats:
     """Each pair's overlap volume, and the largest share of rows outside one interval, (p, 2)."""
     columns, second = batch.columns, batch.second[:, None]
     minima = [columns.min(axis=2, where=rows, initial=np.inf) for rows in (~second, second)]
@@ -40,7 +46,7 @@ def _overlap(batch: Batch) -> Floats:
     return np.column_stack([shares.prod(axis=1), outside.max(axis=1) / columns.shape[2]])
 
 
-def _rest(batch: Batch) -> Floats:
+def _rest(batch: PairBatch) -> Floats:
     """The share of each pair's rows that no feature peels off."""
     count, width, rows = batch.columns.shape
     left = np.empty(count, np.int64)

@@ -15,12 +15,11 @@ from gpucx.data.table import once
 _BATCH_CELLS = 2**17
 
 
-class Batch(NamedTuple):
+class PairBatch(NamedTuple):
     """p pairs of m rows each, the first class's rows first. `columns` is the batch's own copy."""
 
     columns: Floats  # (p, d, m)
     second: NDArray[np.bool_]  # (p, m) which rows are of the second class
-    classic: bool
 
     def rescale(self) -> tuple[Floats, Floats]:
         """Min-max scale each pair in place; return the minima and the divisors, both (p, d)."""
@@ -39,7 +38,6 @@ class Classes:
 
     columns: Floats
     offsets: Indices
-    classic: bool
 
 
 @once
@@ -48,7 +46,7 @@ def classes(subject: Subject) -> Classes:
     columns = np.empty(rows.shape[::-1])
     for part in spans(len(rows), _BATCH_CELLS // rows.shape[1]):
         columns[:, part] = rows[by_class[part]].T
-    return Classes(columns, offsets_of(subject.table.sizes), subject.classic)
+    return Classes(columns, offsets_of(subject.table.sizes))
 
 
 @once
@@ -58,7 +56,9 @@ def class_pairs(subject: Subject) -> Indices:
     return pairs[np.argsort(subject.table.sizes[pairs].sum(axis=1), kind="stable")]
 
 
-def over_pairs(subject: Subject, function: Callable[[Batch], Floats], description: str) -> Floats:
+def over_pairs(
+    subject: Subject, function: Callable[[PairBatch], Floats], description: str
+) -> Floats:
     """`function`'s results for all of `class_pairs`, joined along the first axis."""
     pairs, shared = class_pairs(subject), classes(subject)
     sizes, starts = np.unique(subject.table.sizes[pairs].sum(axis=1), return_index=True)
@@ -73,10 +73,10 @@ def over_pairs(subject: Subject, function: Callable[[Batch], Floats], descriptio
     return np.concatenate(list(results))
 
 
-def _run_batch(pairs: Indices, shared: Classes, function: Callable[[Batch], Floats]) -> Floats:
+def _run_batch(pairs: Indices, shared: Classes, function: Callable[[PairBatch], Floats]) -> Floats:
     starts, counts = shared.offsets[pairs], np.diff(shared.offsets)[pairs]
     place = np.arange(counts[0].sum())
     second = place >= counts[:, :1]
     rows = place + np.where(second, starts[:, 1:] - counts[:, :1], starts[:, :1])
     columns = np.ascontiguousarray(shared.columns.take(rows, axis=1).swapaxes(0, 1))
-    return function(Batch(columns, second, shared.classic))
+    return function(PairBatch(columns, second))

@@ -1,7 +1,6 @@
 """Measuring how hard a labelled table is to classify."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -9,9 +8,10 @@ import pandas as pd
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.adjacency import require_adjacency
-from gpucx.complexity.catalog import CONVENTIONS, GRAPH_MEASURES, PAIR_MEASURES, row_values
+from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.editing import editing_gain
-from gpucx.complexity.subject import Subject
+from gpucx.complexity.result import Profile
+from gpucx.complexity.subject import Convention, Measure, Subject
 from gpucx.data.sampling import generator, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option, check_pairable
@@ -21,95 +21,10 @@ from gpucx.geometry.space import Space
 from gpucx.progress import track
 
 _FOOTPRINT = 16  # times the table, at the peak of the linear SVMs
-_USUAL_METRICS = {"classic": "euclidean", "survey": "manhattan"}
 
 
 class OneRowClassWarning(UserWarning):
     """A class has a single row, so it has no spread and no neighbour of its own."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Profile(Mapping[str, float]):
-    """A table's complexity measures, by name.
-
-    Attributes
-    ----------
-    convention : {"classic", "survey"}
-        The conventions share names, but not values or directions.
-    harder : dict
-        For each measure, whether "high" or "low" values mean a harder problem.
-    descriptions : dict
-        Each measure in a few words.
-    per_row : DataFrame
-        Indexed by position in X, with the columns behind the measures that were computed:
-        ``boundary`` (N1), ``friend_distance`` and ``enemy_distance`` (N2), ``misclassified`` (N3)
-        and ``local_set`` (LSC).
-    editing_gain : float or None
-        If N3 was computed: what leave-one-out 1-NN gains in balanced accuracy by passing over
-        neighbours that their own neighbours outvote. The advice on filters rests on it.
-    n_rows, n_columns, n_classes : int
-        The size of what was measured.
-    class_sizes : ndarray
-        Its rows in each class, in the order of the sorted labels.
-    sample : ndarray or None
-        The positions of the rows that were measured, if they were not all.
-    compressed_columns : list of str
-        The columns that ``scale="auto"`` compressed.
-    backend : str
-        Where it ran.
-
-    Examples
-    --------
-    >>> result = profile([[0], [1], [5], [7], [2.5]], list("aabbb"), measures=["N3"])
-    >>> result
-    Profile(classic: N3=0.2)
-    >>> result.per_row.query("misclassified").index.tolist()
-    [4]
-    """
-
-    _values: dict[str, float]
-    convention: str
-    per_row: pd.DataFrame
-    editing_gain: float | None
-    n_columns: int
-    class_sizes: Indices
-    sample: Indices | None
-    compressed_columns: list[str]
-    backend: str
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.class_sizes.sum())
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.class_sizes)
-
-    @property
-    def harder(self) -> dict[str, str]:
-        return {name: CONVENTIONS[self.convention][name].harder for name in self}
-
-    @property
-    def descriptions(self) -> dict[str, str]:
-        return {name: CONVENTIONS[self.convention][name].description for name in self}
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row per measure: its value, the harder direction and a description."""
-        columns = {"value": self._values, "harder": self.harder, "description": self.descriptions}
-        return pd.DataFrame(columns).rename_axis("measure")
-
-    def __getitem__(self, name: str) -> float:
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __repr__(self) -> str:
-        values = ", ".join(f"{name}={value:.4g}" for name, value in self.items())
-        return f"Profile({self.convention}: {values})"
 
 
 def profile(
@@ -175,10 +90,12 @@ def profile(
     >>> profile(X, y, convention="survey", measures=["F1", "N3", "LSC"])
     Profile(survey: F1=0.05863, N3=0.06, LSC=0.8164)
     """
-    names = _check_measures(convention, measures)
-    distance = check_metric(_USUAL_METRICS[convention] if metric is None else metric)
+    check_option(convention, "convention", CONVENTIONS)
+    rules = CONVENTIONS[convention]
+    wanted = _check_measures(rules, measures)
+    distance = check_metric(rules.metric if metric is None else metric)
     table = Table.of(X, y).without_dates()
-    if PAIR_MEASURES.intersection(names):
+    if any(measure.by_pairs for measure in wanted.values()):
         check_pairable(
             len(table.classes), "each F and L measure", "Leave those out with measures=."
         )
@@ -198,35 +115,39 @@ def profile(
         )
 
     def job(chosen: Backend) -> Profile:
-        subject = Subject(Space(chosen, table, distance, scale), convention == "classic", seed)
-        return profile_of(subject, names, rows)
+        return _measured(Subject(Space(chosen, table, distance, scale), rules, seed), wanted, rows)
 
-    work = table.all_pairs_work if GRAPH_MEASURES.intersection(names) else 3 * table.work
+    on_graph = any(measure.on_graph for measure in wanted.values())
+    work = table.all_pairs_work if on_graph else 3 * table.work
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def profile_of(subject: Subject, names: list[str], sample: Indices | None = None) -> Profile:
+def _measured(subject: Subject, wanted: dict[str, Measure], sample: Indices | None) -> Profile:
     """These measures of a subject, which is the rows `sample` of the user's table, or all."""
-    table, convention = subject.table, "classic" if subject.classic else "survey"
-    if GRAPH_MEASURES.intersection(names):
+    table = subject.table
+    if any(measure.on_graph for measure in wanted.values()):
         require_adjacency(subject)
 
-    def measure(chosen: list[str]) -> dict[str, float]:
-        steps = track(chosen, len(chosen), "Measures", even=False)
-        return {name: float(CONVENTIONS[convention][name].compute(subject)) for name in steps}
+    def compute(by_pairs: bool) -> dict[str, float]:
+        names = [name for name, measure in wanted.items() if measure.by_pairs == by_pairs]
+        steps = track(names, len(names), "Measures", even=False)
+        return {name: float(wanted[name].compute(subject)) for name in steps}
 
-    # The F and L measures need no device, so they run while a device searches.
-    on_host = [name for name in names if name in PAIR_MEASURES]
     compressed = subject.space.compressed  # fits the scaling, which both sides need
-    with subject.backend.beside(lambda: measure(on_host)) as host_values:
-        values = measure([name for name in names if name not in on_host])
-        gain = editing_gain(subject) if "N3" in names else None
+    # The measures by pairs need no device, so they run while a device searches.
+    with subject.backend.beside(lambda: compute(by_pairs=True)) as host_values:
+        values = compute(by_pairs=False)
+        gain = editing_gain(subject) if "N3" in wanted else None
         values |= host_values()
+    per_row: dict[str, Any] = {}
+    for name, measure in subject.convention.measures.items():
+        if name in wanted and measure.per_row:
+            per_row |= measure.per_row(subject)
     positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
     return Profile(
-        {name: values[name] for name in names},
-        convention,
-        per_row=pd.DataFrame(row_values(subject, names), positions),
+        {name: values[name] for name in wanted},
+        subject.convention.name,
+        per_row=pd.DataFrame(per_row, positions),
         editing_gain=gain,
         n_columns=table.width,
         class_sizes=table.sizes[table.class_order],
@@ -236,14 +157,11 @@ def profile_of(subject: Subject, names: list[str], sample: Indices | None = None
     )
 
 
-def _check_measures(convention: str, measures: Iterable[str] | None) -> list[str]:
-    check_option(convention, "convention", CONVENTIONS)
-    known = CONVENTIONS[convention]
-    if measures is None:
-        return list(known)
-    names = [measures] if isinstance(measures, str) else list(dict.fromkeys(measures))
+def _check_measures(convention: Convention, names: Iterable[str] | None) -> dict[str, Measure]:
+    known = convention.measures
+    names = [names] if isinstance(names, str) else list(known if names is None else names)
     if not names:
         raise ValueError("measures is empty: name at least one, or pass None for all.")
     for name in names:
-        check_option(name, f"A measure of the {convention} convention", known)
-    return names
+        check_option(name, f"A measure of the {convention.name} convention", known)
+    return {name: known[name] for name in names}

@@ -1,11 +1,38 @@
-"""What a profile measures, and the intermediate results that its measures share."""
+"""What a profile measures, under which convention, and the results that its measures share."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from gpucx.backends.protocol import Backend
+from numpy.typing import NDArray
+
+from gpucx.backends.protocol import Backend, Indices
 from gpucx.data.table import Encoded, Table, once
 from gpucx.geometry.space import Space
+
+
+class Measure(NamedTuple):
+    """How to compute a measure, and how to read it."""
+
+    compute: Callable[["Subject"], float]
+    harder: Literal["high", "low"]
+    description: str
+    by_pairs: bool = False  # it takes every pair of classes, on the host
+    on_graph: bool = False  # it needs a bit for every pair of rows of a class
+    per_row: Callable[["Subject"], dict[str, NDArray]] | None = None  # the values behind it
+
+
+class Convention(NamedTuple):
+    """A set of measures, and its choices in the steps that conventions share."""
+
+    name: str
+    measures: Mapping[str, Measure]
+    metric: str
+    gower: bool  # a Manhattan distance is reported as a mean over the columns
+    linear_cost: float  # C of the linear SVMs
+    standardizes: bool  # the columns of the linear SVMs; otherwise they are min-max scaled
+    synthetic_counts: Callable[[Indices], Indices]  # of each class, from the classes' sizes
+    mixes_by_column: bool  # each column of a synthetic row has its own weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +40,7 @@ class Subject:
     """A table in its space, under one convention."""
 
     space: Space
-    classic: bool
+    convention: Convention
     seed: int
     results: dict[tuple, Any] = field(default_factory=dict, init=False)
 

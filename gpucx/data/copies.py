@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.cpu.jit import frozen, inline, kernel
+from gpucx.backends.jit import frozen, inline, kernel
 from gpucx.backends.protocol import Flags, Floats, Indices
 
 Digests = NDArray[np.uint64]
@@ -34,7 +34,7 @@ class Copies(NamedTuple):
         order = np.argsort(digests)
         repeated = np.flatnonzero(np.diff(digests[order]) == 0)
         if len(repeated):
-            # A class goes by the digest of its rows, which neither its name nor their order alter.
+            # Order classes by the digest of their rows, so that names and row order cannot matter.
             classes = np.zeros(labels.max() + 1, np.uint64)
             np.add.at(classes, labels, digests)
             places = np.union1d(repeated, repeated + 1)

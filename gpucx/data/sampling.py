@@ -1,6 +1,6 @@
 """Stratified draws that depend on which rows share a class, never on the classes' names."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,13 @@ from numpy.typing import NDArray
 from gpucx.backends.protocol import Floats, Indices
 
 Random = np.random.Generator
+
+
+class Split(NamedTuple):
+    """Rows to learn from and rows to predict."""
+
+    train: Indices
+    test: Indices
 
 
 def generator(random_state: Any) -> np.random.Generator:

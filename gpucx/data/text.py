@@ -21,6 +21,13 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 
 
+def cell_text(value: object, digits: int = 4) -> str:
+    """A cell for a reader: text as it is, a number to a few digits or to its last whole one."""
+    if not isinstance(value, float):
+        return "missing" if value is None else printable(value)
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
 def listing(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted, and a count of the rest."""
     names = list(names)

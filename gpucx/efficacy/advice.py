@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucx.backends import BackendLike
 from gpucx.complexity import Profile, profile
-from gpucx.complexity.catalog import PAIR_MEASURES
+from gpucx.complexity.catalog import CLASSIC
 from gpucx.data.table import Table
 from gpucx.efficacy.rules import EDITING_GAIN, Study, extent_of, predictors_of
 
@@ -37,12 +37,15 @@ class Advice:
         That rule's precision on held-out data sets.
     expected_gain : float
         The filter's mean gain in balanced accuracy on the study's problems under that rule.
+    reason : str
+        This table's values that made the rule fire, as a clause.
     """
 
     recommended: bool
     rule: str
     confidence: float
     expected_gain: float
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,8 @@ class Recommendations(Mapping[str, Advice]):
     ----------
     best : str or None
         The first filter that is recommended.
+    summary : str
+        The advice in a sentence, with the value that decided it, and how far to trust it.
     outside : tuple of str
         A sentence for each way in which the table lies outside the range that the rules were
         learned on. If there is any, trust `measure` over the advice.
@@ -68,10 +73,26 @@ class Recommendations(Mapping[str, Advice]):
     def best(self) -> str | None:
         return next((name for name in self if self[name].recommended), None)
 
+    @property
+    def summary(self) -> str:
+        leading, helped = self[self.best or next(iter(self))], "a nearest-neighbour classifier"
+        claim = (
+            f"Filtering is likely to help {helped}, and {self.best} most"
+            if self.best
+            else f"No filter is likely to help {helped}"
+        )
+        trust = (
+            "That is only a hint, as this table is unlike those that the rule was learned on."
+            if self.outside
+            else f"On other data sets that rule was right {leading.confidence:.0%} of the time."
+        )
+        return f"{claim}: {leading.reason}. {trust}"
+
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values: ``filters`` (name to advice), ``best`` and ``outside``."""
+        """JSON values: ``summary``, ``filters`` (name to advice), ``best`` and ``outside``."""
         filters = {name: asdict(advice) for name, advice in self.items()}
-        return {"filters": filters, "best": self.best, "outside": list(self.outside)}
+        verdict = {"summary": self.summary, "best": self.best, "outside": list(self.outside)}
+        return verdict | {"filters": filters}
 
     def __getitem__(self, name: str) -> Advice:
         return self._advice[name]
@@ -138,7 +159,7 @@ def advise(
     study = study or Study.load()
     table = Table.of(X, y)
     sizes, measures = table.sizes, _measures_for(study)
-    if len(sizes) > _MOST_CLASSES and PAIR_MEASURES.intersection(measures):
+    if len(sizes) > _MOST_CLASSES and any(CLASSIC.measures[name].by_pairs for name in measures):
         largest = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
         table = table.take(np.flatnonzero(np.isin(table.labels, largest)))
     measured = profile(
@@ -182,7 +203,7 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
         needed = ", ".join(_measures_for(study))
         raise ValueError(f"The rules need a classic profile with the measures {needed}.")
     advice = {
-        name: Advice(rule.recommended, str(rule), rule.precision, rule.gain)
+        name: Advice(rule.recommended, str(rule), rule.precision, rule.gain, rule.reason(values))
         for name in sorted(study.rules, key=lambda name: -study.validation[name]["gain_by_rules"])
         for rule in study.rules[name]
         if all(condition.holds(values) for condition in rule.conditions)

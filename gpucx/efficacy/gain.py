@@ -76,7 +76,7 @@ def measure(
     filter : NoiseFilter or str
         A filter from `gpucx.filters`, which is not modified, or its name.
     folds, repeats : int
-        Stratified folds, and how many times they are dealt afresh.
+        Stratified folds, and how many times they are drawn afresh.
     random_state : int, Generator or None
         Seeds the folds.
     backend : {"auto", "cpu", "cuda"} or Backend
@@ -107,23 +107,25 @@ def measure(
         filter = FILTERS[filter]()
     table = Table.of(X, y).without_dates().dense(_FOOTPRINT, backend)
     metric, scale = check_metric(filter.metric), filter.scale
-    tests = deal_tests(table.labels, folds, repeats, generator(random_state))
+    tests = draw_test_folds(table.labels, folds, repeats, generator(random_state))
     return run_on(
         backend,
-        lambda chosen: Trial(Space(chosen, table, metric, scale), tests).gain(filter),
+        lambda chosen: CrossValidation(Space(chosen, table, metric, scale), tests).gain(filter),
         work=table.work,
         verbose=verbose,
     )
 
 
-def deal_tests(codes: Indices, folds: int, repeats: int, rng: np.random.Generator) -> list[Indices]:
+def draw_test_folds(
+    codes: Indices, folds: int, repeats: int, rng: np.random.Generator
+) -> list[Indices]:
     """The test rows of every fold of every repeat."""
     check_count(folds, "folds", 2, len(codes))
-    deals = [stratified_folds(codes, folds, rng) for _ in range(check_count(repeats, "repeats"))]
-    return [np.flatnonzero(deal == fold) for deal in deals for fold in range(folds)]
+    draws = [stratified_folds(codes, folds, rng) for _ in range(check_count(repeats, "repeats"))]
+    return [np.flatnonzero(draw == fold) for draw in draws for fold in range(folds)]
 
 
-class Trial:
+class CrossValidation:
     """A table's space and its folds, searched once for any number of filters."""
 
     def __init__(self, space: Space, tests: list[Indices]) -> None:

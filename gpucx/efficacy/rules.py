@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import Profile
-from gpucx.complexity.catalog import CONVENTIONS
+from gpucx.complexity.catalog import CLASSIC
 from gpucx.data.atomic import replacing
 
 SHIPPED = Path(__file__).with_name("rules.json")
 EDITING_GAIN = "editing_gain"
 # What a rule may read, with a few words on each.
-PREDICTORS = {name: measure.description for name, measure in CONVENTIONS["classic"].items()} | {
+PREDICTORS = {name: measure.description for name, measure in CLASSIC.measures.items()} | {
     EDITING_GAIN: "what 1-NN gains by skipping outvoted neighbours"
 }
 
@@ -65,6 +65,15 @@ class Rule:
     precision: float
     gain: float
     problems: int
+
+    def reason(self, values: Mapping[str, float]) -> str:
+        """Why it applies to a table with these values, as a clause."""
+        clauses = [
+            f"{name} ({PREDICTORS[name]}) is {values[name]:.3g}, "
+            f"{'above' if above else 'not above'} {limit:g}"
+            for name, above, limit in self.conditions
+        ]
+        return " and ".join(clauses) or "the study found that for every table"
 
     def __str__(self) -> str:
         action = "Filter" if self.recommended else "Do not filter"

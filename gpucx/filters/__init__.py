@@ -4,7 +4,7 @@
 """
 
 from gpucx.filters.base import ClassKeptWarning, NoiseFilter
-from gpucx.filters.editing import ENN, MENN, RENN, AllKNN, ENNTh
+from gpucx.filters.editing import ENN, MENN, NCR, RENN, AllKNN, ENNTh
 from gpucx.filters.ensembles import CF, CVCF, EF
 from gpucx.filters.iterative import INFFC, IPF
 from gpucx.filters.neighborhoods import RNG, NCNEdit, TomekLinks
@@ -13,7 +13,7 @@ from gpucx.filters.relabeling import GE
 FILTERS: dict[str, type[NoiseFilter]] = {
     kind.__name__: kind
     for kind in (
-        *(ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE),
+        *(ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE, NCR),
         *(CF, EF, CVCF, IPF, INFFC),
     )
 }
@@ -28,6 +28,7 @@ __all__ = [
     "INFFC",
     "IPF",
     "MENN",
+    "NCR",
     "RENN",
     "RNG",
     "AllKNN",

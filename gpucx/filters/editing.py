@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from gpucx.data.validation import check_count
+from gpucx.backends.protocol import Flags
+from gpucx.data.table import Table
+from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter, check_share
 from gpucx.filters.votes import ROUNDING, Poll, Verdict
 from gpucx.geometry.space import Space
@@ -182,3 +186,61 @@ class ENNTh(NoiseFilter):
         votes = Poll.of(space, space.links(check_count(self.k, "k"))).weighted
         noisy = votes.outvoted | (votes.own <= (threshold + ROUNDING) * votes.total)
         return Verdict(noisy, votes.doubt, votes.leader).at(space.pattern)
+
+
+@dataclass(repr=False, eq=False)
+class NCR(NoiseFilter):
+    """Neighbourhood cleaning rule: clear the other classes away from a rare one.
+
+    A row of another class is removed if ENN would remove it, or if it is among the k nearest to a
+    rare row that ENN would remove. No rare row is removed.
+
+    Parameters
+    ----------
+    k : int, default=3
+        Neighbours that vote.
+    rare : label, optional
+        The class of interest. By default the smallest. If several tie for that, each is of
+        interest, and the rule edits them all.
+    threshold : float, default=0.5
+        A class loses rows for being near a rare row only if it is at least this many times the
+        size of the class of interest.
+    metric, scale, protect, backend, verbose
+        See `NoiseFilter`, which also lists the attributes.
+
+    References
+    ----------
+    Laurikkala (2001). Improving identification of difficult small classes by balancing class
+    distribution.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [2], [3], [4], [5], [5.8], [20], [21], [22]]
+    >>> NCR().fit(X, list("aaaaaabbbb")).sample_indices_.tolist()
+    [0, 1, 2, 6, 7, 8, 9]
+    """
+
+    k: int = 3
+    rare: Any = None
+    threshold: float = 0.5
+
+    def _judge(self, space: Space) -> Verdict:
+        k, labels, sizes = check_count(self.k, "k"), space.labels, space.table.sizes
+        if not isinstance(self.threshold, Real) or not 0 <= float(self.threshold) < np.inf:
+            raise ValueError(f"threshold must be a number of at least 0, not {self.threshold!r}.")
+        poll, rare = Poll.of(space, space.links(k)), self._of_interest(space.table)
+        outvoted, places = poll.counted.outvoted, np.zeros(len(labels))
+        for links in space.pool.member_links(np.flatnonzero(outvoted & rare[labels]), k):
+            against = labels[links.rows] != labels[links.owners]
+            np.add.at(places, links.rows, links.places * against * space.counts[links.owners])
+        # A row that only ties for a last place goes once its shares add up to over half of one.
+        misleading = places > (0.5 + ROUNDING) * space.counts
+        misleading &= (sizes >= self.threshold * sizes[rare][0])[labels]
+        spared = rare[labels] & (rare.sum() == 1)
+        return poll.verdict((outvoted | misleading) & ~spared).at(space.pattern)
+
+    def _of_interest(self, table: Table) -> Flags:
+        if self.rare is None:
+            return table.sizes == table.sizes.min()
+        check_option(self.rare, "rare", table.classes[table.class_order].tolist())
+        return np.array([label == self.rare for label in table.classes.tolist()])

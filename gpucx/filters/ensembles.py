@@ -6,15 +6,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.sampling import generator, stratified_folds
+from gpucx.data.sampling import Split, generator, stratified_folds
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter
 from gpucx.filters.learners import (
     C45,
+    KNN,
     Discriminant,
     Learner,
-    Nearest,
-    Split,
     as_ballots,
     learner_for,
     panel_for,
@@ -65,8 +64,8 @@ class CF(ClassifierFilter):
     def _judge(self, space: Space) -> Verdict:
         rng = generator(self.random_state)
         labels = space.table.labels
-        fold = deal(labels, self.folds, rng)
-        learner = learner_for(self.estimator, Nearest(1), rng)
+        fold = draw_folds(labels, self.folds, rng)
+        learner = learner_for(self.estimator, KNN(1), rng)
         return _out_of_fold(space, [learner], fold).verdict(labels)
 
 
@@ -109,8 +108,8 @@ class EF(ClassifierFilter):
         check_voting(self.voting)
         rng = generator(self.random_state)
         labels = space.table.labels
-        fold = deal(labels, self.folds, rng)
-        panel = panel_for(self.estimators, [Nearest(1), C45(confidence=0.1), Discriminant()], rng)
+        fold = draw_folds(labels, self.folds, rng)
+        panel = panel_for(self.estimators, [KNN(1), C45(confidence=0.1), Discriminant()], rng)
         ballots = _out_of_fold(space, panel, fold)
         return ballots.verdict(labels, condemned(ballots, labels, self.voting))
 
@@ -155,13 +154,13 @@ class CVCF(ClassifierFilter):
         check_voting(self.voting)
         rng = generator(self.random_state)
         labels = space.table.labels
-        fold = deal(labels, self.folds, rng)
+        fold = draw_folds(labels, self.folds, rng)
         learner = learner_for(self.estimator, C45(), rng)
         ballots = committee(space, learner, np.arange(len(space.table)), fold)
         return ballots.verdict(labels, condemned(ballots, labels, self.voting))
 
 
-def deal(codes: Indices, folds: int, rng: np.random.Generator) -> Indices:
+def draw_folds(codes: Indices, folds: int, rng: np.random.Generator) -> Indices:
     """Each row's stratified fold. No fold is empty, even with fewer rows than `folds`."""
     return stratified_folds(codes, min(check_count(folds, "folds", low=2), len(codes)), rng)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.sampling import generator
+from gpucx.data.sampling import Split, generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters.base import check_share
@@ -17,14 +17,13 @@ from gpucx.filters.ensembles import (
     check_voting,
     committee,
     condemned,
-    deal,
+    draw_folds,
 )
 from gpucx.filters.learners import (
     C45,
+    KNN,
     Estimator,
     Learner,
-    Nearest,
-    Split,
     as_ballots,
     learner_for,
     panel_for,
@@ -82,7 +81,7 @@ class IPF(ClassifierFilter):
 
         def judge_round(rows: Indices) -> Verdict:
             own = space.table.labels[rows]
-            fold = deal(own, self.folds, rng)
+            fold = draw_folds(own, self.folds, rng)
             ballots = committee(space, learner, rows, fold)
             wrong_unseen = ballots.labels[np.arange(len(rows)), fold] != own
             return ballots.verdict(own, condemned(ballots, own, self.voting) & wrong_unseen)
@@ -136,7 +135,7 @@ class INFFC(ClassifierFilter):
     def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
         rng = generator(self.random_state)
-        panel = panel_for(self.estimators, [Nearest(3), C45(), _logistic_regression()], rng)
+        panel = panel_for(self.estimators, [KNN(3), C45(), _logistic_regression()], rng)
         space.pool.lists(2 * k + 6)  # one search serves every round
 
         def poll(train: Indices, rows: Indices) -> tuple[Ballots, Flags]:

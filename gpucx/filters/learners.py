@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
+from gpucx.data.sampling import Split
 from gpucx.data.table import once
 from gpucx.filters import tree
 from gpucx.filters.pruning import prune
@@ -19,13 +20,6 @@ from gpucx.filters.votes import Ballots, Poll
 from gpucx.geometry.space import Space
 
 Predictions: TypeAlias = tuple[Indices, Floats]  # a label for each test row, and how sure it is
-
-
-class Split(NamedTuple):
-    """Rows to learn from and rows to predict. They may overlap."""
-
-    train: Indices
-    test: Indices
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,7 @@ class Learner(ABC):
 
 
 @dataclass(frozen=True)
-class Nearest(Learner):
+class KNN(Learner):
     """The plurality label of the k nearest training rows, other than the row itself."""
 
     k: int

@@ -89,7 +89,7 @@ class RNG(NoiseFilter):
         check_option(self.order, "order", (1, 2))
         # Copies of a row are all joined and block nothing new, so one node can stand for them.
         present = space.present
-        # Rivals that tie go by number, so the classes are numbered in the patterns' own order.
+        # Tied classes are ranked by number, so number them in an order that sorting cannot change.
         (labels, first), nodes = by_first_appearance(space.labels[present]), len(present)
         index = space.backend.index(space.points.rows[present], space.metric)
         graph = _Graph(index, self.graph, space.counts[present])

@@ -6,27 +6,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.cpu.jit import inline, kernel
+from gpucx.backends.jit import inline, kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
 from gpucx.filters.tree import CELLS_PER_CALL, LEAF, plurality
 
 
-class Pessimism(NamedTuple):
+class Confidence(NamedTuple):
     """C4.5's confidence level, and the normal deviate that leaves that much in one tail."""
 
-    confidence: float
+    level: float
     z: float
 
 
 def prune(nodes: NDArray, X: Floats, codes: Indices, train: Indices, confidence: float) -> None:
     """Replace subtrees, in place, by a leaf or by their larger branch where that costs no more."""
-    pessimism = Pessimism(confidence, NormalDist().inv_cdf(1 - confidence))
+    limit = Confidence(confidence, NormalDist().inv_cdf(1 - confidence))
     rows, counts = train.copy(), np.zeros(codes.max() + 1, dtype=np.int64)
     stack, height = np.zeros(len(nodes) + 1, dtype=np.int64), 1
     while height:
         check_cancelled()
-        height = _prune(nodes, stack, height, CELLS_PER_CALL, X, rows, codes, counts, pessimism)
+        height = _prune(nodes, stack, height, CELLS_PER_CALL, X, rows, codes, counts, limit)
 
 
 @kernel
@@ -39,7 +39,7 @@ def _prune(
     rows: Indices,
     codes: Indices,
     counts: Indices,
-    pessimism: Pessimism,
+    limit: Confidence,
 ) -> int:
     """Walk the tree in post-order. On the stack, ~n is node n with its children finished."""
     waiting = np.zeros((len(nodes), 3), np.int64)
@@ -49,7 +49,7 @@ def _prune(
         node = nodes[max(at, ~at)]
         run = rows[node.start : node.stop]
         node.label, node.errors = plurality(run, codes, counts)
-        as_leaf = _expected_errors(len(run), node.errors, pessimism)
+        as_leaf = _expected_errors(len(run), node.errors, limit)
         if node.column == LEAF:
             node.cost = as_leaf
             continue
@@ -74,7 +74,7 @@ def _prune(
             cells -= stop - start
             if below.column == LEAF:
                 errors = plurality(run[start:stop], codes, counts)[1]
-                as_branch += _expected_errors(stop - start, errors, pessimism)
+                as_branch += _expected_errors(stop - start, errors, limit)
                 continue
             middle = start + _divide(run[start:stop], X, below)
             for child, first, last in ((below.left, start, middle), (below.left + 1, middle, stop)):
@@ -101,9 +101,9 @@ def _divide(run: Indices, X: Floats, node: np.record) -> int:
 
 
 @inline
-def _expected_errors(size: int, errors: int, pessimism: Pessimism) -> float:
+def _expected_errors(size: int, errors: int, limit: Confidence) -> float:
     """The upper confidence limit on a leaf's errors."""
-    confidence, z = pessimism
+    confidence, z = limit
     if errors == 0:
         return size * (1 - confidence ** (1 / size))
     h = errors + 0.5

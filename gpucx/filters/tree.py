@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from gpucx.backends.cpu.jit import inline, kernel
+from gpucx.backends.jit import inline, kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import tight_kernel
+from gpucx.backends.jit import tight_kernel
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.geometry.space import Space
 from gpucx.geometry.ties import Links

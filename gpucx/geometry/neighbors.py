@@ -60,10 +60,14 @@ def kneighbors(
     def job(backend: Backend) -> Neighbors:
         return backend.index(rows, measure).nearest(asking, k)
 
-    # The lists end up on the host, whichever backend finds them.
-    what = f"A list of {k:,} neighbours for each of {len(asking):,} rows"
-    require_memory(CpuBackend(), 16 * k * len(asking), what, "Lower k, or pass fewer queries.")
+    require_lists(len(asking), k)
     sums, indices = run_on(
         backend, job, work=work_on(X, search_work(len(asking), *X.shape)), verbose=verbose
     )
     return like(measure.distances(sums), X), like(indices, X)
+
+
+def require_lists(queries: int, k: int, name: str = "k") -> None:
+    """Refuse lists that cannot fit the host, where they end up whichever backend finds them."""
+    what = f"A list of {k:,} neighbours for each of {queries:,} rows"
+    require_memory(CpuBackend(), 16 * k * queries, what, f"Lower {name}, or pass fewer queries.")

@@ -21,10 +21,11 @@ def placed(metric: Metric, X: Array, Y: Array | None) -> tuple[Array, Array | No
     if not metric.spherical:
         return X, Y
     spare = any(not bool(rows.any(axis=1).all()) for rows in (X, Y) if rows is not None)
-    return _directions(X, spare), None if Y is None else _directions(Y, spare)
+    return directions(X, spare), None if Y is None else directions(Y, spare)
 
 
-def _directions(rows: Array, spare_column: bool) -> Array:
+def directions(rows: Array, spare_column: bool) -> Array:
+    """The rows at length 1. In a spare last column, a row of zeros has 1 and any other 0."""
     xp, (count, columns) = namespace(rows), rows.shape
     result = xp.empty((count, columns + spare_column), rows.dtype)
     for part in spans(count, (_DEVICE_CELLS if on_device(rows) else _HOST_CELLS) // columns):

@@ -69,7 +69,7 @@ class Space:
     @property
     def copies(self) -> Copies:
         """The patterns of the whole table."""
-        return self._taken[0].copies if self._taken else self.searched.copies
+        return self._taken[0].copies if self._taken else self.pooled_table.copies
 
     @property
     def pattern(self) -> Indices:
@@ -101,7 +101,7 @@ class Space:
         """A row for each pattern."""
         if self._taken:
             return self._taken[0].points
-        return Points.of(self.searched, self._metric, self.scaling, self.copies.first)
+        return Points.of(self.pooled_table, self._metric, self.scaling, self.copies.first)
 
     @property
     def scaling(self) -> Scaling:
@@ -140,8 +140,8 @@ class Space:
 
     @property
     @once
-    def searched(self) -> Table:
-        """The table as its patterns were drawn from it."""
+    def pooled_table(self) -> Table:
+        """The table without its one-off categories. The patterns are those of this one."""
         return without_identifiers(self.table)
 
 

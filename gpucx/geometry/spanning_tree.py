@@ -129,7 +129,7 @@ class _Outsiders:
         best = np.full(components, np.inf)
         known = self.nearest >= 0
         np.minimum.at(best, component[known], self.sums[known])
-        # Where a component knows no outsider yet, a few scouts find a limit for the rest.
+        # If a component has no candidate edge yet, a few of its rows search first, for a bound.
         blind = np.flatnonzero(seeking & np.isinf(best[component]))
         blind = blind[np.argsort(component[blind], kind="stable")]
         self._search(blind[::_SCOUT_SHARE], component, best)

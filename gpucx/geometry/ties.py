@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_kernel
 from gpucx.backends.protocol import Flags, Floats, Indices, Neighbors
 
 TIE = 1e-11  # sums that differ by a smaller share differ only by the rounding of scaled columns

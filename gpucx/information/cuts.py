@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.cpu.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 
 _FEW_VALUES = 10  # a column with no more than these keeps each as a bin

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
-from gpucx.backends.cpu.jit import frozen, kernel
+from gpucx.backends.jit import frozen, kernel
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.encoder import table_as_fitted

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.protocol import Floats
+from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter
 from gpucx.information.scan import scan_columns
@@ -17,6 +17,7 @@ class Relevance(NamedTuple):
     cuts: list[Floats]
     su: Floats
     information: Floats  # in bits, over all the rows
+    entropy: Indices  # its own, in the unit of `cell_values`
 
 
 def relevance_of(table: Table, threads: int) -> Relevance:
@@ -31,5 +32,5 @@ def relevance_of(table: Table, threads: int) -> Relevance:
     joint, own = values[-1] - np.array(sums).T
     apart = own + (values[-1] - values[table.sizes].sum())
     return Relevance(
-        list(cuts), uncertainty_from(apart, joint), np.maximum(apart - joint, 0) * unit
+        list(cuts), uncertainty_from(apart, joint), np.maximum(apart - joint, 0) * unit, own
     )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.cpu.jit import frozen, kernel
+from gpucx.backends.jit import frozen, kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
 from gpucx.data.schema import Cells

@@ -1,28 +1,16 @@
 """Clustering-based selection: drop irrelevant columns, cluster the rest, keep one of each."""
 
-from dataclasses import replace
-from numbers import Real
-
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
-from scipy.special import chdtrc
 
-from gpucx.backends import BackendLike, CpuBackend
-from gpucx.backends.arrays import require_memory, spans, to_host
+from gpucx.backends import BackendLike
+from gpucx.backends.arrays import require_memory, to_host
 from gpucx.backends.effort import counting_work
-from gpucx.backends.protocol import Backend, Flags, Floats, Indices
-from gpucx.data.memory import dense
-from gpucx.data.scaling import fill_gaps
-from gpucx.data.table import Table, columns_of
+from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.data.table import Table
 from gpucx.data.validation import check_option
-from gpucx.information.discretization import assign_bins
-from gpucx.information.relevance import Relevance, relevance_of
 from gpucx.information.uncertainty import symmetric_uncertainty
 from gpucx.selection.base import Ranking, Selector, descending
-
-_SIGNIFICANCE = 0.01
-_BLOCK_CELLS = 2**22
+from gpucx.selection.binned import Binned, check_threshold
 
 
 class DCBFS(Selector):
@@ -105,17 +93,10 @@ class DCBFS(Selector):
 
     def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
         check_option(self.tree, "tree", ("split", "maximum", "minimum"))
-        threshold = self.threshold
-        if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
-            raise ValueError(f"threshold must be an SU from 0 to 1, or None, not {threshold!r}.")
-
-        table = _prepared(table)
-        found = relevance_of(table, backend.threads)
-        relevance, order = found.su, descending(found.su)
+        threshold, binned = check_threshold(self.threshold), Binned(backend, table)
+        relevance, order = binned.relevance.su, descending(binned.relevance.su)
         if threshold is None:
-            passing = (
-                _significant(found, len(table.classes)) if self.tree == "split" else relevance > 0
-            )
+            passing = binned.significant if self.tree == "split" else relevance > 0
             relevant = order[passing[order]][: _default_count(len(table.schema))]
         else:
             relevant = order[relevance[order] > threshold]
@@ -127,12 +108,11 @@ class DCBFS(Selector):
             f"Clustering {len(nodes):,} columns",
             "Raise the threshold.",
         )
-        likeness = to_host(symmetric_uncertainty(backend, _bins(backend, table, nodes, found.cuts)))
+        likeness = to_host(symmetric_uncertainty(backend, binned.codes(nodes)))
         self._cluster(nodes, relevance[nodes], likeness)
         self.relevance_ = relevance
         heads = np.array([cluster[0] for cluster in self.clusters_])
-        order = np.concatenate([heads, order[~np.isin(order, heads)]])
-        return Ranking(relevance, order, min(len(heads), len(relevant)))
+        return binned.ranking(heads, min(len(heads), len(relevant)))
 
     def _cluster(self, nodes: Indices, relevance: Floats, likeness: Floats) -> None:
         """Nodes are numbered in order of relevance, which breaks every tie."""
@@ -157,39 +137,6 @@ class DCBFS(Selector):
 
 def _default_count(columns: int) -> int:
     return max(1, int(np.sqrt(columns) * np.log2(columns)))
-
-
-def _prepared(table: Table) -> Table:
-    """Without gaps, and with each column of many categories as its out-of-fold evidence.
-
-    A bin for every category would seem to tell the class even if it said nothing.
-    """
-    cells, categories = fill_gaps(table.cells), list(table.schema.categories)
-    cells = cells.copy() if table.evidence else cells
-    for column, (_, values) in table.evidence.items():
-        cells[:, column] = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
-        categories[column] = []
-    return replace(table, schema=replace(table.schema, categories=categories), cells=cells)
-
-
-def _significant(found: Relevance, classes: int) -> Flags:
-    """Which columns pass a G-test of independence from the labels."""
-    freedom = np.maximum([len(cuts) for cuts in found.cuts], 1) * (classes - 1)
-    return chdtrc(freedom, 2 * np.log(2) * found.information) <= _SIGNIFICANCE
-
-
-def _bins(backend: Backend, table: Table, columns: Indices, cuts: list[Floats]) -> NDArray:
-    """The bin numbers of these columns. Only a block of them is ever dense."""
-    what = f"Binning {len(columns):,} columns of {len(table):,} rows"
-    require_memory(CpuBackend(), 2 * len(table) * len(columns), what, "Raise the threshold.")
-    cells = table.cells.tocsc() if sparse.issparse(table.cells) else table.cells
-    parts = []
-    for block in spans(len(columns), max(64, _BLOCK_CELLS // len(table))):
-        rows = dense(columns_of(cells, columns[block]), footprint=1)
-        parts.append(
-            assign_bins(rows, [cuts[column] for column in columns[block]], backend.threads)
-        )
-    return np.hstack(parts)
 
 
 def _prim(weights: Floats, sign: int) -> Indices:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.cpu.jit import tight_kernel
+from gpucx.backends.jit import tight_kernel
 from gpucx.backends.protocol import Backend, Flags, Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import parallel
 from gpucx.geometry.pool import Pool

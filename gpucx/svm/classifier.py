@@ -4,16 +4,15 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import spans
 from gpucx.backends.effort import kernel_work
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.protocol import Floats
-from gpucx.data.containers import as_array, as_pandas
-from gpucx.data.memory import dense
+from gpucx.data.containers import as_pandas
+from gpucx.data.numeric import as_numbers, check_columns
 from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
@@ -136,7 +135,7 @@ class SVC(BaseSVC):
             trained = train(
                 backend, rows, formula, targets, C, "hinge", tol=tol, max_steps=max_steps
             )
-            validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+            check_columns(self, X, rows, reset=True)
             self._keep(targets, trained, backend.name)
 
         work = kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0
@@ -159,18 +158,13 @@ class SVC(BaseSVC):
                 f"X has {rows.shape[1]} features, but SVC is expecting {self.n_features_in_} "
                 "features as input: a precomputed kernel has a column for each training row."
             )
-        named = X if hasattr(X, "columns") else rows
-        validate_data(self, named, reset=False, skip_check_array=True)
+        check_columns(self, X, rows, reset=False)
         return rows.take(self.support_, axis=1) if precomputed else rows
 
     def _numbers(self, X: Any) -> Floats:
-        X = dense(X, _FOOTPRINT, self.backend)
-        X = X if hasattr(X, "columns") else to_host(as_array(X))
         # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
         precomputed = self.kernel == "precomputed"
-        rows = check_array(
-            X, dtype=np.float64, order="C", ensure_all_finite=precomputed, input_name="X"
-        )
+        rows = as_numbers(X, _FOOTPRINT, self.backend, finite=precomputed)
         return rows if precomputed else check_matrix(rows)
 
     def _warn_of_unused_parameters(self) -> None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Combinations, Flags, Floats, Gram, Indices
 from gpucx.backends.variables import Variables
@@ -70,7 +70,7 @@ def solve_duals(
     """
     problems = len(duals.offsets) - 1
     fitting = backend.memory_budget // 4 // (_VARIABLE_BYTES * int(np.diff(duals.offsets).max()))
-    parts = spans(problems, min(-(-problems // backend.workers), fitting))
+    parts = spans(problems, min(ceil_div(problems, backend.workers), fitting))
     batches = [_batch(duals, part) for part in parts]
     shared = rows, formula, tol, max_steps
     solved = list(backend.map(_solve_batch, batches, *shared, description="Training"))
@@ -216,7 +216,7 @@ def _mend(exact: Gram, variables: Variables, signs: Floats, allowed: float) -> N
         sums = exact.combine(Combinations(*sources, variables.beta[support], *targets))
         return signs[places] - sums - (variables.ridge * variables.beta)[places]
 
-    everyone, strides = np.arange(len(signs)), -(-variables.sizes // _CHECKED_ROWS)
+    everyone, strides = np.arange(len(signs)), ceil_div(variables.sizes, _CHECKED_ROWS)
     some = everyone[everyone % variables.spread(strides) == 0]
     if np.abs(gradient(some) - variables.gradient[some]).max() > allowed:
         variables.gradient[:] = gradient(everyone)

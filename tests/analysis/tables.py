@@ -20,5 +20,5 @@ def flowers():
 
 def advise(monkeypatch, name):
     """Make the advice recommend this filter, whatever the shipped rules say."""
-    advice = {name: Advice(True, "N3 > 0.1 & T2 < 9", 0.8, 0.01)}
+    advice = {name: Advice(True, "N3 > 0.1 & T2 < 9", 0.8, 0.01, "N3 is 0.2")}
     monkeypatch.setattr(workflow, "advise_from", lambda _: Recommendations(advice, (), "cpu"))

@@ -1,31 +1,16 @@
 import sys
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from gpucx import analyze, pages
-from gpucx.analysis import report, require_report, train
+from gpucx.analysis import require_report, train
 from tests.analysis.tables import advise, flowers
+from tests.pages.reading import Page
 
 pytestmark = pytest.mark.usefixtures("held_out")
 MARKUP = '"><script>alert(1)</script><img src=x>{{7*7}}'
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.texts = [], set(), []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attrs}
-
-    def handle_data(self, data):
-        if data.strip() and self.lasttag != "style":
-            self.texts.append(data.strip())
 
 
 @pytest.fixture(scope="module")
@@ -33,23 +18,32 @@ def analysis():
     return analyze(*flowers())
 
 
-def test_the_verdict_comes_first_and_every_section_follows(analysis):
-    texts = Page(analysis.to_html("flowers.csv")).texts
-    headings = [
-        "How hard is it?",
-        "Will filtering help?",
-        "Most suspect rows",
-        "Which columns matter?",
-        "Columns that say the same thing",
+def test_the_page_answers_a_reader_s_questions_in_order(analysis):
+    texts = Page(analysis.to_html("flowers.csv", notes=["Left out: id."])).texts
+    expected = [
+        "flowers.csv",
+        "What was read",
+        "150 rows in 3 classes, with 4 numeric and 1 nominal columns and 4 missing cells.",
+        "Left out: id.",
+        *analysis.verdict,
+        "Where do the rows lie?",
+        "Which labels look wrong?",
+        "Duplicates and leaks",
         "Confusion matrix",
-        "With and without each stage",
-        "Time per stage",
+        "Recall by class",
+        "ROC curve",
+        "Calibration",
+        "Which columns matter?",
+        "How hard is it?",
+        "Will a noise filter help?",
     ]
-    expected = ["flowers.csv", *analysis.verdict, *headings]
     assert [text for text in texts if text in expected] == expected
     assert {*analysis.complexity, *analysis.complexity.descriptions.values()} <= set(texts)
     assert {advice.rule for advice in analysis.advice.values()} <= set(texts)
-    assert str(analysis.test.confusion[0][0]) in texts[texts.index("Confusion matrix") :]
+    matrix = [text for text in texts[texts.index("Confusion matrix") :] if text.isdigit()]
+    counts = [str(count) for line in analysis.test.confusion for count in line if count]
+    assert matrix[: len(counts)] == counts
+    assert texts.count(analysis.advice.summary) == 1
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(monkeypatch):
@@ -66,26 +60,50 @@ def test_users_text_stays_text_and_nothing_is_fetched(monkeypatch):
     assert "url(" not in html
 
 
-def test_a_longer_bar_means_harder():
+def test_only_columns_that_are_really_alike_are_redundant():
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(100, 2)), np.arange(100) % 2
-    easy, hard = (report._hardness(train(X + gap * y[:, None], y)) for gap in (20, 0))
-    assert all(0 <= easy[name] <= hard[name] <= 1 for name in easy)
+    hour, wind, grade = rng.random(600), rng.random(600), rng.integers(4, size=600)
+    X = pd.DataFrame({"hour": hour, "left": np.exp(-hour), "wind": wind + hour / 2, "grade": grade})
+    X["letter"], X["gust"] = np.array(list("dacb"))[grade], X.wind + rng.normal(size=600) / 4
+    analysis = train(X, hour + wind + grade / 3 > 1.5)
+    pairs = {frozenset([one.column, one.repeats]) for one in analysis.features.redundant}
+    assert pairs == {frozenset(["hour", "left"]), frozenset(["grade", "letter"])}
+    assert Page(analysis.to_html()).after("Likeness")[2] == "1.00"
+
+
+def test_duplicates_and_their_conflicts_are_counted_and_listed():
+    X, y = np.r_[np.arange(40), 3, 3, 30][:, None], np.r_[np.arange(40) < 20, True, False, False]
+    found = train(X, y).to_dict()["duplicates"]
+    conflict = {"row": 41, "label": False, "duplicate_of": 3, "other_label": True}
+    assert found == {"rows": 3, "conflicts": 3, "worst_conflicts": [conflict]}
+
+
+def test_no_precision_is_claimed_outside_the_study_s_range():
+    rng = np.random.default_rng(0)
+    usual, lopsided = (train(rng.normal(size=(400, 3)), np.arange(400) < n) for n in (200, 4))
+    assert f"{usual.complexity.editing_gain:.3g}" in usual.advice.summary
+    for analysis, claimed in (usual, True), (lopsided, False):
+        texts = Page(analysis.to_html()).after("Will a noise filter help?")
+        assert (
+            any("%" in text for text in texts[: texts.index("How was the model built?")]) == claimed
+        )
 
 
 def test_many_classes_get_a_list_of_mistakes_instead_of_a_matrix():
     y = np.arange(41 * 4) // 4
     analysis = analyze(pd.DataFrame({"x": np.minimum(y, 39)}), y)
-    texts = Page(analysis.to_html()).texts
-    after = texts[texts.index("Predicted class") + 2 :]
-    assert (sorted(after[:2]), after[2:4]) == (["39", "40"], ["1", "With and without each stage"])
+    page = Page(analysis.to_html())
+    after = page.after("Predicted class")[1:]
+    assert (sorted(after[:2]), after[2:4]) == (["39", "40"], ["1", "ROC curve"])
+    assert "Confusion matrix" not in page.texts
 
 
 def test_a_notebook_gets_a_fragment_whose_styles_stay_inside_it(analysis):
     fragment = analysis._repr_html_()
     assert not {"html", "head", "body"} & set(Page(fragment).tags)
-    rules = fragment.split("<style>")[1].split("</style>")[0].split("}")[:-1]
-    selectors = [part.strip() for rule in rules for part in rule.split("{")[0].split(",")]
+    rules = fragment.split("<style>")[1].split("</style>")[0].split("}")
+    rules = [rule for rule in rules if rule.strip()]
+    selectors = [part.strip() for rule in rules for part in rule.split("{")[-2].split(",")]
     assert all(selector.startswith(".gpucx") for selector in selectors)
 
 

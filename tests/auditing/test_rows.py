@@ -107,7 +107,7 @@ def test_containers_give_one_result_and_a_frame_its_index():
     with pytest.warns(UserWarning, match="dates"):
         found = audit(frame, pd.Series(y, index))
     pd.testing.assert_frame_equal(found.rows, expected.set_axis(index))
-    assert pickle.loads(pickle.dumps(found)).to_dict() == audit(X, y).to_dict()
+    assert pickle.loads(pickle.dumps(found)).to_dict() == audit(frame.iloc[:, :-1], y).to_dict()
     pd.testing.assert_frame_equal(audit(sparse.csr_array(X), y.tolist()).rows, expected)
 
 

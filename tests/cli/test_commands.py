@@ -156,7 +156,7 @@ def test_a_study_s_rules_can_advise(gpucx):
     ("line", "message"),
     [
         ("profile absent.csv", "no file absent.csv"),
-        ("profile .", "folder"),
+        ("audit .", "folder"),
         ("profile demo:irs", "Did you mean 'iris'"),
         ("profile survey.csv --target knd", "Did you mean 'kind'"),
         ("profile survey.csv --backend tpu", "'tpu'"),

@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import minmax_scale
 
 from gpucx.efficacy import measure
-from gpucx.efficacy.gain import deal_tests
+from gpucx.efficacy.gain import draw_test_folds
 from gpucx.filters import CVCF, ENN, GE, MENN, RNG
 
 X, y = make_classification(
@@ -19,7 +19,7 @@ X, y = make_classification(
 
 def scores_by_hand(filter, folds, repeats):
     rows = minmax_scale(X)
-    for test in deal_tests(y, folds, repeats, np.random.default_rng(0)):
+    for test in draw_test_folds(y, folds, repeats, np.random.default_rng(0)):
         taught = np.delete(rows, test, axis=0), np.delete(y, test)
         if filter is not None:
             taught = clone(filter).set_params(scale=None).fit_resample(*taught)

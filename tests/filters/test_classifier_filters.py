@@ -14,10 +14,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.data.sampling import stratified_folds
+from gpucx.data.sampling import Split, stratified_folds
 from gpucx.data.table import Table
 from gpucx.filters import CF, CVCF, EF, FILTERS, INFFC, IPF, pruning, tree
-from gpucx.filters.learners import C45, Discriminant, Split
+from gpucx.filters.learners import C45, Discriminant
 from gpucx.geometry.space import Space
 from tests.filters import oracles
 from tests.filters.tables import awkward, planted, reference, removed

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import estimator_checks
 
 from gpucx import filters
 from gpucx.auditing import AuditFilter
@@ -28,9 +29,15 @@ def kind(request):
     return request.param
 
 
-def test_all_fourteen_are_listed():
-    assert len(FILTERS) == 14
+def test_all_fifteen_are_listed():
+    assert len(FILTERS) == 15
     assert all(getattr(filters, name) is kind for name, kind in FILTERS.items())
+
+
+@estimator_checks.parametrize_with_checks([kind() for kind in [*FILTERS.values(), AuditFilter]])
+def test_scikit_learn_conventions(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips
+    check(estimator)
 
 
 def test_planted_errors_are_ranked_first_and_corrected(kind):
@@ -170,6 +177,8 @@ def test_votes_need_no_table_of_rows_by_classes(name):
         ("ENN", {"scale": "unit"}, "scale must be one of"),
         ("ENN", {"protect": [7]}, "protect must be one of 0, 1, 2, not 7"),
         ("ENNTh", {"threshold": 1}, "threshold must be at least 0 and below 1"),
+        ("NCR", {"rare": 7}, "rare must be one of 0, 1, 2, not 7"),
+        ("NCR", {"threshold": -1}, "threshold must be a number"),
         ("RNG", {"graph": "delaunay"}, "graph must be one of"),
         ("RNG", {"order": 3}, "order must be one of"),
         ("GE", {"quorum": 6}, "quorum must be a whole number from 1 to 5"),

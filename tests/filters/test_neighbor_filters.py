@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
+from sklearn.neighbors import KNeighborsClassifier
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.table import Table
-from gpucx.filters import ENN, FILTERS, GE, RENN, RNG, TomekLinks, neighborhoods
+from gpucx.filters import ENN, FILTERS, GE, NCR, RENN, RNG, TomekLinks, neighborhoods
 from gpucx.filters.base import fit_in
 from gpucx.geometry.space import Space
 from tests.filters import oracles
@@ -21,6 +22,8 @@ RULES = [
     *[("RNG", {"graph": g, "order": o}) for g in ("relative", "gabriel") for o in (1, 2)],
     ("RENN", {"protect": (0,)}),
     ("TomekLinks", {}),
+    ("NCR", {}),
+    ("NCR", {"k": 4, "rare": 1, "threshold": 1}),
     ("GE", {"k": 4}),
     ("GE", {"k": 5}),
 ]
@@ -79,6 +82,19 @@ def test_agrees_with_imbalanced_learn():
     ]:
         peer.fit_resample(X, y)
         assert ours.fit(X, y).sample_indices_.tolist() == sorted(peer.sample_indices_)
+
+
+def test_ncr_agrees_with_imbalanced_learn_once_a_row_cannot_vote_for_itself():
+    class LeavingSelfOut(KNeighborsClassifier):
+        def predict(self, rows):
+            return y[self.kneighbors(rows, 4)[1][:, 1:]].mean(axis=1).round()
+
+    peers = pytest.importorskip("imblearn.under_sampling")
+    X, y = make_classification(600, 8, weights=[0.8], flip_y=0.1, random_state=0)
+    peer = peers.NeighbourhoodCleaningRule(n_neighbors=LeavingSelfOut(3))
+    peer.set_params(edited_nearest_neighbours=peers.EditedNearestNeighbours(kind_sel="mode"))
+    peer.fit_resample(X, y)
+    assert NCR(scale=None).fit(X, y).sample_indices_.tolist() == sorted(peer.sample_indices_)
 
 
 def test_renn_searches_again_when_a_deep_list_runs_out():

@@ -76,6 +76,16 @@ def relief(name, X, y, nominal=(), k=10, bandwidth=None):
     return total / n
 
 
+def multisurf(X, y, nominal=()):
+    gaps, total = differences(X, nominal), np.zeros(X.shape[1])
+    for i, row in enumerate(gaps.sum(axis=2)):
+        others = np.arange(len(X)) != i
+        near = others & (row < row[others].mean() - row[others].std() / 2 - 1e-9)
+        for sign, side in (1, near & (y != y[i])), (-1, near & (y == y[i])):
+            total += sign * gaps[i, side].sum(axis=0) / max(1, side.sum())
+    return total / len(X)
+
+
 def bayes_estimates(X, y, nominal=(), k=None):
     """The counting, plug-in and soft estimates: by a Parzen window, or by k neighbours."""
     n, m = X.shape

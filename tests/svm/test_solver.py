@@ -81,13 +81,13 @@ def test_float32_kernel_values_leave_the_true_gap_small(d, r, tol):
 
 
 @pytest.mark.parametrize(
-    ("kind", "r", "harmless"),
+    ("kind", "r", "tolerable"),
     [("normal", 2, 1e-8), ("normal", 0.5, 1e-5), ("clusters", 2, 1e-5), ("huge", 2, 1e-5)],
 )
-def test_float64_is_kept_where_rounding_could_matter(kind, r, harmless):
+def test_float64_is_kept_where_rounding_could_matter(kind, r, tolerable):
     X = oracles.awkward(kind, 4000, 3)
     sigma = 1e150 if kind == "huge" else 2
-    assert single_error(X, Formula.grpf(Grpf(0, r, sigma))) > harmless
+    assert single_error(X, Formula.grpf(Grpf(0, r, sigma))) > tolerable
 
 
 def test_a_gram_takes_float32_rows(backend):

@@ -1,4 +1,18 @@
-"""The CPU backend: vectorised Numba kernels, run from a thread pool."""
+"""The CPU backend: vectorised Numba kernels, run from a thread pool.
+
+Start reading at backend.py, which maps each primitive of the protocol to its file.
+
+    pairwise          pairwise.py   tiles.py for narrow rows, products.py (BLAS) for wide ones
+    index             index.py      chooses between the tree and the screen
+      the tree        tree.py       walked by packets.py, for neighbors.py, radius.py, proximity.py
+      the screen      screen.py     float32 bounds from frames.py, and then an exact rerank
+      both            sums.py       the exact sum; heaps.py keeps each query's best rows
+    gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py
+    contingency_sums  contingency.py
+    difference_sums   differences.py
+
+simd.py gives all of them explicit vectors, and memory.py says how much memory there is.
+"""
 
 from gpucx.backends.cpu.backend import CpuBackend
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import load, popcount, store
+from gpucx.backends.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.protocol import Indices
 from gpucx.backends.threads import TASK_WORK, parallel
 
@@ -80,7 +80,7 @@ def _prepare(codes: NDArray, threads: int) -> tuple[Indices, _Bits]:
         layout.append((column, used, used + planes))
         used += planes
     bits = _Bits(
-        aligned((len(starts), -(-len(codes) // 64), _PLANES), np.int64),
+        aligned((len(starts), ceil_div(len(codes), 64), _PLANES), np.int64),
         np.zeros((len(starts), _PLANES), np.int64),
         np.array([*starts, len(layout)], np.int64),
         np.array(layout, np.int64).reshape(-1, 3),

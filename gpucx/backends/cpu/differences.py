@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.cpu.jit import aligned, frozen, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, fma, load, store, unless_equal
+from gpucx.backends.cpu.simd import fma, load, store, unless_equal
 from gpucx.backends.cpu.tiles import pack
+from gpucx.backends.jit import WIDTH, aligned, frozen, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import TASK_WORK, parallel
 

@@ -22,14 +22,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import frozen, tight_kernel
+from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.cpu.sums import Terms, numeric_term
+from gpucx.backends.jit import WIDTH, frozen, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 
-LANES = 2 * simd.WIDTH
+LANES = 2 * WIDTH
 _SKETCHED_ROWS, _SKETCHED_COLUMNS = 4000, 160  # the least that a sketch can pay for
 _SKETCH_WIDTHS, _SKETCH_SHARE = (24, 128), 1 / 8
 _STUDIED_ROWS, _LEAST_EXPLAINED = 1024, 0.6
@@ -88,7 +87,7 @@ def directions_of(rows: Floats, frame: Frame) -> Floats | None:
 
 
 def narrow(frame: Frame, exact: Floats, chosen: Indices, threads: int) -> Narrowed:
-    padded = -(-len(chosen) // LANES) * LANES
+    padded = round_up(len(chosen), LANES)
     values = np.zeros((padded, exact.shape[1]), np.float32)
     bases = np.full(padded, np.nan, np.float32)
     narrowed = Narrowed(exact, chosen, values, bases, np.zeros(padded, np.int32))

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.cpu import products, simd
-from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.kernel_cache import KernelCache
 from gpucx.backends.cpu.rounds import CpuRounds
-from gpucx.backends.cpu.simd import WIDTH, Vector, load, store
+from gpucx.backends.cpu.simd import Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
+from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_kernel
 from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, Rounds
 from gpucx.backends.threads import TASK_WORK, check_cancelled, one_blas_thread, parallel
 from gpucx.backends.variables import Variables
@@ -47,7 +47,7 @@ class CpuGram(Gram):
                 check_cancelled()
                 own = slice(sets.offsets[problem], sets.offsets[problem + 1])
                 size = own.stop - own.start
-                width = -(-size // (2 * WIDTH)) * 2 * WIDTH  # whole panels, even of float32
+                width = round_up(size, 2 * WIDTH)  # whole panels, even of float32
                 lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
                 state, K = lines[:STATE_LINES], lines[STATE_LINES:]
                 self._fill_square(tile, sets.rows[own], K)
@@ -81,7 +81,9 @@ class CpuGram(Gram):
             lines = lines[~known]
         if products.pays(self._formula, self._columns, len(lines)):
             own = rows if len(lines) == len(rows) else rows[lines]
-            K[lines, : len(rows)] = products.Block(tile, self._rows, own).against(self._rows, rows)
+            K[lines, : len(rows)] = products.Operand(tile, self._rows, own).against(
+                self._rows, rows
+            )
         else:
             _gather(tile, self._rows, self._stored, rows[lines], rows, lines, K)
         K[:, len(rows) :] = 0
@@ -127,7 +129,7 @@ def _combine_blocks(tile: Tile, rows: Floats, asked: Combinations, result: Float
         own = slice(*source_offsets[problem : problem + 2])
         wanted = slice(*target_offsets[problem : problem + 2])
         for some in spans(own.stop - own.start, products.SIDE):
-            block = products.Block(tile, rows, sources[own][some])
+            block = products.Operand(tile, rows, sources[own][some])
             for part in spans(wanted.stop - wanted.start, products.SIDE):
                 values = block.against(rows, targets[wanted][part])
                 result[wanted][part] += weights[own][some] @ values

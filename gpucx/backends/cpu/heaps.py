@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.cpu.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_kernel
 from gpucx.backends.protocol import Floats, Neighbors
 
 _VACANT = 2**53  # after every row, and exact as a float

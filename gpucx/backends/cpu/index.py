@@ -1,15 +1,16 @@
 """Exact searches on the CPU: through the tree where it prunes, through the screen where not."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
 from gpucx.backends.cpu.heaps import sort_heaps
-from gpucx.backends.cpu.jit import frozen
 from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.cpu.sums import Terms
+from gpucx.backends.jit import frozen
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
 from gpucx.backends.threads import built_once, parallel
@@ -65,25 +66,33 @@ class CpuIndex(Index):
     ) -> Neighbors:
         """Screen at each depth in turn; the tree takes the queries that are still not proven."""
         self_join = queries.is_self_join(len(self._rows))
-        if not (depths and self._screen_pays(queries, k, limits, self_join)):
-            return neighbors.fill_heaps(self._walk(queries), k, limits, self._threads)
+        walk = cache(partial(self._walk, queries))
+        if not (depths and self._screen_pays(walk, len(queries), k, limits, self_join)):
+            return neighbors.fill_heaps(walk(), k, limits, self._threads)
         heaps, rest = self._screen().fill_heaps(queries, k, limits, depths[0], self_join)
         if len(rest):
             redone = self._fill_heaps(queries[rest], k, heaps.sums[rest, 0], depths[1:])
             heaps.sums[rest], heaps.indices[rest] = redone
         return heaps
 
-    def _screen_pays(self, queries: Queries, k: int, limits: Floats | None, halved: bool) -> bool:
+    def _screen_pays(
+        self,
+        walk: Callable[[], packets.Walk],
+        queries: int,
+        k: int,
+        limits: Floats | None,
+        halved: bool,
+    ) -> bool:
         count, columns = self._rows.shape
-        small = len(queries) * count * columns < _TREE_WORK
+        small = queries * count * columns < _TREE_WORK
         # Once a query must look past its own category, boxes prune little however few the columns.
         narrow = columns <= _TREE_COLUMNS and not self._nominal
         if small or narrow or k > min(_SCREEN_DEPTH, count / 64):
             return False
         # Trying the tree costs more, and promises less, the wider the table.
-        if len(queries) < 16 * columns**2:
+        if queries < 16 * columns**2:
             return True
-        visited = neighbors.rows_visited(self._walk(queries), k, limits)
+        visited = neighbors.rows_visited(walk(), k, limits)
         return _TREE_SLOWDOWN * visited > (count / 2 if halved else count)
 
     def _walk(self, queries: Queries) -> packets.Walk:

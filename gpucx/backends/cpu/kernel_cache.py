@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
-from gpucx.backends.cpu.jit import tight_kernel
 from gpucx.backends.cpu.tiles import new_tile
 from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.jit import tight_kernel
 from gpucx.backends.protocol import Combinations, Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 

@@ -6,10 +6,17 @@ import numpy as np
 
 from gpucx.backends.cpu import packets
 from gpucx.backends.cpu.heaps import new_heaps, offer
-from gpucx.backends.cpu.jit import inline, tight_kernel
-from gpucx.backends.cpu.packets import Packet, Walk, board, descend, lanes_allowed, rows_allowed
+from gpucx.backends.cpu.packets import (
+    Packet,
+    Walk,
+    descend,
+    lanes_allowed,
+    load_packet,
+    rows_allowed,
+)
 from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tree import LEAF, box_sums, panel_sums
+from gpucx.backends.jit import inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices, Neighbors
 
 
@@ -40,9 +47,9 @@ def _search(walk: Walk, heaps: Neighbors, packet: Packet, queries: Indices) -> i
     """Returns the work done, counted in scans of one leaf for one query."""
     scans = 0
     for start in range(0, len(queries), LEAF):
-        aboard = queries[start : start + LEAF]
-        board(walk, packet, aboard)
-        for lane, query in enumerate(aboard):
+        members = queries[start : start + LEAF]
+        load_packet(walk, packet, members)
+        for lane, query in enumerate(members):
             _scan(walk, heaps, packet, lane, query, walk.homes[query])
         depth = 1
         while depth:
@@ -55,8 +62,8 @@ def _search(walk: Walk, heaps: Neighbors, packet: Packet, queries: Indices) -> i
                 continue
             while lanes:
                 lane, lanes = pop_lane(lanes)
-                if node // 2 != walk.homes[aboard[lane]]:
-                    _scan(walk, heaps, packet, lane, aboard[lane], node // 2)
+                if node // 2 != walk.homes[members[lane]]:
+                    _scan(walk, heaps, packet, lane, members[lane], node // 2)
                     scans += 1
     return scans
 

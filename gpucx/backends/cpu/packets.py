@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpucx.backends.arrays import spans, to_host
-from gpucx.backends.cpu.jit import aligned, frozen, inline
 from gpucx.backends.cpu.simd import load
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, attribute, locate, root
+from gpucx.backends.jit import aligned, frozen, inline
 from gpucx.backends.protocol import Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import TASK_WORK, parallel
 
@@ -85,7 +85,7 @@ def new_packet(walk: Walk) -> Packet:
 
 
 @inline
-def board(walk: Walk, packet: Packet, queries: Indices) -> None:
+def load_packet(walk: Walk, packet: Packet, queries: Indices) -> None:
     """Load at most LEAF queries, and put the root on the stack. Spare lanes see no node."""
     packet.reach[:] = np.nan
     packet.groups[:] = np.nan

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
-from gpucx.backends.cpu.jit import frozen, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, load, narrow, store
+from gpucx.backends.cpu.simd import load, narrow, store
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
+from gpucx.backends.jit import WIDTH, frozen, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import TASK_WORK, one_blas_thread, parallel
 
@@ -26,7 +26,7 @@ def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> N
     def multiply(block: tuple[slice, slice]) -> None:
         rows, columns = numbers[block[0]], numbers[block[1]]
         columns = rows if symmetric and block[0] == block[1] else columns
-        own = products.Block(new_tile(formula, 1), left, rows)
+        own = products.Operand(new_tile(formula, 1), left, rows)
         result[block] = values = own.against(right, columns)
         if symmetric:
             result[block[::-1]] = values.T

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx.backends.arrays import round_up
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import inline, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, load, pop_lane, store
+from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tiles import Tile, grpf
 from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.jit import WIDTH, inline, tight_kernel
 from gpucx.backends.protocol import Indices
 
 SIDE = 512  # the most rows on either side of a block
@@ -37,7 +38,7 @@ class Side(NamedTuple):
     norms: NDArray  # their squared lengths
 
 
-class Block:
+class Operand:
     """Some rows, ready to meet others."""
 
     def __init__(self, tile: Tile, rows: NDArray, chosen: Indices) -> None:
@@ -62,7 +63,7 @@ def between(tile: Tile, left: Side, right: Side) -> NDArray:
     if tile.kind == Kind.DOT:
         return left.centred @ right.centred.T
     count, dtype = len(right.chosen), right.centred.dtype
-    width = -(-count // _PADDING) * _PADDING
+    width = round_up(count, _PADDING)
     values, norms = np.empty((len(left.chosen), width), dtype), np.zeros(width, dtype)
     norms[:count], values[:, count:] = right.norms, 0
     np.matmul(left.centred, right.centred.T, out=values[:, :count])

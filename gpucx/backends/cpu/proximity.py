@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import squared_lengths
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, panel_sums
+from gpucx.backends.jit import aligned, inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices, Neighbors
 from gpucx.backends.threads import TASK_WORK, parallel
 

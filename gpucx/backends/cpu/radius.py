@@ -6,11 +6,18 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.cpu import packets, simd
-from gpucx.backends.cpu.jit import tight_kernel
-from gpucx.backends.cpu.packets import Packet, Walk, board, descend, lanes_allowed, rows_allowed
+from gpucx.backends.cpu.packets import (
+    Packet,
+    Walk,
+    descend,
+    lanes_allowed,
+    load_packet,
+    rows_allowed,
+)
 from gpucx.backends.cpu.simd import load, pop_lane
 from gpucx.backends.cpu.sums import lengths
 from gpucx.backends.cpu.tree import LEAF, Attribute, attribute, box_sums, panel_sums
+from gpucx.backends.jit import tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 
 
@@ -57,9 +64,9 @@ def _search(
     """Advance each query's cursor once per row in range; write the rows if `found` has room."""
     tree = walk.tree
     for start in range(0, len(queries), LEAF):
-        aboard = queries[start : start + LEAF]
-        board(walk, packet, aboard)
-        for lane, query in enumerate(aboard):
+        members = queries[start : start + LEAF]
+        load_packet(walk, packet, members)
+        for lane, query in enumerate(members):
             packet.reach[0, lane] = radii[query]
         depth = 1
         while depth:
@@ -73,7 +80,7 @@ def _search(
                 continue
             while lanes:
                 lane, lanes = pop_lane(lanes)
-                query, point, leaf = aboard[lane], packet.point_of[lane], node // 2
+                query, point, leaf = members[lane], packet.point_of[lane], node // 2
                 sums = panel_sums(tree.panels, leaf, walk.points, point, tree.terms)
                 reach = load(row_radii.values, (leaf, 0), LEAF) + radii[query]
                 hits = (lengths(sums, tree.terms) < reach) & rows_allowed(walk, query, leaf)

@@ -27,9 +27,9 @@ from gpucx.backends.cpu.frames import (
     sketch,
 )
 from gpucx.backends.cpu.heaps import new_heaps, offer
-from gpucx.backends.cpu.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import Terms, numeric_term
+from gpucx.backends.jit import aligned, frozen, inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.threads import TASK_WORK, built_once, parallel
 

@@ -6,24 +6,17 @@ processor needs. Arithmetic mixes lanes with scalars and is never fused or reord
 """
 
 import operator
-import os
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import extending
-from numba.core import cgutils, codegen, config, types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-# Those that Numba compiles for, which under NUMBA_CPU_NAME=generic are none.
-_ASKED = vars(config)["CPU_FEATURES"]
-_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
-
-# Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
-# Either width runs anywhere, so GPUCX_WIDE_VECTORS lets the tests try AVX-512's without it.
-WIDTH = 32 if "+avx512f" in _FEATURES or os.environ.get("GPUCX_WIDE_VECTORS") else 8
+from gpucx.backends.jit import WIDTH
 
 intrinsic: Any = extending.intrinsic  # its stubs do not know that the first argument is Numba's
 Vector = Any  # a `Lanes` value, inside a kernel

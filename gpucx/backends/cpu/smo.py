@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import inline, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, load, store
+from gpucx.backends.cpu.simd import load, store
+from gpucx.backends.jit import WIDTH, inline, tight_kernel
 from gpucx.backends.protocol import Floats
 
 # The lines of a set's state. RISE and FALL are 0 where a variable may move that way and -inf where

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import inline
 from gpucx.backends.cpu.simd import Vector
+from gpucx.backends.jit import inline
 from gpucx.backends.metrics import Metric
 
 

@@ -13,9 +13,9 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
-from gpucx.backends.cpu.simd import WIDTH, Vector, fma, load, store
+from gpucx.backends.cpu.simd import Vector, fma, load, store
 from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.jit import WIDTH, aligned, inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 
 HEIGHT = 256

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.jit import aligned, inline, tight_kernel
 from gpucx.backends.cpu.simd import Vector, load
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.cpu.tiles import pack
+from gpucx.backends.jit import aligned, inline, tight_kernel
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
 
@@ -46,7 +46,7 @@ class Attribute(NamedTuple):
 def build(rows: Floats, terms: Terms, threads: int) -> Tree:
     """Halve the rows again and again at the median of their most spread column."""
     count, columns = rows.shape
-    leaves = -(-count // LEAF)
+    leaves = ceil_div(count, LEAF)
     nodes = 2 * leaves - 1
     levels = _levels(leaves)
     tree = Tree(

@@ -1,6 +1,19 @@
 """The primitives on an NVIDIA GPU: each .py file plans the launches of the .cu file beside it.
 
-Nothing here imports CuPy until a `CudaBackend` is made. Start reading at tile.cuh.
+Start reading at backend.py, and then at tile.cuh, the one loop over pairs of rows.
+
+    pairwise          pairwise     with formula.cuh
+    index             index.py     search.py sends queries in batches and rows in blocks
+      nearest         neighbors    shortlists.py screens with tensor (float16) or screen (float32)
+                                   tree skips distant panels; recheck.py repeats a few on the host
+      within          radius       marks holds answers of unknown length
+      edges           proximity
+    gram              gram.py      kernel_values computes or stores; rounds runs smo.cu
+    contingency_sums  contingency
+    difference_sums   differences
+
+probe says whether CUDA works, card.py sizes the work, launch.py compiles and checks each launch,
+and panels lays rows out for the tile loop. Nothing imports CuPy until a `CudaBackend` is made.
 """
 
 from gpucx.backends.cuda.backend import CudaBackend

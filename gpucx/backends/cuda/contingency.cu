@@ -24,7 +24,7 @@ __global__ void set_planes(const Code* codes,        // (rows, columns)
                            int rows, int columns,
                            const int* first_planes,  // (columns,)
                            unsigned* panels) {       // zeroed, with planes for rows
-  const int words = parts(rows, 32), column = thread_in_grid() % columns;
+  const int words = ceil_div(rows, 32), column = thread_in_grid() % columns;
   const i64 word = thread_in_grid() / columns;
   if (word >= words) return;
   for (int bit = 0; bit < 32 && 32 * word + bit < rows; bit++) {

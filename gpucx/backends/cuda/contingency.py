@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, to_host
+from gpucx.backends.arrays import ceil_div, offsets_of, to_host
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, parts, prefixed
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, prefixed
 from gpucx.backends.cuda.panels import (
     PANEL,
     Symmetry,
@@ -66,7 +66,7 @@ def _plane_cost(card: Card, a_bins: Indices, b_bins: Indices) -> float:
     if max(a_bins.max(), b_bins.max()) > _MOST_PLANES:
         return np.inf
     # One block goes through all rows of a tile, so fewer tiles than multiprocessors save no time.
-    tiles = max(parts(a_bins.sum(), PANEL) * parts(b_bins.sum(), PANEL), card.multiprocessors)
+    tiles = max(ceil_div(a_bins.sum(), PANEL) * ceil_div(b_bins.sum(), PANEL), card.multiprocessors)
     return _PLANE_PAIR_COST * tiles * PANEL**2 / (len(a_bins) * len(b_bins))
 
 
@@ -77,13 +77,13 @@ def _table_cost(a_bins: Indices, b_bins: Indices) -> float:
 
 def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: dict[str, Any]) -> None:
     rows = len(a.codes)
-    words = parts(rows, 32)
+    words = ceil_div(rows, 32)
 
     def planes(columns: _Columns) -> dict[str, Any]:
         codes, firsts = card.upload(columns.codes), offsets_of(columns.bins)
         panels = card.xp.zeros(panels_shape(firsts[-1], words, np.uint32), np.uint32)
         SET_PLANES[c_type(codes.dtype)](
-            (parts(words * codes.shape[1], THREADS),),
+            (ceil_div(words * codes.shape[1], THREADS),),
             codes=codes,
             rows=rows,
             columns=codes.shape[1],

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     difference_sums(const double* A, int a_count, const double* B, int b_count, int columns,
                     int start, int stop, const double* weights, double* partial) {
   __shared__ double strip[HEIGHT][DEPTH];
-  const int b_tiles = parts(b_count, THREADS);
+  const int b_tiles = ceil_div(b_count, THREADS);
   const i64 first_a = i64(blockIdx.x / b_tiles) * HEIGHT;
   const i64 b = i64(blockIdx.x % b_tiles) * THREADS + threadIdx.x;
   const int height = a_count - first_a < HEIGHT ? int(a_count - first_a) : HEIGHT;

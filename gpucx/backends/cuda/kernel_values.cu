@@ -81,7 +81,7 @@ struct OwnRows : EveryPair<T> {
     __syncthreads();
     runs = of_block + warp() * HEIGHT;
     const int panel = of_block[0].first / PANEL + blockIdx.y, splits = gridDim.y;
-    walk = {panel, parts(parts(of_block[count - 1].end, PANEL) - panel, splits), splits};
+    walk = {panel, ceil_div(ceil_div(of_block[count - 1].end, PANEL) - panel, splits), splits};
   }
 
   __device__ bool meets(int i, int row) const { return runs[i].first <= row && row < runs[i].end; }

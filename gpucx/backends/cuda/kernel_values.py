@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type, parts
+from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.pairwise import SUMS, formula_arguments, pair_instructions, pairwise
 from gpucx.backends.cuda.panels import PANEL, pack, query_tiles, whole_panels
 from gpucx.backends.formulas import Formula, Kind
@@ -74,10 +74,12 @@ class KernelValues:
         layout |= {"matrix_offsets": matrix_offsets, "matrices": out}
         if self._formula is None:
             stored = {"K": self._rows, "n": len(self._rows)}
-            GATHER_SQUARES[self._real]((parts(count, WARPS),), **stored, rows=sets.rows, **layout)
+            GATHER_SQUARES[self._real](
+                (ceil_div(count, WARPS),), **stored, rows=sets.rows, **layout
+            )
             return
         panels = pack(self._card, self._rows, sets.rows)
-        grid = query_tiles(count, panels.dtype), parts(int(largest), PANEL)
+        grid = query_tiles(count, panels.dtype), ceil_div(int(largest), PANEL)
         kernel = COMPUTE_SQUARES[self._real, self._formula.kind]
         kernel(grid, panels=panels, **self._terms, **layout)
 
@@ -107,7 +109,7 @@ class KernelValues:
             place = {"first_target": piece.start, "target_count": len(own), "out": out[piece]}
             if self._formula is None:
                 stored = {"K": self._rows, "n": len(self._rows), "sources": sources.rows}
-                grid = (parts(len(own), THREADS),)
+                grid = (ceil_div(len(own), THREADS),)
                 ADD_STORED[self._real](grid, **stored, targets=own, **shared, **place)
             else:
                 ADD_COMPUTED[self._real, self._formula.kind](

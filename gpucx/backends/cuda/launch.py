@@ -86,11 +86,6 @@ class Kernel:
         return value
 
 
-def parts(count: int, size: int) -> int:
-    """How many parts of `size` it takes to hold `count` items."""
-    return -(-count // size)
-
-
 def prefixed(prefix: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Arguments for one of the two sides of a kernel: ``count`` becomes ``a_count``."""
     return {f"{prefix}_{name}": value for name, value in arguments.items()}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type, parts
+from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Batch, Block, IndexedRows
@@ -93,7 +93,7 @@ class _Search:
             homes = tree.homes(asked[0])
             order = homes.argsort()
             pending, homes = self._start(asked, order), homes.take(order)
-            # These scans only lower the limits. A mask may hide all of a query's home.
+            # These scans only lower the limits. A mask may hide all the rows around a query.
             first = attempts[0]._replace(size=self.k)
             self._scan(pending, first, lambda span, size: tree.visit_homes(homes[span], size))
             if self.mask is not None:
@@ -104,7 +104,7 @@ class _Search:
         self._prove(pending, attempts)
         sums, neighbors = xp.empty(shape), xp.empty(shape, np.int64)
         DELIVER(
-            (parts(sums.size, THREADS),),
+            (ceil_div(sums.size, THREADS),),
             sums=pending.sums,
             neighbors=pending.neighbors,
             queries=len(queries),
@@ -153,16 +153,18 @@ class _Search:
                     mask = PanelMask.of(indexed.card, own.groups, block.groups, block.same)
                     visits = tree.visit_within(own.points, own.limits, size, mask)
                 else:
-                    visits = visit_all(indexed.card, len(block.rows), parts(len(own.points), size))
+                    visits = visit_all(
+                        indexed.card, len(block.rows), ceil_div(len(own.points), size)
+                    )
                 self._visit(own, lister, attempt.size, block, prepared, visits)
             del prepared  # before the next block's are made
 
     def _visit_sample(self, queries: slice, tile_size: int) -> Visits:
-        tiles = parts(queries.stop - queries.start, tile_size)
+        tiles = ceil_div(queries.stop - queries.start, tile_size)
         return visit_all(self.indexed.card, len(self.indexed.rows), tiles, _SAMPLED_ONE_IN)
 
     def _queries_at_once(self, lister: Lister, size: int, block: Block) -> int:
-        card, panels = self.indexed.card, parts(len(block.rows), PANEL)
+        card, panels = self.indexed.card, ceil_div(len(block.rows), PANEL)
         tile_bytes = lister.tile_size * (12 * size + lister.scratch_bytes) + 4 * panels
         planned = card.per_launch(GAP_INSTRUCTIONS * lister.tile_size * panels / 8)
         tiles = min(2 * card.full_grid, self.budget // 8 // tile_bytes, planned, 2**30 // panels)
@@ -175,7 +177,7 @@ class _Search:
         indexed, card, count = self.indexed, self.indexed.card, len(own.points)
         total, longest = max(1, int(visits.lengths.sum())), int(visits.lengths.max())
         pairs = card.per_launch(lister.instructions + size / 8)
-        rounds = parts(total * lister.tile_size * PANEL, pairs)
+        rounds = ceil_div(total * lister.tile_size * PANEL, pairs)
         # Enough that the longest list is a fair share of the card's work, while each stays long.
         splits = min(
             card.full_grid * longest // total,
@@ -198,7 +200,7 @@ class _Search:
             shares = visits.arguments(round_ * splits, rounds * splits)
             lister.shortlist(asking, prepared, **shares, **visibility, **shared)
             SETTLE[c_type(lister.dtype), indexed.metric.power](
-                (parts(count, WARPS),),
+                (ceil_div(count, WARPS),),
                 points=own.points,
                 block=block.rows,
                 queries=count,

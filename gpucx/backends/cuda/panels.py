@@ -7,9 +7,9 @@ from math import isqrt
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, round_up, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import MAX_GRID_Y, Kernel, c_type, parts
+from gpucx.backends.cuda.launch import MAX_GRID_Y, Kernel, c_type
 from gpucx.backends.protocol import Array
 from gpucx.progress import track
 
@@ -27,7 +27,7 @@ class Symmetry(IntEnum):
 
 def panels_shape(count: int, columns: int, dtype: DTypeLike) -> tuple[int, int, int]:
     depth = 32 // np.dtype(dtype).itemsize
-    return parts(count, PANEL), parts(columns, depth) * depth, PANEL
+    return ceil_div(count, PANEL), round_up(columns, depth), PANEL
 
 
 def pack(card: Card, rows: Array, picks: Array | None = None) -> Array:
@@ -43,7 +43,7 @@ def pack(card: Card, rows: Array, picks: Array | None = None) -> Array:
 
 def query_tiles(count: int, dtype: DTypeLike) -> int:
     """The x of a grid: a block takes 128 queries of 4-byte numbers, or 64 of float64."""
-    return parts(count, 512 // np.dtype(dtype).itemsize)
+    return ceil_div(count, 512 // np.dtype(dtype).itemsize)
 
 
 def whole_panels(*limits: float) -> int:

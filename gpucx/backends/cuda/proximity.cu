@@ -14,7 +14,7 @@ __global__ void mark_edges(const double* panels, int rows,
                            int* counts,           // (count,) zeroed
                            unsigned* marks) {     // (count, words) zeroed; see marks.cu
   const i64 member = blockIdx.y, word = warp_in_grid();
-  const int words = parts(rows, 32);
+  const int words = ceil_div(rows, 32);
   if (word >= words) return;
   const double* const from_i = sums + member * rows;
   const auto blocks = [=](int l, int j) {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel, parts
+from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel
 from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.neighbors import nearest
 from gpucx.backends.cuda.panels import PANEL, Symmetry, pack, query_tiles
@@ -51,7 +51,7 @@ def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: 
             stride=count,
         )
         MARK_EDGES[metric.power](
-            (parts(parts(count, 32), WARPS), size),
+            (ceil_div(ceil_div(count, 32), WARPS), size),
             panels=panels,
             rows=count,
             **indexed.columns,

@@ -77,7 +77,7 @@ struct MarkWithin {
       const unsigned word = __ballot_sync(WHOLE_WARP, within);
       if (lane() != i || !word) continue;
       count += __popc(word);
-      if (marks) marks[i64(query) * parts(visibility.rows, 32) + row / 32] = word;
+      if (marks) marks[i64(query) * ceil_div(visibility.rows, 32) + row / 32] = word;
     }
   }
 };
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                  {row_panels, row_lows, row_widths, row_radii},
                  {columns, numeric, mismatch}, scale, marks, own[warp()], 0};
   const int split = blockIdx.y, splits = gridDim.y;
-  const Walk walk{split, parts(parts(rows, PANEL) - split, splits), splits};
+  const Walk walk{split, ceil_div(ceil_div(rows, PANEL) - split, splits), splits};
   const Columns<float> screened{columns, numeric, screen_mismatch};
   sweep<float, typename Metric::Screen>(query_screen, row_screen, screened, walk, mark);
   if (mark.count) atomicAdd(counts + query, mark.count);

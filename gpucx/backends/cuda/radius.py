@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.cuda.launch import Kernel, parts, prefixed
+from gpucx.backends.arrays import ceil_div, offsets_of, spans
+from gpucx.backends.cuda.launch import Kernel, prefixed
 from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.panels import PANEL, pack, query_tiles
 from gpucx.backends.cuda.screen import NORMS
@@ -83,7 +83,7 @@ def _mark(
     marks: Array | None,
 ) -> None:
     tiles, screen = query_tiles(len(counts), np.float32), indexed.screen
-    splits = min(max(1, indexed.card.full_grid // tiles), parts(len(block.rows), PANEL))
+    splits = min(max(1, indexed.card.full_grid // tiles), ceil_div(len(block.rows), PANEL))
     MARK_WITHIN[indexed.metric.power](
         (tiles, splits),
         **prefixed("query", prepared),

@@ -4,7 +4,7 @@
 constexpr int BUCKETS = 256, PICKS = 4;  // a full working set has PICKS from each bucket
 constexpr int SURVEYED = 4096;
 
-// Ranking all of a problem's variables would take a sort. Instead they are dealt into buckets, and
+// Ranking all of a problem's variables would take a sort. Instead they are spread over buckets, and
 // a warp picks from each the worst offender of either kind, and then two more: free variables that
 // joined last time if there are any, else the next worst. The grid's y counts the large problems.
 __global__ void choose_sets(const int* problems,  // those with more variables than a set holds

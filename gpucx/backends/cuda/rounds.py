@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.arrays import ceil_div, offsets_of, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, Runs
-from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
 from gpucx.backends.protocol import Array, Floats, Rounds, Survey
 from gpucx.backends.variables import Variables
 
@@ -93,7 +93,7 @@ class _Group:
         values.fill_squares(sets, largest, self._matrix_offsets, matrices)
         SMO(
             (problems,),
-            threads=32 * parts(int(largest), 32 * _OWNED),
+            threads=32 * ceil_div(int(largest), 32 * _OWNED),
             set_offsets=self._set_offsets,
             set_ends=set_ends,
             members=self._members,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import to_host
+from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import WARPS, Kernel
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array
 
@@ -28,7 +28,7 @@ class Screen:
 
     def __init__(self, card: Card, rows: Array, metric: Metric) -> None:
         self._card, self.power, numeric = card, metric.power, rows.shape[1] - metric.nominal
-        sample = to_host(rows[:: parts(len(rows), _SAMPLE)])[:, :numeric]
+        sample = to_host(rows[:: ceil_div(len(rows), _SAMPLE)])[:, :numeric]
         centre = np.median(sample, axis=0)
         gaps, mismatch = np.abs(sample - centre), metric.mismatch if metric.nominal else 0.0
         # Not the largest: beside one outlier, every other row would round to 0 in float16.
@@ -47,7 +47,7 @@ class Screen:
         xp, (count, columns) = self._card.xp, rows.shape
         result = Centred(xp.empty(rows.shape, np.float32), *xp.empty((2, count), np.float32))
         CENTRE_ROWS[self.power](
-            (parts(count, WARPS),),
+            (ceil_div(count, WARPS),),
             rows=rows,
             picks=order,
             count=count,

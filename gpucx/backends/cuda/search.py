@@ -95,7 +95,7 @@ class IndexedRows:
     ) -> Iterator[Block]:
         """All rows, `most` at a time or fewer. With an `order` they must `make_one_block`."""
         card, count = self.card, len(self.rows)
-        # A block is sent while its forerunner is still held.
+        # A block is uploaded while the previous one is still in memory.
         fitting = np.inf if self.make_one_block(budget) else budget / 6 / self.row_bytes
         todo = spans(count, count if min(fitting, most) >= count else whole_panels(fitting, most))
         for span in track(todo, len(todo), "Scanning rows"):

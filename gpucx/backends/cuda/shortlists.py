@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gpucx.backends.arrays import ceil_div
 from gpucx.backends.cuda import tensor
-from gpucx.backends.cuda.launch import Kernel, c_type, parts
+from gpucx.backends.cuda.launch import Kernel, c_type
 from gpucx.backends.cuda.panels import pack
 from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.protocol import Array
@@ -57,7 +58,7 @@ class Direct(Lister):
     def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
         splits, count, _ = rest["keys"].shape
         SHORTLIST[c_type(self.dtype), self.indexed.metric.power](
-            (parts(count, self.tile_size), splits),
+            (ceil_div(count, self.tile_size), splits),
             query_panels=asking[0],
             row_panels=block[0],
             row_lows=block[1],

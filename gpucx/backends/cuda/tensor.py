@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucx.backends.arrays import ceil_div, round_up
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import WARPS, Kernel
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.probe import gist
 from gpucx.backends.cuda.tree import visit_all
@@ -35,8 +36,8 @@ class Loop(NamedTuple):
     @classmethod
     def for_width(cls, columns: int) -> "Loop":
         if columns > 64:
-            return cls("Wide", 2 * parts(columns, 32), 256)
-        steps = 1 << (parts(columns, 16) - 1).bit_length()
+            return cls("Wide", 2 * ceil_div(columns, 32), 256)
+        steps = 1 << (ceil_div(columns, 16) - 1).bit_length()
         return cls(f"Narrow<{steps}>", steps, 512)
 
 
@@ -53,7 +54,7 @@ def pack_halves(
 ) -> Halves:
     count, columns = rows.shape
     loop = Loop.for_width(columns)
-    padded = parts(count, loop.tile_size) * loop.tile_size
+    padded = round_up(count, loop.tile_size)
     fragments = card.xp.empty((padded, 8 * loop.steps), np.uint32)
     result = Halves(fragments, *card.xp.empty((2, padded), np.float32))
     PACK_HALVES(
@@ -74,7 +75,7 @@ def pack_halves(
 def shortlist_halves(card: Card, loop: Loop, asking: Halves, block: Halves, **rest: Any) -> None:
     splits, count, _ = rest["keys"].shape
     SHORTLIST_HALVES[loop.name](
-        (parts(count, loop.tile_size), splits),
+        (ceil_div(count, loop.tile_size), splits),
         query_fragments=asking.fragments,
         row_fragments=block.fragments,
         steps=loop.steps,

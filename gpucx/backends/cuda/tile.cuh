@@ -25,7 +25,7 @@ struct Tile {
 
   static __device__ int first_of_block() { return blockIdx.x * QUERIES; }
   static __device__ int first_of_warp() { return first_of_block() + warp() * HEIGHT; }
-  static __device__ int padded(int columns) { return parts(columns, DEPTH) * DEPTH; }
+  static __device__ int padded(int columns) { return ceil_div(columns, DEPTH) * DEPTH; }
 
   // Where a row starts among the panels. Its columns lie PANEL apart.
   static __device__ i64 start_of(int row, int columns) {
@@ -142,7 +142,7 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
   if (walk.count <= 0) return;
 
   constexpr int SIZE = Vector<T>::SIZE, CHUNK = THREADS * SIZE;
-  const int chunks = parts(columns.count, Shape::DEPTH);
+  const int chunks = ceil_div(columns.count, Shape::DEPTH);
   const auto start_of = [=](int panel) { return i64(panel) * chunks * CHUNK; };
   int panel = walk[0], buffer = 0;
   const T* queries = query_panels + Shape::start_of(Shape::first_of_warp(), columns.count) +

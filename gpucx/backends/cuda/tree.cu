@@ -123,7 +123,7 @@ __global__ void find_homes(const float* points, int queries, int quads, int powe
   if (thread_in_grid() >= queries) return;
   const Space space{quads, power};
   const Point point = space.load(points, thread_in_grid());
-  const int first = BRANCH * space.nearest(point, branch_boxes, 0, parts(panels, BRANCH));
+  const int first = BRANCH * space.nearest(point, branch_boxes, 0, ceil_div(panels, BRANCH));
   homes[thread_in_grid()] = space.nearest(point, panel_boxes, first, min(first + BRANCH, panels));
 }
 
@@ -149,7 +149,7 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
                             int same, int stride,
                             int* visits,    // (tiles, panels)
                             int* counts) {  // (tiles,) zeroed
-  const int branches = parts(panels, BRANCH), tile = blockIdx.y;
+  const int branches = ceil_div(panels, BRANCH), tile = blockIdx.y;
   if (warp_in_grid() >= branches) return;
   const int branch = warp_in_grid() * stride % branches;
   const int panel = branch * BRANCH + lane() * 19 % BRANCH;

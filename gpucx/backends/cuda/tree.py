@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, parts
+from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import Screen
 from gpucx.backends.protocol import Array, Indices
@@ -49,8 +49,8 @@ class PanelMask(NamedTuple):
     def of(cls, card: Card, query_groups: Array | None, row_groups: Array, same: bool) -> Self:
         if query_groups is None:
             return cls(None, None, False)
-        bounds = card.xp.empty((parts(len(row_groups), PANEL), 2), np.int64)
-        grid = (parts(len(bounds), WARPS),)
+        bounds = card.xp.empty((ceil_div(len(row_groups), PANEL), 2), np.int64)
+        grid = (ceil_div(len(bounds), WARPS),)
         BOUND_GROUPS(grid, groups=row_groups, count=len(row_groups), bounds=bounds)
         return cls(query_groups, bounds, same)
 
@@ -60,8 +60,8 @@ _UNMASKED = PanelMask(None, None, False)
 
 def visit_all(card: Card, rows: int, tiles: int, one_in: int = 1) -> Visits:
     """Scattered, because in sorted data each panel would be nearer than the last."""
-    panels = parts(rows, PANEL)
-    count = parts(panels, one_in)
+    panels = ceil_div(rows, PANEL)
+    count = ceil_div(panels, one_in)
     both = np.append(np.arange(count) * _scattering_stride(panels) % panels, count)
     both = card.upload(both, np.int32)
     return Visits(both[:-1], both[-1:], 0, np.full(tiles, count))
@@ -73,19 +73,19 @@ class Tree:
     def __init__(self, card: Card, rows: Array, screen: Screen) -> None:
         self._card, self._screen, count = card, screen, len(rows)
         chosen = np.argsort(-screen.spreads, kind="stable")[:_MOST_COLUMNS]
-        self._quads, self._panels = parts(len(chosen), 4), parts(count, PANEL)
+        self._quads, self._panels = ceil_div(len(chosen), 4), ceil_div(count, PANEL)
         self._chosen = card.upload(np.append(chosen, [-1] * (-len(chosen) % 4)), np.int32)
         points = {"points": self._project(rows), "quads": self._quads, "count": count}
 
         self.order, keys = card.xp.arange(count, dtype=np.int32), card.xp.empty(count, np.uint64)
         for level in range((self._panels - 1).bit_length(), 0, -1):
-            grid = (parts(count, THREADS),)
+            grid = (ceil_div(count, THREADS),)
             SPLIT_KEYS(grid, **points, order=self.order, node_size=PANEL << level, keys=keys)
             self.order = self.order.take(keys.argsort())
 
         def boxes(size: int) -> Array:
-            result = card.xp.empty((parts(count, size), 2, 4 * self._quads), np.float32)
-            grid = (parts(result.size // 2, WARPS),)
+            result = card.xp.empty((ceil_div(count, size), 2, 4 * self._quads), np.float32)
+            grid = (ceil_div(result.size // 2, WARPS),)
             BOUND_RUNS(grid, **points, order=self.order, size=size, boxes=result)
             return result
 
@@ -100,7 +100,7 @@ class Tree:
         for part in spans(len(queries), at_once):
             points = self._project(queries[part])
             FIND_HOMES(
-                (parts(len(points), THREADS),),
+                (ceil_div(len(points), THREADS),),
                 points=points,
                 queries=len(points),
                 **self._space,
@@ -123,7 +123,7 @@ class Tree:
         points, count = self._project(queries), len(queries)
         reaches = self._card.xp.empty(count, np.float32)
         FIND_REACHES(
-            (parts(count, THREADS),),
+            (ceil_div(count, THREADS),),
             points=points,
             queries=count,
             **self._space,
@@ -136,10 +136,14 @@ class Tree:
         )
 
     def _plan(self, queries: int, tile_size: int, **wanted: Array) -> Visits:
-        xp, tiles, branches = self._card.xp, parts(queries, tile_size), parts(self._panels, _BRANCH)
+        xp, tiles, branches = (
+            self._card.xp,
+            ceil_div(queries, tile_size),
+            ceil_div(self._panels, _BRANCH),
+        )
         visits, counts = xp.empty((tiles, self._panels), np.int32), xp.zeros(tiles, np.int32)
         PLAN_VISITS(
-            (parts(branches, WARPS), tiles),
+            (ceil_div(branches, WARPS), tiles),
             **wanted,
             queries=queries,
             tile_size=tile_size,
@@ -155,7 +159,7 @@ class Tree:
     def _project(self, rows: Array) -> Array:
         points = self._card.xp.empty((len(rows), 4 * self._quads), np.float32)
         PROJECT(
-            (parts(points.size, THREADS),),
+            (ceil_div(points.size, THREADS),),
             rows=rows,
             count=len(rows),
             columns=rows.shape[1],

@@ -22,7 +22,7 @@ struct Visibility {
   }
 };
 
-// Each tile's list of panels is dealt out in `shares`, of which a launch takes `gridDim.y`.
+// Each tile's list of panels is split into `shares`, of which a launch takes `gridDim.y`.
 struct Visits {
   const int* panels;  // (tiles, pitch). With a pitch of 0, all tiles have one list.
   const int* counts;  // the length of each list
@@ -30,6 +30,6 @@ struct Visits {
 
   __device__ Walk walk() const {
     const int share = first_share + blockIdx.y, count = counts[pitch ? blockIdx.x : 0];
-    return {int(blockIdx.x) * pitch + share, parts(count - share, shares), shares, panels};
+    return {int(blockIdx.x) * pitch + share, ceil_div(count - share, shares), shares, panels};
   }
 };

@@ -13,7 +13,7 @@ __device__ inline i64 warp_in_grid() { return i64(blockIdx.x) * WARPS + warp(); 
 __device__ inline i64 thread_in_grid() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
-__device__ inline int parts(int count, int size) { return (count + size - 1) / size; }
+__device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
 // Over the whole warp, or each run of WIDTH lanes.
 template <int WIDTH = 32, class T>

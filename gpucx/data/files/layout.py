@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Agreement:
     """How one row's cells compare with the rest of their columns."""
 
     numbers: list[str]  # in columns of numbers
@@ -126,7 +126,7 @@ def _blank(columns: list[pa.ChunkedArray], count: int) -> Indices:
     return rows
 
 
-def _fits(rows: list[list[str]]) -> list[_Fit]:
+def _fits(rows: list[list[str]]) -> list[_Agreement]:
     width = max(map(len, rows))
     judged = [j for j in range(width) if j < _EDGE_COLUMNS or j >= width - _EDGE_COLUMNS]
     numeric, recurring = set(), {}
@@ -138,17 +138,17 @@ def _fits(rows: list[list[str]]) -> list[_Fit]:
         elif 2 * len(set(lower)) <= len(lower):
             recurring[j] = Counter(cell.casefold() for cell in cells)
 
-    def fit(row: list[str]) -> _Fit:
+    def fit(row: list[str]) -> _Agreement:
         cells = {j: row[j] for j in judged if j < len(row) and row[j].lower() not in NO_NUMBER}
         numbers = [cell for j, cell in cells.items() if j in numeric and looks_like_number(cell)]
         familiar = sum(recurring[j][cells[j].casefold()] > 1 for j in cells.keys() & recurring)
         words = len(cells.keys() & numeric) - len(numbers)
-        return _Fit(numbers, words, familiar, len(cells.keys() & recurring) - familiar)
+        return _Agreement(numbers, words, familiar, len(cells.keys() & recurring) - familiar)
 
     return [fit(row) for row in rows[:_TOP_ROWS]]
 
 
-def _names_are_numbers(fit: _Fit) -> bool:
+def _names_are_numbers(fit: _Agreement) -> bool:
     """Whether a row reads like "0, 1, 2, 3" or like "2019, 2020, 2021, class"."""
     try:
         numbers = [float(cell) for cell in fit.numbers]

@@ -162,7 +162,7 @@ def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Ar
         last = int(closing[place]) if place < len(closing) else len(lines)
         if stray[np.searchsorted(stray, first, "right")] <= last:
             raise ValueError(f"Line {first + 1 - joined} has a quote that is never closed.")
-        # One cell that surely holds a line break vouches for the file's other such cells.
+        # One cell that surely holds a line break shows that the file's other such cells do too.
         vouched = vouched or not _are_rows(lines[first : last + 1].to_pylist(), patterns.delimiter)
         starts[first + 1 : last + 1], joined = False, joined + last - first
     if not vouched:

@@ -87,7 +87,7 @@ def search(objective: Objective) -> Tuning:
             descent = _Descent(objective, bounds, path)
             best = descent.run(best)
             if descent.stalled():
-                # A kernel far too wide sees only noise, and no slope leads to a narrow one.
+                # A kernel that is far too wide makes the criterion flat, so no slope leads away.
                 best = descent.run(np.array([*family.narrow, 0.0]))
             if (best[whole] % 1).any():
                 best[whole] = best[whole].round()

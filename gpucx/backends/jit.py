@@ -1,6 +1,7 @@
 """How gpucx compiles host loops: without the GIL, cached on disk, with IEEE arithmetic intact."""
 
 import math
+import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +11,17 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import codegen, config
 from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
-from gpucx.backends.cpu.simd import WIDTH
+# The processor features that Numba compiles for, which under NUMBA_CPU_NAME=generic are none.
+_ASKED = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
+
+# Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
+# Either width runs anywhere, so GPUCX_WIDE_VECTORS lets the tests try AVX-512's without it.
+WIDTH = 32 if "+avx512f" in _FEATURES or os.environ.get("GPUCX_WIDE_VECTORS") else 8
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -72,7 +80,7 @@ def _cached(function: Function, **options: Any) -> Any:
     # Numba checks only a kernel's own file. It would miss another vector width, or a change to a
     # constant or an inlined piece. It names the cache after the function, so the name holds those.
     here = Path(__file__).parent
-    folders = here, here.parent, Path(function.__code__.co_filename).parent
+    folders = here, here / "cpu", Path(function.__code__.co_filename).parent
     digest = zlib.crc32(repr([_digest(folder) for folder in folders]).encode())
     function.__qualname__ += f"_{WIDTH}_{digest:08x}"
     dispatcher = _compiled(function, nogil=True, **options)

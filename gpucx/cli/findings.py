@@ -1,0 +1,50 @@
+"""The findings that several commands print."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from gpucx.cli.printing import Figure, heading, say, show_rows
+from gpucx.data.text import cell_text, quoted
+
+if TYPE_CHECKING:
+    from gpucx.complexity import Profile
+
+_NEIGHBORS_SHOWN, _LONGEST = 3, 30
+
+
+def show_measures(measured: "Profile", title: str) -> None:
+    """Each measure, with its place among real data sets."""
+    from gpucx.complexity.reference import reference_sets
+
+    heading(title)
+    lines = [
+        [name, measured[name], Figure(f"{standing.harder_than:.0%}"), measured.descriptions[name]]
+        for name, standing in measured.standings.items()
+    ]
+    show_rows(["measure", "value", "harder than", "meaning"], lines)
+    say(f"  'Harder than' is a share of {len(reference_sets())} real data sets.")
+
+
+def show_suspects(suspects: Sequence[dict[str, Any]], chance: str, unit: str) -> None:
+    """Rows from a result's JSON, in which the key `chance` says how likely a label is wrong."""
+    if suspects:
+        heading("Most suspect rows")
+    for one in suspects:
+        likely = "over 99%" if one[chance] > 0.99 else f"{one[chance]:.0%}"
+        say(
+            f"  {unit.capitalize()} {one['row']} is labelled {quoted(one['label'])}, but looks "
+            f"like {quoted(one['suggested'])} ({likely} likely wrong)."
+        )
+        cells = ", ".join(f"{_short(name)} = {_short(cell)}" for name, cell in one["cells"].items())
+        by_label = groupby(one["neighbors"][:_NEIGHBORS_SHOWN], key=lambda near: near["label"])
+        nearest = ", ".join(
+            f"{', '.join(str(near['row']) for near in run)} ({_short(label)})"
+            for label, run in by_label
+        )
+        say(f"      {cells}{'; ' * bool(cells)}nearest {unit}s {nearest}")
+
+
+def _short(value: object) -> str:
+    text = cell_text(value)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

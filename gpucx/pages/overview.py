@@ -1,0 +1,116 @@
+"""What every page opens with: the table in figures, and a map of its rows."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpucx.backends import CpuBackend
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.sampling import tilted_order
+from gpucx.data.table import Table, once
+from gpucx.geometry.distances import distance_matrix
+from gpucx.geometry.space import Space
+
+_MOST_DOTS = 1000
+_CLOSE = 0.05  # of the map's width
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The size of a table, and of each of its classes in the order of their labels."""
+
+    numeric: int
+    nominal: int
+    missing: int  # cells
+    classes: list[Any]
+    sizes: list[int]
+
+    @classmethod
+    def of(cls, table: Table, labels: list[Any] | None = None) -> Self:
+        """If `labels` is given, the table's own are places in it."""
+        schema, order = table.schema, table.class_order
+        missing = sum(np.count_nonzero(np.isnan(part)) for part in np.array_split(table.cells, 64))
+        for column, levels in enumerate(schema.categories):
+            if None in levels:
+                missing += np.count_nonzero(table.cells[:, column] == levels.index(None))
+        classes = labels or pd.Series(table.classes[order]).tolist()
+        sizes = np.bincount(table.y, minlength=len(labels)) if labels else table.sizes[order]
+        numeric, nominal = int(schema.numeric.sum()), int(schema.nominal.sum())
+        return cls(numeric, nominal, int(missing), classes, sizes.tolist())
+
+
+class Dot(NamedTuple):
+    """A row on the map."""
+
+    x: float  # from 0 to 1
+    y: float
+    row: int
+    place: int  # of its class in the overview
+    flagged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class RowMap:
+    """The distances among a sample of rows. Laying them out takes seconds, so that waits."""
+
+    distances: NDArray[np.float32]
+    numbers: Indices
+    places: Indices
+    flagged: Flags
+    drawn_from: int  # rows
+    results: dict[tuple, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls, space: Space, places: Indices, numbers: Indices, flagged: Flags, wanted: Indices
+    ) -> Self:
+        """The rows `wanted`, and a sample in which a rare class has more than its share."""
+        shuffled = tilted_order(space.table.labels, 0.5, np.random.default_rng(0))
+        rows = pd.unique(np.append(wanted, shuffled[:_MOST_DOTS]))[:_MOST_DOTS]
+        # On the host, because t-SNE would turn a backend's rounding into another picture.
+        host, points = CpuBackend(space.backend.threads), space.points.rows[space.pattern[rows]]
+        distances = distance_matrix(host, points, None, space.metric)
+        distances = (distances / (distances.max() or 1)).astype(np.float32)
+        return cls(distances, numbers[rows], places[rows], flagged[rows], len(space.table))
+
+    @property
+    @once
+    def dots(self) -> list[Dot]:
+        """With the flagged ones last, so that they are drawn on top."""
+        x, y = _laid_out(self.distances).T
+        facts = x, y, self.numbers, self.places, self.flagged
+        dots = map(Dot._make, zip(*(fact.tolist() for fact in facts), strict=True))
+        return sorted(dots, key=lambda dot: dot.flagged)
+
+    @property
+    def centres(self) -> list[Dot]:
+        """For each class, the dot with the most of its own class close by."""
+        centres = []
+        for place in np.unique(self.places):
+            own = [dot for dot in self.dots if dot.place == place]
+            spots = np.array([complex(dot.x, dot.y) for dot in own])
+            crowding = np.count_nonzero(np.abs(spots[:, None] - spots) < _CLOSE, axis=1)
+            centres.append(own[crowding.argmax()])
+        return centres
+
+
+def _laid_out(distances: NDArray[np.float32]) -> Floats:
+    """By t-SNE, in the unit square."""
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    if not distances.any():
+        return np.full((len(distances), 2), 0.5)
+    start = PCA(2, random_state=0).fit_transform(distances)
+    spots = TSNE(
+        perplexity=min(30, len(distances) / 3),
+        max_iter=400,
+        metric="precomputed",
+        init=start * (1e-4 / start[:, 0].std()),
+        random_state=0,
+    ).fit_transform(distances)
+    spots -= spots.min(axis=0)
+    return spots / np.maximum(spots.max(axis=0), 1e-30)

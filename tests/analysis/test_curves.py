@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
+
+from gpucx.analysis.curves import curves_of
+
+
+def calibrated(classes, rows=6000):
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.linspace(0.5, 1, classes), rows)
+    return (chances.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1), chances
+
+
+def area(curves):
+    false, true = np.transpose(curves.roc)
+    return np.trapezoid(true, false)
+
+
+def test_two_classes_give_the_curves_of_the_rarer():
+    truth, chances = calibrated(2)
+    curves = curves_of(truth, chances, ["rare", "common"])
+    assert curves.positive == "rare"
+    assert area(curves) == pytest.approx(roc_auc_score(truth == 0, chances[:, 0]), abs=0.002)
+    seen, given = calibration_curve(truth == 0, chances[:, 0], n_bins=10)
+    assert np.array(curves.calibration)[:, :2] == pytest.approx(np.c_[given, seen], abs=1e-4)
+
+
+def test_more_classes_give_the_mean_roc_and_the_likeliest_class_s_calibration():
+    truth, chances = calibrated(4)
+    curves = curves_of(truth, chances, list("abcd"))
+    assert area(curves) == pytest.approx(
+        roc_auc_score(truth, chances, multi_class="ovr"), abs=0.002
+    )
+    given, seen, rows = np.transpose(curves.calibration)
+    assert (rows.sum(), rows.min() >= 20) == (6000, True)
+    assert given == pytest.approx(seen, abs=0.08)
+
+
+def test_rows_of_one_class_have_no_curves():
+    assert curves_of(np.zeros(5, int), np.full((5, 2), 0.5), ["a", "b"]) is None

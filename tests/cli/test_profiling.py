@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris, load_wine
+
+from gpucx.complexity import profile
+from tests.pages.reading import Page
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    load_iris(as_frame=True).frame.to_csv(data / "iris.csv", index=False)
+    load_wine(as_frame=True).frame.to_parquet(data / "wine.parquet")
+    (data / "broken.csv").write_text("a,b\n1,x\n")
+    (data / ".hidden").write_text("")
+
+
+def test_a_folder_gives_a_row_for_each_file_and_a_bad_one_stops_nothing(gpucx, folder):
+    outcome = gpucx("profile data absent.csv demo:iris")
+    assert outcome.status == 0
+    assert "Skipped: data/broken.csv" in outcome.err
+    assert "3 files to profiles.csv" in outcome.out
+    table = pd.read_csv("profiles.csv", index_col="file")
+    assert table.error.notna().to_dict() == {
+        "data/broken.csv": True,
+        "data/iris.csv": False,
+        "data/wine.parquet": False,
+        "absent.csv": True,
+        "demo:iris": False,
+    }
+    expected, wine = profile(*load_wine(return_X_y=True)), table.loc["data/wine.parquet"]
+    assert wine[list(expected)].to_dict() == pytest.approx(dict(expected))
+    assert wine[["rows", "columns", "classes"]].tolist() == [178, 13, 3]
+
+
+def test_each_file_s_json_is_that_of_the_file_alone(gpucx, folder):
+    broken, iris, _ = gpucx("profile data --convention survey -o all.xlsx --json").json["files"]
+    alone = gpucx("profile data/iris.csv --convention survey --json").json
+    assert iris == {"file": "data/iris.csv"} | alone
+    assert set(broken) == {"file", "error"}
+    assert pd.read_excel("all.xlsx").LSC[1] == pytest.approx(alone["complexity"]["LSC"])
+
+
+def test_a_rerun_replaces_its_own_table_and_never_a_data_file(gpucx, folder):
+    gpucx("profile data -o data/all.csv")
+    assert "exists" in gpucx("profile data -o data/all.csv").err
+    assert len(gpucx("profile data -o data/all.csv --force --json").json["files"]) == 3
+    assert "is an input" in gpucx("profile data -o data/iris.csv --force").err
+
+
+def test_a_file_s_name_does_not_become_a_formula(gpucx, folder):
+    Path("data/iris.csv").rename("=1+1.csv")
+    gpucx("profile =1+1.csv -o one.csv")
+    assert pd.read_csv("one.csv").file.tolist() == ["'=1+1.csv"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("profile data/broken.csv absent.csv", "No file could be profiled"),
+        ("profile data --report page.html", "--report takes one data file"),
+        ("profile data --convention modern", "no convention 'modern'"),
+        ("profile data -o table.txt", "must end in"),
+    ],
+)
+def test_what_cannot_work_writes_nothing(gpucx, folder, line, cause):
+    outcome = gpucx(line)
+    assert (outcome.status, cause in outcome.err) == (1, True)
+    assert [path.name for path in Path().iterdir()] == ["data"]
+
+
+@pytest.mark.parametrize("options", ["", "--convention survey --sample 30 --metric cosine"])
+def test_the_report_says_what_was_read_and_places_the_measures(gpucx, survey, options):
+    result = gpucx(f"profile survey.csv --report page.html --json {options}").json
+    page = Page(Path("page.html").read_text())
+    assert {*result["input"]["notes"], result["advice"]["summary"]} <= set(page.texts)
+    assert page.after("N3")[3] == f"{result['standings']['N3']['harder_than']:.0%}"
+    assert page.tags.count("circle") == (30 if options else 59)
+
+
+def test_advice_has_one_shape_in_every_command(gpucx, survey, held_out):
+    first, *rest = (
+        gpucx(f"{name} survey.csv --json").json["advice"]
+        for name in ("profile", "analyze", "train")
+    )
+    for advice in rest:
+        assert advice.keys() == first.keys()
+        assert advice["filters"]["ENN"].keys() == first["filters"]["ENN"].keys()

@@ -1,0 +1,128 @@
+"""MRMR, FCBF and CFS against their definitions, on columns that need no cutting."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.metrics import mutual_info_score
+
+from gpucx.data import read_table
+from gpucx.selection import CFS, FCBF, MRMR, binned
+from tests.selection.oracles import su
+
+each_seed = pytest.mark.parametrize("seed", range(8))
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(binned, "_LINES_AT_ONCE", 3)
+    monkeypatch.setattr(binned, "_BLOCKS_KEPT", 2)
+
+
+def echoes(seed, rows=140):
+    """Noisy echoes of three causes of the label."""
+    rng = np.random.default_rng(seed)
+    causes = rng.integers(3, size=(rows, 3))
+    noisy = rng.random((rows, 9)) < rng.random(9) * 0.7
+    X = np.where(noisy, rng.integers(4, size=(rows, 9)), causes[:, rng.integers(3, size=9)])
+    return X, causes.sum(axis=1) // 2
+
+
+def mrmr(X, y, count, combine):
+    relevance, chosen = [mutual_info_score(column, y) for column in X.T], []
+
+    def score(column):
+        shared = [mutual_info_score(X[:, column], X[:, other]) for other in chosen]
+        return combine(relevance[column], np.mean(shared)) if chosen else relevance[column]
+
+    scores = []
+    for _ in range(count):
+        best = max((c for c in range(X.shape[1]) if c not in chosen), key=score)
+        scores.append(score(best))
+        chosen.append(best)
+    return chosen, scores
+
+
+def merit(subset, relevance, likeness):
+    k = len(subset)
+    mutual = np.mean([likeness[a, b] for a, b in combinations(subset, 2)]) if k > 1 else 0
+    return k * relevance[list(subset)].mean() / np.sqrt(k + k * (k - 1) * mutual)
+
+
+@each_seed
+@pytest.mark.parametrize(
+    ("scheme", "combine"), [("difference", np.subtract), ("quotient", np.divide)]
+)
+def test_mrmr_matches_its_definition(seed, scheme, combine):
+    X, y = echoes(seed)
+    chosen, scores = mrmr(X, y, 9, combine)
+    assert MRMR(9, scheme=scheme, threshold=0).fit(X, y).selected_.tolist() == chosen
+    gains = [True, *(score > combine(1, 1) for score in scores[1:]), False]
+    by_its_rule = MRMR(scheme=scheme, threshold=0).fit(X, y)
+    assert by_its_rule.selected_.tolist() == chosen[: gains.index(False)]
+
+
+@each_seed
+def test_fcbf_matches_its_definition(seed):
+    X, y = echoes(seed)
+    left = sorted((c for c in range(9) if su(X[:, c], y) > 0.02), key=lambda c: -su(X[:, c], y))
+    kept = []
+    while left:
+        kept.append(best := left.pop(0))
+        left = [c for c in left if su(X[:, best], X[:, c]) < su(X[:, c], y)]
+    assert FCBF(threshold=0.02).fit(X, y).selected_.tolist() == kept
+
+
+@each_seed
+@pytest.mark.parametrize("patience", [1, 5, 512])
+def test_cfs_matches_a_plain_best_first_search(seed, patience):
+    X, y = echoes(seed)
+    tables = np.array([su(a, y) for a in X.T]), np.array([[su(a, b) for a in X.T] for b in X.T])
+    merits = {
+        frozenset(s): merit(s, *tables) for k in range(9) for s in combinations(range(9), k + 1)
+    }
+    waiting, done, best, stale = {frozenset()}, set(), None, 0
+    while waiting and stale < patience:
+        done.add(subset := max(waiting, key=lambda s: merits.get(s, 0)))
+        waiting = (waiting | {subset | {column} for column in range(9)}) - done
+        leader = max(waiting, key=merits.get, default=best)
+        better = merits[leader] > merits.get(best, 0)
+        best, stale = (leader, 0) if better else (best, stale + 1)
+    fitted = CFS(patience=patience, threshold=0).fit(X, y)
+    assert (set(fitted.selected_), fitted.merit_) == (best, pytest.approx(merits[best]))
+    assert patience < 512 or merits[best] == max(merits.values())
+
+
+def test_cfs_keeps_the_petals_of_iris():
+    assert sorted(CFS().fit(*load_iris(return_X_y=True)).selected_) == [2, 3]
+
+
+@pytest.mark.parametrize("selector", [MRMR, FCBF, CFS])
+def test_an_identifier_and_noise_are_not_selected(selector, shared):
+    X, y = read_table(shared / "data/formats/vote.arff")
+    noise = np.random.default_rng(0).normal(size=len(X))
+    X = X.assign(name=[f"member {row}" for row in range(len(X))], noise=noise)
+    chosen = X.columns[selector().fit(X, y).selected_]
+    assert chosen[0] == "physician-fee-freeze"
+    assert not {"name", "noise"} & set(chosen)
+
+
+@pytest.mark.parametrize("selector", [MRMR, FCBF, CFS])
+def test_same_columns_on_every_backend(selector, backend):
+    X, y = echoes(0)
+    ours, expected = (selector(5, threshold=0, backend=on).fit(X, y) for on in (backend, "cpu"))
+    assert ours.ranking_.tolist() == expected.ranking_.tolist()
+
+
+@pytest.mark.parametrize(
+    ("selector", "cause"),
+    [
+        (MRMR(scheme="MID"), "scheme"),
+        (CFS(patience=0), "patience"),
+        (FCBF(threshold=2), "threshold"),
+    ],
+)
+def test_bad_parameters_are_named_even_if_no_column_is_relevant(selector, cause):
+    with pytest.raises(ValueError, match=f"{cause} must be"):
+        selector.fit(np.ones((4, 2)), [0, 1, 0, 1])
