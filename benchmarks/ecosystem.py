@@ -55,6 +55,8 @@ def mrmr_race(X, y):
 
 
 def fcbf_race(X, y):
+    # It visits the columns in the order given, which is the paper's only if they are sorted.
+    X = X[:, np.argsort(-gpucx.selection.FCBF().fit(X, y).relevance_, kind="stable")].copy()
     peer = Peer("scikit-feature", lambda: FCBF.fcbf(X, y, mode="index"), 5, same_columns)
     return Race(selected(gpucx.selection.FCBF(threshold=0), X, y), [peer])
 

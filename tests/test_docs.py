@@ -25,9 +25,12 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), names)
+    names = {"__name__": __name__}
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+        elif language == "sh" and page.name == "tutorial.md":
+            assert all(run(shlex.split(line)[1:]) == 0 for line in block.splitlines())
 
 
 def test_readme_commands_run(tmp_path, monkeypatch):
@@ -46,7 +49,7 @@ def test_readme_commands_run(tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_reference_and_reachable_after_a_bare_import():
     reference = "".join(page.read_text() for page in (ROOT / "docs/api").glob("*.md"))
-    packages = re.findall(r"^::: gpucx\.([a-z]+)$", reference, re.MULTILINE)
+    packages = re.findall(r"^\.\. automodule:: gpucx\.([a-z]+)$", reference, re.MULTILINE)
     modules = {name for name in gpucx.__all__ if isinstance(getattr(gpucx, name), ModuleType)}
     assert modules <= set(packages)
     code = "import gpucx; " + "; ".join(f"gpucx.{name}" for name in packages)

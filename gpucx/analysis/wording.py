@@ -18,7 +18,7 @@ _TESTED_ON = {
     "test table": "on the {:,} test rows",
     "labelled": "on the {:,} labelled rows",
 }
-_FEW_TEST_ROWS, _MOST_RECALLS, _STABLE = 50, 8, 0.8
+_FEW_TEST_ROWS, _MOST_RECALLS, _STABLE = 50, 4, 0.8
 _UNTRIED = "no row could be spared to validate it"
 
 
@@ -36,12 +36,20 @@ def performance(test: Scores, goal: str, method: str) -> list[str]:
     elif low <= baseline:
         shown = "is" if test.score(goal) <= baseline else "may be"
         lead += f" So the model {shown} no better than guessing."
-    ranked = sorted(test.recall.items(), key=lambda item: item[1])
-    found = ", ".join(f"{share:.0%} of {quoted(label)}" for label, share in ranked[:_MOST_RECALLS])
-    found += ", and no less of any other class" * (len(ranked) > _MOST_RECALLS)
     other = "accuracy" if balanced else "balanced"
     auc = "" if test.auc is None else f", and AUC {test.auc:.3f}"
-    return [lead, f"It finds {found}. Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+    return [lead, f"{_recalls(test.recall)} Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+
+
+def _recalls(recall: dict[Any, float]) -> str:
+    """Of the classes that the model misses most."""
+    missed = sorted((item for item in recall.items() if item[1] < 1), key=lambda item: item[1])
+    if not missed:
+        return "It finds all of every class."
+    worst = missed[:_MOST_RECALLS]
+    found = ", ".join(f"{min(share, 0.99):.0%} of {quoted(label)}" for label, share in worst)
+    rest = "no less of any other class" if missed[_MOST_RECALLS:] else "all of the rest"
+    return f"It finds {found}, and {rest}." if len(recall) > len(worst) else f"It finds {found}."
 
 
 def untested(data: Data) -> str:

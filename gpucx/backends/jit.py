@@ -26,18 +26,18 @@ WIDTH = 32 if "+avx512f" in _FEATURES or os.environ.get("GPUCX_WIDE_VECTORS") el
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def loop(function: Function) -> Function:
     """Compile a loop that Python calls. It stays serial: threads come from `parallel`."""
     return _cached(function)
 
 
-def tight_kernel(function: Function) -> Function:
-    """A `kernel` that allocates nothing, and so counts no references as it hands arrays around."""
+def tight_loop(function: Function) -> Function:
+    """A `loop` that allocates nothing, and so counts no references as it hands arrays around."""
     return _cached(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
-    """Compile a piece of a `kernel`, to be inlined into it."""
+    """Compile a piece of a `loop`, to be inlined into it."""
     return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
@@ -77,7 +77,7 @@ class _ForgivingCache(FunctionCache):
 
 
 def _cached(function: Function, **options: Any) -> Any:
-    # Numba checks only a kernel's own file. It would miss another vector width, or a change to a
+    # Numba checks only a loop's own file. It would miss another vector width, or a change to a
     # constant or an inlined piece. It names the cache after the function, so the name holds those.
     here = Path(__file__).parent
     folders = here, here / "cpu", Path(function.__code__.co_filename).parent

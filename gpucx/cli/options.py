@@ -134,7 +134,7 @@ class Source:
     def page_heading(self, table: "LoadedFile") -> dict[str, Any]:
         """A report's `title`, and its `notes` on how the file was read."""
         target, unit = quoted(table.y.name), table.cells.unit
-        roles = f"The labels are in {target}. Rows go by their {unit} numbers in the file."
+        roles = f"The labels are in {target}. Row numbers count the file's {unit}s from 1."
         return {"title": Path(self.data).name, "notes": [roles, *table.notes()]}
 
     def named(self, ending: str) -> Path:

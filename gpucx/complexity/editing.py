@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.jit import kernel
+from gpucx.backends.jit import loop
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.neighborhood import DEPTH, neighbors
 from gpucx.complexity.subject import Subject
@@ -41,7 +41,7 @@ def _row_lists(subject: Subject) -> tuple[Indices, Indices]:
     return subject.table.labels[rows], listed
 
 
-@kernel
+@loop
 def _spell_out(
     patterns: Indices, site_of: Indices, near_sites: Indices, starts: Indices, listed: Indices
 ) -> None:

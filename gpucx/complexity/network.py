@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu.simd import count_lanes, pop_lane
-from gpucx.backends.jit import kernel
+from gpucx.backends.jit import loop
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.complexity.adjacency import WORD, Bits, ClassGraph, block_rows, class_graphs, unpack
@@ -63,7 +63,7 @@ def _triangles(task: tuple[int, slice], graphs: list[ClassGraph]) -> int:
     return _count_triangles(graphs[code].bits.view(np.int64), part.start, part.stop)
 
 
-@kernel
+@loop
 def _count_triangles(upper: NDArray[np.int64], start: int, stop: int) -> int:
     """The triangles i < j < l with i from `start` to `stop`."""
     total, words = 0, upper.shape[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.jit import inline, kernel
+from gpucx.backends.jit import inline, loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.complexity.pairs import PairBatch, over_pairs
 from gpucx.complexity.subject import Subject
@@ -56,7 +56,7 @@ def _rest(batch: PairBatch) -> Floats:
     return left / rows
 
 
-@kernel
+@loop
 def _peel(
     pairs: Floats,
     splits: Indices,

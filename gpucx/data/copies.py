@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.jit import frozen, inline, kernel
+from gpucx.backends.jit import frozen, inline, loop
 from gpucx.backends.protocol import Flags, Floats, Indices
 
 Digests = NDArray[np.uint64]
@@ -62,7 +62,7 @@ class Copies(NamedTuple):
         return rows, offsets_of(np.bincount(sites))
 
 
-@kernel
+@loop
 def _digest(cells: Floats, digests: Digests) -> None:
     for row in range(len(cells)):
         total = np.uint64(0)
@@ -82,7 +82,7 @@ def _mixed(bits: np.uint64) -> np.uint64:
     return bits ^ bits >> np.uint64(32)
 
 
-@kernel
+@loop
 def _mark_moves(cells: Floats, order: Indices, places: Indices, moves: Flags) -> None:
     """Whether the row at each of these places differs from the one before. Digests can collide."""
     for place in places:

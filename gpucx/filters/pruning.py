@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.jit import inline, kernel
+from gpucx.backends.jit import inline, loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
 from gpucx.filters.tree import CELLS_PER_CALL, LEAF, plurality
@@ -29,7 +29,7 @@ def prune(nodes: NDArray, X: Floats, codes: Indices, train: Indices, confidence:
         height = _prune(nodes, stack, height, CELLS_PER_CALL, X, rows, codes, counts, limit)
 
 
-@kernel
+@loop
 def _prune(
     nodes: NDArray,
     stack: Indices,

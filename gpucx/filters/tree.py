@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from gpucx.backends.jit import inline, kernel
+from gpucx.backends.jit import inline, loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
 
@@ -57,7 +57,7 @@ def predict(nodes: NDArray, X: Floats, rows: Indices) -> tuple[Indices, Floats]:
     return nodes["label"][at], ((sizes - nodes["errors"] + 1) / (sizes + 2))[at]
 
 
-@kernel
+@loop
 def _grow(
     nodes: NDArray,
     done: int,
@@ -182,7 +182,7 @@ def plurality(run: NDArray, codes: Indices, counts: Indices) -> tuple[int, int]:
     return best, len(run) - counts[best]
 
 
-@kernel
+@loop
 def _descend(nodes: NDArray, X: Floats, rows: Indices) -> Indices:
     at = np.zeros(len(rows), np.int64)
     for place, row in enumerate(rows):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.jit import tight_kernel
+from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.geometry.space import Space
 from gpucx.geometry.ties import Links
@@ -99,7 +99,7 @@ class Ballots(NamedTuple):
         return Poll(counted, Tally.blank(own).enter(*votes, self.confidence.ravel())).verdict(noisy)
 
 
-@tight_kernel
+@tight_loop
 def _count(
     rows: Indices,
     offsets: Indices,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.protocol import Flags, Floats, Indices, Neighbors
 
 TIE = 1e-11  # sums that differ by a smaller share differ only by the rounding of scaled columns
@@ -89,13 +89,13 @@ def _edge(asked: Asked, at: int, listed: Neighbors, counts: Indices) -> float:
     return edge if filled >= asked.k else np.inf
 
 
-@tight_kernel
+@tight_loop
 def _find_reach(asked: Asked, listed: Neighbors, counts: Indices, reach: Floats) -> None:
     for at in range(len(reach)):
         reach[at] = _edge(asked, at, listed, counts) * (1 + TIE)
 
 
-@tight_kernel
+@tight_loop
 def _share(
     asked: Asked,
     listed: Neighbors,

@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 
 _FEW_VALUES = 10  # a column with no more than these keeps each as a bin
@@ -48,7 +48,7 @@ class Cutter:
         return np.empty((_DEPTH + 6, len(self._runs) - 1), np.int64)
 
 
-@tight_kernel
+@tight_loop
 def _contingency_sums(
     values: Floats, runs: Indices, cuts: Floats, cell_values: Indices, scratch: Indices
 ) -> tuple[int, int]:
@@ -63,7 +63,7 @@ def _contingency_sums(
     return joint, own
 
 
-@tight_kernel
+@tight_loop
 def _find(values: Floats, runs: Indices, bits: Floats, scratch: Indices, cuts: Floats) -> int:
     """Write the cuts and return their count. Missing values end each run, and are passed over."""
     first, start, stop, split, last = runs[:-1], scratch[0], scratch[1], scratch[2], scratch[3]

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans
-from gpucx.backends.jit import frozen, kernel
+from gpucx.backends.jit import frozen, loop
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.encoder import table_as_fitted
@@ -115,7 +115,7 @@ def assign_bins(rows: Floats, cuts: Sequence[Floats], threads: int) -> NDArray:
     return bins
 
 
-@kernel
+@loop
 def _assign(rows: Floats, offsets: Indices, cuts: Floats, out: NDArray) -> None:
     # A strip of one column at a time, so that each comparison runs on whole vectors.
     strip, below = np.empty(64), np.empty(64, np.int64)

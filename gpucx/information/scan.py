@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.jit import frozen, kernel
+from gpucx.backends.jit import frozen, loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
 from gpucx.data.schema import Cells
@@ -66,7 +66,7 @@ def _scan_sparse(
     return results
 
 
-@kernel
+@loop
 def _gather_columns(rows: Floats, places: Indices, first: int, out: Floats) -> None:
     for row, place in enumerate(places):
         for column in range(len(out)):

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.jit import tight_kernel
+from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Backend, Flags, Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import parallel
 from gpucx.geometry.pool import Pool
@@ -72,7 +72,7 @@ def _gaps(backend: Backend, pool: Pool, queries: Queries, k: int, votes: Floats)
     return total
 
 
-@tight_kernel
+@tight_loop
 def _add(
     points: Floats,
     rows: Floats,

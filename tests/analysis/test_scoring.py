@@ -47,6 +47,6 @@ def test_a_model_that_ignores_the_rare_class_is_called_guessing():
         lead, detail = wording.performance(scored(truth, truth == 0), goal, "hold-out")
         assert lead.startswith(start)
         assert lead.endswith("So the model is no better than guessing.")
-        assert detail.startswith("It finds 0% of '1', 100% of '0'.")
+        assert detail.startswith("It finds 0% of '1', and all of the rest.")
     good = scored(truth, np.arange(1000) % 5 > 0)
     assert "no better" not in wording.performance(good, "balanced", "hold-out")[0]

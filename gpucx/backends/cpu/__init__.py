@@ -1,4 +1,4 @@
-"""The CPU backend: vectorised Numba kernels, run from a thread pool.
+"""The CPU backend: vectorised Numba loops, run from a thread pool.
 
 Start reading at backend.py, which maps each primitive of the protocol to its file.
 

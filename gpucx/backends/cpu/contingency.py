@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import load, popcount, store
-from gpucx.backends.jit import aligned, frozen, inline, tight_kernel
+from gpucx.backends.jit import aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Indices
 from gpucx.backends.threads import TASK_WORK, parallel
 
@@ -90,7 +90,7 @@ def _prepare(codes: NDArray, threads: int) -> tuple[Indices, _Bits]:
     return sizes, bits
 
 
-@tight_kernel
+@tight_loop
 def _pack(codes: NDArray, bits: _Bits, first: int, stop: int) -> None:
     for word in range(bits.words.shape[1]):
         rows = codes[64 * word : 64 * word + 64]
@@ -107,7 +107,7 @@ def _pack(codes: NDArray, bits: _Bits, first: int, stop: int) -> None:
             store(bits.margins, (block, 0), margins)
 
 
-@tight_kernel
+@tight_loop
 def _bit_sums(
     a: _Bits,
     block: int,
@@ -161,7 +161,7 @@ def _line_sum(cells: Indices, margin: int, values: Indices) -> int:
     return total + values[np.uint64(margin)]
 
 
-@tight_kernel
+@tight_loop
 def _row_sums(
     order: Indices,
     ends: Indices,

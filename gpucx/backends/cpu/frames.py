@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, frozen, tight_kernel
+from gpucx.backends.jit import WIDTH, frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 
@@ -118,7 +118,7 @@ def sketch(frame: Frame, directions: Floats, rows: Narrowed, threads: int) -> Na
     return narrow(own, frozen(sketches), np.arange(count), threads)
 
 
-@tight_kernel
+@tight_loop
 def _narrow(frame: Frame, narrowed: Narrowed, start: int, stop: int) -> None:
     (power, numeric, _), columns = frame.terms, narrowed.exact.shape[1]
     error = (columns + 8) * 2.0**-24 + frame.error

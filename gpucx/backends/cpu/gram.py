@@ -16,7 +16,7 @@ from gpucx.backends.cpu.simd import Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, STATE_LINES, UPPER, smo
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import DOT, Formula
-from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_kernel
+from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, Rounds
 from gpucx.backends.threads import TASK_WORK, check_cancelled, one_blas_thread, parallel
 from gpucx.backends.variables import Variables
@@ -152,7 +152,7 @@ def _line(tile: Tile, at: int) -> Vector:
     return simd.widen(load(tile.values, (at, 0), simd.width_of(tile.values, 1)))
 
 
-@tight_kernel
+@tight_loop
 def _gather(
     tile: Tile,
     rows: Floats,
@@ -172,7 +172,7 @@ def _gather(
                 store(K, (line, left), _line(tile, at))
 
 
-@tight_kernel
+@tight_loop
 def _combine(
     tile: Tile, totals: Floats, rows: Floats, stored: bool, asked: Combinations, result: Floats
 ) -> None:

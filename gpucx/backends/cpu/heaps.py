@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.protocol import Floats, Neighbors
 
 _VACANT = 2**53  # after every row, and exact as a float
@@ -22,7 +22,7 @@ def offer(heaps: Neighbors, query: int, total: float, row: int) -> None:
         _sift(heaps, query, total, row, heaps.sums.shape[1])
 
 
-@tight_kernel
+@tight_loop
 def sort_heaps(heaps: Neighbors, start: int, stop: int) -> None:
     """Turn these queries' heaps into ascending lists, with vacancies as (inf, -1)."""
     sums, indices = heaps

@@ -9,7 +9,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.tiles import new_tile
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.jit import tight_kernel
+from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Combinations, Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 
@@ -120,7 +120,7 @@ class KernelCache:
         return products.Side(self._rows, self._order[part], self._centred[part], self._norms[part])
 
 
-@tight_kernel
+@tight_loop
 def _add_lines(
     lines: NDArray, places: Indices, weights: Floats, first: int, totals: Floats
 ) -> None:
@@ -137,7 +137,7 @@ def _add_lines(
             totals[column] += weight * line[column]
 
 
-@tight_kernel
+@tight_loop
 def _pick(lines: NDArray, places: Indices, columns: Indices, targets: Indices, K: Floats) -> None:
     for at, place in enumerate(places):
         line, out = lines[place], K[targets[at]]
@@ -145,14 +145,14 @@ def _pick(lines: NDArray, places: Indices, columns: Indices, targets: Indices, K
             out[position] = line[np.uintp(column)]
 
 
-@tight_kernel
+@tight_loop
 def _place(values: NDArray, columns: Indices, lines: NDArray) -> None:
     for line in range(len(lines)):
         for at, column in enumerate(columns):
             lines[line, np.uintp(column)] = values[line, at]
 
 
-@tight_kernel
+@tight_loop
 def _mirror(lines: NDArray, places: Indices, stored: Indices, rows: Indices) -> None:
     """Copy to the lines of `rows` what those of `stored` hold for them. Both lists ascend."""
     for first in range(0, len(stored), 16):

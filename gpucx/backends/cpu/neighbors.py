@@ -16,7 +16,7 @@ from gpucx.backends.cpu.packets import (
 )
 from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tree import LEAF, box_sums, panel_sums
-from gpucx.backends.jit import inline, tight_kernel
+from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors
 
 
@@ -42,7 +42,7 @@ def rows_visited(walk: Walk, k: int, limits: Floats | None) -> float:
     return scans * LEAF / len(sample)
 
 
-@tight_kernel
+@tight_loop
 def _search(walk: Walk, heaps: Neighbors, packet: Packet, queries: Indices) -> int:
     """Returns the work done, counted in scans of one leaf for one query."""
     scans = 0

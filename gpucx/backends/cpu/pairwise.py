@@ -10,7 +10,7 @@ from gpucx.backends.cpu import products
 from gpucx.backends.cpu.simd import load, narrow, store
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
-from gpucx.backends.jit import WIDTH, frozen, tight_kernel
+from gpucx.backends.jit import WIDTH, frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import TASK_WORK, one_blas_thread, parallel
 
@@ -52,7 +52,7 @@ def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> N
     return result
 
 
-@tight_kernel
+@tight_loop
 def _fill(
     tile: Tile, A: Floats, rows: Indices, B: Floats, columns: Indices, mirror: bool, result: NDArray
 ) -> None:

@@ -14,7 +14,7 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tiles import Tile, grpf
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.jit import WIDTH, inline, tight_kernel
+from gpucx.backends.jit import WIDTH, inline, tight_loop
 from gpucx.backends.protocol import Indices
 
 SIDE = 512  # the most rows on either side of a block
@@ -71,7 +71,7 @@ def between(tile: Tile, left: Side, right: Side) -> NDArray:
     return values[:, :count]
 
 
-@tight_kernel
+@tight_loop
 def _finish(tile: Tile, values: NDArray, left: tuple, right: tuple) -> None:
     """Turn products into the formula's values. Each side is its table, rows and norms."""
     span = simd.width_of(values, 2)

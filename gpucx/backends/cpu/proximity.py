@@ -15,7 +15,7 @@ from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import squared_lengths
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, panel_sums
-from gpucx.backends.jit import aligned, inline, tight_kernel
+from gpucx.backends.jit import aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors
 from gpucx.backends.threads import TASK_WORK, parallel
 
@@ -60,7 +60,7 @@ def edges(
     return np.concatenate([np.empty((0, 2), np.int64), *parallel(find, parts, threads, "Graph")])
 
 
-@tight_kernel
+@tight_loop
 def _join(
     tree: Tree,
     numbers: Attribute,

@@ -17,7 +17,7 @@ from gpucx.backends.cpu.packets import (
 from gpucx.backends.cpu.simd import load, pop_lane
 from gpucx.backends.cpu.sums import lengths
 from gpucx.backends.cpu.tree import LEAF, Attribute, attribute, box_sums, panel_sums
-from gpucx.backends.jit import tight_kernel
+from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Floats, Indices
 
 
@@ -51,7 +51,7 @@ def _run(
     packets.run(walk, job, threads, "Searching within radii")
 
 
-@tight_kernel
+@tight_loop
 def _search(
     walk: Walk,
     radii: Floats,

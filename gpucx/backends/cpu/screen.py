@@ -29,7 +29,7 @@ from gpucx.backends.cpu.frames import (
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import aligned, frozen, inline, tight_kernel
+from gpucx.backends.jit import aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.threads import TASK_WORK, built_once, parallel
 
@@ -186,7 +186,7 @@ def _new_tile() -> Singles:
     return np.empty((4, LANES), np.float32)
 
 
-@tight_kernel
+@tight_loop
 def _screen(
     search: _Search, first: int, stop: int, first_row: int, stop_row: int, both: bool, tile: Singles
 ) -> int:
@@ -326,7 +326,7 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
     search.bars[query] = bar if bar > 0 else _CLOSED
 
 
-@tight_kernel
+@tight_loop
 def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
     """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
     rows, (power, numeric, mismatch) = search.whole_rows.exact, search.terms

@@ -1,4 +1,4 @@
-"""Explicit vectors for Numba kernels.
+"""Explicit vectors for Numba loops.
 
 A `Lanes` value is one LLVM vector, which the compiler spreads over as many registers as this
 processor needs. Arithmetic mixes lanes with scalars and is never fused or reordered, except by
@@ -19,7 +19,7 @@ from numba.extending import lower_builtin, models, register_model
 from gpucx.backends.jit import WIDTH
 
 intrinsic: Any = extending.intrinsic  # its stubs do not know that the first argument is Numba's
-Vector = Any  # a `Lanes` value, inside a kernel
+Vector = Any  # a `Lanes` value, inside a compiled loop
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import load, store
-from gpucx.backends.jit import WIDTH, inline, tight_kernel
+from gpucx.backends.jit import WIDTH, inline, tight_loop
 from gpucx.backends.protocol import Floats
 
 # The lines of a set's state. RISE and FALL are 0 where a variable may move that way and -inf where
@@ -13,7 +13,7 @@ STATE_LINES = 8
 BETA, GRADIENT, LOWER, UPPER, DIAGONAL, RISE, FALL, SCORE = range(STATE_LINES)
 
 
-@tight_kernel
+@tight_loop
 def smo(K: Floats, state: Floats, size: int, tolerance: float, max_steps: int) -> int:
     """Improve `state` in place and return the steps taken.
 

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import Vector, fma, load, store
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.jit import WIDTH, aligned, inline, tight_kernel
+from gpucx.backends.jit import WIDTH, aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 
 HEIGHT = 256
@@ -65,7 +65,7 @@ def pack(rows: Floats, chosen: Indices, panel: Floats) -> None:
             panel[column, lane] = rows[row, column]
 
 
-@tight_kernel
+@tight_loop
 def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
     """Fill `tile.values` with the formula for at most HEIGHT chosen rows against the panel."""
     last, width, span = len(chosen) - 1, simd.width_of(rows, 1), simd.width_of(rows, 2)

@@ -14,7 +14,7 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import Vector, load
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.cpu.tiles import pack
-from gpucx.backends.jit import aligned, inline, tight_kernel
+from gpucx.backends.jit import aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
 
@@ -85,7 +85,7 @@ def root(tree: Tree) -> int:
     return tree.branches[0] if len(tree.branches) else 0
 
 
-@tight_kernel
+@tight_loop
 def locate(tree: Tree, points: Floats, leaves: Indices) -> None:
     """Find the leaf that each point falls into."""
     for point in range(len(points)):
@@ -142,7 +142,7 @@ def _node(first: Indices, stop: Indices) -> Indices:
     return (first + stop) // 2 * 2 - 1
 
 
-@tight_kernel
+@tight_loop
 def _split(tree: Tree, rows: Floats, keys: Floats, ranges: Indices) -> None:
     for at in range(len(ranges)):
         first, stop = ranges[at, 0], ranges[at, 1]
@@ -204,13 +204,13 @@ def _select(keys: Floats, order: Indices, rank: int) -> None:
             last = below - 1
 
 
-@tight_kernel
+@tight_loop
 def _fill(tree: Tree, rows: Floats, first: int, stop: int) -> None:
     for leaf in range(first, stop):
         pack(rows, tree.order[leaf * LEAF : (leaf + 1) * LEAF], tree.panels[leaf])
 
 
-@tight_kernel
+@tight_loop
 def _enclose(tree: Tree, panels: Floats, low: Floats, high: Floats) -> None:
     for leaf in range(len(panels)):
         for column in range(panels.shape[1]):

@@ -1,0 +1,24 @@
+"""The manual as a site: sphinx-build docs build/site."""
+
+import gpucx
+
+project = "gpucx"
+release = gpucx.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+
+default_role = "literal"
+myst_heading_anchors = 3
+napoleon_use_ivar = True  # the attributes of a class are listed once, in its docstring
+autodoc_typehints = "none"
+autodoc_default_options = {"members": True, "inherited-members": "Mapping, tuple, BaseException"}
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _is_scikit_learns)
+
+
+def _is_scikit_learns(app, what, name, member, skip, options):
+    """Its own manual covers the methods that every estimator inherits."""
+    return (getattr(member, "__module__", None) or "").startswith("sklearn") or None
