@@ -4,13 +4,13 @@ import gpucx
 
 project = "gpucx"
 release = gpucx.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 html_theme = "furo"
 html_show_copyright = False
 
 default_role = "literal"
 myst_heading_anchors = 3
-napoleon_use_ivar = True  # the attributes of a class are listed once, in its docstring
+numpydoc_show_class_members = False  # autodoc lists them
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": "Mapping, tuple, BaseException"}
 

@@ -9,7 +9,7 @@ from gpucx.errors import import_extra
 
 
 def plot(benchmark: Benchmark) -> Any:
-    """A matplotlib figure with a panel per case and a line per backend. Needs the report extra."""
+    """A matplotlib figure with a plot per case and a line per backend. Needs the report extra."""
     figures = import_extra("matplotlib.figure", "report")
     cases = list(dict.fromkeys(timing.case for timing in benchmark.timings))
     width = max(1, min(4, len(cases)))

@@ -1,6 +1,7 @@
 """L1, L2 and L3: how well a linear SVM parts each pair of classes."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,40 +17,50 @@ from gpucx.svm.linear import fit_planes
 _ZERO = 1e-4
 
 
+class _Fits(NamedTuple):
+    """For each pair of classes: its linear SVM's errors, and its plane on unscaled features."""
+
+    distance: Floats  # the mean distance of the outputs from the labels
+    error_size: Floats  # the mean size of the wrong outputs, over all rows
+    error_rate: Floats
+    intercepts: Floats
+    weights: Floats  # (pairs, d)
+
+
 def classic_l1(subject: Subject) -> float:
-    return _fits(subject)[:, 0].mean()
+    return _fits(subject).distance.mean()
 
 
 def survey_l1(subject: Subject) -> float:
-    error = _fits(subject)[:, 1].mean()
+    error = _fits(subject).error_size.mean()
     return error / (1 + error)
 
 
 def l2(subject: Subject) -> float:
-    return _fits(subject)[:, 2].mean()
+    return _fits(subject).error_rate.mean()
 
 
 def l3(subject: Subject) -> float:
     pairs, fits = class_pairs(subject), _fits(subject)
-    intercepts, weights = fits[:, 3], fits[:, 4:]
     # Each class's pairs, and on which side of each it stands.
     places = np.argsort(pairs.ravel(), kind="stable").reshape(len(subject.table.sizes), -1)
     errors = np.zeros(len(pairs))
     for code, block in track(synthetic_features(subject), len(places), "L3"):
         own, second = np.divmod(places[code], 2)
-        predicted = weights[own] @ block.T > _ZERO - intercepts[own, None]
+        predicted = fits.weights[own] @ block.T > _ZERO - fits.intercepts[own, None]
         errors[own] += np.count_nonzero(predicted != second.astype(bool)[:, None], axis=1)
     return (errors / synthetic_counts(subject)[pairs].sum(axis=1)).mean()
 
 
 @once
-def _fits(subject: Subject) -> Floats:
+def _fits(subject: Subject) -> _Fits:
     fit = partial(_fit, subject.convention.linear_cost, subject.convention.standardizes)
-    return over_pairs(subject, fit, "Linear SVMs")
+    found = over_pairs(subject, fit, "Linear SVMs")
+    return _Fits._make([*found[:, :4].T, found[:, 4:]])
 
 
 def _fit(cost: float, standardize: bool, batch: PairBatch) -> Floats:
-    """Per pair: each convention's L1, the share misclassified, and the unscaled plane (b, w)."""
+    """A line for each pair, with the fields of `_Fits` side by side."""
     columns, second = batch
     origins, units = batch.rescale()
     if standardize:

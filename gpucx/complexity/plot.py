@@ -38,8 +38,8 @@ def plot_standings(
     ax.set(xlim=(-4, 104), ylim=(len(shown) - 0.5, -0.5))
     ax.set_xlabel(f"Harder than this % of {len(reference_sets())} real data sets")
     ax.grid(alpha=0.3)
-    if names or len(profiles) > 1:
-        labels = map(printable, names or range(1, len(profiles) + 1))
+    if names is not None or len(profiles) > 1:
+        labels = map(printable, range(1, len(profiles) + 1) if names is None else names)
         legend = ax.legend(dots, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
         for text in legend.get_texts():
             text.set_parse_math(False)

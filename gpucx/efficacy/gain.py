@@ -110,7 +110,7 @@ def measure(
     tests = draw_test_folds(table.labels, folds, repeats, generator(random_state))
     return run_on(
         backend,
-        lambda chosen: CrossValidation(Space(chosen, table, metric, scale), tests).gain(filter),
+        lambda chosen: GainEstimator(Space(chosen, table, metric, scale), tests).gain(filter),
         work=table.work,
         verbose=verbose,
     )
@@ -125,7 +125,7 @@ def draw_test_folds(
     return [np.flatnonzero(draw == fold) for draw in draws for fold in range(folds)]
 
 
-class CrossValidation:
+class GainEstimator:
     """A table's space and its folds, searched once for any number of filters."""
 
     def __init__(self, space: Space, tests: list[Indices]) -> None:

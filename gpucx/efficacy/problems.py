@@ -16,7 +16,7 @@ from gpucx.complexity import profile
 from gpucx.data import add_feature_noise, add_label_noise, read_table
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
-from gpucx.efficacy.gain import FOLDS, REPEATS, CrossValidation, draw_test_folds
+from gpucx.efficacy.gain import FOLDS, REPEATS, GainEstimator, draw_test_folds
 from gpucx.efficacy.rules import extent_of, predictors_of
 from gpucx.errors import hushed
 from gpucx.filters import FILTERS
@@ -83,13 +83,13 @@ def solve(backend: Backend, problem: Problem, filters: tuple[str, ...]) -> Recor
     elif problem.noise == "class":
         codes = add_label_noise(codes, problem.share, random_state=rng)
     table = Table.of(X, codes)
-    validation = CrossValidation(
+    estimator = GainEstimator(
         Space(backend, table, EUCLIDEAN, "auto"), draw_test_folds(codes, FOLDS, REPEATS, rng)
     )
     # Noise and sampling bring about lone and vanishing classes, in problems that no user sees.
     with hushed():
         measures = profile(table, None, backend=backend)
-        results = {name: validation.gain(FILTERS[name]()) for name in filters}
+        results = {name: estimator.gain(FILTERS[name]()) for name in filters}
     return Record(
         key=problem.key,
         source=problem.source,

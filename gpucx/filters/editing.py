@@ -201,7 +201,7 @@ class NCR(NoiseFilter):
         Neighbours that vote.
     rare : label, optional
         The class of interest. By default the smallest. If several tie for that, each is of
-        interest, and the rule edits them all.
+        interest; if all do, none is, and the rule is ENN.
     threshold : float, default=0.5
         A class loses rows for being near a rare row only if it is at least this many times the
         size of the class of interest.
@@ -231,16 +231,14 @@ class NCR(NoiseFilter):
         poll, rare = Poll.of(space, space.links(k)), self._of_interest(space.table)
         outvoted, places = poll.counted.outvoted, np.zeros(len(labels))
         for links in space.pool.member_links(np.flatnonzero(outvoted & rare[labels]), k):
-            against = labels[links.rows] != labels[links.owners]
-            np.add.at(places, links.rows, links.places * against * space.counts[links.owners])
+            np.add.at(places, links.rows, links.places * space.counts[links.owners])
         # A row that only ties for a last place goes once its shares add up to over half of one.
         misleading = places > (0.5 + ROUNDING) * space.counts
-        misleading &= (sizes >= self.threshold * sizes[rare][0])[labels]
-        spared = rare[labels] & (rare.sum() == 1)
-        return poll.verdict((outvoted | misleading) & ~spared).at(space.pattern)
+        misleading &= (sizes >= self.threshold * sizes[rare].max(initial=0))[labels]
+        return poll.verdict((outvoted | misleading) & ~rare[labels]).at(space.pattern)
 
     def _of_interest(self, table: Table) -> Flags:
         if self.rare is None:
-            return table.sizes == table.sizes.min()
+            return (table.sizes == table.sizes.min()) & (table.sizes < table.sizes.max())
         check_option(self.rare, "rare", table.classes[table.class_order].tolist())
         return np.array([label == self.rare for label in table.classes.tolist()])

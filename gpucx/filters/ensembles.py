@@ -16,7 +16,7 @@ from gpucx.filters.learners import (
     Learner,
     as_ballots,
     learner_for,
-    panel_for,
+    learners_for,
 )
 from gpucx.filters.votes import Ballots, Verdict
 from gpucx.geometry.space import Space
@@ -109,8 +109,8 @@ class EF(ClassifierFilter):
         rng = generator(self.random_state)
         labels = space.table.labels
         fold = draw_folds(labels, self.folds, rng)
-        panel = panel_for(self.estimators, [KNN(1), C45(confidence=0.1), Discriminant()], rng)
-        ballots = _out_of_fold(space, panel, fold)
+        learners = learners_for(self.estimators, [KNN(1), C45(confidence=0.1), Discriminant()], rng)
+        ballots = _out_of_fold(space, learners, fold)
         return ballots.verdict(labels, condemned(ballots, labels, self.voting))
 
 
@@ -181,14 +181,14 @@ def condemned(ballots: Ballots, own: Indices, voting: Voting) -> Flags:
     return wrong == 1 if voting == "consensus" else wrong > 0.5
 
 
-def _out_of_fold(space: Space, panel: list[Learner], fold: Indices) -> Ballots:
+def _out_of_fold(space: Space, learners: list[Learner], fold: Indices) -> Ballots:
     splits = [
         Split(np.flatnonzero(fold != held), np.flatnonzero(fold == held))
         for held in range(fold.max() + 1)
     ]
-    shape = len(space.table), len(panel)
+    shape = len(space.table), len(learners)
     ballots = Ballots(np.empty(shape, dtype=np.int64), np.empty(shape))
-    for voter, learner in enumerate(panel):
+    for voter, learner in enumerate(learners):
         for split, votes in zip(splits, learner.predict(space, splits), strict=True):
             ballots.labels[split.test, voter], ballots.confidence[split.test, voter] = votes
     return ballots

@@ -26,7 +26,7 @@ from gpucx.filters.learners import (
     Learner,
     as_ballots,
     learner_for,
-    panel_for,
+    learners_for,
 )
 from gpucx.filters.votes import Ballots, Verdict
 from gpucx.geometry.space import Space
@@ -135,12 +135,12 @@ class INFFC(ClassifierFilter):
     def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
         rng = generator(self.random_state)
-        panel = panel_for(self.estimators, [KNN(3), C45(), _logistic_regression()], rng)
+        learners = learners_for(self.estimators, [KNN(3), C45(), _logistic_regression()], rng)
         space.pool.lists(2 * k + 6)  # one search serves every round
 
         def poll(train: Indices, rows: Indices) -> tuple[Ballots, Flags]:
             splits = [Split(train, rows)]
-            ballots = as_ballots([voter.predict(space, splits)[0] for voter in panel])
+            ballots = as_ballots([voter.predict(space, splits)[0] for voter in learners])
             return ballots, condemned(ballots, space.table.labels[rows], "majority")
 
         def judge_round(rows: Indices) -> Verdict:

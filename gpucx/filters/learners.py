@@ -166,7 +166,7 @@ def seeded(estimator: Any, rng: np.random.Generator) -> Any:
     return template
 
 
-def panel_for(
+def learners_for(
     estimators: Sequence[Any] | None, defaults: list[Learner], rng: np.random.Generator
 ) -> list[Learner]:
     """The user's estimators, or else the defaults."""

@@ -36,6 +36,7 @@ class BaseNeighbors(BaseEstimator):
     _: KW_ONLY
     metric: str = "minkowski"
     p: float = 2
+    metric_params: None = None
     algorithm: str = "auto"
     leaf_size: int = 30
     n_jobs: int | None = None
@@ -63,12 +64,14 @@ class BaseNeighbors(BaseEstimator):
     def _fit_rows(self, X: Any) -> Floats:
         """Check the parameters and X. `_keep` then makes the estimator fitted."""
         check_count(self.n_neighbors, "n_neighbors")
+        check_option(self.metric_params, "metric_params", (None, {}))
         self._metric()
         return check_matrix(as_numbers(X, _FOOTPRINT, self.backend))
 
     def _keep(self, X: Any, rows: Floats) -> None:
         check_columns(self, X, rows, reset=True)
         self._fitted = FittedRows(rows, self._metric())
+        self.effective_metric_params_: dict[str, Any] = {}
         self.effective_metric_, self.n_samples_fit_ = self._fitted.metric.name, len(rows)
 
     def _metric(self) -> Metric:

@@ -18,6 +18,7 @@ from gpucx.data.validation import check_option, encode_labels
 from gpucx.geometry.ties import Links
 from gpucx.neighbors.base import BaseNeighbors
 
+_WEIGHTS = "uniform", "distance", None
 _BLOCK_CELLS = 2**22  # of the votes by query and class
 
 
@@ -39,6 +40,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         "l2", "l1" and "cityblock" are accepted too.
     p : {2, 1}
         The power of "minkowski".
+    metric_params : None
+        None of these metrics has any.
     algorithm, leaf_size, n_jobs
         Accepted and unused, as they change no answer. ``CpuBackend(threads=...)`` sets the threads.
     backend : {"auto", "cpu", "cuda"} or Backend
@@ -66,16 +69,17 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
     """
 
     _: KW_ONLY
-    weights: str = "uniform"
+    weights: str | None = "uniform"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Remember the rows and their labels."""
-        check_option(self.weights, "weights", ("uniform", "distance"))
+        check_option(self.weights, "weights", _WEIGHTS)
         X = as_pandas(X)
         rows = self._fit_rows(X)
         self.classes_, labels = encode_labels(y, len(rows))
         self._copies = Copies.of(rows, labels)
         self._labels = labels[self._copies.first]
+        self.outputs_2d_ = False
         self._keep(X, rows)
         return self
 
@@ -90,6 +94,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         return self._tally(X, lambda shares: shares)
 
     def _tally(self, X: Any, summary: Callable[[Floats], NDArray]) -> NDArray:
+        check_option(self.weights, "weights", _WEIGHTS)
         queries = self._queries(X)
         k, classes = self._count(queries), len(self.classes_)
         if X is None:
@@ -110,7 +115,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         return found[self._copies.pattern] if X is None else found
 
     def _votes(self, links: Links) -> Floats:
-        if self.weights == "uniform":
+        if self.weights != "distance":
             return links.places
         distances = self._fitted.metric.distances(links.sums)
         least = np.repeat(distances[links.offsets[:-1]], np.diff(links.offsets))

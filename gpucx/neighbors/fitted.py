@@ -16,13 +16,17 @@ Search = TypeVar("Search", Index, Pool)
 
 
 class FittedRows:
-    """A CPU's search is kept for the next call. A device's would hold on to its memory."""
+    """Training rows, with their search structures.
+
+    On the CPU those are cached between calls. On other backends they are rebuilt for each call, so
+    that a fitted estimator holds no device or cluster memory.
+    """
 
     def __init__(self, rows: Floats, metric: Metric) -> None:
         self.metric = metric
-        # A copy: if the user changed the rows later, a kept search would no longer match them.
+        # A copy: if the user changed the rows later, a cached index would no longer match them.
         self.rows = self.placed(rows) if metric.spherical else np.array(rows)
-        self._kept: dict[tuple, Any] = {}
+        self._cache: dict[tuple, Any] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,11 +36,11 @@ class FittedRows:
         return directions(rows, spare_column=True) if self.metric.spherical else rows
 
     def index(self, backend: Backend) -> Index:
-        """Of every row."""
+        """An index of every row, for listing neighbours."""
         return self._search(Index, backend, lambda: backend.index(self.rows, self.metric))
 
     def pool(self, backend: Backend, copies: Copies) -> Pool:
-        """Of the patterns."""
+        """The rows with their copies merged, for voting."""
         first, counts = copies.first, copies.counts
         return self._search(
             Pool, backend, lambda: Pool(backend, self.rows[first], counts, self.metric)
@@ -45,9 +49,9 @@ class FittedRows:
     def _search(self, kind: type, backend: Backend, build: Callable[[], Search]) -> Search:
         if not isinstance(backend, CpuBackend):
             return build()
-        if (key := (kind, backend.threads)) not in self._kept:
-            self._kept[key] = build()
-        return self._kept[key]
+        if (key := (kind, backend.threads)) not in self._cache:
+            self._cache[key] = build()
+        return self._cache[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_cache": {}}

@@ -26,7 +26,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         In "distance" mode each row gets one more, because a fitted row is its own nearest.
     mode : {"distance", "connectivity"}
         Whether the graph holds distances, with any 0 stored, or ones.
-    metric, p, algorithm, leaf_size, n_jobs, backend, verbose
+    metric, p, metric_params, algorithm, leaf_size, n_jobs, backend, verbose
         As in `KNeighborsClassifier`.
 
     Attributes

@@ -113,7 +113,7 @@ class BayesErrorSelector(Selector):
     feature_importances_ : ndarray of shape (n_features,)
         How far each column lowered the soft estimate when it was added; 0 for the rest.
     ranking_ : ndarray of shape (n_features,)
-        Each column's place, from 1. Those not kept follow in the order of their last trial.
+        Each column's place, from 1. Those not kept follow in the order of their last estimate.
     compressed_columns_ : list of str
         The columns that ``scale="auto"`` compressed.
     backend_ : str
@@ -165,9 +165,9 @@ class BayesErrorSelector(Selector):
         candidates = _varying(points)
         while len(candidates) and len(chosen) != wanted:
             subsets = [np.append(chosen, column) for column in candidates]
-            trials = smoother.estimates(backend, points, labels, subsets)
-            order = np.lexsort((candidates, np.array([trial.soft for trial in trials])))
-            candidates, best = candidates[order], trials[order[0]]
+            estimates = smoother.estimates(backend, points, labels, subsets)
+            order = np.lexsort((candidates, np.array([one.soft for one in estimates])))
+            candidates, best = candidates[order], estimates[order[0]]
             if wanted is None and len(chosen) and best.soft >= path[-1].soft:
                 break
             chosen, candidates = subsets[order[0]], candidates[1:]

@@ -6,6 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from gpucx.backends import BackendLike
+from gpucx.backends.arrays import ceil_div
 from gpucx.backends.effort import counting_work
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.threads import check_cancelled
@@ -16,6 +17,7 @@ from gpucx.selection.base import Ranking, Selector, descending
 from gpucx.selection.binned import Binned, Redundancy, check_threshold
 
 _USUAL_CANDIDATES = 500  # for the estimate of the work
+_MOST_BY_DEFAULT = 50
 
 
 class RedundancySelector(Selector):
@@ -60,8 +62,8 @@ class MRMR(RedundancySelector):
     Parameters
     ----------
     n_features_to_select : int or float, optional
-        How many columns to keep, or what share of them. By default, our own rule: go on while some
-        column's relevance exceeds its mean redundancy.
+        How many columns to keep, or what share of them. The method has no rule for that, so the
+        default is ours: half of the columns considered, at most 50, and no copy of one taken.
     scheme : {"difference", "quotient"}
         Whether redundancy is subtracted from relevance (MID), or divides it (MIQ).
     threshold : float, optional
@@ -114,16 +116,18 @@ class MRMR(RedundancySelector):
     def _search(self, binned: Binned, candidates: Indices, wanted: int | None) -> list[int]:
         relevance, shared = binned.relevance.information[candidates], Redundancy(binned, candidates)
         chosen, total = [int(relevance.argmax())], np.zeros(len(candidates))
-        steps = range(1, min(wanted or len(candidates), len(candidates)))
-        for taken in track(steps, len(steps), "Selecting", even=bool(wanted)):
+        left = np.ones(len(candidates), bool)
+        steps = range(1, wanted or min(ceil_div(len(candidates), 2), _MOST_BY_DEFAULT))
+        for taken in track(steps, len(steps), "Selecting"):
+            left[chosen[-1]] = False
+            if not wanted:  # a mean over many columns would hide that one of them is a copy
+                left &= shared.uncertainty(chosen[-1]) < 1
+            if not left.any():
+                break
             total += shared.information(chosen[-1])
             mean = np.maximum(total / taken, 1e-9)
             scores = relevance - mean if self.scheme == "difference" else relevance / mean
-            scores[chosen] = -np.inf
-            best = int(scores.argmax())
-            if not wanted and relevance[best] <= mean[best] * (1 + 1e-9):
-                break
-            chosen.append(best)
+            chosen.append(int(np.where(left, scores, -np.inf).argmax()))
         return chosen
 
 

@@ -72,7 +72,7 @@ class TunedSVC(BaseSVC):
         "r" and "sigma" with an entry for each kernel.
     search_path_ : list of dict
         The same for every point that was tried, in order, with its "criterion".
-    column_weights_ : ndarray of shape (n_features_in_,)
+    column_weights_ : ndarray of shape (n_features,)
         Near 0 for a useless column, and all 1 if weights did not help. For a column that is encoded
         as several, the root mean square of theirs.
     n_samples_fit_ : int

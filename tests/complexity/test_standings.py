@@ -55,7 +55,7 @@ def test_a_plot_has_a_dot_for_each_measure_of_each_profile(tmp_path):
     iris = profile(*load_iris(return_X_y=True))
     wine = profile(*load_wine(return_X_y=True), measures=["N3", "F1"])
     given = matplotlib.figure.Figure().add_subplot()
-    assert iris.plot(wine, names=["_iris", r"$\wine$"], ax=given) is given
+    assert iris.plot(wine, names=np.array(["_iris", r"$\wine$"]), ax=given) is given
     first, second = (dots.get_offsets() for dots in given.collections)
     assert first[:, 0].tolist() == [100 * one.harder_than for one in iris.standings.values()]
     assert second[:, 1].round().tolist() == [list(iris).index("N3"), 0]

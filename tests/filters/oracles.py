@@ -66,10 +66,10 @@ def ennth(X, y, k=3, threshold=0.7):
 
 def ncr(X, y, k=3, rare=None, threshold=0.5):
     sizes, lost = np.bincount(y)[y], outvoted(votes(X, y, k), y)
-    of_interest = sizes == sizes.min() if rare is None else y == rare
-    places = (shares(to_others(X), k) * (y[:, None] != y))[of_interest & lost].sum(axis=0)
-    misleading = (places > 0.5 + 1e-9) & (sizes >= threshold * sizes[of_interest][0])
-    return np.flatnonzero((lost | misleading) & ~(of_interest & (len(set(y[of_interest])) == 1)))
+    of_interest = (sizes == sizes.min()) & (sizes < sizes.max()) if rare is None else y == rare
+    places = shares(to_others(X), k)[of_interest & lost].sum(axis=0)
+    misleading = (places > 0.5 + 1e-9) & (sizes >= threshold * max(sizes[of_interest], default=0))
+    return np.flatnonzero((lost | misleading) & ~of_interest)
 
 
 def ncnedit(X, y, k=3):

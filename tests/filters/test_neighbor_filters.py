@@ -97,6 +97,12 @@ def test_ncr_agrees_with_imbalanced_learn_once_a_row_cannot_vote_for_itself():
     assert NCR(scale=None).fit(X, y).sample_indices_.tolist() == sorted(peer.sample_indices_)
 
 
+def test_ncr_spares_every_smallest_class_and_is_enn_if_none_is_rare():
+    X, y = np.random.default_rng(0).normal(size=(260, 3)), np.repeat([0, 1, 2], [200, 30, 30])
+    assert np.bincount(NCR().fit_resample(X, y)[1])[1:].tolist() == [30, 30]
+    assert removed(NCR().fit(X[200:], y[200:])) == removed(ENN().fit(X[200:], y[200:])) != []
+
+
 def test_renn_searches_again_when_a_deep_list_runs_out():
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(400, 2)), rng.integers(6, size=400)

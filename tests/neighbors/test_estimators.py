@@ -68,6 +68,12 @@ def test_tied_rows_share_their_votes_in_any_order(seed):
     assert_allclose(model.predict_proba(None), (oracles.shares(to_others, k) @ members / k)[order])
 
 
+def test_scikit_learn_s_own_parameters_are_taken():
+    for ours in KNeighborsClassifier, KNeighborsTransformer:
+        parameters = getattr(peers, ours.__name__)().get_params()
+        assert ours().get_params().items() >= parameters.items()
+
+
 def test_copies_of_a_query_alone_vote_by_distance():
     model = KNeighborsClassifier(4, weights="distance").fit([[0], [0], [0], [1e-9]], list("aabc"))
     assert_allclose(model.predict_proba([[0]]), [[2 / 3, 1 / 3, 0]])

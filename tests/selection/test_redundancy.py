@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import mutual_info_score
 
 from gpucx.data import read_table
@@ -36,12 +36,10 @@ def mrmr(X, y, count, combine):
         shared = [mutual_info_score(X[:, column], X[:, other]) for other in chosen]
         return combine(relevance[column], np.mean(shared)) if chosen else relevance[column]
 
-    scores = []
     for _ in range(count):
         best = max((c for c in range(X.shape[1]) if c not in chosen), key=score)
-        scores.append(score(best))
         chosen.append(best)
-    return chosen, scores
+    return chosen
 
 
 def merit(subset, relevance, likeness):
@@ -56,11 +54,15 @@ def merit(subset, relevance, likeness):
 )
 def test_mrmr_matches_its_definition(seed, scheme, combine):
     X, y = echoes(seed)
-    chosen, scores = mrmr(X, y, 9, combine)
+    chosen = mrmr(X, y, 9, combine)
     assert MRMR(9, scheme=scheme, threshold=0).fit(X, y).selected_.tolist() == chosen
-    gains = [True, *(score > combine(1, 1) for score in scores[1:]), False]
-    by_its_rule = MRMR(scheme=scheme, threshold=0).fit(X, y)
-    assert by_its_rule.selected_.tolist() == chosen[: gains.index(False)]
+    assert MRMR(scheme=scheme, threshold=0).fit(X, y).selected_.tolist() == chosen[:5]
+
+
+def test_by_default_mrmr_takes_at_most_fifty_columns_and_no_copy():
+    X, y = load_digits(return_X_y=True)
+    assert len(set(MRMR().fit(np.c_[X, X], y).selected_ % 64)) == 50
+    assert MRMR().fit(np.tile(X[:, [21]], 6), y).selected_.tolist() == [0]
 
 
 @each_seed

@@ -31,14 +31,14 @@ def rows_visited(walk: Walk, k: int, limits: Floats | None) -> float:
     order = np.argsort(walk.homes)
     starts = np.linspace(0, len(order) - LEAF, 6, dtype=np.int64)[1:-1]
     sample = order[(starts[:, None] + np.arange(LEAF)).ravel()]
-    trial = walk._replace(
+    sampled = walk._replace(
         point_of=walk.point_of[sample],
         selves=walk.selves[sample],
         query_groups=walk.query_groups[sample],
         homes=walk.homes[sample],
     )
     heaps = new_heaps(len(sample), k, None if limits is None else limits[sample])
-    scans = _search(trial, heaps, packets.new_packet(trial), np.arange(len(sample)))
+    scans = _search(sampled, heaps, packets.new_packet(sampled), np.arange(len(sample)))
     return scans * LEAF / len(sample)
 
 

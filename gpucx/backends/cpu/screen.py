@@ -3,7 +3,7 @@
 Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
 answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
 
-If a trial shows that it pays, the rows' sketches are screened instead, and only a pair that passes
+If a few queries show that it pays, the rows' sketches are screened instead, and only a pair that passes
 gets its bound from the whole rows. `frames` derives both bounds.
 """
 
@@ -36,7 +36,7 @@ from gpucx.backends.threads import TASK_WORK, built_once, parallel
 _CACHED_QUERIES = 256
 _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
-_TRIAL_QUERIES = 32
+_SAMPLED_QUERIES = 32
 _REFINING_COST = 4  # of one pair's product alone, against the same in a panel
 
 
@@ -85,15 +85,15 @@ class Screen:
             return bars.astype(np.float32)
 
     def _sketches_pay(self, queries: Queries, limits: Singles, depth: int) -> bool:
-        if len(queries) < 8 * _TRIAL_QUERIES or self._sketches() is None:
+        if len(queries) < 8 * _SAMPLED_QUERIES or self._sketches() is None:
             return False
-        few = np.linspace(0, len(queries) - 1, _TRIAL_QUERIES, dtype=np.int64)
-        trial, count = (
+        few = np.linspace(0, len(queries) - 1, _SAMPLED_QUERIES, dtype=np.int64)
+        sampled, count = (
             self._plan(queries[few], limits[few], depth, False, True),
             len(self._rows.bases),
         )
-        passed = _screen(trial, 0, len(few), 0, count, False, _new_tile()) / len(few) / count
-        return trial.panels.shape[1] / self._rows.values.shape[1] + _REFINING_COST * passed < 0.7
+        passed = _screen(sampled, 0, len(few), 0, count, False, _new_tile()) / len(few) / count
+        return sampled.panels.shape[1] / self._rows.values.shape[1] + _REFINING_COST * passed < 0.7
 
     def _plan(
         self, queries: Queries, limits: Singles, depth: int, self_join: bool, sketched: bool

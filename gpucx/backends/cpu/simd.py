@@ -72,7 +72,7 @@ def _lanewise(name: Callable[..., Any], emit: Callable[..., Any], result: Any = 
 
 
 def lanewise(emit: Callable[..., Any]) -> Any:
-    """Turn a function that emits vector instructions into one that kernels can call."""
+    """Turn a function that emits vector instructions into one that compiled loops can call."""
     return _lanewise(emit, emit)
 
 
