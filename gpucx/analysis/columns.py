@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import mode, rankdata, spearmanr
 from sklearn.base import clone
 
 from gpucx.analysis.findings import Redundant
@@ -21,8 +21,8 @@ from gpucx.progress import track
 _MOST_ROWS = 4000
 _WIDE_COLUMNS, _ROWS_A_COLUMN = 50, 10  # a wide table has at least those, and at most these
 _REPEATS, _LEFT_OUT = 2, 0.2
-_LEAST_ROWS, _CANDIDATES, _GIVEN_AWAY = 30, 20, 0.97
-_COMPARED, _ROWS_A_VALUE, _ALIKE = 100, 10, 0.9
+LEAST_ROWS, _CANDIDATES, _GIVEN_AWAY = 30, 20, 0.97
+_COMPARED, _ROWS_A_VALUE, _ALIKE = 100, 5, 0.9
 
 
 def stability(selector: Any, table: Table, rng: Random) -> dict[str, float] | None:
@@ -48,7 +48,7 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
     """The columns that alone all but tell the label, on rows that they were not fitted on."""
     sample = replace(table, times=None).take(stratified_sample(table.labels, 5 * _MOST_ROWS, rng))
     folds = list(splits(sample, 0.25, rng))
-    if len(sample) < _LEAST_ROWS or table.width < 2 or not folds:
+    if len(sample) < LEAST_ROWS or table.width < 2 or not folds:
         return []
     truth, found = sample.labels[np.concatenate([split.test for split in folds])], []
     for column in np.argsort(-relevance, kind="stable")[:_CANDIDATES]:
@@ -64,26 +64,34 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
 def redundant(table: Table, relevance: Floats) -> list[Redundant]:
     """Of the most relevant columns, those that nearly repeat a more relevant one."""
     columns = np.argsort(-relevance, kind="stable")[:_COMPARED]
-    if len(columns := columns[relevance[columns] > 0]) < 2 or len(table) < _LEAST_ROWS:
+    if len(columns := columns[relevance[columns] > 0]) < 2 or len(table) < LEAST_ROWS:
         return []
     rows = stratified_sample(table.labels, _MOST_ROWS, np.random.default_rng(0))
     cells = fill_gaps(table.cells[np.ix_(rows, columns)])
     ranks = rankdata(cells, axis=0)
     ranks -= ranks.mean(axis=0)
     ranks *= table.schema.numeric[columns] / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    unusual = cells != mode(cells).mode
     # Any two columns of mostly different values would seem to determine each other.
-    few = np.array([len(np.unique(column)) <= len(rows) / _ROWS_A_VALUE for column in cells.T])
-    likeness = np.maximum(np.abs(ranks.T @ ranks), su_matrix(cells * few, backend="cpu"))
+    values = np.array([len(np.unique(column)) - 1 for column in cells.T])
+    recurring = _ROWS_A_VALUE * values <= unusual.sum(axis=0)
+    correlation, shared = np.abs(ranks.T @ ranks), su_matrix(cells * recurring, backend="cpu")
+
+    def likeness(a: int, b: int) -> float:
+        if correlation[a, b] < _ALIKE:
+            return shared[a, b]
+        # Sparse columns correlate through their zeros alone, so they must do so without them too.
+        rest = cells[np.ix_(unusual[:, a] | unusual[:, b], [a, b])]
+        apart = abs(spearmanr(rest).statistic) if np.ptp(rest, axis=0).all() else 0
+        return max(shared[a, b], min(correlation[a, b], apart))
 
     names, heads, found = table.schema.names_of(columns), [0], []
     for place in range(1, len(columns)):
-        head = heads[likeness[place, heads].argmax()]
-        if likeness[place, head] < _ALIKE:
+        alike, head = max(((likeness(place, head), head) for head in heads), key=lambda p: p[0])
+        if alike < _ALIKE:
             heads.append(place)
         else:
-            found.append(
-                Redundant(names[place], names[head], round(float(likeness[place, head]), 4))
-            )
+            found.append(Redundant(names[place], names[head], round(float(alike), 4)))
     return found
 
 

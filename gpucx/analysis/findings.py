@@ -45,6 +45,7 @@ class Repeats:
     rows: int
     conflicts: int  # rows whose label differs from that of one of their duplicates
     worst_conflicts: list[Conflict]
+    set_aside: int  # rows that would have linked the training rows to the test rows
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpucx import pages
 from gpucx.analysis import wording
+from gpucx.analysis.columns import LEAST_ROWS
 from gpucx.analysis.findings import (
     Data,
     Filtering,
@@ -51,7 +52,7 @@ class Analysis:
         ``flagged`` and ``removed``, and the worst ``suspects``.
     duplicates : Repeats
         How many training ``rows`` repeat another's cells, how many are in ``conflicts`` over the
-        label, and the ``worst_conflicts``.
+        label, the ``worst_conflicts``, and how many were ``set_aside`` to prevent a leak.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
         column's ``relevance``, the ``clusters`` and the ``redundant`` columns; on a wide table the
@@ -138,6 +139,7 @@ class Analysis:
             "exhibits": self._exhibits,
             "reading": notes,
             "verdict": self.verdict,
+            "columns_checked": self.data.training_rows >= LEAST_ROWS,
             "aim": wording.MEASURES[self.goal],
             "mistakes": self.test.mistakes(_MOST_MISTAKES) if self.test else [],
             "references": len(reference_sets()),

@@ -36,15 +36,14 @@ def exhibits(
     return run_on(backend, job, work=0)
 
 
-def repeats(training: Table, classes: NDArray, numbers: Indices) -> Repeats:
+def repeats(training: Table, classes: NDArray, numbers: Indices, set_aside: int) -> Repeats:
     copies = training.copies
     site, first = copies.site[copies.pattern], np.full(copies.sites, len(training))
     np.minimum.at(first, copies.site, copies.first)
     conflicts = int(copies.counts[np.bincount(copies.site)[copies.site] > 1].sum())
     named = replace(training, classes=classes[training.classes])
-    return Repeats(
-        len(training) - copies.sites, conflicts, conflicts_of(named, first[site], numbers)
-    )
+    worst = conflicts_of(named, first[site], numbers)
+    return Repeats(len(training) - copies.sites, conflicts, worst, set_aside)
 
 
 def filtering(built: Built, rows: int, suspects: list[Suspect]) -> Filtering:

@@ -194,6 +194,7 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
     if test:
         clock.lap("test", built.svm.backend_)
 
+    set_aside = len(table) - len(plan.train) - len(plan.test)
     rows = len(table), table.width, len(training), test.rows if test else 0
     return Analysis(
         goal=stages.goal,
@@ -202,7 +203,7 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
         advice=advice,
         validation=built.trials,
         filter=summaries.filtering(built, len(training), exhibits.suspects),
-        duplicates=summaries.repeats(training, inputs.classes, numbers),
+        duplicates=summaries.repeats(training, inputs.classes, numbers, set_aside),
         features=features,
         svm=built.svm.best_params_ | {"support_vectors": len(built.svm.support_)},
         test=test,
@@ -213,7 +214,7 @@ def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Anal
             *undated,
             *compression_notes(measured.compressed_columns),
             *wording.bounded(built.rows, len(built.audited), built.svm.n_samples_fit_),
-            *wording.set_aside(len(table) - len(plan.train) - len(plan.test)),
+            *wording.set_aside(set_aside),
             *wording.notes(labels, training, test, validated=bool(built.trials)),
         ],
         model=_model(inputs, built),

@@ -16,6 +16,7 @@ from gpucx.pages.overview import RowMap
 
 MOST_LISTED = 20
 _NEIGHBORS, _TELLING_CELLS = 5, 3
+_LEAST_LEAD, _LEAST_RATIO = 0.1, 1.5  # of the share with such a cell in one class, over the other
 _CLASS_SAMPLE = 200  # rows that stand for a class
 
 Cell = float | str | None
@@ -130,9 +131,10 @@ def _telling_columns(space: Space, row: int, own: Indices, other: Indices) -> In
     gaps = np.isnan(space.table.cells[rows])[:, points.sources]
     reach = np.where(points.nominal, 0, values.std(axis=0) / 2)
     alike = (np.abs(values[1:] - values[0]) <= reach) & (gaps[1:] == gaps[0])
-    lead = alike[len(own) :].mean(axis=0) - alike[: len(own)].mean(axis=0)
+    in_own, in_other = alike[: len(own)].mean(axis=0), alike[len(own) :].mean(axis=0)
+    lead = (in_other - in_own) * (in_other >= _LEAST_RATIO * in_own)
     best = np.argsort(-lead, kind="stable")[:_TELLING_CELLS]
-    return pd.unique(points.sources[best[lead[best] > max(0, lead.max() / 3)]])
+    return pd.unique(points.sources[best[lead[best] > max(_LEAST_LEAD, lead.max() / 3)]])
 
 
 def _usual(table: Table, columns: Indices, rows: Indices | list[int]) -> dict[str, Cell]:

@@ -87,7 +87,8 @@ def audit(
     {142: 101}
     """
     whole, distance = Table.of(X, y), check_metric(metric)
-    table = whole.dense(FOOTPRINT, backend).without_dates()
+    whole = whole.dense(FOOTPRINT, backend)
+    table = whole.without_dates()
     check_job(table, estimator, backend)
     numbers, rng = check_row_numbers(row_numbers, len(table)), generator(random_state)
     given = None if probabilities is None else given_shares(probabilities, table)
@@ -131,7 +132,7 @@ def audit(
             compressed_columns=space.compressed,
             backend=chosen.name,
             _neighborhoods=Neighborhoods.of(space, nearest, found.parted[order], numbers),
-            _overview=Overview.of(table),
+            _overview=Overview.of(whole),
             _exhibits=exhibits_of(
                 space, found.chance_wrong, found.suggested, numbers, np.argsort(order)[table.labels]
             ),

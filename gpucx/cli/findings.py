@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from gpucx.cli.printing import Figure, heading, say, show_rows
-from gpucx.data.text import cell_text, quoted
+from gpucx.data.text import cell_text, digits_apart, quoted
 
 if TYPE_CHECKING:
     from gpucx.complexity import Profile
@@ -36,7 +36,10 @@ def show_suspects(suspects: Sequence[dict[str, Any]], chance: str, unit: str) ->
             f"  {unit.capitalize()} {one['row']} is labelled {quoted(one['label'])}, but looks "
             f"like {quoted(one['suggested'])} ({likely} likely wrong)."
         )
-        cells = ", ".join(f"{_short(name)} = {_short(cell)}" for name, cell in one["cells"].items())
+        cells = ", ".join(
+            f"{_short(name)} = {_short(cell, digits_apart(cell, one['usual_for_label'][name]))}"
+            for name, cell in one["cells"].items()
+        )
         by_label = groupby(one["neighbors"][:_NEIGHBORS_SHOWN], key=lambda near: near["label"])
         nearest = ", ".join(
             f"{', '.join(str(near['row']) for near in run)} ({_short(label)})"
@@ -45,6 +48,6 @@ def show_suspects(suspects: Sequence[dict[str, Any]], chance: str, unit: str) ->
         say(f"      {cells}{'; ' * bool(cells)}nearest {unit}s {nearest}")
 
 
-def _short(value: object) -> str:
-    text = cell_text(value)
+def _short(value: object, digits: int = 4) -> str:
+    text = cell_text(value, digits)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

@@ -1,5 +1,7 @@
 """The command that measures how hard one table is, or each of many."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -31,7 +33,7 @@ from gpucx.cli.printing import (
     show_json,
     show_rows,
 )
-from gpucx.data.text import counted, find_name
+from gpucx.data.text import counted, find_name, printable
 from gpucx.errors import ConvergenceError
 from gpucx.progress import showing, track
 
@@ -181,10 +183,14 @@ def _files(given: list[str], output: Path | None) -> list[str]:
 
 def _is_output(path: Path, output: Path | None) -> bool:
     """A data file of the output's name must stay an input, so that it is never replaced."""
+    from gpucx.data.files.cells import Options
+    from gpucx.data.files.formats import read_cells
+
     if not (output and output.exists() and path.samefile(output)):
         return False
-    with path.open("rb") as file:
-        return file.readline(100).replace(b"\t", b",").startswith(",".join(_FACTS).encode())
+    with suppress(ValueError):
+        return tuple(read_cells(str(path), Options()).table.column_names[: len(_FACTS)]) == _FACTS
+    return False
 
 
 def _profile_each(
@@ -195,13 +201,11 @@ def _profile_each(
     outputs: Outputs,
     as_json: bool,
 ) -> None:
-    results: dict[str, dict[str, Any]] = {}
     with showing(True):
-        for name in track(names, len(names), "Files", even=False):
-            try:
-                results[name] = method.measure(replace(source, data=name).load(), backend).to_dict()
-            except (ValueError, OSError, MemoryError, ConvergenceError) as error:
-                results[name] = {"error": explain(error).removeprefix(f"{name}: ")}
+        results = {
+            name: _result_of(replace(source, data=name), method, backend)
+            for name in track(names, len(names), "Files", even=False)
+        }
     failed = {name: result["error"] for name, result in results.items() if "error" in result}
     for name, reason in failed.items():
         complain("Skipped", f"{name}: {reason}")
@@ -223,9 +227,22 @@ def _profile_each(
     say(f"Wrote every measure of {counted(len(lines), 'file')} to {outputs.paths[0]}.{skipped}")
 
 
+def _result_of(source: Source, method: Method, backend: "BackendLike") -> dict[str, Any]:
+    """One file's JSON, with any warnings among its notes; or its error."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            result = method.measure(source.load(), backend).to_dict()
+        except (ValueError, OSError, MemoryError, ConvergenceError) as error:
+            return {"error": explain(error).removeprefix(f"{source.data}: ")}
+    result["input"]["notes"] += list(dict.fromkeys(str(warning.message) for warning in caught))
+    return result
+
+
 def _line(name: str, result: dict[str, Any]) -> dict[str, Any]:
+    name = printable(name)  # a file's name need not be valid text
     if "error" in result:
-        return {"file": name} | result
+        return {"file": name, "error": printable(result["error"])}
     read = result["input"]
     columns = read["numeric_columns"] + read["nominal_columns"]
     facts = name, str(read["target"]), read["rows"], columns, len(read["classes"])

@@ -28,6 +28,12 @@ def cell_text(value: object, digits: int = 4) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
+def digits_apart(a: object, b: object) -> int:
+    """The digits that `cell_text` needs to show how two cells differ: four, or one to spare."""
+    needed = (digits for digits in range(3, 16) if cell_text(a, digits) != cell_text(b, digits))
+    return next(needed, 3) + 1
+
+
 def listing(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted, and a count of the rest."""
     names = list(names)

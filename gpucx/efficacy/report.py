@@ -34,6 +34,8 @@ def profile_page(
     places = np.argsort(table.class_order)[table.labels[rows]]
     distance = check_metric(metric or CONVENTIONS[measured.convention].metric)
     space = Space(CpuBackend(), table.take(rows).without_dates(), distance, scale)
+    sampled = f"The measures and the map are of a sample of {len(rows):,} rows."
+    notes = [*notes, sampled] if len(rows) < len(table) else notes
     values = {
         "overview": overview,
         "reading": [*notes, *compression_notes(measured.compressed_columns)],

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpucx import __version__
-from gpucx.data.text import cell_text, counted, printable
+from gpucx.data.text import cell_text, counted, digits_apart, printable
 from gpucx.errors import import_extra
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without their black.
@@ -60,6 +60,7 @@ def _environment() -> Any:
         "printable": printable,
         "counted": counted,
         "cell": cell_text,
+        "digits_apart": digits_apart,
         "colour": _colour,
         "percent": "{:.1%}".format,
         "whole_percent": "{:.0%}".format,

@@ -27,6 +27,7 @@ class Overview:
     missing: int  # cells
     classes: list[Any]
     sizes: list[int]
+    notes: list[str]  # on columns that are not learned from
 
     @classmethod
     def of(cls, table: Table, labels: list[Any] | None = None) -> Self:
@@ -39,7 +40,7 @@ class Overview:
         classes = labels or pd.Series(table.classes[order]).tolist()
         sizes = np.bincount(table.y, minlength=len(labels)) if labels else table.sizes[order]
         numeric, nominal = int(schema.numeric.sum()), int(schema.nominal.sum())
-        return cls(numeric, nominal, int(missing), classes, sizes.tolist())
+        return cls(numeric, nominal, int(missing), classes, sizes.tolist(), schema.notes())
 
 
 class Dot(NamedTuple):

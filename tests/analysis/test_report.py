@@ -71,11 +71,31 @@ def test_only_columns_that_are_really_alike_are_redundant():
     assert Page(analysis.to_html()).after("Likeness")[2] == "1.00"
 
 
+def test_sparse_columns_are_not_alike_for_sharing_their_zeros():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = pd.DataFrame(rng.random((400, 2)) * (rng.random((400, 1)) < 0.15 * y[:, None]))
+    found = train(X.add_prefix("x").assign(twice=2 * X[0]), y).features.redundant
+    assert [{one.column, one.repeats} for one in found] == [{"x0", "twice"}]
+
+
+def test_a_check_that_was_skipped_gives_no_all_clear():
+    y = np.arange(26) % 2
+    html = train(np.c_[y, y, np.arange(26)], y).to_html()
+    assert html.count("too few rows to tell") == 2
+
+
+def test_a_test_table_and_its_leak_are_named():
+    X, y = np.random.default_rng(0).normal(size=(90, 2)), np.arange(90) % 2
+    page = Page(analyze(X[:80], y[:80], test=(X[70:], y[70:])).to_html())
+    assert "Those figures include the test table's 20 rows." in page.texts
+    assert "Set aside to prevent a leak: 10 rows." in page.after("Duplicates and leaks")
+
+
 def test_duplicates_and_their_conflicts_are_counted_and_listed():
     X, y = np.r_[np.arange(40), 3, 3, 30][:, None], np.r_[np.arange(40) < 20, True, False, False]
     found = train(X, y).to_dict()["duplicates"]
     conflict = {"row": 41, "label": False, "duplicate_of": 3, "other_label": True}
-    assert found == {"rows": 3, "conflicts": 3, "worst_conflicts": [conflict]}
+    assert found == {"rows": 3, "conflicts": 3, "worst_conflicts": [conflict], "set_aside": 0}
 
 
 def test_no_precision_is_claimed_outside_the_study_s_range():

@@ -44,3 +44,12 @@ def test_gaps_are_shown_as_missing(pets):
     found = audit(X.assign(noise=pets[0].noise0), y)
     assert found.to_dict()["suspects"][0]["cells"]["sound"] is None
     assert ">missing<" in found.to_html()
+
+
+def test_cells_get_the_digits_that_tell_them_apart_and_dates_are_named(pets):
+    X, y = pets
+    X = pd.DataFrame({"latitude": 51.5 + X.kilos / 10_000, "day": pd.Timestamp(0)})
+    with pytest.warns(UserWarning, match="dates"):
+        html = audit(X, y).to_html()
+    assert f">{X.latitude[8]:.6g}<" in html
+    assert "Not learned from (dates)" in html

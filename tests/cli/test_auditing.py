@@ -31,7 +31,7 @@ def test_audit_writes_every_line_with_its_findings(gpucx, survey):
     assert table.chance_wrong[7] > 0.5 > table.chance_wrong[8]
     assert table.duplicate_of.dropna().to_dict() == {62: 4}
     assert table.loc[12, "chance_wrong":].isna().all()
-    assert ["7", "cat", "dog"] in [line.split()[:3] for line in outcome.out.splitlines()]
+    assert "Line 7 is labelled 'cat', but looks like 'dog'" in outcome.out
     assert "Which labels look wrong?" in Path("page.html").read_text()
     assert "exists" in gpucx("audit survey.csv").err
 

@@ -43,11 +43,19 @@ def test_each_file_s_json_is_that_of_the_file_alone(gpucx, folder):
     assert pd.read_excel("all.xlsx").LSC[1] == pytest.approx(alone["complexity"]["LSC"])
 
 
-def test_a_rerun_replaces_its_own_table_and_never_a_data_file(gpucx, folder):
-    gpucx("profile data -o data/all.csv")
-    assert "exists" in gpucx("profile data -o data/all.csv").err
-    assert len(gpucx("profile data -o data/all.csv --force --json").json["files"]) == 3
-    assert "is an input" in gpucx("profile data -o data/iris.csv --force").err
+@pytest.mark.parametrize("name", ["all.csv", "all.xlsx"])
+def test_a_rerun_replaces_its_own_table_and_never_a_data_file(gpucx, folder, name):
+    gpucx(f"profile data -o data/{name}")
+    assert "exists" in gpucx(f"profile data -o data/{name}").err
+    assert len(gpucx(f"profile data -o data/{name} --force --json").json["files"]) == 3
+    for data in "iris.csv", "broken.csv":
+        assert "is an input" in gpucx(f"profile data -o data/{data} --force").err
+
+
+def test_odd_names_are_spelled_out_and_warnings_stay_with_their_file(gpucx, folder):
+    Path("data/caf\udce9.csv").write_text("x,y\n1.5,a\n2.5,a\n7.5,a\n3.5,b\n")
+    assert "Warning" not in gpucx("profile data").err
+    assert "only one row" in pd.read_csv("profiles.csv", index_col=0).notes[r"data/caf\udce9.csv"]
 
 
 def test_a_file_s_name_does_not_become_a_formula(gpucx, folder):
@@ -77,6 +85,7 @@ def test_the_report_says_what_was_read_and_places_the_measures(gpucx, survey, op
     page = Page(Path("page.html").read_text())
     assert {*result["input"]["notes"], result["advice"]["summary"]} <= set(page.texts)
     assert page.after("N3")[3] == f"{result['standings']['N3']['harder_than']:.0%}"
+    assert any("a sample of 30 rows" in text for text in page.texts) == bool(options)
     assert page.tags.count("circle") == (30 if options else 59)
 
 

@@ -3,7 +3,7 @@
 Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
 answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
 
-If a few queries show that it pays, the rows' sketches are screened instead, and only a pair that passes
+If a sample shows that it pays, the rows' sketches are screened instead, and only a pair that passes
 gets its bound from the whole rows. `frames` derives both bounds.
 """
 
