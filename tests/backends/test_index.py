@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
+from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.metrics import COSINE, EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
@@ -52,14 +53,22 @@ def test_any_k_with_padding(backend, rows, k):
     assert_nearest(backend.index(X, EUCLIDEAN), X, Queries(np.arange(rows)), k, EUCLIDEAN)
 
 
+@pytest.fixture
+def screened(monkeypatch):
+    """The searches that went through the CPU's screen."""
+    calls, fill = [], Screen.fill_heaps
+    monkeypatch.setattr(Screen, "fill_heaps", lambda *given: calls.append(given) or fill(*given))
+    return calls
+
+
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
-def test_cpu_screen_is_exact(kind, metric):
+def test_cpu_screen_is_exact(kind, metric, screened):
     rng = np.random.default_rng(1)
     X = oracles.awkward(kind, 1001, 45)
     index = CpuBackend(threads=3).index(X, metric)
     assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
-    assert index._screen.cache_info().currsize == 1
+    assert screened
     for queries in list(random_queries(rng, X, 450))[1:5]:
         assert_nearest(index, X, queries, 3, metric)
 
@@ -139,11 +148,11 @@ def test_a_mismatch_counts_the_same_whatever_the_codes(backend, metric, numeric,
 @pytest.mark.parametrize("metric", [*METRICS, COSINE], ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
 @pytest.mark.parametrize("numeric", [0, 25])
-def test_cpu_screen_compares_categories(metric, kind, numeric):
+def test_cpu_screen_compares_categories(metric, kind, numeric, screened):
     X, metric = oracles.mixed(kind, 1001, numeric, 25), metric.with_nominal(25)
     index = CpuBackend().index(X, metric)
     assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
-    assert index._screen.cache_info().currsize == 1
+    assert screened
 
 
 @pytest.mark.parametrize("graph", ["relative", "gabriel"])
