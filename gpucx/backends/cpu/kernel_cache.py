@@ -30,6 +30,7 @@ class KernelCache:
         cost += sum(_EXP_COST + _POWER_COST * (term.r != 2) for term in formula.terms)
         pays = cost > 2 * _FETCH_COST and size >= _LEAST_ROWS
         self._price = size * (cost / 2 + _STORE_COST) / (cost - _FETCH_COST) if pays else np.inf
+        self._share = 0.0  # the most of a line that one problem has asked for
         self._uses = np.zeros(size)  # how many of each line's values have been asked for
         self.lines, self.places, self.count = np.empty((0, size), rows.dtype), np.arange(size), 0
 
@@ -40,8 +41,10 @@ class KernelCache:
         each = np.repeat(np.diff(asked.target_offsets), np.diff(asked.source_offsets))
         np.add.at(self._uses, asked.sources, each)
         rows = np.unique(asked.sources[self.places[asked.sources] >= self.count])
-        usual = np.arange(len(rows)) + self.count < _USUAL_BYTES / self._rows[:, 0].nbytes
-        due = rows[self._uses[rows] >= np.where(usual, 1, _PATIENCE) * self._price]
+        # Of many classes, a pair reads a small share of each line, which is worth less memory.
+        self._share = share = max(self._share, each.max(initial=1) / len(self._rows))
+        usual = np.arange(len(rows)) + self.count < share * _USUAL_BYTES / self._rows[:, 0].nbytes
+        due = rows[self._uses[rows] >= np.where(usual, 1, _PATIENCE / share) * self._price]
         due = due[: self._capacity - self.count]
         for part in spans(len(due), products.SIDE):
             self._store(due[part])
