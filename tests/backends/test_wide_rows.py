@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpucx.backends import CpuBackend
-from gpucx.backends.cpu import frames, screen
+from gpucx.backends.cpu import screen, sketches
 from gpucx.backends.formulas import DOT, Formula, Grpf, Kind
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Combinations, GroupMask, Queries
@@ -28,10 +28,9 @@ each_table = pytest.mark.parametrize("X", TABLES.values(), ids=TABLES)
 
 @each_table
 def test_sketched_searches_are_exact(X, monkeypatch):
-    monkeypatch.setattr(frames, "_SKETCHED_ROWS", 0)
-    monkeypatch.setattr(
-        screen.Screen, "_sketches_pay", lambda self, *_: bool(self._sketches()[0].size)
-    )
+    monkeypatch.setattr(sketches, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(screen.Screen, "_sketches_pay", lambda *_: True)
+    monkeypatch.setattr(screen, "_unsketched", lambda _: pytest.fail("no sketch was made"))
     groups, index, everyone = np.arange(ROWS) % 4, CPU.index(X, EUCLIDEAN), np.arange(ROWS)
     for queries in (
         Queries(everyone),
@@ -42,9 +41,13 @@ def test_sketched_searches_are_exact(X, monkeypatch):
         expected = oracles.nearest(oracles.visible_sums(X, queries, EUCLIDEAN), 5)
         assert all(map(np.array_equal, index.nearest(queries, 5), expected))
 
+        limits = expected[0][np.arange(len(queries)), np.arange(len(queries)) % 5]
+        within = np.where(expected[0] <= limits[:, None], expected[1], -1)
+        assert np.array_equal(index.nearest(queries, 5, limits).indices, within)
+
 
 def test_sketches_are_used_only_where_they_pay(monkeypatch):
-    monkeypatch.setattr(frames, "_SKETCHED_ROWS", 0)
+    monkeypatch.setattr(sketches, "_LEAST_ROWS", 0)
     said, pays = [], screen.Screen._sketches_pay
     monkeypatch.setattr(
         screen.Screen, "_sketches_pay", lambda *a: said.append(pays(*a)) or said[-1]

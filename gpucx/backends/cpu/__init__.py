@@ -5,7 +5,7 @@ Start reading at backend.py, which maps each primitive of the protocol to its fi
     pairwise          pairwise.py   tiles.py for narrow rows, products.py (BLAS) for wide ones
     index             index.py      chooses between the tree and the screen
       the tree        tree.py       walked by packets.py, for neighbors.py, radius.py, proximity.py
-      the screen      screen.py     float32 bounds from frames.py, and then an exact rerank
+      the screen      screen.py     float32 bounds (frames.py, sketches.py), then an exact rerank
       both            sums.py       the exact sum; heaps.py keeps each query's best rows
     gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py
     contingency_sums  contingency.py

@@ -9,11 +9,6 @@ No partial result exceeds S, so with u = 2^-24 the d + 1 float32 additions err b
 (d + 1) u S, and rounding the inputs, the products and the two leading terms by 3 u S more. Taking
 (d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound.
 Nominal columns are compared, not multiplied, and S counts a whole mismatch for each of them.
-
-Wide rows mostly have far fewer directions than columns. Their coordinates along the leading ones,
-with the length of what is left, make a short *sketch* of the same length, and two sketches are no
-further apart than their rows. Rounding in that length can move a sketch by e = sqrt(d p 2^-52) of
-it, and so half a sum by under 3 e S, which also comes off the base.
 """
 
 import math
@@ -24,14 +19,11 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, frozen, tight_loop
+from gpucx.backends.jit import WIDTH, tight_loop
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import one_blas_thread, parallel
+from gpucx.backends.threads import parallel
 
 LANES = 2 * WIDTH
-_SKETCHED_ROWS, _SKETCHED_COLUMNS = 4000, 160  # the least that a sketch can pay for
-_SKETCH_WIDTHS, _SKETCH_SHARE = (24, 128), 1 / 8
-_STUDIED_ROWS, _LEAST_EXPLAINED = 1024, 0.6
 
 Singles = NDArray[np.float32]
 
@@ -55,7 +47,6 @@ class Narrowed(NamedTuple):
     exact_rows: Indices  # each row's place in `exact`
     values: Singles  # (padded, d)
     bases: Singles  # (padded,)
-    groups: NDArray[np.int32]  # (padded,)
 
 
 def frame_of(rows: Floats, terms: Terms) -> Frame:
@@ -72,50 +63,14 @@ def frame_of(rows: Floats, terms: Terms) -> Frame:
     )
 
 
-def directions_of(rows: Floats, frame: Frame) -> Floats | None:
-    """Orthonormal columns (d, p) near the leading principal ones, if those hold most variance."""
-    count, columns = rows.shape
-    suited = frame.terms.power == 2 and frame.terms.numeric == columns
-    if not suited or count < _SKETCHED_ROWS or columns < _SKETCHED_COLUMNS:
-        return None
-    few = (rows[:: count // _STUDIED_ROWS] - frame.centre) * frame.scale
-    width = int(np.clip(_SKETCH_SHARE * columns, *_SKETCH_WIDTHS)) - 1
-    found = np.random.default_rng(0).normal(size=(columns, width))
-    for _ in range(2):
-        found = np.linalg.qr(few.T @ (few @ found))[0]
-    return found if np.square(few @ found).sum() > _LEAST_EXPLAINED * np.square(few).sum() else None
-
-
 def narrow(frame: Frame, exact: Floats, chosen: Indices, threads: int) -> Narrowed:
     padded = round_up(len(chosen), LANES)
     values = np.zeros((padded, exact.shape[1]), np.float32)
     bases = np.full(padded, np.nan, np.float32)
-    narrowed = Narrowed(exact, chosen, values, bases, np.zeros(padded, np.int32))
+    narrowed = Narrowed(exact, chosen, values, bases)
     parts = spans(len(chosen), 2**18 // exact.shape[1])
     parallel(lambda p: _narrow(frame, narrowed, p.start, p.stop), parts, threads, "Preparing rows")
     return narrowed
-
-
-def sketch(frame: Frame, directions: Floats, rows: Narrowed, threads: int) -> Narrowed:
-    """The sketches of these rows, on the frame's scale."""
-    count, width = len(rows.exact_rows), directions.shape[1] + 1
-    sketches = np.empty((count, width))
-
-    def project(part: slice) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):  # such a query gets a NaN base
-            own = rows.exact.take(rows.exact_rows[part], axis=0)
-            own -= frame.centre
-            own *= frame.scale
-            sketches[part, :-1] = along = own @ directions
-            rest = np.vecdot(own, own) - np.vecdot(along, along)
-            sketches[part, -1] = np.sqrt(np.maximum(rest, 0))
-
-    with one_blas_thread():
-        parallel(project, spans(count, 2**18 // len(directions)), threads, "Sketching rows")
-    error = 3 * math.sqrt(len(directions) * width * 2.0**-52)
-    terms = frame.terms._replace(numeric=width)
-    own = frame._replace(terms=terms, centre=np.zeros(width), scale=1.0, error=error)
-    return narrow(own, frozen(sketches), np.arange(count), threads)
 
 
 @tight_loop

@@ -3,8 +3,8 @@
 Each query shortlists the rows of least bound, a few more than k, and those are summed exactly. Its
 answer is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
 
-If a sample shows that it pays, the rows' sketches are screened instead, and only a pair that passes
-gets its bound from the whole rows. `frames` derives both bounds.
+If a sample shows that it pays, the rows' `sketches` are screened first, and only a pair that passes
+gets its bound from the whole rows. `frames` derives the bounds.
 """
 
 import math
@@ -13,21 +13,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import (
-    LANES,
-    Frame,
-    Narrowed,
-    Singles,
-    directions_of,
-    frame_of,
-    narrow,
-    sketch,
-)
+from gpucx.backends.cpu.frames import LANES, Frame, Narrowed, Singles, frame_of, narrow
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
+from gpucx.backends.cpu.sketches import Lineup, Sketcher, directions_of
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.jit import aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
@@ -36,23 +29,46 @@ from gpucx.backends.threads import TASK_WORK, built_once, parallel
 _CACHED_QUERIES = 256
 _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
+_NO_GROUPS = np.empty(0, np.int32)
 _SAMPLED_QUERIES = 32
 _REFINING_COST = 4  # of one pair's product alone, against the same in a panel
+
+
+class _Operands(NamedTuple):
+    """What one kind of bound is computed from, by place in the line-ups."""
+
+    panels: Singles  # (padded / LANES, d, LANES) of the rows
+    row_bases: Singles
+    queries: Singles
+    query_bases: Singles
 
 
 class _Search(NamedTuple):
     terms: Terms
     mismatch: np.float32
-    rows: Narrowed  # or their sketches, as are the panels and the queries
-    panels: Singles  # (padded / LANES, d, LANES)
+    rows: Narrowed  # whole, and by number
     queries: Narrowed
-    whole_rows: Narrowed
-    whole_queries: Narrowed
-    selves: Indices
+    # The rest goes by place in the line-ups.
+    row_numbers: Indices
+    query_numbers: Indices
+    starts: Indices  # the place from which each query is best screened
+    coarse: _Operands
+    fine: _Operands  # of the whole rows, if they are not sketched
+    selves: Indices  # the place of the row that each query must not see
     masked: bool
     same: bool
-    shortlists: Indices  # (q, depth) ascending keys: a bound's bits above a row's number
+    row_groups: NDArray[np.int32]
+    query_groups: NDArray[np.int32]
+    shortlists: Indices  # (q, depth) ascending keys: a bound's bits above a row's place
     bars: Singles  # what a bound must be below to get on a shortlist
+
+
+class _Indexed(NamedTuple):
+    lineup: Lineup
+    places: Indices  # of each row in it
+    coarse: Singles  # its panels
+    fine: Singles
+    sketcher: Sketcher | None
 
 
 class Screen:
@@ -61,8 +77,9 @@ class Screen:
     def __init__(self, rows: Floats, terms: Terms, threads: int) -> None:
         self._threads, self._frame = threads, (frame := frame_of(rows, terms))
         self._rows = whole = narrow(frame, rows, np.arange(len(rows)), threads)
-        self._panels = built_once(partial(_panels_of, whole))
-        self._sketches = built_once(partial(_sketches_of, frame, whole, threads))
+        self._unsketched = built_once(partial(_unsketched, whole))
+        self._sketched = built_once(partial(_sketched, frame, whole, threads))
+        self._paid = False  # whether sketches did, in the last search large enough to sample
 
     def fill_heaps(
         self, queries: Queries, k: int, limits: Floats | None, depth: int, self_join: bool
@@ -71,13 +88,13 @@ class Screen:
         count, columns = len(queries), self._rows.values.shape[1]
         heaps = new_heaps(count, k, limits)
         bars = self._bars(heaps)
-        search = self._plan(
-            queries, bars, depth, self_join, self._sketches_pay(queries, bars, depth)
-        )
+        sketched = self._sketches_pay(queries, bars, depth) and self._sketched()
+        search = self._plan(queries, bars, depth, self_join, sketched or self._unsketched())
         (_screen_pairs_once if self_join else _screen_queries)(search, self._threads)
         parts = spans(count, 2**22 // (depth * columns))
         parallel(lambda p: _rerank(search, heaps, p.start, p.stop), parts, self._threads, "Ranking")
-        return heaps, np.flatnonzero(~(self._bars(heaps) <= search.bars[:count]))
+        bars[search.query_numbers] = search.bars[:count]
+        return heaps, np.flatnonzero(~(self._bars(heaps) <= bars))
 
     def _bars(self, heaps: Neighbors) -> Singles:
         with np.errstate(over="ignore"):
@@ -85,52 +102,66 @@ class Screen:
             return bars.astype(np.float32)
 
     def _sketches_pay(self, queries: Queries, limits: Singles, depth: int) -> bool:
-        if len(queries) < 8 * _SAMPLED_QUERIES or self._sketches() is None:
-            return False
-        few = np.linspace(0, len(queries) - 1, _SAMPLED_QUERIES, dtype=np.int64)
-        sampled, count = (
-            self._plan(queries[few], limits[few], depth, False, True),
-            len(self._rows.bases),
-        )
-        passed = _screen(sampled, 0, len(few), 0, count, False, _new_tile()) / len(few) / count
-        return sampled.panels.shape[1] / self._rows.values.shape[1] + _REFINING_COST * passed < 0.7
+        if len(queries) >= 8 * _SAMPLED_QUERIES and (sketched := self._sketched()):
+            few = np.linspace(0, len(queries) - 1, _SAMPLED_QUERIES, dtype=np.int64)
+            search = self._plan(queries[few], limits[few], depth, False, sketched)
+            passed = sum(_screen_part(search, part) for part in spans(len(few), 4))
+            count, columns = self._rows.exact.shape
+            cost = (sketched.coarse.shape[1] + sketched.fine.shape[1]) / columns
+            self._paid = cost + _REFINING_COST * passed / len(few) / count < 0.7
+        return self._paid
 
     def _plan(
-        self, queries: Queries, limits: Singles, depth: int, self_join: bool, sketched: bool
+        self, queries: Queries, limits: Singles, depth: int, self_join: bool, indexed: _Indexed
     ) -> _Search:
-        count, rows, mask, frame = len(queries), self._rows, queries.mask, self._frame
-        if queries.members is None:
-            points, selves = frozen(to_host(queries.points)), np.full(count, -1)
-            askers = whole = narrow(frame, points, np.arange(count), self._threads)
+        count, frame, rows, mask = len(queries), self._frame, indexed.lineup, queries.mask
+        selves = np.full(count, -1) if queries.members is None else indexed.places[queries.members]
+        if self_join:
+            whole, askers = self._rows, rows
         else:
-            selves = queries.members.astype(np.int64)
-            askers = whole = rows if self_join else narrow(frame, rows.exact, selves, self._threads)
-        if sketched and (sketches := self._sketches()):
-            directions, rows, panels = sketches
-            askers = rows if self_join else sketch(frame, directions, whole, self._threads)
-        else:
-            panels = self._panels()
-        if mask is not None:
-            rows, askers = _grouped(rows, mask.rows), _grouped(askers, mask.queries)
+            if queries.members is None:
+                points, chosen = frozen(to_host(queries.points)), np.arange(count)
+            else:
+                points, chosen = self._rows.exact, queries.members.astype(np.int64)
+            whole = narrow(frame, points, chosen, self._threads)
+            askers = (indexed.sketcher.line_up if indexed.sketcher else Lineup.unsketched)(whole)
+        limits = _by_place(limits, askers)
         shortlists = aligned((count, depth), np.int64)
-        shortlists[:] = (limits.view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
-        bars = np.where(
-            np.isnan(askers.bases + whole.bases), _CLOSED, np.resize(limits, len(askers.bases))
-        )
+        shortlists[:] = (limits[:count].view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
+        bases = askers.coarse.bases + askers.fine.bases + _by_place(whole.bases, askers)
         return _Search(
-            terms=self._frame.terms,
-            mismatch=np.float32(self._frame.mismatch),
-            rows=rows,
-            panels=panels,
-            queries=askers,
-            whole_rows=self._rows,
-            whole_queries=whole,
-            selves=selves,
+            terms=frame.terms,
+            mismatch=np.float32(frame.mismatch),
+            rows=self._rows,
+            queries=whole,
+            row_numbers=rows.order,
+            query_numbers=askers.order,
+            starts=askers.starts,
+            coarse=_operands(indexed.coarse, rows.coarse, askers.coarse),
+            fine=_operands(indexed.fine, rows.fine, askers.fine),
+            selves=selves[askers.order],
             masked=mask is not None,
             same=mask is None or mask.same,
+            row_groups=_by_place(mask.rows.astype(np.int32), rows) if mask else _NO_GROUPS,
+            query_groups=_by_place(mask.queries.astype(np.int32), askers) if mask else _NO_GROUPS,
             shortlists=shortlists,
-            bars=bars,
+            bars=np.where(np.isnan(bases), _CLOSED, limits),
         )
+
+
+def _unsketched(rows: Narrowed) -> _Indexed:
+    lineup, panels = Lineup.unsketched(rows), _panels_of(rows)
+    return _Indexed(lineup, lineup.order, panels, panels, None)
+
+
+def _sketched(frame: Frame, rows: Narrowed, threads: int) -> _Indexed | None:
+    """None unless the rows have few directions."""
+    if (directions := directions_of(rows.exact, frame)) is None:
+        return None
+    sketcher = Sketcher(frame, directions, rows, threads)
+    lineup = sketcher.rows
+    panels = _panels_of(lineup.coarse), _panels_of(lineup.fine)
+    return _Indexed(lineup, np.argsort(lineup.order), *panels, sketcher)
 
 
 def _panels_of(rows: Narrowed) -> Singles:
@@ -140,32 +171,32 @@ def _panels_of(rows: Narrowed) -> Singles:
     return panels
 
 
-def _sketches_of(
-    frame: Frame, rows: Narrowed, threads: int
-) -> tuple[Floats, Narrowed, Singles] | None:
-    """The directions, the rows' sketches and their panels, if the rows have few directions."""
-    if (directions := directions_of(rows.exact, frame)) is None:
-        return None
-    sketches = sketch(frame, directions, rows, threads)
-    return directions, sketches, _panels_of(sketches)
+def _operands(panels: Singles, rows: Narrowed, queries: Narrowed) -> _Operands:
+    return _Operands(panels, rows.bases, queries.values, queries.bases)
 
 
-def _grouped(rows: Narrowed, groups: Indices) -> Narrowed:
-    return rows._replace(groups=np.resize(groups.astype(np.int32), len(rows.groups)))
+def _by_place(values: NDArray, lineup: Lineup) -> NDArray:
+    """Values by number, put in the line-up's order and padded like it."""
+    return np.resize(values[lineup.order], len(lineup.fine.bases))
 
 
 def _screen_queries(search: _Search, threads: int) -> None:
-    def screen(part: slice) -> None:
-        _screen(search, part.start, part.stop, 0, len(search.rows.bases), False, _new_tile())
+    size = min(32 * TASK_WORK // search.fine.panels.size, len(search.selves) // (4 * threads))
+    parts = spans(len(search.selves), max(4, size // 4 * 4))
+    parallel(partial(_screen_part, search), parts, threads, "Finding neighbours")
 
-    size = min(32 * TASK_WORK // search.panels.size, len(search.selves) // (4 * threads))
-    parallel(screen, spans(len(search.bars), max(4, size // 4 * 4)), threads, "Finding neighbours")
+
+def _screen_part(search: _Search, part: slice) -> int:
+    """Screen some queries against every row, the likeliest first, so that their bars drop early."""
+    start, tile = int(search.starts[part.start]) // LANES * LANES, _new_tile()
+    runs = (start, len(search.rows.bases)), (0, start)
+    return sum(_screen(search, part.start, part.stop, *run, False, tile) for run in runs)
 
 
 def _screen_pairs_once(search: _Search, threads: int) -> None:
     """Blocks meet themselves, then each other as in a round robin, where neighbouring matches
     share no block. So a thread seldom waits for the locks that guard two blocks' shortlists."""
-    panels, columns = len(search.panels), search.whole_rows.values.shape[1]
+    panels, columns = len(search.fine.panels), search.rows.values.shape[1]
     largest = min(4096, math.sqrt(8 * TASK_WORK / columns))
     count = max(4 * threads, math.ceil(panels * LANES / largest)) | 1
     edges = [panels * block // count * LANES for block in range(count + 1)]
@@ -194,30 +225,27 @@ def _screen(
 
     Returns how many pairs of sketches passed.
     """
-    bars, passed = search.bars, 0
-    sketched = search.rows.values.shape[1] < search.whole_rows.values.shape[1]
+    sketched, passed = search.fine.queries.shape[1] < search.rows.values.shape[1], 0
     for start in range(first, stop, _CACHED_QUERIES):
         for row in range(first_row, stop_row, LANES):
             for query in range(start, min(start + _CACHED_QUERIES, stop), 4):
                 if search.masked and not _any_allowed(search, query, row):
                     continue
+                if sketched:
+                    bounds = _bounds(search, search.coarse, query, row, 2)
+                    if not _lines_that_pass(search.bars, bounds, query, row, both):
+                        continue
                 # One call per power, so that each inlined loop is free of branches.
                 if search.terms.power == 1:
-                    b0, b1, b2, b3 = _bounds(search, query, row, 1)
+                    bounds = _bounds(search, search.fine, query, row, 1)
                 else:
-                    b0, b1, b2, b3 = _bounds(search, query, row, 2)
-                row_bars = load(bars, (row,), LANES) if both else simd.full(LANES, _CLOSED)
-                lines = (
-                    ((b0 < simd.maximum(row_bars, bars[query])) != 0)
-                    | ((b1 < simd.maximum(row_bars, bars[query + 1])) != 0) << 1
-                    | ((b2 < simd.maximum(row_bars, bars[query + 2])) != 0) << 2
-                    | ((b3 < simd.maximum(row_bars, bars[query + 3])) != 0) << 3
-                )
+                    bounds = _bounds(search, search.fine, query, row, 2)
+                lines = _lines_that_pass(search.bars, bounds, query, row, both)
                 if lines:
-                    store(tile, (0, 0), b0)
-                    store(tile, (1, 0), b1)
-                    store(tile, (2, 0), b2)
-                    store(tile, (3, 0), b3)
+                    store(tile, (0, 0), bounds[0])
+                    store(tile, (1, 0), bounds[1])
+                    store(tile, (2, 0), bounds[2])
+                    store(tile, (3, 0), bounds[3])
                 while lines:
                     line, lines = pop_lane(lines)
                     if sketched:
@@ -227,8 +255,22 @@ def _screen(
 
 
 @inline
+def _lines_that_pass(
+    bars: Singles, bounds: tuple[Vector, ...], query: int, row: int, both: bool
+) -> int:
+    """A bit for each of a tile's four queries that has a bound below its own bar or the row's."""
+    row_bars = load(bars, (row,), LANES) if both else simd.full(LANES, _CLOSED)
+    return (
+        ((bounds[0] < simd.maximum(row_bars, bars[query])) != 0)
+        | ((bounds[1] < simd.maximum(row_bars, bars[query + 1])) != 0) << 1
+        | ((bounds[2] < simd.maximum(row_bars, bars[query + 2])) != 0) << 2
+        | ((bounds[3] < simd.maximum(row_bars, bars[query + 3])) != 0) << 3
+    )
+
+
+@inline
 def _allowed(search: _Search, query: int, row: int) -> int:
-    groups, own = load(search.rows.groups, (row,), LANES), search.queries.groups[query]
+    groups, own = load(search.row_groups, (row,), LANES), search.query_groups[query]
     return groups == own if search.same else groups != own
 
 
@@ -239,19 +281,21 @@ def _any_allowed(search: _Search, query: int, row: int) -> int:
 
 
 @inline
-def _bounds(search: _Search, query: int, row: int, power: int) -> tuple[Vector, ...]:
-    values, bases = search.queries.values, search.queries.bases
-    row_bases = load(search.rows.bases, (row,), LANES)
+def _bounds(
+    search: _Search, operands: _Operands, query: int, row: int, power: int
+) -> tuple[Vector, ...]:
+    panels, values, bases = operands.panels, operands.queries, operands.query_bases
+    row_bases = load(operands.row_bases, (row,), LANES)
     b0, b1 = row_bases + bases[query], row_bases + bases[query + 1]
     b2, b3 = row_bases + bases[query + 2], row_bases + bases[query + 3]
     for column in range(min(search.terms.numeric, values.shape[1])):
-        others = load(search.panels, (row // LANES, column, 0), LANES)
+        others = load(panels, (row // LANES, column, 0), LANES)
         b0 = _add_term(b0, values[query, column], others, power)
         b1 = _add_term(b1, values[query + 1, column], others, power)
         b2 = _add_term(b2, values[query + 2, column], others, power)
         b3 = _add_term(b3, values[query + 3, column], others, power)
     for column in range(search.terms.numeric, values.shape[1]):
-        codes = load(search.panels, (row // LANES, column, 0), LANES)
+        codes = load(panels, (row // LANES, column, 0), LANES)
         b0 = b0 + simd.unless_equal(search.mismatch, codes, values[query, column])
         b1 = b1 + simd.unless_equal(search.mismatch, codes, values[query + 1, column])
         b2 = b2 + simd.unless_equal(search.mismatch, codes, values[query + 2, column])
@@ -270,7 +314,7 @@ def _add_term(total: Vector, value: float, others: Vector, power: int) -> Vector
 @inline
 def _refine(search: _Search, query: int, first: int, both: bool, line: Singles) -> int:
     """Put the whole rows' bounds in place of the sketches' that pass; return how many did."""
-    rows, queries, bounds = search.whole_rows, search.whole_queries, load(line, (0,), LANES)
+    rows, queries, bounds = search.rows, search.queries, load(line, (0,), LANES)
     hits = bounds < search.bars[query]
     if both:
         hits |= bounds < load(search.bars, (first,), LANES)
@@ -278,8 +322,9 @@ def _refine(search: _Search, query: int, first: int, both: bool, line: Singles) 
     passed = simd.count_lanes(hits)
     while hits:
         lane, hits = pop_lane(hits)
-        product = _product(queries.values[query], rows.values[first + lane])
-        line[lane] = queries.bases[query] + rows.bases[first + lane] - product
+        own, other = search.query_numbers[query], search.row_numbers[first + lane]
+        product = _product(queries.values[own], rows.values[other])
+        line[lane] = queries.bases[own] + rows.bases[other] - product
     return passed
 
 
@@ -329,16 +374,18 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
 @tight_loop
 def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
     """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
-    rows, (power, numeric, mismatch) = search.whole_rows.exact, search.terms
-    for query in range(start, stop):
-        point = search.whole_queries.exact[search.whole_queries.exact_rows[query]]
-        keys = search.shortlists[query]
+    rows, (power, numeric, mismatch) = search.rows.exact, search.terms
+    for place in range(start, stop):
+        query, keys = search.query_numbers[place], search.shortlists[place]
+        point = search.queries.exact[search.queries.exact_rows[query]]
         count = len(keys)
         while count and keys[count - 1] & _NO_ROW == _NO_ROW:
             count -= 1
+        for at in range(count):
+            keys[at] = search.row_numbers[keys[at] & _NO_ROW]
         for at in range(0, count, 4):
-            r0, r1 = keys[at] & _NO_ROW, keys[min(at + 1, count - 1)] & _NO_ROW
-            r2, r3 = keys[min(at + 2, count - 1)] & _NO_ROW, keys[min(at + 3, count - 1)] & _NO_ROW
+            r0, r1 = keys[at], keys[min(at + 1, count - 1)]
+            r2, r3 = keys[min(at + 2, count - 1)], keys[min(at + 3, count - 1)]
             s0 = s1 = s2 = s3 = 0.0
             for column, value in enumerate(point[:numeric]):
                 s0 += numeric_term(rows[r0, column] - value, power)
@@ -351,4 +398,4 @@ def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
                 s2 += mismatch * (rows[r2, column] != point[column])
                 s3 += mismatch * (rows[r3, column] != point[column])
             for lane in range(min(4, count - at)):
-                offer(heaps, query, (s0, s1, s2, s3)[lane], keys[at + lane] & _NO_ROW)
+                offer(heaps, query, (s0, s1, s2, s3)[lane], keys[at + lane])
