@@ -2,6 +2,7 @@
 
 import codecs
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpucx.data.files.cells import Cells, Dialect, Options, matches
 from gpucx.data.files.layout import (
     SAMPLE_ROWS,
     assemble,
+    count_names,
     find_header,
     looks_like_number,
     skipped_note,
@@ -91,7 +93,7 @@ def _comments(records: Records, sample: list[list[str]]) -> tuple[Flags, Flags]:
 def _find_header(
     grid: list[list[str]], hashed: Flags, header: int | None, delimiter: str
 ) -> tuple[int, bool]:
-    """A line with a # is the header only if the table has no other, and it lies above and fits."""
+    """A line with a # is the header only if it lies just above, fits, and names more columns."""
     if delimiter == SPACES:  # NumPy's savetxt writes "# x y"
         grid[:] = [
             row[row[0] == "#" :] if mark else row for row, mark in zip(grid, hashed, strict=False)
@@ -99,13 +101,19 @@ def _find_header(
     if header:
         return find_header(grid, header, "line")
     plain = [[] if mark else row for row, mark in zip(grid, hashed, strict=False)]
-    start, named = find_header(plain if any(plain) else grid, header, "line")
-    above = next((at for at in reversed(range(start)) if "".join(grid[at]).strip()), None)
-    if header is None and not named and above is not None and hashed[above]:
-        titles = grid[above]
-        if len(titles) == len(grid[start]) and not looks_like_number(titles[0].lstrip("#")):
-            return above, True
-    return start, named
+    start, named = find_header(
+        plain if any(plain) else grid, header, "line", spaced=delimiter == SPACES
+    )
+    if header == 0:
+        return start, named
+
+    def fits(at: int) -> bool:
+        whole = hashed[at] and len(grid[at]) == len(grid[start])
+        return whole and not looks_like_number(grid[at][0].lstrip("#"))
+
+    above = takewhile(fits, (at for at in reversed(range(start)) if "".join(grid[at]).strip()))
+    rivals = [start] * named + list(above)
+    return max(rivals, key=lambda at: count_names(grid[at]), default=start), bool(rivals)
 
 
 def _usual_width(rows: list[list[str]]) -> int:

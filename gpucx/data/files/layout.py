@@ -16,6 +16,7 @@ from gpucx.data.text import counted
 
 SAMPLE_ROWS = 300
 _TOP_ROWS, _EDGE_COLUMNS = 40, 20
+_WORD = re.compile(r"[^-=_\s]")  # not a blank, a dash or a ruled line
 _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
 
 
@@ -43,8 +44,18 @@ def looks_like_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def find_header(grid: list[list[str]], header: int | None, unit: str) -> tuple[int, bool]:
-    """Where in the grid's first rows the table starts, and whether it starts with a header."""
+def count_names(row: list[str]) -> int:
+    """How many columns a row tells apart. Group names and units repeat or leave gaps."""
+    return len({row[0].lstrip("# "), *(cell.strip() for cell in row[1:] if _WORD.search(cell))})
+
+
+def find_header(
+    grid: list[list[str]], header: int | None, unit: str, *, spaced: bool = False
+) -> tuple[int, bool]:
+    """Where in the grid's first rows the table starts, and whether it starts with a header.
+
+    If the cells are `spaced`, a title is cut into words, and can look just like a header.
+    """
     positions = [position for position, row in enumerate(grid) if _filled(row)]
     if not positions:
         raise ValueError("It is empty.")
@@ -59,9 +70,15 @@ def find_header(grid: list[list[str]], header: int | None, unit: str) -> tuple[i
     full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
     data = next((row for row in full if fits[row].could_be_data), len(fits))
     if above := [row for row in full if row < data]:
-        # Group names above a header, and units below it, repeat themselves or leave gaps.
-        best = max(above, key=lambda row: len({rows[row][0], *filter(None, rows[row])}))
-        return positions[best], True
+        width = max(map(len, rows[above[-1] :]))
+        names = {row: count_names(rows[row]) * (_filled(rows[row]) <= width) for row in above}
+        best = [positions[row] for row in above if names[row] == max(names.values())]
+        if spaced and len(best) > 1:
+            raise ValueError(
+                f"Either {unit} {best[0] + 1} or {unit} {best[1] + 1} could be the column names. "
+                f"Say which with --header {best[0] + 1} or --header {best[1] + 1}."
+            )
+        return best[0], True
     if data == len(fits):
         return positions[0], True
 

@@ -90,6 +90,32 @@ def test_a_file_as_people_save_it_gives_the_clean_table(tmp_path, form):
     assert_is_the_sample(load(tmp_path, SAME_TABLE[form], **options))
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        "# mass,length,kind\ncm,cm,\n",
+        "#mass,length,kind\n[kg],[cm],-\n",
+        "# mass length kind\n# cm cm -\n",
+        "# weighed in May\n# mass length kind\n",
+        "# weighed in May\nmass length kind\n",
+        "Fish weighed in May, at the pier\nmass length kind\n",
+        "mass length kind\nkg cm -\n",
+    ],
+)
+def test_names_are_told_from_the_units_and_titles_around_them(tmp_path, top):
+    body = "1.5,20,cod\n2.5,31,eel\n" * 9
+    table = load(tmp_path, top + (body if "," in top.splitlines()[1] else body.replace(",", " ")))
+    assert [name.lstrip("# ") for name in table.X] == ["mass", "length"]
+    assert (table.y.name, len(table.y)) == ("kind", 18)
+
+
+def test_a_title_of_as_many_words_as_there_are_columns_is_ambiguous(tmp_path):
+    text = "Weighed in May\nmass length kind\n" + "1.5 20 cod\n2.5 31 eel\n" * 9
+    with pytest.raises(ValueError, match="--header 1 or --header 2"):
+        load(tmp_path, text)
+    assert list(load(tmp_path, text, header=2).X) == ["mass", "length"]
+
+
 def test_the_header_settles_which_delimiter_it_is(tmp_path):
     table = load(tmp_path, "x,codes,class\n" + "1.5,1|3|2,no\n2.5,2|2|1,yes\n" * 9)
     assert (list(table.X), set(table.y)) == (["x", "codes"], {"no", "yes"})
