@@ -92,6 +92,8 @@ def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
         labels = column_or_1d(labels, warn=True)
     if len(labels) != rows:
         raise ValueError(f"X has {rows} rows but y has {len(labels)} labels.")
+    if labels.dtype == np.float16:  # which pandas cannot index by
+        labels = labels.astype(np.float32)
     codes, classes = pd.factorize(labels, sort=True)
     if (codes < 0).any():
         raise ValueError(f"y has a missing label (NaN or None), first in row {codes.argmin()}.")

@@ -222,3 +222,8 @@ def test_too_many_rows_by_classes_are_refused_at_once():
     X, y = np.arange(2000.0)[:, None], np.arange(2000) // 2
     with pytest.raises(MemoryBudgetError, match=r"each row and class \(2,000 x 1,000\)"):
         audit(X, y, backend=CpuBackend(memory_budget=5e7))
+
+
+def test_half_precision_labels_are_labels_like_any_other():
+    X, y, _ = blobs(300, flips=0.05)
+    assert audit(X, y.astype(np.float16)).rows.wrong.equals(audit(X, y).rows.wrong)

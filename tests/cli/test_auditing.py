@@ -26,7 +26,7 @@ def test_audit_writes_every_line_with_its_findings(gpucx, survey):
     assert (outcome.status, outcome.err) == (0, "")
     written = Path("survey.audit.csv").read_text().splitlines()
     assert all(new.startswith(f"{old};") for old, new in zip(survey, written[:-1], strict=True))
-    table = pd.read_csv("survey.audit.csv", sep=";").set_axis(range(2, 63))
+    table = pd.read_csv("survey.audit.csv", sep=";", decimal=",").set_axis(range(2, 63))
     assert table.suggested[table.wrong.eq(True)].to_dict() == {7: "dog"}
     assert table.chance_wrong[7] > 0.5 > table.chance_wrong[8]
     assert table.duplicate_of.dropna().to_dict() == {62: 4}
@@ -34,6 +34,18 @@ def test_audit_writes_every_line_with_its_findings(gpucx, survey):
     assert "Line 7 is labelled 'cat', but looks like 'dog'" in outcome.out
     assert "Which labels look wrong?" in Path("page.html").read_text()
     assert "exists" in gpucx("audit survey.csv").err
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_added_numbers_take_the_files_decimal_mark(gpucx, survey, mark):
+    Path("survey.csv").write_text("\n".join(survey).replace(",", mark))
+    for command in "audit survey.csv", "clean survey.csv --no-validate", "train survey.csv":
+        assert gpucx(command).status == 0
+    assert gpucx("predict survey.gpucx survey.csv").status == 0
+    added = {"audit": "chance_wrong", "clean.removed": "noise_score", "predicted": "probability"}
+    for word, column in added.items():
+        table = pd.read_csv(f"survey.{word}.csv", sep=";", decimal=mark)
+        assert table[column].dtype == table["size"].dtype == float
 
 
 def test_audit_finds_the_rows_of_another_file(gpucx, survey):

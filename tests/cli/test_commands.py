@@ -48,9 +48,8 @@ def test_clean_splits_the_input_and_changes_no_cell(gpucx, survey):
     assert "1 row without a label" in outcome.out
     header, *removed = (line.split(";", 3) for line in lines_of("survey.clean.removed.csv"))
     assert header == ["row", "noise_score", "suggested_label", survey[0]]
-    assert all(
-        survey[int(row) - 1] == line and float(score) > 0.5 for row, score, _, line in removed
-    )
+    assert all(survey[int(row) - 1] == line for row, *_, line in removed)
+    assert all(float(score.replace(",", ".")) > 0.5 for _, score, *_ in removed)
     assert {row: label for row, _, label, _ in removed}["7"] == "dog"
     gone = {line for *_, line in removed}
     assert lines_of("survey.clean.csv") == [line for line in survey if line not in gone]

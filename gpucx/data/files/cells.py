@@ -36,13 +36,14 @@ class Options:
     encoding: str = "utf-8"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dialect:
     """How a delimited file was saved, so that its rows can be saved the same way."""
 
     delimiter: str = ","
     newline: str = "\n"
     encoding: str = "utf-8"
+    decimal: str = "."  # set once its numbers are read, since they prove it
 
 
 @dataclass

@@ -56,6 +56,8 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
                 raise _ambiguous(cells.describe(name, row), name, found["."][row], found[","][row])
             (mark,) = proven
         numbers[name] = found[mark]
+        if mark == "," and cells.dialect:
+            cells.dialect.decimal = mark
     if cells.sheet and not options.decimal:
         _refuse_typed_points(cells, list(numbers))
     if codes := [float(word) for word in options.missing if re.fullmatch(_CODE, word.strip())]:

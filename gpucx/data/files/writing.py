@@ -70,11 +70,14 @@ class Extract:
     def _write_delimited(self, columns: list[pa.ChunkedArray], path: Path) -> None:
         dialect = self.cells.dialect or Dialect()
         delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.strip() or ","
-        titles, columns = self._guarded(columns, path)
+        titles, texts = self._guarded(columns, path)
+        for at, column in enumerate(columns):
+            if dialect.decimal != "." and pa.types.is_floating(column.type):
+                texts[at] = pc.replace_substring(texts[at], ".", dialect.decimal)
         # Python 3.11's minimal quoting misses a carriage return inside a cell.
         hidden = "\r" not in dialect.newline and any(
             pc.any(pc.match_substring(column, "\r")).as_py()
-            for column in [pa.array(titles), *columns]
+            for column in [pa.array(titles), *texts]
         )
         with _create(path, dialect.encoding) as stream:
             quoting: Any = csv.QUOTE_ALL if hidden else csv.QUOTE_MINIMAL
@@ -85,7 +88,7 @@ class Extract:
                 writer.writerow(titles)
             batches = spans(len(self.rows), _BATCH_CELLS // len(columns))
             for batch in track(batches, len(batches), "Writing"):
-                cells = [column[batch].to_numpy() for column in columns]
+                cells = [column[batch].to_numpy() for column in texts]
                 writer.writerows(zip(*cells, strict=True))
 
     def _guarded(self, columns: list[pa.ChunkedArray], path: Path) -> tuple[list[str], list]:
