@@ -98,8 +98,10 @@ def redundant(table: Table, relevance: Floats) -> list[Redundant]:
 def _looked_up(known: Floats, labels: Indices, asked: Floats) -> Indices:
     """The class of which the nearest known value holds the greatest share."""
     levels, place = np.unique(known, return_inverse=True)
-    pairs, counts = np.unique(np.c_[place, labels], axis=0, return_counts=True)
-    order = np.argsort(counts / np.bincount(labels)[pairs[:, 1]], kind="stable")
+    sizes = np.bincount(labels)
+    pairs, counts = np.unique(place * len(sizes) + labels, return_counts=True)
+    level, label = np.divmod(pairs, len(sizes))
+    order = np.argsort(counts / sizes[label], kind="stable")
     leader = np.empty(len(levels), np.int64)
-    leader[pairs[order, 0]] = pairs[order, 1]  # the last, and so the greatest, stands
+    leader[level[order]] = label[order]  # the last, and so the greatest, stands
     return leader[np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, asked)]

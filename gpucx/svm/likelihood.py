@@ -15,10 +15,11 @@ from scipy.optimize import minimize
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
-from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.formulas import Formula, Grpf, Kind
 from gpucx.backends.protocol import Floats
 from gpucx.backends.threads import check_cancelled
 
+_EXPONENTIAL = Formula.grpf(Grpf(0, 1, 1.0))  # exp(-distance)
 _STEPS = 10
 _BELIEF = 0.5  # in the start: the penalty on each squared change of a logarithm
 _REACH = 5.0  # the most that a logarithm may change
@@ -48,7 +49,7 @@ def loss(backend: Backend, rows: Floats, targets: Floats, point: Floats) -> tupl
     """The loss and its gradient, at the logarithms of the weights and, last, of the ridge."""
     weighted, ridge, size = rows * np.exp(point[:-1]), np.exp(point[-1]), len(rows)
     distances = to_host(backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN)))
-    system = np.exp(-distances)
+    system = to_host(backend.pairwise(weighted, None, _EXPONENTIAL))
     slopes = np.divide(system, distances, out=distances, where=distances > 0)
     system.flat[:: size + 1] += ridge
     factor, _ = lapack.dpotrf(system.T, lower=True, overwrite_a=True)

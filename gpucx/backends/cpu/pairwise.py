@@ -10,7 +10,7 @@ from gpucx.backends.cpu import products
 from gpucx.backends.cpu.simd import load, narrow, store
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
-from gpucx.backends.jit import WIDTH, frozen, tight_loop
+from gpucx.backends.jit import WIDTH, frozen, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import TASK_WORK, one_blas_thread, parallel
 
@@ -37,8 +37,9 @@ def pairwise(A: NDArray, B: NDArray | None, formula: Formula, threads: int) -> N
             columns = columns[columns >= rows[0]]
         _fill(new_tile(formula, A.shape[1]), left, rows, right, columns, symmetric, result)
 
-    job, height = fill, HEIGHT
     width = HEIGHT * min(16, max(1, TASK_WORK // (HEIGHT**2 * A.shape[1])))
+    # A block with few columns is as much taller, so that it still pays for its set-up.
+    job, height = fill, HEIGHT * (1 if symmetric else max(1, width // max(1, len(right))))
     if wide := products.pays(formula, A.shape[1], min(result.shape)):
         job, height, width = multiply, products.SIDE, products.SIDE
     blocks = [
@@ -57,6 +58,14 @@ def _fill(
     tile: Tile, A: Floats, rows: Indices, B: Floats, columns: Indices, mirror: bool, result: NDArray
 ) -> None:
     """`rows` and `columns` are runs of consecutive numbers."""
+    for top in range(0, len(rows), HEIGHT):
+        _fill_band(tile, A, rows[top : top + HEIGHT], B, columns, mirror, result)
+
+
+@inline
+def _fill_band(
+    tile: Tile, A: Floats, rows: Indices, B: Floats, columns: Indices, mirror: bool, result: NDArray
+) -> None:
     for start in range(0, len(columns), WIDTH):
         chosen = columns[start : start + WIDTH]
         pack(B, chosen, tile.panel)
