@@ -56,6 +56,7 @@ class Filtering:
     used: bool
     reason: str
     audited: int  # rows, which on a large table are a sample
+    conclusive: bool  # as in `Audit`
     flagged: int
     removed: int
     suspects: list[Suspect]  # the worst few, worst first

@@ -70,6 +70,9 @@ class Inputs:
             table, strangers = _joined(table, classes, other, test[1])
 
         unsplit = groups is None and time is None and test is None
+        notes = schema.select(np.flatnonzero(~apart)).notes()
+        notes += _split_note(groups, "keeps each group's rows together")
+        notes += _split_note(time, "tests on later rows than it trains on")
         groups = _values(groups, "groups", parts, schema, len(table))
         time = _values(time, "time", parts, schema, len(table))
         table = with_groups(table, None if groups is None else pd.factorize(groups)[0])
@@ -82,7 +85,7 @@ class Inputs:
             used=used,
             target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
             dates=[_column(X, c).rename(schema.names[c]) for c in dated],
-            notes=schema.select(np.flatnonzero(~apart)).notes(),
+            notes=notes,
             split=None if test is None else before_test_rows(table, len(given)),
             strangers=tuple(strangers),
         )
@@ -124,6 +127,12 @@ def _joined(table: Table, classes: NDArray, other: Table, y: Any) -> tuple[Table
 
 def _column(X: Any, place: int) -> pd.Series:
     return pd.DataFrame(X).iloc[:, place]
+
+
+def _split_note(given: Any, effect: str) -> list[str]:
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    source = "" if name is None else f", going by {quoted(name)}"
+    return [] if given is None else [f"Every split {effect}{source}."]
 
 
 def _values(given: Any, name: str, parts: list[Any], schema: Schema, rows: int) -> pd.Series | None:

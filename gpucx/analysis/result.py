@@ -49,7 +49,7 @@ class Analysis:
         ``selection``.
     filter : Filtering
         Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``audited``,
-        ``flagged`` and ``removed``, and the worst ``suspects``.
+        ``flagged`` and ``removed``, whether it was ``conclusive``, and the worst ``suspects``.
     duplicates : Repeats
         How many training ``rows`` repeat another's cells, how many are in ``conflicts`` over the
         label, the ``worst_conflicts``, and how many were ``set_aside`` to prevent a leak.

@@ -55,7 +55,16 @@ def filtering(built: Built, rows: int, suspects: list[Suspect]) -> Filtering:
         reason = wording.sample_audit(flagged, audited, fitted.conclusive_)
     else:
         reason = wording.filter_reason(flagged, sure, fitted.conclusive_, trials, goal)
-    return Filtering(type(fitted).__name__, used, reason, audited, flagged, sure * used, suspects)
+    return Filtering(
+        name=type(fitted).__name__,
+        used=used,
+        reason=reason,
+        audited=audited,
+        conclusive=fitted.conclusive_,
+        flagged=flagged,
+        removed=sure * used,
+        suspects=suspects,
+    )
 
 
 def selection(built: Built, training: Table, rng: Random) -> Selection:

@@ -114,7 +114,7 @@ def _show(found: dict[str, Any], unit: str) -> None:
         for label, one in found["classes"].items()
     ]
     show_classes(["class", "rows", "flagged", "duplicates", "outliers", "most often really"], lines)
-    show_suspects(found["suspects"][:_ROWS_SHOWN], "chance_wrong", unit)
+    show_suspects(found, "chance_wrong", unit, _ROWS_SHOWN)
     heading("Verdict")
     for sentence in found["verdict"]:
         say(f"  {sentence}")

@@ -1,6 +1,5 @@
 """The findings that several commands print."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +25,11 @@ def show_measures(measured: "Profile", title: str) -> None:
     say(f"  'Harder than' is a share of {len(reference_sets())} real data sets.")
 
 
-def show_suspects(suspects: Sequence[dict[str, Any]], chance: str, unit: str) -> None:
-    """Rows from a result's JSON, in which the key `chance` says how likely a label is wrong."""
-    if suspects:
-        heading("Most suspect rows")
+def show_suspects(found: dict[str, Any], chance: str, unit: str, most: int) -> None:
+    """The worst rows of an audit's JSON, in which `chance` says how likely a label is wrong."""
+    if suspects := found["suspects"][:most]:
+        caveat = "" if found["conclusive"] else " (only hints, as the classes overlap)"
+        heading(f"Most suspect rows{caveat}")
     for one in suspects:
         likely = "over 99%" if one[chance] > 0.99 else f"{one[chance]:.0%}"
         say(

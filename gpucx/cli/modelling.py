@@ -144,7 +144,7 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
         output = {"output": str(written)} if written else {}
         return show_json({"input": table.summary()} | result | output)
     show_measures(found.complexity, "Complexity of the training rows")
-    show_suspects(result["filter"]["suspects"][:_ROWS_SHOWN], "score", table.cells.unit)
+    show_suspects(result["filter"], "score", table.cells.unit, _ROWS_SHOWN)
 
     selected, svm = result["features"]["selected"], result["svm"]
     heading("Model")

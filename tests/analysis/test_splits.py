@@ -52,6 +52,7 @@ def test_groups_govern_the_test_and_the_validation():
     honest = analyze(pd.DataFrame(X).add_prefix("v").assign(patient=patient), y, groups="patient")
     assert "no better than guessing" in honest.verdict[0]
     assert "overlap heavily" in repr(honest)
+    assert "Every split keeps each group's rows together, going by 'patient'." in honest.notes
     assert "patient" not in honest.features.relevance
     assert max(trial.accuracy for trial in train(X, y, groups=patient).validation) < 0.7
 

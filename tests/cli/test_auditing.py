@@ -56,6 +56,14 @@ def test_audit_finds_the_rows_of_another_file(gpucx, survey):
     assert "is an input" in gpucx("audit survey.csv --against test.csv -o test.csv --force").err
 
 
+@pytest.mark.parametrize("command", ["audit", "train", "analyze --report page.html"])
+def test_suspects_among_overlapping_classes_are_called_hints(gpucx, command):
+    X, y, _ = blobs(600, classes=2, gap=1.5)
+    pd.DataFrame(X).add_prefix("v").assign(state=y).to_csv("trips.csv", index=False)
+    assert "Most suspect rows (only hints" in gpucx(f"{command} trips.csv").out
+    assert "--report" not in command or "only hints" in Path("page.html").read_text()
+
+
 def test_clean_by_default_removes_nothing_from_overlap_and_says_why(gpucx, overlapping):
     printed = gpucx("clean trips.csv").out
     assert Path("trips.clean.csv").read_text() == Path("trips.csv").read_text()
