@@ -48,6 +48,23 @@ def test_added_numbers_take_the_files_decimal_mark(gpucx, survey, mark):
         assert table[column].dtype == table["size"].dtype == float
 
 
+@pytest.mark.parametrize("size", ["{}", "{},25"])
+@pytest.mark.parametrize("labels", [("1.1", "2.1"), ("1,5", "2,5")])
+def test_a_suggested_label_is_spelled_as_the_file_spells_it(gpucx, size, labels):
+    rows = [f"{size.format(i % 2 * 100 + i % 7)};{labels[i % 2]}\n" for i in range(60)]
+    Path("marks.csv").write_text("".join(["size;mark\n", *rows]))
+    assert gpucx("audit marks.csv").status == 0
+    table = pd.read_csv("marks.audit.csv", sep=";", dtype=str)
+    assert table["suggested"].equals(table["mark"])
+
+
+def test_one_column_of_commas_among_points_does_not_change_the_mark(gpucx):
+    rows = [f'{i % 2 * 100 + i % 7}.5,"{i % 3},4",{"xy"[i % 2]}\n' for i in range(60)]
+    Path("mixed.csv").write_text("".join(["size,codes,kind\n", *rows]))
+    assert gpucx("audit mixed.csv").status == 0
+    assert pd.read_csv("mixed.audit.csv")["chance_wrong"].dtype == float
+
+
 def test_audit_finds_the_rows_of_another_file(gpucx, survey):
     Path("test.csv").write_text("site;noise;size\nsouth;9;50,5\n=north;2;100,10\n")
     result = gpucx("audit survey.csv --against test.csv --json -o out.parquet").json

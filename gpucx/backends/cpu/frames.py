@@ -43,8 +43,8 @@ class Frame(NamedTuple):
 class Narrowed(NamedTuple):
     """Rows in a frame, padded to whole panels with a NaN base, which fails every comparison."""
 
-    exact: Floats
-    exact_rows: Indices  # each row's place in `exact`
+    exact: Floats  # the float64 values that were rounded
+    exact_rows: Indices  # each row's number in `exact`
     values: Singles  # (padded, d)
     bases: Singles  # (padded,)
 

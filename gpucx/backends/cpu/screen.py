@@ -30,8 +30,9 @@ _CACHED_QUERIES = 256
 _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
 _NO_GROUPS = np.empty(0, np.int32)
-_SAMPLED_QUERIES = 32
+_SAMPLED_QUERIES, _WORTH_SAMPLING = 32, 256
 _REFINING_COST = 4  # of one pair's product alone, against the same in a panel
+_WORTH_SKETCHING = 0.7  # of the cost without sketches
 
 
 class _Operands(NamedTuple):
@@ -101,18 +102,18 @@ class Screen:
             bars = heaps.sums[:, 0] * self._frame.bar_scale + self._frame.bar_slack
             return bars.astype(np.float32)
 
-    def _sketches_pay(self, queries: Queries, limits: Singles, depth: int) -> bool:
-        if len(queries) >= 8 * _SAMPLED_QUERIES and (sketched := self._sketched()):
+    def _sketches_pay(self, queries: Queries, bars: Singles, depth: int) -> bool:
+        if len(queries) >= _WORTH_SAMPLING and (sketched := self._sketched()):
             few = np.linspace(0, len(queries) - 1, _SAMPLED_QUERIES, dtype=np.int64)
-            search = self._plan(queries[few], limits[few], depth, False, sketched)
+            search = self._plan(queries[few], bars[few], depth, False, sketched)
             passed = sum(_screen_part(search, part) for part in spans(len(few), 4))
             count, columns = self._rows.exact.shape
             cost = (sketched.coarse.shape[1] + sketched.fine.shape[1]) / columns
-            self._paid = cost + _REFINING_COST * passed / len(few) / count < 0.7
+            self._paid = cost + _REFINING_COST * passed / len(few) / count < _WORTH_SKETCHING
         return self._paid
 
     def _plan(
-        self, queries: Queries, limits: Singles, depth: int, self_join: bool, indexed: _Indexed
+        self, queries: Queries, bars: Singles, depth: int, self_join: bool, indexed: _Indexed
     ) -> _Search:
         count, frame, rows, mask = len(queries), self._frame, indexed.lineup, queries.mask
         selves = np.full(count, -1) if queries.members is None else indexed.places[queries.members]
@@ -125,9 +126,9 @@ class Screen:
                 points, chosen = self._rows.exact, queries.members.astype(np.int64)
             whole = narrow(frame, points, chosen, self._threads)
             askers = (indexed.sketcher.line_up if indexed.sketcher else Lineup.unsketched)(whole)
-        limits = _by_place(limits, askers)
+        bars = _by_place(bars, askers)
         shortlists = aligned((count, depth), np.int64)
-        shortlists[:] = (limits[:count].view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
+        shortlists[:] = (bars[:count].view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
         bases = askers.coarse.bases + askers.fine.bases + _by_place(whole.bases, askers)
         return _Search(
             terms=frame.terms,
@@ -145,7 +146,7 @@ class Screen:
             row_groups=_by_place(mask.rows.astype(np.int32), rows) if mask else _NO_GROUPS,
             query_groups=_by_place(mask.queries.astype(np.int32), askers) if mask else _NO_GROUPS,
             shortlists=shortlists,
-            bars=np.where(np.isnan(bases), _CLOSED, limits),
+            bars=np.where(np.isnan(bases), _CLOSED, bars),
         )
 
 

@@ -1,9 +1,9 @@
 """Short stand-ins for wide rows, which mostly have far fewer directions than columns.
 
 A row's *sketch* is its coordinates along the leading directions, then the length of what is left.
-It is as long as the row, and two sketches are no further apart than their rows. Rounding in that
-last length can move a sketch by e = sqrt(d p 2^-52) of it, and so half a sum by under 3 e S, which
-comes off its base as `frames` describes.
+It has the row's norm, and two sketches are no further apart than their rows. With d columns and p
+coordinates, rounding in that last length can move a sketch by e = sqrt(d p 2^-52) of its norm, and
+so half a sum by under 3 e of the pair's size. That comes off its base; see `frames`.
 
 Each row has a coarse sketch and a fine one. A tree on the coarse ones orders the rows, so that most
 tiles hold only distant pairs, and the coarse sketches rule those tiles out.

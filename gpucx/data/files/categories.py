@@ -66,6 +66,7 @@ def read_labels(
         }
         if len(spellings - {None, *words}) == len({n for n in numbers if n == n}):
             _note_merges(cells, name, values, [None if n != n else n for n in numbers], known)
+            cells.note_marks({".", ","} & set("".join(filter(None, levels))))
             return pd.Series(np.array(numbers)[codes], name=name)
     _note_merges(cells, name, values, levels, known)
     unclear = [] if literal or options.missing else sorted(doubtful)

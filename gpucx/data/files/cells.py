@@ -1,7 +1,7 @@
 """A file's cells as they were written, before anything is made of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,14 +36,14 @@ class Options:
     encoding: str = "utf-8"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dialect:
     """How a delimited file was saved, so that its rows can be saved the same way."""
 
     delimiter: str = ","
     newline: str = "\n"
     encoding: str = "utf-8"
-    decimal: str = "."  # set once its numbers are read, since they prove it
+    marks: set[str] = field(default_factory=set)  # the decimal ones, noted as columns are read
 
 
 @dataclass
@@ -65,6 +65,11 @@ class Cells:
     dialect: Dialect | None = None  # of a delimited file
     sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
     notes: list[str] = field(default_factory=list)
+
+    def note_marks(self, marks: Iterable[str]) -> None:
+        """Remember that some of its numbers have these decimal marks."""
+        if self.dialect:
+            self.dialect.marks.update(marks)
 
     def describe(self, name: str, position: int) -> str:
         """One cell, as the start of a message."""

@@ -2,7 +2,6 @@
 
 import codecs
 from collections import Counter
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,9 @@ from gpucx.data.files.cells import Cells, Dialect, Options, matches
 from gpucx.data.files.layout import (
     SAMPLE_ROWS,
     assemble,
-    count_names,
     find_header,
     looks_like_number,
+    looks_like_units,
     skipped_note,
 )
 from gpucx.data.files.lines import read_lines
@@ -93,7 +92,7 @@ def _comments(records: Records, sample: list[list[str]]) -> tuple[Flags, Flags]:
 def _find_header(
     grid: list[list[str]], hashed: Flags, header: int | None, delimiter: str
 ) -> tuple[int, bool]:
-    """A line with a # is the header only if it lies just above, fits, and names more columns."""
+    """A line with a # is the header only if it fits and lies just above the rows or units."""
     if delimiter == SPACES:  # NumPy's savetxt writes "# x y"
         grid[:] = [
             row[row[0] == "#" :] if mark else row for row, mark in zip(grid, hashed, strict=False)
@@ -107,13 +106,14 @@ def _find_header(
     if header == 0:
         return start, named
 
-    def fits(at: int) -> bool:
-        whole = hashed[at] and len(grid[at]) == len(grid[start])
-        return whole and not looks_like_number(grid[at][0].lstrip("#"))
-
-    above = takewhile(fits, (at for at in reversed(range(start)) if "".join(grid[at]).strip()))
-    rivals = [start] * named + list(above)
-    return max(rivals, key=lambda at: count_names(grid[at]), default=start), bool(rivals)
+    width = max(len(_trimmed(row)) for row in plain[start:] + grid[start : start + 1])
+    for at in (at for at in reversed(range(start)) if "".join(grid[at]).strip()):
+        fits = hashed[at] and len(grid[at]) == len(grid[start])
+        fits = fits and not looks_like_number(grid[at][0].lstrip("#"))
+        if not fits or (named and not looks_like_units(grid[start][:width])):
+            break
+        start, named = at, True
+    return start, named
 
 
 def _usual_width(rows: list[list[str]]) -> int:

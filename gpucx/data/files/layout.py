@@ -16,7 +16,6 @@ from gpucx.data.text import counted
 
 SAMPLE_ROWS = 300
 _TOP_ROWS, _EDGE_COLUMNS = 40, 20
-_WORD = re.compile(r"[^-=_\s]")  # not a blank, a dash or a ruled line
 _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
 
 
@@ -34,6 +33,10 @@ class _Agreement:
         return self.words + self.strange
 
     @property
+    def is_all_words(self) -> bool:
+        return self.words > 0 and not (self.numbers or self.familiar)
+
+    @property
     def could_be_data(self) -> bool:
         native = len(self.numbers) + self.familiar
         return native > self.foreign or (bool(self.numbers) and not self.words)
@@ -44,18 +47,18 @@ def looks_like_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def count_names(row: list[str]) -> int:
-    """How many columns a row tells apart. Group names and units repeat or leave gaps."""
-    return len({row[0].lstrip("# "), *(cell.strip() for cell in row[1:] if _WORD.search(cell))})
+def looks_like_units(row: list[str]) -> bool:
+    """Whether cells are all in brackets, mostly repeat, or leave the last column without a name."""
+    cells = [cell.strip() for cell in row]
+    words = [cell for cell in cells if cell.strip("-=_") and cell.lower() not in NO_NUMBER]
+    bracketed = all(word[0] in "[(" for word in words)
+    return bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
 
 
 def find_header(
     grid: list[list[str]], header: int | None, unit: str, *, spaced: bool = False
 ) -> tuple[int, bool]:
-    """Where in the grid's first rows the table starts, and whether it starts with a header.
-
-    If the cells are `spaced`, a title is cut into words, and can look just like a header.
-    """
+    """Where in the grid's first rows the table starts, and whether it starts with a header."""
     positions = [position for position, row in enumerate(grid) if _filled(row)]
     if not positions:
         raise ValueError("It is empty.")
@@ -70,15 +73,12 @@ def find_header(
     full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
     data = next((row for row in full if fits[row].could_be_data), len(fits))
     if above := [row for row in full if row < data]:
-        width = max(map(len, rows[above[-1] :]))
-        names = {row: count_names(rows[row]) * (_filled(rows[row]) <= width) for row in above}
-        best = [positions[row] for row in above if names[row] == max(names.values())]
-        if spaced and len(best) > 1:
-            raise ValueError(
-                f"Either {unit} {best[0] + 1} or {unit} {best[1] + 1} could be the column names. "
-                f"Say which with --header {best[0] + 1} or --header {best[1] + 1}."
-            )
-        return best[0], True
+        worded = [positions[row] for row in above if fits[row].is_all_words]
+        if spaced and (found := _spaced_header(grid, worded, len(rows[-1]))) is not None:
+            return found, True
+        # Group names above a header, and units below it, repeat themselves or leave gaps.
+        best = max(above, key=lambda row: len({rows[row][0], *filter(None, rows[row])}))
+        return positions[best], True
     if data == len(fits):
         return positions[0], True
 
@@ -124,6 +124,18 @@ def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:
     count = sum(1 for row in grid[:start] if _filled(row))
     note = f"The table starts at {unit} {start + 1}; {counted(count, unit)} above it skipped."
     return [note] if count else []
+
+
+def _spaced_header(grid: list[list[str]], lines: list[int], width: int) -> int | None:
+    """The one line, if any, with a different word for each column, as a title may have too."""
+    fitting = [at for at in lines if len(grid[at]) == len(set(grid[at])) == width]
+    found = [at for at in fitting if not looks_like_units(grid[at])]
+    for other in (at for at in found if grid[at] != grid[found[0]]):
+        raise ValueError(
+            f"Either line {found[0] + 1} or line {other + 1} could be the column names. "
+            f"Say which with --header {found[0] + 1} or --header {other + 1}."
+        )
+    return found[0] if found else None
 
 
 def _filled(row: list[str]) -> int:

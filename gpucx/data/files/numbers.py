@@ -26,7 +26,8 @@ _CURRENCY = r"\p{Sc}"
 def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, Numbers]:
     """Those of these columns in which every cell is a number or missing.
 
-    "1,234" and "1.234" follow the decimal mark that the file's other numbers prove.
+    "1,234" and "1.234" follow the decimal mark that the file's other numbers prove. The cells
+    are told of any decimal comma, and of any point beside it.
     """
     text = {name for name in names if is_text(cells.table[name])}
     threads = default_threads() if len(cells.rows) > 10_000 else 1
@@ -48,6 +49,7 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
     if in_doubt:
         readings |= read([name for name in numbers if name in text], both_ways)
     proven = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    commas = set()
     for name, found in readings.items():
         mark = next(iter(found))
         if in_doubt and _differ(found):
@@ -56,8 +58,12 @@ def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, 
                 raise _ambiguous(cells.describe(name, row), name, found["."][row], found[","][row])
             (mark,) = proven
         numbers[name] = found[mark]
-        if mark == "," and cells.dialect:
-            cells.dialect.decimal = mark
+        if mark == ",":
+            commas.add(name)
+    if commas:
+        others = (numbers.keys() & text) - commas
+        points = any(pc.any(pc.match_substring(cells.table[n], ".")).as_py() for n in others)
+        cells.note_marks(",." if points else ",")
     if cells.sheet and not options.decimal:
         _refuse_typed_points(cells, list(numbers))
     if codes := [float(word) for word in options.missing if re.fullmatch(_CODE, word.strip())]:

@@ -72,8 +72,8 @@ class Extract:
         delimiter = "\t" if extension(path) == ".tsv" else dialect.delimiter.strip() or ","
         titles, texts = self._guarded(columns, path)
         for at, column in enumerate(columns):
-            if dialect.decimal != "." and pa.types.is_floating(column.type):
-                texts[at] = pc.replace_substring(texts[at], ".", dialect.decimal)
+            if dialect.marks == {","} and pa.types.is_floating(column.type):
+                texts[at] = pc.replace_substring(texts[at], ".", ",")
         # Python 3.11's minimal quoting misses a carriage return inside a cell.
         hidden = "\r" not in dialect.newline and any(
             pc.any(pc.match_substring(column, "\r")).as_py()

@@ -100,6 +100,10 @@ def test_a_file_as_people_save_it_gives_the_clean_table(tmp_path, form):
         "# weighed in May\nmass length kind\n",
         "Fish weighed in May, at the pier\nmass length kind\n",
         "mass length kind\nkg cm -\n",
+        "mass length kind\nkg cm NA\n",
+        "mass length kind\n[kg] [cm] [-]\n",
+        "mass length kind\n---- ------ -----\n",
+        "mass length kind\nmass length kind\n",
     ],
 )
 def test_names_are_told_from_the_units_and_titles_around_them(tmp_path, top):
@@ -107,6 +111,20 @@ def test_names_are_told_from_the_units_and_titles_around_them(tmp_path, top):
     table = load(tmp_path, top + (body if "," in top.splitlines()[1] else body.replace(",", " ")))
     assert [name.lstrip("# ") for name in table.X] == ["mass", "length"]
     assert (table.y.name, len(table.y)) == ("kind", 18)
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [("size,size,kind", ["size", "size (2)"]), ("mass,,kind", ["mass", "x2"])],
+)
+def test_a_comment_never_replaces_a_header_with_odd_names(tmp_path, header, names):
+    text = f"# Fish survey, North Sea, May\n{header}\n" + "1.5,20,cod\n2.5,31,eel\n" * 9
+    assert list(load(tmp_path, text).X) == names
+
+
+def test_names_with_spaces_are_refused_though_their_units_fit(tmp_path):
+    with pytest.raises(ValueError, match="--header"):
+        load(tmp_path, "body mass body length kind\nkg cm -\n" + "1.5 20 cod\n2.5 31 eel\n" * 9)
 
 
 def test_a_title_of_as_many_words_as_there_are_columns_is_ambiguous(tmp_path):
