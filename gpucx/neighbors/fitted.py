@@ -47,7 +47,7 @@ class FittedRows:
         )
 
     def _search(self, kind: type, backend: Backend, build: Callable[[], Search]) -> Search:
-        if not isinstance(backend, CpuBackend):
+        if backend.name != CpuBackend.name:  # a DaskBackend is a CpuBackend too
             return build()
         if (key := (kind, backend.threads)) not in self._cache:
             self._cache[key] = build()

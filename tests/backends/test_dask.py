@@ -203,3 +203,13 @@ def test_a_workers_threads_share_one_index_and_its_memory_limit(monkeypatch):
 def test_tls_without_certificates_is_explained():
     with pytest.raises(gpucx.BackendUnavailableError, match=r"needs certificates.*ca-file"):
         DaskBackend("tls://127.0.0.1:9")
+
+
+def test_a_fitted_estimator_outlives_its_cluster():
+    X, y = load_wine(return_X_y=True)
+    with local_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+        model = gpucx.neighbors.KNeighborsClassifier(backend=DaskBackend(client)).fit(X, y)
+        labels, nearest = model.predict(X), model.kneighbors(X)[1]
+    model.set_params(backend="cpu")
+    assert np.array_equal(model.predict(X), labels)
+    assert np.array_equal(model.kneighbors(X)[1], nearest)
