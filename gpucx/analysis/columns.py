@@ -17,6 +17,7 @@ from gpucx.data.table import Table
 from gpucx.errors import hushed
 from gpucx.information import su_matrix
 from gpucx.progress import track
+from gpucx.selection.base import descending
 
 _MOST_ROWS = 4000
 _WIDE_COLUMNS, _ROWS_A_COLUMN = 50, 10  # a wide table has at least those, and at most these
@@ -51,7 +52,7 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
     if len(sample) < LEAST_ROWS or table.width < 2 or not folds:
         return []
     truth, found = sample.labels[np.concatenate([split.test for split in folds])], []
-    for column in np.argsort(-relevance, kind="stable")[:_CANDIDATES]:
+    for column in descending(relevance)[:_CANDIDATES]:
         values = np.nan_to_num(sample.cells[:, column], nan=-1e300)
         guesses = [
             _looked_up(values[train], sample.labels[train], values[test]) for train, test in folds
@@ -63,7 +64,7 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
 
 def redundant(table: Table, relevance: Floats) -> list[Redundant]:
     """Of the most relevant columns, those that nearly repeat a more relevant one."""
-    columns = np.argsort(-relevance, kind="stable")[:_COMPARED]
+    columns = descending(relevance)[:_COMPARED]
     if len(columns := columns[relevance[columns] > 0]) < 2 or len(table) < LEAST_ROWS:
         return []
     rows = stratified_sample(table.labels, _MOST_ROWS, np.random.default_rng(0))

@@ -15,6 +15,7 @@ from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
+from gpucx.selection.base import descending
 
 
 def exhibits(
@@ -70,7 +71,7 @@ def filtering(built: Built, rows: int, suspects: list[Suspect]) -> Filtering:
 def selection(built: Built, training: Table, rng: Random) -> Selection:
     """What DCBFS found, and the columns that the model reads."""
     fitted, trials, goal = built.selector, built.trials, built.calibration.goal
-    schema, order = training.schema, np.argsort(-fitted.relevance_, kind="stable")
+    schema, order = training.schema, descending(fitted.relevance_)
     return Selection(
         used=uses(trials, "selection"),
         reason=wording.selection_reason(len(fitted.selected_), len(schema), trials, goal),

@@ -1,4 +1,4 @@
-"""KNN centroid neighbours.
+"""Nearest centroid neighbours.
 
 The choice is among *sites*, the different rows whatever their labels, so a tie is blind to both
 labels and row order. All the rows at a chosen site share its vote.

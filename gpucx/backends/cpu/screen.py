@@ -112,6 +112,13 @@ class Screen:
             self._paid = cost + _REFINING_COST * passed / len(few) / count < _WORTH_SKETCHING
         return self._paid
 
+    def _narrowed(self, queries: Queries) -> Narrowed:
+        if queries.members is None:
+            points, chosen = frozen(to_host(queries.points)), np.arange(len(queries))
+        else:
+            points, chosen = self._rows.exact, queries.members.astype(np.int64)
+        return narrow(self._frame, points, chosen, self._threads)
+
     def _plan(
         self, queries: Queries, bars: Singles, depth: int, self_join: bool, indexed: _Indexed
     ) -> _Search:
@@ -120,11 +127,7 @@ class Screen:
         if self_join:
             whole, askers = self._rows, rows
         else:
-            if queries.members is None:
-                points, chosen = frozen(to_host(queries.points)), np.arange(count)
-            else:
-                points, chosen = self._rows.exact, queries.members.astype(np.int64)
-            whole = narrow(frame, points, chosen, self._threads)
+            whole = self._narrowed(queries)
             askers = (indexed.sketcher.line_up if indexed.sketcher else Lineup.unsketched)(whole)
         bars = _by_place(bars, askers)
         shortlists = aligned((count, depth), np.int64)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from gpucx.data.files.cells import (
     numbered,
     parsing,
     unique_names,
+    unzipped_size,
 )
 from gpucx.data.files.delimited import read_delimited
 from gpucx.data.memory import require_host_memory
@@ -34,7 +34,7 @@ def read_npz(path: Path, options: Options) -> Cells:
         path.open("rb") as stream,
         np.lib.npyio.NpzFile(stream) as archive,
     ):
-        size = sum(entry.file_size for entry in ZipFile(stream).infolist())
+        size = unzipped_size(stream)
         require_host_memory((size // 8,), "Its arrays, as numbers", footprint=_FOOTPRINT)
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
     return _cells(arrays)

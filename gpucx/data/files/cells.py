@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -122,6 +123,11 @@ def is_gzipped(path: Path) -> bool:
 def extension(path: Path) -> str:
     """The extension that names a file's format, in lower case."""
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def unzipped_size(stream: IO[bytes]) -> int:
+    """The bytes that a zip archive says it holds."""
+    return sum(entry.file_size for entry in ZipFile(stream).infolist())
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """CSV, TSV and tables parted by spaces: which records are the header, comments and rows."""
 
 import codecs
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from gpucx.data.files.layout import (
     looks_like_number,
     looks_like_units,
     skipped_note,
+    usual_width,
 )
 from gpucx.data.files.lines import read_lines
 from gpucx.data.files.numbers import NO_NUMBER
@@ -41,7 +41,7 @@ def read_delimited(path: Path, options: Options) -> Cells:
     body = [
         row for row, comment in zip(grid[first:], comments[first:], strict=False) if not comment
     ]
-    width = _usual_width(body) or len(grid[start])
+    width = usual_width(body) or len(grid[start])
     titles = _titles(grid[start], body, width, start + 1) if named else None
     width = len(titles) if titles else width
     needed = len(_trimmed(titles)) if titles else max(map(len, map(_trimmed, body)), default=0)
@@ -70,7 +70,7 @@ def _comments(records: Records, sample: list[list[str]]) -> tuple[Flags, Flags]:
     hashed = np.array(pc.starts_with(records.text, "#"))
     plain = [row for row, mark in zip(sample, hashed, strict=False) if not mark][1:]
     rows = [row for row in plain[len(plain) // 2 :] or sample[-1:] if "".join(row).strip()]
-    width = _usual_width(rows)
+    width = usual_width(rows)
     columns = zip(*(row for row in rows if len(row) == width), strict=True)
     numeric = [
         at
@@ -114,11 +114,6 @@ def _find_header(
             break
         start, named = at, True
     return start, named
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    widths = Counter(len(row) for row in rows if "".join(row).strip())
-    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _titles(header: list[str], rows: list[list[str]], width: int, line: int) -> list[str]:

@@ -55,6 +55,12 @@ def looks_like_units(row: list[str]) -> bool:
     return bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
 
 
+def usual_width(rows: list[list[str]]) -> int:
+    """The commonest count of cells among rows that are not blank; of a tie, the greater."""
+    widths = Counter(len(row) for row in rows if "".join(row).strip())
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
 def find_header(
     grid: list[list[str]], header: int | None, unit: str, *, spaced: bool = False
 ) -> tuple[int, bool]:

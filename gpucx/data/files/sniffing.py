@@ -1,11 +1,10 @@
 """Which character parts the cells of a delimited file, judged from its first lines."""
 
 import re
-from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpucx.data.files.layout import looks_like_number
+from gpucx.data.files.layout import looks_like_number, usual_width
 from gpucx.data.text import listing
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
@@ -71,8 +70,7 @@ def choose_delimiter(lines: list[str]) -> str:
 
 def _split(sample: list[str], mark: str) -> _Split:
     rows = [line.split(None if mark == SPACES else mark) for line in sample]
-    widths = Counter(len(row) for row in rows if "".join(row).strip())
-    return _Split(rows, max(widths, key=lambda width: (widths[width], width), default=0))
+    return _Split(rows, usual_width(rows))
 
 
 def _most_even(splits: dict[str, _Split]) -> dict[str, _Split]:

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -21,7 +20,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
 from gpucx.backends.protocol import Indices
-from gpucx.data.files.cells import UNSAVED, Cells, Options, parsing
+from gpucx.data.files.cells import UNSAVED, Cells, Options, parsing, unzipped_size
 from gpucx.data.files.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
 from gpucx.data.memory import require_host_memory
 from gpucx.data.text import counted, find_name, quoted
@@ -133,7 +132,7 @@ def _opened(path: Path, *, data_only: bool) -> Iterator[dict[str, Any]]:
     with path.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of every style and extension that it skips
         with parsing("an xlsx workbook"):
-            size = sum(entry.file_size for entry in ZipFile(stream).infolist())
+            size = unzipped_size(stream)
             require_memory(CpuBackend(), 4 * size, "The workbook", "Save it as CSV or Parquet.")
             book = openpyxl.load_workbook(stream, read_only=True, data_only=data_only)
         yield {sheet.title: sheet for sheet in book.worksheets}
