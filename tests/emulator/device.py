@@ -202,10 +202,12 @@ def _adapt_cupy():
         module.load(source.encode())
         return module
 
-    def sort(dtype, data, _keys, shape):
+    def sort(dtype, data, _keys, shape, descending):
+        assert not descending
         _view(data, dtype, shape).sort(kind="stable")
 
-    def argsort(dtype, order, data, _keys, shape):
+    def argsort(dtype, order, data, _keys, shape, descending):
+        assert not descending
         _view(order, np.int64, shape)[...] = _view(data, dtype, shape).argsort(kind="stable")
 
     def lexsort(dtype, order, keys, count, size):

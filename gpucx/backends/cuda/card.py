@@ -62,7 +62,10 @@ class Card:
         try:
             with cuda.Device(self.number):
                 yield
-        except cuda.memory.OutOfMemoryError as error:
+        except MemoryError as error:
+            # Thrust's sorts raise the plain error. Other subclasses, such as NumPy's, are not ours.
+            if type(error) not in (MemoryError, cuda.memory.OutOfMemoryError):
+                raise
             raise self._exhausted(error) from error
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
             if error.status != OUT_OF_MEMORY:

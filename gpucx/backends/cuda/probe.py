@@ -21,6 +21,7 @@ _DOWNGRADE = (
     f"Remove this CuPy first, with pip uninstall cupy-cuda13x. Then {install_command('cuda12')}."
 )
 _WRITABLE = "Set CUPY_CACHE_DIR to a folder that you can write to."
+OLDEST_CAPABILITY = 60  # the P100; the tests compile every kernel for it and the later generations
 _FIRST_FOR_CUDA_13 = 75
 
 COUNT_UP = Kernel("probe.cu", "count_up")
@@ -99,6 +100,11 @@ def _exercise(cupy: ModuleType, number: int) -> Card:
             runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number),
             runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, number),
         )
+        if card.capability < OLDEST_CAPABILITY:
+            raise BackendUnavailableError(
+                f"The {card.name} has compute capability {card.capability / 10}, but gpucx needs "
+                f"{OLDEST_CAPABILITY / 10} or later. Use backend='cpu'."
+            )
         square = cupy.empty((2, 2))
         cause, cure = "NVRTC, the CUDA compiler, is missing or does not work", _INSTALL
         if card.capability < _FIRST_FOR_CUDA_13 and runtime.runtimeGetVersion() >= 13000:

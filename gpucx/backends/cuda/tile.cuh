@@ -61,11 +61,10 @@ __device__ int side_of_diagonal(int symmetry) {
   return int(blockIdx.y) - Tile<T>::first_of_block() / PANEL;
 }
 
-// A reduction that starts every sum at zero and sees them all. Others override what they need.
+// The base of reductions that see every sum. Any other says which strips it `wants`.
 template <class T>
 struct EveryPair {
   __device__ T start(int row) const { return 0; }
-  __device__ bool wants(const T (&sums)[Tile<T>::HEIGHT], int row) const { return true; }
 };
 
 // A thread's part of a chunk of rows, reordered so that what a lane needs of a column lies together.
@@ -188,8 +187,13 @@ __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels
     unsigned wanted = 0;
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
-      const bool wants = reduction.wants(sums[strip], first_row + 32 * strip);
-      wanted |= __any_sync(WHOLE_WARP, wants) << strip;
+      // A vote on a constant would crash NVRTC 12.9 on cards before the V100.
+      if constexpr (__is_base_of(EveryPair<T>, Reduction)) {
+        wanted |= 1 << strip;
+      } else {
+        const bool wants = reduction.wants(sums[strip], first_row + 32 * strip);
+        wanted |= __any_sync(WHOLE_WARP, wants) << strip;
+      }
     }
 
     // Registers cannot be indexed at run time, so a wanted strip moves to shared memory.

@@ -1,11 +1,14 @@
-"""What NVRTC makes of every kernel, for a T4, an A100, an RTX 40, an H100 and an RTX 50."""
+"""What NVRTC makes of every kernel, for cards from the P100 to the RTX 50."""
 
 import re
+import subprocess
+import sys
 from importlib.resources import files
 
 import pytest
 
 from gpucx.backends.cuda.launch import THREADS
+from gpucx.backends.cuda.probe import OLDEST_CAPABILITY
 from tests.backends.cuda.nvrtc import all_kernels, assemble
 
 pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="compiling needs CuPy and NVRTC")
@@ -22,6 +25,14 @@ def test_kernels_compile_without_spills_and_two_blocks_fit(name, architecture):
     blocks = 1 if "Wide" in name else 2  # that loop needs its registers more than a second block
     assert 0 < blocks * THREADS * built["registers"] <= 65536
     assert blocks * built["shared"] <= T4_SHARED_BYTES
+
+
+@pytest.mark.parametrize("architecture", [OLDEST_CAPABILITY, 61, 70])
+def test_kernels_compile_with_cuda_12_for_older_cards(architecture, pytestconfig):
+    command = [sys.executable, "-m", "tests.backends.cuda.nvrtc12", str(architecture)]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "pairwise.cu" in done.stdout
 
 
 def test_a_planted_spill_is_seen():

@@ -69,13 +69,22 @@ def test_cupy_without_a_cache_folder(monkeypatch, tmp_path):
     assert_unavailable("cannot be imported.*Permission denied.*CUPY_CACHE_DIR")
 
 
+def set_capability(cupy, monkeypatch, capability):
+    device = type("OldDevice", (cupy.cuda.Device,), {"compute_capability": capability})
+    monkeypatch.setattr(cupy.cuda.device, "Device", device)
+    monkeypatch.setattr(cupy.cuda, "Device", device)
+
+
+@pytest.mark.emulated
+def test_a_card_that_the_kernels_are_not_compiled_for(cupy, monkeypatch):
+    set_capability(cupy, monkeypatch, "52")
+    assert_unavailable(r"capability 5\.2, but gpucx needs 6\.0")
+
+
 @pytest.mark.emulated
 def test_a_card_too_old_for_cuda_13(cupy, monkeypatch):
     launch._compiled.cache_clear()
-    monkeypatch.setattr(
-        cupy.cuda.device, "Device", type("Volta", (cupy.cuda.Device,), {"compute_capability": "70"})
-    )
-    monkeypatch.setattr(cupy.cuda, "Device", cupy.cuda.device.Device)
+    set_capability(cupy, monkeypatch, "70")
     monkeypatch.setattr(cupy, "RawModule", raising(RuntimeError("invalid --gpu-architecture")))
     assert_unavailable(r"CUDA 13 no longer supports.*uninstall cupy-cuda13x.*\[cuda12\]")
 
@@ -161,5 +170,7 @@ def test_only_a_lack_of_memory_becomes_a_memory_error(cuda):
     error = cuda.xp.cuda.runtime.CUDARuntimeError
     with pytest.raises(DeviceMemoryError), cuda.active():
         raise error(2)
+    with pytest.raises(DeviceMemoryError), cuda.active():
+        raise MemoryError("std::bad_alloc")  # as Thrust's sorts do
     with pytest.raises(error, match="IllegalAddress"), cuda.active():
         raise error(700)
