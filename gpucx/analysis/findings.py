@@ -1,6 +1,5 @@
 """What each stage of an analysis found, as plain values."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import Any, Literal
@@ -22,25 +21,48 @@ class Data:
     calendar: str | None  # the date column that says which rows are the latest
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Validation scores with or without each optional stage."""
+@dataclass(frozen=True, kw_only=True)
+class Validated:
+    """Scores on validation rows, which are held out from the training rows."""
 
-    filter: bool
-    selection: bool
     accuracy: float
     balanced_accuracy: float
     auc: float | None
-    rows: int  # validated on
-    chosen: bool
+    log_loss: float
+    brier: float
+    rows: int
 
     def score(self, goal: str) -> float:
         return self.balanced_accuracy if goal == "balanced" else self.accuracy
 
 
+@dataclass(frozen=True, kw_only=True)
+class Trial(Validated):
+    """A pilot of the model, with or without each optional stage."""
+
+    filter: bool
+    selection: bool
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class MemberScores:
+    """One member alone, as `Validated`. It has no scores if no row could be spared."""
+
+    name: str  # "svm" or "trees"
+    weight: float  # its share of the blend's scores; 0 if it was left out
+    training_rows: int
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    auc: float | None = None
+    log_loss: float | None = None
+    brier: float | None = None
+    rows: int = 0
+
+
 @dataclass(frozen=True)
 class Repeats:
-    """Training rows with the same cells as an earlier one."""
+    """Training rows that repeat an earlier one, exactly or nearly."""
 
     rows: int
     conflicts: int  # rows whose label differs from that of one of their duplicates
@@ -55,7 +77,7 @@ class Filtering:
     name: str
     used: bool
     reason: str
-    audited: int  # rows, which on a large table are a sample
+    audited: int  # rows
     conclusive: bool  # as in `Audit`
     flagged: int
     removed: int
@@ -125,14 +147,10 @@ class Stage:
 
     name: str
     seconds: float
+    host_seconds: float  # the part that no backend could speed up
     backend: str
 
 
 def uses(trials: list[Trial], stage: Literal["filter", "selection"]) -> bool:
     """Whether the chosen trial has this stage. With no trials, neither is used."""
     return any(trial.chosen and getattr(trial, stage) for trial in trials)
-
-
-def leading_backend(names: Iterable[str]) -> str:
-    """One name for work that several backends shared: under "auto" the CPU takes the small jobs."""
-    return next((name for name in names if name != "cpu"), "cpu")

@@ -9,39 +9,43 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.analysis.splits import before_test_rows, with_groups
+from gpucx.auditing.labels import Hints
 from gpucx.backends import BackendLike
-from gpucx.backends.protocol import Indices
+from gpucx.backends.arrays import to_host
+from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.labels import check_not_quantity, codes_among
 from gpucx.data.sampling import Split
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
+from gpucx.data.target import Target
 from gpucx.data.text import counted, find_name, listing, quoted
 from gpucx.data.times import instants
 from gpucx.data.validation import check_pairable
 
-_FOOTPRINT = 16  # times the table, at the peak of the profile
 _LEAST_DAYS = 4
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The labels of `table` are places in `classes`, and its columns are `used` of the user's."""
+    """The columns of `table` are `used` of the user's."""
 
     table: Table
-    classes: NDArray  # sorted
+    classes: NDArray  # of y; those that only a test table has follow them in the table's target
+    verified: Flags
     schema: Schema  # of all the user's columns
     used: Indices
     target: str | None
     dates: list[pd.Series]  # the date columns, unless a split was named
     notes: list[str]
     split: Split | None = None  # if there is a test table, whose rows come last
-    strangers: tuple[Any, ...] = ()  # its labels that come after `classes`
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, time: Any, test: Any, backend: BackendLike) -> Self:
+    def of(
+        cls, X: Any, y: Any, groups: Any, time: Any, test: Any, verified: Any, backend: BackendLike
+    ) -> Self:
         X = as_pandas(X)
-        given = Table.of(X, y)
+        given = Table.of(X, y).with_dates(X)
         if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             cure = 'pass pd.Series(y, dtype="category")'
             check_not_quantity(given.classes, given.sizes, "y", cure)
@@ -56,18 +60,15 @@ class Inputs:
         apart = np.isin(schema.names, names)
         if not len(used := np.flatnonzero(~schema.dates & ~apart)):
             raise ValueError(f"There is no column to learn from besides {listing(names)}.")
-        table = given.select(used).dense(_FOOTPRINT, backend)
-        table = replace(
-            table, schema=replace(table.schema, named=True), classes=np.argsort(table.class_order)
-        )
-        classes, parts = given.classes[given.class_order], [X]
-        strangers: list[Any] = []
+        table = given.select(used).dense(backend)
+        table, parts = replace(table, schema=replace(table.schema, named=True)), [X]
+        checked = Hints.of(given, backend, verified=verified).verified
         if test is not None:
             if not (isinstance(test, tuple | list) and len(test) == 2):
                 raise ValueError("test must be a pair: (X, y).")
             parts.append(as_pandas(test[0]))
-            other = Table.like(X, schema, used, parts[1], "test").dense(2, backend)
-            table, strangers = _joined(table, classes, other, test[1])
+            other = Table.like(X, schema, used, parts[1], "test").dense(backend)
+            table = _joined(table, other, test[1])
 
         unsplit = groups is None and time is None and test is None
         notes = schema.select(np.flatnonzero(~apart)).notes()
@@ -80,19 +81,15 @@ class Inputs:
         dated = np.flatnonzero(schema.dates & unsplit).tolist()
         return cls(
             table=table,
-            classes=classes,
+            classes=given.target.classes,
+            verified=np.zeros(len(given), bool) if checked is None else checked,
             schema=schema,
             used=used,
             target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
             dates=[_column(X, c).rename(schema.names[c]) for c in dated],
             notes=notes,
             split=None if test is None else before_test_rows(table, len(given)),
-            strangers=tuple(strangers),
         )
-
-    @property
-    def labels(self) -> list[Any]:
-        return [*pd.Series(self.classes).tolist(), *self.strangers]
 
     def calendar(self) -> tuple[pd.Series | None, list[str]]:
         """The times in the date column that is latest on the whole, and why any is unreadable.
@@ -112,17 +109,23 @@ class Inputs:
         return max(readable, key=pd.Series.median, default=None), notes
 
 
-def _joined(table: Table, classes: NDArray, other: Table, y: Any) -> tuple[Table, list[Any]]:
-    """The table with another's rows after its own, and the labels that only those have."""
-    labels = as_array(y, "y").ravel()
+def _joined(table: Table, other: Table, y: Any) -> Table:
+    """The table with another's rows after its own. Only its own have dates."""
+    classes = table.target.classes
+    labels = to_host(as_array(y, "y")).ravel()
     if len(labels) != len(other) or pd.isna(labels).any():
         raise ValueError(f"test needs a label for each of its {counted(len(other), 'row')}.")
     codes, strangers = codes_among(labels, classes)
     if codes.min() >= len(classes):
         raise ValueError(f"None of the labels of test is a class of y: {listing(strangers)}.")
-    both = replace(table, cells=np.vstack([table.cells, other.cells]))
-    names = np.arange(len(classes) + len(strangers))
-    return both.labelled(names, np.append(table.y, codes)), strangers
+    if strangers:
+        classes = pd.Series([*pd.Series(classes).tolist(), *strangers], dtype=object).to_numpy()
+    dates = table.dates
+    if dates is not None:
+        dates = np.pad(dates, ((0, len(other)), (0, 0)), constant_values=np.nan)
+    cells = np.vstack([to_host(table.cells), to_host(other.cells)])
+    target = Target(classes, np.append(table.target.codes, codes))
+    return replace(table, cells=cells, target=target, dates=dates)
 
 
 def _column(X: Any, place: int) -> pd.Series:

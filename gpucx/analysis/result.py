@@ -10,15 +10,16 @@ from gpucx.analysis.columns import LEAST_ROWS
 from gpucx.analysis.findings import (
     Data,
     Filtering,
+    MemberScores,
     Repeats,
     Scores,
     Selection,
     Stage,
     Trial,
-    leading_backend,
 )
 from gpucx.analysis.model import Model
-from gpucx.auditing.suspects import Exhibits
+from gpucx.auditing import Audit
+from gpucx.auditing.wording import CAVEAT
 from gpucx.complexity import Profile
 from gpucx.complexity.reference import reference_sets
 from gpucx.data.plain import plain
@@ -44,9 +45,11 @@ class Analysis:
         The classic measures of the training rows.
     advice : Recommendations
         Whether each filter is expected to help.
+    audit : Audit
+        Of every training row. Its rows go by their position among those.
     validation : list of Trial
-        Validation ``accuracy`` and ``balanced_accuracy``, with and without the ``filter`` and
-        ``selection``.
+        A pilot's validation ``accuracy``, ``balanced_accuracy``, ``auc``, ``log_loss`` and
+        ``brier`` score: as it is, then with the ``filter``, then with ``selection``.
     filter : Filtering
         Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``audited``,
         ``flagged`` and ``removed``, whether it was ``conclusive``, and the worst ``suspects``.
@@ -57,8 +60,12 @@ class Analysis:
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
         column's ``relevance``, the ``clusters`` and the ``redundant`` columns; on a wide table the
         selection's ``stability``; and the ``giveaways``, which alone all but tell the label.
-    svm : dict
-        The learned ``C``, ``d``, ``r`` and ``sigma``, and the count of ``support_vectors``.
+    models : list of MemberScores
+        The ``name`` of each member that was tried, its ``weight`` in the blend, which is 0 if it
+        was dropped, its ``training_rows``, and the same validation scores for it alone.
+    svm : dict or None
+        The learned ``C``, ``d``, ``r`` and ``sigma``, and the count of ``support_vectors``. None
+        with ``model="trees"``.
     test : Scores or None
         ``balanced_accuracy`` with its ``interval``, ``accuracy``, their baselines, each class's
         ``recall``, the ``auc``, the ``confusion`` matrix, and the ROC and calibration ``curves``.
@@ -66,7 +73,7 @@ class Analysis:
         The same for a model of the earlier rows on the latest, if X has dates and no split was
         named.
     stages : list of Stage
-        The ``name``, ``seconds`` and ``backend`` of each stage.
+        The ``name``, ``seconds``, ``host_seconds`` and ``backend`` of each stage.
     notes : list of str
         Cautions about this table.
     model : Model
@@ -84,23 +91,24 @@ class Analysis:
     data: Data
     complexity: Profile
     advice: Recommendations
+    audit: Audit
     validation: list[Trial]
     filter: Filtering
     duplicates: Repeats
     features: Selection
-    svm: dict[str, float]
+    models: list[MemberScores]
+    svm: dict[str, float] | None
     test: Scores | None
     latest: Scores | None
     stages: list[Stage]
     notes: list[str]
     model: Model
     _overview: Overview
-    _exhibits: Exhibits
 
     @property
     def backend(self) -> str:
         """Where the heavy work ran."""
-        return leading_backend(stage.backend for stage in self.stages)
+        return self.stages[0].backend
 
     @property
     def verdict(self) -> list[str]:
@@ -113,14 +121,16 @@ class Analysis:
             said.append(wording.drift(self.latest, self.data.calendar, self.goal))
         if features.giveaways:
             said.append(wording.giveaway(features.giveaways))
-        said += [wording.difficulty(self.data), self.filter.reason, features.reason]
+        said += wording.members(self.models, self.goal)
+        said += [wording.difficulty(self.data), self.filter.reason]
+        said += [CAVEAT, features.reason] if self.filter.flagged else [features.reason]
         return said + ([wording.steadiness(features.stability)] if features.stability else [])
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the model, as strict JSON values. An infinite measure is None."""
+        """All but `model` and `audit`, as strict JSON values. An infinite measure is None."""
         found = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         found |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
-        del found["model"]
+        del found["model"], found["audit"]
         return plain({"backend": self.backend, "verdict": self.verdict} | found)
 
     def to_html(self, title: str = "Analysis", *, notes: Sequence[str] = ()) -> str:
@@ -136,7 +146,7 @@ class Analysis:
     def _page_values(self, notes: Sequence[str]) -> dict[str, Any]:
         return vars(self) | {
             "overview": self._overview,
-            "exhibits": self._exhibits,
+            "exhibits": self.audit._exhibits,
             "reading": notes,
             "verdict": self.verdict,
             "columns_checked": self.data.training_rows >= LEAST_ROWS,

@@ -1,14 +1,16 @@
 """How good some predictions are, and how sure that is."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import confusion_matrix
 
 from gpucx.analysis.curves import curves_of
 from gpucx.analysis.findings import Scores
 from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.target import Target
 
 _Z = 1.96  # for 95%
 
@@ -22,8 +24,9 @@ class Predictions(NamedTuple):
     groups: Indices  # rows of one group are not independent trials
 
 
-def scores(found: Predictions, classes: list[Any], commonest: int) -> Scores:
-    """`commonest` is the class that a guesser would always name."""
+def scores(found: Predictions, whole: Target, training: Target) -> Scores:
+    """A guesser would always name the commonest class in `training`."""
+    classes, commonest = pd.Series(whole.classes).tolist(), training.counts.argmax()
     truth, right = found.truth, found.predicted == found.truth
     confusion = confusion_matrix(truth, found.predicted, labels=np.arange(len(classes)))
     chances = found.probabilities

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.repeats import observations
 from gpucx.data.sampling import Random, Split, group_positions
 from gpucx.data.table import Table
 
@@ -15,8 +14,8 @@ from gpucx.data.table import Table
 def with_groups(table: Table, named: Indices | None = None) -> Table:
     """The table with the groups that the user names, or else with each row's copies as one."""
     if named is None or np.bincount(named).max() == 1:
-        named = observations(table.cells, table.copies)
-    return replace(table, groups=named if np.bincount(named).max() > 1 else None)
+        named = table.observations
+    return replace(table, groups=named) if np.bincount(named).max() > 1 else table
 
 
 def groups_of(table: Table) -> Indices:
@@ -29,18 +28,18 @@ def splits(table: Table, share: float, rng: Random) -> Iterator[Split]:
     Every one trains on two classes or more, and tests no row whose group or copy it trains on. If
     the table has times, they test the latest rows first, and train only on earlier ones.
     """
-    alike = None if table.groups is None else observations(table.cells, table.copies)
+    alike = None if table.groups is None else table.observations
     for train, test in (_at_random if table.times is None else _in_time)(table, share, rng):
         if alike is not None:
             test &= ~np.isin(alike, alike[train])
-        if test.any() and len(np.unique(table.labels[train])) > 1:
+        if test.any() and np.count_nonzero(np.bincount(table.labels[train])) > 1:
             yield Split(np.flatnonzero(train), np.flatnonzero(test))
 
 
 def before_test_rows(table: Table, first: int) -> Split:
     """Test the rows from `first` on, and train on those before that give nothing away."""
     train = np.ones(first, bool)
-    for kin in groups_of(table), observations(table.cells, table.copies):
+    for kin in groups_of(table), table.observations:
         train &= ~np.isin(kin[:first], kin[first:])
     if table.times is not None:
         train &= table.times[:first] < table.times[first:].min()
@@ -60,7 +59,7 @@ def _at_random(table: Table, share: float, rng: Random) -> Iterator[tuple[Flags,
         test = stretch == held
         # A class that would have no training row keeps one of its groups.
         lost = np.flatnonzero(np.bincount(labels, ~test) == 0)
-        test &= ~np.isin(groups, groups[[table.members[label][0] for label in lost]])
+        test &= ~np.isin(groups, groups[[table.target.members[label][0] for label in lost]])
         yield ~test, test
 
 

@@ -1,61 +1,79 @@
-"""Scoring the whole workflow on a small table, and on a table's latest rows."""
+"""Scoring the whole pipeline: on held-out rows, a small table's folds, or the latest rows."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from gpucx.analysis.building import Clock, build
+from gpucx.analysis import wording
 from gpucx.analysis.findings import Scores
+from gpucx.analysis.inputs import Inputs
+from gpucx.analysis.pipeline import Clock, fit, space_of
 from gpucx.analysis.scoring import Predictions, scores
+from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import splits
-from gpucx.analysis.stages import Stages
-from gpucx.backends.protocol import Floats
-from gpucx.data.sampling import Random, Split, stratified_sample
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.sampling import Split, stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
 
-SMALL = 240  # rows; a quarter of fewer cannot pin a score to within ten points
-REPEATS, _MOST_FOLDS = 3, 10
-_MOST_LATEST_ROWS = 10_000
 
+@dataclass(frozen=True)
+class Plan:
+    """The rows that the model learns from, and how it is tested."""
 
-def repeated_folds(table: Table, share: float, rng: Random) -> list[list[Split]]:
-    """The folds of each repeat of a cross-validation that tests about this share at a time."""
-    folds = np.clip(round(1 / share), 2, _MOST_FOLDS)
-    return list(filter(None, (list(splits(table, 1 / folds, rng)) for _ in range(REPEATS))))
+    method: str | None  # as `Data.method`
+    train: Indices
+    test: Indices
+    repeats: list[list[Split]]  # the folds of each cross-validation
+
+    @classmethod
+    def of(cls, inputs: Inputs, share: float, request: Request) -> Self:
+        """With a `share` of 0, nothing is tested."""
+        table, own, rng = inputs.table, request.settings, request.rng(1)
+        everything = np.arange(len(table))
+        if inputs.split:
+            return cls("test table", *inputs.split, [])
+        if not share:
+            return cls(None, everything, everything[:0], [])
+        if len(table) < own.cross_validated_rows and table.times is None:
+            share = 1 / np.clip(round(1 / share), 2, own.most_folds)
+            repeats = [list(splits(table, share, rng)) for _ in range(own.repeats)]
+            if repeats := list(filter(None, repeats)):
+                return cls("cross-validation", everything, everything[:0], repeats)
+        elif split := next(splits(table, share, rng), None):
+            return cls("hold-out" if table.times is None else "time", *split, [])
+        raise ValueError(f"No row can be held out for testing. {wording.why_unsplittable(table)}")
 
 
 def cross_validated(
-    table: Table, repeats: list[list[Split]], stages: Stages, classes: list[Any]
+    table: Table, verified: Flags, repeats: list[list[Split]], request: Request
 ) -> Scores:
     """The scores of the middle repeat, in which every fold builds its own model from scratch."""
     found = []
     for folds in track(repeats, len(repeats), "Cross-validating"):
-        parts = [_tested(table, fold, stages, len(classes)) for fold in folds]
+        parts = [_tested(table, verified, fold, request) for fold in folds]
         pooled = Predictions(*map(np.concatenate, zip(*parts, strict=True)))
-        found.append(scores(pooled, classes, commonest(table)))
-    return sorted(found, key=lambda one: one.score(stages.goal))[(len(found) - 1) // 2]
+        found.append(scores(pooled, table.target, table.target))
+    return sorted(found, key=lambda one: one.score(request.goal))[(len(found) - 1) // 2]
 
 
 def on_latest_rows(
-    table: Table, times: Floats, share: float, stages: Stages, classes: list[Any]
+    table: Table, verified: Flags, times: Floats, share: float, request: Request
 ) -> Scores | None:
     """The scores on the latest rows, of a model that is built in the same way from earlier ones."""
-    rng = np.random.default_rng(stages.seed)
-    dated = replace(table, times=times).take(np.flatnonzero(np.isfinite(times)))
+    rng, known = request.rng(), np.flatnonzero(np.isfinite(times))
+    dated = replace(table, times=times).take(known)
     if (split := next(splits(dated, share, rng), None)) is None:
         return None
-    train = split.train[stratified_sample(dated.labels[split.train], _MOST_LATEST_ROWS, rng)]
-    found = _tested(replace(dated, times=None), Split(train, split.test), stages, len(classes))
-    return scores(found, classes, commonest(dated.take(train)))
+    most = request.settings.most_earlier_rows
+    train = split.train[stratified_sample(dated.labels[split.train], most, rng)]
+    found = _tested(replace(dated, times=None), verified[known], Split(train, split.test), request)
+    return scores(found, table.target, dated.target.take(train))
 
 
-def commonest(table: Table) -> int:
-    """The label of the largest class; on a tie, the lowest."""
-    return int(np.bincount(table.y).argmax())
-
-
-def _tested(table: Table, split: Split, stages: Stages, classes: int) -> Predictions:
-    found = build(table.take(split.train), stages, Clock()).test(table.take(split.test), classes)
+def _tested(table: Table, verified: Flags, split: Split, request: Request) -> Predictions:
+    space, clock = space_of(table.take(split.train)), Clock(table.backend.name)
+    fitted = fit(space, verified[split.train], split.train, request, clock)
+    found = fitted.test(table.at(split.test))
     return found._replace(groups=split.test) if table.groups is None else found

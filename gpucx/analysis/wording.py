@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.analysis.findings import Data, Scores, Trial
-from gpucx.analysis.testing import REPEATS
-from gpucx.data.repeats import observations
+from gpucx.analysis.findings import Data, MemberScores, Scores, Trial
+from gpucx.analysis.settings import AnalysisSettings
 from gpucx.data.table import Table
 from gpucx.data.text import counted, listing, quoted
 
 MEASURES = {"balanced": "balanced accuracy", "accuracy": "accuracy"}
+MEMBER_NAMES = {"svm": "the SVM", "trees": "boosted trees"}
 _TESTED_ON = {
     "hold-out": "on {:,} held-out rows",
-    "cross-validation": f"over {{:,}} rows, in the middle one of {REPEATS} cross-validations",
+    "cross-validation": "over {:,} rows, in the middle one of "
+    f"{AnalysisSettings.repeats} cross-validations",
     "time": "on the latest {:,} rows",
     "test table": "on the {:,} test rows",
     "labelled": "on the {:,} labelled rows",
@@ -100,57 +101,73 @@ def why_unsplittable(table: Table) -> str:
     return "Every class has only one row. Is the target the right column?"
 
 
+def members(found: list[MemberScores], goal: str) -> list[str]:
+    """What the model is made of, and so whether a kernel suits the table."""
+    if len(found) < 2:
+        return []
+    kept = sorted((one for one in found if one.weight), key=lambda one: -one.weight)
+    scores = " and ".join(
+        f"{one.balanced_accuracy if goal == 'balanced' else one.accuracy:.1%}"
+        f"{'' if one.auc is None else f' (AUC {one.auc:.3f})'} for {MEMBER_NAMES[one.name]}"
+        for one in found
+    )
+    if len(kept) == 1:
+        other = next(MEMBER_NAMES[one.name] for one in found if not one.weight)
+        made = f"is {MEMBER_NAMES[kept[0].name]} alone, as {other} added too little"
+    else:
+        made = "blends " + " with ".join(f"{MEMBER_NAMES[k.name]} ({k.weight:.0%})" for k in kept)
+    return [f"The model {made}. Validation {MEASURES[goal]} is {scores}."]
+
+
 def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial], goal: str) -> str:
     """Why the model was, or was not, trained without the rows that the audit is sure of."""
     if not trials:
         return f"Filtering is left out: {_UNTRIED}."
-    if not sure:
+    removed = 0
+    if not any(trial.filter for trial in trials):
         found = (
             "is sure of no wrong label" if conclusive else "cannot tell wrong labels from overlap"
         )
-        said, removed = f"The audit {found}, so no row is removed.", 0
+        said = f"The audit {found}, so no row is removed."
     else:
+        rows = counted(sure, "row whose label looks", "rows whose labels look")
         used, effect = _effect(trials, "filter", goal)
-        removed = sure * used
+        removed = sure if used else 0
         said = (
-            f"The audit removed {counted(sure, 'row')} as wrongly labelled; that {effect}."
+            f"The model is trained without {rows} wrong: that {effect}."
             if used
-            else f"The audit's filter is left out: it {effect}."
+            else f"No row is removed. Leaving out {rows} wrong {effect}."
         )
-    return said + f" Worth a look: {counted(flagged - removed, 'row')}." * (flagged > removed)
-
-
-def sample_audit(flagged: int, audited: int, conclusive: bool) -> str:
-    found = (
-        f"doubts {flagged:,} of those {audited:,} labels"
-        if conclusive
-        else "cannot tell wrong labels from overlap there"
-    )
-    return f"Only a sample was audited, so no row is removed. The audit {found}."
+    if flagged > removed:
+        return f"{said} Worth checking: {counted(flagged - removed, 'row')}."
+    return said
 
 
 def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str) -> str:
     """Why the model does, or does not, read only the selected columns."""
     if not trials:
         return f"Feature selection is left out: {_UNTRIED}."
+    if selected == columns:
+        return "Feature selection would keep every column."
     kept = f"{selected:,} of {counted(columns, 'column')}"
     used, effect = _effect(trials, "selection", goal)
     if used:
-        return f"Feature selection kept {kept}; it {effect}."
-    return f"Feature selection, which would keep {kept}, is left out: it {effect}."
+        return f"Feature selection kept {kept}: that {effect}."
+    return f"Every column is kept. Selecting {kept} {effect}."
 
 
-def bounded(rows: int, sampled: int, fitted: int) -> list[str]:
-    """Which stages saw only some of the training rows."""
+def bounded(given: int, profiled: int, rows: int, found: list[MemberScores]) -> list[str]:
+    """Which stages saw only some of the training rows. The members were `given` so many."""
     parts = [
-        f"the profile and the audit used {sampled:,} of the {rows:,} training rows, and validation "
-        "a sample too"
-    ] * (sampled < rows)
-    parts += [f"the SVM was fitted on {fitted:,} rows, most of them near its boundary"] * (
-        fitted < rows
-    )
+        f"{MEMBER_NAMES[one.name]} learned from {one.training_rows:,} rows"
+        for one in found
+        if one.weight and one.training_rows < given
+    ]
+    if profiled < rows:
+        sample = f"{profiled:,} of the {rows:,} training rows"
+        parts.insert(0, f"the profile and the audit's neighbours come from {sample}")
     cure = "exact=True (--exact) uses every row, which is what a GPU is for."
-    return [f"To bound the time, {'; '.join(parts)}. {cure}"] * bool(parts)
+    return [f"To bound the time, {'; '.join(parts)}. {cure}"] if parts else []
 
 
 def set_aside(rows: int) -> list[str]:
@@ -162,7 +179,7 @@ def notes(
     classes: list[Any], training: Table, test: Scores | None, *, validated: bool
 ) -> list[str]:
     """Cautions about the rows that trained and tested the model."""
-    sizes = np.bincount(training.y, minlength=len(classes))
+    sizes = np.bincount(training.target.codes, minlength=len(classes))
     about_classes = {
         "These classes have no training row, so the model cannot predict them": sizes == 0,
         "These classes have only one training row": sizes == 1,
@@ -175,7 +192,7 @@ def notes(
         for text, marked in about_classes.items()
         if any(marked)
     ]
-    copies = len(training) - int(observations(training.cells, training.copies).max()) - 1
+    copies = len(training) - int(training.observations.max()) - 1
     if copies > len(training) / 100:
         rows = counted(copies, "training row")
         said.append(f"Copies of other rows: {rows}. No split parts a row from its copies.")
@@ -187,19 +204,14 @@ def notes(
 
 
 def _effect(trials: list[Trial], stage: str, goal: str) -> tuple[bool, str]:
-    """Whether a stage was chosen, and what it does with the other stage as chosen."""
-    chosen = next(trial for trial in trials if trial.chosen)
-    other = "selection" if stage == "filter" else "filter"
-    without, with_it = (t for t in trials if getattr(t, other) == getattr(chosen, other))
-    before, after = without.score(goal), with_it.score(goal)
-    if after != before and (after > before) == with_it.chosen:
-        digits = 1 if abs(after - before) > 0.001 else 2
-        span = f"from {before:.{digits}%} to {after:.{digits}%}"
-        return (
-            with_it.chosen,
-            f"{'raises' if after > before else 'lowers'} validation {MEASURES[goal]} {span}",
-        )
-    if after == before and with_it.chosen:
-        return True, f"leaves validation {MEASURES[goal]} at {before:.1%}"
-    change = "raises" if with_it.chosen else "lowers"
-    return with_it.chosen, f"{change} validation AUC from {without.auc:.3f} to {with_it.auc:.3f}"
+    """Whether a stage was chosen, and what it did in the trial that first had it."""
+    with_it = next(trial for trial in trials if getattr(trial, stage))
+    filtered = stage == "selection" and with_it.filter
+    without = next(t for t in trials if t.filter == filtered and not t.selection)
+    used = any(trial.chosen and getattr(trial, stage) for trial in trials)
+    if used:
+        judged = "improves the probabilities"
+    else:
+        judged = "would not improve the probabilities beyond chance"
+    change = f"from {without.score(goal):.1%} to {with_it.score(goal):.1%}"
+    return used, f"{judged} (validation {MEASURES[goal]} goes {change})"

@@ -1,32 +1,29 @@
-"""The whole job on one table: profile, advise, filter, select, train and test."""
+"""The whole job on one table: inputs, splits, the pipeline, and its scores."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from gpucx import progress
-from gpucx.analysis import summaries, testing, wording
-from gpucx.analysis.building import Built, Clock, build
-from gpucx.analysis.calibration import GOALS, Goal
-from gpucx.analysis.findings import Data, Scores
+from gpucx.analysis import pipeline, summaries, testing, wording
+from gpucx.analysis.findings import Data
 from gpucx.analysis.inputs import Inputs
 from gpucx.analysis.model import Model
+from gpucx.analysis.model.calibration import Goal
 from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.result import Analysis
 from gpucx.analysis.scoring import scores
-from gpucx.analysis.splits import splits
-from gpucx.analysis.stages import Stages
-from gpucx.backends import BackendLike
+from gpucx.analysis.settings import Request
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.effort import kernel_work
 from gpucx.backends.protocol import Indices
-from gpucx.complexity import Profile, profile
-from gpucx.data.sampling import Random, Split, generator
-from gpucx.data.table import Table
+from gpucx.complexity.profiles import classic_profile_in
+from gpucx.data.sampling import generator, sample_with_rare
+from gpucx.data.target import Target
 from gpucx.data.text import compression_notes
-from gpucx.data.validation import check_option, check_row_numbers
+from gpucx.data.validation import check_row_numbers
 from gpucx.efficacy import advise_from
 from gpucx.errors import hushed
+from gpucx.geometry.space import Space
 from gpucx.pages.overview import Overview
 
 
@@ -35,10 +32,12 @@ def analyze(
     y: Any,
     *,
     goal: Goal = "balanced",
+    model: str = "auto",
     groups: Any = None,
     time: Any = None,
     test: Any = None,
     test_size: float = 0.25,
+    verified: Any = None,
     exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
@@ -47,10 +46,11 @@ def analyze(
 ) -> Analysis:
     """Build the best model that a table supports, and test it on rows that it has not seen.
 
-    The training rows are profiled; `AuditFilter` removes the surely wrong labels; DCBFS selects
-    columns; a `TunedSVC` is trained. A stage that does worse at the goal on a validation split of
-    the training rows is left out. A table of under 240 rows is scored by repeated cross-validation
-    of all that, and its model learns from every row.
+    The training rows are profiled and audited, and DCBFS selects columns. A tuned GRPF SVM and
+    boosted trees are blended, and one that adds nothing is dropped. Removing the surely wrong
+    labels, and selecting, must each gain beyond chance on a validation split, or are left out.
+    A table of under 240 rows is scored by repeated cross-validation of all that, and its model
+    learns from every row.
 
     Parameters
     ----------
@@ -60,6 +60,8 @@ def analyze(
         The labels.
     goal : {"balanced", "accuracy"}
         What the model should be good at. Balanced accuracy counts every class alike, however rare.
+    model : {"auto", "svm", "trees"}
+        Whether to choose the members by validation, or to train only the one that is named.
     groups : array-like of shape (n,) or column name, optional
         Rows of one group, such as one patient's, stay on one side of every split.
     time : array-like of shape (n,) or column name, optional
@@ -68,15 +70,17 @@ def analyze(
         The rows to test on. None is then held out. `groups` and `time` then cover them too.
     test_size : float
         The share of rows held out, class by class. Every class keeps a training row.
+    verified : array-like of bool, optional
+        The rows whose labels a person has checked. They are never flagged or removed.
     exact : bool
         Whether every stage uses every row of a large table. By default, past 30,000 training rows,
-        or fewer if they are wide, the stages use samples and the notes say so.
+        or fewer if they are wide, some stages use samples and the notes say so.
     row_numbers : array-like of shape (n,), optional
         What to call each row in the list of suspects. By default, its position from 0.
     random_state : int, Generator or None
         Seeds the split and every stage.
     backend : {"auto", "cpu", "cuda"} or Backend
-        Where the stages run. "auto" chooses for each in turn.
+        Where the stages run.
     verbose : bool
         Whether to show progress.
 
@@ -93,10 +97,10 @@ def analyze(
     """
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
-    with progress.showing(verbose), hushed():
-        inputs = Inputs.of(X, y, groups, time, test, backend)
-        stages = Stages(int(generator(random_state).integers(2**31)), backend, goal, exact)
-        return _run(inputs, stages, test_size, row_numbers)
+    request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
+    with hushed():
+        inputs = Inputs.of(X, y, groups, time, test, verified, backend)
+    return run(inputs, request, test_size, row_numbers, backend, verbose)
 
 
 def train(
@@ -104,8 +108,10 @@ def train(
     y: Any,
     *,
     goal: Goal = "balanced",
+    model: str = "auto",
     groups: Any = None,
     time: Any = None,
+    verified: Any = None,
     exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
@@ -116,7 +122,7 @@ def train(
 
     Parameters
     ----------
-    X, y, goal, groups, time, exact, row_numbers, random_state, backend, verbose
+    X, y, goal, model, groups, time, verified, exact, row_numbers, random_state, backend, verbose
         As in `analyze`.
 
     Returns
@@ -130,112 +136,105 @@ def train(
     >>> model.predict([[1.5], [8.5]]).tolist()
     ['a', 'b']
     """
-    with progress.showing(verbose), hushed():
-        inputs = Inputs.of(X, y, groups, time, None, backend)
-        stages = Stages(int(generator(random_state).integers(2**31)), backend, goal, exact)
-        return _run(inputs, stages, 0, row_numbers)
+    request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
+    with hushed():
+        inputs = Inputs.of(X, y, groups, time, None, verified, backend)
+    return run(inputs, request, 0, row_numbers, backend, verbose)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """The rows that the model learns from, and how it is tested."""
+def run(
+    inputs: Inputs,
+    request: Request,
+    test_size: float,
+    row_numbers: Any = None,
+    backend: BackendLike = "auto",
+    verbose: bool = False,
+) -> Analysis:
+    """With a `test_size` of 0 and no test table, nothing is tested."""
+    numbers = check_row_numbers(row_numbers, len(inputs.verified))
+    plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
 
-    method: str | None  # as `Data.method`
-    train: Indices
-    test: Indices
-    repeats: list[list[Split]]
+    def job(chosen: Backend) -> Analysis:
+        with hushed():
+            moved = replace(inputs, table=table.on(chosen))
+            return _analysis(moved, request, plan, test_size, numbers)
 
-
-def _plan(inputs: Inputs, share: float, rng: Random) -> _Plan:
-    table, everything = inputs.table, np.arange(len(inputs.table))
-    if inputs.split:
-        return _Plan("test table", *inputs.split, [])
-    if not share:
-        return _Plan(None, everything, everything[:0], [])
-    if len(table) < testing.SMALL and table.times is None:
-        if repeats := testing.repeated_folds(table, share, rng):
-            return _Plan("cross-validation", everything, everything[:0], repeats)
-    elif split := next(splits(table, share, rng), None):
-        return _Plan("hold-out" if table.times is None else "time", *split, [])
-    raise ValueError(f"No row can be held out for testing. {wording.why_unsplittable(table)}")
+    size = request.sample_size(table) or len(table)
+    work = table.work + kernel_work(len(table) * size, table.width)
+    return run_on(backend, job, work=work, verbose=verbose)
 
 
-def _run(inputs: Inputs, stages: Stages, share: float, row_numbers: Any) -> Analysis:
-    check_option(stages.goal, "goal", GOALS)
-    check_option(stages.exact, "exact", (False, True))
-    table, labels, clock = inputs.table, inputs.labels, Clock()
-    own_rows = len(table) - (len(inputs.split.test) if inputs.split else 0)
-    numbers, rng = check_row_numbers(row_numbers, own_rows), np.random.default_rng([stages.seed, 1])
-    plan = _plan(inputs, share, rng)
+def _analysis(
+    inputs: Inputs, request: Request, plan: testing.Plan, test_size: float, numbers: Indices
+) -> Analysis:
+    table, clock = inputs.table, pipeline.Clock(inputs.table.backend.name)
     training = table.take(plan.train)
-    measured, overlap = _measured(stages.sampled(training)[0], stages)
-    advice = advise_from(measured)
-    clock.lap("profile", measured.backend)
+    space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
+    fitted = pipeline.fit(space, inputs.verified[plan.train], numbers[plan.train], request, clock)
+    with clock.stage("profile"):
+        profiled = _to_profile(space, request)
+        measured = classic_profile_in(profiled, request.seed)
+        overlap = class_overlap(profiled, measured)
+    with clock.stage("select"):
+        features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
 
-    built = build(training, stages, clock)
-    features = summaries.selection(built, training, rng)
-    clock.lap("select")
-    numbers = numbers[plan.train]
-    exhibits = summaries.exhibits(built, training, inputs.classes, numbers, stages.backend)
-    clock.lap("filter")
+    test = latest = times = None
+    undated: list[str] = []
+    if plan.method:
+        with clock.stage("test"):
+            if plan.repeats:
+                test = testing.cross_validated(table, inputs.verified, plan.repeats, request)
+            else:
+                test = scores(fitted.test(table.at(plan.test)), table.target, training.target)
+            times, undated = inputs.calendar()
+            if times is not None:
+                when = times.to_numpy()
+                latest = testing.on_latest_rows(table, inputs.verified, when, test_size, request)
 
-    test: Scores | None = None
-    if plan.repeats:
-        test = testing.cross_validated(table, plan.repeats, stages, labels)
-    elif plan.method:
-        found = built.test(table.take(plan.test), len(labels))
-        test = scores(found, labels, testing.commonest(training))
-    times, undated = inputs.calendar() if test else (None, [])
-    latest = (
-        None
-        if times is None
-        else testing.on_latest_rows(table, times.to_numpy(), share, stages, labels)
-    )
-    if test:
-        clock.lap("test", built.svm.backend_)
-
-    set_aside = len(table) - len(plan.train) - len(plan.test)
+    overview, set_aside = Overview.of(table), len(table) - len(plan.train) - len(plan.test)
     rows = len(table), table.width, len(training), test.rows if test else 0
+    calendar = None if times is None else str(times.name)
     return Analysis(
-        goal=stages.goal,
-        data=Data(*rows, labels, plan.method, overlap, None if times is None else str(times.name)),
+        goal=request.goal,
+        data=Data(*rows, overview.classes, plan.method, overlap, calendar),
         complexity=measured,
-        advice=advice,
-        validation=built.trials,
-        filter=summaries.filtering(built, len(training), exhibits.suspects),
-        duplicates=summaries.repeats(training, inputs.classes, numbers, set_aside),
+        advice=advise_from(measured),
+        audit=fitted.audit,
+        validation=fitted.trials,
+        filter=summaries.filtering(fitted),
+        duplicates=summaries.repeats(fitted.audit, set_aside),
         features=features,
-        svm=built.svm.best_params_ | {"support_vectors": len(built.svm.support_)},
+        models=fitted.member_scores,
+        svm=summaries.svm(fitted),
         test=test,
         latest=latest,
         stages=clock.stages,
         notes=[
             *inputs.notes,
             *undated,
-            *compression_notes(measured.compressed_columns),
-            *wording.bounded(built.rows, len(built.audited), built.svm.n_samples_fit_),
+            *compression_notes(fitted.audit.compressed_columns),
+            *wording.bounded(fitted.rows, len(profiled.table), len(training), fitted.member_scores),
             *wording.set_aside(set_aside),
-            *wording.notes(labels, training, test, validated=bool(built.trials)),
+            *wording.notes(overview.classes, training, test, validated=bool(fitted.trials)),
         ],
-        model=_model(inputs, built),
-        _overview=Overview.of(table, labels),
-        _exhibits=exhibits,
+        model=Model(
+            members=tuple(fitted.members),
+            calibration=fitted.calibration,
+            classes=inputs.classes[fitted.codes],
+            positions=inputs.used[fitted.columns].tolist(),
+            width=len(inputs.schema),
+            named=inputs.schema.named,
+            target=inputs.target,
+        ),
+        _overview=overview,
     )
 
 
-def _measured(table: Table, stages: Stages) -> tuple[Profile, float]:
-    measured = profile(table, None, random_state=stages.seed, backend=stages.backend)
-    return measured, class_overlap(table, measured, stages.backend)
-
-
-def _model(inputs: Inputs, built: Built) -> Model:
-    return Model(
-        encoder=built.svm.encoder_,
-        machines=built.svm.model_,
-        calibration=built.calibration,
-        classes=inputs.classes[built.svm.classes_],
-        positions=inputs.used[built.columns].tolist(),
-        width=len(inputs.schema),
-        named=inputs.schema.named,
-        target=inputs.target,
+def _to_profile(space: Space, request: Request) -> Space:
+    """The audit's own space, which has been searched; or of a large table, a sample."""
+    table, least = space.table, request.settings.rare_class_rows
+    if (size := request.sample_size(table)) is None:
+        return space
+    return pipeline.space_of(
+        table.take(sample_with_rare(table.labels, size, least, request.rng())[0])
     )

@@ -1,21 +1,21 @@
 """Rows that repeat others, exactly or nearly, within a table and across two."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gpucx.auditing.nearest import NearestPatterns
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.backends.arrays import to_host
+from gpucx.backends.protocol import Backend, Floats, Indices, Queries
 from gpucx.data.table import Table
-from gpucx.geometry.space import Points, Space
+from gpucx.geometry.space import Space
 
 _MOST_RATIO = 0.1  # of a near duplicate's distance to the width of a neighbourhood
 _CHANCE_PAIRS = 0.05  # in the whole table, that may lie so close by chance
 _NARROWEST = 0.01  # of the usual width, for a neighbourhood that is all duplicates
-_RADIUS_ROWS = 1000  # patterns come in a shuffled order
+_RADIUS_ROWS, _DIMENSION_ROWS = 1000, 10_000  # patterns come in a shuffled order
 
 
 class Duplicates(NamedTuple):
@@ -25,39 +25,50 @@ class Duplicates(NamedTuple):
     reach: Floats  # the length within which a row repeats each pattern
 
     @classmethod
-    def of(cls, space: Space, nearest: NearestPatterns) -> Self:
-        reach, site = _reach(space, nearest.lengths), space.copies.site
-        either = np.minimum(reach[:, None], reach[nearest.patterns])
-        owners, places = np.nonzero(nearest.lengths <= either)
-        pairs = site[owners], site[nearest.patterns[owners, places]]
-        graph = sparse.csr_array((np.ones(len(owners)), pairs), (space.copies.sites,) * 2)
+    def of(cls, neighborhoods: Neighborhoods) -> Self:
+        space, depth = neighborhoods.space, neighborhoods.depth
+        reach, site = _reach(neighborhoods), space.copies.site
+        reaches = space.backend.asarray(reach)
+
+        def close_pairs(backend: Backend, part: slice) -> Indices:
+            lengths = neighborhoods.lengths(backend, part)
+            others = backend.asarray(neighborhoods.lists.indices[part, :depth])
+            owners, ranks = backend.xp.nonzero(lengths <= reaches[part, None])
+            partners = others[owners, ranks]
+            mutual = lengths[owners, ranks] <= reaches[partners]
+            return to_host(backend.xp.stack([owners + part.start, partners])[:, mutual])
+
+        found = space.backend.map_blocks(close_pairs, len(site), 8 * depth, "Finding duplicates")
+        owners, partners = site[np.hstack(found)]
+        if not len(owners):
+            return cls(site, reach)
+        links = np.ones(len(owners)), (owners, partners)
+        graph = sparse.csr_array(links, (space.copies.sites,) * 2)
         return cls(connected_components(graph, directed=False)[1][site].astype(np.int64), reach)
 
     def shared_with(self, space: Space, other: Table) -> Indices:
         """The pattern that each row of another table repeats, or -1."""
-        own, count = space.pooled_table, len(self.group)
-        cells = np.vstack([own.cells[space.copies.first], other.recoded(own.schema).cells])
-        # Placed together, since an unseen category or a row of zeros can change the columns.
-        both = replace(own, cells=cells, labels=np.zeros(len(cells), np.int64))
-        rows, _, metric = Points.of(both, space.metric, space.scaling, np.arange(len(cells)))
-        found = space.backend.index(rows[:count], metric).nearest(Queries(points=rows[count:]), 1)
-        patterns = found.indices[:, 0]
-        return np.where(metric.lengths(found.sums[:, 0]) <= self.reach[patterns], patterns, -1)
+        points = space.points.of_other(other.recoded(space.pooled_table.schema))
+        found = space.pool.index.nearest(Queries(points=points), 1)
+        patterns, lengths = found.indices[:, 0], space.metric.lengths(found.sums[:, 0])
+        return np.where(lengths <= self.reach[patterns], patterns, -1)
 
 
-def _reach(space: Space, lengths: Floats) -> Floats:
+def _reach(neighborhoods: Neighborhoods) -> Floats:
     """Too near to be chance.
 
     In d dimensions, about ``k ratio^d`` of a row's k nearest lie within that ratio of the k-th's
     distance. d is Levina and Bickel's estimate (2004), but no more than the numeric columns.
     """
-    widths = lengths[:, -1]
-    further = lengths[:, 2:] / np.where(widths > 0, widths, 1)[:, None]  # past the duplicates
+    space, depth = neighborhoods.space, neighborhoods.depth
+    widths = space.metric.lengths(to_host(neighborhoods.lists.sums[:, depth - 1]))
+    few = to_host(neighborhoods.lengths(space.backend, slice(_DIMENSION_ROWS)))
+    further = few[:, 2:] / np.where(few[:, -1:] > 0, few[:, -1:], 1)  # past the duplicates
     numeric = np.count_nonzero(~space.table.schema.nominal)
     if not (numeric and further.any()):
-        return np.zeros(len(lengths))
+        return np.zeros(len(widths))
     dimensions = min(numeric, 1 / max(-np.log(further[further > 0]).mean(), 1e-9))
-    ratio = min(_MOST_RATIO, (_CHANCE_PAIRS / lengths.size) ** (1 / dimensions))
+    ratio = min(_MOST_RATIO, (_CHANCE_PAIRS / (len(widths) * depth)) ** (1 / dimensions))
     usual = min(float(np.median(widths)), _numeric_radius(space))
     return ratio * np.clip(widths, _NARROWEST * usual, usual)
 
@@ -65,6 +76,8 @@ def _reach(space: Space, lengths: Floats) -> Floats:
 def _numeric_radius(space: Space) -> float:
     """How far the numbers lie from their centre. Categories can make any neighbourhood wide."""
     points = space.points
-    numbers = points.rows[:_RADIUS_ROWS, ~space.table.schema.nominal[points.sources]]
-    sums = (np.abs(numbers - numbers.mean(axis=0)) ** points.metric.power).sum(axis=1)
-    return float(np.median(points.metric.lengths(sums)))
+    numbers = points.rows[:_RADIUS_ROWS][
+        :, np.flatnonzero(space.table.schema.numeric[points.sources])
+    ]
+    sums = (abs(numbers - numbers.mean(axis=0)) ** points.metric.power).sum(axis=1)
+    return float(np.median(points.metric.lengths(to_host(sums))))

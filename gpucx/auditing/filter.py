@@ -1,13 +1,16 @@
 """The audit as a noise filter."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
-from gpucx.auditing.labels import FOOTPRINT, check_job, judge_labels
-from gpucx.auditing.voters import NEIGHBOURS
+from gpucx.auditing.labels import Hints, judge_labels
+from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.auditing.settings import AuditSettings
+from gpucx.data.containers import take_rows
 from gpucx.data.sampling import generator
+from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters import NoiseFilter
 from gpucx.filters.votes import Verdict
@@ -33,7 +36,9 @@ class AuditFilter(NoiseFilter):
     Attributes
     ----------
     chance_wrong_ : ndarray of shape (n_rows,)
-        The chance that each label is wrong. Kept rows above 0.5 are worth a look.
+        The probability that each label is wrong.
+    wrong_ : ndarray of bool
+        The rows that are worth a look, of which only the surest are removed.
     conclusive_ : bool
         Whether the classes part well enough to tell wrong labels from overlap.
 
@@ -47,16 +52,31 @@ class AuditFilter(NoiseFilter):
     [3, 7, 20, 33, 60]
     """
 
-    _footprint: ClassVar[int] = FOOTPRINT
-
-    k: int = NEIGHBOURS
+    k: int = AuditSettings.neighbors
     estimator: Any = None
     random_state: Any = 0
 
+    def fit(self, X: Any, y: Any, verified: Any = None) -> Self:
+        """Judge every row of X. Those that `verified` marks were checked, and are kept."""
+        table = Table.of(X, y).with_dates(X)
+        self._hints = Hints.of(table, self.backend, verified=verified)
+        try:
+            return super().fit(table, None)
+        finally:
+            del self._hints
+
+    def fit_resample(self, X: Any, y: Any, verified: Any = None) -> tuple[Any, Any]:
+        """Return the kept rows of X and y, in their order and in the containers they came in."""
+        kept = self.fit(X, y, verified).sample_indices_
+        return take_rows(X, kept), take_rows(y, kept)
+
     def _judge(self, space: Space) -> Verdict:
-        check_job(space.table, self.estimator, space.backend)
-        found = judge_labels(
-            space, generator(self.random_state), check_count(self.k, "k"), self.estimator
-        )
+        space, verified = space.standalone(), getattr(self, "_hints", Hints()).verified
+        hints = Hints.of(space.table, space.backend, estimator=self.estimator, verified=verified)
+        settings = AuditSettings(neighbors=check_count(self.k, "k"))
+        neighborhoods = Neighborhoods.of(space, settings)
+        found = judge_labels(neighborhoods, hints, settings, generator(self.random_state))
         self.chance_wrong_, self.conclusive_ = found.chance_wrong, found.conclusive
-        return Verdict(found.sure, np.clip(found.chance_wrong, 1e-9, 1 - 1e-9), found.suggested)
+        self.wrong_ = found.wrong
+        doubt = np.clip(found.chance_wrong, 1e-9, 1 - 1e-9)
+        return Verdict(found.sure, doubt, space.table.target.labels_of(found.suggested))

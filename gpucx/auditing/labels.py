@@ -1,78 +1,193 @@
-"""Which labels are wrong: gather the voters' scores, and judge them."""
+"""Which labels are wrong: the voters score each pattern, a noise model judges, and we decide."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from gpucx.auditing import voters
-from gpucx.auditing.forest import forest_shares
-from gpucx.auditing.judgement import Judgement, judge, means_by
-from gpucx.auditing.ridge import ridge_scores
+from gpucx.auditing.checks import Correction
+from gpucx.auditing.decision import Separation, flagging_threshold, over_removal_limit
+from gpucx.auditing.examples import Examples
+from gpucx.auditing.exceptions import predictability
+from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.auditing.noise import NoiseModel, Posterior
+from gpucx.auditing.ridge import Ridge
+from gpucx.auditing.settings import AuditSettings
+from gpucx.auditing.tree_voter import with_trees
 from gpucx.backends import BackendLike
-from gpucx.backends.protocol import Floats
-from gpucx.data.memory import require_host_memory
-from gpucx.data.repeats import observations
-from gpucx.data.sampling import Random, by_first_appearance
+from gpucx.backends.arrays import require_memory, to_host
+from gpucx.backends.choice import host_of
+from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.threads import one_blas_thread
+from gpucx.data.containers import as_array
+from gpucx.data.labels import codes_among
+from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.filters.learners import seeded
-from gpucx.geometry.space import Space
+from gpucx.stacking import Scored
 
-FOOTPRINT = 8  # times the table, and times a matrix of rows by classes, at the peak
+_CLASS_PAIR_BYTES = 64  # in the matrices of the noise, the overlap and the thresholds
 
 
-def check_job(table: Table, estimator: Any, backend: BackendLike) -> None:
-    """Refuse, before any work, what `judge_labels` could not finish."""
-    shape, what = (len(table), len(table.classes)), "The audit's score for each row and class"
-    require_host_memory(shape, what, footprint=FOOTPRINT, backend=backend)
-    if estimator is not None and not hasattr(estimator, "predict_proba"):
-        raise ValueError(f"estimator must be a classifier with predict_proba, not {estimator!r}.")
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """What a user knows besides the table, checked against it."""
+
+    estimator: Any = None
+    probabilities: Floats | None = None  # (n, K) by class code
+    verified: Flags | None = None
+    original: Indices | None = None  # (n,) the class codes before any row was corrected
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        backend: BackendLike,
+        *,
+        estimator: Any = None,
+        probabilities: Any = None,
+        verified: Any = None,
+        original: Any = None,
+    ) -> Self:
+        """Refuse, before any work, what `judge_labels` could not finish."""
+        target, classes = table.target, len(table.sizes)
+        what, cure = f"Comparing every two of {classes:,} classes", "Merge some, or use ENN."
+        require_memory(host_of(backend), _CLASS_PAIR_BYTES * classes**2, what, cure)
+        if estimator is not None and not hasattr(estimator, "predict_proba"):
+            raise ValueError(
+                f"estimator must be a classifier with predict_proba, not {estimator!r}."
+            )
+        if probabilities is not None:
+            probabilities = voters.checked_probabilities(probabilities, target)
+        if verified is not None:
+            verified = to_host(as_array(verified, "verified"))
+            if verified.shape != (len(table),) or verified.dtype != bool:
+                raise ValueError(f"verified must be {len(table)} booleans, one for each row.")
+        if original is not None:
+            original = to_host(as_array(original, "original"))
+            if verified is None or original.shape != verified.shape or pd.isna(original).any():
+                raise ValueError("original needs verified, and a label for each row.")
+            original = codes_among(original, target.classes)[0]
+            if (changed := (original != target.codes) & ~verified).any():
+                raise ValueError(f"Row {changed.argmax()} has a new label, but is not verified.")
+        return cls(estimator, probabilities, verified, original)
+
+
+class Judgement(NamedTuple):
+    """What the audit makes of each row's label. Classes go by their codes."""
+
+    chance_wrong: Floats
+    wrong: Flags  # worth a look
+    sure: Flags  # enough to remove the row
+    suggested: Indices  # the row's own label, unless that is flagged
+    noise_range: tuple[float, float]
+    noise_matrix: sparse.csr_array  # the share of each true class that has each label
+    judged: Flags  # of each class: whether most of the doubt about its labels could be settled
+    conclusive: bool
 
 
 def judge_labels(
-    space: Space, rng: Random, k: int, estimator: Any, probabilities: Floats | None = None
+    neighborhoods: Neighborhoods, hints: Hints, settings: AuditSettings, rng: Random
 ) -> Judgement:
-    """Judge every row of a table. `probabilities` has a column for each class number."""
-    space = space.standalone()
-    order = space.copies.shuffled()[0]  # sorting the table cannot change it
-    labels, firsts = by_first_appearance(space.table.labels[order])
-    numbers = space.table.labels[order[firsts]]  # of those classes in the table
+    """Judge every row of the table that was searched."""
+    space = neighborhoods.space
+    examples = Examples.of(space)
+    labels, pattern = examples.labels, space.pattern
+    checked = np.zeros(len(pattern), bool) if hints.verified is None else hints.verified
+    verified = np.bincount(pattern, checked) > 0  # a check of one copy serves them all
+    size = max(settings.sample_rows, settings.sample_rows_a_class * examples.classes)
+    sample, weights = examples.sample(size, settings.rare_class_rows, rng)
+    ridge = Ridge(examples, sample, weights, settings, rng)
+    given = _given_probabilities(examples, hints, settings, rng)
+    scored = voters.collect_scores(examples, neighborhoods, ridge, given, settings)
+    with one_blas_thread():
+        scored = with_trees(examples, scored, settings, rng)
+        model = NoiseModel.fit(examples, scored, sample, weights, verified, settings)
+        posterior = model.posterior(space.backend, scored, labels)
+        counts = space.counts * ~verified
+        separation = Separation.of(model, posterior, labels, counts, settings)
+        suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
+        expected = np.where(suspect, posterior.rival, labels)
+        foreseen = predictability(examples, suspect, expected, settings, rng)
 
-    # A copy would vouch for a wrong label, so one row of each observation votes for all of them.
-    observed = observations(space.pooled_table.cells, space.copies)[order]
-    heard = np.diff(observed, prepend=-1) > 0
-    heard[firsts] = True
-    part = space.take(order[heard])
-    given = None
-    if probabilities is not None:
-        given = means_by(space.pattern, probabilities)[order[heard]][:, numbers]
-    scores = _scores(part, rng, k, estimator, given)
+    borderline = model.borderline(float(counts @ posterior.random_error) / len(pattern), settings)
+    border = float(np.interp(borderline, (0, 1), settings.border_shares))
+    random_error = posterior.random_error * ~verified * np.minimum(1, 2 * (1 - foreseen))
+    chance = _chance_wrong(posterior._replace(random_error=random_error), border) * ~verified
+    shares = counts / len(pattern)
+    low, high = shares @ (random_error * (random_error > 0.5)), shares @ posterior.disputed
+    if hints.original is not None and checked.any():
+        correction = _correction(examples, scored, model, hints.original, checked, border)
+        unchecked = shares.sum()
+        bounds = correction.interval(float(shares @ chance) / (unchecked or 1))
+        low, high = unchecked * np.array(bounds)
+        chance, random_error = correction(chance) * ~verified, random_error * correction.hit_rate
 
-    found = judge(scores, labels, heard, rng, coarse=2 * space.copies.sites < heard.sum())
-    rows, classes = np.argsort(order), np.argsort(numbers)
-    return found._replace(
-        chance_wrong=found.chance_wrong[rows],
-        suggested=numbers[found.suggested[rows]],
-        sure=found.sure[rows],
-        channel=found.channel[np.ix_(classes, classes)],
-        parted=found.parted[classes],
+    wrong = chance > flagging_threshold(chance, space.counts, settings.least_flagged)
+    judgeable = np.bincount(labels, examples.votes) >= settings.least_class_rows
+    wrong &= judgeable[labels] & model.informative
+    sure = wrong & (random_error > separation.thresholds[labels, posterior.rival])
+    sure &= foreseen < 0.5
+    sure &= ~over_removal_limit(
+        examples, model, random_error * sure, posterior.rival, borderline, settings
+    )
+    codes, rate = examples.target.present, shares @ chance
+    judged = np.zeros(len(examples.target.classes), bool)
+    judged[codes] = separation.judged
+    return Judgement(
+        chance_wrong=chance[pattern],
+        wrong=wrong[pattern],
+        sure=sure[pattern],
+        suggested=codes[np.where(wrong, posterior.rival, labels)][pattern],
+        noise_range=(float(min(low, rate)), float(max(high, rate))),
+        noise_matrix=_noise_matrix(examples, chance, posterior.rival),
+        judged=judged,
+        conclusive=separation.conclusive,
     )
 
 
-def _scores(
-    space: Space, rng: Random, k: int, estimator: Any, probabilities: Floats | None
-) -> voters.Scores:
-    """Every voter's scores, (voters, n, K). Rows of one pattern get the same."""
-    table, backend = space.table, space.backend
-    rows = table.encoding("evidence", space.scaling).apply(table.cells, table.evidence)
-    shares = [voters.neighbour_shares(space, k), forest_shares(backend, rows, table.labels, rng)]
-    if estimator is not None:
-        shares.append(voters.estimator_shares(backend, seeded(estimator, rng), rows, table, rng))
-    if probabilities is not None:
-        shares.append(probabilities)
-    scores = [voters.from_shares(means_by(space.pattern, own)) for own in shares]
-    del shares
-    if space.scale is not None:
-        scaling = table.scaling("robust", threads=backend.threads)
-        rows = table.encoding("evidence", scaling).apply(table.cells, table.evidence)
-    fitted = means_by(space.pattern, ridge_scores(backend, rows, table.labels, rng))
-    return np.array([*scores, fitted], np.float32)
+def _chance_wrong(posterior: Posterior, border_share: float) -> Floats:
+    return posterior.random_error + (1 - posterior.random_error) * border_share * posterior.doubt
+
+
+def _given_probabilities(
+    examples: Examples, hints: Hints, settings: AuditSettings, rng: Random
+) -> list[Floats]:
+    """The user's own voters, for each pattern and each of `Examples.labels`."""
+    space, given = examples.space, []
+    if hints.estimator is not None:
+        estimator = seeded(hints.estimator, rng)
+        given.append(voters.estimator_probabilities(examples, estimator, settings, rng))
+    if hints.probabilities is not None:
+        rows = np.arange(len(space.pattern))
+        means = sparse.csr_array((1 / space.counts[space.pattern], (space.pattern, rows)))
+        given.append((means @ hints.probabilities)[:, examples.target.present])
+    return given
+
+
+def _correction(
+    examples: Examples,
+    scored: Scored,
+    model: NoiseModel,
+    original: Indices,
+    checked: Flags,
+    border_share: float,
+) -> Correction:
+    """From what the audit would have said of the checked rows' original labels."""
+    space = examples.space
+    before, patterns = examples.target.labels_of(original[checked]), space.pattern[checked]
+    posterior = model.posterior(space.backend, scored.take(patterns), np.maximum(before, 0))
+    chance = np.where(before < 0, 1.0, _chance_wrong(posterior, border_share))
+    return Correction.fit(chance, before != examples.labels[patterns])
+
+
+def _noise_matrix(examples: Examples, chance: Floats, rivals: Indices) -> sparse.csr_array:
+    codes, counts = examples.target.present, examples.space.counts
+    given, classes = examples.target.codes, len(examples.target.classes)
+    right = np.bincount(given, counts * (1 - chance), classes) + 1e-9
+    joint = sparse.csr_array((counts * chance, (codes[rivals], given)), (classes, classes))
+    joint += sparse.diags_array(right)
+    return sparse.csr_array(joint / joint.sum(axis=1)[:, None])

@@ -2,43 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gpucx import pages
 from gpucx.auditing import wording
-from gpucx.auditing.nearest import MOST_NEIGHBORS, NearestPatterns, nearest_rows
-from gpucx.auditing.suspects import MOST_LISTED, Conflict, Exhibits
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.auditing.labels import Judgement
+from gpucx.auditing.neighborhoods import MOST_SHOWN, NearestRows
+from gpucx.auditing.review import rows_to_check
+from gpucx.auditing.suspects import MOST_LISTED, Conflict, Exhibits, Suspect
+from gpucx.backends.protocol import Flags
 from gpucx.data.plain import plain
+from gpucx.data.sampling import generator
 from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_count
-from gpucx.geometry.space import Space
 from gpucx.pages.overview import Overview
 
+_DENSE_CLASSES = 100  # with more, the noise matrix is written without its zeros
 _TEMPLATE = "auditing/report.html.jinja"
-
-
-class Neighborhoods(NamedTuple):
-    """What an audit keeps of its table."""
-
-    y: NDArray
-    row_numbers: Indices
-    pattern: Indices  # of each row
-    nearest: Indices  # (m, k) patterns
-    distances: Floats
-    parted: Flags  # of the sorted classes
-
-    @classmethod
-    def of(cls, space: Space, nearest: NearestPatterns, parted: Flags, numbers: Indices) -> Self:
-        patterns, lengths = (
-            nearest.patterns[:, :MOST_NEIGHBORS],
-            nearest.lengths[:, :MOST_NEIGHBORS],
-        )
-        distances = space.metric.distances(lengths**space.metric.power)
-        return cls(space.table.y, numbers, space.pattern, patterns.copy(), distances, parted)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +34,9 @@ class Audit:
     rows : DataFrame
         A row for each of X's, in its order and with its index. Rows are named by position.
 
-        - ``chance_wrong``: that the label is wrong. ``wrong``: whether that is above 0.5.
+        - ``chance_wrong``: the probability that the label is wrong, if surprising labels are
+          errors and not true outcomes.
+        - ``wrong``: whether the row is worth checking. These flags aim at the best F1.
         - ``sure``: whether the audit is sure enough for `AuditFilter` to remove the row.
         - ``suggested``: the likeliest other label of a wrong row, and else the row's own.
         - ``duplicate_of``: the first row that this one repeats, exactly or nearly; or missing.
@@ -58,10 +44,11 @@ class Audit:
         - ``outlier_score``, and ``outlier``: whether that is above 1.
         - ``in_other``, given a second table: its first row that repeats this one; or missing.
     conclusive : bool
-        Whether the classes part well enough to tell wrong labels from overlap. If not, no row is
-        ``sure``, the flags are only hints, and the estimates of noise mean little.
-    noise_matrix : DataFrame
-        The estimated share of each true class (down) that has each label (across).
+        Whether the classes are separable enough to tell wrong labels from overlap. If not, no row
+        is ``sure``, and the estimates of noise are rough.
+    noise_range : (float, float)
+        Around `noise_rate`: from the labels that are clearly wrong to all that the voters dispute.
+        Given `original` labels, a 95% interval from what the checks found.
     other : Series or None
         For each row of the second table, the first row of X that it repeats; or missing.
     compressed_columns : list of str
@@ -79,11 +66,13 @@ class Audit:
 
     rows: pd.DataFrame
     conclusive: bool
-    noise_matrix: pd.DataFrame
+    noise_range: tuple[float, float]
     other: pd.Series | None
     compressed_columns: list[str]
     backend: str
-    _neighborhoods: Neighborhoods
+    _judgement: Judgement
+    _verified: Flags
+    _nearest: NearestRows
     _overview: Overview
     _exhibits: Exhibits
     _conflicts: list[Conflict]
@@ -93,27 +82,46 @@ class Audit:
         """The estimated share of wrong labels."""
         return float(self.rows.chance_wrong.mean())
 
+    @cached_property
+    def noise_matrix(self) -> pd.DataFrame:
+        """The estimated share of each true class (down) that has each label (across)."""
+        classes = pd.Index(self._nearest.target.classes)
+        shares = self._judgement.noise_matrix.toarray()
+        return pd.DataFrame(shares, classes.rename("true"), classes.rename("label"))
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        """The 20 worst flagged rows, with their telling cells and their nearest rows."""
+        return self._exhibits.suspects
+
+    @property
+    def conflicts(self) -> list[Conflict]:
+        """The first 20 rows that repeat an earlier one under another label."""
+        return self._conflicts
+
+    def to_check(self, random_state: Any = 0) -> pd.DataFrame:
+        """The flagged rows, worst first, then a small random sample of the others.
+
+        It has ``row``, ``label``, ``suggested`` and a ``reason`` in words, and is indexed by
+        position. Pass the rows that were then checked to `audit` as ``verified``.
+        """
+        rng = generator(random_state)
+        return rows_to_check(self._judgement, self._nearest, self._verified, rng)
+
     def neighbors(self, row: int, k: int = 5) -> pd.DataFrame:
         """The k nearest rows, up to 10, to the one at this position: ``row, label, distance``."""
-        y, _, pattern, nearest, distances, _ = self._neighborhoods
-        own = pattern[check_count(row, "row", 0, len(y) - 1)]
-        k = check_count(k, "k", 1, MOST_NEIGHBORS)
-        rows, apart = nearest_rows(pattern, row, nearest[own], distances[own], k)
-        return pd.DataFrame({"row": rows, "label": y[rows], "distance": apart})
+        target = self._nearest.target
+        row = check_count(row, "row", 0, len(target) - 1)
+        rows, distances = self._nearest.to(row, check_count(k, "k", 1, MOST_SHOWN))
+        labels = target.classes[target.codes[rows]]
+        return pd.DataFrame({"row": rows, "label": labels, "distance": distances})
 
     def to_dict(self) -> dict[str, Any]:
         """The totals, the same by class, and the worst rows of each kind, as strict JSON values."""
-        rows, other = self.rows, self.other
-        totals = {
-            "conclusive": self.conclusive,
-            "noise_rate": self.noise_rate,
-            **_counts(rows),
-            "other": None if other is None else {"rows": len(other), "shared": int(other.count())},
-            "classes": self._by_class(),
-        }
+        totals = self._totals()
         return plain(
             {"backend": self.backend, "verdict": wording.verdict(totals), **totals}
-            | {"noise_matrix": self.noise_matrix.to_dict("index"), **self._worst()}
+            | {"noise_matrix": self._noise_by_class(), **self._worst()}
             | {"compressed_columns": self.compressed_columns}
         )
 
@@ -128,24 +136,50 @@ class Audit:
         return pages.fragment(_TEMPLATE, "Audit", self._page_values(()))
 
     def __repr__(self) -> str:
-        return "\n".join(self.to_dict()["verdict"])
+        return "\n".join(wording.verdict(self._totals()))
 
     def _page_values(self, notes: Sequence[str]) -> dict[str, Any]:
         reading = [*notes, *compression_notes(self.compressed_columns)]
         shown = {"overview": self._overview, "exhibits": self._exhibits, "reading": reading}
         return self.to_dict() | shown
 
-    def _by_class(self) -> dict[Any, dict[str, Any]]:
-        classes, found = self.noise_matrix.index, {}
-        for place, own in self.rows.groupby(classes.get_indexer(self._neighborhoods.y)):
-            suggested = next(iter(own.suggested[own.wrong].mode()), None)
-            parts = self._neighborhoods.parted[place]
-            found[classes[place]] = _counts(own) | {"suggested": suggested, "parts": parts}
-        return found
+    def _totals(self) -> dict[str, Any]:
+        other, target, found = self.other, self._nearest.target, self._judgement
+        names = pd.Series(target.classes).tolist()
+        marks = _marks(self.rows)
+        counts = {name: np.bincount(target.codes, own, len(names)) for name, own in marks.items()}
+        flagged = pd.DataFrame({"label": target.codes, "suggested": found.suggested})[found.wrong]
+        pairs = flagged.groupby(["label", "suggested"]).size().sort_values(kind="stable")
+        commonest = {label: names[suggested] for label, suggested in pairs.index}
+        return {
+            "conclusive": self.conclusive,
+            "noise_rate": self.noise_rate,
+            "noise_range": self.noise_range,
+            "verified": int(self._verified.sum()),
+            **{name: int(own.sum()) for name, own in counts.items()},
+            "other": None if other is None else {"rows": len(other), "shared": int(other.count())},
+            "classes": {
+                names[code]: {name: int(own[code]) for name, own in counts.items()}
+                | {"suggested": commonest.get(code), "parts": found.judged[code]}
+                for code in np.sort(target.present).tolist()
+            },
+        }
+
+    def _noise_by_class(self) -> dict[Any, dict[Any, float]]:
+        names = pd.Series(self._nearest.target.classes).tolist()
+        if len(names) <= _DENSE_CLASSES:
+            return self.noise_matrix.to_dict("index")
+        shares = self._judgement.noise_matrix.tolil()
+        return {
+            name: {names[code]: share for code, share in zip(codes, values, strict=True)}
+            for name, codes, values in zip(names, shares.rows, shares.data, strict=True)
+        }
 
     def _worst(self) -> dict[str, list[dict[str, Any]]]:
-        y, numbers = self._neighborhoods.y, self._neighborhoods.row_numbers
-        rows = self.rows.reset_index(drop=True).assign(row=numbers, label=y)
+        target, numbers = self._nearest.target, self._nearest.numbers
+        rows = self.rows.reset_index(drop=True).assign(
+            row=numbers, label=target.classes[target.codes]
+        )
         outliers = rows[rows.outlier].nlargest(MOST_LISTED, "outlier_score")
         suspects = [asdict(suspect) for suspect in self._exhibits.suspects]
         return {
@@ -155,12 +189,13 @@ class Audit:
         }
 
 
-def _counts(rows: pd.DataFrame) -> dict[str, int]:
+def _marks(rows: pd.DataFrame) -> dict[str, Any]:
+    """The rows that each total counts."""
     return {
-        "rows": len(rows),
-        "wrong": int(rows.wrong.sum()),
-        "sure": int(rows.sure.sum()),
-        "duplicates": int(rows.duplicate_of.count()),
-        "conflicts": int(rows.conflict.sum()),
-        "outliers": int(rows.outlier.sum()),
+        "rows": np.ones(len(rows)),
+        "wrong": rows.wrong,
+        "sure": rows.sure,
+        "duplicates": rows.duplicate_of.notna(),
+        "conflicts": rows.conflict,
+        "outliers": rows.outlier,
     }

@@ -1,75 +1,142 @@
 """Kernel ridge regression on a basis of rows, as a voter. Its cost is linear in the rows.
 
 With F the centred kernel values between the training rows and the basis, and B those within the
-basis, the fit minimises ``|Y - F a|^2 + penalty a'B a``. One generalised eigendecomposition,
-``F'F V = B V diag(s)``, solves that for every penalty. With U = F V, a row's leverage is
-``h = 1/n + sum(U^2 / (s + penalty))``, and leaving it out turns its fitted value f into
-``(f - h y) / (1 - h)``.
+basis, the fit minimises ``|Y - F a|^2 + penalty a'B a``. With R the inverse Cholesky factor of
+``F'F + penalty B``, a row with values f has the leverage ``h = 1/n + |R f|^2``, and leaving it out
+turns its fitted value v into ``(v - h y) / (1 - h)``.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.auditing.examples import Examples
+from gpucx.auditing.settings import AuditSettings
+from gpucx.backends.arrays import dots, to_host
 from gpucx.backends.formulas import Formula, Grpf, Kind
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.data.sampling import Random, stratified_sample
-from gpucx.progress import track
+from gpucx.data.encoding import EncodedRows
+from gpucx.data.features import for_kernel
+from gpucx.data.sampling import Random
+from gpucx.svm.kernels import sigma_for
 
-_BASIS_ROWS, _MOST_ROWS = 768, 20_000
-_PENALTIES = np.array([0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30])
 _JITTER = 1e-4  # keeps B invertible when rows of the basis are equal
-_BLOCK_ROWS = 4096
-_STEEPNESS = 4  # of the logistic curve at its middle: turns a fitted share into log-odds
 
 
-def ridge_scores(backend: Backend, rows: Floats, labels: Indices, rng: Random) -> Floats:
-    """Each row's fitted class indicators, from a fit that leaves it out."""
-    xp, train = backend.xp, stratified_sample(labels, _MOST_ROWS, rng)
-    basis = backend.asarray(rows[rng.permutation(train)[:_BASIS_ROWS]])
-    gaussian = Formula.grpf(Grpf(0, 2, _median_distance(backend, basis) / np.sqrt(2)))
-    indicators = np.eye(labels.max() + 1)
-    priors = np.bincount(labels[train]) / len(train)
+class _Fit(NamedTuple):
+    root: Array  # R
+    coefficients: Array  # (basis, K)
 
-    def blocks(chosen: Indices) -> Iterator[tuple[Indices, Array]]:
-        size = min(_BLOCK_ROWS, backend.memory_budget // (64 * sum(basis.shape)))
-        parts = spans(len(chosen), size)
-        for part in track(parts, len(parts), "Fitting a kernel machine"):
-            block = backend.asarray(rows[chosen[part]])
-            yield chosen[part], backend.pairwise(block, basis, gaussian)
 
-    scatter = moments = mean = 0.0
-    for block, kernel in blocks(train):
-        scatter += xp.matmul(kernel.T, kernel)
-        moments += xp.matmul(kernel.T, backend.asarray(indicators[labels[block]] - priors))
-        mean += kernel.sum(axis=0) / len(train)
-    centred = to_host(scatter) - len(train) * np.outer(to_host(mean), to_host(mean))
-    within = to_host(backend.pairwise(basis, None, gaussian)) + _JITTER * np.eye(len(basis))
-    spectrum, vectors = eigh(centred, within, check_finite=False)
-    shrinkage = 1 / (np.maximum(spectrum, 0)[:, None] + _PENALTIES)
-    loadings = vectors.T @ to_host(moments)
-    weights = [vectors @ (own[:, None] * loadings) for own in shrinkage.T]
+class Ridge:
+    """Fitted to a weighted sample of the patterns."""
 
-    def fitted(kernel: Array, choice: int) -> Floats:
-        return to_host(xp.matmul(kernel - mean, backend.asarray(weights[choice]))) + priors
+    def __init__(
+        self,
+        examples: Examples,
+        sample: Indices,
+        weights: Floats,
+        settings: AuditSettings,
+        rng: Random,
+    ) -> None:
+        backend = examples.space.backend
+        self._labels, self._first = examples.labels, examples.space.copies.first
+        self._classes = examples.classes
+        self._rows = _encoded(examples, sample, weights)
+        # What leaving out one of a pattern's observations takes from the fit.
+        self._own_weights = np.zeros(len(examples))
+        self._own_weights[sample] = weights / examples.votes[sample]
+        self._total = weights.sum()
 
-    leverage, errors = np.zeros((len(rows), len(_PENALTIES))), np.zeros(len(_PENALTIES))
-    for block, kernel in blocks(train):
-        squares = xp.matmul(kernel - mean, backend.asarray(vectors)) ** 2
-        leverage[block] = to_host(xp.matmul(squares, backend.asarray(shrinkage))) + 1 / len(train)
-        for choice in range(len(_PENALTIES)):
-            residuals = np.square(indicators[labels[block]] - fitted(kernel, choice)).sum(axis=1)
-            errors[choice] += (residuals / (1 - leverage[block, choice]) ** 2).sum()
+        shuffled = rng.permutation(sample)
+        self._basis = self._rows[self._first[shuffled[: settings.basis_rows]]]
+        length = _median_distance(backend, self._basis)
+        power = settings.kernel_power
+        self._formula = Formula.grpf(Grpf(0, power, sigma_for(length, power)))
+        priors = np.bincount(self._labels[sample], weights, self._classes) / self._total
+        self._priors = backend.asarray(priors)
+        fits = self._fits(backend, sample, weights, settings.ridge_penalties)
+        errors = self._errors(backend, fits, np.sort(shuffled[: settings.penalty_rows]))
+        self._fit = fits[int(errors.argmin())]
 
-    best, scores = int(errors.argmin()), np.empty((len(rows), len(priors)))
-    for block, kernel in blocks(np.arange(len(rows))):
-        own = leverage[block, best, None]
-        scores[block] = (fitted(kernel, best) - own * indicators[labels[block]]) / (1 - own)
-    return _STEEPNESS * scores
+    @property
+    def row_bytes(self) -> int:
+        """For `Backend.map_blocks`, which must not cut blocks too thin."""
+        return 8 * max(len(self._basis), self._classes) // 4
+
+    def shares(self, backend: Backend, patterns: Indices) -> Array:
+        """The fitted class indicators (q, K) of these patterns, each left out."""
+        kernel = self._kernel(backend, patterns)
+        kernel -= self._centre
+        return self._left_out(backend, self._fit, kernel, patterns)
+
+    def _kernel(self, backend: Backend, patterns: Indices) -> Array:
+        return backend.pairwise(self._rows[self._first[patterns]], self._basis, self._formula)
+
+    def _indicators(self, backend: Backend, patterns: Indices) -> Array:
+        return backend.asarray(self._labels[patterns])[:, None] == backend.xp.arange(self._classes)
+
+    def _fits(
+        self, backend: Backend, sample: Indices, weights: Floats, penalties: tuple[float, ...]
+    ) -> list[_Fit]:
+        xp, size = backend.xp, len(self._basis)
+
+        def moments(backend: Backend, part: slice) -> Array:
+            roots = backend.asarray(np.sqrt(weights[part]))[:, None]
+            kernel = self._kernel(backend, sample[part]) * roots
+            targets = (self._indicators(backend, sample[part]) - self._priors) * roots
+            products = xp.matmul(kernel.T, kernel), xp.matmul(kernel.T, xp.hstack([roots, targets]))
+            return xp.hstack(products)
+
+        def solve(backend: Backend, part: slice) -> list[_Fit]:
+            roots = [backend.inverse_cholesky(scatter + own * within) for own in penalties[part]]
+            return [_Fit(root, xp.matmul(root.T, xp.matmul(root, loadings))) for root in roots]
+
+        sums = backend.sum_blocks(moments, len(sample), self.row_bytes // 2, "Fitting a kernel")
+        self._centre, loadings = sums[:, size] / self._total, sums[:, size + 1 :]
+        scatter = sums[:, :size] - sums[:, size, None] * self._centre
+        within = backend.pairwise(self._basis, None, self._formula) + _JITTER * xp.eye(size)
+        within *= self._total / len(sample)
+        solved = backend.map_blocks(solve, len(penalties), scatter.nbytes, "Fitting a kernel")
+        return [fit for fits in solved for fit in fits]
+
+    def _errors(self, backend: Backend, fits: list[_Fit], patterns: Indices) -> Floats:
+        def errors(backend: Backend, part: slice) -> Floats:
+            kernel = self._kernel(backend, patterns[part]) - self._centre
+            truth = self._indicators(backend, patterns[part])
+            found = (self._left_out(backend, fit, kernel, patterns[part]) - truth for fit in fits)
+            return np.array([float(dots(own, own).sum()) for own in found])
+
+        return backend.sum_blocks(errors, len(patterns), self.row_bytes, "Fitting a kernel")
+
+    def _left_out(self, backend: Backend, fit: _Fit, kernel: Array, patterns: Indices) -> Array:
+        xp = backend.xp
+        fitted = xp.matmul(kernel, fit.coefficients)
+        fitted += self._priors
+        if len(trained := np.flatnonzero(self._own_weights[patterns])):
+            own = patterns[trained]
+            whitened = xp.matmul(kernel[trained], fit.root.T)
+            leverages = dots(whitened, whitened) + 1 / self._total
+            leverages = xp.minimum(leverages * backend.asarray(self._own_weights[own]), 0.999)
+            fitted[trained, self._labels[own]] -= leverages
+            fitted[trained] /= 1 - leverages[:, None]
+        return fitted
+
+
+def _encoded(examples: Examples, sample: Indices, weights: Floats) -> EncodedRows:
+    """The whole table, in an encoding that is learned from the sample."""
+    space = examples.space
+    rows = for_kernel(examples.table_of(sample, weights))
+    if space.scale is None:
+        rows = rows.with_encoding(scaling=space.scaling)
+    if held_out := rows.held_out:
+        places = np.full(len(space.table), -1)
+        places[space.copies.first[sample]] = held_out.places
+        held_out = held_out._replace(places=places)
+    return replace(rows, cells=space.table.cells, held_out=held_out)
 
 
 def _median_distance(backend: Backend, basis: Array) -> float:
-    distances = to_host(backend.pairwise(basis, None, Formula(Kind.EUCLIDEAN)))
+    distances = to_host(backend.pairwise(basis[:256], None, Formula(Kind.EUCLIDEAN)))
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpucx.auditing.nearest import MOST_NEIGHBORS, nearest_rows
-from gpucx.backends.arrays import ceil_div
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.auditing.labels import Judgement
+from gpucx.auditing.neighborhoods import NearestRows
+from gpucx.backends.arrays import ceil_div, to_host
+from gpucx.backends.protocol import Indices
 from gpucx.data.table import Table
+from gpucx.data.target import Target
 from gpucx.geometry.space import Space
 from gpucx.pages.overview import RowMap
 
@@ -34,12 +36,12 @@ class Neighbor:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A row whose label is more likely wrong than right."""
+    """A row whose label is flagged."""
 
     row: int
     label: Any
     suggested: Any
-    score: float  # the chance that the label is wrong
+    score: float  # the probability that the label is wrong
     cells: dict[str, Cell]  # those that speak most for the suggested class and against its own
     usual_for_label: dict[str, Cell]  # in those columns, the median or the commonest category
     usual_for_suggested: dict[str, Cell]
@@ -63,53 +65,47 @@ class Exhibits(NamedTuple):
     map: RowMap
 
 
-def exhibits_of(
-    space: Space, chance_wrong: Floats, suggested: Indices, numbers: Indices, places: Indices
-) -> Exhibits:
-    """`suggested` holds class numbers, and `places` each row's class as the page lists them."""
-    flagged = chance_wrong > 0.5
-    worst = np.flatnonzero(flagged)
-    worst = worst[np.argsort(-chance_wrong[worst], kind="stable")[:MOST_LISTED]]
-    suspects = _described(space, worst, chance_wrong, suggested, numbers) if len(worst) else []
-    return Exhibits(suspects, RowMap.of(space, places, numbers, flagged, worst))
+def exhibits_of(space: Space, found: Judgement, nearest: NearestRows) -> Exhibits:
+    worst = np.flatnonzero(found.wrong)
+    worst = worst[np.argsort(-found.chance_wrong[worst], kind="stable")[:MOST_LISTED]]
+    row_map = RowMap.of(space, space.table.target.codes, nearest.numbers, found.wrong, worst)
+    return Exhibits(_described(space, worst, found, nearest), row_map)
 
 
-def conflicts_of(table: Table, first: Indices, numbers: Indices) -> list[Conflict]:
+def conflicts_of(target: Target, first: Indices, numbers: Indices) -> list[Conflict]:
     """The first few, given the `first` of each row's duplicates."""
-    names, labels = pd.Series(table.classes).tolist(), table.labels
-    rows = np.flatnonzero(labels != labels[first])[:MOST_LISTED]
+    names, codes = pd.Series(target.classes).tolist(), target.codes
+    rows = np.flatnonzero(codes != codes[first])[:MOST_LISTED]
     return [
-        Conflict(int(numbers[row]), names[labels[row]], int(numbers[other]), names[labels[other]])
+        Conflict(int(numbers[row]), names[codes[row]], int(numbers[other]), names[codes[other]])
         for row, other in zip(rows, first[rows], strict=True)
     ]
 
 
 def _described(
-    space: Space, worst: Indices, chance_wrong: Floats, suggested: Indices, numbers: Indices
+    space: Space, worst: Indices, found: Judgement, nearest: NearestRows
 ) -> list[Suspect]:
-    table, names, suspects = space.table, pd.Series(space.table.classes).tolist(), []
-    depth = min(MOST_NEIGHBORS, len(space.counts) - 1)
-    lists = space.pool.index.nearest(Queries(space.pattern[worst]), depth)
-    for row, sums, patterns in zip(worst, *lists, strict=True):
-        classes = table.labels[row], suggested[row]
-        own, other = (_sample_of(table.members[label], row) for label in classes)
+    table, target, numbers = space.table, space.table.target, nearest.numbers
+    names, suspects = pd.Series(target.classes).tolist(), []
+    for row in worst:
+        classes = target.labels_of(np.array([target.codes[row], found.suggested[row]]))
+        own, other = (_sample_of(target.members[label], row) for label in classes)
         columns = _telling_columns(space, row, own, other)
-        found = nearest_rows(space.pattern, row, patterns, space.metric.distances(sums), _NEIGHBORS)
         usual = partial(_usual, table, columns)
         suspects.append(
             Suspect(
                 row=int(numbers[row]),
-                label=names[table.labels[row]],
-                suggested=names[suggested[row]],
-                score=float(chance_wrong[row]),
+                label=names[target.codes[row]],
+                suggested=names[found.suggested[row]],
+                score=float(found.chance_wrong[row]),
                 cells=usual([row]),
                 usual_for_label=usual(own),
                 usual_for_suggested=usual(other),
                 neighbors=[
                     Neighbor(
-                        int(numbers[near]), names[table.labels[near]], float(apart), usual([near])
+                        int(numbers[near]), names[target.codes[near]], float(apart), usual([near])
                     )
-                    for near, apart in zip(*found, strict=True)
+                    for near, apart in zip(*nearest.to(row, _NEIGHBORS), strict=True)
                 ],
             )
         )
@@ -127,11 +123,13 @@ def _telling_columns(space: Space, row: int, own: Indices, other: Indices) -> In
     A number counts as the same if it is within half a standard deviation, and a gap as another gap.
     """
     points, rows = space.points, np.concatenate([[row], own, other])
-    values = points.rows[space.pattern[rows]]
-    gaps = np.isnan(space.table.cells[rows])[:, points.sources]
-    reach = np.where(points.nominal, 0, values.std(axis=0) / 2)
-    alike = (np.abs(values[1:] - values[0]) <= reach) & (gaps[1:] == gaps[0])
-    in_own, in_other = alike[: len(own)].mean(axis=0), alike[len(own) :].mean(axis=0)
+    xp, values = space.backend.xp, points.rows[space.pattern[rows]]
+    gaps = xp.isnan(space.backend.asarray(space.table.cells[rows]))[:, points.sources]
+    reach = values.std(axis=0) / 2 * xp.asarray(~points.nominal)
+    alike = (abs(values[1:] - values[0]) <= reach) & (gaps[1:] == gaps[0])
+    in_own, in_other = (
+        to_host(side.sum(axis=0)) / len(side) for side in (alike[: len(own)], alike[len(own) :])
+    )
     lead = (in_other - in_own) * (in_other >= _LEAST_RATIO * in_own)
     best = np.argsort(-lead, kind="stable")[:_TELLING_CELLS]
     return pd.unique(points.sources[best[lead[best] > max(_LEAST_LEAD, lead.max() / 3)]])
@@ -141,7 +139,7 @@ def _usual(table: Table, columns: Indices, rows: Indices | list[int]) -> dict[st
     """In each column, these rows' commonest category or middle number; None if most are missing."""
     found: dict[str, Cell] = {}
     for column in columns:
-        name, values = table.schema.names[column], table.cells[rows, column]
+        name, values = table.schema.names[column], to_host(table.cells[np.asarray(rows), column])
         if levels := table.schema.categories[column]:
             found[name] = [*levels, None][np.bincount(values.astype(np.int64)).argmax()]
         else:

@@ -4,15 +4,25 @@ from typing import Any
 
 from gpucx.data.text import counted, listing
 
+CAVEAT = (
+    "No table can tell a wrong label from a surprising true outcome: these figures hold only if "
+    "the labels can be wrong."
+)
 INCONCLUSIVE = (
-    "Inconclusive: the classes do not part well enough to tell a wrong label from a row that is "
-    "hard to classify."
+    "Inconclusive: the classes overlap too much to tell a wrong label from a row that is hard to "
+    "classify, so no row should be removed unchecked."
 )
 
 
 def verdict(totals: dict[str, Any]) -> list[str]:
     """From the totals of `Audit.to_dict`."""
-    said = [_labels(totals)]
+    said = _labels(totals)
+    if totals["wrong"]:
+        said.append(CAVEAT)
+    if totals["verified"]:
+        said.append(
+            f"Checked by a person, and so not flagged: {counted(totals['verified'], 'row')}."
+        )
     unclear = [label for label, one in totals["classes"].items() if not one["parts"]]
     if unclear and totals["conclusive"]:
         said.append(f"These classes overlap others or are too small to judge: {listing(unclear)}.")
@@ -23,16 +33,17 @@ def verdict(totals: dict[str, Any]) -> list[str]:
     return [*said, f"Outliers: {counted(totals['outliers'], 'row')}."]
 
 
-def _labels(totals: dict[str, Any]) -> str:
-    flagged = counted(totals["wrong"], "row")
+def _labels(totals: dict[str, Any]) -> list[str]:
+    flagged, (low, high) = counted(totals["wrong"], "row"), totals["noise_range"]
+    share = f"About {totals['noise_rate']:.1%} of the labels look wrong ({low:.1%} to {high:.1%})"
     if not totals["conclusive"]:
-        return INCONCLUSIVE + f" Worth a look all the same: {flagged}." * bool(totals["wrong"])
-    share = f"About {totals['noise_rate']:.1%} of the labels look wrong"
+        checking = f"{share}. Worth checking: {flagged}."
+        return [INCONCLUSIVE, checking] if totals["wrong"] else [INCONCLUSIVE]
     if not totals["wrong"]:
-        return f"{share}, and no row stands out."
-    return f"{share}. The audit flags {flagged}, and is sure of {totals['sure']:,}."
+        return [f"{share}, and no row stands out."]
+    return [f"{share}. Worth checking: {flagged}, of which {totals['sure']:,} may be removed."]
 
 
 def _repeats(duplicates: int, conflicts: int) -> str:
     said = f"Duplicates, exact or near: {counted(duplicates, 'row')}."
-    return said + f" Labels conflict among {conflicts:,} rows that repeat." * bool(conflicts)
+    return f"{said} Labels conflict among {conflicts:,} rows that repeat." if conflicts else said

@@ -4,7 +4,9 @@
     choice.py    which backend runs a job, by the estimates of effort.py
     cpu/, cuda/  the primitives, in twin files; dask.py spreads either over workers
 
-Methods' own host loops use jit.py to compile, threads.py to run, and arrays.py for either array.
+rows.py has matrices that are computed in blocks, and clock.py tells the backend's time from the
+host's. Methods' own host loops use jit.py to compile, threads.py to run, and
+arrays.py for either array.
 """
 
 from gpucx.backends.choice import BackendLike, choose, run_on

@@ -1,16 +1,21 @@
 """Moving between NumPy and CuPy arrays without importing CuPy."""
 
 import sys
+from collections.abc import Callable
 from numbers import Real
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx.backends.clock import host_work
 from gpucx.backends.protocol import Array, Backend, Indices
+from gpucx.errors import import_extra
 
 Whole = TypeVar("Whole", int, Indices)
+
+_DLPACK_CUDA = 2, 13  # kDLCUDA and kDLCUDAManaged
 
 
 def on_device(array: object) -> bool:
@@ -27,6 +32,17 @@ def namespace(array: object) -> ModuleType:
 def to_host(array: Array) -> NDArray:
     """Copy a CuPy array to the host; anything else passes through."""
     return array.get() if on_device(array) else array
+
+
+def is_cuda_tensor(array: object) -> bool:
+    """Whether this is another library's array on a GPU, which it can share through DLPack."""
+    device = getattr(array, "__dlpack_device__", None)
+    return device is not None and not on_device(array) and device()[0] in _DLPACK_CUDA
+
+
+def from_cuda_tensor(tensor: object) -> Array:
+    """A CuPy view of it."""
+    return import_extra("cupy", "cuda13").from_dlpack(tensor)
 
 
 def like(result: Array, given: object) -> Array:
@@ -53,6 +69,28 @@ def spans(count: int, size: int) -> list[slice]:
 def offsets_of(counts: Array) -> NDArray[np.int64]:
     """Where each run starts when runs of these lengths lie end to end, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def dots(a: Array, b: Array) -> Array:
+    """Dot products along the last axis, with no temporary array."""
+    return namespace(a).matmul(a[..., None, :], b[..., None])[..., 0, 0]
+
+
+def on_host(function: Callable[..., Any], *arrays: Array) -> Any:
+    """A NumPy function of some small matrices, such as a factorisation, as arrays like them."""
+    with host_work():
+        result = function(*map(to_host, arrays))
+    xp = namespace(arrays[0])
+    return tuple(map(xp.asarray, result)) if isinstance(result, tuple) else xp.asarray(result)
+
+
+def folded_sums(terms: Array) -> Array:
+    """Each row's sum, (n, 1), added in one order by NumPy and CuPy. This overwrites `terms`."""
+    while (width := terms.shape[1]) > 1:
+        half = width // 2
+        terms[:, :half] += terms[:, width - half :]
+        terms = terms[:, : width - half]
+    return terms
 
 
 def check_budget(memory_budget: float | None) -> int | None:

@@ -60,6 +60,11 @@ def run_on(
         return job(CpuBackend())
 
 
+def host_of(choice: BackendLike) -> Backend:
+    """The backend whose budget limits host memory, whichever backend a job then runs on."""
+    return choice.host if isinstance(choice, Backend) else CpuBackend()
+
+
 def _name(choice: BackendLike) -> str:
     if isinstance(choice, Backend):
         return choice.name

@@ -7,19 +7,23 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations
 from math import ceil, inf, sqrt
+from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of, spans, to_host
 from gpucx.backends.choice import BackendLike, run_on
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import CpuBackend
+from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import (
     Array,
     Backend,
     Floats,
+    Gram,
     Graph,
     GroupMask,
     Index,
@@ -29,6 +33,7 @@ from gpucx.backends.protocol import (
     Result,
     Task,
 )
+from gpucx.backends.rows import Rows
 from gpucx.errors import BackendUnavailableError, import_extra
 from gpucx.progress import track
 
@@ -36,7 +41,7 @@ _SHARD_WORK = 2e12  # multiply-adds: the most that a lost worker costs
 _JOIN_COLUMNS, _JOIN_WORK = 32, 1e10  # on fewer columns, a tree over all the rows prunes more
 
 
-class DaskBackend(CpuBackend):
+class DaskBackend(Backend):
     """Spread the work over a Dask cluster, with the same answer as one machine.
 
     Searches are sharded by query rows, symmetric uncertainty by columns, and SVMs by whole
@@ -66,7 +71,7 @@ class DaskBackend(CpuBackend):
     def __init__(
         self, client: Any, *, worker_backend: BackendLike = "auto", timeout: float = 5
     ) -> None:
-        super().__init__()
+        self._local = CpuBackend()
         self._worker_backend, self._timeout = worker_backend, timeout
         self._borrowed = not isinstance(client, str)
         if self._borrowed:
@@ -109,6 +114,18 @@ class DaskBackend(CpuBackend):
             vars(self).pop("client").close()
 
     @property
+    def xp(self) -> ModuleType:
+        return np
+
+    @property
+    def host(self) -> Backend:
+        return self._local
+
+    @property
+    def memory_budget(self) -> int:
+        return self._local.memory_budget
+
+    @property
     def workers(self) -> int:
         if not (threads := self.client.nthreads()):
             try:
@@ -128,6 +145,25 @@ class DaskBackend(CpuBackend):
     def describe(self) -> str:
         return f"{self.workers} worker thread(s) at {self._address}"
 
+    def asarray(self, array: Rows) -> Array:
+        return self._local.asarray(array)
+
+    def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
+        return self._local.difference_sums(A, B, weights, nominal)
+
+    def peel_overlap(self, pairs: Array, splits: Indices) -> Indices:
+        return self._local.peel_overlap(pairs, splits)
+
+    def forest_scores(self, forest: Forest, rows: Array) -> Array:
+        return self._local.forest_scores(forest, rows)
+
+    def inverse_cholesky(self, matrix: Array) -> Array:
+        return self._local.inverse_cholesky(matrix)
+
+    def gram(self, rows: Array, formula: Formula | None) -> Gram:
+        return self._local.gram(rows, formula)
+
+    @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         A = self.asarray(A)
         B = A if B is None else self.asarray(B)
@@ -135,9 +171,10 @@ class DaskBackend(CpuBackend):
         blocks = self.map(_pairwise, [A[p] for p in parts], B, formula, description="Pairwise")
         return _assemble(np.empty((len(A), len(B)), A.dtype), parts, blocks)
 
-    def index(self, rows: Array, metric: Metric) -> Index:
+    def index(self, rows: Rows, metric: Metric) -> Index:
         return _DaskIndex(self, self.asarray(rows), metric)
 
+    @backend_work
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
         A = self.asarray(A)
         B = A if B is None else self.asarray(B)
@@ -150,7 +187,13 @@ class DaskBackend(CpuBackend):
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
         broadcast = self.send(_on_device, *(to_host(value) for value in shared))
-        return self.submit(job, tasks, [broadcast], description)
+        results = self.submit(job, tasks, [broadcast], description)
+        return (backend_work(next)(results) for _ in tasks)
+
+    def _blocks(
+        self, job: Callable[[Backend, slice], Result], parts: list[slice], description: str
+    ) -> Iterator[Result]:
+        return self._local._blocks(job, parts, description)
 
     def map_on_host(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
@@ -229,6 +272,7 @@ class _DaskIndex(Index):
         self._backend, self._shape, self._size = backend, rows.shape, rows.size
         self._rows = backend.send(_indexed, rows, metric)
 
+    @backend_work
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         count, columns = self._shape
         plain = queries.mask is None and limits is None and queries.is_self_join(count)
@@ -238,16 +282,19 @@ class _DaskIndex(Index):
         found = self._search("nearest", queries, {"limits": limits}, k=k)
         return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
 
+    @backend_work
     def count_within(
         self, queries: Queries, radii: Floats, row_radii: Floats | None = None
     ) -> Indices:
         counts = self._search("count_within", queries, {"radii": radii}, row_radii=row_radii)
         return np.concatenate(counts)
 
+    @backend_work
     def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
         offsets, rows = zip(*self._search("list_within", queries, {"radii": radii}), strict=True)
         return offsets_of(np.concatenate([np.diff(own) for own in offsets])), np.concatenate(rows)
 
+    @backend_work
     def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
         members = np.sort(members)
         tasks = [(members[part], graph) for part in self._backend.shards(len(members), self._size)]
@@ -270,7 +317,9 @@ class _DaskIndex(Index):
 
     def _search(self, method: str, queries: Queries, each: dict[str, Any], **common: Any) -> list:
         """Whatever is as long as the rows travels once, not with every shard."""
-        queries, row_groups = replace(queries, points=to_host(queries.points)), None
+        row_groups = None
+        if queries.points is not None:
+            queries = replace(queries, points=self._backend.asarray(queries.points))
         if (mask := queries.mask) is not None:
             queries, row_groups = (
                 replace(queries, mask=replace(mask, rows=mask.rows[:0])),

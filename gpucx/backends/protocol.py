@@ -2,7 +2,8 @@
 
 Primitives trust their arguments: the public functions validate. Row matrices are C-contiguous and
 finite, and may live on the host or on the backend's device. Everything else goes in and comes out
-as a host array, except where a docstring says "on the device".
+as a host array, except where a docstring says "on the device". A *resident* array is on the device
+if it leaves room to work there, and else on the host: `asarray` brings over one block at a time.
 """
 
 from abc import ABC, abstractmethod
@@ -15,8 +16,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx.backends.clock import backend_work
+from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
+from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
 from gpucx.errors import MemoryBudgetError
 
@@ -31,6 +35,9 @@ Graph: TypeAlias = Literal["relative", "gabriel"]
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+BlockJob: TypeAlias = Callable[["Backend", slice], Result]
+
+_ARRAYS_IN_A_BLOCK = 32  # that a job may hold at once
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Queries:
     """Who searches an index: its own rows, which never see themselves, or outside points."""
 
     members: Indices | None = None  # (q,)
-    points: Array | None = None  # (q, d) float64
+    points: Rows | None = None  # (q, d) float64
     mask: GroupMask | None = None
 
     def __len__(self) -> int:
@@ -80,6 +87,10 @@ class Index(ABC):
     @abstractmethod
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         """The k nearest rows to each query, among those whose sum is at most its limit, (q,)."""
+
+    def nearest_resident(self, queries: Queries, k: int) -> Neighbors:
+        """The same as resident arrays, for lists that the backend goes on to work with."""
+        return self.nearest(queries, k)
 
     @abstractmethod
     def count_within(
@@ -167,6 +178,8 @@ class Backend(ABC):
 
     name: str
     cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
+    block_bytes: int = 2**20  # the same for `map_blocks`, where threads also contend for the GIL
+    indexes_on_host: bool = False  # so an estimator may keep one, and hold no device or cluster
     single_rows: int = 4000  # from this many, an SVM gains from kernel values in float32
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
@@ -179,6 +192,11 @@ class Backend(ABC):
     @abstractmethod
     def memory_budget(self) -> int:
         """Bytes that one call may use for its working arrays and its result."""
+
+    @property
+    @abstractmethod
+    def host(self) -> "Backend":
+        """The backend of this machine's own processor and memory."""
 
     @property
     def threads(self) -> int:
@@ -194,6 +212,10 @@ class Backend(ABC):
         """This backend, in a process that may use only that many bytes of the host's memory."""
         return self
 
+    def with_host_budget(self, budget: int) -> "Backend":
+        """This backend, storing no more than that many bytes on the host to save time."""
+        return self
+
     @abstractmethod
     def describe(self) -> str:
         """The hardware, in a few words."""
@@ -203,8 +225,22 @@ class Backend(ABC):
         return {}
 
     @abstractmethod
-    def asarray(self, array: Array) -> Array:
-        """`array` on the device, C-contiguous, copied only if need be."""
+    def asarray(self, array: Rows) -> Array:
+        """`array` on the device, C-contiguous, copied or computed only if need be."""
+
+    def resident(self, array: Array) -> Array:
+        """`array` as a resident one."""
+        return self.asarray(array)
+
+    def computed(self, rows: LazyRows) -> Array:
+        """All the rows, on the device."""
+        result = self.xp.empty(rows.shape)
+
+        def compute(backend: Backend, part: slice) -> None:
+            result[part] = backend.asarray(rows[part])
+
+        self.map_blocks(compute, len(rows), 8 * rows.shape[1], "Scaling rows")
+        return result
 
     def active(self) -> AbstractContextManager[None]:
         """The context that a job runs in: its device is current, its errors are gpucx's own."""
@@ -235,8 +271,29 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def index(self, rows: Array, metric: Metric) -> Index:
+    def index(self, rows: Rows, metric: Metric) -> Index:
         """Prepare float64 rows (n, d) for searching."""
+
+    @abstractmethod
+    def peel_overlap(self, pairs: Array, splits: Indices) -> Indices:
+        """How many rows are left in each of p pairs of classes, once no feature can peel any off.
+
+        `pairs` is float64 (p, d, m), with the first class's `splits` rows first. In turn, the
+        unused feature with most rows outside the range that both classes share, or the first such,
+        removes those rows. That stops when either class has none left.
+        """
+
+    @abstractmethod
+    def forest_scores(self, forest: Forest, rows: Array) -> Array:
+        """The scores (n, K) of float64 rows, on the device. Trees are added in order."""
+
+    @abstractmethod
+    def inverse_cholesky(self, matrix: Array) -> Array:
+        """The lower triangular R with ``R'R = inverse(matrix)``, on the device.
+
+        It may overwrite the matrix. Raises `numpy.linalg.LinAlgError` unless that is positive
+        definite.
+        """
 
     @abstractmethod
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
@@ -264,6 +321,38 @@ class Backend(ABC):
         budget, or on other machines: `job` is a module-level function that returns host values.
         `shared` reaches each worker once, with its NumPy arrays moved to that worker's device.
         """
+
+    @backend_work
+    def map_blocks(
+        self, job: BlockJob[Result], rows: int | slice, row_bytes: int, description: str
+    ) -> list[Result]:
+        """``job(backend, part)`` for consecutive parts of so many rows, or of a slice, in order.
+
+        This is how array code covers a table: one block after another on a GPU, and side by side on
+        a CPU's threads. `row_bytes` is a row's size in the job's largest array. The job must work
+        with `xp` arrays, since its time counts as the backend's.
+        """
+        return list(self._blocks(job, self.block_parts(rows, row_bytes), description))
+
+    @backend_work
+    def sum_blocks(
+        self, job: BlockJob[Array], rows: int | slice, row_bytes: int, description: str
+    ) -> Array:
+        """The sum of what `map_blocks` would return, without holding it all."""
+        return sum(self._blocks(job, self.block_parts(rows, row_bytes), description))
+
+    def block_parts(self, rows: int | slice, row_bytes: int) -> list[slice]:
+        """How `map_blocks` cuts the rows."""
+        size = min(self.block_bytes, self.memory_budget // _ARRAYS_IN_A_BLOCK) // max(1, row_bytes)
+        size = max(1, size)
+        first, stop = (rows.start, rows.stop) if isinstance(rows, slice) else (0, rows)
+        return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
+
+    @abstractmethod
+    def _blocks(
+        self, job: BlockJob[Result], parts: list[slice], description: str
+    ) -> Iterator[Result]:
+        """Yield the job's result for each part."""
 
     def map_on_host(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str

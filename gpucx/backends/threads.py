@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ from typing import TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from gpucx.backends.clock import Timing, current_timing, timed_as
 from gpucx.progress import track
 
 Task = TypeVar("Task")
@@ -71,7 +72,8 @@ def in_background(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
     def run() -> Result:
         _worker.cancelled = cancelled
-        return job()
+        with timed_as(Timing()):  # it overlaps the caller's work, which has the clock
+            return job()
 
     with ThreadPoolExecutor(1, thread_name_prefix="gpucx") as thread:
         try:
@@ -117,6 +119,11 @@ def one_blas_thread() -> Iterator[None]:
                 _blas.limiter.restore_original_limits()
 
 
+def one_openmp_thread() -> AbstractContextManager:
+    """Keep OpenMP on the calling thread. Unlike BLAS's limit, this one is that thread's own."""
+    return _openmp().limit(limits=1)
+
+
 def _serial(job: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
     for task in tasks:
         check_cancelled()
@@ -127,11 +134,13 @@ def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
     cancelled = threading.Event()
     pending: deque[Future[Result]] = deque()
     background = hasattr(_worker, "cancelled")  # its tasks must not hold up the main job's
+    timing = current_timing().shared_by(min(threads, len(tasks)))
 
     def run(task: Task) -> Result:
         _worker.cancelled, _worker.pooled = cancelled, True
         check_cancelled()
-        return job(task)
+        with timed_as(timing):
+            return job(task)
 
     try:
         for task in tasks:
@@ -155,6 +164,11 @@ def _host() -> tuple[int, ThreadpoolController]:
     import scipy.linalg  # noqa: F401 (it brings a second BLAS, which must be loaded to be seen)
 
     return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _after_fork() -> None:

@@ -1,5 +1,6 @@
 """The command that finds wrong labels, duplicates and outliers, and removes nothing."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from gpucx.cli.options import (
     Force,
     Json,
     Report,
+    Reviewed,
     Scale,
     Seed,
     Source,
@@ -28,6 +30,7 @@ from gpucx.cli.printing import (
     show_input,
     show_json,
 )
+from gpucx.errors import hushed
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
@@ -45,6 +48,16 @@ def audit(
     against: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also find the rows that occur in this file.")
     ] = None,
+    review: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a sheet of the rows to check.")
+    ] = None,
+    reviewed: Reviewed = None,
+    probabilities: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Your model's out-of-fold ones, a column for each class."
+        ),
+    ] = None,
     report: Report = None,
     metric: Annotated[str, metric_option("euclidean")] = "euclidean",
     scale: Scale = "auto",
@@ -53,43 +66,62 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Find wrong labels, duplicates and outliers, and write them beside the rows."""
-    import numpy as np
-
     from gpucx import auditing, pages
     from gpucx.data.files import writing
+    from gpucx.data.files.probabilities import read_probabilities
+    from gpucx.data.files.review import write_sheet
 
     metric, scaling = metric_named(metric), scale_named(scale)
     output = output or source.named(f".audit{writing.usual_extension(source.data)}")
-    writing.check_formats(output)
-    outputs = Outputs(
-        [output, *filter(None, [report])], [*source.paths, against or source.data], force
-    )
+    writing.check_formats(output, *filter(None, [review]))
+    inputs = [*source.paths, *filter(None, [against, probabilities]), *(reviewed or [])]
+    outputs = Outputs([output, *filter(None, [review, report])], inputs, force)
     if report:
         pages.require_report()
     with engine.started() as backend:
-        table = source.load()
+        table, checks = source.load_reviewed(reviewed)
         read = show_input(source.data, table, as_json)
         other = source.load_like(table, against, labelled=False) if against else None
-        found = auditing.audit(
-            table.X,
-            table.y,
-            other=other and other.X,
-            metric=metric,
-            scale=scaling,
-            row_numbers=table.X.index,
-            random_state=seed,
-            backend=backend,
-            verbose=True,
-        )
-    with outputs.writing() as (scratch, *page):
-        rows = np.arange(len(table.cells.rows))
-        writing.Extract(table.cells, rows, after=_columns(found, table, other)).write(scratch)
-        for path in page:
-            path.write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
+        given = read_probabilities(probabilities, table) if probabilities else None
+        with hushed():  # the reader has named the dates already
+            found = auditing.audit(
+                table.with_dates(),
+                table.y,
+                other=other and other.X,
+                probabilities=given,
+                **checks,
+                metric=metric,
+                scale=scaling,
+                row_numbers=table.X.index,
+                random_state=seed,
+                backend=backend,
+                verbose=True,
+            )
+    with outputs.writing() as scratch:
+        _write(table, _columns(found, table, other), scratch[0])
+        if review:
+            write_sheet(table, found.to_check(seed), scratch[1])
+        if report:
+            scratch[-1].write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
     if as_json:
         return show_json({"input": read} | found.to_dict() | {"output": str(output)})
     _show(found.to_dict(), table.cells.unit)
     say(f"Wrote {' and '.join(map(str, outputs.paths))}. No row was removed.")
+    if review:
+        say("Fill in true_label for each row that you check, and pass the sheet as --reviewed.")
+
+
+def _write(table: "LoadedFile", findings: dict[str, Any], path: Path) -> None:
+    """In place of an earlier audit's findings. A large matrix is not copied: its rows are named."""
+    import numpy as np
+
+    from gpucx.data.files.added import added_columns
+    from gpucx.data.files.writing import Extract
+
+    cells, rows = table.cells, np.arange(len(table.cells.rows))
+    numbers = {} if cells.matrix is None else {"row": cells.rows}
+    stale = [name for name in added_columns(cells) if name.partition(" (")[0] in findings]
+    Extract(replace(cells, matrix=None), rows, stale, numbers, findings).write(path)
 
 
 def _columns(found: "Audit", table: "LoadedFile", other: "LoadedFile | None") -> dict[str, Any]:

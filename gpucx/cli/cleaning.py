@@ -9,6 +9,7 @@ from gpucx.cli.options import (
     Engine,
     Force,
     Json,
+    Reviewed,
     Scale,
     Seed,
     Source,
@@ -65,6 +66,7 @@ def clean(
     protect: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="Remove no row of this class.")
     ] = None,
+    reviewed: Reviewed = None,
     validate: Validate = True,
     seed: Seed = 0,
     force: Force = False,
@@ -73,36 +75,41 @@ def clean(
     """Remove the rows whose labels are surely wrong, and write them to a file of their own."""
     import numpy as np
 
+    from gpucx.auditing import AuditFilter
     from gpucx.data.files import writing
     from gpucx.data.files.formats import names_own_format
-    from gpucx.data.table import Table
 
     judge = _filter_named(name, k).set_params(metric=metric_named(metric), scale=scale_named(scale))
     output = output or source.named(f".clean{writing.usual_extension(source.data)}")
     removed = removed or writing.companion(output, "removed")
     copies_lines = names_own_format(source.data, output, source.encoding)
     writing.check_formats(removed, *([] if copies_lines else [output]))
-    outputs = Outputs([output, removed], source.paths, force)
+    outputs = Outputs([output, removed], [*source.paths, *(reviewed or [])], force)
+    if reviewed and not isinstance(judge, AuditFilter):
+        raise ValueError("--reviewed works only with the audit, which is the default filter.")
+    if reviewed and copies_lines:
+        raise ValueError(f"Corrected labels cannot be written to {output}. Name a .csv file.")
 
     with engine.started() as backend:
-        table = source.load()
+        table, checks = source.load_reviewed(reviewed)
         read = show_input(source.data, table, as_json)
         labels = {str(label): label for label in table.y.unique().tolist()}
         spared = [labels[find_name(label, list(labels), "class")] for label in protect or []]
-        # GE would relabel rows, but this command never changes a cell.
+        # GE would relabel rows, but only a person may change a cell here.
         configure(judge, k=k, protect=spared, random_state=seed, relabel=False, backend=backend)
-        learned = Table.of(table.X, table.y)
-        judge.fit(learned, None)
+        learned = _with_dates(table)
+        judge.fit(learned, None, *([checks["verified"]] if checks else []))
         noisy = np.delete(np.arange(len(learned)), judge.sample_indices_)
         lost = np.bincount(learned.labels[noisy], minlength=len(learned.classes))
         classes = {
             str(learned.classes[c]): {"rows": int(learned.sizes[c]), "removed": int(lost[c])}
-            for c in learned.class_order
+            for c in np.argsort(learned.target.present)
         }
         cautions = _cautions(judge, learned, classes)
         effect = validated(judge, learned, seed) if validate else None
 
-    doubted = int(np.count_nonzero(judge.noise_score_[judge.sample_indices_] > _DOUBTED))
+    doubtful = getattr(judge, "wrong_", judge.noise_score_ > _DOUBTED)
+    doubted = int(np.count_nonzero(doubtful[judge.sample_indices_]))
     cells, gone = table.cells, table.positions[noisy]
     scores = getattr(judge, "chance_wrong_", judge.noise_score_)
     reasons = {
@@ -138,6 +145,15 @@ def clean(
     say(f"Wrote {counted(len(kept), 'row')} to {output} and {len(gone):,} to {removed}.")
 
 
+def _with_dates(file: "LoadedFile") -> "Table":
+    from gpucx.data.table import Table
+    from gpucx.errors import hushed
+
+    with hushed():  # the reader has named the dates already
+        X = file.with_dates()
+        return Table.of(X, file.y).with_dates(X).without_dates()
+
+
 def _filter_named(name: str, k: int | None) -> "NoiseFilter":
     from gpucx.auditing import AuditFilter
     from gpucx.filters import FILTERS
@@ -165,7 +181,9 @@ def _cautions(
     if heavy := [label for label, one in classes.items() if one["removed"] > one["rows"] / 4]:
         said.append(f"{name} takes over a quarter of these classes: {listing(heavy)}.")
     if isinstance(judge, AuditFilter):
-        return said if judge.conclusive_ else [f"{wording.INCONCLUSIVE} So nothing is removed."]
+        if not judge.conclusive_:
+            said.append(f"{wording.INCONCLUSIVE} Nothing is removed.")
+        return [*said, wording.CAVEAT] if judge.wrong_.any() else said
     advice = advise(
         table, None, metric=judge.metric, scale=judge.scale, backend=judge.backend, verbose=True
     )
@@ -173,7 +191,7 @@ def _cautions(
         said.append(f"The advice is against {name if name in advice else 'filtering'} here.")
     if said:
         said.append("Without --filter, clean removes only the labels that it is sure are wrong.")
-    return said
+    return [*said, wording.CAVEAT] if len(judge.sample_indices_) < len(table) else said
 
 
 def _show_worst(

@@ -31,10 +31,9 @@ def show_suspects(found: dict[str, Any], chance: str, unit: str, most: int) -> N
         caveat = "" if found["conclusive"] else " (only hints, as the classes overlap)"
         heading(f"Most suspect rows{caveat}")
     for one in suspects:
-        likely = "over 99%" if one[chance] > 0.99 else f"{one[chance]:.0%}"
         say(
             f"  {unit.capitalize()} {one['row']} is labelled {quoted(one['label'])}, but looks "
-            f"like {quoted(one['suggested'])} ({likely} likely wrong)."
+            f"like {quoted(one['suggested'])} (score {min(one[chance], 0.99):.2f})."
         )
         cells = ", ".join(
             f"{_short(name)} = {_short(cell, digits_apart(cell, one['usual_for_label'][name]))}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpucx.cli.findings import show_measures, show_suspects
-from gpucx.cli.options import Engine, Force, Json, Report, Seed, Source, output_option
+from gpucx.cli.options import Engine, Force, Json, Report, Reviewed, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_recall, show_rows
 from gpucx.data.text import counted, find_name, listing, quoted
@@ -29,27 +29,34 @@ class Aim:
         str,
         typer.Option(metavar="NAME", help="balanced (every class counts alike) or accuracy."),
     ] = "balanced"
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="auto (what validation favours), svm or trees.")
+    ] = "auto"
     group: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows of one value in one split.")
     ] = None
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Test on later rows than are trained on.")
     ] = None
+    reviewed: Reviewed = None
     exact: Annotated[
         bool, typer.Option("--exact", help="Use every row of a large table in every stage.")
     ] = False
 
     def load(self, source: Source) -> tuple["LoadedFile", dict[str, Any]]:
         """The table without those columns, and the arguments of `analyze` or `train`."""
-        from gpucx.analysis.calibration import GOALS
+        from gpucx.analysis.model.calibration import GOALS
+        from gpucx.analysis.settings import MODELS
 
         goal = find_name(self.goal, list(GOALS), "goal")
-        table = replace(
-            source, ignore=[*(source.ignore or []), *filter(None, (self.group, self.time))]
-        ).load()
-        given = {"X": table.X, "y": table.y, "row_numbers": table.X.index}
+        model = find_name(self.model, list(MODELS), "model")
+        ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
+        table, checks = replace(source, ignore=ignored).load_reviewed(self.reviewed)
+        given = {"X": table.with_dates(), "y": table.y, "row_numbers": table.X.index}
         return table, given | self.columns(table) | {
             "goal": goal,
+            "model": model,
+            "verified": checks.get("verified"),
             "exact": self.exact,
             "verbose": True,
         }
@@ -84,7 +91,11 @@ def analyze(
     """Profile, filter, select and train, then test on held-out rows."""
     from gpucx import analysis
 
-    outputs = Outputs([report] if report else [], [*source.paths, test or source.data], force)
+    outputs = Outputs(
+        [report] if report else [],
+        [*source.paths, test or source.data, *(aim.reviewed or [])],
+        force,
+    )
     if report:
         analysis.require_report()
     with engine.started() as backend:
@@ -93,9 +104,6 @@ def analyze(
         if test:
             other = source.load_like(table, test, labelled=True)
             arguments |= aim.columns(table, other) | {"test": (other.X.loc[other.y.index], other.y)}
-        else:  # for the score on the latest rows
-            dates = [name for name, why in table.left_out.items() if why == "dates"]
-            arguments["X"] = table.X.assign(**{name: table.column(name) for name in dates})
         found = analysis.analyze(
             **arguments, test_size=test_size, random_state=seed, backend=backend
         )
@@ -118,13 +126,14 @@ def train(
     from gpucx import analysis
 
     output = output or source.named(".gpucx")
-    outputs = Outputs([output], source.paths, force)
+    outputs = Outputs([output], [*source.paths, *(aim.reviewed or [])], force)
     with engine.started() as backend:
         table, arguments = aim.load(source)
         show_input(source.data, table, as_json)
         found = analysis.train(**arguments, random_state=seed, backend=backend)
     with outputs.writing() as (scratch,):
-        replace(found.model, reading=table.reading).save(scratch)
+        # The dates came after the file's other columns, and a new table need not have them.
+        replace(found.model, reading=table.reading, width=table.X.shape[1]).save(scratch)
     _show(found, table, output, as_json)
 
 
@@ -160,14 +169,24 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
             f"  Redundant: {', '.join(pairs)}"
             + f", and {len(repeats) - 3} more" * (len(repeats) > 3)
         )
-    terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
-    say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}")
+    if found.model.machines:
+        terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
+        say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}")
+    if members := [one for one in found.models if one.rows]:
+        lines = [
+            [one.name, Figure(f"{one.weight:.0%}"), one.balanced_accuracy, one.auc, one.log_loss]
+            for one in members
+        ]
+        show_rows(["member", "weight", "balanced accuracy", "AUC", "log loss"], lines)
 
     heading("Advice")
     say(f"  {found.advice.summary}")
     heading("Stages")
-    stages = [[s["name"], Figure(f"{s['seconds']:.2f}"), s["backend"]] for s in result["stages"]]
-    show_rows(["stage", "seconds", "backend"], stages)
+    stages = [
+        [one.name, Figure(f"{one.seconds:.2f}"), Figure(f"{one.host_seconds:.2f}"), one.backend]
+        for one in found.stages
+    ]
+    show_rows(["stage", "seconds", "on the host", "backend"], stages)
     if test := result["test"]:
         heading(f"Test on {counted(test['rows'], 'row')}")
         show_recall(result["data"]["classes"], test["confusion"])

@@ -62,6 +62,12 @@ def _reading(metavar: str | None, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
 
 
+Reviewed = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE", help="A sheet from audit --review, with true_label filled in."),
+]
+
+
 @dataclass
 class Source:
     """A data file, and how to read it."""
@@ -114,6 +120,15 @@ class Source:
 
         with showing(True):
             return load_table(self.data, self.options())
+
+    def load_reviewed(self, sheets: list[str] | None) -> tuple["LoadedFile", dict[str, Any]]:
+        """The table with the sheets' corrections, and `audit`'s arguments on those."""
+        from gpucx.data.files.review import apply_sheets
+
+        if not sheets:
+            return self.load(), {}
+        found = apply_sheets(self.load(), sheets)
+        return found.file, {"verified": found.verified, "original": found.original}
 
     def load_like(self, table: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
         """Another file's rows, in the columns of this one's table."""

@@ -126,10 +126,11 @@ def _scores(
     model: "Model", table: "LoadedFile", codes: "Indices", chances: "Floats | None"
 ) -> tuple["Scores | None", list[Any]]:
     """On the rows that have labels; and the classes, with any that the model lacks."""
-    import numpy as np
+    import pandas as pd
 
     from gpucx.analysis.scoring import Predictions, scores
     from gpucx.data.labels import codes_among
+    from gpucx.data.target import Target
 
     if not len(table.y):
         return None, []
@@ -137,4 +138,5 @@ def _scores(
     truth, strangers = codes_among(table.y.to_numpy(), model.classes)
     found = Predictions(truth, codes[rows], None if chances is None else chances[rows], rows)
     classes = [*model.classes.tolist(), *strangers]
-    return scores(found, classes, int(np.bincount(truth).argmax())), classes
+    target = Target(pd.Series(classes, dtype=object).to_numpy(), truth)
+    return scores(found, target, target), classes

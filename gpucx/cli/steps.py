@@ -27,10 +27,9 @@ def configure(step: Any, **parameters: Any) -> None:
 def validated(step: Any, table: "Table", seed: int) -> "Effect | None":
     """The step's effect, on its own backend."""
     from gpucx.analysis.effect import effect_of
-    from gpucx.analysis.stages import Stages
 
     with showing(True):
-        return effect_of(step, table, Stages(seed, step.backend))
+        return effect_of(step, table, seed)
 
 
 def show_effect(effect: "Effect | None", step: str, *, asked: bool) -> None:

@@ -13,7 +13,7 @@ from gpucx.backends.arrays import require_memory, round_up, spans, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Indices
 from gpucx.complexity.subject import Subject
-from gpucx.data.table import once
+from gpucx.data.caching import once
 
 WORD = 64
 _NEAREST_PERCENT = 15
@@ -61,16 +61,16 @@ def class_graphs(subject: Subject) -> list[ClassGraph]:
         for code, count in enumerate(subject.table.sizes)
         for part in spans(count, block_rows(subject))
     ]
-    tasks = [(subject.table.members[code], part) for code, part in blocks]
+    tasks = [(subject.table.target.members[code], part) for code, part in blocks]
     space = subject.space
     k = len(subject.table) * _NEAREST_PERCENT // 100
-    shared = space.points.rows[space.pattern], space.metric.formula, k
+    shared = subject.backend.asarray(space.points.at(space.pattern)), space.metric.formula, k
     chosen = subject.backend.map(_choose, tasks, *shared, description="Graph")
     for (code, part), bits in zip(blocks, chosen, strict=True):
         matrices[code][part, : bits.shape[1]] = bits
     return [
         ClassGraph(members, bits, _fold(bits))
-        for members, bits in zip(subject.table.members, matrices, strict=True)
+        for members, bits in zip(subject.table.target.members, matrices, strict=True)
     ]
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.protocol import Floats
+from gpucx.backends.arrays import dots, to_host
+from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.complexity.pairs import PairBatch, class_pairs, over_pairs
 from gpucx.complexity.subject import Subject
-from gpucx.complexity.synthetic import synthetic_counts, synthetic_features
-from gpucx.data.table import once
-from gpucx.progress import track
+from gpucx.complexity.synthetic import map_synthetic_features, synthetic_counts
+from gpucx.data.caching import once
 from gpucx.svm.linear import fit_planes
 
 # Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
@@ -45,10 +45,15 @@ def l3(subject: Subject) -> float:
     # Each class's pairs, and on which side of each it stands.
     places = np.argsort(pairs.ravel(), kind="stable").reshape(len(subject.table.sizes), -1)
     errors = np.zeros(len(pairs))
-    for code, block in track(synthetic_features(subject), len(places), "L3"):
-        own, second = np.divmod(places[code], 2)
-        predicted = fits.weights[own] @ block.T > _ZERO - fits.intercepts[own, None]
-        errors[own] += np.count_nonzero(predicted != second.astype(bool)[:, None], axis=1)
+
+    def count_errors(backend: Backend, label: int, block: Array) -> tuple[Indices, Indices]:
+        own, second = np.divmod(places[label], 2)
+        outputs = backend.xp.matmul(backend.asarray(fits.weights[own]), block.T)
+        predicted = outputs > backend.asarray(_ZERO - fits.intercepts[own, None])
+        return own, to_host((predicted != backend.asarray(second[:, None] == 1)).sum(axis=1))
+
+    for own, count in map_synthetic_features(subject, count_errors):
+        errors[own] += count
     return (errors / synthetic_counts(subject)[pairs].sum(axis=1)).mean()
 
 
@@ -59,21 +64,21 @@ def _fits(subject: Subject) -> _Fits:
     return _Fits._make([*found[:, :4].T, found[:, 4:]])
 
 
-def _fit(cost: float, standardize: bool, batch: PairBatch) -> Floats:
+def _fit(cost: float, standardize: bool, batch: PairBatch) -> Array:
     """A line for each pair, with the fields of `_Fits` side by side."""
-    columns, second = batch
+    xp, columns, second = batch.backend.xp, batch.columns, batch.second
     origins, units = batch.rescale()
     if standardize:
         means = columns.mean(axis=2)
         columns -= means[..., None]
-        deviations = np.sqrt(np.vecdot(columns, columns) / (columns.shape[2] - 1))
-        deviations[deviations == 0] = 1
+        deviations = xp.sqrt(dots(columns, columns) / (columns.shape[2] - 1))
+        deviations += deviations == 0
         columns /= deviations[..., None]
         origins, units = origins + units * means, units * deviations
-    planes = fit_planes(columns, second, cost)
+    planes = fit_planes(batch.backend, columns, second, cost)
     values = planes(columns)
-    wrong = (values > _ZERO) != second
-    errors = np.abs([values - np.where(second, 1, -1), values * wrong]).mean(axis=2)
+    wrong = ((values > _ZERO) != second).astype(np.float64)
+    errors = abs(xp.stack([values - xp.where(second, 1.0, -1.0), values * wrong, wrong]))
     weights = planes.weights / units
-    intercepts = planes.intercepts - np.vecdot(weights, origins)
-    return np.column_stack([*errors, wrong.mean(axis=1), intercepts, weights])
+    intercepts = planes.intercepts - dots(weights, origins)
+    return xp.hstack([errors.mean(axis=2).T, intercepts[:, None], weights])

@@ -3,17 +3,30 @@
 Everything here is per pattern (see `Copies`), unless it says that it is per row.
 """
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Flags, Floats, GroupMask, Index, Indices, Neighbors, Queries
+from gpucx.backends.arrays import folded_sums, to_host
+from gpucx.backends.protocol import (
+    Array,
+    Backend,
+    Flags,
+    Floats,
+    GroupMask,
+    Index,
+    Indices,
+    Neighbors,
+    Queries,
+)
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
-from gpucx.data.table import once
+from gpucx.data.caching import once
 from gpucx.geometry.spanning_tree import boruvka
-from gpucx.progress import track
+from gpucx.geometry.ties import Voters
 
 DEPTH = 8
 _DISAGREEMENT_K = 5
@@ -45,11 +58,14 @@ def n3(subject: Subject) -> float:
 
 
 def n4(subject: Subject) -> float:
-    space, wrong = subject.space, 0.0
-    for label, block in track(synthetic_points(subject), len(subject.table.sizes), "N4"):
-        for links in space.pool.links(Queries(points=block), 1):
-            wrong += links.places[space.labels[links.rows] != label].sum()
-    return wrong / synthetic_counts(subject).sum()
+    space = subject.space
+    votes: list[Floats] = []
+    labels = subject.backend.asarray(space.labels)
+    for label, block in synthetic_points(subject):
+        count = partial(_votes_against, labels, label)
+        votes += space.pool.vote(count, Queries(points=block), np.ones(1))
+    # An exact sum, since the blocks differ between backends.
+    return math.fsum(np.concatenate(votes)) / synthetic_counts(subject).sum()
 
 
 def lsc(subject: Subject) -> float:
@@ -110,11 +126,16 @@ def boundary(subject: Subject) -> Flags:
 @once
 def disagreement(subject: Subject, k: int) -> Floats:
     """The share of each pattern's k nearest rows that have another class."""
-    labels, shares = subject.space.labels, np.empty(len(subject.space.labels))
+    space, shares = subject.space, np.empty(len(subject.space.labels))
+    labels = subject.backend.asarray(space.labels)
     neighbors(subject)  # so that the one search is deep enough for the other measures
-    for links in subject.space.links(k):
-        wrong = labels[links.rows] != labels[links.owners]
-        shares[links.queries] = links.totals(links.places * wrong) / min(k, len(subject.table) - 1)
+
+    def count(backend: Backend, voters: Voters) -> None:
+        own = labels.take(voters.rows[:, :1])
+        against = folded_sums(voters.weights * (labels.take(voters.rows) != own))
+        shares[voters.queries] = to_host(against)[:, 0] / min(k, len(subject.table) - 1)
+
+    list(space.pool.vote(count, Queries(np.arange(len(shares))), np.ones(k)))
     return shares
 
 
@@ -144,7 +165,7 @@ def sphere_sizes(subject: Subject, radii: Floats) -> Indices:
     sizes = (inside * space.counts[neighbors(subject).indices]).sum(axis=1)
     sizes += space.counts * (radii > 0)
     if len(deep := np.flatnonzero(inside[:, -1])):
-        queries = Queries(points=space.points.rows[deep])
+        queries = Queries(points=space.points.at(deep))
         sizes[deep] = _every_row(subject).count_within(queries, radii[deep])
     return sizes
 
@@ -155,7 +176,11 @@ def _every_row(subject: Subject) -> Index:
     space = subject.space
     if space.counts.max() == 1:
         return space.pool.index
-    return subject.backend.index(space.points.rows.repeat(space.counts, axis=0), space.metric)
+    return subject.backend.index(space.points.at(space.pattern), space.metric)
+
+
+def _votes_against(labels: Array, label: int, backend: Backend, voters: Voters) -> Floats:
+    return to_host(folded_sums(voters.weights * (labels.take(voters.rows) != label)))[:, 0]
 
 
 def _total_distances(subject: Subject) -> Floats:

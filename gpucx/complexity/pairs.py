@@ -1,52 +1,50 @@
 """Two-class measures over every pair of classes, with pairs of one size worked side by side."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.arrays import offsets_of, to_host
+from gpucx.backends.clock import backend_work
+from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.threads import one_blas_thread
 from gpucx.complexity.subject import Subject
-from gpucx.data.table import once
-
-_BATCH_CELLS = 2**17
+from gpucx.data.caching import once
 
 
 class PairBatch(NamedTuple):
     """p pairs of m rows each, the first class's rows first. `columns` is the batch's own copy."""
 
-    columns: Floats  # (p, d, m)
-    second: NDArray[np.bool_]  # (p, m) which rows are of the second class
+    backend: Backend
+    columns: Array  # (p, d, m) float64, on the device
+    second: Array  # (p, m) which rows are of the second class
+    splits: Indices  # (p,) how many are of the first, on the host
 
-    def rescale(self) -> tuple[Floats, Floats]:
+    def rescale(self) -> tuple[Array, Array]:
         """Min-max scale each pair in place; return the minima and the divisors, both (p, d)."""
         columns = self.columns
         low = columns.min(axis=2, keepdims=True)
         columns -= low
         ranges = columns.max(axis=2, keepdims=True)
-        ranges[ranges == 0] = 1
+        ranges += ranges == 0
         columns /= ranges
         return low[..., 0], ranges[..., 0]
 
 
-@dataclass(frozen=True)
-class Classes:
-    """The features (d, n), class after class."""
-
-    columns: Floats
-    offsets: Indices
-
-
 @once
-def classes(subject: Subject) -> Classes:
-    rows, by_class = subject.features.rows, np.concatenate(subject.table.members)
-    columns = np.empty(rows.shape[::-1])
-    for part in spans(len(rows), _BATCH_CELLS // rows.shape[1]):
+def columns_by_class(subject: Subject) -> Array:
+    """The features (d, n) on the device, class after class. Unchanged float32 stays float32."""
+    rows, by_class = subject.features, np.concatenate(subject.table.target.members)
+    unchanged = rows.encoding.changes_nothing and not subject.table.missing_cells.any()
+    columns = subject.backend.xp.empty(rows.shape[::-1], rows.cells.dtype if unchanged else "f8")
+
+    def transpose(backend: Backend, part: slice) -> None:
         columns[:, part] = rows[by_class[part]].T
-    return Classes(columns, offsets_of(subject.table.sizes))
+
+    subject.backend.map_blocks(transpose, len(rows), 8 * rows.shape[1], "Sorting rows by class")
+    return columns
 
 
 @once
@@ -57,26 +55,36 @@ def class_pairs(subject: Subject) -> Indices:
 
 
 def over_pairs(
-    subject: Subject, function: Callable[[PairBatch], Floats], description: str
+    subject: Subject, function: Callable[[PairBatch], Array], description: str
 ) -> Floats:
     """`function`'s results for all of `class_pairs`, joined along the first axis."""
-    pairs, shared = class_pairs(subject), classes(subject)
+    backend, pairs, columns = subject.backend, class_pairs(subject), columns_by_class(subject)
     sizes, starts = np.unique(subject.table.sizes[pairs].sum(axis=1), return_index=True)
     tasks = [
         group[part]
         for size, group in zip(sizes, np.split(pairs, starts[1:]), strict=True)
-        for part in spans(len(group), _BATCH_CELLS // (size * len(shared.columns)))
+        for part in backend.block_parts(len(group), 8 * size * len(columns))
     ]
-    results = subject.backend.map_on_host(
-        _run_batch, tasks, shared, function, description=description
-    )
-    return np.concatenate(list(results))
+    shared = columns, offsets_of(subject.table.sizes).tolist(), function
+    with one_blas_thread() if len(tasks) >= backend.threads else nullcontext():
+        return np.concatenate(
+            list(backend.map(_run_batch, tasks, *shared, description=description))
+        )
 
 
-def _run_batch(pairs: Indices, shared: Classes, function: Callable[[PairBatch], Floats]) -> Floats:
-    starts, counts = shared.offsets[pairs], np.diff(shared.offsets)[pairs]
-    place = np.arange(counts[0].sum())
-    second = place >= counts[:, :1]
-    rows = place + np.where(second, starts[:, 1:] - counts[:, :1], starts[:, :1])
-    columns = np.ascontiguousarray(shared.columns.take(rows, axis=1).swapaxes(0, 1))
-    return function(PairBatch(columns, second))
+@backend_work
+def _run_batch(
+    backend: Backend,
+    pairs: Indices,
+    columns: Array,
+    offsets: list[int],
+    function: Callable[[PairBatch], Array],
+) -> Floats:
+    xp, starts, counts = backend.xp, np.array(offsets)[pairs], np.diff(offsets)[pairs]
+    splits = counts[:, 0].copy()
+    places = xp.arange(int(counts[0].sum()))
+    second = places >= backend.asarray(splits)[:, None]
+    shifts = backend.asarray(np.column_stack([starts[:, 0], starts[:, 1] - splits]))
+    rows = places + xp.where(second, shifts[:, 1:], shifts[:, :1])
+    own = xp.ascontiguousarray(columns.take(rows, axis=1).swapaxes(0, 1), np.float64)
+    return to_host(function(PairBatch(backend, own, second, splits)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpucx.backends import Backend, BackendLike, run_on
@@ -19,8 +20,6 @@ from gpucx.errors import remark
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.progress import track
-
-_FOOTPRINT = 16  # times the table, at the peak of the linear SVMs
 
 
 class OneRowClassWarning(UserWarning):
@@ -104,7 +103,7 @@ def profile(
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
         rows = stratified_sample(table.labels, sample, rng)
         table = table.take(rows)
-    table = table.dense(_FOOTPRINT, backend)
+    table = table.dense(backend)
     if len(lone := table.classes[table.sizes == 1]):
         others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
         remark(
@@ -122,37 +121,35 @@ def profile(
     return run_on(backend, job, work=work, verbose=verbose)
 
 
+def classic_profile_in(space: Space, seed: int) -> Profile:
+    """The classic measures of a space, whose search others may share."""
+    rules = CONVENTIONS["classic"]
+    return _measured(Subject(space, rules, seed), dict(rules.measures), None)
+
+
 def _measured(subject: Subject, wanted: dict[str, Measure], sample: Indices | None) -> Profile:
     """These measures of a subject, which is the rows `sample` of the user's table, or all."""
     table = subject.table
     if any(measure.on_graph for measure in wanted.values()):
         require_adjacency(subject)
 
-    def compute(by_pairs: bool) -> dict[str, float]:
-        names = [name for name, measure in wanted.items() if measure.by_pairs == by_pairs]
-        steps = track(names, len(names), "Measures", even=False)
-        return {name: float(wanted[name].compute(subject)) for name in steps}
-
-    compressed = subject.space.compressed  # fits the scaling, which both sides need
-    # The measures by pairs need no device, so they run while a device searches.
-    with subject.backend.beside(lambda: compute(by_pairs=True)) as host_values:
-        values = compute(by_pairs=False)
-        gain = editing_gain(subject) if "N3" in wanted else None
-        values |= host_values()
+    steps = track(wanted.items(), len(wanted), "Measures", even=False)
+    values = {name: float(measure.compute(subject)) for name, measure in steps}
+    gain = editing_gain(subject) if "N3" in wanted else None
     per_row: dict[str, Any] = {}
     for name, measure in subject.convention.measures.items():
         if name in wanted and measure.per_row:
             per_row |= measure.per_row(subject)
     positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
     return Profile(
-        {name: values[name] for name in wanted},
+        values,
         subject.convention.name,
         per_row=pd.DataFrame(per_row, positions),
         editing_gain=gain,
         n_columns=table.width,
-        class_sizes=table.sizes[table.class_order],
+        class_sizes=table.target.counts[np.sort(table.target.present)],
         sample=sample,
-        compressed_columns=compressed,
+        compressed_columns=subject.space.compressed,
         backend=subject.backend.name,
     )
 

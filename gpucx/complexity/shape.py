@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import backend_work
+from gpucx.backends.protocol import Array, Backend, Floats
+from gpucx.complexity.pairs import columns_by_class
 from gpucx.complexity.subject import Subject
-from gpucx.data.table import once
+from gpucx.data.caching import once
 
 _VARIANCE_KEPT = 0.95
 
@@ -13,7 +17,7 @@ def classic_t2(subject: Subject) -> float:
 
 
 def survey_t2(subject: Subject) -> float:
-    return subject.features.rows.shape[1] / len(subject.table)
+    return subject.features.shape[1] / len(subject.table)
 
 
 def t3(subject: Subject) -> float:
@@ -21,7 +25,7 @@ def t3(subject: Subject) -> float:
 
 
 def t4(subject: Subject) -> float:
-    return _components(subject) / subject.features.rows.shape[1]
+    return _components(subject) / subject.features.shape[1]
 
 
 def c1(subject: Subject) -> float:
@@ -38,14 +42,18 @@ def c2(subject: Subject) -> float:
 @once
 def _components(subject: Subject) -> int:
     """The fewest principal components that hold 95% of the variance."""
-    rows = subject.features.rows
-    # Taking a row off first leaves a constant column exactly 0.
-    centred = rows - rows[0]
-    magnitude = max(centred.max(), -centred.min())
-    if not magnitude:
-        return 0
-    centred /= magnitude
-    centred -= centred.mean(axis=0)
-    gram = centred.T @ centred if len(rows) > rows.shape[1] else centred @ centred.T
+    gram = _covariance(subject.backend, columns_by_class(subject))
     held = np.cumsum(np.linalg.eigvalsh(gram)[::-1])
-    return 1 + int(np.argmax(held >= _VARIANCE_KEPT * held[-1]))
+    return 1 + int(np.argmax(held >= _VARIANCE_KEPT * held[-1])) if gram.any() else 0
+
+
+@backend_work
+def _covariance(backend: Backend, columns: Array) -> Floats:
+    """Up to a factor: of the columns, or of the rows if they are fewer. The spectrum is one."""
+    xp = backend.xp
+    # Taking a row off first leaves a constant column exactly 0.
+    centred = xp.subtract(columns, columns[:, :1], dtype=np.float64)
+    centred /= max(float(centred.max()), -float(centred.min())) or 1.0
+    centred -= centred.mean(axis=1, keepdims=True)
+    narrow = centred if len(centred) < centred.shape[1] else centred.T
+    return to_host(xp.matmul(narrow, narrow.T))

@@ -29,9 +29,8 @@ def classic_t1(subject: Subject) -> float:
     large = np.flatnonzero(lengths[:, -1] < radii - radii.min())
     open_rows = np.flatnonzero(~absorbed & (lengths[:, 0] < radii.max() - radii))
     if len(large) and len(open_rows):
-        rows = space.points.rows
-        absorbers = subject.backend.index(rows[large], space.metric)
-        queries = Queries(points=rows[open_rows])
+        absorbers = subject.backend.index(space.points.at(large), space.metric)
+        queries = Queries(points=space.points.at(open_rows))
         absorbed[open_rows] = absorbers.count_within(queries, -radii[open_rows], radii[large]) > 0
     return 1 - space.counts[absorbed].sum() / len(subject.table)
 

@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Backend, Indices
-from gpucx.data.table import Encoded, Table, once
+from gpucx.data.caching import once
+from gpucx.data.encoding import EncodedRows
+from gpucx.data.table import Table
 from gpucx.geometry.space import Space
 
 
@@ -17,7 +19,7 @@ class Measure(NamedTuple):
     compute: Callable[["Subject"], float]
     harder: Literal["high", "low"]
     description: str
-    by_pairs: bool = False  # it takes every pair of classes, on the host
+    by_pairs: bool = False  # it takes every pair of classes
     on_graph: bool = False  # it needs a bit for every pair of rows of a class
     per_row: Callable[["Subject"], dict[str, NDArray]] | None = None  # the values behind it
 
@@ -54,6 +56,6 @@ class Subject:
 
     @property
     @once
-    def features(self) -> Encoded:
+    def features(self) -> EncodedRows:
         """The columns as the F, L and T measures see them: compressed, but in their own units."""
         return self.table.features(self.space.scaling.unscaled())

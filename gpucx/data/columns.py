@@ -83,7 +83,7 @@ def level_name(value: Any) -> str:
 
 def respelled(levels: Sequence[str | None], known: Collection[str | None]) -> list[str | None]:
     """Levels in their known spelling, where they are the same number: 1, 01 and 1.0 are one."""
-    if not (strangers := set(levels).difference(known)):
+    if not (strangers := {level for level in levels if level not in known}):
         return list(levels)
     spellings: dict[Decimal | None, list[str | None]] = defaultdict(list)
     for level in known:

@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gpucx.backends.arrays import on_device
+from gpucx.backends.arrays import from_cuda_tensor, is_cuda_tensor, on_device
 from gpucx.backends.protocol import Array
 
 
 def as_array(X: Any, name: str = "X") -> Array:
-    """A NumPy array, or a CuPy array as it is. Masked cells become missing ones."""
+    """A NumPy array, or a CuPy array for one on a GPU. Masked cells become missing ones."""
     if on_device(X):
         return X
+    if not _is_arrow(X) and is_cuda_tensor(X):
+        return from_cuda_tensor(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.where(X.mask, np.nan, X.data if X.dtype.kind in "iufc" else X.data.astype(object))
     # Arrow's arrays export DLPack too, but only those of plain numbers.
@@ -29,7 +31,7 @@ def as_array(X: Any, name: str = "X") -> Array:
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
             f"{name} is a {_type_name(X)} that NumPy cannot read ({error}). Pass a plain float32 "
-            "or float64 tensor on the CPU, or cupy.from_dlpack(tensor) for one on a GPU."
+            "or float64 tensor, on the CPU or a CUDA GPU."
         ) from error
 
 

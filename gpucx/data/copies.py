@@ -9,11 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import offsets_of
-from gpucx.backends.jit import frozen, inline, loop
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import namespace, offsets_of, to_host
+from gpucx.backends.protocol import Array, Backend, Flags, Indices
+from gpucx.backends.rows import Rows
 
-Digests = NDArray[np.uint64]
+Hashes = NDArray[np.uint64]
 
 
 class Copies(NamedTuple):
@@ -28,21 +29,27 @@ class Copies(NamedTuple):
     site: Indices  # (m,) ascending from 0
 
     @classmethod
-    def of(cls, cells: Floats, labels: Indices) -> Self:
-        cells, digests = frozen(cells), np.empty(len(cells), np.uint64)
-        _digest(cells, digests)
-        order = np.argsort(digests)
-        repeated = np.flatnonzero(np.diff(digests[order]) == 0)
+    def of(cls, cells: Rows, labels: Indices, backend: Backend | None = None) -> Self:
+        backend = backend or CpuBackend()
+
+        def hashed(backend: Backend, part: slice) -> Hashes:
+            return to_host(row_hashes(backend.asarray(cells[part])))
+
+        row_bytes = 8 * cells.shape[1]
+        hashes = np.concatenate(backend.map_blocks(hashed, len(cells), row_bytes, "Hashing rows"))
+        order = np.argsort(hashes)
+        repeated = np.flatnonzero(np.diff(hashes[order]) == 0)
         if len(repeated):
-            # Order classes by the digest of their rows, so that names and row order cannot matter.
+            # Order classes by the hash of their rows, so that names and row order cannot matter.
             classes = np.zeros(labels.max() + 1, np.uint64)
-            np.add.at(classes, labels, digests)
-            places = np.union1d(repeated, repeated + 1)
+            np.add.at(classes, labels, hashes)
+            places = np.flatnonzero(np.bincount(np.append(repeated, repeated + 1)))
             rows = order[places]
             ranks = np.argsort(np.argsort(classes, kind="stable"))[labels[rows]]
-            order[places] = rows[np.lexsort((ranks * len(cells) + rows, digests[rows]))]
+            order[places] = rows[np.lexsort((ranks * len(cells) + rows, hashes[rows]))]
         moves = np.ones(len(cells), bool)
-        _mark_moves(cells, order, repeated + 1, moves)
+        if len(repeated):  # different rows can share a hash
+            moves[repeated + 1] = _differ(backend, cells, order[repeated], order[repeated + 1])
         fresh = moves | (np.diff(labels[order], prepend=-1) != 0)
         pattern, starts = np.empty_like(order), np.flatnonzero(fresh)
         pattern[order] = np.cumsum(fresh) - 1
@@ -55,38 +62,35 @@ class Copies(NamedTuple):
 
     def shuffled(self) -> tuple[Indices, Indices]:
         """The rows site after site, with each site's shuffled; and where each site starts."""
+        if len(self.pattern) == self.sites:
+            return self.first, np.arange(self.sites + 1)
         rows = np.argsort(self.pattern, kind="stable")
         sites = self.site[self.pattern[rows]]
-        if len(rows) > self.sites:
-            rows = rows[np.lexsort((np.random.default_rng(0).permutation(len(rows)), sites))]
+        rows = rows[np.argsort(sites * len(rows) + np.random.default_rng(0).permutation(len(rows)))]
         return rows, offsets_of(np.bincount(sites))
 
 
-@loop
-def _digest(cells: Floats, digests: Digests) -> None:
-    for row in range(len(cells)):
-        total = np.uint64(0)
-        for column in range(cells.shape[1]):
-            value = cells[row, column]
-            # Every NaN is the same gap, and adding 0 turns -0 into 0.
-            bits = np.float64(value + 0.0 if value == value else np.inf).view(np.uint64)
-            total += _mixed(bits + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
-        digests[row] = total
+def row_hashes(cells: Array, first_column: int = 0) -> Array:
+    """The sum of a hash of each cell and its column. Float32 cells hash as their float64 values."""
+    xp = namespace(cells)
+    # Adding 0 turns -0 into 0, and `fmin` turns every NaN into one value.
+    values = xp.add(cells, 0.0, dtype=np.float64)
+    bits = xp.fmin(values, np.inf, out=values).view(np.uint64)
+    columns = np.arange(cells.shape[1], dtype=np.uint64) + np.uint64(first_column + 1)
+    bits += xp.asarray(columns * np.uint64(0x9E3779B97F4A7C15))
+    for _ in range(2):
+        bits ^= bits >> np.uint64(32)
+        bits *= np.uint64(0xD6E8FEB86659FD93)
+    bits ^= bits >> np.uint64(32)
+    return bits.sum(axis=1)
 
 
-@inline
-def _mixed(bits: np.uint64) -> np.uint64:
-    """Every bit stirred into every other, by shifts and odd multipliers."""
-    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return bits ^ bits >> np.uint64(32)
+def _differ(backend: Backend, cells: Rows, rows: Indices, others: Indices) -> Flags:
+    """Whether each of these rows differs from its counterpart. Missing cells are equal."""
 
+    def compare(backend: Backend, part: slice) -> Flags:
+        a, b = backend.asarray(cells[rows[part]]), backend.asarray(cells[others[part]])
+        return to_host(((a != b) & ((a == a) | (b == b))).any(axis=1))
 
-@loop
-def _mark_moves(cells: Floats, order: Indices, places: Indices, moves: Flags) -> None:
-    """Whether the row at each of these places differs from the one before. Digests can collide."""
-    for place in places:
-        moves[place] = False
-        for column in range(cells.shape[1]):
-            a, b = cells[order[place], column], cells[order[place - 1], column]
-            moves[place] |= a != b and (a == a or b == b)
+    row_bytes = 8 * cells.shape[1]
+    return np.concatenate(backend.map_blocks(compare, len(rows), row_bytes, "Comparing rows"))

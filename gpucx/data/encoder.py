@@ -9,8 +9,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpucx.backends import CpuBackend
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.encoding import STYLES, Encoding
+from gpucx.data.encoding import STYLES, EncodedRows, Encoding, HeldOut
+from gpucx.data.lookups import Lookup
+from gpucx.data.memory import require_room_to_build
+from gpucx.data.plain import plain
 from gpucx.data.scaling import SCALES, Scaling, check_magnitude
 from gpucx.data.schema import Levels, Schema, as_table
 from gpucx.data.table import Table
@@ -51,7 +55,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Each input column's levels as sorted text, then None if cells were missing. Empty for a
         numeric column.
     source_columns_ : ndarray of int
-        The input column behind each output column, ascending.
+        The input column behind each output column.
     medians_, offsets_, spreads_ : ndarray
         For each numeric column: its median, and what scaling subtracts and then divides by.
     compressed_columns_ : list of str
@@ -80,16 +84,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Learn from `X` and encode it."""
         table = self._fit(X, y)
-        learned = table.evidence if self.nominal == "evidence" else None
-        return self._encoding.apply(table.cells, learned, fill=self.missing == "median")
+        if self.nominal != "evidence":
+            return self._encoded(table, None)
+        return self._encoded(table, table.features(self._encoding.scaling).held_out)
 
     def transform(self, X: Any) -> Floats:
         """Encode a table with the columns seen in `fit`."""
         check_is_fitted(self)
         schema, sources = self._encoding.schema, self.source_columns_
-        cells = table_as_fitted(self, schema, X).dense(2, "cpu").cells
-        rows = self._encoding.apply(cells, fill=self.missing == "median")
-        check_magnitude(rows, LARGEST, schema.names, (cells, sources))
+        table = table_as_fitted(self, schema, X).dense("cpu").on(CpuBackend())
+        rows = self._encoded(table, None)
+        check_magnitude(rows, LARGEST, schema.names, (table.cells, sources))
         return rows
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
@@ -106,6 +111,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             else:
                 copies = range(STYLES[encoding.style][0])
                 names += [f"{name}={level}" for level in self.categories_[column] for _ in copies]
+        for lookup in encoding.lookups:
+            name = f"{'*'.join(str(given[column]) for column in lookup.columns)}:{lookup.name}"
+            width = lookup.table.shape[1]
+            names += [name] if width == 1 else [f"{name}#{place + 1}" for place in range(width)]
         return np.array(names, dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
@@ -120,6 +129,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
             "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
             "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
+            "ranks": [[column, knots.tolist()] for column, knots in encoding.scaling.ranks.items()],
+            "lookups": [plain(lookup) for lookup in encoding.lookups],
             "weights": None if encoding.weights is None else encoding.weights.tolist(),
         }
 
@@ -131,9 +142,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             encoder._check_parameters()
             schema = _saved_schema(state)
             scaling, evidence = _saved_scaling(state, schema), _saved_evidence(state, schema)
-            encoder._keep(Encoding(schema, encoder.nominal, scaling, evidence))
+            lookups = tuple(_saved_lookup(schema, *saved) for saved in state.get("lookups", []))
+            encoding = Encoding(schema, encoder.nominal, scaling, evidence, lookups)
             if state.get("weights") is not None:
-                weigh(encoder, _finite(state["weights"]).reshape(len(encoder.source_columns_)))
+                weights = _finite(state["weights"]).reshape(len(encoding.sources))
+                encoding = replace(encoding, weights=weights)
+            encoder._keep(encoding)
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"The saved encoding is damaged: {error!r}.") from error
         return encoder
@@ -141,11 +155,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any) -> Table:
         self._check_parameters()
         table = Table.of(X, y) if self.nominal == "evidence" else Table.unlabelled(X)
-        table = table.dense(2, "cpu")
+        table = table.dense("cpu").on(CpuBackend())
         if self.nominal not in ("evidence", "codes"):
             table = table.pooled(_commonest)
         self._keep(table.encoding(self.nominal, table.scaling(self.scale)))
         return table
+
+    def _encoded(self, table: Table, held_out: HeldOut | None) -> Floats:
+        encoding, fill = self._encoding, self.missing == "median"
+        if encoding.changes_nothing:
+            return encoding.apply(table.cells, fill=fill)  # without a copy, if it can
+        rows = EncodedRows(table.backend, table.cells, encoding, held_out, fill)
+        if rows.shape[1] > table.width:
+            require_room_to_build(rows.shape, "X with its categories spelled out")
+        return table.backend.asarray(rows)
 
     def _keep(self, encoding: Encoding) -> None:
         schema, scaling = encoding.schema, encoding.scaling
@@ -167,9 +190,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def weigh(encoder: TableEncoder, weights: Floats) -> None:
-    """Make a fitted encoder multiply each of its output columns by a weight."""
-    encoder._keep(replace(encoder._encoding, weights=weights))
+def encoder_of(encoding: Encoding, scale: str | None, missing: str) -> TableEncoder:
+    """A model's encoding as a fitted encoder."""
+    encoder = TableEncoder(encoding.style, scale, missing).set_output(transform="default")
+    encoder._keep(encoding)
+    return encoder
+
+
+def schema_of(encoder: TableEncoder) -> Schema:
+    return encoder._encoding.schema
+
+
+def encoded_rows(encoder: TableEncoder, table: Table) -> EncodedRows:
+    """What `transform` would give for a table with its columns, a block at a time."""
+    cells, fill = table.recoded(schema_of(encoder)).cells, encoder.missing == "median"
+    return EncodedRows(table.backend, cells, encoder._encoding, fill=fill)
 
 
 def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
@@ -205,7 +240,19 @@ def _saved_scaling(state: dict[str, Any], schema: Schema) -> Scaling:
     }
     if (spreads <= 0).any() or any(t.low >= t.high or t.width < 0 for t in tails.values()):
         raise ValueError("a scale is not positive")
-    return Scaling(medians, offsets, spreads, tails)
+    ranks = {
+        numeric.index(column): _finite(knots).reshape(2, len(knots[0]) or -2)
+        for column, knots in state.get("ranks", [])
+    }
+    return Scaling(medians, offsets, spreads, tails, ranks)
+
+
+def _saved_lookup(schema: Schema, name: str, columns: list, known: list, table: list) -> Lookup:
+    places = tuple(range(len(schema)).index(column) for column in columns)
+    keys = np.array([np.inf if key is None else key for key in known], np.float64)
+    if len(places) not in (1, 2) or keys.ndim != 1 or not (keys[1:] > keys[:-1]).all():
+        raise ValueError("a lookup's keys are not in order")
+    return Lookup(str(name), places, keys, _finite(table).reshape(len(keys) + 1, len(table[0])))
 
 
 def _saved_evidence(state: dict[str, Any], schema: Schema) -> dict[int, Floats]:

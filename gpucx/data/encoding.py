@@ -1,13 +1,15 @@
 """From a table's cells to a matrix of finite numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of
-from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.evidence import Evidence
-from gpucx.data.memory import require_host_memory
+from gpucx.backends.arrays import namespace, offsets_of
+from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.rows import LazyRows
+from gpucx.data.caching import once
+from gpucx.data.lookups import Lookup
 from gpucx.data.scaling import Scaling
 from gpucx.data.schema import Schema
 
@@ -29,9 +31,12 @@ class Encoding:
     style: str
     scaling: Scaling
     evidence: dict[int, Floats]  # for a column of many categories, the output for each code
+    lookups: tuple[Lookup, ...] = ()  # their outputs follow those of the table's own columns
     weights: Floats | None = None  # a factor for each output column
+    results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
+    @once
     def widths(self) -> Indices:
         """How many output columns each of the user's becomes."""
         widths = (~self.schema.dates).astype(np.int64)
@@ -43,42 +48,88 @@ class Encoding:
         return widths
 
     @property
+    @once
     def sources(self) -> Indices:
-        """The user's column behind each output column, ascending."""
-        return np.repeat(np.arange(len(self.schema)), self.widths)
+        """The user's column behind each output column; for a pair of columns, the first."""
+        added = (np.full(one.table.shape[1], one.columns[0]) for one in self.lookups)
+        return np.concatenate([np.repeat(np.arange(len(self.schema)), self.widths), *added])
 
-    def apply(
-        self, cells: Floats, learned: dict[int, Evidence] | None = None, *, fill: bool = True
-    ) -> Floats:
-        """Encode new cells, or those that the evidence was `learned` from. May return `cells`."""
-        encoded = self._unweighted(cells, learned, fill)
-        return encoded if self.weights is None else encoded * self.weights
+    def outputs_of(self, columns: Indices) -> Indices:
+        """The output columns that need no others than these of the user's."""
+        allowed = np.isin(np.arange(len(self.schema)), columns)
+        added = (np.full(o.table.shape[1], allowed[list(o.columns)].all()) for o in self.lookups)
+        return np.flatnonzero(np.concatenate([np.repeat(allowed, self.widths), *added]))
 
-    def _unweighted(self, cells: Floats, learned: dict[int, Evidence] | None, fill: bool) -> Floats:
-        numeric = self.schema.numeric
-        if numeric.all():
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether it only fills missing cells."""
+        plain = bool(self.schema.numeric.all()) and not self.lookups and self.weights is None
+        return plain and self.scaling.changes_nothing
+
+    def apply(self, cells: Array, *, fill: bool = True) -> Array:
+        """Encode cells in float64, on the host or the device that has them. May return `cells`."""
+        xp, encoded = namespace(cells), self._own_columns(cells, fill)
+        if self.lookups:
+            encoded = xp.hstack([encoded, *(lookup(cells) for lookup in self.lookups)])
+        return encoded if self.weights is None else encoded * xp.asarray(self.weights)
+
+    def _own_columns(self, cells: Array, fill: bool) -> Array:
+        xp, numeric = namespace(cells), np.flatnonzero(self.schema.numeric)
+        if len(numeric) == len(self.schema):
             return self.scaling.apply(cells, fill=fill)
         starts = offsets_of(self.widths)
-        require_host_memory((len(cells), starts[-1]), "X with its categories spelled out")
-        encoded = np.zeros((len(cells), starts[-1]))
-        encoded[:, starts[:-1][numeric]] = self.scaling.apply(cells[:, numeric], fill=fill)
+        encoded = xp.zeros((len(cells), int(starts[-1])))
+        encoded[:, starts[numeric]] = self.scaling.apply(cells[:, numeric], fill=fill)
         for column in np.flatnonzero(self.schema.nominal).tolist():
             out = encoded[:, starts[column] : starts[column + 1]]
-            if learned and column in learned:
-                out[:] = learned[column].held_out
-            else:
-                self._write(column, cells[:, column].astype(np.int64), out)
+            self._write(column, cells[:, column].astype(np.int64), out)
         return encoded
 
-    def _write(self, column: int, codes: Indices, out: Floats) -> None:
-        levels = len(self.schema.categories[column])
+    def _write(self, column: int, codes: Array, out: Array) -> None:
+        xp, levels = namespace(out), len(self.schema.categories[column])
         if column in self.evidence:
-            out[:] = self.evidence[column][codes]
+            out[:] = xp.asarray(self.evidence[column])[codes]
         elif self.style == "codes":
             out[:, 0] = codes
         elif levels <= 2:
-            out[:, 0] = np.where(codes == levels, 0.5, codes)
+            out[:, 0] = xp.where(codes == levels, 0.5, codes)
         else:
             copies, value = STYLES[self.style]
-            rows = np.flatnonzero(codes < levels)
-            out[rows[:, None], copies * codes[rows, None] + np.arange(copies)] = value
+            out[:] = value * (codes[:, None] == xp.arange(out.shape[1]) // copies)
+
+
+class HeldOut(NamedTuple):
+    """The target-encoded outputs of the rows that they were learned from, without their labels."""
+
+    places: Indices  # (n,) of each row in `values`, or -1 if it was not learned from
+    outputs: Indices
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows(LazyRows):
+    """A table's rows, which a backend encodes as it needs them."""
+
+    backend: Backend
+    cells: Array
+    encoding: Encoding
+    held_out: HeldOut | None = None
+    fill: bool = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cells), len(self.encoding.sources)
+
+    def __getitem__(self, rows: Any) -> Array:
+        encoded = self.encoding.apply(self.backend.asarray(self.cells[rows]), fill=self.fill)
+        if self.held_out:
+            places, outputs = self.held_out.places[rows], self.held_out.outputs
+            learned = np.flatnonzero(places >= 0)
+            values = self.held_out.values[places[learned]]
+            if self.encoding.weights is not None:
+                values *= self.encoding.weights[outputs]
+            encoded[learned[:, None], outputs] = self.backend.asarray(values)
+        return encoded
+
+    def with_encoding(self, **changes: Any) -> Self:
+        return replace(self, encoding=replace(self.encoding, **changes))

@@ -1,30 +1,60 @@
-"""Refusing a dense matrix that the host cannot hold, before any of it is allocated."""
+"""Refusing a table that the host cannot work on, before any of it is allocated."""
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from gpucx.backends import BackendLike, CpuBackend
+from gpucx.backends import BackendLike
 from gpucx.backends.arrays import require_memory
+from gpucx.backends.choice import host_of
+from gpucx.backends.cpu.memory import total_memory
+from gpucx.errors import MemoryBudgetError
+
+_WORKING_COPIES = 3  # a search's float32 rows and panels, and a pass's blocks or sketches
+_ROW_BYTES = 1000  # a row's neighbour lists, votes and results
+_CURE = "Use fewer rows or columns, or float32."
 
 
-def require_host_memory(
-    shape: tuple[int, ...], what: str, *, footprint: int = 1, backend: BackendLike = "cpu"
+def precision_of(*dtypes: DTypeLike) -> np.dtype:
+    """float32 if it holds every value of these types exactly, and else float64."""
+    exact = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
+    return np.dtype(np.float32 if exact else np.float64)
+
+
+def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    """About what a job needs at its peak, beside a table of this shape."""
+    rows = shape[0] if len(shape) > 1 else 0
+    return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize + _ROW_BYTES * rows
+
+
+def require_room_to_build(
+    shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, backend: BackendLike = "cpu"
 ) -> None:
-    """Refuse at once a job that holds this many float64 matrices of a shape, if they cannot fit."""
-    host = backend if isinstance(backend, CpuBackend) else CpuBackend()
-    size = " x ".join(f"{length:,}" for length in shape)
-    what = f"{what} ({size}){', with its working copies,' * (footprint > 1)}"
-    require_memory(host, 8 * footprint * math.prod(shape), what, "Use fewer rows or columns.")
+    """Refuse to make a table that would exceed the memory budget, with a job's work on it."""
+    size = math.prod(shape) * precision_of(dtype).itemsize + working_bytes(shape, dtype)
+    what = f"{what} ({_dimensions(shape)}), with its working copies,"
+    require_memory(host_of(backend), size, what, _CURE)
 
 
-def dense(X: Any, footprint: int, backend: BackendLike = "cpu") -> Any:
-    """A sparse matrix with its zeros, for a job that takes `footprint` times that; else `X`."""
+def require_room_to_work(shape: tuple[int, ...], dtype: DTypeLike) -> None:
+    """Refuse a job on a table that exists, if the machine's whole memory could not hold it."""
+    if (size := working_bytes(shape, dtype)) > total_memory():
+        raise MemoryBudgetError(
+            f"Working on X ({_dimensions(shape)}) needs about {size / 1e9:,.1f} GB beside the "
+            f"table, but this machine has {total_memory() / 1e9:,.1f} GB. {_CURE}"
+        )
+
+
+def dense(X: Any, backend: BackendLike = "cpu") -> Any:
+    """A sparse matrix with its zeros, if there is room to work on it. Anything else passes."""
     if not sparse.issparse(X):
         return X
-    require_host_memory(
-        X.shape, "The sparse X as a dense matrix", footprint=footprint, backend=backend
-    )
-    return X.astype(np.result_type(X.dtype, np.float64)).toarray(order="C")
+    require_room_to_build(X.shape, "The sparse X as a dense matrix", X.dtype, backend)
+    return X.astype(np.result_type(X.dtype, precision_of(X.dtype))).toarray(order="C")
+
+
+def _dimensions(shape: tuple[int, ...]) -> str:
+    return " x ".join(f"{length:,}" for length in shape)

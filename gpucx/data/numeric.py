@@ -7,20 +7,27 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Floats
+from gpucx.backends.arrays import on_device
+from gpucx.backends.protocol import Array
 from gpucx.data.containers import as_array
 from gpucx.data.memory import dense
+from gpucx.data.validation import check_shape
 
 
-def as_numbers(X: Any, footprint: int, backend: BackendLike, *, finite: bool = False) -> Floats:
-    """An array, sparse matrix or pandas frame as dense float64 rows on the host."""
-    X = dense(X, footprint, backend)
-    X = X if hasattr(X, "columns") else to_host(as_array(X))
-    return check_array(X, dtype=np.float64, order="C", ensure_all_finite=finite, input_name="X")
+def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
+    """An array, sparse matrix or pandas frame as dense float rows, on the host or device given."""
+    X = dense(X, backend)
+    X = X if hasattr(X, "columns") else as_array(X)
+    if not on_device(X):
+        floats = [np.float64, np.float32]
+        return check_array(X, dtype=floats, order="C", ensure_all_finite=finite, input_name="X")
+    check_shape(X.shape)
+    if finite and not np.isfinite([float(X.min()), float(X.max())]).all():
+        raise ValueError("X contains NaN or infinity.")
+    return X
 
 
-def check_columns(estimator: Any, X: Any, rows: Floats, *, reset: bool) -> None:
+def check_columns(estimator: Any, X: Any, rows: Array, *, reset: bool) -> None:
     """Record the number and the names of X's columns, or compare them with those recorded."""
-    named = X if hasattr(X, "columns") else rows
+    named = X if hasattr(X, "columns") else np.empty((1, rows.shape[1]))
     validate_data(estimator, named, reset=reset, skip_check_array=True)

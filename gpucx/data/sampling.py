@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Floats, Indices
@@ -41,7 +42,28 @@ def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
     rows, place, counts = places_in_class(codes, rng)
     # Sainte-Laguë apportionment, after a first seat for every class.
     turn = np.where(place == 0, 0, (place + 0.5) / counts)
-    return np.sort(rows[np.argsort(turn, kind="stable")[: max(size, np.sum(place == 0))]])
+    return np.sort(rows[_least(turn, max(size, np.sum(place == 0)))])
+
+
+def sample_with_rare(codes: Indices, size: int, least: int, rng: Random) -> tuple[Indices, Floats]:
+    """Like `stratified_sample`, but each class keeps `least` rows, within half of the sample.
+
+    Also returns weights with a mean of 1, which restore the classes' proportions.
+    """
+    if size >= len(codes):
+        return np.arange(len(codes)), np.ones(len(codes))
+    rows, place, counts = places_in_class(codes, rng)
+    classes = int(np.count_nonzero(place == 0))
+    turns = np.where(place < max(1, min(least, size // (2 * classes))), 0, place / counts)
+    chosen = np.sort(rows[_least(turns, max(size, classes))])
+    weights = np.bincount(codes)[codes[chosen]] / np.bincount(codes[chosen])[codes[chosen]]
+    return chosen, weights / weights.mean()
+
+
+def _least(values: Floats, count: int) -> Indices:
+    """The places of the `count` least values; of equal ones, the first."""
+    candidates = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
+    return candidates[np.argsort(values[candidates], kind="stable")[:count]]
 
 
 def tilted_order(codes: NDArray, power: float, rng: Random) -> Indices:
@@ -82,16 +104,23 @@ def group_folds(codes: NDArray, groups: Indices | None, folds: int, rng: Random)
     return (folds * group_positions(codes, groups, rng)).astype(np.int64)
 
 
+def folds_of(codes: NDArray, groups: Indices | None, count: int, rng: Random) -> list[Split]:
+    """`group_folds` as splits, which test every row once."""
+    fold = group_folds(codes, groups, count, rng)
+    return [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
+
+
 def by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
     """Classes renumbered in the order in which they first appear, and the first row of each."""
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse], np.sort(first)
+    numbers = pd.factorize(codes)[0].astype(np.int64, copy=False)
+    return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
 def places_in_class(codes: NDArray, rng: Random) -> tuple[Indices, Indices, Indices]:
     """The rows class after class, shuffled; each one's place in its class, and its size."""
     classes, _ = by_first_appearance(codes)
     rows, counts = rng.permutation(len(classes)), np.bincount(classes)
-    rows = rows[np.argsort(classes[rows], kind="stable")]
+    small = classes.astype(np.min_scalar_type(len(counts)))  # which NumPy sorts by radix
+    rows = rows[np.argsort(small[rows], kind="stable")]
     place = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
     return rows, place, np.repeat(counts, counts)

@@ -1,15 +1,16 @@
 """Filling, compressing and scaling the numeric columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import parallel
+from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
+from gpucx.backends.clock import backend_work
+from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.data.memory import dense
 from gpucx.data.schema import Cells, Schema
 from gpucx.data.tails import Tail, find_tail, may_have_tails
@@ -18,7 +19,8 @@ from gpucx.data.validation import LARGEST, SMALLEST, check_option
 # "auto" is "minmax", and "robust" is "standard", once the tails are compressed.
 SCALES = ("auto", "minmax", "robust", "standard", None)
 LARGEST_SCALED = 1e307  # beyond this a column's range overflows
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**20
+_STRIP = 16  # columns that are gathered together: a cache line of float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +34,35 @@ class Scaling:
     offsets: Floats
     spreads: Floats
     tails: dict[int, Tail]
+    ranks: dict[int, Floats] = field(default_factory=dict)  # then, knots (2, any) to interpolate
 
     @classmethod
-    def fit(cls, cells: Floats, schema: Schema, scale: str | None, threads: int) -> Self:
+    def identity(cls, columns: int) -> Self:
+        return cls(np.zeros(columns), np.zeros(columns), np.ones(columns), {})
+
+    @classmethod
+    def fit(cls, backend: Backend, cells: Array, schema: Schema, scale: str | None) -> Self:
         """Statistics are taken over sorted values, so the order of the rows changes no bit."""
         check_option(scale, "scale", SCALES)
         if scale is None:
             _check_unscaled(cells, schema)
         numeric = np.flatnonzero(schema.numeric)
         medians, offsets, spreads = np.empty((3, len(numeric)))
+        tails: dict[int, Tail] = {}
 
-        def measure(block: slice) -> dict[int, Tail]:
-            columns, medians[block] = _sorted_columns(cells, numeric[block])
-            tails = _tails_of(columns) if scale in ("auto", "robust") else {}
-            offsets[block], spreads[block] = _origin_and_unit(columns, tails, scale)
-            return {block.start + column: tail for column, tail in tails.items()}
+        def measure(backend: Backend, strips: slice) -> None:
+            first = strips.start * _STRIP
+            strip = _transposed(backend, cells, numeric[first : strips.stop * _STRIP])
+            for part in backend.block_parts(len(strip), 8 * len(cells)):
+                own = slice(first + part.start, first + part.stop)
+                columns, medians[own] = _sorted_and_filled(backend.asarray(strip[part]))
+                found = _tails_of(columns) if scale in ("auto", "robust") else {}
+                offsets[own], spreads[own] = _origin_and_unit(columns, found, scale)
+                tails.update({own.start + column: tail for column, tail in found.items()})
 
-        found = parallel(measure, _blocks(len(numeric), len(cells)), threads, "Scaling columns")
-        return cls(medians, offsets, spreads, dict(item for own in found for item in own.items()))
+        strips = ceil_div(len(numeric), _STRIP)
+        backend.map_blocks(measure, strips, 8 * _STRIP * len(cells), "Scaling columns")
+        return cls(medians, offsets, spreads, dict(sorted(tails.items())))
 
     def compressed(self, schema: Schema) -> list[str]:
         """The names of the columns that have a tail."""
@@ -59,30 +72,37 @@ class Scaling:
         """Filling and compression alone, which leave each column in its own units."""
         return replace(self, offsets=0 * self.offsets, spreads=np.ones_like(self.spreads))
 
-    def apply(self, numbers: Floats, *, fill: bool = True) -> Floats:
-        """The numeric columns, C-contiguous, and uncopied if nothing changes."""
-        gaps = fill and numbers.size > 0 and bool(np.isnan(numbers.min()))
-        if not (gaps or self.tails or self.offsets.any() or (self.spreads != 1).any()):
-            return np.ascontiguousarray(numbers)
-        result = np.empty(numbers.shape)
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether it only fills missing cells."""
+        return not (self.tails or self.ranks or self.offsets.any() or (self.spreads != 1).any())
+
+    def apply(self, numbers: Array, *, fill: bool = True) -> Array:
+        """A block of the numeric columns in float64, C-contiguous. It may be `numbers` itself."""
+        xp = namespace(numbers)
+        gaps = fill and numbers.size > 0 and bool(xp.isnan(numbers.min()))
+        if self.changes_nothing and not gaps:
+            return xp.ascontiguousarray(numbers, np.float64)
+        values = numbers.astype(np.float64, order="C")
+        if gaps:
+            xp.copyto(values, xp.asarray(self.medians), where=xp.isnan(values))
+        if self.tails:
+            columns = np.array(list(self.tails))
+            values[:, columns] = Tail.stacked(self.tails.values(), xp)(values[:, columns])
         with np.errstate(over="ignore"):
-            for part in spans(len(numbers), _BLOCK_CELLS // numbers.shape[1]):
-                block = numbers[part]
-                block = np.where(np.isnan(block), self.medians, block) if gaps else block
-                np.subtract(block, self.offsets, out=result[part])
-                result[part] /= self.spreads
-        for column, tail in self.tails.items():
-            values = np.nan_to_num(numbers[:, column], nan=self.medians[column] if fill else np.nan)
-            result[:, column] = (tail(values) - self.offsets[column]) / self.spreads[column]
-        return result
+            values -= xp.asarray(self.offsets)
+            values /= xp.asarray(self.spreads)
+        for column, knots in self.ranks.items():
+            values[:, column] = xp.interp(values[:, column].copy(), *xp.asarray(knots))
+        return values
 
 
 def fill_gaps(cells: Cells) -> Cells:
     """Missing numbers at their column's median. Unlike a `Scaling`, it sorts only those columns."""
     if sparse.issparse(cells):
-        missing, filled = np.isnan(cells.data), cells.copy()
+        missing, filled = np.isnan(cells.data), cells.astype(np.float64)
         gaps, place = np.unique(cells.indices[missing], return_inverse=True)
-        filled.data[missing] = _medians(dense(cells[:, gaps], 1), np.arange(len(gaps)))[place]
+        filled.data[missing] = _medians(dense(cells[:, gaps]), np.arange(len(gaps)))[place]
         return filled
     gaps, medians = np.flatnonzero(np.isnan(cells.min(axis=0))), np.zeros(cells.shape[1])
     medians[gaps] = _medians(cells, gaps)
@@ -90,30 +110,42 @@ def fill_gaps(cells: Cells) -> Cells:
 
 
 def _medians(cells: Floats, chosen: Indices) -> Floats:
-    blocks = _blocks(len(chosen), len(cells))
-    return np.concatenate([[], *(_sorted_columns(cells, chosen[block])[1] for block in blocks)])
+    backend = CpuBackend()
+    strips = (_transposed(backend, cells, chosen[part]) for part in spans(len(chosen), _STRIP))
+    return np.concatenate([[], *(_sorted_and_filled(strip)[1] for strip in strips)])
 
 
 def check_magnitude(
-    cells: Cells, limit: float, names: Sequence[str], origin: tuple[Floats, Indices] | None = None
+    cells: Cells, limit: float, names: Sequence[str], origin: tuple[Array, Indices] | None = None
 ) -> float:
     """Return the largest magnitude, or name the cell that puts it beyond `limit`.
 
     For encoded rows, `origin` has the user's cells, and which of their columns each came from.
     """
     values: Any = cells.data if sparse.issparse(cells) else cells
-    largest = max(-np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0))
+    largest = _largest_magnitude(values)
     if largest > limit:
         row, column = (int(axis[0]) for axis in (abs(cells) == largest).nonzero())
         if origin:
             cells, column = origin[0], origin[1][column]
-        value = cells[row, column]
+        value = float(cells[row, column])
         found = "infinity" if np.isinf(value) else f"too large a magnitude ({value:.3g})"
         raise ValueError(f"X contains {found} in row {row}, column {names[column]!r}.")
-    return float(largest)
+    return largest
 
 
-def _check_unscaled(cells: Floats, schema: Schema) -> None:
+@backend_work
+def _largest_magnitude(values: Array) -> float:
+    """Among those that are not missing."""
+    if not values.size:
+        return 0.0
+    if not np.isnan(largest := max(-float(values.min()), float(values.max()))):
+        return largest
+    xp, parts = namespace(values), spans(len(values), _BLOCK_CELLS * len(values) // values.size)
+    return max(float(xp.fmax(abs(values[part]), 0).max()) for part in parts)
+
+
+def _check_unscaled(cells: Array, schema: Schema) -> None:
     largest = check_magnitude(cells, LARGEST, schema.names)
     if 0 < largest < SMALLEST:
         raise ValueError(
@@ -122,42 +154,60 @@ def _check_unscaled(cells: Floats, schema: Schema) -> None:
         )
 
 
-def _blocks(columns: int, rows: int) -> list[slice]:
-    return spans(columns, max(4, _BLOCK_CELLS // rows))
+def _transposed(backend: Backend, cells: Array, chosen: Indices) -> Array:
+    """A copy of the chosen columns (d, n), in the cells' own precision and memory."""
+    columns = namespace(cells).empty((len(chosen), len(cells)), cells.dtype)
+    adjacent = chosen[-1] - chosen[0] == len(chosen) - 1
+    picks = slice(chosen[0], chosen[-1] + 1) if adjacent else chosen
+    for part in spans(len(cells), backend.cache_bytes // (8 * len(chosen))):
+        columns[:, part] = cells[part, picks].T
+    return columns
 
 
-def _sorted_columns(cells: Floats, chosen: Indices) -> tuple[Floats, Floats]:
-    """The chosen columns (d, n), filled and ascending, and their medians (0 if one is empty)."""
-    rows = len(cells)
-    columns = np.empty((len(chosen), rows))
-    for part in spans(rows, _BLOCK_CELLS // 8 // len(chosen)):
-        columns[:, part] = cells[part, chosen].T
+def _sorted_and_filled(columns: Array) -> tuple[Array, Floats]:
+    """Columns (d, n) in float64, filled and ascending, and their medians (0 if one is empty).
+
+    They are sorted in place.
+    """
+    xp, (count, rows) = namespace(columns), columns.shape
     columns.sort()  # NaN goes last
-    present, gaps = np.full(len(chosen), rows), np.flatnonzero(np.isnan(columns[:, -1]))
-    present[gaps] -= np.isnan(columns[gaps]).sum(axis=1)
-    middle = columns[np.arange(len(chosen)), [(present - 1) // 2, present // 2]]
+    columns = columns.astype(np.float64, copy=False)
+    gaps = np.flatnonzero(np.isnan(to_host(columns[:, -1])))
+    present = np.full(count, rows)
+    if len(gaps):
+        missing = xp.isnan(columns[gaps])
+        present[gaps] -= to_host(missing.sum(axis=1))
+    middle = to_host(columns[np.arange(count), np.array([(present - 1) // 2, present // 2])])
     medians = np.nan_to_num(middle.mean(axis=0))
-    columns[gaps] = np.sort(np.nan_to_num(columns[gaps], nan=medians[gaps, None]))
+    if len(gaps):
+        columns[gaps] = xp.sort(xp.where(missing, xp.asarray(medians[gaps, None]), columns[gaps]))
     return columns, medians
 
 
-def _tails_of(columns: Floats) -> dict[int, Tail]:
+def _tails_of(columns: Array) -> dict[int, Tail]:
     suspects = np.flatnonzero(may_have_tails(columns)).tolist()
     return {column: tail for column in suspects if (tail := find_tail(columns[column]))}
 
 
 def _origin_and_unit(
-    columns: Floats, tails: dict[int, Tail], scale: str | None
+    columns: Array, tails: dict[int, Tail], scale: str | None
 ) -> tuple[Floats | float, Floats | float]:
-    """Of ascending columns, which this compresses in place. Wild values set no range."""
+    """Of ascending columns, which this may overwrite. Wild values set no range."""
     if scale is None:
         return 0.0, 1.0
-    low, high = columns[:, 0].copy(), columns[:, -1].copy()
+    xp, rows = namespace(columns), columns.shape[1]
+    low, high = to_host(columns[:, 0]).copy(), to_host(columns[:, -1]).copy()
     for column, tail in tails.items():
-        columns[column], low[column], high[column] = tail(columns[column]), tail.low, tail.high
+        low[column], high[column] = tail.low, tail.high
     extent = np.where(high > low, high - low, 1)
     if scale in ("auto", "minmax"):
         return low, extent
+    for column, tail in tails.items():
+        columns[column] = tail(columns[column])
     # On the unit interval, squares can neither overflow nor vanish.
-    unit = (columns - low[:, None]) / extent[:, None]
-    return low + extent * unit.mean(axis=1), extent * (unit.std(axis=1) + (low == high))
+    columns -= xp.asarray(low[:, None])
+    columns /= xp.asarray(extent[:, None])
+    means = folded_sums(columns.copy()) / rows
+    columns -= means
+    variances = to_host(folded_sums(columns * columns))[:, 0] / rows
+    return low + extent * to_host(means)[:, 0], extent * (np.sqrt(variances) + (low == high))

@@ -10,15 +10,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gpucx.backends.arrays import to_host
+from gpucx.backends.arrays import namespace, on_device, to_host
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.columns import kind_of, levels_of, numbers_of, respelled
 from gpucx.data.containers import as_array, as_pandas
+from gpucx.data.memory import precision_of
 from gpucx.data.text import listing
 from gpucx.data.validation import check_shape
 
 Levels: TypeAlias = list[str | None]  # sorted, then None if cells are missing
-Cells: TypeAlias = Any  # (n, d) float64, as an array or a CSR array
+Cells: TypeAlias = Any  # (n, d) float32 or float64: a NumPy, CuPy or CSR array
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,10 @@ class Schema:
     def nominal(self) -> Flags:
         return np.array([bool(levels) for levels in self.categories], bool)
 
+    @cached_property
+    def _codes(self) -> list[dict[str | None, int]]:
+        return [{level: code for code, level in enumerate(own)} for own in self.categories]
+
     @property
     def numeric(self) -> Flags:
         return ~self.nominal & ~self.dates
@@ -78,6 +83,12 @@ class Schema:
         names = self.names_of(columns)
         return replace(self, names=names, categories=categories, dates=self.dates[columns])
 
+    def with_numeric(self, count: int) -> Self:
+        """With that many more numeric columns."""
+        names = [*self.names, *(f"x{len(self) + column}" for column in range(count))]
+        dates = np.append(self.dates, np.zeros(count, bool))
+        return replace(self, names=names, categories=self.categories + [[]] * count, dates=dates)
+
     def stamp(self, estimator: Any) -> None:
         """Record on a scikit-learn estimator that it was fitted on these columns."""
         estimator.n_features_in_ = len(self)
@@ -86,20 +97,24 @@ class Schema:
             estimator.feature_names_in_ = np.array(self.names, dtype=object)
 
     def read(self, X: Any) -> Cells:
-        """The cells of a table from `as_table` with these columns. Float64 is not copied."""
+        """The cells of a table from `as_table` with these columns.
+
+        Float32 stays float32, and a C-contiguous matrix of floats is not copied.
+        """
         if self.numeric.all() and _all_numbers(X):
+            dtype = precision_of(*(set(X.dtypes) if isinstance(X, pd.DataFrame) else [X.dtype]))
             if sparse.issparse(X):
-                cells = sparse.csr_array(X, dtype=np.float64, copy=True)
+                cells = sparse.csr_array(X, dtype=dtype, copy=True)
                 cells.sum_duplicates()
                 return cells
-            return np.ascontiguousarray(X, dtype=np.float64)
-        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
+            return namespace(X).ascontiguousarray(X, dtype)
+        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else to_host(X), copy=False)
         columns = np.zeros(frame.shape[::-1])
         for place, (_, column) in enumerate(frame.items()):
             if self.categories[place]:
                 codes, levels = levels_of(column)
                 columns[place] = self.codes_of(
-                    place, [*respelled(levels, self.categories[place]), None]
+                    place, [*respelled(levels, self._codes[place]), None]
                 )[codes]
             elif not self.dates[place]:
                 columns[place] = numbers_of(column)
@@ -107,7 +122,7 @@ class Schema:
 
     def codes_of(self, column: int | np.integer, levels: Sequence[str | None]) -> Indices:
         """The codes that these categories have in a column."""
-        places = {level: code for code, level in enumerate(self.categories[column])}
+        places = self._codes[column]
         return np.array([places.get(level, len(places)) for level in levels], np.int64)
 
 
@@ -121,8 +136,9 @@ def as_table(X: Any) -> Any:
         # NumPy would turn every cell into text, None and NaN too, if one of them is.
         X = np.array(X, dtype=object)
     elif not isinstance(X, pd.DataFrame) and not sparse.issparse(X):
-        X = to_host(as_array(X))
+        X = as_array(X)
     if X.ndim != 2 or 0 in X.shape or (not isinstance(X, pd.DataFrame) and X.dtype.kind == "c"):
+        X = np.empty(X.shape, X.dtype) if on_device(X) else X  # scikit-learn words the error
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name="X")
     check_shape(X.shape)
     if isinstance(X, np.ndarray) and not _all_numbers(X):

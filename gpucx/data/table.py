@@ -1,7 +1,7 @@
 """The one form of a user's table that every method takes.
 
-    any container --Table.of--> Table --features--> a matrix of finite numbers
-                                  |  take, select, pooled
+    any container --Table.of--> Table --features--> finite numbers, a block at a time
+                                  |  take, select, pooled, on
                                   +--copies--> its equal rows, in an order of their own
 
 A public call converts its input once, and passes the `Table` on.
@@ -10,68 +10,45 @@ A public call converts its input once, and passes the `Table` on.
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import wraps
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpucx.backends import BackendLike
-from gpucx.backends.arrays import offsets_of
-from gpucx.backends.effort import kernel_work, search_work
+from gpucx.backends import Backend, BackendLike, CpuBackend
+from gpucx.backends.arrays import namespace, on_device, to_host
+from gpucx.backends.effort import kernel_work, search_work, work_on
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import memory
+from gpucx.data.caching import once
 from gpucx.data.copies import Copies
-from gpucx.data.encoding import Encoding
+from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
 from gpucx.data.evidence import Evidence, fit_evidence
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.repeats import observations
 from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
+from gpucx.data.target import Target
 from gpucx.data.text import listing
-from gpucx.data.validation import encode_labels
+from gpucx.data.times import readings
 from gpucx.errors import remark
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def once(method: Method) -> Method:
-    """Compute a result when it is first asked for, and keep it in the owner's `results`.
-
-    Keywords must not affect it. Not `cached_property`, which Python 3.11 locks class-wide.
-    """
-
-    @wraps(method)
-    def remembered(owner: Any, *arguments: Any, **hints: Any) -> Any:
-        if (key := (method, *arguments)) not in owner.results:
-            owner.results[key] = method(owner, *arguments, **hints)
-        return owner.results[key]
-
-    return remembered  # type: ignore[return-value]
-
-
-class Encoded(NamedTuple):
-    """A table as finite numbers. Do not write to `rows`: they may be the user's own."""
-
-    rows: Floats
-    encoding: Encoding
+_BY_ROW = "cells", "weights", "groups", "times", "dates"
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cells and their labels.
-
-    Classes are numbered by first appearance, so that no tie or draw can depend on their names.
-    """
+    """Cells and their labels. Do not write to the cells: they may be the user's own."""
 
     schema: Schema
     cells: Cells
-    classes: NDArray  # the label of each class number
-    labels: Indices  # (n,) class numbers; all 0 if there is no y
+    target: Target
     weights: Floats | None = None  # (n,) of each row in the evidence
     groups: Indices | None = None  # (n,) rows of one group must not predict each other
     times: Floats | None = None  # (n,) a row must not predict an earlier one
+    dates: Floats | None = None  # (n, any) columns that only trees see; see `with_dates`
+    backend: Backend = field(default_factory=CpuBackend)  # hashes, scales and encodes the cells
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -80,7 +57,7 @@ class Table:
         if isinstance(X, Table):
             return X
         table = cls.unlabelled(X)
-        return table.labelled(*encode_labels(y, len(table)))
+        return replace(table, target=Target.of(y, len(table)))
 
     @classmethod
     def unlabelled(cls, X: Any, schema: Schema | None = None) -> "Table":
@@ -94,7 +71,7 @@ class Table:
                 remark(note, stacklevel=4)
         cells = schema.read(X)
         check_magnitude(cells, LARGEST_SCALED, schema.names)
-        return cls(schema, cells, np.zeros(1), np.zeros(X.shape[0], np.int64))
+        return cls(schema, cells, Target.blank(X.shape[0]))
 
     @classmethod
     def like(cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str) -> "Table":
@@ -113,7 +90,7 @@ class Table:
         return cls.unlabelled(other, schema).select(columns)
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.target)
 
     @property
     def width(self) -> int:
@@ -122,51 +99,79 @@ class Table:
     @property
     def work(self) -> float:
         """About what it takes to find every row's neighbours, as `backends.effort` counts."""
-        return search_work(len(self), len(self), self.width)
+        return work_on(self.cells, search_work(len(self), len(self), self.width))
 
     @property
     def all_pairs_work(self) -> float:
         """The same for the distance from every row to every other."""
-        return kernel_work(len(self) ** 2 / 2, self.width)
+        return work_on(self.cells, kernel_work(len(self) ** 2 / 2, self.width))
+
+    @property
+    def labels(self) -> Indices:
+        """See `Target.labels`. `classes` and `sizes` go by these numbers."""
+        return self.target.labels
+
+    @property
+    def classes(self) -> NDArray:
+        return self.target.classes[self.target.present]
+
+    @property
+    def sizes(self) -> Indices:
+        return self.target.sizes
 
     @property
     def y(self) -> NDArray:
         """The labels as the user spelled them."""
-        return self.classes[self.labels]
-
-    @property
-    def class_order(self) -> Indices:
-        """The class numbers in the order of their sorted labels."""
-        return np.argsort(pd.factorize(self.classes, sort=True)[0])
-
-    @property
-    @once
-    def sizes(self) -> Indices:
-        """The rows in each class."""
-        return np.bincount(self.labels)
-
-    @property
-    @once
-    def members(self) -> list[Indices]:
-        """Each class's ascending rows."""
-        return np.split(np.argsort(self.labels, kind="stable"), offsets_of(self.sizes)[1:-1])
+        return self.target.classes[self.target.codes]
 
     @property
     @once
     def copies(self) -> Copies:
-        return Copies.of(self.cells, self.labels)
+        return Copies.of(self.cells, self.labels, self.backend)
 
-    def labelled(self, classes: NDArray, codes: Indices) -> Self:
-        """The same cells with the labels ``classes[codes]``."""
-        labels, first = by_first_appearance(codes)
-        return replace(self, classes=classes[codes[first]], labels=labels)
+    @property
+    @once
+    def observations(self) -> Indices:
+        """For each row, a number that only its copies share."""
+        return observations(self.cells, self.copies)
+
+    @property
+    @once
+    def missing_cells(self) -> Indices:
+        """How many cells of each column are missing numbers."""
+
+        def count(backend: Backend, part: slice) -> Indices:
+            missing = backend.xp.isnan(backend.asarray(self.cells[part]))
+            return to_host(missing.sum(axis=0)) if missing.any() else np.zeros(self.width, int)
+
+        return self.backend.sum_blocks(count, len(self), 4 * self.width, "Finding missing cells")
+
+    def on(self, backend: Backend) -> Self:
+        """The same table, with its cells resident on a backend."""
+        cells = self.cells if sparse.issparse(self.cells) else backend.resident(self.cells)
+        return self._keeping_results(cells=cells, backend=backend)
+
+    def _keeping_results(self, **changes: Any) -> Self:
+        """For changes that leave every cached result true, as they are on every backend."""
+        changed = replace(self, **changes)
+        object.__setattr__(changed, "results", self.results)
+        return changed
+
+    def at(self, rows: Indices) -> Self:
+        """These rows, with the same schema."""
+        if len(rows) == len(self) and (np.diff(rows) > 0).all():
+            return self
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
+        return replace(self, target=self.target.take(rows), **taken)
 
     def take(self, rows: Indices) -> "Table":
-        """These rows, as if the others had never been seen: no class or category is left empty."""
-        by_row = {name: getattr(self, name) for name in ("cells", "weights", "groups", "times")}
-        part = replace(self, **{k: own[rows] for k, own in by_row.items() if own is not None})
-        part = part.labelled(self.classes, self.labels[rows])
-        return part.pooled(lambda counts: counts > 0)
+        """These rows, as if the others had never been seen: no category is left empty."""
+        return self.at(rows).pooled(lambda counts: counts > 0)
+
+    def relabelled(self, target: Target) -> Self:
+        """With other names for the same classes."""
+        return self._keeping_results(target=target)
 
     def select(self, columns: Indices) -> Self:
         """These ascending columns."""
@@ -176,6 +181,26 @@ class Table:
             self, schema=self.schema.select(columns), cells=columns_of(self.cells, columns)
         )
 
+    def category_codes(self, column: int | np.integer) -> Indices:
+        """A nominal column, on the host."""
+        return to_host(self.cells[:, column]).astype(np.int64)
+
+    def with_dates(self, X: Any) -> Self:
+        """With the date columns of the frame that it was made from read into `dates`."""
+        if self.dates is not None or isinstance(X, Table) or not self.schema.dates.any():
+            return self
+        frame = as_table(X)
+        columns = (frame.iloc[:, column] for column in np.flatnonzero(self.schema.dates))
+        return replace(self, dates=np.hstack([readings(column) for column in columns]))
+
+    def with_dates_as_numbers(self) -> Self:
+        """With `dates` as further numeric columns."""
+        if self.dates is None:
+            return self
+        cells = np.hstack([to_host(self.cells), self.dates])
+        schema = self.schema.with_numeric(self.dates.shape[1])
+        return replace(self, schema=schema, cells=cells, dates=None)
+
     def without_dates(self) -> Self:
         return self.select(np.flatnonzero(~self.schema.dates))
 
@@ -184,7 +209,7 @@ class Table:
         categories = list(self.schema.categories)
         for column in np.flatnonzero(self.schema.nominal).tolist():
             levels = categories[column]
-            counts = np.bincount(self.cells[:, column].astype(np.int64), minlength=len(levels))
+            counts = np.bincount(self.category_codes(column), minlength=len(levels))
             staying = [levels[code] for code in np.flatnonzero(kept(counts[: len(levels)]))]
             categories[column] = staying or [None]  # with no level it would pass for numeric
         return self.recoded(replace(self.schema, categories=categories))
@@ -199,18 +224,21 @@ class Table:
         for column in changed:
             other = len(schema.categories[column])
             codes = np.append(schema.codes_of(column, own[column]), other)
-            cells[:, column] = codes[cells[:, column].astype(np.int64)]
+            cells[:, column] = namespace(cells).asarray(codes[self.category_codes(column)])
         return replace(self, schema=schema, cells=cells)
 
-    def dense(self, footprint: int, backend: BackendLike) -> Self:
-        """A sparse table with its zeros, if a job that takes `footprint` times as much can fit."""
-        cells = memory.dense(self.cells, footprint, backend)
-        return self if cells is self.cells else replace(self, cells=cells)
+    def dense(self, backend: BackendLike) -> Self:
+        """A sparse table with its zeros. Refuses any table that is too large to work on."""
+        if sparse.issparse(self.cells):
+            return replace(self, cells=memory.dense(self.cells, backend))
+        if not on_device(self.cells):
+            memory.require_room_to_work(self.cells.shape, self.cells.dtype)
+        return self
 
     @once
-    def scaling(self, scale: str | None, *, threads: int = 1) -> Scaling:
+    def scaling(self, scale: str | None) -> Scaling:
         """Each numeric column's median, and how `scale` treats it."""
-        return Scaling.fit(self.cells, self.schema, scale, threads)
+        return Scaling.fit(self.backend, self.cells, self.schema, scale)
 
     @property
     @once
@@ -222,13 +250,18 @@ class Table:
         learned = self.evidence if style == "evidence" else {}
         return Encoding(self.schema, style, scaling, {c: one.book for c, one in learned.items()})
 
-    @once
-    def features(self, scaling: Scaling) -> Encoded:
-        """The rows for a model to learn from."""
-        encoding = self.encoding("evidence", scaling)
-        return Encoded(encoding.apply(self.cells, self.evidence), encoding)
+    def features(self, scaling: Scaling) -> EncodedRows:
+        """The rows as numbers, with many categories as their evidence."""
+        encoding, held_out = self.encoding("evidence", scaling), None
+        if self.evidence:
+            outputs = np.flatnonzero(np.isin(encoding.sources, list(self.evidence)))
+            values = np.hstack([one.held_out for one in self.evidence.values()])
+            held_out = HeldOut(np.arange(len(self)), outputs, values)
+        return EncodedRows(self.backend, self.cells, encoding, held_out)
 
 
 def columns_of(cells: Cells, columns: Indices) -> Cells:
     """Indexing a dense matrix's columns would leave it in column order."""
-    return cells[:, columns] if sparse.issparse(cells) else cells.take(columns, axis=1)
+    if sparse.issparse(cells):
+        return cells[:, columns]
+    return cells.take(namespace(cells).asarray(columns), axis=1)

@@ -26,14 +26,30 @@ def instants(values: Any, name: str) -> Floats:
     return np.append(found.to_numpy(np.float64), np.nan)[codes]
 
 
+def readings(values: pd.Series) -> Floats:
+    """A column of dates as seconds since 1970, (n, 1 or 2), with NaN for any other cell.
+
+    Where the day could come first or second, there is a column for each reading.
+    """
+    if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
+        return instants(values, "")[:, None]
+    codes, distinct = pd.factorize(values)
+    text = pd.Series(distinct.astype(str)).str.strip()
+    found = [np.append(_seconds(text, dayfirst=order), np.nan) for order in _day_orders(text)]
+    return np.column_stack(found)[codes]
+
+
+def _day_orders(text: pd.Series) -> list[bool]:
+    """Whether the day comes first. A number above 12 must be a day; without one, either may be."""
+    leading = text.str.extract(_TWO_NUMBERS).astype(float).max()
+    return [True] if leading[0] > 12 else [False, True] if leading[1] <= 12 else [False]
+
+
 def _read(text: pd.Series, name: str) -> pd.Series:
     text = text.str.strip()
     if (numbers := pd.to_numeric(text, errors="coerce")).notna().all():
         return numbers
-    # A number above 12 must be a day. If there is none, both orders are tried.
-    leading = text.str.extract(_TWO_NUMBERS).astype(float).max()
-    orders = [True] if leading[0] > 12 else [False, True] if leading[1] <= 12 else [False]
-    first, *others = (_seconds(text, dayfirst=order) for order in orders)
+    first, *others = (_seconds(text, dayfirst=order) for order in _day_orders(text))
     if first.isna().any():
         raise ValueError(f"{name} has {quoted(text[first.isna().idxmax()])}, which is not a date.")
     if any(not first.rank().equals(other.rank()) for other in others):

@@ -19,9 +19,10 @@ SMALLEST, LARGEST = 1e-152, 1e152
 _MAGNITUDES = {np.dtype(np.float64): (SMALLEST, LARGEST), np.dtype(np.float32): (1e-16, 1e17)}
 
 
-def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Array:
-    """A finite, C-contiguous float64 matrix, on the host or the device as given.
+def check_matrix(X: Any, name: str = "X", *, float32_sums: bool = False) -> Array:
+    """A finite, C-contiguous matrix of floats, on the host or the device as given.
 
+    Float32 stays float32. Its squares must then fit float32 only if the caller has `float32_sums`.
     Nothing is copied if `X` already is one, so callers must not write to the result.
     """
     if hasattr(X, "toarray"):
@@ -34,8 +35,8 @@ def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Arra
     try:
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported")
-        dtype = np.float32 if keep_float32 and X.dtype == np.float32 else np.float64
-        X = X.astype(dtype, order="C", copy=False)
+        single = X.dtype == np.float32 if float32_sums else np.can_cast(X.dtype, np.float32)
+        X = X.astype(np.float32 if single else np.float64, order="C", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers only: {error}.") from error
     low, high = float(X.min()), float(X.max())
@@ -43,12 +44,13 @@ def check_matrix(X: Any, name: str = "X", *, keep_float32: bool = False) -> Arra
         row, column = np.argwhere(~np.isfinite(to_host(X)))[0]
         found = "NaN" if np.isnan(float(X[row, column])) else "infinity"
         raise ValueError(f"{name} contains {found}, first in row {row}, column {column}.")
-    smallest, largest = _MAGNITUDES[X.dtype]
+    sums = X.dtype if float32_sums else np.dtype(np.float64)
+    smallest, largest = _MAGNITUDES[sums]
     magnitude = max(-low, high)
     if magnitude > largest or 0 < magnitude < smallest:
         raise ValueError(
             f"The largest magnitude in {name} is {magnitude:.3g}, outside {smallest:g} to "
-            f"{largest:g}, where squared distances fit {X.dtype}. Rescale the data."
+            f"{largest:g}, where squared distances fit {sums}. Rescale the data."
         )
     return X
 
@@ -63,15 +65,15 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
         raise ValueError(f"{name} has {shape[0]:,} rows, but the most is {MAX_ROWS:,}.")
 
 
-def check_pair(X: Any, Y: Any, name: str = "Y", *, keep_float32: bool = False) -> tuple[Array, Any]:
+def check_pair(X: Any, Y: Any, name: str = "Y", *, float32_sums: bool = False) -> tuple[Array, Any]:
     """Two matrices of one width and dtype; `Y` may be None."""
     own, other = column_names(X), column_names(Y)
     if own and other and own != other:
         raise ValueError(f"X and {name} must have the same columns in the same order.")
-    X = check_matrix(X, keep_float32=keep_float32)
+    X = check_matrix(X, float32_sums=float32_sums)
     if Y is None:
         return X, None
-    Y = check_matrix(Y, name, keep_float32=keep_float32)
+    Y = check_matrix(Y, name, float32_sums=float32_sums)
     if X.shape[1] != Y.shape[1]:
         raise ValueError(f"X has {X.shape[1]} columns but {name} has {Y.shape[1]}.")
     dtype = np.result_type(X.dtype, Y.dtype)

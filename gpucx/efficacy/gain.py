@@ -21,7 +21,6 @@ from gpucx.progress import track
 SIGNIFICANCE = 0.1
 FOLDS, REPEATS = 10, 3
 _LIST_DEPTH = 16
-_FOOTPRINT = 20  # times the table, at the peak of a classifier filter on a fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +104,7 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    table = Table.of(X, y).without_dates().dense(_FOOTPRINT, backend)
+    table = Table.of(X, y).without_dates().dense(backend)
     metric, scale = check_metric(filter.metric), filter.scale
     tests = draw_test_folds(table.labels, folds, repeats, generator(random_state))
     return run_on(
@@ -135,7 +134,7 @@ class GainEstimator:
         self._unfiltered = np.array([self._score(self._train(t), labels, t) for t in tests])
 
     def gain(self, filter: NoiseFilter) -> Gain:
-        protected = protected_labels(filter.protect, self._table.classes[self._table.class_order])
+        protected = protected_labels(filter.protect, self._table.target.present_classes)
         filter = clone(filter)
         tests = track(self._tests, len(self._tests), "Folds")
         filtered = np.array([self._filtered_score(filter, protected, test) for test in tests])

@@ -31,7 +31,7 @@ def profile_page(
 ) -> str:
     """For a dense table that was profiled with this metric and scale, and its rows' numbers."""
     overview, rows = Overview.of(table), measured.per_row.index.to_numpy()
-    places = np.argsort(table.class_order)[table.labels[rows]]
+    places = table.target.codes[rows]
     distance = check_metric(metric or CONVENTIONS[measured.convention].metric)
     space = Space(CpuBackend(), table.take(rows).without_dates(), distance, scale)
     sampled = f"The measures and the map are of a sample of {len(rows):,} rows."

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,8 +77,6 @@ class NoiseFilter(BaseEstimator, ABC):
     [50, 47, 50]
     """
 
-    _footprint: ClassVar[int] = 5  # times the table, at the peak of a fit
-
     _: KW_ONLY
     metric: str = "euclidean"
     scale: str | None = "auto"
@@ -90,7 +88,7 @@ class NoiseFilter(BaseEstimator, ABC):
         """Judge every row of X, and set the attributes that say which to keep."""
         metric, table = (
             check_metric(self.metric),
-            Table.of(X, y).dense(self._footprint, self.backend),
+            Table.of(X, y).dense(self.backend),
         )
 
         def job(backend: Backend) -> None:
@@ -114,7 +112,7 @@ class NoiseFilter(BaseEstimator, ABC):
 
     def _editable(self, table: Table) -> Flags:
         """Which classes are not protected."""
-        protected = protected_labels(self.protect, table.classes[table.class_order])
+        protected = protected_labels(self.protect, table.target.present_classes)
         return np.array([label not in protected for label in table.classes.tolist()])
 
     def _fit(self, space: Space) -> None:
@@ -123,7 +121,7 @@ class NoiseFilter(BaseEstimator, ABC):
         condemned = verdict.noisy & editable[table.labels]
         emptied = np.bincount(table.labels[~condemned], minlength=len(table.classes)) == 0
         self.classes_, self.spared_classes_ = (
-            table.classes[table.class_order],
+            table.target.present_classes,
             table.classes[emptied],
         )
         self.noise_score_ = (verdict.noisy + verdict.doubt) / 2

@@ -6,7 +6,7 @@ labels and row order. All the rows at a chosen site share its vote.
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_of, to_host
 from gpucx.backends.protocol import Floats, Indices, Queries
 from gpucx.data.evidence import MANY_CATEGORIES
 from gpucx.geometry.space import Points, Space
@@ -19,7 +19,7 @@ def centroid_links(space: Space, k: int) -> Links:
     present, counts = space.present, space.counts[space.present]
     _, starts, site = np.unique(space.copies.site[present], return_index=True, return_inverse=True)
     sizes, variety = np.add.reduceat(counts, starts), np.diff(starts, append=len(present))
-    points = space.points._replace(rows=space.points.rows[present[starts]])
+    points = space.points._replace(rows=to_host(space.points.rows[present[starts]]))
     chosen = _choose(space, _spelled_out(points), sizes, k)
 
     # One link for each pattern at each chosen site.

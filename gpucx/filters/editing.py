@@ -240,5 +240,5 @@ class NCR(NoiseFilter):
     def _of_interest(self, table: Table) -> Flags:
         if self.rare is None:
             return (table.sizes == table.sizes.min()) & (table.sizes < table.sizes.max())
-        check_option(self.rare, "rare", table.classes[table.class_order].tolist())
+        check_option(self.rare, "rare", table.target.present_classes.tolist())
         return np.array([label == self.rare for label in table.classes.tolist()])

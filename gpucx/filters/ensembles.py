@@ -27,8 +27,6 @@ Voting: TypeAlias = Literal["consensus", "majority"]
 class ClassifierFilter(NoiseFilter):
     """A filter that trains classifiers, several at a time."""
 
-    _footprint = 16
-
 
 @dataclass(repr=False, eq=False)
 class CF(ClassifierFilter):

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
 
+from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
+from gpucx.data.caching import once
+from gpucx.data.memory import require_room_to_build
 from gpucx.data.sampling import Split
-from gpucx.data.table import once
 from gpucx.filters import tree
 from gpucx.filters.pruning import prune
 from gpucx.filters.votes import Ballots, Poll
@@ -71,7 +73,7 @@ class HostLearner(Learner):
 
     def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
         table = space.table
-        examples = Examples(table.features(space.scaling).rows, table.labels, table.classes)
+        examples = Examples(_features(space), table.labels, table.classes)
         shared = self, examples, *self.prepare(space)
         return list(
             space.backend.map_on_host(_predict_split, splits, *shared, description="Training")
@@ -184,9 +186,17 @@ def as_ballots(voters: Sequence[Predictions]) -> Ballots:
 
 
 @once
+def _features(space: Space) -> Floats:
+    """The encoded rows, on the host where these learners run."""
+    rows = space.table.features(space.scaling)
+    require_room_to_build(rows.shape, "X with its categories spelled out", backend=space.backend)
+    return to_host(space.backend.asarray(rows))
+
+
+@once
 def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
     """The columns (d, n), and the rows in ascending order of each."""
-    columns = np.ascontiguousarray(space.table.features(space.scaling).rows.T)
+    columns = np.ascontiguousarray(_features(space).T)
     ranking = np.empty(columns.shape, dtype=np.int32)
     for order, column in zip(ranking, columns, strict=True):
         check_cancelled()

@@ -45,8 +45,6 @@ class NCNEdit(NoiseFilter):
     174
     """
 
-    _footprint = 8
-
     k: int = 3
 
     def _judge(self, space: Space) -> Verdict:
@@ -91,7 +89,7 @@ class RNG(NoiseFilter):
         present = space.present
         # Tied classes are ranked by number, so number them in an order that sorting cannot change.
         (labels, first), nodes = by_first_appearance(space.labels[present]), len(present)
-        index = space.backend.index(space.points.rows[present], space.metric)
+        index = space.backend.index(space.points.at(present), space.metric)
         graph = _Graph(index, self.graph, space.counts[present])
         votes = graph.gather(csr_array((np.ones(nodes), labels, np.arange(nodes + 1))))
         verdict = _verdict(votes, labels)

@@ -68,7 +68,7 @@ def full_matrix(
     X: Any, Y: Any, compute: Callable[..., Array], backend: BackendLike, verbose: bool
 ) -> Array:
     """Validate X and Y and return ``compute(backend, X, Y)``, if a value for every pair can fit."""
-    X, Y = check_pair(X, Y, keep_float32=True)
+    X, Y = check_pair(X, Y, float32_sums=True)
     rows, columns = len(X), len(X if Y is None else Y)
 
     def job(backend: Backend) -> Array:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
-from gpucx.backends.arrays import like, require_memory
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.arrays import like, on_device, require_memory
+from gpucx.backends.choice import host_of
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Array, Neighbors, Queries
 from gpucx.data.validation import check_count, check_pair
-from gpucx.geometry.points import check_metric, placed
+from gpucx.geometry.points import check_metric, searchable
 
 
 def kneighbors(
@@ -54,20 +55,23 @@ def kneighbors(
     if points is None and len(X) == 1:
         raise ValueError("X has only one row, which has no neighbours.")
     k = check_count(k, "k", high=len(X) - (points is None))
-    rows, points = placed(measure, X, points)
-    asking = Queries(members=np.arange(len(X))) if points is None else Queries(points=points)
+    count = len(X if points is None else points)
 
     def job(backend: Backend) -> Neighbors:
-        return backend.index(rows, measure).nearest(asking, k)
+        rows, outside = searchable(backend, measure, X, points)
+        asking = Queries(members=np.arange(count)) if points is None else Queries(points=outside)
+        index = backend.index(rows, measure)
+        return (index.nearest_resident if on_device(X) else index.nearest)(asking, k)
 
-    require_lists(len(asking), k)
-    sums, indices = run_on(
-        backend, job, work=work_on(X, search_work(len(asking), *X.shape)), verbose=verbose
-    )
+    require_lists(count, k, backend)
+    work = work_on(X, search_work(count, *X.shape))
+    sums, indices = run_on(backend, job, work=work, verbose=verbose)
     return like(measure.distances(sums), X), like(indices, X)
 
 
-def require_lists(queries: int, k: int, name: str = "k") -> None:
-    """Refuse lists that cannot fit the host, where they end up whichever backend finds them."""
+def require_lists(queries: int, k: int, backend: BackendLike, name: str = "k") -> None:
+    """Refuse lists that cannot fit the host, whichever backend finds them."""
     what = f"A list of {k:,} neighbours for each of {queries:,} rows"
-    require_memory(CpuBackend(), 16 * k * queries, what, f"Lower {name}, or pass fewer queries.")
+    require_memory(
+        host_of(backend), 16 * k * queries, what, f"Lower {name}, or pass fewer queries."
+    )

@@ -2,16 +2,21 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Backend, Flags, Floats, Indices
+from gpucx.backends.protocol import Backend, Flags, Indices
+from gpucx.backends.rows import PickedRows, Rows
+from gpucx.data.caching import once
 from gpucx.data.copies import Copies
+from gpucx.data.encoding import EncodedRows
 from gpucx.data.scaling import Scaling
-from gpucx.data.table import Table, once
-from gpucx.geometry.points import placed
+from gpucx.data.table import Table
+from gpucx.geometry.points import MetricRows
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.ties import Links
 
@@ -21,28 +26,38 @@ _VERY_MANY_CATEGORIES = 1000
 class Points(NamedTuple):
     """Scaled rows for a metric: the numeric columns, and then the category numbers."""
 
-    rows: Floats
+    rows: Rows
     sources: Indices  # the user's column behind each of these
     metric: Metric
 
     @classmethod
     def of(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
-        """Some of a table's rows."""
-        encoding = table.encoding("codes", scaling)
-        values, sources = encoding.apply(table.cells.take(rows, axis=0)), encoding.sources
+        """Some of a table's rows, which its backend computes as it needs them."""
+        encoded = EncodedRows(table.backend, table.cells, table.encoding("codes", scaling))
+        sources = encoded.encoding.sources
         nominal = table.schema.nominal[sources]
-        if nominal.any() and not metric.spherical:
+        if not metric.spherical:
             # Codes 0 and 1 already differ by a mismatch, and numbers are the faster to search.
-            nominal &= values.max(axis=0) > 1
-        numbers = values.compress(~nominal, axis=1) if nominal.any() else values
+            nominal[nominal] = [table.category_codes(c).max() > 1 for c in sources[nominal]]
+        metric = metric.with_nominal(int(nominal.sum()))
+        order = np.argsort(nominal, kind="stable") if nominal.any() else None
         numeric = sources[~nominal]
-        if len(numeric):
-            numbers, _ = placed(metric, numbers, None)
-            numeric = np.resize(numeric, numbers.shape[1])
-        if nominal.any():
-            numbers = np.hstack([numbers, values.compress(nominal, axis=1)])
-        sources = np.append(numeric, sources[nominal])
-        return cls(numbers, sources, metric.with_nominal(int(nominal.sum())))
+        spare = metric.spherical and len(numeric) > 0
+        sources = np.concatenate([numeric, numeric[:1] if spare else numeric[:0], sources[nominal]])
+        return cls(MetricRows(table.backend, encoded, metric, spare, rows, order), sources, metric)
+
+    def at(self, chosen: Indices) -> Rows:
+        """Some of the rows, still not computed."""
+        return PickedRows(self.rows, chosen)
+
+    def of_other(self, table: Table) -> Rows:
+        """All the rows of another table with the same schema, placed as these are."""
+        encoded = replace(self.rows.matrix, cells=table.cells)
+        return replace(self.rows, matrix=encoded, picks=None)
+
+    def on_host(self) -> "Points":
+        """With the rows in a host array, for methods whose loops read them one by one."""
+        return self._replace(rows=to_host(self.rows.backend.asarray(self.rows)))
 
     @property
     def nominal(self) -> Flags:
@@ -61,7 +76,7 @@ class Space:
     """
 
     def __init__(self, backend: Backend, table: Table, metric: Metric, scale: str | None) -> None:
-        self.backend, self.table, self.scale = backend, table, scale_for(metric, scale)
+        self.backend, self.table, self.scale = backend, table.on(backend), scale_for(metric, scale)
         self.results: dict[tuple, Any] = {}
         self._metric = metric
         self._taken: tuple[Space, Indices] | None = None  # the whole, and which of its rows
@@ -106,7 +121,7 @@ class Space:
     @property
     def scaling(self) -> Scaling:
         whole = self._taken[0].table if self._taken else self.table
-        return whole.scaling(self.scale, threads=self.backend.threads)
+        return whole.scaling(self.scale)
 
     @property
     def metric(self) -> Metric:

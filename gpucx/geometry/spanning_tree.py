@@ -1,16 +1,17 @@
 """The exact minimum spanning tree, by Borůvka's rounds over neighbour searches."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, to_host
+from gpucx.backends.arrays import like
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Array, Floats, GroupMask, Index, Indices, Neighbors, Queries
 from gpucx.data.copies import Copies
 from gpucx.data.validation import check_matrix
-from gpucx.geometry.points import check_metric, placed
+from gpucx.geometry.points import MetricRows, check_metric
 
 _LIST_DEPTH = 8
 _SCOUT_SHARE = 16
@@ -49,23 +50,18 @@ def minimum_spanning_tree(
     ([[0, 2], [1, 2]], [1.0, 4.0])
     """
     measure, X = check_metric(metric), check_matrix(X)
-    rows, _ = placed(measure, X, None)
-    # Copies would tie in every search, so only the first of each takes part.
-    copies = Copies.of(to_host(rows), np.zeros(len(rows), np.int64))
-    firsts, originals = np.sort(copies.first), copies.first[copies.pattern]
-    different = rows if len(firsts) == len(rows) else to_host(rows)[firsts]
 
     def job(backend: Backend) -> tuple[Indices, Floats]:
-        index = backend.index(different, measure)
-        return boruvka(index, index.nearest(Queries(np.arange(len(firsts))), _LIST_DEPTH))
+        rows = MetricRows(backend, backend.resident(X), measure, spare_column=measure.spherical)
+        # Copies would tie in every search, so only the first of each takes part.
+        copies = Copies.of(rows, np.zeros(len(rows), np.int64), backend)
+        firsts = np.sort(copies.first)
+        index = backend.index(replace(rows, picks=firsts), measure)
+        edges, sums = boruvka(index, index.nearest(Queries(np.arange(len(firsts))), _LIST_DEPTH))
+        return _with_copies(firsts[edges], sums, copies.first[copies.pattern])
 
-    edges, sums = run_on(
-        backend,
-        job,
-        work=work_on(X, 2 * search_work(len(firsts), *different.shape)),
-        verbose=verbose,
-    )
-    edges, sums = _with_copies(firsts[edges], sums, originals)
+    work = work_on(X, 2 * search_work(len(X), *X.shape))
+    edges, sums = run_on(backend, job, work=work, verbose=verbose)
     return like(edges, X), like(measure.distances(sums), X)
 
 

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike, run_on
-from gpucx.backends.arrays import like, offsets_of, spans
+from gpucx.backends.arrays import like, offsets_of, spans, to_host
 from gpucx.backends.jit import frozen, loop
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.threads import default_threads, parallel
@@ -75,7 +75,9 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return cutter.cuts(values, schema.nominal[column])
 
         def job(backend: Backend) -> tuple[list[Floats], str]:
-            return scan_columns(table.cells, table.labels, cut, backend.threads), backend.name
+            return scan_columns(
+                to_host(table.cells), table.labels, cut, backend.threads
+            ), backend.name
 
         self.cuts_, self.backend_ = run_on(self.backend, job, work=0, verbose=self.verbose)
         self.n_bins_ = np.array([len(cuts) + 1 for cuts in self.cuts_])
@@ -86,7 +88,7 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> NDArray[np.int32]:
         """Each cell's bin number."""
         check_is_fitted(self)
-        rows = table_as_fitted(self, self._schema, X).dense(2, self.backend).cells
+        rows = to_host(table_as_fitted(self, self._schema, X).dense(self.backend).cells)
         # A backend's name is not resolved: a model fitted beside a GPU must work without one.
         threads = self.backend.threads if isinstance(self.backend, Backend) else default_threads()
         bins = assign_bins(rows, self.cuts_, threads)

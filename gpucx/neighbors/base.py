@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.effort import search_work
+from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN, METRICS, Metric
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Array, Floats, Indices, Neighbors, Queries
 from gpucx.data.containers import as_pandas
 from gpucx.data.numeric import as_numbers, check_columns
 from gpucx.data.validation import check_count, check_matrix, check_option
@@ -24,7 +24,6 @@ from gpucx.neighbors.fitted import FittedRows
 Result = TypeVar("Result")
 
 MODES = "connectivity", "distance"
-_FOOTPRINT = 4  # times the table, at the peak of a search
 _METRICS = METRICS | {"l2": EUCLIDEAN, "l1": MANHATTAN, "cityblock": MANHATTAN}
 
 
@@ -61,14 +60,14 @@ class BaseNeighbors(BaseEstimator):
         check_option(mode, "mode", MODES)
         return self._graph(*self._nearest(self._queries(X), n_neighbors), mode)
 
-    def _fit_rows(self, X: Any) -> Floats:
+    def _fit_rows(self, X: Any) -> Array:
         """Check the parameters and X. `_keep` then makes the estimator fitted."""
         check_count(self.n_neighbors, "n_neighbors")
         check_option(self.metric_params, "metric_params", (None, {}))
         self._metric()
-        return check_matrix(as_numbers(X, _FOOTPRINT, self.backend))
+        return check_matrix(as_numbers(X, self.backend))
 
-    def _keep(self, X: Any, rows: Floats) -> None:
+    def _keep(self, X: Any, rows: Array) -> None:
         check_columns(self, X, rows, reset=True)
         self._fitted = FittedRows(rows, self._metric())
         self.effective_metric_params_: dict[str, Any] = {}
@@ -86,9 +85,9 @@ class BaseNeighbors(BaseEstimator):
         if X is None:
             return Queries(np.arange(len(self._fitted)))
         X = as_pandas(X)
-        rows = as_numbers(X, _FOOTPRINT, self.backend)
+        rows = as_numbers(X, self.backend)
         check_columns(self, X, rows, reset=False)
-        return Queries(points=self._fitted.placed(check_matrix(rows)))
+        return Queries(points=check_matrix(rows))
 
     def _count(self, queries: Queries, wanted: int | None = None) -> int:
         """How many neighbours to find."""
@@ -102,12 +101,17 @@ class BaseNeighbors(BaseEstimator):
 
     def _run(self, job: Callable[[Backend], Result], queries: Queries) -> Result:
         work = search_work(len(queries), *self._fitted.rows.shape)
+        work = work_on(self._fitted.rows, work_on(queries.points, work))
         return run_on(self.backend, job, work=work, verbose=self.verbose)
 
     def _nearest(self, queries: Queries, wanted: int | None) -> tuple[Floats, Indices]:
         k, fitted = self._count(queries, wanted), self._fitted
-        require_lists(len(queries), k, "n_neighbors")
-        sums, indices = self._run(lambda on: fitted.index(on).nearest(queries, k), queries)
+        require_lists(len(queries), k, self.backend, "n_neighbors")
+
+        def search(backend: Backend) -> Neighbors:
+            return fitted.index(backend).nearest(fitted.placed(backend, queries), k)
+
+        sums, indices = self._run(search, queries)
         return fitted.metric.distances(sums), indices
 
     def _graph(self, distances: NDArray, indices: NDArray, mode: str) -> sparse.csr_matrix:

@@ -1,7 +1,9 @@
 """Classification by the vote of the nearest rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 
-from gpucx.backends import Backend
-from gpucx.backends.arrays import spans
+from gpucx.backends import Backend, run_on
+from gpucx.backends.arrays import on_device, spans
 from gpucx.backends.protocol import Floats, Queries
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
@@ -77,7 +79,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         X = as_pandas(X)
         rows = self._fit_rows(X)
         self.classes_, labels = encode_labels(y, len(rows))
-        self._copies = Copies.of(rows, labels)
+        copies = partial(Copies.of, rows, labels)
+        self._copies = run_on(self.backend if on_device(rows) else "cpu", copies, work=math.inf)
         self._labels = labels[self._copies.first]
         self.outputs_2d_ = False
         self._keep(X, rows)
@@ -102,7 +105,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
 
         def job(backend: Backend) -> NDArray:
             asked, found = [], []
-            for links in self._fitted.pool(backend, self._copies).links(queries, k):
+            placed = self._fitted.placed(backend, queries)
+            for links in self._fitted.pool(backend, self._copies).links(placed, k):
                 layout = self._votes(links), self._labels[links.rows], links.offsets
                 votes = sparse.csr_array(layout, (len(links.queries), classes))
                 asked.append(links.queries)

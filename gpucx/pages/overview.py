@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.caching import once
 from gpucx.data.sampling import tilted_order
-from gpucx.data.table import Table, once
+from gpucx.data.table import Table
 from gpucx.geometry.distances import distance_matrix
 from gpucx.geometry.space import Space
 
@@ -30,15 +31,12 @@ class Overview:
     notes: list[str]  # on columns that are not learned from
 
     @classmethod
-    def of(cls, table: Table, labels: list[Any] | None = None) -> Self:
-        """If `labels` is given, the table's own are places in it."""
-        schema, order = table.schema, table.class_order
-        missing = sum(np.count_nonzero(np.isnan(part)) for part in np.array_split(table.cells, 64))
+    def of(cls, table: Table) -> Self:
+        schema, missing = table.schema, table.missing_cells.sum()
         for column, levels in enumerate(schema.categories):
             if None in levels:
-                missing += np.count_nonzero(table.cells[:, column] == levels.index(None))
-        classes = labels or pd.Series(table.classes[order]).tolist()
-        sizes = np.bincount(table.y, minlength=len(labels)) if labels else table.sizes[order]
+                missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
+        classes, sizes = pd.Series(table.target.classes).tolist(), table.target.counts
         numeric, nominal = int(schema.numeric.sum()), int(schema.nominal.sum())
         return cls(numeric, nominal, int(missing), classes, sizes.tolist(), schema.notes())
 
@@ -72,8 +70,8 @@ class RowMap:
         shuffled = tilted_order(space.table.labels, 0.5, np.random.default_rng(0))
         rows = pd.unique(np.append(wanted, shuffled[:_MOST_DOTS]))[:_MOST_DOTS]
         # On the host, because t-SNE would turn a backend's rounding into another picture.
-        host, points = CpuBackend(space.backend.threads), space.points.rows[space.pattern[rows]]
-        distances = distance_matrix(host, points, None, space.metric)
+        points = to_host(space.points.rows[space.pattern[rows]])
+        distances = distance_matrix(space.backend.host, points, None, space.metric)
         distances = (distances / (distances.max() or 1)).astype(np.float32)
         return cls(distances, numbers[rows], places[rows], flagged[rows], len(space.table))
 

@@ -22,8 +22,6 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.errors import remark
 
-FOOTPRINT = 6  # times the table, at the peak of a method that compares rows
-
 
 class NoRelevantFeatureWarning(UserWarning):
     """No column passed the selector's test, so it kept the best one."""
@@ -64,11 +62,11 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`."""
         table = Table.of(X, y)
-        table = table if self._takes_sparse else table.dense(FOOTPRINT, self.backend)
+        table = table if self._takes_sparse else table.dense(self.backend)
         wanted = self._wanted(len(table.schema))
 
         def job(backend: Backend) -> tuple[Ranking, str]:
-            return self._rank(backend, table, wanted), backend.name
+            return self._rank(backend, table.on(backend.host), wanted), backend.name
 
         ranking, self.backend_ = run_on(
             self.backend, job, work=self._work(table), verbose=self.verbose

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import BackendLike, run_on
+from gpucx.backends.choice import host_of
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Backend, Indices
 from gpucx.data.sampling import generator, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Points, without_identifiers
-from gpucx.selection.base import FOOTPRINT, Ranking, Selector
+from gpucx.selection.base import Ranking, Selector
 from gpucx.selection.posteriors import Estimates, Smoother
 
 _SCALES = {"auto": "robust", "standard": "standard"}
@@ -71,7 +72,7 @@ def bayes_error(
     """
     check_option(estimate, "estimate", Estimates._fields)
     smoother = Smoother(method, bandwidth, n_neighbors)
-    table = Table.of(X, y).dense(FOOTPRINT, backend)
+    table = Table.of(X, y).dense(backend).on(host_of(backend))
     points, _ = _standardised(table, scale, np.arange(len(table)))
 
     def job(backend: Backend) -> Estimates:
@@ -188,7 +189,7 @@ def _standardised(table: Table, scale: str, rows: Indices) -> tuple[Points, list
     """Those rows, and the names of the columns that were compressed."""
     check_option(scale, "scale", _SCALES)
     scaling = table.scaling(_SCALES[scale])
-    points = Points.of(without_identifiers(table), EUCLIDEAN, scaling, rows)
+    points = Points.of(without_identifiers(table), EUCLIDEAN, scaling, rows).on_host()
     return points, scaling.compressed(table.schema)
 
 

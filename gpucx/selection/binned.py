@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import chdtrc
 
-from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory, spans, to_host
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
 from gpucx.data.memory import dense
@@ -43,10 +42,10 @@ class Binned:
         """The bin numbers of these columns. Only a block of them is ever dense."""
         count, cells = len(self.table), self.table.cells
         what = f"Binning {len(columns):,} columns of {count:,} rows"
-        require_memory(CpuBackend(), 2 * count * len(columns), what, "Raise the threshold.")
+        require_memory(self.backend.host, 2 * count * len(columns), what, "Raise the threshold.")
         cells, parts = cells.tocsc() if sparse.issparse(cells) else cells, []
         for block in spans(len(columns), max(64, _BLOCK_CELLS // count)):
-            rows = dense(columns_of(cells, columns[block]), footprint=1)
+            rows = dense(columns_of(cells, columns[block]), self.backend)
             cuts = [self.relevance.cuts[column] for column in columns[block]]
             parts.append(assign_bins(rows, cuts, self.backend.threads))
         return np.hstack(parts)
@@ -102,7 +101,7 @@ def _prepared(table: Table) -> Table:
     A bin for every category would seem to tell the class even if it said nothing.
     """
     cells, categories = fill_gaps(table.cells), list(table.schema.categories)
-    cells = cells.copy() if table.evidence else cells
+    cells = cells.astype(np.float64) if table.evidence else cells
     for column, (_, values) in table.evidence.items():
         cells[:, column] = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
         categories[column] = []

@@ -12,6 +12,7 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Backend, Flags, Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import parallel
+from gpucx.data.caching import once
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
 from gpucx.progress import track
@@ -42,13 +43,18 @@ def class_gaps(space: Space, k: int, votes: Floats, shares: Floats) -> Floats:
     total, votes = np.zeros(len(space.points.sources)), votes / (1 - shares[space.labels])
     for label, share in track(enumerate(shares), len(shares), "Finding misses"):
         own = space.labels == label
-        others = Queries(points=space.points.rows[~own])
+        others = Queries(points=_rows(space)[~own])
         total += share * _gaps(space.backend, _pool_of(space, own), others, k, votes[~own])
     return total
 
 
+@once
+def _rows(space: Space) -> Floats:
+    return space.points.on_host().rows
+
+
 def _pool_of(space: Space, chosen: Flags | Indices) -> Pool:
-    return Pool(space.backend, space.points.rows[chosen], space.counts[chosen], space.metric)
+    return Pool(space.backend, _rows(space)[chosen], space.counts[chosen], space.metric)
 
 
 def _gaps(backend: Backend, pool: Pool, queries: Queries, k: int, votes: Floats) -> Floats:

@@ -44,7 +44,7 @@ class MultiSURF(MarginSelector):
 
     def _margins(self, space: Space) -> Floats:
         table = space.table
-        rows = space.points.rows[space.pattern[np.concatenate(table.members)]]
+        rows = space.points.on_host().rows[space.pattern[np.concatenate(table.target.members)]]
         classes = class_slices(table.labels)
         tasks = [(part, own) for own in classes for part in windows.tasks(own, *rows.shape)]
         sums = space.backend.map(_margins, tasks, rows, space.metric, description="Weighing")

@@ -67,7 +67,7 @@ class ParzenRelief(MarginSelector):
     def _margins(self, space: Space) -> Floats:
         windows.check_bandwidth(self.bandwidth)
         backend, table, metric = space.backend, space.table, space.metric
-        rows = space.points.rows[space.pattern[np.concatenate(table.members)]]
+        rows = space.points.on_host().rows[space.pattern[np.concatenate(table.target.members)]]
         self.bandwidth_ = float(self.bandwidth or _default_bandwidth(backend, rows, metric))
         tasks = [
             (part, own)

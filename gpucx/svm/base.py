@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.rows import Rows
 from gpucx.data.validation import check_option
 from gpucx.svm import model
 from gpucx.svm.training import Targets, Trained
@@ -62,7 +63,7 @@ class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
         return self._sign() * self.model_.intercepts
 
     @abstractmethod
-    def _rows(self, X: Any) -> Floats:
+    def _rows(self, X: Any) -> Rows:
         """New rows as the fitted machines take them."""
 
     def _check_output(self) -> None:

@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
-from gpucx.backends.arrays import spans
-from gpucx.backends.effort import kernel_work
+from gpucx.backends.arrays import namespace, spans
+from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import DOT, Formula
-from gpucx.backends.protocol import Floats
+from gpucx.backends.protocol import Array, Floats
 from gpucx.data.containers import as_pandas
 from gpucx.data.numeric import as_numbers, check_columns
+from gpucx.data.table import columns_of
 from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
@@ -20,7 +21,6 @@ from gpucx.svm.model import combine_pairs
 from gpucx.svm.training import MAX_COST, check_targets, train
 
 _BLOCK_CELLS = 2**18
-_FOOTPRINT = 4  # times the table, at the peak of a fit
 # Each kernel's own parameters, with their defaults.
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "grpf": {"d": 1, "r": 1.5, "sigma": "scale"},
@@ -125,7 +125,7 @@ class SVC(BaseSVC):
         C, tol = check_positive(self.C, "C", MAX_COST), check_positive(self.tol, "tol")
         max_steps = None if self.max_iter == -1 else check_count(self.max_iter, "max_iter")
         X = as_pandas(X)
-        rows = self._numbers(X)
+        rows = self._numbers(X).astype(np.float64, copy=False)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
         targets = check_targets(y, len(rows), sample_weight, self.class_weight)
@@ -138,7 +138,7 @@ class SVC(BaseSVC):
             check_columns(self, X, rows, reset=True)
             self._keep(targets, trained, backend.name)
 
-        work = kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0
+        work = work_on(rows, kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0)
         run_on(self.backend, job, work=work, verbose=self.verbose)
         return self
 
@@ -150,7 +150,7 @@ class SVC(BaseSVC):
             raise AttributeError("coef_ is only available when using a linear kernel")
         return combine_pairs(CpuBackend(), model.vectors, self.dual_coef_, model.counts.tolist())
 
-    def _rows(self, X: Any) -> Floats:
+    def _rows(self, X: Any) -> Array:
         X = as_pandas(X)
         rows, precomputed = self._numbers(X), self.model_.formula is None
         if precomputed and rows.shape[1] != self.n_features_in_:
@@ -159,12 +159,12 @@ class SVC(BaseSVC):
                 "features as input: a precomputed kernel has a column for each training row."
             )
         check_columns(self, X, rows, reset=False)
-        return rows.take(self.support_, axis=1) if precomputed else rows
+        return columns_of(rows, self.support_) if precomputed else rows
 
-    def _numbers(self, X: Any) -> Floats:
+    def _numbers(self, X: Any) -> Array:
         # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
         precomputed = self.kernel == "precomputed"
-        rows = as_numbers(X, _FOOTPRINT, self.backend, finite=precomputed)
+        rows = as_numbers(X, self.backend, finite=precomputed)
         return rows if precomputed else check_matrix(rows)
 
     def _warn_of_unused_parameters(self) -> None:
@@ -176,7 +176,7 @@ class SVC(BaseSVC):
                 )
                 warnings.warn(message, stacklevel=3)
 
-    def _formula(self, rows: Floats, weights: Floats) -> Formula | None:
+    def _formula(self, rows: Array, weights: Floats) -> Formula | None:
         if self.kernel == "precomputed":
             return None
         if self.kernel == "linear":
@@ -186,14 +186,15 @@ class SVC(BaseSVC):
         sigma = self.sigma
         if sigma == "scale":
             r = check_grpf(self.d, self.r, 1).r
-            shares = weights / weights.sum()
-            sigma = sigma_for(_spread(rows, shares @ rows, shares), r)
+            xp = namespace(rows)
+            shares = xp.asarray(weights / weights.sum())
+            sigma = sigma_for(_spread(rows, xp.matmul(shares, rows), shares), r)
         return Formula.grpf(check_grpf(self.d, self.r, sigma))
 
-    def _gaussian_length(self, rows: Floats) -> float:
+    def _gaussian_length(self, rows: Array) -> float:
         """``1 / sqrt(gamma)``."""
         if self.gamma == "scale":
-            return _spread(rows, rows.mean(), np.full(len(rows), 1 / len(rows)))
+            return _spread(rows, rows.mean(), namespace(rows).full(len(rows), 1 / len(rows)))
         if self.gamma == "auto":
             return rows.shape[1] ** 0.5
         return check_positive(self.gamma, "gamma") ** -0.5
@@ -204,8 +205,8 @@ class SVC(BaseSVC):
         return tags
 
 
-def _spread(rows: Floats, centre: Any, shares: Floats) -> float:
+def _spread(rows: Array, centre: Any, shares: Array) -> float:
     """The root-mean-square distance of the rows from `centre`, or 1 if that is 0."""
     blocks = spans(len(rows), _BLOCK_CELLS // rows.shape[1])
-    mean_square = sum((shares[block] @ np.square(rows[block] - centre)).sum() for block in blocks)
-    return float(np.sqrt(mean_square)) or 1.0
+    squares = (namespace(rows).matmul(shares[own], (rows[own] - centre) ** 2) for own in blocks)
+    return float(sum(own.sum() for own in squares)) ** 0.5 or 1.0

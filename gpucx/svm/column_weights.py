@@ -10,21 +10,24 @@ neural networks and backpropagation-free machine learning models.
 """
 
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import to_host
+from gpucx.backends.arrays import dots, to_host
+from gpucx.backends.clock import backend_work, host_work
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import check_cancelled, one_blas_thread
 from gpucx.data.copies import Copies
-from gpucx.data.evidence import class_vectors
 from gpucx.data.sampling import Random, by_first_appearance, tilted_order
+from gpucx.data.target_encoding import class_vectors
 from gpucx.progress import track
 from gpucx.svm.likelihood import likeliest_weights
+
+Encoded = TypeVar("Encoded")
 
 _LEAST_ROWS = 20
 _SAMPLE_ROWS, _ROWS_A_COLUMN = (800, 2000), 4
@@ -35,39 +38,54 @@ _POWER = 0.6  # of the squared gradient; above a half, useless columns fade soon
 # first round must cut the error by a share that grows with the columns for each row. Later ones
 # sharpen the weights, which pays only where each explains this much more of the targets.
 _LEAST_CUT, _CUT_A_COLUMN, _MOST_CUT, _LATER_GAIN = 0.005, 0.5, 0.25, 0.03
-_FINE_ROWS, _FINE_SHARE, _FINE_ROWS_A_COLUMN = (1500, 3000), 0.25, 20
+_FINE_ROWS, _FINE_SHARE, _FINE_ROWS_A_COLUMN = (1000, 1500), 0.25, 20
 _NOISY = 0.5  # below this error, the likelihood has little to add
 
 
 class _Fit(NamedTuple):
     error: float  # on rows left out, as a share of the targets' variance
     ridge: float
-    coefficients: Floats  # (n, outputs)
-    slopes: Floats  # (n, n) the kernel over the distance
+    coefficients: Array  # (n, outputs)
+    slopes: Array  # (n, n) the kernel over the distance
 
 
 class _Sample(NamedTuple):
-    rows: Floats  # centred
-    targets: Floats  # (n, outputs), centred
+    rows: Array  # centred, on the device
+    targets: Array  # (n, outputs), centred
     blocks: list[Indices]  # the places of each group that has several rows
 
 
+def best_encoding(
+    backend: Backend, encodings: list[Encoded], codes: Indices, groups: Indices | None, rng: Random
+) -> Encoded:
+    """Of several ways to write the same rows, the one on which the fit errs least."""
+    seed = rng.integers(2**63)
+
+    def error(rows: Rows) -> float:
+        same_rows = np.random.default_rng(seed)
+        sample = _sample(backend, rows, codes, groups, _SAMPLE_ROWS[0], 0.5, same_rows)
+        return _fit(backend, sample, np.ones(rows.shape[1]), _RIDGES[1:]).error
+
+    with one_blas_thread():
+        return min(encodings, key=error)
+
+
 def learn_weights(
-    backend: Backend, rows: Floats, codes: Indices, groups: Indices | None, rng: Random
+    backend: Backend, rows: Rows, codes: Indices, groups: Indices | None, rng: Random
 ) -> Floats:
-    """Weights with a mean square of 1. Rows of code -1 take no part; a group is left out whole."""
+    """Weights with a mean square of 1. A group is left out whole."""
     width = rows.shape[1]
     size = int(np.clip(_ROWS_A_COLUMN * width, *_SAMPLE_ROWS))
-    sample = _sample(rows, codes, groups, size, 0.5, rng)
+    sample = _sample(backend, rows, codes, groups, size, 0.5, rng)
     if len(sample.rows) < _LEAST_ROWS or width < 2:
         return np.ones(width)
     with one_blas_thread() if size == _SAMPLE_ROWS[0] else nullcontext():
         weights, error = _by_gradients(backend, sample)
 
-    size = min(int((codes >= 0).sum() * _FINE_SHARE), _FINE_ROWS[1])
+    size = min(int(len(codes) * _FINE_SHARE), _FINE_ROWS[1])
     if size < max(_FINE_ROWS[0], _FINE_ROWS_A_COLUMN * width) or error < _NOISY:
         return weights
-    sample = _sample(rows, codes, groups, size, 0, rng)
+    sample = _sample(backend, rows, codes, groups, size, 0, rng)
     finer = likeliest_weights(backend, sample.rows, sample.targets, weights)
     return min(weights, finer, key=lambda own: _fit(backend, sample, own, _RIDGES[2:]).error)
 
@@ -80,7 +98,9 @@ def _by_gradients(backend: Backend, sample: _Sample) -> tuple[Floats, float]:
     to_beat = fit.error * (1 - _LEAST_CUT - min(_CUT_A_COLUMN * width / size, _MOST_CUT))
     for _ in track(range(_MOST_ROUNDS), _MOST_ROUNDS, "Weighing columns", even=False):
         check_cancelled()
-        usage = (best**2 * _squared_gradients(backend, sample.rows * best, fit)) ** _POWER
+        usage = (
+            best**2 * _squared_gradients(backend, sample.rows * backend.asarray(best), fit)
+        ) ** _POWER
         if to_beat <= 0 or not usage.any():
             break
         weights = usage / np.sqrt(np.mean(usage**2))
@@ -91,17 +111,22 @@ def _by_gradients(backend: Backend, sample: _Sample) -> tuple[Floats, float]:
 
 
 def _sample(
-    rows: Floats, codes: Indices, groups: Indices | None, size: int, power: float, rng: Random
+    backend: Backend,
+    rows: Rows,
+    codes: Indices,
+    groups: Indices | None,
+    size: int,
+    power: float,
+    rng: Random,
 ) -> _Sample:
     """Distinct rows, with each class in proportion to this power of its size."""
-    counted = np.flatnonzero(codes >= 0)
-    drawn = counted[tilted_order(codes[counted], power, rng)[: 2 * size]]
-    chosen = drawn[np.sort(Copies.of(rows[drawn], codes[drawn]).first)[:size]]
-    labels = by_first_appearance(codes[chosen])[0]
-    rows, targets = rows[chosen], class_vectors(labels.max() + 1)[labels]
-    return _Sample(
-        rows - rows.mean(axis=0), targets - targets.mean(axis=0), _blocks(groups, chosen)
-    )
+    drawn = tilted_order(codes, power, rng)[: 2 * size]
+    values = backend.asarray(PickedRows(rows, drawn))
+    distinct = np.sort(Copies.of(values, codes[drawn], backend).first)[:size]
+    labels = by_first_appearance(codes[drawn[distinct]])[0]
+    values, targets = values[distinct], class_vectors(labels.max() + 1)[labels]
+    targets = backend.asarray(targets - targets.mean(axis=0))
+    return _Sample(values - values.mean(axis=0), targets, _blocks(groups, drawn[distinct]))
 
 
 def _blocks(groups: Indices | None, chosen: Indices) -> list[Indices]:
@@ -111,34 +136,41 @@ def _blocks(groups: Indices | None, chosen: Indices) -> list[Indices]:
     return [np.flatnonzero(groups[chosen] == name) for name in names[counts > 1]]
 
 
+@backend_work
 def _fit(backend: Backend, sample: _Sample, weights: Floats, ridges: list[float]) -> _Fit:
     """Ridge regression on an exponential kernel, with the best of these ridges."""
-    distances = to_host(backend.pairwise(sample.rows * weights, None, Formula(Kind.EUCLIDEAN)))
-    kernel = np.exp(distances / -(np.median(distances[::8]) or 1.0))
-    best = min((_solve(kernel, ridge, sample) for ridge in ridges), key=lambda found: found[0])
-    return _Fit(*best, np.divide(kernel, distances, out=distances, where=distances > 0))
+    xp, weighted = backend.xp, sample.rows * backend.asarray(weights)
+    distances = backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN))
+    kernel = xp.exp(distances / -float(np.median(to_host(distances[::16])) or 1.0))
+    solutions = (_solve(backend, kernel, ridge, sample) for ridge in ridges)
+    best = min(solutions, key=lambda found: found[0])
+    return _Fit(*best, kernel / xp.where(distances > 0, distances, np.inf))
 
 
-def _solve(kernel: Floats, ridge: float, sample: _Sample) -> tuple[float, float, Floats]:
+def _solve(
+    backend: Backend, kernel: Array, ridge: float, sample: _Sample
+) -> tuple[float, float, Array]:
     """With A the inverse of the system, rows B left out have the residuals ``A_BB^-1 (A y)_B``."""
-    system = kernel.copy()
-    system.flat[:: len(system) + 1] += ridge
-    factor, _ = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
-    coefficients, _ = lapack.dpotrs(factor, sample.targets, lower=True)
-    root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)  # A is root'root
-    residuals = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
-    for block in sample.blocks:
-        residuals[block] = np.linalg.solve(root[:, block].T @ root[:, block], coefficients[block])
-    return np.square(residuals).sum() / (np.square(sample.targets).sum() or 1), ridge, coefficients
+    xp, system = backend.xp, kernel.copy()
+    system.ravel()[:: len(system) + 1] += ridge
+    root = backend.inverse_cholesky(system)  # A is root'root
+    coefficients = xp.matmul(root.T, xp.matmul(root, sample.targets))
+    residuals = to_host(coefficients / dots(root.T, root.T)[:, None])
+    if sample.blocks:
+        columns, loads = to_host(root).T, to_host(coefficients)
+        with host_work():
+            for block in sample.blocks:
+                residuals[block] = np.linalg.solve(columns[block] @ columns[block].T, loads[block])
+    variance = float(xp.square(sample.targets).sum())
+    return np.square(residuals).sum() / (variance or 1), ridge, coefficients
 
 
-def _squared_gradients(backend: Backend, rows: Floats, fit: _Fit) -> Floats:
+@backend_work
+def _squared_gradients(backend: Backend, rows: Array, fit: _Fit) -> Floats:
     """For each column, summed over the rows and outputs, up to a constant."""
     xp, total = backend.xp, 0.0
-    rows, slopes = backend.asarray(rows), backend.asarray(fit.slopes)
     for output in backend.asarray(fit.coefficients.T):
-        pulls = xp.matmul(slopes, output)[:, None] * rows - xp.matmul(
-            slopes, output[:, None] * rows
-        )
-        total += (pulls**2).sum(axis=0)
+        gradients = xp.matmul(fit.slopes, output)[:, None] * rows
+        gradients -= xp.matmul(fit.slopes, output[:, None] * rows)
+        total += (gradients**2).sum(axis=0)
     return to_host(total)

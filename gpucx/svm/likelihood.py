@@ -10,13 +10,13 @@ Reference: Rasmussen and Williams (2006), Gaussian Processes for Machine Learnin
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import backend_work
 from gpucx.backends.formulas import Formula, Grpf, Kind
-from gpucx.backends.protocol import Floats
+from gpucx.backends.protocol import Array, Floats
 from gpucx.backends.threads import check_cancelled
 
 _EXPONENTIAL = Formula.grpf(Grpf(0, 1, 1.0))  # exp(-distance)
@@ -27,10 +27,10 @@ _FAINTEST = 0.05  # a weight starts no lower, or no slope could bring it back
 _DAMPING = 10.0  # the first step is the gradient itself
 
 
-def likeliest_weights(backend: Backend, rows: Floats, targets: Floats, start: Floats) -> Floats:
+def likeliest_weights(backend: Backend, rows: Array, targets: Array, start: Floats) -> Floats:
     """Weights with a mean square of 1, a few steps up from `start`. Both arrays are centred."""
     start = np.maximum(start, _FAINTEST)
-    unit = np.sqrt(2 * np.square(rows * start).sum(axis=1).mean()) or 1.0
+    unit = np.sqrt(2 * to_host((rows**2).mean(axis=0)) @ start**2) or 1.0
     first = np.append(np.log(start / unit), 0.0)
 
     def penalised(point: Floats) -> tuple[float, Floats]:
@@ -45,22 +45,23 @@ def likeliest_weights(backend: Backend, rows: Floats, targets: Floats, start: Fl
     return weights / np.sqrt(np.mean(weights**2))
 
 
-def loss(backend: Backend, rows: Floats, targets: Floats, point: Floats) -> tuple[float, Floats]:
+@backend_work
+def loss(backend: Backend, rows: Array, targets: Array, point: Floats) -> tuple[float, Floats]:
     """The loss and its gradient, at the logarithms of the weights and, last, of the ridge."""
-    weighted, ridge, size = rows * np.exp(point[:-1]), np.exp(point[-1]), len(rows)
-    distances = to_host(backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN)))
-    system = to_host(backend.pairwise(weighted, None, _EXPONENTIAL))
-    slopes = np.divide(system, distances, out=distances, where=distances > 0)
-    system.flat[:: size + 1] += ridge
-    factor, _ = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
-    coefficients, _ = lapack.dpotrs(factor, targets, lower=True)
-    fit = (coefficients * targets).sum()
-    value = size * np.log(fit) + 2 * np.log(factor.diagonal()).sum()
-    # LAPACK fills one triangle and leaves the other 0, which is all that a sum over pairs needs.
-    inverse, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-    by_system = blas.dsyrk(-size / fit, coefficients, 1.0, inverse, lower=True, overwrite_c=True).T
-    by_ridge = ridge * by_system.trace()
-    pulls = np.multiply(by_system, slopes, out=slopes)
-    squares = (pulls.sum(axis=0) + pulls.sum(axis=1)) @ weighted**2
-    by_weights = -2 * (squares - 2 * (pulls @ weighted * weighted).sum(axis=0))
-    return float(value), np.append(by_weights, by_ridge)
+    xp, size, ridge = backend.xp, len(rows), float(np.exp(point[-1]))
+    weighted = rows * backend.asarray(np.exp(point[:-1]))
+    distances = backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN))
+    system = backend.pairwise(weighted, None, _EXPONENTIAL)
+    slopes = system / xp.where(distances > 0, distances, np.inf)
+    system.ravel()[:: size + 1] += ridge
+    root = backend.inverse_cholesky(system)
+    by_system = xp.matmul(root.T, root)
+    coefficients = xp.matmul(by_system, targets)
+    fit = float((coefficients * targets).sum())
+    value = size * np.log(fit) - 2 * float(xp.log(root.diagonal()).sum())
+    by_system -= xp.matmul(coefficients * (size / fit), coefficients.T)
+    by_ridge = ridge * float(by_system.diagonal().sum())
+    slopes *= by_system
+    squares = xp.matmul(slopes.sum(axis=1), weighted**2)
+    by_weights = -2 * (squares - (xp.matmul(slopes, weighted) * weighted).sum(axis=0))
+    return float(value), np.append(to_host(by_weights), by_ridge)

@@ -1,16 +1,19 @@
 """A trained one-against-one SVM as plain arrays, and prediction from it in tiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import offsets_of, spans, to_host
-from gpucx.backends.effort import kernel_work
+from gpucx.backends.arrays import namespace, offsets_of, spans, to_host
+from gpucx.backends.clock import backend_work
+from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread
 from gpucx.svm.kernels import check_grpf, check_positive
 
@@ -18,7 +21,8 @@ from gpucx.svm.kernels import check_grpf, check_positive
 _TILE_BYTES, _TILE_ROWS = 2**23, (64, 512)
 
 # From the values of every machine (pairs, q) and the number of classes, to a result per row.
-Summary = Callable[[Floats, int], NDArray]
+# It runs on the device.
+Summary = Callable[[Array, int], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +59,15 @@ class Machines:
             check_positive(term.weight, "A kernel's weight")
 
     def predict(
-        self, rows: Floats, *, backend: BackendLike = "auto", verbose: bool = False
+        self, rows: Rows, *, backend: BackendLike = "auto", verbose: bool = False
     ) -> Indices:
         """The class with the most votes for each row; a tie goes to the lower class."""
         return self.summarize(rows, most_voted, backend=backend, verbose=verbose)
 
     def summarize(
-        self, rows: Floats, summary: Summary, *, backend: BackendLike, verbose: bool
+        self, rows: Rows, summary: Summary, *, backend: BackendLike, verbose: bool
     ) -> NDArray:
-        """Run every machine on C-contiguous float64 rows, keeping only each tile's summary."""
+        """Run every machine on the rows, keeping only each tile's summary."""
         vectors, classes = len(self.vectors), len(self.counts)
         if self.formula and rows.shape[1] != self.vectors.shape[1]:
             raise ValueError(
@@ -74,51 +78,62 @@ class Machines:
         def job(backend: Backend) -> NDArray:
             size = max(_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(vectors, classes)
             size = max(size, np.clip(rows.shape[1], *_TILE_ROWS))
-            tiles = [rows[part] for part in spans(len(rows), size)]
+            tiles = _Tiles(rows, spans(len(rows), size))
             with one_blas_thread():
                 results = backend.map(
                     _summarize, tiles, summary, self.formula, *shared, description="Predicting"
                 )
                 return np.concatenate(list(results))
 
-        work = kernel_work(len(rows) * vectors, self.vectors.shape[1] + classes)
+        work = work_on(rows, kernel_work(len(rows) * vectors, self.vectors.shape[1] + classes))
         return run_on(backend, job, work=work, verbose=verbose)
 
 
-def pair_values(values: Floats, classes: int) -> Floats:
+def pair_values(values: Array, classes: int) -> Array:
     """Every machine's value, (q, pairs)."""
     return values.T
 
 
-def most_voted(values: Floats, classes: int) -> Indices:
+def most_voted(values: Array, classes: int) -> Array:
     """The class with the most votes, (q,)."""
     return _votes(values, classes).argmax(axis=0)
 
 
-def class_scores(values: Floats, classes: int) -> Floats:
+def class_scores(values: Array, classes: int) -> Array:
     """scikit-learn's "ovr" scores: votes, plus under a third of a vote for confidence, (q, K)."""
     confidence = _net(values, classes)
-    return (_votes(values, classes) + confidence / (3 * (np.abs(confidence) + 1))).T
+    return (_votes(values, classes) + confidence / (3 * (abs(confidence) + 1))).T
 
 
-def class_margins(values: Floats, classes: int) -> Floats:
-    """Each class's value against its strongest rival, (q, K). At most one is above 0."""
-    margins, firsts = np.full((classes, values.shape[1]), np.inf), _first_pairs(classes)
+def class_margins(values: Array, classes: int, softness: float = 0.0) -> Array:
+    """Each class's value against its strongest rival, (q, K). At most one is above 0.
+
+    With some `softness`, the minimum is a soft one, so that several close rivals count for more.
+    """
+    xp, firsts = namespace(values), _first_pairs(classes)
+    margins = xp.full((classes, values.shape[1]), np.inf)
     for c in range(classes - 1):
         against_later = values[firsts[c] : firsts[c + 1]]
-        margins[c] = np.minimum(margins[c], against_later.min(axis=0))
-        margins[c + 1 :] = np.minimum(margins[c + 1 :], -against_later)
-    return margins.T
+        margins[c] = xp.minimum(margins[c], against_later.min(axis=0))
+        margins[c + 1 :] = xp.minimum(margins[c + 1 :], -against_later)
+    if not softness or classes == 2:
+        return margins.T
+    totals = xp.zeros_like(margins)
+    for c in range(classes - 1):
+        against_later = values[firsts[c] : firsts[c + 1]]
+        totals[c] += xp.exp((margins[c] - against_later) / softness).sum(axis=0)
+        totals[c + 1 :] += xp.exp((margins[c + 1 :] + against_later) / softness)
+    return (margins - softness * xp.log(totals)).T
 
 
-def best_scored(values: Floats, classes: int) -> Indices:
+def best_scored(values: Array, classes: int) -> Array:
     """The class with the most votes, ties going to the more confident, (q,)."""
     return class_scores(values, classes).argmax(axis=1)
 
 
 def combine_pairs(
     backend: Backend, columns: Array, coefficients: Array, counts: list[int]
-) -> Floats:
+) -> Array:
     """Each machine's weighted sum of `columns` (s, q), a row per vector, as (pairs, q).
 
     A class's vectors meet only that class's K - 1 machines, so this costs s K per column, where a
@@ -126,18 +141,33 @@ def combine_pairs(
     """
     classes, starts = len(counts), offsets_of(counts)
     firsts = _first_pairs(classes)
-    sums = np.zeros((firsts[-1], columns.shape[1]))
+    sums = backend.xp.zeros((int(firsts[-1]), columns.shape[1]))
     for c in np.flatnonzero(counts).tolist():
         own = slice(starts[c], starts[c + 1])
-        shares = to_host(backend.xp.matmul(coefficients[:, own], columns[own]))
+        shares = backend.xp.matmul(coefficients[:, own], columns[own])
         sums[firsts[:c] + np.arange(c - 1, -1, -1)] += shares[:c]
         sums[firsts[c] : firsts[c + 1]] += shares[c:]
     return sums
 
 
+@dataclass(frozen=True)
+class _Tiles(Sequence):
+    """Parts of some rows. Lazy ones are computed only as their turn comes."""
+
+    rows: Rows
+    parts: list[slice]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, place: Any) -> Array:
+        return self.rows[self.parts[place]]
+
+
+@backend_work
 def _summarize(
     backend: Backend,
-    rows: Floats,
+    rows: Array,
     summary: Summary,
     formula: Formula | None,
     vectors: Array,
@@ -148,13 +178,11 @@ def _summarize(
     results = []
     row_bytes = _bytes_per_row(len(vectors), len(counts))
     for part in spans(len(rows), backend.memory_budget // row_bytes):
-        if formula is None:
-            kernel = backend.asarray(rows[part]).T
-        else:
-            kernel = backend.pairwise(vectors, rows[part], formula)
+        block = backend.asarray(rows[part]).astype(np.float64, copy=False)
+        kernel = block.T if formula is None else backend.pairwise(vectors, block, formula)
         values = combine_pairs(backend, kernel, coefficients, counts)
-        values += to_host(intercepts)[:, None]
-        results.append(summary(values, len(counts)))
+        values += intercepts[:, None]
+        results.append(to_host(summary(values, len(counts))))
     return np.concatenate(results)
 
 
@@ -167,14 +195,16 @@ def _first_pairs(classes: int) -> Indices:
     return offsets_of(np.arange(classes - 1, -1, -1))
 
 
-def _votes(values: Floats, classes: int) -> Indices:
+def _votes(values: Array, classes: int) -> Array:
     # Class c starts with the votes of its c machines against earlier classes, and loses some.
-    return _net(values > 0, classes) + np.arange(classes)[:, None]
+    return _net(values > 0, classes) + namespace(values).arange(classes)[:, None]
 
 
-def _net(values: NDArray, classes: int) -> NDArray:
+def _net(values: Array, classes: int) -> Array:
     """For each class, its machines' values summed from its own side, (K, q)."""
-    net = np.zeros((classes, values.shape[1]), np.result_type(values, np.int64))
+    net = namespace(values).zeros(
+        (classes, values.shape[1]), np.result_type(values.dtype, np.int64)
+    )
     firsts = _first_pairs(classes)
     for c in range(classes - 1):
         against_later = values[firsts[c] : firsts[c + 1]]

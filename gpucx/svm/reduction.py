@@ -13,7 +13,8 @@ from scipy.stats import rankdata
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Indices
+from gpucx.backends.rows import PickedRows, Rows
 from gpucx.data.sampling import Random, tilted_order
 from gpucx.progress import track
 from gpucx.svm.model import Machines, class_margins
@@ -28,7 +29,7 @@ _POOLS = 2, 3  # one alone would crowd the rows around a boundary that is still 
 _POOL_TIMES = 8  # a pool has at most about this many times the rows that are trained on
 TOLERANCE, _PILOT_TOLERANCE = 1e-3, 1e-6  # so tight that every backend's pilot picks the same rows
 
-Trainer = Callable[[Floats, Targets, float], Trained]  # the last is the tolerance
+Trainer = Callable[[Indices, Targets, float], Trained]  # some rows, their targets, a tolerance
 
 
 def affordable(targets: Targets) -> int:
@@ -47,7 +48,7 @@ def affordable(targets: Targets) -> int:
 
 
 def train_reduced(
-    backend: Backend, train: Trainer, rows: Floats, targets: Targets, size: int, rng: Random
+    backend: Backend, train: Trainer, rows: Rows, targets: Targets, size: int, rng: Random
 ) -> tuple[Trained, int]:
     """Train on at most `size` rows. Also returns how many those were."""
     counted = np.flatnonzero(targets.weights > 0)
@@ -63,8 +64,7 @@ def train_reduced(
         own = targets._replace(
             codes=targets.codes[chosen], weights=(targets.weights * factors)[chosen]
         )
-        found = train(rows[chosen], own, tolerance)
-        return found._replace(support=chosen[found.support])
+        return train(chosen, own, tolerance)
 
     count = int(np.clip(round(len(counted) / (_POOL_TIMES * size)), *_POOLS))
     pools = np.array_split(rng.permutation(counted)[: _POOLS[1] * _POOL_TIMES * size], count)
@@ -77,14 +77,16 @@ def train_reduced(
 
 
 def _by_nearness(
-    backend: Backend, machines: Machines, rows: Floats, codes: Indices, pool: Indices
+    backend: Backend, machines: Machines, rows: Rows, codes: Indices, pool: Indices
 ) -> Indices:
     """Places in the pool, nearest first; but each boundary gets a turn, so none is crowded out."""
     classes, rivals = len(machines.counts), np.empty_like(pool)
     leads, gaps = np.empty((2, len(pool)))
     for part in spans(len(pool), _CELLS_AT_ONCE // max(classes, rows.shape[1])):
         chosen = pool[part]
-        margins = machines.summarize(rows[chosen], class_margins, backend=backend, verbose=False)
+        margins = machines.summarize(
+            PickedRows(rows, chosen), class_margins, backend=backend, verbose=False
+        )
         leads[part] = margins.max(axis=1)
         own = np.arange(len(chosen)), codes[chosen]
         gaps[part], margins[own] = np.abs(margins[own]), -np.inf

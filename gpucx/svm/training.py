@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of, spans, to_host
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.data.validation import check_pairable, encode_labels
 from gpucx.progress import track
 from gpucx.svm.model import Machines
@@ -57,7 +57,7 @@ def check_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any) -> T
 
 def train(
     backend: Backend,
-    rows: Floats,
+    rows: Array,
     formula: Formula | None,
     targets: Targets,
     C: float,
@@ -99,7 +99,7 @@ def train(
     support = order[used]
     machines = Machines(
         formula,
-        rows[support] if formula else np.empty((len(support), 0)),
+        to_host(rows[support]) if formula else np.empty((len(support), 0)),
         np.bincount(targets.codes[support], minlength=classes),
         coefficients.compress(used, axis=1),
         intercepts,

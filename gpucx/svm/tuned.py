@@ -5,38 +5,42 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.effort import kernel_work
+from gpucx.backends.arrays import on_device
+from gpucx.backends.clock import host_only
+from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.protocol import Floats
-from gpucx.data import TableEncoder
-from gpucx.data.encoder import weigh
-from gpucx.data.sampling import generator
+from gpucx.backends.rows import Rows
+from gpucx.data.encoder import encoded_rows, encoder_of, schema_of, table_as_fitted
+from gpucx.data.sampling import Random, folds_of, generator
+from gpucx.data.scaling import check_magnitude
 from gpucx.data.table import Table
-from gpucx.data.validation import check_count, check_option
+from gpucx.data.validation import LARGEST, check_count, check_option
+from gpucx.stacking import Prior, Scored, Stack
 from gpucx.svm.base import BaseSVC
-from gpucx.svm.column_weights import learn_weights
-from gpucx.svm.reduction import TOLERANCE, affordable, train_reduced
-from gpucx.svm.training import Targets, Trained, check_targets, train
+from gpucx.svm.learning import KernelLearner
+from gpucx.svm.model import class_margins
+from gpucx.svm.training import check_targets
 from gpucx.svm.tuning.criteria import CRITERIA
 from gpucx.svm.tuning.families import FAMILIES
-from gpucx.svm.tuning.pairs import sample_pairs
-from gpucx.svm.tuning.search import Objective, search
 
 MAX_SAMPLES = 3000
-_FOOTPRINT = 8  # times the table, at the peak of a fit
-_LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
+_CALIBRATION_ROWS, _CALIBRATION_FOLDS = 2400, 3
+_USUAL_SLOPE, _LEAST_SLOPE = 1.5, 0.01
+_NO_BIASES = Prior(weights=0.5, biases=1e12)  # they would set `predict` against the probabilities
 
 
 class TunedSVC(BaseSVC):
     """A kernel SVM that learns its own parameters by the gradient of an estimate of its error.
 
-    Columns are encoded by ``TableEncoder("evidence", "robust")``: wild values are compressed,
-    numbers are standardised, and categories become indicators or, if there are many, what each says
-    about the classes. Each is then weighted by how much a kernel machine uses it, if that helps.
-    The search runs on a stratified sample; the final machines, one for each pair
-    of classes, are trained under the loss that was tuned.
+    Wild values are compressed and numbers standardised; skewed ones become ranks, if that helps.
+    Missing cells get a flag, and common categories an indicator. Columns of many categories are
+    target encoded, and so are exact values that matter. Each column is then weighted by how much a
+    kernel machine uses it, if that helps. The search runs on a stratified sample; the final
+    machines, one for each pair of classes, are trained under the loss that was tuned.
 
     Parameters
     ----------
@@ -77,6 +81,8 @@ class TunedSVC(BaseSVC):
         as several, the root mean square of theirs.
     n_samples_fit_ : int
         How many rows the final machines were trained on.
+    slope_ : float
+        The probabilities are the softmax of this times each class's margin.
     encoder_ : TableEncoder
         Turns a table into the columns that `support_vectors_` and `model_` are in.
     classes_, support_, support_vectors_, n_support_, dual_coef_, intercept_, model_, backend_
@@ -132,48 +138,46 @@ class TunedSVC(BaseSVC):
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = generator(self.random_state).integers(2**63)
-        table = Table.of(X, y).dense(_FOOTPRINT, self.backend)
+        table = Table.of(X, y).dense(self.backend)
         targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
-        counted = targets.weights > 0
-        table = replace(table, weights=targets.weights)
-        encoder = TableEncoder("evidence", "robust").set_output(transform="default")
-        if counted.all():
-            encoded = encoder.fit_transform(table)
-        else:
-            known = encoder.fit_transform(table.take(np.flatnonzero(counted)))
-            encoded = np.zeros((len(table), known.shape[1]))
-            encoded[counted] = known
-        relative = targets.weights / targets.weights[counted].mean()
-        targets = targets._replace(weights=counted * np.maximum(relative, _LEAST_WEIGHT))
-        family, criterion = FAMILIES[self.kernel], CRITERIA[self.criterion]
+        counted = np.flatnonzero(targets.weights > 0)
+        table = replace(table, weights=targets.weights).take(counted)
+        own = targets._replace(codes=targets.codes[counted], weights=targets.weights[counted])
+        choices = {name: getattr(self, name) for name in ("kernel", "criterion", "weigh_columns")}
 
         def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
-            weights = np.ones(encoded.shape[1])
-            if self.weigh_columns:
-                codes = np.where(counted, targets.codes, -1)
-                weights = learn_weights(backend, encoded, codes, table.groups, rng)
-            rows = encoded if (weights == 1).all() else encoded * weights
-            pairs = sample_pairs(backend, rows, targets, table.groups, max_samples, rng)
-            formula, best, path = search(Objective(backend, pairs, family, criterion, rng))
-
-            def fit(rows: Floats, targets: Targets, tol: float = TOLERANCE) -> Trained:
-                return train(backend, rows, formula, targets, best["C"], criterion.loss, tol=tol)
-
-            if self.exact or (size := affordable(targets)) >= counted.sum():
-                trained, self.n_samples_fit_ = fit(rows, targets), int(counted.sum())
+            learner = KernelLearner.tune(
+                table.on(backend), own, rng, max_samples=max_samples, **choices
+            )
+            if self.exact:
+                trained, self.n_samples_fit_ = learner.fit(np.arange(len(table))), len(table)
             else:
-                trained, self.n_samples_fit_ = train_reduced(backend, fit, rows, targets, size, rng)
-            weigh(encoder, weights)
-            sources = encoder.source_columns_
-            squares, widths = (np.bincount(sources, w, table.width) for w in (weights**2, None))
+                trained, self.n_samples_fit_ = learner.fit_bounded(np.arange(len(table)), rng)
+            encoding = learner.rows.encoding
+            weights = (
+                np.ones(len(encoding.sources)) if encoding.weights is None else encoding.weights
+            )
+            squares = np.bincount(encoding.sources, np.square(weights), table.width)
+            widths = np.bincount(encoding.sources, minlength=table.width)
             self.column_weights_ = np.sqrt(squares / np.maximum(widths, 1))
-            self.encoder_, self.best_params_, self.search_path_ = encoder, best, path
-            self._keep(targets, trained, backend.name)
+            self.encoder_ = encoder_of(encoding, "robust", "median")
+            self.best_params_, self.search_path_ = learner.parameters, learner.path
+            self.slope_ = _calibrated_slope(learner, table, rng)
+            self._keep(targets, trained._replace(support=counted[trained.support]), backend.name)
 
-        work = kernel_work(len(encoded) ** 2, encoded.shape[1])
+        work = work_on(table.cells, kernel_work(len(table) ** 2, table.width))
         run_on(self.backend, job, work=work, verbose=self.verbose)
         return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, in the order of `classes_`.
+
+        They are calibrated on three folds of a sample. Under a `class_weight`, they are those of
+        the weighted classes, as with logistic regression.
+        """
+        margins = self._summarize(X, class_margins)
+        return softmax(self.slope_ * margins, axis=1)
 
     @property
     def n_features_in_(self) -> int:
@@ -185,10 +189,44 @@ class TunedSVC(BaseSVC):
         """The columns' names, if they had any."""
         return self.encoder_.feature_names_in_
 
-    def _rows(self, X: Any) -> Floats:
-        return self.encoder_.transform(X)
+    def _rows(self, X: Any) -> Rows:
+        table = table_as_fitted(self.encoder_, schema_of(self.encoder_), X).dense(self.backend)
+        if not on_device(table.cells):
+            return self.encoder_.transform(table)
+        return run_on(self.backend, lambda on: self._encoded_on(on, table), work=np.inf)
+
+    def _encoded_on(self, backend: Backend, table: Table) -> Rows:
+        rows = backend.asarray(encoded_rows(self.encoder_, table.on(backend)))
+        check_magnitude(
+            rows, LARGEST, table.schema.names, (table.cells, self.encoder_.source_columns_)
+        )
+        return rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _calibrated_slope(learner: KernelLearner, table: Table, rng: Random) -> float:
+    """By Platt's scaling of out-of-fold margins."""
+    rows, codes = (
+        learner.sample(np.arange(len(table)), _CALIBRATION_ROWS, rng),
+        learner.targets.codes,
+    )
+    groups = None if table.groups is None else table.groups[rows]
+    folds = folds_of(codes[rows], groups, _CALIBRATION_FOLDS, rng)
+    folds = [fold for fold in folds if len(np.unique(codes[rows[fold.train]])) > 1]
+    if not folds:
+        return _USUAL_SLOPE
+    margins = [learner.margins(learner.fit(rows[a]).machines, rows[b]) for a, b in folds]
+    tested, classes = rows[np.concatenate([fold.test for fold in folds])], margins[0].shape[1]
+    scored, start = Scored(np.concatenate(margins).T[None]), np.array([_USUAL_SLOPE])
+    with host_only():
+        stack = Stack(start, np.zeros(classes)).fitted(
+            scored,
+            scored.is_class(codes[tested], classes),
+            learner.targets.weights[tested],
+            _NO_BIASES,
+        )
+    return max(float(stack.weights[0]), _LEAST_SLOPE)

@@ -195,6 +195,8 @@ class _CheckedModule:
 def _adapt_cupy():
     """Replace what CuPy does above the driver: compiling, pooling, and its precompiled code."""
     import cupy
+    import cupyx.scipy.linalg
+    import scipy.linalg
     from cupy.cuda import compiler, thrust
 
     def keep_source(source, *_, **__):
@@ -213,16 +215,22 @@ def _adapt_cupy():
     def lexsort(dtype, order, keys, count, size):
         _view(order, np.int64, size)[...] = np.lexsort(_view(keys, dtype, (count, size)))
 
-    def matmul(a, b):
-        _plugged[-1].launches.append("cublas")
-        product = np.asarray(_host_view(a) @ _host_view(b), order="C")
-        result = cupy.empty(product.shape, product.dtype)
-        result.set(product)
-        return result
+    def library_call(library, function):
+        def call(*arrays, **options):
+            _plugged[-1].launches.append(library)
+            values = np.asarray(function(*map(_host_view, arrays), **options))
+            result = cupy.empty(values.shape, values.dtype)
+            _host_view(result)[...] = values
+            return result
+
+        return call
 
     compiler._compile_module_with_cache = keep_source
     thrust.sort, thrust.argsort, thrust.lexsort = sort, argsort, lexsort
-    cupy.matmul, cupy.RawModule = matmul, _CheckedModule
+    cupy.RawModule = _CheckedModule
+    cupy.matmul = library_call("cublas", np.matmul)
+    cupy.linalg.cholesky = library_call("cusolver", np.linalg.cholesky)
+    cupyx.scipy.linalg.solve_triangular = library_call("cublas", scipy.linalg.solve_triangular)
     cupy.cuda.set_allocator(_allocate)
     cupy._core.set_routine_accelerators([])
     cupy._core.set_reduction_accelerators([])

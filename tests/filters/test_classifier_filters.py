@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,8 +32,9 @@ def overlapping():
 
 
 def predicted(learner, X, y, train, test):
-    table = replace(Table.of(X, y), classes=np.arange(y.max() + 1), labels=y)
-    return learner.predict(Space(CpuBackend(), table, EUCLIDEAN, None), [Split(train, test)])[0]
+    table = Table.of(X, y)
+    found = learner.predict(Space(CpuBackend(), table, EUCLIDEAN, None), [Split(train, test)])[0]
+    return table.classes[found[0]], found[1]
 
 
 def wrong_out_of_fold(estimator, X, y, folds):

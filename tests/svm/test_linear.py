@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
+from gpucx.backends import CpuBackend
 from gpucx.svm import linear
 from gpucx.svm.linear import fit_planes
 
@@ -13,7 +14,7 @@ def problem(rows, width, gap, share=0.5, seed=0):
 
 
 def fit(X, positive, C):
-    weights, intercepts = fit_planes(X.T[None], positive[None], C)
+    weights, intercepts = fit_planes(CpuBackend(), X.T[None], positive[None], C)
     return weights[0], intercepts[0]
 
 
@@ -69,7 +70,7 @@ def test_merging_far_rows_leaves_the_optimum_as_it_is(monkeypatch, gap, share, c
 def test_a_batch_gives_each_problem_its_own_plane():
     problems = [problem(60, 4, gap, share, seed=7) for gap in (0, 1, 9) for share in (0.1, 0.5)]
     columns = np.stack([X.T for X, _ in problems])
-    planes = fit_planes(columns, np.stack([positive for _, positive in problems]), 1.0)
+    planes = fit_planes(CpuBackend(), columns, np.stack([positive for _, positive in problems]), 1.0)
     for (X, positive), values in zip(problems, planes(columns), strict=True):
         weights, intercept = fit(X, positive, 1.0)
         np.testing.assert_allclose(values, X @ weights + intercept, atol=1e-6)
@@ -102,7 +103,7 @@ def test_rare_classes_among_collinear_columns_reach_the_optimum():
     size = rng.random((4000, 1, 21))
     columns = size ** rng.integers(1, 4, (4000, 8, 1)) + 0.03 * rng.normal(size=(4000, 8, 21))
     positive = np.arange(21) < rng.integers(1, 4, (4000, 1))
-    planes = fit_planes(columns, positive, 0.05)
+    planes = fit_planes(CpuBackend(), columns, positive, 0.05)
     for X, labels, *plane in list(zip(columns.mT, positive, *planes, strict=True))[::40]:
         peer = SVC(C=0.05, kernel="linear", tol=1e-6).fit(X, labels)
         best = objective(X, labels, 0.05, peer.coef_[0], peer.intercept_[0])

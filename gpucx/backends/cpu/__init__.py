@@ -10,6 +10,8 @@ Start reading at backend.py, which maps each primitive of the protocol to its fi
     gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py
     contingency_sums  contingency.py
     difference_sums   differences.py
+    peel_overlap      peeling.py
+    forest_scores     forests.py
 
 simd.py gives all of them explicit vectors, and memory.py says how much memory there is.
 """

@@ -9,16 +9,23 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.arrays import check_budget, to_host
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu.contingency import contingency_sums
 from gpucx.backends.cpu.differences import difference_sums
+from gpucx.backends.cpu.forests import forest_scores
 from gpucx.backends.cpu.gram import CpuGram
 from gpucx.backends.cpu.index import CpuIndex
 from gpucx.backends.cpu.memory import total_memory
 from gpucx.backends.cpu.pairwise import pairwise
+from gpucx.backends.cpu.peeling import peel_overlap
+from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
-from gpucx.backends.threads import default_threads, stream
+from gpucx.backends.rows import LazyRows, Rows
+from gpucx.backends.threads import default_threads, one_blas_thread, stream
+
+_STORED_BYTES = 2**28  # lazy rows up to this size are computed once, which is the faster
 
 
 class CpuBackend(Backend):
@@ -40,6 +47,7 @@ class CpuBackend(Backend):
     """
 
     name = "cpu"
+    indexes_on_host = True
 
     def __init__(self, threads: int | None = None, memory_budget: float | None = None) -> None:
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
@@ -54,6 +62,10 @@ class CpuBackend(Backend):
         return np
 
     @property
+    def host(self) -> Backend:
+        return self
+
+    @property
     def threads(self) -> int:
         return self._threads or default_threads()
 
@@ -65,36 +77,76 @@ class CpuBackend(Backend):
         default = min(memory, total_memory()) // 2
         return CpuBackend(self._threads, self._memory_budget or default)
 
+    def with_host_budget(self, budget: int) -> Backend:
+        return CpuBackend(self._threads, min(self.memory_budget, budget))
+
     def describe(self) -> str:
         from llvmlite.binding import get_host_cpu_name
 
         return f"{platform.machine()} {get_host_cpu_name()}, {self.threads} thread(s)"
 
-    def asarray(self, array: Array) -> Array:
+    def asarray(self, array: Rows) -> Array:
+        if isinstance(array, LazyRows):
+            return self.computed(array)
         return np.ascontiguousarray(to_host(array))
 
+    @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         B = None if B is None else self.asarray(B)
         return pairwise(self.asarray(A), B, formula, self.threads)
 
+    @backend_work
     def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
         A, B, weights = self.asarray(A), self.asarray(B), self.asarray(weights)
         return difference_sums(A, B, weights, nominal, self.threads)
 
-    def index(self, rows: Array, metric: Metric) -> Index:
-        return CpuIndex(self.asarray(rows), metric, self.threads)
+    def index(self, rows: Rows, metric: Metric) -> Index:
+        stays_lazy = isinstance(rows, LazyRows) and rows.nbytes > _STORED_BYTES
+        return CpuIndex(self, rows if stays_lazy else self.asarray(rows), metric)
 
+    @backend_work
+    def peel_overlap(self, pairs: Array, splits: Indices) -> Indices:
+        return peel_overlap(self.asarray(pairs), splits)
+
+    @backend_work
+    def forest_scores(self, forest: Forest, rows: Array) -> Array:
+        return forest_scores(forest, self.asarray(rows), self.threads)
+
+    @backend_work
+    def inverse_cholesky(self, matrix: Array) -> Array:
+        from scipy.linalg import lapack
+
+        factor, failed = lapack.dpotrf(self.asarray(matrix).T, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+    @backend_work
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
         B = None if B is None else self.asarray(B)
         return contingency_sums(self.asarray(A), B, cell_values, self.threads)
 
+    @backend_work
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
         return CpuGram(self.asarray(rows), formula, self.threads, self.memory_budget)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
+        shared = tuple(to_host(value) for value in shared)
+        return self._side_by_side(
+            lambda backend, task: job(backend, task, *shared), tasks, description
+        )
+
+    def _blocks(
+        self, job: Callable[[Backend, slice], Result], parts: list[slice], description: str
+    ) -> Iterator[Result]:
+        with one_blas_thread():
+            yield from self._side_by_side(job, parts, description)
+
+    def _side_by_side(
+        self, job: Callable[[Backend, Task], Result], tasks: Sequence[Task], description: str
+    ) -> Iterator[Result]:
         threads = self.threads if len(tasks) > 1 else 1
         share = self if threads == 1 else CpuBackend(1, max(1, self.memory_budget // threads))
-        shared = tuple(to_host(value) for value in shared)
-        return stream(lambda task: job(share, task, *shared), tasks, threads, description)
+        return stream(lambda task: job(share, task), tasks, threads, description)

@@ -17,13 +17,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import round_up, spans
+from gpucx.backends.arrays import round_up, spans, to_host
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, tight_loop
+from gpucx.backends.jit import WIDTH, frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.rows import Rows
 from gpucx.backends.threads import parallel
 
 LANES = 2 * WIDTH
+_BLOCK_CELLS = 2**17
 
 Singles = NDArray[np.float32]
 
@@ -40,20 +42,43 @@ class Frame(NamedTuple):
     error: float = 0.0  # that the rows already carry, as a share of S
 
 
+class Exact(NamedTuple):
+    """Some rows of a float64 matrix."""
+
+    matrix: Rows
+    numbers: Indices
+
+    def fetch(self, chosen: slice | Indices) -> tuple[Floats, Indices]:
+        """An array that holds these of the rows, and where each stands in it."""
+        numbers = self.numbers[chosen]
+        if isinstance(self.matrix, np.ndarray):
+            return frozen(self.matrix), numbers
+        distinct, places = np.unique(numbers, return_inverse=True)
+        return frozen(to_host(self.matrix[distinct])), places
+
+    def take(self, chosen: slice) -> Floats:
+        return to_host(self.matrix[self.numbers[chosen]])
+
+
 class Narrowed(NamedTuple):
     """Rows in a frame, padded to whole panels with a NaN base, which fails every comparison."""
 
-    exact: Floats  # the float64 values that were rounded
-    exact_rows: Indices  # each row's number in `exact`
     values: Singles  # (padded, d)
     bases: Singles  # (padded,)
 
 
-def frame_of(rows: Floats, terms: Terms) -> Frame:
-    numbers = rows[:, : terms.numeric]
-    centre = np.median(numbers[:: max(1, len(rows) // 128)], axis=0)
+def frame_of(rows: Rows, terms: Terms, threads: int) -> Frame:
+    def extremes(part: slice) -> tuple[float, float]:
+        numbers = to_host(rows[part])[:, : terms.numeric]
+        return numbers.min(), numbers.max()
+
+    sample = to_host(rows[:: max(1, len(rows) // 128)])
+    centre = np.median(sample[:, : terms.numeric], axis=0)
+    parts = spans(len(rows), _BLOCK_CELLS // rows.shape[1]) if terms.numeric else []
     mismatch = terms.mismatch if terms.numeric < rows.shape[1] else 0.0
-    reach = max(np.ptp(numbers) if terms.numeric else 0.0, mismatch)
+    reach = max(
+        np.ptp(parallel(extremes, parts, threads, "Preparing rows") or [(0.0, 0.0)]), mismatch
+    )
     scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
     sum_scale = scale**terms.power
     # The slack covers underflow, in float32 here and in float64 in the exact sums.
@@ -63,23 +88,25 @@ def frame_of(rows: Floats, terms: Terms) -> Frame:
     )
 
 
-def narrow(frame: Frame, exact: Floats, chosen: Indices, threads: int) -> Narrowed:
-    padded = round_up(len(chosen), LANES)
-    values = np.zeros((padded, exact.shape[1]), np.float32)
-    bases = np.full(padded, np.nan, np.float32)
-    narrowed = Narrowed(exact, chosen, values, bases)
-    parts = spans(len(chosen), 2**18 // exact.shape[1])
-    parallel(lambda p: _narrow(frame, narrowed, p.start, p.stop), parts, threads, "Preparing rows")
-    return narrowed
+def narrow(frame: Frame, exact: Exact, threads: int) -> Narrowed:
+    count, columns = len(exact.numbers), exact.matrix.shape[1]
+    padded = round_up(count, LANES)
+    values, bases = np.zeros((padded, columns), np.float32), np.full(padded, np.nan, np.float32)
+
+    def fill(part: slice) -> None:
+        _narrow(frame, *exact.fetch(part), Narrowed(values[part], bases[part]))
+
+    parallel(fill, spans(count, _BLOCK_CELLS // columns), threads, "Preparing rows")
+    return Narrowed(values, bases)
 
 
 @tight_loop
-def _narrow(frame: Frame, narrowed: Narrowed, start: int, stop: int) -> None:
-    (power, numeric, _), columns = frame.terms, narrowed.exact.shape[1]
+def _narrow(frame: Frame, rows: Floats, chosen: Indices, narrowed: Narrowed) -> None:
+    (power, numeric, _), columns = frame.terms, rows.shape[1]
     error = (columns + 8) * 2.0**-24 + frame.error
     error *= 1 + 2 * error  # second-order terms
-    for at in range(start, stop):
-        row, total, size = narrowed.exact[narrowed.exact_rows[at]], 0.0, 0.0
+    for at in range(len(chosen)):
+        row, total, size = rows[chosen[at]], 0.0, 0.0
         for column in range(numeric):
             value = (row[column] - frame.centre[column]) * frame.scale
             narrowed.values[at, column] = value / 2 if power == 1 else value

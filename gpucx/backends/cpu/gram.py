@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.arrays import round_up, spans
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import products, simd
 from gpucx.backends.cpu.kernel_cache import KernelCache
 from gpucx.backends.cpu.rounds import CpuRounds
@@ -34,6 +35,7 @@ class CpuGram(Gram):
         self._cache = formula and KernelCache(self._rows, formula, threads, budget)
         self._local = threading.local()
 
+    @backend_work
     def rounds(self, variables: Variables) -> Rounds:
         return CpuRounds(self, variables)
 
@@ -62,6 +64,7 @@ class CpuGram(Gram):
         self._parallel(solve_some, parts, "Solving")
         return beta, steps
 
+    @backend_work
     def combine(self, combinations: Combinations) -> Floats:
         cache, result = self._cache, np.zeros(len(combinations.targets))
         if cache:

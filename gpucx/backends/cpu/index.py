@@ -1,18 +1,21 @@
 """Exact searches on the CPU: through the tree where it prunes, through the screen where not."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
 from gpucx.backends.cpu.heaps import sort_heaps
 from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.jit import frozen
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Backend, Floats, Graph, Index, Indices, Neighbors, Queries
+from gpucx.backends.rows import Rows
 from gpucx.backends.threads import built_once, parallel
 
 _TREE_COLUMNS = 6  # with no more than these the tree always wins
@@ -24,13 +27,17 @@ _TREE_SLOWDOWN = 6  # a float64 difference, square and add against one float32 m
 class CpuIndex(Index):
     """Builds the tree and the screen when they are first needed."""
 
-    def __init__(self, rows: Floats, metric: Metric, threads: int) -> None:
-        rows, terms = frozen(rows), Terms.of(metric, rows.shape[1])
-        self._rows, self._threads, self._nominal = rows, threads, metric.nominal
-        self._tree = built = built_once(partial(tree.build, rows, terms, threads))
+    def __init__(self, backend: Backend, rows: Rows, metric: Metric) -> None:
+        terms, threads = Terms.of(metric, rows.shape[1]), backend.threads
+        self._backend, self._threads = backend, threads
+        self._rows, self._nominal = rows, metric.nominal
+        # The screen reads lazy rows in blocks. Only the tree needs them stored.
+        self._stored = stored = built_once(lambda: frozen(backend.asarray(rows)))
+        self._tree = built = built_once(lambda: tree.build(stored(), terms, threads))
         self._numbers = built_once(lambda: tree.attribute(built(), np.arange(len(rows))))
         self._screen = built_once(partial(Screen, rows, terms, threads))
 
+    @backend_work
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         # Ties that overflow the first shortlist mostly fit the second.
         heaps = self._fill_heaps(queries, k, limits, depths=[k + 3, 2 * k + 64])
@@ -38,14 +45,17 @@ class CpuIndex(Index):
         parallel(lambda p: sort_heaps(heaps, p.start, p.stop), parts, self._threads, "Sorting")
         return heaps
 
+    @backend_work
     def count_within(
         self, queries: Queries, radii: Floats, row_radii: Floats | None = None
     ) -> Indices:
         return radius.count_within(self._walk(queries), radii, row_radii, self._threads)
 
+    @backend_work
     def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
         return radius.list_within(self._walk(queries), radii, self._threads)
 
+    @backend_work
     def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
         if len(self._rows) == 1:
             return np.empty((0, 2), np.int64)
@@ -54,7 +64,7 @@ class CpuIndex(Index):
         return proximity.edges(
             self._tree(),
             self._numbers(),
-            self._rows,
+            self._stored(),
             members,
             nearest,
             graph == "gabriel",
@@ -96,4 +106,6 @@ class CpuIndex(Index):
         return _TREE_SLOWDOWN * visited > (count / 2 if halved else count)
 
     def _walk(self, queries: Queries) -> packets.Walk:
-        return packets.plan(self._tree(), self._numbers(), self._rows, queries)
+        if queries.points is not None:
+            queries = replace(queries, points=self._backend.asarray(queries.points))
+        return packets.plan(self._tree(), self._numbers(), self._stored(), queries)

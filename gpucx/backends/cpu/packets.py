@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.simd import load
 from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.cpu.tree import LEAF, Attribute, Tree, attribute, locate, root
@@ -49,7 +49,7 @@ def plan(tree: Tree, numbers: Attribute, rows: Floats, queries: Queries) -> Walk
     count = len(queries)
     if queries.members is None:
         points, point_of, selves = (
-            frozen(to_host(queries.points)),
+            frozen(np.asarray(queries.points)),
             np.arange(count),
             np.full(count, -1),
         )

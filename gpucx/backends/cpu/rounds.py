@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Flags, Floats, Rounds, Survey
 from gpucx.backends.variables import Variables
 
@@ -16,6 +17,7 @@ class CpuRounds(Rounds):
         self._gram, self._variables = gram, variables
         self._extremes, self._fresh = variables.extremes(), np.zeros(len(variables.beta), bool)
 
+    @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> Survey:
         variables, steps = self._variables, np.zeros(len(tolerances), np.int64)
         chosen = self._working_sets(tolerances < np.inf)

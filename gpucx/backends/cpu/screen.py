@@ -15,15 +15,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import LANES, Frame, Narrowed, Singles, frame_of, narrow
+from gpucx.backends.cpu.frames import LANES, Exact, Frame, Narrowed, Singles, frame_of, narrow
 from gpucx.backends.cpu.heaps import new_heaps, offer
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sketches import Lineup, Sketcher, directions_of
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import aligned, frozen, inline, tight_loop
+from gpucx.backends.jit import aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
+from gpucx.backends.rows import Rows
 from gpucx.backends.threads import TASK_WORK, built_once, parallel
 
 _CACHED_QUERIES = 256
@@ -75,11 +76,13 @@ class _Indexed(NamedTuple):
 class Screen:
     """Indexed rows in float32."""
 
-    def __init__(self, rows: Floats, terms: Terms, threads: int) -> None:
-        self._threads, self._frame = threads, (frame := frame_of(rows, terms))
-        self._rows = whole = narrow(frame, rows, np.arange(len(rows)), threads)
-        self._unsketched = built_once(partial(_unsketched, whole))
-        self._sketched = built_once(partial(_sketched, frame, whole, threads))
+    def __init__(self, rows: Rows, terms: Terms, threads: int) -> None:
+        self._threads = threads
+        self._frame = frame_of(rows, terms, threads)
+        self._exact = Exact(rows, np.arange(len(rows)))
+        self._rows = narrow(self._frame, self._exact, threads)
+        self._unsketched = built_once(partial(_unsketched, self._rows, len(rows)))
+        self._sketched = built_once(partial(_sketched, self._frame, self._exact, threads))
         self._paid = False  # whether sketches did, in the last search large enough to sample
 
     def fill_heaps(
@@ -92,8 +95,8 @@ class Screen:
         sketched = self._sketches_pay(queries, bars, depth) and self._sketched()
         search = self._plan(queries, bars, depth, self_join, sketched or self._unsketched())
         (_screen_pairs_once if self_join else _screen_queries)(search, self._threads)
-        parts = spans(count, 2**22 // (depth * columns))
-        parallel(lambda p: _rerank(search, heaps, p.start, p.stop), parts, self._threads, "Ranking")
+        rerank = partial(_rerank, search, self._exact, self._exact_queries(queries), heaps)
+        parallel(rerank, spans(count, 2**21 // (depth * columns)), self._threads, "Ranking")
         bars[search.query_numbers] = search.bars[:count]
         return heaps, np.flatnonzero(~(self._bars(heaps) <= bars))
 
@@ -107,17 +110,15 @@ class Screen:
             few = np.linspace(0, len(queries) - 1, _SAMPLED_QUERIES, dtype=np.int64)
             search = self._plan(queries[few], bars[few], depth, False, sketched)
             passed = sum(_screen_part(search, part) for part in spans(len(few), 4))
-            count, columns = self._rows.exact.shape
+            count, columns = self._exact.matrix.shape
             cost = (sketched.coarse.shape[1] + sketched.fine.shape[1]) / columns
             self._paid = cost + _REFINING_COST * passed / len(few) / count < _WORTH_SKETCHING
         return self._paid
 
-    def _narrowed(self, queries: Queries) -> Narrowed:
+    def _exact_queries(self, queries: Queries) -> Exact:
         if queries.members is None:
-            points, chosen = frozen(to_host(queries.points)), np.arange(len(queries))
-        else:
-            points, chosen = self._rows.exact, queries.members.astype(np.int64)
-        return narrow(self._frame, points, chosen, self._threads)
+            return Exact(queries.points, np.arange(len(queries)))
+        return Exact(self._exact.matrix, queries.members.astype(np.int64))
 
     def _plan(
         self, queries: Queries, bars: Singles, depth: int, self_join: bool, indexed: _Indexed
@@ -127,8 +128,9 @@ class Screen:
         if self_join:
             whole, askers = self._rows, rows
         else:
-            whole = self._narrowed(queries)
-            askers = (indexed.sketcher.line_up if indexed.sketcher else Lineup.unsketched)(whole)
+            exact, sketcher = self._exact_queries(queries), indexed.sketcher
+            whole = narrow(frame, exact, self._threads)
+            askers = sketcher.line_up(exact) if sketcher else Lineup.unsketched(whole, count)
         bars = _by_place(bars, askers)
         shortlists = aligned((count, depth), np.int64)
         shortlists[:] = (bars[:count].view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
@@ -153,14 +155,14 @@ class Screen:
         )
 
 
-def _unsketched(rows: Narrowed) -> _Indexed:
-    lineup, panels = Lineup.unsketched(rows), _panels_of(rows)
+def _unsketched(rows: Narrowed, count: int) -> _Indexed:
+    lineup, panels = Lineup.unsketched(rows, count), _panels_of(rows)
     return _Indexed(lineup, lineup.order, panels, panels, None)
 
 
-def _sketched(frame: Frame, rows: Narrowed, threads: int) -> _Indexed | None:
+def _sketched(frame: Frame, rows: Exact, threads: int) -> _Indexed | None:
     """None unless the rows have few directions."""
-    if (directions := directions_of(rows.exact, frame)) is None:
+    if (directions := directions_of(rows.matrix, frame)) is None:
         return None
     sketcher = Sketcher(frame, directions, rows, threads)
     lineup = sketcher.rows
@@ -375,18 +377,41 @@ def _shortlist(search: _Search, query: int, bound: np.float32, row: int) -> None
     search.bars[query] = bar if bar > 0 else _CLOSED
 
 
+def _rerank(search: _Search, rows: Exact, queries: Exact, heaps: Neighbors, part: slice) -> None:
+    """Offer the shortlisted rows of some queries to their heaps, by their exact sums."""
+    places = search.shortlists[part] & _NO_ROW
+    listed = places != _NO_ROW
+    numbers = search.row_numbers[places * listed]
+    asking = search.query_numbers[part]
+    matrix, candidates = rows.fetch(numbers.ravel())
+    _offer_exact_sums(
+        search.terms,
+        heaps,
+        asking,
+        *queries.fetch(asking),
+        numbers,
+        np.count_nonzero(listed, axis=1),
+        matrix,
+        candidates.reshape(numbers.shape),
+    )
+
+
 @tight_loop
-def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
-    """Sum the shortlisted rows exactly, four at a time, since each sum is one long chain."""
-    rows, (power, numeric, mismatch) = search.rows.exact, search.terms
-    for place in range(start, stop):
-        query, keys = search.query_numbers[place], search.shortlists[place]
-        point = search.queries.exact[search.queries.exact_rows[query]]
-        count = len(keys)
-        while count and keys[count - 1] & _NO_ROW == _NO_ROW:
-            count -= 1
-        for at in range(count):
-            keys[at] = search.row_numbers[keys[at] & _NO_ROW]
+def _offer_exact_sums(
+    terms: Terms,
+    heaps: Neighbors,
+    queries: Indices,
+    points: Floats,
+    point_of: Indices,
+    numbers: Indices,
+    counts: Indices,
+    rows: Floats,
+    row_of: Indices,
+) -> None:
+    """Four rows at a time, since each sum is one long chain."""
+    power, numeric, mismatch = terms
+    for place, query in enumerate(queries):
+        point, keys, count = points[point_of[place]], row_of[place], counts[place]
         for at in range(0, count, 4):
             r0, r1 = keys[at], keys[min(at + 1, count - 1)]
             r2, r3 = keys[min(at + 2, count - 1)], keys[min(at + 3, count - 1)]
@@ -402,4 +427,4 @@ def _rerank(search: _Search, heaps: Neighbors, start: int, stop: int) -> None:
                 s2 += mismatch * (rows[r2, column] != point[column])
                 s3 += mismatch * (rows[r3, column] != point[column])
             for lane in range(min(4, count - at)):
-                offer(heaps, query, (s0, s1, s2, s3)[lane], keys[at + lane])
+                offer(heaps, query, (s0, s1, s2, s3)[lane], numbers[place, at + lane])

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu import tree
-from gpucx.backends.cpu.frames import Frame, Narrowed, narrow
+from gpucx.backends.cpu.frames import Exact, Frame, Narrowed, narrow
 from gpucx.backends.jit import frozen
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread, parallel
 
 _LEAST_ROWS, _LEAST_COLUMNS = 4000, 160  # that a sketch can pay for
@@ -36,19 +37,18 @@ class Lineup(NamedTuple):
     fine: Narrowed
 
     @classmethod
-    def unsketched(cls, rows: Narrowed) -> "Lineup":
+    def unsketched(cls, rows: Narrowed, count: int) -> "Lineup":
         """The whole rows, as they come."""
-        count = len(rows.exact_rows)
         return cls(np.arange(count), np.zeros(count, np.int64), rows, rows)
 
 
-def directions_of(rows: Floats, frame: Frame) -> Floats | None:
+def directions_of(rows: Rows, frame: Frame) -> Floats | None:
     """Orthonormal columns (d, p) near the leading principal ones, if those hold most variance."""
     count, columns = rows.shape
     suited = frame.terms.power == 2 and frame.terms.numeric == columns
     if not suited or count < _LEAST_ROWS or columns < _LEAST_COLUMNS:
         return None
-    few = (rows[:: count // _STUDIED_ROWS] - frame.centre) * frame.scale
+    few = (to_host(rows[:: count // _STUDIED_ROWS]) - frame.centre) * frame.scale
     width = int(np.clip(_FINE_SHARE * columns, *_FINE_WIDTHS)) - 1
     found = np.random.default_rng(0).normal(size=(columns, width))
     for _ in range(2):
@@ -59,28 +59,27 @@ def directions_of(rows: Floats, frame: Frame) -> Floats | None:
 class Sketcher:
     """Lines up the sketches of the indexed `rows`, and of queries against them."""
 
-    def __init__(self, frame: Frame, directions: Floats, rows: Narrowed, threads: int) -> None:
+    def __init__(self, frame: Frame, directions: Floats, rows: Exact, threads: int) -> None:
         self._frame, self._directions, self._threads = frame, directions, threads
         coarse, fine = self._sketch(rows)
         self._tree = tree.build(coarse, frame.terms._replace(numeric=coarse.shape[1]), threads)
         self.rows = self._in_order(self._tree.slots, coarse, fine)
 
-    def line_up(self, queries: Narrowed) -> Lineup:
+    def line_up(self, queries: Exact) -> Lineup:
         """Their sketches, in the order of the leaves that they fall into."""
         coarse, fine = self._sketch(queries)
         leaves = np.empty(len(coarse), np.int64)
         tree.locate(self._tree, coarse, leaves)
         return self._in_order(leaves * tree.LEAF, coarse, fine)
 
-    def _sketch(self, rows: Narrowed) -> tuple[Floats, Floats]:
-        count, (columns, directions) = len(rows.exact_rows), self._directions.shape
+    def _sketch(self, rows: Exact) -> tuple[Floats, Floats]:
+        count, (columns, directions) = len(rows.numbers), self._directions.shape
         coarse = np.empty((count, int(np.clip(_COARSE_SHARE * columns, *_COARSE_WIDTHS))))
         fine = np.empty((count, directions + 1))
 
         def project(part: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):  # such a query gets a NaN base
-                own = rows.exact.take(rows.exact_rows[part], axis=0)
-                own -= self._frame.centre
+                own = rows.take(part) - self._frame.centre
                 own *= self._frame.scale
                 along, sizes = own @ self._directions, np.vecdot(own, own)
                 for sketches in coarse[part], fine[part]:
@@ -88,7 +87,7 @@ class Sketcher:
                     sketches[:, -1] = np.sqrt(np.maximum(sizes - np.vecdot(kept, kept), 0))
 
         with one_blas_thread():
-            parallel(project, spans(count, 2**18 // columns), self._threads, "Sketching rows")
+            parallel(project, spans(count, 2**17 // columns), self._threads, "Sketching rows")
         return frozen(coarse), frozen(fine)
 
     def _in_order(self, starts: Indices, coarse: Floats, fine: Floats) -> Lineup:
@@ -103,4 +102,4 @@ class Sketcher:
             scale=1.0,
             error=3 * math.sqrt(len(self._directions) * width * 2.0**-52),
         )
-        return narrow(frame, sketches, order, self._threads)
+        return narrow(frame, Exact(sketches, order), self._threads)

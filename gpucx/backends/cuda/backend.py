@@ -1,7 +1,7 @@
 """The backend for an NVIDIA GPU."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from numbers import Integral
 from types import ModuleType
@@ -10,18 +10,25 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.arrays import check_budget, on_device
+from gpucx.backends.clock import backend_work
+from gpucx.backends.cpu import CpuBackend
 from gpucx.backends.cuda.card import Card
+from gpucx.backends.cuda.cholesky import inverse_cholesky
 from gpucx.backends.cuda.contingency import contingency_sums
 from gpucx.backends.cuda.differences import difference_sums
+from gpucx.backends.cuda.forests import forest_scores
 from gpucx.backends.cuda.gram import CudaGram
 from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.pairwise import pairwise
+from gpucx.backends.cuda.peeling import peel_overlap
 from gpucx.backends.cuda.probe import probe
 from gpucx.backends.cuda.rounds import BLOCK_SIZE
 from gpucx.backends.cuda.tensor import TESTED_WIDTHS, tensor_fault
+from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
+from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import in_background
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
@@ -55,7 +62,7 @@ class CudaBackend(Backend):
     """
 
     name = "cuda"
-    cache_bytes = 2**27  # enough to hide the cost of a launch
+    cache_bytes = block_bytes = 2**27  # enough to hide the cost of a launch
     single_rows = BLOCK_SIZE + 1  # with one working set, a solve is all SMO
     memory_error = DeviceMemoryError
 
@@ -77,6 +84,10 @@ class CudaBackend(Backend):
     @property
     def xp(self) -> ModuleType:
         return self.card.xp
+
+    @property
+    def host(self) -> Backend:
+        return CpuBackend()
 
     @property
     def memory_budget(self) -> int:
@@ -106,26 +117,53 @@ class CudaBackend(Backend):
             pool.free_all_blocks()
         return held
 
-    def asarray(self, array: Array) -> Array:
+    def asarray(self, array: Rows) -> Array:
         with self.active():
-            return self.card.upload(array)
+            return self.computed(array) if isinstance(array, LazyRows) else self.card.upload(array)
 
+    def resident(self, array: Array) -> Array:
+        return self.card.resident(array)
+
+    @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         card = self.card
         return card.shrinking(pairwise, card, A, B, formula)
 
+    @backend_work
     def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
         with self.active():
             return difference_sums(self.card, A, B, weights, nominal)
 
-    def index(self, rows: Array, metric: Metric) -> Index:
-        return CudaIndex(self.card, rows, metric)
+    @backend_work
+    def index(self, rows: Rows, metric: Metric) -> Index:
+        card = self.card
+        if isinstance(rows, LazyRows) and card.has_room_for(rows.nbytes):
+            with suppress(DeviceMemoryError):
+                rows = self.asarray(rows)
+        return CudaIndex(card, rows, metric)
 
+    @backend_work
+    def peel_overlap(self, pairs: Array, splits: Indices) -> Indices:
+        with self.active():
+            return peel_overlap(self.card, pairs, splits)
+
+    @backend_work
+    def forest_scores(self, forest: Forest, rows: Array) -> Array:
+        with self.active():
+            return forest_scores(self.card, forest, rows)
+
+    @backend_work
+    def inverse_cholesky(self, matrix: Array) -> Array:
+        with self.active():
+            return inverse_cholesky(self.card, matrix)
+
+    @backend_work
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
         card = self.card
         B = None if B is None else card.resident(B)
         return card.shrinking(contingency_sums, card, card.resident(A), B, cell_values)
 
+    @backend_work
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
         card = self.card
         with card.active():
@@ -144,4 +182,11 @@ class CudaBackend(Backend):
         for task in track(tasks, len(tasks), description):
             with self.active():
                 result = job(self, task, *shared)
+            yield result
+
+    def _blocks(
+        self, job: Callable[[Backend, slice], Result], parts: list[slice], description: str
+    ) -> Iterator[Result]:
+        for result in self.map(job, parts, description=description):
+            self.card.wait()
             yield result

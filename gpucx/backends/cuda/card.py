@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from gpucx.backends.arrays import on_device
 from gpucx.backends.protocol import Array, Result
+from gpucx.backends.rows import Rows
 from gpucx.errors import DeviceMemoryError
 
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and the driver's CUDA_ERROR_OUT_OF_MEMORY
@@ -95,9 +96,13 @@ class Card:
             result.set(array)
         return result
 
-    def resident(self, array: Array) -> Array:
-        """`array` on this device if it leaves room to work; else as it is, to be sent in blocks."""
-        if on_device(array) or array.nbytes <= self.budget / 4:
+    def has_room_for(self, size: int) -> bool:
+        """Whether that many bytes could stay on the device, and leave room to work."""
+        return size <= self.budget / 4
+
+    def resident(self, array: Rows) -> Rows:
+        """`array` on this device if there is room; else as it is, to be sent in blocks."""
+        if on_device(array) or (isinstance(array, np.ndarray) and self.has_room_for(array.nbytes)):
             with suppress(DeviceMemoryError), self.active():
                 array = self.upload(array)
                 self.wait()  # it may be used from another thread's stream

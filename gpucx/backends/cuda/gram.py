@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpucx.backends.arrays import spans
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, Runs
 from gpucx.backends.cuda.panels import block_side, whole_panels
@@ -19,9 +20,11 @@ class CudaGram(Gram):
     def __init__(self, card: Card, rows: Array, formula: Formula | None) -> None:
         self._card, self._values = card, KernelValues(card, rows, formula)
 
+    @backend_work
     def rounds(self, variables: Variables) -> Rounds:
         return self._card.shrinking(CudaRounds, self._card, self._values, variables)
 
+    @backend_work
     def combine(self, combinations: Combinations) -> Floats:
         return self._card.shrinking(self._combine, combinations)
 

@@ -52,7 +52,12 @@ class Pending(NamedTuple):
 
 
 def nearest(
-    budget: int, indexed: IndexedRows, queries: Queries, k: int, limits: Floats | None
+    budget: int,
+    indexed: IndexedRows,
+    queries: Queries,
+    k: int,
+    limits: Floats | None,
+    resident: bool = False,
 ) -> Neighbors:
     count, (rows, columns), metric = len(queries), indexed.rows.shape, indexed.metric
     short, long = (min(size, rows + 1) for size in (k + 8 + k // 4, 2 * k + 120))
@@ -65,12 +70,17 @@ def nearest(
     tree = indexed.tree if pruned and indexed.make_one_block(budget) else None
 
     search = _Search(indexed, queries.mask, k, budget, tree)
-    result = Neighbors(np.empty((count, k)), np.empty((count, k), np.int64))
+    stays = resident and 16 * count * k <= budget / 4
+    xp = indexed.card.xp if stays else np
+    result = Neighbors(xp.empty((count, k)), xp.empty((count, k), np.int64))
     batches = spans(count, indexed.batch_size(budget, 40 * k, 2**24))
     for part in track(batches, len(batches), "Finding neighbours"):
         found = search.answer(queries[part], None if limits is None else limits[part], attempts)
-        for on_card, on_host in zip(found, result, strict=True):
-            on_card.get(out=on_host[part])
+        for batch, whole in zip(found, result, strict=True):
+            if stays:
+                whole[part] = batch
+            else:
+                batch.get(out=whole[part])
     return result
 
 

@@ -9,7 +9,10 @@ from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 
+import numpy as np
+
 from gpucx.backends.cuda.card import OUT_OF_MEMORY, Card
+from gpucx.backends.cuda.cholesky import inverse_cholesky
 from gpucx.backends.cuda.launch import Kernel
 from gpucx.errors import BackendUnavailableError, DeviceFaultError, install_command
 
@@ -113,6 +116,8 @@ def _exercise(cupy: ModuleType, number: int) -> Card:
             COUNT_UP((1,), threads=4, out=square)
         with _step("cuBLAS is missing or does not work", _INSTALL):
             product = cupy.matmul(square, square)
+        with _step("cuSOLVER is missing or does not work", _INSTALL):
+            inverse_cholesky(card, np.eye(2))
         if product.get().tolist() != [[2, 3], [6, 11]]:
             raise RuntimeError("it got a test product wrong")
     return card

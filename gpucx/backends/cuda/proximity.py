@@ -28,7 +28,7 @@ def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: 
         raise ValueError(f"A proximity graph on a GPU takes at most {MAX_GRID_Y * PANEL:,} rows.")
     members, depth = np.sort(members), min(_WITNESSES, count - 1)
     near = nearest(budget, indexed, Queries(members), depth, None)
-    rows = card.upload(indexed.rows)  # any row may block any edge, so these cannot stream
+    rows = card.upload(indexed.rows[:])  # any row may block any edge, so these cannot stream
     panels = pack(card, rows)
 
     def edges_of(piece: slice) -> Indices:

@@ -1,27 +1,34 @@
-"""A check on the host of a few answers to each large search, in case the card is at fault."""
+"""A second computation of a few answers to each large search, in case a kernel is at fault.
+
+It uses none of our kernels, only plain array operations, so the rows need not leave the device.
+"""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import namespace, spans, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Floats, Indices, Neighbors, Queries
-from gpucx.backends.threads import default_threads, parallel
+from gpucx.backends.rows import Rows
 
 LEAST_QUERIES = 2**13  # with fewer, the check would cost as much as the search
 _CHECKED = 4
-_BLOCK_CELLS = 2**20
-_ROUNDING = 1e-9  # SciPy need not add as the defining sum does
+_ROUNDING = 1e-9  # a reduction need not add as the defining sum does
 
 
 def answers_hold(
-    rows: Array, metric: Metric, queries: Queries, limits: Floats | None, found: Neighbors
+    budget: int,
+    rows: Rows,
+    metric: Metric,
+    queries: Queries,
+    limits: Floats | None,
+    found: Neighbors,
 ) -> bool:
     """Whether some random queries were given true sums, and no row that they see is nearer."""
     if len(queries) < LEAST_QUERIES:
         return True
     picks = np.random.default_rng().integers(len(queries), size=_CHECKED)
-    asked, sums, indices = queries[picks], found.sums[picks], found.indices[picks]
+    asked = queries[picks]
+    sums, indices = (to_host(part[picks]) for part in found)
     points = to_host(asked.points if asked.members is None else rows[asked.members])
     reach = sums[:, -1] if limits is None else np.minimum(sums[:, -1], limits[picks])
 
@@ -31,27 +38,26 @@ def answers_hold(
         return other & (mask is None or (mask.queries[query] == mask.rows[row]) == mask.same)
 
     def nothing_missed(part: slice) -> bool:
-        nearer = _sums(points, to_host(rows[part]), metric) < reach[:, None] * (1 - _ROUNDING)
-        query, row = np.nonzero(nearer)
+        block = _sums(points, rows[part], metric)
+        xp = namespace(block)
+        nearer = xp.nonzero(block < xp.asarray(reach[:, None] * (1 - _ROUNDING)))
+        query, row = map(to_host, nearer)
         listed = (indices[query] == row[:, None] + part.start).any(axis=1)
         return not (visible(query, row + part.start) & ~listed).any()
 
-    query, place = np.nonzero(indices >= 0)
-    row = indices[query, place]
-    true_sums = _sums(points, to_host(rows[row]), metric)[query, np.arange(len(row))]
-    blocks = spans(len(rows), _BLOCK_CELLS // max(rows.shape[1], sums.size))
+    query, rank = np.nonzero(indices >= 0)
+    row = indices[query, rank]
+    true_sums = to_host(_sums(points, rows[row], metric))[query, np.arange(len(row))]
+    block_rows = budget // 16 // (8 * _CHECKED * rows.shape[1])
     return bool(
-        np.allclose(sums[query, place], true_sums, rtol=_ROUNDING, atol=1e-300)
+        np.allclose(sums[query, rank], true_sums, rtol=_ROUNDING, atol=1e-300)
         and np.all(visible(query, row))
-        and all(parallel(nothing_missed, blocks, default_threads(), "Checking the GPU"))
+        and all(map(nothing_missed, spans(len(rows), min(block_rows, 2**16))))
     )
 
 
-def _sums(points: Floats, rows: Floats, metric: Metric) -> Floats:
+def _sums(points: Floats, rows: Array, metric: Metric) -> Array:
     numeric = rows.shape[1] - metric.nominal
-    name = "sqeuclidean" if metric.power == 2 else "cityblock"
-    sums = cdist(points[:, :numeric], rows[:, :numeric], name)
-    if metric.nominal:
-        shares = cdist(points[:, numeric:], rows[:, numeric:], "hamming")
-        sums += shares * metric.nominal * metric.mismatch
-    return sums
+    gaps = abs(rows - namespace(rows).asarray(points)[:, None])
+    sums = (gaps[..., :numeric] ** metric.power).sum(axis=2)
+    return sums + metric.mismatch * (gaps[..., numeric:] > 0).sum(axis=2)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, offsets_of, spans
+from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, Runs
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
@@ -33,6 +34,7 @@ class CudaRounds(Rounds):
         self._groups = [_Group(card, variables, span) for span in self._spans]
         self._reports = card.xp.zeros((len(self._sizes), 4))
 
+    @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> Survey:
         steps = min(max_steps, MOST_STEPS)
         with self._card.active():

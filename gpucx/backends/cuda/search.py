@@ -14,6 +14,7 @@ from gpucx.backends.cuda.screen import Screen
 from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, GroupMask, Queries
+from gpucx.backends.rows import Rows
 from gpucx.progress import track
 
 
@@ -50,10 +51,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexedRows:
-    """The rows of an index: on the device if they fit, else on the host."""
+    """The rows of an index: on the device if they fit, else on the host or lazy."""
 
     card: Card
-    rows: Array
+    rows: Rows
     metric: Metric
 
     @cached_property
@@ -86,7 +87,8 @@ class IndexedRows:
         card, points = self.card, queries.points
         selves = card.upload(queries.members, np.int32)
         if selves is not None:
-            points = self.rows.take(selves if on_device(self.rows) else queries.members, axis=0)
+            resident = on_device(self.rows)
+            points = self.rows.take(selves, axis=0) if resident else self.rows[queries.members]
         groups = None if queries.mask is None else card.upload(queries.mask.queries, np.int64)
         return Batch(card.upload(points), selves, groups)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gpucx.data.files.cells import NOT_INPUT, Cells, Options, unique_names
 from gpucx.data.files.lines import numbered_lines
-from gpucx.data.memory import require_host_memory
+from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -26,7 +26,6 @@ _COMMENT = re.compile(rf"({_SPAN})|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but "5%," is 
 _CLASS_INDEX = re.compile(r"%\s*CLASSINDEX:\s*(first|[1-9]\d{0,8})\s*$", re.ASCII)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ABSENT = {"?", "<null>", ""}
-_FOOTPRINT = 6  # as rows, as columns, as text and as numbers, with their copies
 
 
 @dataclass
@@ -46,7 +45,7 @@ def read_arff(path: Path, options: Options) -> Cells:
     header = _read_header(lines)
     body = [(number, line) for number, line in lines if not line.startswith("%")]
     names = unique_names(header.titles)
-    require_host_memory((len(body), len(names)), "The table", footprint=_FOOTPRINT)
+    require_room_to_build((len(body), len(names)), "The table")
     zeros = [header.levels.get(position, ["0"])[0] for position in range(len(names))]
     rows = [_row(_uncommented(line), number, zeros) for number, line in body]
     columns = list(zip(*rows, strict=True)) or [()] * len(names)

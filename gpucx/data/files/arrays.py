@@ -20,11 +20,11 @@ from gpucx.data.files.cells import (
     unzipped_size,
 )
 from gpucx.data.files.delimited import read_delimited
-from gpucx.data.memory import require_host_memory
+from gpucx.data.memory import require_room_to_build, require_room_to_work
 from gpucx.data.text import listing
 
 _MATRIX_NAMES, _LABEL_NAMES = ("x", "fea"), ("y", "target", "label", "labels", "gnd")
-_FOOTPRINT = 3
+_MAPPED_CELLS = 2**24  # a matrix of floats this large is used where it lies
 
 
 def read_npz(path: Path, options: Options) -> Cells:
@@ -35,7 +35,7 @@ def read_npz(path: Path, options: Options) -> Cells:
         np.lib.npyio.NpzFile(stream) as archive,
     ):
         size = unzipped_size(stream)
-        require_host_memory((size // 8,), "Its arrays, as numbers", footprint=_FOOTPRINT)
+        require_room_to_build((size // 8,), "Its arrays, as numbers")
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
     return _cells(arrays)
 
@@ -58,7 +58,9 @@ def read_npy(path: Path, options: Options) -> Cells:
             )
         y = columns[0].to_numpy()
         y = y[len(y) == len(X) + 1 and y[0] not in y[1:] :]  # a header
-    return _cells({"X": X, "label": y})
+    if X.size < _MAPPED_CELLS or X.dtype not in (np.float32, np.float64) or y.size != len(X):
+        return _cells({"X": X, "label": y})
+    return replace(_cells({"label": y.ravel()}), matrix=X)
 
 
 def read_mat(path: Path, options: Options) -> Cells:
@@ -68,7 +70,7 @@ def read_mat(path: Path, options: Options) -> Cells:
             raise ValueError("It is a version 7.3 file. In MATLAB, save it with '-v7'.")
     with parsing("a MATLAB file"):
         for _, shape, _ in io.whosmat(path):
-            require_host_memory(shape, "A variable in it", footprint=_FOOTPRINT)
+            require_room_to_build(shape, "A variable in it")
         variables = io.loadmat(path)
         arrays = {name: _plain(value) for name, value in variables.items() if name[:2] != "__"}
     return _cells(arrays)
@@ -77,7 +79,7 @@ def read_mat(path: Path, options: Options) -> Cells:
 def _load_npy(path: Path) -> NDArray:
     with parsing("a NumPy array"):
         array = np.lib.format.open_memmap(path, mode="r")  # which never unpickles
-    require_host_memory(array.shape, "The array", footprint=_FOOTPRINT)
+    require_room_to_work(array.shape, array.dtype)
     return array
 
 
@@ -105,6 +107,7 @@ def _cells(arrays: dict[str, NDArray]) -> Cells:
         X = arrays.pop(matrices[0])
         if titles is not None and titles.size != X.shape[1]:
             raise ValueError(f"It has {titles.size} feature_names for {X.shape[1]} columns.")
+        require_room_to_build(X.shape, "The array", X.dtype if X.dtype.kind == "f" else np.float64)
         given = [""] * X.shape[1] if titles is None else titles.astype(str).ravel().tolist()
         X = X.astype(np.float32) if X.dtype == np.float16 else X
         columns = dict(zip(unique_names(given), X.T, strict=True))

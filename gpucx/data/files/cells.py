@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.text import quoted
 
+_BLOCK_CELLS = 2**17
 NOT_INPUT, UNSAVED = "not an input", "formulas with no saved value"
 
 
@@ -65,7 +67,23 @@ class Cells:
     has_blank_column: bool = False  # that was dropped from before another
     dialect: Dialect | None = None  # of a delimited file
     sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
+    matrix: NDArray | None = None  # a large file's columns x1, x2, ..., which come before `table`'s
     notes: list[str] = field(default_factory=list)
+
+    def spelled_out(self, rows: Indices | None = None) -> "Cells":
+        """Some rows or all, with the columns of any `matrix` in `table` too."""
+        table, numbers, matrix, sheet = self.table, self.rows, self.matrix, self.sheet
+        if rows is not None:
+            table, numbers = table.take(rows), numbers[rows]
+            matrix = None if matrix is None else matrix[rows]
+            sheet = sheet and {name: [own[row] for row in rows] for name, own in sheet.items()}
+        if matrix is not None:
+            columns = np.empty(matrix.shape[::-1], matrix.dtype)
+            for part in spans(len(matrix), _BLOCK_CELLS // matrix.shape[1]):
+                columns[:, part] = matrix[part].T
+            names = unique_names([""] * len(columns) + table.column_names)
+            table = pa.table([*columns, *table.columns], names=names)
+        return replace(self, table=table, rows=numbers, matrix=None, sheet=sheet)
 
     def note_marks(self, marks: Iterable[str]) -> None:
         """Remember that some of its numbers have these decimal marks."""

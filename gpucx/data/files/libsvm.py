@@ -10,11 +10,11 @@ from scipy.sparse import csr_matrix
 
 from gpucx.data.files.cells import Cells, Options
 from gpucx.data.files.lines import numbered_lines
-from gpucx.data.memory import require_host_memory
+from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, quoted
 
 MAX_COLUMNS = 200_000
-_FEW_COLUMNS, _LEAST_USED = 2000, 0.1
+_FEW_COLUMNS, _LEAST_USED = 2000, 0.5
 
 
 def read_libsvm(path: Path, options: Options) -> Cells:
@@ -41,7 +41,7 @@ def read_libsvm(path: Path, options: Options) -> Cells:
     if len(indices) > MAX_COLUMNS:
         raise ValueError(f"It has {len(indices):,} columns; the limit is {MAX_COLUMNS:,}.")
     shape = len(lines), len(indices)
-    require_host_memory(shape, "The table with its zeros", footprint=4)
+    require_room_to_build(shape, "The table with its zeros")
     dense = csr_matrix((X.data, np.searchsorted(indices, X.indices), X.indptr), shape).T.toarray()
     columns = {f"x{index}": column for index, column in zip(indices, dense, strict=True)}
     table = pa.table({**columns, "label": [line.split()[0] for line in lines.values()]})

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.columns import level_name
+from gpucx.data.files.added import ADDED, added_columns
 from gpucx.data.files.categories import read_labels
-from gpucx.data.files.cells import NOT_INPUT, UNSAVED, Cells, Options, is_text
+from gpucx.data.files.cells import NOT_INPUT, UNSAVED, Cells, Options, is_text, unique_names
 from gpucx.data.files.features import discover_features, match_features
 from gpucx.data.files.formats import naming, read_cells
 from gpucx.data.files.numbers import is_missing
@@ -46,15 +48,21 @@ class LoadedFile:
             return values
         return values.str.strip().mask(is_missing(column, self.reading.missing))
 
+    def with_dates(self) -> pd.DataFrame:
+        """`X` and the date columns, which the audit and the score on the latest rows read."""
+        dates = {name: self.column(name) for name, why in self.left_out.items() if why == "dates"}
+        return self.X.assign(**dates) if dates else self.X
+
     def summary(self) -> dict[str, Any]:
         """What was read, in plain values."""
         nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
+        blocks = spans(len(self.X), 2**24 // self.X.shape[1])
         counts = self.y.value_counts().sort_index().to_dict()
         return {
             "rows": len(self.X),
             "numeric_columns": self.X.shape[1] - nominal,
             "nominal_columns": nominal,
-            "missing_cells": int(self.X.isna().to_numpy().sum()),
+            "missing_cells": sum(int(self.X.iloc[part].isna().to_numpy().sum()) for part in blocks),
             "target": self.y.name,
             "classes": {str(label): count for label, count in counts.items()},
             "unlabelled_rows": self.unlabelled,
@@ -112,7 +120,7 @@ def read_table(
     Returns
     -------
     X : DataFrame
-        Float64 and categorical columns, indexed by each row's position in the table, from 0.
+        Numeric and categorical columns, indexed by each row's position in the table, from 0.
     y : Series
         The labels: numbers if all of them are, else text.
 
@@ -132,7 +140,8 @@ def read_table(
 def load_table(source: str, options: Options) -> LoadedFile:
     """A labelled table to learn from."""
     with naming(source):
-        cells, options = _open(source, options)
+        names_columns = options.target or options.ignore or options.nominal or options.missing
+        cells, options = _open(source, options, mapped=not (names_columns or options.keep))
         target = _target(source, cells, options)
         names = [name for name in cells.table.column_names if name != target]
         rows = _data_rows(cells)
@@ -147,6 +156,9 @@ def load_table(source: str, options: Options) -> LoadedFile:
 
         used = [name for name in names if name not in options.ignore]
         X, left_out = discover_features(_subset(cells, rows), used, options)
+        if (matrix := cells.matrix) is not None:
+            matrix = matrix if len(rows) == len(matrix) else matrix[rows]
+            X = pd.DataFrame(matrix, X.index, unique_names([""] * matrix.shape[1]), copy=False)
         if not X.shape[1]:
             unfit = "".join(f" {note}" for note in _left_out_notes(left_out))
             raise ValueError(
@@ -198,14 +210,21 @@ def load_for_model(
 def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
     for reason in dict.fromkeys(left_out.values()):
         names = listing(name for name, why in left_out.items() if why == reason)
-        cure = "; --keep overrides that" if reason in ("identifier", "text", NOT_INPUT) else ""
+        cure = (
+            "; --keep overrides that" if reason in ("identifier", "text", NOT_INPUT, ADDED) else ""
+        )
         if reason != "ignored":
             yield f"Not learned from ({reason}): {names}{cure}."
 
 
-def _open(source: str, options: Options) -> tuple[Cells, Options]:
-    """The file's cells, and the options with every column called by its exact name."""
+def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells, Options]:
+    """The file's cells, and the options with every column called by its exact name.
+
+    A large matrix may stay `mapped`, outside the table.
+    """
     cells = read_cells(source, options)
+    cells = cells if mapped else cells.spelled_out()
+    cells.unused.update(dict.fromkeys(added_columns(cells), ADDED))
     if not cells.table.num_rows:
         raise ValueError("It has no rows of data.")
     names = cells.table.column_names
@@ -243,8 +262,13 @@ def _target(source: str, cells: Cells, options: Options) -> str:
 
 def _last_column(cells: Cells, options: Options) -> str:
     names = cells.table.column_names
-    skipped = {*(n for n, why in cells.unused.items() if why == NOT_INPUT), *options.ignore}
+    skipped = {
+        *(n for n, why in cells.unused.items() if why in (NOT_INPUT, ADDED)),
+        *options.ignore,
+    }
     skipped |= {name for name, title in (cells.titles or {}).items() if not title.strip()}
+    if "true_label" in skipped and "label" in names:  # a review sheet
+        return "label"
     return next((name for name in reversed(names) if name not in skipped), names[-1])
 
 

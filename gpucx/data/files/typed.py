@@ -13,7 +13,7 @@ from gpucx.data.files.cells import (
     parsing,
     unique_names,
 )
-from gpucx.data.memory import require_host_memory
+from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import find_name
 
 DEMOS = ["digits", "wine", "breast-cancer", "iris"]
@@ -25,7 +25,7 @@ def read_parquet(path: Path, options: Options) -> Cells:
 
     with parsing("Parquet"), parquet.ParquetFile(path) as file:
         shape = file.metadata.num_rows, file.metadata.num_columns
-        require_host_memory(shape, "The table", footprint=3)
+        require_room_to_build(shape, "The table")
         table = file.read()
         table.validate(full=True)
         pandas = table.schema.pandas_metadata or {}

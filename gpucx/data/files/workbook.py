@@ -16,13 +16,15 @@ import openpyxl
 import pyarrow as pa
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
 from gpucx.backends.protocol import Indices
 from gpucx.data.files.cells import UNSAVED, Cells, Options, parsing, unzipped_size
 from gpucx.data.files.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
-from gpucx.data.memory import require_host_memory
+from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
 from gpucx.progress import track
 
@@ -56,7 +58,7 @@ def read_workbook(path: Path, options: Options) -> Cells:
 
     places = sorted({place for row in grid.values() for place in row})
     filled = [number for number, row in grid.items() if row]
-    require_host_memory((len(filled), len(places)), "The used part of the sheet", footprint=8)
+    require_room_to_build((len(filled), len(places)), "The used part of the sheet")
     top = [
         [_text(grid.get(number, {}).get(place, _EMPTY)[0]) or "" for place in places]
         for number in range(filled[0] + SAMPLE_ROWS + (options.header or 0) if filled else 0)
@@ -89,8 +91,16 @@ def read_workbook(path: Path, options: Options) -> Cells:
     return cells
 
 
-def write_workbook(path: Path, rows: Iterable[Iterable[Cell]], shape: tuple[int, int]) -> None:
-    """Save one sheet, in which text is always text and never a formula."""
+def write_workbook(
+    path: Path,
+    rows: Iterable[Iterable[Cell]],
+    shape: tuple[int, int],
+    choices: dict[int, list[str]],
+) -> None:
+    """Save one sheet, in which text is always text and never a formula.
+
+    Columns with `choices` get a drop-down list, and the header is then frozen.
+    """
     if shape[0] > _MAX_ROWS or shape[1] > _MAX_COLUMNS:
         raise ValueError(
             f"A sheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns at most, not "
@@ -98,6 +108,8 @@ def write_workbook(path: Path, rows: Iterable[Iterable[Cell]], shape: tuple[int,
         )
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("data")
+    for column, values in choices.items():
+        _add_choices(book, sheet, column, shape[0], values)
     try:
         for row in track(rows, shape[0], "Writing"):
             sheet.append([_written(sheet, *cell) for cell in row])
@@ -106,6 +118,19 @@ def write_workbook(path: Path, rows: Iterable[Iterable[Cell]], shape: tuple[int,
         sheet._writer.cleanup()  # or the rows so far would stay in the temporary folder
         raise
     book.save(path)
+
+
+def _add_choices(book: Any, sheet: Any, column: int, rows: int, values: list[str]) -> None:
+    """They stand on a hidden sheet, since a list within the rule could hold no comma."""
+    listed = book.create_sheet(f"choices{column}")
+    listed.sheet_state = "hidden"
+    for value in values:
+        listed.append([_written(listed, *cell_of(value, from_text=True))])
+    rule = DataValidation("list", f"{listed.title}!$A$1:$A${len(values)}", allow_blank=True)
+    letter = get_column_letter(column + 1)
+    rule.add(f"{letter}2:{letter}{max(2, rows)}")
+    sheet.data_validations.append(rule)
+    sheet.freeze_panes = "A2"
 
 
 def cell_of(value: Any, *, from_text: bool) -> Cell:

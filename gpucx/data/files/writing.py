@@ -44,13 +44,16 @@ class Extract:
     dropped: Collection[str] = ()
     before: Mapping[str, Any] = field(default_factory=dict)
     after: Mapping[str, Any] = field(default_factory=dict)
+    choices: Mapping[str, list[str]] = field(default_factory=dict)  # a workbook's drop-down lists
 
     def __post_init__(self) -> None:
+        if self.cells.matrix is not None:
+            self.cells, self.rows = self.cells.spelled_out(self.rows), np.arange(len(self.rows))
         cells, every = self.cells, self.cells.table.column_names
         # These formats cannot declare a target, so it goes where readers look for it.
         names = sorted((n for n in every if n not in self.dropped), key=lambda n: n == cells.target)
-        added = unique_names([*names, *self.before, *self.after])[len(names) :]
         titles = [(cells.titles or {}).get(name, name) for name in names]
+        added = unique_names([*titles, *self.before, *self.after])[len(names) :]
         self._titles = [*added[: len(self.before)], *titles, *added[len(self.before) :]]
         self._names = [*(None for _ in self.before), *names, *(None for _ in self.after)]
         self._has_header = cells.titles != {} or self._names != every
@@ -144,7 +147,9 @@ class Extract:
 
         header = [[cell_of(title, from_text=False) for title in self._titles]] * self._has_header
         body = zip(*map(cells, self._names, columns), strict=True)
-        write_workbook(path, chain(header, body), (len(header) + len(self.rows), len(columns)))
+        choices = {self._titles.index(title): own for title, own in self.choices.items()}
+        shape = len(header) + len(self.rows), len(columns)
+        write_workbook(path, chain(header, body), shape, choices)
 
 
 def usual_extension(source: str | Path) -> str:

@@ -8,6 +8,7 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.rows import Rows
 from gpucx.data.sampling import Random, by_first_appearance, stratified_sample
 from gpucx.geometry.distances import distance_matrix
 from gpucx.svm.training import Targets
@@ -29,7 +30,7 @@ class Pair(NamedTuple):
 
 def sample_pairs(
     backend: Backend,
-    rows: Floats,
+    rows: Rows,
     targets: Targets,
     groups: Indices | None,
     max_samples: int,
@@ -59,7 +60,7 @@ def sample_pairs(
     return samples + [distinct for distinct in map(_without_copies, samples) if distinct]
 
 
-def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
+def _contacts(backend: Backend, rows: Rows, codes: Indices) -> Indices:
     """How often rows of each two classes are near neighbours, (K, K)."""
     classes, k = codes.max() + 1, min(_SURVEY_NEIGHBORS, len(rows) - 1)
     everyone = Queries(members=np.arange(len(rows)))
@@ -71,7 +72,7 @@ def _contacts(backend: Backend, rows: Floats, codes: Indices) -> Indices:
 
 def _sample(
     backend: Backend,
-    rows: Floats,
+    rows: Rows,
     weights: Floats,
     groups: Indices | None,
     members: list[Indices],

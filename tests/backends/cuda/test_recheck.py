@@ -1,4 +1,4 @@
-"""The host's check of a large search, against faults planted in its answers."""
+"""The check of a large search, against faults planted in its answers."""
 
 import numpy as np
 import pytest
@@ -12,13 +12,13 @@ from gpucx.backends.protocol import GroupMask, Neighbors, Queries
 from gpucx.errors import DeviceFaultError, FallbackWarning
 from tests import oracles
 
+BUDGET = 40_000  # for blocks of about 20 rows
 X = oracles.awkward("normal", 40, 3)
 
 
 @pytest.fixture(autouse=True)
 def every_search_is_checked(monkeypatch):
     monkeypatch.setattr(recheck, "LEAST_QUERIES", 0)
-    monkeypatch.setattr(recheck, "_BLOCK_CELLS", 200)
     monkeypatch.setattr(probe, "_faults", {})
     monkeypatch.delenv("GPUCX_BACKEND", raising=False)
 
@@ -33,7 +33,7 @@ def test_right_answers_pass(kind, seed):
     queries = Queries(np.arange(90), mask=mask) if seed < 4 else Queries(None, rows, mask)
     limits = np.sort(oracles.visible_sums(rows, queries, metric))[:, 3] if seed % 2 else None
     found = CpuBackend().index(rows, metric).nearest(queries, 12, limits)
-    assert recheck.answers_hold(rows, metric, queries, limits, found)
+    assert recheck.answers_hold(BUDGET, rows, metric, queries, limits, found)
 
 
 FAULTS = {
@@ -49,26 +49,26 @@ FAULTS = {
 def test_wrong_answers_fail(fault):
     queries = Queries(np.arange(40))
     wrong = Neighbors(*FAULTS[fault](*CpuBackend().index(X, EUCLIDEAN).nearest(queries, 4)))
-    assert not recheck.answers_hold(X, EUCLIDEAN, queries, None, wrong)
+    assert not recheck.answers_hold(BUDGET, X, EUCLIDEAN, queries, None, wrong)
 
 
 @pytest.fixture
 def faulty(cuda, monkeypatch):
     sound = index.nearest
 
-    def skip_the_nearest(budget, indexed, queries, k, limits):
-        return Neighbors(*(part[:, 1:] for part in sound(budget, indexed, queries, k + 1, limits)))
+    def skip_the_nearest(budget, indexed, queries, k, *rest):
+        return Neighbors(*(part[:, 1:] for part in sound(budget, indexed, queries, k + 1, *rest)))
 
     monkeypatch.setattr(index, "nearest", skip_the_nearest)
     return cuda
 
 
 def test_auto_finishes_on_the_cpu_and_stays_there(faulty):
-    with pytest.warns(FallbackWarning, match="neighbours that the CPU shows to be wrong"):
+    with pytest.warns(FallbackWarning, match="neighbours that a second computation refutes"):
         found = gpucx.kneighbors(faulty.asarray(X), 2)[1]
     assert_array_equal(found.get(), gpucx.kneighbors(X, 2, backend="cpu")[1])
     backend, reason = choose("auto")
-    assert (backend.name, "shows to be wrong" in reason) == ("cpu", True)
+    assert (backend.name, "refutes" in reason) == ("cpu", True)
 
 
 def test_cuda_raises(faulty):

@@ -1,4 +1,4 @@
-"""The container of a saved model: a ZIP file with a JSON header and raw float64 arrays.
+"""The container of a saved model: a ZIP file with a JSON header and raw arrays of float64 or int64.
 
 Members are stored uncompressed, so a file cannot unpack to more than its own size, and ZIP's
 checksums catch damage.
@@ -6,23 +6,24 @@ checksums catch damage.
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucx import __version__
-from gpucx.backends.protocol import Floats
 from gpucx.data.atomic import replacing
 from gpucx.data.text import printable
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
-FORMAT, VERSION = "gpucx-model", 2
+FORMAT, VERSION = "gpucx-model", 3
 _HEADER = "model.json"
+_TYPES = {"f64": np.dtype(np.float64), "i64": np.dtype(np.int64)}  # by a member's extension
 # What zipfile, json and NumPy raise on arbitrary bytes, and Python on JSON of the wrong shape.
 _DAMAGE = (
     *(BadZipFile, EOFError, OSError, RuntimeError),
@@ -30,7 +31,7 @@ _DAMAGE = (
 )
 
 
-def write(file: File, header: dict[str, Any], arrays: dict[str, Floats]) -> None:
+def write(file: File, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
     """Write an archive. The same content always gives the same bytes."""
     header = {"format": FORMAT, "version": VERSION, "gpucx": __version__} | header
     with ExitStack() as stack:
@@ -39,11 +40,12 @@ def write(file: File, header: dict[str, Any], arrays: dict[str, Floats]) -> None
         archive = stack.enter_context(ZipFile(file, "w"))
         archive.writestr(ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
         for name, array in arrays.items():
-            archive.writestr(ZipInfo(f"{name}.f64"), array.astype("<f8", copy=False).tobytes())
+            raw = array.astype(f"<{array.dtype.kind}8", copy=False).tobytes()
+            archive.writestr(ZipInfo(f"{name}.{array.dtype.kind}64"), raw)
 
 
 @contextmanager
-def reading(file: File, names: Sequence[str]) -> Iterator[tuple[Any, dict[str, Floats]]]:
+def reading(file: File) -> Iterator[tuple[Any, dict[str, NDArray]]]:
     """Yield the header and the flat arrays. A failure to make sense of them counts as damage."""
     label = "The file"
     with ExitStack() as stack:
@@ -56,10 +58,7 @@ def reading(file: File, names: Sequence[str]) -> Iterator[tuple[Any, dict[str, F
             if header["format"] != FORMAT or type(version) is not int or version < 1:
                 raise ValueError("Its header names another format.")
             if version <= VERSION:
-                raw = {
-                    name: np.frombuffer(_member(archive, f"{name}.f64"), "<f8") for name in names
-                }
-                yield header, {name: array.astype(np.float64) for name, array in raw.items()}
+                yield header, _arrays(archive)
                 return
         except _DAMAGE as error:
             cause = printable(error)[:200]
@@ -68,6 +67,17 @@ def reading(file: File, names: Sequence[str]) -> Iterator[tuple[Any, dict[str, F
         f"{label} is a version {version} model, but this gpucx reads up to version {VERSION}. "
         "Upgrade gpucx to use it."
     )
+
+
+def _arrays(archive: ZipFile) -> dict[str, NDArray]:
+    if sum(info.file_size for info in archive.infolist()) > archive.start_dir:
+        raise ValueError("Its members overlap, or are compressed.")
+    found = {}
+    for member in set(archive.namelist()) - {_HEADER}:
+        name, _, extension = member.rpartition(".")
+        dtype = _TYPES[extension]
+        found[name] = np.frombuffer(_member(archive, member), dtype.newbyteorder("<")).astype(dtype)
+    return found
 
 
 def _member(archive: ZipFile, name: str) -> bytes:

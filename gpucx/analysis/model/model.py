@@ -1,4 +1,4 @@
-"""A trained encoding, selection and SVM that predicts from a user's table, and can be saved."""
+"""A trained model that predicts from a user's table, and can be saved."""
 
 from dataclasses import asdict, dataclass, field
 from numbers import Real
@@ -8,24 +8,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.analysis import archive
-from gpucx.analysis.calibration import Calibration
-from gpucx.backends import BackendLike
-from gpucx.backends.formulas import Formula, Grpf
+from gpucx.analysis.model import archive, migrations
+from gpucx.analysis.model.calibration import Calibration
+from gpucx.analysis.model.members import MEMBERS, Member, SvmMember
+from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data import TableEncoder
 from gpucx.data.columns import levels_of, respelled
 from gpucx.data.containers import as_pandas, take_columns
+from gpucx.data.encoder import schema_of
 from gpucx.data.files.reading import Reading
 from gpucx.data.labels import labels_from_json, to_json
 from gpucx.data.memory import dense
 from gpucx.data.plain import plain
 from gpucx.data.schema import as_table
+from gpucx.data.table import Table
 from gpucx.data.text import listing
 from gpucx.data.validation import check_count
-from gpucx.svm.model import Machines, class_margins
-
-_ARRAYS = "vectors", "coefficients", "intercepts"
+from gpucx.svm.model import Machines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,8 +43,10 @@ class Model:
         Where `columns` stood in the training table, and how many columns that had.
     named : bool
         Whether the training table had column names. If not, columns are matched by position.
-    encoder, machines, calibration
-        The fitted `TableEncoder` for `columns`, the SVM's arrays, and its map to probabilities.
+    members, calibration
+        The SVM, the boosted trees or both, each with its ``name``; and their map to probabilities.
+    encoder, machines
+        The first member's fitted `TableEncoder` for `columns`, and the SVM's arrays or None.
     reading
         How the training file was read, if it was one.
 
@@ -58,16 +61,23 @@ class Model:
     ['b', 'a']
     """
 
-    encoder: TableEncoder
-    machines: Machines
-    calibration: Calibration | None  # a version 1 model has none
+    members: tuple[Member, ...]
+    calibration: Calibration | None  # without one, the SVM's machines vote
     classes: NDArray
     positions: list[int]
     width: int
     named: bool
     target: str | None
     reading: Reading = field(default_factory=Reading)
-    dates_as_seconds: bool = False  # as a version 1 model learned them
+    dates_as_seconds: bool = False  # see `migrations`
+
+    @property
+    def encoder(self) -> TableEncoder:
+        return self.members[0].encoder
+
+    @property
+    def machines(self) -> Machines | None:
+        return next((one.machines for one in self.members if isinstance(one, SvmMember)), None)
 
     @property
     def columns(self) -> list[str]:
@@ -106,7 +116,7 @@ class Model:
         usual, so that need not be the likeliest class. With two classes, a `threshold` instead
         predicts ``classes[1]`` where its probability is at least that.
         """
-        if self.calibration is None and threshold is None:
+        if self.calibration is None and threshold is None and self.machines:
             rows = self.encoder.transform(self._frame(X))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
         self.check_threshold(threshold)
@@ -117,9 +127,14 @@ class Model:
         self, X: Any, *, backend: BackendLike = "auto", verbose: bool = False
     ) -> Floats:
         """The calibrated probability of each class, in the order of `classes`, for each row."""
-        calibration, rows = self._calibrated(), self.encoder.transform(self._frame(X))
-        margins = self.machines.summarize(rows, class_margins, backend=backend, verbose=verbose)
-        return calibration.probabilities(margins)
+        calibration = self._calibrated()
+        table = Table.unlabelled(self._frame(X), schema_of(self.encoder))
+
+        def job(chosen: Backend) -> Floats:
+            return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
+
+        work = len(table) * sum(member.work for member in self.members)
+        return run_on(backend, job, work=work, verbose=verbose)
 
     def decide(
         self, probabilities: Floats, threshold: float | None = None, positive: int = 1
@@ -150,7 +165,12 @@ class Model:
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""
-        assert self.machines.formula is not None
+        members = []
+        arrays: dict[str, NDArray] = {}
+        for member in self.members:
+            described, own = member.saved()
+            members.append({"name": member.name, "encoder": member.encoder.to_dict(), **described})
+            arrays |= {f"{member.name}.{name}": array for name, array in own.items()}
         header = {
             "target": self.target,
             "classes": [to_json(label) for label in self.classes],
@@ -160,43 +180,35 @@ class Model:
             "width": self.width,
             "positions": self.positions,
             "reading": asdict(self.reading),
-            "encoder": self.encoder.to_dict(),
-            "kernel": [asdict(term) for term in self.machines.formula.terms],
-            "counts": self.machines.counts.tolist(),
+            "members": members,
             "calibration": plain(self.calibration),
         }
-        archive.write(file, header, {name: getattr(self.machines, name) for name in _ARRAYS})
+        archive.write(file, header, arrays)
 
     @classmethod
     def load(cls, file: archive.File) -> Self:
         """Read what `save` wrote. Raises ValueError if it is damaged or from a newer gpucx."""
-        with archive.reading(file, _ARRAYS) as (header, arrays):
-            header = _from_version_1(header) if header["version"] == 1 else header
-            encoder = TableEncoder.from_dict(header["encoder"]).set_output(transform="default")
-            counts = np.array([check_count(n, "A count", 0) for n in header["counts"]], np.int64)
-            machines = Machines(
-                Formula.grpf(*(Grpf(**term) for term in header["kernel"])),
-                arrays["vectors"].reshape(counts.sum(), len(encoder.source_columns_)),
-                counts,
-                arrays["coefficients"].reshape(len(counts) - 1, counts.sum()),
-                arrays["intercepts"],
-            )
+        with archive.reading(file) as saved:
+            header, arrays = migrations.migrated(*saved)
             labels, width = header["classes"], check_count(header["width"], "width")
+            members = tuple(_member(one, arrays, len(labels)) for one in header["members"])
             positions = [check_count(p, "A position", 0, width - 1) for p in header["positions"]]
-            calibration = Calibration.from_dict(header["calibration"], len(counts))
+            calibration, names = header["calibration"], members[0].encoder.feature_names_in_
+            if calibration is not None:
+                calibration = Calibration.from_dict(calibration, len(members), len(labels))
             if not (
-                header["kernel"]
-                and encoder.missing == "median"
-                and len(set(encoder.feature_names_in_)) == len(positions) == encoder.n_features_in_
+                (calibration or [member.name for member in members] == ["svm"])
+                and all(
+                    one.encoder.categories_ == members[0].encoder.categories_ for one in members
+                )
+                and len(set(names)) == len(names) == len(positions)
                 and isinstance(labels, list)
-                and len(labels) == len(counts)
                 and isinstance(header["named"], bool)
                 and isinstance(header["target"], str | None)
             ):
                 raise ValueError("Its parts do not fit together.")
             return cls(
-                encoder,
-                machines,
+                members,
                 calibration,
                 labels_from_json(labels, header["dtype"]),
                 positions,
@@ -220,12 +232,14 @@ class Model:
         if words := self.reading.missing:
             numbers = pd.to_numeric(pd.Series(words), errors="coerce").dropna()
             frame = frame.mask(frame.isin([*words, *numbers]))
-        return self._timed(frame) if self.dates_as_seconds else frame
+        if self.dates_as_seconds:
+            return migrations.with_dates_as_seconds(frame, frame.columns[~self.encoder.nominal_])
+        return frame
 
     def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         if missing := [name for name in self.columns if name not in X.columns]:
             raise ValueError(f"The model needs columns that the table lacks: {listing(missing)}.")
-        table = X[self.columns]
+        table = X if X.columns.tolist() == self.columns else X[self.columns]
         if table.columns.has_duplicates:
             repeated = table.columns[table.columns.duplicated()].unique()
             raise ValueError(f"The table has more than one column called {listing(repeated)}.")
@@ -237,20 +251,15 @@ class Model:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but the training table had {self.width}."
             )
-        cells = dense(take_columns(X, self.positions), footprint=2)
+        cells = dense(to_host(take_columns(X, self.positions)))
         return pd.DataFrame(cells, copy=False).set_axis(self.columns, axis="columns")
-
-    def _timed(self, X: pd.DataFrame) -> pd.DataFrame:
-        """With the dates in numeric columns as the time since 1970."""
-        numeric = X.dtypes[~self.encoder.nominal_]
-        dates = [name for name, dtype in numeric.items() if dtype.kind == "M"]
-        epoch = pd.Timestamp(0, tz="UTC")
-        return X.assign(**{name: pd.to_datetime(X[name], utc=True) - epoch for name in dates})
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"
 
 
-def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
-    added = {"dtype": None, "calibration": None, "reading": asdict(Reading())}
-    return header | added | {"dates_as_seconds": True}
+def _member(saved: dict[str, Any], arrays: dict[str, NDArray], classes: int) -> Member:
+    prefix = f"{saved['name']}."
+    own = {name.removeprefix(prefix): array for name, array in arrays.items()}
+    encoder = TableEncoder.from_dict(saved["encoder"]).set_output(transform="default")
+    return MEMBERS[saved["name"]].loaded(encoder, saved, own, classes)

@@ -1,0 +1,68 @@
+"""From the members' scores to probabilities, and from those to a decision."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gpucx.backends.clock import host_only
+from gpucx.backends.protocol import Floats, Indices
+from gpucx.stacking import Prior, Scored, Stack
+
+Goal = Literal["balanced", "accuracy"]
+GOALS = "balanced", "accuracy"
+
+# What is assumed before any row is seen: each member's weight when it is alone, and how many rows'
+# worth each belief is.
+_USUAL_WEIGHTS = {"svm": 1.5, "trees": 1.0}
+_PRIOR, _SHARE_BELIEF = Prior(weights=2.0, biases=2.0), 10.0
+_LEAST_WEIGHT = 0.01  # so that a member which failed on a few rows still ranks new ones
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """``p = softmax(sum(weight * scores) + biases)``, over the model's members."""
+
+    goal: Goal
+    weights: Floats  # (members,)
+    biases: Floats  # (K,)
+    shares: Floats  # (K,) of the classes, among the rows that it was fitted on
+
+    def __post_init__(self) -> None:
+        positive = np.append(self.weights, self.shares)
+        finite = np.isfinite(np.append(positive, self.biases)).all()
+        if self.goal not in GOALS or not (finite and positive.min() > 0):
+            raise ValueError("The calibration is not valid.")
+
+    @classmethod
+    def fit(cls, goal: Goal, scores: dict[str, Floats], codes: Indices, sizes: Indices) -> Self:
+        """From members' scores (m, K) of rows that they did not train on, and the class sizes."""
+        counts = np.bincount(codes, minlength=len(sizes))
+        shares = (counts + _SHARE_BELIEF * sizes / sizes.sum()) / (len(codes) + _SHARE_BELIEF)
+        weights = np.array([_USUAL_WEIGHTS[name] for name in scores]) / len(scores)
+        # An SVM that was trained on balanced weights knows nothing of the classes' shares.
+        unaware = ("svm" in scores and goal == "balanced") / len(scores)
+        stack = Stack(weights, unaware * np.log(shares))
+        if len(codes):
+            scored = _scored(list(scores.values()))
+            with host_only():
+                stack = stack.fitted(scored, scored.is_class(codes, len(sizes)), prior=_PRIOR)
+        return cls(goal, np.maximum(stack.weights, _LEAST_WEIGHT), stack.biases, shares)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any], members: int, classes: int) -> Self:
+        biases, shares = np.array([saved["biases"], saved["shares"]], float).reshape(2, classes)
+        weights = np.array(saved["weights"], float).reshape(members)
+        return cls(saved["goal"], weights, biases, shares)
+
+    def probabilities(self, scores: list[Floats]) -> Floats:
+        found = Stack(self.weights, self.biases).probabilities(_scored(scores))
+        return np.ascontiguousarray(found.T)
+
+    def decide(self, probabilities: Floats) -> Indices:
+        """The likeliest class or, for balanced accuracy, the one that is likelier than usual."""
+        return (probabilities / (self.shares if self.goal == "balanced" else 1)).argmax(axis=1)
+
+
+def _scored(scores: list[Floats]) -> Scored:
+    return Scored(np.array([own.T for own in scores]))

@@ -1,0 +1,89 @@
+"""The numbers that shape an analysis, and what its caller chose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucx.analysis.model.calibration import GOALS, Goal
+from gpucx.data.sampling import Random
+from gpucx.data.table import Table
+from gpucx.data.validation import check_option
+from gpucx.trees import TreeSettings
+
+MODELS = "auto", "svm", "trees"
+
+
+@dataclass(frozen=True)
+class AnalysisSettings:
+    """A pair is the least and the most rows, between which a number of cells sets the limit."""
+
+    # Testing.
+    cross_validated_rows: int = 240  # a quarter of fewer cannot pin a score to within ten points
+    repeats: int = 3
+    most_folds: int = 10
+    most_earlier_rows: int = 10_000  # that the model for the latest rows learns from
+
+    # Large tables. `exact` lifts these limits.
+    large_rows: tuple[int, int] = 10_000, 30_000
+    large_cells: int = 8_000_000
+    sample_rows: tuple[int, int] = 5000, 20_000  # that are profiled, or searched for neighbours
+    sample_cells: int = 4_000_000
+    rare_class_rows: int = 100  # that a sample keeps of each class
+    tree_rows: tuple[int, int] = 20_000, 100_000  # that trees, and validation, draw from
+    tree_cells: int = 10_000_000
+    minor_svm_rows: int = 8000  # for an SVM that only assists the trees
+
+    # Validation: a pilot of each member, which also judges the optional stages.
+    validation_share: float = 0.25
+    least_validated_rows: int = 1500  # folds take turns until so many rows have served
+    most_validated_rows: int = 5000
+    pilot_rows: int = 4000
+    pilot_trees: TreeSettings = TreeSettings(
+        learning_rate=0.2, most_trees=200, least_rounds=12, patience=6, most_columns=64
+    )
+    periods: int = 10  # that stand in for groups, when rows have times
+    mostly_alone: float = 0.9  # groups for each row; with fewer, tuning must leave out whole groups
+
+    # The members.
+    least_tree_rows: int = 250  # fewer cannot show that a second member helps
+    most_tree_classes: int = 30  # trees cost a tree for each class and round
+    # The weaker member must cut the stronger one's log loss by this share of it, or of its gain
+    # over guessing if that is less. Trees cost more as classes grow, and must gain more.
+    least_member_gain: float = 0.003
+    cheap_tree_classes: int = 5
+    trees: TreeSettings = TreeSettings()
+    tree_folds: tuple[int, int] = 6, 4  # for two classes, and for more
+    softness: float = 0.4  # see `class_margins`
+
+    # A stage is kept if it lowers the Brier score of paired rows by this many standard errors.
+    least_standard_errors: float = 2.0
+    least_brier_gain: float = 0.001  # a near-perfect model gains steadily, but nothing of use
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller asked for."""
+
+    seed: int
+    goal: Goal = "balanced"
+    model: str = "auto"
+    exact: bool = False
+    settings: AnalysisSettings = AnalysisSettings()
+
+    def __post_init__(self) -> None:
+        check_option(self.goal, "goal", GOALS)
+        check_option(self.model, "model", MODELS)
+        check_option(self.exact, "exact", (False, True))
+
+    def rng(self, stream: int = 0) -> Random:
+        return np.random.default_rng([self.seed, stream])
+
+    def sample_size(self, table: Table) -> int | None:
+        """How many rows stand in for a table where every pair is compared. None if it is small."""
+        own = self.settings
+        if len(table) <= self.limit(table, own.large_cells, own.large_rows):
+            return None
+        return self.limit(table, own.sample_cells, own.sample_rows)
+
+    def limit(self, table: Table, cells: int, rows: tuple[int, int]) -> int:
+        return len(table) if self.exact else int(np.clip(cells // table.width, *rows))

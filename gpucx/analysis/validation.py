@@ -1,0 +1,118 @@
+"""Choosing the members and the stages, from their scores on the same held-out rows."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.stats import entropy
+
+from gpucx.analysis.findings import Trial, Validated
+from gpucx.analysis.learners import Learners, Variant
+from gpucx.analysis.model.calibration import Calibration, Goal
+from gpucx.analysis.scoring import auc, mean_recall
+from gpucx.analysis.settings import Request
+from gpucx.backends.protocol import Flags, Floats, Indices
+
+
+class Blend(NamedTuple):
+    """Some members' scores of the validated rows, calibrated together."""
+
+    scores: dict[str, Floats]
+    calibration: Calibration
+    probabilities: Floats
+    truth: Indices
+
+    @classmethod
+    def of(cls, learners: Learners, scores: dict[str, Floats], goal: Goal) -> Self:
+        target = learners.table.target
+        truth = target.codes[learners.validated]
+        calibration = Calibration.fit(goal, scores, truth, target.counts)
+        return cls(scores, calibration, calibration.probabilities([*scores.values()]), truth)
+
+    @property
+    def log_loss(self) -> float:
+        own = self.probabilities[np.arange(len(self.truth)), self.truth]
+        return float(-np.log(np.maximum(own, 1e-15)).mean())
+
+    @property
+    def squared_errors(self) -> Floats:
+        """Each row's Brier score. Unlike log loss it is bounded, so wrong labels cannot rule it."""
+        own = self.probabilities[np.arange(len(self.truth)), self.truth]
+        return np.square(self.probabilities).sum(axis=1) - 2 * own + 1
+
+    def summary(self) -> Validated:
+        right = self.calibration.decide(self.probabilities) == self.truth
+        return Validated(
+            accuracy=float(right.mean()),
+            balanced_accuracy=mean_recall(self.truth, right),
+            auc=auc(self.truth, self.probabilities),
+            log_loss=self.log_loss,
+            brier=float(self.squared_errors.mean()),
+            rows=len(self.truth),
+        )
+
+
+class Members(NamedTuple):
+    """The pilots' verdict."""
+
+    scores: dict[str, Floats]  # of every member that was tried
+    kept: list[str]  # the stronger first
+
+
+def choose_members(learners: Learners, request: Request) -> Members:
+    """The stronger member, and the other too if it adds enough."""
+    own, table = request.settings, learners.table
+    names = [request.model]
+    if request.model == "auto":
+        suits_trees = (
+            len(table) >= own.least_tree_rows and len(table.sizes) <= own.most_tree_classes
+        )
+        names = ["svm", "trees"] if suits_trees and len(learners.validated) else ["svm"]
+    scores = {name: learners.pilot_scores(name, Variant()) for name in names}
+    if len(names) == 1:
+        return Members(scores, names)
+    alone = {
+        name: Blend.of(learners, {name: scores[name]}, request.goal).log_loss for name in names
+    }
+    stronger, weaker = sorted(names, key=alone.__getitem__)
+    gain = alone[stronger] - Blend.of(learners, scores, request.goal).log_loss
+    scale = min(alone[stronger], entropy(table.sizes) - alone[stronger])
+    cost = max(1, len(table.sizes) / own.cheap_tree_classes) ** 2 if weaker == "trees" else 1
+    adds = gain >= own.least_member_gain * cost * abs(scale)
+    return Members(scores, [stronger, weaker] if adds else [stronger])
+
+
+def choose_stages(
+    learners: Learners, members: Members, rows: Flags, selecting: bool, request: Request
+) -> tuple[list[Trial], Variant]:
+    """Try keeping only `rows`, and then `selecting`. Each must gain beyond chance to stay.
+
+    There are no trials if no row can be spared.
+    """
+    if not len(learners.validated):
+        return [], Variant()
+    chosen = Variant()
+    best = Blend.of(learners, {name: members.scores[name] for name in members.kept}, request.goal)
+    tried = [(chosen, best)]
+    changes: list[dict[str, Any]] = [] if rows.all() else [{"rows": rows}]
+    if selecting:
+        changes.append({"selected": True})
+    for change in changes:
+        variant = chosen._replace(**change)
+        scores = {name: learners.pilot_scores(name, variant) for name in members.kept}
+        tried.append((variant, blend := Blend.of(learners, scores, request.goal)))
+        gains = best.squared_errors - blend.squared_errors
+        error = gains.std() / np.sqrt(len(gains))
+        if gains.mean() > max(
+            request.settings.least_standard_errors * error, request.settings.least_brier_gain
+        ):
+            chosen, best = variant, blend
+    trials = [
+        Trial(
+            **vars(blend.summary()),
+            filter=variant.rows is not None,
+            selection=variant.selected,
+            chosen=variant is chosen,
+        )
+        for variant, blend in tried
+    ]
+    return trials, chosen

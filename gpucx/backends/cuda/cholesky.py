@@ -1,0 +1,16 @@
+"""Factorising a positive definite matrix, through cuSOLVER and cuBLAS."""
+
+import numpy as np
+
+from gpucx.backends.cuda.card import Card
+from gpucx.backends.protocol import Array
+
+
+def inverse_cholesky(card: Card, matrix: Array) -> Array:
+    """See `Backend.inverse_cholesky`."""
+    from cupyx import errstate
+    from cupyx.scipy import linalg
+
+    with errstate(linalg="raise"):  # CuPy's default is to go on with a wrong factor
+        factor = card.xp.linalg.cholesky(card.upload(matrix, np.float64))
+    return linalg.solve_triangular(factor, card.xp.eye(len(factor)), lower=True)

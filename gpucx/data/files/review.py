@@ -1,0 +1,148 @@
+"""The review sheet: rows for a person to check, and the same sheet read back."""
+
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gpucx.backends.protocol import Flags, Indices
+from gpucx.data.columns import level_name
+from gpucx.data.files.added import added_columns
+from gpucx.data.files.categories import read_labels
+from gpucx.data.files.cells import Cells, Options, as_text, unique_names
+from gpucx.data.files.formats import naming, read_cells
+from gpucx.data.files.numbers import read_numbers
+from gpucx.data.files.table import LoadedFile
+from gpucx.data.files.writing import Extract
+from gpucx.data.labels import codes_among
+from gpucx.data.text import counted, listing, quoted, tidy
+
+_OWN = "row", "label", "suggested", "reason", "true_label", "fingerprint"
+
+
+def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
+    """Write `Audit.to_check` with an empty ``true_label``, and each row's own cells after that."""
+    rows = file.positions[to_check.index]
+    own = dict(to_check.items())
+    own |= {
+        "true_label": pa.nulls(len(rows), pa.string()),
+        "fingerprint": _fingerprints(file, rows),
+    }
+    cells = file.cells.spelled_out(rows)
+    names = cells.table.column_names
+    dropped = {str(file.y.name), *added_columns(cells)}
+    kept = [name for name in names if name not in dropped]
+    # The sheet's own columns keep their names, so one of the file's that has such a name gives way.
+    titles = dict(zip(kept, unique_names([*_OWN, *kept])[len(_OWN) :], strict=True))
+    choices = {"true_label": [level_name(label) for label in sorted(file.y.unique().tolist())]}
+    Extract(
+        replace(cells, titles=titles), np.arange(len(rows)), dropped, own, choices=choices
+    ).write(path)
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A file with the corrections of some sheets applied."""
+
+    file: LoadedFile
+    verified: Flags
+    original: pd.Series
+
+    def note(self) -> str:
+        corrected = int((self.file.y.to_numpy() != self.original.to_numpy()).sum())
+        rows = counted(int(self.verified.sum()), "row")
+        return f"{rows} checked by a person, and {counted(corrected, 'label')} corrected."
+
+
+def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
+    """Read filled-in sheets, however they were sorted or cut. A later one overrules an earlier."""
+    codes, classes = pd.factorize(file.y.to_numpy())
+    answers = np.full(len(codes), -1)
+    for path in paths:
+        with naming(path):
+            places, found = _answers(file, classes, codes, read_cells(path, Options()))
+        answers[places] = found
+    corrected = np.flatnonzero((answers >= 0) & (answers != codes))
+    # A corrected cell is a copy of one that has that label, so it is spelled and typed alike.
+    sources = np.arange(len(codes))
+    sources[corrected] = np.unique(codes, return_index=True)[1][answers[corrected]]
+    reviewed = Reviewed(_relabelled(file, sources), answers >= 0, file.y)
+    reviewed.file.cells.notes.append(reviewed.note())
+    return reviewed
+
+
+def _answers(
+    file: LoadedFile, classes: np.ndarray, codes: Indices, sheet: Cells
+) -> tuple[Indices, Indices]:
+    """The places in the file of the rows that were checked, and the codes of their true labels."""
+    names = {name.casefold(): name for name in sheet.table.column_names}
+    if missing := [name for name in ("row", "true_label") if name not in names]:
+        raise ValueError(f"It is not a review sheet: it has no column {listing(missing)}.")
+    options = Options(match_case=file.reading.meanings(Options()).match_case)
+    known = [level_name(label) for label in classes]
+    truth = read_labels(sheet, names["true_label"], options, known)
+    lines = np.flatnonzero(truth.notna())
+    if not len(lines):
+        raise ValueError("No true_label is filled in. Give one for each row that you checked.")
+    sheet = replace(sheet, table=sheet.table.take(lines), rows=sheet.rows[lines])
+    numbers = read_numbers(sheet, [names["row"]], options).get(names["row"])
+    if numbers is None or np.isnan(numbers).any():
+        raise ValueError("Each checked line needs its number in the column 'row'.")
+
+    def refuse(faulty: Flags, problem: str) -> None:
+        if faulty.any():
+            at = int(faulty.argmax())
+            where = f"{sheet.unit.capitalize()} {sheet.rows[at]}, for row {numbers[at]:.15g},"
+            raise ValueError(f"{where} {problem.format(label=quoted(truth.iloc[lines[at]]))}")
+
+    stale = "The data has changed since the sheet was written, or this is another file's sheet."
+    places = file.X.index.get_indexer(pd.Index(numbers))
+    refuse(places < 0, f"names a row that has no label in the data. {stale}")
+    answers, _ = codes_among(truth.iloc[lines].to_numpy(), classes)
+    every = listing(sorted(known), 12).replace("{", "{{").replace("}", "}}")
+    refuse(answers >= len(classes), f"has {{label}}, which is not a class. There are {every}.")
+    if "fingerprint" in names:
+        given = np.array(as_text(sheet.table[names["fingerprint"]]).to_pylist())
+        refuse(given != _fingerprints(file, file.positions[places]), f"has other cells. {stale}")
+    if "label" in names:
+        given = read_labels(sheet, names["label"], options, known).fillna("").to_numpy()
+        current = codes[places]
+        changed = (codes_among(given, classes)[0] != current) & (answers != current)
+        refuse(changed, f"has another label than the data. {stale}")
+    last = pd.Series(answers).groupby(places).transform("last").to_numpy()
+    refuse(answers != last, "comes again later with another true_label.")
+    return places, answers
+
+
+def _fingerprints(file: LoadedFile, rows: Indices) -> list[str]:
+    """A hash of each row's cells besides its label, which saving the file again does not change."""
+    cells = file.cells.spelled_out(rows)
+    skipped = {str(file.y.name), *added_columns(cells)}
+    columns = [name for name in cells.table.column_names if name not in skipped]
+    texts = ([_plain(cell) for cell in cells.table[name].to_pylist()] for name in columns)
+    lines = ("\t".join(line) for line in zip(*texts, strict=True))
+    return [f"r{zlib.crc32(line.encode()):08x}" for line in lines]
+
+
+def _plain(cell: object) -> str:
+    text = "" if cell is None else tidy(str(cell)).casefold()
+    with suppress(ValueError):
+        return f"{float(text.replace(',', '.')):.6g}"
+    return text
+
+
+def _relabelled(file: LoadedFile, sources: Indices) -> LoadedFile:
+    """With each row's label taken from the row at its place in `sources`."""
+    cells, name = file.cells, str(file.y.name)
+    picks = np.arange(len(cells.rows))
+    picks[file.positions] = file.positions[sources]
+    table = cells.table.set_column(
+        cells.table.column_names.index(name), name, cells.table[name].take(picks)
+    )
+    sheet = cells.sheet and cells.sheet | {name: [cells.sheet[name][row] for row in picks]}
+    cells = replace(cells, table=table, sheet=sheet, notes=list(cells.notes))
+    return replace(file, cells=cells, y=file.y.iloc[sources].set_axis(file.y.index))

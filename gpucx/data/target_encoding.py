@@ -1,0 +1,144 @@
+"""Target encoding: a category, an exact value or a pair of categories as its rows' mean target.
+
+A training row's own label must not leak into its encoding. A smooth model can take `out_of_fold`
+means. Trees can work a fold's labels back out of those, so they take `ordered` ones.
+
+References: Micci-Barreca (2001), A preprocessing scheme for high-cardinality categorical
+attributes. Prokhorenkova and others (2018), CatBoost: unbiased boosting with categorical features.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpucx.backends.protocol import Floats, Indices
+
+_MOST_OUTPUTS = 16
+_PRIORS = 1, 3, 10, 30, 100, 1000  # rows with a target of 0, added to every key
+_BACKFITTING_ROUNDS, _BACKFITTING_PRIOR = 3, 20
+
+
+def class_vectors(classes: int) -> Floats:
+    """A short vector for each class, all about equally far apart."""
+    if classes <= 2:
+        return np.array([[0.0], [1.0]])
+    if classes <= _MOST_OUTPUTS:
+        return np.eye(classes)
+    return np.random.default_rng(0).normal(size=(classes, _MOST_OUTPUTS))
+
+
+def centred_targets(labels: Indices, weights: Floats) -> Floats:
+    """Each row's class vector less their weighted mean, (n, outputs)."""
+    targets = class_vectors(int(labels.max()) + 1)[labels]
+    return targets - weights @ targets / weights.sum()
+
+
+class Keys(NamedTuple):
+    """Which of `size` groups each row is in. The last group is for keys not seen in training."""
+
+    codes: Indices
+    size: int
+
+
+class TargetMeans(NamedTuple):
+    """The mean target of each key, shrunk towards 0."""
+
+    keys: Keys
+    targets: Floats  # (n, outputs)
+    weights: Floats  # (n,) with a mean of about 1
+    prior: float
+
+    @classmethod
+    def tuned(cls, keys: Keys, targets: Floats, weights: Floats) -> Self:
+        """With the prior that gives the least leave-one-out error."""
+        means = cls(keys, targets, weights, _PRIORS[0])
+        return means._replace(prior=_PRIORS[int(means._errors(_PRIORS).argmin())])
+
+    @property
+    def gain(self) -> float:
+        """The leave-one-out share of the targets' variance that it explains, times the rows."""
+        total = self.weights @ np.square(self.targets).sum(axis=1)
+        return len(self.weights) * (1 - self._errors([self.prior])[0] / total) if total else 0.0
+
+    def left_out(self) -> Floats:
+        """For each row, from all the others. It judges keys, but a model would see through it."""
+        totals, counts = (own[self.keys.codes] for own in self._totals(slice(None)))
+        weights = self.weights[:, None]
+        return (totals - weights * self.targets) / (counts - weights + self.prior)
+
+    def table(self, rows: Indices | slice = slice(None)) -> Floats:
+        """For each key, from these rows."""
+        totals, counts = self._totals(rows)
+        return totals / (counts + self.prior)
+
+    def out_of_fold(self, fold: Indices) -> Floats:
+        """For each row, from the other folds."""
+        found = np.empty_like(self.targets)
+        for held in np.unique(fold):
+            own = fold == held
+            found[own] = self.table(np.flatnonzero(~own))[self.keys.codes[own]]
+        return found
+
+    def ordered(self, chunks: Sequence[Indices]) -> Floats:
+        """For the rows of one chunk after another, from the chunks before theirs."""
+        totals, counts = self._totals(slice(0))
+        found = []
+        for rows in chunks:
+            codes = self.keys.codes[rows]
+            found.append(totals[codes] / (counts[codes] + self.prior))
+            more_totals, more_counts = self._totals(rows)
+            totals, counts = totals + more_totals, counts + more_counts
+        return np.concatenate(found)
+
+    def _totals(self, rows: Indices | slice) -> tuple[Floats, Floats]:
+        codes, weights, size = self.keys.codes[rows], self.weights[rows], self.keys.size
+        totals = [np.bincount(codes, weights * output, size) for output in self.targets[rows].T]
+        counts = np.bincount(codes, weights, size).astype(np.float64)
+        return np.column_stack(totals), counts[:, None]
+
+    def _errors(self, priors: Iterable[float]) -> Floats:
+        totals, counts = (own[self.keys.codes] for own in self._totals(slice(None)))
+        others = totals - self.weights[:, None] * self.targets
+        other_counts = counts[:, 0] - self.weights
+        squares, products = np.vecdot(others, others), np.vecdot(others, self.targets)
+        constant = self.weights @ np.vecdot(self.targets, self.targets)
+        shrinkages = (1 / (other_counts + prior) for prior in priors)
+        return constant + np.array(
+            [self.weights @ (own * (own * squares - 2 * products)) for own in shrinkages]
+        )
+
+
+class AdditiveFit(NamedTuple):
+    """The targets as a sum of one effect for each column, found by backfitting.
+
+    A column that is encoded on what the others leave unexplained gets a less noisy estimate.
+    """
+
+    keys: dict[int, Keys]  # by column
+    effects: dict[int, Floats]  # (size, outputs)
+    residuals: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, keys: dict[int, Keys], targets: Floats, weights: Floats) -> Self:
+        residuals = targets.copy()
+        effects = {column: np.zeros((own.size, targets.shape[1])) for column, own in keys.items()}
+        for _ in range(_BACKFITTING_ROUNDS):
+            for column, own in sorted(keys.items(), key=lambda item: item[1].size):
+                residuals += effects[column][own.codes]
+                effects[column] = TargetMeans(own, residuals, weights, _BACKFITTING_PRIOR).table()
+                residuals -= effects[column][own.codes]
+        return cls(keys, effects, residuals, weights)
+
+    def means(self, keys: Keys, *columns: int) -> TargetMeans:
+        """Of what is left of the targets without the effects of any columns but these."""
+        own = sum(self.effects[column][self.keys[column].codes] for column in columns)
+        return TargetMeans.tuned(keys, self.residuals + own, self.weights)
+
+
+def squared_error(predictions: Sequence[Floats], targets: Floats) -> float:
+    """That of the best weighted sum of some predictions of the targets."""
+    flat = np.array([own.ravel() for own in predictions])
+    products = flat @ targets.ravel()
+    return float(np.square(targets).sum() - products @ np.linalg.lstsq(flat @ flat.T, products)[0])
