@@ -30,7 +30,7 @@ def measure(backend, rows):
     found = job()[1]
     moved = loopback_bytes() - before
     assert np.array_equal(found, gpucx.kneighbors(X, 5, backend="cpu")[1])
-    return timed(backend, job, 3), moved
+    return timed(backend, job, 3)[0], moved
 
 
 def results():

@@ -40,13 +40,13 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
 
     def on_gpu(job, X, y=None, repeats=repeats):
         """The answer, from a run that also warms up, and the median time of some more."""
-        return job(X, y, gpu), timed(gpu, lambda: job(X, y, gpu), repeats)
+        return job(X, y, gpu), timed(gpu, lambda: job(X, y, gpu), repeats)[0]
 
     def once(job, X, y=None):
         """The same for a slow rival, which warms up on a few rows and is timed once."""
         answers, few = [], max(20, len(X) // 20)
         job(X[:few], None if y is None else y[:few], CPU)
-        seconds = timed(CPU, lambda: answers.append(job(X, y, CPU)), 1)
+        seconds = timed(CPU, lambda: answers.append(job(X, y, CPU)), 1)[0]
         return answers[0], seconds
 
     def row(case, seconds, limit=None, against=""):

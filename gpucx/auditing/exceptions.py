@@ -34,7 +34,7 @@ def predictability(
     # Patterns are in a shuffled order, so the first of each side are a random sample.
     sample = np.sort(np.concatenate([side[: settings.exception_rows] for side in sides]))
     rates = [min(1, settings.exception_rows / len(side)) for side in sides]
-    table = examples.table_of(sample, 1.0 * examples.votes[sample]).with_dates_as_numbers()
+    table = examples.table_of(sample, examples.votes[sample].astype(float)).with_dates_as_numbers()
     numeric = np.flatnonzero(table.schema.numeric)[:_MOST_COMPARED_COLUMNS]
 
     def cells(patterns: Indices) -> Array:

@@ -66,6 +66,15 @@ def _profile(backend: Backend, X: Floats, y: Indices) -> Floats:
     return np.array(list(gpucx.complexity.profile(X, y, backend=backend).values()))
 
 
+def _audit(backend: Backend, X: Floats, y: Indices) -> Floats:
+    return gpucx.audit(X, y, backend=backend).rows.chance_wrong.to_numpy()
+
+
+def _analyze(backend: Backend, X: Floats, y: Indices) -> Floats:
+    test = gpucx.analyze(X, y, backend=backend).test
+    return np.array([test.accuracy] if test else [])
+
+
 def _svm(backend: Backend, X: Floats, y: Indices) -> Floats:
     return gpucx.svm.SVC(backend=backend).fit(X, y).decision_function(X[:100])
 
@@ -86,7 +95,6 @@ CASES = {
     ),
     "enn": Case("ENN filter", partial(_filter, "ENN")),
     "renn": Case("RENN filter", partial(_filter, "RENN")),
-    "profile": Case("Classic profile", _profile, np.allclose),
     "su": Case(
         "SU matrix, 1,024+ columns",
         lambda backend, codes, _: gpucx.su_matrix(codes, backend=backend),
@@ -100,4 +108,7 @@ CASES = {
         **_MATRIX,
     ),
     "svm": Case("GRPF SVM", _svm, partial(np.allclose, atol=0.02)),
+    "profile": Case("Classic profile", _profile, np.allclose),
+    "audit": Case("Audit", _audit, partial(np.allclose, atol=0.02)),
+    "analyze": Case("Whole analysis", _analyze, partial(np.allclose, atol=0.01)),
 }

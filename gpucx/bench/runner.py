@@ -15,6 +15,7 @@ import numpy as np
 from gpucx import progress
 from gpucx.backends import Backend, CpuBackend, CudaBackend
 from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import backend_work, stopwatch
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.bench.cases import CASES, synthetic
 from gpucx.data.sampling import stratified_sample
@@ -34,6 +35,7 @@ class Timing:
     rows: int
     backend: str
     seconds: float
+    host_seconds: float  # the part that no backend could speed up
     resident_seconds: float | None  # with input and result left on the device
     host_bytes: int
     device_bytes: int
@@ -119,16 +121,17 @@ def run(
     return result
 
 
-def timed(backend: Backend, job: Callable[[], Any], repeats: int) -> float:
-    """The median seconds of `job`, counting the work it leaves queued on the device."""
-    seconds = []
+def timed(backend: Backend, job: Callable[[], Any], repeats: int) -> tuple[float, float]:
+    """The median seconds of `job`, with the work it leaves queued on the device; and the host's."""
+    seconds, on_host = [], []
     for _ in range(repeats):
         backend.synchronize()
-        started = perf_counter()
-        job()
-        backend.synchronize()
-        seconds.append(perf_counter() - started)
-    return median(seconds)
+        with stopwatch() as watch:
+            job()
+            backend_work(backend.synchronize)()
+        seconds.append(watch.seconds)
+        on_host.append(watch.host_seconds)
+    return median(seconds), median(on_host)
 
 
 def metered(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int, int]:
@@ -184,8 +187,8 @@ def _measure(
     seconds, resident = timed(backend, lambda: case.job(backend, X, y), repeats), None
     if case.resident and backend.xp is not np:
         moved = backend.asarray(X)
-        resident = timed(backend, lambda: case.job(backend, moved, y), repeats)
-    return to_host(answer), Timing(name, len(X), backend.name, seconds, resident, host, device)
+        resident = timed(backend, lambda: case.job(backend, moved, y), repeats)[0]
+    return to_host(answer), Timing(name, len(X), backend.name, *seconds, resident, host, device)
 
 
 def _sampler(X: Any, y: Any) -> tuple[Callable[[int], tuple[Floats, Indices]], tuple[int, ...]]:

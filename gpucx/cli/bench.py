@@ -23,7 +23,8 @@ def bench(
         typer.Option(
             "--case",
             metavar="NAME",
-            help="Time only this: distances, knn, enn, renn, profile, su, gram or svm.",
+            help="Time only this: distances, knn, enn, renn, su, gram, svm, profile, "
+            "audit or analyze.",
         ),
     ] = None,
     sizes: Annotated[
@@ -90,11 +91,12 @@ def _show(found: "Benchmark") -> None:
         say(f"{name}: {hardware}")
     say(", ".join(f"{name} {version}" for name, version in found.versions.items()))
     heading(f"Median seconds and peak memory, {found.columns:,} columns")
-    titles = ["case", "rows", "backend", "seconds", "host MB"]
+    titles = ["case", "rows", "backend", "seconds", "on the host", "host MB"]
     if len(found.backends) > 1:
         titles += ["device MB", "no transfers", "speed-up"]
     if found.timings:
         show_rows(titles, [[CASES[t.case].title, *_cells(t)][: len(titles)] for t in found.timings])
+    say("  No GPU can save the seconds on the host, so they bound what one could gain.")
     say()
     for name, cases in found.crossovers().items():
         for case, rows in cases.items():
@@ -107,7 +109,7 @@ def _show(found: "Benchmark") -> None:
 def _cells(timing: "Timing") -> list[object]:
     speedup = f"{timing.speedup:.1f}x" if timing.speedup else ""
     return [
-        *(timing.rows, timing.backend, timing.seconds),
+        *(timing.rows, timing.backend, timing.seconds, timing.host_seconds),
         *(round(size / 1e6) for size in (timing.host_bytes, timing.device_bytes)),
         timing.resident_seconds or "",
         speedup if timing.agrees else "none: the answers differ",
