@@ -71,9 +71,24 @@ def cuda(request):
 
 
 @pytest.fixture
-def held_out(monkeypatch):
+def analysis_settings(monkeypatch):
+    """A function that changes the `AnalysisSettings` of `analyze`, `train` and their commands."""
+    from gpucx.analysis import workflow
+    from gpucx.analysis.settings import AnalysisSettings, Request
+
+    changes = {}
+
+    def request(*arguments):
+        return Request(*arguments, settings=AnalysisSettings(**changes))
+
+    monkeypatch.setattr(workflow, "Request", request)
+    return changes.update
+
+
+@pytest.fixture
+def held_out(analysis_settings):
     """Test a small table on held-out rows, as a large one is. That takes one fit, not 13."""
-    monkeypatch.setattr("gpucx.analysis.testing.SMALL", 0)
+    analysis_settings(cross_validated_rows=0)
 
 
 @pytest.fixture(scope="session")

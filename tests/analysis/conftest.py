@@ -1,17 +1,17 @@
 import pytest
 
-from gpucx.analysis import workflow
+from gpucx.analysis.testing import Plan
 
 
 @pytest.fixture
 def split(monkeypatch):
     """The training and test rows of the latest analysis."""
-    rows, make_plan = [], workflow._plan
+    rows, make_plan = [], Plan.of
 
     def record(*arguments):
         plan = make_plan(*arguments)
         rows[:] = plan.train, plan.test
         return plan
 
-    monkeypatch.setattr(workflow, "_plan", record)
+    monkeypatch.setattr(Plan, "of", record)
     return rows

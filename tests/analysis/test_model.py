@@ -137,8 +137,8 @@ def test_a_table_that_does_not_fit_is_named(model, table, message):
 
 
 def test_a_newer_file_says_to_upgrade():
-    with pytest.raises(ValueError, match=r"version 3 model.*Upgrade gpucx"):
-        Model.load(rewritten({"format": "gpucx-model", "version": 3}))
+    with pytest.raises(ValueError, match=r"version 4 model.*Upgrade gpucx"):
+        Model.load(rewritten({"format": "gpucx-model", "version": 4}))
 
 
 def test_other_files_are_refused_by_name(tmp_path):

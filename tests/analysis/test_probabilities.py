@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import balanced_accuracy_score
 
 from gpucx.analysis import train
-from gpucx.analysis.calibration import Calibration
+from gpucx.analysis.model.calibration import Calibration
 from tests.analysis.tables import flowers
 
 
@@ -56,8 +56,8 @@ def test_every_backend_gives_the_same_probabilities(models, backend):
 
 def test_calibration_recovers_the_map_that_made_the_labels():
     rng = np.random.default_rng(0)
-    margins, biases = rng.normal(size=(20_000, 4)), np.array([1.0, 0, -0.5, -0.5])
-    codes = (2.5 * margins + biases + rng.gumbel(size=margins.shape)).argmax(axis=1)
-    found = Calibration.fit("accuracy", margins, codes, np.bincount(codes))
-    expected = softmax(2.5 * margins + biases, axis=1)
-    assert found.probabilities(margins) == pytest.approx(expected, abs=0.03)
+    svm, trees = rng.normal(size=(2, 20_000, 4))
+    logits = 2.5 * svm + 0.5 * trees + np.array([1.0, 0, -0.5, -0.5])
+    codes = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    found = Calibration.fit("accuracy", {"svm": svm, "trees": trees}, codes, np.bincount(codes))
+    assert found.probabilities([svm, trees]) == pytest.approx(softmax(logits, axis=1), abs=0.04)

@@ -7,11 +7,13 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from gpucx.analysis import wording
 from gpucx.analysis.scoring import Predictions, scores
+from gpucx.data.target import Target
 
 
 def scored(truth, right, groups=None):
     groups = np.arange(len(truth)) if groups is None else groups
-    return scores(Predictions(truth, np.where(right, truth, 1 - truth), None, groups), [0, 1], 0)
+    found = Predictions(truth, np.where(right, truth, 1 - truth), None, groups)
+    return scores(found, Target(np.arange(2), truth), Target(np.arange(2), truth))
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -21,7 +23,8 @@ def test_scores_are_scikit_learns(classes):
     chances[np.arange(200), truth] += 1
     chances /= chances.sum(axis=1, keepdims=True)
     predicted = chances.argmax(axis=1)
-    found = scores(Predictions(truth, predicted, chances, np.arange(200)), [*range(classes)], 0)
+    target = Target(np.arange(classes), truth)
+    found = scores(Predictions(truth, predicted, chances, np.arange(200)), target, target)
     assert found.balanced_accuracy == pytest.approx(balanced_accuracy_score(truth, predicted))
     assert found.auc == pytest.approx(roc_auc_score(np.eye(classes)[truth], chances))
     wilson = binomtest((truth == predicted).sum(), 200).proportion_ci(method="wilson")

@@ -136,8 +136,13 @@ def test_a_test_table_is_scored_whole_and_its_copies_are_not_trained_on():
 
 
 def test_a_small_table_is_cross_validated_with_every_stage_inside_the_folds(monkeypatch):
-    sizes, build = [], testing.build
-    monkeypatch.setattr(testing, "build", lambda t, *rest: sizes.append(len(t)) or build(t, *rest))
+    sizes, fit = [], testing.fit
+
+    def counted_fit(space, *rest):
+        sizes.append(len(space.table))
+        return fit(space, *rest)
+
+    monkeypatch.setattr(testing, "fit", counted_fit)
     analysis = analyze(np.random.default_rng(0).normal(size=(40, 300)), np.arange(40) % 2)
     assert sizes == [30] * 12
     assert (analysis.data.training_rows, analysis.test.rows) == (40, 40)

@@ -9,10 +9,8 @@ from sklearn.datasets import load_digits, make_classification
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score, roc_auc_score
 
 from gpucx import analyze
-from gpucx.analysis import stages, train
-from gpucx.auditing import AuditFilter
+from gpucx.analysis import pipeline, train
 from gpucx.data import add_label_noise, read_table
-from gpucx.filters.votes import Verdict
 from gpucx.svm import reduction
 from tests.analysis.tables import flowers
 
@@ -29,8 +27,9 @@ def test_digits():
     analysis = analyze(*load_digits(return_X_y=True))
     assert analysis.test.accuracy >= 0.97
     names = [stage.name for stage in analysis.stages]
-    assert names == ["profile", "validate", "filter", "select", "train", "test"]
-    assert all(stage.seconds > 0 and stage.backend == "cpu" for stage in analysis.stages)
+    assert names == ["profile", "filter", "select", "validate", "train", "test"]
+    assert all(stage.backend == "cpu" for stage in analysis.stages)
+    assert all(0 < stage.host_seconds <= stage.seconds for stage in analysis.stages)
 
 
 def test_segment(shared):
@@ -64,29 +63,31 @@ def test_nothing_is_learned_from_the_test_rows(split):
     changed.iloc[split[1], :4] *= 100
     changed.iloc[split[1], 4] = "elsewhere"
     second = analyze(changed, y)
-    for key in "complexity", "validation", "filter", "features", "svm":
+    for key in "complexity", "validation", "filter", "features", "models", "svm":
         assert findings(first)[key] == findings(second)[key]
     assert first.model.encoder.to_dict() == second.model.encoder.to_dict()
     assert second.test.accuracy < first.test.accuracy
 
 
-def test_a_stage_that_lowers_accuracy_is_left_out_and_said_to_be(monkeypatch):
-    def careless(self, space):
-        self.chance_wrong_, self.conclusive_ = 0.1 + 0.8 * (space.table.cells[:, 0] > 0), True
-        return Verdict(self.chance_wrong_ > 0.5, self.chance_wrong_, space.table.labels)
+def test_a_stage_that_does_harm_is_left_out_and_said_to_be(monkeypatch):
+    def careless(space, *rest):
+        found = audit_in(space, *rest)
+        found.rows["sure"] = found.rows["wrong"] = space.table.cells[:, 0] > 0
+        return found
 
-    monkeypatch.setattr(AuditFilter, "_judge", careless)
+    audit_in = pipeline.audit_in
+    monkeypatch.setattr(pipeline, "audit_in", careless)
     X = np.random.default_rng(0).uniform(-2, 2, size=(400, 2))
     analysis = analyze(X, np.floor(X).sum(axis=1) % 2)  # a chessboard: no column helps alone
     assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(False, False)]
     assert analysis.features.selected == analysis.model.columns == ["x0", "x1"]
     assert analysis.filter.removed == 0 < analysis.filter.flagged
     for reason in analysis.filter.reason, analysis.features.reason:
-        assert "is left out: it lowers validation balanced accuracy from" in reason
+        assert "would not improve the probabilities beyond chance" in reason
         assert reason in repr(analysis)
 
 
-def test_a_stage_that_does_no_harm_is_used(split):
+def test_stages_that_only_tie_are_reported_but_not_applied(split):
     rng = np.random.default_rng(0)
     truth = np.array(["no", "yes"])[np.arange(300) % 2]
     X = pd.DataFrame(
@@ -95,13 +96,36 @@ def test_a_stage_that_does_no_harm_is_used(split):
     y = add_label_noise(truth, 0.05, random_state=0)
     analysis = analyze(X, y, row_numbers=np.arange(300) + 2)
     wrong = np.intersect1d(split[0], np.flatnonzero(y != truth))
-    assert analysis.filter.used
-    assert analysis.filter.removed == analysis.filter.flagged >= len(wrong) - 2
-    assert analysis.features.selected == analysis.model.columns == ["signal"]
+    assert analysis.filter.flagged >= len(wrong) - 2
+    assert (analysis.filter.used, analysis.filter.removed) == (False, 0)
+    assert analysis.features.reason.startswith("Every column is kept. Selecting 1 of 2 columns")
+    assert analysis.model.columns == ["signal", "noise"]
     suspects = analysis.filter.suspects
     assert [s.score for s in suspects] == sorted((s.score for s in suspects), reverse=True)
     assert all(s.label == y[s.row - 2] for s in suspects)
     assert all(s.suggested == truth[s.row - 2] != s.label for s in suspects[:5])
+
+
+def test_stages_that_pass_their_bar_are_applied(analysis_settings):
+    analysis_settings(least_standard_errors=-100, least_brier_gain=-1)
+    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    X = np.c_[rng.random(400), 6 * truth + rng.normal(size=400)]
+    analysis = train(X, add_label_noise(truth, 0.05, random_state=0))
+    assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(True, True)]
+    assert analysis.filter.removed == analysis.audit.rows.sure.sum() > 10
+    assert analysis.model.columns == ["x1"]
+    assert (analysis.model.predict(X) == truth).mean() > 0.99
+    assert "No table can tell" in repr(analysis)
+
+
+def test_a_rare_outcome_keeps_its_weak_columns():
+    """Selection once kept a single column here, for a hair of balanced accuracy."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 8))
+    y = X.sum(axis=1) * 0.4 + rng.logistic(size=5000) > 3.5
+    model = train(X[:2500], y[:2500]).model
+    best = roc_auc_score(y[2500:], X[2500:].sum(axis=1))
+    assert roc_auc_score(y[2500:], model.predict_proba(X[2500:])[:, 1]) > best - 0.04
 
 
 def test_suspects_come_from_the_audit():
@@ -121,26 +145,25 @@ def test_overlapping_classes_lose_no_row():
     assert "cannot tell wrong labels from overlap" in found.reason
 
 
-def test_a_large_table_s_work_is_bounded_and_said_to_be(monkeypatch):
-    monkeypatch.setattr(stages, "LARGE_ROWS", 400)
-    monkeypatch.setattr(stages, "_SAMPLE_ROWS", (300, 300))
+def test_a_large_table_s_work_is_bounded_and_said_to_be(monkeypatch, analysis_settings):
+    analysis_settings(large_rows=(400, 400), sample_rows=(300, 300))
     monkeypatch.setattr(reduction, "MOST_PAIR_ROWS", 250)
     truth = np.arange(900) % 2
     X = np.random.default_rng(0).normal(size=(900, 2)) + 5 * truth[:, None]
     y = add_label_noise(truth, 0.05, random_state=0)
-    bounded, exact = (train(X, y, exact=exact) for exact in (False, True))
+    bounded, exact = (train(X, y, model="svm", exact=exact) for exact in (False, True))
     assert (bounded.complexity.n_rows, exact.complexity.n_rows) == (300, 900)
     assert all(y[s.row] != truth[s.row] == s.suggested for s in bounded.filter.suspects[:10])
-    assert "Only a sample was audited" in bounded.filter.reason
+    assert bounded.filter.audited == 900
+    assert bounded.audit.rows.wrong[y != truth].mean() > 0.9
     assert "300 of the 900 training rows" in repr(bounded)
-    assert "fitted on 250 rows" in repr(bounded)
+    assert "the SVM learned from 250 rows" in repr(bounded)
     assert "--exact" not in repr(exact)
     assert (bounded.model.predict(X) == truth).mean() > 0.98
 
 
-def test_a_sample_keeps_enough_of_a_rare_class_to_judge_it(monkeypatch):
-    monkeypatch.setattr(stages, "LARGE_ROWS", 400)
-    monkeypatch.setattr(stages, "_SAMPLE_ROWS", (200, 200))
+def test_a_sample_keeps_enough_of_a_rare_class_to_judge_it(analysis_settings):
+    analysis_settings(large_rows=(400, 400), sample_rows=(200, 200))
     y = np.repeat([0, 1, 2], [600, 600, 5])
     analysis = train(np.random.default_rng(0).normal(size=(1205, 2)) + 20 * y[:, None], y)
     assert (analysis.complexity.class_sizes[2], analysis.data.overlap) == (5, 0)
@@ -192,6 +215,8 @@ def test_one_row_classes_are_trained_on_and_named():
         (np.eye(4), [0, 1, 0], {}, "4 rows but y has 3"),
         (np.eye(4), [0, 1, 0, 1], {"test_size": 1}, "test_size must be"),
         (np.eye(4), [0, 1, 0, 1], {"goal": "auc"}, "goal must be"),
+        (np.eye(4), [0, 1, 0, 1], {"model": "forest"}, "model must be"),
+        (np.eye(4), [0, 1, 0, 1], {"verified": [True]}, "verified must"),
         (np.eye(4), [0, 1, 0, 1], {"groups": [1, 2]}, "a value for each of the 4 rows"),
         (np.eye(4), [0, 1, 0, 1], {"groups": [1, 1, None, 2]}, "missing value, first in row 2"),
         (np.eye(4), [0, 1, 0, 1], {"groups": [7] * 4}, "second group"),
