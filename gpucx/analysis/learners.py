@@ -1,7 +1,6 @@
 """Fitting the model's members to one table: quickly for validation, and then for good."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import groups_of, splits
 from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.caching import once
 from gpucx.data.encoder import encoder_of
 from gpucx.data.sampling import Split, folds_of, sample_with_rare, stratified_sample
 from gpucx.data.table import Table
@@ -33,6 +33,7 @@ class Learners:
 
     def __init__(self, table: Table, request: Request) -> None:
         self.table, self._request, self._settings = table, request, request.settings
+        self.results: dict = {}
         own, rng = request.settings, request.rng(2)
         size = request.limit(table, own.tree_cells, own.tree_rows)
         self._sampled = stratified_sample(table.labels, size, rng)
@@ -45,7 +46,8 @@ class Learners:
         """The rows that pilots are scored on."""
         return self._sampled[self._tested]
 
-    @cached_property
+    @property
+    @once
     def kernel(self) -> KernelLearner:
         return tuned_kernel(self.table, self._request)
 
@@ -87,13 +89,15 @@ class Learners:
         member = TreesMember(encoder, Forest.mean_of(forests))
         return member, len(sample), held_out[places[self._tested]]
 
-    @cached_property
+    @property
+    @once
     def _selections(self) -> list[Indices]:
         """For each pilot, from its own training rows: a selection flatters the rows that it saw."""
         selector = DCBFS(backend=self.table.backend)
         return [selector.fit(self.sample.take(train), None).selected_ for train, _ in self._pilots]
 
-    @cached_property
+    @property
+    @once
     def _booster(self) -> Booster:
         return Booster(self.sample, self._request.seed)
 

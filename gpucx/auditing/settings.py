@@ -57,7 +57,7 @@ class AuditSettings:
     border_shares: tuple[float, float] = 0.05, 0.5
     border_overlaps: tuple[float, float] = 0.03, 0.08
     border_ratios: tuple[float, float] = 0.7, 1.2
-    least_information: float = 2.0  # nats by which the voters must beat the classes' sizes
+    least_information: float = 6.0  # nats by which the voters must beat the classes' sizes
 
     # Flagging.
     least_flagged: float = 0.25  # the probability below which no row is worth a look

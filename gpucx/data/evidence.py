@@ -12,12 +12,13 @@ import numpy as np
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.data.copies import Copies
+from gpucx.data.repeats import observations
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.schema import Schema
 from gpucx.data.target_encoding import Keys, TargetMeans, centred_targets
 
 MANY_CATEGORIES = 32  # past this, an indicator for each costs more than it tells
-_FOLDS = 10
+ENCODING_FOLDS = 10
 _PRIOR_ROWS = 8  # of no evidence, added to every category
 _MOST_SIZE = 3  # so that a column of mostly unique values cannot be blown up
 
@@ -39,7 +40,7 @@ def fit_evidence(
     cells = to_host(cells)  # only a frame has categories, and it came from the host
     weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
     targets = centred_targets(labels, weights)
-    fold = encoding_folds(cells, labels, groups, many)
+    fold = encoding_groups(cells, labels, groups) % ENCODING_FOLDS
     keys = {c: Keys(cells[:, c].astype(np.int64), len(schema.categories[c]) + 1) for c in many}
     return {c: _fit(TargetMeans(keys[c], targets, weights, _PRIOR_ROWS), fold) for c in many}
 
@@ -52,17 +53,8 @@ def _fit(means: TargetMeans, fold: Indices) -> Evidence:
     return Evidence(book / unit, held_out / unit)
 
 
-def encoding_folds(
-    cells: Floats, labels: Indices, groups: Indices | None, many: list[int]
-) -> Indices:
-    """A group shares a fold, and so do copies of a row, or each would give away the other's label.
-
-    But if the columns besides `many` hardly tell rows apart, equal rows are just more of their
-    category.
-    """
+def encoding_groups(cells: Floats, labels: Indices, groups: Indices | None) -> Indices:
+    """Numbers from 0 for the rows that would give away each other's labels: groups, or copies."""
     if groups is not None:
-        return by_first_appearance(groups)[0] % _FOLDS
-    copies, others = Copies.of(cells, labels), Copies.of(np.delete(cells, many, axis=1), labels)
-    if 2 * others.sites > copies.sites and (many or 2 * copies.sites > len(cells)):
-        return copies.site[copies.pattern] % _FOLDS
-    return np.argsort(copies.shuffled()[0]) % _FOLDS
+        return by_first_appearance(groups)[0]
+    return observations(cells, Copies.of(cells, labels))

@@ -13,7 +13,7 @@ from gpucx.backends.arrays import offsets_of, to_host
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.caching import once
 from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
-from gpucx.data.evidence import MANY_CATEGORIES, encoding_folds
+from gpucx.data.evidence import ENCODING_FOLDS, MANY_CATEGORIES, encoding_groups
 from gpucx.data.lookups import Lookup, are_codes
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.scaling import Scaling
@@ -69,7 +69,7 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
     held_out: list[Floats] = []
 
     def scaled(means: TargetMeans) -> Floats:
-        own = means.out_of_fold(sample.folds)
+        own = means.out_of_fold(sample.groups % ENCODING_FOLDS)
         unit = max(_deviation(own), settings.least_effect * _deviation(sample.targets)) or 1.0
         held_out.append(own / unit)
         return means.table() / unit
@@ -155,7 +155,7 @@ class _Sample:
         self.rows, self._settings = rows, settings
         self._schema, self._cells = table.schema, table.cells
         self._labels = table.labels[rows]
-        self._groups = None if table.groups is None else table.groups[rows]
+        self._named_groups = None if table.groups is None else table.groups[rows]
         weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
         self._weights = weights / weights.mean()
         self.targets = centred_targets(self._labels, self._weights)
@@ -173,9 +173,8 @@ class _Sample:
 
     @property
     @once
-    def folds(self) -> Indices:
-        many = self.nominal_columns(MANY_CATEGORIES)
-        return encoding_folds(self.cells, self._labels, self._groups, many)
+    def groups(self) -> Indices:
+        return encoding_groups(self.cells, self._labels, self._named_groups)
 
     @property
     @once
@@ -188,7 +187,7 @@ class _Sample:
 
     def means(self, column: int) -> TargetMeans:
         """Of what the other columns leave unexplained."""
-        return self.additive.means(self.additive.keys[column], column)
+        return self._means(self.additive.keys[column], self.additive.unexplained_without(column))
 
     @property
     @once
@@ -213,8 +212,9 @@ class _Sample:
         """The numeric columns whose exact values say more than their ranges do."""
         settings, found = self._settings, {}
         for column in self._recurring_numeric():
-            lookup = Lookup.of_recurring("value", (column,), self.cells, settings.least_value_rows)
-            if self._binned.means(lookup.keys(self.cells)).gain > settings.least_gain:
+            lookup = self._recurring("value", (column,), settings.least_value_rows)
+            means = self._means(lookup.keys(self.cells), self._binned.residuals)
+            if means.gain > settings.least_gain:
                 found[column] = lookup
         return found
 
@@ -226,7 +226,7 @@ class _Sample:
         nominal = nominal[: settings.most_pair_columns]
         alone = {column: self._means(self.additive.keys[column]).left_out() for column in nominal}
         for pair in (pair for pair in combinations(nominal, 2) if set(pair) & set(encoded)):
-            lookup = Lookup.of_recurring("pair", pair, self.cells, 1)
+            lookup = self._recurring("pair", pair, 1)
             means, singles = self._means(lookup.keys(self.cells)), [alone[c] for c in pair]
             before = squared_error(singles, self.targets)
             after = squared_error([*singles, means.left_out()], self.targets)
@@ -236,8 +236,17 @@ class _Sample:
             one[1:] for one in found[: settings.most_pairs] if one[0] > settings.least_pair_gain
         ]
 
-    def _means(self, keys: Keys) -> TargetMeans:
-        return TargetMeans.tuned(keys, self.targets, self._weights)
+    def _means(self, keys: Keys, targets: Floats | None = None) -> TargetMeans:
+        targets = self.targets if targets is None else targets
+        return TargetMeans.tuned(keys, targets, self._weights, self._shared_groups)
+
+    def _recurring(self, name: str, columns: tuple[int, ...], least: int) -> Lookup:
+        return Lookup.of_recurring(name, columns, self.cells, self._shared_groups, least)
+
+    @property
+    def _shared_groups(self) -> Indices | None:
+        """None if every row is alone, which is quicker."""
+        return self.groups if self.groups.max() + 1 < len(self.groups) else None
 
     def _narrow_numeric(self) -> list[int]:
         numeric = np.flatnonzero(self._schema.numeric).tolist()

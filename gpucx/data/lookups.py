@@ -3,9 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.data.target_encoding import Keys
 
 _PAIR_STRIDE = 2.0**26  # above any category code, and its square is exact
@@ -28,9 +29,14 @@ class Lookup(NamedTuple):
         return cls("missing", (column,), np.array([np.inf]), np.array([[1.0], [0.0]]))
 
     @classmethod
-    def of_recurring(cls, name: str, columns: tuple[int, ...], cells: Floats, least: int) -> Self:
-        """For the keys that occur at least so often. Its table is still empty."""
-        known, counts = np.unique(_keys(cells, columns), return_counts=True)
+    def of_recurring(
+        cls, name: str, columns: tuple[int, ...], cells: Floats, groups: Indices | None, least: int
+    ) -> Self:
+        """For the keys that at least so many rows, or groups, have. Its table is still empty."""
+        keys = _keys(cells, columns)
+        if groups is not None:
+            keys = keys[~pd.DataFrame({"key": keys, "group": groups}).duplicated().to_numpy()]
+        known, counts = np.unique(keys, return_counts=True)
         known = known[counts >= least]
         return cls(name, columns, known, np.empty((len(known) + 1, 0)))
 

@@ -25,7 +25,10 @@ def precision_of(*dtypes: DTypeLike) -> np.dtype:
 
 
 def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
-    """About what a job needs at its peak, beside a table of this shape."""
+    """About what a search or an audit needs at its peak, beside a table of this shape.
+
+    Other jobs take up to twice that, for which the default budget leaves room.
+    """
     rows = shape[0] if len(shape) > 1 else 0
     return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize + _ROW_BYTES * rows
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from gpucx.backends.protocol import Floats, Indices
 
@@ -48,24 +49,33 @@ class TargetMeans(NamedTuple):
     targets: Floats  # (n, outputs)
     weights: Floats  # (n,) with a mean of about 1
     prior: float
+    groups: Indices | None = None  # rows of one group, such as copies, are left out together
 
     @classmethod
-    def tuned(cls, keys: Keys, targets: Floats, weights: Floats) -> Self:
+    def tuned(cls, keys: Keys, targets: Floats, weights: Floats, groups: Indices | None) -> Self:
         """With the prior that gives the least leave-one-out error."""
-        means = cls(keys, targets, weights, _PRIORS[0])
+        means = cls(keys, targets, weights, _PRIORS[0], groups)
         return means._replace(prior=_PRIORS[int(means._errors(_PRIORS).argmin())])
 
     @property
     def gain(self) -> float:
         """The leave-one-out share of the targets' variance that it explains, times the rows."""
         total = self.weights @ np.square(self.targets).sum(axis=1)
-        return len(self.weights) * (1 - self._errors([self.prior])[0] / total) if total else 0.0
+        rows = len(self.weights) if self.groups is None else self._within_groups().size
+        return rows * (1 - self._errors([self.prior])[0] / total) if total else 0.0
 
     def left_out(self) -> Floats:
         """For each row, from all the others. It judges keys, but a model would see through it."""
-        totals, counts = (own[self.keys.codes] for own in self._totals(slice(None)))
-        weights = self.weights[:, None]
-        return (totals - weights * self.targets) / (counts - weights + self.prior)
+        totals, counts = self._totals_of_others()
+        return totals / (counts + self.prior)
+
+    def other_rows(self) -> Indices:
+        """For each row, how many have its key but not its group."""
+        counts = np.bincount(self.keys.codes)[self.keys.codes]
+        if self.groups is None:
+            return counts - 1
+        codes = self._within_groups().codes
+        return counts - np.bincount(codes)[codes]
 
     def table(self, rows: Indices | slice = slice(None)) -> Floats:
         """For each key, from these rows."""
@@ -97,13 +107,25 @@ class TargetMeans(NamedTuple):
         counts = np.bincount(codes, weights, size).astype(np.float64)
         return np.column_stack(totals), counts[:, None]
 
-    def _errors(self, priors: Iterable[float]) -> Floats:
+    def _within_groups(self) -> Keys:
+        assert self.groups is not None
+        codes, pairs = pd.factorize(self.groups * self.keys.size + self.keys.codes)
+        return Keys(codes, len(pairs))
+
+    def _totals_of_others(self) -> tuple[Floats, Floats]:
+        """For each row, over the rows that share its key but not its group."""
         totals, counts = (own[self.keys.codes] for own in self._totals(slice(None)))
-        others = totals - self.weights[:, None] * self.targets
-        other_counts = counts[:, 0] - self.weights
+        if self.groups is None:
+            return totals - self.weights[:, None] * self.targets, counts - self.weights[:, None]
+        keys = self._within_groups()
+        own_totals, own_counts = self._replace(keys=keys)._totals(slice(None))
+        return totals - own_totals[keys.codes], counts - own_counts[keys.codes]
+
+    def _errors(self, priors: Iterable[float]) -> Floats:
+        others, counts = self._totals_of_others()
         squares, products = np.vecdot(others, others), np.vecdot(others, self.targets)
         constant = self.weights @ np.vecdot(self.targets, self.targets)
-        shrinkages = (1 / (other_counts + prior) for prior in priors)
+        shrinkages = (1 / (counts[:, 0] + prior) for prior in priors)
         return constant + np.array(
             [self.weights @ (own * (own * squares - 2 * products)) for own in shrinkages]
         )
@@ -118,7 +140,6 @@ class AdditiveFit(NamedTuple):
     keys: dict[int, Keys]  # by column
     effects: dict[int, Floats]  # (size, outputs)
     residuals: Floats
-    weights: Floats
 
     @classmethod
     def of(cls, keys: dict[int, Keys], targets: Floats, weights: Floats) -> Self:
@@ -129,12 +150,11 @@ class AdditiveFit(NamedTuple):
                 residuals += effects[column][own.codes]
                 effects[column] = TargetMeans(own, residuals, weights, _BACKFITTING_PRIOR).table()
                 residuals -= effects[column][own.codes]
-        return cls(keys, effects, residuals, weights)
+        return cls(keys, effects, residuals)
 
-    def means(self, keys: Keys, *columns: int) -> TargetMeans:
-        """Of what is left of the targets without the effects of any columns but these."""
-        own = sum(self.effects[column][self.keys[column].codes] for column in columns)
-        return TargetMeans.tuned(keys, self.residuals + own, self.weights)
+    def unexplained_without(self, column: int) -> Floats:
+        """What is left of the targets after the effects of all the other columns."""
+        return self.residuals + self.effects[column][self.keys[column].codes]
 
 
 def squared_error(predictions: Sequence[Floats], targets: Floats) -> float:

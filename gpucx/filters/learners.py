@@ -116,9 +116,11 @@ class Discriminant(HostLearner):
         )
         rows = examples.rows[train]
         center, spread = rows.mean(axis=0), np.where(np.ptp(rows, axis=0), rows.std(axis=0), np.inf)
-        rows = (rows - center) / spread
+        rows -= center
+        rows /= spread
         means = np.column_stack([np.bincount(codes, column) for column in rows.T]) / sizes[:, None]
-        residuals = (rows - means[codes]) / np.sqrt(max(1, len(rows) - len(present)))
+        residuals = np.subtract(rows, means[codes], out=rows)
+        residuals /= np.sqrt(max(1, len(rows) - len(present)))
         if rows.shape[1] <= len(rows):
             weights = self._solve(residuals.T @ residuals, means.T)
         else:  # Woodbury's identity, so that a wide table needs no d x d matrix
@@ -129,7 +131,8 @@ class Discriminant(HostLearner):
         return present[scores.argmax(axis=1)], softmax(scores, axis=1).max(axis=1)
 
     def _solve(self, scatter: Floats, targets: Floats) -> NDArray:
-        return np.linalg.solve(scatter + self.RIDGE * np.eye(len(scatter)), targets)
+        scatter[np.diag_indices_from(scatter)] += self.RIDGE
+        return np.linalg.solve(scatter, targets)
 
 
 @dataclass(frozen=True)

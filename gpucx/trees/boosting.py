@@ -101,7 +101,7 @@ class Booster:
             if first in outputs:
                 place, width = np.searchsorted(outputs, first), means.targets.shape[1]
                 rows[:, place : place + width] = means.ordered(chunks)
-                rows[:, place + width] -= 1  # the count is of other rows, as it is for a new one
+                rows[:, place + width] = means.other_rows()[order]  # as a new row would count
         weights = None if self._weights is None else self._weights[order]
         training, classes = len(split.train), len(target.present)
         parameters = settings.parameters(training, classes) | {"random_state": rng.integers(2**31)}

@@ -48,9 +48,10 @@ def grow(
             sample_weight_val=None if weights is None else weights[stopping],
         )
     rounds = model._predictors[: max(1, np.argmax(model.validation_score_))]
-    outputs = model.classes_ if len(model.classes_) > 2 else model.classes_[1:]
-    priors = model._baseline_prediction.ravel()
-    baseline[outputs] = priors + np.mean(baseline[outputs] - priors)
+    outputs, priors = model.classes_, model._baseline_prediction.ravel()
+    if len(outputs) == 2:  # only the second class has trees
+        outputs, priors = outputs[1:], np.append(0, priors)
+    baseline[model.classes_] = priors + np.mean(baseline[model.classes_] - priors)
     trees = [tree.nodes for trees in rounds for tree in trees]
     return _forest(trees, np.tile(outputs, len(rounds)), usable, cuts, baseline)
 

@@ -218,9 +218,9 @@ def test_bad_settings_are_named(settings, message):
         audit(*blobs(30)[:2], **settings)
 
 
-def test_too_many_rows_by_classes_are_refused_at_once():
+def test_too_many_classes_are_refused_at_once():
     X, y = np.arange(2000.0)[:, None], np.arange(2000) // 2
-    with pytest.raises(MemoryBudgetError, match=r"each row and class \(2,000 x 1,000\)"):
+    with pytest.raises(MemoryBudgetError, match="every two of 1,000 classes"):
         audit(X, y, backend=CpuBackend(memory_budget=5e7))
 
 

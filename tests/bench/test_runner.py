@@ -36,7 +36,9 @@ def test_a_wrong_answer_gets_no_speedup():
 
 def test_the_crossover_is_where_winning_starts_for_good():
     speedups = {10: 1.2, 20: 0.9, 40: 1.1, 80: 3.0}
-    timings = [bench.Timing("knn", n, "cuda", 1, None, 0, 0, True, s) for n, s in speedups.items()]
+    timings = [
+        bench.Timing("knn", n, "cuda", 1, 0, None, 0, 0, True, s) for n, s in speedups.items()
+    ]
     found = bench.Benchmark({"cpu": "", "cuda": ""}, {}, 2, [], timings)
     assert found.crossovers() == {"cuda": {"knn": 40}}
 

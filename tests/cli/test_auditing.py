@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from gpucx import audit
+from gpucx.auditing.wording import CAVEAT
 from tests.auditing.tables import blobs
 
 
@@ -105,7 +106,7 @@ def test_clean_counts_the_rows_that_it_doubts_but_keeps(gpucx):
     flips = np.bincount(y[audit(X, y).rows.wrong]).tolist()
     assert min(flips) > 5
     assert [one["removed"] for one in result["filter"]["classes"].values()] == [0, *flips[1:]]
-    assert (result["filter"]["worth_a_look"], result["filter"]["cautions"]) == (flips[0], [])
+    assert (result["filter"]["worth_a_look"], result["filter"]["cautions"]) == (flips[0], [CAVEAT])
     assert result["effect"] is None
 
 

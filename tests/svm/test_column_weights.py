@@ -60,7 +60,7 @@ def test_the_error_is_that_of_refitting_without_each_group():
         fitted = kernel[out][:, ~out] @ np.linalg.solve(system, targets[~out])
         total += np.square(targets[out] - fitted).sum()
     sample = column_weights._Sample(X, targets, column_weights._blocks(groups, np.arange(30)))
-    assert column_weights._solve(kernel, 0.3, sample)[0] == pytest.approx(total / 7.5)
+    assert column_weights._solve(CpuBackend(), kernel, 0.3, sample)[0] == pytest.approx(total / 7.5)
 
 
 def test_the_likelihood_is_a_gaussian_s_and_its_gradient_is_right(backend):

@@ -37,7 +37,7 @@ def test_one_far_cell_costs_one_cell(tmp_path):
 
 
 def test_scattered_cells_are_refused(tmp_path, monkeypatch):
-    path = workbook(tmp_path / "t.xlsx", [(at, at) for at in range(30, 1200)])
+    path = workbook(tmp_path / "t.xlsx", [(at, at) for at in range(30, 1400)])
     with pytest.raises(MemoryBudgetError, match="sheet"):
         read_table(path)
     monkeypatch.setattr("gpucx.data.files.workbook._MOST_GAPS", 10**5)
