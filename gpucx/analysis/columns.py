@@ -53,7 +53,7 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
         return []
     truth, found = sample.labels[np.concatenate([split.test for split in folds])], []
     for column in descending(relevance)[:_CANDIDATES]:
-        values = np.nan_to_num(sample.cells[:, column], nan=-1e300)
+        values = np.nan_to_num(sample.cells[:, column].astype(np.float64), nan=-1e300)
         guesses = [
             _looked_up(values[train], sample.labels[train], values[test]) for train, test in folds
         ]

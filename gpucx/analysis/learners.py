@@ -51,20 +51,29 @@ class Learners:
     def kernel(self) -> KernelLearner:
         return tuned_kernel(self.table, self._request)
 
-    def pilot_scores(self, member: str, variant: Variant) -> Floats:
-        """A member's scores (m, K) for the `validated` rows, from a quick fit on others."""
-        pilots, softness = self._training_only(self._pilots, variant.rows), self._settings.softness
-        if not pilots:
-            return np.empty((0, len(self.table.sizes)))
+    def pilot_scores(self, members: list[str], variant: Variant) -> dict[str, Floats]:
+        """Each member's scores (m, K) for the `validated` rows, from a quick fit on others."""
+        if not (pilots := self._training_only(self._pilots, variant.rows)):
+            return {name: np.empty((0, len(self.table.sizes))) for name in members}
         selections = self._selections if variant.selected else None
-        if member == "trees":
+
+        def svm() -> Floats:
+            scores = []
+            for number, (train, test) in enumerate(pilots):
+                kernel = self.kernel.reading_only(selections[number]) if selections else self.kernel
+                machines = kernel.fit(self._sampled[train]).machines
+                scores.append(
+                    kernel.margins(machines, self._sampled[test], self._settings.softness)
+                )
+            return np.concatenate(scores)
+
+        def trees() -> Floats:
             return self._booster.fit(pilots, self._settings.pilot_trees, selections).held_out
-        scores = []
-        for number, (train, test) in enumerate(pilots):
-            kernel = self.kernel.reading_only(selections[number]) if selections else self.kernel
-            machines = kernel.fit(self._sampled[train]).machines
-            scores.append(kernel.margins(machines, self._sampled[test], softness))
-        return np.concatenate(scores)
+
+        if len(members) == 1:
+            return {members[0]: svm() if members == ["svm"] else trees()}
+        with self.table.backend.beside(trees) as grow_trees:
+            return {"svm": svm(), "trees": grow_trees()}
 
     def final_svm(self, kept: Flags | None, *, minor: bool) -> tuple[SvmMember, int]:
         """The SVM, and how many rows it was fitted on. A `minor` one only assists the trees."""

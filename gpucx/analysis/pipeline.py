@@ -104,7 +104,7 @@ def fit(space: Space, verified: Flags, numbers: Indices, request: Request, clock
         if chosen.selected:
             learners = Learners(table.select(columns), request)
         if chosen.selected or chosen.rows is not None:
-            rescored = {n: learners.pilot_scores(n, Variant(chosen.rows)) for n in members.kept}
+            rescored = learners.pilot_scores(members.kept, Variant(chosen.rows))
             members = members._replace(scores=members.scores | rescored)
         trained, blend, scores = _trained(learners, members, chosen.rows, request)
     rows = len(table) if chosen.rows is None else int(chosen.rows.sum())
@@ -121,10 +121,14 @@ def _trained(
     trained: dict[str, Member] = {}
     scores, rows = dict(members.scores), dict.fromkeys(members.scores, 0)
     trees_lead = members.kept[0] == "trees"
-    if "svm" in members.kept:
-        trained["svm"], rows["svm"] = learners.final_svm(kept, minor=trees_lead)
-    if "trees" in members.kept:
-        trained["trees"], rows["trees"], out_of_fold = learners.final_trees(kept)
+    with learners.table.backend.beside(
+        lambda: learners.final_trees(kept) if "trees" in members.kept else None
+    ) as grow_trees:
+        if "svm" in members.kept:
+            trained["svm"], rows["svm"] = learners.final_svm(kept, minor=trees_lead)
+        trees = grow_trees()
+    if trees:
+        trained["trees"], rows["trees"], out_of_fold = trees
         # Beside an SVM that learns from far more rows than its pilot, the trees' pilot is fairer.
         if rows.get("svm", 0) <= request.settings.minor_svm_rows:
             scores["trees"] = out_of_fold

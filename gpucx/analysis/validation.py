@@ -67,7 +67,7 @@ def choose_members(learners: Learners, request: Request) -> Members:
             len(table) >= own.least_tree_rows and len(table.sizes) <= own.most_tree_classes
         )
         names = ["svm", "trees"] if suits_trees and len(learners.validated) else ["svm"]
-    scores = {name: learners.pilot_scores(name, Variant()) for name in names}
+    scores = learners.pilot_scores(names, Variant())
     if len(names) == 1:
         return Members(scores, names)
     alone = {
@@ -98,7 +98,7 @@ def choose_stages(
         changes.append({"selected": True})
     for change in changes:
         variant = chosen._replace(**change)
-        scores = {name: learners.pilot_scores(name, variant) for name in members.kept}
+        scores = learners.pilot_scores(members.kept, variant)
         tried.append((variant, blend := Blend.of(learners, scores, request.goal)))
         gains = best.squared_errors - blend.squared_errors
         error = gains.std() / np.sqrt(len(gains))

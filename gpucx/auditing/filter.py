@@ -12,6 +12,7 @@ from gpucx.data.containers import take_rows
 from gpucx.data.sampling import generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
+from gpucx.errors import hushed
 from gpucx.filters import NoiseFilter
 from gpucx.filters.votes import Verdict
 from gpucx.geometry.space import Space
@@ -58,7 +59,8 @@ class AuditFilter(NoiseFilter):
 
     def fit(self, X: Any, y: Any, verified: Any = None) -> Self:
         """Judge every row of X. Those that `verified` marks were checked, and are kept."""
-        table = Table.of(X, y).with_dates(X)
+        with hushed():  # other filters leave dates out, and say so
+            table = Table.of(X, y).with_dates(X)
         self._hints = Hints.of(table, self.backend, verified=verified)
         try:
             return super().fit(table, None)

@@ -16,7 +16,7 @@ from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.noise import NoiseModel, Posterior
 from gpucx.auditing.ridge import Ridge
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.tree_voter import with_trees
+from gpucx.auditing.tree_voter import Pilot, with_trees
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import require_memory, to_host
 from gpucx.backends.choice import host_of
@@ -100,11 +100,14 @@ def judge_labels(
     verified = np.bincount(pattern, checked) > 0  # a check of one copy serves them all
     size = max(settings.sample_rows, settings.sample_rows_a_class * examples.classes)
     sample, weights = examples.sample(size, settings.rare_class_rows, rng)
-    ridge = Ridge(examples, sample, weights, settings, rng)
-    given = _given_probabilities(examples, hints, settings, rng)
-    scored = voters.collect_scores(examples, neighborhoods, ridge, given, settings)
+    pilot_rng = np.random.default_rng(rng.integers(2**63))
+    with space.backend.beside(lambda: Pilot.of(examples, settings, pilot_rng)) as grow_pilot:
+        ridge = Ridge(examples, sample, weights, settings, rng)
+        given = _given_probabilities(examples, hints, settings, rng)
+        scored = voters.collect_scores(examples, neighborhoods, ridge, given, settings)
+        pilot = grow_pilot()
     with one_blas_thread():
-        scored = with_trees(examples, scored, settings, rng)
+        scored = with_trees(examples, scored, pilot, settings, rng)
         model = NoiseModel.fit(examples, scored, sample, weights, verified, settings)
         posterior = model.posterior(space.backend, scored, labels)
         counts = space.counts * ~verified

@@ -72,6 +72,7 @@ class Audit:
     backend: str
     _judgement: Judgement
     _verified: Flags
+    _sees_dates: bool
     _nearest: NearestRows
     _overview: Overview
     _exhibits: Exhibits
@@ -156,6 +157,7 @@ class Audit:
             "noise_rate": self.noise_rate,
             "noise_range": self.noise_range,
             "verified": int(self._verified.sum()),
+            "dates": self._sees_dates,
             **{name: int(own.sum()) for name, own in counts.items()},
             "other": None if other is None else {"rows": len(other), "shared": int(other.count())},
             "classes": {

@@ -1,5 +1,7 @@
 """Boosted trees as a voter. They see gaps, exact values and dates, and past useless columns."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from gpucx.auditing.examples import Examples
@@ -7,32 +9,44 @@ from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.voters import at_candidates
 from gpucx.backends.arrays import namespace
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.data.sampling import Random, folds_of
+from gpucx.data.sampling import Random, Split, folds_of
 from gpucx.stacking import Scored, Stack
 from gpucx.trees import Booster
 
 _LEAST_PATTERNS = 60
 
 
-def with_trees(examples: Examples, scored: Scored, settings: AuditSettings, rng: Random) -> Scored:
-    """With the trees' scores too, if a pilot on a few rows shows that they add to the others'."""
-    if examples.classes > settings.most_tree_classes or len(examples) < _LEAST_PATTERNS:
+class Pilot(NamedTuple):
+    """Quick trees on a few patterns. They grow on the host, so a device can vote meanwhile."""
+
+    patterns: Indices
+    splits: list[Split]
+    booster: Booster
+    scores: Floats  # of the first split's test rows
+
+    @classmethod
+    def of(cls, examples: Examples, settings: AuditSettings, rng: Random) -> Self | None:
+        """None where trees do not suit."""
+        if examples.classes > settings.most_tree_classes or len(examples) < _LEAST_PATTERNS:
+            return None
+        patterns, splits, booster = _booster(examples, settings.pilot_rows, 0, settings, rng)
+        return cls(patterns, splits, booster, booster.fit(splits[:1], settings.pilot_trees)[1])
+
+
+def with_trees(
+    examples: Examples, scored: Scored, pilot: Pilot | None, settings: AuditSettings, rng: Random
+) -> Scored:
+    """With the trees' scores too, if their pilot adds to the others'."""
+    if pilot is None:
         return scored
-    seed = int(rng.integers(2**31))
-    few, weights = examples.sample(settings.pilot_rows, 0, rng)
-    table = examples.table_of(few, weights).with_dates_as_numbers()
-    splits = folds_of(table.labels, table.groups, settings.tree_folds, rng)
-    booster = Booster(table, seed)
-    tested = few[splits[0].test]
-    pilot = booster.fit(splits[:1], settings.pilot_trees).held_out
-    if not _adds_information(examples, scored.take(tested), tested, pilot, settings):
+    sample, splits, booster, held_out = pilot
+    tested = sample[splits[0].test]
+    if not _adds_information(examples, scored.take(tested), tested, held_out, settings):
         return scored
 
-    sample, weights = examples.sample(settings.tree_rows, settings.rare_class_rows, rng)
-    if len(sample) > len(few):
-        table = examples.table_of(sample, weights).with_dates_as_numbers()
-        splits = folds_of(table.labels, table.groups, settings.tree_folds, rng)
-        booster = Booster(table, seed)
+    if len(sample) < np.count_nonzero(examples.votes):
+        size, least = settings.tree_rows, settings.rare_class_rows
+        sample, splits, booster = _booster(examples, size, least, settings, rng)
     forests, held_out = booster.fit(splits, settings.trees)
     backend, tested = examples.space.backend, sample[np.concatenate([s.test for s in splits])]
     scores = backend.xp.empty(scored.scores.shape[1:], np.float32)
@@ -52,6 +66,16 @@ def with_trees(examples: Examples, scored: Scored, settings: AuditSettings, rng:
     backend.map_blocks(predict, len(rest), 8 * len(booster.encoding.sources), "Trees voting")
     scores = scores.take(backend.asarray(examples.voter), axis=1)
     return Scored(backend.xp.concatenate([scored.scores, scores[None]]), candidates)
+
+
+def _booster(
+    examples: Examples, size: int, least: int, settings: AuditSettings, rng: Random
+) -> tuple[Indices, list[Split], Booster]:
+    """A sample of the patterns, its folds, and what grows trees on them."""
+    sample, weights = examples.sample(size, least, rng)
+    table = examples.table_of(sample, weights).with_dates_as_numbers()
+    splits = folds_of(table.labels, table.groups, settings.tree_folds, rng)
+    return sample, splits, Booster(table, int(rng.integers(2**31)))
 
 
 def _floored(scores: Array, candidates: Array | None, settings: AuditSettings) -> Array:

@@ -23,6 +23,8 @@ def verdict(totals: dict[str, Any]) -> list[str]:
         said.append(
             f"Checked by a person, and so not flagged: {counted(totals['verified'], 'row')}."
         )
+    if totals["dates"]:
+        said.append("Dates count in no distance, but a label that a date explains is spared.")
     unclear = [label for label, one in totals["classes"].items() if not one["parts"]]
     if unclear and totals["conclusive"]:
         said.append(f"These classes overlap others or are too small to judge: {listing(unclear)}.")

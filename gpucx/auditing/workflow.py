@@ -19,6 +19,7 @@ from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random, generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_row_numbers
+from gpucx.errors import hushed
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.pages.overview import Overview
@@ -95,7 +96,9 @@ def audit(
     >>> found.rows.duplicate_of.dropna().to_dict()
     {142: 101}
     """
-    whole, distance = Table.of(X, y).with_dates(X).dense(backend), check_metric(metric)
+    with hushed():  # other methods leave dates out, and say so
+        whole = Table.of(X, y).with_dates(X).dense(backend)
+    distance = check_metric(metric)
     given = {"estimator": estimator, "probabilities": probabilities}
     hints = Hints.of(whole, backend, **given, verified=verified, original=original)
     numbers, rng = check_row_numbers(row_numbers, len(whole)), generator(random_state)
@@ -156,6 +159,7 @@ def audit_in(
         backend=space.backend.name,
         _judgement=found,
         _verified=np.zeros(len(table), bool) if hints.verified is None else hints.verified,
+        _sees_dates=table.dates is not None,
         _nearest=nearest,
         _overview=Overview.of(table),
         _exhibits=exhibits_of(space, found, nearest),

@@ -30,7 +30,6 @@ from gpucx.cli.printing import (
     show_input,
     show_json,
 )
-from gpucx.errors import hushed
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
@@ -83,20 +82,19 @@ def audit(
         read = show_input(source.data, table, as_json)
         other = source.load_like(table, against, labelled=False) if against else None
         given = read_probabilities(probabilities, table) if probabilities else None
-        with hushed():  # the reader has named the dates already
-            found = auditing.audit(
-                table.with_dates(),
-                table.y,
-                other=other and other.X,
-                probabilities=given,
-                **checks,
-                metric=metric,
-                scale=scaling,
-                row_numbers=table.X.index,
-                random_state=seed,
-                backend=backend,
-                verbose=True,
-            )
+        found = auditing.audit(
+            table.with_dates(),
+            table.y,
+            other=other and other.X,
+            probabilities=given,
+            **checks,
+            metric=metric,
+            scale=scaling,
+            row_numbers=table.X.index,
+            random_state=seed,
+            backend=backend,
+            verbose=True,
+        )
     with outputs.writing() as scratch:
         _write(table, _columns(found, table, other), scratch[0])
         if review:
@@ -106,7 +104,7 @@ def audit(
     if as_json:
         return show_json({"input": read} | found.to_dict() | {"output": str(output)})
     _show(found.to_dict(), table.cells.unit)
-    say(f"Wrote {' and '.join(map(str, outputs.paths))}. No row was removed.")
+    say(f"Wrote {', '.join(map(str, outputs.paths))}. No row was removed.")
     if review:
         say("Fill in true_label for each row that you check, and pass the sheet as --reviewed.")
 

@@ -6,7 +6,7 @@ labels and row order. All the rows at a chosen site share its vote.
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, to_host
+from gpucx.backends.arrays import namespace, offsets_of, to_host
 from gpucx.backends.protocol import Floats, Indices, Queries
 from gpucx.data.evidence import MANY_CATEGORIES
 from gpucx.geometry.space import Points, Space
@@ -19,7 +19,7 @@ def centroid_links(space: Space, k: int) -> Links:
     present, counts = space.present, space.counts[space.present]
     _, starts, site = np.unique(space.copies.site[present], return_index=True, return_inverse=True)
     sizes, variety = np.add.reduceat(counts, starts), np.diff(starts, append=len(present))
-    points = space.points._replace(rows=to_host(space.points.rows[present[starts]]))
+    points = space.points._replace(rows=space.points.rows[present[starts]])
     chosen = _choose(space, _spelled_out(points), sizes, k)
 
     # One link for each pattern at each chosen site.
@@ -35,7 +35,8 @@ def centroid_links(space: Space, k: int) -> Links:
 
 def _choose(space: Space, points: Points, sizes: Indices, k: int) -> Indices:
     """For each site, the site of each neighbour in turn, (sites, k)."""
-    rows, numeric = points.rows, ~points.nominal
+    rows = points.rows
+    numeric = namespace(rows).asarray(~points.nominal)
     index, everyone = space.backend.index(rows, points.metric), np.arange(len(rows))
     nearest = index.nearest(Queries(everyone), 1).indices[:, 0]
     taken = np.column_stack([everyone, np.where(sizes > 1, everyone, nearest)])
@@ -52,19 +53,21 @@ def _choose(space: Space, points: Points, sizes: Indices, k: int) -> Indices:
 def _spelled_out(points: Points) -> Points:
     """Categories as indicators, which have a centroid. A column of many just stays as it is."""
     rows, metric = points.rows, points.metric
-    few = points.nominal & (rows.max(axis=0) < MANY_CATEGORIES)
+    xp, few = namespace(rows), points.nominal & (to_host(rows.max(axis=0)) < MANY_CATEGORIES)
     if not few.any():
         return points
     mark = (metric.mismatch / 2) ** (1 / metric.power)
-    parts = [mark * (codes[:, None] == np.unique(codes)) for codes in rows.T[few]]
+    parts = [mark * (codes[:, None] == xp.unique(codes)) for codes in rows.T[few]]
     sources = np.repeat(points.sources[few], [part.shape[1] for part in parts])
     return Points(
-        np.hstack([*parts, rows.compress(~few, axis=1)]),
+        xp.hstack([*parts, rows.take(xp.asarray(np.flatnonzero(~few)), axis=1)]),
         np.append(sources, points.sources[~few]),
         metric.with_nominal(metric.nominal - int(few.sum())),
     )
 
 
 def _sums(points: Points, others: Indices) -> Floats:
-    gaps, metric = np.abs(points.rows[others] - points.rows), points.metric
-    return np.where(points.nominal, metric.mismatch * (gaps > 0), gaps**metric.power).sum(axis=1)
+    xp, metric = namespace(points.rows), points.metric
+    gaps = xp.abs(points.rows[others] - points.rows)
+    terms = xp.where(xp.asarray(points.nominal), metric.mismatch * (gaps > 0), gaps**metric.power)
+    return to_host(terms.sum(axis=1))

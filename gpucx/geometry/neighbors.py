@@ -8,7 +8,7 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, on_device, require_memory
 from gpucx.backends.choice import host_of
 from gpucx.backends.effort import search_work, work_on
-from gpucx.backends.protocol import Array, Neighbors, Queries
+from gpucx.backends.protocol import Array, Queries
 from gpucx.data.validation import check_count, check_pair
 from gpucx.geometry.points import check_metric, searchable
 
@@ -57,16 +57,17 @@ def kneighbors(
     k = check_count(k, "k", high=len(X) - (points is None))
     count = len(X if points is None else points)
 
-    def job(backend: Backend) -> Neighbors:
+    def job(backend: Backend) -> tuple[Any, Any]:
         rows, outside = searchable(backend, measure, X, points)
         asking = Queries(members=np.arange(count)) if points is None else Queries(points=outside)
         index = backend.index(rows, measure)
-        return (index.nearest_resident if on_device(X) else index.nearest)(asking, k)
+        sums, indices = (index.nearest_resident if on_device(X) else index.nearest)(asking, k)
+        return measure.distances(sums), indices
 
     require_lists(count, k, backend)
     work = work_on(X, search_work(count, *X.shape))
-    sums, indices = run_on(backend, job, work=work, verbose=verbose)
-    return like(measure.distances(sums), X), like(indices, X)
+    distances, indices = run_on(backend, job, work=work, verbose=verbose)
+    return like(distances, X), like(indices, X)
 
 
 def require_lists(queries: int, k: int, backend: BackendLike, name: str = "k") -> None:

@@ -1,92 +1,128 @@
 """Each part of the judgement against a plain way to the same answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
-from scipy.special import softmax
+from sklearn.metrics import f1_score
 
-from gpucx.auditing import ridge
-from gpucx.auditing.channel import count_anchors, estimate_channel
-from gpucx.auditing.forest import forest_shares
-from gpucx.auditing.stack import Stack
-from gpucx.auditing.voters import neighbour_shares
+from gpucx.auditing.checks import Correction
+from gpucx.auditing.decision import flagging_threshold
+from gpucx.auditing.examples import Examples
+from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.auditing.noise import Sample, count_anchors, estimate_noise_matrix
+from gpucx.auditing.ridge import Ridge
+from gpucx.auditing.settings import AuditSettings
+from gpucx.auditing.voters import collect_scores
 from gpucx.backends import CpuBackend
+from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
 from tests.auditing.tables import blobs
 
+SETTINGS = AuditSettings()
 
-def test_ridge_scores_are_those_of_refitting_without_each_row(backend, monkeypatch):
+
+def examples_of(X, y, backend):
+    return Examples.of(Space(backend, Table.of(X, y).on(backend), EUCLIDEAN, None))
+
+
+def ridge_of(examples, settings):
+    rng = np.random.default_rng(0)
+    return Ridge(examples, *examples.sample(settings.sample_rows, 0, rng), settings, rng)
+
+
+def scores_of(examples, settings):
+    neighborhoods = Neighborhoods.of(examples.space, settings)
+    return collect_scores(examples, neighborhoods, ridge_of(examples, settings), [], settings)
+
+
+def test_ridge_shares_are_those_of_refitting_without_each_row(backend):
     X, y, _ = blobs(45, gap=3, flips=0.1)
-    monkeypatch.setattr(ridge, "_PENALTIES", np.array([1e4, 0.3]))
-    kernel = np.exp(-((cdist(X, X) / np.median(pdist(X))) ** 2))
+    with backend.active():
+        examples = examples_of(X, y, backend)
+        ridge = ridge_of(examples, replace(SETTINGS, ridge_penalties=(1e4, 0.3)))
+        found = to_host(ridge.shares(backend, np.arange(45)))
+    X, y = X[examples.space.copies.first], examples.labels
+    kernel = np.exp(-((cdist(X, X) / np.median(pdist(X))) ** 1.5))
     design, penalty = np.c_[kernel, np.ones(45)], np.pad(0.3 * (kernel + 1e-4 * np.eye(45)), (0, 1))
     expected = []
     for row in range(45):
         others, targets = np.delete(design, row, 0), np.delete(np.eye(3)[y], row, 0)
         fit = np.linalg.solve(others.T @ others + penalty, others.T @ targets)
-        expected.append(4 * design[row] @ fit)
-    with backend.active():
-        found = ridge.ridge_scores(backend, X, y, np.random.default_rng(0))
+        expected.append(design[row] @ fit)
     assert found == pytest.approx(np.array(expected), abs=1e-6)
 
 
-def test_rows_outside_the_ridge_s_sample_are_scored_too(monkeypatch):
-    monkeypatch.setattr(ridge, "_MOST_ROWS", 100)
-    monkeypatch.setattr(ridge, "_BASIS_ROWS", 30)
+def test_rows_outside_the_ridge_s_sample_are_scored_too():
     X, y, truth = blobs(flips=0.1)
-    scores = ridge.ridge_scores(CpuBackend(), X, y, np.random.default_rng(0))
-    assert (scores.argmax(axis=1) == truth).mean() > 0.99
+    examples = examples_of(X, y, CpuBackend())
+    ridge = ridge_of(examples, replace(SETTINGS, sample_rows=100, basis_rows=30))
+    predicted = examples.target.present[ridge.shares(CpuBackend(), np.arange(900)).argmax(axis=1)]
+    assert (predicted[examples.space.pattern] == truth).mean() > 0.99
 
 
-def test_neighbours_count_by_their_rank():
+@pytest.mark.parametrize("searched", [90, 50])
+def test_neighbours_count_by_their_rank(backend, searched):
     X, y, _ = blobs(90, gap=2)
-    nearest = cdist(X, X).argsort(axis=1)[:, 1:]
+    with backend.active():
+        examples = examples_of(X, y, backend)
+        found = to_host(scores_of(examples, replace(SETTINGS, searched_rows=searched)).scores[0])
+    X, y = X[examples.space.copies.first], examples.labels
+    nearest = (cdist(X, X) + 1e9 * np.eye(90))[:, :searched].argsort(axis=1)
     weights = {1: 0.1, 2: 0.1, 4: 0.2, 8: 0.2, 16: 0.2, 30: 0.2}
     expected = sum(w * np.eye(3)[y[nearest[:, :k]]].mean(axis=1) for k, w in weights.items())
-    space = Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, None)
-    assert neighbour_shares(space, 30) == pytest.approx(expected)
+    assert np.exp(found.T) - SETTINGS.share_floor == pytest.approx(expected, abs=1e-6)
 
 
-def test_no_tree_that_votes_on_a_row_has_seen_its_label():
-    X, y, _ = blobs(90, gap=2)
-    changed = np.where(np.arange(90) == 5, 0, y)
-    before, after = (
-        forest_shares(CpuBackend(), X, labels, np.random.default_rng(0)) for labels in (y, changed)
-    )
-    assert before.sum(axis=1) == pytest.approx(1)
-    assert np.array_equal(before[5], after[5])
-    assert not np.array_equal(before, after)
-
-
-def test_the_stack_maximises_the_likelihood_of_noisy_labels():
-    rng, channel = np.random.default_rng(0), np.array([[0.8, 0.2], [0.05, 0.95]])
-    scores = rng.normal(size=(3, 2000, 2)).astype(np.float32)
-    chances = softmax(2 * scores[0] + scores[1] - scores[2] / 2, axis=1)
-    labels = (rng.random(2000) < (chances @ channel)[:, 1]).astype(int)
-
-    def loss(point):
-        labelled = softmax(np.tensordot(point[:3], scores, 1) + np.array([point[3], 0]), axis=1)
-        return -np.log((labelled @ channel)[np.arange(2000), labels]).sum()
-
-    best = minimize(loss, np.ones(4), method="SLSQP", bounds=[(0, 9)] * 3 + [(-9, 9)]).x
-    weights = Stack.even(3, 2).refitted(scores, labels, channel).weights
-    assert weights == pytest.approx(best[:3], abs=0.05)
-    assert weights[2] == 0
+def test_with_many_classes_each_row_keeps_its_likeliest(backend):
+    X, y, _ = blobs(120, classes=8, gap=4, columns=8)
+    with backend.active():
+        examples = examples_of(X, y, backend)
+        whole = to_host(scores_of(examples, SETTINGS).scores)
+        scores, candidates = map(to_host, scores_of(examples, replace(SETTINGS, candidates=4)))
+    likeliest = np.sort(np.argsort(-np.exp(whole).sum(axis=0), axis=0)[:2], axis=0)
+    assert (candidates[:, None] == likeliest).any(axis=0).all()
+    assert scores[:, :-1] == pytest.approx(np.take_along_axis(whole, candidates[None, :-1], 1))
+    assert (candidates[-1] == 8).all()
 
 
 def test_anchors_are_the_surest_rows():
     sureness = np.linspace(0.51, 0.9, 100)
-    labels = (np.arange(100) % 10 == 0) | (sureness < 0.7)
-    counts = count_anchors(np.c_[sureness, 1 - sureness], labels.astype(int))
-    assert counts.tolist() == [[18, 2], [0, 0]]
+    labels = ((np.arange(100) % 10 == 0) | (sureness < 0.7)).astype(int)
+    sample = Sample(labels, np.ones(100), sparse.csr_array(np.c_[sureness, 1 - sureness]))
+    assert count_anchors(sample, SETTINGS).tolist() == [[36, 4], [0, 0]]
 
 
-def test_the_channel_follows_many_anchors_and_smooths_few():
-    assert estimate_channel(np.array([[8000, 2000], [0, 9000.0]]))[:, 1] == pytest.approx(
-        [0.2, 1], abs=0.002
-    )
-    sparse = estimate_channel(np.array([[90, 5, 5], [5, 90, 5], [0, 0, 3.0]]))
-    assert sparse[2] == pytest.approx([0.05, 0.05, 0.9], abs=0.01)
+def test_the_noise_matrix_follows_many_anchors_and_smooths_few():
+    many = estimate_noise_matrix(np.array([[8000, 2000], [0, 9000.0]]))
+    assert many[:, 1] == pytest.approx([0.2, 1], abs=0.002)
+    few = estimate_noise_matrix(np.array([[90, 5, 5], [5, 90, 5], [0, 0, 3.0]]))
+    assert few[2] == pytest.approx([0.05, 0.05, 0.9], abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [0.1, 0.5, 2])
+def test_the_flagging_threshold_gives_the_best_f1(shape):
+    rng = np.random.default_rng(0)
+    probabilities = rng.beta(shape, 2, 20_000)
+    wrong = rng.random(20_000) < probabilities
+    threshold = flagging_threshold(probabilities, np.ones(20_000), 0.0)
+    best = max(f1_score(wrong, probabilities > cut) for cut in np.linspace(0.05, 0.95, 19))
+    assert f1_score(wrong, probabilities > threshold) > best - 0.01
+
+
+def test_checks_give_an_interval_that_holds_the_true_rate():
+    """The flagged rows and a few others are checked, as on a review sheet."""
+    rng, held = np.random.default_rng(0), []
+    for _ in range(40):
+        said = rng.beta(0.2, 1.5, 2000)
+        hit, miss = rng.uniform(0.6, 1), rng.uniform(0, 0.15)
+        true = hit * said + miss * (1 - said)
+        checked = (said > 0.5) | (rng.random(2000) < 0.05)
+        correction = Correction.fit(said[checked], (rng.random(2000) < true)[checked])
+        low, high = correction.interval(said[~checked].mean())
+        held.append(low <= true[~checked].mean() <= high < low + 0.2)
+    assert np.mean(held) >= 0.85

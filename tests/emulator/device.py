@@ -11,6 +11,7 @@ import weakref
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -195,7 +196,6 @@ class _CheckedModule:
 def _adapt_cupy():
     """Replace what CuPy does above the driver: compiling, pooling, and its precompiled code."""
     import cupy
-    import cupyx.scipy.linalg
     import scipy.linalg
     from cupy.cuda import compiler, thrust
 
@@ -230,7 +230,9 @@ def _adapt_cupy():
     cupy.RawModule = _CheckedModule
     cupy.matmul = library_call("cublas", np.matmul)
     cupy.linalg.cholesky = library_call("cusolver", np.linalg.cholesky)
-    cupyx.scipy.linalg.solve_triangular = library_call("cublas", scipy.linalg.solve_triangular)
+    # The real module loads cuBLAS as it is imported.
+    solve = library_call("cublas", scipy.linalg.solve_triangular)
+    sys.modules["cupyx.scipy.linalg"] = SimpleNamespace(solve_triangular=solve)
     cupy.cuda.set_allocator(_allocate)
     cupy._core.set_routine_accelerators([])
     cupy._core.set_reduction_accelerators([])

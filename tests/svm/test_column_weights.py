@@ -74,7 +74,8 @@ def test_the_likelihood_is_a_gaussian_s_and_its_gradient_is_right(backend):
         scale = (targets * np.linalg.solve(system, targets)).mean()
         return -multivariate_normal(cov=scale * system).logpdf(targets.T).sum()
 
-    (value, slope), (other, _) = (likelihood.loss(backend, X, targets, p) for p in (point, -point))
+    sample = backend.asarray(X), backend.asarray(targets)
+    (value, slope), (other, _) = (likelihood.loss(backend, *sample, p) for p in (point, -point))
     assert value - other == pytest.approx(expected(point) - expected(-point))
     assert slope == pytest.approx(approx_fprime(point, expected), abs=1e-4)
 

@@ -70,7 +70,9 @@ def test_merging_far_rows_leaves_the_optimum_as_it_is(monkeypatch, gap, share, c
 def test_a_batch_gives_each_problem_its_own_plane():
     problems = [problem(60, 4, gap, share, seed=7) for gap in (0, 1, 9) for share in (0.1, 0.5)]
     columns = np.stack([X.T for X, _ in problems])
-    planes = fit_planes(CpuBackend(), columns, np.stack([positive for _, positive in problems]), 1.0)
+    planes = fit_planes(
+        CpuBackend(), columns, np.stack([positive for _, positive in problems]), 1.0
+    )
     for (X, positive), values in zip(problems, planes(columns), strict=True):
         weights, intercept = fit(X, positive, 1.0)
         np.testing.assert_allclose(values, X @ weights + intercept, atol=1e-6)

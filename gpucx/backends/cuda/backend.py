@@ -170,7 +170,11 @@ class CudaBackend(Backend):
             return CudaGram(card, rows, formula)
 
     def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
-        return in_background(job)
+        def on_this_device() -> Result:
+            with self.active():  # it may download its input
+                return job()
+
+        return in_background(on_this_device)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str

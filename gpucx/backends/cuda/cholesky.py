@@ -9,8 +9,8 @@ from gpucx.backends.protocol import Array
 def inverse_cholesky(card: Card, matrix: Array) -> Array:
     """See `Backend.inverse_cholesky`."""
     from cupyx import errstate
-    from cupyx.scipy import linalg
+    from cupyx.scipy.linalg import solve_triangular
 
     with errstate(linalg="raise"):  # CuPy's default is to go on with a wrong factor
         factor = card.xp.linalg.cholesky(card.upload(matrix, np.float64))
-    return linalg.solve_triangular(factor, card.xp.eye(len(factor)), lower=True)
+    return solve_triangular(factor, card.xp.eye(len(factor)), lower=True)

@@ -61,17 +61,22 @@ class Reviewed:
 def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
     """Read filled-in sheets, however they were sorted or cut. A later one overrules an earlier."""
     codes, classes = pd.factorize(file.y.to_numpy())
-    answers = np.full(len(codes), -1)
+    answers, notes = np.full(len(codes), -1), []
     for path in paths:
         with naming(path):
-            places, found = _answers(file, classes, codes, read_cells(path, Options()))
+            sheet = read_cells(path, Options())
+            places, found = _answers(file, classes, codes, sheet)
         answers[places] = found
+        if "fingerprint" not in map(str.casefold, sheet.table.column_names):
+            notes.append(
+                f"{quoted(path)} has lost its fingerprint column, so its row numbers are trusted."
+            )
     corrected = np.flatnonzero((answers >= 0) & (answers != codes))
     # A corrected cell is a copy of one that has that label, so it is spelled and typed alike.
     sources = np.arange(len(codes))
     sources[corrected] = np.unique(codes, return_index=True)[1][answers[corrected]]
     reviewed = Reviewed(_relabelled(file, sources), answers >= 0, file.y)
-    reviewed.file.cells.notes.append(reviewed.note())
+    reviewed.file.cells.notes.extend([*notes, reviewed.note()])
     return reviewed
 
 

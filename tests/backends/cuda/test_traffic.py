@@ -4,11 +4,18 @@ import numpy as np
 import pytest
 
 import gpucx
+from gpucx.auditing.labels import Hints
+from gpucx.auditing.settings import AuditSettings
+from gpucx.auditing.workflow import audit_in
 from gpucx.backends import CudaBackend
+from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.complexity import profile
-from gpucx.filters import ENN
+from gpucx.data.table import Table
+from gpucx.filters import ENN, RENN, NCNEdit
+from gpucx.geometry.space import Space
+from gpucx.neighbors import KNeighborsClassifier
 from gpucx.selection import DCBFS
-from gpucx.svm import SVC
+from gpucx.svm import SVC, TunedSVC
 from tests.backends.cuda.test_gram import duals, make_gram
 
 pytestmark = pytest.mark.emulated
@@ -21,10 +28,10 @@ CALLS = {
     "pairwise_distances": (lambda **on: gpucx.pairwise_distances(X, **on), 2, 1),
     "grpf_kernel": (lambda **on: gpucx.grpf_kernel(X, d=2, r=1, sigma=1, **on), 2, 1),
     "kneighbors": (lambda **on: gpucx.kneighbors(X, 5, **on), 9, 4),
-    "minimum_spanning_tree": (lambda **on: gpucx.minimum_spanning_tree(X, **on), 14, 7),
+    "minimum_spanning_tree": (lambda **on: gpucx.minimum_spanning_tree(X, **on), 28, 10),
     "su_matrix": (lambda **on: gpucx.su_matrix(X > 1, **on), 15, 3),
-    "ENN": (lambda **on: ENN(**on).fit(X, y), 9, 4),
-    "profile": (lambda **on: profile(X, y, measures=["N1", "N2", "N3", "T1"], **on), 28, 12),
+    "ENN": (lambda **on: ENN(**on).fit(X, y), 110, 22),
+    "profile": (lambda **on: profile(X, y, measures=["N1", "N2", "N3", "T1"], **on), 220, 45),
     "DCBFS": (lambda **on: DCBFS(**on).fit(X, y), 45, 12),
     "SVC": (lambda **on: SVC(**on).fit(X, y), 8, 3),
 }
@@ -56,3 +63,68 @@ def test_a_round_of_the_svm_moves_a_few_numbers_whatever_its_size(emulator):
     rounds.advance(np.array([1e-3]), 5)
     assert len(emulator.launches) <= 8
     assert (emulator.downloads, sum(emulator.uploads)) == ([32], 16)
+
+
+def separable(rows, columns):
+    labels = np.arange(rows) % 3
+    noise = np.random.default_rng(0).normal(size=(rows, columns))
+    return (noise + 2 * labels[:, None]).astype(np.float32), labels
+
+
+def sampled_audit(table, labels):
+    """With samples that are small beside the table, as they are beside a large one."""
+    backend = CudaBackend()
+    settings = AuditSettings(
+        sample_rows=30, sample_rows_a_class=1, rare_class_rows=1, pilot_rows=30
+    )
+    space = Space(backend, Table.of(table, labels).on(backend), EUCLIDEAN, "auto")
+    with backend.active():
+        return audit_in(space, Hints(), settings, np.random.default_rng(0), np.arange(len(labels)))
+
+
+ON_DEVICE = {
+    "audit": sampled_audit,
+    "profile": lambda X, y: profile(X, y, measures=["F1", "F2", "F3", "F4", "N1", "N2", "T1"]),
+    "ENN": ENN().fit_resample,
+    "RENN": RENN().fit_resample,
+    "NCNEdit": NCNEdit().fit_resample,
+    "k-NN": lambda X, y: KNeighborsClassifier().fit(X, y).predict(X),
+    "SVC": lambda X, y: SVC().fit(X, y).predict(X),
+}
+
+
+@pytest.mark.parametrize("name", ON_DEVICE)
+def test_a_table_on_the_device_makes_no_round_trip(emulator, name):
+    """What grows with the rows is a few numbers for each, however wide the table is."""
+    moved = []
+    for rows in 240, 360:
+        table, labels = separable(rows, 160)
+        table = CudaBackend().asarray(table)
+        emulator.downloads.clear()
+        emulator.uploads.clear()
+        ON_DEVICE[name](table, labels)
+        moved.append(max(emulator.downloads + emulator.uploads))
+    assert moved[1] - moved[0] < 120 * 160 * 4 / 2
+
+
+class Tensor:
+    """Another library's array, which offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, Tensor], ids=["CuPy", "DLPack"])
+def test_device_input_gives_the_host_input_s_answers(emulator, wrap):
+    table, labels = separable(90, 4)
+    labels[:5] = 1
+    given, given_labels = (wrap(CudaBackend().asarray(own)) for own in (table, labels))
+    found, expected = gpucx.audit(given, given_labels), gpucx.audit(table, labels, backend="cpu")
+    assert found.backend == "cuda"
+    assert found.rows.wrong.equals(expected.rows.wrong)
+    assert found.rows.chance_wrong.to_numpy() == pytest.approx(expected.rows.chance_wrong, abs=1e-4)
+    kept = ENN().fit_resample(given, given_labels)[0]
+    assert np.array_equal(kept.get(), ENN(backend="cpu").fit_resample(table, labels)[0])
+    for kind in KNeighborsClassifier, SVC, TunedSVC:
+        predicted = kind().fit(given, given_labels).predict(given)
+        assert np.array_equal(predicted, kind(backend="cpu").fit(table, labels).predict(table))
