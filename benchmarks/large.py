@@ -1,27 +1,110 @@
-"""The whole job at real sizes, beside the released gpucx and boosted trees.
+"""The whole job at real sizes: its time on the host, its memory, and beside the released gpucx.
 
-    python -m benchmarks.large
+    python -m benchmarks.large [host] [million] [whole]
 
-Needs Debian's dataset-fashion-mnist and this repository's history, and takes about twenty minutes.
-Rewrites a table in docs/performance.md.
+Needs the bench extra, Debian's dataset-fashion-mnist, this repository's history and 4 GB of disk.
+Takes about half an hour. Rewrites the tables in docs/performance.md.
 """
 
 import os
+import sys
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from unittest.mock import patch
 
+import numpy as np
 from sklearn.datasets import load_digits, make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.preprocessing import StandardScaler
 
-from benchmarks.common import check_target, fashion_mnist, print_table, publish
+import gpucx
+from benchmarks.common import (
+    best_times,
+    check_target,
+    fashion_mnist,
+    print_table,
+    publish,
+    seconds_and_peak,
+)
 from benchmarks.released import released, todays
+from benchmarks.tables import embeddings, whole_table
 from gpucx.backends import CpuBackend
+from gpucx.backends.clock import stopwatch
 
+# Each job, and the seconds that 0.2.0 spent outside its primitives, as a share of its whole time.
+HOST_JOBS = [
+    ("audit", (200_000, 384, 10), 24 / 35),
+    ("audit", (1_000_000, 16, 10), 22 / 68),
+    ("audit", (20_000, 64, 1000), 1.0),
+    ("complexity.profile", (200_000, 64, 10), 21 / 53),
+]
 ANALYZE = "gpucx.analyze(X, y).test.accuracy"
 TUNE = (
     "gpucx.svm.TunedSVC(exact=exact).fit(X[:-50_000], y[:-50_000]).score(X[-50_000:], y[-50_000:])"
 )
+
+
+def metered(job, X, y):
+    """Seconds, those on the host, and the peak above the table as a multiple of it."""
+    job(X[:12_000], y[:12_000])
+    on_host = []
+
+    def timed():
+        with stopwatch() as watch:
+            job(X, y)
+        on_host.append(watch.host_seconds)
+
+    seconds, peak = seconds_and_peak(timed)
+    return seconds, on_host[0], 1e6 * peak / X.nbytes
+
+
+def host_lines():
+    for name, shape, host_share in HOST_JOBS:
+        X, y = embeddings(*shape)
+        seconds, on_host, peak = metered(attrgetter(name)(gpucx), X, y)
+        before = warmed(released, f"type(gpucx.{name}(X, y)).__name__", X, y).seconds
+        title = "`{}`, {:,} x {}, {:,} classes".format(name.rpartition(".")[2], *shape)
+        check_target(f"{title}: the host's time", on_host / (host_share * before), most=1 / 6)
+        said = f"0.2.0: {before:.1f} s"
+        if shape[1] == 384:
+            jobs = partial(gpucx.kneighbors, X, 30), partial(StandardScaler().fit_transform, X)
+            search, scaling = best_times(*jobs)
+            passes = (seconds - search) / scaling
+            check_target("the audit beyond its search, in passes of scaling", passes, most=14)
+            check_target("its peak, in tables", peak, most=3)
+            said += f"; one search and **{passes:.0f}** passes of `StandardScaler`"
+        if shape[2] == 1000:
+            ratio = seconds / metered(gpucx.audit, *embeddings(*shape[:2], 10))[0]
+            check_target("1,000 classes against 10", ratio, most=3)
+            said += f"; **{ratio:.1f}** times 10 classes"
+        yield title, f"{seconds:.1f}", f"{on_host:.1f}", f"{peak:.1f}", said
+
+
+def host():
+    header = "Job", "Seconds", "On the host", "Peak above the table, in tables", "Against"
+    publish_measured("host", print_table(header, host_lines()))
+
+
+def million():
+    """Through the command line, from a file."""
+    with TemporaryDirectory() as folder, todays() as evaluate:
+        X, y = Path(folder, "X.npy"), Path(folder, "y.npy")
+        mapped = np.lib.format.open_memmap(X, "w+", np.float32, (1_000_000, 768))
+        np.save(y, embeddings(*mapped.shape, 10, out=mapped)[1])
+        del mapped
+        words = ["audit", str(X), "--labels", str(y), "-o", f"{folder}/found.csv"]
+        ours = evaluate("gpucx.cli.run(words)", words=words)
+    check_target("the exit status", ours.value, most=0)
+    check_target("the peak on a million embeddings, in GB", ours.peak, most=12)
+    text = f"`gpucx audit` of a 1,000,000 x 768 float32 `.npy` takes {ours.seconds:.0f} s"
+    publish("performance.md", "million", f"{text} and {ours.peak:.1f} GB, with the file's 3.1.")
+
+
+def publish_measured(section, table):
+    publish("performance.md", section, f"{table}\n\nMeasured on {CpuBackend().describe()}.")
 
 
 def noisy(rows):
@@ -32,7 +115,7 @@ def noisy(rows):
 def warmed(process, expression, X, y, warming=12_000):
     """The outcome in a fresh process, after a smaller run has compiled what it needs."""
     with process() as evaluate:
-        evaluate(expression, X=X[:warming, -200:], y=y[:warming])
+        evaluate(expression, X=X[:warming], y=y[:warming])
         return evaluate(expression, X=X, y=y)
 
 
@@ -50,26 +133,35 @@ def first_run():
         released() as old,
     ):
         ours, peer = new(ANALYZE, X=X, y=y), old(ANALYZE, X=X, y=y)
-    said = f"0.1.0: {peer.seconds:.1f} s, **{peer.seconds / ours.seconds:.1f}x**"
-    check_target("the first run's speed-up", peer.seconds / ours.seconds, least=2)
+    said = f"0.2.0: {peer.seconds:.1f} s"
     yield line("First `analyze` of the digits, with compiling", ours, said)
 
 
 def images():
     X, y = fashion_mnist()
     ours, peer = (warmed(process, ANALYZE, X, y, 6000) for process in (todays, released))
-    said = f"0.1.0: {peer.seconds:.0f} s, {peer.value:.3f}; **{peer.seconds / ours.seconds:.1f}x**"
-    check_target("the speed-up on images", peer.seconds / ours.seconds, least=4)
+    said = f"0.2.0: {peer.seconds:.0f} s, {peer.value:.3f}"
+    check_target("the speed-up on images", peer.seconds / ours.seconds, least=1)
     check_target("the accuracy on images", ours.value, least=0.895)
     check_target("the peak on images, in GB", ours.peak, most=2.5)
     yield line("`analyze`, Fashion-MNIST 60,000 x 784", ours, said)
 
+    ours, peer = (warmed(own, "len(gpucx.audit(X, y).rows)", X, y) for own in (todays, released))
+    yield line("`audit` of those", ours, f"0.2.0: {peer.seconds:.0f} s")
+
     X, y = X[:15_000], y[:15_000]
     ours = warmed(todays, "len(gpucx.complexity.profile(X, y))", X, y, 5000)
-    peer = warmed(released, "len(gpucx.kneighbors(X, 5))", X, y, 5000)
-    said = f"**{ours.seconds / peer.seconds:.0f}** searches of 0.1.0"
-    check_target("the profile, in searches", ours.seconds / peer.seconds, most=20)
-    yield line("Classic profile, 15,000 of those", ours, said)
+    peer = warmed(released, "len(gpucx.complexity.profile(X, y))", X, y, 5000)
+    check_target("the profile's speed-up", peer.seconds / ours.seconds, least=1)
+    yield line("Classic profile, 15,000 of those", ours, f"0.2.0: {peer.seconds:.1f} s")
+
+
+def military():
+    X, y = whole_table("military")
+    for name, job in ("analyze", ANALYZE), ("audit", "len(gpucx.audit(X, y).rows)"):
+        ours, peer = (warmed(process, job, X, y) for process in (todays, released))
+        said = f"0.2.0: {peer.seconds:.0f} s" + (f", {peer.value:.3f}" if name == "analyze" else "")
+        yield line(f"`{name}`, military, {len(X):,} x {X.shape[1]}", ours, said)
 
 
 def noise():
@@ -96,7 +188,13 @@ def noise():
     yield line("`TunedSVC`, 150,000 x 20, 10% wrong labels", bounded, said)
 
 
-if __name__ == "__main__":
+def whole():
     header = "Job", "Seconds", "Peak GB", "Accuracy", "Against"
-    table = print_table(header, (row for part in (noise, images, first_run) for row in part()))
-    publish("performance.md", "large", f"{table}\n\nMeasured on {CpuBackend().describe()}.")
+    parts = noise, images, military, first_run
+    publish_measured("large", print_table(header, (row for part in parts for row in part())))
+
+
+if __name__ == "__main__":
+    for part in host, million, whole:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

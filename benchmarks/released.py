@@ -10,18 +10,19 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
-COMMIT = "853344b"  # 0.1.0
+COMMIT = "95e0ad2"  # 0.2.0
 _WORKER = """
 import pickle, sys, time
-import gpucx, gpucx.svm
+import gpucx, gpucx.analysis, gpucx.cli, gpucx.svm
+answers, sys.stdout = sys.stdout.buffer, sys.stderr
 while sys.stdin.buffer.peek(1):
     expression, names = pickle.load(sys.stdin.buffer)
     started = time.perf_counter()
     value = eval(expression, names | {"gpucx": gpucx})
     seconds = time.perf_counter() - started
     peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e6
-    pickle.dump((value, seconds, peak), sys.stdout.buffer)
-    sys.stdout.flush()
+    pickle.dump((value, seconds, peak), answers)
+    answers.flush()
 """
 
 

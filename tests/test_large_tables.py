@@ -54,7 +54,9 @@ def test_a_memory_map_and_a_float32_frame_are_not_widened(tmp_path):
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert np.shares_memory(Table.of(mapped, y).cells, mapped)
     assert Table.of(pd.DataFrame(X), y).cells.dtype == np.float32
-    assert Table.of(pd.DataFrame(X).assign(big=2**25 + 1), y).cells[0, -1] == 2**25 + 1
+    assert (
+        Table.of(pd.DataFrame(X).add_prefix("x").assign(big=2**25 + 1), y).cells[0, -1] == 2**25 + 1
+    )
 
 
 def test_an_audit_of_many_classes_stores_nothing_for_each_row_and_class():

@@ -38,7 +38,7 @@ def test_peeling_leaves_the_rows_of_the_overlap(backend, decimals):
 def test_a_forest_scores_rows_as_the_library_that_grew_it(backend, classes):
     rng = np.random.default_rng(classes)
     rows = rng.integers(40, size=(900, 3)) / 7
-    labels = (rows[:, 0] + rows[:, 1] + rng.random(900)).astype(int) % classes
+    labels = (rows[:, 0] + rows[:, 1] / 4 + rng.random(900)).astype(int) // 2 % classes
     rows[rng.random(rows.shape) < 0.1] = np.nan
     weights, settings = rng.random(900) + labels, {"max_iter": 4, "random_state": 0}
     forest = grow(rows, labels, weights, 600, classes, **settings)

@@ -12,7 +12,7 @@ from gpucx.data.files import arrays
 from tests.auditing.tables import blobs
 
 NAMES = np.array(["=ash", "elm, red", "oak"])
-X, y, truth = blobs(300, gap=9, flips=0.1)
+X, y, truth = blobs(300, gap=9, flips=0.1, seed=1)
 FLIPPED = np.flatnonzero(y != truth)
 
 
@@ -144,7 +144,7 @@ def test_a_large_matrix_is_audited_in_place_and_its_rows_are_named(gpucx, monkey
     np.save("X.npy", X.astype(np.float32))
     np.save("y.npy", y)
     gpucx("audit X.npy --labels y.npy -o small.csv")
-    monkeypatch.setattr(arrays, "MAPPED_CELLS", 100)
+    monkeypatch.setattr(arrays, "_MAPPED_CELLS", 100)
     assert gpucx("audit X.npy --labels y.npy -o large.csv --review sheet.csv").status == 0
     small, large = pd.read_csv("small.csv"), pd.read_csv("large.csv")
     assert large.row.tolist() == list(range(1, 301))

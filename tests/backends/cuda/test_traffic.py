@@ -74,9 +74,8 @@ def separable(rows, columns):
 def sampled_audit(table, labels):
     """With samples that are small beside the table, as they are beside a large one."""
     backend = CudaBackend()
-    settings = AuditSettings(
-        sample_rows=30, sample_rows_a_class=1, rare_class_rows=1, pilot_rows=30
-    )
+    sizes = dict.fromkeys(["sample_rows", "pilot_rows", "exception_rows"], 30)
+    settings = AuditSettings(**sizes, sample_rows_a_class=1, rare_class_rows=1)
     space = Space(backend, Table.of(table, labels).on(backend), EUCLIDEAN, "auto")
     with backend.active():
         return audit_in(space, Hints(), settings, np.random.default_rng(0), np.arange(len(labels)))
@@ -89,13 +88,14 @@ ON_DEVICE = {
     "RENN": RENN().fit_resample,
     "NCNEdit": NCNEdit().fit_resample,
     "k-NN": lambda X, y: KNeighborsClassifier().fit(X, y).predict(X),
-    "SVC": lambda X, y: SVC().fit(X, y).predict(X),
+    "SVC": lambda X, y: SVC(kernel="linear").fit(X, y).predict(X),
 }
 
 
 @pytest.mark.parametrize("name", ON_DEVICE)
-def test_a_table_on_the_device_makes_no_round_trip(emulator, name):
+def test_a_table_on_the_device_makes_no_round_trip(emulator, monkeypatch, name):
     """What grows with the rows is a few numbers for each, however wide the table is."""
+    monkeypatch.setattr("gpucx.pages.overview._MOST_DOTS", 30)  # the rows in the report's map
     moved = []
     for rows in 240, 360:
         table, labels = separable(rows, 160)
