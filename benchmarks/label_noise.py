@@ -117,17 +117,17 @@ def run_gpucx(X, y):
 
 def real_runs():
     for name, X, y, truth in wrong_label_tables():
-        found, wrong = gpucx.audit(X, y), y != truth
-        runs = [("gpucx", found.rows.wrong, found.rows.chance_wrong, 0), *run_cleanlab(X, y)]
-        for method, flagged, scores, _ in runs:
-            share = found.noise_rate if method == "gpucx" else flagged.mean()
+        audits, wrong = [gpucx.audit(X, y, random_state=seed).rows for seed in range(5)], y != truth
+        runs = [("gpucx", rows.wrong, rows.chance_wrong, 0) for rows in audits]
+        for method, flagged, scores, _ in [*runs, *run_cleanlab(X, y)]:
+            share = (scores if method == "gpucx" else flagged).mean()
             figures = f1_score(wrong, flagged), average_precision_score(wrong, scores), share
             yield name, method, *figures, wrong.mean()
 
 
 def real():
     columns = "set", "method", "F1", "Ranking", "share", "truth"
-    runs = pd.DataFrame(real_runs(), columns=columns).set_index(["method", "set"])
+    runs = pd.DataFrame(real_runs(), columns=columns).groupby(["method", "set"]).mean()
     peer = runs.F1.groupby("method").mean().filter(like="cleanlab, best").idxmax()
     ours, peers = (runs.loc[method].copy() for method in ("gpucx", peer))
     ours.loc["Mean"], peers.loc["Mean"] = ours.mean(), peers.mean()

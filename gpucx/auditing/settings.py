@@ -10,7 +10,7 @@ Ramp = tuple[tuple[float, ...], tuple[float, ...]]  # points to interpolate betw
 
 @dataclass(frozen=True)
 class AuditSettings:
-    """They were chosen on other tables than the benchmark's; `docs/audit.md` says which."""
+    """`docs/audit.md` says which tables they were chosen on."""
 
     # The voters.
     neighbors: int = 30

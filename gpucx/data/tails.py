@@ -133,7 +133,9 @@ def _shortest(levels: Floats, weights: Floats, share: float) -> tuple[int, int]:
 def _bent(values: Array, centre: Any, width: Any) -> Array:
     xp, straight = namespace(values), width == 0
     with np.errstate(over="ignore"):
-        return xp.where(straight, values, width * _arcsinh((values - centre) / (width + straight)))
+        return xp.where(
+            xp.asarray(straight), values, width * _arcsinh((values - centre) / (width + straight))
+        )
 
 
 def _arcsinh(values: Array) -> Array:

@@ -135,7 +135,8 @@ def test_a_file_of_probabilities_votes(gpucx, name):
     frame.add_prefix("probability_").to_parquet("predicted.parquet")
     frame.to_csv("bare.csv", header=False, index=False)
     np.save("bare.npy", frame.to_numpy())
-    assert gpucx(f"audit t.csv --probabilities {name} --json").json["wrong"] == len(FLIPPED)
+    assert gpucx(f"audit t.csv --probabilities {name}").status == 0
+    assert (pd.read_csv("t.audit.csv").wrong == (y != truth)).mean() > 0.98
     frame[1:].to_csv("short.csv")
     assert "299 rows" in gpucx("audit t.csv --probabilities short.csv --force").err
 

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn import svm as libsvm
 from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpucx.svm import TunedSVC
@@ -214,3 +216,16 @@ def test_the_search_steps_back_from_an_indefinite_kernel(monkeypatch):
 def test_names_a_bad_option(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         TunedSVC(**options).fit(X, y)
+
+
+def test_probabilities_are_near_the_true_ones_and_serve_scikit_learn():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 3))
+    true = expit(2.5 * rows[:, 0] * np.sign(rows[:, 1] + 1))
+    labels = np.where(rng.random(3000) < true, "yes", "no")
+    svm = TunedSVC().fit(rows[:1000], labels[:1000])
+    found = svm.predict_proba(rows[1000:])
+    assert abs(found[:, 1] - true[1000:]).mean() < 0.08
+    assert np.array_equal(svm.classes_[found.argmax(axis=1)], svm.predict(rows[1000:]))
+    losses = cross_val_score(TunedSVC(), rows[:300], labels[:300], cv=2, scoring="neg_log_loss")
+    assert -losses.mean() < np.log(2)

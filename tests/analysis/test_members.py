@@ -1,0 +1,87 @@
+"""The SVM, the trees and their blend, on tables whose true probabilities are known."""
+
+import multiprocessing
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
+
+from gpucx.analysis import Model, train
+from gpucx.backends import CpuBackend
+from tests.analysis.tables import tickets
+
+NEW, OUTCOMES, TRUE = tickets(4000, seed=1)
+
+
+def auc_of(model, X=NEW, y=OUTCOMES):
+    return roc_auc_score(y, model.predict_proba(X)[:, 1])
+
+
+@pytest.mark.parametrize("model", ["auto", "svm", "trees"])
+def test_each_choice_learns_categories_codes_gaps_and_tails(model):
+    analysis, file = train(*tickets(3000)[:2], model=model), BytesIO()
+    assert auc_of(analysis.model) > roc_auc_score(OUTCOMES, TRUE) - 0.035
+    assert abs(analysis.model.predict_proba(NEW)[:, 1] - TRUE).mean() < 0.1
+    assert [one.name for one in analysis.models] == (
+        ["svm", "trees"] if model == "auto" else [model]
+    )
+    assert sum(one.weight for one in analysis.models) == pytest.approx(1)
+    assert (analysis.svm is None) == (analysis.model.machines is None) == (model == "trees")
+    analysis.model.save(file)
+    assert np.array_equal(Model.load(file).predict_proba(NEW), analysis.model.predict_proba(NEW))
+    assert analysis.to_dict()["models"][0]["auc"] > 0.8
+
+
+def test_images_do_not_pay_for_trees():
+    analysis = train(*load_digits(return_X_y=True))
+    assert [member.name for member in analysis.model.members] == ["svm"]
+    assert "the SVM alone, as boosted trees added too little" in repr(analysis)
+
+
+def test_trees_find_what_only_a_pair_of_categories_tells():
+    rng = np.random.default_rng(0)
+    shop, item = rng.integers(25, size=(2, 6000))
+    y = rng.random((25, 25))[shop, item] < 0.5
+    X = pd.DataFrame({"shop": shop, "item": item}).astype(str).assign(price=rng.random(6000))
+    analysis = train(X[:4000], y[:4000])
+    assert auc_of(analysis.model, X[4000:], y[4000:]) > 0.97
+
+
+def test_a_few_more_categories_do_not_cost_the_svm_its_signal():
+    rng, scores = np.random.default_rng(0), []
+    for levels in 31, 35:
+        town, size = rng.integers(levels, size=5000), rng.normal(size=5000)
+        y = (size > 0) ^ (town % 2 == 0)  # no town tells anything alone
+        X = pd.DataFrame({"town": town.astype(str), "size": size})
+        scores.append(auc_of(train(X[:3000], y[:3000], model="svm").model, X[3000:], y[3000:]))
+    assert min(scores) > 0.97
+
+
+def test_a_column_that_names_each_group_is_not_memorised():
+    rng, patient = np.random.default_rng(0), np.arange(2400) // 6
+    height, risk = rng.normal(size=(2, 400))
+    y = (risk + rng.normal(size=400) > 0)[patient]
+    X = pd.DataFrame({"height": height[patient], "risk": risk[patient] + rng.normal(size=2400) / 9})
+    model = train(X[:1800], y[:1800], groups=patient[:1800]).model
+    assert not any(member.encoder.to_dict().get("lookups") for member in model.members)
+    assert auc_of(model, X[1800:], y[1800:]) > roc_auc_score(y[1800:], X.risk[1800:]) - 0.06
+
+
+def probabilities(backend, rows=600):
+    return train(*tickets(rows)[:2], backend=backend).model.predict_proba(NEW[:50], backend=backend)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forks_change_nothing():
+    expected = probabilities(CpuBackend(threads=1))
+    assert probabilities(CpuBackend(threads=3)) == pytest.approx(expected, abs=1e-9)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found = pool.apply_async(probabilities, [CpuBackend(threads=2)]).get(timeout=120)
+    assert found == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_gpu_builds_the_same_model(cuda):
+    assert probabilities(cuda, 260) == pytest.approx(probabilities("cpu", 260), abs=0.01)
