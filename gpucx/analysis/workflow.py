@@ -14,6 +14,7 @@ from gpucx.analysis.result import Analysis
 from gpucx.analysis.scoring import scores
 from gpucx.analysis.settings import Request
 from gpucx.backends import Backend, BackendLike, run_on
+from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.profiles import classic_profile_in
@@ -98,7 +99,7 @@ def analyze(
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
-    with hushed():
+    with hushed(), host_only():
         inputs = Inputs.of(X, y, groups, time, test, verified, backend)
     return run(inputs, request, test_size, row_numbers, backend, verbose)
 
@@ -137,7 +138,7 @@ def train(
     ['a', 'b']
     """
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
-    with hushed():
+    with hushed(), host_only():
         inputs = Inputs.of(X, y, groups, time, None, verified, backend)
     return run(inputs, request, 0, row_numbers, backend, verbose)
 
@@ -152,7 +153,8 @@ def run(
 ) -> Analysis:
     """With a `test_size` of 0 and no test table, nothing is tested."""
     numbers = check_row_numbers(row_numbers, len(inputs.verified))
-    plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
+    with host_only():
+        plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
 
     def job(chosen: Backend) -> Analysis:
         with hushed():
@@ -175,7 +177,7 @@ def _analysis(
         profiled = _to_profile(space, request)
         measured = classic_profile_in(profiled, request.seed)
         overlap = class_overlap(profiled, measured)
-    with clock.stage("select"):
+    with clock.stage("select"), host_only():
         features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
 
     test = latest = times = None

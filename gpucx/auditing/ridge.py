@@ -131,9 +131,9 @@ def _encoded(examples: Examples, sample: Indices, weights: Floats) -> EncodedRow
     if space.scale is None:
         rows = rows.with_encoding(scaling=space.scaling)
     if held_out := rows.held_out:
-        places = np.full(len(space.table), -1)
-        places[space.copies.first[sample]] = held_out.places
-        held_out = held_out._replace(places=places)
+        positions = np.full(len(space.table), -1)
+        positions[space.copies.first[sample]] = held_out.positions
+        held_out = held_out._replace(positions=positions)
     return replace(rows, cells=space.table.cells, held_out=held_out)
 
 

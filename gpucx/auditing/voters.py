@@ -95,7 +95,7 @@ def estimator_probabilities(
     """A scikit-learn classifier's, for each pattern from the folds that lack its cells."""
     space, everyone = examples.space, np.arange(len(examples))
     table = examples.table_of(everyone)
-    rows = to_host(space.backend.asarray(table.features(space.scaling)))
+    rows = space.backend.computed(table.features(space.scaling), for_host=True)
     fold = group_folds(examples.labels, table.groups, settings.estimator_folds, rng)
     voting = np.repeat(everyone, examples.votes)
     tasks = [(voting[fold[voting] != held], everyone[fold == held]) for held in np.unique(fold)]

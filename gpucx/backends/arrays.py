@@ -72,11 +72,13 @@ def offsets_of(counts: Array) -> NDArray[np.int64]:
 
 
 def dots(a: Array, b: Array) -> Array:
-    """Dot products along the last axis, with no temporary array."""
-    return namespace(a).matmul(a[..., None, :], b[..., None])[..., 0, 0]
+    """Dot products along the last axis. cuBLAS would leave each long one to a single block."""
+    if on_device(a):
+        return (a * b).sum(axis=-1)
+    return np.matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
 
-def on_host(function: Callable[..., Any], *arrays: Array) -> Any:
+def via_host(function: Callable[..., Any], *arrays: Array) -> Any:
     """A NumPy function of some small matrices, such as a factorisation, as arrays like them."""
     with host_work():
         result = function(*map(to_host, arrays))

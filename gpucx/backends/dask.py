@@ -188,7 +188,7 @@ class DaskBackend(Backend):
     ) -> Iterator[Result]:
         broadcast = self.send(_on_device, *(to_host(value) for value in shared))
         results = self.submit(job, tasks, [broadcast], description)
-        return (backend_work(next)(results) for _ in tasks)
+        return (backend_work(next)(results) for _ in range(len(tasks)))
 
     def _blocks(
         self, job: Callable[[Backend, slice], Result], parts: list[slice], description: str

@@ -232,12 +232,19 @@ class Backend(ABC):
         """`array` as a resident one."""
         return self.asarray(array)
 
-    def computed(self, rows: LazyRows) -> Array:
-        """All the rows, on the device."""
-        result = self.xp.empty(rows.shape)
+    def for_whole_array(self, size: int, pieces: int = 1) -> "Backend":
+        """Where to keep an array of that many bytes whole, for many steps on each of its pieces.
+
+        That is this backend, or else its host: if it does not fit, or the pieces are too small.
+        """
+        return self
+
+    def computed(self, rows: LazyRows, *, for_host: bool = False) -> Array:
+        """All the rows: on the device or, a block at a time, in a host array."""
+        result = (np if for_host else self.xp).empty(rows.shape)
 
         def compute(backend: Backend, part: slice) -> None:
-            result[part] = backend.asarray(rows[part])
+            result[part] = (self.host if for_host else backend).asarray(rows[part])
 
         self.map_blocks(compute, len(rows), 8 * rows.shape[1], "Scaling rows")
         return result

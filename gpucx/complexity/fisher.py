@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpucx.backends.arrays import dots, namespace, offsets_of, on_host, to_host
+from gpucx.backends.arrays import dots, namespace, offsets_of, to_host, via_host
 from gpucx.backends.protocol import Array, Backend, Floats
-from gpucx.complexity.pairs import PairBatch, columns_by_class, over_pairs
+from gpucx.complexity.pairs import PairBatch, columns_by_class, over_pairs, pair_backend
 from gpucx.complexity.subject import Subject
 from gpucx.data.caching import once
 
@@ -40,7 +40,8 @@ def survey_f1(subject: Subject) -> float:
             unit[:, run] -= mean
         return to_host(_ratios(between[:, 0], dots(unit, unit)))
 
-    found = subject.backend.map_blocks(ratios, len(columns), 8 * counts.sum(), "Fisher ratios")
+    backend = pair_backend(subject)
+    found = backend.map_blocks(ratios, len(columns), 8 * counts.sum(), "Fisher ratios")
     return 1 / (1 + np.concatenate(found).max())
 
 
@@ -80,7 +81,7 @@ def _mahalanobis(gaps: Array, spread: Array) -> Array:
     """``gap' pinv(spread spread') gap``, from the smaller of `spread`'s two Gram matrices."""
     xp, wide = namespace(spread), spread.shape[1] > spread.shape[2]
     gram = xp.matmul(spread.mT, spread) if wide else xp.matmul(spread, spread.mT)
-    variances, directions = on_host(np.linalg.eigh, gram)
+    variances, directions = via_host(np.linalg.eigh, gram)
     variances = xp.where(variances > _RANK_TOLERANCE * variances[:, -1:], variances, np.inf)
     if wide:
         along = xp.matmul(xp.matmul(gaps[:, None], spread), directions)[:, 0] / xp.sqrt(variances)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, to_host
-from gpucx.backends.clock import backend_work
+from gpucx.backends.arrays import like, offsets_of, to_host
+from gpucx.backends.clock import backend_work, host_only
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
 from gpucx.complexity.subject import Subject
@@ -34,14 +34,23 @@ class PairBatch(NamedTuple):
 
 
 @once
+def pair_backend(subject: Subject) -> Backend:
+    """A GPU leaves these measures to the host if they exceed it, or come in many small sizes."""
+    sizes = np.unique(subject.table.sizes[class_pairs(subject)].sum(axis=1))
+    return subject.backend.for_whole_array(subject.features.nbytes, len(sizes))
+
+
+@once
 def columns_by_class(subject: Subject) -> Array:
-    """The features (d, n) on the device, class after class. Unchanged float32 stays float32."""
+    """The features (d, n) on `pair_backend`, class after class. Unchanged float32 stays so."""
     rows, by_class = subject.features, np.concatenate(subject.table.target.members)
     unchanged = rows.encoding.changes_nothing and not subject.table.missing_cells.any()
-    columns = subject.backend.xp.empty(rows.shape[::-1], rows.cells.dtype if unchanged else "f8")
+    columns = pair_backend(subject).xp.empty(
+        rows.shape[::-1], rows.cells.dtype if unchanged else "f8"
+    )
 
     def transpose(backend: Backend, part: slice) -> None:
-        columns[:, part] = rows[by_class[part]].T
+        columns[:, part] = like(rows[by_class[part]], columns).T
 
     subject.backend.map_blocks(transpose, len(rows), 8 * rows.shape[1], "Sorting rows by class")
     return columns
@@ -58,7 +67,7 @@ def over_pairs(
     subject: Subject, function: Callable[[PairBatch], Array], description: str
 ) -> Floats:
     """`function`'s results for all of `class_pairs`, joined along the first axis."""
-    backend, pairs, columns = subject.backend, class_pairs(subject), columns_by_class(subject)
+    backend, pairs, columns = pair_backend(subject), class_pairs(subject), columns_by_class(subject)
     sizes, starts = np.unique(subject.table.sizes[pairs].sum(axis=1), return_index=True)
     tasks = [
         group[part]
@@ -66,7 +75,10 @@ def over_pairs(
         for part in backend.block_parts(len(group), 8 * size * len(columns))
     ]
     shared = columns, offsets_of(subject.table.sizes).tolist(), function
-    with one_blas_thread() if len(tasks) >= backend.threads else nullcontext():
+    with (
+        one_blas_thread() if len(tasks) >= backend.threads else nullcontext(),
+        nullcontext() if backend is subject.backend else host_only(),
+    ):
         return np.concatenate(
             list(backend.map(_run_batch, tasks, *shared, description=description))
         )
@@ -82,9 +94,9 @@ def _run_batch(
 ) -> Floats:
     xp, starts, counts = backend.xp, np.array(offsets)[pairs], np.diff(offsets)[pairs]
     splits = counts[:, 0].copy()
-    places = xp.arange(int(counts[0].sum()))
-    second = places >= backend.asarray(splits)[:, None]
+    positions = xp.arange(int(counts[0].sum()))
+    second = positions >= backend.asarray(splits)[:, None]
     shifts = backend.asarray(np.column_stack([starts[:, 0], starts[:, 1] - splits]))
-    rows = places + xp.where(second, shifts[:, 1:], shifts[:, :1])
+    rows = positions + xp.where(second, shifts[:, 1:], shifts[:, :1])
     own = xp.ascontiguousarray(columns.take(rows, axis=1).swapaxes(0, 1), np.float64)
     return to_host(function(PairBatch(backend, own, second, splits)))

@@ -11,27 +11,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gpucx.backends.arrays import from_cuda_tensor, is_cuda_tensor, on_device
+from gpucx.backends.arrays import from_cuda_tensor, is_cuda_tensor, namespace, on_device
 from gpucx.backends.protocol import Array
 
 
 def as_array(X: Any, name: str = "X") -> Array:
-    """A NumPy array, or a CuPy array for one on a GPU. Masked cells become missing ones."""
+    """A NumPy array, or a CuPy array on the current GPU. Masked cells become missing ones."""
     if on_device(X):
-        return X
-    if not _is_arrow(X) and is_cuda_tensor(X):
-        return from_cuda_tensor(X)
+        return namespace(X).asarray(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.where(X.mask, np.nan, X.data if X.dtype.kind in "iufc" else X.data.astype(object))
     # Arrow's arrays export DLPack too, but only those of plain numbers.
     if not hasattr(X, "__dlpack__") or isinstance(X, np.ndarray) or _is_arrow(X):
         return np.asarray(X)
     try:
-        return np.from_dlpack(X)
+        return as_array(from_cuda_tensor(X)) if is_cuda_tensor(X) else np.from_dlpack(X)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
-            f"{name} is a {_type_name(X)} that NumPy cannot read ({error}). Pass a plain float32 "
-            "or float64 tensor, on the CPU or a CUDA GPU."
+            f"{name} is a {_type_name(X)} that cannot be read as an array ({error}). Pass a plain "
+            "float32 or float64 tensor, on the CPU or a CUDA GPU."
         ) from error
 
 
@@ -120,4 +118,6 @@ def _positions(chosen: ArrayLike) -> np.ndarray:
 
 
 def _indexable(X: Any) -> Any:
+    if on_device(X):
+        return as_array(X)
     return X if hasattr(X, "__getitem__") else as_array(X)

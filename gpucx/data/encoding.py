@@ -101,7 +101,7 @@ class Encoding:
 class HeldOut(NamedTuple):
     """The target-encoded outputs of the rows that they were learned from, without their labels."""
 
-    places: Indices  # (n,) of each row in `values`, or -1 if it was not learned from
+    positions: Indices  # (n,) of each row in `values`, or -1 if it was not learned from
     outputs: Indices
     values: Floats
 
@@ -123,9 +123,9 @@ class EncodedRows(LazyRows):
     def __getitem__(self, rows: Any) -> Array:
         encoded = self.encoding.apply(self.backend.asarray(self.cells[rows]), fill=self.fill)
         if self.held_out:
-            places, outputs = self.held_out.places[rows], self.held_out.outputs
-            learned = np.flatnonzero(places >= 0)
-            values = self.held_out.values[places[learned]]
+            positions, outputs = self.held_out.positions[rows], self.held_out.outputs
+            learned = np.flatnonzero(positions >= 0)
+            values = self.held_out.values[positions[learned]]
             if self.encoding.weights is not None:
                 values *= self.encoding.weights[outputs]
             encoded[learned[:, None], outputs] = self.backend.asarray(values)

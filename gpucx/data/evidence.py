@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import host_only
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.repeats import observations
@@ -57,4 +58,5 @@ def encoding_groups(cells: Floats, labels: Indices, groups: Indices | None) -> I
     """Numbers from 0 for the rows that would give away each other's labels: groups, or copies."""
     if groups is not None:
         return by_first_appearance(groups)[0]
-    return observations(cells, Copies.of(cells, labels))
+    with host_only():
+        return observations(cells, Copies.of(cells, labels))

@@ -88,9 +88,9 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
         return EncodedRows(table.backend, table.cells, encoding)
     starts = _first_outputs(encoding, many)[: len(held_out)]
     outputs = (starts[:, None] + np.arange(held_out[0].shape[1])).ravel()
-    places = np.full(len(table), -1)
-    places[sample.rows] = np.arange(len(sample.rows))
-    patch = HeldOut(places, outputs, np.hstack(held_out))
+    positions = np.full(len(table), -1)
+    positions[sample.rows] = np.arange(len(sample.rows))
+    patch = HeldOut(positions, outputs, np.hstack(held_out))
     return EncodedRows(table.backend, table.cells, encoding, patch)
 
 

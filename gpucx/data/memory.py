@@ -14,7 +14,6 @@ from gpucx.backends.cpu.memory import total_memory
 from gpucx.errors import MemoryBudgetError
 
 _WORKING_COPIES = 3  # a search's float32 rows and panels, and a pass's blocks or sketches
-_ROW_BYTES = 1000  # a row's neighbour lists, votes and results
 _CURE = "Use fewer rows or columns, or float32."
 
 
@@ -25,12 +24,11 @@ def precision_of(*dtypes: DTypeLike) -> np.dtype:
 
 
 def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
-    """About what a search or an audit needs at its peak, beside a table of this shape.
+    """About what a search needs at its peak, beside a table of this shape.
 
     Other jobs take up to twice that, for which the default budget leaves room.
     """
-    rows = shape[0] if len(shape) > 1 else 0
-    return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize + _ROW_BYTES * rows
+    return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize
 
 
 def require_room_to_build(
@@ -42,9 +40,12 @@ def require_room_to_build(
     require_memory(host_of(backend), size, what, _CURE)
 
 
-def require_room_to_work(shape: tuple[int, ...], dtype: DTypeLike) -> None:
-    """Refuse a job on a table that exists, if the machine's whole memory could not hold it."""
-    if (size := working_bytes(shape, dtype)) > total_memory():
+def require_room_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: int = 0) -> None:
+    """Refuse a job on a table that exists, if the machine's whole memory could not hold it.
+
+    `row_bytes` is what the job keeps for each row besides.
+    """
+    if (size := working_bytes(shape, dtype) + row_bytes * shape[0]) > total_memory():
         raise MemoryBudgetError(
             f"Working on X ({_dimensions(shape)}) needs about {size / 1e9:,.1f} GB beside the "
             f"table, but this machine has {total_memory() / 1e9:,.1f} GB. {_CURE}"

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import on_device
+from gpucx.backends.arrays import on_device, to_host
 from gpucx.backends.protocol import Array
 from gpucx.data.containers import as_array
 from gpucx.data.memory import dense
@@ -18,9 +18,11 @@ def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
     """An array, sparse matrix or pandas frame as dense float rows, on the host or device given."""
     X = dense(X, backend)
     X = X if hasattr(X, "columns") else as_array(X)
-    if not on_device(X):
+    if not on_device(X) or X.dtype.kind == "c":
         floats = [np.float64, np.float32]
-        return check_array(X, dtype=floats, order="C", ensure_all_finite=finite, input_name="X")
+        return check_array(
+            to_host(X), dtype=floats, order="C", ensure_all_finite=finite, input_name="X"
+        )
     check_shape(X.shape)
     if finite and not np.isfinite([float(X.min()), float(X.max())]).all():
         raise ValueError("X contains NaN or infinity.")

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
-from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.data.memory import dense
 from gpucx.data.schema import Cells, Schema
@@ -134,7 +133,6 @@ def check_magnitude(
     return largest
 
 
-@backend_work
 def _largest_magnitude(values: Array) -> float:
     """Among those that are not missing."""
     if not values.size:

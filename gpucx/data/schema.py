@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gpucx.backends.arrays import namespace, on_device, to_host
+from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.columns import kind_of, levels_of, numbers_of, respelled
 from gpucx.data.containers import as_array, as_pandas
@@ -138,7 +138,7 @@ def as_table(X: Any) -> Any:
     elif not isinstance(X, pd.DataFrame) and not sparse.issparse(X):
         X = as_array(X)
     if X.ndim != 2 or 0 in X.shape or (not isinstance(X, pd.DataFrame) and X.dtype.kind == "c"):
-        X = np.empty(X.shape, X.dtype) if on_device(X) else X  # scikit-learn words the error
+        X = to_host(X)  # scikit-learn words the error
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name="X")
     check_shape(X.shape)
     if isinstance(X, np.ndarray) and not _all_numbers(X):

@@ -19,7 +19,9 @@ def centroid_links(space: Space, k: int) -> Links:
     present, counts = space.present, space.counts[space.present]
     _, starts, site = np.unique(space.copies.site[present], return_index=True, return_inverse=True)
     sizes, variety = np.add.reduceat(counts, starts), np.diff(starts, append=len(present))
-    points = space.points._replace(rows=space.points.rows[present[starts]])
+    backend, rows = space.backend, space.points.at(present[starts])
+    rows = backend.computed(rows, for_host=backend.for_whole_array(2 * rows.nbytes) is not backend)
+    points = space.points._replace(rows=rows)
     chosen = _choose(space, _spelled_out(points), sizes, k)
 
     # One link for each pattern at each chosen site.

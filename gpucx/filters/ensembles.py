@@ -24,12 +24,8 @@ from gpucx.geometry.space import Space
 Voting: TypeAlias = Literal["consensus", "majority"]
 
 
-class ClassifierFilter(NoiseFilter):
-    """A filter that trains classifiers, several at a time."""
-
-
 @dataclass(repr=False, eq=False)
-class CF(ClassifierFilter):
+class CF(NoiseFilter):
     """Classification filter: remove the rows that one classifier gets wrong out of fold.
 
     Parameters
@@ -68,7 +64,7 @@ class CF(ClassifierFilter):
 
 
 @dataclass(repr=False, eq=False)
-class EF(ClassifierFilter):
+class EF(NoiseFilter):
     """Ensemble filter: several kinds of classifier vote on each row, out of fold.
 
     Parameters
@@ -113,7 +109,7 @@ class EF(ClassifierFilter):
 
 
 @dataclass(repr=False, eq=False)
-class CVCF(ClassifierFilter):
+class CVCF(NoiseFilter):
     """Cross-validated committees: one classifier per left-out fold, each voting on every row.
 
     Parameters

@@ -10,9 +10,8 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.sampling import Split, generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.filters.base import check_share
+from gpucx.filters.base import NoiseFilter, check_share
 from gpucx.filters.ensembles import (
-    ClassifierFilter,
     Voting,
     check_voting,
     committee,
@@ -33,7 +32,7 @@ from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
-class IPF(ClassifierFilter):
+class IPF(NoiseFilter):
     """Iterative partitioning filter: repeat `CVCF` on the survivors, with fresh folds.
 
     A row goes only if the member that was not trained on it is among those that get it wrong.
@@ -92,7 +91,7 @@ class IPF(ClassifierFilter):
 
 
 @dataclass(repr=False, eq=False)
-class INFFC(ClassifierFilter):
+class INFFC(NoiseFilter):
     """Iterative noise filter based on the fusion of classifiers.
 
     In each round the classifiers flag rows by majority, are retrained without those, and flag

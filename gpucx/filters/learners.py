@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
 
-from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
 from gpucx.data.caching import once
@@ -192,8 +191,10 @@ def as_ballots(voters: Sequence[Predictions]) -> Ballots:
 def _features(space: Space) -> Floats:
     """The encoded rows, on the host where these learners run."""
     rows = space.table.features(space.scaling)
-    require_room_to_build(rows.shape, "X with its categories spelled out", backend=space.backend)
-    return to_host(space.backend.asarray(rows))
+    if rows.shape[1] > space.table.width:
+        what = "X with its categories spelled out"
+        require_room_to_build(rows.shape, what, backend=space.backend)
+    return space.backend.computed(rows, for_host=True)
 
 
 @once

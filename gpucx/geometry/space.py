@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Flags, Indices
 from gpucx.backends.rows import PickedRows, Rows
@@ -57,7 +56,7 @@ class Points(NamedTuple):
 
     def on_host(self) -> "Points":
         """With the rows in a host array, for methods whose loops read them one by one."""
-        return self._replace(rows=to_host(self.rows.backend.asarray(self.rows)))
+        return self._replace(rows=self.rows.backend.computed(self.rows, for_host=True))
 
     @property
     def nominal(self) -> Flags:

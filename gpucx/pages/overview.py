@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import host_only
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.caching import once
 from gpucx.data.sampling import tilted_order
@@ -71,7 +72,8 @@ class RowMap:
         rows = pd.unique(np.append(wanted, shuffled[:_MOST_DOTS]))[:_MOST_DOTS]
         # On the host, because t-SNE would turn a backend's rounding into another picture.
         points = to_host(space.points.rows[space.pattern[rows]])
-        distances = distance_matrix(space.backend.host, points, None, space.metric)
+        with host_only():
+            distances = distance_matrix(space.backend.host, points, None, space.metric)
         distances = (distances / (distances.max() or 1)).astype(np.float32)
         return cls(distances, numbers[rows], places[rows], flagged[rows], len(space.table))
 

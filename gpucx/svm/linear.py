@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import dots, namespace, on_host, spans, to_host
+from gpucx.backends.arrays import dots, namespace, spans, to_host, via_host
 from gpucx.backends.clock import host_work
 from gpucx.backends.formulas import DOT
 from gpucx.backends.protocol import Array
@@ -127,7 +127,7 @@ def _by_newton(backend: Backend, columns: Array, positive: Array, C: float) -> A
         return _solve(backend, columns, positive, C)[:, :-1]
     # The weights lie in the span of the rows, so solve in that smaller space.
     xp = backend.xp
-    variances, directions = on_host(np.linalg.eigh, xp.matmul(columns.mT, columns))
+    variances, directions = via_host(np.linalg.eigh, xp.matmul(columns.mT, columns))
     spanning = variances > _RANK_TOLERANCE * variances[:, -1:]
     lengths = xp.sqrt(variances * spanning)
     weights = _solve(backend, lengths[..., None] * directions.mT, positive, C)[:, :-1]
@@ -185,7 +185,7 @@ def _step(
         # `drift` is how the primals would move if the duals stayed.
         push = influence * (shortfall + drift[0] - drift[1])
         right_side = (imbalance + _totals(signed, push))[..., None]
-        move = on_host(partial(np.linalg.solve, system), right_side)[..., 0]
+        move = via_host(partial(np.linalg.solve, system), right_side)[..., 0]
         push -= influence * _scores(move, signed)
         dual_move = xp.stack([push, -push])
         return move, dual_move, drift - ratios * dual_move

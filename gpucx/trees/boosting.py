@@ -63,7 +63,8 @@ class Booster:
     def __init__(self, table: Table, seed: int) -> None:
         self._backend, self._seed = table.backend, seed
         table = table.on(table.backend.host)
-        self._features = for_trees(table)
+        with host_only():
+            self._features = for_trees(table)
         self._rows = self.encoding.apply(table.cells, fill=False)
         self._target, self._groups, self._weights = table.target, table.groups, table.weights
 

@@ -132,7 +132,7 @@ def test_a_file_of_probabilities_votes(gpucx, name):
     pd.DataFrame(noise, columns=["a", "b"]).assign(kind=NAMES[y]).to_csv("t.csv", index=False)
     frame = pd.DataFrame(np.eye(3)[truth] * 0.85 + 0.05, columns=NAMES)
     frame.iloc[:, ::-1].to_csv("named.csv")
-    frame.add_prefix("probability_").to_parquet("predicted.parquet")
+    frame.add_prefix("probability_").rename(columns=str.upper).to_parquet("predicted.parquet")
     frame.to_csv("bare.csv", header=False, index=False)
     np.save("bare.npy", frame.to_numpy())
     assert gpucx(f"audit t.csv --probabilities {name}").status == 0
@@ -155,3 +155,11 @@ def test_a_large_matrix_is_audited_in_place_and_its_rows_are_named(gpucx, monkey
     cleaned = pd.read_csv("X.clean.csv")
     assert cleaned.iloc[:, :5].to_numpy() == pytest.approx(X, abs=1e-5)
     assert cleaned.label.tolist() == truth.tolist()
+
+
+def test_a_large_matrix_s_row_numbers_are_not_learned_from(gpucx, monkeypatch):
+    monkeypatch.setattr(arrays, "_MAPPED_CELLS", 100)
+    np.save("X.npy", np.c_[np.arange(300), X])
+    np.save("y.npy", y)
+    read = gpucx("profile X.npy --labels y.npy --json").json["input"]
+    assert read["left_out"] == {"x1": "identifier"}

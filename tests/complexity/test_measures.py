@@ -83,9 +83,9 @@ def test_every_backend(backend, convention):
     X, y = blobs(70, 3, 2, 1.5)
     if convention == "classic":  # N4's thousands of rows are too slow for the emulator
         names = ["N1", "N2", "N3", "T1", "F2", "L2"]
-        result, on_cpu = (dict(profile(X, y, measures=names, backend=b)) for b in (backend, "cpu"))
-        assert result.pop("F2") == pytest.approx(on_cpu.pop("F2"), rel=1e-12)  # a sum of logarithms
-        assert result == on_cpu
+        result, on_cpu = (profile(X, y, measures=names, backend=on) for on in (backend, "cpu"))
+        rounded = {"F2": pytest.approx(on_cpu["F2"], rel=1e-12)}  # a product, in any order
+        assert dict(result) == dict(on_cpu) | rounded
     else:
         result = check(X.round(1), y, convention, backend)
         assert result["N4"] == check(X.round(1), y, convention, "cpu")["N4"]

@@ -33,6 +33,8 @@ from gpucx.backends.threads import in_background
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
 
+_FEW_PIECES, _LEAST_PIECE_BYTES = 50, 2**20
+
 
 class CudaBackend(Backend):
     """Run on an NVIDIA GPU, through CuPy, on the calling thread's current stream.
@@ -123,6 +125,10 @@ class CudaBackend(Backend):
 
     def resident(self, array: Array) -> Array:
         return self.card.resident(array)
+
+    def for_whole_array(self, size: int, pieces: int = 1) -> Backend:
+        bound_by_launches = pieces > max(_FEW_PIECES, size / _LEAST_PIECE_BYTES)
+        return self if self.card.has_room_for(size) and not bound_by_launches else self.host
 
     @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:

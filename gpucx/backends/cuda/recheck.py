@@ -12,6 +12,7 @@ from gpucx.backends.rows import Rows
 
 LEAST_QUERIES = 2**13  # with fewer, the check would cost as much as the search
 _CHECKED = 4
+_MOST_CELLS = 2**22  # of the rows in one block, which may be on the host
 _ROUNDING = 1e-9  # a reduction need not add as the defining sum does
 
 
@@ -52,7 +53,9 @@ def answers_hold(
     return bool(
         np.allclose(sums[query, rank], true_sums, rtol=_ROUNDING, atol=1e-300)
         and np.all(visible(query, row))
-        and all(map(nothing_missed, spans(len(rows), min(block_rows, 2**16))))
+        and all(
+            map(nothing_missed, spans(len(rows), min(block_rows, _MOST_CELLS // rows.shape[1])))
+        )
     )
 
 

@@ -58,7 +58,8 @@ def read_npy(path: Path, options: Options) -> Cells:
             )
         y = columns[0].to_numpy()
         y = y[len(y) == len(X) + 1 and y[0] not in y[1:] :]  # a header
-    if X.size < _MAPPED_CELLS or X.dtype not in (np.float32, np.float64) or y.size != len(X):
+    mappable = X.size >= _MAPPED_CELLS and X.dtype in (np.float32, np.float64)
+    if not mappable or y.size != len(X) or _may_number_rows(X):
         return _cells({"X": X, "label": y})
     return replace(_cells({"label": y.ravel()}), matrix=X)
 
@@ -76,10 +77,16 @@ def read_mat(path: Path, options: Options) -> Cells:
     return _cells(arrays)
 
 
+def _may_number_rows(X: NDArray) -> bool:
+    """Whether any column starts with different whole numbers, and so needs a closer look."""
+    first = np.sort(X[:1000], axis=0)
+    return bool(((first == first.round()).all(axis=0) & (first[1:] > first[:-1]).all(axis=0)).any())
+
+
 def _load_npy(path: Path) -> NDArray:
     with parsing("a NumPy array"):
         array = np.lib.format.open_memmap(path, mode="r")  # which never unpickles
-    require_room_to_work(array.shape, array.dtype)
+    require_room_to_work(array.shape or (1,), array.dtype)
     return array
 
 

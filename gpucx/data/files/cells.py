@@ -70,7 +70,7 @@ class Cells:
     matrix: NDArray | None = None  # a large file's columns x1, x2, ..., which come before `table`'s
     notes: list[str] = field(default_factory=list)
 
-    def spelled_out(self, rows: Indices | None = None) -> "Cells":
+    def in_one_table(self, rows: Indices | None = None) -> "Cells":
         """Some rows or all, with the columns of any `matrix` in `table` too."""
         table, numbers, matrix, sheet = self.table, self.rows, self.matrix, self.sheet
         if rows is not None:

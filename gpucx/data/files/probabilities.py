@@ -1,5 +1,6 @@
 """A file of a model's probabilities, with a row for each of a table's."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -19,12 +20,14 @@ def read_probabilities(path: str, file: LoadedFile) -> Any:
     """
     classes = [level_name(label) for label in sorted(file.y.unique().tolist())]
     with naming(path):
-        cells = read_cells(path, Options()).spelled_out()
+        cells = read_cells(path, Options()).in_one_table()
         if len(cells.rows) == len(file.cells.rows) + 1 and cells.titles == {}:
             cells = read_cells(path, Options(header=1))  # the classes are numbers
         names = cells.table.column_names
-        bare = respelled([name.removeprefix("probability_") for name in names], classes)
+        bare = respelled([re.sub("(?i)^probability_", "", name) for name in names], classes)
         by_class = dict(zip(bare, names, strict=True))
+        if len(folded := {label.casefold(): label for label in classes}) == len(classes):
+            by_class = {folded.get(str(own).casefold()): name for own, name in by_class.items()}
         if all(label in by_class for label in classes):
             names = [by_class[label] for label in classes]
         elif names != [f"x{place + 1}" for place in range(len(classes))]:

@@ -13,7 +13,7 @@ from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.columns import level_name
 from gpucx.data.files.added import added_columns
 from gpucx.data.files.categories import read_labels
-from gpucx.data.files.cells import Cells, Options, as_text, unique_names
+from gpucx.data.files.cells import Cells, Options, unique_names
 from gpucx.data.files.formats import naming, read_cells
 from gpucx.data.files.numbers import read_numbers
 from gpucx.data.files.table import LoadedFile
@@ -32,7 +32,7 @@ def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
         "true_label": pa.nulls(len(rows), pa.string()),
         "fingerprint": _fingerprints(file, rows),
     }
-    cells = file.cells.spelled_out(rows)
+    cells = file.cells.in_one_table(rows)
     names = cells.table.column_names
     dropped = {str(file.y.name), *added_columns(cells)}
     kept = [name for name in names if name not in dropped]
@@ -111,12 +111,12 @@ def _answers(
     every = listing(sorted(known), 12).replace("{", "{{").replace("}", "}}")
     refuse(answers >= len(classes), f"has {{label}}, which is not a class. There are {every}.")
     if "fingerprint" in names:
-        given = np.array(as_text(sheet.table[names["fingerprint"]]).to_pylist())
+        given = np.array([_plain(cell) for cell in sheet.table[names["fingerprint"]].to_pylist()])
         refuse(given != _fingerprints(file, file.positions[places]), f"has other cells. {stale}")
     if "label" in names:
         given = read_labels(sheet, names["label"], options, known).fillna("").to_numpy()
         current = codes[places]
-        changed = (codes_among(given, classes)[0] != current) & (answers != current)
+        changed = (codes_among(given, classes)[0] != current) & (answers != current) & (given != "")
         refuse(changed, f"has another label than the data. {stale}")
     last = pd.Series(answers).groupby(places).transform("last").to_numpy()
     refuse(answers != last, "comes again later with another true_label.")
@@ -125,7 +125,7 @@ def _answers(
 
 def _fingerprints(file: LoadedFile, rows: Indices) -> list[str]:
     """A hash of each row's cells besides its label, which saving the file again does not change."""
-    cells = file.cells.spelled_out(rows)
+    cells = file.cells.in_one_table(rows)
     skipped = {str(file.y.name), *added_columns(cells)}
     columns = [name for name in cells.table.column_names if name not in skipped]
     texts = ([_plain(cell) for cell in cells.table[name].to_pylist()] for name in columns)

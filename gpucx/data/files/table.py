@@ -223,7 +223,7 @@ def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells
     A large matrix may stay `mapped`, outside the table.
     """
     cells = read_cells(source, options)
-    cells = cells if mapped else cells.spelled_out()
+    cells = cells if mapped else cells.in_one_table()
     cells.unused.update(dict.fromkeys(added_columns(cells), ADDED))
     if not cells.table.num_rows:
         raise ValueError("It has no rows of data.")

@@ -48,7 +48,7 @@ class Extract:
 
     def __post_init__(self) -> None:
         if self.cells.matrix is not None:
-            self.cells, self.rows = self.cells.spelled_out(self.rows), np.arange(len(self.rows))
+            self.cells, self.rows = self.cells.in_one_table(self.rows), np.arange(len(self.rows))
         cells, every = self.cells, self.cells.table.column_names
         # These formats cannot declare a target, so it goes where readers look for it.
         names = sorted((n for n in every if n not in self.dropped), key=lambda n: n == cells.target)

@@ -1,21 +1,27 @@
 """Budgets on what a call asks of the device: a launch has a fixed cost, and a download waits."""
 
+from contextlib import contextmanager
+from functools import partial
+from traceback import extract_stack
+
 import numpy as np
 import pytest
 
 import gpucx
+from gpucx.analysis import train
 from gpucx.auditing.labels import Hints
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.workflow import audit_in
-from gpucx.backends import CudaBackend
+from gpucx.backends import CudaBackend, clock
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.complexity import profile
 from gpucx.data.table import Table
-from gpucx.filters import ENN, RENN, NCNEdit
+from gpucx.filters import CVCF, ENN, RENN, NCNEdit
 from gpucx.geometry.space import Space
 from gpucx.neighbors import KNeighborsClassifier
-from gpucx.selection import DCBFS
+from gpucx.selection import DCBFS, ReliefF
 from gpucx.svm import SVC, TunedSVC
+from tests.analysis.tables import tickets
 from tests.backends.cuda.test_gram import duals, make_gram
 
 pytestmark = pytest.mark.emulated
@@ -128,3 +134,58 @@ def test_device_input_gives_the_host_input_s_answers(emulator, wrap):
     for kind in KNeighborsClassifier, SVC, TunedSVC:
         predicted = kind().fit(given, given_labels).predict(given)
         assert np.array_equal(predicted, kind(backend="cpu").fit(table, labels).predict(table))
+
+
+def test_a_table_on_another_device_is_taken(emulator):
+    elsewhere = CudaBackend(device=1).asarray(X)
+    kept = ENN().fit_resample(elsewhere, y)[0]
+    assert np.array_equal(kept.get(), ENN(backend="cpu").fit_resample(X, y)[0])
+    assert SVC(backend="cpu").fit(elsewhere, y).score(elsewhere, y) == SVC().fit(X, y).score(X, y)
+
+
+STREAMED = {
+    "F and L": lambda *table, **on: list(profile(*table, measures=["F1", "L2"], **on).values()),
+    "NCNEdit": lambda *table, **on: NCNEdit(k=2, **on).fit(*table).sample_indices_,
+    "ReliefF": lambda *table, **on: ReliefF(**on).fit(*table).ranking_,
+    "CVCF": lambda *table, **on: CVCF(**on).fit(*table).sample_indices_,
+}
+
+
+@pytest.mark.parametrize("name", STREAMED)
+def test_a_table_that_exceeds_the_card_is_worked_on_in_blocks(emulator, name):
+    table, labels = separable(500, 200)
+    backend, emulator.capacity = CudaBackend(), 8 * table.size - 1
+    found, expected = (STREAMED[name](table, labels, backend=on) for on in (backend, "cpu"))
+    assert found == pytest.approx(expected)
+
+
+def test_many_small_classes_are_not_worked_on_launch_by_launch(emulator):
+    labels = np.repeat(np.arange(30), np.arange(2, 32))
+    profile(rng.normal(size=(len(labels), 3)), labels, measures=["L2"], backend=CudaBackend())
+    assert len(emulator.launches) < 200
+
+
+@pytest.mark.parametrize("job", [gpucx.audit, partial(profile, convention="survey"), train])
+def test_only_what_reaches_the_device_counts_as_the_backend_s(emulator, monkeypatch, job):
+    charged, idle = clock._charged, []
+
+    @contextmanager
+    def watched(on_backend):
+        timing, traffic = clock.current_timing(), (emulator.launches, emulator.uploads)
+        before = sum(map(len, traffic))
+        with charged(on_backend):
+            yield
+        newly_charged = on_backend and timing.watches and not timing.on_backend
+        if newly_charged and sum(map(len, traffic)) == before:
+            idle.append([f"{frame.filename}:{frame.lineno}" for frame in extract_stack()[-6:]])
+
+    table, labels, _ = tickets(70)
+    table["agent"] = np.char.add("a", (np.arange(70) % 35).astype(str))
+    backend, map_blocks = CudaBackend(), CudaBackend.map_blocks
+    monkeypatch.setattr(clock, "_charged", watched)
+    # A pass over no rows takes no time.
+    monkeypatch.setattr(CudaBackend, "map_blocks", lambda *a: map_blocks(*a) if a[2] else [])
+    with clock.stopwatch() as watch:
+        job(table, labels, backend=backend)
+    assert watch.backend_seconds > 0
+    assert not idle
