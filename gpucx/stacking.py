@@ -15,6 +15,8 @@ from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Array, Floats, Indices
 
+USUAL_SVM_WEIGHT = 1.5  # of an SVM's margins, before any row is seen
+LEAST_WEIGHT = 0.01  # so that a model which failed on a few rows still ranks new ones
 _MOST_STEPS = 100
 
 
@@ -41,7 +43,7 @@ class Scored(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """How many rows' worth of belief holds each part of a stack at its start."""
+    """How many rows the prior on each part of a stack is worth."""
 
     weights: float = 0.25
     biases: float = 0.01
@@ -64,8 +66,8 @@ class Stack(NamedTuple):
 
     def losses(self, scored: Scored, likelihoods: Array) -> Array:
         """Each row's log loss. See `fitted`."""
-        evidence = (self.probabilities(scored) * likelihoods).sum(axis=0)
-        return -namespace(evidence).log(evidence + 1e-300)
+        marginal = (self.probabilities(scored) * likelihoods).sum(axis=0)
+        return -namespace(marginal).log(marginal + 1e-300)
 
     def probabilities(self, scored: Scored) -> Array:
         """p, (C, n)."""
@@ -100,7 +102,7 @@ class Stack(NamedTuple):
         flat = scored.scores.reshape(models, -1)
         consensus = None if self.mixing is None else _consensus(scored.scores)
         sizes = [part.size for part in self if part is not None]
-        beliefs = np.repeat(prior[: len(sizes)], sizes)
+        penalties = np.repeat(prior[: len(sizes)], sizes)
         origin = (centre or self)._flat()
 
         def per_class(values: Array) -> Array:
@@ -118,22 +120,22 @@ class Stack(NamedTuple):
 
         # Scaling by the Hessian's diagonal cuts the steps tenfold when there are many classes.
         start = self.probabilities(scored)
-        scales = 1 / np.sqrt(beliefs + summed((start * (1 - start) + 1e-3) * row_weights, 2))
+        scales = 1 / np.sqrt(penalties + summed((start * (1 - start) + 1e-3) * row_weights, 2))
 
         @backend_work
         def likelihood(point: Floats) -> tuple[float, Floats]:
             probabilities = self._shaped(point).probabilities(scored)
             joint = probabilities * likelihoods
-            evidence = joint.sum(axis=0) + 1e-300
-            joint /= evidence
+            marginal = joint.sum(axis=0) + 1e-300
+            joint /= marginal
             probabilities -= joint
             probabilities *= row_weights
-            return -float(xp.matmul(row_weights, xp.log(evidence))), summed(probabilities)
+            return -float(xp.matmul(row_weights, xp.log(marginal))), summed(probabilities)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
             offsets = scaled * scales - origin
             value, gradient = likelihood(scaled * scales)
-            return value + beliefs @ offsets**2 / 2, (gradient + beliefs * offsets) * scales
+            return value + penalties @ offsets**2 / 2, (gradient + penalties * offsets) * scales
 
         bounds = [(0, None)] * models + [(None, None)] * (len(scales) - models)
         options = {"maxiter": _MOST_STEPS, "gtol": 1e-3, "ftol": 1e-10}

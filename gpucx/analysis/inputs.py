@@ -12,7 +12,7 @@ from gpucx.analysis.splits import before_test_rows, with_groups
 from gpucx.auditing.labels import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.labels import check_not_quantity, codes_among
 from gpucx.data.sampling import Split
@@ -32,7 +32,8 @@ class Inputs:
 
     table: Table
     classes: NDArray  # of y; those that only a test table has follow them in the table's target
-    verified: Flags
+    hints: Hints  # on the rows of X
+    rows: int  # of X
     schema: Schema  # of all the user's columns
     used: Indices
     target: str | None
@@ -42,7 +43,7 @@ class Inputs:
 
     @classmethod
     def of(
-        cls, X: Any, y: Any, groups: Any, time: Any, test: Any, verified: Any, backend: BackendLike
+        cls, X: Any, y: Any, groups: Any, time: Any, test: Any, backend: BackendLike, **checks: Any
     ) -> Self:
         X = as_pandas(X)
         given = Table.of(X, y).with_dates(X)
@@ -62,7 +63,7 @@ class Inputs:
             raise ValueError(f"There is no column to learn from besides {listing(names)}.")
         table = given.select(used).dense(backend)
         table, parts = replace(table, schema=replace(table.schema, named=True)), [X]
-        checked = Hints.of(given, backend, verified=verified).verified
+        hints = Hints.of(given, backend, **checks)
         if test is not None:
             if not (isinstance(test, tuple | list) and len(test) == 2):
                 raise ValueError("test must be a pair: (X, y).")
@@ -82,7 +83,8 @@ class Inputs:
         return cls(
             table=table,
             classes=given.target.classes,
-            verified=np.zeros(len(given), bool) if checked is None else checked,
+            hints=hints,
+            rows=len(given),
             schema=schema,
             used=used,
             target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),

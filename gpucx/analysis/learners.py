@@ -91,7 +91,9 @@ class Learners:
         """The trees, how many rows they learned from, and their out-of-fold `validated` scores."""
         sample, own = self.sample, self._settings
         count = own.tree_folds[len(sample.sizes) > 2]
-        folds = folds_of(sample.labels, sample.groups, count, self._request.rng(4))
+        groups = _by_periods(sample, own.periods).groups
+        groups = groups if groups is not None and np.ptp(groups) else None
+        folds = folds_of(sample.labels, groups, count, self._request.rng(4))
         forests, held_out = self._booster.fit(self._training_only(folds, kept), own.trees)
         places = np.argsort(np.concatenate([fold.test for fold in folds]))
         encoder = encoder_of(self._booster.encoding, None, "keep")
@@ -108,7 +110,7 @@ class Learners:
     @property
     @once
     def _booster(self) -> Booster:
-        return Booster(self.sample, self._request.seed)
+        return Booster(_by_periods(self.sample, self._settings.periods), self._request.seed)
 
     def _training_only(self, chosen: list[Split], kept: Flags | None) -> list[Split]:
         if kept is None:
@@ -134,11 +136,17 @@ class Learners:
 def tuned_kernel(table: Table, request: Request) -> KernelLearner:
     """Tuned for the goal, on rows that are held out by whole groups or periods."""
     own = request.settings
-    if table.times is not None:
-        periods = (rankdata(table.times) - 1) * own.periods // len(table)
-        _, first, group = np.unique(groups_of(table), return_index=True, return_inverse=True)
-        table = replace(table, groups=periods[first[group]].astype(np.int64))
+    table = _by_periods(table, own.periods)
     grouped = np.count_nonzero(np.bincount(groups_of(table))) < own.mostly_alone * len(table)
     balance = "balanced" if request.goal == "balanced" else None
     targets = check_targets(table.target.codes, len(table), None, balance)
     return KernelLearner.tune(table, targets, request.rng(7), criterion="cv" if grouped else "span")
+
+
+def _by_periods(table: Table, count: int) -> Table:
+    """If it has times, with so many periods as its groups. No group of its own is cut."""
+    if table.times is None:
+        return table
+    periods = (rankdata(table.times) - 1) * count // len(table)
+    _, first, group = np.unique(groups_of(table), return_index=True, return_inverse=True)
+    return replace(table, groups=periods[first[group]].astype(np.int64))

@@ -81,11 +81,11 @@ def space_of(table: Table) -> Space:
     return Space(table.backend, table, EUCLIDEAN, "auto")
 
 
-def fit(space: Space, verified: Flags, numbers: Indices, request: Request, clock: Clock) -> Fitted:
+def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: Clock) -> Fitted:
     """`numbers` are what the user calls the space's rows."""
     with clock.stage("filter"):
         settings = AuditSettings(searched_rows=request.sample_size(space.table))
-        audit = audit_in(space, Hints(verified=verified), settings, request.rng(), numbers)
+        audit = audit_in(space, hints, settings, request.rng(), numbers)
     codes = np.sort(space.table.target.present)
     target = Target(codes, np.searchsorted(codes, space.table.target.codes))
     table = space.table.relabelled(target)
@@ -130,7 +130,8 @@ def _trained(
     if trees:
         trained["trees"], rows["trees"], out_of_fold = trees
         # Beside an SVM that learns from far more rows than its pilot, the trees' pilot is fairer.
-        if rows.get("svm", 0) <= request.settings.minor_svm_rows:
+        # So it is with times, since it saw no later rows.
+        if rows.get("svm", 0) <= request.settings.minor_svm_rows and learners.table.times is None:
             scores["trees"] = out_of_fold
     blend = Blend.of(learners, {name: scores[name] for name in trained}, request.goal)
     spreads = [own.std(axis=1).mean() if own.size else 1.0 for own in blend.scores.values()]

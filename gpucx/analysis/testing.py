@@ -12,7 +12,8 @@ from gpucx.analysis.pipeline import Clock, fit, space_of
 from gpucx.analysis.scoring import Predictions, scores
 from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import splits
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.auditing.labels import Hints
+from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.sampling import Split, stratified_sample
 from gpucx.data.table import Table
 from gpucx.progress import track
@@ -47,19 +48,19 @@ class Plan:
 
 
 def cross_validated(
-    table: Table, verified: Flags, repeats: list[list[Split]], request: Request
+    table: Table, hints: Hints, repeats: list[list[Split]], request: Request
 ) -> Scores:
     """The scores of the middle repeat, in which every fold builds its own model from scratch."""
     found = []
     for folds in track(repeats, len(repeats), "Cross-validating"):
-        parts = [_tested(table, verified, fold, request) for fold in folds]
+        parts = [_tested(table, hints, fold, request) for fold in folds]
         pooled = Predictions(*map(np.concatenate, zip(*parts, strict=True)))
         found.append(scores(pooled, table.target, table.target))
     return sorted(found, key=lambda one: one.score(request.goal))[(len(found) - 1) // 2]
 
 
 def on_latest_rows(
-    table: Table, verified: Flags, times: Floats, share: float, request: Request
+    table: Table, hints: Hints, times: Floats, share: float, request: Request
 ) -> Scores | None:
     """The scores on the latest rows, of a model that is built in the same way from earlier ones."""
     rng, known = request.rng(), np.flatnonzero(np.isfinite(times))
@@ -68,12 +69,14 @@ def on_latest_rows(
         return None
     most = request.settings.most_earlier_rows
     train = split.train[stratified_sample(dated.labels[split.train], most, rng)]
-    found = _tested(replace(dated, times=None), verified[known], Split(train, split.test), request)
+    found = _tested(
+        replace(dated, times=None), hints.take(known), Split(train, split.test), request
+    )
     return scores(found, table.target, dated.target.take(train))
 
 
-def _tested(table: Table, verified: Flags, split: Split, request: Request) -> Predictions:
+def _tested(table: Table, hints: Hints, split: Split, request: Request) -> Predictions:
     space, clock = space_of(table.take(split.train)), Clock(table.backend.name)
-    fitted = fit(space, verified[split.train], split.train, request, clock)
+    fitted = fit(space, hints.take(split.train), split.train, request, clock)
     found = fitted.test(table.at(split.test))
     return found._replace(groups=split.test) if table.groups is None else found

@@ -13,6 +13,7 @@ from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.result import Analysis
 from gpucx.analysis.scoring import scores
 from gpucx.analysis.settings import Request
+from gpucx.auditing.result import indexed_by
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
@@ -39,6 +40,7 @@ def analyze(
     test: Any = None,
     test_size: float = 0.25,
     verified: Any = None,
+    original: Any = None,
     exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
@@ -71,8 +73,8 @@ def analyze(
         The rows to test on. None is then held out. `groups` and `time` then cover them too.
     test_size : float
         The share of rows held out, class by class. Every class keeps a training row.
-    verified : array-like of bool, optional
-        The rows whose labels a person has checked. They are never flagged or removed.
+    verified, original : array-like of shape (n,), optional
+        Which rows a person has checked, and their labels before that, as in `gpucx.audit`.
     exact : bool
         Whether every stage uses every row of a large table. By default, past 30,000 training rows,
         or fewer if they are wide, some stages use samples and the notes say so.
@@ -100,7 +102,7 @@ def analyze(
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
     with hushed(), host_only():
-        inputs = Inputs.of(X, y, groups, time, test, verified, backend)
+        inputs = Inputs.of(X, y, groups, time, test, backend, verified=verified, original=original)
     return run(inputs, request, test_size, row_numbers, backend, verbose)
 
 
@@ -113,6 +115,7 @@ def train(
     groups: Any = None,
     time: Any = None,
     verified: Any = None,
+    original: Any = None,
     exact: bool = False,
     row_numbers: Any = None,
     random_state: Any = 0,
@@ -123,8 +126,10 @@ def train(
 
     Parameters
     ----------
-    X, y, goal, model, groups, time, verified, exact, row_numbers, random_state, backend, verbose
+    X, y, goal, model, groups, time, verified, original, exact, row_numbers, random_state
         As in `analyze`.
+    backend, verbose
+        Likewise.
 
     Returns
     -------
@@ -139,7 +144,7 @@ def train(
     """
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
     with hushed(), host_only():
-        inputs = Inputs.of(X, y, groups, time, None, verified, backend)
+        inputs = Inputs.of(X, y, groups, time, None, backend, verified=verified, original=original)
     return run(inputs, request, 0, row_numbers, backend, verbose)
 
 
@@ -152,7 +157,7 @@ def run(
     verbose: bool = False,
 ) -> Analysis:
     """With a `test_size` of 0 and no test table, nothing is tested."""
-    numbers = check_row_numbers(row_numbers, len(inputs.verified))
+    numbers = check_row_numbers(row_numbers, inputs.rows)
     with host_only():
         plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
 
@@ -172,7 +177,7 @@ def _analysis(
     table, clock = inputs.table, pipeline.Clock(inputs.table.backend.name)
     training = table.take(plan.train)
     space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
-    fitted = pipeline.fit(space, inputs.verified[plan.train], numbers[plan.train], request, clock)
+    fitted = pipeline.fit(space, inputs.hints.take(plan.train), numbers[plan.train], request, clock)
     with clock.stage("profile"):
         profiled = _to_profile(space, request)
         measured = classic_profile_in(profiled, request.seed)
@@ -185,13 +190,13 @@ def _analysis(
     if plan.method:
         with clock.stage("test"):
             if plan.repeats:
-                test = testing.cross_validated(table, inputs.verified, plan.repeats, request)
+                test = testing.cross_validated(table, inputs.hints, plan.repeats, request)
             else:
                 test = scores(fitted.test(table.at(plan.test)), table.target, training.target)
             times, undated = inputs.calendar()
             if times is not None:
                 when = times.to_numpy()
-                latest = testing.on_latest_rows(table, inputs.verified, when, test_size, request)
+                latest = testing.on_latest_rows(table, inputs.hints, when, test_size, request)
 
     overview, set_aside = Overview.of(table), len(table) - len(plan.train) - len(plan.test)
     rows = len(table), table.width, len(training), test.rows if test else 0
@@ -201,7 +206,7 @@ def _analysis(
         data=Data(*rows, overview.classes, plan.method, overlap, calendar),
         complexity=measured,
         advice=advise_from(measured),
-        audit=fitted.audit,
+        audit=indexed_by(fitted.audit, plan.train),
         validation=fitted.trials,
         filter=summaries.filtering(fitted),
         duplicates=summaries.repeats(fitted.audit, set_aside),

@@ -17,8 +17,6 @@ from gpucx.data.sampling import Random, folds_of
 from gpucx.data.target import Target
 from gpucx.trees import Booster
 
-_MOST_COMPARED_COLUMNS = 100
-
 
 def predictability(
     examples: Examples, suspect: Flags, expected: Indices, settings: AuditSettings, rng: Random
@@ -35,10 +33,12 @@ def predictability(
     sample = np.sort(np.concatenate([side[: settings.exception_rows] for side in sides]))
     rates = [min(1, settings.exception_rows / len(side)) for side in sides]
     table = examples.table_of(sample, examples.votes[sample].astype(float)).with_dates_as_numbers()
-    numeric = np.flatnonzero(table.schema.numeric)[:_MOST_COMPARED_COLUMNS]
+    numeric = np.flatnonzero(table.schema.numeric)[: settings.compared_columns]
 
     def cells(patterns: Indices) -> Array:
-        return _with_clues(examples.cells_with_dates(patterns), numeric, expected[patterns])
+        return _with_derived_columns(
+            examples.cells_with_dates(patterns), numeric, expected[patterns]
+        )
 
     target = Target(np.arange(2), suspect[sample].astype(np.int64))
     table = replace(table, schema=table.schema.with_numeric(2), cells=cells(sample), target=target)
@@ -61,9 +61,9 @@ def predictability(
     return found[examples.voter] * suspect
 
 
-def _with_clues(cells: Array, numeric: Indices, expected: Indices) -> Array:
+def _with_derived_columns(cells: Array, numeric: Indices, expected: Indices) -> Array:
     """With two more columns: how many of a row's numbers equal another, and its expected class."""
     xp = namespace(cells)
     ascending = xp.sort(cells[:, numeric], axis=1)
-    clues = (ascending[:, 1:] == ascending[:, :-1]).sum(axis=1), xp.asarray(expected)
-    return xp.hstack([cells, xp.stack(clues, axis=1).astype(cells.dtype)])
+    derived = (ascending[:, 1:] == ascending[:, :-1]).sum(axis=1), xp.asarray(expected)
+    return xp.hstack([cells, xp.stack(derived, axis=1).astype(cells.dtype)])

@@ -57,24 +57,22 @@ class AuditFilter(NoiseFilter):
     estimator: Any = None
     random_state: Any = 0
 
-    def fit(self, X: Any, y: Any, verified: Any = None) -> Self:
-        """Judge every row of X. Those that `verified` marks were checked, and are kept."""
+    def fit(self, X: Any, y: Any, verified: Any = None, original: Any = None) -> Self:
+        """Judge every row of X. `verified` and `original` are as in `gpucx.audit`."""
         with hushed():  # other filters leave dates out, and say so
             table = Table.of(X, y).with_dates(X)
-        self._hints = Hints.of(table, self.backend, verified=verified)
-        try:
-            return super().fit(table, None)
-        finally:
-            del self._hints
+        return self._fit_table(table, verified=verified, original=original)
 
-    def fit_resample(self, X: Any, y: Any, verified: Any = None) -> tuple[Any, Any]:
+    def fit_resample(
+        self, X: Any, y: Any, verified: Any = None, original: Any = None
+    ) -> tuple[Any, Any]:
         """Return the kept rows of X and y, in their order and in the containers they came in."""
-        kept = self.fit(X, y, verified).sample_indices_
+        kept = self.fit(X, y, verified, original).sample_indices_
         return take_rows(X, kept), take_rows(y, kept)
 
-    def _judge(self, space: Space) -> Verdict:
-        space, verified = space.standalone(), getattr(self, "_hints", Hints()).verified
-        hints = Hints.of(space.table, space.backend, estimator=self.estimator, verified=verified)
+    def _judge(self, space: Space, **checks: Any) -> Verdict:
+        space = space.standalone()
+        hints = Hints.of(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
         neighborhoods = Neighborhoods.of(space, settings)
         found = judge_labels(neighborhoods, hints, settings, generator(self.random_state))

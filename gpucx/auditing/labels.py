@@ -1,6 +1,6 @@
 """Which labels are wrong: the voters score each pattern, a noise model judges, and we decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,7 +28,6 @@ from gpucx.data.memory import require_room_to_work
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.filters.learners import seeded
-from gpucx.stacking import Scored
 
 _ROW_BYTES = 1000  # in a row's neighbour lists, votes and findings
 _CLASS_PAIR_BYTES = 64  # in the matrices of the noise, the overlap and the thresholds
@@ -78,6 +77,10 @@ class Hints:
                 raise ValueError(f"Row {changed.argmax()} has a new label, but is not verified.")
         return cls(estimator, probabilities, verified, original)
 
+    def take(self, rows: Indices) -> Self:
+        by_row = {name: getattr(self, name) for name in ("probabilities", "verified", "original")}
+        return replace(self, **{name: own[rows] for name, own in by_row.items() if own is not None})
+
 
 class Judgement(NamedTuple):
     """What the audit makes of each row's label. Classes go by their codes."""
@@ -101,6 +104,7 @@ def judge_labels(
     labels, pattern = examples.labels, space.pattern
     checked = np.zeros(len(pattern), bool) if hints.verified is None else hints.verified
     verified = np.bincount(pattern, checked) > 0  # a check of one copy serves them all
+    given_labels = _given_labels(examples, hints.original)
     size = max(settings.sample_rows, settings.sample_rows_a_class * examples.classes)
     sample, weights = examples.sample(size, settings.rare_class_rows, rng)
     pilot_rng = np.random.default_rng(rng.integers(2**63))
@@ -111,32 +115,35 @@ def judge_labels(
         pilot = grow_pilot()
     with one_blas_thread():
         scored = with_trees(examples, scored, pilot, settings, rng)
-        model = NoiseModel.fit(examples, scored, sample, weights, verified, settings)
-        posterior = model.posterior(space.backend, scored, labels)
+        model = NoiseModel.fit(examples, given_labels, scored, sample, weights, verified, settings)
+        posterior = model.posterior(space.backend, scored, given_labels)
         counts = space.counts * ~verified
         separation = Separation.of(model, posterior, labels, counts, settings)
         suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
+        suspect &= given_labels == labels
         expected = np.where(suspect, posterior.rival, labels)
-        foreseen = predictability(examples, suspect, expected, settings, rng)
+        is_exception = predictability(examples, suspect, expected, settings, rng) > 0.5
 
-    borderline = model.borderline(float(counts @ posterior.random_error) / len(pattern), settings)
-    border = float(np.interp(borderline, (0, 1), settings.border_shares))
-    random_error = posterior.random_error * ~verified * np.minimum(1, 2 * (1 - foreseen))
-    chance = _chance_wrong(posterior._replace(random_error=random_error), border) * ~verified
-    shares = counts / len(pattern)
+    random_rate = float(np.average(posterior.random_error, weights=space.counts))
+    borderline = model.borderline(random_rate, settings)
+    border_share = float(np.interp(borderline, (0, 1), settings.border_shares))
+    suspicion = _chance_wrong(posterior, border_share)
+    random_error, shares = posterior.random_error * ~verified, counts / len(pattern)
     low, high = shares @ (random_error * (random_error > 0.5)), shares @ posterior.disputed
+    correction = Correction()
     if hints.original is not None and checked.any():
-        correction = _correction(examples, scored, model, hints.original, checked, border)
-        unchecked = shares.sum()
-        bounds = correction.interval(float(shares @ chance) / (unchecked or 1))
-        low, high = unchecked * np.array(bounds)
-        chance, random_error = correction(chance) * ~verified, random_error * correction.hit_rate
+        was_wrong = hints.original[checked] != space.table.target.codes[checked]
+        correction = Correction.fit(suspicion[pattern[checked]], was_wrong, settings)
+        bounds = correction.interval(float(shares @ suspicion) / (shares.sum() or 1))
+        low, high = shares.sum() * np.array(bounds)
+    chance, random_error = correction(suspicion) * ~verified, random_error * correction.hit
+    suspicion *= correction.hit * ~verified
 
-    wrong = chance > flagging_threshold(chance, space.counts, settings.least_flagged)
+    wrong = suspicion > flagging_threshold(suspicion, space.counts, settings.least_flagged)
     judgeable = np.bincount(labels, examples.votes) >= settings.least_class_rows
     wrong &= judgeable[labels] & model.informative
     sure = wrong & (random_error > separation.thresholds[labels, posterior.rival])
-    sure &= foreseen < 0.5
+    sure &= ~is_exception
     sure &= ~over_removal_limit(
         examples, model, random_error * sure, posterior.rival, borderline, settings
     )
@@ -174,20 +181,14 @@ def _given_probabilities(
     return given
 
 
-def _correction(
-    examples: Examples,
-    scored: Scored,
-    model: NoiseModel,
-    original: Indices,
-    checked: Flags,
-    border_share: float,
-) -> Correction:
-    """From what the audit would have said of the checked rows' original labels."""
-    space = examples.space
-    before, patterns = examples.target.labels_of(original[checked]), space.pattern[checked]
-    posterior = model.posterior(space.backend, scored.take(patterns), np.maximum(before, 0))
-    chance = np.where(before < 0, 1.0, _chance_wrong(posterior, border_share))
-    return Correction.fit(chance, before != examples.labels[patterns])
+def _given_labels(examples: Examples, original: Indices | None) -> Indices:
+    """Each pattern's label before any correction. The noise is that of these labels."""
+    labels = examples.labels.copy()
+    if original is not None:
+        before, pattern = examples.target.labels_of(original), examples.space.pattern
+        changed = (before != labels[pattern]) & (before >= 0)
+        labels[pattern[changed]] = before[changed]
+    return labels
 
 
 def _noise_matrix(examples: Examples, chance: Floats, rivals: Indices) -> sparse.csr_array:

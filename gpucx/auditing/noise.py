@@ -55,13 +55,17 @@ class NoiseModel:
     def fit(
         cls,
         examples: Examples,
+        given_labels: Indices,
         scored: Scored,
         patterns: Indices,
         weights: Floats,
         verified: Flags,
         settings: AuditSettings,
     ) -> Self:
-        """Fit a stack to the labels, then in turn a noise matrix to it and it to that matrix."""
+        """Fit a stack to the labels, then in turn a noise matrix to it and it to that matrix.
+
+        The matrix is for the `given_labels`, which are from before any correction.
+        """
         backend, classes = examples.space.backend, examples.classes
         own, labels = scored.take(patterns), examples.labels[patterns]
         on_device = backend.asarray(labels), backend.asarray(weights)
@@ -74,10 +78,11 @@ class NoiseModel:
 
         start = Stack.even(own, classes, mixing=True)
         stack = stack._replace(mixing=start.mixing)
+        labels = given_labels[patterns]
         for _ in track(range(settings.refits), settings.refits, "Weighing the votes"):
             anchors = count_anchors(_sample(stack, own, labels, weights, classes), settings)
             matrix = estimate_noise_matrix(anchors)
-            noisy = _likelihoods(own, on_device[0], backend.asarray(matrix))
+            noisy = _likelihoods(own, backend.asarray(labels), backend.asarray(matrix))
             likelihoods = backend.xp.where(backend.asarray(verified[patterns]), exact, noisy)
             stack = stack.fitted(own, likelihoods, on_device[1], settings.prior, start)
         sample = _sample(stack, own, labels, weights, classes)

@@ -1,7 +1,7 @@
 """The result of an audit."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from gpucx.auditing.labels import Judgement
 from gpucx.auditing.neighborhoods import MOST_SHOWN, NearestRows
 from gpucx.auditing.review import rows_to_check
 from gpucx.auditing.suspects import MOST_LISTED, Conflict, Exhibits, Suspect
-from gpucx.backends.protocol import Flags
+from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.plain import plain
 from gpucx.data.sampling import generator
 from gpucx.data.text import compression_notes
@@ -77,6 +77,7 @@ class Audit:
     _overview: Overview
     _exhibits: Exhibits
     _conflicts: list[Conflict]
+    _positions: Indices | None = None  # of its rows in the user's table, if they are only some
 
     @property
     def noise_rate(self) -> float:
@@ -104,10 +105,11 @@ class Audit:
         """The flagged rows, worst first, then a small random sample of the others.
 
         It has ``row``, ``label``, ``suggested`` and a ``reason`` in words, and is indexed by
-        position. Pass the rows that were then checked to `audit` as ``verified``.
+        position. Then mark the checked rows in a mask, and pass that to `audit` as ``verified``.
         """
         rng = generator(random_state)
-        return rows_to_check(self._judgement, self._nearest, self._verified, rng)
+        found = rows_to_check(self._judgement, self._nearest, self._verified, rng)
+        return found if self._positions is None else found.set_axis(self._positions[found.index])
 
     def neighbors(self, row: int, k: int = 5) -> pd.DataFrame:
         """The k nearest rows, up to 10, to the one at this position: ``row, label, distance``."""
@@ -189,6 +191,11 @@ class Audit:
             "worst_conflicts": [asdict(conflict) for conflict in self._conflicts],
             "worst_outliers": outliers[["row", "label", "outlier_score"]].to_dict("records"),
         }
+
+
+def indexed_by(audit: Audit, positions: Indices) -> Audit:
+    """The audit of some of a table's rows, with `rows` and `to_check` indexed as in the whole."""
+    return replace(audit, rows=audit.rows.set_axis(positions), _positions=positions)
 
 
 def _marks(rows: pd.DataFrame) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import pandas as pd
 
 from gpucx.auditing.labels import Judgement
 from gpucx.auditing.neighborhoods import NearestRows
+from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.protocol import Flags
 from gpucx.data.sampling import Random
 from gpucx.data.text import quoted
 
 RANDOM_REASON = "Random sample. Only these reveal errors that the audit cannot see."
-_RANDOM_ROWS, _RANDOM_SHARE = (20, 100), 0.2  # of the flagged rows
 
 
 def rows_to_check(
@@ -19,7 +19,7 @@ def rows_to_check(
     """The flagged rows, worst first, and then a few others at random. Indexed by position."""
     flagged = np.flatnonzero(found.wrong)
     flagged = flagged[np.argsort(-found.chance_wrong[flagged], kind="stable")]
-    size = int(np.clip(_RANDOM_SHARE * len(flagged), *_RANDOM_ROWS))
+    size = int(np.clip(AuditSettings.random_share * len(flagged), *AuditSettings.random_rows))
     others = np.sort(rng.permutation(np.flatnonzero(~found.wrong & ~verified))[:size])
     rows, target = np.append(flagged, others), nearest.target
 
@@ -47,4 +47,4 @@ def _reason(suggested: str, agreeing: int, neighbors: int, score: float) -> str:
     said = f"Its cells look like {suggested} (score {min(score, 0.99):.2f})"
     if 2 * agreeing < neighbors:
         return f"{said}."
-    return f"{said}, and so are labelled {agreeing} of its {neighbors} nearest rows."
+    return f"{said}, and {agreeing} of its {neighbors} nearest rows have that label."

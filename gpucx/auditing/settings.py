@@ -33,6 +33,7 @@ class AuditSettings:
     estimator_folds: int = 5
 
     # Boosted trees vote too, if a pilot shows that they know more than the others.
+    least_tree_rows: int = 60
     tree_rows: int = 12_000
     tree_folds: int = 3
     most_tree_classes: int = 30
@@ -63,6 +64,12 @@ class AuditSettings:
     least_flagged: float = 0.25  # the probability below which no row is worth a look
     least_class_rows: int = 4
 
+    # Reviewing.
+    random_rows: tuple[int, int] = 20, 100  # the least and the most on a sheet
+    random_share: float = 0.2  # of the flagged rows
+    check_prior_rows: float = 4  # that the prior of a perfect audit is worth: soon overruled
+    trusted_below: float = 0.25
+
     # Removing.
     separable_overlap: float = 0.55  # that of two normal classes 2.2 deviations apart
     least_contrast: float = 0.42  # between anchors' labels; swapping 29% of two classes' leaves it
@@ -78,6 +85,7 @@ class AuditSettings:
     # A suspect is an exception if trees can predict that it is one.
     exception_rows: int = 3000  # of the suspects, and of the others, that those learn from
     least_exceptions: int = 6
+    compared_columns: int = 100  # among which equal cells are counted
     exception_trees: TreeSettings = TreeSettings(
         learning_rate=0.3,
         most_trees=40,

@@ -13,8 +13,6 @@ from gpucx.data.sampling import Random, Split, folds_of
 from gpucx.stacking import Scored, Stack
 from gpucx.trees import Booster
 
-_LEAST_PATTERNS = 60
-
 
 class Pilot(NamedTuple):
     """Quick trees on a few patterns. They grow on the host, so a device can vote meanwhile."""
@@ -27,7 +25,10 @@ class Pilot(NamedTuple):
     @classmethod
     def of(cls, examples: Examples, settings: AuditSettings, rng: Random) -> Self | None:
         """None where trees do not suit."""
-        if examples.classes > settings.most_tree_classes or len(examples) < _LEAST_PATTERNS:
+        if (
+            examples.classes > settings.most_tree_classes
+            or len(examples) < settings.least_tree_rows
+        ):
             return None
         patterns, splits, booster = _booster(examples, settings.pilot_rows, 0, settings, rng)
         return cls(patterns, splits, booster, booster.fit(splits[:1], settings.pilot_trees)[1])

@@ -24,7 +24,9 @@ def verdict(totals: dict[str, Any]) -> list[str]:
             f"Checked by a person, and so not flagged: {counted(totals['verified'], 'row')}."
         )
     if totals["dates"]:
-        said.append("Dates count in no distance, but a label that a date explains is spared.")
+        said.append(
+            "A label that its date explains is spared, so leave dates out to find a bad batch."
+        )
     unclear = [label for label, one in totals["classes"].items() if not one["parts"]]
     if unclear and totals["conclusive"]:
         said.append(f"These classes overlap others or are too small to judge: {listing(unclear)}.")

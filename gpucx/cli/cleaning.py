@@ -98,7 +98,7 @@ def clean(
         # GE would relabel rows, but only a person may change a cell here.
         configure(judge, k=k, protect=spared, random_state=seed, relabel=False, backend=backend)
         learned = _with_dates(table)
-        judge.fit(learned, None, *([checks["verified"]] if checks else []))
+        judge.fit(learned, None, **checks)
         noisy = np.delete(np.arange(len(learned)), judge.sample_indices_)
         lost = np.bincount(learned.labels[noisy], minlength=len(learned.classes))
         classes = {

@@ -47,16 +47,19 @@ class Aim:
         """The table without those columns, and the arguments of `analyze` or `train`."""
         from gpucx.analysis.model.calibration import GOALS
         from gpucx.analysis.settings import MODELS
+        from gpucx.data.columns import kind_of
 
         goal = find_name(self.goal, list(GOALS), "goal")
         model = find_name(self.model, list(MODELS), "model")
         ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
         table, checks = replace(source, ignore=ignored).load_reviewed(self.reviewed)
-        given = {"X": table.with_dates(), "y": table.y, "row_numbers": table.X.index}
+        X = table.with_dates()
+        if self.time and kind_of(times := table.column(self.time)) == "dates":
+            X = X.assign(**{str(times.name): times})  # for the audit
+        given = {"X": X, "y": table.y, "row_numbers": table.X.index} | checks
         return table, given | self.columns(table) | {
             "goal": goal,
             "model": model,
-            "verified": checks.get("verified"),
             "exact": self.exact,
             "verbose": True,
         }

@@ -35,6 +35,8 @@ class FeatureSettings:
     most_additive_columns: int = 100  # a wider table's numbers are left out of the additive fit
     additive_bins: int = 12  # for a numeric column's effect
     least_gain: float = 20.0  # see `TargetMeans.gain`; chance alone gives a few
+    least_category_gain: float = 4.0  # the same for a column of many categories
+    common_key_rows: int = 50
     least_value_rows: int = 2  # an exact value that is rarer has no encoding of its own
     least_indicator_share: float = 0.01  # for one of many categories to keep an indicator
     least_effect: float = 0.15  # of the targets' deviation; a weaker encoding is not scaled up
@@ -69,17 +71,24 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
     held_out: list[Floats] = []
 
     def scaled(means: TargetMeans) -> Floats:
+        # Where a model can tell a row's key, an out-of-fold mean would give away its fold's labels.
+        # The mean of so many rows says little of any one.
+        table, is_common = means.table(), means.other_rows() >= settings.common_key_rows
         own = means.out_of_fold(sample.groups % ENCODING_FOLDS)
+        own[is_common] = table[means.keys.codes[is_common]]
         unit = max(_deviation(own), settings.least_effect * _deviation(sample.targets)) or 1.0
-        held_out.append(own / unit)
-        return means.table() / unit
+        scale = sample.beats_chance(means) / unit
+        held_out.append(own * scale)
+        return table * scale
 
     for column in many:
-        keys = sample.additive.keys[column]
-        shares = np.bincount(keys.codes, minlength=keys.size) / len(keys.codes)
-        common = np.flatnonzero(shares >= settings.least_indicator_share)
-        indicators = np.arange(keys.size)[:, None] == common
-        books[column] = np.hstack([scaled(sample.means(column)), indicators])
+        means = sample.means(column)
+        book, (codes, size) = scaled(means), means.keys
+        marked = np.bincount(codes)[codes] >= settings.least_indicator_share * len(codes)
+        if book.any():
+            marked &= means.other_rows() >= settings.common_key_rows
+        marked_keys = np.setdiff1d(codes[marked], codes[~marked])
+        books[column] = np.hstack([book, np.arange(size)[:, None] == marked_keys])
     for column, lookup in sample.telling_values.items():
         lookups.append(lookup._replace(table=scaled(sample.means(column))))
     flags = [Lookup.missing_flag(column) for column in np.flatnonzero(table.missing_cells).tolist()]
@@ -182,20 +191,34 @@ class _Sample:
         """With an effect for each category, for each exact value that matters, or for each bin."""
         if not (values := self.telling_values):
             return self._binned
-        keys = {column: lookup.keys(self.cells) for column, lookup in values.items()}
+        keys = {column: self.keys(column) for column in values}
         return AdditiveFit.of(self._binned.keys | keys, self.targets, self._weights)
+
+    def beats_chance(self, means: TargetMeans) -> bool:
+        """The more columns are tried, the more the luckiest one gains."""
+        tried = max(1, len(self.nominal_columns(MANY_CATEGORIES)))
+        return bool(means.gain > self._settings.least_category_gain * (1 + np.log(tried)))
+
+    @once
+    def keys(self, column: int) -> Keys:
+        """Each row's category, or its exact value."""
+        if levels := self._schema.categories[column]:
+            return Keys(self.cells[:, column].astype(np.int64), len(levels) + 1)
+        return self.telling_values[column].keys(self.cells)
 
     def means(self, column: int) -> TargetMeans:
         """Of what the other columns leave unexplained."""
-        return self._means(self.additive.keys[column], self.additive.unexplained_without(column))
+        return self._means(self.keys(column), self.additive.unexplained_without(column))
 
     @property
     @once
     def _binned(self) -> AdditiveFit:
+        # Backfitting many effects that are only noise would spread each row's label to other rows.
         keys = {
-            column: Keys(self.cells[:, column].astype(np.int64), len(levels) + 1)
-            for column, levels in enumerate(self._schema.categories)
-            if levels
+            column: self.keys(column)
+            for column in self.nominal_columns(0)
+            if self.keys(column).size <= MANY_CATEGORIES
+            or self.beats_chance(self._means(self.keys(column)))
         }
         bins = self._settings.additive_bins
         for column in self._narrow_numeric():
@@ -222,9 +245,9 @@ class _Sample:
         """The pairs of nominal columns that add most to the two alone. One must be `encoded`."""
         settings, found = self._settings, []
         nominal = sorted({*encoded, *self.nominal_columns(1)}) if encoded else []
-        nominal.sort(key=lambda column: -self.additive.keys[column].size)
+        nominal.sort(key=lambda column: -self.keys(column).size)
         nominal = nominal[: settings.most_pair_columns]
-        alone = {column: self._means(self.additive.keys[column]).left_out() for column in nominal}
+        alone = {column: self._means(self.keys(column)).left_out() for column in nominal}
         for pair in (pair for pair in combinations(nominal, 2) if set(pair) & set(encoded)):
             lookup = self._recurring("pair", pair, 1)
             means, singles = self._means(lookup.keys(self.cells)), [alone[c] for c in pair]

@@ -154,6 +154,8 @@ class AdditiveFit(NamedTuple):
 
     def unexplained_without(self, column: int) -> Floats:
         """What is left of the targets after the effects of all the other columns."""
+        if column not in self.keys:
+            return self.residuals
         return self.residuals + self.effects[column][self.keys[column].codes]
 
 

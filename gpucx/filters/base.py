@@ -86,13 +86,15 @@ class NoiseFilter(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Judge every row of X, and set the attributes that say which to keep."""
-        metric, table = (
-            check_metric(self.metric),
-            Table.of(X, y).dense(self.backend),
-        )
+        return self._fit_table(Table.of(X, y))
+
+    def _fit_table(self, table: Table, **hints: Any) -> Self:
+        """`hints` go to `_judge`."""
+        metric = check_metric(self.metric)
+        table = table.dense(self.backend)
 
         def job(backend: Backend) -> None:
-            fit_in(Space(backend, table.without_dates(), metric, self.scale), self)
+            fit_in(Space(backend, table.without_dates(), metric, self.scale), self, **hints)
 
         run_on(self.backend, job, work=table.work, verbose=self.verbose)
         table.schema.stamp(self)
@@ -115,9 +117,9 @@ class NoiseFilter(BaseEstimator, ABC):
         protected = protected_labels(self.protect, table.target.present_classes)
         return np.array([label not in protected for label in table.classes.tolist()])
 
-    def _fit(self, space: Space) -> None:
+    def _fit(self, space: Space, **hints: Any) -> None:
         table = space.table
-        editable, verdict = self._editable(table), self._judge(space)
+        editable, verdict = self._editable(table), self._judge(space, **hints)
         condemned = verdict.noisy & editable[table.labels]
         emptied = np.bincount(table.labels[~condemned], minlength=len(table.classes)) == 0
         self.classes_, self.spared_classes_ = (
@@ -143,9 +145,9 @@ class NoiseFilter(BaseEstimator, ABC):
         return tags
 
 
-def fit_in(space: Space, noise_filter: NoiseFilter) -> None:
+def fit_in(space: Space, noise_filter: NoiseFilter, **hints: Any) -> None:
     """Fit a filter in a space whose searches others share. Its own metric and scale go unused."""
-    noise_filter._fit(space)
+    noise_filter._fit(space, **hints)
 
 
 def protected_labels(protect: Any, classes: NDArray) -> list:

@@ -19,7 +19,7 @@ from gpucx.data.sampling import Random, folds_of, generator
 from gpucx.data.scaling import check_magnitude
 from gpucx.data.table import Table
 from gpucx.data.validation import LARGEST, check_count, check_option
-from gpucx.stacking import Prior, Scored, Stack
+from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Prior, Scored, Stack
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.learning import KernelLearner
 from gpucx.svm.model import class_margins
@@ -29,8 +29,7 @@ from gpucx.svm.tuning.families import FAMILIES
 
 MAX_SAMPLES = 3000
 _CALIBRATION_ROWS, _CALIBRATION_FOLDS = 2400, 3
-_USUAL_SLOPE, _LEAST_SLOPE = 1.5, 0.01
-_NO_BIASES = Prior(weights=0.5, biases=1e12)  # they would set `predict` against the probabilities
+_NO_BIASES = Prior(weights=0.5, biases=1e12)  # so that a positive margin is the likeliest class
 
 
 class TunedSVC(BaseSVC):
@@ -81,7 +80,7 @@ class TunedSVC(BaseSVC):
         as several, the root mean square of theirs.
     n_samples_fit_ : int
         How many rows the final machines were trained on.
-    slope_ : float
+    margin_scale_ : float
         The probabilities are the softmax of this times each class's margin.
     encoder_ : TableEncoder
         Turns a table into the columns that `support_vectors_` and `model_` are in.
@@ -163,7 +162,7 @@ class TunedSVC(BaseSVC):
             self.column_weights_ = np.sqrt(squares / np.maximum(widths, 1))
             self.encoder_ = encoder_of(encoding, "robust", "median")
             self.best_params_, self.search_path_ = learner.parameters, learner.path
-            self.slope_ = _calibrated_slope(learner, table, rng)
+            self.margin_scale_ = _calibrated_scale(learner, table, rng)
             self._keep(targets, trained._replace(support=counted[trained.support]), backend.name)
 
         work = work_on(table.cells, kernel_work(len(table) ** 2, table.width))
@@ -174,10 +173,11 @@ class TunedSVC(BaseSVC):
         """The probability of each class, in the order of `classes_`.
 
         They are calibrated on three folds of a sample. Under a `class_weight`, they are those of
-        the weighted classes, as with logistic regression.
+        the weighted classes, as with logistic regression. Where no class wins all its pairs, the
+        likeliest may differ from the one that `predict` gives.
         """
         margins = self._summarize(X, class_margins)
-        return softmax(self.slope_ * margins, axis=1)
+        return softmax(self.margin_scale_ * margins, axis=1)
 
     @property
     def n_features_in_(self) -> int:
@@ -208,7 +208,7 @@ class TunedSVC(BaseSVC):
         return tags
 
 
-def _calibrated_slope(learner: KernelLearner, table: Table, rng: Random) -> float:
+def _calibrated_scale(learner: KernelLearner, table: Table, rng: Random) -> float:
     """By Platt's scaling of out-of-fold margins."""
     rows, codes = (
         learner.sample(np.arange(len(table)), _CALIBRATION_ROWS, rng),
@@ -218,10 +218,10 @@ def _calibrated_slope(learner: KernelLearner, table: Table, rng: Random) -> floa
     folds = folds_of(codes[rows], groups, _CALIBRATION_FOLDS, rng)
     folds = [fold for fold in folds if len(np.unique(codes[rows[fold.train]])) > 1]
     if not folds:
-        return _USUAL_SLOPE
+        return USUAL_SVM_WEIGHT
     margins = [learner.margins(learner.fit(rows[a]).machines, rows[b]) for a, b in folds]
     tested, classes = rows[np.concatenate([fold.test for fold in folds])], margins[0].shape[1]
-    scored, start = Scored(np.concatenate(margins).T[None]), np.array([_USUAL_SLOPE])
+    scored, start = Scored(np.concatenate(margins).T[None]), np.array([USUAL_SVM_WEIGHT])
     with host_only():
         stack = Stack(start, np.zeros(classes)).fitted(
             scored,
@@ -229,4 +229,4 @@ def _calibrated_slope(learner: KernelLearner, table: Table, rng: Random) -> floa
             learner.targets.weights[tested],
             _NO_BIASES,
         )
-    return max(float(stack.weights[0]), _LEAST_SLOPE)
+    return max(float(stack.weights[0]), LEAST_WEIGHT)

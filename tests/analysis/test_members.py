@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from gpucx.analysis import Model, train
 from gpucx.backends import CpuBackend
+from gpucx.data import add_label_noise
 from tests.analysis.tables import tickets
 
 NEW, OUTCOMES, TRUE = tickets(4000, seed=1)
@@ -85,3 +86,35 @@ def test_threads_and_forks_change_nothing():
 
 def test_a_gpu_builds_the_same_model(cuda):
     assert probabilities(cuda, 260) == pytest.approx(probabilities("cpu", 260), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_one_row_is_not_predicted_everywhere(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2400, 4))
+    truth = np.where((X[:, 0] > 0) ^ (X[:, 1] > 0), "a", "b").astype(object)
+    y = add_label_noise(truth, 0.08, random_state=seed)
+    y[0] = "rare"
+    assert (train(X[:1200], y[:1200]).model.predict(X[1200:]) == truth[1200:]).mean() > 0.85
+
+
+@pytest.mark.parametrize(("levels", "columns"), [(40, 1), (300, 1), (100, 10)])
+def test_many_categories_do_not_leak_random_labels(levels, columns):
+    rng = np.random.default_rng(levels)
+    X = pd.DataFrame(rng.integers(levels, size=(1000, columns)).astype(str)).add_prefix("town")
+    X["x"] = rng.random(1000)
+    analysis = train(X, rng.random(1000) < 0.5)
+    assert max(member.auc for member in analysis.models) < 0.58
+    assert analysis.filter.flagged == 0
+
+
+def test_trees_are_judged_on_later_rows_too():
+    rng, day = np.random.default_rng(0), np.arange(3000) // 30
+    X = pd.DataFrame({"weather": rng.normal(size=100)[day], "size": rng.normal(size=3000)})
+    y = 3 * rng.normal(size=100)[day] + rng.logistic(size=3000) > 0
+    assert train(X, y, time=day, model="trees").models[0].auc < 0.65
+
+
+def test_trees_learn_from_a_single_group():
+    X, y, _ = tickets(400)
+    assert auc_of(train(X, y, groups=np.zeros(400), model="trees").model) > 0.7

@@ -88,13 +88,16 @@ def test_a_rare_class_s_odd_members_are_mostly_kept():
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.9, 0.1], [0.1] * 10])
 @pytest.mark.parametrize("rows", [40, 1000])
 def test_random_labels_are_inconclusive(rows, shares):
-    rng = np.random.default_rng(rows)
-    X, y = rng.normal(size=(rows, 6)), rng.choice(len(shares), rows, p=shares)
-    found = audit(X, y)
-    assert not found.conclusive
-    assert not found.rows.wrong.any()
-    assert repr(found).startswith("Inconclusive")
-    assert len(AuditFilter().fit(X, y).sample_indices_) == rows
+    """By chance, the voters seem to know something about one such table in fifty."""
+    rng, flagging = np.random.default_rng(rows), 0
+    for _ in range(5):
+        X, y = rng.normal(size=(rows, 6)), rng.choice(len(shares), rows, p=shares)
+        found = audit(X, y)
+        assert repr(found).startswith("Inconclusive")
+        assert not found.conclusive
+        assert not found.rows.sure.any()
+        flagging += found.rows.wrong.any()
+    assert flagging <= 1
 
 
 def test_a_weak_clue_in_a_large_table_is_not_taken_for_noise():

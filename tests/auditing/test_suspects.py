@@ -49,7 +49,6 @@ def test_gaps_are_shown_as_missing(pets):
 def test_cells_get_the_digits_that_tell_them_apart_and_dates_are_named(pets):
     X, y = pets
     X = pd.DataFrame({"latitude": 51.5 + X.kilos / 10_000, "day": pd.Timestamp(0)})
-    with pytest.warns(UserWarning, match="dates"):
-        html = audit(X, y).to_html()
+    html = audit(X, y).to_html()
     assert f">{X.latitude[8]:.6g}<" in html
     assert "Not learned from (dates)" in html

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from gpucx import audit
+from gpucx import analyze, audit
 from gpucx.analysis import train
 from gpucx.auditing import AuditFilter
 from gpucx.auditing.review import RANDOM_REASON
@@ -71,3 +71,30 @@ def test_a_frame_of_probabilities_is_matched_to_the_classes_by_name():
     by_order = audit(X, names[y], probabilities=frame[sorted(names)].to_numpy()).rows
     pd.testing.assert_frame_equal(by_name, by_order)
     assert f1_score(y != truth, by_name.wrong) > 0.85
+
+
+@pytest.mark.parametrize("checked", ["sheet", "flagged", "worst"])
+def test_a_review_leaves_an_estimate_of_what_is_left(checked):
+    X, y, truth = blobs(3000, classes=2, gap=5, flips=0.07)
+    first = audit(X, y)
+    count = {"sheet": None, "flagged": first.rows.wrong.sum(), "worst": 100}[checked]
+    verified = np.isin(np.arange(3000), first.to_check().index[:count])
+    corrected = np.where(verified, truth, y)
+    again, left = audit(X, corrected, verified=verified, original=y), corrected != truth
+    assert again.noise_rate == pytest.approx(left.mean(), abs=0.01)
+    assert abs(again.rows.wrong.sum() - left.sum()) < 25
+
+
+def test_suspects_that_prove_right_stop_the_removal_of_their_like():
+    X, y, _ = blobs(1500, flips=0.07)
+    verified = np.isin(np.arange(1500), audit(X, y).to_check().index[:50])
+    assert len(AuditFilter().fit(X, y, verified).sample_indices_) < 1490
+    assert len(AuditFilter().fit(X, y, verified, original=y).sample_indices_) == 1500
+    assert not train(X, y, verified=verified, original=y).audit.rows.sure.any()
+
+
+def test_an_analysis_s_audit_goes_by_position_in_the_whole_table():
+    X, y, truth = blobs(400, flips=0.1)
+    found = analyze(X, y).audit
+    assert (y != truth)[found.rows.index[found.rows.wrong]].mean() > 0.9
+    assert found.to_check().index.tolist() == found.to_check().row.tolist()

@@ -122,7 +122,7 @@ def test_checks_give_an_interval_that_holds_the_true_rate():
         hit, miss = rng.uniform(0.6, 1), rng.uniform(0, 0.15)
         true = hit * said + miss * (1 - said)
         checked = (said > 0.5) | (rng.random(2000) < 0.05)
-        correction = Correction.fit(said[checked], (rng.random(2000) < true)[checked])
+        correction = Correction.fit(said[checked], (rng.random(2000) < true)[checked], SETTINGS)
         low, high = correction.interval(said[~checked].mean())
         held.append(low <= true[~checked].mean() <= high < low + 0.2)
     assert np.mean(held) >= 0.85

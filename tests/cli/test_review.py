@@ -10,6 +10,7 @@ import pytest
 from gpucx.analysis import Model
 from gpucx.data.files import arrays
 from tests.auditing.tables import blobs
+from tests.auditing.test_exceptions import approvals
 
 NAMES = np.array(["=ash", "elm, red", "oak"])
 X, y, truth = blobs(300, gap=9, flips=0.1, seed=1)
@@ -163,3 +164,28 @@ def test_a_large_matrix_s_row_numbers_are_not_learned_from(gpucx, monkeypatch):
     np.save("y.npy", y)
     read = gpucx("profile X.npy --labels y.npy --json").json["input"]
     assert read["left_out"] == {"x1": "identifier"}
+
+
+def test_the_data_s_own_row_and_label_columns_do_not_shadow_the_sheet_s(gpucx):
+    """Its classes also come from Parquet, so one of them is guarded in the CSV sheet."""
+    table = pd.DataFrame(X, columns=["a", "b", "c", "Row", "Label"]).assign(kind=NAMES[y])
+    table.to_parquet("own.parquet")
+    gpucx("audit own.parquet --target kind --review sheet.csv")
+    pd.read_csv("sheet.csv").eval("true_label = suggested").to_csv("done.csv", index=False)
+    outcome = gpucx("clean own.parquet --target kind --reviewed done.csv --no-validate")
+    assert outcome.status == 0, outcome.err
+    assert pd.read_parquet("own.clean.parquet").kind.tolist() == NAMES[truth].tolist()
+
+
+@pytest.mark.usefixtures("sheet")
+@pytest.mark.parametrize("kept", [["chance_wrong", "suggested"], ["wrong", "suggested", "sure"]])
+def test_an_audit_s_output_is_known_by_what_is_left_of_it(gpucx, kept):
+    pd.read_csv("trees.audit.csv")[[*"abcde", "kind", *kept]].to_csv("cut.csv", index=False)
+    assert gpucx("audit cut.csv --json").json["wrong"] == len(FLIPPED)
+
+
+def test_the_column_of_times_still_explains_exceptions(gpucx):
+    table, labels, _ = approvals("date", 1)
+    table.assign(approved=labels).to_csv("loans.csv", index=False)
+    found = gpucx("train loans.csv --time clue --model svm --json").json
+    assert not any(trial["filter"] for trial in found["validation"])

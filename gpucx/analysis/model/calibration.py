@@ -7,16 +7,15 @@ import numpy as np
 
 from gpucx.backends.clock import host_only
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.stacking import Prior, Scored, Stack
+from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Prior, Scored, Stack
 
 Goal = Literal["balanced", "accuracy"]
 GOALS = "balanced", "accuracy"
 
 # What is assumed before any row is seen: each member's weight when it is alone, and how many rows'
-# worth each belief is.
-_USUAL_WEIGHTS = {"svm": 1.5, "trees": 1.0}
-_PRIOR, _SHARE_BELIEF = Prior(weights=2.0, biases=2.0), 10.0
-_LEAST_WEIGHT = 0.01  # so that a member which failed on a few rows still ranks new ones
+# worth each prior is.
+_USUAL_WEIGHTS = {"svm": USUAL_SVM_WEIGHT, "trees": 1.0}
+_PRIOR, _SHARE_PRIOR_ROWS = Prior(weights=2.0, biases=2.0), 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,9 @@ class Calibration:
     def fit(cls, goal: Goal, scores: dict[str, Floats], codes: Indices, sizes: Indices) -> Self:
         """From members' scores (m, K) of rows that they did not train on, and the class sizes."""
         counts = np.bincount(codes, minlength=len(sizes))
-        shares = (counts + _SHARE_BELIEF * sizes / sizes.sum()) / (len(codes) + _SHARE_BELIEF)
+        shares = (counts + _SHARE_PRIOR_ROWS * sizes / sizes.sum()) / (
+            len(codes) + _SHARE_PRIOR_ROWS
+        )
         weights = np.array([_USUAL_WEIGHTS[name] for name in scores]) / len(scores)
         # An SVM that was trained on balanced weights knows nothing of the classes' shares.
         unaware = ("svm" in scores and goal == "balanced") / len(scores)
@@ -47,7 +48,10 @@ class Calibration:
             scored = _scored(list(scores.values()))
             with host_only():
                 stack = stack.fitted(scored, scored.is_class(codes, len(sizes)), prior=_PRIOR)
-        return cls(goal, np.maximum(stack.weights, _LEAST_WEIGHT), stack.biases, shares)
+            # A class that validation missed must not seem likelier than usual on every row.
+            usual = np.maximum(stack.probabilities(scored).mean(axis=1), sizes / sizes.sum())
+            shares = np.where(counts > 0, shares, usual)
+        return cls(goal, np.maximum(stack.weights, LEAST_WEIGHT), stack.biases, shares)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], members: int, classes: int) -> Self:

@@ -84,12 +84,16 @@ def _answers(
     file: LoadedFile, classes: np.ndarray, codes: Indices, sheet: Cells
 ) -> tuple[Indices, Indices]:
     """The places in the file of the rows that were checked, and the codes of their true labels."""
-    names = {name.casefold(): name for name in sheet.table.column_names}
+    # A column of the data may be called `Row`: the exact name wins, and else the first.
+    titles = sheet.table.column_names
+    names = {name.casefold(): name for name in reversed(titles)} | {name: name for name in titles}
     if missing := [name for name in ("row", "true_label") if name not in names]:
         raise ValueError(f"It is not a review sheet: it has no column {listing(missing)}.")
     options = Options(match_case=file.reading.meanings(Options()).match_case)
     known = [level_name(label) for label in classes]
-    truth = read_labels(sheet, names["true_label"], options, known)
+    # In a CSV file, a class that looks like a formula was written with an apostrophe.
+    guarded = {f"'{label}": label for label in known if f"'{label}" not in known}
+    truth = read_labels(sheet, names["true_label"], options, known).replace(guarded)
     lines = np.flatnonzero(truth.notna())
     if not len(lines):
         raise ValueError("No true_label is filled in. Give one for each row that you checked.")
@@ -114,7 +118,8 @@ def _answers(
         given = np.array([_plain(cell) for cell in sheet.table[names["fingerprint"]].to_pylist()])
         refuse(given != _fingerprints(file, file.positions[places]), f"has other cells. {stale}")
     if "label" in names:
-        given = read_labels(sheet, names["label"], options, known).fillna("").to_numpy()
+        given = read_labels(sheet, names["label"], options, known).replace(guarded)
+        given = given.fillna("").to_numpy()
         current = codes[places]
         changed = (codes_among(given, classes)[0] != current) & (answers != current) & (given != "")
         refuse(changed, f"has another label than the data. {stale}")
