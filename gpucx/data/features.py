@@ -46,7 +46,8 @@ class FeatureSettings:
     tree_indicators: int = 8  # trees split better on the encoding of a column with more categories
     most_pair_columns: int = 12  # with the most categories, among which pairs are tried
     least_pair_gain: float = 3.0
-    most_pairs: int = 12
+    most_pair_outputs: int = 36  # a pair has two for two classes, and else one more than the classes
+    merged_values: int = 8  # neighbours, whose shared encoding shows whether a column is smooth
 
 
 _SETTINGS = FeatureSettings()
@@ -139,7 +140,7 @@ def for_trees(table: Table, settings: FeatureSettings = _SETTINGS) -> TreeFeatur
     encoded = sample.nominal_columns(settings.tree_indicators)
     means = [sample.means(column) for column in encoded]
     books = {column: _with_counts(own) for column, own in zip(encoded, means, strict=True)}
-    codes = [column for column in sample.telling_values if are_codes(sample.cells[:, column])]
+    codes = [column for column in sample.telling_values if sample.acts_as_codes(column)]
     added = [(sample.telling_values[column], sample.means(column)) for column in codes]
     lookups = []
     for lookup, own in [*added, *sample.telling_pairs([*encoded, *codes])]:
@@ -241,6 +242,14 @@ class _Sample:
                 found[column] = lookup
         return found
 
+    def acts_as_codes(self, column: int) -> bool:
+        """Whether it has many whole numbers, which say little of the numbers next to them."""
+        keys, residuals = self.keys(column), self._binned.residuals
+        if keys.size <= MANY_CATEGORIES or not are_codes(self.cells[:, column]):
+            return False
+        merged = Keys(keys.codes // self._settings.merged_values, keys.size)
+        return self._means(keys, residuals).gain > 2 * self._means(merged, residuals).gain
+
     def telling_pairs(self, encoded: list[int]) -> list[tuple[Lookup, TargetMeans]]:
         """The pairs of nominal columns that add most to the two alone. One must be `encoded`."""
         settings, found = self._settings, []
@@ -255,9 +264,8 @@ class _Sample:
             after = squared_error([*singles, means.left_out()], self.targets)
             found.append((len(self.rows) * (1 - after / before) if before else 0, lookup, means))
         found.sort(key=lambda one: -one[0])
-        return [
-            one[1:] for one in found[: settings.most_pairs] if one[0] > settings.least_pair_gain
-        ]
+        most = settings.most_pair_outputs // (self.targets.shape[1] + 1)
+        return [one[1:] for one in found[:most] if one[0] > settings.least_pair_gain]
 
     def _means(self, keys: Keys, targets: Floats | None = None) -> TargetMeans:
         targets = self.targets if targets is None else targets
