@@ -48,7 +48,7 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Also find the rows that occur in this file.")
     ] = None,
     review: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a sheet of the rows to check.")
+        Path | None, typer.Option(metavar="FILE", help="Write only a sheet of the rows to check.")
     ] = None,
     reviewed: Reviewed = None,
     probabilities: Annotated[
@@ -71,10 +71,12 @@ def audit(
     from gpucx.data.files.review import write_sheet
 
     metric, scaling = metric_named(metric), scale_named(scale)
-    output = output or source.named(f".audit{writing.usual_extension(source.data)}")
-    writing.check_formats(output, *filter(None, [review]))
+    if not (output or review):
+        output = source.named(f".audit{writing.usual_extension(source.data)}")
+    tables = [path for path in (output, review) if path]
+    writing.check_formats(*tables)
     inputs = [*source.paths, *filter(None, [against, probabilities]), *(reviewed or [])]
-    outputs = Outputs([output, *filter(None, [review, report])], inputs, force)
+    outputs = Outputs([*tables, *filter(None, [report])], inputs, force)
     if report:
         pages.require_report()
     with engine.started() as backend:
@@ -96,13 +98,14 @@ def audit(
             verbose=True,
         )
     with outputs.writing() as scratch:
-        _write(table, _columns(found, table, other), scratch[0])
+        if output:
+            _write(table, _columns(found, table, other), scratch[0])
         if review:
-            write_sheet(table, found.to_check(seed), scratch[1])
+            write_sheet(table, found.to_check(seed), scratch[len(tables) - 1])
         if report:
             scratch[-1].write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
     if as_json:
-        return show_json({"input": read} | found.to_dict() | {"output": str(output)})
+        return show_json({"input": read} | found.to_dict() | {"output": str(tables[0])})
     _show(found.to_dict(), table.cells.unit)
     say(f"Wrote {', '.join(map(str, outputs.paths))}. No row was removed.")
     if review:

@@ -22,7 +22,7 @@ def sheet(gpucx):
     """A sheet for trees.csv, filled in but for its first row, which is confirmed as it was."""
     table = pd.DataFrame(X, columns=list("abcde")).round(3).assign(kind=NAMES[y])
     table.to_csv("trees.csv", index=False)
-    assert gpucx("audit trees.csv --review sheet.xlsx").status == 0
+    assert gpucx("audit trees.csv --review sheet.xlsx -o trees.audit.csv").status == 0
     found = pd.read_excel("sheet.xlsx")
     found["true_label"] = NAMES[truth[found.row - 2]]
     found.loc[0, "true_label"] = found.label[0]
@@ -40,6 +40,12 @@ def test_the_sheet_starts_with_what_a_checker_needs(sheet):
     assert (book.active.freeze_panes, str(rule.sqref)) == ("A2", f"E2:E{len(sheet) + 1}")
     assert [(cell.value, cell.data_type) for cell in choices] == [(name, "s") for name in NAMES]
     assert not any(cell.value for cell in book.active["E"][1:])
+
+
+def test_asking_for_a_sheet_writes_nothing_else(gpucx, sheet):
+    before = set(Path().iterdir())
+    assert gpucx("audit trees.csv --review check.csv --json").json["output"] == "check.csv"
+    assert set(Path().iterdir()) - before == {Path("check.csv")}
 
 
 SAVINGS = {
