@@ -34,8 +34,11 @@ def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 def require_room_to_build(
     shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, backend: BackendLike = "cpu"
 ) -> None:
-    """Refuse to make a table that would exceed the memory budget, with a job's work on it."""
-    size = math.prod(shape) * precision_of(dtype).itemsize + working_bytes(shape, dtype)
+    """Refuse to make a table that would exceed the memory budget, with a job's work on it.
+
+    The table counts twice: as it is built, and as a job encodes it.
+    """
+    size = 2 * math.prod(shape) * precision_of(dtype).itemsize + working_bytes(shape, dtype)
     what = f"{what} ({_dimensions(shape)}), with its working copies,"
     require_memory(host_of(backend), size, what, _CURE)
 

@@ -91,8 +91,8 @@ def test_random_labels_are_inconclusive(rows, shares):
     """By chance, the voters seem to know something about one such table in fifty."""
     rng, flagging = np.random.default_rng(rows), 0
     for _ in range(5):
-        X, y = rng.normal(size=(rows, 6)), rng.choice(len(shares), rows, p=shares)
-        found = audit(X, y)
+        y = np.repeat(range(len(shares)), (rows * np.array(shares)).astype(int))
+        found = audit(rng.normal(size=(rows, 6)), y)
         assert repr(found).startswith("Inconclusive")
         assert not found.conclusive
         assert not found.rows.sure.any()

@@ -114,7 +114,7 @@ def test_tensors_work_or_are_refused_by_name():
     assert np.array_equal(gpucx.kneighbors(Tensor(rows), 2), gpucx.kneighbors(rows, 2))
     assert SVC().fit(Tensor(rows), y).score(Tensor(rows), y) > 0.8
     assert np.array_equal(DCBFS().fit_transform(Tensor(rows), y), rows[:, :1])
-    with pytest.raises(TypeError, match=r"X is a .*Tensor that NumPy cannot read"):
+    with pytest.raises(TypeError, match=r"X is a .*Tensor that cannot be read as an array"):
         profile(Tensor(rows.astype(">f4")), y)
 
 
