@@ -75,10 +75,22 @@ class Learners:
         with self.table.backend.beside(trees) as grow_trees:
             return {"svm": svm(), "trees": grow_trees()}
 
-    def final_svm(self, kept: Flags | None, *, minor: bool) -> tuple[SvmMember, int]:
+    def spare_rows(self) -> Flags | None:
+        """Whole groups of `validated` rows that the final SVM can do without, if there are enough.
+
+        With times there are none, since they would be the latest rows.
+        """
+        table, own, groups = self.table, self._settings, groups_of(self.table)
+        if table.times is not None or self._request.exact:
+            return None
+        offered = self._request.rng(8).permutation(np.unique(groups[self.validated]))
+        affordable = np.bincount(groups)[offered].cumsum() <= own.spared_share * len(table)
+        spared = np.isin(groups, offered[affordable])
+        return spared if spared[self.validated].sum() >= own.least_spared_rows else None
+
+    def final_svm(self, kept: Flags, *, minor: bool) -> tuple[SvmMember, int]:
         """The SVM, and how many rows it was fitted on. A `minor` one only assists the trees."""
-        kernel, rng = self.kernel, self._request.rng(3)
-        rows = np.arange(len(self.table)) if kept is None else np.flatnonzero(kept)
+        kernel, rng, rows = self.kernel, self._request.rng(3), np.flatnonzero(kept)
         if self._request.exact:
             trained, count = kernel.fit(rows), len(rows)
         else:
@@ -87,7 +99,7 @@ class Learners:
         encoder = encoder_of(kernel.rows.encoding, "robust", "median")
         return SvmMember(encoder, trained.machines, self._settings.softness), count
 
-    def final_trees(self, kept: Flags | None) -> tuple[TreesMember, int, Floats]:
+    def final_trees(self, kept: Flags) -> tuple[TreesMember, int, Floats]:
         """The trees, how many rows they learned from, and their out-of-fold `validated` scores."""
         sample, own = self.sample, self._settings
         count = own.tree_folds[len(sample.sizes) > 2]

@@ -95,8 +95,7 @@ def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: C
 
     with clock.stage("validate"):
         members = choose_members(learners, request)
-        kept = ~audit.rows.sure.to_numpy()
-        kept |= (np.bincount(target.codes, kept) == 0)[target.codes]  # no class is emptied
+        kept = _with_every_class(~audit.rows.sure.to_numpy(), target.codes)
         selecting = len(selector.selected_) < table.width
         trials, chosen = choose_stages(learners, members, kept, selecting, request)
     with clock.stage("train"):
@@ -106,40 +105,53 @@ def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: C
         if chosen.selected or chosen.rows is not None:
             rescored = learners.pilot_scores(members.kept, Variant(chosen.rows))
             members = members._replace(scores=members.scores | rescored)
-        trained, blend, scores = _trained(learners, members, chosen.rows, request)
-    rows = len(table) if chosen.rows is None else int(chosen.rows.sum())
+        kept = np.ones(len(table), bool) if chosen.rows is None else chosen.rows
+        trained, blend, scores = _trained(learners, members, kept, request)
+    rows = int(kept.sum())
     tuned = learners.kernel.parameters if "svm" in members.scores else None
     return Fitted(
         audit, selector, trials, rows, columns, codes, trained, blend.calibration, scores, tuned
     )
 
 
+def _with_every_class(kept: Flags, codes: Indices) -> Flags:
+    """A class that would be emptied is kept whole."""
+    return kept | (np.bincount(codes, kept) == 0)[codes]
+
+
 def _trained(
-    learners: Learners, members: Members, kept: Flags | None, request: Request
+    learners: Learners, members: Members, kept: Flags, request: Request
 ) -> tuple[list[Member], Blend, list[MemberScores]]:
     """The members that are kept, trained on the `kept` rows; their blend; and how each scores."""
     trained: dict[str, Member] = {}
     scores, rows = dict(members.scores), dict.fromkeys(members.scores, 0)
-    trees_lead = members.kept[0] == "trees"
-    with learners.table.backend.beside(
+    table, trees_lead = learners.table, members.kept[0] == "trees"
+    spared = learners.spare_rows() if len(members.kept) > 1 else None
+    for_svm = kept if spared is None else _with_every_class(kept & ~spared, table.target.codes)
+    with table.backend.beside(
         lambda: learners.final_trees(kept) if "trees" in members.kept else None
     ) as grow_trees:
         if "svm" in members.kept:
-            trained["svm"], rows["svm"] = learners.final_svm(kept, minor=trees_lead)
+            svm, rows["svm"] = learners.final_svm(for_svm, minor=trees_lead)
+            trained["svm"] = svm
         trees = grow_trees()
     if trees:
         trained["trees"], rows["trees"], out_of_fold = trees
-        # Beside an SVM that learns from far more rows than its pilot, the trees' pilot is fairer.
+        if spared is not None:
+            # Not `svm.scores`: its encoder's target means have seen these rows' labels.
+            margins = learners.kernel.margins(svm.machines, learners.validated, svm.softness)
+            scores = {"svm": margins, "trees": out_of_fold}
+        # Beside the pilot of an SVM that learns from far more rows, the trees' pilot is fairer.
         # So it is with times, since it saw no later rows.
-        if rows.get("svm", 0) <= request.settings.minor_svm_rows and learners.table.times is None:
+        elif rows.get("svm", 0) <= request.settings.minor_svm_rows and table.times is None:
             scores["trees"] = out_of_fold
-    blend = Blend.of(learners, {name: scores[name] for name in trained}, request.goal)
+    blend = Blend.of(learners, {name: scores[name] for name in trained}, request.goal, spared)
     spreads = [own.std(axis=1).mean() if own.size else 1.0 for own in blend.scores.values()]
     influence = blend.calibration.weights * np.maximum(spreads, 1e-9)
     weights = dict(zip(trained, (influence / influence.sum()).tolist(), strict=True))
 
     def described(name: str) -> MemberScores:
-        alone = Blend.of(learners, {name: scores[name]}, request.goal)
+        alone = Blend.of(learners, {name: scores[name]}, request.goal, spared)
         found = vars(alone.summary()) if len(alone.truth) else {}
         return MemberScores(name, weights.get(name, 0.0), rows[name], **found)
 

@@ -53,6 +53,10 @@ class AnalysisSettings:
     cheap_tree_classes: int = 5
     trees: TreeSettings = TreeSettings()
     tree_folds: tuple[int, int] = 6, 4  # for two classes, and for more
+    # Members gain unequally from the rows that their pilots lack. So the final SVM spares a share
+    # of the rows, on which the final members are blended, if that gives enough of them.
+    spared_share: float = 0.1
+    least_spared_rows: int = 1000
     softness: float = 0.4  # see `class_margins`
 
     # A stage is kept if it lowers the Brier score of paired rows by this many standard errors.

@@ -22,9 +22,14 @@ class Blend(NamedTuple):
     truth: Indices
 
     @classmethod
-    def of(cls, learners: Learners, scores: dict[str, Floats], goal: Goal) -> Self:
+    def of(
+        cls, learners: Learners, scores: dict[str, Floats], goal: Goal, among: Flags | None = None
+    ) -> Self:
+        """`among` leaves out the validated rows that are not among these of the table."""
         target = learners.table.target
-        truth = target.codes[learners.validated]
+        used = slice(None) if among is None else among[learners.validated]
+        truth = target.codes[learners.validated[used]]
+        scores = {name: own[used] for name, own in scores.items()}
         calibration = Calibration.fit(goal, scores, truth, target.counts)
         return cls(scores, calibration, calibration.probabilities([*scores.values()]), truth)
 

@@ -46,7 +46,9 @@ class FeatureSettings:
     tree_indicators: int = 8  # trees split better on the encoding of a column with more categories
     most_pair_columns: int = 12  # with the most categories, among which pairs are tried
     least_pair_gain: float = 3.0
-    most_pair_outputs: int = 36  # a pair has two for two classes, and else one more than the classes
+    most_pair_outputs: int = (
+        36  # a pair has 2 for two classes, and else one more than the classes
+    )
     merged_values: int = 8  # neighbours, whose shared encoding shows whether a column is smooth
 
 

@@ -1,6 +1,7 @@
 """The SVM, the trees and their blend, on tables whose true probabilities are known."""
 
 import multiprocessing
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 from gpucx.analysis import Model, train
+from gpucx.analysis.model.calibration import Calibration
 from gpucx.backends import CpuBackend
 from gpucx.data import add_label_noise
 from tests.analysis.tables import tickets
@@ -34,6 +36,21 @@ def test_each_choice_learns_categories_codes_gaps_and_tails(model):
     analysis.model.save(file)
     assert np.array_equal(Model.load(file).predict_proba(NEW), analysis.model.predict_proba(NEW))
     assert analysis.to_dict()["models"][0]["auc"] > 0.8
+
+
+def test_a_large_table_s_blend_is_weighed_on_rows_that_neither_final_member_saw():
+    rng = np.random.default_rng(0)
+    (a, b), customer = rng.normal(size=(2, 15_000)), rng.integers(2500, size=15_000)
+    odds = a + b + np.sign(np.sin(9 * a)) + rng.normal(size=2500)[customer]
+    X = pd.DataFrame({"a": a, "b": b, "customer": customer.astype(str)})
+    y = odds + rng.logistic(size=15_000) > 0
+    analysis = train(X[:11_000], y[:11_000])
+    assert [one.rows for one in analysis.models] == [1100, 1100]
+    for member in analysis.model.members:
+        (claimed,) = (one.auc for one in analysis.models if one.name == member.name)
+        calibration = Calibration("accuracy", np.ones(1), np.zeros(2), np.ones(2))
+        alone = replace(analysis.model, members=(member,), calibration=calibration)
+        assert claimed == pytest.approx(auc_of(alone, X[11_000:], y[11_000:]), abs=0.03)
 
 
 def test_images_do_not_pay_for_trees():
