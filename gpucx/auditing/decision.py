@@ -79,11 +79,12 @@ def over_removal_limit(
     by_class = np.bincount(labels[order], counts[order], len(seen))
     removed = np.cumsum(counts[order]) - (np.cumsum(by_class) - by_class)[labels[order]]
     sizes = np.bincount(labels, counts)
-    limits = settings.removal_limit * sizes
-    # Noise that most classes show is likely real, as far as it explains the voters' doubt.
-    shared_rate = np.sort(proven_rates)[(len(seen) - 1) // 2]
-    if shared_rate >= settings.low_noise_rate:
-        limits += (1 - borderline) * shared_rate * (sizes.sum() - sizes) / (len(sizes) - 1)
+    # Noise is likely real if it comes from a class that is easy to recognise or from every class,
+    # as far as it explains the voters' doubt.
+    rates = np.where(hard, proven_rates.min(), proven_rates)
+    lost = (1 - borderline) * sizes * rates * (rates >= settings.low_noise_rate)
+    strays = anchors - np.diag(anchors.diagonal())
+    limits = settings.removal_limit * sizes + (lost / np.maximum(strays.sum(axis=1), 1)) @ strays
     spared = np.zeros(len(labels), bool)
     spared[order] = removed > limits[labels[order]]
     return spared

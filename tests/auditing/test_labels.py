@@ -85,6 +85,15 @@ def test_a_rare_class_s_odd_members_are_mostly_kept():
     assert AuditFilter().fit_resample(X, y)[1].sum() >= 38
 
 
+def test_a_small_class_gives_up_the_rows_that_an_easy_class_lost_to_it():
+    rng, truth = np.random.default_rng(0), np.arange(1200) < 150
+    X = rng.normal(size=(1200, 6)) + 1.5 * truth[:, None]
+    y = truth | (rng.random(1200) < 0.2)
+    sure = audit(X, y).rows.sure
+    assert sure[y != truth].mean() > 0.7
+    assert sure[truth].mean() < 0.04
+
+
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.9, 0.1], [0.1] * 10])
 @pytest.mark.parametrize("rows", [40, 1000])
 def test_random_labels_are_inconclusive(rows, shares):
