@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from gpucx.analysis.model.members import SvmMember, TreesMember
@@ -13,7 +14,13 @@ from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.caching import once
 from gpucx.data.encoder import encoder_of
-from gpucx.data.sampling import Split, folds_of, sample_with_rare, stratified_sample
+from gpucx.data.sampling import (
+    Split,
+    folds_of,
+    group_positions,
+    sample_with_rare,
+    stratified_sample,
+)
 from gpucx.data.table import Table
 from gpucx.selection import DCBFS
 from gpucx.svm.learning import KernelLearner
@@ -83,10 +90,12 @@ class Learners:
         table, own, groups = self.table, self._settings, groups_of(self.table)
         if table.times is not None or self._request.exact:
             return None
-        offered = self._request.rng(8).permutation(np.unique(groups[self.validated]))
+        rows = self.validated
+        positions = group_positions(table.labels[rows], groups[rows], self._request.rng(8))
+        offered = pd.unique(groups[rows[np.argsort(positions, kind="stable")]])
         affordable = np.bincount(groups)[offered].cumsum() <= own.spared_share * len(table)
         spared = np.isin(groups, offered[affordable])
-        return spared if spared[self.validated].sum() >= own.least_spared_rows else None
+        return spared if spared[rows].sum() >= own.least_spared_rows else None
 
     def final_svm(self, kept: Flags, *, minor: bool) -> tuple[SvmMember, int]:
         """The SVM, and how many rows it was fitted on. A `minor` one only assists the trees."""
@@ -156,9 +165,13 @@ def tuned_kernel(table: Table, request: Request) -> KernelLearner:
 
 
 def _by_periods(table: Table, count: int) -> Table:
-    """If it has times, with so many periods as its groups. No group of its own is cut."""
+    """If it has times, with so many periods as its groups. No group of its own is cut.
+
+    Groups that last, as in a panel, would mostly fall in one period. They then stay as they are.
+    """
     if table.times is None:
         return table
     periods = (rankdata(table.times) - 1) * count // len(table)
     _, first, group = np.unique(groups_of(table), return_index=True, return_inverse=True)
-    return replace(table, groups=periods[first[group]].astype(np.int64))
+    periods = periods[first[group]].astype(np.int64)
+    return table if np.bincount(periods).max() > len(table) / 2 else replace(table, groups=periods)

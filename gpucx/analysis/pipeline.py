@@ -141,8 +141,8 @@ def _trained(
             # Not `svm.scores`: its encoder's target means have seen these rows' labels.
             margins = learners.kernel.margins(svm.machines, learners.validated, svm.softness)
             scores = {"svm": margins, "trees": out_of_fold}
-        # Beside the pilot of an SVM that learns from far more rows, the trees' pilot is fairer.
-        # So it is with times, since it saw no later rows.
+        # Otherwise the SVM's scores are its pilot's. The trees keep theirs too if the final SVM is
+        # far larger than its pilot, or if the rows have times: the final folds saw later rows.
         elif rows.get("svm", 0) <= request.settings.minor_svm_rows and table.times is None:
             scores["trees"] = out_of_fold
     blend = Blend.of(learners, {name: scores[name] for name in trained}, request.goal, spared)

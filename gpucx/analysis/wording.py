@@ -166,8 +166,8 @@ def bounded(given: int, profiled: int, rows: int, found: list[MemberScores]) -> 
     if profiled < rows:
         sample = f"{profiled:,} of the {rows:,} training rows"
         parts.insert(0, f"the profile and the audit's neighbours come from {sample}")
-    cure = "exact=True (--exact) uses every row, which is what a GPU is for."
-    return [f"To bound the time, {'; '.join(parts)}. {cure}"] if parts else []
+    cure = "exact=True (--exact) does, which is what a GPU is for."
+    return [f"Not every stage used every row: {'; '.join(parts)}. {cure}"] if parts else []
 
 
 def set_aside(rows: int) -> list[str]:

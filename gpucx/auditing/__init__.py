@@ -1,9 +1,7 @@
 """Which labels are wrong, which rows repeat, and which lie far from the rest.
 
-    one search ---+--> voters --> noise model --> decision        (labels.py)
-  neighborhoods   |    ridge, tree_voter   noise, checks   decision, exceptions
-                  +--> duplicates, and rows shared with another table
-                  +--> outliers
+One search (neighborhoods.py) serves all three. For the labels, labels.py runs the voters, then
+the noise model, and then the decision.
 
 settings.py has the numbers that shape the answer, and review.py the rows for a person to check.
 """

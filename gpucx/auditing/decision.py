@@ -84,7 +84,8 @@ def over_removal_limit(
     rates = np.where(hard, proven_rates.min(), proven_rates)
     lost = (1 - borderline) * sizes * rates * (rates >= settings.low_noise_rate)
     strays = anchors - np.diag(anchors.diagonal())
-    limits = settings.removal_limit * sizes + (lost / np.maximum(strays.sum(axis=1), 1)) @ strays
+    gained = (lost / np.maximum(strays.sum(axis=1), 1)) @ strays
+    limits = settings.removal_limit * sizes + gained * hard  # an easy class's gains are not limited
     spared = np.zeros(len(labels), bool)
     spared[order] = removed > limits[labels[order]]
     return spared

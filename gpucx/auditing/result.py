@@ -114,10 +114,13 @@ class Audit:
     def neighbors(self, row: int, k: int = 5) -> pd.DataFrame:
         """The k nearest rows, up to 10, to the one at this position: ``row, label, distance``."""
         target = self._nearest.target
-        row = check_count(row, "row", 0, len(target) - 1)
-        rows, distances = self._nearest.to(row, check_count(k, "k", 1, MOST_SHOWN))
+        positions = np.arange(len(target)) if self._positions is None else self._positions
+        places = np.flatnonzero(positions == check_count(row, "row", 0, int(positions.max())))
+        if not len(places):
+            raise ValueError(f"Row {row} was not audited, as it is not a training row.")
+        rows, distances = self._nearest.to(int(places[0]), check_count(k, "k", 1, MOST_SHOWN))
         labels = target.classes[target.codes[rows]]
-        return pd.DataFrame({"row": rows, "label": labels, "distance": distances})
+        return pd.DataFrame({"row": positions[rows], "label": labels, "distance": distances})
 
     def to_dict(self) -> dict[str, Any]:
         """The totals, the same by class, and the worst rows of each kind, as strict JSON values."""
@@ -194,8 +197,11 @@ class Audit:
 
 
 def indexed_by(audit: Audit, positions: Indices) -> Audit:
-    """The audit of some of a table's rows, with `rows` and `to_check` indexed as in the whole."""
-    return replace(audit, rows=audit.rows.set_axis(positions), _positions=positions)
+    """The audit of some of a table's rows, which go by their positions in the whole."""
+    rows = audit.rows.set_axis(positions)
+    first = rows.duplicate_of.fillna(-1).to_numpy(int)
+    rows["duplicate_of"] = pd.array(positions, "Int64").take(first, allow_fill=True)
+    return replace(audit, rows=rows, _positions=positions)
 
 
 def _marks(rows: pd.DataFrame) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of, to_host
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.caching import once
 from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
 from gpucx.data.evidence import ENCODING_FOLDS, MANY_CATEGORIES, encoding_groups
@@ -36,7 +36,8 @@ class FeatureSettings:
     additive_bins: int = 12  # for a numeric column's effect
     least_gain: float = 20.0  # see `TargetMeans.gain`; chance alone gives a few
     least_category_gain: float = 4.0  # the same for a column of many categories
-    common_key_rows: int = 50
+    # No one label sways the mean of a key with so many groups, and so many outside the top class.
+    common_key_groups: tuple[int, int] = 50, 10
     least_value_rows: int = 2  # an exact value that is rarer has no encoding of its own
     least_indicator_share: float = 0.01  # for one of many categories to keep an indicator
     least_effect: float = 0.15  # of the targets' deviation; a weaker encoding is not scaled up
@@ -46,9 +47,7 @@ class FeatureSettings:
     tree_indicators: int = 8  # trees split better on the encoding of a column with more categories
     most_pair_columns: int = 12  # with the most categories, among which pairs are tried
     least_pair_gain: float = 3.0
-    most_pair_outputs: int = (
-        36  # a pair has 2 for two classes, and else one more than the classes
-    )
+    most_pair_outputs: int = 36  # a pair has 2 for two classes, and else one more than the classes
     merged_values: int = 8  # neighbours, whose shared encoding shows whether a column is smooth
 
 
@@ -75,21 +74,21 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
 
     def scaled(means: TargetMeans) -> Floats:
         # Where a model can tell a row's key, an out-of-fold mean would give away its fold's labels.
-        # The mean of so many rows says little of any one.
-        table, is_common = means.table(), means.other_rows() >= settings.common_key_rows
+        # The mean of a common key says little of any one row.
+        by_key, is_common = means.table(), sample.has_common_key(means)
         own = means.out_of_fold(sample.groups % ENCODING_FOLDS)
-        own[is_common] = table[means.keys.codes[is_common]]
+        own[is_common] = by_key[means.keys.codes[is_common]]
         unit = max(_deviation(own), settings.least_effect * _deviation(sample.targets)) or 1.0
         scale = sample.beats_chance(means) / unit
         held_out.append(own * scale)
-        return table * scale
+        return by_key * scale
 
     for column in many:
         means = sample.means(column)
         book, (codes, size) = scaled(means), means.keys
         marked = np.bincount(codes)[codes] >= settings.least_indicator_share * len(codes)
         if book.any():
-            marked &= means.other_rows() >= settings.common_key_rows
+            marked &= sample.has_common_key(means)
         marked_keys = np.setdiff1d(codes[marked], codes[~marked])
         books[column] = np.hstack([book, np.arange(size)[:, None] == marked_keys])
     for column, lookup in sample.telling_values.items():
@@ -196,6 +195,13 @@ class _Sample:
             return self._binned
         keys = {column: self.keys(column) for column in values}
         return AdditiveFit.of(self._binned.keys | keys, self.targets, self._weights)
+
+    def has_common_key(self, means: TargetMeans) -> Flags:
+        """For each row."""
+        least, least_minority = self._settings.common_key_groups
+        minority = 1 - np.bincount(self._labels).max() / len(self._labels)
+        others = means.other_groups()
+        return (others >= least) & (others * minority >= least_minority)
 
     def beats_chance(self, means: TargetMeans) -> bool:
         """The more columns are tried, the more the luckiest one gains."""

@@ -1,6 +1,6 @@
 """Target encoding: a category, an exact value or a pair of categories as its rows' mean target.
 
-A training row's own label must not leak into its encoding. A smooth model can take `out_of_fold`
+A training row's own label must not sway its encoding. A smooth model can take `out_of_fold`
 means. Trees can work a fold's labels back out of those, so they take `ordered` ones.
 
 References: Micci-Barreca (2001), A preprocessing scheme for high-cardinality categorical
@@ -76,6 +76,13 @@ class TargetMeans(NamedTuple):
             return counts - 1
         codes = self._within_groups().codes
         return counts - np.bincount(codes)[codes]
+
+    def other_groups(self) -> Indices:
+        """For each row, how many groups besides its own have its key."""
+        if self.groups is None:
+            return self.other_rows()
+        first = np.unique(self._within_groups().codes, return_index=True)[1]
+        return np.bincount(self.keys.codes[first])[self.keys.codes] - 1
 
     def table(self, rows: Indices | slice = slice(None)) -> Floats:
         """For each key, from these rows."""

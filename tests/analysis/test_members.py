@@ -10,10 +10,12 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
-from gpucx.analysis import Model, train
+from gpucx.analysis import Model, analyze, train
 from gpucx.analysis.model.calibration import Calibration
 from gpucx.backends import CpuBackend
 from gpucx.data import add_label_noise
+from gpucx.data.features import for_kernel
+from gpucx.data.table import Table
 from tests.analysis.tables import tickets
 
 NEW, OUTCOMES, TRUE = tickets(4000, seed=1)
@@ -42,7 +44,7 @@ def test_a_large_table_s_blend_is_weighed_on_rows_that_neither_final_member_saw(
     rng = np.random.default_rng(0)
     (a, b), customer = rng.normal(size=(2, 15_000)), rng.integers(2500, size=15_000)
     odds = a + b + np.sign(np.sin(9 * a)) + rng.normal(size=2500)[customer]
-    X = pd.DataFrame({"a": a, "b": b, "customer": customer.astype(str)})
+    X = pd.DataFrame({"a": a, "b": b, "customer": pd.Categorical(customer)})
     y = odds + rng.logistic(size=15_000) > 0
     analysis = train(X[:11_000], y[:11_000])
     assert [one.rows for one in analysis.models] == [1100, 1100]
@@ -59,11 +61,12 @@ def test_images_do_not_pay_for_trees():
     assert "the SVM alone, as boosted trees added too little" in repr(analysis)
 
 
-def test_trees_find_what_only_a_pair_of_categories_tells():
+@pytest.mark.parametrize("kind", ["category", int])
+def test_trees_find_what_only_a_pair_of_categories_tells(kind):
     rng = np.random.default_rng(0)
     shop, item = rng.integers(25, size=(2, 6000))
     y = rng.random((25, 25))[shop, item] < 0.5
-    X = pd.DataFrame({"shop": shop, "item": item}).astype(str).assign(price=rng.random(6000))
+    X = pd.DataFrame({"shop": shop, "item": item}, dtype=kind).assign(price=rng.random(6000))
     analysis = train(X[:4000], y[:4000])
     assert auc_of(analysis.model, X[4000:], y[4000:]) > 0.97
 
@@ -73,7 +76,7 @@ def test_a_few_more_categories_do_not_cost_the_svm_its_signal():
     for levels in 31, 35:
         town, size = rng.integers(levels, size=5000), rng.normal(size=5000)
         y = (size > 0) ^ (town % 2 == 0)  # no town tells anything alone
-        X = pd.DataFrame({"town": town.astype(str), "size": size})
+        X = pd.DataFrame({"town": pd.Categorical(town), "size": size})
         scores.append(auc_of(train(X[:3000], y[:3000], model="svm").model, X[3000:], y[3000:]))
     assert min(scores) > 0.97
 
@@ -118,7 +121,9 @@ def test_a_class_of_one_row_is_not_predicted_everywhere(seed):
 @pytest.mark.parametrize(("levels", "columns"), [(40, 1), (300, 1), (100, 10)])
 def test_many_categories_do_not_leak_random_labels(levels, columns):
     rng = np.random.default_rng(levels)
-    X = pd.DataFrame(rng.integers(levels, size=(1000, columns)).astype(str)).add_prefix("town")
+    X = pd.DataFrame(rng.integers(levels, size=(1000, columns)), dtype="category").add_prefix(
+        "town"
+    )
     X["x"] = rng.random(1000)
     analysis = train(X, rng.random(1000) < 0.5)
     assert max(member.auc for member in analysis.models) < 0.58
@@ -135,3 +140,35 @@ def test_trees_are_judged_on_later_rows_too():
 def test_trees_learn_from_a_single_group():
     X, y, _ = tickets(400)
     assert auc_of(train(X, y, groups=np.zeros(400), model="trees").model) > 0.7
+
+
+def test_a_panel_s_trees_can_use_many_categories():
+    rng, (store, week) = np.random.default_rng(0), np.divmod(np.arange(3000), 30)
+    item = rng.integers(40, size=3000)
+    X = pd.DataFrame({"item": pd.Categorical(item), "price": rng.random(3000)})
+    y = rng.normal(0, 3, 40)[item] + rng.logistic(size=3000) > 0
+    assert auc_of(train(X, y, groups=store, time=week, model="trees").model, X, y) > 0.85
+
+
+def test_a_category_of_two_large_groups_does_not_give_either_away():
+    rng, patient = np.random.default_rng(0), np.arange(6000) // 50
+    risk = rng.normal(0, 2, 60)[patient // 2] + rng.logistic(size=120)[patient]
+    table = Table.of(
+        pd.DataFrame({"ward": pd.Categorical(patient // 2), "x": rng.random(6000)}), risk > 0
+    )
+    rows = for_kernel(replace(table.on(CpuBackend()), groups=patient))[np.arange(6000)]
+    assert rows[:, 0].any()
+    alone = (risk > 0) != (risk > 0)[(patient ^ 1) * 50]  # from the ward's other patient
+    assert roc_auc_score(risk[alone] > 0, rows[alone, 0]) < 0.5
+    assert not np.array_equal(rows[alone][0, 0], rows[alone][50, 0])
+
+
+def test_an_analysis_s_audit_names_rows_by_their_positions_in_the_table():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(200, 9)), 2, axis=0) + rng.normal(0, 1e-6, (400, 9))
+    audit = analyze(X, X[:, 0] > 0, model="svm").audit
+    repeated = audit.rows.duplicate_of.dropna()
+    assert (repeated // 2 == repeated.index // 2).all()
+    assert audit.neighbors(repeated.index[-1]).row[0] == repeated.iloc[-1]
+    with pytest.raises(ValueError, match="not a training row"):
+        audit.neighbors(np.setdiff1d(range(400), audit.rows.index)[0])

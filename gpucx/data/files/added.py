@@ -17,7 +17,10 @@ _PREDICTIONS = re.compile(rf"(?m)^probability{_COPY}\n(?:probability_.+\n)*predi
 
 
 def added_columns(cells: Cells) -> list[str]:
-    """A lone column with such a name is the user's own. Of two with one name, the later is ours."""
+    """A common name, such as `wrong`, is the user's own if it stands alone.
+
+    Of two columns with one name, the later is ours.
+    """
     names = cells.table.column_names
     found = [name for run in _PREDICTIONS.findall("\n".join(names)) for name in run.split("\n")]
     for own, common in _OUTPUTS:
