@@ -57,7 +57,7 @@ class AnalysisSettings:
     # of the rows, on which the final members are blended, if that gives enough of them.
     spared_share: float = 0.1
     least_spared_rows: int = 1000
-    softness: float = 0.4  # see `class_margins`
+    softness: float = 0.2  # see `class_margins`; more suits overlap, but blurs many clear classes
 
     # A stage is kept if it lowers the Brier score of paired rows by this many standard errors.
     least_standard_errors: float = 2.0

@@ -38,6 +38,7 @@ class FeatureSettings:
     least_category_gain: float = 4.0  # the same for a column of many categories
     # No one label sways the mean of a key with so many groups, and so many outside the top class.
     common_key_groups: tuple[int, int] = 50, 10
+    least_values: int = 20  # a model tells fewer values of a number apart by itself
     least_value_rows: int = 2  # an exact value that is rarer has no encoding of its own
     least_indicator_share: float = 0.01  # for one of many categories to keep an indicator
     least_effect: float = 0.15  # of the targets' deviation; a weaker encoding is not scaled up
@@ -103,6 +104,18 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
     positions[sample.rows] = np.arange(len(sample.rows))
     patch = HeldOut(positions, outputs, np.hstack(held_out))
     return EncodedRows(table.backend, table.cells, encoding, patch)
+
+
+def without_values(rows: EncodedRows) -> EncodedRows | None:
+    """A kernel's rows without their encoded exact values, if they have any."""
+    encoding = rows.encoding
+    others = tuple(lookup for lookup in encoding.lookups if lookup.name != "value")
+    if len(others) == len(encoding.lookups) or rows.held_out is None:
+        return None
+    positions, outputs, values = rows.held_out
+    own = outputs < encoding.widths.sum()
+    held_out = HeldOut(positions, outputs[own], values[:, own])
+    return replace(rows.with_encoding(lookups=others), held_out=held_out)
 
 
 def with_ranks(rows: EncodedRows, settings: FeatureSettings = _SETTINGS) -> EncodedRows | None:
@@ -300,7 +313,7 @@ class _Sample:
         run = self._settings.least_value_rows - 1
         recurring = to_host((values[:, run:] == values[:, :-run]).any(axis=1))
         distinct = to_host((values[:, 1:] > values[:, :-1]).sum(axis=1))
-        return np.array(numeric)[recurring & (distinct >= self._settings.additive_bins)].tolist()
+        return np.array(numeric)[recurring & (distinct >= self._settings.least_values)].tolist()
 
 
 def _with_counts(means: TargetMeans) -> Floats:

@@ -10,7 +10,7 @@ from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.rows import PickedRows
 from gpucx.data.encoding import EncodedRows
-from gpucx.data.features import for_kernel, with_ranks
+from gpucx.data.features import for_kernel, with_ranks, without_values
 from gpucx.data.sampling import Random, sample_with_rare
 from gpucx.data.table import Table
 from gpucx.svm.column_weights import best_encoding, learn_weights
@@ -53,8 +53,9 @@ class KernelLearner:
         relative = np.maximum(targets.weights / targets.weights.mean(), _LEAST_WEIGHT)
         targets = targets._replace(weights=relative)
         rows = for_kernel(table)
-        if ranked := with_ranks(rows):
-            rows = best_encoding(backend, [ranked, rows], codes, groups, rng)
+        for change in without_values, with_ranks:
+            if changed := change(rows):
+                rows = best_encoding(backend, [changed, rows], codes, groups, rng)
         if weigh_columns:
             rows = rows.with_encoding(weights=learn_weights(backend, rows, codes, groups, rng))
         pairs = sample_pairs(backend, rows, targets, groups, max_samples, rng)

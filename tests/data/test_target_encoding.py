@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from gpucx.backends import CpuBackend
+from gpucx.data.features import for_kernel, without_values
+from gpucx.data.table import Table
 from gpucx.data.target_encoding import AdditiveFit, Keys, TargetMeans
+from tests.analysis.tables import tickets
 
 rng = np.random.default_rng(0)
 CODES, TARGETS, WEIGHTS = rng.integers(6, size=60), rng.normal(size=(60, 2)), rng.random(60) + 0.5
@@ -44,3 +48,14 @@ def test_backfitting_parts_the_effects_of_correlated_columns():
     fit = AdditiveFit.of({0: Keys(second, 5), 1: Keys(first, 5)}, targets, np.ones(20_000))
     assert fit.effects[1].ravel() == pytest.approx(np.arange(5) - 2, abs=0.1)
     assert fit.effects[0] == pytest.approx(0, abs=0.1)
+
+
+def test_leaving_out_exact_values_changes_no_other_column():
+    X, y, _ = tickets(3000)
+    table = Table.of(X, y).on(CpuBackend())
+    rows, every = for_kernel(table), np.arange(3000)
+    plain = without_values(rows)
+    dropped = rows.encoding.widths.sum() + np.arange(rows.shape[1] - plain.shape[1])
+    assert len(dropped)
+    assert np.array_equal(plain[every], np.delete(rows[every], dropped, axis=1))
+    assert without_values(plain) is None

@@ -229,3 +229,13 @@ def test_probabilities_are_near_the_true_ones_and_serve_scikit_learn():
     assert np.array_equal(svm.classes_[found.argmax(axis=1)], svm.predict(rows[1000:]))
     losses = cross_val_score(TunedSVC(), rows[:300], labels[:300], cv=2, scoring="neg_log_loss")
     assert -losses.mean() < np.log(2)
+
+
+@pytest.mark.parametrize(("values", "width"), [(16, 2), (100, 3)])
+def test_exact_values_are_encoded_only_if_there_are_many(values, width):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(values, size=3000), rng.normal(size=3000)]
+    y = rng.normal(size=values)[X[:, 0].astype(int)] > X[:, 1] / 4
+    svm = TunedSVC().fit(X[:2000], y[:2000])
+    assert svm.encoder_.transform(X[:1]).shape[1] == width
+    assert svm.score(X[2000:], y[2000:]) > 0.9
