@@ -115,7 +115,8 @@ def noisy(rows):
 def warmed(process, expression, X, y, warming=12_000):
     """The outcome in a fresh process, after a smaller run has compiled what it needs."""
     with process() as evaluate:
-        evaluate(expression, X=X[:warming], y=y[:warming])
+        step = max(1, len(y) // warming)
+        evaluate(expression, X=X[::step], y=y[::step])
         return evaluate(expression, X=X, y=y)
 
 

@@ -48,9 +48,10 @@ class AnalysisSettings:
     least_tree_rows: int = 250  # fewer cannot show that a second member helps
     most_tree_classes: int = 30  # trees cost a tree for each class and round
     # The weaker member must cut the stronger one's log loss by this share of it, or of its gain
-    # over guessing if that is less. Trees cost more as classes grow, and must gain more.
+    # over guessing if that is less. Weaker trees must gain more as classes and columns grow.
     least_member_gain: float = 0.003
     cheap_tree_classes: int = 5
+    cheap_tree_columns: int = 64
     trees: TreeSettings = TreeSettings()
     tree_folds: tuple[int, int] = 6, 4  # for two classes, and for more
     # Members gain unequally from the rows that their pilots lack. So the final SVM spares a share

@@ -9,8 +9,9 @@ from gpucx.analysis.findings import Trial, Validated
 from gpucx.analysis.learners import Learners, Variant
 from gpucx.analysis.model.calibration import Calibration, Goal
 from gpucx.analysis.scoring import auc, mean_recall
-from gpucx.analysis.settings import Request
+from gpucx.analysis.settings import AnalysisSettings, Request
 from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.data.table import Table
 
 
 class Blend(NamedTuple):
@@ -81,9 +82,15 @@ def choose_members(learners: Learners, request: Request) -> Members:
     stronger, weaker = sorted(names, key=alone.__getitem__)
     gain = alone[stronger] - Blend.of(learners, scores, request.goal).log_loss
     scale = min(alone[stronger], entropy(table.sizes) - alone[stronger])
-    cost = max(1, len(table.sizes) / own.cheap_tree_classes) ** 2 if weaker == "trees" else 1
+    cost = _cost_of_trees(table, own) if weaker == "trees" else 1
     adds = gain >= own.least_member_gain * cost * abs(scale)
     return Members(scores, [stronger, weaker] if adds else [stronger])
+
+
+def _cost_of_trees(table: Table, settings: AnalysisSettings) -> float:
+    """How many times the usual gain they must bring, to be worth their time."""
+    classes = len(table.sizes) / settings.cheap_tree_classes
+    return max(1, classes) ** 2 * max(1, table.width / settings.cheap_tree_columns)
 
 
 def choose_stages(

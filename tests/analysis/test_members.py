@@ -61,6 +61,15 @@ def test_images_do_not_pay_for_trees():
     assert "the SVM alone, as boosted trees added too little" in repr(analysis)
 
 
+def test_trees_must_earn_more_beside_a_kernel_on_many_columns(analysis_settings):
+    X, y = load_digits(return_X_y=True)
+    y, kept = add_label_noise(y, 0.1, random_state=0), []
+    for columns in 64, 1e-6:
+        analysis_settings(least_member_gain=1e-6, cheap_tree_columns=columns)
+        kept.append([member.name for member in train(X[:800], y[:800]).model.members])
+    assert kept == [["svm", "trees"], ["svm"]]
+
+
 @pytest.mark.parametrize("kind", ["category", int])
 def test_trees_find_what_only_a_pair_of_categories_tells(kind):
     rng = np.random.default_rng(0)
