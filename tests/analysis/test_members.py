@@ -62,11 +62,12 @@ def test_images_do_not_pay_for_trees():
 
 
 def test_trees_must_earn_more_beside_a_kernel_on_many_columns(analysis_settings):
-    X, y = load_digits(return_X_y=True)
-    y, kept = add_label_noise(y, 0.1, random_state=0), []
-    for columns in 64, 1e-6:
-        analysis_settings(least_member_gain=1e-6, cheap_tree_columns=columns)
-        kept.append([member.name for member in train(X[:800], y[:800]).model.members])
+    rng, kept = np.random.default_rng(0), []
+    X = rng.normal(size=(1500, 10))
+    y = 2 * X[:, 1:].sum(axis=1) + 2 * np.sign(np.sin(6 * X[:, 0])) + rng.logistic(size=1500) > 0
+    for columns in 10, 0.01:
+        analysis_settings(cheap_tree_columns=columns)
+        kept.append([member.name for member in train(X, y).model.members])
     assert kept == [["svm", "trees"], ["svm"]]
 
 
