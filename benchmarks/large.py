@@ -3,7 +3,7 @@
     python -m benchmarks.large [host] [million] [whole]
 
 Needs the bench extra, Debian's dataset-fashion-mnist, this repository's history and 4 GB of disk.
-Takes about half an hour. Rewrites the tables in docs/performance.md.
+Takes about 15 minutes. Rewrites the tables in docs/performance.md.
 """
 
 import os

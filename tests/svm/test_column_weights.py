@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
@@ -30,9 +31,9 @@ def test_useless_columns_and_sentinels_cost_segment_under_a_point(shared):
     X, rng = X.to_numpy(float), np.random.default_rng(0)
     padded, wild = np.c_[X, rng.normal(size=(len(X), 50))], X.copy()
     wild[rng.random(X.shape) < 0.002] = 99999
-    test = np.arange(len(y)) % 3 == 0
+    folds = PredefinedSplit(np.arange(len(y)) % 3)
     plain, *damaged = (
-        TunedSVC().fit(own[~test], y[~test]).score(own[test], y[test]) for own in (X, padded, wild)
+        cross_val_score(TunedSVC(), own, y, cv=folds).mean() for own in (X, padded, wild)
     )
     assert min(damaged) > plain - 0.01
 
