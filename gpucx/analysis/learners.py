@@ -112,7 +112,7 @@ class Learners:
         """The trees, how many rows they learned from, and their out-of-fold `validated` scores."""
         sample, own = self.sample, self._settings
         count = own.tree_folds[len(sample.sizes) > 2]
-        groups = _by_periods(sample, own.periods).groups
+        groups = self._sample_by_periods.groups
         groups = groups if groups is not None and np.ptp(groups) else None
         folds = folds_of(sample.labels, groups, count, self._request.rng(4))
         forests, held_out = self._booster.fit(self._training_only(folds, kept), own.trees)
@@ -130,8 +130,14 @@ class Learners:
 
     @property
     @once
+    def _sample_by_periods(self) -> Table:
+        """The trees' folds and their target encodings must keep the same groups whole."""
+        return _by_periods(self.sample, self._settings.periods)
+
+    @property
+    @once
     def _booster(self) -> Booster:
-        return Booster(_by_periods(self.sample, self._settings.periods), self._request.seed)
+        return Booster(self._sample_by_periods, self._request.seed)
 
     def _training_only(self, chosen: list[Split], kept: Flags | None) -> list[Split]:
         if kept is None:
