@@ -46,7 +46,7 @@ class Analysis:
     advice : Recommendations
         Whether each filter is expected to help.
     audit : Audit
-        Of every training row. Its ``rows`` and ``to_check()`` are indexed by position in X.
+        Of every training row. Its rows go by their positions in X.
     validation : list of Trial
         A pilot's validation ``accuracy``, ``balanced_accuracy``, ``auc``, ``log_loss`` and
         ``brier`` score: as it is, then with the ``filter``, then with ``selection``.
