@@ -33,7 +33,7 @@ from gpucx.cli.printing import (
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
-    from gpucx.data.files.table import LoadedFile
+    from gpucx.io.table import LoadedFile
 
 _ROWS_SHOWN = 10
 
@@ -66,9 +66,9 @@ def audit(
 ) -> None:
     """Find wrong labels, duplicates and outliers, and write them beside the rows."""
     from gpucx import auditing, pages
-    from gpucx.data.files import writing
-    from gpucx.data.files.probabilities import read_probabilities
-    from gpucx.data.files.review import write_sheet
+    from gpucx.io import writing
+    from gpucx.io.probabilities import read_probabilities
+    from gpucx.io.review import write_sheet
 
     metric, scaling = metric_named(metric), scale_named(scale)
     if not (output or review):
@@ -116,8 +116,8 @@ def _write(table: "LoadedFile", findings: dict[str, Any], path: Path) -> None:
     """In place of an earlier audit's findings. A large matrix is not copied: its rows are named."""
     import numpy as np
 
-    from gpucx.data.files.added import added_columns
-    from gpucx.data.files.writing import Extract
+    from gpucx.io.inference.added import added_columns
+    from gpucx.io.writing import Extract
 
     cells, rows = table.cells, np.arange(len(table.cells.rows))
     numbers = {} if cells.matrix is None else {"row": cells.rows}

@@ -33,9 +33,9 @@ from gpucx.data.text import counted, find_name, listing
 
 if TYPE_CHECKING:
     from gpucx.backends.protocol import Floats, Indices
-    from gpucx.data.files.table import LoadedFile
     from gpucx.data.table import Table
     from gpucx.filters import NoiseFilter
+    from gpucx.io.table import LoadedFile
 
 _ROWS_SHOWN = 10
 _DOUBTED = 0.25  # the noise score of a kept row whose votes are evenly split
@@ -76,8 +76,8 @@ def clean(
     import numpy as np
 
     from gpucx.auditing import AuditFilter
-    from gpucx.data.files import writing
-    from gpucx.data.files.formats import names_own_format
+    from gpucx.io import writing
+    from gpucx.io.formats import names_own_format
 
     judge = _filter_named(name, k).set_params(metric=metric_named(metric), scale=scale_named(scale))
     output = output or source.named(f".clean{writing.usual_extension(source.data)}")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gpucx.analysis import Analysis
-    from gpucx.data.files.table import LoadedFile
+    from gpucx.io.table import LoadedFile
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 5, 6
 

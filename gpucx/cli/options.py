@@ -17,8 +17,8 @@ from gpucx.progress import showing
 
 if TYPE_CHECKING:
     from gpucx.backends import BackendLike
-    from gpucx.data.files.cells import Options
-    from gpucx.data.files.table import LoadedFile
+    from gpucx.io.cells import Options
+    from gpucx.io.table import LoadedFile
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
@@ -110,20 +110,20 @@ class Source:
 
     def options(self) -> "Options":
         """These options, as the readers take them."""
-        from gpucx.data.files.cells import Options
+        from gpucx.io.cells import Options
 
         return Options(**{k: v for k, v in asdict(self).items() if k != "data" and v is not None})
 
     def load(self) -> "LoadedFile":
         """The labelled table."""
-        from gpucx.data.files.table import load_table
+        from gpucx.io.table import load_table
 
         with showing(True):
             return load_table(self.data, self.options())
 
     def load_reviewed(self, sheets: list[str] | None) -> tuple["LoadedFile", dict[str, Any]]:
         """The table with the sheets' corrections, and `audit`'s arguments on those."""
-        from gpucx.data.files.review import apply_sheets
+        from gpucx.io.review import apply_sheets
 
         if not sheets:
             return self.load(), {}
@@ -132,9 +132,9 @@ class Source:
 
     def load_like(self, table: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
         """Another file's rows, in the columns of this one's table."""
-        from gpucx.data.files.cells import Options
-        from gpucx.data.files.table import load_for_model
         from gpucx.data.schema import Schema
+        from gpucx.io.cells import Options
+        from gpucx.io.table import load_for_model
 
         schema, target = Schema.of(table.X), str(table.y.name)
         categories = dict(zip(schema.names, schema.categories, strict=True))

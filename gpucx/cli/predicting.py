@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gpucx.analysis import Model
     from gpucx.analysis.findings import Scores
     from gpucx.backends.protocol import Floats, Indices
-    from gpucx.data.files.table import LoadedFile
+    from gpucx.io.table import LoadedFile
 
 _MOST_UNSEEN = 6
 _NO_YES = ["0", "1"], ["-1", "1"], ["false", "true"], ["no", "yes"], ["n", "y"]
@@ -48,8 +48,8 @@ def predict(
 
     from gpucx.analysis import Model, wording
     from gpucx.data.columns import level_name
-    from gpucx.data.files import writing
     from gpucx.data.labels import codes_among
+    from gpucx.io import writing
 
     output = output or source.named(f".predicted{writing.usual_extension(source.data)}")
     writing.check_formats(output)
@@ -111,8 +111,8 @@ def predict(
 
 
 def _load(source: Source, model: "Model") -> "LoadedFile":
-    from gpucx.data.files.reading import Reading
-    from gpucx.data.files.table import load_for_model
+    from gpucx.io.reading import Reading
+    from gpucx.io.table import load_for_model
 
     categories = dict(zip(model.columns, model.categories, strict=True))
     reading = model.reading if model.named else Reading(unnamed=model.width)

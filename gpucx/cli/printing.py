@@ -14,7 +14,7 @@ from gpucx.data.plain import plain
 from gpucx.data.text import compression_notes, counted, printable
 
 if TYPE_CHECKING:
-    from gpucx.data.files.table import LoadedFile
+    from gpucx.io.table import LoadedFile
 
 _MOST_CLASSES, _MOST_CLASS_LINES = 12, 40
 

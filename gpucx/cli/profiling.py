@@ -40,9 +40,9 @@ from gpucx.progress import showing, track
 if TYPE_CHECKING:
     from gpucx.backends import BackendLike
     from gpucx.complexity import Profile
-    from gpucx.data.files.table import LoadedFile
     from gpucx.data.table import Table
     from gpucx.efficacy import Recommendations
+    from gpucx.io.table import LoadedFile
 
 _FACTS = "file", "target", "rows", "columns", "classes"
 _MEASURES_SHOWN = "F1", "L2", "N1", "N3"
@@ -134,7 +134,7 @@ def profile(
 ) -> None:
     """Measure how hard tables are to classify, and advise on noise filters."""
     from gpucx import pages
-    from gpucx.data.files.writing import check_formats
+    from gpucx.io.writing import check_formats
 
     several = bool(more) or Path(source.data).is_dir()
     if several and (report or source.labels):
@@ -183,8 +183,8 @@ def _files(given: list[str], output: Path | None) -> list[str]:
 
 def _is_output(path: Path, output: Path | None) -> bool:
     """A data file of the output's name must stay an input, so that it is never replaced."""
-    from gpucx.data.files.cells import Options
-    from gpucx.data.files.formats import read_cells
+    from gpucx.io.cells import Options
+    from gpucx.io.formats import read_cells
 
     if not (output and output.exists() and path.samefile(output)):
         return False
@@ -254,8 +254,8 @@ def _write(results: dict[str, dict[str, Any]], path: Path) -> None:
     import numpy as np
     import pyarrow as pa
 
-    from gpucx.data.files.cells import numbered
-    from gpucx.data.files.writing import Extract
+    from gpucx.io.cells import numbered
+    from gpucx.io.writing import Extract
 
     lines = [_line(name, result) for name, result in results.items()]
     table = pa.table({title: [line.get(title) for line in lines] for title in max(lines, key=len)})

@@ -50,8 +50,8 @@ def select(
     from gpucx.analysis import wording
     from gpucx.analysis.columns import stability
     from gpucx.analysis.splits import with_groups
-    from gpucx.data.files import writing
     from gpucx.data.table import Table
+    from gpucx.io import writing
     from gpucx.selection import SELECTORS
 
     method = find_name(method, list(SELECTORS), "method")

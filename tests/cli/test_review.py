@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gpucx.analysis import Model
-from gpucx.data.files import arrays
+from gpucx.io.formats import arrays
 from tests.auditing.tables import blobs
 from tests.auditing.test_exceptions import approvals
 

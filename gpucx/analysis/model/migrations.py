@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gpucx.analysis.model.members import Arrays
-from gpucx.data.files.reading import Reading
+from gpucx.io.reading import Reading
 
 
 def migrated(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:

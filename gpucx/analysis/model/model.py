@@ -9,23 +9,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.analysis.model import archive, migrations
+from gpucx.analysis.model.alignment import needed_columns
 from gpucx.analysis.model.calibration import Calibration
 from gpucx.analysis.model.members import MEMBERS, Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data import TableEncoder
 from gpucx.data.columns import levels_of, respelled
-from gpucx.data.containers import as_pandas, take_columns
 from gpucx.data.encoder import schema_of
-from gpucx.data.files.reading import Reading
 from gpucx.data.labels import labels_from_json, to_json
-from gpucx.data.memory import dense
 from gpucx.data.plain import plain
-from gpucx.data.schema import as_table
 from gpucx.data.table import Table
 from gpucx.data.text import listing
 from gpucx.data.validation import check_count
+from gpucx.io.reading import Reading
 from gpucx.svm.model import Machines
 
 
@@ -117,7 +114,7 @@ class Model:
         predicts ``classes[1]`` where its probability is at least that.
         """
         if self.calibration is None and threshold is None and self.machines:
-            rows = self.encoder.transform(self._frame(X))
+            rows = self.encoder.transform(needed_columns(self, X))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
         self.check_threshold(threshold)
         probabilities = self.predict_proba(X, backend=backend, verbose=verbose)
@@ -128,7 +125,7 @@ class Model:
     ) -> Floats:
         """The calibrated probability of each class, in the order of `classes`, for each row."""
         calibration = self._calibrated()
-        table = Table.unlabelled(self._frame(X), schema_of(self.encoder))
+        table = Table.unlabelled(needed_columns(self, X), schema_of(self.encoder))
 
         def job(chosen: Backend) -> Floats:
             return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
@@ -155,7 +152,7 @@ class Model:
 
     def unseen(self, X: Any) -> dict[str, float]:
         """For each nominal column with categories that training did not have, their share."""
-        frame, shares = self._frame(X), {}
+        frame, shares = needed_columns(self, X), {}
         for name, known in zip(self.columns, self.categories, strict=True):
             if known:
                 codes, levels = levels_of(frame[name])
@@ -223,36 +220,6 @@ class Model:
         if self.calibration is None:
             raise ValueError("This model is from before gpucx had probabilities. Train it again.")
         return self.calibration
-
-    def _frame(self, X: Any) -> pd.DataFrame:
-        """The columns that it reads, with cells that meant "no value" in training as missing."""
-        X = as_pandas(X)
-        by_name = self.named and isinstance(X, pd.DataFrame)
-        frame = self._by_name(X) if by_name else self._by_position(X)
-        if words := self.reading.missing:
-            numbers = pd.to_numeric(pd.Series(words), errors="coerce").dropna()
-            frame = frame.mask(frame.isin([*words, *numbers]))
-        if self.dates_as_seconds:
-            return migrations.with_dates_as_seconds(frame, frame.columns[~self.encoder.nominal_])
-        return frame
-
-    def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
-        if missing := [name for name in self.columns if name not in X.columns]:
-            raise ValueError(f"The model needs columns that the table lacks: {listing(missing)}.")
-        table = X if X.columns.tolist() == self.columns else X[self.columns]
-        if table.columns.has_duplicates:
-            repeated = table.columns[table.columns.duplicated()].unique()
-            raise ValueError(f"The table has more than one column called {listing(repeated)}.")
-        return table
-
-    def _by_position(self, X: Any) -> pd.DataFrame:
-        X = as_table(X)
-        if X.shape[1] != self.width:
-            raise ValueError(
-                f"X has {X.shape[1]} columns, but the training table had {self.width}."
-            )
-        cells = dense(to_host(take_columns(X, self.positions)))
-        return pd.DataFrame(cells, copy=False).set_axis(self.columns, axis="columns")
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"

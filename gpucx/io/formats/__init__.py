@@ -1,0 +1,121 @@
+"""Which reader takes a file."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from gpucx.data.validation import check_count, check_option
+from gpucx.io.cells import Cells, Options, extension
+from gpucx.io.formats.arff import read_arff
+from gpucx.io.formats.arrays import read_mat, read_npy, read_npz
+from gpucx.io.formats.delimited import read_delimited
+from gpucx.io.formats.libsvm import read_libsvm
+from gpucx.io.formats.lines import open_text
+from gpucx.io.formats.typed import read_demo, read_parquet
+
+Reader = Callable[[Path, Options], Cells]
+
+_READERS: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".npz": read_npz,
+    ".npy": read_npy,
+    ".mat": read_mat,
+    ".arff": read_arff,
+    ".libsvm": read_libsvm,
+    ".svm": read_libsvm,
+}
+_FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".ods", ".pkl", ".xls", ".zip"}
+_SNIFFED = 2**20  # characters
+
+
+def read_cells(source: str, options: Options) -> Cells:
+    """The cells of a file or of a ``demo:`` set."""
+    if source.startswith("demo:"):
+        return read_demo(source.removeprefix("demo:"))
+    path, options = Path(source), _checked(options)
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {source}.")
+    if not path.is_file():
+        raise ValueError("It is a folder, a pipe or a device, but a file is needed.")
+    if not path.stat().st_size:
+        raise ValueError("It is empty.")
+    if options.labels is not None and extension(path) != ".npy":
+        raise ValueError("--labels is for a .npy file. Name a column with --target.")
+    with _unzipping():
+        return _reader_for(path, options.encoding)(path, options)
+
+
+def names_own_format(source: str, path: Path, encoding: str) -> bool:
+    """Whether the source has a row to a line, as ARFF and LIBSVM do, and `path` asks for that."""
+    own, suffix = Path(source), extension(path)
+    if not own.is_file():
+        return False
+    with naming(source), _unzipping():
+        reader = _reader_for(own, encoding)
+    same = _READERS.get(suffix, reader if suffix == extension(own) else None) is reader
+    return same and reader in (read_arff, read_libsvm)
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"It is not a whole gzip file: {error}.") from error
+
+
+def _reader_for(path: Path, encoding: str) -> Reader:
+    """The reader for this extension; for .dat, .txt and the like, for the first lines."""
+    suffix = extension(path)
+    if suffix in _FOREIGN:
+        raise ValueError(f"gpucx does not read {suffix} files. Save it as CSV, xlsx or Parquet.")
+    if suffix in (".xlsx", ".xlsm"):
+        from gpucx.io.formats.workbook import read_workbook  # openpyxl is slow to import
+
+        return read_workbook
+    if suffix in _READERS:
+        return _READERS[suffix]
+    with open_text(path, encoding) as stream:
+        lines = map(str.strip, stream.read(_SNIFFED).splitlines())
+    content = (line for line in lines if line[:1] not in ("", "%", "#"))
+    top = list(islice(content, 20))
+    if top and top[0].lower().startswith(("@relation", "@attribute")):
+        return read_arff
+    sparse = any(re.match(r"[-+.,\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)", line) for line in top)
+    return read_libsvm if sparse else read_delimited
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Begin every complaint in this block with the name of the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from error
+
+
+def _checked(options: Options) -> Options:
+    try:
+        "".encode(options.encoding)
+        encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError(f"There is no text encoding called {options.encoding!r}.") from None
+    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(
+        options.delimiter or "", options.delimiter
+    )
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"--delimiter must be one character, 'tab' or 'space', not {delimiter!r}.")
+    if options.decimal is not None:
+        check_option(options.decimal, "--decimal", (".", ","))
+    if options.header is not None:
+        check_count(options.header, "--header", 0, 1_000_000)
+    return replace(options, encoding=encoding, delimiter=delimiter)

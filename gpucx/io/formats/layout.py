@@ -1,0 +1,198 @@
+"""Finding the table in a grid of text: its header, and the titles and blanks around it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+import pyarrow as pa
+
+from gpucx.backends.protocol import Indices
+from gpucx.data.text import counted
+from gpucx.io.cells import Cells, matches, unique_names
+from gpucx.io.inference.numbers import NO_NUMBER
+
+SAMPLE_ROWS = 300
+_TOP_ROWS, _EDGE_COLUMNS = 40, 20
+_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
+
+
+@dataclass(frozen=True)
+class _Agreement:
+    """How one row's cells compare with the rest of their columns."""
+
+    numbers: list[str]  # in columns of numbers
+    words: int  # in columns of numbers
+    familiar: int  # categories that recur
+    strange: int  # categories that do not
+
+    @property
+    def foreign(self) -> int:
+        return self.words + self.strange
+
+    @property
+    def is_all_words(self) -> bool:
+        return self.words > 0 and not (self.numbers or self.familiar)
+
+    @property
+    def could_be_data(self) -> bool:
+        native = len(self.numbers) + self.familiar
+        return native > self.foreign or (bool(self.numbers) and not self.words)
+
+
+def looks_like_number(cell: str) -> bool:
+    """A loose test, in any country's spelling."""
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def looks_like_units(row: list[str]) -> bool:
+    """Whether cells are all in brackets, mostly repeat, or leave the last column without a name."""
+    cells = [cell.strip() for cell in row]
+    words = [cell for cell in cells if cell.strip("-=_") and cell.lower() not in NO_NUMBER]
+    bracketed = all(word[0] in "[(" for word in words)
+    return bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """The commonest count of cells among rows that are not blank; of a tie, the greater."""
+    widths = Counter(len(row) for row in rows if "".join(row).strip())
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def find_header(
+    grid: list[list[str]], header: int | None, unit: str, *, spaced: bool = False
+) -> tuple[int, bool]:
+    """Where in the grid's first rows the table starts, and whether it starts with a header."""
+    positions = [position for position, row in enumerate(grid) if _filled(row)]
+    if not positions:
+        raise ValueError("It is empty.")
+    if header is not None:
+        if header and header - 1 not in positions:
+            raise ValueError(f"--header {header} names a {unit} that is empty or too far down.")
+        return (header - 1, True) if header else (positions[0], False)
+
+    rows = [[cell.strip() for cell in grid[position]] for position in positions]
+    fits = _fits(rows)
+    typical = median(map(_filled, rows[len(rows) // 2 :]))
+    full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
+    data = next((row for row in full if fits[row].could_be_data), len(fits))
+    if above := [row for row in full if row < data]:
+        worded = [positions[row] for row in above if fits[row].is_all_words]
+        if spaced and (found := _spaced_header(grid, worded, len(rows[-1]))) is not None:
+            return found, True
+        # Group names above a header, and units below it, repeat themselves or leave gaps.
+        best = max(above, key=lambda row: len({rows[row][0], *filter(None, rows[row])}))
+        return positions[best], True
+    if data == len(fits):
+        return positions[0], True
+
+    fit = fits[data]
+    if _names_are_numbers(fit):
+        return positions[data], True
+    if fit.foreign and fit.foreign >= fit.familiar:
+        number = positions[data] + 1
+        raise ValueError(
+            f"{unit.capitalize()} {number} could be column names or data. Say which with "
+            f"--header {number} or --header 0."
+        )
+    return positions[next(row for row, fit in enumerate(fits) if fit.could_be_data)], False
+
+
+def assemble(
+    columns: list[pa.ChunkedArray], titles: list[str] | None, numbers: Indices, unit: str
+) -> tuple[Cells, list[int]]:
+    """The cells of a grid with these row numbers, less blank rows and nameless blank columns.
+
+    Also returns which of the grid's columns they come from.
+    """
+    count = len(columns[0])
+    used = [
+        at
+        for at, column in enumerate(columns)
+        if (titles and titles[at].strip()) or _has_text(column)
+    ]
+    columns = [columns[position] for position in used]
+    names = unique_names([titles[position] if titles else "" for position in used])
+    table, rows = pa.table(columns, names=names), np.arange(count)
+    if len(blank := _blank(columns, count)):
+        rows = np.delete(rows, blank)
+        trailing = len(rows) == blank[0]
+        table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
+    written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
+    gapped = bool(used) and used[-1] >= len(used)
+    return Cells(table, numbers[rows], unit, written, has_blank_column=gapped), used
+
+
+def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:
+    """A note on the titles above the table, if there are any."""
+    count = sum(1 for row in grid[:start] if _filled(row))
+    note = f"The table starts at {unit} {start + 1}; {counted(count, unit)} above it skipped."
+    return [note] if count else []
+
+
+def _spaced_header(grid: list[list[str]], lines: list[int], width: int) -> int | None:
+    """The one line, if any, with a different word for each column, as a title may have too."""
+    fitting = [at for at in lines if len(grid[at]) == len(set(grid[at])) == width]
+    found = [at for at in fitting if not looks_like_units(grid[at])]
+    for other in (at for at in found if grid[at] != grid[found[0]]):
+        raise ValueError(
+            f"Either line {found[0] + 1} or line {other + 1} could be the column names. "
+            f"Say which with --header {found[0] + 1} or --header {other + 1}."
+        )
+    return found[0] if found else None
+
+
+def _filled(row: list[str]) -> int:
+    return sum(1 for cell in row if cell and not cell.isspace())
+
+
+def _has_text(column: pa.ChunkedArray) -> bool:
+    return any(len(_blank([part], len(part))) < len(part) for part in (column[:10], column))
+
+
+def _blank(columns: list[pa.ChunkedArray], count: int) -> Indices:
+    rows = np.arange(count)
+    for column in columns:
+        if len(rows):
+            cells = column if len(rows) == count else column.take(rows)
+            rows = rows[matches(cells.fill_null(""), r"[\s\p{Z}]*")]
+    return rows
+
+
+def _fits(rows: list[list[str]]) -> list[_Agreement]:
+    width = max(map(len, rows))
+    judged = [j for j in range(width) if j < _EDGE_COLUMNS or j >= width - _EDGE_COLUMNS]
+    numeric, recurring = set(), {}
+    for j in judged:
+        cells = [row[j] for row in rows if j < len(row) and row[j].lower() not in NO_NUMBER]
+        lower = cells[len(cells) // 2 :]
+        if 2 * sum(map(looks_like_number, lower)) > len(lower):
+            numeric.add(j)
+        elif 2 * len(set(lower)) <= len(lower):
+            recurring[j] = Counter(cell.casefold() for cell in cells)
+
+    def fit(row: list[str]) -> _Agreement:
+        cells = {j: row[j] for j in judged if j < len(row) and row[j].lower() not in NO_NUMBER}
+        numbers = [cell for j, cell in cells.items() if j in numeric and looks_like_number(cell)]
+        familiar = sum(recurring[j][cells[j].casefold()] > 1 for j in cells.keys() & recurring)
+        words = len(cells.keys() & numeric) - len(numbers)
+        return _Agreement(numbers, words, familiar, len(cells.keys() & recurring) - familiar)
+
+    return [fit(row) for row in rows[:_TOP_ROWS]]
+
+
+def _names_are_numbers(fit: _Agreement) -> bool:
+    """Whether a row reads like "0, 1, 2, 3" or like "2019, 2020, 2021, class"."""
+    try:
+        numbers = [float(cell) for cell in fit.numbers]
+    except ValueError:
+        return False
+    steps = [after - before for before, after in pairwise(numbers)]
+    if fit.familiar or len(steps) < 2:
+        return False
+    # Only the edges of a wide table are judged, so one step may span its middle.
+    uneven = sum(abs(step - steps[0]) > abs(steps[0]) / 10 for step in steps)
+    even = steps[0] != 0 and uneven <= (len(numbers) >= _EDGE_COLUMNS)
+    return even and (fit.foreign > 0 or fit.numbers[:2] == ["0", "1"])

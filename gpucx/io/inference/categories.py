@@ -1,0 +1,150 @@
+"""Categories and class labels as people type them, in more than one spelling."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from gpucx.backends.protocol import Indices
+from gpucx.data.columns import respelled
+from gpucx.data.text import listing, quoted, tidy
+from gpucx.io.cells import Cells, Options, as_text, is_text, matches
+from gpucx.io.inference.numbers import NO_NUMBER
+
+_ABSENT = {"", "?", "<null>"}
+_NO_CATEGORY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
+# 1,500 could be either of two numbers, and 1.000 need not be the same as 1.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+_TRAILING_ZEROS = re.compile(r"^\+|[.,](?!000$)0+$")
+
+
+def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
+    """Each cell's position among a column's different cells, and those cells as text."""
+    text = as_text(cells.table[name]).fill_null("")
+    values = pc.unique(text)
+    return pc.index_in(text, values).to_numpy(), values.to_pylist()
+
+
+def read_categories(
+    cells: Cells, name: str, options: Options, known: Collection[str] = ()
+) -> pd.Categorical:
+    """A nominal feature. Its cells take the spelling of any `known` category that they match."""
+    codes, values = distinct(cells, name)
+    literal = name in cells.nominal
+    absent = (_absent(cells, name, options) | (set() if literal else _NO_CATEGORY)) - set(known)
+    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
+    if not (options.match_case or (literal and not known)):
+        levels = _merge_cases(cells, name, levels, codes, options, known)
+    return pd.Categorical(levels).take(codes)
+
+
+def read_labels(
+    cells: Cells, name: str, options: Options, known: Collection[str] = ()
+) -> pd.Series:
+    """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
+    codes, values = distinct(cells, name)
+    absent = _absent(cells, name, options)
+    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
+    words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
+    doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
+    literal = name in cells.nominal
+
+    # Beside classes 1, 2 and 3, NA is a gap, but None may well be a fourth class.
+    gaps = set() if literal else {word for word in doubtful if word.lower() != "none"}
+    numbered = all(map(_NUMBER.fullmatch, known))
+    if numbered and words == gaps and set(levels) - {None, *words}:
+        numbers = [
+            np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
+        ]
+        # 1 and 1.0 are one class, but 1.1 and 1.10 or 1 and 1,000 may well be two.
+        spellings = {
+            level and (level if literal else _TRAILING_ZEROS.sub("", level)) for level in levels
+        }
+        if len(spellings - {None, *words}) == len({n for n in numbers if n == n}):
+            _note_merges(cells, name, values, [None if n != n else n for n in numbers], known)
+            cells.note_marks({".", ","} & set("".join(filter(None, levels))))
+            return pd.Series(np.array(numbers)[codes], name=name)
+    _note_merges(cells, name, values, levels, known)
+    unclear = [] if literal or options.missing else sorted(doubtful)
+    for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):
+        raise ValueError(
+            f"{quoted(word)} marks missing numbers in this file, and is also a label in column "
+            f"{quoted(name)}. Use --missing {word} if those rows have no label, or --nominal "
+            f"{quoted(name)} if it is a class."
+        )
+    if not (options.match_case or literal):
+        levels = _merge_cases(cells, name, levels, codes, options, known)
+        if options.match_case is None and not known and (twins := _twins(levels)):
+            raise ValueError(
+                f"The labels {listing(twins)} in column {quoted(name)} differ only by case. Use "
+                "--ignore-case if they are one class, or --match-case if they are not."
+            )
+    return pd.Series(pd.Series(levels).array.take(codes), name=name)
+
+
+def _absent(cells: Cells, name: str, options: Options) -> set[str]:
+    return _ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
+
+
+def _note_merges(
+    cells: Cells, name: str, values: list[str], labels: Sequence[object], known: Collection[str]
+) -> None:
+    """Say which cells, other than by their padding, differ in the file but are one label."""
+    spellings: dict[object, dict[str, None]] = defaultdict(dict)
+    for value, label in zip(values, labels, strict=True):
+        if label is not None and not known:
+            spellings[label][" ".join(unicodedata.normalize("NFC", value).split())] = None
+    if merged := [listing(found) for found in spellings.values() if len(found) > 1]:
+        also = f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else ""
+        cells.notes.append(f"In column {quoted(name)}, {merged[0]} are read as one label{also}.")
+
+
+def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:
+    return any(
+        pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
+        and matches(column, r"\s*-?[\d.,]+\s*").any()
+        for column in filter(is_text, cells.table.drop_columns(target).columns)
+    )
+
+
+def _merge_cases(
+    cells: Cells,
+    name: str,
+    levels: list[str | None],
+    codes: Indices,
+    options: Options,
+    known: Collection[str],
+) -> list[str | None]:
+    """Give levels that differ by case or a full stop their known, or else commonest, spelling."""
+    counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
+        if level is not None:
+            counts[_key(level, options)][level] += count
+    if not known:
+        for spellings in (spellings for spellings in counts.values() if len(spellings) > 1):
+            cells.notes.append(
+                f"In column {quoted(name)}, {listing(spellings)} are read as one; --match-case "
+                "keeps them apart."
+            )
+    usual = {key: max(sorted(found), key=found.__getitem__) for key, found in counts.items()}
+    usual |= {_key(level, options): level for level in known}
+    exact = {None, *known}
+    return [level if level in exact else usual[_key(level or "", options)] for level in levels]
+
+
+def _key(level: str, options: Options) -> str:
+    # In codes as short as the genotypes "Aa" and "aa", case often carries the meaning.
+    folded = level.casefold().removesuffix(".")
+    is_word = len(folded) > 2 or folded in ("no", "ok")
+    return folded if is_word or options.match_case is False else level
+
+
+def _twins(levels: list[str | None]) -> list[str]:
+    spellings = defaultdict(set)
+    for level in filter(None, levels):
+        spellings[level.casefold()].add(level)
+    return next((sorted(found) for found in spellings.values() if len(found) > 1), [])
