@@ -59,7 +59,7 @@ class Inputs:
 
         names = [find_name(v, schema.names, "column") for v in (groups, time) if isinstance(v, str)]
         apart = np.isin(schema.names, names)
-        if not len(used := np.flatnonzero(~schema.dates & ~apart)):
+        if not len(used := np.flatnonzero(schema.learned & ~apart)):
             raise ValueError(f"There is no column to learn from besides {listing(names)}.")
         table = given.select(used).dense(backend)
         table, parts = replace(table, schema=replace(table.schema, named=True)), [X]

@@ -104,12 +104,12 @@ def audit(
     numbers, rng = check_row_numbers(row_numbers, len(whole)), generator(random_state)
     second = None
     if other is not None:
-        used = np.flatnonzero(~whole.schema.dates)
+        used = np.flatnonzero(whole.schema.learned)
         second = Table.like(X, whole.schema, used, other, "other").dense(backend)
 
     def job(chosen: Backend) -> Audit:
         table = whole.on(chosen)
-        space = Space(chosen, table.without_dates(), distance, scale)
+        space = Space(chosen, table.without_left_out(), distance, scale)
         found = audit_in(space, hints, AuditSettings(), deepcopy(rng), numbers, second)
         if isinstance(X, pd.DataFrame):
             found.rows.index = X.index

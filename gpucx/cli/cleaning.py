@@ -151,7 +151,7 @@ def _with_dates(file: "LoadedFile") -> "Table":
 
     with hushed():  # the reader has named the dates already
         X = file.with_dates()
-        return Table.of(X, file.y).with_dates(X).without_dates()
+        return Table.of(X, file.y).with_dates(X).without_left_out()
 
 
 def _filter_named(name: str, k: int | None) -> "NoiseFilter":

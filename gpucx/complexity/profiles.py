@@ -93,7 +93,7 @@ def profile(
     rules = CONVENTIONS[convention]
     wanted = _check_measures(rules, measures)
     distance = check_metric(rules.metric if metric is None else metric)
-    table = Table.of(X, y).without_dates()
+    table = Table.of(X, y).without_left_out()
     if any(measure.by_pairs for measure in wanted.values()):
         check_pairable(
             len(table.classes), "each F and L measure", "Leave those out with measures=."

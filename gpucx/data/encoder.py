@@ -125,7 +125,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             **self.get_params(),
             "names": encoding.schema.names if encoding.schema.named else None,
             "categories": self.categories_,
-            "dates": np.flatnonzero(encoding.schema.dates).tolist(),
+            "left_out": [[c, why] for c, why in enumerate(encoding.schema.left_out) if why],
             "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
             "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
             "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
@@ -223,8 +223,9 @@ def _saved_schema(state: dict[str, Any]) -> Schema:
     categories: list[Levels] = [list(levels) for levels in state["categories"]]
     if not all(isinstance(level, str | None) for levels in categories for level in levels):
         raise ValueError("a category is not text")
-    dates = np.isin(np.arange(len(categories)), state.get("dates", []))
-    schema = Schema([f"x{column}" for column in range(len(dates))], False, categories, dates)
+    reasons = dict.fromkeys(state.get("dates", []), "dates") | dict(state.get("left_out", []))
+    left_out: list[Any] = [reasons.get(column) for column in range(len(categories))]
+    schema = Schema([f"x{column}" for column in range(len(left_out))], False, categories, left_out)
     if state["names"] is None:
         return schema
     names = [str(name) for name, _ in zip(state["names"], categories, strict=True)]

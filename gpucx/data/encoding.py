@@ -25,7 +25,7 @@ STYLES = {
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How each column is written. `TableEncoder` describes the styles; dates are left out."""
+    """How each column is written. `TableEncoder` describes the styles."""
 
     schema: Schema
     style: str
@@ -39,7 +39,7 @@ class Encoding:
     @once
     def widths(self) -> Indices:
         """How many output columns each of the user's becomes."""
-        widths = (~self.schema.dates).astype(np.int64)
+        widths = self.schema.learned.astype(np.int64)
         for column in np.flatnonzero(self.schema.nominal).tolist():
             if column in self.evidence:
                 widths[column] = self.evidence[column].shape[1]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from gpucx.data.text import listing
 from gpucx.data.validation import check_shape
 
 Levels: TypeAlias = list[str | None]  # sorted, then None if cells are missing
+Reason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
 Cells: TypeAlias = Any  # (n, d) float32 or float64: a NumPy, CuPy or CSR array
 
 
@@ -27,13 +28,13 @@ class Schema:
     """The columns of a table.
 
     In its *cells*, a missing number is NaN, a category is its place among the column's levels, any
-    other category is the place after the last, and a date is 0.
+    other category is the place after the last, and a column that is left out is 0.
     """
 
     names: list[str]
     named: bool  # whether those are the user's own
     categories: list[Levels]  # empty unless the column is nominal
-    dates: Flags  # nothing is learned from these
+    left_out: list[Reason | None]  # why nothing is learned from a column
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -45,15 +46,16 @@ class Schema:
                 raise ValueError("X has column names that are text and others that are not.")
             names, named = list(map(str, X.columns)), True
         categories: list[Levels] = [[]] * width
-        dates = np.zeros(width, bool)
+        left_out: list[Reason | None] = [None] * width
         for place, (_, column) in enumerate([] if _all_numbers(X) else X.items()):
-            dates[place] = (kind := kind_of(column)) == "dates"
-            if kind == "categories":
+            if (kind := kind_of(column)) == "dates":
+                left_out[place] = "dates"
+            elif kind == "categories":
                 codes, levels = levels_of(column)
                 categories[place] = [*sorted(set(levels)), *[None] * bool((codes < 0).any())]
-        if dates.all():
+        if all(left_out):
             raise ValueError(f"X has only dates, which are not learned from. {_DATE_CURE}")
-        return cls(names, named, categories, dates)
+        return cls(names, named, categories, left_out)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -66,9 +68,20 @@ class Schema:
     def _codes(self) -> list[dict[str | None, int]]:
         return [{level: code for code, level in enumerate(own)} for own in self.categories]
 
+    @cached_property
+    def learned(self) -> Flags:
+        return np.array([reason is None for reason in self.left_out], bool)
+
     @property
     def numeric(self) -> Flags:
-        return ~self.nominal & ~self.dates
+        return self.learned & ~self.nominal
+
+    @property
+    def dates(self) -> Flags:
+        return self.left_out_as("dates")
+
+    def left_out_as(self, reason: Reason) -> Flags:
+        return np.array([own == reason for own in self.left_out], bool)
 
     def names_of(self, columns: Sequence[int] | Indices) -> list[str]:
         return [self.names[column] for column in columns]
@@ -81,13 +94,15 @@ class Schema:
     def select(self, columns: Indices) -> Self:
         categories = [self.categories[column] for column in columns]
         names = self.names_of(columns)
-        return replace(self, names=names, categories=categories, dates=self.dates[columns])
+        left_out = [self.left_out[column] for column in columns]
+        return replace(self, names=names, categories=categories, left_out=left_out)
 
     def with_numeric(self, count: int) -> Self:
         """With that many more numeric columns."""
         names = [*self.names, *(f"x{len(self) + column}" for column in range(count))]
-        dates = np.append(self.dates, np.zeros(count, bool))
-        return replace(self, names=names, categories=self.categories + [[]] * count, dates=dates)
+        categories = self.categories + [[]] * count
+        left_out = self.left_out + [None] * count
+        return replace(self, names=names, categories=categories, left_out=left_out)
 
     def stamp(self, estimator: Any) -> None:
         """Record on a scikit-learn estimator that it was fitted on these columns."""
@@ -116,7 +131,7 @@ class Schema:
                 columns[place] = self.codes_of(
                     place, [*respelled(levels, self._codes[place]), None]
                 )[codes]
-            elif not self.dates[place]:
+            elif self.learned[place]:
                 columns[place] = numbers_of(column)
         return np.ascontiguousarray(columns.T)
 

@@ -201,8 +201,8 @@ class Table:
         schema = self.schema.with_numeric(self.dates.shape[1])
         return replace(self, schema=schema, cells=cells, dates=None)
 
-    def without_dates(self) -> Self:
-        return self.select(np.flatnonzero(~self.schema.dates))
+    def without_left_out(self) -> Self:
+        return self.select(np.flatnonzero(self.schema.learned))
 
     def pooled(self, kept: Callable[[Indices], Flags]) -> "Table":
         """Keep the categories that `kept` marks, given their counts. The others share one code."""

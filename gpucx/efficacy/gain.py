@@ -104,7 +104,7 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    table = Table.of(X, y).without_dates().dense(backend)
+    table = Table.of(X, y).without_left_out().dense(backend)
     metric, scale = check_metric(filter.metric), filter.scale
     tests = draw_test_folds(table.labels, folds, repeats, generator(random_state))
     return run_on(

@@ -33,7 +33,7 @@ def profile_page(
     overview, rows = Overview.of(table), measured.per_row.index.to_numpy()
     places = table.target.codes[rows]
     distance = check_metric(metric or CONVENTIONS[measured.convention].metric)
-    space = Space(CpuBackend(), table.take(rows).without_dates(), distance, scale)
+    space = Space(CpuBackend(), table.take(rows).without_left_out(), distance, scale)
     sampled = f"The measures and the map are of a sample of {len(rows):,} rows."
     notes = [*notes, sampled] if len(rows) < len(table) else notes
     values = {

@@ -94,7 +94,7 @@ class NoiseFilter(BaseEstimator, ABC):
         table = table.dense(self.backend)
 
         def job(backend: Backend) -> None:
-            fit_in(Space(backend, table.without_dates(), metric, self.scale), self, **hints)
+            fit_in(Space(backend, table.without_left_out(), metric, self.scale), self, **hints)
 
         run_on(self.backend, job, work=table.work, verbose=self.verbose)
         table.schema.stamp(self)

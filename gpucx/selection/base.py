@@ -78,7 +78,7 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
                 stacklevel=2,
             )
         table.schema.stamp(self)
-        order = ranking.order[np.argsort(table.schema.dates[ranking.order], kind="stable")]
+        order = ranking.order[np.argsort(~table.schema.learned[ranking.order], kind="stable")]
         self.feature_importances_ = ranking.importances
         self.ranking_ = np.argsort(order) + 1
         self.selected_ = order[: wanted or max(1, ranking.passed)]
