@@ -4,11 +4,12 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
+from operator import length_hint
 from types import SimpleNamespace
 from typing import TypeVar
 
@@ -59,10 +60,16 @@ def stream(
     job: Callable[[Task], Result], tasks: Sequence[Task], threads: int, description: str
 ) -> Iterator[Result]:
     """Like `parallel`, but yield results in order as they come, holding only a few at a time."""
+    return track(pipelined(job, tasks, threads), len(tasks), description)
+
+
+def pipelined(
+    job: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+) -> Iterator[Result]:
+    """Like `stream`, without a bar, for tasks that may be made while earlier ones run."""
     # A pool's thread must not wait on the pool, so nested calls run where they are.
-    alone = threads == 1 or len(tasks) <= 1 or hasattr(_worker, "pooled")
-    results = _serial(job, tasks) if alone else _pooled(job, tasks, threads)
-    return track(results, len(tasks), description)
+    alone = threads == 1 or length_hint(tasks, threads) <= 1 or hasattr(_worker, "pooled")
+    return _serial(job, tasks) if alone else _pooled(job, tasks, threads)
 
 
 @contextmanager
@@ -124,17 +131,17 @@ def one_openmp_thread() -> AbstractContextManager:
     return _openmp().limit(limits=1)
 
 
-def _serial(job: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def _serial(job: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
     for task in tasks:
         check_cancelled()
         yield job(task)
 
 
-def _pooled(job: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+def _pooled(job: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> Iterator[Result]:
     cancelled = threading.Event()
     pending: deque[Future[Result]] = deque()
     background = hasattr(_worker, "cancelled")  # its tasks must not hold up the main job's
-    timing = current_timing().shared_by(min(threads, len(tasks)))
+    timing = current_timing().shared_by(min(threads, length_hint(tasks, threads)))
 
     def run(task: Task) -> Result:
         _worker.cancelled, _worker.pooled = cancelled, True
