@@ -14,7 +14,7 @@ from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array, as_pandas
-from gpucx.data.labels import check_not_quantity, codes_among
+from gpucx.data.labels import codes_among
 from gpucx.data.sampling import Split
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
@@ -47,9 +47,6 @@ class Inputs:
     ) -> Self:
         X = as_pandas(X)
         given = Table.of(X, y).with_dates(X)
-        if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
-            cure = 'pass pd.Series(y, dtype="category")'
-            check_not_quantity(given.classes, given.sizes, "y", cure)
         check_pairable(len(given.classes), "the analysis")
         schema = given.schema
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:

@@ -12,7 +12,6 @@ from gpucx.data.containers import take_rows
 from gpucx.data.sampling import generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.errors import hushed
 from gpucx.filters import NoiseFilter
 from gpucx.filters.votes import Verdict
 from gpucx.geometry.space import Space
@@ -59,8 +58,7 @@ class AuditFilter(NoiseFilter):
 
     def fit(self, X: Any, y: Any, verified: Any = None, original: Any = None) -> Self:
         """Judge every row of X. `verified` and `original` are as in `gpucx.audit`."""
-        with hushed():  # other filters leave dates out, and say so
-            table = Table.of(X, y).with_dates(X)
+        table = Table.of(X, y, dates=True)
         return self._fit_table(table, verified=verified, original=original)
 
     def fit_resample(

@@ -19,7 +19,6 @@ from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random, generator
 from gpucx.data.table import Table
 from gpucx.data.validation import check_row_numbers
-from gpucx.errors import hushed
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.pages.overview import Overview
@@ -96,8 +95,7 @@ def audit(
     >>> found.rows.duplicate_of.dropna().to_dict()
     {142: 101}
     """
-    with hushed():  # other methods leave dates out, and say so
-        whole = Table.of(X, y).with_dates(X).dense(backend)
+    whole = Table.of(X, y, dates=True).dense(backend)
     distance = check_metric(metric)
     given = {"estimator": estimator, "probabilities": probabilities}
     hints = Hints.of(whole, backend, **given, verified=verified, original=original)

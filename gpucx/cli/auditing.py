@@ -135,7 +135,8 @@ def _columns(found: "Audit", table: "LoadedFile", other: "LoadedFile | None") ->
             places = rows[name].fillna(-1).to_numpy(int)
             rows[name] = pd.array(file.X.index, "Int64").take(places, allow_fill=True)
     gaps_allowed = rows.astype(dict.fromkeys(rows.select_dtypes(["bool", "integer"]), object))
-    return dict(gaps_allowed.reindex(table.cells.rows).items())
+    columns = dict(gaps_allowed.reindex(table.cells.rows).items())
+    return columns | {"suggested": table.like_labels(columns["suggested"])}
 
 
 def _show(found: dict[str, Any], unit: str) -> None:

@@ -115,7 +115,7 @@ def clean(
     reasons = {
         "row": cells.rows[gone],
         "noise_score": scores[noisy].round(6),
-        "suggested_label": judge.suggested_labels_[noisy],
+        "suggested_label": table.like_labels(judge.suggested_labels_[noisy]),
     }
     kept = np.delete(np.arange(len(cells.rows)), gone)
     with outputs.writing() as (kept_path, removed_path):

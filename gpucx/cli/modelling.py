@@ -47,14 +47,14 @@ class Aim:
         """The table without those columns, and the arguments of `analyze` or `train`."""
         from gpucx.analysis.model.calibration import GOALS
         from gpucx.analysis.settings import MODELS
-        from gpucx.data.columns import kind_of
+        from gpucx.data.columns import holds_dates
 
         goal = find_name(self.goal, list(GOALS), "goal")
         model = find_name(self.model, list(MODELS), "model")
         ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
         table, checks = replace(source, ignore=ignored).load_reviewed(self.reviewed)
         X = table.with_dates()
-        if self.time and kind_of(times := table.column(self.time)) == "dates":
+        if self.time and holds_dates(times := table.column(self.time)):
             X = X.assign(**{str(times.name): times})  # for the audit
         given = {"X": X, "y": table.y, "row_numbers": table.X.index} | checks
         return table, given | self.columns(table) | {

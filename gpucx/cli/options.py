@@ -132,12 +132,15 @@ class Source:
 
     def load_like(self, table: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
         """Another file's rows, in the columns of this one's table."""
+        import numpy as np
+
         from gpucx.data.schema import Schema
         from gpucx.io.cells import Options
         from gpucx.io.table import load_for_model
 
         schema, target = Schema.of(table.X), str(table.y.name)
-        categories = dict(zip(schema.names, schema.categories, strict=True))
+        learned = schema.select(np.flatnonzero(schema.learned))
+        categories = dict(zip(learned.names, learned.categories, strict=True))
         with showing(True):
             other = load_for_model(
                 path, Options(), categories, target, table.y.unique(), table.reading

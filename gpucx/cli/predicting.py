@@ -81,11 +81,12 @@ def predict(
             added |= {
                 f"probability_{n}": own.round(6) for n, own in zip(names, chances.T, strict=True)
             }
-    added["prediction"] = pd.Series(model.classes[codes]).convert_dtypes().array
+    added["prediction"] = pd.array(model.classes[codes])
     with outputs.writing() as (scratch,):
         columns = pd.DataFrame(added, table.X.index).reindex(table.cells.rows)
+        after = dict(columns.items()) | {"prediction": table.like_labels(columns["prediction"])}
         rows = np.arange(len(table.cells.rows))
-        writing.Extract(table.cells, rows, after=dict(columns.items())).write(scratch)
+        writing.Extract(table.cells, rows, after=after).write(scratch)
 
     unseen, (test, classes) = model.unseen(table.X), _scores(model, table, codes, chances)
     verdict = wording.performance(test, model.goal, "labelled") if test else []
@@ -111,11 +112,11 @@ def predict(
 
 
 def _load(source: Source, model: "Model") -> "LoadedFile":
-    from gpucx.io.reading import Reading
+    from gpucx.analysis.model.alignment import file_reading
     from gpucx.io.table import load_for_model
 
     categories = dict(zip(model.columns, model.categories, strict=True))
-    reading = model.reading if model.named else Reading(unnamed=model.width)
+    reading = file_reading(model)
     with showing(True):
         return load_for_model(
             source.data, source.options(), categories, model.target, model.classes, reading

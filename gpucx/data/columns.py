@@ -1,67 +1,106 @@
-"""What a column of a table holds: numbers, categories or dates."""
+"""A frame's columns as numbers and categories, by the rules of `gpucx.data.values`."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from decimal import Decimal
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Indices
-
-Kind = Literal["numbers", "categories", "dates"]
-
-GLIMPSE = 200  # the cells that decide whether text is dates
-_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?", re.ASCII)
-_MONTH = r"[^\W\d_]{3,9}\.?"
-_YEAR = r"(?:\d\d){1,2}"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
-    rf"|\d\d?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
+from gpucx.data.text import listing, quoted
+from gpucx.data.values import Conventions, roles
+from gpucx.data.values.categories import ABSENT, NO_CATEGORY, merge_cases, tidied
+from gpucx.data.values.categories import level_name as level_name
+from gpucx.data.values.categories import respelled as respelled
+from gpucx.data.values.numbers import (
+    Numbers,
+    Strays,
+    booleans_as_digits,
+    parse_numbers,
+    without_codes,
 )
-_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
-_DATE = re.compile(rf"\s*(?:(?:{_DAY})(?:[T ]{_TIME})?|{_TIME})\s*")
+from gpucx.data.values.strings import text_column
+
+KEEP = "keep"  # the key, in a frame's `attrs`, of columns that only look like identifiers
+NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
-def kind_of(column: pd.Series) -> Kind:
-    """What a column holds: by its dtype, or for text and objects by its cells."""
-    dtype = column.dtype
-    arrow_categories = isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(
-        dtype.pyarrow_dtype
-    )
-    if isinstance(dtype, pd.CategoricalDtype) or arrow_categories or dtype.kind == "b":
-        return "categories"
-    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
-        return "dates"
-    if dtype.kind in "iufcm":
-        return "numbers"
-    codes, levels = levels_of(column)
-    codes = codes[codes >= 0]
-    if mostly_dates([levels[code] for code in codes[:GLIMPSE]]):
-        return "dates"
-    numeric = pd.to_numeric(np.array(levels, dtype=object), errors="coerce")
-    counts = np.bincount(codes, minlength=len(levels))
-    return "numbers" if mostly_numbers(pd.notna(numeric), counts) else "categories"
+@dataclass
+class Inferred:
+    """What the columns of a training frame hold, by their places. The others are numeric."""
+
+    levels: dict[int, list[str | None]] = field(default_factory=dict)
+    left_out: dict[int, roles.Reason] = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)
+    decimal: str | None = None
 
 
-def mostly_dates(cells: Sequence[str]) -> bool:
-    """Whether most of these are dates or times, in any of the usual spellings."""
-    dates = {cell for cell in set(cells) if _DATE.fullmatch(cell)}
-    return 2 * sum(cell in dates for cell in cells) > len(cells)
+def infer(X: pd.DataFrame) -> Inferred:
+    """Judge each column by its dtype, its name and its cells, as those of a file are judged."""
+    found, kept = Inferred(), set(X.attrs.get(KEEP, ()))
+    numbers: dict[int, Numbers] = {}
+    texts: dict[int, tuple[Indices, list[str]]] = {}
+    for place in _to_inspect(X):
+        column = X.iloc[:, place]
+        if is_categorical(column) or column.dtype.kind == "b":
+            codes, values = levels_of(column)
+            found.levels[place] = _sorted_levels(tidied(values, [""]), codes)
+        elif column.name not in kept and _is_named_identifier(column):
+            found.left_out[place] = "identifier"
+        elif holds_dates(column):
+            found.left_out[place] = "dates"
+        elif _is_typed(column):
+            numbers[place] = _typed_numbers(column)
+        else:
+            texts[place] = levels_of(column)
+
+    spelled = {place: text_column(values) for place, (_, values) in texts.items()}
+    parsed = parse_numbers(spelled, Conventions())
+    found.decimal = "." if parsed.ambiguous else parsed.decimal
+    for place, position, by_point, by_comma in parsed.ambiguous:
+        found.notes[place] = (
+            f"In column {quoted(X.columns[place])}, {quoted(texts[place][1][position])} is read "
+            f"as {by_point:.12g}. If it is {by_comma:.12g}, convert the column to numbers."
+        )
+    for place, (codes, values) in texts.items():
+        if place in parsed.values:
+            numbers[place] = np.append(parsed.values[place], np.nan)[codes]
+        else:
+            _infer_nominal(found, place, X.columns[place], codes, values, kept)
+
+    # A lone column of numbers is all that there is to learn from.
+    has_others = X.shape[1] - len(found.left_out) > 1
+    for place, own in numbers.items():
+        if X.columns[place] in kept:
+            continue
+        if np.isnan(own).all():
+            found.left_out[place] = "empty"
+        elif has_others and roles.counts_rows(own, place == 0):
+            found.left_out[place] = "identifier"
+    return found
 
 
-def mostly_numbers(numeric: NDArray[np.bool_], counts: Indices) -> bool:
-    """Whether distinct cells, with these counts, are numbers with at most some strays among them.
-
-    "2", "3", "4" and "5 or more" are categories: few values, and the word is as common as the rest.
-    """
-    numbers, words = counts[numeric].sum(), counts[~numeric].sum()
-    rare_words = words <= max(2, 0.05 * numbers) and words < numbers
-    return bool(words == 0 or rare_words or numeric.sum() > max(12, (~numeric).sum()))
+def numbers_of(columns: Mapping[int, pd.Series], conventions: Conventions) -> dict[int, Numbers]:
+    """Columns that are known to be numeric, as float64 with NaN where they are missing."""
+    texts = {place: levels_of(own) for place, own in columns.items() if not _is_typed(own)}
+    found = {
+        place: without_codes(_typed_numbers(column), conventions.missing)
+        for place, column in columns.items()
+        if place not in texts
+    }
+    if not texts:
+        return found
+    spelled = {place: booleans_as_digits(text_column(own[1])) for place, own in texts.items()}
+    parsed = parse_numbers(spelled, conventions, doubt_points=conventions.decimal == ",").values
+    for place, (codes, values) in texts.items():
+        if place not in parsed:
+            digits = spelled[place].to_pylist()
+            strays = Strays.among(digits, _counts(codes, values), conventions.missing)
+            raise _stray_error(columns[place].name, codes, values, strays)
+        found[place] = np.append(parsed[place], np.nan)[codes]
+    return found
 
 
 def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
@@ -70,52 +109,108 @@ def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
         codes, values = pd.factorize(column)
     except TypeError as error:
         raise TypeError(
-            f"In column {_name(column)!r}, each argument must be a string or a number: {error}."
+            f"In column {quoted(column.name)}, each argument must be a string or a number: {error}."
         ) from error
     return codes, [level_name(value) for value in values.tolist()]
 
 
-def level_name(value: Any) -> str:
-    """A category as text. 1 and 1.0 are one category, since a gap turns integers into floats."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
+def is_categorical(column: Any) -> bool:
+    """Whether a column's type, in pandas, polars or Arrow, declares that it holds categories."""
+    dtype = getattr(column, "dtype", getattr(column, "type", None))
+    dtype = getattr(dtype, "pyarrow_dtype", dtype)
+    return type(dtype).__name__ in ("CategoricalDtype", "DictionaryType", "Categorical", "Enum")
 
 
-def respelled(levels: Sequence[str | None], known: Collection[str | None]) -> list[str | None]:
-    """Levels in their known spelling, where they are the same number: 1, 01 and 1.0 are one."""
-    if not (strangers := {level for level in levels if level not in known}):
-        return list(levels)
-    spellings: dict[Decimal | None, list[str | None]] = defaultdict(list)
-    for level in known:
-        spellings[_number(level)].append(level)
-    twins = {level: spellings[n] for level in strangers if (n := _number(level)) is not None}
-    return [twins[level][0] if len(twins.get(level, [])) == 1 else level for level in levels]
+def holds_dates(column: pd.Series) -> bool:
+    """Whether a column holds dates or times: by its dtype, or for text and objects by its cells."""
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    if column.dtype.kind in "biufcm" or is_categorical(column):
+        return False
+    return roles.mostly_dates(map(str, column.dropna().iloc[: roles.GLIMPSE]))
 
 
-def numbers_of(column: pd.Series) -> NDArray[np.float64]:
-    """A column as float64, with NaN where it is missing. A duration counts in seconds."""
-    if column.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, but column {_name(column)!r} holds it.")
-    if column.dtype.kind == "M":
-        raise ValueError(
-            f"Column {_name(column)!r} held numbers in training, but holds dates here."
+def is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
+def _to_inspect(X: pd.DataFrame) -> list[int]:
+    """All columns but those whose name and first rows show measurements, as a wide table's do."""
+    plain = np.flatnonzero([is_plain_number(dtype) for dtype in X.dtypes])
+    top = np.sort(X.iloc[: roles.FEW_ROWS].iloc[:, plain].to_numpy(np.float64), axis=0)
+    may_count = (top == np.floor(top)).all(axis=0) & (top[1:] > top[:-1]).all(axis=0)
+    measured = set(plain[~may_count & ~np.isnan(top[0])].tolist())
+    return [
+        place
+        for place, name in enumerate(X.columns)
+        if place not in measured or roles.identifier_share(str(name)) is not None
+    ]
+
+
+def _is_named_identifier(column: pd.Series) -> bool:
+    if (share := roles.identifier_share(str(column.name))) is None:
+        return False
+    if column.dtype.kind in "iuf":
+        return roles.identifies_rows(pa.chunked_array([pa.array(column)]), share)
+    codes, values = levels_of(column)
+    return roles.identifies_rows(text_column(values).take(pa.array(codes, mask=codes < 0)), share)
+
+
+def _infer_nominal(
+    found: Inferred, place: int, name: Any, codes: Indices, values: list[str], kept: set[Any]
+) -> None:
+    """Record the categories of text that is not all numbers, or why it has none."""
+    counts = _counts(codes, values)
+    levels, merged = merge_cases(tidied(values, ABSENT | NO_CATEGORY), counts, None)
+    sizes = pd.Series(counts).groupby(pd.Series(levels, dtype=object)).sum()
+    categories = sizes.index.tolist(), sizes.to_numpy()
+    reason: roles.Reason | None = "identifier"
+    if not roles.holds_codes(*categories):
+        if (strays := Strays.among(values, counts, ())).are_mistakes:
+            raise _stray_error(name, codes, values, strays)
+        reason = roles.why_not_categories(*categories)
+    if reason and name not in kept:
+        found.left_out[place] = reason
+        return
+    found.levels[place] = _sorted_levels(levels, codes)
+    if merged:
+        found.notes[place] = (
+            f"In column {quoted(name)}, {listing(merged[0])} are read as one; "
+            'astype("category") keeps them apart.'
         )
+
+
+def _sorted_levels(levels: list[str | None], codes: Indices) -> list[str | None]:
+    present: list[str | None] = [*sorted({level for level in levels if level is not None})]
+    return [*present, None] if None in levels or (codes < 0).any() else present
+
+
+def _counts(codes: Indices, values: list[str]) -> Indices:
+    return np.bincount(codes[codes >= 0], minlength=len(values))
+
+
+def _is_typed(column: pd.Series) -> bool:
+    """Whether its cells need no parsing."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in NUMBER_OBJECTS
+    return column.dtype.kind in "biufcmM"
+
+
+def _typed_numbers(column: pd.Series) -> Numbers:
+    """A duration counts in seconds."""
+    name = quoted(column.name)
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but column {name} holds it.")
+    if column.dtype.kind == "M":
+        raise ValueError(f"Column {name} held numbers in training, but holds dates here.")
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    try:
-        return column.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        cells = column.astype(object)
-        row = int((pd.to_numeric(cells, errors="coerce").isna() & cells.notna()).argmax())
-        raise ValueError(
-            f"Column {_name(column)!r} holds numbers, but row {row} has {cells.iloc[row]!r}. "
-            'Correct that cell, or mark a column of categories with astype("category").'
-        ) from error
+    return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _number(level: str | None) -> Decimal | None:
-    return Decimal(level) if level and _PLAIN_NUMBER.fullmatch(level) else None
-
-
-def _name(column: pd.Series) -> Any:
-    return column.name.item() if isinstance(column.name, np.generic) else column.name
+def _stray_error(name: Any, codes: Indices, values: list[str], strays: Strays) -> ValueError:
+    row = int(np.append(strays.flags, False)[codes].argmax())
+    return ValueError(
+        f"Column {quoted(name)} holds numbers, but row {row} has {quoted(values[codes[row]])}. "
+        'Correct that cell, or mark a column of categories with astype("category").'
+    )

@@ -20,6 +20,7 @@ from gpucx.data.schema import Levels, Schema, as_table
 from gpucx.data.table import Table
 from gpucx.data.tails import Tail
 from gpucx.data.validation import LARGEST, check_option
+from gpucx.data.values import Conventions
 
 _MOST_INDICATORS = 1000
 
@@ -27,10 +28,10 @@ _MOST_INDICATORS = 1000
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table with categories and missing cells into a C-contiguous float64 matrix.
 
-    Text, boolean and categorical columns are nominal; text that spells numbers is numeric; dates
-    are left out. A missing category is a category. A category not seen in `fit` is equally far
-    from all that were. A matrix that needs no change is returned as it is, so do not write to the
-    result.
+    Text, boolean and categorical columns are nominal; text that spells numbers is numeric; dates,
+    identifiers, free text and empty columns are left out. A missing category is a category. A
+    category not seen in `fit` is equally far from all that were. A matrix that needs no change is
+    returned as it is, so do not write to the result.
 
     Parameters
     ----------
@@ -126,6 +127,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             "names": encoding.schema.names if encoding.schema.named else None,
             "categories": self.categories_,
             "left_out": [[c, why] for c, why in enumerate(encoding.schema.left_out) if why],
+            "decimal": encoding.schema.conventions.decimal,
             "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
             "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
             "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
@@ -225,7 +227,9 @@ def _saved_schema(state: dict[str, Any]) -> Schema:
         raise ValueError("a category is not text")
     reasons = dict.fromkeys(state.get("dates", []), "dates") | dict(state.get("left_out", []))
     left_out: list[Any] = [reasons.get(column) for column in range(len(categories))]
-    schema = Schema([f"x{column}" for column in range(len(left_out))], False, categories, left_out)
+    check_option(decimal := state.get("decimal"), "decimal", (None, ".", ","))
+    numbered = [f"x{column}" for column in range(len(left_out))]
+    schema = Schema(numbered, False, categories, left_out, Conventions(decimal=decimal))
     if state["names"] is None:
         return schema
     names = [str(name) for name, _ in zip(state["names"], categories, strict=True)]

@@ -1,20 +1,25 @@
 """Class labels: telling them from quantities, matching them across tables, and saving them."""
 
 import datetime
-import re
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.metrics import accuracy_score
 
+from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
-from gpucx.data.columns import level_name, respelled
-from gpucx.data.text import counted
+from gpucx.data.containers import as_array
+from gpucx.data.text import counted, listing
+from gpucx.data.values import Conventions
+from gpucx.data.values.categories import level_name, respelled
+from gpucx.data.values.numbers import parse_numbers
+from gpucx.data.values.strings import text_column
 
 FEW_CLASSES = 30
-_AMOUNT = re.compile(r"[$€£¥] ?(-?\d+(?:\.\d+)?)|(-?\d+(?:\.\d+)?) ?[$€£¥%]")
+_FEW_AMOUNTS = 10  # as text, no more than these are taken for a quantity
 # What JSON lacks is saved in parts that it has: each kind's types, and how to write and read it.
 _KINDS: dict[str, tuple[Any, Any, Any]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
@@ -33,13 +38,14 @@ _KINDS: dict[str, tuple[Any, Any, Any]] = {
 
 def check_not_quantity(values: NDArray, counts: Indices, name: str, cure: str) -> None:
     """Refuse a target whose distinct values, with these counts, measure something."""
-    if values.dtype.kind in "OU" and len(values) > FEW_CLASSES:
-        values = pd.Series([_amount(value) for value in values]).to_numpy()
+    if values.dtype.kind in "OU" and len(values) > _FEW_AMOUNTS:
+        values = _amounts(values, counts)
     if values.dtype.kind in "iuf" and _measures(values.astype(np.float64), counts):
         raise ValueError(
             f"{name} looks like a quantity: it has {len(values):,} different numbers, from "
-            f"{values.min():g} to {values.max():g}, in {counted(counts.sum(), 'row')}. gpucx does "
-            f"classification, not regression. Cut it into ranges, or {cure} if they are classes."
+            f"{values.min():g} to {values.max():g}, in {counted(counts.sum(), 'row')}. "
+            "gpucx does classification, and cannot predict a continuous value. Cut it into ranges, "
+            f"or {cure} if they are classes."
         )
 
 
@@ -63,6 +69,17 @@ def codes_among(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
     return np.array(places, np.int64)[codes], strangers
 
 
+def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> float:
+    """scikit-learn's accuracy, also for labels that it cannot score, such as `pandas.cut`'s."""
+    labels = to_host(as_array(y, "y")).ravel()
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"y has a missing label (NaN or None), first in row {missing.argmax()}.")
+    truth, strangers = codes_among(labels, classes)
+    if strangers and truth.min() >= len(classes) and type(strangers[0]) is not type(classes[0]):
+        raise ValueError(f"None of the labels of y is of the classes' type: {listing(strangers)}.")
+    return float(accuracy_score(truth, codes_among(predicted, classes)[0], sample_weight=weights))
+
+
 def to_json(label: Any) -> Any:
     """A label as itself if JSON has its type, or as ``[kind, parts]``, or at worst as text."""
     for kind, (types, write, _) in _KINDS.items():
@@ -82,10 +99,19 @@ def labels_from_json(saved: list[Any], dtype: str | None) -> NDArray:
     return np.array(labels, kind.kind if kind.kind in "SU" else kind)
 
 
-def _amount(label: Any) -> Any:
-    """The number in a price or a percentage. Other text names a class, even if it is all digits."""
-    found = isinstance(label, str) and _AMOUNT.fullmatch(label.replace(",", ""))
-    return float(found[1] or found[2]) if found else label
+def _amounts(labels: NDArray, counts: Indices) -> NDArray:
+    """Objects or text as the numbers that they all spell, such as prices; or else as they are.
+
+    Text that is all digits names classes if they recur, as postal codes do.
+    """
+    digits = all(isinstance(label, str) and label.isdigit() for label in labels)
+    if digits and len(labels) <= counts.sum() / 2:
+        return labels
+    text = text_column([level_name(label) for label in labels])
+    numbers = parse_numbers({"y": text}, Conventions()).values.get("y")
+    if numbers is None or not np.isfinite(numbers).all():
+        return labels
+    return numbers if len(set(numbers)) == len(labels) else labels  # "1.1" and "1.10" are codes
 
 
 def _from_json(saved: Any) -> Any:
@@ -93,7 +119,10 @@ def _from_json(saved: Any) -> Any:
 
 
 def _measures(values: NDArray, counts: Indices) -> bool:
-    """Class numbers run from 0 or 1 without a gap, or else are scattered codes that all recur."""
+    """Class numbers run from 0 or 1, or else are scattered codes that all recur.
+
+    A few numbers of a run may be absent, since a split loses rare classes.
+    """
     if len(values) > max(10, counts.sum() / 2):
         return True
     if len(values) <= FEW_CLASSES:
@@ -101,7 +130,7 @@ def _measures(values: NDArray, counts: Indices) -> bool:
     if (values % 1).any():
         return True
     steps, numbered = np.diff(np.sort(values)), values.min() in (0, 1)
-    if numbered and steps.max() == 1:
+    if numbered and len(values) >= 0.9 * (np.ptp(values) + 1):
         return False
     crowded = np.median(steps) == steps.min()
     return bool((counts == 1).mean() >= 0.1 or (crowded and not numbered))

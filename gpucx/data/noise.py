@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import like, to_host
 from gpucx.data.containers import as_array, as_pandas, frame_like, take_rows
 from gpucx.data.sampling import by_first_appearance, generator
-from gpucx.data.validation import check_shape, encode_labels
+from gpucx.data.target import Target
+from gpucx.data.validation import check_shape
 
 
 def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
@@ -36,7 +37,7 @@ def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
     6
     """
     rng = generator(random_state)
-    classes, examples = by_first_appearance(encode_labels(y, len(y))[1])
+    classes, examples = by_first_appearance(Target.of(y, len(y)).codes)
     rows = _draw_rows(len(classes), share, rng)
     donors = np.arange(len(classes))
     steps = rng.integers(1, len(examples), len(rows))

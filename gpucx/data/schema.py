@@ -1,9 +1,9 @@
 """What a table's columns are, and its cells as numbers and category codes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,29 @@ from sklearn.utils import check_array
 
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.columns import kind_of, levels_of, numbers_of, respelled
+from gpucx.data.columns import (
+    NUMBER_OBJECTS,
+    Inferred,
+    infer,
+    is_plain_number,
+    levels_of,
+    numbers_of,
+)
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.memory import precision_of
-from gpucx.data.text import listing
 from gpucx.data.validation import check_shape
+from gpucx.data.values import Conventions
+from gpucx.data.values.categories import KnownLevels
+from gpucx.data.values.roles import Reason, left_out_notes
 
 Levels: TypeAlias = list[str | None]  # sorted, then None if cells are missing
-Reason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
 Cells: TypeAlias = Any  # (n, d) float32 or float64: a NumPy, CuPy or CSR array
+
+_CURES = {
+    "dates": ". Convert a date to a number, or to a category, to learn from it",
+    "identifier": '; astype("category") overrides that',
+    "text": '; astype("category") overrides that',
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +49,8 @@ class Schema:
     named: bool  # whether those are the user's own
     categories: list[Levels]  # empty unless the column is nominal
     left_out: list[Reason | None]  # why nothing is learned from a column
+    conventions: Conventions = field(default_factory=Conventions)
+    remarks: dict[str, str] = field(default_factory=dict)  # on how a column was read, by its name
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -45,17 +61,18 @@ class Schema:
             if not all(texts):
                 raise ValueError("X has column names that are text and others that are not.")
             names, named = list(map(str, X.columns)), True
-        categories: list[Levels] = [[]] * width
-        left_out: list[Reason | None] = [None] * width
-        for place, (_, column) in enumerate([] if _all_numbers(X) else X.items()):
-            if (kind := kind_of(column)) == "dates":
-                left_out[place] = "dates"
-            elif kind == "categories":
-                codes, levels = levels_of(column)
-                categories[place] = [*sorted(set(levels)), *[None] * bool((codes < 0).any())]
-        if all(left_out):
-            raise ValueError(f"X has only dates, which are not learned from. {_DATE_CURE}")
-        return cls(names, named, categories, left_out)
+        found = infer(X) if isinstance(X, pd.DataFrame) else Inferred()
+        schema = cls(
+            names,
+            named,
+            [found.levels.get(place, []) for place in range(width)],
+            [found.left_out.get(place) for place in range(width)],
+            Conventions(decimal=found.decimal),
+            {names[place]: note for place, note in found.notes.items()},
+        )
+        if not schema.learned.any():
+            raise ValueError(" ".join(["X has no column to learn from.", *schema.notes()]))
+        return schema
 
     def __len__(self) -> int:
         return len(self.names)
@@ -65,8 +82,9 @@ class Schema:
         return np.array([bool(levels) for levels in self.categories], bool)
 
     @cached_property
-    def _codes(self) -> list[dict[str | None, int]]:
-        return [{level: code for code, level in enumerate(own)} for own in self.categories]
+    def _known(self) -> dict[int, KnownLevels]:
+        nominal = np.flatnonzero(self.nominal).tolist()
+        return {place: KnownLevels(self.categories[place], self.conventions) for place in nominal}
 
     @cached_property
     def learned(self) -> Flags:
@@ -86,10 +104,15 @@ class Schema:
     def names_of(self, columns: Sequence[int] | Indices) -> list[str]:
         return [self.names[column] for column in columns]
 
-    def notes(self) -> list[str]:
-        """What the user should be told of it."""
-        dates = listing(self.names_of(np.flatnonzero(self.dates)))
-        return [f"Not learned from (dates): {dates}. {_DATE_CURE}"] if dates else []
+    def notes(self, *, dates: bool = True) -> list[str]:
+        """What the user should be told of it. A method that reads dates passes False."""
+        left_out = {
+            name: reason
+            for name, reason in zip(self.names, self.left_out, strict=True)
+            if reason and (dates or reason != "dates")
+        }
+        remarks = [self.remarks[name] for name in self.names if name in self.remarks]
+        return [*remarks, *left_out_notes(left_out, _CURES)]
 
     def select(self, columns: Indices) -> Self:
         categories = [self.categories[column] for column in columns]
@@ -116,7 +139,7 @@ class Schema:
 
         Float32 stays float32, and a C-contiguous matrix of floats is not copied.
         """
-        if self.numeric.all() and _all_numbers(X):
+        if self.numeric.all() and _all_numbers(X) and not self.conventions.missing:
             dtype = precision_of(*(set(X.dtypes) if isinstance(X, pd.DataFrame) else [X.dtype]))
             if sparse.issparse(X):
                 cells = sparse.csr_array(X, dtype=dtype, copy=True)
@@ -125,23 +148,36 @@ class Schema:
             return namespace(X).ascontiguousarray(X, dtype)
         frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else to_host(X), copy=False)
         columns = np.zeros(frame.shape[::-1])
+        numeric = {}
         for place, (_, column) in enumerate(frame.items()):
             if self.categories[place]:
-                codes, levels = levels_of(column)
-                columns[place] = self.codes_of(
-                    place, [*respelled(levels, self._codes[place]), None]
-                )[codes]
+                codes, levels = self._categories_in(column, place)
+                columns[place] = self.codes_of(place, levels)[codes]
             elif self.learned[place]:
-                columns[place] = numbers_of(column)
+                numeric[place] = column
+        for place, numbers in numbers_of(numeric, self.conventions).items():
+            columns[place] = numbers
         return np.ascontiguousarray(columns.T)
+
+    def unseen(self, X: pd.DataFrame) -> dict[str, float]:
+        """For each nominal column in which X has other categories, their share of the rows."""
+        shares = {}
+        for place, known in self._known.items():
+            codes, levels = self._categories_in(X.iloc[:, place], place)
+            is_new = np.array([level is not None and level not in known.codes for level in levels])
+            if share := float(is_new[codes].mean()):
+                shares[self.names[place]] = share
+        return shares
+
+    def _categories_in(self, column: pd.Series, place: int) -> tuple[Indices, Levels]:
+        """A column's distinct cells in their known spelling, and each row's index among them."""
+        codes, values = levels_of(column)
+        return codes, [self._known[place].category(cell) for cell in [*values, None]]
 
     def codes_of(self, column: int | np.integer, levels: Sequence[str | None]) -> Indices:
         """The codes that these categories have in a column."""
-        places = self._codes[column]
+        places = self._known[int(column)].codes
         return np.array([places.get(level, len(places)) for level in levels], np.int64)
-
-
-_DATE_CURE = "Convert a date to a number, or to a category, to learn from it."
 
 
 def as_table(X: Any) -> Any:
@@ -157,6 +193,8 @@ def as_table(X: Any) -> Any:
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name="X")
     check_shape(X.shape)
     if isinstance(X, np.ndarray) and not _all_numbers(X):
+        if pd.api.types.infer_dtype(X.ravel()) in NUMBER_OBJECTS:
+            return np.where(pd.isna(X), np.nan, X).astype(np.float64)
         return pd.DataFrame(X).infer_objects()
     return X
 
@@ -165,4 +203,4 @@ def _all_numbers(X: Any) -> bool:
     """Whether every column is of a plain NumPy number type."""
     if not isinstance(X, pd.DataFrame):
         return X.dtype.kind in "biuf"
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes))
+    return all(map(is_plain_number, set(X.dtypes)))

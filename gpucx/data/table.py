@@ -7,7 +7,6 @@
 A public call converts its input once, and passes the `Table` on.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -22,6 +21,7 @@ from gpucx.backends.arrays import namespace, on_device, to_host
 from gpucx.backends.effort import kernel_work, search_work, work_on
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import memory
+from gpucx.data.alignment import line_up
 from gpucx.data.caching import once
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
@@ -30,7 +30,6 @@ from gpucx.data.repeats import observations
 from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
 from gpucx.data.target import Target
-from gpucx.data.text import listing
 from gpucx.data.times import readings
 from gpucx.errors import remark
 
@@ -52,12 +51,17 @@ class Table:
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, X: Any, y: Any) -> "Table":
-        """Validate and convert a user's table. A `Table` passes through, with its own labels."""
+    def of(cls, X: Any, y: Any, *, dates: bool = False) -> "Table":
+        """Validate and convert a user's table, `with_dates` if the caller reads them.
+
+        A `Table` passes through, with its own labels.
+        """
         if isinstance(X, Table):
             return X
-        table = cls.unlabelled(X)
-        return replace(table, target=Target.of(y, len(table)))
+        X = as_table(X)
+        target = Target.of(y, X.shape[0])
+        table = replace(cls.unlabelled(X, _announced(X, dates=dates)), target=target)
+        return table.with_dates(X) if dates else table
 
     @classmethod
     def unlabelled(cls, X: Any, schema: Schema | None = None) -> "Table":
@@ -65,29 +69,22 @@ class Table:
         if isinstance(X, Table):
             return X.recoded(schema or X.schema)
         X = as_table(X)
-        if schema is None:
-            schema = Schema.of(X)
-            for note in schema.notes():
-                remark(note, stacklevel=4)
+        schema = schema or _announced(X, dates=False)
         cells = schema.read(X)
         check_magnitude(cells, LARGEST_SCALED, schema.names)
         return cls(schema, cells, Target.blank(X.shape[0]))
 
     @classmethod
     def like(cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str) -> "Table":
-        """Another table's cells in these columns of X's schema. A frame's are found by name."""
-        other = as_table(other)
-        titles = list(X) if isinstance(X, pd.DataFrame) else schema.names * schema.named
-        if titles and isinstance(other, pd.DataFrame) and list(other) != titles:
-            wanted, present = [titles[column] for column in columns], Counter(list(other))
-            if unclear := [title for title in wanted if present[title] != 1]:
-                raise ValueError(
-                    f"{name} needs one column of each of these names: {listing(unclear)}."
-                )
-            return cls.unlabelled(other[wanted], schema.select(columns))
-        if other.shape[1] != len(schema):
-            raise ValueError(f"X has {len(schema)} columns but {name} has {other.shape[1]}.")
-        return cls.unlabelled(other, schema).select(columns)
+        """Another table's cells in these columns of X's schema."""
+        framed = isinstance(X, pd.DataFrame)
+        titles = X.columns.tolist() if framed else schema.names
+        wanted = [titles[column] for column in columns]
+        named = framed or schema.named
+        if list(getattr(other, "columns", [])) == titles:  # which may then repeat
+            named = False
+        other = line_up(other, wanted, columns.tolist(), len(schema), named=named, what=name)
+        return cls.unlabelled(other, schema.select(columns))
 
     def __len__(self) -> int:
         return len(self.target)
@@ -121,8 +118,7 @@ class Table:
 
     @property
     def y(self) -> NDArray:
-        """The labels as the user spelled them."""
-        return self.target.classes[self.target.codes]
+        return self.target.y
 
     @property
     @once
@@ -258,6 +254,14 @@ class Table:
             values = np.hstack([one.held_out for one in self.evidence.values()])
             held_out = HeldOut(np.arange(len(self)), outputs, values)
         return EncodedRows(self.backend, self.cells, encoding, held_out)
+
+
+def _announced(X: Any, *, dates: bool) -> Schema:
+    """A table's schema, with a warning of each choice that was made for the user."""
+    schema = Schema.of(X)
+    for note in schema.notes(dates=not dates):
+        remark(note, stacklevel=4)
+    return schema
 
 
 def columns_of(cells: Cells, columns: Indices) -> Cells:

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Indices
 from gpucx.data.caching import once
+from gpucx.data.columns import is_categorical
+from gpucx.data.labels import check_not_quantity
 from gpucx.data.sampling import by_first_appearance
+from gpucx.data.text import quoted
 from gpucx.data.validation import encode_labels
 
 
@@ -28,8 +31,14 @@ class Target:
 
     @classmethod
     def of(cls, y: Any, rows: int) -> Self:
-        """Validate a user's labels."""
-        return cls(*encode_labels(y, rows))
+        """Validate a user's labels. Categorical ones are classes, whatever they look like."""
+        target = cls(*encode_labels(y, rows))
+        if not is_categorical(y):
+            name = getattr(y, "name", None)
+            called = f"The target {quoted(name)}" if name and isinstance(name, str) else "y"
+            cure = 'pass pd.Series(y, dtype="category")'
+            check_not_quantity(target.classes, target.counts, called, cure)
+        return target
 
     @classmethod
     def blank(cls, rows: int) -> Self:
@@ -41,6 +50,11 @@ class Target:
 
     def take(self, rows: Indices) -> "Target":
         return Target(self.classes, self.codes[rows])
+
+    @property
+    def y(self) -> NDArray:
+        """The labels as the user spelled them."""
+        return self.classes[self.codes]
 
     @property
     def labels(self) -> Indices:

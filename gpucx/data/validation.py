@@ -99,16 +99,8 @@ def encode_labels(y: Any, rows: int) -> tuple[NDArray, Indices]:
     codes, classes = pd.factorize(labels, sort=True)
     if (codes < 0).any():
         raise ValueError(f"y has a missing label (NaN or None), first in row {codes.argmin()}.")
-    if classes.dtype.kind == "f":
-        if np.isinf(classes).any():
-            raise ValueError("y contains infinity.")
-        declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        if not declared and (classes % 1).any() and len(classes) > max(2, np.sqrt(rows)):
-            raise ValueError(
-                f"Unknown label type: y looks continuous ({len(classes)} different values in "
-                f"{rows} rows), but gpucx does classification. Cut the quantity into ranges, or "
-                'pass pd.Series(y, dtype="category") if they are classes.'
-            )
+    if classes.dtype.kind == "f" and np.isinf(classes).any():
+        raise ValueError("y contains infinity.")
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({classes[0]}), but at least two are needed.")
     return np.asarray(classes, dtype=labels.dtype), codes.astype(np.int64, copy=False)

@@ -10,12 +10,14 @@ from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.text import quoted
+from gpucx.data.values.strings import as_text as as_text
+from gpucx.data.values.strings import is_text as is_text
+from gpucx.data.values.strings import matches as matches
 
 _BLOCK_CELLS = 2**17
 NOT_INPUT, UNSAVED = "not an input", "formulas with no saved value"
@@ -112,25 +114,6 @@ def unique_names(titles: Sequence[str]) -> list[str]:
             name = f"{base} ({seen[base] + 1})"
         names[name] = None
     return list(names)
-
-
-def is_text(column: pa.ChunkedArray) -> bool:
-    """Whether a column holds strings."""
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-
-
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any column as strings."""
-    try:
-        return column if is_text(column) else column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        values = [None if value is None else str(value) for value in column.to_pylist()]
-        return pa.chunked_array([values], pa.string())
-
-
-def matches(text: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
-    """Which cells are wholly this regular expression. Empty ones never are."""
-    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
 
 
 def is_gzipped(path: Path) -> bool:

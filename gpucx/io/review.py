@@ -28,6 +28,7 @@ def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
     """Write `Audit.to_check` with an empty ``true_label``, and each row's own cells after that."""
     rows = file.positions[to_check.index]
     own = dict(to_check.items())
+    own |= {name: file.like_labels(own[name]) for name in ("label", "suggested")}
     own |= {
         "true_label": pa.nulls(len(rows), pa.string()),
         "fingerprint": _fingerprints(file, rows),

@@ -3,28 +3,33 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
-from gpucx.data.columns import level_name
-from gpucx.data.labels import FEW_CLASSES, check_not_quantity
-from gpucx.data.text import counted, find_name, listing, quoted
-from gpucx.io.cells import NOT_INPUT, UNSAVED, Cells, Options, is_text, unique_names
+from gpucx.data.alignment import find_columns
+from gpucx.data.text import counted, find_name, quoted
+from gpucx.data.values.categories import level_name
+from gpucx.data.values.numbers import is_missing
+from gpucx.data.values.roles import left_out_notes
+from gpucx.data.values.strings import is_text
+from gpucx.io.cells import NOT_INPUT, Cells, Options, unique_names
 from gpucx.io.formats import naming, read_cells
+from gpucx.io.inference import target as targets
 from gpucx.io.inference.added import ADDED, added_columns
 from gpucx.io.inference.categories import read_labels
 from gpucx.io.inference.features import discover_features, match_features
-from gpucx.io.inference.numbers import is_missing
-from gpucx.io.inference.roles import remarks
+from gpucx.io.inference.headerless import header_is_a_row, with_training_names
+from gpucx.io.inference.remarks import remarks
 from gpucx.io.reading import Reading
 
-_TARGET_NAMES = {"class", "label", "target"}
-_TIME_NAMES = {"year", "month", "day", "date", "time"}
+_KEEPABLE = "identifier", "text", NOT_INPUT, ADDED
 
 
 @dataclass
@@ -52,6 +57,24 @@ class LoadedFile:
         """`X` and the date columns, which the audit and the score on the latest rows read."""
         dates = {name: self.column(name) for name, why in self.left_out.items() if why == "dates"}
         return self.X.assign(**dates) if dates else self.X
+
+    def like_labels(self, labels: Any) -> pa.Array:
+        """Predicted or suggested labels as a column to write, typed and spelled as the file's."""
+        try:
+            column = pa.array(pd.Series(labels).infer_objects(), from_pandas=True)
+        except pa.ArrowException:
+            column = None
+        if column is None or isinstance(column.type, pa.ExtensionType):  # such as intervals
+            return pa.array([None if pd.isna(label) else str(label) for label in labels])
+        if self.cells.unit == "line":
+            if pa.types.is_boolean(column.type) and len(self.reading.booleans) == 2:
+                return pa.array(self.reading.booleans).take(column.cast(pa.int8()))
+        elif self.y.name in self.cells.table.column_names:
+            own = self.cells.table[self.y.name]
+            with suppress(pa.ArrowException):
+                if not is_text(own) and (cast := column.cast(own.type)).cast(column.type) == column:
+                    return cast
+        return column
 
     def summary(self) -> dict[str, Any]:
         """What was read, in plain values."""
@@ -122,7 +145,7 @@ def read_table(
     X : DataFrame
         Numeric and categorical columns, indexed by each row's position in the table, from 0.
     y : Series
-        The labels: numbers if all of them are, else text.
+        The labels: in the file's own type. From text, numbers or booleans if all of them are.
 
     Examples
     --------
@@ -142,20 +165,22 @@ def load_table(source: str, options: Options) -> LoadedFile:
     with naming(source):
         names_columns = options.target or options.ignore or options.nominal or options.missing
         cells, options = _open(source, options, mapped=not (names_columns or options.keep))
-        target = _target(source, cells, options)
+        target = targets.find_target(source, cells, options)
         names = [name for name in cells.table.column_names if name != target]
         rows = _data_rows(cells)
         y = read_labels(_subset(cells, rows), target, options)
         labelled = y.notna().to_numpy()
         if not labelled.any():
             raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
-        y, rows = _plain(y[labelled]), rows[labelled]
+        text, rows = y[labelled], rows[labelled]
+        data = _subset(cells, rows)
+        y = targets.in_own_type(text, data).rename(target)
         if guessed := not options.target and not cells.target:
-            _check_guess(cells, y, names)
-        y = _as_classes(cells, y, guessed)
+            targets.check_guess(y, names)
+        y = targets.as_classes(cells, y, guessed=guessed)
 
         used = [name for name in names if name not in options.ignore]
-        X, left_out = discover_features(_subset(cells, rows), used, options)
+        X, left_out, decimal = discover_features(data, used, options)
         if (matrix := cells.matrix) is not None:
             matrix = matrix if len(rows) == len(matrix) else matrix[rows]
             X = pd.DataFrame(matrix, X.index, unique_names([""] * matrix.shape[1]), copy=False)
@@ -166,10 +191,17 @@ def load_table(source: str, options: Options) -> LoadedFile:
                 + (unfit or f" Check {'--ignore' if names else '--delimiter'}.")
             )
     left_out |= {name: "ignored" for name in options.ignore if name != target}
-    reading = Reading.of(options, cells, spare=bool(left_out))
-    return LoadedFile(
-        cells, X, y.set_axis(X.index), rows, left_out, reading, int((~labelled).sum())
+    unlabelled = int((~labelled).sum())
+    if guessed:
+        cells.notes.extend(targets.doubts(X, y, unlabelled))
+    reading = Reading.of(
+        options,
+        names=[*([] if cells.matrix is None else X.columns), *cells.table.column_names],
+        spare=bool(left_out),
+        proven_decimal=decimal,
+        booleans=targets.boolean_spellings(text) if cells.unit == "line" else [],
     )
+    return LoadedFile(cells, X, y.set_axis(X.index), rows, left_out, reading, unlabelled)
 
 
 def load_for_model(
@@ -186,16 +218,23 @@ def load_for_model(
     """
     known = [level_name(label) for label in classes]
 
+    levels = {*known, *(level for own in categories.values() for level in own if level)}
+
     def load(options: Options) -> LoadedFile:
-        cells, options = _open(source, options)
-        cells = reading.lined_up(cells, target, known)
+        cells, exact = _open(source, options)
+        if options.header is None and header_is_a_row(cells, categories, levels):
+            cells, exact = _open(source, replace(options, header=0))
+        cells = with_training_names(cells, reading, target, known)
         rows = _data_rows(cells)
         data = _subset(cells, rows)
-        X = match_features(data, categories, options)
-        y = pd.Series(dtype=object)
-        if name := options.target or (target in cells.table.column_names and target):
-            y = _plain(read_labels(data, name, options, known).set_axis(X.index).dropna())
-        return LoadedFile(cells, X, y, rows, {}, reading)
+        X = match_features(data, categories, exact, reading.proven_decimal)
+        names, y, booleans = cells.table.column_names, pd.Series(dtype=object), []
+        labels = [name] if (name := exact.target or target) else []
+        for place in find_columns(labels, names, "It", optional=labels).values():
+            y = read_labels(data, names[place], exact, known).set_axis(X.index).dropna()
+            booleans = targets.boolean_spellings(data.table[names[place]].to_pandas().dropna())
+        own = replace(reading, booleans=booleans or reading.booleans)
+        return LoadedFile(cells, X, targets.as_integers(y), rows, {}, own)
 
     options, errors = reading.meanings(options), {}
     with naming(source):
@@ -208,13 +247,8 @@ def load_for_model(
 
 
 def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
-    for reason in dict.fromkeys(left_out.values()):
-        names = listing(name for name, why in left_out.items() if why == reason)
-        cure = (
-            "; --keep overrides that" if reason in ("identifier", "text", NOT_INPUT, ADDED) else ""
-        )
-        if reason != "ignored":
-            yield f"Not learned from ({reason}): {names}{cure}."
+    unasked = {name: why for name, why in left_out.items() if why != "ignored"}
+    return left_out_notes(unasked, dict.fromkeys(_KEEPABLE, "; --keep overrides that"))
 
 
 def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells, Options]:
@@ -248,30 +282,6 @@ def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells
     return cells, options
 
 
-def _target(source: str, cells: Cells, options: Options) -> str:
-    if source.lower().endswith(".npy") and not (options.target or cells.target):
-        raise ValueError("It holds no labels. Give their file with --labels, or name a --target.")
-    target = options.target or cells.target or _last_column(cells, options)
-    if target in cells.unsaved:
-        raise ValueError(
-            f"The target {quoted(target)} holds {UNSAVED}. Open and save the workbook in a "
-            "spreadsheet, or name another column with --target."
-        )
-    return target
-
-
-def _last_column(cells: Cells, options: Options) -> str:
-    names = cells.table.column_names
-    skipped = {
-        *(n for n, why in cells.unused.items() if why in (NOT_INPUT, ADDED)),
-        *options.ignore,
-    }
-    skipped |= {name for name, title in (cells.titles or {}).items() if not title.strip()}
-    if "true_label" in skipped and "label" in names:  # a review sheet
-        return "label"
-    return next((name for name in reversed(names) if name not in skipped), names[-1])
-
-
 def _data_rows(cells: Cells) -> Indices:
     found = remarks(cells)
     for position, kind in found.items():
@@ -286,46 +296,3 @@ def _subset(cells: Cells, rows: Indices) -> Cells:
     chosen = np.zeros(len(cells.rows), bool)
     chosen[rows] = True
     return replace(cells, table=cells.table.filter(chosen), rows=cells.rows[rows])
-
-
-def _plain(y: pd.Series) -> pd.Series:
-    whole = y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53
-    return y.astype(np.int64) if whole else y
-
-
-def _as_classes(cells: Cells, y: pd.Series, guessed: bool) -> pd.Series:
-    """Refuse a quantity; or, if the user calls it nominal, mark it so that no method will."""
-    counts, name, declared = y.value_counts(), quoted(y.name), y.name in cells.nominal
-    values, cure = counts.index.to_numpy(), f"add --nominal {name}"
-    try:
-        check_not_quantity(values, counts.to_numpy(), f"The target {name}", cure)
-    except ValueError as error:
-        if declared:
-            return y.astype("category")
-        if guessed:
-            raise ValueError(f"{error} It is the last column; --target names another.") from error
-        raise
-    if values.dtype.kind in "iu" and len(values) > FEW_CLASSES and not declared:
-        cells.notes.append(f"Each number of {name} is taken as a class, not as an amount.")
-    return y
-
-
-def _check_guess(cells: Cells, y: pd.Series, others: list[str]) -> None:
-    """Doubt the last column as the target if it does not look like one, or another does."""
-    likely = [name for name in others if name.lower() in _TARGET_NAMES]
-    example = f", as in --target {quoted(likely[0])}" if likely else ""
-    classes = y.nunique()
-    if others and not 1 < classes <= max(10, len(y) / 2):
-        raise ValueError(
-            f"The last column, {quoted(y.name)}, does not look like labels: it has "
-            f"{'only one class' if classes == 1 else f'{classes:,} different values'} in "
-            f"{counted(len(y), 'row')}. gpucx does classification: name the labels with "
-            f"--target{example}."
-        )
-    timelike = y.dtype.kind == "i" and y.between(1900, 2100).all()
-    timelike |= str(y.name).lower() in _TIME_NAMES
-    if timelike or (likely and str(y.name).lower() not in _TARGET_NAMES):
-        cells.notes.append(
-            f"The target, {quoted(y.name)}, is a guess: the last column. Name another with "
-            f"--target{example}."
-        )

@@ -16,7 +16,9 @@ from gpucx.backends.arrays import on_device, spans
 from gpucx.backends.protocol import Floats, Queries
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
-from gpucx.data.validation import check_option, encode_labels
+from gpucx.data.labels import accuracy
+from gpucx.data.target import Target
+from gpucx.data.validation import check_option
 from gpucx.geometry.ties import Links
 from gpucx.neighbors.base import BaseNeighbors
 
@@ -78,7 +80,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         check_option(self.weights, "weights", _WEIGHTS)
         X = as_pandas(X)
         rows = self._fit_rows(X)
-        self.classes_, labels = encode_labels(y, len(rows))
+        target = Target.of(y, len(rows))
+        self.classes_, labels = target.classes, target.codes
         copies = partial(Copies.of, rows, labels)
         self._copies = run_on(self.backend if on_device(rows) else "cpu", copies, work=math.inf)
         self._labels = labels[self._copies.first]
@@ -95,6 +98,10 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote, in the order of `classes_`."""
         return self._tally(X, lambda shares: shares)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, for labels of any type."""
+        return accuracy(y, self.predict(X), self.classes_, sample_weight)
 
     def _tally(self, X: Any, summary: Callable[[Floats], NDArray]) -> NDArray:
         check_option(self.weights, "weights", _WEIGHTS)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpucx.backends import BackendLike
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import Rows
+from gpucx.data.labels import accuracy
 from gpucx.data.validation import check_option
 from gpucx.svm import model
 from gpucx.svm.training import Targets, Trained
@@ -29,6 +30,10 @@ class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
         """The class of each row, by the votes of the machines for every pair of classes."""
         winners = self._summarize(X, model.best_scored if self.break_ties else model.most_voted)
         return self.classes_[winners]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, for labels of any type."""
+        return accuracy(y, self.predict(X), self.classes_, sample_weight)
 
     def decision_function(self, X: Any) -> Floats:
         """Scores for each row.

@@ -14,6 +14,7 @@ from gpucx.backends.protocol import Array, Floats
 from gpucx.data.containers import as_pandas
 from gpucx.data.numeric import as_numbers, check_columns
 from gpucx.data.table import columns_of
+from gpucx.data.target import Target
 from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
@@ -128,7 +129,8 @@ class SVC(BaseSVC):
         rows = self._numbers(X).astype(np.float64, copy=False)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
-        targets = check_targets(y, len(rows), sample_weight, self.class_weight)
+        target = Target.of(y, len(rows))
+        targets = check_targets(target.y, len(rows), sample_weight, self.class_weight)
         formula = self._formula(rows, targets.weights)
 
         def job(backend: Backend) -> None:

@@ -125,7 +125,7 @@ def test_unseen_categories_and_gaps_are_no_obstacle(model):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (X.drop(columns="bed"), "the table lacks: 'bed'"),
+        (X.drop(columns="bed"), "lacks columns that are needed: 'bed'"),
         (pd.concat([X, X.bed], axis=1), "more than one column called 'bed'"),
         (X.assign(**{"petal width": "wide"}), "'petal width' holds numbers"),
         (np.zeros((2, 3)), "3 columns, but the training table had 5"),

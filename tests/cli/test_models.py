@@ -99,7 +99,7 @@ def test_the_decimal_mark_holds_for_later_files_that_allow_it(gpucx):
 def test_a_file_with_none_of_the_columns_is_refused(gpucx, table):
     gpucx("train t.csv")
     Path("new.libsvm").write_text("1 1:0.5 2:0.1\n")
-    assert "are not here: 'a', 'b'" in gpucx("predict t.gpucx new.libsvm").err
+    assert "are needed: 'a', 'b'" in gpucx("predict t.gpucx new.libsvm").err
 
 
 def test_a_version_1_model_predicts_but_has_no_probabilities(gpucx):

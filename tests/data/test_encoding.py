@@ -121,7 +121,7 @@ def test_a_damaged_state_is_refused(damage):
         ([[1e200], [0]], r"magnitude \(1e\+200\)"),
         ([[1e-200], [0]], "vanish"),
         (pd.DataFrame({"a": ["1.5", "2", "3", "oops"]}), "row 3 has 'oops'"),
-        (pd.DataFrame({"a": pd.date_range("2020", periods=3)}), "only dates"),
+        (pd.DataFrame({"a": pd.date_range("2020", periods=3)}), r"no column to learn from.*dates"),
         (pd.DataFrame({"a": [1], 2: [2]}), "names that are text and others"),
     ],
 )

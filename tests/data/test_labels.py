@@ -50,3 +50,8 @@ def test_labels_match_by_value_however_they_are_spelled():
         codes, strangers = codes_among(labels, classes)
         assert (codes.tolist(), strangers) == ([0, 1, 1, 2, 0], ["x"])
     assert codes_among(np.array(["1.10", "1.1"]), np.array(["1.1", "1.10"]))[0].tolist() == [1, 0]
+
+
+def test_numbered_classes_stay_classes_in_a_split_that_lacks_some():
+    y = np.repeat(np.arange(100), np.where(np.arange(100) < 70, 20, 1))
+    assert check(y[(y != 75) & (y != 90)]) is None

@@ -170,5 +170,27 @@ def test_a_model_gets_its_own_columns_and_spellings(tmp_path):
         [-1, "teal", "7"],
     ]
     assert table.y.to_dict() == {2: "cat"}
-    with pytest.raises(ValueError, match="not here: 'weight'"):
+    with pytest.raises(ValueError, match="needed: 'weight'"):
         load_for_model(str(path), Options(), {"weight": []}, "y", [])
+
+
+@pytest.mark.parametrize(
+    ("first", "name", "last", "doubt"),
+    [
+        (["low", "mid", "high"], "pulse", [52, 60, 66, 70, 88], "--target 'first'"),
+        (["A", "B", "C"], "edges", range(8), "--target 'first'"),
+        ([1.5, 2.5], "pulse", [52, 60, 66, 70, 88], "is a guess"),
+        ([1.5, 2.5], "dose", [0.5, 1, 2], "is a guess"),
+        ([1.5, 2.5], "remark", ["late", "", "", "lost", ""], "is a guess"),
+        ([1.5, 2.5], "quality", range(3, 9), None),
+        ([1.5, 2.5], "riskClass", [10, 20, 40], None),
+        (["male", "female"], "churn", [0, 1], None),
+        (["male", "female"], "size", ["small", "medium", "large"], None),
+    ],
+)
+def test_a_doubtful_guess_at_the_target_is_said_to_be_one(tmp_path, first, name, last, doubt):
+    columns = np.resize(first, 120), np.arange(120) % 7 + 0.5, np.resize(last, 120)
+    text = joined([["first", "x", name], *(map(str, row) for row in zip(*columns, strict=True))])
+    notes = [note for note in load(tmp_path, text).notes() if "guess" in note]
+    assert [doubt in note for note in notes] == ([True] if doubt else [])
+    assert not any("guess" in note for note in load(tmp_path, text, target=name).notes())

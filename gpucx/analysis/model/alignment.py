@@ -1,46 +1,42 @@
-"""Finding a model's columns in a new table."""
+"""What a model tells `gpucx.data.alignment` and the file reader of its training table."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from gpucx.analysis.model import migrations
 from gpucx.backends.arrays import to_host
-from gpucx.data.containers import as_pandas, take_columns
+from gpucx.data.alignment import has_names, line_up
 from gpucx.data.memory import dense
-from gpucx.data.schema import as_table
-from gpucx.data.text import listing
+from gpucx.io.reading import Reading
 
 if TYPE_CHECKING:
     from gpucx.analysis.model.model import Model
 
 
 def needed_columns(model: "Model", X: Any) -> pd.DataFrame:
-    """The columns that it reads, with cells that meant "no value" in training as missing."""
-    X = as_pandas(X)
-    by_name = model.named and isinstance(X, pd.DataFrame)
-    frame = _by_name(model, X) if by_name else _by_position(model, X)
-    if words := model.reading.missing:
-        numbers = pd.to_numeric(pd.Series(words), errors="coerce").dropna()
-        frame = frame.mask(frame.isin([*words, *numbers]))
+    """The columns that it reads, with their cells as they are. `Model.schema` reads those."""
+    headerless = isinstance(X, pd.DataFrame) and not has_names(X.columns)
+    if headerless and (names := model.reading.names_for(X.shape[1], model.target)):
+        X = X.set_axis(names, axis="columns")
+    frame = line_up(X, model.columns, model.positions, model.width, named=model.named)
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame(dense(to_host(frame)), copy=False)
+    if frame.columns.tolist() != model.columns:
+        frame = frame.set_axis(model.columns, axis="columns")
     if model.dates_as_seconds:
         return migrations.with_dates_as_seconds(frame, frame.columns[~model.encoder.nominal_])
     return frame
 
 
-def _by_name(model: "Model", X: pd.DataFrame) -> pd.DataFrame:
-    if missing := [name for name in model.columns if name not in X.columns]:
-        raise ValueError(f"The model needs columns that the table lacks: {listing(missing)}.")
-    table = X if X.columns.tolist() == model.columns else X[model.columns]
-    if table.columns.has_duplicates:
-        repeated = table.columns[table.columns.duplicated()].unique()
-        raise ValueError(f"The table has more than one column called {listing(repeated)}.")
-    return table
-
-
-def _by_position(model: "Model", X: Any) -> pd.DataFrame:
-    X = as_table(X)
-    if X.shape[1] != model.width:
-        raise ValueError(f"X has {X.shape[1]} columns, but the training table had {model.width}.")
-    cells = dense(to_host(take_columns(X, model.positions)))
-    return pd.DataFrame(cells, copy=False).set_axis(model.columns, axis="columns")
+def file_reading(model: "Model") -> Reading:
+    """How to read a file for it. A table from Python counts as a file with its labels last."""
+    reading = replace(model.reading, proven_decimal=model.schema.conventions.decimal)
+    if reading.names or reading.spare:
+        return reading
+    names = [f"column {place + 1}" if model.named else f"x{place}" for place in range(model.width)]
+    for place, name in zip(model.positions, model.columns, strict=True):
+        names[place] = name
+    spare = len(model.columns) < model.width and model.named
+    return replace(reading, names=[*names, model.target or ""], spare=spare)

@@ -6,7 +6,10 @@ from typing import Any
 import pandas as pd
 
 from gpucx.analysis.model.members import Arrays
+from gpucx.io.cells import unique_names
 from gpucx.io.reading import Reading
+
+_MOST_COLUMNS = 2**17  # so that a damaged count cannot exhaust the memory
 
 
 def migrated(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -15,6 +18,8 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Ar
         header = _from_version_1(header)
     if header["version"] < 3:
         header, arrays = _from_version_2(header), {f"svm.{n}": one for n, one in arrays.items()}
+    if "names" not in header["reading"]:
+        header = header | {"reading": _with_names(header["reading"], header["target"])}
     return header, arrays
 
 
@@ -23,6 +28,13 @@ def with_dates_as_seconds(X: pd.DataFrame, numeric: pd.Index) -> pd.DataFrame:
     dates = [name for name in numeric if X[name].dtype.kind == "M"]
     epoch = pd.Timestamp(0, tz="UTC")
     return X.assign(**{name: pd.to_datetime(X[name], utc=True) - epoch for name in dates})
+
+
+def _with_names(reading: dict[str, Any], target: str | None) -> dict[str, Any]:
+    """It counted the file's columns. That gives their names only if it had no header."""
+    names = unique_names([""] * min(reading["columns"] or 0, _MOST_COLUMNS))
+    kept = {key: value for key, value in reading.items() if key not in ("columns", "unnamed")}
+    return kept | {"names": names if target in names else []}
 
 
 def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """A trained model that predicts from a user's table, and can be saved."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.analysis.model import archive, migrations
@@ -15,13 +15,14 @@ from gpucx.analysis.model.members import MEMBERS, Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data import TableEncoder
-from gpucx.data.columns import levels_of, respelled
 from gpucx.data.encoder import schema_of
 from gpucx.data.labels import labels_from_json, to_json
 from gpucx.data.plain import plain
+from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.text import listing
 from gpucx.data.validation import check_count
+from gpucx.data.values import Conventions
 from gpucx.io.reading import Reading
 from gpucx.svm.model import Machines
 
@@ -50,6 +51,7 @@ class Model:
     Examples
     --------
     >>> from io import BytesIO
+    >>> import pandas as pd
     >>> from gpucx.analysis import train
     >>> X = pd.DataFrame({"size": [1, 2, 3, 8, 9, 10]})
     >>> file = BytesIO()
@@ -71,6 +73,14 @@ class Model:
     @property
     def encoder(self) -> TableEncoder:
         return self.members[0].encoder
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Of `columns`, with what their cells meant in the training file."""
+        schema, reading = schema_of(self.encoder), self.reading
+        decimal = reading.decimal or reading.proven_decimal or schema.conventions.decimal
+        conventions = Conventions(reading.missing, reading.match_case, decimal)
+        return replace(schema, conventions=conventions)
 
     @property
     def machines(self) -> Machines | None:
@@ -106,15 +116,15 @@ class Model:
     ) -> NDArray:
         """The label of each row. Missing cells and unseen categories are welcome.
 
-        A frame's columns are found by name, in any order, and others are ignored. Any other
-        table must have all the columns of the training table, in their order.
+        The columns of a frame, a dict or a list of dicts are found by name, in any order, and
+        others are ignored. Any other table must have all the training table's, in their order.
 
         For the goal of balanced accuracy, a rare class is predicted where it is likelier than
         usual, so that need not be the likeliest class. With two classes, a `threshold` instead
         predicts ``classes[1]`` where its probability is at least that.
         """
         if self.calibration is None and threshold is None and self.machines:
-            rows = self.encoder.transform(needed_columns(self, X))
+            rows = self.encoder.transform(Table.unlabelled(needed_columns(self, X), self.schema))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
         self.check_threshold(threshold)
         probabilities = self.predict_proba(X, backend=backend, verbose=verbose)
@@ -125,7 +135,7 @@ class Model:
     ) -> Floats:
         """The calibrated probability of each class, in the order of `classes`, for each row."""
         calibration = self._calibrated()
-        table = Table.unlabelled(needed_columns(self, X), schema_of(self.encoder))
+        table = Table.unlabelled(needed_columns(self, X), self.schema)
 
         def job(chosen: Backend) -> Floats:
             return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
@@ -152,13 +162,7 @@ class Model:
 
     def unseen(self, X: Any) -> dict[str, float]:
         """For each nominal column with categories that training did not have, their share."""
-        frame, shares = needed_columns(self, X), {}
-        for name, known in zip(self.columns, self.categories, strict=True):
-            if known:
-                codes, levels = levels_of(frame[name])
-                strange = ~pd.Index([*respelled(levels, known), None]).isin(known)
-                shares[name] = float((strange[codes] & (codes >= 0)).mean())
-        return {name: share for name, share in shares.items() if share}
+        return self.schema.unseen(needed_columns(self, X))
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""

@@ -1,4 +1,4 @@
-"""Categories and class labels as people type them, in more than one spelling."""
+"""A file's categories and class labels, with a note of the spellings that become one."""
 
 import re
 import unicodedata
@@ -10,13 +10,20 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from gpucx.backends.protocol import Indices
-from gpucx.data.columns import respelled
-from gpucx.data.text import listing, quoted, tidy
-from gpucx.io.cells import Cells, Options, as_text, is_text, matches
-from gpucx.io.inference.numbers import NO_NUMBER
+from gpucx.data.text import listing, quoted
+from gpucx.data.values import Conventions
+from gpucx.data.values.categories import (
+    ABSENT,
+    NO_CATEGORY,
+    KnownLevels,
+    merge_cases,
+    respelled,
+    tidied,
+)
+from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.strings import as_text, is_text, matches
+from gpucx.io.cells import Cells, Options
 
-_ABSENT = {"", "?", "<null>"}
-_NO_CATEGORY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
 # 1,500 could be either of two numbers, and 1.000 need not be the same as 1.
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII)
 _TRAILING_ZEROS = re.compile(r"^\+|[.,](?!000$)0+$")
@@ -29,17 +36,23 @@ def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
     return pc.index_in(text, values).to_numpy(), values.to_pylist()
 
 
-def read_categories(
-    cells: Cells, name: str, options: Options, known: Collection[str] = ()
-) -> pd.Categorical:
-    """A nominal feature. Its cells take the spelling of any `known` category that they match."""
+def read_categories(cells: Cells, name: str, options: Options) -> pd.Categorical:
+    """A nominal feature to learn from."""
     codes, values = distinct(cells, name)
-    literal = name in cells.nominal
-    absent = (_absent(cells, name, options) | (set() if literal else _NO_CATEGORY)) - set(known)
-    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
-    if not (options.match_case or (literal and not known)):
-        levels = _merge_cases(cells, name, levels, codes, options, known)
+    absent = _absent(cells, name, options)
+    if name in cells.nominal:
+        return pd.Categorical(tidied(values, absent)).take(codes)
+    levels = _merge_cases(cells, name, tidied(values, absent | NO_CATEGORY), codes, options)
     return pd.Categorical(levels).take(codes)
+
+
+def match_categories(
+    cells: Cells, name: str, options: Options, known: Collection[str | None]
+) -> pd.Categorical:
+    """A nominal feature that a model knows these categories of."""
+    codes, values = distinct(cells, name)
+    find = KnownLevels(known, Conventions(options.missing, options.match_case)).category
+    return pd.Categorical([find(value) for value in values]).take(codes)
 
 
 def read_labels(
@@ -48,7 +61,7 @@ def read_labels(
     """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
     absent = _absent(cells, name, options)
-    levels = respelled([None if v in absent else v for v in map(tidy, values)], known)
+    levels = respelled(tidied(values, absent), known, options.match_case)
     words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
     doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
     literal = name in cells.nominal
@@ -76,9 +89,9 @@ def read_labels(
             f"{quoted(name)}. Use --missing {word} if those rows have no label, or --nominal "
             f"{quoted(name)} if it is a class."
         )
-    if not (options.match_case or literal):
-        levels = _merge_cases(cells, name, levels, codes, options, known)
-        if options.match_case is None and not known and (twins := _twins(levels)):
+    if not (literal or known):
+        levels = _merge_cases(cells, name, levels, codes, options)
+        if options.match_case is None and (twins := _twins(levels)):
             raise ValueError(
                 f"The labels {listing(twins)} in column {quoted(name)} differ only by case. Use "
                 "--ignore-case if they are one class, or --match-case if they are not."
@@ -86,8 +99,8 @@ def read_labels(
     return pd.Series(pd.Series(levels).array.take(codes), name=name)
 
 
-def _absent(cells: Cells, name: str, options: Options) -> set[str]:
-    return _ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
+def _absent(cells: Cells, name: str, options: Options) -> frozenset[str]:
+    return ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
 
 
 def _note_merges(
@@ -112,35 +125,16 @@ def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:
 
 
 def _merge_cases(
-    cells: Cells,
-    name: str,
-    levels: list[str | None],
-    codes: Indices,
-    options: Options,
-    known: Collection[str],
+    cells: Cells, name: str, levels: list[str | None], codes: Indices, options: Options
 ) -> list[str | None]:
-    """Give levels that differ by case or a full stop their known, or else commonest, spelling."""
-    counts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
-        if level is not None:
-            counts[_key(level, options)][level] += count
-    if not known:
-        for spellings in (spellings for spellings in counts.values() if len(spellings) > 1):
-            cells.notes.append(
-                f"In column {quoted(name)}, {listing(spellings)} are read as one; --match-case "
-                "keeps them apart."
-            )
-    usual = {key: max(sorted(found), key=found.__getitem__) for key, found in counts.items()}
-    usual |= {_key(level, options): level for level in known}
-    exact = {None, *known}
-    return [level if level in exact else usual[_key(level or "", options)] for level in levels]
-
-
-def _key(level: str, options: Options) -> str:
-    # In codes as short as the genotypes "Aa" and "aa", case often carries the meaning.
-    folded = level.casefold().removesuffix(".")
-    is_word = len(folded) > 2 or folded in ("no", "ok")
-    return folded if is_word or options.match_case is False else level
+    counts = np.bincount(codes, minlength=len(levels))
+    levels, merged = merge_cases(levels, counts, options.match_case)
+    cells.notes.extend(
+        f"In column {quoted(name)}, {listing(spellings)} are read as one; --match-case keeps them "
+        "apart."
+        for spellings in merged
+    )
+    return levels
 
 
 def _twins(levels: list[str | None]) -> list[str]:

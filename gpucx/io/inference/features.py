@@ -2,33 +2,35 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpucx.data.columns import mostly_numbers
-from gpucx.data.text import find_name, listing, quoted
-from gpucx.io.cells import Cells, Options, is_text, matches
-from gpucx.io.inference import roles
-from gpucx.io.inference.categories import distinct, read_categories
-from gpucx.io.inference.numbers import Numbers, is_missing, read_numbers, spelled
-
-# A number with a unit or a bound, such as "12 kg" or "<0.5".
-_QUANTITY = r"\s*[<>~]?=? ?[-+]?\d[\d.,]* ?[^\d]{0,8}"
+from gpucx.data.alignment import find_columns
+from gpucx.data.columns import KEEP
+from gpucx.data.text import quoted
+from gpucx.data.values import roles
+from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits
+from gpucx.data.values.strings import is_text
+from gpucx.io.cells import Cells, Options
+from gpucx.io.inference.categories import distinct, match_categories, read_categories
+from gpucx.io.inference.numbers import number_columns
 
 
 def discover_features(
     cells: Cells, names: list[str], options: Options
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The columns worth learning from, and the reason for leaving out each of the others."""
+) -> tuple[pd.DataFrame, dict[str, str], str | None]:
+    """The columns worth learning from, why the others are left out, and any proven decimal mark."""
     asked = {*options.keep, *options.nominal}
     left_out = {
         name: reason for name in names if name not in asked and (reason := _unfit(cells, name))
     }
     names = [name for name in names if name not in left_out]
-    numbers = read_numbers(cells, [name for name in names if name not in cells.nominal], options)
+    found = number_columns(cells, [name for name in names if name not in cells.nominal], options)
+    numbers = found.values
     first = cells.table.field(0).name
     columns: dict[str, Any] = {}
     for name in names:
@@ -38,7 +40,7 @@ def discover_features(
             counting = len(names) > 1 and roles.counts_rows(values, name == first)
             reason = "identifier" if counting else None
             nameless = name == first and cells.titles == {} and name not in asked
-            if nameless and not counting and roles.looks_like_serials(values):
+            if nameless and not counting and _looks_like_serials(values):
                 cells.notes.append(
                     f"Column {quoted(name)} looks like an identifier. If so, use --ignore {name}."
                 )
@@ -47,12 +49,21 @@ def discover_features(
         if reason and (name not in asked or columns[name] is None):
             left_out[name] = reason
             del columns[name]
-    return pd.DataFrame(columns, cells.rows, copy=False), left_out
+    X = pd.DataFrame(columns, cells.rows, copy=False)
+    # X is judged again as a frame, which must not undo a --keep, nor doubt its new first column.
+    if kept := [
+        name
+        for place, name in enumerate(columns)
+        if name in numbers
+        and (name in asked or (not place and roles.counts_rows(numbers[name], True)))
+    ]:
+        X.attrs[KEEP] = kept
+    return X, left_out, found.decimal
 
 
 def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical | None, str | None]:
     """A column that is not all numbers as categories, and any reason not to learn from it."""
-    if name not in cells.nominal and roles.holds_dates(cells.table[name]):
+    if name not in cells.nominal and _holds_dates(cells.table[name]):
         return None, "dates"
     column = read_categories(cells, name, options)
     values, counts = list(column.categories), np.bincount(column.codes[column.codes >= 0])
@@ -64,30 +75,25 @@ def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical 
 
 
 def match_features(
-    cells: Cells, wanted: Mapping[str, Sequence[str | None]], options: Options
+    cells: Cells, wanted: Mapping[str, Sequence[str | None]], options: Options, mark: str | None
 ) -> pd.DataFrame:
-    """The columns that a model needs, by name: numeric, or nominal with these known categories."""
-    present = cells.table.column_names
-    exact, found, absent = set(present), {}, []
+    """The columns that a model needs, by name: numeric, or nominal with these known categories.
+
+    `mark` is the decimal mark that training proved, if any.
+    """
+    names = cells.table.column_names
     zeros = cells.sparse and all(re.fullmatch(r"x\d+", name) for name in wanted)  # if absent
-    for name in wanted:
-        try:
-            found[name] = name if name in exact else find_name(name, present, "column")
-        except ValueError:
-            absent.append(name)
-        if len(absent) > 20 and not zeros:
-            break
-    if absent and not (zeros and found):
-        raise ValueError(
-            f"These columns are needed, but are not here: {listing(absent[:6])}. The file has "
-            f"{listing(present)}."
-        )
-    numbers = read_numbers(cells, [found[n] for n in found if not wanted[n]], options)
+    places = find_columns(list(wanted), names, "It", optional=wanted if zeros else ())
+    found = {name: names[place] for name, place in places.items()}
+    numeric = [column for name, column in found.items() if not wanted[name]]
+    numbers = number_columns(cells, numeric, options, mark).values
+    if others := [column for column in numeric if column not in numbers]:
+        digits = {column: booleans_as_digits(cells.table[column]) for column in others}
+        numbers |= number_columns(replace(cells, table=pa.table(digits)), others, options).values
     columns: dict[str, Any] = dict.fromkeys(wanted, np.zeros(len(cells.rows)))
     for name, column in found.items():
         if wanted[name]:
-            known = [level for level in wanted[name] if level is not None]
-            columns[name] = read_categories(cells, column, options, known)
+            columns[name] = match_categories(cells, column, options, wanted[name])
         elif column in numbers:
             columns[name] = _finite(cells, column, numbers[column], training=False)
         else:
@@ -101,9 +107,22 @@ def _unfit(cells: Cells, name: str) -> str | None:
         return "nested"
     if name in cells.unused:
         return cells.unused[name]
-    if roles.is_named_identifier(cells, name):
-        return "identifier"
-    return None
+    title = name if (cells.titles or {}).get(name, name).strip() else ""
+    share = roles.identifier_share(title)
+    return "identifier" if share is not None and roles.identifies_rows(column, share) else None
+
+
+def _holds_dates(column: pa.ChunkedArray) -> bool:
+    if not is_text(column):
+        return pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type)
+    return roles.mostly_dates(column.drop_null()[: roles.GLIMPSE].to_pylist())
+
+
+def _looks_like_serials(values: Numbers) -> bool:
+    """Whether numbers are long, whole and nearly all different, as sample codes are."""
+    if len(values) < roles.FEW_ROWS or not ((values >= 10**4) & (values % 1 == 0)).all():
+        return False
+    return len(np.unique(values)) >= 0.9 * len(values)
 
 
 def _finite(cells: Cells, name: str, values: Numbers, *, training: bool = True) -> Numbers:
@@ -127,21 +146,14 @@ def _refuse_strays(
 ) -> None:
     """Name the first cell that keeps a column of numbers from being read as one."""
     codes, values = distinct(cells, name)
-    text, counts = pa.chunked_array([values], pa.string()), np.bincount(codes)
-    present = ~is_missing(text, options.missing)
-    numeric = max(
-        (spelled(text, mark) & present for mark in options.decimal or ".,"),
-        key=lambda found: counts[found].sum(),
-    )
-    quantities = matches(text, _QUANTITY) & present
-    likely = numeric | quantities if quantities.sum() > 12 else numeric
-    row = int((present & ~numeric)[codes].argmax())
-    if declared or (likely.any() and mostly_numbers(likely[present], counts[present])):
+    strays = Strays.among(values, np.bincount(codes), options.missing, options.decimal or ".,")
+    row = int(strays.flags[codes].argmax())
+    if declared or strays.are_mistakes:
         cures = "" if declared else f", read categories with --nominal {quoted(name)}"
         raise ValueError(
             f"{cells.describe(name, row)}, where a plain number is expected. Correct it"
             f"{cures}, or read it as missing with --missing {quoted(values[codes[row]].strip())}"
             f"{_or_ignore(name, training)}."
         )
-    if 2 * counts[numeric].sum() >= counts[present].sum() > 0:
+    if strays.are_minority:
         cells.notes.append(f"{cells.describe(name, row)}, so that column is nominal.")
