@@ -123,6 +123,8 @@ def _measures(values: NDArray, counts: Indices) -> bool:
 
     A few numbers of a run may be absent, since a split loses rare classes.
     """
+    if len(values) <= FEW_CLASSES and np.array_equal(np.sort(values), np.arange(len(values))):
+        return False
     if len(values) > max(10, counts.sum() / 2):
         return True
     if len(values) <= FEW_CLASSES:

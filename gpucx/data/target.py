@@ -30,10 +30,13 @@ class Target:
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, y: Any, rows: int) -> Self:
-        """Validate a user's labels. Categorical ones are classes, whatever they look like."""
+    def of(cls, y: Any, rows: int, *, any_integers: bool = False) -> Self:
+        """Validate a user's labels. Refuses a quantity, unless it is categorical.
+
+        `any_integers` is for a method that has a use for classes of one row each.
+        """
         target = cls(*encode_labels(y, rows))
-        if not is_categorical(y):
+        if not (is_categorical(y) or (any_integers and target.classes.dtype.kind in "iu")):
             name = getattr(y, "name", None)
             called = f"The target {quoted(name)}" if name and isinstance(name, str) else "y"
             cure = 'pass pd.Series(y, dtype="category")'

@@ -80,7 +80,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         check_option(self.weights, "weights", _WEIGHTS)
         X = as_pandas(X)
         rows = self._fit_rows(X)
-        target = Target.of(y, len(rows))
+        target = Target.of(y, len(rows), any_integers=True)
         self.classes_, labels = target.classes, target.codes
         copies = partial(Copies.of, rows, labels)
         self._copies = run_on(self.backend if on_device(rows) else "cpu", copies, work=math.inf)

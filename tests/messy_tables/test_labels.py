@@ -100,3 +100,7 @@ def test_a_quantity_is_refused_by_name(method, y):
 def test_categorical_numbers_are_classes():
     y = (PRICES / 7).astype("category")
     assert len(TunedSVC().fit(X, y).classes_) == len(SVC().fit(X, y).classes_) == 40
+
+
+def test_nearest_neighbours_may_have_a_number_for_each_row():
+    assert KNeighborsClassifier(1).fit(X, np.arange(60) * 7).score(X, np.arange(60) * 7) == 1
