@@ -218,7 +218,7 @@ def test_an_estimator_votes_out_of_fold():
         ({"probabilities": np.ones((30, 3))}, "add up to 1, but row 0"),
         ({"probabilities": np.full((30, 3), np.nan)}, "add up to 1"),
         ({"estimator": LinearSVC()}, "with predict_proba"),
-        ({"other": np.ones((4, 2))}, "X has 5 columns but other has 2"),
+        ({"other": np.ones((4, 2))}, "other has 2 columns, but the training table had 5"),
         ({"metric": "near"}, "metric must be one of"),
         ({"scale": "unit"}, "scale must be one of"),
         ({"row_numbers": [1]}, "30 whole numbers"),

@@ -61,7 +61,7 @@ def test_rows_of_a_second_table_are_found_by_their_columns_names(metric):
     assert found.other.dropna().to_dict() == {0: 60, 1: 5, 2: 101, 3: 7}
     assert found.rows.in_other.dropna().to_dict() == {60: 0, 5: 1, 101: 2, 142: 2, 7: 3}
     assert "4 of the other table's 6 rows" in repr(found)
-    with pytest.raises(ValueError, match="one column of each of these names: 'bed'"):
+    with pytest.raises(ValueError, match="columns that are needed: 'bed'"):
         audit(X, y, other=other.drop(columns="bed"))
 
 
