@@ -191,7 +191,11 @@ def _create(path: Path, encoding: str) -> IO[str]:
 
 
 def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text as numbers, if every cell would be written back the same."""
+    """Text as booleans, or as numbers if every cell would be written back the same."""
+    if is_text(column):
+        filled = pc.if_else(pc.equal(column, ""), None, column)
+        if 0 < matches(filled, "(?i)true|false").sum() == len(filled) - filled.null_count:
+            return filled.cast(pa.bool_())
     for kind in (pa.int64(), pa.float64()) if is_text(column) else ():
         try:
             numbers = column.cast(kind)
