@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from gpucx.data.values.categories import ABSENT, NO_CATEGORY, merge_cases, tidie
 from gpucx.data.values.categories import level_name as level_name
 from gpucx.data.values.categories import respelled as respelled
 from gpucx.data.values.numbers import (
+    Ambiguity,
     Numbers,
     Strays,
     booleans_as_digits,
@@ -22,6 +25,7 @@ from gpucx.data.values.numbers import (
     without_codes,
 )
 from gpucx.data.values.strings import text_column
+from gpucx.errors import remark
 
 KEEP = "keep"  # the key, in a frame's `attrs`, of columns that only look like identifiers
 NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
@@ -37,11 +41,54 @@ class Inferred:
     decimal: str | None = None
 
 
+class _Text(NamedTuple):
+    """A column of text or of mixed objects, by its distinct cells."""
+
+    name: Any
+    codes: Indices  # -1 where a cell is missing
+    values: list[str]
+    typed: dict[int, float]  # the cells that are numbers already, which no decimal mark may change
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "_Text":
+        codes, cells = _factorized(column)
+        typed = {at: float(cell) for at, cell in enumerate(cells) if _is_real(cell)}
+        return cls(column.name, codes, list(map(level_name, cells)), typed)
+
+    @property
+    def counts(self) -> Indices:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
+
+    def to_parse(self) -> pa.ChunkedArray:
+        return text_column(["" if at in self.typed else v for at, v in enumerate(self.values)])
+
+    def numbers(self, parsed: Numbers) -> Numbers:
+        """For each row, given what `to_parse` became."""
+        distinct = np.append(parsed, np.nan)
+        distinct[list(self.typed)] = list(self.typed.values())
+        return distinct[self.codes]
+
+    def doubt(self, found: Ambiguity) -> str:
+        return (
+            f"In column {quoted(self.name)}, {quoted(self.values[found.position])} is read as "
+            f"{found.by_point:.12g}. If it is {found.by_comma:.12g}, convert the column to numbers."
+        )
+
+    def stray_error(self, strays: Strays) -> ValueError:
+        row = int(np.append(strays.flags, False)[self.codes].argmax())
+        return ValueError(
+            f"Column {quoted(self.name)} holds numbers, but row {row} has "
+            f"{quoted(self.values[self.codes[row]])}. Correct that cell, or mark a column of "
+            'categories with astype("category").'
+        )
+
+
 def infer(X: pd.DataFrame) -> Inferred:
     """Judge each column by its dtype, its name and its cells, as those of a file are judged."""
-    found, kept = Inferred(), set(X.attrs.get(KEEP, ()))
+    found = Inferred()
+    kept = set(X.attrs.get(KEEP, ()))
     numbers: dict[int, Numbers] = {}
-    texts: dict[int, tuple[Indices, list[str]]] = {}
+    texts: dict[int, _Text] = {}
     for place in _to_inspect(X):
         column = X.iloc[:, place]
         if is_categorical(column) or column.dtype.kind == "b":
@@ -54,21 +101,16 @@ def infer(X: pd.DataFrame) -> Inferred:
         elif _is_typed(column):
             numbers[place] = _typed_numbers(column)
         else:
-            texts[place] = levels_of(column)
+            texts[place] = _Text.of(column)
 
-    spelled = {place: text_column(values) for place, (_, values) in texts.items()}
-    parsed = parse_numbers(spelled, Conventions())
+    parsed = parse_numbers({place: text.to_parse() for place, text in texts.items()}, Conventions())
     found.decimal = "." if parsed.ambiguous else parsed.decimal
-    for place, position, by_point, by_comma in parsed.ambiguous:
-        found.notes[place] = (
-            f"In column {quoted(X.columns[place])}, {quoted(texts[place][1][position])} is read "
-            f"as {by_point:.12g}. If it is {by_comma:.12g}, convert the column to numbers."
-        )
-    for place, (codes, values) in texts.items():
+    found.notes = {one.column: texts[one.column].doubt(one) for one in parsed.ambiguous}
+    for place, text in texts.items():
         if place in parsed.values:
-            numbers[place] = np.append(parsed.values[place], np.nan)[codes]
+            numbers[place] = text.numbers(parsed.values[place])
         else:
-            _infer_nominal(found, place, X.columns[place], codes, values, kept)
+            _infer_nominal(found, place, text, keep=text.name in kept)
 
     # A lone column of numbers is all that there is to learn from.
     has_others = X.shape[1] - len(found.left_out) > 1
@@ -84,34 +126,25 @@ def infer(X: pd.DataFrame) -> Inferred:
 
 def numbers_of(columns: Mapping[int, pd.Series], conventions: Conventions) -> dict[int, Numbers]:
     """Columns that are known to be numeric, as float64 with NaN where they are missing."""
-    texts = {place: levels_of(own) for place, own in columns.items() if not _is_typed(own)}
-    found = {
-        place: without_codes(_typed_numbers(column), conventions.missing)
-        for place, column in columns.items()
-        if place not in texts
-    }
-    if not texts:
-        return found
-    spelled = {place: booleans_as_digits(text_column(own[1])) for place, own in texts.items()}
-    parsed = parse_numbers(spelled, conventions, doubt_points=conventions.decimal == ",").values
-    for place, (codes, values) in texts.items():
-        if place not in parsed:
-            digits = spelled[place].to_pylist()
-            strays = Strays.among(digits, _counts(codes, values), conventions.missing)
-            raise _stray_error(columns[place].name, codes, values, strays)
-        found[place] = np.append(parsed[place], np.nan)[codes]
-    return found
+    texts = {place: _Text.of(own) for place, own in columns.items() if not _is_typed(own)}
+    found = {place: _typed_numbers(own) for place, own in columns.items() if place not in texts}
+    if texts:
+        spelled = {place: booleans_as_digits(text.to_parse()) for place, text in texts.items()}
+        parsed = parse_numbers(spelled, conventions, doubt_points=conventions.decimal == ",")
+        for place, text in texts.items():
+            if place not in parsed.values:
+                cells = spelled[place].to_pylist()
+                raise text.stray_error(Strays.among(cells, text.counts, conventions.missing))
+            found[place] = text.numbers(parsed.values[place])
+        for one in parsed.ambiguous:
+            remark(texts[one.column].doubt(one), stacklevel=5)
+    return {place: without_codes(own, conventions.missing) for place, own in found.items()}
 
 
 def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
     """Each cell's position among the distinct values (-1 if missing), and those values as text."""
-    try:
-        codes, values = pd.factorize(column)
-    except TypeError as error:
-        raise TypeError(
-            f"In column {quoted(column.name)}, each argument must be a string or a number: {error}."
-        ) from error
-    return codes, [level_name(value) for value in values.tolist()]
+    codes, cells = _factorized(column)
+    return codes, list(map(level_name, cells))
 
 
 def is_categorical(column: Any) -> bool:
@@ -139,6 +172,7 @@ def _to_inspect(X: pd.DataFrame) -> list[int]:
     plain = np.flatnonzero([is_plain_number(dtype) for dtype in X.dtypes])
     top = np.sort(X.iloc[: roles.FEW_ROWS].iloc[:, plain].to_numpy(np.float64), axis=0)
     may_count = (top == np.floor(top)).all(axis=0) & (top[1:] > top[:-1]).all(axis=0)
+    may_count &= top[-1] - top[0] < 2 * len(X)
     measured = set(plain[~may_count & ~np.isnan(top[0])].tolist())
     return [
         place
@@ -156,26 +190,29 @@ def _is_named_identifier(column: pd.Series) -> bool:
     return roles.identifies_rows(text_column(values).take(pa.array(codes, mask=codes < 0)), share)
 
 
-def _infer_nominal(
-    found: Inferred, place: int, name: Any, codes: Indices, values: list[str], kept: set[Any]
-) -> None:
+def _infer_nominal(found: Inferred, place: int, text: _Text, *, keep: bool) -> None:
     """Record the categories of text that is not all numbers, or why it has none."""
-    counts = _counts(codes, values)
-    levels, merged = merge_cases(tidied(values, ABSENT | NO_CATEGORY), counts, None)
+    counts = text.counts
+    levels, merged = merge_cases(tidied(text.values, ABSENT | NO_CATEGORY), counts, None)
     sizes = pd.Series(counts).groupby(pd.Series(levels, dtype=object)).sum()
     categories = sizes.index.tolist(), sizes.to_numpy()
-    reason: roles.Reason | None = "identifier"
-    if not roles.holds_codes(*categories):
-        if (strays := Strays.among(values, counts, ())).are_mistakes:
-            raise _stray_error(name, codes, values, strays)
-        reason = roles.why_not_categories(*categories)
-    if reason and name not in kept:
+    strays = Strays.among(text.values, counts, ())
+    coded = roles.holds_codes(*categories)
+    if strays.are_mistakes and not coded:
+        raise text.stray_error(strays)
+    reason = "identifier" if coded else roles.why_not_categories(*categories)
+    if reason and not keep:
         found.left_out[place] = reason
         return
-    found.levels[place] = _sorted_levels(levels, codes)
-    if merged:
+    found.levels[place] = _sorted_levels(levels, text.codes)
+    if strays.have_units:
         found.notes[place] = (
-            f"In column {quoted(name)}, {listing(merged[0])} are read as one; "
+            f"Column {quoted(text.name)} is read as categories, although its cells look like "
+            "numbers with units. Convert it to numbers to learn from their order."
+        )
+    elif merged:
+        found.notes[place] = (
+            f"In column {quoted(text.name)}, {listing(merged[0])} are read as one; "
             'astype("category") keeps them apart.'
         )
 
@@ -185,8 +222,19 @@ def _sorted_levels(levels: list[str | None], codes: Indices) -> list[str | None]
     return [*present, None] if None in levels or (codes < 0).any() else present
 
 
-def _counts(codes: Indices, values: list[str]) -> Indices:
-    return np.bincount(codes[codes >= 0], minlength=len(values))
+def _factorized(column: pd.Series) -> tuple[Indices, list[Any]]:
+    try:
+        codes, cells = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"In column {quoted(column.name)}, each argument must be a string or a number: {error}."
+        ) from error
+    return codes, cells.tolist()
+
+
+def _is_real(cell: Any) -> bool:
+    """A boolean is not: a column of them is nominal."""
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
 
 
 def _is_typed(column: pd.Series) -> bool:
@@ -206,11 +254,3 @@ def _typed_numbers(column: pd.Series) -> Numbers:
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     return column.to_numpy(np.float64, na_value=np.nan)
-
-
-def _stray_error(name: Any, codes: Indices, values: list[str], strays: Strays) -> ValueError:
-    row = int(np.append(strays.flags, False)[codes].argmax())
-    return ValueError(
-        f"Column {quoted(name)} holds numbers, but row {row} has {quoted(values[codes[row]])}. "
-        'Correct that cell, or mark a column of categories with astype("category").'
-    )

@@ -80,9 +80,9 @@ class Table:
         framed = isinstance(X, pd.DataFrame)
         titles = X.columns.tolist() if framed else schema.names
         wanted = [titles[column] for column in columns]
-        named = framed or schema.named
-        if list(getattr(other, "columns", [])) == titles:  # which may then repeat
-            named = False
+        # Titles may repeat, so the same ones in the same order go by position.
+        same = isinstance(other, pd.DataFrame) and other.columns.tolist() == titles
+        named = (framed or schema.named) and not same
         other = line_up(other, wanted, columns.tolist(), len(schema), named=named, what=name)
         return cls.unlabelled(other, schema.select(columns))
 

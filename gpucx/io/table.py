@@ -61,7 +61,7 @@ class LoadedFile:
     def like_labels(self, labels: Any) -> pa.Array:
         """Predicted or suggested labels as a column to write, typed and spelled as the file's."""
         try:
-            column = pa.array(pd.Series(labels).infer_objects(), from_pandas=True)
+            column = pa.array(pd.Series(labels), from_pandas=True)
         except pa.ArrowException:
             column = None
         if column is None or isinstance(column.type, pa.ExtensionType):  # such as intervals

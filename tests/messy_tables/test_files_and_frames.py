@@ -176,3 +176,22 @@ def test_other_and_test_are_read_as_the_table_was(tmp_path):
     expected = analyze(X[:40], y[:40], test=(X[40:], y[40:])).test
     found = analyze(X[:40], y[:40], test=(other[40:], other.LABEL[40:].str.title())).test
     assert found == expected
+
+
+def test_a_float_among_text_is_not_read_by_a_decimal_mark():
+    assert cells(["1.204,5", "3"], [6.125, "6.125", "7,5"]) == [6.125, 6125, 7.5]
+
+
+def test_a_later_comma_that_nothing_explains_is_named():
+    with pytest.warns(UserWarning, match="'1,204' is read as 1204"):
+        assert cells([1.5, 2.5], ["1,204"]) == [1204]
+
+
+def test_lettered_codes_are_categories_and_units_are_named(tmp_path):
+    codes = [f"{row % 20}{'ABCD'[row % 4]}" for row in range(ROWS)]
+    frame = pd.DataFrame({"sponsor": codes, "label": ["a", "b"] * 30})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for X in features(frame), read_table(tmp_path / "t.csv")[0]:
+        assert (len(Schema.of(X).categories[0]), Schema.of(X).notes()) == (20, [])
+    loads = pd.DataFrame({"load": [f"{row % 20} kg" for row in range(ROWS)]})
+    assert "numbers with units" in Schema.of(loads).notes()[0]

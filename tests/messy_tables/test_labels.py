@@ -104,3 +104,11 @@ def test_categorical_numbers_are_classes():
 
 def test_nearest_neighbours_may_have_a_number_for_each_row():
     assert KNeighborsClassifier(1).fit(X, np.arange(60) * 7).score(X, np.arange(60) * 7) == 1
+
+
+def test_suggested_integers_stay_integers_beside_a_row_without_a_label():
+    X.assign(label=pd.array([None, *CODES[1:]])).to_csv("t.csv", index=False)
+    assert run(["audit", "t.csv", "-o", "o.parquet"]) == 0
+    assert pl.read_parquet("o.parquet")["suggested"].equals(
+        pl.Series([None, *CODES[1:].tolist()]), check_dtypes=True
+    )

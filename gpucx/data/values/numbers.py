@@ -120,6 +120,7 @@ class Strays(NamedTuple):
     flags: Flags  # for each distinct cell
     are_mistakes: bool  # rather than categories, as "5 or more" is beside "2", "3" and "4"
     are_minority: bool
+    have_units: bool  # so that the column would be numbers without them
 
     @classmethod
     def among(
@@ -134,12 +135,19 @@ class Strays(NamedTuple):
             key=lambda found: counts[found].sum(),
         )
         quantities = matches(text, _QUANTITY) & present
-        likely = numeric | quantities if quantities.sum() > 12 else numeric
+        has_units = quantities.sum() > 12 and not _are_lettered_codes(text)
         return cls(
             present & ~numeric,
-            bool(likely.any()) and _mostly_numbers(likely[present], counts[present]),
+            bool(numeric.any()) and _mostly_numbers(numeric[present], counts[present]),
             bool(2 * counts[numeric].sum() >= counts[present].sum() > 0),
+            bool(has_units) and _mostly_numbers((numeric | quantities)[present], counts[present]),
         )
+
+
+def _are_lettered_codes(text: pa.ChunkedArray) -> bool:
+    """Whether cells such as "21A" end in too many different letters for a unit, or for "10K"."""
+    coded = text.filter(matches(text, r"\d+[A-Z]"))
+    return len({cell[-1] for cell in coded.to_pylist()} - set("KMGT")) > 2
 
 
 def _mostly_numbers(numeric: Flags, counts: Indices) -> bool:

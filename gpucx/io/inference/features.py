@@ -34,6 +34,7 @@ def discover_features(
     first = cells.table.field(0).name
     columns: dict[str, Any] = {}
     for name in names:
+        earlier_notes = len(cells.notes)
         if name in numbers:
             columns[name] = values = _finite(cells, name, numbers[name])
             # A lone column of numbers is all that there is to learn from.
@@ -49,6 +50,7 @@ def discover_features(
         if reason and (name not in asked or columns[name] is None):
             left_out[name] = reason
             del columns[name]
+            del cells.notes[earlier_notes:]  # how it would have been read no longer matters
     X = pd.DataFrame(columns, cells.rows, copy=False)
     # X is judged again as a frame, which must not undo a --keep, nor doubt its new first column.
     if kept := [
@@ -148,7 +150,7 @@ def _refuse_strays(
     codes, values = distinct(cells, name)
     strays = Strays.among(values, np.bincount(codes), options.missing, options.decimal or ".,")
     row = int(strays.flags[codes].argmax())
-    if declared or strays.are_mistakes:
+    if declared or strays.are_mistakes or strays.have_units:
         cures = "" if declared else f", read categories with --nominal {quoted(name)}"
         raise ValueError(
             f"{cells.describe(name, row)}, where a plain number is expected. Correct it"
