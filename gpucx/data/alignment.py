@@ -32,10 +32,10 @@ def line_up(
         X = as_pandas(X)
         by_name = named and isinstance(X, pd.DataFrame)
         by_name = by_name and (has_names(X.columns) or not has_names(wanted))
-    X = as_table(X)
     if by_name:
         positions = list(find_columns(wanted, X.columns.tolist(), what).values())
-    elif X.shape[1] != width:
+    X = as_table(X)
+    if not by_name and X.shape[1] != width:
         raise ValueError(f"{what} has {X.shape[1]} columns, but the training table had {width}.")
     return X if list(positions) == list(range(X.shape[1])) else take_columns(X, positions)
 
@@ -55,7 +55,8 @@ def find_columns(
         places.update({name: spare.pop(_name_key(name), []) for name in absent})
     if lacking := [name for name in wanted if not places[name] and name not in optional]:
         raise ValueError(
-            f"{what} lacks columns that are needed: {listing(lacking)}. It has {listing(present)}."
+            f"{what} lacks columns that are needed: {listing(lacking)}. It has "
+            f"{listing(present) or 'none'}."
         )
     if repeated := [name for name in wanted if len(places[name]) > 1]:
         raise ValueError(f"{what} has more than one column called {listing(repeated)}.")

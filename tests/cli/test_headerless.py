@@ -42,3 +42,13 @@ def test_a_first_row_of_categories_is_not_lost_as_a_header(gpucx):
     words.assign(play=["yes", "no"] * 20).to_csv("t.csv", index=False)
     gpucx("train t.csv")
     assert predict(gpucx, words[:2]).json["predictions"] == ["yes", "no"]
+
+
+def test_a_workbook_is_lined_up_too(gpucx):
+    TABLE[["label", "a", "b"]].to_csv("t.csv", index=False)
+    gpucx("train t.csv --target label")
+    TABLE[["a", "b"]].to_excel("new.xlsx", index=False, header=False)
+    assert gpucx("predict t.gpucx new.xlsx").status == 0
+    found = pd.read_excel("new.predicted.xlsx", engine="openpyxl")
+    assert found[["a", "b"]].equals(TABLE[["a", "b"]])
+    assert (found.prediction == TABLE.label).mean() > 0.9

@@ -32,6 +32,7 @@ def test_a_key_that_some_records_lack_is_a_missing_cell():
     ("X", "message"),
     [
         ([{"size": 2}, {"size": 3}], "needed: 'colour'. It has 'size'"),
+        ({}, "It has none"),
         ({"size": [1, 2], "colour": ["red"]}, "2 in 'size', 1 in 'colour'"),
         ({"SIZE": 1, "Size": 2, "colour": "red"}, "more than one column called 'size'"),
         (np.zeros((1, 2)), "2 columns, but the training table had 3"),

@@ -73,4 +73,6 @@ def _holds_classes(cells: Cells, place: int, classes: list[str]) -> bool | None:
 
 
 def _renamed(cells: Cells, names: list[str]) -> Cells:
-    return replace(cells, table=cells.table.rename_columns(names))
+    new = dict(zip(cells.table.column_names, names, strict=True))
+    sheet = cells.sheet and {new[name]: own for name, own in cells.sheet.items()}
+    return replace(cells, table=cells.table.rename_columns(names), sheet=sheet)
