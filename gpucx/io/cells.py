@@ -20,6 +20,15 @@ from gpucx.data.values.strings import is_text as is_text
 from gpucx.data.values.strings import matches as matches
 
 _BLOCK_CELLS = 2**17
+_CODECS = {
+    ".br": "brotli",
+    ".bz2": "bz2",
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".lz4": "lz4",
+    ".zst": "zstd",
+    ".zstd": "zstd",
+}
 NOT_INPUT, UNSAVED = "not an input", "formulas with no saved value"
 
 
@@ -116,14 +125,14 @@ def unique_names(titles: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def is_gzipped(path: Path) -> bool:
-    """Whether a file's name says that it is compressed."""
-    return path.suffix.lower() == ".gz"
+def compression(path: Path) -> str | None:
+    """Arrow's name for the compression that a file's name states, if any."""
+    return _CODECS.get(path.suffix.lower())
 
 
 def extension(path: Path) -> str:
     """The extension that names a file's format, in lower case."""
-    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+    return Path(path.stem if compression(path) else path.name).suffix.lower()
 
 
 def unzipped_size(stream: IO[bytes]) -> int:

@@ -4,6 +4,7 @@ import csv
 import gzip
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from io import TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -20,16 +21,17 @@ from gpucx.io.cells import (
     Cells,
     Dialect,
     as_text,
+    compression,
     extension,
-    is_gzipped,
     is_text,
     matches,
     unique_names,
 )
-from gpucx.io.formats.lines import open_text
+from gpucx.io.formats.lines import read_lines
 from gpucx.progress import track
 
-_TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
+_TEXT = (".csv", ".tsv")
+_TABLES = (*_TEXT, ".parquet", ".xlsx")
 _BATCH_CELLS = 200_000
 # A spreadsheet runs a CSV cell that starts like this, unless it is a mere number or signs.
 _FORMULA, _INERT = r"(?s)\s*[-+=@].*", r"\s*(?:[-+=@]+|[-+][\d.,]+(?:[eE][-+]?\d+)?%?)\s*"
@@ -154,20 +156,25 @@ class Extract:
 
 def usual_extension(source: str | Path) -> str:
     """The extension for a table made from this one: its own if that can be written, else .csv."""
-    suffix = extension(Path(source))
-    return (suffix if suffix in _TABLES else ".csv") + ".gz" * is_gzipped(Path(source))
+    path = Path(source)
+    suffix = extension(path) if extension(path) in _TABLES else ".csv"
+    return suffix + path.suffix.lower() if compression(path) and suffix in _TEXT else suffix
 
 
 def companion(path: Path, word: str) -> Path:
     """A name beside this one: kept.removed.csv for kept.csv."""
-    bare = path.with_suffix("") if is_gzipped(path) else path
-    return path.parent / f"{bare.stem}.{word}{usual_extension(path)}"
+    return path.parent / f"{bare_name(path)}.{word}{usual_extension(path)}"
+
+
+def bare_name(path: Path) -> str:
+    """A name without the extensions of its format and its compression."""
+    return Path(path.stem).stem if compression(path) else path.stem
 
 
 def check_formats(*paths: Path) -> None:
     """Refuse a name whose extension is not a format that `Extract` writes."""
     for path in paths:
-        if extension(path) not in (_TABLES[:2] if is_gzipped(path) else _TABLES):
+        if extension(path) not in (_TEXT if compression(path) else _TABLES):
             raise ValueError(
                 f"The name {path} must end in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .xlsx."
             )
@@ -176,8 +183,9 @@ def check_formats(*paths: Path) -> None:
 def copy_without(source: str, lines: Indices, path: Path, encoding: str) -> None:
     """Copy a text file, less the lines with these numbers."""
     dropped = set(lines.tolist())
-    with open_text(Path(source), encoding) as old, _create(path, encoding) as new:
-        new.writelines(line for number, line in enumerate(old, 1) if number not in dropped)
+    numbered = enumerate(read_lines(Path(source), encoding), 1)
+    with _create(path, encoding) as copy:
+        copy.writelines(line for number, line in numbered if number not in dropped)
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -185,9 +193,13 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _create(path: Path, encoding: str) -> IO[str]:
-    if is_gzipped(path):
+    if compression(path) == "gzip":  # Arrow's level is fixed at the slowest
         return gzip.open(path, "wt", compresslevel=6, encoding=encoding, newline="")
-    return path.open("w", encoding=encoding, newline="")
+    stream = path.open("wb")
+    codec = compression(path)
+    return TextIOWrapper(
+        pa.CompressedOutputStream(stream, codec) if codec else stream, encoding, newline=""
+    )
 
 
 def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:

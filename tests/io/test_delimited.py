@@ -244,3 +244,38 @@ def test_a_cut_off_gzip_file_is_refused(tmp_path):
     content = gzip.compress("".join(f"{i * 0.37},{i % 2}\n" for i in range(50_000)).encode())
     with pytest.raises(ValueError, match="gzip"):
         load(tmp_path, content[:-200], "table.csv.gz")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("gpucx.io.formats.lines._CHUNK", 40)
+    monkeypatch.setattr("gpucx.io.formats.lines._BLOCK_LINES", 1)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_cells_and_line_numbers_carry_across_blocks(tmp_path):
+    note = "first, line\n" * 9 + "# last"
+    text = "x,note,y\n" + f'1.5,"{note}",u\n# aside\n2.5, "a,b",v,\n' * 6
+    table = load(tmp_path, text)
+    assert table.cells.table["note"].to_pylist() == [note, "a,b"] * 6
+    assert table.X.index.tolist() == [line for line in range(2, 20) if line % 3]
+    with pytest.raises(ValueError, match="Line 20 has a quote that is never closed"):
+        load(tmp_path, text + '3,"a,u\n' + "4,b,v\n" * 30)
+
+
+@pytest.mark.parametrize(
+    ("rows", "notes"),
+    [
+        ([HEADER, *BODY[:5], BLANK, [], *BODY[5:]], ["2 blank rows skipped."]),
+        ([HEADER, BLANK, *BODY], ["1 blank row skipped."]),
+        ([[], *CLEAN, [], BLANK, []], []),
+        ([*CLEAN[:5], ["# aside"], *CLEAN[5:]], ["1 line starting with # skipped."]),
+    ],
+)
+def test_blank_rows_inside_the_table_are_counted(tmp_path, rows, notes):
+    assert load(tmp_path, joined(rows)).notes() == notes
+
+
+def test_a_quoted_cell_is_never_a_comment(tmp_path):
+    text = "post,likes,y\n" + 'hello,1,u\n"# Title",-,v\nbye,3,u\n' * 4
+    assert len(load(tmp_path, text, missing=["-"]).X) == 12

@@ -1,9 +1,7 @@
 """Which reader takes a file."""
 
 import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +14,7 @@ from gpucx.io.formats.arff import read_arff
 from gpucx.io.formats.arrays import read_mat, read_npy, read_npz
 from gpucx.io.formats.delimited import read_delimited
 from gpucx.io.formats.libsvm import read_libsvm
-from gpucx.io.formats.lines import open_text
+from gpucx.io.formats.lines import read_lines
 from gpucx.io.formats.typed import read_demo, read_parquet
 
 Reader = Callable[[Path, Options], Cells]
@@ -34,7 +32,6 @@ _READERS: dict[str, Reader] = {
     ".svm": read_libsvm,
 }
 _FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".ods", ".pkl", ".xls", ".zip"}
-_SNIFFED = 2**20  # characters
 
 
 def read_cells(source: str, options: Options) -> Cells:
@@ -50,8 +47,7 @@ def read_cells(source: str, options: Options) -> Cells:
         raise ValueError("It is empty.")
     if options.labels is not None and extension(path) != ".npy":
         raise ValueError("--labels is for a .npy file. Name a column with --target.")
-    with _unzipping():
-        return _reader_for(path, options.encoding)(path, options)
+    return _reader_for(path, options.encoding)(path, options)
 
 
 def names_own_format(source: str, path: Path, encoding: str) -> bool:
@@ -59,18 +55,10 @@ def names_own_format(source: str, path: Path, encoding: str) -> bool:
     own, suffix = Path(source), extension(path)
     if not own.is_file():
         return False
-    with naming(source), _unzipping():
+    with naming(source):
         reader = _reader_for(own, encoding)
     same = _READERS.get(suffix, reader if suffix == extension(own) else None) is reader
     return same and reader in (read_arff, read_libsvm)
-
-
-@contextmanager
-def _unzipping() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"It is not a whole gzip file: {error}.") from error
 
 
 def _reader_for(path: Path, encoding: str) -> Reader:
@@ -84,8 +72,7 @@ def _reader_for(path: Path, encoding: str) -> Reader:
         return read_workbook
     if suffix in _READERS:
         return _READERS[suffix]
-    with open_text(path, encoding) as stream:
-        lines = map(str.strip, stream.read(_SNIFFED).splitlines())
+    lines = map(str.strip, read_lines(path, encoding))
     content = (line for line in lines if line[:1] not in ("", "%", "#"))
     top = list(islice(content, 20))
     if top and top[0].lower().startswith(("@relation", "@attribute")):

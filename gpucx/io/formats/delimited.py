@@ -1,18 +1,20 @@
 """CSV, TSV and tables parted by spaces: which records are the header, comments and rows."""
 
 import codecs
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
-from gpucx.backends.protocol import Flags
 from gpucx.data.text import counted, quoted
-from gpucx.io.cells import Cells, Dialect, Options, matches
+from gpucx.io.cells import Cells, Dialect, Options
 from gpucx.io.formats.layout import (
     SAMPLE_ROWS,
     assemble,
+    blank_note,
     find_header,
+    fits_numbers,
     looks_like_number,
     looks_like_units,
     skipped_note,
@@ -21,76 +23,97 @@ from gpucx.io.formats.layout import (
 from gpucx.io.formats.lines import read_lines
 from gpucx.io.formats.records import Records
 from gpucx.io.formats.sniffing import SPACES, choose_delimiter
-from gpucx.io.inference.numbers import NO_NUMBER
 
 
 def read_delimited(path: Path, options: Options) -> Cells:
     """Every cell of a delimited file, as text."""
-    lines = read_lines(path, options.encoding)
-    if not len(lines):
-        raise ValueError("It is empty.")
     skipped = (options.header or 1) - 1
-    sampled = SAMPLE_ROWS + max(skipped, int(np.argmin(pc.starts_with(lines, "#"))))
-    top = lines[:sampled].to_pylist()
-    delimiter = options.delimiter or choose_delimiter(top[skipped:])
-    records = Records.of(lines, delimiter)
-    grid = records.grid(sampled)
-    hashed, comments = _comments(records, grid)
+    preamble = takewhile(lambda line: line[0] == "#", read_lines(path, options.encoding))
+    sampled = SAMPLE_ROWS + max(skipped, sum(1 for _ in preamble))
+    if not (lines := list(islice(read_lines(path, options.encoding), sampled))):
+        raise ValueError("It is empty.")
+    delimiter = options.delimiter or choose_delimiter(lines[skipped:])
+    records = Records(path, options.encoding, delimiter)
+    top = records.top(sampled)
+    grid = list(map(records.cells, top))
+    typical = _TypicalRow.of(top, grid, delimiter)
+    hashed = list(map(typical.is_hashed, top, grid))
+    comments = list(map(typical.is_comment, top, grid))
     start, named = _find_header(grid, hashed, options.header, delimiter)
     first = start + named
-    body = [
-        row for row, comment in zip(grid[first:], comments[first:], strict=False) if not comment
-    ]
+    body = [row for row, comment in zip(grid[first:], comments[first:], strict=True) if not comment]
     width = usual_width(body) or len(grid[start])
     titles = _titles(grid[start], body, width, start + 1) if named else None
     width = len(titles) if titles else width
-    needed = len(_trimmed(titles)) if titles else max(map(len, map(_trimmed, body)), default=0)
+    needed = min(width, max(map(len, map(_trimmed, [titles] if titles else body)), default=0))
+    commented: list[int] = []
 
-    kept = ~comments & (np.arange(len(comments)) >= first)
-    numbers = np.flatnonzero(kept) + 1
-    rows = _evened(records.part(kept), numbers, min(needed, width), width)
-    cells, _ = assemble(rows.columns(width), titles, numbers, "line")
-    cells.notes += skipped_note(grid, start, "line")
+    def is_row(number: int, record: str) -> bool:
+        """A row may differ from the table's width in its empty cells after the `needed`."""
+        row = records.cells(record)
+        if number <= first or not _trimmed(row):
+            return False
+        if typical.is_comment(record, row):
+            commented.append(number)
+            return False
+        if len(_trimmed(row)) > width or len(row) < needed:
+            raise ValueError(
+                f"Line {number}, {quoted(record.rstrip())}, has {counted(len(row), 'cell')}, but "
+                f"the table has {needed} columns. Correct it, or check --delimiter and --header."
+            )
+        return True
+
+    columns = [column[first:] for column in records.columns(width, is_row)]
+    cells, _ = assemble(columns, titles, first + 1 + np.arange(len(columns[0])), "line")
+    cells.notes += skipped_note(grid, start, "line") + blank_note(cells, first, commented)
     if named and comments[start] and not options.header:
         cells.notes.append(
             f"The comment in line {start + 1} names the columns; --header 0 skips it."
         )
-    if count := int(comments[first:].sum()):
-        cells.notes.append(f"{counted(count, 'line')} starting with # skipped.")
-    newline = "\r\n" if top[0].endswith("\r\n") else "\n"
+    if commented:
+        cells.notes.append(f"{counted(len(commented), 'line')} starting with # skipped.")
+    newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
     cells.dialect = Dialect(delimiter, newline, _saved_as(path, options.encoding))
     return cells
 
 
-def _comments(records: Records, sample: list[list[str]]) -> tuple[Flags, Flags]:
-    """The lines that start with # and do not look like rows; and of those, the sure comments.
+@dataclass(frozen=True)
+class _TypicalRow:
+    """What the table's rows look like, by which a line that starts with # is judged."""
 
-    The others have the table's width and no space after the #, like a header or a faulty row.
-    """
-    hashed = np.array(pc.starts_with(records.text, "#"))
-    plain = [row for row, mark in zip(sample, hashed, strict=False) if not mark][1:]
-    rows = [row for row in plain[len(plain) // 2 :] or sample[-1:] if "".join(row).strip()]
-    width = usual_width(rows)
-    columns = zip(*(row for row in rows if len(row) == width), strict=True)
-    numeric = [
-        at
-        for at, cells in enumerate(columns)
-        if 2 * sum(map(looks_like_number, cells)) > len(cells)
-    ]
-    places, sure = np.flatnonzero(hashed), np.zeros_like(hashed)
-    for place, row in zip(places, records.part(hashed).grid(len(places)), strict=True):
-        cells = [row[at].strip().lower() for at in numeric if at < len(row)]
-        fits = all(looks_like_number(cell) or cell in NO_NUMBER for cell in cells)
-        hashed[place] = not (row[0] == "#N/A" or (fits and (cells or len(row) == width)))
-        remark = row[0].lstrip("#").startswith(" ") or (
-            records.delimiter == SPACES and not row[0].strip("#")
-        )
-        sure[place] = hashed[place] and (len(row) != width or remark)
-    return hashed, sure
+    width: int
+    numeric: list[int]
+    spaced: bool
+
+    @classmethod
+    def of(cls, records: list[str], grid: list[list[str]], delimiter: str) -> "_TypicalRow":
+        plain = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"][1:]
+        rows = [row for row in plain[len(plain) // 2 :] or grid[-1:] if _trimmed(row)]
+        width = usual_width(rows)
+        # Only the first rows, since this is done for every file and few have comments.
+        columns = zip(*islice((row for row in rows if len(row) == width), 30), strict=True)
+        numeric = [
+            at
+            for at, cells in enumerate(columns)
+            if 2 * sum(map(looks_like_number, cells)) > len(cells)
+        ]
+        return cls(width, numeric, delimiter == SPACES)
+
+    def is_hashed(self, record: str, row: list[str]) -> bool:
+        """Whether a line starts with #, and does not look like a row."""
+        if not record.startswith("#") or row[0] == "#N/A":
+            return False
+        numeric = [at for at in self.numeric if at < len(row)]
+        return not (fits_numbers(row, numeric) and (numeric or len(row) == self.width))
+
+    def is_comment(self, record: str, row: list[str]) -> bool:
+        """Without a space after the #, a line that fits may be a header or a faulty row."""
+        remark = row[0].lstrip("#").startswith(" ") or (self.spaced and not row[0].strip("#"))
+        return self.is_hashed(record, row) and (len(row) != self.width or remark)
 
 
 def _find_header(
-    grid: list[list[str]], hashed: Flags, header: int | None, delimiter: str
+    grid: list[list[str]], hashed: list[bool], header: int | None, delimiter: str
 ) -> tuple[int, bool]:
     """A line with a # is the header only if it fits and lies just above the rows or units."""
     if delimiter == SPACES:  # NumPy's savetxt writes "# x y"
@@ -136,22 +159,6 @@ def _trimmed(row: list[str]) -> list[str]:
     while end and not row[end - 1].strip():
         end -= 1
     return row[:end]
-
-
-def _evened(records: Records, numbers: np.ndarray, needed: int, width: int) -> Records:
-    """All of one width. A row may be blank, or differ in its empty cells after the `needed`."""
-    ragged = records.widths != width
-    odd = records.part(ragged)
-    trimmed = odd.trimmed()
-    filled = ~matches(trimmed.text, r"[\s\p{Z}]*")
-    if (wrong := (trimmed.widths > width) | (filled & (odd.widths < needed))).any():
-        place = int(wrong.argmax())
-        raise ValueError(
-            f"Line {numbers[ragged][place]}, {quoted(odd.text[place].as_py().rstrip())}, has "
-            f"{counted(odd.widths[place], 'cell')}, but the table has {needed} columns. "
-            "Correct it, or check --delimiter and --header."
-        )
-    return records.padded(ragged, trimmed, width)
 
 
 def _saved_as(path: Path, encoding: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -45,6 +46,11 @@ class _Agreement:
 def looks_like_number(cell: str) -> bool:
     """A loose test, in any country's spelling."""
     return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def fits_numbers(row: list[str], numeric: list[int]) -> bool:
+    """Whether a row has a number, or a word for none, in each of these columns."""
+    return all(looks_like_number(row[at]) or row[at].strip().lower() in NO_NUMBER for at in numeric)
 
 
 def looks_like_units(row: list[str]) -> bool:
@@ -130,6 +136,13 @@ def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:
     count = sum(1 for row in grid[:start] if _filled(row))
     note = f"The table starts at {unit} {start + 1}; {counted(count, unit)} above it skipped."
     return [note] if count else []
+
+
+def blank_note(cells: Cells, above: int, comments: Sequence[int] = ()) -> list[str]:
+    """A note on any blank rows between the first `above` and the table's last."""
+    last = cells.rows.max(initial=above)
+    count = last - above - len(cells.rows) - sum(number < last for number in comments)
+    return [f"{counted(count, 'blank row')} skipped."] if count else []
 
 
 def _spaced_header(grid: list[list[str]], lines: list[int], width: int) -> int | None:

@@ -1,230 +1,174 @@
-"""The rows of a delimited file, still as text, and Arrow's parse of them.
+"""The records of a delimited file, one for each row, and Arrow's parse of them.
 
-Arrow needs rows of one width, with no padding before a quote, and cannot say which line a row came
-from. So lines are first made into *records*, one for each row, by patterns that run over them all.
+Arrow takes no padding before a quote and no runs of spaces, and lets an open quote swallow rows.
+So each block is first scanned for those, and only the records that have one are visited.
 """
 
 import re
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Flags, Indices
-from gpucx.backends.threads import default_threads, parallel
-from gpucx.io.cells import matches
-from gpucx.io.formats.layout import looks_like_number
+from gpucx.backends.threads import default_threads, pipelined
+from gpucx.io.formats.layout import fits_numbers, looks_like_number
+from gpucx.io.formats.lines import MAX_LINE, Block, count_lines, read_blocks
 from gpucx.io.formats.sniffing import COMMENT, SPACES
-from gpucx.io.inference.numbers import NO_NUMBER
 
-_INSIDE = '(?:[^"]|"")*'  # a quoted cell, between its quotes
-_UNIT_SEPARATOR = "\x1f"
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_QUOTED_IN_LINE = r'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
+_COMMENT_LINE = re.compile(rf"{COMMENT}(?=[\r\n])".encode())
+_WORD = re.compile(rf"{_QUOTED}\S*|\S+".encode())
+_UNIT_SEPARATOR = "\x1f"  # stands in for a delimiter of several bytes, which Arrow cannot take
 
 
-class Records(NamedTuple):
-    """Rows as text, each with its line end, and how many cells each has."""
+class Records:
+    """A file and its delimiter. A record that has a line break in a cell counts as one line."""
 
-    text: pa.LargeStringArray
-    widths: Indices
-    delimiter: str
-    multiline: bool
+    def __init__(self, path: Path, encoding: str, delimiter: str) -> None:
+        self._source = path, encoding
+        self._delimiter = delimiter
+        self._mark = delimiter if delimiter.isascii() else _UNIT_SEPARATOR
+        marks = r" \t" if delimiter == SPACES else re.escape(self._mark)
+        inner = rf"[^{marks}\r\n]"
+        # Text may follow a closing quote, unless the cell has a line break.
+        cell = rf'(?> *+(?:{_QUOTED_IN_LINE}|{_QUOTED}(?= *[{marks}\r\n])|(?!")){inner}*+)'
+        self._record = re.compile(rf"{cell}(?:[{marks}]{cell})*+(?:\r\n?|\n)".encode())
+        self._regular = re.compile(rf'(?:[^"]++|(?<!{inner}){_QUOTED_IN_LINE})*+'.encode())
+        self._unpadded = re.compile(rf'(?: +(?="))?((?:{_QUOTED})?[^{marks}]*+.?)'.encode())
+        self._cell = re.compile(rf"({_QUOTED})?([^{marks}]*+)[{marks}]")
 
-    @classmethod
-    def of(cls, lines: pa.LargeStringArray, delimiter: str) -> Self:
-        patterns, count = _Patterns(delimiter), len(lines)
-        if delimiter == SPACES:  # R's write.table escapes a quote
-            lines = pc.replace_substring(lines, '\\"', '""')
-        awkward = _count(lines, '"') > 0
-        awkward[awkward] = ~matches(_some(lines, awkward), patterns.simple)
-        if awkward.any():
-            lines, awkward = _joined(lines, awkward, patterns)
-            lines = _replaced(lines, awkward, patterns.unpadded(lines.filter(awkward)))
-        if delimiter == SPACES:
-            words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.filter(~awkward)))
-            spaced = pc.binary_join(words.cast(pa.list_(pa.large_string())), _text(" "))
-            lines = _replaced(lines, ~awkward, _ended(spaced))
-        bare = _replaced(lines, awkward, patterns.unquoted(lines.filter(awkward)))
-        return cls(lines, _count(bare, delimiter) + 1, delimiter, len(lines) < count)
+    def top(self, count: int) -> list[str]:
+        """The first records, without their line ends."""
+        records = (record for block in self._blocks() for record in self._split(block.text))
+        return list(islice(records, count))
 
-    def part(self, chosen: Flags) -> "Records":
-        return self._replace(text=_some(self.text, chosen), widths=self.widths[chosen])
+    def cells(self, record: str) -> list[str]:
+        """One record's cells."""
+        if '"' in record:
+            parts = self._cell.findall(record + self._mark)
+            cells = [quoted[1:-1].replace('""', '"') + rest for quoted, rest in parts]
+        else:
+            cells = record.split(self._mark)
+        if self._mark == self._delimiter:
+            return cells
+        return [cell.replace(self._mark, self._delimiter) for cell in cells]
 
-    def trimmed(self) -> "Records":
-        """Without their line ends, or any empty cells before those."""
-        mark = _escaped(self.delimiter)
-        text = pc.replace_substring_regex(self.text, rf"(?:{mark} *)*[\r\n]*$", "")
-        lost = _count(self.text, self.delimiter) - _count(text, self.delimiter)
-        return self._replace(text=text, widths=self.widths - lost)
+    def columns(self, width: int, check: Callable[[int, str], bool]) -> list[pa.ChunkedArray]:
+        """The cells of every record as text, and null where they are empty.
 
-    def padded(self, chosen: Flags, trimmed: "Records", width: int) -> "Records":
-        """With those records replaced by their `trimmed` selves, filled out to this width."""
-        filling = pc.binary_repeat(_text(self.delimiter), width - trimmed.widths)
-        text = _replaced(self.text, chosen, _ended(trimmed.text, filling))
-        return self._replace(text=text, widths=np.where(chosen, width, self.widths))
-
-    def columns(self, width: int) -> list[pa.ChunkedArray]:
-        """The cells of records that all have this width. Empty ones are null."""
-        text, mark, names = self.text, self.delimiter, list(map(str, range(width)))
-        if not len(text):
-            return [pa.chunked_array([], pa.string())] * width
-        if not mark.isascii():
-            text, mark = pc.replace_substring(text, mark, _UNIT_SEPARATOR), _UNIT_SEPARATOR
-        offsets = _offsets(text)
-        longest = int(np.diff(offsets).max())
-        table = csv.read_csv(
-            pa.BufferReader(text.buffers()[2][offsets[0] : offsets[-1]]),
-            csv.ReadOptions(
-                column_names=names, block_size=max(2**22, min(2000 * longest, 2**27), 2 * longest)
-            ),
-            csv.ParseOptions(
-                delimiter=mark, ignore_empty_lines=False, newlines_in_values=self.multiline
-            ),
-            csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
+        `check` gets each record of another width, or that starts with #, and its number.
+        If it says that the record is a row, that is cut or padded to fit; if not, it is blanked.
+        """
+        names = list(map(str, range(width)))
+        as_text = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
         )
-        if mark == self.delimiter:
-            return table.columns
-        return [pc.replace_substring(column, mark, self.delimiter) for column in table.columns]
 
-    def grid(self, count: int) -> list[list[str]]:
-        """The cells of the first few records, whatever their widths."""
-        top = self._replace(text=self.text[:count], widths=self.widths[:count])
-        rows: dict[int, tuple] = {}
-        for width in np.unique(top.widths).tolist():
-            columns = [
-                column.to_pylist() for column in top.part(top.widths == width).columns(width)
-            ]
-            rows |= zip(
-                np.flatnonzero(top.widths == width), zip(*columns, strict=True), strict=True
+        def parse(text: bytes) -> pa.Table:
+            reading = csv.ReadOptions(column_names=names, block_size=len(text), use_threads=False)
+            parsing = csv.ParseOptions(
+                delimiter=self._mark, ignore_empty_lines=False, newlines_in_values=b'"' in text
             )
-        return [[cell or "" for cell in rows[place]] for place in range(len(rows))]
+            return csv.read_csv(pa.BufferReader(text), reading, parsing, as_text)
 
+        def evened(number: int, record: str) -> str:
+            excess = len(self.cells(record)) - width
+            if (excess or record.startswith("#")) and not check(number, record):
+                return ""
+            if excess > 0:
+                return record.rsplit(self._mark, excess)[0]
+            return record + self._mark * -excess
 
-class _Patterns:
-    """Regular expressions for the lines of one dialect."""
+        def read(block: Block) -> pa.Table:
+            if not (b"#" in block.text and re.search(rb"#(?<![^\r\n]#)", block.text)):
+                with suppress(pa.ArrowInvalid):  # some record has another width
+                    return parse(block.text)
+            records = enumerate(self._split(block.text), block.number)
+            return parse("".join(evened(*record) + "\n" for record in records).encode())
 
-    def __init__(self, delimiter: str) -> None:
-        self.delimiter = delimiter
-        self._marks = marks = r" \t" if delimiter == SPACES else _escaped(delimiter)
-        between = f"[{marks}]+" if delimiter == SPACES else marks
-        plain = rf'(?:[^" \r\n{marks}][^\r\n{marks}]*)?'
-        quoted = rf'"{_INSIDE}"(?:[^"\r\n{marks}][^\r\n{marks}]*)?'
-        self._cell = rf" *(?:{quoted}|{plain})"
-        bare = rf'(?:"[^"{marks}]*"| *{plain})'
-        # Simple lines can be cut at every delimiter.
-        self.simple = rf"(?:{bare}{between})*{bare}[\r\n]*"
-        self.whole = rf"(?:{self._cell}{between})*{self._cell}[\r\n]*|{COMMENT}[\r\n]*"
-        self.properly_closed = rf'{_INSIDE}" *(?:[\r\n{marks}](?s:.*))?|{_INSIDE}'
+        columns = pa.concat_tables(pipelined(read, self._blocks(), default_threads())).columns
+        if self._mark == self._delimiter:
+            return columns
+        return [pc.replace_substring(column, self._mark, self._delimiter) for column in columns]
 
-    def unpadded(self, records: pa.Array) -> pa.Array:
+    def _split(self, text: bytes) -> Iterator[str]:
+        records = self._record.findall(text) if b'"' in text else text.splitlines()
+        return (record.rstrip(b"\r\n").decode() for record in records)
+
+    def _blocks(self) -> Iterator[Block]:
+        """Blocks of whole records that Arrow reads as they were meant."""
+        unclosed = b""
+        breaks = 0  # line breaks inside cells so far
+        first_broken = 0  # the first record that has one
+        vouched = False  # one cell that surely holds a line break shows that the others do too
+        for line, text in read_blocks(*self._source):
+            number = line - count_lines(unclosed) - breaks
+            pieces, unclosed = self._scan(unclosed + self._respelled(text))
+            for at in (at for at in range(1, len(pieces), 2) if len(pieces[at].splitlines()) > 1):
+                first_broken = first_broken or number + count_lines(b"".join(pieces[:at]))
+                vouched = vouched or not _are_rows(pieces[at].decode(), self._mark)
+                breaks += len(pieces[at].splitlines()) - 1
+            if tidied := b"".join(self._tidied(pieces)):
+                yield Block(number, tidied)
+            if len(unclosed) > MAX_LINE:
+                break
+        if unclosed:
+            number = line + count_lines(text) - count_lines(unclosed) - breaks
+            raise ValueError(f"Line {number} has a quote that is never closed.")
+        if first_broken and not vouched:
+            raise ValueError(
+                f"Line {first_broken} has a quote that closes only after what look like other "
+                "rows. Remove the quote or, if it is one cell, its line break."
+            )
+
+    def _respelled(self, text: bytes) -> bytes:
+        if self._delimiter == SPACES:  # R's write.table escapes a quote
+            return text.replace(b'\\"', b'""')
+        if self._delimiter != self._mark:
+            return text.replace(self._delimiter.encode(), self._mark.encode())
+        return text
+
+    def _scan(self, text: bytes) -> tuple[list[bytes], bytes]:
+        """Runs of regular lines and single other records, in turn; and all from an open quote."""
+        pieces: list[bytes] = []
+        at = 0
+        while text.find(b'"', at) >= 0 and (run := self._regular.match(text, at)):
+            if run.end() == len(text):
+                break
+            start = max(at, *(text.rfind(end, at, run.end()) + 1 for end in b"\r\n"))
+            record = self._record.match(text, start)
+            comment = _COMMENT_LINE.match(text, start)
+            if comment and not (record and len(record[0].splitlines()) == 1):
+                text = text[: comment.end()] + b'"' + text[comment.end() :]  # close its quote
+            elif record:
+                pieces += text[at:start], record[0]
+                at = record.end()
+            else:
+                return [*pieces, text[at:start]], text[start:]
+        return [*pieces, text[at:]], b""
+
+    def _tidied(self, pieces: list[bytes]) -> Iterator[bytes]:
         """Without the spaces before opening quotes; between cells, with one space for a run."""
-        if self.delimiter == SPACES:
-            cell = rf'("{_INSIDE}"[^ \t]*|[^ \t]+)[ \t]*'
-            records = pc.replace_substring_regex(pc.ascii_trim_whitespace(records), cell, r"\1 ")
-            return _ended(pc.utf8_slice_codeunits(records, 0, -1))
-        rest = rf"[^{self._marks}]*(?:{self._marks}|$)"
-        padded = matches(records, rf'(?s)(?:.*{self._marks})? +".*')
-        tidied = pc.replace_substring_regex(
-            records.filter(padded), rf' *("{_INSIDE}"{rest})|({rest})', r"\1\2"
-        )
-        return _replaced(records, padded, tidied)
-
-    def unquoted(self, records: pa.Array) -> pa.Array:
-        """With only the delimiters that part cells."""
-        return pc.replace_substring_regex(records, rf'(^|[{self._marks}])"{_INSIDE}"', r"\1")
+        for at, piece in enumerate(pieces):
+            if self._delimiter == SPACES:
+                for line in [piece] if at % 2 else piece.splitlines():
+                    yield b" ".join(_WORD.findall(line) if b'"' in line else line.split()) + b"\n"
+            else:
+                yield from self._unpadded.findall(piece) if at % 2 else [piece]
 
 
-def _joined(lines: pa.Array, awkward: Flags, patterns: _Patterns) -> tuple[pa.Array, Flags]:
-    """Join each line that leaves a quote open to the lines up to the one that closes it."""
-    quoted = np.flatnonzero(_count(lines, '"'))
-    opening = awkward.copy()
-    opening[awkward] = ~matches(lines.filter(awkward), patterns.whole)
-    if not opening.any():
-        return lines, awkward
-    # Inside a quote, a line reads as it would outside if it began with one.
-    later = lines.take(quoted)
-    closing = quoted[
-        matches(pc.binary_join_element_wise(_text('"'), later, _text("")), patterns.whole)
-    ]
-    stray = np.append(quoted[~matches(later, patterns.properly_closed)], len(lines))
-    starts, last, joined, vouched = np.ones(len(lines), bool), -1, 0, False
-    for first in np.flatnonzero(opening).tolist():
-        if first <= last:
-            continue
-        place = np.searchsorted(closing, first, "right")
-        last = int(closing[place]) if place < len(closing) else len(lines)
-        if stray[np.searchsorted(stray, first, "right")] <= last:
-            raise ValueError(f"Line {first + 1 - joined} has a quote that is never closed.")
-        # One cell that surely holds a line break shows that the file's other such cells do too.
-        vouched = vouched or not _are_rows(lines[first : last + 1].to_pylist(), patterns.delimiter)
-        starts[first + 1 : last + 1], joined = False, joined + last - first
-    if not vouched:
-        raise ValueError(
-            f"Line {opening.argmax() + 1} has a quote that closes only after what look like other "
-            "rows. Remove the quote or, if it is one cell, its line break."
-        )
-    offsets = _offsets(lines)[np.append(starts, True)]
-    records = pa.LargeStringArray.from_buffers(
-        len(offsets) - 1, pa.py_buffer(offsets), lines.buffers()[2]
-    )
-    return records, awkward[starts]
-
-
-def _are_rows(lines: list[str], delimiter: str) -> bool:
+def _are_rows(record: str, delimiter: str) -> bool:
     """Whether each line of a record could be a row, with no word where the first has a number."""
     mark = delimiter.strip(" ") or None
-    width = len(re.sub(f'"{_INSIDE}"', "q", "".join(lines)).split(mark))
-    rows = [[cell.strip() for cell in line.split(mark)] for line in lines if line.strip()]
+    width = len(re.sub(_QUOTED, "q", record).split(mark))
+    rows = [line.split(mark) for line in re.split(r"[\r\n]", record) if line.strip()]
     numeric = [at for at, cell in enumerate(rows[0]) if looks_like_number(cell)]
-    return all(len(row) == width for row in rows) and all(
-        looks_like_number(row[at]) or row[at].lower() in NO_NUMBER for row in rows for at in numeric
-    )
-
-
-def _count(text: pa.Array, mark: str) -> Indices:
-    """How often each string holds a character. NumPy finds a byte faster than Arrow."""
-    if not (len(text) and mark.isascii()):
-        return pc.count_substring(text, mark).to_numpy()
-    offsets, codes = _offsets(text), np.frombuffer(text.buffers()[2], np.uint8)
-
-    def count(part: slice) -> Indices:
-        ends = offsets[part.start : part.stop + 1]
-        found = np.flatnonzero(codes[ends[0] : ends[-1]] == ord(mark))
-        return np.diff(np.searchsorted(found, ends - ends[0]))
-
-    parts = spans(len(text), 2**20 * len(text) // max(1, text.nbytes))
-    return np.concatenate(parallel(count, parts, default_threads(), "Reading"))
-
-
-def _offsets(text: pa.Array) -> Indices:
-    return np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
-
-
-def _some(text: pa.Array, chosen: Flags) -> pa.Array:
-    """Like `filter`, but a run of records is not copied."""
-    places = np.flatnonzero(chosen)
-    in_a_run = len(places) and places[-1] - places[0] < len(places)
-    return text[places[0] : places[-1] + 1] if in_a_run else text.filter(chosen)
-
-
-def _replaced(text: pa.Array, chosen: Flags, new: pa.Array) -> pa.Array:
-    return pc.replace_with_mask(text, chosen, new) if chosen.any() else text
-
-
-def _ended(*pieces: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, _text("\n"), _text(""))
-
-
-def _text(text: str) -> pa.Scalar:
-    return pa.scalar(text, pa.large_string())
-
-
-def _escaped(mark: str) -> str:
-    return rf"\x{{{ord(mark):x}}}"
+    return all(len(row) == width and fits_numbers(row, numeric) for row in rows)

@@ -8,7 +8,7 @@ from gpucx.data.text import listing
 from gpucx.io.formats.layout import looks_like_number, usual_width
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
-COMMENT = r"#+(?: .*)?"
+COMMENT = r"#+(?: [^\r\n]*)?"
 
 _MARKS = "\t;,|"
 _QUOTED = re.compile(r'(^|[\s;,|])"(?:\\"(?![;,|\r\n])|[^"]|"")*+"')
