@@ -20,7 +20,7 @@ Readings = dict[str, Numbers]  # by decimal mark
 
 NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
 _CODE = r"(?i)[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf|infinity)"  # such as -999, for "no value"
-_USUAL_GAPS = pa.array(["?", "NA", "<null>"])
+_USUAL_GAPS = "NA", "?", "<null>"
 _GLIMPSE = 64
 _CURRENCY = r"\p{Sc}"
 _THOUSANDS_OF_MONEY = r"\s*[-+(]?\s*[$£¥].*,\d{3}.*"  # no price is given to a tenth of a cent
@@ -176,8 +176,10 @@ def _differ(found: Readings) -> bool:
 def _plain(column: pa.ChunkedArray) -> Numbers | None:
     """The fast way, for a column of numbers and gaps as programs write them."""
     values = _cast(column)
-    if values is None and is_text(column):
-        return _cast(pc.if_else(pc.is_in(column, _USUAL_GAPS), None, column))
+    for word in _USUAL_GAPS if is_text(column) else ():  # in turn, which is faster than `is_in`
+        if values is None and pc.any(gaps := pc.equal(column, word)).as_py():
+            column = pc.if_else(gaps, None, column)
+            values = _cast(column)
     return values
 
 
