@@ -7,7 +7,7 @@ import sys
 import pytest
 
 # A GPU machine runs the checkout as it is, and may lack what only a few modules import.
-DISPENSABLE = r"No module named '(dask|distributed|imblearn|openpyxl)'"
+DISPENSABLE = r"No module named '(dask|distributed|imblearn|openpyxl|python_calamine|xlwt)'"
 
 
 def _forbid_in_ci(report):

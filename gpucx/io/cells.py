@@ -1,11 +1,11 @@
 """A file's cells as they were written, before anything is made of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -15,9 +15,6 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.text import quoted
-from gpucx.data.values.strings import as_text as as_text
-from gpucx.data.values.strings import is_text as is_text
-from gpucx.data.values.strings import matches as matches
 
 _BLOCK_CELLS = 2**17
 _CODECS = {
@@ -77,9 +74,11 @@ class Cells:
     sparse: bool = False  # whether a column that is absent is all zeros
     has_blank_column: bool = False  # that was dropped from before another
     dialect: Dialect | None = None  # of a delimited file
-    sheet: dict[str, list[tuple[Any, str]]] | None = None  # a workbook's values and number formats
+    sheet: dict[str, NDArray[np.object_]] | None = None  # a workbook's values, in their own types
+    number_formats: Callable[[], dict[tuple[str, int], str]] = dict  # reads them by column and row
     matrix: NDArray | None = None  # a large file's columns x1, x2, ..., which come before `table`'s
     notes: list[str] = field(default_factory=list)
+    guess: str = ""  # a note on a choice of the reader's, which any later complaint repeats
 
     def in_one_table(self, rows: Indices | None = None) -> "Cells":
         """Some rows or all, with the columns of any `matrix` in `table` too."""
@@ -87,7 +86,7 @@ class Cells:
         if rows is not None:
             table, numbers = table.take(rows), numbers[rows]
             matrix = None if matrix is None else matrix[rows]
-            sheet = sheet and {name: [own[row] for row in rows] for name, own in sheet.items()}
+            sheet = sheet and {name: own[rows] for name, own in sheet.items()}
         if matrix is not None:
             columns = np.empty(matrix.shape[::-1], matrix.dtype)
             for part in spans(len(matrix), _BLOCK_CELLS // matrix.shape[1]):
@@ -100,6 +99,16 @@ class Cells:
         """Remember that some of its numbers have these decimal marks."""
         if self.dialect:
             self.dialect.marks.update(marks)
+
+    @contextmanager
+    def citing_guess(self) -> Iterator[None]:
+        """End every complaint in this block with the reader's `guess`, which may be its cause."""
+        try:
+            yield
+        except ValueError as error:
+            if not self.guess:
+                raise
+            raise ValueError(f"{error} {self.guess}") from error
 
     def describe(self, name: str, position: int) -> str:
         """One cell, as the start of a message."""
@@ -135,9 +144,15 @@ def extension(path: Path) -> str:
     return Path(path.stem if compression(path) else path.name).suffix.lower()
 
 
-def unzipped_size(stream: IO[bytes]) -> int:
+def signature(path: Path) -> bytes:
+    """A file's first bytes."""
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def unzipped_size(archive: ZipFile) -> int:
     """The bytes that a zip archive says it holds."""
-    return sum(entry.file_size for entry in ZipFile(stream).infolist())
+    return sum(entry.file_size for entry in archive.infolist())
 
 
 @contextmanager

@@ -154,6 +154,6 @@ def _relabelled(file: LoadedFile, sources: Indices) -> LoadedFile:
     table = cells.table.set_column(
         cells.table.column_names.index(name), name, cells.table[name].take(picks)
     )
-    sheet = cells.sheet and cells.sheet | {name: [cells.sheet[name][row] for row in picks]}
+    sheet = cells.sheet and cells.sheet | {name: cells.sheet[name][picks]}
     cells = replace(cells, table=table, sheet=sheet, notes=list(cells.notes))
     return replace(file, cells=cells, y=file.y.iloc[sources].set_axis(file.y.index))

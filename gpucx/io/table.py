@@ -108,7 +108,7 @@ def read_table(
     ignore: Sequence[str] = (),
     **options: Any,
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a labelled table from CSV, TSV, Parquet, xlsx, npz, npy, mat, ARFF, KEEL or LIBSVM.
+    """Read a labelled table from CSV, TSV, Parquet, Feather, a workbook, arrays, ARFF or LIBSVM.
 
     Identifier and date columns, and rows without a label, are left out with a warning that names
     them. Where a file is ambiguous, the error names the cell and an option such as ``--decimal``,
@@ -117,8 +117,8 @@ def read_table(
     Parameters
     ----------
     path : path or str
-        The file, which may be gzipped text, or "demo:digits", "demo:wine", "demo:breast-cancer" or
-        "demo:iris".
+        The file, which may be compressed text, or a Parquet folder; or "demo:digits", "demo:wine",
+        "demo:breast-cancer" or "demo:iris".
     target : str, optional
         The column of labels. By default the one that the format declares, else the last.
     ignore : sequence of str
@@ -165,6 +165,7 @@ def load_table(source: str, options: Options) -> LoadedFile:
     with naming(source):
         names_columns = options.target or options.ignore or options.nominal or options.missing
         cells, options = _open(source, options, mapped=not (names_columns or options.keep))
+    with naming(source), cells.citing_guess():
         target = targets.find_target(source, cells, options)
         names = [name for name in cells.table.column_names if name != target]
         rows = _data_rows(cells)
@@ -259,8 +260,6 @@ def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells
     cells = read_cells(source, options)
     cells = cells if mapped else cells.in_one_table()
     cells.unused.update(dict.fromkeys(added_columns(cells), ADDED))
-    if not cells.table.num_rows:
-        raise ValueError("It has no rows of data.")
     names = cells.table.column_names
 
     def listed(given: Sequence[str]) -> list[str]:
@@ -270,14 +269,19 @@ def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells
         parts = [p for g in listed(given) for p in ([g] if g in names else g.split(","))]
         return [find_name(part, names, "column") for part in parts]
 
-    options = replace(
-        options,
-        target=None if options.target is None else find_name(str(options.target), names, "column"),
-        ignore=exact(options.ignore),
-        keep=exact(options.keep),
-        nominal=exact(options.nominal),
-        missing=listed(options.missing),
-    )
+    with cells.citing_guess():
+        if not cells.table.num_rows:
+            raise ValueError("It has no rows of data.")
+        options = replace(
+            options,
+            target=None
+            if options.target is None
+            else find_name(str(options.target), names, "column"),
+            ignore=exact(options.ignore),
+            keep=exact(options.keep),
+            nominal=exact(options.nominal),
+            missing=listed(options.missing),
+        )
     cells.nominal.update(options.nominal)
     return cells, options
 

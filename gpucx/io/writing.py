@@ -16,22 +16,16 @@ import pyarrow.compute as pc
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.text import counted, quoted
+from gpucx.data.values.strings import as_text, is_text, matches
 from gpucx.errors import remark
-from gpucx.io.cells import (
-    Cells,
-    Dialect,
-    as_text,
-    compression,
-    extension,
-    is_text,
-    matches,
-    unique_names,
-)
+from gpucx.io.cells import Cells, Dialect, compression, extension, unique_names
 from gpucx.io.formats.lines import read_lines
 from gpucx.progress import track
 
 _TEXT = (".csv", ".tsv")
 _TABLES = (*_TEXT, ".parquet", ".xlsx")
+_NEAREST = dict.fromkeys((".arrow", ".feather", ".parq"), ".parquet")
+_NEAREST |= dict.fromkeys((".ods", ".xls", ".xlsb"), ".xlsx")
 _BATCH_CELLS = 200_000
 # A spreadsheet runs a CSV cell that starts like this, unless it is a mere number or signs.
 _FORMULA, _INERT = r"(?s)\s*[-+=@].*", r"\s*(?:[-+=@]+|[-+][\d.,]+(?:[eE][-+]?\d+)?%?)\s*"
@@ -136,13 +130,16 @@ class Extract:
                 writer.write_table(table[batch])
 
     def _write_workbook(self, columns: list[pa.ChunkedArray], path: Path) -> None:
-        from gpucx.io.formats.workbook import Cell, cell_of, write_workbook
+        from gpucx.io.formats.xlsx_writing import Cell, cell_of, write_workbook
 
-        sheet, from_text = self.cells.sheet, self.cells.unit == "line"
+        sheet = self.cells.sheet
+        formats = self.cells.number_formats()
+        from_text = self.cells.unit == "line"
 
         def cells(name: str | None, column: pa.ChunkedArray) -> Iterator[Cell]:
             if name and sheet:
-                return (sheet[name][row] for row in self.rows)
+                styles = (formats.get((name, row), "General") for row in self.cells.rows[self.rows])
+                return zip(sheet[name][self.rows], styles, strict=True)
             return (
                 cell_of(cell.as_py(), from_text=from_text and is_text(column)) for cell in column
             )
@@ -155,9 +152,10 @@ class Extract:
 
 
 def usual_extension(source: str | Path) -> str:
-    """The extension for a table made from this one: its own if that can be written, else .csv."""
+    """The extension for a table made from this one: of its own kind if possible, else .csv."""
     path = Path(source)
-    suffix = extension(path) if extension(path) in _TABLES else ".csv"
+    suffix = ".parquet" if path.is_dir() else _NEAREST.get(extension(path), extension(path))
+    suffix = suffix if suffix in _TABLES else ".csv"
     return suffix + path.suffix.lower() if compression(path) and suffix in _TEXT else suffix
 
 

@@ -11,7 +11,9 @@ from scipy.io import savemat
 
 from gpucx import MemoryBudgetError
 from gpucx.data import read_table
+from gpucx.io.cells import Options
 from gpucx.io.formats import lines
+from gpucx.io.table import load_table
 from tests.io.samples import load
 
 
@@ -32,16 +34,13 @@ def workbook(path, strays):
 
 def test_one_far_cell_costs_one_cell(tmp_path):
     path = workbook(tmp_path / "t.xlsx", [(60_000, 16_384)])
-    with pytest.warns(UserWarning, match="1 row without a label"):
-        assert read_table(path)[0]["x"].tolist() == [at / 4 for at in range(20)]
+    table = load_table(str(path), Options())
+    assert (table.X["x"].tolist(), table.unlabelled) == ([at / 4 for at in range(20)], 1)
 
 
-def test_scattered_cells_are_refused(tmp_path, monkeypatch):
+def test_scattered_cells_are_refused(tmp_path):
     path = workbook(tmp_path / "t.xlsx", [(at, at) for at in range(30, 1400)])
     with pytest.raises(MemoryBudgetError, match="sheet"):
-        read_table(path)
-    monkeypatch.setattr("gpucx.io.formats.workbook._MOST_GAPS", 10**5)
-    with pytest.raises(ValueError, match="too far apart"):
         read_table(path)
 
 

@@ -15,7 +15,15 @@ from gpucx.data.values import Conventions
 from gpucx.data.values.numbers import NO_NUMBER
 
 ABSENT = frozenset({"", "?", "<null>"})
-NO_CATEGORY = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"})
+# A spreadsheet shows its errors in the user's language, and saves them so in a CSV file.
+_ERRORS = """
+    #BLOCKED! #BUSY! #CALC! #CONNECT! #DIV/0! #ERROR! #FIELD! #GETTING_DATA #N/A #NAME? #NULL! #NUM!
+    #PYTHON! #REF! #SPILL! #UNKNOWN! #VALUE! #BEZUG! #NV #WERT! #ZAHL! #NOM? #NOMBRE! #NUL! #VALEUR!
+    #¡DIV/0! #¡NULO! #¡NUM! #¡REF! #¡VALOR! #¿NOMBRE? #N/D #NOME? #NULO! #NÚM! #VALOR! #RIF!
+    #VALORE! #DEEL/0! #GETAL! #N/B #NAAM? #VERW! #WAARDE!
+"""
+SPREADSHEET_ERRORS = frozenset({*_ERRORS.split(), *(f"Err:{code}" for code in range(501, 541))})
+NO_CATEGORY = SPREADSHEET_ERRORS | {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
 BOOLEANS = {"false": False, "true": True}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?", re.ASCII)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|\+00:?00)?)?")

@@ -9,29 +9,46 @@ from itertools import islice
 from pathlib import Path
 
 from gpucx.data.validation import check_count, check_option
-from gpucx.io.cells import Cells, Options, extension
+from gpucx.io.cells import Cells, Options, compression, extension, signature
 from gpucx.io.formats.arff import read_arff
 from gpucx.io.formats.arrays import read_mat, read_npy, read_npz
 from gpucx.io.formats.delimited import read_delimited
 from gpucx.io.formats.libsvm import read_libsvm
 from gpucx.io.formats.lines import read_lines
-from gpucx.io.formats.typed import read_demo, read_parquet
+from gpucx.io.formats.typed import (
+    IPC_STREAM,
+    PARQUET,
+    PARQUET_FILE,
+    read_demo,
+    read_feather,
+    read_parquet,
+    read_parquet_folder,
+)
+from gpucx.io.formats.workbook import read_workbook
 
 Reader = Callable[[Path, Options], Cells]
 
-_READERS: dict[str, Reader] = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
+_BINARY: dict[str, Reader] = {
+    **dict.fromkeys(PARQUET, read_parquet),
+    **dict.fromkeys((".arrow", ".feather"), read_feather),
+    **dict.fromkeys((".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"), read_workbook),
     ".npz": read_npz,
     ".npy": read_npy,
     ".mat": read_mat,
+}
+_SIGNATURES: dict[bytes, Reader] = {
+    PARQUET_FILE: read_parquet,
+    b"ARROW1\0": read_feather,
+    IPC_STREAM: read_feather,
+}
+_TEXT: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
     ".arff": read_arff,
     ".libsvm": read_libsvm,
     ".svm": read_libsvm,
 }
-_FOREIGN = {".feather", ".h5", ".json", ".jsonl", ".ods", ".pkl", ".xls", ".zip"}
+_FOREIGN = {".h5", ".json", ".jsonl", ".pkl", ".xz", ".zip"}
 
 
 def read_cells(source: str, options: Options) -> Cells:
@@ -41,8 +58,10 @@ def read_cells(source: str, options: Options) -> Cells:
     path, options = Path(source), _checked(options)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {source}.")
+    if path.is_dir():
+        return read_parquet_folder(path, options)
     if not path.is_file():
-        raise ValueError("It is a folder, a pipe or a device, but a file is needed.")
+        raise ValueError("It is a pipe or a device, but a file is needed.")
     if not path.stat().st_size:
         raise ValueError("It is empty.")
     if options.labels is not None and extension(path) != ".npy":
@@ -57,21 +76,22 @@ def names_own_format(source: str, path: Path, encoding: str) -> bool:
         return False
     with naming(source):
         reader = _reader_for(own, encoding)
-    same = _READERS.get(suffix, reader if suffix == extension(own) else None) is reader
+    same = _TEXT.get(suffix, reader if suffix == extension(own) else None) is reader
     return same and reader in (read_arff, read_libsvm)
 
 
 def _reader_for(path: Path, encoding: str) -> Reader:
-    """The reader for this extension; for .dat, .txt and the like, for the first lines."""
+    """The reader for this extension; for .dat, .txt and the like, for the first bytes or lines."""
     suffix = extension(path)
     if suffix in _FOREIGN:
         raise ValueError(f"gpucx does not read {suffix} files. Save it as CSV, xlsx or Parquet.")
-    if suffix in (".xlsx", ".xlsm"):
-        from gpucx.io.formats.workbook import read_workbook  # openpyxl is slow to import
-
-        return read_workbook
-    if suffix in _READERS:
-        return _READERS[suffix]
+    for start, reader in _SIGNATURES.items():
+        if signature(path).startswith(start):  # t.parquet.gzip is compressed only inside
+            return reader
+    if suffix in _BINARY and compression(path):
+        raise ValueError(f"Only text is read compressed. Unpack it to a {suffix} file.")
+    if suffix in _BINARY | _TEXT:
+        return (_BINARY | _TEXT)[suffix]
     lines = map(str.strip, read_lines(path, encoding))
     content = (line for line in lines if line[:1] not in ("", "%", "#"))
     top = list(islice(content, 20))

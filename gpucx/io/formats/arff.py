@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
-from gpucx.io.cells import NOT_INPUT, Cells, Options, unique_names
+from gpucx.io.cells import NOT_INPUT, Cells, Options, extension, unique_names
 from gpucx.io.formats.lines import numbered_lines
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -26,6 +26,7 @@ _COMMENT = re.compile(rf"({_SPAN})|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but "5%," is 
 _CLASS_INDEX = re.compile(r"%\s*CLASSINDEX:\s*(first|[1-9]\d{0,8})\s*$", re.ASCII)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ABSENT = {"?", "<null>", ""}
+_NO_CLASS = {"<null>", "unlabeled"}  # in any case; KEEL's semi-supervised sets have the second
 
 
 @dataclass
@@ -52,7 +53,15 @@ def read_arff(path: Path, options: Options) -> Cells:
     questioning = {
         position for position, levels in header.levels.items() if {"'?'", '"?"'} & {*levels}
     }
-    texts = [_texts(column, at in questioning) for at, column in enumerate(columns)]
+    inputs, outputs = (
+        [find_name(name, names, "@attribute") for name in header.roles.get(role, [])]
+        for role in ("@input", "@output")
+    )
+    # Without @outputs, KEEL's is the last attribute.
+    classes = outputs or (names[-1:] if header.roles or extension(path) == ".dat" else [])
+    texts = [
+        _texts(column, at in questioning, names[at] in classes) for at, column in enumerate(columns)
+    ]
     cells = Cells(
         pa.table(texts, names=names),
         np.array([number for number, _ in body], np.int64),
@@ -72,10 +81,6 @@ def read_arff(path: Path, options: Options) -> Cells:
                 f"@attribute line does not list. Correct it, or use --ignore {quoted(name)}."
             )
 
-    inputs, outputs = (
-        [find_name(name, names, "@attribute") for name in header.roles.get(role, [])]
-        for role in ("@input", "@output")
-    )
     cells.unused |= dict.fromkeys(
         [*outputs, *(set(names) - set(inputs) if inputs else ())], NOT_INPUT
     )
@@ -128,11 +133,12 @@ def _declare(header: _Header, declaration: str, number: int) -> None:
     header.titles.append(_unquoted(found[1] if found else ""))
 
 
-def _texts(column: tuple[str, ...], questioning: bool) -> pa.Array:
+def _texts(column: tuple[str, ...], questioning: bool, keel_class: bool) -> pa.Array:
     """Values without their quotes. Where '?' is a value, a bare ? becomes an empty cell."""
     encoded = pa.array(column, pa.string()).dictionary_encode()
+    empty = ({"?"} if questioning else set()) | (_NO_CLASS if keel_class else set())
     values = encoded.dictionary.to_pylist()
-    texts = [None if questioning and value == "?" else _unquoted(value) for value in values]
+    texts = [None if value.lower() in empty else _unquoted(value) for value in values]
     return pa.array(texts, pa.string()).take(encoded.indices)
 
 

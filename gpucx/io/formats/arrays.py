@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +35,7 @@ def read_npz(path: Path, options: Options) -> Cells:
         path.open("rb") as stream,
         np.lib.npyio.NpzFile(stream) as archive,
     ):
-        size = unzipped_size(stream)
+        size = unzipped_size(ZipFile(stream))
         require_room_to_build((size // 8,), "Its arrays, as numbers")
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
     return _cells(arrays)

@@ -15,9 +15,10 @@ from gpucx.io.formats.layout import (
     blank_note,
     find_header,
     fits_numbers,
+    header_notes,
     looks_like_number,
     looks_like_units,
-    skipped_note,
+    read_header,
     usual_width,
 )
 from gpucx.io.formats.lines import read_lines
@@ -40,10 +41,11 @@ def read_delimited(path: Path, options: Options) -> Cells:
     hashed = list(map(typical.is_hashed, top, grid))
     comments = list(map(typical.is_comment, top, grid))
     start, named = _find_header(grid, hashed, options.header, delimiter)
-    first = start + named
+    header = read_header(grid, start, named, given=bool(options.header))
+    first = header.end
     body = [row for row, comment in zip(grid[first:], comments[first:], strict=True) if not comment]
     width = usual_width(body) or len(grid[start])
-    titles = _titles(grid[start], body, width, start + 1) if named else None
+    titles = header.titles and _titles(header.titles, body, width, start + 1)
     width = len(titles) if titles else width
     needed = min(width, max(map(len, map(_trimmed, [titles] if titles else body)), default=0))
     commented: list[int] = []
@@ -65,7 +67,7 @@ def read_delimited(path: Path, options: Options) -> Cells:
 
     columns = [column[first:] for column in records.columns(width, is_row)]
     cells, _ = assemble(columns, titles, first + 1 + np.arange(len(columns[0])), "line")
-    cells.notes += skipped_note(grid, start, "line") + blank_note(cells, first, commented)
+    cells.notes += header_notes(grid, header, "line") + blank_note(cells, first, commented)
     if named and comments[start] and not options.header:
         cells.notes.append(
             f"The comment in line {start + 1} names the columns; --header 0 skips it."

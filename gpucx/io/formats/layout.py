@@ -4,20 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise, zip_longest
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gpucx.backends.protocol import Indices
+from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.text import counted
-from gpucx.io.cells import Cells, matches, unique_names
-from gpucx.io.inference.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.strings import matches
+from gpucx.io.cells import NOT_INPUT, Cells, unique_names
 
 SAMPLE_ROWS = 300
 _TOP_ROWS, _EDGE_COLUMNS = 40, 20
 _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
+
+
+class Header(NamedTuple):
+    """The rows of a grid that name the columns, from 0, and the names. There may be none."""
+
+    start: int
+    end: int  # where the data starts
+    titles: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -79,10 +89,14 @@ def find_header(
             raise ValueError(f"--header {header} names a {unit} that is empty or too far down.")
         return (header - 1, True) if header else (positions[0], False)
 
-    rows = [[cell.strip() for cell in grid[position]] for position in positions]
+    rows = _without_side_notes([[cell.strip() for cell in grid[at]] for at in positions])
     fits = _fits(rows)
     typical = median(map(_filled, rows[len(rows) // 2 :]))
     full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
+    if len(full) > 1 and _counts_columns(rows[full[0]]):
+        below = fits[full[1]]
+        if below.foreign and not (below.could_be_data or looks_like_units(rows[full[1]])):
+            full.pop(0)  # a row that numbers the columns, above their names
     data = next((row for row in full if fits[row].could_be_data), len(fits))
     if above := [row for row in full if row < data]:
         worded = [positions[row] for row in above if fits[row].is_all_words]
@@ -106,6 +120,26 @@ def find_header(
     return positions[next(row for row, fit in enumerate(fits) if fit.could_be_data)], False
 
 
+def read_header(grid: list[list[str]], start: int, named: bool, *, given: bool) -> Header:
+    """The header that was found or `given` at this row, with any second row that it has."""
+    if not named:
+        return Header(start, start, None)
+    header = Header(start, start + 1, grid[start])
+    if given or len(grid) < start + 3:
+        return header
+    if start and (names := _joined_names(grid[start - 1], grid[start])):
+        return Header(start - 1, start + 1, names)
+    if names := _joined_names(grid[start], grid[start + 1]):
+        spanned = any(a.strip() and a == b for a, b in zip(*grid[start : start + 2], strict=False))
+        if spanned or not _fits(list(filter(_filled, grid[start + 1 :])))[0].could_be_data:
+            return Header(start, start + 2, names)
+    numbers = [cell.strip(" ()") for cell in grid[start + 1] if cell.strip()]
+    if len(numbers) > 3 and numbers == [str(at + 1) for at in range(_filled(grid[start]))]:
+        worded = not fits_numbers(grid[start + 2], list(range(len(grid[start + 2]))))
+        return header._replace(end=start + 2) if worded else header
+    return header
+
+
 def assemble(
     columns: list[pa.ChunkedArray], titles: list[str] | None, numbers: Indices, unit: str
 ) -> tuple[Cells, list[int]]:
@@ -119,23 +153,37 @@ def assemble(
         for at, column in enumerate(columns)
         if (titles and titles[at].strip()) or _has_text(column)
     ]
-    columns = [columns[position] for position in used]
     names = unique_names([titles[position] if titles else "" for position in used])
-    table, rows = pa.table(columns, names=names), np.arange(count)
-    if len(blank := _blank(columns, count)):
+    table = pa.table([columns[position] for position in used], names=names)
+    rows = np.arange(count)
+    if len(blank := _blank(table.columns, count)):
         rows = np.delete(rows, blank)
         trailing = len(rows) == blank[0]
         table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
     written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
     gapped = bool(used) and used[-1] >= len(used)
-    return Cells(table, numbers[rows], unit, written, has_blank_column=gapped), used
+    cells = Cells(table, numbers[rows], unit, written, has_blank_column=gapped)
+    if titles and gapped and len(rows) and used[-1] - used[0] >= len(used):
+        filled = [np.append(at in used, ~_is_blank(column)) for at, column in enumerate(columns)]
+        beside = _side_notes(np.transpose(filled))
+        cells.unused = {name: NOT_INPUT for name, at in zip(names, used, strict=True) if beside[at]}
+    return cells, used
 
 
-def skipped_note(grid: list[list[str]], start: int, unit: str) -> list[str]:
-    """A note on the titles above the table, if there are any."""
-    count = sum(1 for row in grid[:start] if _filled(row))
-    note = f"The table starts at {unit} {start + 1}; {counted(count, unit)} above it skipped."
-    return [note] if count else []
+def header_notes(grid: list[list[str]], header: Header, unit: str) -> list[str]:
+    """Notes on any titles above the table, and on a header of two rows."""
+    notes = []
+    if count := sum(1 for row in grid[: header.start] if _filled(row)):
+        notes.append(
+            f"The table starts at {unit} {header.start + 1}; {counted(count, unit)} above it "
+            "skipped."
+        )
+    if header.end - header.start > 1:
+        notes.append(
+            f"{unit.capitalize()}s {header.start + 1} and {header.end} are read as one header; "
+            "--header takes just one."
+        )
+    return notes
 
 
 def blank_note(cells: Cells, above: int, comments: Sequence[int] = ()) -> list[str]:
@@ -143,6 +191,50 @@ def blank_note(cells: Cells, above: int, comments: Sequence[int] = ()) -> list[s
     last = cells.rows.max(initial=above)
     count = last - above - len(cells.rows) - sum(number < last for number in comments)
     return [f"{counted(count, 'blank row')} skipped."] if count else []
+
+
+def _joined_names(upper: list[str], lower: list[str]) -> list[str] | None:
+    """Names such as "leaf width", if the upper row has groups and the lower is not enough alone."""
+    pairs = [(a.strip(), b.strip()) for a, b in zip_longest(upper, lower, fillvalue="")]
+    repeats = Counter(below for above, below in pairs if below and below != above)
+    # The first column may be an index, which needs no name.
+    lacking = any(above and below not in repeats for above, below in pairs[1:])
+    if not (repeats and (lacking or repeats.total() > len(repeats))):
+        return None
+    # Where cells are not merged, as in a CSV file, only a group's first column has its name.
+    groups = [above for above, _ in pairs]
+    for at, (above, below) in enumerate(pairs[1:], 1):
+        if below and not above and (repeats[below] > 1 or any(a and not b for a, b in pairs[at:])):
+            groups[at] = groups[at - 1]
+    if len({*groups} - {""}) < 2 or not any(a and a == b for a, b in pairwise(groups)):
+        return None
+    parts = ((group, below) for group, (_, below) in zip(groups, pairs, strict=True))
+    return [" ".join(filter(None, dict.fromkeys(part))) for part in parts]
+
+
+def _counts_columns(row: list[str]) -> bool:
+    """Whether a row is 1, 2, 3 and so on, or the same from 0, perhaps after a word."""
+    cells = [cell.strip("().") for cell in row if cell]
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,6}", cell)]
+    rising = all(after == before + 1 for before, after in pairwise(numbers))
+    return len(numbers) >= max(2, len(cells) - 1) and numbers[0] <= 1 and rising
+
+
+def _side_notes(filled: Flags) -> Flags:
+    """Which columns lie past a blank one and end well above the table, as a summary does."""
+    depths = np.where(filled.any(axis=0), len(filled) - filled[::-1].argmax(axis=0), 0)
+    blocks = np.cumsum(depths == 0)
+    deepest = np.zeros(blocks[-1] + 1, int)
+    np.maximum.at(deepest, blocks, depths)
+    return (depths > 0) & (deepest[blocks] < 0.75 * depths[filled.sum(axis=0).argmax()])
+
+
+def _without_side_notes(rows: list[list[str]]) -> list[list[str]]:
+    if all(rows[-1]) and len(rows[-1]) == max(map(len, rows)):
+        return rows
+    filled = np.array([list(map(bool, column)) for column in zip_longest(*rows)]).T
+    kept = (~_side_notes(filled)).tolist()
+    return [list(compress(row, kept)) for row in rows]
 
 
 def _spaced_header(grid: list[list[str]], lines: list[int], width: int) -> int | None:
@@ -162,7 +254,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _has_text(column: pa.ChunkedArray) -> bool:
-    return any(len(_blank([part], len(part))) < len(part) for part in (column[:10], column))
+    return not all(_is_blank(part).all() for part in (column[:10], column))
 
 
 def _blank(columns: list[pa.ChunkedArray], count: int) -> Indices:
@@ -170,8 +262,12 @@ def _blank(columns: list[pa.ChunkedArray], count: int) -> Indices:
     for column in columns:
         if len(rows):
             cells = column if len(rows) == count else column.take(rows)
-            rows = rows[matches(cells.fill_null(""), r"[\s\p{Z}]*")]
+            rows = rows[_is_blank(cells)]
     return rows
+
+
+def _is_blank(column: pa.ChunkedArray) -> Flags:
+    return matches(column.fill_null(""), r"[\s\p{Z}]*")
 
 
 def _fits(rows: list[list[str]]) -> list[_Agreement]:

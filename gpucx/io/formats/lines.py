@@ -24,7 +24,7 @@ _CELL_BYTES, _LINE_BYTES = 24, 64
 
 
 class Block(NamedTuple):
-    """Whole lines in UTF-8, each with its end."""
+    """Whole lines in UTF-8."""
 
     number: int  # of the first, from 1
     text: bytes
@@ -42,8 +42,7 @@ def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
             if len(rest := stream.readline(MAX_LINE)) == MAX_LINE:
                 number = count + 1 + count_lines(chunk.encode())
                 raise ValueError(f"Line {number} has over {MAX_LINE:,} characters, the limit.")
-            chunk += rest
-            text = (chunk if chunk[-1] in "\r\n" else chunk + "\n").encode()
+            text = (chunk + rest).encode()
             lines = count_lines(text)
             top = text[:_GLIMPSE]
             cells = max(map(top.count, b",;|\t ")) * len(text) // len(top)
@@ -55,11 +54,11 @@ def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
             require_memory(backend, growth * needed, what, "Use fewer rows or columns.")
             yield Block(count + 1, text)
             count += lines
-            size = max(_CHUNK, min(_BLOCK_LINES * len(text) // lines, MAX_LINE))
+            size = max(_CHUNK, min(_BLOCK_LINES * len(text) // (lines + 1), MAX_LINE))
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """Every line, with its end. The last has one too."""
+    """Every line, with its end."""
     for block in read_blocks(path, encoding):
         yield from map(bytes.decode, block.text.splitlines(keepends=True))
 

@@ -110,6 +110,7 @@ class Records:
         first_broken = 0  # the first record that has one
         vouched = False  # one cell that surely holds a line break shows that the others do too
         for line, text in read_blocks(*self._source):
+            text += b"" if text.endswith((b"\r", b"\n")) else b"\n"
             number = line - count_lines(unclosed) - breaks
             pieces, unclosed = self._scan(unclosed + self._respelled(text))
             for at in (at for at in range(1, len(pieces), 2) if len(pieces[at].splitlines()) > 1):

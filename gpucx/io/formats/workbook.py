@@ -1,218 +1,231 @@
-"""Excel workbooks, through openpyxl."""
+"""The table in an xlsx, xls, xlsb or ods workbook, through calamine."""
 
 import datetime
-import math
 import re
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.read_only import EMPTY_CELL
-from openpyxl.utils import get_column_letter
-from openpyxl.worksheet.datavalidation import DataValidation
+from numpy.typing import NDArray
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
 from gpucx.backends.protocol import Indices
 from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
-from gpucx.io.cells import UNSAVED, Cells, Options, parsing, unzipped_size
-from gpucx.io.formats.layout import SAMPLE_ROWS, assemble, find_header, skipped_note
-from gpucx.progress import track
+from gpucx.io.cells import UNSAVED, Cells, Options, parsing, signature, unzipped_size
+from gpucx.io.formats import sheet_xml
+from gpucx.io.formats.layout import (
+    SAMPLE_ROWS,
+    assemble,
+    blank_note,
+    find_header,
+    header_notes,
+    read_header,
+)
+from gpucx.io.formats.sheet_xml import UNSAVED_MARK, Span
 
-Cell = tuple[Any, str]  # a value and its number format
+_JUDGED_ROWS = 50  # of each sheet, to choose among them
+_CELL_BYTES = 32  # that calamine takes for each cell of a range
+_CODEBOOK = re.compile(r"(?i)code[ _-]?book|dictionary|^(legend|meta ?data|read ?me|variables)$")
+_CODEBOOK_HEADER = re.compile(
+    r"(?i)'(variable|column|attribute|feature|field)( ?name)?'.*'(description|meaning|definition)'"
+)
 
-_EMPTY: Cell = (None, "General")
-_MAX_ROWS, _MAX_COLUMNS, _MAX_TEXT = 1_048_576, 16_384, 32_767
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
-_TO_ESCAPE = re.compile(r"[\0-\x08\x0b-\x1f]|_(?=x[0-9A-F]{4}_)")
-_MOST_GAPS = 5 * 10**7  # empty cells before a row's last, which openpyxl visits one by one
+
+class _Unsaved(str):
+    """The text of a formula that has no saved value."""
+
+
+class _Sheet(NamedTuple):
+    """The rows and columns that hold something, and where they stand, from 0.
+
+    One blank column stands for each run of them.
+    """
+
+    values: NDArray[np.object_]
+    rows: Indices
+    columns: Indices
+    merged: list[Span]
+
+    def filled_in(self, first: int = 0) -> NDArray[np.object_]:
+        """The values, with those of merged cells from the `first` row on all over their spans."""
+        values = self.values.copy()
+        for (top, left), (bottom, right) in self.merged:
+            rows = slice(*np.searchsorted(self.rows, [top, bottom + 1]))
+            columns = slice(*np.searchsorted(self.columns, [left, right + 1]))
+            span = self.values[rows, columns]
+            if top >= first and span.size > 1 and span[0, 0] is not None:
+                # A title or a footnote has its row to itself, and is no value of those columns.
+                alone = sum(value is not None for value in self.values[rows.start]) == 1
+                if not (alone and span.shape[1] > 1):
+                    values[rows, columns] = span[0, 0]
+        # A column that is merged into its neighbour in every row would be a copy of it.
+        values[:, (self.values == None).all(axis=0)] = None  # noqa: E711 (cell by cell)
+        return values
+
+    def top(self, values: NDArray[np.object_], count: int) -> list[list[str]]:
+        """The first rows as text, blank ones too, up to this many after the first filled one."""
+        grid: list[list[str]] = [[]] * min(self.rows[0] + count, self.rows[-1] + 1)
+        for number, row in zip(self.rows[self.rows < len(grid)], values, strict=False):
+            grid[number] = [_text(value) or "" for value in row]
+        return grid
+
+
+class _Workbook:
+    """The sheets of a file, each checked against the memory budget before it is allocated."""
+
+    def __init__(self, path: Path) -> None:
+        self._packings: dict[str, sheet_xml.Packing] = {}
+        self._ods_merged: dict[str, list[Span]] | None = None
+        self._loaded: dict[str, CalamineSheet] = {}
+        copy = None
+        if signature(path).startswith(b"PK"):
+            with ZipFile(path) as archive:
+                _require_bytes(4 * unzipped_size(archive))
+                if "content.xml" in archive.namelist():
+                    self._ods_merged, area = sheet_xml.survey_ods(archive)
+                    _require_bytes(_CELL_BYTES * area)
+                else:
+                    copy, self._packings = sheet_xml.prepare_xlsx(archive)
+        # Given bytes, calamine goes by what they are, and not by the name's extension.
+        self._book = CalamineWorkbook.from_filelike(copy or BytesIO(path.read_bytes()))
+        sheets = [one for one in self._book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
+        self.titles = [one.name for one in sheets]
+        self.visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
+
+    def read(self, title: str, height: int | None = None) -> _Sheet:
+        """A sheet, or its first rows."""
+        if packing := self._packings.get(title):
+            _require_bytes(_CELL_BYTES * len(packing.rows) * len(packing.columns))
+        if title not in self._loaded:
+            merged = self._ods_merged is None
+            self._loaded[title] = self._book.get_sheet_by_name(title, load_merged_cells=merged)
+        sheet = self._loaded[title]
+        shape = min(sheet.height, height or sheet.height), sheet.width
+        require_room_to_build(shape, "The used part of the sheet")
+        cells = sheet.to_python(nrows=height, preserve_errors=True, empty_as_none=True)
+        values = np.frompyfunc(_value, 1, 1)(np.array(cells, object).reshape(shape))
+        filled = values != None  # noqa: E711 (cell by cell)
+        rows, columns = (np.flatnonzero(filled.any(axis)) for axis in (1, 0))
+        values = values[np.ix_(rows, columns)]
+        top, left = sheet.start or (0, 0)
+        rows, columns = top + rows, left + columns
+        if packing:
+            rows, columns = packing.rows[rows], packing.columns[columns]
+        gaps = np.flatnonzero(np.diff(columns, prepend=-1) > 1)
+        return _Sheet(
+            np.insert(values, gaps, np.array(None), axis=1),
+            rows,
+            np.insert(columns, gaps, columns[gaps] - 1),
+            sheet.merged_cell_ranges if self._ods_merged is None else self._ods_merged[title],
+        )
 
 
 def read_workbook(path: Path, options: Options) -> Cells:
     """The cells of one sheet. A formula gives the value that was saved with it."""
-    with _opened(path, data_only=True) as sheets:
-        with parsing("an xlsx workbook"):
-            title = options.sheet or _first_table(sheets)
-        title = find_name(title, list(sheets), "sheet")
-        grid = _grid(sheets[title])
-    unsaved = set()
-    if blanks := {(r, c) for r, row in grid.items() for c, cell in row.items() if cell[0] is None}:
-        # Only a second pass can tell a styled blank from a formula that was never worked out.
-        with _opened(path, data_only=False) as sheets:
-            formulas = _grid(sheets[title])
-        for r, c in blanks:
-            if formula := formulas[r][c][0]:
-                grid[r][c] = getattr(formula, "text", formula), "General"
-                unsaved.add((r, c))
-            else:
-                del grid[r][c]
+    with parsing("a workbook"):
+        book = _Workbook(path)
+        chosen = options.sheet or _first_table(book)
+    title = find_name(chosen, book.titles, "sheet")
+    with parsing("a workbook"):
+        sheet = book.read(title)
+    if not sheet.values.size:
+        raise ValueError(f"Its sheet {quoted(title)} is empty.")
 
-    places = sorted({place for row in grid.values() for place in row})
-    filled = [number for number, row in grid.items() if row]
-    require_room_to_build((len(filled), len(places)), "The used part of the sheet")
-    top = [
-        [_text(grid.get(number, {}).get(place, _EMPTY)[0]) or "" for place in places]
-        for number in range(filled[0] + SAMPLE_ROWS + (options.header or 0) if filled else 0)
-    ]
-    start, named = find_header(top, options.header, "row")
-    rows = np.array([number for number in filled if number >= start + named], np.int64)
-
-    def column(place: int, numbers: Indices) -> list[Cell]:
-        return [grid[number].get(place, _EMPTY) for number in numbers.tolist()]
-
-    texts = [
-        [_text(value, options.decimal) for value, _ in column(place, rows)] for place in places
-    ]
+    sampled = SAMPLE_ROWS + (options.header or 0)
+    start, named = find_header(sheet.top(sheet.values, sampled), options.header, "row")
+    top = sheet.top(sheet.filled_in(), sampled)
+    header = read_header(top, start, named, given=bool(options.header))
+    values = sheet.filled_in(header.end)
+    body = sheet.rows >= header.end
+    texts = [[_text(value, options.decimal) for value in column] for column in values[body].T]
     columns = [pa.chunked_array([text], pa.string()) for text in texts]
-    cells, used = assemble(columns, top[start] if named else None, rows + 1, "row")
-    where = {name: places[at] for name, at in zip(cells.table.column_names, used, strict=True)}
-    cells.sheet = {name: column(place, cells.rows - 1) for name, place in where.items()}
-    cells.has_blank_column = bool(used) and places[used[-1]] >= len(used)
-    counts = Counter(place for number, place in unsaved if number >= start + named)
-    cells.unused = {n: UNSAVED for n, place in where.items() if 2 * counts[place] > len(rows)}
-    cells.unsaved = {name for name, place in where.items() if counts[place]}
-    cells.notes += skipped_note(top, start, "row")
-    if unsaved:
-        cells.notes.append(
-            f"{counted(len(unsaved), 'formula')} with no saved value read as text. Open and save "
-            "the workbook in a spreadsheet to have them worked out."
-        )
-    if len(sheets) > 1 and not options.sheet:
-        cells.notes.append(f"Sheet {quoted(title)} was read; --sheet chooses another.")
+    cells, used = assemble(columns, header.titles, sheet.rows[body] + 1, "row")
+    names = cells.table.column_names
+    values = values[np.ix_(np.searchsorted(sheet.rows, cells.rows - 1), np.array(used, int))]
+    cells.sheet = dict(zip(names, values.T, strict=True))
+    places = dict(zip(sheet.columns[used].tolist(), names, strict=True))
+    cells.number_formats = partial(sheet_xml.number_formats, path, title, places)
+    cells.notes += header_notes(top, header, "row") + blank_note(cells, header.end)
+    _set_unsaved_aside(cells, values)
+    if len(book.titles) > 1 and not options.sheet:
+        cells.guess = f"Sheet {quoted(title)} was read; --sheet chooses another."
+        cells.notes.append(cells.guess)
     return cells
 
 
-def write_workbook(
-    path: Path,
-    rows: Iterable[Iterable[Cell]],
-    shape: tuple[int, int],
-    choices: dict[int, list[str]],
-) -> None:
-    """Save one sheet, in which text is always text and never a formula.
+def _first_table(book: _Workbook) -> str:
+    """The first visible sheet that is no codebook, nor dwarfed by another as notes would be."""
+    if len(titles := book.visible or book.titles) == 1:
+        return titles[0]
+    tops = {title: book.read(title, _JUDGED_ROWS).values for title in titles}
+    sizes = {title: sum(value is not None for value in top.flat) for title, top in tops.items()}
+    tables = {title: tops[title] for title in titles if 4 * sizes[title] >= max(sizes.values())}
+    return min(tables, key=lambda title: _is_codebook(title, tables))
 
-    Columns with `choices` get a drop-down list, and the header is then frozen.
-    """
-    if shape[0] > _MAX_ROWS or shape[1] > _MAX_COLUMNS:
-        raise ValueError(
-            f"A sheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns at most, not "
-            f"{shape[0]:,} and {shape[1]:,}. Write CSV or Parquet."
+
+def _is_codebook(title: str, tops: dict[str, NDArray[np.object_]]) -> bool:
+    """By its title or its header, or because a column lists the names of another sheet's."""
+    own = tops[title]
+    if _CODEBOOK.search(title) or any(_CODEBOOK_HEADER.search(str(list(row))) for row in own[:3]):
+        return True
+    lists = [_words(column) for column in own.T[:3]]
+    headers = [{*_words(row)} for other in tops.keys() - {title} for row in tops[other][:3]]
+    return any(
+        len(words) == len({*words}) and len(names & {*words}) > max(2, len(names) / 2)
+        for words in lists
+        for names in headers
+    )
+
+
+def _words(values: NDArray[np.object_]) -> list[str]:
+    return [value.strip().casefold() for value in values if isinstance(value, str)]
+
+
+def _set_unsaved_aside(cells: Cells, values: NDArray[np.object_]) -> None:
+    """Name the formulas with no saved value, and leave out the columns that are mostly those."""
+    counts = [list(map(type, column)).count(_Unsaved) for column in values.T]
+    for name, count in zip(cells.table.column_names, counts, strict=True):
+        if count:
+            cells.unsaved.add(name)
+        if 2 * count > len(values):
+            cells.unused[name] = UNSAVED
+    if total := sum(counts):
+        cells.notes.append(
+            f"{counted(total, 'formula')} with no saved value read as text. Open and save the "
+            "workbook in a spreadsheet to have them worked out."
         )
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("data")
-    for column, values in choices.items():
-        _add_choices(book, sheet, column, shape[0], values)
-    try:
-        for row in track(rows, shape[0], "Writing"):
-            sheet.append([_written(sheet, *cell) for cell in row])
-    except BaseException:
-        sheet.close()
-        sheet._writer.cleanup()  # or the rows so far would stay in the temporary folder
-        raise
-    book.save(path)
 
 
-def _add_choices(book: Any, sheet: Any, column: int, rows: int, values: list[str]) -> None:
-    """They stand on a hidden sheet, since a list within the rule could hold no comma."""
-    listed = book.create_sheet(f"choices{column}")
-    listed.sheet_state = "hidden"
-    for value in values:
-        listed.append([_written(listed, *cell_of(value, from_text=True))])
-    rule = DataValidation("list", f"{listed.title}!$A$1:$A${len(values)}", allow_blank=True)
-    letter = get_column_letter(column + 1)
-    rule.add(f"{letter}2:{letter}{max(2, rows)}")
-    sheet.data_validations.append(rule)
-    sheet.freeze_panes = "A2"
+def _require_bytes(size: int) -> None:
+    cure = "Delete any stray cells in its sheets, or save it as CSV or Parquet."
+    require_memory(CpuBackend(), size, "The workbook", cure)
 
 
-def cell_of(value: Any, *, from_text: bool) -> Cell:
-    """A value for a sheet. Text from a file becomes a number only if it would look the same."""
-    if from_text and value and _PLAIN_NUMBER.fullmatch(value) and len(value) <= 15:
-        decimals = len(value.partition(".")[2])
-        if value != "-0":
-            return (float(value), "0." + "0" * decimals) if decimals else (int(value), "0")
-    return value, "General"
-
-
-def _first_table(sheets: dict[str, Any]) -> str:
-    """The first visible sheet that is not dwarfed by another, as a page of notes would be."""
-    sizes = {}
-    for title, sheet in sheets.items():
-        sheet.reset_dimensions()
-        top = islice(sheet.values, 50) if sheet.sheet_state == "visible" else ()
-        sizes[title] = sum(value is not None for row in top for value in row)
-    return next(title for title, size in sizes.items() if 4 * size >= max(sizes.values()))
-
-
-@contextmanager
-def _opened(path: Path, *, data_only: bool) -> Iterator[dict[str, Any]]:
-    with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # openpyxl warns of every style and extension that it skips
-        with parsing("an xlsx workbook"):
-            size = unzipped_size(stream)
-            require_memory(CpuBackend(), 4 * size, "The workbook", "Save it as CSV or Parquet.")
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=data_only)
-        yield {sheet.title: sheet for sheet in book.worksheets}
-
-
-def _grid(sheet: Any) -> dict[int, dict[int, Cell]]:
-    """The cells that the file holds, by row and column from 0. Blank results are left out."""
-    stated, grid, held, passed = sheet.max_row or 0, {}, 0, 0
-    sheet.reset_dimensions()  # Some programs state the wrong size.
-    with parsing("an xlsx workbook"):
-        for number, row in enumerate(track(sheet.iter_rows(), stated, "Reading")):
-            if cells := {
-                place: (_decoded(cell.value), cell.number_format)
-                for place, cell in enumerate(row)
-                if cell is not EMPTY_CELL and cell.data_type != "str"
-            }:
-                grid[number] = cells
-            held, passed = held + len(cells), passed + len(row)
-            if passed > _MOST_GAPS + 100 * held or number >= _MAX_ROWS:
-                raise ValueError("its few cells lie too far apart. Delete the stray ones.")
-    return grid
-
-
-def _decoded(value: Any) -> Any:
-    """Excel stores a control character as _x000D_, and a "_" that could start that as _x005F_."""
-    if not isinstance(value, str) or "_x" not in value:
-        return value
-    return re.sub("_x(00[01][0-9A-F]|005F)_", lambda code: chr(int(code[1], 16)), value)
+def _value(cell: Any) -> Any:
+    """A cell in one type for its kind, whichever format it came from."""
+    if type(cell) is float:
+        return int(cell) if cell.is_integer() and abs(cell) < 1e16 else cell
+    if type(cell) is str:
+        return _Unsaved(cell[1:]) if cell.startswith(UNSAVED_MARK) else cell or None
+    if type(cell) is datetime.date:  # which calamine makes of any time at midnight
+        return datetime.datetime.combine(cell, datetime.time())
+    return cell.value if isinstance(cell, CellError) else cell
 
 
 def _text(value: Any, decimal: str | None = None) -> str | None:
     if isinstance(value, float) and decimal:
         return str(value).replace(".", decimal)
     return None if value is None else str(value)
-
-
-def _written(sheet: Any, value: Any, number_format: str) -> Any:
-    if value is None or value != value:
-        return None
-    is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-    if isinstance(value, bool) or (is_time and not getattr(value, "tzinfo", None)):
-        cell = WriteOnlyCell(sheet, value)
-    else:
-        text = str(value)
-        if len(text) > _MAX_TEXT:
-            raise ValueError(f"A sheet cannot hold the cell {quoted(text)}. Write CSV or Parquet.")
-        # Numbers go in as their own digits, because openpyxl would round them to 16.
-        cell = WriteOnlyCell(sheet, _TO_ESCAPE.sub(lambda char: f"_x{ord(char[0]):04X}_", text))
-        # A spreadsheet keeps only 15 digits of a whole number.
-        exact = (
-            abs(value) < 10**15
-            if isinstance(value, int)
-            else isinstance(value, float) and math.isfinite(value)
-        )
-        cell.data_type = "n" if exact else "s"
-    if number_format != "General":
-        cell.number_format = number_format
-    return cell

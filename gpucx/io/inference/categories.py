@@ -15,6 +15,7 @@ from gpucx.data.values import Conventions
 from gpucx.data.values.categories import (
     ABSENT,
     NO_CATEGORY,
+    SPREADSHEET_ERRORS,
     KnownLevels,
     merge_cases,
     respelled,
@@ -60,7 +61,7 @@ def read_labels(
 ) -> pd.Series:
     """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
-    absent = _absent(cells, name, options)
+    absent = _absent(cells, name, options) | SPREADSHEET_ERRORS
     levels = respelled(tidied(values, absent), known, options.match_case)
     words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
     doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)

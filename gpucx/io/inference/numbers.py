@@ -6,7 +6,6 @@ import pyarrow.compute as pc
 
 from gpucx.data.text import quoted
 from gpucx.data.values import Conventions
-from gpucx.data.values.numbers import NO_NUMBER as NO_NUMBER
 from gpucx.data.values.numbers import NumberColumns, Numbers, parse_numbers
 from gpucx.data.values.strings import is_text
 from gpucx.io.cells import Cells, Options
@@ -41,7 +40,7 @@ def number_columns(
 def _refuse_typed_points(cells: Cells, names: list[str]) -> None:
     """A sheet's true numbers do not show what the point means in one that was kept as text."""
     sheet = cells.sheet or {}
-    typed = [(n, v) for n in names for v, _ in sheet[n] if isinstance(v, str) and "." in v]
+    typed = [(n, v) for n in names for v in sheet[n] if isinstance(v, str) and "." in v]
     if typed and all(re.fullmatch(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*", value) for _, value in typed):
         name, value = typed[0]
         where = cells.describe(name, cells.table[name].index(value).as_py())
