@@ -76,8 +76,8 @@ class Source:
         str,
         typer.Argument(
             metavar="DATA",
-            help="A CSV, TSV, Parquet, xlsx, npz, npy, mat, ARFF, KEEL or LIBSVM file, or "
-            "demo:digits, demo:wine, demo:breast-cancer or demo:iris.",
+            help="A CSV, TSV, Parquet, Feather, Excel, ods, npz, npy, mat, ARFF, KEEL or LIBSVM "
+            "file, a Parquet folder, or demo:digits, demo:wine, demo:breast-cancer or demo:iris.",
         ),
     ]
     target: Annotated[
@@ -157,8 +157,9 @@ class Source:
 
     def named(self, ending: str) -> Path:
         """A default output: the data's own name with this ending, in the current folder."""
-        name = Path(self.data.removeprefix("demo:")).name.removesuffix(".gz")
-        return Path(Path(name).stem + ending)
+        from gpucx.io.writing import bare_name
+
+        return Path(bare_name(Path(self.data.removeprefix("demo:")).absolute()) + ending)
 
 
 @dataclass

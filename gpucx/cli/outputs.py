@@ -38,5 +38,9 @@ class Outputs:
             check_destination(path)
             if path.exists() and any(map(path.samefile, inputs)):
                 raise ValueError(f"{path} is an input, so it is never replaced. Use another name.")
+            if path.suffix.lower() == ".parquet" and any(
+                folder.resolve() in path.resolve().parents for folder in inputs
+            ):
+                raise ValueError(f"{path} would be read as part of the input folder. Use another.")
             if path.exists() and not self.force:
                 raise FileExistsError(f"{path} exists. Use --force to replace it.")

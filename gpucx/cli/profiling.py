@@ -136,12 +136,12 @@ def profile(
     from gpucx import pages
     from gpucx.io.writing import check_formats
 
-    several = bool(more) or Path(source.data).is_dir()
+    several = bool(more) or _holds_tables(source.data)
     if several and (report or source.labels):
         raise ValueError(f"{'--report' if report else '--labels'} takes one data file.")
     output = output or (Path("profiles.csv") if several else None)
     names = _files([source.data, *(more or [])], output)
-    inputs = [*names, *source.paths, str(method.rules or source.data)]
+    inputs = [*names, *filter(None, [source.labels, method.rules])]
     outputs = Outputs([*filter(None, [output, report])], inputs, force)
     check_formats(*filter(None, [output]))
     if report:
@@ -167,11 +167,18 @@ def profile(
         say(f"Wrote {' and '.join(map(str, outputs.paths))}.")
 
 
+def _holds_tables(name: str) -> bool:
+    """Whether it is a folder of several tables, and not of one table's parts."""
+    from gpucx.io.formats.typed import is_data_set
+
+    return Path(name).is_dir() and not is_data_set(Path(name))
+
+
 def _files(given: list[str], output: Path | None) -> list[str]:
     """Each name once, with a folder replaced by its files, less this command's earlier output."""
     names = []
     for name in given:
-        if not Path(name).is_dir():
+        if not _holds_tables(name):
             names.append(name)
             continue
         visible = [p for p in sorted(Path(name).iterdir()) if p.is_file() and p.name[0] != "."]

@@ -40,7 +40,9 @@ def test_each_file_s_json_is_that_of_the_file_alone(gpucx, folder):
     alone = gpucx("profile data/iris.csv --convention survey --json").json
     assert iris == {"file": "data/iris.csv"} | alone
     assert set(broken) == {"file", "error"}
-    assert pd.read_excel("all.xlsx").LSC[1] == pytest.approx(alone["complexity"]["LSC"])
+    assert pd.read_excel("all.xlsx", engine="openpyxl").LSC[1] == pytest.approx(
+        alone["complexity"]["LSC"]
+    )
 
 
 @pytest.mark.parametrize("name", ["all.csv", "all.xlsx"])

@@ -23,7 +23,7 @@ def sheet(gpucx):
     table = pd.DataFrame(X, columns=list("abcde")).round(3).assign(kind=NAMES[y])
     table.to_csv("trees.csv", index=False)
     assert gpucx("audit trees.csv --review sheet.xlsx -o trees.audit.csv").status == 0
-    found = pd.read_excel("sheet.xlsx")
+    found = pd.read_excel("sheet.xlsx", engine="openpyxl")
     found["true_label"] = NAMES[truth[found.row - 2]]
     found.loc[0, "true_label"] = found.label[0]
     return found
