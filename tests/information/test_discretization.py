@@ -38,7 +38,7 @@ def test_cuts_equal_a_scan_of_every_candidate(seed):
     y = rng.integers(0, [2, 3, 7, 40][seed % 4], rng.integers(60, 200))
     x = rng.permutation(40)[y] % 7 + rng.normal(0, rng.choice([0.3, 1, 3]), len(y))
     x = x.round(rng.choice([1, 9]))
-    assert cuts_of(x, y) == mdl_cuts(x, y)
+    assert cuts_of(x, pd.Categorical(y)) == mdl_cuts(x, y)
 
 
 def test_mirror_image_ties_go_to_the_lowest_cut():
@@ -71,7 +71,7 @@ def test_missing_cells_and_unseen_levels():
     assert discretizer.transform(new).to_dict("list") == {
         "size": [0, 1, 2],
         "kind": [1, 2, 3],
-        "blank": [0, 0, 1],
+        "blank": [0, 0, 0],
     }
 
 

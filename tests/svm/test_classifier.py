@@ -211,7 +211,7 @@ def test_warns_when_stopped_early():
         ({}, (X, y[1:]), "120 rows but y has 119"),
         ({}, (X, 0 * y), "one class"),
         ({}, (X, X[:, 0]), "continuous"),
-        ({}, (np.ones((1001, 1)), np.arange(1001)), "1,001 classes"),
+        ({}, (np.ones((1001, 1)), pd.Categorical(range(1001))), "1,001 classes"),
         ({}, (X, y, -np.ones(120)), "sample_weight must hold"),
         ({}, (X, y, np.ones(3)), "sample_weight must have shape"),
         ({}, (X, y, y == 1), "weights are zero"),
