@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from traceback import walk_stack
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -21,9 +20,7 @@ def stopping_promptly() -> Iterator[None]:
     def interrupt(number: int, frame: FrameType | None) -> None:
         _received.append(number)
         # An import can turn the interrupt into an ImportError, which libraries catch and ignore.
-        if not any(
-            "importlib._bootstrap" in own.f_code.co_filename for own, _ in walk_stack(frame)
-        ):
+        if not _is_importing(frame):
             raise KeyboardInterrupt
         threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]).start()
 
@@ -47,6 +44,12 @@ def stop_if_interrupted() -> None:
     """Call before a step that cannot be undone, in case the interrupt was put off or swallowed."""
     if _received:
         raise KeyboardInterrupt
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _exit(number: int) -> NoReturn:

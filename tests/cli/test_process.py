@@ -86,3 +86,21 @@ def test_a_read_only_install_compiles_once_into_the_user_s_cache(tmp_path):
     assert (first.returncode, first.stderr.count("compiling")) == (0, 1)
     assert (second.stdout, second.stderr) == (first.stdout, "")
     assert list((tmp_path / "home").rglob("*.nbi"))
+
+
+@posix
+def test_ctrl_c_during_start_up_prints_no_traceback():
+    script = """
+import signal, sys
+
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == "typer":
+            signal.raise_signal(signal.SIGINT)
+
+sys.meta_path.insert(0, Interrupting())
+from gpucx.cli import main
+main()
+"""
+    done = python("-c", script, "info", cwd=ROOT)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGINT, "Interrupted.\n")
