@@ -29,6 +29,20 @@ class Outputs:
         with showing(True), ExitStack() as stack:
             yield [stack.enter_context(replacing(path)) for path in self.paths]
             stop_if_interrupted()
+            if not self.force:
+                self._claim()
+
+    def _claim(self) -> None:
+        """Create the outputs, which only one of two commands that finish together can do."""
+        with ExitStack() as undo:
+            for path in self.paths:
+                real = Path(os.path.realpath(path))
+                try:
+                    real.touch(exist_ok=False)
+                except FileExistsError:
+                    raise _exists(path) from None
+                undo.callback(real.unlink)
+            undo.pop_all()
 
     def _check(self) -> None:
         if len({os.path.realpath(path) for path in self.paths}) < len(self.paths):
@@ -43,4 +57,8 @@ class Outputs:
             ):
                 raise ValueError(f"{path} would be read as part of the input folder. Use another.")
             if path.exists() and not self.force:
-                raise FileExistsError(f"{path} exists. Use --force to replace it.")
+                raise _exists(path)
+
+
+def _exists(path: Path) -> FileExistsError:
+    return FileExistsError(f"{path} exists. Use --force to replace it.")
