@@ -4,6 +4,7 @@ A page is a template beside its result. It extends page.html.jinja, and is made 
 in sections.html.jinja, which use the small pieces in parts.html.jinja and charts.html.jinja.
 """
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,12 @@ from typing import Any
 from gpucx import __version__
 from gpucx.data.text import cell_text, counted, digits_apart, printable
 from gpucx.errors import import_extra
+from gpucx.pages.captions import placed
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without their black.
 _COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9b800"
+# Up to where a name may break across lines: after a separator, or between camelCase words.
+_WORD = re.compile(r".+?(?:[_./-]+|(?<=[a-z])(?=[A-Z])|$)")
 
 
 def require_report() -> None:
@@ -62,6 +66,8 @@ def _environment() -> Any:
         "cell": cell_text,
         "digits_apart": digits_apart,
         "colour": _colour,
+        "words": _WORD.findall,
+        "placed": placed,
         "percent": "{:.1%}".format,
         "whole_percent": "{:.0%}".format,
         "grouped": "{:,}".format,
