@@ -41,7 +41,9 @@ def _labels(totals: dict[str, Any]) -> list[str]:
     flagged, (low, high) = counted(totals["wrong"], "row"), totals["noise_range"]
     share = f"About {totals['noise_rate']:.1%} of the labels look wrong ({low:.1%} to {high:.1%})"
     if not totals["conclusive"]:
-        checking = f"{share}. Worth checking: {flagged}."
+        checking = (
+            f"From {low:.1%} to {high:.1%} of the labels may be wrong. Worth checking: {flagged}."
+        )
         return [INCONCLUSIVE, checking] if totals["wrong"] else [INCONCLUSIVE]
     if not totals["wrong"]:
         return [f"{share}, and no row stands out."]
