@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from gpucx.auditing.suspects import Conflict, Suspect
 
+Evidence = Literal["identifier", "oversampling", "near duplicates", "similar rows"]
+
 
 @dataclass(frozen=True)
 class Data:
@@ -95,11 +97,25 @@ class Redundant:
 
 @dataclass(frozen=True)
 class Curves:
-    """How good the probabilities are: the rarer of two classes', or else those of all classes."""
+    """How good the probabilities are: of two classes the positive one's, or else those of all."""
 
-    positive: Any  # the rarer class, or None
+    positive: Any  # that class, or None
     roc: list[tuple[float, float]]  # false and true positive rates, averaged over the classes
     calibration: list[tuple[float, float, int]]  # probability, observed share and rows, in bins
+    precision_recall: list[tuple[float, float]] | None = None  # recall and precision
+    average_precision: float | None = None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """What comes of predicting the positive class from this probability on."""
+
+    threshold: float
+    flagged: int  # rows
+    precision: float
+    recall: float
+    lift: float  # the precision over the positive class's share of all the rows
+    chosen: bool  # whether it is the model's own
 
 
 @dataclass(frozen=True)
@@ -128,9 +144,11 @@ class Scores:
     baseline: float  # the accuracy of always guessing the commonest training class
     balanced_baseline: float
     recall: dict[Any, float]  # of the classes that have test rows
+    precision: dict[Any, float]  # of the classes that were predicted
     auc: float | None  # each class against the rest, averaged
     confusion: list[list[int]]  # [true class][predicted class]
     curves: Curves | None = field(repr=False)
+    thresholds: list[Threshold] = field(repr=False)  # for two classes
 
     def mistakes(self, most: int) -> list[tuple[int, int, int]]:
         """The commonest, as (true class, predicted class, rows)."""
@@ -139,6 +157,19 @@ class Scores:
 
     def score(self, goal: str) -> float:
         return self.balanced_accuracy if goal == "balanced" else self.accuracy
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Rows that evidently belong together, although no groups were named."""
+
+    evidence: Evidence
+    columns: list[str]  # in which a group's rows agree
+    classes: list[Any]  # that were oversampled
+    groups: int  # of several rows
+    rows: int  # in those
+    kept_together: bool  # False if a test table is mostly of the training rows' subjects
+    seen: Scores | None  # on further rows of its training subjects, of a model that is built for it
 
 
 @dataclass(frozen=True)

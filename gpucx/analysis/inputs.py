@@ -8,22 +8,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.analysis.splits import before_test_rows, with_groups
+from gpucx.analysis.splits import with_groups
+from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.labels import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.labels import codes_among
-from gpucx.data.sampling import Split
+from gpucx.data.memory import dense
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.data.text import counted, find_name, listing, quoted
-from gpucx.data.times import instants
+from gpucx.data.times import EARLIEST_COMPACT, compact_dates, holds_compact_dates, instants
 from gpucx.data.validation import check_pairable
 
 _LEAST_DAYS = 4
+_ROWS_TO_SCREEN = 1000
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,15 @@ class Inputs:
     table: Table
     classes: NDArray  # of y; those that only a test table has follow them in the table's target
     hints: Hints  # on the rows of X
-    rows: int  # of X
+    rows: int  # of X; those of any test table come after them
     schema: Schema  # of all the user's columns
     used: Indices
     target: str | None
     dates: list[pd.Series]  # the date columns, unless a split was named
+    identifiers: (
+        dict[str, pd.Series] | None
+    )  # that are left out; None if no groups are to be sought
     notes: list[str]
-    split: Split | None = None  # if there is a test table, whose rows come last
 
     @classmethod
     def of(
@@ -68,6 +72,8 @@ class Inputs:
             other = Table.like(X, schema, used, parts[1], "test").dense(backend)
             table = _joined(table, other, test[1])
 
+        identifiers = _identifiers(parts, schema) if groups is None and time is None else None
+        groups = None if groups is False else groups
         unsplit = groups is None and time is None and test is None
         notes = schema.select(np.flatnonzero(~apart)).notes()
         notes += _split_note(groups, "keeps each group's rows together")
@@ -76,7 +82,6 @@ class Inputs:
         time = _values(time, "time", parts, schema, len(table))
         table = with_groups(table, None if groups is None else pd.factorize(groups)[0])
         table = replace(table, times=None if time is None else instants(time, "time"))
-        dated = np.flatnonzero(schema.dates & unsplit).tolist()
         return cls(
             table=table,
             classes=given.target.classes,
@@ -85,10 +90,16 @@ class Inputs:
             schema=schema,
             used=used,
             target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
-            dates=[_column(X, c).rename(schema.names[c]) for c in dated],
+            dates=_date_columns(X, given) if unsplit else [],
+            identifiers=identifiers,
             notes=notes,
-            split=None if test is None else before_test_rows(table, len(given)),
         )
+
+    def grouped_by(self, grouping: Grouping) -> Self:
+        """With those groups, and without a column that only names them."""
+        kept = np.flatnonzero(~np.isin(self.table.schema.names, grouping.unlearned))
+        table = with_groups(self.table.select(kept), grouping.groups)
+        return replace(self, table=table, used=self.used[kept])
 
     def calendar(self) -> tuple[pd.Series | None, list[str]]:
         """The times in the date column that is latest on the whole, and why any is unreadable.
@@ -125,6 +136,31 @@ def _joined(table: Table, other: Table, y: Any) -> Table:
     cells = np.vstack([to_host(table.cells), to_host(other.cells)])
     target = Target(classes, np.append(table.target.codes, codes))
     return replace(table, cells=cells, target=target, dates=dates)
+
+
+def _date_columns(X: Any, table: Table) -> list[pd.Series]:
+    """Those that are left out as dates, and numbers such as 20200131."""
+    schema, found = table.schema, []
+    first_rows = to_host(dense(table.cells[:_ROWS_TO_SCREEN]))
+    for column in np.flatnonzero(
+        schema.dates | (first_rows >= EARLIEST_COMPACT).any(axis=0)
+    ).tolist():
+        name = schema.names[column]
+        if schema.dates[column]:
+            found.append(_column(X, column).rename(name))
+        elif holds_compact_dates(numbers := to_host(dense(table.cells[:, [column]])).ravel()):
+            found.append(compact_dates(pd.Series(numbers, name=name)))
+    return found
+
+
+def _identifiers(parts: list[Any], schema: Schema) -> dict[str, pd.Series]:
+    """The cells of X and any test table, in the columns that are left out as identifiers."""
+    found = {}
+    for column in np.flatnonzero(schema.left_out_as("identifier")).tolist():
+        title = _column(parts[0], column).name
+        cells = [pd.DataFrame(part).reindex(columns=[title])[title] for part in parts]
+        found[schema.names[column]] = pd.concat(cells, ignore_index=True)
+    return found
 
 
 def _column(X: Any, place: int) -> pd.Series:

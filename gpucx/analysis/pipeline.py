@@ -9,6 +9,7 @@ import numpy as np
 from gpucx.analysis.findings import MemberScores, Stage, Trial
 from gpucx.analysis.learners import Learners, Variant
 from gpucx.analysis.model.calibration import Calibration
+from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.model.members import Member
 from gpucx.analysis.scoring import Predictions
 from gpucx.analysis.settings import Request
@@ -67,13 +68,13 @@ class Fitted:
     member_scores: list[MemberScores]
     svm_parameters: dict[str, float] | None
 
-    def test(self, table: Table) -> Predictions:
+    def test(self, table: Table, preference: Preference | None) -> Predictions:
         """Predict rows of the table that it was fitted on a part of."""
         read = table.select(self.columns)
         own = self.calibration.probabilities([member.scores(read) for member in self.members])
         probabilities = np.zeros((len(table), len(table.target.classes)))
         probabilities[:, self.codes] = own
-        predicted = self.codes[self.calibration.decide(own)]
+        predicted = self.codes[self.calibration.decide(own, preference)]
         return Predictions(table.target.codes, predicted, probabilities, groups_of(table))
 
 

@@ -15,8 +15,10 @@ from gpucx.analysis.findings import (
     Scores,
     Selection,
     Stage,
+    Subjects,
     Trial,
 )
+from gpucx.analysis.importance import Importance
 from gpucx.analysis.model import Model
 from gpucx.auditing import Audit
 from gpucx.auditing.wording import CAVEAT
@@ -56,6 +58,9 @@ class Analysis:
     duplicates : Repeats
         How many training ``rows`` repeat another's cells, how many are in ``conflicts`` over the
         label, the ``worst_conflicts``, and how many were ``set_aside`` to prevent a leak.
+    subjects : Subjects or None
+        Rows that evidently belong together: the ``evidence``, the ``columns`` or ``classes`` that
+        show it, how many ``groups`` and ``rows``, and the scores on ``seen`` subjects.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
         column's ``relevance``, the ``clusters`` and the ``redundant`` columns; on a wide table the
@@ -68,7 +73,8 @@ class Analysis:
         with ``model="trees"``.
     test : Scores or None
         ``balanced_accuracy`` with its ``interval``, ``accuracy``, their baselines, each class's
-        ``recall``, the ``auc``, the ``confusion`` matrix, and the ROC and calibration ``curves``.
+        ``recall`` and ``precision``, the ``auc``, the ``confusion`` matrix, the ``curves``, and
+        for two classes a table of ``thresholds``.
     latest : Scores or None
         The same for a model of the earlier rows on the latest, if X has dates and no split was
         named.
@@ -95,6 +101,7 @@ class Analysis:
     validation: list[Trial]
     filter: Filtering
     duplicates: Repeats
+    subjects: Subjects | None
     features: Selection
     models: list[MemberScores]
     svm: dict[str, float] | None
@@ -104,6 +111,12 @@ class Analysis:
     notes: list[str]
     model: Model
     _overview: Overview
+    _importance: Importance
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """Each column's share of what the model relies on, highest first. See `Model.explain`."""
+        return self._importance.shares
 
     @property
     def backend(self) -> str:
@@ -117,20 +130,29 @@ class Analysis:
         said = [wording.untested(self.data)]
         if test and self.data.method:
             said = wording.performance(test, self.goal, self.data.method)
+        if self.subjects:
+            said += wording.subjects(self.subjects, self.goal)
+        if self.model.cutoff:
+            said.append(wording.decision(self.model))
         if self.latest:
             said.append(wording.drift(self.latest, self.data.calendar, self.goal))
         if features.giveaways:
             said.append(wording.giveaway(features.giveaways))
         said += wording.members(self.models, self.goal)
-        said += [wording.difficulty(self.data), self.filter.reason]
+        said += [wording.difficulty(self.data, self._balanced_error()), self.filter.reason]
         said += [CAVEAT, features.reason] if self.filter.flagged else [features.reason]
         return said + ([wording.steadiness(features.stability)] if features.stability else [])
+
+    def _balanced_error(self) -> float | None:
+        scores = self.test or next((trial for trial in self.validation if trial.chosen), None)
+        return 1 - scores.balanced_accuracy if scores else None
 
     def to_dict(self) -> dict[str, Any]:
         """All but `model` and `audit`, as strict JSON values. An infinite measure is None."""
         found = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         found |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
         del found["model"], found["audit"]
+        found |= {"positive": self.model.positive, "threshold": self.model.threshold}
         return plain({"backend": self.backend, "verdict": self.verdict} | found)
 
     def to_html(self, title: str = "Analysis", *, notes: Sequence[str] = ()) -> str:
@@ -148,6 +170,7 @@ class Analysis:
             "overview": self._overview,
             "exhibits": self.audit._exhibits,
             "reading": notes,
+            "importance": self.importance,
             "verdict": self.verdict,
             "columns_checked": self.data.training_rows >= LEAST_ROWS,
             "aim": wording.MEASURES[self.goal],

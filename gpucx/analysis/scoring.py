@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import confusion_matrix
 
-from gpucx.analysis.curves import curves_of
+from gpucx.analysis.curves import curves_of, thresholds_of
 from gpucx.analysis.findings import Scores
+from gpucx.analysis.model.cutoff import Cutoff
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.target import Target
 
@@ -24,13 +25,19 @@ class Predictions(NamedTuple):
     groups: Indices  # rows of one group are not independent trials
 
 
-def scores(found: Predictions, whole: Target, training: Target) -> Scores:
+def scores(
+    found: Predictions, whole: Target, training: Target, cutoff: Cutoff | None = None
+) -> Scores:
     """A guesser would always name the commonest class in `training`."""
     classes, commonest = pd.Series(whole.classes).tolist(), training.counts.argmax()
     truth, right = found.truth, found.predicted == found.truth
     confusion = confusion_matrix(truth, found.predicted, labels=np.arange(len(classes)))
-    chances = found.probabilities
+    probabilities = found.probabilities
     sizes = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
+    thresholds = []
+    if cutoff and probabilities is not None:
+        thresholds = thresholds_of(truth, probabilities, cutoff)
     tested = np.flatnonzero(sizes)
     return Scores(
         rows=len(truth),
@@ -41,9 +48,13 @@ def scores(found: Predictions, whole: Target, training: Target) -> Scores:
         baseline=float((truth == commonest).mean()),
         balanced_baseline=1 / len(tested),
         recall={classes[c]: float(confusion[c, c] / sizes[c]) for c in tested},
-        auc=None if chances is None else auc(truth, chances),
+        precision={
+            classes[c]: float(confusion[c, c] / predicted[c]) for c in np.flatnonzero(predicted)
+        },
+        auc=None if probabilities is None else auc(truth, probabilities),
         confusion=confusion.tolist(),
-        curves=None if chances is None else curves_of(truth, chances, classes),
+        curves=None if probabilities is None else curves_of(truth, probabilities, classes, cutoff),
+        thresholds=thresholds,
     )
 
 

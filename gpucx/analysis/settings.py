@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucx.analysis.model.calibration import GOALS, Goal
+from gpucx.analysis.model.cutoff import Preference
+from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option
@@ -21,7 +23,16 @@ class AnalysisSettings:
     cross_validated_rows: int = 240  # a quarter of fewer cannot pin a score to within ten points
     repeats: int = 3
     most_folds: int = 10
-    most_earlier_rows: int = 10_000  # that the model for the latest rows learns from
+    second_model_rows: int = 10_000  # for the score on the latest rows, or on seen subjects
+    subjects: SubjectSettings = SubjectSettings()
+    least_subject_share: float = 0.25  # of the rows have mates, for a score on seen subjects
+    # A test table in which more of the rows are of training subjects is meant to test those.
+    most_shared_subjects: float = 0.5
+
+    # What the model relies on.
+    explained_rows: tuple[int, int] = 10, 200
+    explanation_work: float = 1e11  # as `backends.effort` counts
+    most_explained_columns: int = 500
 
     # Large tables. `exact` lifts these limits.
     large_rows: tuple[int, int] = 10_000, 30_000
@@ -73,6 +84,7 @@ class Request:
     goal: Goal = "balanced"
     model: str = "auto"
     exact: bool = False
+    preference: Preference | None = None
     settings: AnalysisSettings = AnalysisSettings()
 
     def __post_init__(self) -> None:

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.analysis.findings import Data, MemberScores, Scores, Trial
+from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial
+from gpucx.analysis.model import Model
 from gpucx.analysis.settings import AnalysisSettings
+from gpucx.backends.protocol import Flags
 from gpucx.data.table import Table
 from gpucx.data.text import counted, listing, quoted
 
@@ -18,6 +20,7 @@ _TESTED_ON = {
     "time": "on the latest {:,} rows",
     "test table": "on the {:,} test rows",
     "labelled": "on the {:,} labelled rows",
+    "new": "on the {:,} other labelled rows",
 }
 _FEW_TEST_ROWS, _MOST_RECALLS, _STABLE = 50, 4, 0.8
 _UNTRIED = "no row could be spared to validate it"
@@ -26,11 +29,11 @@ _UNTRIED = "no row could be spared to validate it"
 def performance(test: Scores, goal: str, method: str) -> list[str]:
     """How good the model is: at its goal, and then at each class."""
     balanced = goal == "balanced"
-    low, high = test.interval if balanced else test.accuracy_interval
+    low, _ = test.interval if balanced else test.accuracy_interval
     baseline = test.balanced_baseline if balanced else test.baseline
     lead = (
-        f"{MEASURES[goal].capitalize()} is {test.score(goal):.1%} (95% interval {low:.1%} to "
-        f"{high:.1%}) {_TESTED_ON[method].format(test.rows)}; guessing gets {baseline:.1%}."
+        f"{MEASURES[goal].capitalize()} is {_with_interval(test, goal)} "
+        f"{_TESTED_ON[method].format(test.rows)}; guessing gets {baseline:.1%}."
     )
     if len(test.recall) == 1:
         lead += " Those rows are all of one class, so this says little."
@@ -39,7 +42,95 @@ def performance(test: Scores, goal: str, method: str) -> list[str]:
         lead += f" So the model {shown} no better than guessing."
     other = "accuracy" if balanced else "balanced"
     auc = "" if test.auc is None else f", and AUC {test.auc:.3f}"
-    return [lead, f"{_recalls(test.recall)} Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+    details = [_recalls(test.recall), *_precision(test)]
+    return [lead, f"{' '.join(details)} Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+
+
+def _with_interval(test: Scores, goal: str) -> str:
+    low, high = test.interval if goal == "balanced" else test.accuracy_interval
+    return f"{test.score(goal):.1%} (95% interval {low:.1%} to {high:.1%})"
+
+
+def _precision(test: Scores) -> list[str]:
+    """Of the positive class, or else of the class that is predicted wrongly most often."""
+    label = test.curves.positive if test.curves else None
+    if label is None:
+        label = min(test.precision, key=test.precision.__getitem__)
+    if test.precision.get(label, 1) == 1:
+        return []
+    share = min(test.precision[label], 0.99)
+    return [f"When it predicts {quoted(label)}, it is right {share:.0%} of the time (precision)."]
+
+
+def decision(model: Model) -> str:
+    """How probabilities become a prediction."""
+    if model.cutoff is None:
+        if model.goal == "balanced":
+            return (
+                "Each row gets the class that is likeliest against its usual share, so that all "
+                "classes count alike. That need not be the class with the highest probability."
+            )
+        return "Each row gets its likeliest class."
+    said = f"{quoted(model.positive)} is predicted from a probability of {model.threshold:.3g}"
+    if model.preference and model.preference.threshold is not None:
+        return f"{said}."
+    if model.goal == "balanced":
+        said += ", its usual share, so that both classes count alike"
+    return f"{said}. To change that, give a threshold or a cost (--threshold, --cost)."
+
+
+def training_rows(right: Flags, labelled: int) -> str:
+    """Of the labelled rows that a model learned from, given which of those it gets right."""
+    rows = "these rows" if len(right) == labelled else f"{len(right):,} of the {labelled:,} rows"
+    return (
+        f"The model was trained on {rows}, so they test nothing. It gets {right.mean():.1%} of "
+        "them right, which is more than to expect on new rows; gpucx analyze measures that."
+    )
+
+
+def derived_file(command: str) -> str:
+    """A caution for a file that `clean` or `select` wrote."""
+    effect = {
+        "clean": "removed the rows that are hardest to predict, test rows too",
+        "select": "chose its columns by the labels of every row, test rows too",
+    }[command]
+    return (
+        f"This file looks like the output of gpucx {command}, which {effect}. So the scores here "
+        "may flatter: analyze the original file, which tries that step on the training rows alone."
+    )
+
+
+def subjects(found: Subjects, goal: str) -> list[str]:
+    """Which rows were kept together and why, and what a model gets where they are not."""
+    rows, groups = counted(found.rows, "row"), counted(found.groups, "group")
+    columns = listing(found.columns, 4)
+    seen_as = {
+        "identifier": f"Rows with the same {columns} tend to share their label: {rows} in {groups}",
+        "similar rows": f"{rows} form {groups} that agree closely in {columns} and tend to share "
+        "their label, as one subject's rows would",
+        "near duplicates": f"{rows} form {groups} of near duplicates",
+        "oversampling": f"The rows of {listing(found.classes)} look oversampled, as {rows} repeat "
+        f"{counted(found.groups, 'pattern')}",
+    }[found.evidence]
+    if not found.kept_together:
+        return [
+            f"{seen_as}. Most test rows share a group with a training row, so the test does not "
+            "show how the model does on new subjects."
+        ]
+    said = f"{seen_as}. No split parts such rows, so the model is built and scored for new ones."
+    if found.evidence == "oversampling":
+        return [
+            f"{said} Probabilities and precision are too high for the class's real share: the "
+            "table is better used without its copies."
+        ]
+    if found.seen is None:
+        return [said]
+    score = _with_interval(found.seen, goal)
+    return [
+        said,
+        f"On further rows of subjects that it has seen, a model gets {score}. "
+        "If those are what you will predict, build it with groups=False (--no-group).",
+    ]
 
 
 def _recalls(recall: dict[Any, float]) -> str:
@@ -62,8 +153,8 @@ def drift(latest: Scores, calendar: str | None, goal: str) -> str:
     auc = "" if latest.auc is None else f" and AUC {latest.auc:.3f}"
     return (
         f"Trained on earlier dates of {quoted(calendar)} and tested on the latest "
-        f"{counted(latest.rows, 'row')}, {MEASURES[goal]} is {latest.score(goal):.1%}{auc}. If "
-        "that column says when a row happened, expect this on future rows, and name it (--time) "
+        f"{counted(latest.rows, 'row')}, {MEASURES[goal]} is {_with_interval(latest, goal)}{auc}. "
+        "If that column says when a row happened, expect this on future rows, and name it (--time) "
         "to build the model for them."
     )
 
@@ -75,13 +166,28 @@ def giveaway(names: list[str]) -> str:
     )
 
 
-def difficulty(data: Data) -> str:
-    """How hard the table is. Every class counts alike, so a large one cannot hide a rare one."""
-    degree = "little" if data.overlap < 0.1 else "moderately" if data.overlap < 0.25 else "heavily"
-    return (
-        f"The classes overlap {degree}: for {data.overlap:.1%} of a class's training rows, on "
-        "average, the most similar row has another label."
+def difficulty(data: Data, error: float | None) -> str:
+    """How hard the table is. Every class counts alike, so a large one cannot hide a rare one.
+
+    Columns that are noise make classes look mixed. The model's balanced `error` bounds the real
+    overlap: by Cover and Hart, the nearest row in the right columns errs less than twice as often.
+    """
+    measured = _degree(data.overlap)
+    neighbors = (
+        f"for {data.overlap:.1%} of a class's training rows, on average, the most similar row has "
+        "another label."
     )
+    degree = measured if error is None else _degree(min(data.overlap, 2 * error))
+    if degree == measured:
+        return f"The classes overlap {degree}: {neighbors}"
+    return (
+        f"The classes overlap {degree} in the columns that the model relies on. With all columns "
+        f"counting alike they look more mixed: {neighbors}"
+    )
+
+
+def _degree(overlap: float) -> str:
+    return "little" if overlap < 0.1 else "moderately" if overlap < 0.25 else "heavily"
 
 
 def steadiness(stability: dict[str, float]) -> str:

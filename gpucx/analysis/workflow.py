@@ -4,22 +4,31 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gpucx.analysis import pipeline, summaries, testing, wording
-from gpucx.analysis.findings import Data
+from gpucx.analysis.findings import Data, Subjects
+from gpucx.analysis.importance import Importance
 from gpucx.analysis.inputs import Inputs
 from gpucx.analysis.model import Model
 from gpucx.analysis.model.calibration import Goal
+from gpucx.analysis.model.cutoff import Preference
+from gpucx.analysis.model.drift import ColumnSummary
+from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.result import Analysis
 from gpucx.analysis.scoring import scores
 from gpucx.analysis.settings import Request
+from gpucx.analysis.subjects import Grouping, evident_groups
 from gpucx.auditing.result import indexed_by
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.profiles import classic_profile_in
+from gpucx.data.encoder import schema_of
 from gpucx.data.sampling import generator, sample_with_rare
+from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_row_numbers
@@ -35,6 +44,9 @@ def analyze(
     *,
     goal: Goal = "balanced",
     model: str = "auto",
+    threshold: float | None = None,
+    cost: tuple[float, float] | None = None,
+    positive: Any = None,
     groups: Any = None,
     time: Any = None,
     test: Any = None,
@@ -65,8 +77,16 @@ def analyze(
         What the model should be good at. Balanced accuracy counts every class alike, however rare.
     model : {"auto", "svm", "trees"}
         Whether to choose the members by validation, or to train only the one that is named.
-    groups : array-like of shape (n,) or column name, optional
-        Rows of one group, such as one patient's, stay on one side of every split.
+    threshold : float, optional
+        Of two classes, the probability from which the positive one is predicted. The model keeps
+        it. By default the goal sets it.
+    cost : (float, float), optional
+        What a missed positive and a false alarm cost, for the threshold that costs least.
+    positive : label, optional
+        The positive class. `threshold` and `cost` need it, unless it is called 1, true or yes.
+    groups : array-like of shape (n,), column name or False, optional
+        Rows of one group, such as one patient's, stay on one side of every split. By default,
+        groups are inferred where they are evident. False infers none.
     time : array-like of shape (n,) or column name, optional
         Numbers or dates. Every split then tests later rows than it trains on.
     test : (X, y), optional
@@ -103,6 +123,7 @@ def analyze(
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
     with hushed(), host_only():
         inputs = Inputs.of(X, y, groups, time, test, backend, verified=verified, original=original)
+    request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
     return run(inputs, request, test_size, row_numbers, backend, verbose)
 
 
@@ -112,6 +133,9 @@ def train(
     *,
     goal: Goal = "balanced",
     model: str = "auto",
+    threshold: float | None = None,
+    cost: tuple[float, float] | None = None,
+    positive: Any = None,
     groups: Any = None,
     time: Any = None,
     verified: Any = None,
@@ -126,9 +150,9 @@ def train(
 
     Parameters
     ----------
-    X, y, goal, model, groups, time, verified, original, exact, row_numbers, random_state
+    X, y, goal, model, threshold, cost, positive, groups, time, verified, original, exact
         As in `analyze`.
-    backend, verbose
+    row_numbers, random_state, backend, verbose
         Likewise.
 
     Returns
@@ -145,6 +169,7 @@ def train(
     request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
     with hushed(), host_only():
         inputs = Inputs.of(X, y, groups, time, None, backend, verified=verified, original=original)
+    request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
     return run(inputs, request, 0, row_numbers, backend, verbose)
 
 
@@ -158,23 +183,24 @@ def run(
 ) -> Analysis:
     """With a `test_size` of 0 and no test table, nothing is tested."""
     numbers = check_row_numbers(row_numbers, inputs.rows)
-    with host_only():
-        plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
+    table = inputs.table
 
     def job(chosen: Backend) -> Analysis:
         with hushed():
             moved = replace(inputs, table=table.on(chosen))
-            return _analysis(moved, request, plan, test_size, numbers)
+            return _analysis(moved, request, test_size, numbers)
 
     size = request.sample_size(table) or len(table)
     work = table.work + kernel_work(len(table) * size, table.width)
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def _analysis(
-    inputs: Inputs, request: Request, plan: testing.Plan, test_size: float, numbers: Indices
-) -> Analysis:
-    table, clock = inputs.table, pipeline.Clock(inputs.table.backend.name)
+def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indices) -> Analysis:
+    clock = pipeline.Clock(given.table.backend.name)
+    with clock.stage("filter"):
+        inputs, grouping, subjects = _with_evident_groups(given, request)
+    with host_only():
+        plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
     training = table.take(plan.train)
     space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
     fitted = pipeline.fit(space, inputs.hints.take(plan.train), numbers[plan.train], request, clock)
@@ -185,18 +211,26 @@ def _analysis(
     with clock.stage("select"), host_only():
         features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
 
+    with clock.stage("train"):
+        model = _model(inputs, training, fitted, request)
+
     test = latest = times = None
     undated: list[str] = []
     if plan.method:
+        cutoff = model.cutoff if len(inputs.classes) == 2 else None  # a split can lose a class
+        tester = testing.Tester(inputs.hints, test_size, request, cutoff)
         with clock.stage("test"):
             if plan.repeats:
-                test = testing.cross_validated(table, inputs.hints, plan.repeats, request)
+                test = tester.cross_validated(table, plan.repeats)
             else:
-                test = scores(fitted.test(table.at(plan.test)), table.target, training.target)
+                found = fitted.test(table.at(plan.test), request.preference)
+                test = scores(found, table.target, training.target, cutoff)
             times, undated = inputs.calendar()
             if times is not None:
-                when = times.to_numpy()
-                latest = testing.on_latest_rows(table, inputs.hints, when, test_size, request)
+                latest = tester.on_latest_rows(table, times.to_numpy())
+            if grouping and subjects and _seen_subjects_matter(given, grouping, request):
+                seen = tester.on_seen_subjects(given.table, grouping.groups)
+                subjects = replace(subjects, seen=seen)
 
     overview, set_aside = Overview.of(table), len(table) - len(plan.train) - len(plan.test)
     rows = len(table), table.width, len(training), test.rows if test else 0
@@ -210,6 +244,7 @@ def _analysis(
         validation=fitted.trials,
         filter=summaries.filtering(fitted),
         duplicates=summaries.repeats(fitted.audit, set_aside),
+        subjects=subjects,
         features=features,
         models=fitted.member_scores,
         svm=summaries.svm(fitted),
@@ -224,16 +259,56 @@ def _analysis(
             *wording.set_aside(set_aside),
             *wording.notes(overview.classes, training, test, validated=bool(fitted.trials)),
         ],
-        model=Model(
-            members=tuple(fitted.members),
-            calibration=fitted.calibration,
-            classes=inputs.classes[fitted.codes],
-            positions=inputs.used[fitted.columns].tolist(),
-            width=len(inputs.schema),
-            named=inputs.schema.named,
-            target=inputs.target,
-        ),
+        model=model,
         _overview=overview,
+        _importance=Importance.of(
+            model,
+            training.select(fitted.columns),
+            fitted.selector.relevance_[fitted.columns],
+            request,
+        ),
+    )
+
+
+def _with_evident_groups(
+    inputs: Inputs, request: Request
+) -> tuple[Inputs, Grouping | None, Subjects | None]:
+    if inputs.identifiers is None:
+        return inputs, None, None
+    if not (found := evident_groups(inputs.table, inputs.identifiers, request.settings.subjects)):
+        return inputs, None, None
+    training, tested = np.split(found.groups, [inputs.rows])
+    shared = np.count_nonzero(np.isin(tested, training))
+    together = bool(shared <= request.settings.most_shared_subjects * len(tested))
+    sizes = np.bincount(found.groups)
+    counts = int(np.count_nonzero(sizes > 1)), int(sizes[sizes > 1].sum())
+    subjects = Subjects(found.evidence, found.columns, found.classes, *counts, together, None)
+    return inputs.grouped_by(found) if together else inputs, found, subjects
+
+
+def _seen_subjects_matter(inputs: Inputs, grouping: Grouping, request: Request) -> bool:
+    """Whether many rows have a mate that is more than a copy, and no test table was given."""
+    table = inputs.table
+    if grouping.evidence == "oversampling" or inputs.rows < len(table):
+        return False
+    originals = grouping.groups[np.unique(table.observations, return_index=True)[1]]
+    has_mate = np.bincount(originals)[originals] > 1
+    return bool(has_mate.mean() >= request.settings.least_subject_share)
+
+
+def _model(inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Request) -> Model:
+    read = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
+    return Model(
+        members=tuple(fitted.members),
+        calibration=fitted.calibration,
+        classes=inputs.classes[fitted.codes],
+        positions=inputs.used[fitted.columns].tolist(),
+        width=len(inputs.schema),
+        named=inputs.schema.named,
+        target=inputs.target,
+        preference=request.preference,
+        summary=ColumnSummary.of(read),
+        fingerprints=Fingerprints.of(read, training.observations),
     )
 
 

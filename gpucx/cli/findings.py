@@ -3,10 +3,11 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from gpucx.cli.printing import Figure, heading, say, show_rows
+from gpucx.cli.printing import Figure, heading, say, show_classes, show_rows
 from gpucx.data.text import cell_text, digits_apart, quoted
 
 if TYPE_CHECKING:
+    from gpucx.analysis.findings import Scores
     from gpucx.complexity import Profile
 
 _NEIGHBORS_SHOWN, _LONGEST = 3, 30
@@ -45,6 +46,35 @@ def show_suspects(found: dict[str, Any], chance: str, unit: str, most: int) -> N
             for label, run in by_label
         )
         say(f"      {cells}{'; ' * bool(cells)}nearest {unit}s {nearest}")
+
+
+def show_test(classes: list[Any], test: "Scores") -> None:
+    """A line for each class that was tested and, of two classes, for each threshold."""
+    lines = [
+        [
+            str(label),
+            sum(row),
+            sum(row) - row[place],
+            test.recall[label],
+            test.precision.get(label, Figure("-")),
+        ]
+        for place, (label, row) in enumerate(zip(classes, test.confusion, strict=True))
+        if any(row)
+    ]
+    show_classes(["class", "rows", "missed", "recall", "precision"], lines)
+    if test.curves and len(test.thresholds) > 1:
+        heading(f"Thresholds for {quoted(test.curves.positive)}")
+        lines = [
+            [
+                Figure(f"{one.threshold:.3g}"),
+                one.flagged,
+                *(Figure(f"{share:.1%}") for share in (one.precision, one.recall)),
+                Figure(f"{one.lift:.1f}"),
+                "in use" if one.chosen else "",
+            ]
+            for one in test.thresholds
+        ]
+        show_rows(["threshold", "rows flagged", "precision", "recall", "lift", ""], lines)
 
 
 def _short(value: object, digits: int = 4) -> str:

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpucx.cli.findings import show_measures, show_suspects
-from gpucx.cli.options import Engine, Force, Json, Report, Reviewed, Seed, Source, output_option
+from gpucx.cli.findings import show_measures, show_suspects, show_test
+from gpucx.cli.options import (
+    Decision,
+    Engine,
+    Force,
+    Json,
+    Report,
+    Reviewed,
+    Seed,
+    Source,
+    output_option,
+)
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_recall, show_rows
+from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_rows
 from gpucx.data.text import counted, find_name, listing, quoted
 
 if TYPE_CHECKING:
@@ -35,6 +45,9 @@ class Aim:
     group: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows of one value in one split.")
     ] = None
+    no_group: Annotated[
+        bool, typer.Option("--no-group", help="Infer no groups: let splits part a subject's rows.")
+    ] = False
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Test on later rows than are trained on.")
     ] = None
@@ -51,11 +64,15 @@ class Aim:
 
         goal = find_name(self.goal, list(GOALS), "goal")
         model = find_name(self.model, list(MODELS), "model")
+        if self.group and self.no_group:
+            raise ValueError("Give --group or --no-group, not both.")
         ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
         table, checks = replace(source, ignore=ignored).load_reviewed(self.reviewed)
         X = table.with_dates()
         if self.time and holds_dates(times := table.column(self.time)):
             X = X.assign(**{str(times.name): times})  # for the audit
+        if not (self.group or self.no_group or self.time):
+            X = X.assign(**_repeating_identifiers(table))
         given = {"X": X, "y": table.y, "row_numbers": table.X.index} | checks
         return table, given | self.columns(table) | {
             "goal": goal,
@@ -69,17 +86,19 @@ class Aim:
         import pandas as pd
 
         named = {"groups": self.group, "time": self.time}
-        return {
+        values = {
             key: pd.concat([_complete(table, name) for table in tables])
             for key, name in named.items()
             if name
         }
+        return values | {"groups": False} if self.no_group else values
 
 
 def analyze(
     source: Source,
     engine: Engine,
     aim: Aim,
+    decision: Decision,
     test: Annotated[
         str | None, typer.Option(metavar="FILE", help="Test on this file, and hold no row out.")
     ] = None,
@@ -93,6 +112,7 @@ def analyze(
 ) -> None:
     """Profile, filter, select and train, then test on held-out rows."""
     from gpucx import analysis
+    from gpucx.analysis import wording
 
     outputs = Outputs(
         [report] if report else [],
@@ -102,14 +122,19 @@ def analyze(
     if report:
         analysis.require_report()
     with engine.started() as backend:
+        chosen = decision.arguments()
         table, arguments = aim.load(source)
         show_input(source.data, table, as_json)
         if test:
             other = source.load_like(table, test, labelled=True)
-            arguments |= aim.columns(table, other) | {"test": (other.X.loc[other.y.index], other.y)}
+            shared = set(_repeating_identifiers(table)) & set(other.cells.table.column_names)
+            rows = other.X.assign(**{name: other.column(name) for name in shared})
+            arguments |= aim.columns(table, other) | {"test": (rows.loc[other.y.index], other.y)}
         found = analysis.analyze(
-            **arguments, test_size=test_size, random_state=seed, backend=backend
+            **arguments, **chosen, test_size=test_size, random_state=seed, backend=backend
         )
+    if not test and (command := _written_by(Path(source.data))):
+        found = replace(found, notes=[wording.derived_file(command), *found.notes])
     if report:
         with outputs.writing() as (scratch,):
             scratch.write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
@@ -120,6 +145,7 @@ def train(
     source: Source,
     engine: Engine,
     aim: Aim,
+    decision: Decision,
     output: Annotated[Path | None, output_option("The model. Default: NAME.gpucx.")] = None,
     seed: Seed = 0,
     force: Force = False,
@@ -131,13 +157,29 @@ def train(
     output = output or source.named(".gpucx")
     outputs = Outputs([output], [*source.paths, *(aim.reviewed or [])], force)
     with engine.started() as backend:
+        chosen = decision.arguments()
         table, arguments = aim.load(source)
         show_input(source.data, table, as_json)
-        found = analysis.train(**arguments, random_state=seed, backend=backend)
+        found = analysis.train(**arguments, **chosen, random_state=seed, backend=backend)
     with outputs.writing() as (scratch,):
         # The dates came after the file's other columns, and a new table need not have them.
         replace(found.model, reading=table.reading, width=table.X.shape[1]).save(scratch)
     _show(found, table, output, as_json)
+
+
+def _repeating_identifiers(table: "LoadedFile") -> dict[str, "pd.Series"]:
+    """Nothing is learned from these, but they may show which rows share a subject."""
+    columns = (table.column(name) for name, why in table.left_out.items() if why == "identifier")
+    return {str(column.name): column for column in columns if column.dropna().duplicated().any()}
+
+
+def _written_by(path: Path) -> str | None:
+    """`clean` or `select`, if a file has its default name or lies beside the rows it lost."""
+    from gpucx.io.writing import companion
+
+    if ".clean" in path.suffixes or companion(path, "removed").exists():
+        return "clean"
+    return "select" if ".selected" in path.suffixes else None
 
 
 def _complete(table: "LoadedFile", name: str) -> "pd.Series":
@@ -190,9 +232,9 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
         for one in found.stages
     ]
     show_rows(["stage", "seconds", "on the host", "backend"], stages)
-    if test := result["test"]:
-        heading(f"Test on {counted(test['rows'], 'row')}")
-        show_recall(result["data"]["classes"], test["confusion"])
+    if found.test:
+        heading(f"Test on {counted(found.test.rows, 'row')}")
+        show_test(result["data"]["classes"], found.test)
     heading("Verdict")
     for sentence in [*result["verdict"], *result["notes"]]:
         say(f"  {sentence}")

@@ -163,6 +163,36 @@ class Source:
 
 
 @dataclass
+class Decision:
+    """Of two classes, when to predict the positive one."""
+
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="CHANCE", help="Of two classes, predict the positive one from here."),
+    ] = None
+    cost: Annotated[
+        str | None,
+        typer.Option(metavar="MISSED:FALSE_ALARM", help="Or use the threshold that costs least."),
+    ] = None
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The positive class. Default: 1, true or yes."),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As `analyze` takes them."""
+        if self.cost is None:
+            return asdict(self)
+        try:
+            missed, false_alarm = map(float, self.cost.split(":"))
+        except ValueError:
+            raise ValueError(
+                f"--cost must be two numbers, such as 10:1, not {quoted(self.cost)}."
+            ) from None
+        return asdict(self) | {"cost": (missed, false_alarm)}
+
+
+@dataclass
 class Engine:
     """Where the work runs."""
 

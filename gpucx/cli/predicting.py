@@ -1,44 +1,46 @@
 """The command that labels rows with a saved model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpucx.cli.options import Engine, Force, Json, Source, output_option
+from gpucx.cli.findings import show_test
+from gpucx.cli.options import Decision, Engine, Force, Json, Source, output_option
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_recall, show_rows
-from gpucx.data.text import find_name, listing, quoted
+from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
+from gpucx.data.text import cell_text, listing, quoted
 from gpucx.progress import showing
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gpucx.analysis import Model
-    from gpucx.analysis.findings import Scores
     from gpucx.backends.protocol import Floats, Indices
+    from gpucx.io.cells import Cells
     from gpucx.io.table import LoadedFile
 
-_MOST_UNSEEN = 6
-_NO_YES = ["0", "1"], ["-1", "1"], ["false", "true"], ["no", "yes"], ["n", "y"]
+_MOST_UNSEEN, _MOST_REASONS = 6, 3
 
 
 def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from gpucx train.")],
     source: Source,
     engine: Engine,
+    decision: Decision,
     output: Annotated[
         Path | None, output_option("The table with its predictions. Default: NAME.predicted.csv.")
     ] = None,
     every_class: Annotated[
         bool, typer.Option("--probabilities", help="Write the probability of every class.")
     ] = False,
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="CHANCE", help="Of two classes, predict the positive one from here."),
-    ] = None,
-    positive: Annotated[
-        str | None,
-        typer.Option(metavar="LABEL", help="For --threshold. Default: 1, true or yes."),
-    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Write the strongest reasons for each prediction.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option(help="Compare the columns with those of the training rows.")
+    ] = True,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -46,72 +48,80 @@ def predict(
     import numpy as np
     import pandas as pd
 
-    from gpucx.analysis import Model, wording
-    from gpucx.data.columns import level_name
+    from gpucx.analysis import wording
+    from gpucx.analysis.labelled import LabelledRows
     from gpucx.data.labels import codes_among
     from gpucx.io import writing
 
     output = output or source.named(f".predicted{writing.usual_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs([output], [*source.paths, model_file], force)
-    model = Model.load(model_file)
-    model.check_threshold(threshold)
-    if positive is not None and threshold is None:
-        raise ValueError("--positive needs --threshold.")
-    names = [level_name(label) for label in model.classes]
-    if threshold is not None and positive is None and [n.lower() for n in names] not in _NO_YES:
-        raise ValueError(f"Say which class the threshold is for with --positive: {listing(names)}.")
-    sought = 1 if positive is None else names.index(find_name(positive, names, "class"))
+    model = _load_model(model_file, decision)
     with engine.started() as backend:
-        table = _load(source, model)
+        table = _load_table(source, model)
         read = show_input(source.data, table, as_json)
-        chances = None
-        if model.calibration or every_class or threshold is not None:
-            chances = model.predict_proba(table.X, backend=backend, verbose=True)
-            codes = model.decide(chances, threshold, sought)
+        how: dict[str, Any] = {"backend": backend, "verbose": True}
+        if model.calibration or model.preference or every_class:
+            probabilities = model.predict_proba(table.X, check=check, **how)
+            codes = model.decide(probabilities)
         else:
-            codes, _ = codes_among(
-                model.predict(table.X, backend=backend, verbose=True), model.classes
-            )
+            probabilities = None
+            codes = codes_among(model.predict(table.X, **how), model.classes)[0]
+        added = _probability_columns(model, probabilities, codes, every_class)
+        reasons = _reasons(table.X, model.explain(table.X, check=False, **how)) if explain else {}
 
-    added: dict[str, Any] = {}
-    if chances is not None:
-        added["probability"] = chances[np.arange(len(codes)), codes].round(6)
-        if every_class:
-            added |= {
-                f"probability_{n}": own.round(6) for n, own in zip(names, chances.T, strict=True)
-            }
-    added["prediction"] = pd.array(model.classes[codes])
+    added |= reasons | {"prediction": pd.array(model.classes[codes])}
+    cells, renamed = _with_old_predictions_renamed(table.cells, model, list(added))
     with outputs.writing() as (scratch,):
-        columns = pd.DataFrame(added, table.X.index).reindex(table.cells.rows)
+        columns = pd.DataFrame(added, table.X.index).reindex(cells.rows)
         after = dict(columns.items()) | {"prediction": table.like_labels(columns["prediction"])}
-        rows = np.arange(len(table.cells.rows))
-        writing.Extract(table.cells, rows, after=after).write(scratch)
+        writing.Extract(cells, np.arange(len(cells.rows)), after=after).write(scratch)
 
-    unseen, (test, classes) = model.unseen(table.X), _scores(model, table, codes, chances)
-    verdict = wording.performance(test, model.goal, "labelled") if test else []
+    unseen = model.unseen(table.X)
+    labelled = LabelledRows.of(model, table.X, table.y, codes, probabilities)
     if as_json:
         result = {"input": read, "predictions": added["prediction"], "unseen": unseen}
-        result |= {"probability": added.get("probability"), "accuracy": test and test.accuracy}
-        return show_json(result | {"test": test, "verdict": verdict, "output": str(output)})
+        result |= {"probability": added.get("probability"), "reasons": reasons or None}
+        result |= {"positive": model.positive, "threshold": model.threshold, "renamed": renamed}
+        result |= {"accuracy": labelled.accuracy, "training_rows": labelled.training_rows}
+        result |= {"test": labelled.test, "verdict": labelled.verdict, "output": str(output)}
+        return show_json(result)
     heading("Predictions")
-    counts = np.bincount(codes, minlength=len(names)).tolist()
-    show_rows(["class", "rows"], [line for line in zip(names, counts, strict=True) if line[1]])
-    if threshold is not None:
-        say(f"  {quoted(names[sought])} is predicted from a probability of {threshold:g}.")
+    counts = np.bincount(codes, minlength=len(model.classes)).tolist()
+    lines = [[name, count] for name, count in zip(_names(model), counts, strict=True) if count]
+    show_rows(["class", "rows"], lines)
+    say(f"  {wording.decision(model)}")
     if worst := sorted(unseen.items(), key=lambda item: -item[1])[:_MOST_UNSEEN]:
         shares = ", ".join(f"{share:.1%} of {quoted(name)}" for name, share in worst)
         say(f"  Categories that training did not have, and so say nothing: {shares}.")
-    if test:
+    if renamed:
+        say(f"  The file's earlier columns are kept under new names: {listing(renamed.values())}.")
+    if labelled.verdict:
         heading("Against the file's labels")
-        show_recall(classes, test.confusion)
-    for sentence in verdict:
+    if labelled.test:
+        show_test(labelled.classes, labelled.test)
+    for sentence in labelled.verdict:
         say(f"  {sentence}")
     say()
     say(f"Wrote {output}.")
 
 
-def _load(source: Source, model: "Model") -> "LoadedFile":
+def _load_model(path: Path, decision: Decision) -> "Model":
+    """With any threshold or cost that is given in place of its own."""
+    from gpucx.analysis import Model
+    from gpucx.analysis.model.cutoff import Preference
+
+    model, given = Model.load(path), decision.arguments()
+    if given["threshold"] is None and given["cost"] is None:
+        if decision.positive is not None:
+            raise ValueError("--positive needs --threshold or --cost.")
+        return model
+    if decision.positive is None and model.preference:
+        given["positive"] = model.positive
+    return replace(model, preference=Preference.of(model.classes, **given))
+
+
+def _load_table(source: Source, model: "Model") -> "LoadedFile":
     from gpucx.analysis.model.alignment import file_reading
     from gpucx.io.table import load_for_model
 
@@ -123,21 +133,53 @@ def _load(source: Source, model: "Model") -> "LoadedFile":
         )
 
 
-def _scores(
-    model: "Model", table: "LoadedFile", codes: "Indices", chances: "Floats | None"
-) -> tuple["Scores | None", list[Any]]:
-    """On the rows that have labels; and the classes, with any that the model lacks."""
+def _names(model: "Model") -> list[str]:
+    from gpucx.data.values.categories import level_name
+
+    return [level_name(label) for label in model.classes]
+
+
+def _probability_columns(
+    model: "Model", probabilities: "Floats | None", codes: "Indices", every_class: bool
+) -> dict[str, Any]:
+    """That of the predicted class; then every class's, or else that of any positive one."""
+    import numpy as np
+
+    if probabilities is None:
+        return {}
+    rounded, names = probabilities.round(6), _names(model)
+    positive = [model.cutoff.positive] if model.cutoff else []
+    shown = range(len(names)) if every_class else positive
+    of_classes = {f"probability_{names[code]}": rounded[:, code] for code in shown}
+    return {"probability": rounded[np.arange(len(codes)), codes]} | of_classes
+
+
+def _reasons(X: "pd.DataFrame", pushes: "pd.DataFrame") -> dict[str, Any]:
+    """The cells that push each row most towards its prediction, as "age = 71 (+1.20)"."""
+    import numpy as np
     import pandas as pd
 
-    from gpucx.analysis.scoring import Predictions, scores
-    from gpucx.data.labels import codes_among
-    from gpucx.data.target import Target
+    values = pushes.to_numpy().round(2)
+    strongest = np.argsort(-values, axis=1, kind="stable")[:, :_MOST_REASONS]
+    reasons = np.full(strongest.shape, None, object)
+    for column in np.unique(strongest).tolist():
+        rows, ranks = np.nonzero((strongest == column) & (values[:, [column]] > 0))
+        name, cells = X.columns[column], X.iloc[rows, column].tolist()
+        reasons[rows, ranks] = [
+            f"{name} = {cell_text(None if pd.isna(cell) else cell)} ({push:+.2f})"
+            for cell, push in zip(cells, values[rows, column], strict=True)
+        ]
+    return {f"reason_{rank}": own for rank, own in enumerate(reasons.T, 1)}
 
-    if not len(table.y):
-        return None, []
-    rows = table.X.index.get_indexer(table.y.index)
-    truth, strangers = codes_among(table.y.to_numpy(), model.classes)
-    found = Predictions(truth, codes[rows], None if chances is None else chances[rows], rows)
-    classes = [*model.classes.tolist(), *strangers]
-    target = Target(pd.Series(classes, dtype=object).to_numpy(), truth)
-    return scores(found, target, target), classes
+
+def _with_old_predictions_renamed(
+    cells: "Cells", model: "Model", added: list[str]
+) -> tuple["Cells", dict[str, str]]:
+    """So that `prediction` is always the new one. What the model itself reads keeps its name."""
+    from gpucx.io.inference.added import OLD, prediction_columns
+
+    names = cells.table.column_names
+    stale = {*prediction_columns(names), *(name for name in names if name.lower() in added)}
+    stale -= {*model.columns, model.target}
+    renamed = {name: name + OLD for name in names if name in stale}
+    return replace(cells, titles=(cells.titles or {}) | renamed) if renamed else cells, renamed

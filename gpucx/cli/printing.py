@@ -87,16 +87,6 @@ def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         say(f"  and {counted(rest, 'other class', 'other classes')}; --json lists them all")
 
 
-def show_recall(classes: Sequence[Any], confusion: Sequence[Sequence[int]]) -> None:
-    """A line for each class that was tested."""
-    lines = [
-        [str(label), sum(row), sum(row) - row[place], row[place] / sum(row)]
-        for place, (label, row) in enumerate(zip(classes, confusion, strict=True))
-        if any(row)
-    ]
-    show_classes(["class", "rows", "missed", "recall"], lines)
-
-
 def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
     """Say what was read, before the work starts, and return it for the JSON."""
     read = table.summary()

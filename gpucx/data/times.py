@@ -8,6 +8,7 @@ import pandas as pd
 from gpucx.backends.protocol import Floats
 from gpucx.data.text import quoted
 
+EARLIEST_COMPACT, _LATEST_COMPACT = 19000101, 21001231
 _TWO_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.]"
 
 
@@ -24,6 +25,22 @@ def instants(values: Any, name: str) -> Floats:
     else:
         found = _seconds(column) if column.dtype.kind == "M" else _read(column.astype(str), name)
     return np.append(found.to_numpy(np.float64), np.nan)[codes]
+
+
+def holds_compact_dates(numbers: Floats) -> bool:
+    """Whether numbers are dates written as 20200131. Missing ones are passed over."""
+    present = numbers[~np.isnan(numbers)]
+    if not (
+        len(present) and present.min() >= EARLIEST_COMPACT and present.max() <= _LATEST_COMPACT
+    ):
+        return False
+    return bool(compact_dates(pd.Series(np.unique(present))).notna().all())
+
+
+def compact_dates(numbers: pd.Series) -> pd.Series:
+    """Numbers such as 20200131 as dates. Any other is missing."""
+    whole = numbers.where(numbers % 1 == 0).astype("Int64").astype(str)
+    return pd.to_datetime(whole, format="%Y%m%d", errors="coerce")
 
 
 def readings(values: pd.Series) -> Floats:

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, precision_score, recall_score, roc_auc_score
 
-from gpucx.analysis.curves import curves_of
+from gpucx.analysis.curves import curves_of, thresholds_of
+from gpucx.analysis.model.cutoff import Cutoff
 
 
 def calibrated(classes, rows=6000):
@@ -17,9 +18,9 @@ def area(curves):
     return np.trapezoid(true, false)
 
 
-def test_two_classes_give_the_curves_of_the_rarer():
+def test_two_classes_give_the_curves_of_the_positive_one():
     truth, chances = calibrated(2)
-    curves = curves_of(truth, chances, ["rare", "common"])
+    curves = curves_of(truth, chances, ["rare", "common"], Cutoff(0, 0.5))
     assert curves.positive == "rare"
     assert area(curves) == pytest.approx(roc_auc_score(truth == 0, chances[:, 0]), abs=0.002)
     seen, given = calibration_curve(truth == 0, chances[:, 0], n_bins=10)
@@ -28,7 +29,7 @@ def test_two_classes_give_the_curves_of_the_rarer():
 
 def test_more_classes_give_the_mean_roc_and_the_likeliest_class_s_calibration():
     truth, chances = calibrated(4)
-    curves = curves_of(truth, chances, list("abcd"))
+    curves = curves_of(truth, chances, list("abcd"), None)
     assert area(curves) == pytest.approx(
         roc_auc_score(truth, chances, multi_class="ovr"), abs=0.002
     )
@@ -38,4 +39,27 @@ def test_more_classes_give_the_mean_roc_and_the_likeliest_class_s_calibration():
 
 
 def test_rows_of_one_class_have_no_curves():
-    assert curves_of(np.zeros(5, int), np.full((5, 2), 0.5), ["a", "b"]) is None
+    assert curves_of(np.zeros(5, int), np.full((5, 2), 0.5), ["a", "b"], Cutoff(1, 0.5)) is None
+
+
+def test_the_precision_recall_curve_follows_the_ranking():
+    truth, chances = calibrated(2)
+    curves = curves_of(truth, chances, ["rare", "common"], Cutoff(0, 0.5))
+    found = np.cumsum(truth[np.argsort(-chances[:, 0])] == 0)
+    for recall, precision in curves.precision_recall[1:]:
+        flagged = np.argmax(found / found[-1] >= recall) + 1
+        assert precision == pytest.approx(found[flagged - 1] / flagged, abs=2e-3)
+    assert curves.average_precision == average_precision_score(truth == 0, chances[:, 0])
+
+
+def test_each_threshold_has_scikit_learns_figures_and_one_is_the_model_s():
+    truth, chances = calibrated(2)
+    lines = thresholds_of(truth, chances, Cutoff(0, 0.37))
+    assert [line.threshold for line in lines if line.chosen] == [0.37]
+    assert (np.diff([line.threshold for line in lines]) < 0).all()
+    for line in lines:
+        flagged = chances[:, 0] >= line.threshold
+        assert line.flagged == flagged.sum()
+        assert line.precision == pytest.approx(precision_score(truth == 0, flagged))
+        assert line.recall == pytest.approx(recall_score(truth == 0, flagged))
+        assert line.lift == pytest.approx(line.precision / np.mean(truth == 0))

@@ -30,10 +30,11 @@ def test_the_page_answers_a_reader_s_questions_in_order(analysis):
         "Which labels look wrong?",
         "Duplicates and leaks",
         "Confusion matrix",
-        "Recall by class",
+        "Recall and precision by class",
         "ROC curve",
         "Calibration",
         "Which columns matter?",
+        "What the model relies on",
         "How hard is it?",
         "Will a noise filter help?",
     ]

@@ -48,7 +48,7 @@ def test_splits_keep_their_promises(seed):
 
 def test_groups_govern_the_test_and_the_validation():
     X, y, patient = patients()
-    assert analyze(X, y).test.accuracy > 0.9
+    assert analyze(X, y, groups=False).test.accuracy > 0.9
     honest = analyze(pd.DataFrame(X).add_prefix("v").assign(patient=patient), y, groups="patient")
     assert "no better than guessing" in honest.verdict[0]
     assert "overlap heavily" in repr(honest)

@@ -95,7 +95,7 @@ def test_predict_matches_columns_by_name(gpucx, survey):
     assert "Wrote survey.gpucx" in gpucx("train survey.csv").out
     Path("new.csv").write_text("site,extra,noise,size\nwest,007,1,2.5\nSOUTH,x,?,103\n")
     assert gpucx("predict survey.gpucx new.csv --json").json["predictions"] == ["cat", "dog"]
-    written = [line.rsplit(",", 2)[::2] for line in lines_of("new.predicted.csv")[1:]]
+    written = [line.rsplit(",", 3)[::3] for line in lines_of("new.predicted.csv")[1:]]
     assert written == [["west,007,1,2.5", "cat"], ["SOUTH,x,?,103", "dog"]]
     Path("one.csv").write_text("size,noise,site\n104,1,south\n")
     assert gpucx("predict survey.gpucx one.csv --json").json["predictions"] == ["dog"]

@@ -1,13 +1,16 @@
 """What a model tells `gpucx.data.alignment` and the file reader of its training table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from gpucx.analysis.model import migrations
 from gpucx.backends.arrays import to_host
 from gpucx.data.alignment import has_names, line_up
+from gpucx.data.containers import as_pandas
 from gpucx.data.memory import dense
 from gpucx.io.reading import Reading
 
@@ -40,3 +43,17 @@ def file_reading(model: "Model") -> Reading:
         names[place] = name
     spare = len(model.columns) < model.width and model.named
     return replace(reading, names=[*names, model.target or ""], spare=spare)
+
+
+def in_given_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.DataFrame:
+    """A value for each cell that the model reads, with a column of zeros for every other of X."""
+    X = as_pandas(X)
+    if isinstance(X, Mapping) or (isinstance(X, list | tuple) and isinstance(X[0], Mapping)):
+        return values
+    titles = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(model.width)
+    # Lining up a row of column numbers shows where each needed column stood.
+    numbers = pd.DataFrame([range(len(titles))], columns=titles)
+    places = needed_columns(model, numbers).iloc[0].to_numpy(int)
+    spread = np.zeros((len(values), len(titles)))
+    spread[:, places] = values
+    return pd.DataFrame(spread, values.index, titles)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from gpucx.analysis.model.cutoff import Cutoff, Preference
 from gpucx.backends.clock import host_only
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Prior, Scored, Stack
@@ -63,8 +64,20 @@ class Calibration:
         found = Stack(self.weights, self.biases).probabilities(_scored(scores))
         return np.ascontiguousarray(found.T)
 
-    def decide(self, probabilities: Floats) -> Indices:
-        """The likeliest class or, for balanced accuracy, the one that is likelier than usual."""
+    def logits(self, scores: list[Floats]) -> Floats:
+        return np.tensordot(self.weights, scores, 1) + self.biases
+
+    def threshold(self, positive: int) -> float:
+        """Of two classes: the probability from which the goal has this one predicted."""
+        return float(self.shares[positive] / self.shares.sum()) if self.goal == "balanced" else 0.5
+
+    def decide(self, probabilities: Floats, preference: Preference | None = None) -> Indices:
+        """The likeliest class or, for balanced accuracy, the one that is likelier than usual.
+
+        A user's threshold overrules both.
+        """
+        if preference and preference.threshold is not None:
+            return Cutoff(preference.positive, preference.threshold).decide(probabilities)
         return (probabilities / (self.shares if self.goal == "balanced" else 1)).argmax(axis=1)
 
 

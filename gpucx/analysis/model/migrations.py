@@ -48,4 +48,5 @@ def _from_version_2(header: dict[str, Any]) -> dict[str, Any]:
     svm = {name: header[name] for name in ("encoder", "kernel", "counts")}
     if (calibration := header["calibration"]) is not None:
         calibration = calibration | {"weights": [calibration["slope"]]}
-    return header | {"members": [{"name": "svm", "softness": 0, **svm}], "calibration": calibration}
+    members = [{"name": "svm", "softness": 0, **svm}]
+    return header | {"members": members, "calibration": calibration}

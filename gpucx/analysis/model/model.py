@@ -1,28 +1,32 @@
 """A trained model that predicts from a user's table, and can be saved."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Real
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
-from gpucx.analysis.model import archive, migrations
-from gpucx.analysis.model.alignment import needed_columns
+from gpucx.analysis.model import archive, contents, explanation, migrations
+from gpucx.analysis.model.alignment import in_given_columns, needed_columns
 from gpucx.analysis.model.calibration import Calibration
-from gpucx.analysis.model.members import MEMBERS, Member, SvmMember
+from gpucx.analysis.model.cutoff import Cutoff, Preference, usual_positive
+from gpucx.analysis.model.drift import ColumnSummary
+from gpucx.analysis.model.fingerprints import Fingerprints
+from gpucx.analysis.model.members import Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import TableEncoder
 from gpucx.data.encoder import schema_of
-from gpucx.data.labels import labels_from_json, to_json
-from gpucx.data.plain import plain
+from gpucx.data.labels import codes_among
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
-from gpucx.data.text import listing
-from gpucx.data.validation import check_count
+from gpucx.data.text import find_name, listing
 from gpucx.data.values import Conventions
+from gpucx.errors import remark
 from gpucx.io.reading import Reading
 from gpucx.svm.model import Machines
 
@@ -37,6 +41,8 @@ class Model:
         The labels that it can predict.
     target : str or None
         The name of the label column.
+    positive, threshold
+        Of two classes: the one that is sought, and the probability from which it is predicted.
     positions, width : list of int and int
         Where `columns` stood in the training table, and how many columns that had.
     named : bool
@@ -51,7 +57,6 @@ class Model:
     Examples
     --------
     >>> from io import BytesIO
-    >>> import pandas as pd
     >>> from gpucx.analysis import train
     >>> X = pd.DataFrame({"size": [1, 2, 3, 8, 9, 10]})
     >>> file = BytesIO()
@@ -67,6 +72,9 @@ class Model:
     width: int
     named: bool
     target: str | None
+    preference: Preference | None = None
+    summary: ColumnSummary | None = None
+    fingerprints: Fingerprints | None = None
     reading: Reading = field(default_factory=Reading)
     dates_as_seconds: bool = False  # see `migrations`
 
@@ -106,59 +114,155 @@ class Model:
         """What its decisions aim at: "balanced" accuracy, or plain "accuracy"."""
         return self.calibration.goal if self.calibration else "accuracy"
 
+    @property
+    def positive(self) -> Any:
+        """The class that was named, or is called 1, true or yes, or is the rarer of two."""
+        return pd.Series(self.classes).tolist()[self.cutoff.positive] if self.cutoff else None
+
+    @property
+    def threshold(self) -> float | None:
+        """The one that was given in training, or else the one that suits the `goal`."""
+        return self.cutoff.threshold if self.cutoff else None
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        """`positive` and `threshold`, or None unless there are two classes."""
+        if self.calibration is None or len(self.classes) != 2:
+            return None
+        usual = usual_positive(self.classes, self.calibration.shares)
+        positive, threshold = self.preference or (usual, None)
+        return Cutoff(
+            positive, self.calibration.threshold(positive) if threshold is None else threshold
+        )
+
+    @property
+    def work(self) -> float:
+        """For one row, as `backends.effort` counts."""
+        return sum(member.work for member in self.members)
+
     def predict(
         self,
         X: Any,
         *,
         threshold: float | None = None,
+        check: bool = True,
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> NDArray:
         """The label of each row. Missing cells and unseen categories are welcome.
 
         The columns of a frame, a dict or a list of dicts are found by name, in any order, and
-        others are ignored. Any other table must have all the training table's, in their order.
+        others are ignored. Any other table must have all the columns of the training table, in
+        their order.
 
         For the goal of balanced accuracy, a rare class is predicted where it is likelier than
-        usual, so that need not be the likeliest class. With two classes, a `threshold` instead
-        predicts ``classes[1]`` where its probability is at least that.
+        usual, so that need not be the likeliest class. With two classes, a `threshold` takes the
+        place of the model's own. It is for the class that training named as positive, or else for
+        ``classes[1]``.
+
+        The rows are compared with those of training, unless `check` is False. Of ten rows or more,
+        a column that is wholly empty or wholly unknown raises ValueError. A column that is far
+        outside its range gives a warning.
         """
         if self.calibration is None and threshold is None and self.machines:
-            rows = self.encoder.transform(Table.unlabelled(needed_columns(self, X), self.schema))
+            rows = self.encoder.transform(self._table(needed_columns(self, X), check))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
-        self.check_threshold(threshold)
-        probabilities = self.predict_proba(X, backend=backend, verbose=verbose)
-        return self.classes[self.decide(probabilities, threshold)]
+        preference = self.preference
+        if threshold is not None:
+            positive = self.classes[preference.positive if preference else -1]
+            preference = Preference.of(self.classes, positive, threshold)
+        probabilities = self._probabilities(needed_columns(self, X), check, backend, verbose)
+        return self.classes[self._calibrated().decide(probabilities, preference)]
 
     def predict_proba(
-        self, X: Any, *, backend: BackendLike = "auto", verbose: bool = False
+        self, X: Any, *, check: bool = True, backend: BackendLike = "auto", verbose: bool = False
     ) -> Floats:
         """The calibrated probability of each class, in the order of `classes`, for each row."""
-        calibration = self._calibrated()
-        table = Table.unlabelled(needed_columns(self, X), self.schema)
+        return self._probabilities(needed_columns(self, X), check, backend, verbose)
+
+    def decide(self, probabilities: Floats) -> Indices:
+        """The index in `classes` of what `predict` makes of these probabilities."""
+        return self._calibrated().decide(probabilities, self.preference)
+
+    def explain(
+        self,
+        X: Any,
+        *,
+        member: str | None = None,
+        check: bool = True,
+        backend: BackendLike = "auto",
+        verbose: bool = False,
+    ) -> pd.DataFrame:
+        """How far each cell pushes its row towards the predicted class, as a frame like X.
+
+        A push is in log-odds, against a typical row: one of medians and commonest categories. A
+        row's pushes add up to its log-odds less the typical row's. Columns that the model does not
+        read have 0. `member`, "svm" or "trees", explains only that one's part of a blend.
+
+        It takes two predictions for each of the model's columns.
+        """
+        frame = needed_columns(self, X)
+        table = self._table(frame, check)
+        if member is not None:
+            member = find_name(member, [one.name for one in self.members], "member")
 
         def job(chosen: Backend) -> Floats:
-            return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
+            return self.pushes(table.on(chosen), np.arange(table.width), member)
 
-        work = len(table) * sum(member.work for member in self.members)
-        return run_on(backend, job, work=work, verbose=verbose)
+        work = 2 * table.width * len(table) * self.work
+        pushes = run_on(backend, job, work=work, verbose=verbose)
+        return in_given_columns(self, pd.DataFrame(pushes, frame.index, self.columns), X)
 
-    def decide(
-        self, probabilities: Floats, threshold: float | None = None, positive: int = 1
-    ) -> Indices:
-        """The place in `classes` of what `predict` makes of these probabilities."""
-        if threshold is None:
-            return self._calibrated().decide(probabilities)
-        return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+    def pushes(self, table: Table, players: Indices, member: str | None = None) -> Floats:
+        """`explain` for a table of its own columns; see `explanation.pushes`."""
+        calibration, table = self._calibrated(), table.recoded(schema_of(self.encoder))
+        silent = [one.name for one in self.members if member not in (None, one.name)]
 
-    def check_threshold(self, threshold: Any) -> None:
-        """Raise ValueError unless `predict` can take this threshold."""
-        if threshold is not None and len(self.classes) != 2:
-            raise ValueError(f"A threshold needs two classes, but there are {len(self.classes)}.")
-        if threshold is not None and not (
-            isinstance(threshold, Real) and 0 <= float(threshold) <= 1
-        ):
-            raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
+        def logits(rows: Table) -> Floats:
+            rows, nothing = rows.on(table.backend), np.zeros((len(rows), len(self.classes)))
+            scores = [nothing if one.name in silent else one.scores(rows) for one in self.members]
+            return calibration.logits(scores)
+
+        probabilities = calibration.probabilities([one.scores(table) for one in self.members])
+        classes = self.decide(probabilities)
+        return explanation.pushes(logits, table, self._typical_row(), classes, players)
+
+    def trained_on(self, X: Any) -> Flags:
+        """Which rows it learned from, going by their cells in `columns`.
+
+        Where equal rows are natural, none is marked unless more match than new rows would. A model
+        from a release that kept no fingerprints marks none.
+        """
+        table = self._table(needed_columns(self, X), check=False)
+        if self.fingerprints is None:
+            return np.zeros(len(table), bool)
+        return self.fingerprints.recognise(table)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Balanced or plain accuracy, whichever is its `goal`."""
+        truth = codes_among(np.asarray(y), self.classes)[0]
+        predicted = codes_among(self.predict(X), self.classes)[0]
+        measure = balanced_accuracy_score if self.goal == "balanced" else accuracy_score
+        return float(measure(truth, predicted, sample_weight=sample_weight))
+
+    # What scikit-learn's inspection tools and scorers ask of a fitted classifier.
+
+    @property
+    def classes_(self) -> NDArray:
+        """scikit-learn's name for `classes`."""
+        return self.classes
+
+    def fit(self, X: Any, y: Any) -> NoReturn:
+        """Always raises TypeError: a model is trained once, by `analyze` or `train`."""
+        raise TypeError("A Model is already trained. gpucx.analysis.train makes another.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        inputs = InputTags(allow_nan=True, categorical=True, string=True)
+        target = TargetTags(required=True)
+        return Tags("classifier", target, classifier_tags=ClassifierTags(), input_tags=inputs)
 
     def unseen(self, X: Any) -> dict[str, float]:
         """For each nominal column with categories that training did not have, their share."""
@@ -166,71 +270,46 @@ class Model:
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""
-        members = []
-        arrays: dict[str, NDArray] = {}
-        for member in self.members:
-            described, own = member.saved()
-            members.append({"name": member.name, "encoder": member.encoder.to_dict(), **described})
-            arrays |= {f"{member.name}.{name}": array for name, array in own.items()}
-        header = {
-            "target": self.target,
-            "classes": [to_json(label) for label in self.classes],
-            "dtype": self.classes.dtype.str,
-            "named": self.named,
-            "dates_as_seconds": self.dates_as_seconds,
-            "width": self.width,
-            "positions": self.positions,
-            "reading": asdict(self.reading),
-            "members": members,
-            "calibration": plain(self.calibration),
-        }
-        archive.write(file, header, arrays)
+        archive.write(file, *contents.of(self))
 
     @classmethod
     def load(cls, file: archive.File) -> Self:
         """Read what `save` wrote. Raises ValueError if it is damaged or from a newer gpucx."""
         with archive.reading(file) as saved:
-            header, arrays = migrations.migrated(*saved)
-            labels, width = header["classes"], check_count(header["width"], "width")
-            members = tuple(_member(one, arrays, len(labels)) for one in header["members"])
-            positions = [check_count(p, "A position", 0, width - 1) for p in header["positions"]]
-            calibration, names = header["calibration"], members[0].encoder.feature_names_in_
-            if calibration is not None:
-                calibration = Calibration.from_dict(calibration, len(members), len(labels))
-            if not (
-                (calibration or [member.name for member in members] == ["svm"])
-                and all(
-                    one.encoder.categories_ == members[0].encoder.categories_ for one in members
-                )
-                and len(set(names)) == len(names) == len(positions)
-                and isinstance(labels, list)
-                and isinstance(header["named"], bool)
-                and isinstance(header["target"], str | None)
-            ):
-                raise ValueError("Its parts do not fit together.")
-            return cls(
-                members,
-                calibration,
-                labels_from_json(labels, header["dtype"]),
-                positions,
-                width,
-                header["named"],
-                header["target"],
-                Reading.from_dict(header["reading"]),
-                header["dates_as_seconds"] is True,
-            )
+            return cls(**contents.model_fields(*migrations.migrated(*saved)))
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
             raise ValueError("This model is from before gpucx had probabilities. Train it again.")
         return self.calibration
 
+    def _table(self, frame: pd.DataFrame, check: bool) -> Table:
+        table = Table.unlabelled(frame, self.schema)
+        if check and self.summary:
+            faults, warnings = self.summary.drift(table, frame)
+            if faults:
+                cure = "If that is right, predict with check=False (--no-check)."
+                raise ValueError(" ".join([*faults, cure]))
+            for warning in warnings:
+                remark(warning, stacklevel=4)
+        return table
+
+    def _probabilities(
+        self, frame: pd.DataFrame, check: bool, backend: BackendLike, verbose: bool
+    ) -> Floats:
+        calibration = self._calibrated()
+        table = self._table(frame, check)
+
+        def job(chosen: Backend) -> Floats:
+            return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
+
+        return run_on(backend, job, work=len(table) * self.work, verbose=verbose)
+
+    def _typical_row(self) -> Floats:
+        """Without a summary, missing numbers and unseen categories are the most neutral cells."""
+        if self.summary:
+            return self.summary.typical
+        return np.array([len(levels) or np.nan for levels in self.categories], np.float64)
+
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"
-
-
-def _member(saved: dict[str, Any], arrays: dict[str, NDArray], classes: int) -> Member:
-    prefix = f"{saved['name']}."
-    own = {name.removeprefix(prefix): array for name, array in arrays.items()}
-    encoder = TableEncoder.from_dict(saved["encoder"]).set_output(transform="default")
-    return MEMBERS[saved["name"]].loaded(encoder, saved, own, classes)

@@ -12,8 +12,16 @@ _OUTPUTS = [
     ("", "true_label suggested reason fingerprint row"),
 ]
 _LEAST_COMMON_NAMES = 3  # that prove an output
-_COPY = r"(?: \(\d+\))?"  # how a name that was taken is told apart
-_PREDICTIONS = re.compile(rf"(?m)^probability{_COPY}\n(?:probability_.+\n)*prediction{_COPY}$")
+OLD = " (old)"  # after the name of an earlier prediction
+_COPY = r"(?: \(\d+\))?(?: \(old\))*"  # how a name that was taken is told apart
+_PREDICTIONS = re.compile(
+    rf"(?m)^probability{_COPY}\n(?:(?:probability_.+|reason_\d{_COPY})\n)*prediction{_COPY}$"
+)
+
+
+def prediction_columns(names: list[str]) -> list[str]:
+    """Those that `predict` wrote."""
+    return [name for run in _PREDICTIONS.findall("\n".join(names)) for name in run.split("\n")]
 
 
 def added_columns(cells: Cells) -> list[str]:
@@ -22,7 +30,7 @@ def added_columns(cells: Cells) -> list[str]:
     Of two columns with one name, the later is ours.
     """
     names = cells.table.column_names
-    found = [name for run in _PREDICTIONS.findall("\n".join(names)) for name in run.split("\n")]
+    found = prediction_columns(names)
     for own, common in _OUTPUTS:
         called = [
             sorted(filter(re.compile(name + _COPY).fullmatch, names), key=len)

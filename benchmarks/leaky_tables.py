@@ -1,0 +1,65 @@
+"""Made-up tables on which a random split flatters. Each maker takes a count and a Generator.
+
+Calling a maker again gives new subjects, and so a model's score on fresh data.
+"""
+
+import numpy as np
+import pandas as pd
+
+
+def independent_rows(rows, rng):
+    """No leak: the reference for the others."""
+    X = rng.normal(size=(rows, 8))
+    return pd.DataFrame(X).add_prefix("x"), (
+        X[:, 0] + X[:, 1] + 1.5 * rng.normal(size=rows) > 0
+    ) * 1
+
+
+def jittered_copies(rows, rng, jitter=1e-6):
+    X, y = independent_rows(rows // 3, rng)
+    copies = X.loc[X.index.repeat(3)].reset_index(drop=True)
+    return copies + jitter * rng.normal(size=copies.shape), y.repeat(3)
+
+
+def patients(rows, rng, visits=4):
+    """Age and height never change, weight and cholesterol a little, and the visit freely."""
+    count = rows // visits
+    patient = np.arange(count).repeat(visits)
+    age = rng.integers(18, 80, count)
+
+    def measured(mean, between, within):
+        return rng.normal(mean, between, count)[patient] + within * rng.normal(size=len(patient))
+
+    columns = {
+        "age": age[patient],
+        "height": measured(170, 10, 0).round(),
+        "weight": measured(75, 12, 1).round(1),
+        "cholesterol": measured(200, 30, 3).round(),
+        "visit": np.tile(np.arange(visits), count),
+    }
+    ill = (age - 50) / 18 + 1.5 * rng.normal(size=count) > 0
+    return pd.DataFrame(columns), ill[patient] * 1
+
+
+def customers(rows, rng, name="customer"):
+    """Orders that share nothing but a customer's number and label."""
+    count = rows // 4
+    customer = rng.integers(count, size=rows)
+    numbers = rng.choice(900_000, count, replace=False) + 100_000
+    churned = rng.integers(2, size=count)[customer]
+    X = pd.DataFrame(rng.normal(size=(rows, 4))).add_prefix("x")
+    X["x0"] += 0.8 * churned
+    return X.assign(**{name: numbers[customer]}), churned
+
+
+def few_patterns(rows, rng):
+    """Four discrete columns, and a rare class that leans on the first."""
+    X = pd.DataFrame(rng.integers(4, size=(rows, 4))).add_prefix("x")
+    return X, (rng.random(rows) < 0.02 + 0.01 * X.x0.to_numpy()) * 1
+
+
+def oversampled(X, y, rng):
+    """With the rare class copied at random until it is as large as the other."""
+    extra = rng.choice(np.flatnonzero(y), np.count_nonzero(y == 0) - np.count_nonzero(y))
+    rows = rng.permutation(np.append(np.arange(len(y)), extra))
+    return X.iloc[rows].reset_index(drop=True), y[rows]

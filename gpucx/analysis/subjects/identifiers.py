@@ -1,0 +1,101 @@
+"""A column whose values recur, each with its own label: a customer's number, say."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpucx.analysis.subjects.evidence import can_split_by, mates_give_labels_away
+from gpucx.analysis.subjects.settings import SubjectSettings
+from gpucx.backends.arrays import to_host
+from gpucx.backends.protocol import Indices
+from gpucx.data.table import Table
+from gpucx.data.times import holds_compact_dates
+
+_SUBJECT = (
+    "account|applicant|author|borrower|case|client|cust|customer|device|donor|driver|employee"
+    "|household|member|participant|patient|person|player|respondent|session|speaker|student"
+    "|subj|subject|subscriber|user|visitor|writer"
+)
+_SUFFIX = "id|no|nr|num|number|key|code|name|ref"
+_SUBJECT_NAME = re.compile(rf"id|nr|{_SUBJECT}|(.*[\W_])?({_SUBJECT})[\W_]*({_SUFFIX})", re.I)
+_ROWS_TO_SCREEN = 500
+
+
+class Identifier(NamedTuple):
+    name: str
+    groups: Indices  # of each row
+    is_named: bool  # whether its name, too, says that it is an identifier
+    is_measure: bool  # a number that may also mean something, such as an exact age
+
+
+def repeating_identifier(
+    table: Table, left_out: dict[str, pd.Series], settings: SubjectSettings
+) -> Identifier | None:
+    """The column that most evidently names subjects. `left_out` has the cells of identifiers.
+
+    Rows of one value must agree in their labels: beyond chance if the column is left out anyway,
+    and mostly if its name is that of a subject. Any other column must all but fix the label, or it
+    is a useful category, such as a product.
+    """
+    trials = [(Identifier(name, _groups(own), True, False), 1.0) for name, own in left_out.items()]
+    for one in _candidates(table, settings) if table.width > 1 else ():
+        ratio = settings.most_error_ratio if one.is_named else settings.most_code_error_ratio
+        trials.append((one, ratio))
+    found = [one for one, ratio in trials if _gives_labels_away(one, table.labels, ratio, settings)]
+    return min(found, key=lambda one: (not one.is_named, one.groups.max()), default=None)
+
+
+def _candidates(table: Table, settings: SubjectSettings) -> Iterator[Identifier]:
+    """The table's own columns in which values recur, but none is common."""
+    schema, rng = table.schema, np.random.default_rng(0)
+    rows = rng.choice(len(table), min(len(table), _ROWS_TO_SCREEN), replace=False)
+    values = np.sort(to_host(table.cells[np.sort(rows)]), axis=0)
+    run = max(2, round(2 * settings.largest_subject * len(values)))
+    is_whole = (np.nan_to_num(values) % 1 == 0).all(axis=0)
+    recurs = (values[1:] == values[:-1]).any(axis=0)
+    has_common_value = (values[run:] == values[:-run]).any(axis=0) & schema.numeric
+    many_levels = np.array([len(own) >= settings.least_subjects for own in schema.categories])
+    possible = np.where(schema.nominal, many_levels, (is_whole | recurs) & ~has_common_value)
+    variety = np.count_nonzero(values[1:] > values[:-1], axis=0)
+    order = np.argsort(-variety, kind="stable")
+    for column in order[possible[order]][: settings.most_identifier_columns].tolist():
+        name, levels = schema.names[column], schema.categories[column]
+        is_named = bool(_SUBJECT_NAME.fullmatch(name))
+        if is_named or (_are_codes(levels) and not holds_compact_dates(values[:, column])):
+            cells = pd.Series(to_host(table.cells[:, column]))
+            if levels:  # a missing or unseen category names no subject
+                cells = cells.where(cells < len(levels) - (None in levels))
+            yield Identifier(name, _groups(cells), is_named, not (levels or is_named))
+
+
+def _groups(cells: pd.Series) -> Indices:
+    """Numbers are taken in ascending order. A row with a missing cell is alone."""
+    groups = pd.factorize(cells, sort=cells.dtype.kind == "f")[0]
+    missing = groups < 0
+    groups[missing] = groups.max() + 1 + np.arange(missing.sum())
+    return groups
+
+
+def _gives_labels_away(
+    found: Identifier, labels: Indices, error_ratio: float, settings: SubjectSettings
+) -> bool:
+    groups, sizes = found.groups, np.bincount(found.groups)
+    if not can_split_by(groups, labels, settings):
+        return False
+    if not (found.is_named or 2 <= np.median(sizes[groups]) <= settings.neighbors):
+        return False
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(groups))
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    starts = (np.cumsum(sizes) - sizes)[sizes > 1]
+    # A measure's label may follow from its size, so its outsider has the next value.
+    outsiders = rng.permutation(starts) if found.is_named else starts - 1
+    triples = rows[np.array([starts, starts + 1, outsiders])]
+    return mates_give_labels_away(labels[triples], error_ratio, settings)
+
+
+def _are_codes(levels: list[str | None]) -> bool:
+    return all(re.search(r"\d", level) for level in levels if level is not None)
