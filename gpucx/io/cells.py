@@ -156,11 +156,13 @@ def unzipped_size(archive: ZipFile) -> int:
 
 
 @contextmanager
-def parsing(kind: str) -> Iterator[None]:
+def parsing(kind: str, cure: str = "") -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one clear error."""
     try:
         yield
     except (MemoryError, PermissionError):
         raise
     except Exception as error:
-        raise ValueError(f"It cannot be read as {kind}: {error}") from error
+        raise ValueError(
+            f"It cannot be read as {kind}: {error}" + (f". {cure}" if cure else "")
+        ) from error

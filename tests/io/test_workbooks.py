@@ -152,12 +152,31 @@ def test_units_under_a_header_with_a_merged_cell_stay_units(saved):
 
 
 @pytest.mark.parametrize(
-    "numbers", [[1, 2, 3, 4, 5], [None, 1, 2, 3, None], [0, 1, 2, 3, 4], ["No.", 1, 2, 3, 4]]
+    "top",
+    [
+        [[1, 2, 3, 4, 5]],
+        [[None, 1, 2, 3, None]],
+        [[0, 1, 2, 3, 4]],
+        [["No.", "(1)", "(2)", "(3)", "(4)"]],
+        [["X1", "X2", "X3", "X4", "Y"]],
+        [["Survey", "May", "plot", "north"], [1, 2, 3, 4, 5]],
+    ],
 )
-def test_column_numbers_above_the_header_are_a_title(saved, numbers):
-    table = saved([numbers, *CLEAN])
+def test_column_numbers_above_the_header_are_a_title(saved, top):
+    table = saved([*top, *CLEAN])
     assert_is_the_sample(table)
     assert [*table.X, table.y.name] == HEADER
+
+
+def test_numbered_names_above_units_are_the_header(saved):
+    table = saved([["x1", "x2", "x3", "x4", "y"], ["kg", "%", "n", "hue"], *BODY])
+    assert_is_the_sample(table)
+    assert table.y.name == "y"
+
+
+def test_text_under_a_workbooks_name_is_refused_with_its_likely_causes(tmp_path):
+    with pytest.raises(ValueError, match="need a password, or be text"):
+        load(tmp_path, frame().to_html(), "t.xls")
 
 
 def test_column_numbers_under_the_header_are_no_row(saved):
@@ -177,6 +196,11 @@ def test_a_summary_beside_the_table_is_not_learned_from(saved, first):
 
 def test_a_whole_column_past_a_blank_one_is_data(saved):
     assert_is_the_sample(saved([[*row[:4], None, row[4]] for row in CLEAN]))
+
+
+def test_labels_past_a_blank_column_may_end_early(saved):
+    table = saved([[*row[:4], None, row[4] if at < 10 else None] for at, row in enumerate(CLEAN)])
+    assert (table.y.name, len(table.y), table.unlabelled) == ("kind", 9, 21)
 
 
 def test_blank_rows_of_a_sheet_are_counted(saved):

@@ -9,21 +9,25 @@ import numpy as np
 
 from gpucx.data.text import counted, quoted
 from gpucx.io.cells import Cells, Dialect, Options
-from gpucx.io.formats.layout import (
+from gpucx.io.formats.header import (
     SAMPLE_ROWS,
-    assemble,
-    blank_note,
     find_header,
-    fits_numbers,
     header_notes,
-    looks_like_number,
     looks_like_units,
     read_header,
+)
+from gpucx.io.formats.layout import (
+    assemble,
+    blank_note,
+    fits_numbers,
+    looks_like_number,
     usual_width,
 )
 from gpucx.io.formats.lines import read_lines
 from gpucx.io.formats.records import Records
 from gpucx.io.formats.sniffing import SPACES, choose_delimiter
+
+_JUDGED_ROWS = 30  # to find the columns of numbers
 
 
 def read_delimited(path: Path, options: Options) -> Cells:
@@ -92,8 +96,7 @@ class _TypicalRow:
         plain = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"][1:]
         rows = [row for row in plain[len(plain) // 2 :] or grid[-1:] if _trimmed(row)]
         width = usual_width(rows)
-        # Only the first rows, since this is done for every file and few have comments.
-        columns = zip(*islice((row for row in rows if len(row) == width), 30), strict=True)
+        columns = zip(*[row for row in rows if len(row) == width][:_JUDGED_ROWS], strict=True)
         numeric = [
             at
             for at, cells in enumerate(columns)

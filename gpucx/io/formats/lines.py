@@ -85,8 +85,8 @@ def _decoding(path: Path, encoding: str) -> Iterator[None]:
     except UnicodeError as error:
         if _is_binary(pa.input_stream(path, compression(path)).read(_GLIMPSE)):
             raise ValueError(
-                "It is a binary file, in a format that gpucx does not read. Unpack it, or save it "
-                "as CSV, xlsx or Parquet."
+                "It is a binary file, but its name states no format that gpucx reads. Correct the "
+                "extension, unpack it, or save it as CSV, xlsx or Parquet."
             ) from error
         raise ValueError(
             f"It is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding "

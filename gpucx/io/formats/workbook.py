@@ -26,14 +26,8 @@ from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
 from gpucx.io.cells import UNSAVED, Cells, Options, parsing, signature, unzipped_size
 from gpucx.io.formats import sheet_xml
-from gpucx.io.formats.layout import (
-    SAMPLE_ROWS,
-    assemble,
-    blank_note,
-    find_header,
-    header_notes,
-    read_header,
-)
+from gpucx.io.formats.header import SAMPLE_ROWS, find_header, header_notes, read_header
+from gpucx.io.formats.layout import assemble, blank_note
 from gpucx.io.formats.sheet_xml import UNSAVED_MARK, Span
 
 _JUDGED_ROWS = 50  # of each sheet, to choose among them
@@ -135,7 +129,7 @@ class _Workbook:
 
 def read_workbook(path: Path, options: Options) -> Cells:
     """The cells of one sheet. A formula gives the value that was saved with it."""
-    with parsing("a workbook"):
+    with parsing("a workbook", "It may be damaged, need a password, or be text under this name."):
         book = _Workbook(path)
         chosen = options.sheet or _first_table(book)
     title = find_name(chosen, book.titles, "sheet")
