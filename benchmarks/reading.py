@@ -13,11 +13,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from benchmarks.common import best_times, print_table, publish
+from benchmarks.common import best_times, check_target, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
 
 ROWS, COLUMNS = 1_000_000, 50
+SHEET = 30_000, 10
 
 
 def write_csv(path, missing):
@@ -41,8 +42,28 @@ def reading(path):
             lambda: read_table(path),
             lambda: pd.read_csv(path, engine="pyarrow"),
             lambda: pd.read_csv(path),
+            rounds=5,
         )
-        yield case, f"{ours:.2f} s", f"{arrow:.2f} s", f"{ours / arrow:.2f}", f"{default:.2f} s"
+        check_target(f"the ratio with {case}", ours / arrow, most=1.2)
+        yield f"CSV, {case}", *compared(ours, arrow, default)
+
+
+def workbook(path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=SHEET).round(6)).add_prefix("f")
+    X.assign(label=rng.choice(["cat", "dog", "owl"], len(X))).to_excel(path, index=False)
+    assert np.array_equal(read_table(path)[0], X)
+    times = best_times(
+        lambda: read_table(path),
+        lambda: pd.read_excel(path, engine="calamine"),
+        lambda: pd.read_excel(path, engine="openpyxl"),
+        rounds=5,
+    )
+    return "xlsx", *compared(*times)
+
+
+def compared(ours, fast, default):
+    return f"{ours:.2f} s", f"{fast:.2f} s", f"{ours / fast:.2f}", f"{default:.2f} s"
 
 
 def starting():
@@ -60,9 +81,9 @@ def main():
     machine = f"\n\nMeasured on {CpuBackend().describe()}, with pandas {pd.__version__}."
     header = ["Command", "Time", "Ratio to `import sklearn.svm`"]
     publish("commands.md", "starting", print_table(header, starting()) + machine)
-    header = ["File", "`read_table`", "pandas, pyarrow engine", "Ratio", "pandas, default engine"]
+    header = ["File", "`read_table`", "pandas, fast engine", "Ratio", "pandas, default engine"]
     with tempfile.TemporaryDirectory() as folder:
-        rows = reading(Path(folder, "table.csv"))
+        rows = [*reading(Path(folder, "table.csv")), workbook(Path(folder, "table.xlsx"))]
         publish("files.md", "reading", print_table(header, rows) + machine)
 
 
