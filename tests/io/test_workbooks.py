@@ -80,6 +80,7 @@ def test_formulas_and_number_formats_in_each_dialect_of_xlsx(tmp_path, dialect):
     book.save(path)
     table = read(rezipped(path, DIALECTS[dialect]))
     assert table.left_out == {"sign": "formulas with no saved value"}
+    path.unlink()
     Extract(table.cells, table.positions[1:]).write(tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert list(map(list, sheet.values)) == [rows[0], *rows[2:]]

@@ -24,14 +24,20 @@ from gpucx.io.formats.typed import (
     read_parquet,
     read_parquet_folder,
 )
-from gpucx.io.formats.workbook import read_workbook
 
 Reader = Callable[[Path, Options], Cells]
+
+
+def _read_workbook(path: Path, options: Options) -> Cells:
+    from gpucx.io.formats.workbook import read_workbook  # only workbooks need calamine
+
+    return read_workbook(path, options)
+
 
 _BINARY: dict[str, Reader] = {
     **dict.fromkeys(PARQUET, read_parquet),
     **dict.fromkeys((".arrow", ".feather"), read_feather),
-    **dict.fromkeys((".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"), read_workbook),
+    **dict.fromkeys((".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"), _read_workbook),
     ".npz": read_npz,
     ".npy": read_npy,
     ".mat": read_mat,

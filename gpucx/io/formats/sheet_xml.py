@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from io import BytesIO
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element, fromstring, iterparse
 from zipfile import ZipFile
@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from gpucx.backends.protocol import Indices
-from gpucx.io.cells import parsing, signature
+from gpucx.io.cells import parsing
 
 Span = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, as row and column from 0
 
@@ -63,13 +63,13 @@ def prepare_xlsx(archive: ZipFile) -> tuple[BytesIO | None, dict[str, Packing]]:
     return copy, packings
 
 
-def number_formats(path: Path, title: str, names: dict[int, str]) -> dict[tuple[str, int], str]:
+def number_formats(content: bytes, title: str, names: dict[int, str]) -> dict[tuple[str, int], str]:
     """The number formats in these columns of an xlsx sheet, by name and row number."""
     from openpyxl.styles.numbers import BUILTIN_FORMATS  # slow to import
 
-    if not signature(path).startswith(b"PK"):
+    if not content.startswith(b"PK"):
         return {}
-    with parsing("a workbook"), ZipFile(path) as archive:
+    with parsing("a workbook"), ZipFile(BytesIO(content)) as archive:
         styles = _part(archive, "styles.xml")
         own = styles.iterfind("{*}numFmts/*")
         codes = BUILTIN_FORMATS | {

@@ -24,7 +24,7 @@ from gpucx.backends.arrays import require_memory
 from gpucx.backends.protocol import Indices
 from gpucx.data.memory import require_room_to_build
 from gpucx.data.text import counted, find_name, quoted
-from gpucx.io.cells import UNSAVED, Cells, Options, parsing, signature, unzipped_size
+from gpucx.io.cells import UNSAVED, Cells, Options, parsing, unzipped_size
 from gpucx.io.formats import sheet_xml
 from gpucx.io.formats.header import SAMPLE_ROWS, find_header, header_notes, read_header
 from gpucx.io.formats.layout import assemble, blank_note
@@ -80,13 +80,13 @@ class _Sheet(NamedTuple):
 class _Workbook:
     """The sheets of a file, each checked against the memory budget before it is allocated."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, content: bytes) -> None:
         self._packings: dict[str, sheet_xml.Packing] = {}
         self._ods_merged: dict[str, list[Span]] | None = None
         self._loaded: dict[str, CalamineSheet] = {}
         copy = None
-        if signature(path).startswith(b"PK"):
-            with ZipFile(path) as archive:
+        if content.startswith(b"PK"):
+            with ZipFile(BytesIO(content)) as archive:
                 _require_bytes(4 * unzipped_size(archive))
                 if "content.xml" in archive.namelist():
                     self._ods_merged, area = sheet_xml.survey_ods(archive)
@@ -94,7 +94,7 @@ class _Workbook:
                 else:
                     copy, self._packings = sheet_xml.prepare_xlsx(archive)
         # Given bytes, calamine goes by what they are, and not by the name's extension.
-        self._book = CalamineWorkbook.from_filelike(copy or BytesIO(path.read_bytes()))
+        self._book = CalamineWorkbook.from_filelike(copy or BytesIO(content))
         sheets = [one for one in self._book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
         self.titles = [one.name for one in sheets]
         self.visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
@@ -130,7 +130,7 @@ class _Workbook:
 def read_workbook(path: Path, options: Options) -> Cells:
     """The cells of one sheet. A formula gives the value that was saved with it."""
     with parsing("a workbook", "It may be damaged, need a password, or be text under this name."):
-        book = _Workbook(path)
+        book = _Workbook(content := path.read_bytes())
         chosen = options.sheet or _first_table(book)
     title = find_name(chosen, book.titles, "sheet")
     with parsing("a workbook"):
@@ -151,7 +151,7 @@ def read_workbook(path: Path, options: Options) -> Cells:
     values = values[np.ix_(np.searchsorted(sheet.rows, cells.rows - 1), np.array(used, int))]
     cells.sheet = dict(zip(names, values.T, strict=True))
     places = dict(zip(sheet.columns[used].tolist(), names, strict=True))
-    cells.number_formats = partial(sheet_xml.number_formats, path, title, places)
+    cells.number_formats = partial(sheet_xml.number_formats, content, title, places)
     cells.notes += header_notes(top, header, "row") + blank_note(cells, header.end)
     _set_unsaved_aside(cells, values)
     if len(book.titles) > 1 and not options.sheet:
