@@ -52,7 +52,8 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
     if len(sample) < LEAST_ROWS or table.width < 2 or not folds:
         return []
     truth, found = sample.labels[np.concatenate([split.test for split in folds])], []
-    for column in descending(relevance)[:_CANDIDATES]:
+    order = descending(relevance)
+    for column in order[~table.schema.in_vector[order]][:_CANDIDATES]:
         values = np.nan_to_num(sample.cells[:, column].astype(np.float64), nan=-1e300)
         guesses = [
             _looked_up(values[train], sample.labels[train], values[test]) for train, test in folds

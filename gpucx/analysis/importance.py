@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from gpucx.analysis.model import Model
 from gpucx.analysis.settings import Request
@@ -30,7 +31,7 @@ class Importance:
     def of(cls, model: Model, table: Table, relevance: Floats, request: Request) -> Self:
         """From rows in the model's columns. A rare class has more than its share of the sample."""
         own = request.settings
-        steps = 2 * min(table.width, own.most_explained_columns)
+        steps = 2 * min(len(np.unique(table.schema.leaders)), own.most_explained_columns)
         affordable = own.explanation_work / (steps * model.work)
         size = int(np.clip(affordable, *own.explained_rows))
         rows = table.at(np.sort(tilted_order(table.labels, 0.5, request.rng(9))[:size]))
@@ -44,9 +45,10 @@ class Importance:
 
         Of a very wide table, only the most relevant columns are told apart.
         """
-        ranks = np.argsort(descending(self.relevance))
-        players = np.minimum(ranks, self.most_columns)
+        schema = self.rows.schema
+        leaders = pd.unique(schema.leaders[descending(self.relevance)])
+        players = np.minimum(pd.Index(leaders).get_indexer(schema.leaders), self.most_columns)
         sizes = np.abs(self.model.pushes(self.rows, players)).mean(axis=0)
-        shares = (sizes / (sizes.sum() or 1))[players]
-        order = [column for column in descending(shares) if ranks[column] < self.most_columns]
-        return dict(zip(self.rows.schema.names_of(order), shares[order].tolist(), strict=True))
+        shares = (sizes / (sizes.sum() or 1))[: self.most_columns]
+        order = descending(shares)
+        return dict(zip(schema.titles_of(leaders[order]), shares[order].tolist(), strict=True))

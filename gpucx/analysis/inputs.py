@@ -1,6 +1,7 @@
 """What a user gives `analyze` or `train`, as one table with its groups, times and test rows."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,8 +14,8 @@ from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.labels import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array, as_pandas
+from gpucx.data.derived import Recipe
 from gpucx.data.labels import codes_among
 from gpucx.data.memory import dense
 from gpucx.data.schema import Schema
@@ -30,19 +31,19 @@ _ROWS_TO_SCREEN = 1000
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns of `table` are `used` of the user's."""
+    """`table` has the columns that are learned from."""
 
     table: Table
     classes: NDArray  # of y; those that only a test table has follow them in the table's target
     hints: Hints  # on the rows of X
     rows: int  # of X; those of any test table come after them
     schema: Schema  # of all the user's columns
-    used: Indices
     target: str | None
-    dates: list[pd.Series]  # the date columns, unless a split was named
-    identifiers: (
-        dict[str, pd.Series] | None
-    )  # that are left out; None if no groups are to be sought
+    dates: dict[str, pd.Series]  # for every row; a test table must have a column for it to be here
+    split_named: bool
+    identifiers: dict[str, pd.Series]  # the columns that are left out as such
+    infers_groups: bool
+    apart: list[str]  # the columns that were named as groups or times
     notes: list[str]
 
     @classmethod
@@ -59,7 +60,7 @@ class Inputs:
             )
 
         names = [find_name(v, schema.names, "column") for v in (groups, time) if isinstance(v, str)]
-        apart = np.isin(schema.names, names)
+        apart = np.isin(schema.sources, names)
         if not len(used := np.flatnonzero(schema.learned & ~apart)):
             raise ValueError(f"There is no column to learn from besides {listing(names)}.")
         table = given.select(used).dense(backend)
@@ -72,11 +73,12 @@ class Inputs:
             other = Table.like(X, schema, used, parts[1], "test").dense(backend)
             table = _joined(table, other, test[1])
 
-        identifiers = _identifiers(parts, schema) if groups is None and time is None else None
+        infers_groups = groups is None and time is None
+        left_out = np.flatnonzero(schema.left_out_as("identifier")).tolist()
+        identifiers = {schema.names[column]: _of_all_rows(parts, column) for column in left_out}
         groups = None if groups is False else groups
-        unsplit = groups is None and time is None and test is None
-        notes = schema.select(np.flatnonzero(~apart)).notes()
-        notes += _split_note(groups, "keeps each group's rows together")
+        split_named = any(one is not None for one in (groups, time, test))
+        notes = _split_note(groups, "keeps each group's rows together")
         notes += _split_note(time, "tests on later rows than it trains on")
         groups = _values(groups, "groups", parts, schema, len(table))
         time = _values(time, "time", parts, schema, len(table))
@@ -88,18 +90,27 @@ class Inputs:
             hints=hints,
             rows=len(given),
             schema=schema,
-            used=used,
             target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
-            dates=_date_columns(X, given) if unsplit else [],
+            dates=_date_columns(parts, given),
+            split_named=split_named,
             identifiers=identifiers,
+            infers_groups=infers_groups,
+            apart=names,
             notes=notes,
         )
 
     def grouped_by(self, grouping: Grouping) -> Self:
         """With those groups, and without a column that only names them."""
         kept = np.flatnonzero(~np.isin(self.table.schema.names, grouping.unlearned))
-        table = with_groups(self.table.select(kept), grouping.groups)
-        return replace(self, table=table, used=self.used[kept])
+        return replace(self, table=with_groups(self.table.select(kept), grouping.groups))
+
+    def with_date_parts(self, recipes: Mapping[str, Recipe]) -> Self:
+        return replace(self, table=self.table.with_derived(recipes, self.dates))
+
+    def notes_on_columns(self, derived: Mapping[str, Recipe]) -> list[str]:
+        """What is not learned from, but for the columns of which a model reads `derived` ones."""
+        columns = np.flatnonzero(~np.isin(self.schema.names, [*self.apart, *derived]))
+        return self.schema.select(columns).notes()
 
     def calendar(self) -> tuple[pd.Series | None, list[str]]:
         """The times in the date column that is latest on the whole, and why any is unreadable.
@@ -107,7 +118,7 @@ class Inputs:
         That column is the likeliest to say when a row happened: an order follows a birth.
         """
         readable, notes = [], []
-        for column in self.dates:
+        for column in self.dates.values():
             try:
                 times = pd.Series(
                     instants(column, f"Column {quoted(column.name)}"), name=column.name
@@ -120,7 +131,7 @@ class Inputs:
 
 
 def _joined(table: Table, other: Table, y: Any) -> Table:
-    """The table with another's rows after its own. Only its own have dates."""
+    """The table with another's rows after its own. Only its own have `dates` and `texts`."""
     classes = table.target.classes
     labels = to_host(as_array(y, "y")).ravel()
     if len(labels) != len(other) or pd.isna(labels).any():
@@ -133,34 +144,36 @@ def _joined(table: Table, other: Table, y: Any) -> Table:
     dates = table.dates
     if dates is not None:
         dates = np.pad(dates, ((0, len(other)), (0, 0)), constant_values=np.nan)
+    texts = table.texts
+    if texts is not None:
+        texts = np.vstack([texts, np.full((len(other), texts.shape[1]), None)])
     cells = np.vstack([to_host(table.cells), to_host(other.cells)])
     target = Target(classes, np.append(table.target.codes, codes))
-    return replace(table, cells=cells, target=target, dates=dates)
+    return replace(table, cells=cells, target=target, dates=dates, texts=texts)
 
 
-def _date_columns(X: Any, table: Table) -> list[pd.Series]:
+def _date_columns(parts: list[Any], table: Table) -> dict[str, pd.Series]:
     """Those that are left out as dates, and numbers such as 20200131."""
-    schema, found = table.schema, []
+    schema, found = table.schema, {}
     first_rows = to_host(dense(table.cells[:_ROWS_TO_SCREEN]))
-    for column in np.flatnonzero(
-        schema.dates | (first_rows >= EARLIEST_COMPACT).any(axis=0)
-    ).tolist():
-        name = schema.names[column]
+    may_be_compact = (first_rows >= EARLIEST_COMPACT).any(axis=0) & schema.named
+    for column in np.flatnonzero(schema.dates | may_be_compact).tolist():
+        name, cells = schema.names[column], _of_all_rows(parts, column).rename(schema.names[column])
+        if len(parts) > 1 and cells[len(table) :].isna().all():
+            continue
         if schema.dates[column]:
-            found.append(_column(X, column).rename(name))
-        elif holds_compact_dates(numbers := to_host(dense(table.cells[:, [column]])).ravel()):
-            found.append(compact_dates(pd.Series(numbers, name=name)))
+            found[name] = cells
+        elif holds_compact_dates(numbers := pd.to_numeric(cells, errors="coerce").to_numpy(float)):
+            found[name] = compact_dates(pd.Series(numbers, name=name))
     return found
 
 
-def _identifiers(parts: list[Any], schema: Schema) -> dict[str, pd.Series]:
-    """The cells of X and any test table, in the columns that are left out as identifiers."""
-    found = {}
-    for column in np.flatnonzero(schema.left_out_as("identifier")).tolist():
-        title = _column(parts[0], column).name
-        cells = [pd.DataFrame(part).reindex(columns=[title])[title] for part in parts]
-        found[schema.names[column]] = pd.concat(cells, ignore_index=True)
-    return found
+def _of_all_rows(parts: list[Any], column: int) -> pd.Series:
+    """A column of X, and then of any test table, in which it is missing if that lacks it."""
+    first, *others = (pd.DataFrame(part, copy=False) for part in parts)
+    title = first.columns[column]
+    tested = (other.get(title, pd.Series([None] * len(other))) for other in others)
+    return pd.concat([first.iloc[:, column], *tested], ignore_index=True)
 
 
 def _column(X: Any, place: int) -> pd.Series:

@@ -1,5 +1,6 @@
 """Fitting the model's members to one table: quickly for validation, and then for good."""
 
+import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,6 +48,12 @@ class Learners:
         self.sample = table.at(self._sampled)
         self._pilots = [self._cut_down(split) for split in self._validation_splits()]
         self._tested = np.concatenate([np.empty(0, np.int64), *(s.test for s in self._pilots)])
+
+    def for_columns(self, table: Table) -> "Learners":
+        """For other columns of the same rows, with the same splits, so that scores pair up."""
+        other = copy.copy(self)
+        other.table, other.sample, other.results = table, table.at(self._sampled), {}
+        return other
 
     @property
     def validated(self) -> Indices:

@@ -23,7 +23,6 @@ from gpucx.backends.clock import stopwatch
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.table import Table
-from gpucx.data.target import Target
 from gpucx.geometry.space import Space
 from gpucx.selection import DCBFS
 
@@ -88,8 +87,8 @@ def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: C
         settings = AuditSettings(searched_rows=request.sample_size(space.table))
         audit = audit_in(space, hints, settings, request.rng(), numbers)
     codes = np.sort(space.table.target.present)
-    target = Target(codes, np.searchsorted(codes, space.table.target.codes))
-    table = space.table.relabelled(target)
+    table = space.table.with_classes_present()
+    target = table.target
     with clock.stage("select"):
         learners = Learners(table, request)
         selector = DCBFS(backend=table.backend).fit(learners.sample, None)
@@ -97,12 +96,13 @@ def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: C
     with clock.stage("validate"):
         members = choose_members(learners, request)
         kept = _with_every_class(~audit.rows.sure.to_numpy(), target.codes)
-        selecting = len(selector.selected_) < table.width
+        # A vector's components mean something only together.
+        selecting = len(selector.selected_) < table.width and not table.schema.vectors
         trials, chosen = choose_stages(learners, members, kept, selecting, request)
     with clock.stage("train"):
         columns = np.sort(selector.selected_) if chosen.selected else np.arange(table.width)
         if chosen.selected:
-            learners = Learners(table.select(columns), request)
+            learners = learners.for_columns(table.select(columns))
         if chosen.selected or chosen.rows is not None:
             rescored = learners.pilot_scores(members.kept, Variant(chosen.rows))
             members = members._replace(scores=members.scores | rescored)

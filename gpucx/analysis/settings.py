@@ -29,6 +29,11 @@ class AnalysisSettings:
     # A test table in which more of the rows are of training subjects is meant to test those.
     most_shared_subjects: float = 0.5
 
+    # The weekday, month and hour of dates, which pilot trees must show to help.
+    least_calendar_rows: int = 100
+    calendar_rows: int = 20_000
+    most_date_columns: int = 3
+
     # What the model relies on.
     explained_rows: tuple[int, int] = 10, 200
     explanation_work: float = 1e11  # as `backends.effort` counts
@@ -39,6 +44,8 @@ class AnalysisSettings:
     large_cells: int = 8_000_000
     sample_rows: tuple[int, int] = 5000, 20_000  # that are profiled, or searched for neighbours
     sample_cells: int = 4_000_000
+    least_profiled_pairs: int = 100  # of classes, over which the F and L measures are averaged
+    pair_work: float = 3e9  # past those, the multiply-adds that the pairs' Gram matrices may take
     rare_class_rows: int = 100  # that a sample keeps of each class
     tree_rows: tuple[int, int] = 20_000, 100_000  # that trees, and validation, draw from
     tree_cells: int = 10_000_000
@@ -101,6 +108,14 @@ class Request:
         if len(table) <= self.limit(table, own.large_cells, own.large_rows):
             return None
         return self.limit(table, own.sample_cells, own.sample_rows)
+
+    def profiled_pairs(self, table: Table) -> int | None:
+        """How many pairs of classes a profile can afford. None if all."""
+        own, classes = self.settings, len(table.sizes)
+        rows = 2 * len(table) / classes
+        work = rows * table.width * min(rows, table.width)
+        most = max(own.least_profiled_pairs, int(own.pair_work / work))
+        return None if self.exact or most >= classes * (classes - 1) // 2 else most
 
     def limit(self, table: Table, cells: int, rows: tuple[int, int]) -> int:
         return len(table) if self.exact else int(np.clip(cells // table.width, *rows))

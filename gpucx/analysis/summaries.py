@@ -1,5 +1,8 @@
 """From fitted stages to findings in the user's own labels and column names."""
 
+import numpy as np
+import pandas as pd
+
 from gpucx.analysis import columns, wording
 from gpucx.analysis.findings import Filtering, Repeats, Selection, uses
 from gpucx.analysis.model.members import SvmMember
@@ -38,16 +41,31 @@ def selection(fitted: Fitted, training: Table, rng: Random) -> Selection:
     """What DCBFS found, and the columns that the model reads."""
     selector, trials, goal = fitted.selector, fitted.trials, fitted.calibration.goal
     schema, relevance = training.schema, selector.relevance_
-    order = descending(relevance)
+    # A vector is as relevant as its best component, and takes no part in the checks on columns.
+    order = (
+        pd.Series(descending(relevance))
+        .groupby(schema.leaders[descending(relevance)], sort=False)
+        .first()
+    )
+    alone = np.where(schema.in_vector, 0, relevance)
+    reason = "Feature selection is not tried on text or vectors."
+    if not schema.vectors:
+        reason = wording.selection_reason(len(selector.selected_), len(schema), trials, goal)
     return Selection(
         used=uses(trials, "selection"),
-        reason=wording.selection_reason(len(selector.selected_), len(schema), trials, goal),
-        selected=schema.names_of(fitted.columns),
-        relevance=dict(zip(schema.names_of(order), relevance[order].tolist(), strict=True)),
-        clusters=[schema.names_of(cluster) for cluster in selector.clusters_],
-        redundant=columns.redundant(training, relevance),
-        stability=columns.stability(selector, training, rng),
-        giveaways=columns.giveaways(training, relevance, rng),
+        reason=reason,
+        selected=schema.titles_of(fitted.columns),
+        relevance=dict(
+            zip(schema.titles_of(order.tolist()), relevance[order].tolist(), strict=True)
+        ),
+        clusters=[
+            schema.titles_of(cluster)
+            for cluster in selector.clusters_
+            if not schema.in_vector[cluster].all()
+        ],
+        redundant=columns.redundant(training, alone),
+        stability=None if schema.vectors else columns.stability(selector, training, rng),
+        giveaways=columns.giveaways(training, alone, rng),
     )
 
 

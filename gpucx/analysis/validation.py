@@ -93,6 +93,15 @@ def _cost_of_trees(table: Table, settings: AnalysisSettings) -> float:
     return max(1, classes) ** 2 * max(1, table.width / settings.cheap_tree_columns)
 
 
+def gains_beyond_chance(before: Blend, after: Blend, settings: AnalysisSettings) -> bool:
+    """Whether the Brier score of the same rows falls by enough standard errors."""
+    gains = before.squared_errors - after.squared_errors
+    error = gains.std() / np.sqrt(len(gains))
+    return bool(
+        gains.mean() > max(settings.least_standard_errors * error, settings.least_brier_gain)
+    )
+
+
 def choose_stages(
     learners: Learners, members: Members, rows: Flags, selecting: bool, request: Request
 ) -> tuple[list[Trial], Variant]:
@@ -112,11 +121,7 @@ def choose_stages(
         variant = chosen._replace(**change)
         scores = learners.pilot_scores(members.kept, variant)
         tried.append((variant, blend := Blend.of(learners, scores, request.goal)))
-        gains = best.squared_errors - blend.squared_errors
-        error = gains.std() / np.sqrt(len(gains))
-        if gains.mean() > max(
-            request.settings.least_standard_errors * error, request.settings.least_brier_gain
-        ):
+        if gains_beyond_chance(best, blend, request.settings):
             chosen, best = variant, blend
     trials = [
         Trial(

@@ -1,5 +1,6 @@
 """The findings of an analysis in plain sentences."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial
 from gpucx.analysis.model import Model
 from gpucx.analysis.settings import AnalysisSettings
 from gpucx.backends.protocol import Flags
+from gpucx.data.derived import CalendarParts, Recipe
 from gpucx.data.table import Table
 from gpucx.data.text import counted, listing, quoted
 
@@ -159,6 +161,16 @@ def drift(latest: Scores, calendar: str | None, goal: str) -> str:
     )
 
 
+def derived_columns(recipes: Mapping[str, Recipe]) -> list[str]:
+    """What the model reads of dates."""
+    return [
+        f"The model reads the {' and '.join(recipe.parts)} of {quoted(name)}, which helped in "
+        "validation."
+        for name, recipe in recipes.items()
+        if isinstance(recipe, CalendarParts)
+    ]
+
+
 def giveaway(names: list[str]) -> str:
     return (
         f"Alone, each of these columns all but gives the label away: {listing(names)}. Leave out "
@@ -274,6 +286,12 @@ def bounded(given: int, profiled: int, rows: int, found: list[MemberScores]) -> 
         parts.insert(0, f"the profile and the audit's neighbours come from {sample}")
     cure = "exact=True (--exact) does, which is what a GPU is for."
     return [f"Not every stage used every row: {'; '.join(parts)}. {cure}"] if parts else []
+
+
+def sampled_pairs(pairs: int | None) -> list[str]:
+    if pairs is None:
+        return []
+    return [f"The F and L measures are means over {pairs:,} pairs of classes, drawn at random."]
 
 
 def set_aside(rows: int) -> list[str]:

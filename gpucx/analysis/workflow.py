@@ -5,8 +5,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpucx.analysis import pipeline, summaries, testing, wording
+from gpucx.analysis.calendar import helpful_parts
 from gpucx.analysis.findings import Data, Subjects
 from gpucx.analysis.importance import Importance
 from gpucx.analysis.inputs import Inputs
@@ -26,6 +28,7 @@ from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
 from gpucx.backends.protocol import Indices
 from gpucx.complexity.profiles import classic_profile_in
+from gpucx.data.derived import CalendarParts
 from gpucx.data.encoder import schema_of
 from gpucx.data.sampling import generator, sample_with_rare
 from gpucx.data.table import Table
@@ -70,7 +73,7 @@ def analyze(
     Parameters
     ----------
     X : array-like, sparse matrix or DataFrame of shape (n, d)
-        The features. Nominal columns and missing cells are welcome.
+        The features. Nominal columns, missing cells, dates, free text and vectors are welcome.
     y : array-like of shape (n,)
         The labels.
     goal : {"balanced", "accuracy"}
@@ -200,13 +203,22 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
     with clock.stage("filter"):
         inputs, grouping, subjects = _with_evident_groups(given, request)
     with host_only():
-        plan, table = testing.Plan.of(inputs, test_size, request), inputs.table
+        plan = testing.Plan.of(inputs, test_size, request)
+        times, undated = inputs.calendar()
+    if inputs.dates:
+        with clock.stage("validate"):
+            date_parts = _helpful_date_parts(inputs, plan.train, times, request)
+        given, inputs = given.with_date_parts(date_parts), inputs.with_date_parts(date_parts)
+    if inputs.split_named or not plan.method:
+        times, undated = None, []
+    table = inputs.table
     training = table.take(plan.train)
     space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
     fitted = pipeline.fit(space, inputs.hints.take(plan.train), numbers[plan.train], request, clock)
     with clock.stage("profile"):
         profiled = _to_profile(space, request)
-        measured = classic_profile_in(profiled, request.seed)
+        pairs = request.profiled_pairs(profiled.table)
+        measured = classic_profile_in(profiled, request.seed, pairs)
         overlap = class_overlap(profiled, measured)
     with clock.stage("select"), host_only():
         features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
@@ -214,8 +226,7 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
     with clock.stage("train"):
         model = _model(inputs, training, fitted, request)
 
-    test = latest = times = None
-    undated: list[str] = []
+    test = latest = None
     if plan.method:
         cutoff = model.cutoff if len(inputs.classes) == 2 else None  # a split can lose a class
         tester = testing.Tester(inputs.hints, test_size, request, cutoff)
@@ -225,7 +236,6 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
             else:
                 found = fitted.test(table.at(plan.test), request.preference)
                 test = scores(found, table.target, training.target, cutoff)
-            times, undated = inputs.calendar()
             if times is not None:
                 latest = tester.on_latest_rows(table, times.to_numpy())
             if grouping and subjects and _seen_subjects_matter(given, grouping, request):
@@ -233,7 +243,7 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
                 subjects = replace(subjects, seen=seen)
 
     overview, set_aside = Overview.of(table), len(table) - len(plan.train) - len(plan.test)
-    rows = len(table), table.width, len(training), test.rows if test else 0
+    rows = len(table), len(np.unique(table.schema.leaders)), len(training), test.rows if test else 0
     calendar = None if times is None else str(times.name)
     return Analysis(
         goal=request.goal,
@@ -252,10 +262,13 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
         latest=latest,
         stages=clock.stages,
         notes=[
+            *inputs.notes_on_columns(model.recipes),
+            *wording.derived_columns(model.recipes),
             *inputs.notes,
             *undated,
             *compression_notes(fitted.audit.compressed_columns),
             *wording.bounded(fitted.rows, len(profiled.table), len(training), fitted.member_scores),
+            *wording.sampled_pairs(pairs),
             *wording.set_aside(set_aside),
             *wording.notes(overview.classes, training, test, validated=bool(fitted.trials)),
         ],
@@ -273,7 +286,7 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
 def _with_evident_groups(
     inputs: Inputs, request: Request
 ) -> tuple[Inputs, Grouping | None, Subjects | None]:
-    if inputs.identifiers is None:
+    if not inputs.infers_groups:
         return inputs, None, None
     if not (found := evident_groups(inputs.table, inputs.identifiers, request.settings.subjects)):
         return inputs, None, None
@@ -296,16 +309,33 @@ def _seen_subjects_matter(inputs: Inputs, grouping: Grouping, request: Request) 
     return bool(has_mate.mean() >= request.settings.least_subject_share)
 
 
+def _helpful_date_parts(
+    inputs: Inputs, train: Indices, calendar: pd.Series | None, request: Request
+) -> dict[str, CalendarParts]:
+    """Judged on the training rows alone, in the order of any named times, or the calendar."""
+    table = inputs.table.take(train)
+    times = (
+        calendar.to_numpy()[train] if table.times is None and calendar is not None else table.times
+    )
+    dates = {name: column.iloc[train] for name, column in inputs.dates.items()}
+    return helpful_parts(table, dates, times, request)
+
+
 def _model(inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Request) -> Model:
     read = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
+    places = {name: place for place, name in enumerate(inputs.schema.names)}
+    recipes = {
+        name: own for name, own in read.schema.recipes.items() if name in read.schema.sources
+    }
     return Model(
         members=tuple(fitted.members),
         calibration=fitted.calibration,
         classes=inputs.classes[fitted.codes],
-        positions=inputs.used[fitted.columns].tolist(),
-        width=len(inputs.schema),
+        positions=[places[name] for name in read.schema.inputs],
+        width=len(inputs.schema.inputs),
         named=inputs.schema.named,
         target=inputs.target,
+        recipes=recipes,
         preference=request.preference,
         summary=ColumnSummary.of(read),
         fingerprints=Fingerprints.of(read, training.observations),

@@ -32,6 +32,7 @@ class Neighbor:
     label: Any
     distance: float
     cells: dict[str, Cell]
+    text: dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Suspect:
     usual_for_label: dict[str, Cell]  # in those columns, the median or the commonest category
     usual_for_suggested: dict[str, Cell]
     neighbors: list[Neighbor]
+    text: dict[str, str | None]  # its cells of free text
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,22 @@ def _described(
                 usual_for_suggested=usual(other),
                 neighbors=[
                     Neighbor(
-                        int(numbers[near]), names[target.codes[near]], float(apart), usual([near])
+                        int(numbers[near]),
+                        names[target.codes[near]],
+                        float(apart),
+                        usual([near]),
+                        _text(table, near),
                     )
                     for near, apart in zip(*nearest.to(row, _NEIGHBORS), strict=True)
                 ],
+                text=_text(table, row),
             )
         )
     return suspects
+
+
+def _text(table: Table, row: int) -> dict[str, str | None]:
+    return {} if table.texts is None else dict(zip(table.text_names, table.texts[row], strict=True))
 
 
 def _sample_of(members: Indices, without: int) -> Indices:
@@ -131,6 +142,7 @@ def _telling_columns(space: Space, row: int, own: Indices, other: Indices) -> In
         to_host(side.sum(axis=0)) / len(side) for side in (alike[: len(own)], alike[len(own) :])
     )
     lead = (in_other - in_own) * (in_other >= _LEAST_RATIO * in_own)
+    lead[space.table.schema.in_vector[points.sources]] = 0  # one component tells a reader nothing
     best = np.argsort(-lead, kind="stable")[:_TELLING_CELLS]
     return pd.unique(points.sources[best[lead[best] > max(_LEAST_LEAD, lead.max() / 3)]])
 

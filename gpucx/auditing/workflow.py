@@ -49,8 +49,8 @@ def audit(
     Parameters
     ----------
     X : array-like, sparse matrix or DataFrame of shape (n, d)
-        The features. Nominal columns, missing cells and dates are welcome. Identifiers and free
-        text are left out, with a warning.
+        The features. Nominal columns, missing cells, dates, free text and vectors are welcome.
+        Identifiers are left out, with a warning.
     y : array-like of shape (n,)
         The labels, of two classes or more.
     other : array-like or DataFrame, optional

@@ -29,7 +29,7 @@ from gpucx.cli.printing import (
     show_rows,
 )
 from gpucx.cli.steps import Validate, configure, show_effect, validated
-from gpucx.data.text import counted, find_name, listing
+from gpucx.data.text import counted, find_name, listing, shorten
 
 if TYPE_CHECKING:
     from gpucx.backends.protocol import Floats, Indices
@@ -200,6 +200,8 @@ def _show_worst(
     worst = noisy[(-scores[noisy]).argsort(kind="stable")[:_ROWS_SHOWN]]
     labels, suggested = file.y.iloc[worst].astype(str), judge.suggested_labels_[worst].astype(str)
     facts = file.X.index[worst], labels, suggested, scores[worst]
-    if lines := list(zip(*(fact.tolist() for fact in facts), strict=True)):
+    texts = file.X[file.text_names].iloc[worst].fillna("").map(lambda text: shorten(text, 80))
+    columns = [*facts, *(texts[name] for name in texts)]
+    if lines := list(zip(*(column.tolist() for column in columns), strict=True)):
         heading("Most suspect rows")
-        show_rows([file.cells.unit, "label", "suggested", "score"], lines)
+        show_rows([file.cells.unit, "label", "suggested", "score", *texts], lines)

@@ -4,13 +4,13 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from gpucx.cli.printing import Figure, heading, say, show_classes, show_rows
-from gpucx.data.text import cell_text, digits_apart, quoted
+from gpucx.data.text import cell_text, digits_apart, quoted, shorten
 
 if TYPE_CHECKING:
     from gpucx.analysis.findings import Scores
     from gpucx.complexity import Profile
 
-_NEIGHBORS_SHOWN, _LONGEST = 3, 30
+_NEIGHBORS_SHOWN, _LONGEST, _LONGEST_TEXT = 3, 30, 160
 
 
 def show_measures(measured: "Profile", title: str) -> None:
@@ -40,12 +40,26 @@ def show_suspects(found: dict[str, Any], chance: str, unit: str, most: int) -> N
             f"{_short(name)} = {_short(cell, digits_apart(cell, one['usual_for_label'][name]))}"
             for name, cell in one["cells"].items()
         )
+        if one["text"]:
+            _show_texts(one, cells, unit)
+            continue
         by_label = groupby(one["neighbors"][:_NEIGHBORS_SHOWN], key=lambda near: near["label"])
         nearest = ", ".join(
             f"{', '.join(str(near['row']) for near in run)} ({_short(label)})"
             for label, run in by_label
         )
         say(f"      {cells}{'; ' * bool(cells)}nearest {unit}s {nearest}")
+
+
+def _show_texts(suspect: dict[str, Any], cells: str, unit: str) -> None:
+    def text(row: dict[str, Any]) -> str:
+        whole = " | ".join(" ".join(own.split()) for own in row["text"].values() if own)
+        return shorten(whole, _LONGEST_TEXT)
+
+    for line in filter(None, [text(suspect), cells]):
+        say(f"      {line}")
+    for near in suspect["neighbors"][:_NEIGHBORS_SHOWN]:
+        say(f"      near {unit} {near['row']} ({_short(near['label'])}): {text(near)}")
 
 
 def show_test(classes: list[Any], test: "Scores") -> None:
@@ -78,5 +92,4 @@ def show_test(classes: list[Any], test: "Scores") -> None:
 
 
 def _short(value: object, digits: int = 4) -> str:
-    text = cell_text(value, digits)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."
+    return shorten(cell_text(value, digits), _LONGEST)

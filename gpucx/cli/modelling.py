@@ -162,8 +162,9 @@ def train(
         show_input(source.data, table, as_json)
         found = analysis.train(**arguments, **chosen, random_state=seed, backend=backend)
     with outputs.writing() as (scratch,):
-        # The dates came after the file's other columns, and a new table need not have them.
-        replace(found.model, reading=table.reading, width=table.X.shape[1]).save(scratch)
+        # Dates and identifiers came after the other columns. A new table needs only those in use.
+        width = max(table.X.shape[1], *(place + 1 for place in found.model.positions))
+        replace(found.model, reading=table.reading, width=width).save(scratch)
     _show(found, table, output, as_json)
 
 

@@ -140,7 +140,8 @@ class Source:
 
         schema, target = Schema.of(table.X), str(table.y.name)
         learned = schema.select(np.flatnonzero(schema.learned))
-        categories = dict(zip(learned.names, learned.categories, strict=True))
+        categories: dict[str, Any] = dict(zip(learned.names, learned.categories, strict=True))
+        categories |= dict.fromkeys(table.text_names)
         with showing(True):
             other = load_for_model(
                 path, Options(), categories, target, table.y.unique(), table.reading

@@ -10,7 +10,7 @@ from gpucx.cli.findings import show_test
 from gpucx.cli.options import Decision, Engine, Force, Json, Source, output_option
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
-from gpucx.data.text import cell_text, listing, quoted
+from gpucx.data.text import cell_text, listing, quoted, shorten
 from gpucx.progress import showing
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gpucx.io.cells import Cells
     from gpucx.io.table import LoadedFile
 
-_MOST_UNSEEN, _MOST_REASONS = 6, 3
+_MOST_UNSEEN, _MOST_REASONS, _LONGEST_CELL = 6, 3, 40
 
 
 def predict(
@@ -125,7 +125,8 @@ def _load_table(source: Source, model: "Model") -> "LoadedFile":
     from gpucx.analysis.model.alignment import file_reading
     from gpucx.io.table import load_for_model
 
-    categories = dict(zip(model.columns, model.categories, strict=True))
+    categories: dict[str, Any] = dict(zip(model.columns, model.categories, strict=True))
+    categories |= dict.fromkeys(model.recipes)
     reading = file_reading(model)
     with showing(True):
         return load_for_model(
@@ -157,18 +158,23 @@ def _probability_columns(
 def _reasons(X: "pd.DataFrame", pushes: "pd.DataFrame") -> dict[str, Any]:
     """The cells that push each row most towards its prediction, as "age = 71 (+1.20)"."""
     import numpy as np
-    import pandas as pd
 
+    from gpucx.analysis.model.alignment import with_vectors_summed
+
+    pushes = with_vectors_summed(pushes)
     values = pushes.to_numpy().round(2)
     strongest = np.argsort(-values, axis=1, kind="stable")[:, :_MOST_REASONS]
     reasons = np.full(strongest.shape, None, object)
     for column in np.unique(strongest).tolist():
         rows, ranks = np.nonzero((strongest == column) & (values[:, [column]] > 0))
-        name, cells = X.columns[column], X.iloc[rows, column].tolist()
-        reasons[rows, ranks] = [
-            f"{name} = {cell_text(None if pd.isna(cell) else cell)} ({push:+.2f})"
-            for cell, push in zip(cells, values[rows, column], strict=True)
-        ]
+        name = pushes.columns[column]
+        cells = [name] * len(rows)  # a vector's numbers would tell a reader nothing
+        if name in X:
+            own = X[name].iloc[rows].astype(object)
+            texts = (cell_text(cell) for cell in own.where(own.notna(), None))
+            cells = [f"{name} = {shorten(text, _LONGEST_CELL)}" for text in texts]
+        found = zip(cells, values[rows, column], strict=True)
+        reasons[rows, ranks] = [f"{cell} ({push:+.2f})" for cell, push in found]
     return {f"reason_{rank}": own for rank, own in enumerate(reasons.T, 1)}
 
 

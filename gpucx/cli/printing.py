@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from gpucx.data.plain import plain
-from gpucx.data.text import compression_notes, counted, printable
+from gpucx.data.text import column_counts, compression_notes, counted, printable
 
 if TYPE_CHECKING:
     from gpucx.io.table import LoadedFile
@@ -92,7 +92,9 @@ def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
     read = table.summary()
     if as_json:
         return read
-    columns = f"{read['numeric_columns']:,} numeric and {read['nominal_columns']:,} nominal columns"
+    columns = column_counts(
+        *(read[f"{kind}_columns"] for kind in ("numeric", "nominal", "text", "vector"))
+    )
     gaps = counted(read["missing_cells"], "missing cell")
     say(f"Read {name}: {counted(read['rows'], 'row')}, {columns}, {gaps}.")
     if classes := read["classes"]:

@@ -1,7 +1,7 @@
 """The command that writes a table back with fewer columns."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,6 +19,9 @@ from gpucx.cli.printing import heading, say, show_compressed, show_input, show_j
 from gpucx.cli.steps import Validate, configure, show_effect, validated
 from gpucx.data.text import find_name
 from gpucx.progress import showing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _COLUMNS_SHOWN = 30
 
@@ -61,20 +64,21 @@ def select(
     with engine.started() as backend:
         table = source.load()
         read = show_input(source.data, table, as_json)
-        if features and features > table.X.shape[1]:
-            raise ValueError(f"--features is {features}, but there are only {table.X.shape[1]}.")
+        X = _selectable(table.X)
+        if features and features > X.shape[1]:
+            raise ValueError(f"--features is {features}, but there are only {X.shape[1]}.")
         selector = SELECTORS[method](verbose=True)
         configure(selector, n_features_to_select=features, random_state=seed, backend=backend)
         configure(selector, scale=find_name(scale, ["auto", "minmax", "standard"], "scale"))
-        learned = Table.of(table.X, table.y)
+        learned = Table.of(X, table.y)
         selector.fit(learned, None)
         effect = validated(selector, learned, seed) if validate else None
         with showing(True):
             rng = np.random.default_rng(seed)
             shares = stability(selector, with_groups(learned), rng) if validate else None
 
-    scores = dict(zip(table.X.columns, selector.feature_importances_.tolist(), strict=True))
-    chosen = table.X.columns[selector.selected_].tolist()
+    scores = dict(zip(X.columns, selector.feature_importances_.tolist(), strict=True))
+    chosen = X.columns[selector.selected_].tolist()
     with outputs.writing() as (scratch,):
         rows = np.arange(len(table.cells.rows))
         writing.Extract(table.cells, rows, dropped=scores.keys() - set(chosen)).write(scratch)
@@ -96,3 +100,13 @@ def select(
     show_effect(effect, "selection", asked=validate)
     say()
     say(f"Wrote {output}.")
+
+
+def _selectable(X: "pd.DataFrame") -> "pd.DataFrame":
+    """Without text and vectors, which are kept whole."""
+    from gpucx.data.schema import Schema
+
+    schema = Schema.of(X)
+    if (whole := schema.left_out_as("text") | schema.in_vector).all():
+        raise ValueError("There is nothing to select from: text and vectors are kept whole.")
+    return X.loc[:, ~whole] if whole.any() else X

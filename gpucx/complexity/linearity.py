@@ -42,12 +42,10 @@ def l2(subject: Subject) -> float:
 
 def l3(subject: Subject) -> float:
     pairs, fits = class_pairs(subject), _fits(subject)
-    # Each class's pairs, and on which side of each it stands.
-    places = np.argsort(pairs.ravel(), kind="stable").reshape(len(subject.table.sizes), -1)
     errors = np.zeros(len(pairs))
 
     def count_errors(backend: Backend, label: int, block: Array) -> tuple[Indices, Indices]:
-        own, second = np.divmod(places[label], 2)
+        own, second = np.nonzero(pairs == label)  # its pairs, and on which side of each it stands
         outputs = backend.xp.matmul(backend.asarray(fits.weights[own]), block.T)
         predicted = outputs > backend.asarray(_ZERO - fits.intercepts[own, None])
         return own, to_host((predicted != backend.asarray(second[:, None] == 1)).sum(axis=1))

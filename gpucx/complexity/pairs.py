@@ -58,8 +58,10 @@ def columns_by_class(subject: Subject) -> Array:
 
 @once
 def class_pairs(subject: Subject) -> Indices:
-    """Every pair of classes, (pairs, 2), by ascending number of rows."""
+    """The pairs of classes, (pairs, 2), by ascending number of rows."""
     pairs = np.column_stack(np.triu_indices(len(subject.table.sizes), 1))
+    if subject.most_pairs is not None:
+        pairs = np.random.default_rng(subject.seed).permutation(pairs)[: subject.most_pairs]
     return pairs[np.argsort(subject.table.sizes[pairs].sum(axis=1), kind="stable")]
 
 

@@ -121,10 +121,10 @@ def profile(
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def classic_profile_in(space: Space, seed: int) -> Profile:
+def classic_profile_in(space: Space, seed: int, most_pairs: int | None = None) -> Profile:
     """The classic measures of a space, whose search others may share."""
     rules = CONVENTIONS["classic"]
-    return _measured(Subject(space, rules, seed), dict(rules.measures), None)
+    return _measured(Subject(space, rules, seed, most_pairs), dict(rules.measures), None)
 
 
 def _measured(subject: Subject, wanted: dict[str, Measure], sample: Indices | None) -> Profile:

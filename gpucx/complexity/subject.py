@@ -44,6 +44,7 @@ class Subject:
     space: Space
     convention: Convention
     seed: int
+    most_pairs: int | None = None  # of classes, drawn at random, for the measures that average them
     results: dict[tuple, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -10,6 +10,7 @@ import pandas as pd
 from gpucx.data.containers import as_pandas, take_columns
 from gpucx.data.schema import as_table
 from gpucx.data.text import listing, tidy
+from gpucx.data.vectors import vector_name
 
 
 def line_up(
@@ -26,8 +27,8 @@ def line_up(
     They are found by name in records, and in a frame if both it and that table have names.
     Returns what `as_table` does.
     """
-    if (records := _records(X)) is not None:
-        X, by_name = records, True
+    if (records := _records(X, wanted)) is not None:
+        X, by_name = as_pandas(records), True
     else:
         X = as_pandas(X)
         by_name = named and isinstance(X, pd.DataFrame)
@@ -76,15 +77,22 @@ def _name_key(name: Any) -> str:
     return re.sub(r"\.([1-9]\d*)$", lambda found: f" ({int(found[1]) + 1})", key)
 
 
-def _records(X: Any) -> pd.DataFrame | None:
+def _records(X: Any, wanted: Sequence[Any]) -> pd.DataFrame | None:
     """A dict of cells or of columns, or a list of dicts, as a frame. None for anything else."""
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return pd.DataFrame(list(map(dict, X)))
     if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # a sparse matrix of keys is a dict too
         return None
-    if not (X and all(map(pd.api.types.is_list_like, X.values()))):
+    vectors = {vector_name(str(name)) for name in wanted}
+    if not (X and all(_is_column(cells, name in vectors) for name, cells in X.items())):
         return pd.DataFrame([dict(X)])
     if len({len(cells) for cells in X.values()}) > 1:
         lengths = ", ".join(f"{len(cells)} in {name!r}" for name, cells in X.items())
         raise ValueError(f"The columns differ in their number of cells: {lengths}.")
     return pd.DataFrame({name: list(cells) for name, cells in X.items()})
+
+
+def _is_column(cells: Any, of_vectors: bool) -> bool:
+    """A flat list is one cell, in a column of vectors."""
+    is_list = pd.api.types.is_list_like
+    return is_list(cells) and (not of_vectors or any(map(is_list, cells)))

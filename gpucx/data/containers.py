@@ -34,13 +34,21 @@ def as_array(X: Any, name: str = "X") -> Array:
 
 
 def as_pandas(X: Any) -> Any:
-    """Any other library's frame as a pandas DataFrame. Anything else passes through."""
-    if _is_arrow(X):
-        return X.to_pandas()
-    frame = _foreign(X)
+    """Any library's frame as a pandas DataFrame, with its vectors unpacked. Others pass through."""
+    frame = None if _is_arrow(X) else _foreign(X)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"X is a lazy {_type_name(X)}. Collect it first.")
-    return X if frame is None else frame.to_pandas()
+    if not (frame is not None or _is_arrow(X) or nw.dependencies.is_pandas_dataframe(X)):
+        return X
+    from gpucx.data import vectors  # here, so that plain arrays do not wait for pandas
+
+    if isinstance(frame, nw.DataFrame) and any(map(_is_list, frame.schema.values())):
+        X = vectors.from_arrow(frame.to_arrow())
+    elif frame is not None:
+        X = frame.to_pandas()
+    elif _is_arrow(X):
+        X = vectors.from_arrow(X) if hasattr(X, "columns") else X.to_pandas()
+    return vectors.with_vectors_unpacked(X) if X.ndim == 2 else X
 
 
 def column_names(X: Any) -> list[str]:
@@ -100,6 +108,10 @@ def _foreign(X: Any) -> Any:
         return None
     view = nw.from_native(X, pass_through=True, allow_series=True)
     return view if isinstance(view, nw.DataFrame | nw.LazyFrame | nw.Series) else None
+
+
+def _is_list(dtype: Any) -> bool:
+    return dtype in (nw.List, nw.Array)
 
 
 def _is_arrow(X: Any) -> bool:

@@ -103,7 +103,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for evidence about several classes."""
         check_is_fitted(self)
         encoding, names = self._encoding, []
-        given = encoding.schema.names if input_features is None else input_features
+        given = encoding.schema.names
+        if input_features is not None:
+            given = [*input_features, *given[self.n_features_in_ :]]
         for column, (name, width) in enumerate(zip(given, encoding.widths, strict=True)):
             if width <= 1:
                 names += [str(name)] * width
@@ -156,7 +158,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any) -> Table:
         self._check_parameters()
-        table = Table.of(X, y) if self.nominal == "evidence" else Table.unlabelled(X)
+        table = Table.of(X, y, text=False) if self.nominal == "evidence" else Table.unlabelled(X)
         table = table.dense("cpu").on(CpuBackend())
         if self.nominal not in ("evidence", "codes"):
             table = table.pooled(_commonest)

@@ -54,6 +54,14 @@ class Encoding:
         added = (np.full(one.table.shape[1], one.columns[0]) for one in self.lookups)
         return np.concatenate([np.repeat(np.arange(len(self.schema)), self.widths), *added])
 
+    @property
+    def weight_ties(self) -> Indices:
+        """For each output column, a number that it shares only with the rest of its vector."""
+        outputs, own = np.arange(len(self.sources)), self.sources[: self.widths.sum()]
+        first = offsets_of(self.widths)[self.schema.leaders[own]]
+        outputs[: len(own)] = np.where(self.schema.in_vector[own], first, outputs[: len(own)])
+        return np.unique(outputs, return_inverse=True)[1]
+
     def outputs_of(self, columns: Indices) -> Indices:
         """The output columns that need no others than these of the user's."""
         allowed = np.isin(np.arange(len(self.schema)), columns)

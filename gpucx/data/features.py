@@ -94,7 +94,8 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
         books[column] = np.hstack([book, np.arange(size)[:, None] == marked_keys])
     for column, lookup in sample.telling_values.items():
         lookups.append(lookup._replace(table=scaled(sample.means(column))))
-    flags = [Lookup.missing_flag(column) for column in np.flatnonzero(table.missing_cells).tolist()]
+    gaps = np.unique(schema.leaders[table.missing_cells > 0])  # a vector is missing as a whole
+    flags = [Lookup.missing_flag(column) for column in gaps.tolist()]
     encoding = Encoding(schema, "evidence", table.scaling("robust"), books, (*lookups, *flags))
     if not held_out:
         return EncodedRows(table.backend, table.cells, encoding)
@@ -125,14 +126,16 @@ def with_ranks(rows: EncodedRows, settings: FeatureSettings = _SETTINGS) -> Enco
     """
     encoding = rows.encoding
     numeric = np.flatnonzero(encoding.schema.numeric)
-    if not 0 < len(numeric) <= settings.most_additive_columns:
+    alone = ~encoding.schema.in_vector[numeric]
+    if not 0 < alone.sum() <= settings.most_additive_columns:
         return None
     sample = np.random.default_rng(0).permutation(len(rows))[: settings.rank_rows]
     columns = rows[np.sort(sample)][:, offsets_of(encoding.widths)[numeric]].T
     centred = columns - columns.mean(axis=1, keepdims=True)
     squares, cubes = (to_host((centred**power).mean(axis=1)) for power in (2, 3))
+    skewed = alone & (np.abs(cubes) > settings.least_skew * squares**1.5)
     knots = {}
-    for place in np.flatnonzero(np.abs(cubes) > settings.least_skew * squares**1.5).tolist():
+    for place in np.flatnonzero(skewed).tolist():
         values, counts = np.unique(to_host(columns[place]), return_counts=True)
         if len(values) > 2:
             ranks = (np.cumsum(counts) - counts / 2) / counts.sum() + np.linspace(0, 1, len(values))
@@ -301,7 +304,7 @@ class _Sample:
         return self.groups if self.groups.max() + 1 < len(self.groups) else None
 
     def _narrow_numeric(self) -> list[int]:
-        numeric = np.flatnonzero(self._schema.numeric).tolist()
+        numeric = np.flatnonzero(self._schema.numeric & ~self._schema.in_vector).tolist()
         return numeric if len(numeric) <= self._settings.most_additive_columns else []
 
     def _recurring_numeric(self) -> list[int]:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
 from gpucx.data.memory import dense
 from gpucx.data.schema import Cells, Schema
 from gpucx.data.tails import Tail, find_tail, may_have_tails
@@ -18,6 +18,7 @@ from gpucx.data.validation import LARGEST, SMALLEST, check_option
 # "auto" is "minmax", and "robust" is "standard", once the tails are compressed.
 SCALES = ("auto", "minmax", "robust", "standard", None)
 LARGEST_SCALED = 1e307  # beyond this a column's range overflows
+_VECTOR_COLUMNS = 64  # that a vector weighs as much as, at most
 _BLOCK_CELLS = 2**20
 _STRIP = 16  # columns that are gathered together: a cache line of float32
 
@@ -48,6 +49,7 @@ class Scaling:
         numeric = np.flatnonzero(schema.numeric)
         medians, offsets, spreads = np.empty((3, len(numeric)))
         tails: dict[int, Tail] = {}
+        in_vector, varies = schema.in_vector[numeric], np.empty(len(numeric), bool)
 
         def measure(backend: Backend, strips: slice) -> None:
             first = strips.start * _STRIP
@@ -55,12 +57,16 @@ class Scaling:
             for part in backend.block_parts(len(strip), 8 * len(cells)):
                 own = slice(first + part.start, first + part.stop)
                 columns, medians[own] = _sorted_and_filled(backend.asarray(strip[part]))
-                found = _tails_of(columns) if scale in ("auto", "robust") else {}
+                varies[own] = to_host(columns[:, 0] < columns[:, -1])
+                found = _tails_of(columns, ~in_vector[own]) if scale in ("auto", "robust") else {}
                 offsets[own], spreads[own] = _origin_and_unit(columns, found, scale)
                 tails.update({own.start + column: tail for column, tail in found.items()})
 
         strips = ceil_div(len(numeric), _STRIP)
         backend.map_blocks(measure, strips, 8 * _STRIP * len(cells), "Scaling columns")
+        for vector in schema.vectors.values() if scale else ():
+            own = np.searchsorted(numeric, vector)
+            spreads[own] = _shared_spread(spreads[own] * varies[own])
         return cls(medians, offsets, spreads, dict(sorted(tails.items())))
 
     def compressed(self, schema: Schema) -> list[str]:
@@ -182,8 +188,15 @@ def _sorted_and_filled(columns: Array) -> tuple[Array, Floats]:
     return columns, medians
 
 
-def _tails_of(columns: Array) -> dict[int, Tail]:
-    suspects = np.flatnonzero(may_have_tails(columns)).tolist()
+def _shared_spread(spreads: Floats) -> float:
+    """One for all the columns of a vector, from the spread that each would have had."""
+    largest = spreads.max() or 1.0  # so that squares neither overflow nor vanish
+    worth = min(len(spreads), _VECTOR_COLUMNS)
+    return float(largest * np.sqrt(np.square(spreads / largest).sum() / worth)) or 1.0
+
+
+def _tails_of(columns: Array, allowed: Flags) -> dict[int, Tail]:
+    suspects = np.flatnonzero(may_have_tails(columns) & allowed).tolist()
     return {column: tail for column in suspects if (tail := find_tail(columns[column]))}
 
 

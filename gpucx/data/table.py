@@ -7,7 +7,7 @@
 A public call converts its input once, and passes the `Table` on.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -23,7 +23,10 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import memory
 from gpucx.data.alignment import line_up
 from gpucx.data.caching import once
+from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
+from gpucx.data.derived import Recipe
+from gpucx.data.derived.prose import TextProjection, as_texts
 from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
 from gpucx.data.evidence import Evidence, fit_evidence
 from gpucx.data.repeats import observations
@@ -33,7 +36,7 @@ from gpucx.data.target import Target
 from gpucx.data.times import readings
 from gpucx.errors import remark
 
-_BY_ROW = "cells", "weights", "groups", "times", "dates"
+_BY_ROW = "cells", "weights", "groups", "times", "dates", "texts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +50,26 @@ class Table:
     groups: Indices | None = None  # (n,) rows of one group must not predict each other
     times: Floats | None = None  # (n,) a row must not predict an earlier one
     dates: Floats | None = None  # (n, any) columns that only trees see; see `with_dates`
+    texts: NDArray | None = None  # (n, any) the cells of `text_names`, to show to a reader
     backend: Backend = field(default_factory=CpuBackend)  # hashes, scales and encodes the cells
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, X: Any, y: Any, *, dates: bool = False) -> "Table":
+    def of(cls, X: Any, y: Any, *, dates: bool = False, text: bool = True) -> "Table":
         """Validate and convert a user's table, `with_dates` if the caller reads them.
 
-        A `Table` passes through, with its own labels.
+        Free `text` becomes a vector, after the user's columns. A `Table` passes through,
+        with its own labels.
         """
         if isinstance(X, Table):
             return X
         X = as_table(X)
         target = Target.of(y, X.shape[0])
-        table = replace(cls.unlabelled(X, _announced(X, dates=dates)), target=target)
+        schema = _announced(X, dates=dates, text=text)
+        table = replace(cls.unlabelled(X, schema), target=target)
+        if schema.recipes:
+            columns = (X.iloc[:, schema.names.index(name)] for name in schema.recipes)
+            table = replace(table, texts=np.column_stack([as_texts(own) for own in columns]))
         return table.with_dates(X) if dates else table
 
     @classmethod
@@ -69,7 +78,7 @@ class Table:
         if isinstance(X, Table):
             return X.recoded(schema or X.schema)
         X = as_table(X)
-        schema = schema or _announced(X, dates=False)
+        schema = schema or _announced(X, dates=False, text=False)
         cells = schema.read(X)
         check_magnitude(cells, LARGEST_SCALED, schema.names)
         return cls(schema, cells, Target.blank(X.shape[0]))
@@ -77,14 +86,17 @@ class Table:
     @classmethod
     def like(cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str) -> "Table":
         """Another table's cells in these columns of X's schema."""
-        framed = isinstance(X, pd.DataFrame)
-        titles = X.columns.tolist() if framed else schema.names
-        wanted = [titles[column] for column in columns]
+        framed = isinstance(X := as_pandas(X), pd.DataFrame)
+        titles = X.columns.tolist() if framed else schema.inputs
+        selected = schema.select(columns)
+        own = columns[columns < len(titles)].tolist()
+        places = own + [schema.names.index(source) for source in selected.inputs[len(own) :]]
+        wanted = [titles[place] for place in places]
         # Titles may repeat, so the same ones in the same order go by position.
         same = isinstance(other, pd.DataFrame) and other.columns.tolist() == titles
         named = (framed or schema.named) and not same
-        other = line_up(other, wanted, columns.tolist(), len(schema), named=named, what=name)
-        return cls.unlabelled(other, schema.select(columns))
+        other = line_up(other, wanted, places, len(titles), named=named, what=name)
+        return cls.unlabelled(other, selected)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -168,6 +180,24 @@ class Table:
     def relabelled(self, target: Target) -> Self:
         """With other names for the same classes."""
         return self._keeping_results(target=target)
+
+    def with_classes_present(self) -> Self:
+        """With the codes of the classes that have rows as their names."""
+        codes = np.sort(self.target.present)
+        return self.relabelled(Target(codes, np.searchsorted(codes, self.target.codes)))
+
+    def with_derived(self, recipes: Mapping[str, Recipe], columns: Mapping[str, pd.Series]) -> Self:
+        """With the columns that these recipes make of those, after its own."""
+        if not recipes:
+            return self
+        added = [recipe.cells(columns[name]) for name, recipe in recipes.items()]
+        xp = namespace(self.cells)
+        cells = xp.hstack([self.cells, *map(xp.asarray, added)])
+        return replace(self, schema=self.schema.with_derived(recipes), cells=cells)
+
+    @property
+    def text_names(self) -> list[str]:
+        return [name for name, recipe in self.schema.recipes.items() if recipe.kind == "text"]
 
     def select(self, columns: Indices) -> Self:
         """These ascending columns."""
@@ -256,9 +286,14 @@ class Table:
         return EncodedRows(self.backend, self.cells, encoding, held_out)
 
 
-def _announced(X: Any, *, dates: bool) -> Schema:
+def _announced(X: Any, *, dates: bool, text: bool) -> Schema:
     """A table's schema, with a warning of each choice that was made for the user."""
     schema = Schema.of(X)
+    prose = np.flatnonzero(schema.left_out_as("text") & text).tolist()
+    fitted = {schema.names[column]: TextProjection.fit(X.iloc[:, column]) for column in prose}
+    schema = schema.with_derived({name: recipe for name, recipe in fitted.items() if recipe})
+    if not schema.learned.any():
+        raise ValueError(" ".join(["X has no column to learn from.", *schema.notes()]))
     for note in schema.notes(dates=not dates):
         remark(note, stacklevel=4)
     return schema

@@ -17,8 +17,11 @@ def tidy(text: str) -> str:
 
 def quoted(text: object) -> str:
     """A cell or a name as messages show it, cut short if it is long."""
-    text = str(text)
-    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+    return repr(shorten(str(text), 40))
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
 def cell_text(value: object, digits: int = 4) -> str:
@@ -44,6 +47,14 @@ def listing(names: Iterable[object], most: int = 6) -> str:
 def counted(count: int, noun: str, plural: str = "") -> str:
     """A number with its noun, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def column_counts(numeric: int, nominal: int, text: int, vector: int) -> str:
+    """As in "4 numeric, 1 nominal and 1 text columns"."""
+    rare = {"text": text, "vector": vector}
+    counts = {"numeric": numeric, "nominal": nominal} | {kind: n for kind, n in rare.items() if n}
+    *first, last = (f"{count:,} {kind}" for kind, count in counts.items())
+    return f"{', '.join(first)} and {last} columns"
 
 
 def find_name(wanted: str, names: list[str], what: str) -> str:

@@ -9,6 +9,7 @@ from gpucx.backends.protocol import Floats
 from gpucx.data.text import quoted
 
 EARLIEST_COMPACT, _LATEST_COMPACT = 19000101, 21001231
+_OFFSET = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)\s*$"
 _TWO_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.]"
 
 
@@ -52,21 +53,37 @@ def readings(values: pd.Series) -> Floats:
         return instants(values, "")[:, None]
     codes, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip()
-    found = [np.append(_seconds(text, dayfirst=order), np.nan) for order in _day_orders(text)]
+    found = [np.append(_seconds(text, dayfirst=order), np.nan) for order in day_orders(text)]
     return np.column_stack(found)[codes]
 
 
-def _day_orders(text: pd.Series) -> list[bool]:
+def day_orders(values: pd.Series) -> list[bool]:
     """Whether the day comes first. A number above 12 must be a day; without one, either may be."""
+    if values.dtype.kind in "iufM" or isinstance(values.dtype, pd.PeriodDtype):
+        return [False]
+    text = pd.Series(values.dropna().unique()).astype(str).str.strip()
     leading = text.str.extract(_TWO_NUMBERS).astype(float).max()
     return [True] if leading[0] > 12 else [False, True] if leading[1] <= 12 else [False]
+
+
+def wall_clock(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.Series:
+    """The times as a clock showed them: as they are written, or in `zone` if their type has one."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values.dt.start_time
+    if values.dtype.kind == "M":
+        return values.dt.tz_convert(zone) if zone and getattr(values.dt, "tz", None) else values
+    if values.dtype.kind in "iuf":
+        return compact_dates(values)
+    codes, distinct = pd.factorize(values)
+    text = pd.Series([*map(str, distinct), ""], dtype=str).str.replace(_OFFSET, r"\1", regex=True)
+    return _parsed(text.str.strip(), day_first).iloc[codes]
 
 
 def _read(text: pd.Series, name: str) -> pd.Series:
     text = text.str.strip()
     if (numbers := pd.to_numeric(text, errors="coerce")).notna().all():
         return numbers
-    first, *others = (_seconds(text, dayfirst=order) for order in _day_orders(text))
+    first, *others = (_seconds(text, dayfirst=order) for order in day_orders(text))
     if first.isna().any():
         raise ValueError(f"{name} has {quoted(text[first.isna().idxmax()])}, which is not a date.")
     if any(not first.rank().equals(other.rank()) for other in others):
@@ -78,5 +95,15 @@ def _read(text: pd.Series, name: str) -> pd.Series:
 
 
 def _seconds(dates: pd.Series, *, dayfirst: bool = False) -> pd.Series:
-    parsed = pd.to_datetime(dates, format="mixed", dayfirst=dayfirst, utc=True, errors="coerce")
-    return (parsed - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds()
+    return (_parsed(dates, dayfirst) - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds()
+
+
+def _parsed(dates: pd.Series, day_first: bool) -> pd.Series:
+    """A date that starts with its year has its month next, whatever the others have."""
+    parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
+    if (others := parsed.isna() & dates.notna()).any():
+        rest = pd.to_datetime(
+            dates[others], format="mixed", dayfirst=day_first, utc=True, errors="coerce"
+        )
+        parsed = parsed.dt.as_unit("us").fillna(rest.dt.as_unit("us"))
+    return parsed

@@ -55,7 +55,7 @@ class Record(TypedDict):
 def problems_of(path: Path, max_rows: int, seed: int) -> list[Problem]:
     """Every problem that a data file gives, or a ValueError that says why it gives none."""
     X, y = read_table(path)
-    codes = Table.of(X, y).labels
+    codes = Table.of(X, y, text=False).labels
     with path.open("rb") as file:
         origin = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {max_rows} {seed}"
     rng = _generator(_digest(origin))

@@ -68,7 +68,7 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's cuts from the labels."""
-        table = Table.of(X, y)
+        table = Table.of(X, y, text=False)
         schema, cutter = table.schema, Cutter(table.sizes)
 
         def cut(column: int, values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,17 +19,18 @@ from gpucx.data.values.categories import level_name
 from gpucx.data.values.numbers import is_missing
 from gpucx.data.values.roles import left_out_notes
 from gpucx.data.values.strings import is_text
+from gpucx.data.vectors import vector_name
 from gpucx.io.cells import NOT_INPUT, Cells, Options, unique_names
 from gpucx.io.formats import naming, read_cells
 from gpucx.io.inference import target as targets
 from gpucx.io.inference.added import ADDED, added_columns
 from gpucx.io.inference.categories import read_labels
-from gpucx.io.inference.features import discover_features, match_features
+from gpucx.io.inference.features import Wanted, discover_features, match_features
 from gpucx.io.inference.headerless import header_is_a_row, with_training_names
 from gpucx.io.inference.remarks import remarks
 from gpucx.io.reading import Reading
 
-_KEEPABLE = "identifier", "text", NOT_INPUT, ADDED
+_KEEPABLE = "identifier", NOT_INPUT, ADDED
 
 
 @dataclass
@@ -43,6 +44,11 @@ class LoadedFile:
     left_out: dict[str, str]  # column -> why it is not a feature
     reading: Reading
     unlabelled: int = 0
+
+    @property
+    def text_names(self) -> list[str]:
+        """The columns of X that hold free text."""
+        return self.X.iloc[:0].select_dtypes(exclude=["number", "category"]).columns.tolist()
 
     def column(self, name: str) -> pd.Series:
         """A column that is not a feature, for the rows of X: as it is typed, or else as text."""
@@ -79,12 +85,16 @@ class LoadedFile:
     def summary(self) -> dict[str, Any]:
         """What was read, in plain values."""
         nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
+        text = len(self.text_names)
+        vectors = [name for name in map(vector_name, self.X.columns) if name]
         blocks = spans(len(self.X), 2**24 // self.X.shape[1])
         counts = self.y.value_counts().sort_index().to_dict()
         return {
             "rows": len(self.X),
-            "numeric_columns": self.X.shape[1] - nominal,
+            "numeric_columns": self.X.shape[1] - nominal - text - len(vectors),
             "nominal_columns": nominal,
+            "text_columns": text,
+            "vector_columns": len(set(vectors)),
             "missing_cells": sum(int(self.X.iloc[part].isna().to_numpy().sum()) for part in blocks),
             "target": self.y.name,
             "classes": {str(label): count for label, count in counts.items()},
@@ -143,7 +153,8 @@ def read_table(
     Returns
     -------
     X : DataFrame
-        Numeric and categorical columns, indexed by each row's position in the table, from 0.
+        Numeric, categorical and text columns, with a column ``name[i]`` for each component of a
+        vector. It is indexed by each row's position in the table, from 0.
     y : Series
         The labels: in the file's own type. From text, numbers or booleans if all of them are.
 
@@ -208,18 +219,18 @@ def load_table(source: str, options: Options) -> LoadedFile:
 def load_for_model(
     source: str,
     options: Options,
-    categories: Mapping[str, Sequence[str | None]],
+    categories: Wanted,
     target: str | None,
     classes: Iterable[Any],
     reading: Reading = Reading(),  # noqa: B008 (it is frozen)
 ) -> LoadedFile:
     """Every row of the columns that a model needs, and whatever labels the file has.
 
-    `categories` has the known levels of each column, and none for a numeric one.
+    `categories` says which columns those are, and how each is read.
     """
     known = [level_name(label) for label in classes]
 
-    levels = {*known, *(level for own in categories.values() for level in own if level)}
+    levels = {*known, *(level for own in categories.values() for level in own or () if level)}
 
     def load(options: Options) -> LoadedFile:
         cells, exact = _open(source, options)

@@ -13,6 +13,7 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.caching import once
 from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
+from gpucx.data.text import column_counts
 from gpucx.geometry.distances import distance_matrix
 from gpucx.geometry.space import Space
 
@@ -24,8 +25,7 @@ _CLOSE = 0.05  # of the map's width
 class Overview:
     """The size of a table, and of each of its classes in the order of their labels."""
 
-    numeric: int
-    nominal: int
+    columns: str  # how many of each kind
     missing: int  # cells
     classes: list[Any]
     sizes: list[int]
@@ -33,13 +33,16 @@ class Overview:
 
     @classmethod
     def of(cls, table: Table) -> Self:
-        schema, missing = table.schema, table.missing_cells.sum()
+        schema, missing = table.schema, table.missing_cells[np.unique(table.schema.leaders)].sum()
         for column, levels in enumerate(schema.categories):
             if None in levels:
                 missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
         classes, sizes = pd.Series(table.target.classes).tolist(), table.target.counts
-        numeric, nominal = int(schema.numeric.sum()), int(schema.nominal.sum())
-        return cls(numeric, nominal, int(missing), classes, sizes.tolist(), schema.notes())
+        plain = ~schema.in_vector & np.equal(schema.names, schema.sources)
+        texts = len(table.text_names)
+        counts = (schema.numeric & plain).sum(), (schema.nominal & plain).sum()
+        columns = column_counts(*counts, texts, len(set(schema.vectors) - set(table.text_names)))
+        return cls(columns, int(missing), classes, sizes.tolist(), schema.notes())
 
 
 class Dot(NamedTuple):

@@ -61,7 +61,7 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`."""
-        table = Table.of(X, y)
+        table = Table.of(X, y, text=False)
         table = table if self._takes_sparse else table.dense(self.backend)
         wanted = self._wanted(len(table.schema))
 
@@ -102,7 +102,8 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
         # `set_output` can wrap pandas' frames, but not every other kind.
         config = getattr(self, "_sklearn_output_config", {})
         wrapped = config.get("transform", get_config()["transform_output"]) != "default"
-        chosen = take_columns(table if wrapped else X, self.get_support())
+        unpacked = hasattr(table, "columns") and len(table.columns) > len(X.columns)
+        chosen = take_columns(table if wrapped or unpacked else X, self.get_support())
         named = isinstance(getattr(table, "columns", [0])[0], str)
         return np.asarray(chosen) if named and not hasattr(self, "feature_names_in_") else chosen
 

@@ -72,7 +72,7 @@ def bayes_error(
     """
     check_option(estimate, "estimate", Estimates._fields)
     smoother = Smoother(method, bandwidth, n_neighbors)
-    table = Table.of(X, y).dense(backend).on(host_of(backend))
+    table = Table.of(X, y, text=False).dense(backend).on(host_of(backend))
     points, _ = _standardised(table, scale, np.arange(len(table)))
 
     def job(backend: Backend) -> Estimates:

@@ -71,36 +71,51 @@ def best_encoding(
 
 
 def learn_weights(
-    backend: Backend, rows: Rows, codes: Indices, groups: Indices | None, rng: Random
+    backend: Backend,
+    rows: Rows,
+    codes: Indices,
+    groups: Indices | None,
+    rng: Random,
+    ties: Indices | None = None,
 ) -> Floats:
-    """Weights with a mean square of 1. A group is left out whole."""
+    """Weights with a mean square of 1. A group is left out whole.
+
+    Columns with one number in `ties` get one weight.
+    """
     width = rows.shape[1]
+    ties = np.arange(width) if ties is None else ties
+    if not ties.any():
+        return np.ones(width)
     size = int(np.clip(_ROWS_A_COLUMN * width, *_SAMPLE_ROWS))
     sample = _sample(backend, rows, codes, groups, size, 0.5, rng)
-    if len(sample.rows) < _LEAST_ROWS or width < 2:
+    if len(sample.rows) < _LEAST_ROWS:
         return np.ones(width)
     with one_blas_thread() if size == _SAMPLE_ROWS[0] else nullcontext():
-        weights, error = _by_gradients(backend, sample)
+        weights, error = _by_gradients(backend, sample, ties)
 
     size = min(int(len(codes) * _FINE_SHARE), _FINE_ROWS[1])
     if size < max(_FINE_ROWS[0], _FINE_ROWS_A_COLUMN * width) or error < _NOISY:
         return weights
     sample = _sample(backend, rows, codes, groups, size, 0, rng)
     finer = likeliest_weights(backend, sample.rows, sample.targets, weights)
+    finer = np.sqrt(_tied_means(finer**2, ties))
     return min(weights, finer, key=lambda own: _fit(backend, sample, own, _RIDGES[2:]).error)
 
 
-def _by_gradients(backend: Backend, sample: _Sample) -> tuple[Floats, float]:
+def _tied_means(values: Floats, ties: Indices) -> Floats:
+    return (np.bincount(ties, values) / np.bincount(ties))[ties]
+
+
+def _by_gradients(backend: Backend, sample: _Sample, ties: Indices) -> tuple[Floats, float]:
     """The weights of the last round that helped, and their error."""
     size, width = sample.rows.shape
     best = np.ones(width)
     fit = _fit(backend, sample, best, _RIDGES)
-    to_beat = fit.error * (1 - _LEAST_CUT - min(_CUT_A_COLUMN * width / size, _MOST_CUT))
+    to_beat = fit.error * (1 - _LEAST_CUT - min(_CUT_A_COLUMN * (ties.max() + 1) / size, _MOST_CUT))
     for _ in track(range(_MOST_ROUNDS), _MOST_ROUNDS, "Weighing columns", even=False):
         check_cancelled()
-        usage = (
-            best**2 * _squared_gradients(backend, sample.rows * backend.asarray(best), fit)
-        ) ** _POWER
+        gradients = _squared_gradients(backend, sample.rows * backend.asarray(best), fit)
+        usage = _tied_means(best**2 * gradients, ties) ** _POWER
         if to_beat <= 0 or not usage.any():
             break
         weights = usage / np.sqrt(np.mean(usage**2))

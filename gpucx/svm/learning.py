@@ -57,7 +57,8 @@ class KernelLearner:
             if changed := change(rows):
                 rows = best_encoding(backend, [changed, rows], codes, groups, rng)
         if weigh_columns:
-            rows = rows.with_encoding(weights=learn_weights(backend, rows, codes, groups, rng))
+            weights = learn_weights(backend, rows, codes, groups, rng, rows.encoding.weight_ties)
+            rows = rows.with_encoding(weights=weights)
         pairs = sample_pairs(backend, rows, targets, groups, max_samples, rng)
         found = search(Objective(backend, pairs, FAMILIES[kernel], CRITERIA[criterion], rng))
         loss = CRITERIA[criterion].loss

@@ -157,8 +157,9 @@ class TunedSVC(BaseSVC):
             weights = (
                 np.ones(len(encoding.sources)) if encoding.weights is None else encoding.weights
             )
-            squares = np.bincount(encoding.sources, np.square(weights), table.width)
-            widths = np.bincount(encoding.sources, minlength=table.width)
+            inputs, sources = table.schema.input_of[encoding.sources], len(table.schema.inputs)
+            squares = np.bincount(inputs, np.square(weights), sources)
+            widths = np.bincount(inputs, minlength=sources)
             self.column_weights_ = np.sqrt(squares / np.maximum(widths, 1))
             self.encoder_ = encoder_of(encoding, "robust", "median")
             self.best_params_, self.search_path_ = learner.parameters, learner.path

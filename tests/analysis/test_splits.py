@@ -9,6 +9,8 @@ from sklearn.datasets import load_wine
 
 from gpucx import analyze
 from gpucx.analysis import testing, train
+from gpucx.analysis.learners import Learners, Variant
+from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import splits, with_groups
 from gpucx.data.table import Table
 
@@ -147,3 +149,12 @@ def test_a_small_table_is_cross_validated_with_every_stage_inside_the_folds(monk
     assert sizes == [30] * 12
     assert (analysis.data.training_rows, analysis.test.rows) == (40, 40)
     assert "no better than guessing" in analysis.verdict[0]
+
+
+def test_selected_columns_keep_the_splits_although_their_rows_then_repeat():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(400, size=(200, 2)).repeat(2, axis=0), rng.normal(size=400)]
+    table = replace(Table.of(X, rng.integers(2, size=400)), groups=np.arange(400) % 200)
+    learners = Learners(table, Request(0))
+    narrow = learners.for_columns(table.select(np.arange(2)))
+    assert len(narrow.pilot_scores(["svm"], Variant())["svm"]) == len(learners.validated) == 400

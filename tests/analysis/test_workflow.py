@@ -235,3 +235,16 @@ def test_one_row_classes_are_trained_on_and_named():
 def test_bad_input_is_named(X, y, settings, message):
     with pytest.raises(ValueError, match=message):
         analyze(X, y, **settings)
+
+
+def test_many_wide_classes_are_profiled_on_a_sample_of_their_pairs(analysis_settings):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 30
+    X = rng.normal(size=(30, 4))[y] + rng.normal(size=(600, 4))
+    whole = train(X, y).complexity
+    analysis_settings(pair_work=0, least_profiled_pairs=200)
+    sampled = train(X, y)
+    assert any("200 pairs of classes" in note for note in sampled.notes)
+    for name in "F3", "L2", "L3":
+        assert sampled.complexity[name] != whole[name]
+        assert sampled.complexity[name] == pytest.approx(whole[name], rel=0.15)

@@ -10,8 +10,9 @@ import pandas as pd
 from gpucx.analysis.model import migrations
 from gpucx.backends.arrays import to_host
 from gpucx.data.alignment import has_names, line_up
-from gpucx.data.containers import as_pandas
+from gpucx.data.containers import as_pandas, column_names
 from gpucx.data.memory import dense
+from gpucx.data.vectors import vector_name
 from gpucx.io.reading import Reading
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def file_reading(model: "Model") -> Reading:
 
 def in_given_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.DataFrame:
     """A value for each cell that the model reads, with a column of zeros for every other of X."""
-    X = as_pandas(X)
+    given, X = X, as_pandas(X)
     if isinstance(X, Mapping) or (isinstance(X, list | tuple) and isinstance(X[0], Mapping)):
         return values
     titles = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(model.width)
@@ -56,4 +57,11 @@ def in_given_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.DataFra
     places = needed_columns(model, numbers).iloc[0].to_numpy(int)
     spread = np.zeros((len(values), len(titles)))
     spread[:, places] = values
-    return pd.DataFrame(spread, values.index, titles)
+    found = pd.DataFrame(spread, values.index, titles)
+    return with_vectors_summed(found) if len(column_names(given)) < len(column_names(X)) else found
+
+
+def with_vectors_summed(values: pd.DataFrame) -> pd.DataFrame:
+    """With one column for each vector, in place of its components."""
+    titles = [vector_name(title) or title for title in values.columns]
+    return values.T.groupby(titles, sort=False).sum().T

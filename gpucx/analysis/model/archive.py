@@ -1,4 +1,4 @@
-"""The container of a saved model: a ZIP file with a JSON header and raw arrays of float64 or int64.
+"""The container of a saved model: a ZIP file with a JSON header and raw little-endian arrays.
 
 Members are stored uncompressed, so a file cannot unpack to more than its own size, and ZIP's
 checksums catch damage.
@@ -23,7 +23,11 @@ File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
 FORMAT, VERSION = "gpucx-model", 3
 _HEADER = "model.json"
-_TYPES = {"f64": np.dtype(np.float64), "i64": np.dtype(np.int64)}  # by a member's extension
+_TYPES: dict[str, np.dtype] = {
+    "f64": np.dtype(np.float64),
+    "i64": np.dtype(np.int64),
+    "f16": np.dtype(np.float16),
+}
 # What zipfile, json and NumPy raise on arbitrary bytes, and Python on JSON of the wrong shape.
 _DAMAGE = (
     *(BadZipFile, EOFError, OSError, RuntimeError),
@@ -40,8 +44,9 @@ def write(file: File, header: dict[str, Any], arrays: dict[str, NDArray]) -> Non
         archive = stack.enter_context(ZipFile(file, "w"))
         archive.writestr(ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
         for name, array in arrays.items():
-            raw = array.astype(f"<{array.dtype.kind}8", copy=False).tobytes()
-            archive.writestr(ZipInfo(f"{name}.{array.dtype.kind}64"), raw)
+            extension = "f16" if array.dtype == np.float16 else f"{array.dtype.kind}64"
+            raw = array.astype(_TYPES[extension].newbyteorder("<"), copy=False).tobytes()
+            archive.writestr(ZipInfo(f"{name}.{extension}"), raw)
 
 
 @contextmanager

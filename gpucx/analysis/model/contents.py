@@ -1,6 +1,6 @@
 """A model as a header and arrays, and back. docs/model-format.md describes them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from gpucx.analysis.model.drift import ColumnSummary
 from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.model.members import MEMBERS, Arrays, Member
 from gpucx.data import TableEncoder
+from gpucx.data.derived import RECIPES
 from gpucx.data.encoder import schema_of
 from gpucx.data.labels import labels_from_json, to_json
 from gpucx.data.plain import plain
@@ -26,6 +27,10 @@ def of(model: "Model") -> tuple[dict[str, Any], Arrays]:
     for member in model.members:
         described, parts[member.name] = member.saved()
         members.append({"name": member.name, "encoder": member.encoder.to_dict(), **described})
+    recipes = []
+    for number, (column, recipe) in enumerate(model.recipes.items()):
+        described, parts[f"derived{number}"] = recipe.saved()
+        recipes.append({"column": column, "kind": recipe.kind, **described})
     for name in "summary", "fingerprints":
         if part := getattr(model, name):
             parts[name] = vars(part)
@@ -39,6 +44,7 @@ def of(model: "Model") -> tuple[dict[str, Any], Arrays]:
         "positions": model.positions,
         "reading": asdict(model.reading),
         "members": members,
+        "derived": recipes,
         "calibration": plain(model.calibration),
         "preference": model.preference and model.preference._asdict(),
     }
@@ -50,7 +56,13 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """The arguments of `Model`. Raises an error if they do not fit together."""
     labels, width = header["classes"], check_count(header["width"], "width")
     members = tuple(_member(one, arrays, len(labels)) for one in header["members"])
-    schema = schema_of(members[0].encoder)
+    recipes = {
+        str(saved["column"]): RECIPES[saved["kind"]].loaded(
+            saved, _part(arrays, f"derived{number}")
+        )
+        for number, saved in enumerate(header.get("derived", []))
+    }
+    schema = replace(schema_of(members[0].encoder), recipes=recipes)
     positions = [check_count(place, "A position", 0, width - 1) for place in header["positions"]]
     calibration, preference = header["calibration"], header.get("preference")
     if calibration is not None:
@@ -60,7 +72,8 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         and (preference is None or len(labels) == 2)
         and all(member.encoder.categories_ == schema.categories for member in members)
         and schema.named
-        and len(set(schema.names)) == len(schema) == len(positions)
+        and len(set(schema.names)) == len(schema)
+        and len(schema.inputs) == len(positions)
         and isinstance(labels, list)
         and isinstance(header["named"], bool)
         and isinstance(header["target"], str | None)
@@ -75,6 +88,7 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         "width": width,
         "named": header["named"],
         "target": header["target"],
+        "recipes": recipes,
         "preference": None if preference is None else Preference.from_dict(preference),
         "summary": ColumnSummary.loaded(summary, schema) if summary else None,
         "fingerprints": Fingerprints.loaded(fingerprints) if fingerprints else None,

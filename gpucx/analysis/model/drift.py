@@ -13,6 +13,7 @@ from gpucx.backends.protocol import Flags, Floats
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.text import cell_text, listing, quoted
+from gpucx.data.vectors import vector_name
 
 _LEVELS = np.array([0, 0.05, 0.5, 0.95, 1])
 _MOST_NAMED = 3
@@ -80,7 +81,8 @@ class ColumnSummary:
     ) -> Drift:
         """Of a table, and the frame that it was read from."""
         schema, cells = table.schema, _sample(table, settings)
-        far = self._far_outside(cells, settings) & schema.numeric
+        is_own = np.equal(schema.names, schema.sources)
+        far = self._far_outside(cells, schema, settings) & schema.numeric & is_own
         faults, warnings = [], _range_warnings(far, cells, self.quantiles, schema)
         if len(cells) < settings.least_rows:
             return Drift([], warnings)
@@ -88,6 +90,8 @@ class ColumnSummary:
         sizes = np.array([len(levels) for levels in schema.categories])
         is_lost = _is_missing(cells, schema) | (schema.nominal & (cells == sizes))
         lost, usually_lost = is_lost.mean(axis=0), self.missing + self.unknown
+        for column in np.flatnonzero(schema.nominal & ~is_own).tolist():  # a new month is no fault
+            lost[column] = frame[schema.sources[column]].isna().mean()
         # The table has one code for both, if training had no missing cell.
         unseen = schema.unseen(frame) if (lost == 1).any() else {}
         has_unknown = np.isin(schema.names, list(unseen))
@@ -98,7 +102,8 @@ class ColumnSummary:
         reduced = (lost > usually_lost + settings.lost_share) & ~empty & ~unknown
 
         def named(columns: Flags) -> str:
-            return listing(schema.names_of(np.flatnonzero(columns)))
+            sources = (schema.sources[column] for column in np.flatnonzero(columns))
+            return listing(dict.fromkeys(vector_name(name) or name for name in sources))
 
         if empty.any():
             faults.append(f"The model needs columns that are empty here: {named(empty)}.")
@@ -114,7 +119,7 @@ class ColumnSummary:
             )
         return Drift(faults, warnings)
 
-    def _far_outside(self, cells: Floats, settings: DriftSettings) -> Flags:
+    def _far_outside(self, cells: Floats, schema: Schema, settings: DriftSettings) -> Flags:
         least, low, _, high, most = self.quantiles
         extent = np.where(most > least, most - least, np.inf)
         outside = (cells < least - extent) | (cells > most + extent)
@@ -122,13 +127,14 @@ class ColumnSummary:
         if len(cells) < settings.least_rows:
             return far
         median, margin = _quantiles(cells)[2], settings.median_margin * (high - low)
-        far |= (high > low) & ((median < low - margin) | (median > high + margin))
+        shifted = (high > low) & ((median < low - margin) | (median > high + margin))
         # Divided by 100, amounts that start near 0 stay inside their range.
         size, (_, small, usual, large, _) = _magnitudes(cells)[2], self.magnitudes
         too_small = size < np.minimum(small, usual / settings.scale_factor)
         too_large = size > np.maximum(large, usual * settings.scale_factor)
         enough = np.count_nonzero(np.abs(cells) > 0, axis=0) >= settings.least_rows
-        return far | ((too_small | too_large) & enough)
+        # Of a vector's many components, some shift in any batch of one class.
+        return far | ((shifted | ((too_small | too_large) & enough)) & ~schema.in_vector)
 
 
 def _range_warnings(far: Flags, cells: Floats, quantiles: Floats, schema: Schema) -> list[str]:

@@ -20,6 +20,7 @@ from gpucx.analysis.model.members import Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data import TableEncoder
+from gpucx.data.derived import Recipe
 from gpucx.data.encoder import schema_of
 from gpucx.data.labels import codes_among
 from gpucx.data.schema import Schema
@@ -72,6 +73,7 @@ class Model:
     width: int
     named: bool
     target: str | None
+    recipes: dict[str, Recipe] = field(default_factory=dict)  # for its text and dates
     preference: Preference | None = None
     summary: ColumnSummary | None = None
     fingerprints: Fingerprints | None = None
@@ -88,7 +90,7 @@ class Model:
         schema, reading = schema_of(self.encoder), self.reading
         decimal = reading.decimal or reading.proven_decimal or schema.conventions.decimal
         conventions = Conventions(reading.missing, reading.match_case, decimal)
-        return replace(schema, conventions=conventions)
+        return replace(schema, conventions=conventions, recipes=self.recipes)
 
     @property
     def machines(self) -> Machines | None:
@@ -97,17 +99,18 @@ class Model:
     @property
     def columns(self) -> list[str]:
         """The names of the columns that it reads."""
-        return self.encoder.feature_names_in_.tolist()
+        return list(self.schema.inputs)
 
     @property
     def nominal(self) -> list[bool]:
         """Which of `columns` hold categories."""
-        return self.encoder.nominal_.tolist()
+        return [bool(levels) for levels in self.categories]
 
     @property
     def categories(self) -> list[list[str | None]]:
         """The categories that each of `columns` had in training; None stands for a missing cell."""
-        return self.encoder.categories_
+        known = dict(zip(self.schema.names, self.schema.categories, strict=True))
+        return [known.get(name, []) for name in self.columns]
 
     @property
     def goal(self) -> str:
@@ -206,11 +209,17 @@ class Model:
         if member is not None:
             member = find_name(member, [one.name for one in self.members], "member")
 
-        def job(chosen: Backend) -> Floats:
-            return self.pushes(table.on(chosen), np.arange(table.width), member)
+        # A vector's components move together, and then share their push.
+        inputs = self.schema.input_of
+        players = np.unique(inputs[self.schema.leaders], return_inverse=True)[1]
+        of_input = players[np.unique(inputs, return_index=True)[1]]
 
-        work = 2 * table.width * len(table) * self.work
+        def job(chosen: Backend) -> Floats:
+            return self.pushes(table.on(chosen), players, member)
+
+        work = 2 * (players.max() + 1) * len(table) * self.work
         pushes = run_on(backend, job, work=work, verbose=verbose)
+        pushes = (pushes / np.bincount(of_input))[:, of_input]
         return in_given_columns(self, pd.DataFrame(pushes, frame.index, self.columns), X)
 
     def pushes(self, table: Table, players: Indices, member: str | None = None) -> Floats:
@@ -309,7 +318,7 @@ class Model:
         """Without a summary, missing numbers and unseen categories are the most neutral cells."""
         if self.summary:
             return self.summary.typical
-        return np.array([len(levels) or np.nan for levels in self.categories], np.float64)
+        return np.array([len(levels) or np.nan for levels in self.schema.categories], np.float64)
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"

@@ -48,7 +48,7 @@ def evident_groups(
     if clusters := tight_clusters(table, settings):
         evidence: Evidence = "near duplicates" if clusters.duplicates else "similar rows"
         groups = _with_copies(table, clusters.groups)
-        return Grouping(evidence, groups, table.schema.names_of(clusters.columns))
+        return Grouping(evidence, groups, table.schema.titles_of(clusters.columns))
     return None
 
 

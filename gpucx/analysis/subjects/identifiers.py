@@ -44,7 +44,14 @@ def repeating_identifier(
     for one in _candidates(table, settings) if table.width > 1 else ():
         ratio = settings.most_error_ratio if one.is_named else settings.most_code_error_ratio
         trials.append((one, ratio))
-    found = [one for one, ratio in trials if _gives_labels_away(one, table.labels, ratio, settings)]
+    if not trials:
+        return None
+    rows = np.unique(table.observations, return_index=True)[1]  # copies prove nothing
+    found = [
+        one
+        for one, ratio in trials
+        if _gives_labels_away(one, rows, table.labels[rows], ratio, settings)
+    ]
     return min(found, key=lambda one: (not one.is_named, one.groups.max()), default=None)
 
 
@@ -59,6 +66,7 @@ def _candidates(table: Table, settings: SubjectSettings) -> Iterator[Identifier]
     has_common_value = (values[run:] == values[:-run]).any(axis=0) & schema.numeric
     many_levels = np.array([len(own) >= settings.least_subjects for own in schema.categories])
     possible = np.where(schema.nominal, many_levels, (is_whole | recurs) & ~has_common_value)
+    possible &= ~schema.in_vector
     variety = np.count_nonzero(values[1:] > values[:-1], axis=0)
     order = np.argsort(-variety, kind="stable")
     for column in order[possible[order]][: settings.most_identifier_columns].tolist():
@@ -80,20 +88,21 @@ def _groups(cells: pd.Series) -> Indices:
 
 
 def _gives_labels_away(
-    found: Identifier, labels: Indices, error_ratio: float, settings: SubjectSettings
+    found: Identifier, rows: Indices, labels: Indices, error_ratio: float, settings: SubjectSettings
 ) -> bool:
-    groups, sizes = found.groups, np.bincount(found.groups)
+    groups = np.unique(found.groups[rows], return_inverse=True)[1]
+    sizes = np.bincount(groups)
     if not can_split_by(groups, labels, settings):
         return False
     if not (found.is_named or 2 <= np.median(sizes[groups]) <= settings.neighbors):
         return False
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(groups))
-    rows = rows[np.argsort(groups[rows], kind="stable")]
+    order = rng.permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
     starts = (np.cumsum(sizes) - sizes)[sizes > 1]
     # A measure's label may follow from its size, so its outsider has the next value.
     outsiders = rng.permutation(starts) if found.is_named else starts - 1
-    triples = rows[np.array([starts, starts + 1, outsiders])]
+    triples = order[np.array([starts, starts + 1, outsiders])]
     return mates_give_labels_away(labels[triples], error_ratio, settings)
 
 

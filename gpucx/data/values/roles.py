@@ -1,4 +1,4 @@
-"""Columns that are not learned from: identifiers, free text, dates and empty ones."""
+"""Columns that are neither numbers nor categories: identifiers, free text, dates, empty ones."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,9 @@ Reason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
 
 GLIMPSE = 200  # the cells that decide whether text is dates, or prose
 FEW_ROWS = 12  # in fewer, any column may happen to have all its cells different
-_PROSE_WORDS = 8
+_PROSE_WORDS, _PHRASE_WORDS = 8, 3
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")  # Chinese has no spaces
+_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)?[.,!?]?")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}
 _MONTH = r"[^\W\d_]{3,9}\.?"
@@ -60,11 +62,25 @@ def counts_rows(values: Numbers, first: bool) -> bool:
 
 def why_not_categories(values: Sequence[str], counts: Indices) -> Reason | None:
     """Why cells with these counts are no categories: each names its row, or they are prose."""
-    if counts.sum() < FEW_ROWS or len(counts) < counts.sum() / 2:
+    if counts.sum() < FEW_ROWS:
         return None
-    if median(len(value.split()) for value in values[:GLIMPSE]) >= _PROSE_WORDS:
+    # By Good and Turing, so many new rows would have a category that training lacks.
+    often_new = np.count_nonzero(counts == 1) >= max(FEW_ROWS, 0.1 * counts.sum())
+    if (often_new or 2 * len(counts) >= counts.sum()) and is_prose(values):
         return "text"
     return "identifier" if len(counts) >= 0.9 * counts.sum() else None
+
+
+def is_prose(values: Sequence[str]) -> bool:
+    """Whether cells are long, or are phrases in small letters, unlike names and addresses."""
+    cells = [_WORD.findall(value) for value in values[:: max(1, len(values) // GLIMPSE)]]
+    length = median(map(len, cells))
+    plain = sum(
+        bool(_PLAIN_WORD.fullmatch(word)) and word == word.lower()
+        for cell in cells
+        for word in cell
+    )
+    return length >= _PROSE_WORDS or (length >= _PHRASE_WORDS and 2 * plain > sum(map(len, cells)))
 
 
 def holds_codes(values: Sequence[str], counts: Indices) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,21 @@ from gpucx.data.alignment import find_columns
 from gpucx.data.columns import KEEP
 from gpucx.data.text import quoted
 from gpucx.data.values import roles
-from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits
+from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
+from gpucx.data.vectors import (
+    components,
+    holds_number_lists,
+    vector_name,
+    vector_size,
+    with_vectors_unpacked,
+)
 from gpucx.io.cells import Cells, Options
 from gpucx.io.inference.categories import distinct, match_categories, read_categories
 from gpucx.io.inference.numbers import number_columns
+
+# For each column: its known categories, none for a number, or None for text or dates as they are.
+Wanted: TypeAlias = Mapping[str, Sequence[str | None] | None]
 
 
 def discover_features(
@@ -25,10 +35,14 @@ def discover_features(
 ) -> tuple[pd.DataFrame, dict[str, str], str | None]:
     """The columns worth learning from, why the others are left out, and any proven decimal mark."""
     asked = {*options.keep, *options.nominal}
+    lists = [name for name in names if name not in cells.nominal and vector_size(cells.table[name])]
     left_out = {
-        name: reason for name in names if name not in asked and (reason := _unfit(cells, name))
+        name: reason
+        for name in names
+        if name not in asked and name not in lists and (reason := _unfit(cells, name))
     }
-    names = [name for name in names if name not in left_out]
+    order = [name for name in names if name not in left_out]
+    names = [name for name in order if name not in lists]
     found = number_columns(cells, [name for name in names if name not in cells.nominal], options)
     numbers = found.values
     first = cells.table.field(0).name
@@ -38,7 +52,7 @@ def discover_features(
         if name in numbers:
             columns[name] = values = _finite(cells, name, numbers[name])
             # A lone column of numbers is all that there is to learn from.
-            counting = len(names) > 1 and roles.counts_rows(values, name == first)
+            counting = len(order) > 1 and roles.counts_rows(values, name == first)
             reason = "identifier" if counting else None
             nameless = name == first and cells.titles == {} and name not in asked
             if nameless and not counting and _looks_like_serials(values):
@@ -47,11 +61,16 @@ def discover_features(
                 )
         else:
             columns[name], reason = _nominal(cells, name, options)
-        if reason and (name not in asked or columns[name] is None):
+        if reason == "text" and name not in cells.nominal:
+            columns[name] = _prose(cells, name, options)
+            del cells.notes[earlier_notes:]
+        elif reason and (name not in asked or columns[name] is None):
             left_out[name] = reason
             del columns[name]
             del cells.notes[earlier_notes:]  # how it would have been read no longer matters
-    X = pd.DataFrame(columns, cells.rows, copy=False)
+    columns |= {name: pd.arrays.ArrowExtensionArray(cells.table[name]) for name in lists}
+    columns = {name: columns[name] for name in order if name in columns}
+    X = with_vectors_unpacked(pd.DataFrame(columns, cells.rows, copy=False))
     # X is judged again as a frame, which must not undo a --keep, nor doubt its new first column.
     if kept := [
         name
@@ -76,31 +95,53 @@ def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical 
     return column, roles.why_not_categories(values, counts)
 
 
+def _prose(cells: Cells, name: str, options: Options) -> Any:
+    """A column as it is written, but for the cells that mean "no value"."""
+    column = cells.table[name]
+    if not is_text(column):
+        return column.to_pandas().array
+    return column.to_pandas().mask(is_missing(column, options.missing)).array
+
+
 def match_features(
-    cells: Cells, wanted: Mapping[str, Sequence[str | None]], options: Options, mark: str | None
+    cells: Cells, wanted: Wanted, options: Options, mark: str | None
 ) -> pd.DataFrame:
-    """The columns that a model needs, by name: numeric, or nominal with these known categories.
+    """The columns that a model needs, by name.
 
     `mark` is the decimal mark that training proved, if any.
     """
+    cells = _with_components(cells, {vector_name(name) for name in wanted})
     names = cells.table.column_names
     zeros = cells.sparse and all(re.fullmatch(r"x\d+", name) for name in wanted)  # if absent
     places = find_columns(list(wanted), names, "It", optional=wanted if zeros else ())
     found = {name: names[place] for name, place in places.items()}
-    numeric = [column for name, column in found.items() if not wanted[name]]
+    numeric = [column for name, column in found.items() if wanted[name] == []]
     numbers = number_columns(cells, numeric, options, mark).values
     if others := [column for column in numeric if column not in numbers]:
         digits = {column: booleans_as_digits(cells.table[column]) for column in others}
         numbers |= number_columns(replace(cells, table=pa.table(digits)), others, options).values
     columns: dict[str, Any] = dict.fromkeys(wanted, np.zeros(len(cells.rows)))
     for name, column in found.items():
-        if wanted[name]:
-            columns[name] = match_categories(cells, column, options, wanted[name])
+        if (known := wanted[name]) is None:
+            columns[name] = _prose(cells, column, options)
+        elif known:
+            columns[name] = match_categories(cells, column, options, known)
         elif column in numbers:
             columns[name] = _finite(cells, column, numbers[column], training=False)
         else:
             _refuse_strays(cells, column, options, declared=True, training=False)
     return pd.DataFrame(columns, cells.rows, copy=False)
+
+
+def _with_components(cells: Cells, vectors: set[str | None]) -> Cells:
+    """With a column for each component of these vectors, where the file has them as lists."""
+    table = cells.table
+    for name in vectors.intersection(table.column_names):
+        if holds_number_lists(table[name].type):
+            parts = components(name, table[name])
+            matrix = np.ascontiguousarray(parts.to_numpy().T)
+            table = pa.table([*table.columns, *matrix], [*table.column_names, *parts.columns])
+    return replace(cells, table=table)
 
 
 def _unfit(cells: Cells, name: str) -> str | None:
