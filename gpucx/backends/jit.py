@@ -11,17 +11,19 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from numba.core import codegen, config
 from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
 # The processor features that Numba compiles for, which under NUMBA_CPU_NAME=generic are none.
 _ASKED = vars(config)["CPU_FEATURES"]
-_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
+CPU_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
+CPU_NAME = vars(config)["CPU_NAME"] or get_host_cpu_name()
 
 # Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
 # Either width runs anywhere, so GPUCX_WIDE_VECTORS lets the tests try AVX-512's without it.
-WIDTH = 32 if "+avx512f" in _FEATURES or os.environ.get("GPUCX_WIDE_VECTORS") else 8
+WIDTH = 32 if "+avx512f" in CPU_FEATURES or os.environ.get("GPUCX_WIDE_VECTORS") else 8
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

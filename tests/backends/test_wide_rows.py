@@ -5,6 +5,9 @@ import pytest
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.cpu import screen, sketches
+from gpucx.backends.cpu.frames import frame_of
+from gpucx.backends.cpu.screen_costs import usual_passes
+from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.formulas import DOT, Formula, Grpf, Kind
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Combinations, GroupMask, Queries
@@ -29,8 +32,8 @@ each_table = pytest.mark.parametrize("X", TABLES.values(), ids=TABLES)
 @each_table
 def test_sketched_searches_are_exact(X, monkeypatch):
     monkeypatch.setattr(sketches, "_LEAST_ROWS", 0)
-    monkeypatch.setattr(screen.Screen, "_sketches_pay", lambda *_: True)
-    monkeypatch.setattr(screen, "_unsketched", lambda _: pytest.fail("no sketch was made"))
+    monkeypatch.setattr(screen.Screen, "plan", lambda _, __, k, *___: usual_passes("sketched", k))
+    assert sketches.directions_of(X, frame_of(X, Terms.of(EUCLIDEAN, COLUMNS), 1)) is not None
     groups, index, everyone = np.arange(ROWS) % 4, CPU.index(X, EUCLIDEAN), np.arange(ROWS)
     for queries in (
         Queries(everyone),
@@ -47,15 +50,14 @@ def test_sketched_searches_are_exact(X, monkeypatch):
 
 
 def test_sketches_are_used_only_where_they_pay(monkeypatch):
-    monkeypatch.setattr(sketches, "_LEAST_ROWS", 0)
-    said, pays = [], screen.Screen._sketches_pay
-    monkeypatch.setattr(
-        screen.Screen, "_sketches_pay", lambda *a: said.append(pays(*a)) or said[-1]
-    )
-    noise = np.random.default_rng(1).normal(size=FLAT.shape)
-    for X in NOISY, noise, noise + 10 * (np.arange(ROWS) % 2)[:, None]:
-        CPU.index(X, EUCLIDEAN).nearest(Queries(np.arange(ROWS)), 1)
-    assert said == [True, False, False]
+    monkeypatch.setattr(screen, "can_quantize", lambda *_: False)
+    rng = np.random.default_rng(1)
+    noise = rng.normal(size=(6000, COLUMNS))
+    flat = rng.normal(size=(6000, 4)) @ rng.normal(size=(4, COLUMNS)) + 0.01 * noise
+    queries, terms = Queries(np.arange(6000)), Terms.of(EUCLIDEAN, COLUMNS)
+    tables = flat, noise, noise + 10 * (np.arange(6000) % 2)[:, None]
+    kinds = [screen.Screen(X, terms, 1).plan(queries, 1, None, False)[0].kind for X in tables]
+    assert kinds == ["sketched", "float32", "float32"]
 
 
 @each_table

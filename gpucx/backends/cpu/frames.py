@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up, spans, to_host
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, frozen, tight_loop
+from gpucx.backends.jit import WIDTH, aligned, frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.rows import Rows
+from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import parallel
 
 LANES = 2 * WIDTH
@@ -41,6 +41,11 @@ class Frame(NamedTuple):
     bar_slack: float
     error: float = 0.0  # that the rows already carry, as a share of S
 
+    def bars(self, sums: Floats) -> Singles:
+        """Each is above the bound of every pair with no more than that sum."""
+        with np.errstate(over="ignore"):
+            return (sums * self.bar_scale + self.bar_slack).astype(np.float32)
+
 
 class Exact(NamedTuple):
     """Some rows of a float64 matrix."""
@@ -53,6 +58,8 @@ class Exact(NamedTuple):
         numbers = self.numbers[chosen]
         if isinstance(self.matrix, np.ndarray):
             return frozen(self.matrix), numbers
+        if isinstance(self.matrix, PickedRows):
+            return Exact(self.matrix.matrix, self.matrix.picks[numbers]).fetch(slice(None))
         distinct, places = np.unique(numbers, return_inverse=True)
         return frozen(to_host(self.matrix[distinct])), places
 
@@ -98,6 +105,14 @@ def narrow(frame: Frame, exact: Exact, threads: int) -> Narrowed:
 
     parallel(fill, spans(count, _BLOCK_CELLS // columns), threads, "Preparing rows")
     return Narrowed(values, bases)
+
+
+def panels_of(values: NDArray) -> NDArray:
+    """Padded rows (n, d) as panels (n / LANES, d, LANES)."""
+    by_panel = values.reshape(-1, LANES, values.shape[1]).transpose(0, 2, 1)
+    panels = aligned(by_panel.shape, values.dtype)
+    panels[:] = by_panel
+    return panels
 
 
 @tight_loop

@@ -16,7 +16,10 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from gpucx.backends.jit import WIDTH
+from gpucx.backends.cpu.byte_dots import byte_dot_for
+from gpucx.backends.jit import CPU_FEATURES, CPU_NAME, WIDTH
+
+BYTE_DOT = byte_dot_for(CPU_NAME, CPU_FEATURES)
 
 intrinsic: Any = extending.intrinsic  # its stubs do not know that the first argument is Numba's
 Vector = Any  # a `Lanes` value, inside a compiled loop
@@ -83,10 +86,14 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
 
+def _compare(builder: Any, symbol: str, a: Any, b: Any) -> Any:
+    integers = isinstance(a.type.element, ir.IntType)
+    return (builder.icmp_signed if integers else builder.fcmp_ordered)(symbol, a, b)
+
+
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        integers = isinstance(a.type.element, ir.IntType)
-        flags = (builder.icmp_signed if integers else builder.fcmp_ordered)(symbol, a, b)
+        flags = _compare(builder, symbol, a, b)
         return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), _I64)
 
     return emit
@@ -119,13 +126,32 @@ def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @lanewise
+def dot_bytes(builder: Any, partial: Any, a: Any, b: Any) -> Any:
+    """Partial sums, plus the products of the four bytes in each int32 lane; see `byte_dots`."""
+    return BYTE_DOT.accumulate(builder, partial, a, b)
+
+
+@lanewise
+def complete_dots(builder: Any, partial: Any) -> Any:
+    """The partial sums of `dot_bytes` as int32."""
+    return BYTE_DOT.complete(builder, partial)
+
+
+@lanewise
+def shift_in(builder: Any, a: Any, first: Any) -> Any:
+    """The scalar `first`, then all lanes of `a` but the last."""
+    count = a.type.count
+    return builder.shuffle_vector(a, first, ir.VectorType(_I32, count)([count, *range(count - 1)]))
+
+
+@lanewise
 def maximum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.select(_compare(builder, ">", a, b), a, b)
 
 
 @lanewise
 def minimum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    return builder.select(_compare(builder, "<", a, b), a, b)
 
 
 @lanewise
@@ -219,6 +245,20 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.void(array, index, lanes), lower
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """``prefetch(array, index)``: start to fetch that item's cache line."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        item = _address(context, builder, signature, values, Lanes(array.dtype, 1))
+        pointer = builder.bitcast(item, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])  # to read, to keep, as data
+
+    return types.void(array, index), lower
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, count: Any, value: Any) -> Any:
     """``full(count, value)``: `count` (a constant) copies of a scalar."""
@@ -239,6 +279,17 @@ def widen(_: Any, lanes: Any) -> Any:
         return builder.fpext(values[0], context.get_value_type(wide))
 
     return wide(lanes), lower
+
+
+@intrinsic
+def to_float32(_: Any, lanes: Any) -> Any:
+    """``to_float32(lanes)``: integers rounded to float32."""
+    result = Lanes(types.float32, lanes.count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], context.get_value_type(result))
+
+    return result(lanes), lower
 
 
 @intrinsic
@@ -294,6 +345,17 @@ def highest(_: Any, lanes: Any) -> Any:
 def total(_: Any, lanes: Any) -> Any:
     """``total(lanes)``: their sum."""
     return lanes.dtype(lanes), _folding(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def as_index(_: Any, number: Any) -> Any:
+    """``as_index(number)``: promise that it is not negative, so that indexing need not wrap it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.assume(builder.icmp_signed(">=", values[0], _I64(0)))
+        return values[0]
+
+    return types.int64(types.int64), lower
 
 
 @intrinsic

@@ -42,6 +42,14 @@ class Lineup(NamedTuple):
         return cls(np.arange(count), np.zeros(count, np.int64), rows, rows)
 
 
+def coarse_width(columns: int) -> int:
+    return int(np.clip(_COARSE_SHARE * columns, *_COARSE_WIDTHS))
+
+
+def fine_width(columns: int) -> int:
+    return int(np.clip(_FINE_SHARE * columns, *_FINE_WIDTHS))
+
+
 def directions_of(rows: Rows, frame: Frame) -> Floats | None:
     """Orthonormal columns (d, p) near the leading principal ones, if those hold most variance."""
     count, columns = rows.shape
@@ -49,8 +57,7 @@ def directions_of(rows: Rows, frame: Frame) -> Floats | None:
     if not suited or count < _LEAST_ROWS or columns < _LEAST_COLUMNS:
         return None
     few = (to_host(rows[:: count // _STUDIED_ROWS]) - frame.centre) * frame.scale
-    width = int(np.clip(_FINE_SHARE * columns, *_FINE_WIDTHS)) - 1
-    found = np.random.default_rng(0).normal(size=(columns, width))
+    found = np.random.default_rng(0).normal(size=(columns, fine_width(columns) - 1))
     for _ in range(2):
         found = np.linalg.qr(few.T @ (few @ found))[0]
     return found if np.square(few @ found).sum() > _LEAST_EXPLAINED * np.square(few).sum() else None
@@ -74,7 +81,7 @@ class Sketcher:
 
     def _sketch(self, rows: Exact) -> tuple[Floats, Floats]:
         count, (columns, directions) = len(rows.numbers), self._directions.shape
-        coarse = np.empty((count, int(np.clip(_COARSE_SHARE * columns, *_COARSE_WIDTHS))))
+        coarse = np.empty((count, coarse_width(columns)))
         fine = np.empty((count, directions + 1))
 
         def project(part: slice) -> None:
