@@ -87,8 +87,10 @@ def results(words):
         if words and not any(word in name for word in words):
             continue
         X, y = synthetic(rows, columns)
-        measure(job, X, y)
-        cells = [measure(job, variant, y) for variant in (X, tied(X), clustered(X))]
+        variants = X, tied(X), clustered(X)
+        for variant in variants:  # each may need other loops compiled
+            measure(job, variant, y)
+        cells = [measure(job, variant, y) for variant in variants]
         remark = f" ({large:,} rows)" if large else ""
         yield name, *cells, measure(job, *synthetic(large or 10 * rows, columns)) + remark
 
