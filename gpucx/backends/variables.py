@@ -66,12 +66,11 @@ class Variables:
         rising, falling, highest, lowest = extremes
         return (rising > self.spread(lowest)) | (falling < self.spread(highest))
 
-    def move(self, gram: Gram, places: Indices, beta: Floats) -> int:
-        """Give these ascending places a new beta, and update the gradient. Count those changed."""
+    def move(self, gram: Gram, places: Indices, beta: Floats) -> None:
+        """Give these ascending places a new beta, and update the gradient."""
         change = beta - self.beta[places]
         self.beta[places] = beta
         places, change = places[change != 0], change[change != 0]
         sources = np.searchsorted(places, self.offsets), self.rows[places]
         self.gradient[:] -= gram.combine(Combinations(*sources, change, self.offsets, self.rows))
         self.gradient[places] -= self.ridge[places] * change
-        return len(places)

@@ -11,7 +11,8 @@ Start reading at backend.py, which maps each primitive of the protocol to its fi
                                       int8_bounds.py, from codes.py
       far clusters    islands.py    each gets an index of its own
       both            sums.py       the exact sum; heaps.py keeps each query's best rows
-    gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py
+    gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py;
+                                    class_blocks.py shares a class's values among its pairs
     contingency_sums  contingency.py
     difference_sums   differences.py
     peel_overlap      peeling.py

@@ -11,6 +11,7 @@ import numpy as np
 from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import products, simd
+from gpucx.backends.cpu.class_blocks import ClassBlocks
 from gpucx.backends.cpu.kernel_cache import KernelCache
 from gpucx.backends.cpu.rounds import CpuRounds
 from gpucx.backends.cpu.simd import Vector, load, store
@@ -39,9 +40,11 @@ class CpuGram(Gram):
     def rounds(self, variables: Variables) -> Rounds:
         return CpuRounds(self, variables)
 
-    def solve(self, sets: Variables, tolerances: Floats, max_steps: int) -> tuple[Floats, Indices]:
-        """SMO on problems of at most `block_size`: the new beta, and the steps that each took."""
-        beta, steps = np.empty(len(sets.rows)), np.empty(len(tolerances), np.int64)
+    def solve(self, sets: Variables, tolerances: Floats, max_steps: int) -> Indices:
+        """SMO in place, on problems of at most `block_size`. Returns the steps that each took."""
+        steps, blocks = np.empty(len(tolerances), np.int64), None
+        if len(steps) > 1 and products.pays(self._formula, self._columns, sets.sizes.mean() / 2):
+            blocks = ClassBlocks(self._rows, self._formula, sets, self._threads)
 
         def solve_some(problems: slice) -> None:
             tile, buffer = self._scratch()
@@ -52,17 +55,19 @@ class CpuGram(Gram):
                 width = round_up(size, 2 * WIDTH)  # whole panels, even of float32
                 lines = buffer[: (STATE_LINES + size) * width].reshape(-1, width)
                 state, K = lines[:STATE_LINES], lines[STATE_LINES:]
-                self._fill_square(tile, sets.rows[own], K)
-                K[range(size), range(size)] += sets.ridge[own]
+                if not (blocks and blocks.fill_square(tile, problem, K)):
+                    self._fill_square(tile, sets.rows[own], K)
+                K[:, size:] = 0
+                K.ravel()[:: width + 1] += sets.ridge[own]
                 state[:] = 0
                 state[BETA, :size], state[GRADIENT, :size] = sets.beta[own], sets.gradient[own]
                 state[LOWER, :size], state[UPPER, :size] = sets.lower[own], sets.upper[own]
                 steps[problem] = smo(K, state, size, tolerances[problem], max_steps)
-                beta[own] = state[BETA, :size]
+                sets.beta[own], sets.gradient[own] = state[BETA, :size], state[GRADIENT, :size]
 
         parts = spans(len(steps), 2**18 // max(WIDTH, np.diff(sets.offsets).max()) ** 2)
         self._parallel(solve_some, parts, "Solving")
-        return beta, steps
+        return steps
 
     @backend_work
     def combine(self, combinations: Combinations) -> Floats:
@@ -89,7 +94,6 @@ class CpuGram(Gram):
             )
         else:
             _gather(tile, self._rows, self._stored, rows[lines], rows, lines, K)
-        K[:, len(rows) :] = 0
 
     def _add(self, asked: Combinations, table: Floats, stored: bool, result: Floats) -> None:
         """`table` holds the rows or, if they are `stored`, lines of kernel values."""

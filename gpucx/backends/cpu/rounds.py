@@ -23,12 +23,18 @@ class CpuRounds(Rounds):
         chosen = self._working_sets(tolerances < np.inf)
         places, self._fresh = np.flatnonzero(chosen), chosen & ~self._fresh
         sets, present = variables.take(places)
-        beta, steps[present] = self._gram.solve(sets, tolerances[present], max_steps)
-        moved = variables.move(self._gram, places, beta)
+        steps[present] = self._gram.solve(sets, tolerances[present], max_steps)
+        moved = np.count_nonzero(sets.beta != variables.beta[places])
+        # Where a set is all of its problem, SMO has kept the whole gradient up to date.
+        is_whole = sets.spread(sets.sizes == variables.sizes[present])
+        variables.beta[places[is_whole]] = sets.beta[is_whole]
+        variables.gradient[places[is_whole]] = sets.gradient[is_whole]
+        if not is_whole.all():
+            variables.move(self._gram, places[~is_whole], sets.beta[~is_whole])
         self._extremes = variables.extremes()
         movable = variables.movable(self._extremes)
         counts = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
-        return Survey(self._extremes.gaps, counts, steps, moved)
+        return Survey(self._extremes.gaps, counts, steps, int(moved))
 
     def finish(self) -> None:
         """Every round has changed the variables in place."""

@@ -23,9 +23,9 @@ def smo(K: Floats, state: Floats, size: int, tolerance: float, max_steps: int) -
         _mark(state, at)
         state[DIAGONAL, at] = K[at, at] if at < size else 0.0
     i, j, move = 0, 0, 0.0
-    for step in range(max_steps):
+    for step in range(max_steps + 1):
         top, gap = _update_gradient(K, state, i, j, move)
-        if not gap >= tolerance:
+        if step == max_steps or not gap >= tolerance:
             return step
         i = _find(state, top)
         j = _find(state, _score_partners(K, state, i))
