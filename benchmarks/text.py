@@ -1,4 +1,4 @@
-"""Models of real text, beside TF-IDF with logistic regression. Needs the folder ../shared/data/text.
+"""Models of real text, beside TF-IDF with logistic regression. Needs ../shared/data/text.
 
 python -m benchmarks.text
 """

@@ -169,6 +169,7 @@ class Subjects:
     groups: int  # of several rows
     rows: int  # in those
     kept_together: bool  # False if a test table is mostly of the training rows' subjects
+    only_for_testing: bool  # whether the model still learns from a column that may be an identifier
     seen: Scores | None  # on further rows of its training subjects, of a model that is built for it
 
 

@@ -14,6 +14,7 @@ from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.labels import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
+from gpucx.data.columns import KEEP
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.derived import Recipe
 from gpucx.data.labels import codes_among
@@ -43,6 +44,7 @@ class Inputs:
     split_named: bool
     identifiers: dict[str, pd.Series]  # the columns that are left out as such
     infers_groups: bool
+    kept: list[str]  # columns to learn from although they look like identifiers
     apart: list[str]  # the columns that were named as groups or times
     notes: list[str]
 
@@ -95,6 +97,7 @@ class Inputs:
             split_named=split_named,
             identifiers=identifiers,
             infers_groups=infers_groups,
+            kept=list(X.attrs.get(KEEP, ())) if isinstance(X, pd.DataFrame) else [],
             apart=names,
             notes=notes,
         )
@@ -136,11 +139,11 @@ def _joined(table: Table, other: Table, y: Any) -> Table:
     labels = to_host(as_array(y, "y")).ravel()
     if len(labels) != len(other) or pd.isna(labels).any():
         raise ValueError(f"test needs a label for each of its {counted(len(other), 'row')}.")
-    codes, strangers = codes_among(labels, classes)
+    codes, new_classes = codes_among(labels, classes)
     if codes.min() >= len(classes):
-        raise ValueError(f"None of the labels of test is a class of y: {listing(strangers)}.")
-    if strangers:
-        classes = pd.Series([*pd.Series(classes).tolist(), *strangers], dtype=object).to_numpy()
+        raise ValueError(f"None of the labels of test is a class of y: {listing(new_classes)}.")
+    if new_classes:
+        classes = pd.Series([*pd.Series(classes).tolist(), *new_classes], dtype=object).to_numpy()
     dates = table.dates
     if dates is not None:
         dates = np.pad(dates, ((0, len(other)), (0, 0)), constant_values=np.nan)

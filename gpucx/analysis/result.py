@@ -131,7 +131,7 @@ class Analysis:
         if test and self.data.method:
             said = wording.performance(test, self.goal, self.data.method)
         if self.subjects:
-            said += wording.subjects(self.subjects, self.goal)
+            said += wording.subjects(self.subjects, self.goal, tested=bool(test))
         if self.model.cutoff:
             said.append(wording.decision(self.model))
         if self.latest:

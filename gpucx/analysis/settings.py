@@ -1,12 +1,14 @@
 """The numbers that shape an analysis, and what its caller chose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpucx.analysis.model.calibration import GOALS, Goal
 from gpucx.analysis.model.cutoff import Preference
+from gpucx.analysis.splits import with_groups
 from gpucx.analysis.subjects.settings import SubjectSettings
+from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option
@@ -92,6 +94,7 @@ class Request:
     model: str = "auto"
     exact: bool = False
     preference: Preference | None = None
+    groups_only_for_testing: bool = False
     settings: AnalysisSettings = AnalysisSettings()
 
     def __post_init__(self) -> None:
@@ -101,6 +104,11 @@ class Request:
 
     def rng(self, stream: int = 0) -> Random:
         return np.random.default_rng([self.seed, stream])
+
+    def training_rows(self, table: Table, rows: Indices) -> Table:
+        """These rows, with the groups that a model must respect as it learns."""
+        taken = table.take(rows)
+        return with_groups(replace(taken, groups=None)) if self.groups_only_for_testing else taken
 
     def sample_size(self, table: Table) -> int | None:
         """How many rows stand in for a table where every pair is compared. None if it is small."""

@@ -95,7 +95,10 @@ class Tester:
         return scores(found, ungrouped.target, table.target.take(split.train), self.cutoff)
 
     def _tested(self, table: Table, hints: Hints, split: Split) -> Predictions:
-        space, clock = space_of(table.take(split.train)), Clock(table.backend.name)
+        space, clock = (
+            space_of(self.request.training_rows(table, split.train)),
+            Clock(table.backend.name),
+        )
         fitted = fit(space, hints.take(split.train), split.train, self.request, clock)
         found = fitted.test(table.at(split.test), self.request.preference)
         return found._replace(groups=split.test) if table.groups is None else found

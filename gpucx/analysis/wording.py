@@ -102,7 +102,7 @@ def derived_file(command: str) -> str:
     )
 
 
-def subjects(found: Subjects, goal: str) -> list[str]:
+def subjects(found: Subjects, goal: str, *, tested: bool) -> list[str]:
     """Which rows were kept together and why, and what a model gets where they are not."""
     rows, groups = counted(found.rows, "row"), counted(found.groups, "group")
     columns = listing(found.columns, 4)
@@ -119,19 +119,28 @@ def subjects(found: Subjects, goal: str) -> list[str]:
             f"{seen_as}. Most test rows share a group with a training row, so the test does not "
             "show how the model does on new subjects."
         ]
-    said = f"{seen_as}. No split parts such rows, so the model is built and scored for new ones."
+    seen = [] if found.seen is None else [_with_interval(found.seen, goal)]
+    seen = [
+        f"On further rows of subjects that it has seen, a model gets {score}." for score in seen
+    ]
+    if found.only_for_testing:
+        scored = "The test is of values that the model has not seen. " if tested else ""
+        return [
+            f"{seen_as}. {scored}The model learns from that column, which helps only for known "
+            "values. If you will predict new subjects, name it as the group (--group).",
+            *seen,
+        ]
+    said = f"{seen_as}. No split parts such rows, so the model is built for new ones"
     if found.evidence == "oversampling":
         return [
-            f"{said} Probabilities and precision are too high for the class's real share: the "
+            f"{said}. Probabilities and precision are too high for the class's real share: the "
             "table is better used without its copies."
         ]
-    if found.seen is None:
-        return [said]
-    score = _with_interval(found.seen, goal)
+    if found.evidence == "identifier":
+        said += ", and does not learn from that column"
     return [
-        said,
-        f"On further rows of subjects that it has seen, a model gets {score}. "
-        "If those are what you will predict, build it with groups=False (--no-group).",
+        f"{said}. To predict more rows of the same ones, pass groups=False (--no-group).",
+        *seen,
     ]
 
 

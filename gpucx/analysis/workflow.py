@@ -202,6 +202,7 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
     clock = pipeline.Clock(given.table.backend.name)
     with clock.stage("filter"):
         inputs, grouping, subjects = _with_evident_groups(given, request)
+    request = replace(request, groups_only_for_testing=bool(grouping and grouping.only_for_testing))
     with host_only():
         plan = testing.Plan.of(inputs, test_size, request)
         times, undated = inputs.calendar()
@@ -212,7 +213,7 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
     if inputs.split_named or not plan.method:
         times, undated = None, []
     table = inputs.table
-    training = table.take(plan.train)
+    training = request.training_rows(table, plan.train)
     space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
     fitted = pipeline.fit(space, inputs.hints.take(plan.train), numbers[plan.train], request, clock)
     with clock.stage("profile"):
@@ -224,7 +225,13 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
         features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
 
     with clock.stage("train"):
-        model = _model(inputs, training, fitted, request)
+        model = _model(
+            inputs,
+            training,
+            fitted,
+            request,
+            grouping.columns if request.groups_only_for_testing and grouping else [],
+        )
 
     test = latest = None
     if plan.method:
@@ -288,14 +295,26 @@ def _with_evident_groups(
 ) -> tuple[Inputs, Grouping | None, Subjects | None]:
     if not inputs.infers_groups:
         return inputs, None, None
-    if not (found := evident_groups(inputs.table, inputs.identifiers, request.settings.subjects)):
+    if not (
+        found := evident_groups(
+            inputs.table, inputs.identifiers, request.settings.subjects, inputs.kept
+        )
+    ):
         return inputs, None, None
     training, tested = np.split(found.groups, [inputs.rows])
     shared = np.count_nonzero(np.isin(tested, training))
     together = bool(shared <= request.settings.most_shared_subjects * len(tested))
     sizes = np.bincount(found.groups)
     counts = int(np.count_nonzero(sizes > 1)), int(sizes[sizes > 1].sum())
-    subjects = Subjects(found.evidence, found.columns, found.classes, *counts, together, None)
+    subjects = Subjects(
+        found.evidence,
+        found.columns,
+        found.classes,
+        *counts,
+        together,
+        found.only_for_testing,
+        None,
+    )
     return inputs.grouped_by(found) if together else inputs, found, subjects
 
 
@@ -321,7 +340,10 @@ def _helpful_date_parts(
     return helpful_parts(table, dates, times, request)
 
 
-def _model(inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Request) -> Model:
+def _model(
+    inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Request, codes: list[str]
+) -> Model:
+    """New rows may well have none of the known `codes` of these columns."""
     read = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
     places = {name: place for place, name in enumerate(inputs.schema.names)}
     recipes = {
@@ -337,7 +359,7 @@ def _model(inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Re
         target=inputs.target,
         recipes=recipes,
         preference=request.preference,
-        summary=ColumnSummary.of(read),
+        summary=ColumnSummary.of(read, codes),
         fingerprints=Fingerprints.of(read, training.observations),
     )
 

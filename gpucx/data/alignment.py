@@ -10,7 +10,7 @@ import pandas as pd
 from gpucx.data.containers import as_pandas, take_columns
 from gpucx.data.schema import as_table
 from gpucx.data.text import listing, tidy
-from gpucx.data.vectors import vector_name
+from gpucx.data.vectors import like_training, vector_name
 
 
 def line_up(
@@ -33,6 +33,9 @@ def line_up(
         X = as_pandas(X)
         by_name = named and isinstance(X, pd.DataFrame)
         by_name = by_name and (has_names(X.columns) or not has_names(wanted))
+    if isinstance(X, pd.DataFrame):
+        X = like_training(X, wanted)
+        by_name = by_name or (named and has_names(X.columns))
     if by_name:
         positions = list(find_columns(wanted, X.columns.tolist(), what).values())
     X = as_table(X)

@@ -201,7 +201,7 @@ def _infer_nominal(found: Inferred, place: int, text: _Text, *, keep: bool) -> N
     if strays.are_mistakes and not coded:
         raise text.stray_error(strays)
     reason = "identifier" if coded else roles.why_not_categories(*categories)
-    if reason and not keep:
+    if reason == "text" or (reason and not keep):
         found.left_out[place] = reason
         return
     found.levels[place] = _sorted_levels(levels, text.codes)

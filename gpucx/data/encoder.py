@@ -21,6 +21,7 @@ from gpucx.data.table import Table
 from gpucx.data.tails import Tail
 from gpucx.data.validation import LARGEST, check_option
 from gpucx.data.values import Conventions
+from gpucx.data.vectors import like_training
 
 _MOST_INDICATORS = 1000
 
@@ -215,6 +216,8 @@ def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
     """New rows for a fitted estimator, whose columns they must have, by name and in order."""
     if not isinstance(X, Table):
         X = as_table(X)
+        if hasattr(X, "columns"):
+            X = like_training(X, schema.inputs)
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return Table.unlabelled(X, schema)
 

@@ -40,6 +40,7 @@ class FeatureSettings:
     common_key_groups: tuple[int, int] = 50, 10
     least_values: int = 20  # a model tells fewer values of a number apart by itself
     least_value_rows: int = 2  # an exact value that is rarer has no encoding of its own
+    least_repeat_share: float = 0.02  # of the rows, unless one value has over three times as many
     least_indicator_share: float = 0.01  # for one of many categories to keep an indicator
     least_effect: float = 0.15  # of the targets' deviation; a weaker encoding is not scaled up
     least_skew: float = 0.8  # for a column to be ranked; ranks blur a symmetric one's tails
@@ -314,7 +315,10 @@ class _Sample:
         values = columns_of(self._cells[self.rows], np.array(numeric)).T.copy()
         values.sort()
         run = self._settings.least_value_rows - 1
-        recurring = to_host((values[:, run:] == values[:, :-run]).any(axis=1))
+        # Among very many rows, even measurements now and then agree in float32.
+        repeats = to_host((values[:, run:] == values[:, :-run]).sum(axis=1))
+        long_run = to_host((values[:, 3 * run :] == values[:, : -3 * run]).any(axis=1))
+        recurring = long_run | (repeats >= self._settings.least_repeat_share * len(self.rows))
         distinct = to_host((values[:, 1:] > values[:, :-1]).sum(axis=1))
         return np.array(numeric)[recurring & (distinct >= self._settings.least_values)].tolist()
 

@@ -36,7 +36,7 @@ Cells: TypeAlias = Any  # (n, d) float32 or float64: a NumPy, CuPy or CSR array
 
 _CURES = {
     "dates": ". Convert a date to a number, or to a category, to learn from it",
-    "identifier": '; astype("category") overrides that',
+    "identifier": '; to keep one, list it in X.attrs["keep"]',
     "text": ". Only models, the audit, filters and profiles learn from free text",
 }
 

@@ -5,7 +5,8 @@ vector share one scale and one weight, so distances between vectors keep their p
 """
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,35 @@ def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
     return side_by_side([*pieces, frame.iloc[:, start:]], frame.attrs)
 
 
+def sizes_among(names: Iterable[Any]) -> Counter[str]:
+    """How many components each vector has among these columns."""
+    return Counter(filter(None, (vector_name(name) for name in names if isinstance(name, str))))
+
+
+def check_sizes(present: Iterable[Any], trained: Counter[str]) -> None:
+    """Refuse a vector of another length, as from another embedding model."""
+    for name, size in sizes_among(present).items():
+        if name in trained and size != trained[name] > 1:
+            raise ValueError(
+                f"The vector {quoted(name)} has {size} numbers, but had {trained[name]} before."
+            )
+
+
+def like_training(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """An unpacked frame, checked against these columns. An empty column can be any vector."""
+    if not (trained := sizes_among(names)):
+        return frame
+    for place in reversed(range(frame.shape[1])):
+        if (name := str(frame.columns[place])) in trained and f"{name}[0]" not in frame:
+            cells = frame.iloc[:, place].dropna()
+            if not any(map(np.size, cells)):
+                gaps = pd.DataFrame(np.nan, frame.index, component_names(name, trained[name]))
+                pieces = frame.iloc[:, :place], gaps, frame.iloc[:, place + 1 :]
+                frame = side_by_side(pieces, frame.attrs)
+    check_sizes(frame.columns, trained)
+    return frame
+
+
 def side_by_side(pieces: Sequence[pd.DataFrame], attrs: dict) -> pd.DataFrame:
     """Frames with one index as one frame, whose columns all have names."""
     joined = pd.concat([piece for piece in pieces if piece.shape[1]], axis="columns")
@@ -105,7 +135,8 @@ def _as_lists(column: pd.Series) -> pa.ChunkedArray | None:
     else:
         return None
     lists = lists if isinstance(lists, pa.ChunkedArray) else pa.chunked_array([lists])
-    return lists if holds_number_lists(lists.type) else None
+    has_numbers = holds_number_lists(lists.type) and pc.max(pc.list_value_length(lists)).as_py()
+    return lists if has_numbers else None
 
 
 def _starts_with_numbers(cells: NDArray) -> bool:

@@ -99,7 +99,9 @@ def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
     def logits(table):
         return np.c_[np.zeros(len(table)), odds(table.cells)]
 
-    found = pushes(logits, Table.unlabelled(cells), typical, np.ones(6, int), np.arange(4))
+    found = pushes(
+        logits, Table.unlabelled(cells), typical[None], *np.indices((2, 6))[0], np.arange(4)
+    )
     assert found == pytest.approx(expected)
 
 
@@ -114,8 +116,10 @@ def test_a_row_s_pushes_add_up_and_point_to_its_telling_cell(members):
     assert found.idxmax(axis=1).tolist() == ["income", "rate"]
     assert not found.loan.any()
 
-    sign = np.where(model.predict(X) == "bad", 1, -1)
-    typical_odds = logit(model.predict_proba(X)[:, 0]) - sign * model.explain(X).sum(axis=1)
+    bad = X[model.predict(X) == "bad"]
+    typical_odds = logit(model.predict_proba(bad, check=False)[:, 0]) - model.explain(
+        bad, check=False
+    ).sum(axis=1)
     assert np.ptp(typical_odds) < 1e-6
 
 
@@ -204,3 +208,25 @@ def test_new_rows_of_few_patterns_are_not_taken_for_training_rows():
     model = train(known, known.sum(axis=1) > 3, model="svm").model
     assert not model.trained_on(new).any()
     assert model.trained_on(known[::-1]).all()
+
+
+def test_the_common_class_is_explained_by_its_telling_column_too():
+    cells = np.random.default_rng(0).normal(size=(400, 2))
+    found = train(cells, cells[:, 0] > -0.5).model.explain(cells[cells[:, 0] > -0.3])
+    assert (found[0] > found[1].abs()).mean() > 0.97
+
+
+def test_a_threshold_for_the_other_class_than_the_model_s_is_pointed_out(model):
+    with pytest.warns(UserWarning, match="is for 'good', but the model's own is for 'bad'"):
+        good = model.predict(X, threshold=0.9) == "good"
+    assert good.tolist() == (model.predict_proba(X)[:, 1] >= 0.9).tolist()
+    same = model.predict(X, threshold=model.threshold, positive="bad")
+    assert same.tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_later_dates_written_as_numbers_are_no_change_of_unit():
+    days = pd.date_range("2022-01-01", periods=900).strftime("%Y%m%d").astype(int)
+    table = pd.DataFrame({"day": days, "x": np.random.default_rng(0).normal(size=900)})
+    model = train(table[:200], table.x[:200] > 0, model="svm").model
+    assert len(model.predict(table[700:])) == 200

@@ -67,7 +67,7 @@ def test_every_backend_finds_the_same_groups(backend):
 
 @pytest.mark.parametrize(
     ("name", "spelling", "dropped"),
-    [("customer", int, True), ("c", "K-{}".format, True), ("c", int, False)],
+    [("customer", int, True), ("c", "K-{}".format, False), ("c", int, False)],
 )
 def test_an_identifier_that_repeats_is_a_group(name, spelling, dropped):
     X, y = tables.customers(600, np.random.default_rng(0), name)
@@ -127,7 +127,7 @@ def test_oversampling_a_table_of_few_patterns_does_not_lift_the_score():
     X, y = tables.oversampled(*tables.few_patterns(1000, rng), rng)
     analysis = analyze(X, y)
     assert (analysis.subjects.classes, analysis.subjects.seen) == ([1], None)
-    assert analysis.test.balanced_accuracy < 0.7
+    assert analysis.test.interval[0] < 0.52 < analysis.test.interval[1]
     assert analyze(X, y, groups=False).test.balanced_accuracy > 0.85
 
 
@@ -164,3 +164,22 @@ def test_an_accurate_model_is_not_said_to_have_overlapping_classes():
     assert analysis.test.accuracy > 0.95
     assert analysis.data.overlap > 0.25
     assert "overlap little in the columns that the model relies on" in repr(analysis)
+
+
+def test_an_unnamed_identifier_is_found_although_some_labels_differ():
+    rng = np.random.default_rng(0)
+    X, y = tables.customers(1500, rng, "ref7")
+    assert grouping(X, y ^ (rng.random(1500) < 0.05)).columns == ["ref7"]
+
+
+@pytest.mark.parametrize(("name", "kept"), [("product", []), ("customer", ["customer"])])
+def test_codes_that_may_be_products_or_are_kept_are_tested_apart_but_learned(name, kept):
+    rng = np.random.default_rng(0)
+    code, department = rng.integers(100, size=1600), rng.integers(3, size=100)
+    X = pd.DataFrame({name: np.char.add("P", code.astype(str)), "noise": rng.normal(size=1600)})
+    X.attrs["keep"] = kept
+    analysis = analyze(X, department[code], model="svm")
+    assert analysis.test.accuracy < 0.55 < 0.95 < analysis.subjects.seen.accuracy
+    model = train(X[:1500], department[code[:1500]], model="svm").model
+    assert model.score(X[1500:], department[code[1500:]]) > 0.95
+    assert len(model.predict(X.assign(**{name: "new"}))) == 1600

@@ -53,3 +53,12 @@ def test_the_terminal_shows_a_suspect_s_text(gpucx, command):
     y[:6] = y[:6].map({"billing": "login", "login": "delivery", "delivery": "billing"})
     test_text.X.assign(label=y).to_csv("t.csv", index=False)
     assert test_text.X.message[0][:50] in gpucx(f"{command} t.csv").out
+
+
+def test_a_file_s_vectors_may_be_missing_but_not_of_another_length(gpucx):
+    X, _ = saved("vector", "t.parquet")
+    assert gpucx("train t.parquet --model svm").status == 0
+    X[:2].assign(embedding=None).to_parquet("none.parquet")
+    assert len(gpucx("predict t.gpucx none.parquet --json").json["predictions"]) == 2
+    X[:2].assign(embedding=list(np.ones((2, 30)))).to_parquet("long.parquet")
+    assert "has 30 numbers, but had 24" in gpucx("predict t.gpucx long.parquet").err

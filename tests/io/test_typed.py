@@ -192,3 +192,11 @@ def test_a_spreadsheets_error_is_no_class(tmp_path, error, classes):
     for path in tmp_path.iterdir():
         table = read(path)
         assert (table.y.tolist(), table.unlabelled) == (classes * 4, 4)
+
+
+def test_a_partition_s_name_may_have_spaces_and_its_values_leading_zeros(tmp_path):
+    kinds = ["007", "07"] * 10
+    table = pa.table({"x": np.linspace(0, 1, 20), "my kind": kinds})
+    parquet.write_to_dataset(table, tmp_path / "t", partition_cols=["my kind"])
+    found = load_table(str(tmp_path / "t"), Options(target="my kind"))
+    assert (sorted(found.y), found.notes()) == (sorted(kinds), [])

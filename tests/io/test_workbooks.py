@@ -250,3 +250,13 @@ def test_a_far_cell_in_ods_is_refused_before_its_range_is_made(tmp_path, monkeyp
     )
     with pytest.raises(MemoryBudgetError, match=r"The workbook needs 170.* stray cells"):
         read(path)
+
+
+def test_a_sheet_of_numbers_is_data_whatever_its_title(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "Metadata"
+    for sheet, rows in (book.active, 60), (book.create_sheet("Other"), 20):
+        for row in [["size", "kind"], *([n / 7, "ab"[n % 2]] for n in range(rows))]:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert len(load_table(str(tmp_path / "t.xlsx"), Options()).X) == 60

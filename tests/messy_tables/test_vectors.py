@@ -121,3 +121,13 @@ def test_parquet_is_read_without_an_object_for_each_cell(tmp_path):
     tracemalloc.stop()
     assert (X.to_numpy() == matrix).all()
     assert (set(X.dtypes), peak < 2 * matrix.nbytes) == ({np.dtype("f4")}, True)
+
+
+def test_later_vectors_may_be_missing_but_not_of_another_length():
+    model, svm = train(FRAME, Y, model="svm").model, TunedSVC().fit(FRAME, Y)
+    gap = FRAME[:2].assign(embedding=[None, VECTORS[1]])
+    for predict in model.predict, svm.predict:
+        assert predict(gap[:1]).tolist() == predict(gap)[:1].tolist()
+        for size in 20, 30:
+            with pytest.raises(ValueError, match=f"'embedding' has {size} numbers, but had 24"):
+                predict(gap.assign(embedding=list(np.ones((2, size)))))

@@ -90,7 +90,7 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         "target": header["target"],
         "recipes": recipes,
         "preference": None if preference is None else Preference.from_dict(preference),
-        "summary": ColumnSummary.loaded(summary, schema) if summary else None,
+        "summary": ColumnSummary.loaded(summary, schema, len(labels)) if summary else None,
         "fingerprints": Fingerprints.loaded(fingerprints) if fingerprints else None,
         "reading": Reading.from_dict(header["reading"]),
         "dates_as_seconds": header["dates_as_seconds"] is True,

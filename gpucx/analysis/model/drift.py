@@ -5,14 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mode
 
 from gpucx.analysis.model.members import Arrays
-from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Flags, Floats
+from gpucx.backends.arrays import ceil_div, to_host
+from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.text import cell_text, listing, quoted
+from gpucx.data.times import holds_compact_dates
 from gpucx.data.vectors import vector_name
 
 _LEVELS = np.array([0, 0.05, 0.5, 0.95, 1])
@@ -24,6 +24,7 @@ class DriftSettings:
     """The numbers that say when new rows are unlike the training rows."""
 
     sample_rows: int = 5000  # of either table
+    class_rows: int = 500  # from which a class's typical row is found
     least_rows: int = 10  # fewer may well all lack a cell, or lie to one side
     least_surprise: float = 1e-3  # an empty column is refused if it is so improbable
     lost_share: float = 0.5  # more of a column than in training is missing or unknown
@@ -48,31 +49,37 @@ class ColumnSummary:
 
     quantiles: Floats  # at `_LEVELS`, of a numeric column's values
     magnitudes: Floats  # the same of their sizes, without the zeros
-    typical: Floats  # the median, or the commonest category's code
+    typical: Floats  # for each class, the median or the commonest category's code
     missing: Floats  # the probability that a new row's cell is missing
     unknown: Floats  # that it is a category which training did not have
 
     @classmethod
-    def of(cls, table: Table, settings: DriftSettings = _SETTINGS) -> Self:
+    def of(cls, table: Table, codes: list[str], settings: DriftSettings = _SETTINGS) -> Self:
+        """The columns `codes` may name subjects, of which new rows have others."""
         schema, cells = table.schema, _sample(table, settings)
         quantiles = _quantiles(cells)
-        typical, singletons = np.nan_to_num(quantiles[2]), np.zeros(table.width)
+        singletons = np.zeros(table.width)
         for column in np.flatnonzero(schema.nominal).tolist():
-            typical[column] = mode(cells[:, column]).mode
             singletons[column] = np.count_nonzero(np.bincount(table.category_codes(column)) == 1)
         # Laplace's rule of succession, and Good and Turing's estimate.
         missing = (_is_missing(cells, schema).sum(axis=0) + 1) / (len(cells) + 2)
         unknown = (singletons + 1) / (len(table) + 2)
+        unknown[np.isin(schema.names, codes)] = 1
+        members = (table.target.members[label] for label in np.argsort(table.target.present))
+        typical = np.array([_typical_row(table, rows, settings) for rows in members])
         return cls(quantiles, _magnitudes(cells), typical, missing, unknown)
 
     @classmethod
-    def loaded(cls, arrays: Arrays, schema: Schema) -> Self:
-        quantiles, magnitudes, *rest = (arrays[one.name].astype(float) for one in fields(cls))
+    def loaded(cls, arrays: Arrays, schema: Schema, classes: int) -> Self:
+        quantiles, magnitudes, typical, *rest = (
+            arrays[one.name].astype(float) for one in fields(cls)
+        )
         shape = len(_LEVELS), len(schema)
-        typical, missing, unknown = (values.reshape(len(schema)) for values in rest)
+        typical = typical.reshape(classes, len(schema))
+        missing, unknown = (values.reshape(len(schema)) for values in rest)
         sizes = np.array([len(levels) for levels in schema.categories])
         is_code = (typical >= 0) & (typical <= sizes)
-        if not np.isfinite(rest).all() or not is_code[schema.nominal].all():
+        if not (np.isfinite([*typical, *rest]).all() and is_code[:, schema.nominal].all()):
             raise ValueError("The summary of the training rows is not valid.")
         return cls(quantiles.reshape(shape), magnitudes.reshape(shape), typical, missing, unknown)
 
@@ -83,6 +90,7 @@ class ColumnSummary:
         schema, cells = table.schema, _sample(table, settings)
         is_own = np.equal(schema.names, schema.sources)
         far = self._far_outside(cells, schema, settings) & schema.numeric & is_own
+        far[far] = [not holds_compact_dates(own) for own in self.quantiles.T[far]]  # time moves on
         faults, warnings = [], _range_warnings(far, cells, self.quantiles, schema)
         if len(cells) < settings.least_rows:
             return Drift([], warnings)
@@ -160,6 +168,14 @@ def _sample(table: Table, settings: DriftSettings) -> Floats:
         rows = np.random.default_rng(0).choice(len(table), settings.sample_rows, replace=False)
         cells = cells[np.sort(rows)]
     return to_host(cells).astype(np.float64)
+
+
+def _typical_row(table: Table, rows: Indices, settings: DriftSettings) -> Floats:
+    cells = to_host(table.cells[rows[:: ceil_div(len(rows), settings.class_rows)]]).astype(float)
+    typical = np.nan_to_num(_quantiles(cells)[2])
+    for column in np.flatnonzero(table.schema.nominal):
+        typical[column] = np.bincount(cells[:, column].astype(np.int64)).argmax()
+    return typical
 
 
 def _is_missing(cells: Floats, schema: Schema) -> Flags:

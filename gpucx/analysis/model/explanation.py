@@ -1,7 +1,7 @@
 """How far each column pushes a row towards its predicted class.
 
-Starting from a typical row, the row's own cells are put in one column at a time, and each column is
-credited with the change in the class's log-odds. Doing so in both orders gives Shapley's values
+Starting from a baseline row, the row's own cells are put in one column at a time, and each column
+is credited with the change in the class's log-odds. Doing so in both orders gives Shapley's values
 exactly where columns interact no more than in pairs. In any case the pushes add up to the whole
 change. Only scores are needed, so the same code explains an SVM, trees and their blend.
 """
@@ -24,11 +24,15 @@ _BATCH_CELLS = 2**22
 def pushes(
     logits: Callable[[Table], Floats],
     table: Table,
-    typical: Floats,
+    baselines: Floats,
+    rivals: Indices,
     classes: Indices,
     players: Indices,
 ) -> Floats:
-    """(n, players) towards each row's class. Columns with one number in `players` move together."""
+    """(n, players) towards each row's class, from the baseline of its rival class.
+
+    Columns with one number in `players` move together.
+    """
     count = int(players.max()) + 1
     # Step s of the forward order has the players before s; of the backward one, those from s on.
     steps = np.arange(count + 1)
@@ -40,7 +44,7 @@ def pushes(
         for part in spans(len(steps), _BATCH_CELLS // (2 * cells.size)):
             before = players < steps[part, None]
             is_own = np.array([before, ~before])[:, :, None, :]
-            mixed = np.where(is_own, cells, typical).reshape(-1, table.width)
+            mixed = np.where(is_own, cells, baselines[rivals[batch]]).reshape(-1, table.width)
             rows = replace(table, cells=mixed, target=Target.blank(len(mixed)))
             wanted = np.resize(classes[batch], len(mixed))
             odds.append(_log_odds(logits(rows), wanted).reshape(2, -1, len(cells)))

@@ -25,7 +25,7 @@ from gpucx.data.encoder import schema_of
 from gpucx.data.labels import codes_among
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
-from gpucx.data.text import find_name, listing
+from gpucx.data.text import find_name, listing, quoted
 from gpucx.data.values import Conventions
 from gpucx.errors import remark
 from gpucx.io.reading import Reading
@@ -148,6 +148,7 @@ class Model:
         X: Any,
         *,
         threshold: float | None = None,
+        positive: Any = None,
         check: bool = True,
         backend: BackendLike = "auto",
         verbose: bool = False,
@@ -160,8 +161,8 @@ class Model:
 
         For the goal of balanced accuracy, a rare class is predicted where it is likelier than
         usual, so that need not be the likeliest class. With two classes, a `threshold` takes the
-        place of the model's own. It is for the class that training named as positive, or else for
-        ``classes[1]``.
+        place of the model's own. It is for the class `positive`, or the one that training named, or
+        else ``classes[1]``.
 
         The rows are compared with those of training, unless `check` is False. Of ten rows or more,
         a column that is wholly empty or wholly unknown raises ValueError. A column that is far
@@ -170,10 +171,7 @@ class Model:
         if self.calibration is None and threshold is None and self.machines:
             rows = self.encoder.transform(self._table(needed_columns(self, X), check))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
-        preference = self.preference
-        if threshold is not None:
-            positive = self.classes[preference.positive if preference else -1]
-            preference = Preference.of(self.classes, positive, threshold)
+        preference = self.preference if threshold is None else self._given(threshold, positive)
         probabilities = self._probabilities(needed_columns(self, X), check, backend, verbose)
         return self.classes[self._calibrated().decide(probabilities, preference)]
 
@@ -198,9 +196,9 @@ class Model:
     ) -> pd.DataFrame:
         """How far each cell pushes its row towards the predicted class, as a frame like X.
 
-        A push is in log-odds, against a typical row: one of medians and commonest categories. A
-        row's pushes add up to its log-odds less the typical row's. Columns that the model does not
-        read have 0. `member`, "svm" or "trees", explains only that one's part of a blend.
+        A push is in log-odds, against a typical row of the next likeliest class: one of medians and
+        commonest categories. A row's pushes add up to its log-odds less that row's. Columns that it
+        does not read have 0. `member`, "svm" or "trees", explains only that one's part of a blend.
 
         It takes two predictions for each of the model's columns.
         """
@@ -234,7 +232,9 @@ class Model:
 
         probabilities = calibration.probabilities([one.scores(table) for one in self.members])
         classes = self.decide(probabilities)
-        return explanation.pushes(logits, table, self._typical_row(), classes, players)
+        probabilities[np.arange(len(table)), classes] = -1
+        rivals = probabilities.argmax(axis=1)
+        return explanation.pushes(logits, table, self._typical_rows(), rivals, classes, players)
 
     def trained_on(self, X: Any) -> Flags:
         """Which rows it learned from, going by their cells in `columns`.
@@ -287,6 +287,19 @@ class Model:
         with archive.reading(file) as saved:
             return cls(**contents.model_fields(*migrations.migrated(*saved)))
 
+    def _given(self, threshold: float, positive: Any) -> Preference | None:
+        is_named = positive is not None or self.preference is not None
+        if positive is None:
+            positive = self.classes[self.preference.positive if self.preference else -1]
+        given = Preference.of(self.classes, positive, threshold)
+        if not is_named and self.cutoff and self.cutoff.positive != 1:
+            remark(
+                f"This threshold is for {quoted(positive)}, but the model's own is for "
+                f"{quoted(self.positive)}. Say which you mean with positive=.",
+                stacklevel=3,
+            )
+        return given
+
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
             raise ValueError("This model is from before gpucx had probabilities. Train it again.")
@@ -314,11 +327,12 @@ class Model:
 
         return run_on(backend, job, work=len(table) * self.work, verbose=verbose)
 
-    def _typical_row(self) -> Floats:
+    def _typical_rows(self) -> Floats:
         """Without a summary, missing numbers and unseen categories are the most neutral cells."""
         if self.summary:
             return self.summary.typical
-        return np.array([len(levels) or np.nan for levels in self.schema.categories], np.float64)
+        neutral = [len(levels) or np.nan for levels in self.schema.categories]
+        return np.array([neutral] * len(self.classes), np.float64)
 
     def __repr__(self) -> str:
         return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"

@@ -5,6 +5,7 @@ its memory. Three kinds of evidence are sought, each in its own file: an identif
 class that was oversampled, and clusters far tighter than the rest.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,29 +30,34 @@ class Grouping:
     groups: Indices  # of each row
     columns: list[str] = field(default_factory=list)  # in which a group's rows agree
     classes: list[Any] = field(default_factory=list)  # that were oversampled
-    unlearned: list[str] = field(default_factory=list)  # columns that only name the groups
+    # Codes may as well be products, which new rows share. The model is then free to learn them.
+    only_for_testing: bool = False
+
+    @property
+    def unlearned(self) -> list[str]:
+        """The columns that only name the groups."""
+        return self.columns if self.evidence == "identifier" and not self.only_for_testing else []
 
 
 def evident_groups(
-    table: Table, identifiers: dict[str, pd.Series], settings: SubjectSettings
+    table: Table,
+    identifiers: dict[str, pd.Series],
+    settings: SubjectSettings,
+    kept: Collection[str] = (),
 ) -> Grouping | None:
-    """`identifiers` has the cells of any such columns that are already left out of the table."""
+    """`identifiers` has the cells of any that are left out of the table. The `kept` must stay."""
     with host_only():
-        if identifier := repeating_identifier(table, identifiers, settings):
-            names = [identifier.name]
-            unlearned = [] if identifier.is_measure else names
-            return Grouping("identifier", identifier.groups, names, unlearned=unlearned)
+        if found := repeating_identifier(table, identifiers, settings):
+            is_sure = found.is_named and found.name not in kept
+            return Grouping("identifier", found.groups, [found.name], only_for_testing=not is_sure)
         if len(classes := oversampled_classes(table, settings)):
-            copied = np.isin(table.labels, classes)
-            groups = _with_copies(table, np.where(copied, table.copies.pattern, -1))
+            # Every class's rows, or a held-out pattern would be known as one of the other classes.
+            groups = table.copies.site[table.copies.pattern]
             return Grouping("oversampling", groups, classes=table.classes[classes].tolist())
     if clusters := tight_clusters(table, settings):
         evidence: Evidence = "near duplicates" if clusters.duplicates else "similar rows"
-        groups = _with_copies(table, clusters.groups)
+        # A row in no cluster still stays with its copies.
+        alone = -1 - table.observations
+        groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, alone))[0]
         return Grouping(evidence, groups, table.schema.titles_of(clusters.columns))
     return None
-
-
-def _with_copies(table: Table, groups: Indices) -> Indices:
-    """A row in no group, which is -1, still stays with its copies."""
-    return pd.factorize(np.where(groups >= 0, groups, -1 - table.observations))[0]

@@ -20,7 +20,9 @@ _SUBJECT = (
     "|subj|subject|subscriber|user|visitor|writer"
 )
 _SUFFIX = "id|no|nr|num|number|key|code|name|ref"
-_SUBJECT_NAME = re.compile(rf"id|nr|{_SUBJECT}|(.*[\W_])?({_SUBJECT})[\W_]*({_SUFFIX})", re.I)
+_SUBJECT_NAME = re.compile(
+    rf"[cpu]?id|nr|mrn|{_SUBJECT}|(.*[\W_])?({_SUBJECT})[\W_]*({_SUFFIX})", re.I
+)
 _ROWS_TO_SCREEN = 500
 
 
@@ -28,29 +30,22 @@ class Identifier(NamedTuple):
     name: str
     groups: Indices  # of each row
     is_named: bool  # whether its name, too, says that it is an identifier
-    is_measure: bool  # a number that may also mean something, such as an exact age
 
 
 def repeating_identifier(
     table: Table, left_out: dict[str, pd.Series], settings: SubjectSettings
 ) -> Identifier | None:
-    """The column that most evidently names subjects. `left_out` has the cells of identifiers.
-
-    Rows of one value must agree in their labels: beyond chance if the column is left out anyway,
-    and mostly if its name is that of a subject. Any other column must all but fix the label, or it
-    is a useful category, such as a product.
-    """
-    trials = [(Identifier(name, _groups(own), True, False), 1.0) for name, own in left_out.items()]
-    for one in _candidates(table, settings) if table.width > 1 else ():
-        ratio = settings.most_error_ratio if one.is_named else settings.most_code_error_ratio
-        trials.append((one, ratio))
-    if not trials:
+    """The column that most evidently names subjects. `left_out` has the cells of identifiers."""
+    candidates = [Identifier(name, _groups(cells), True) for name, cells in left_out.items()]
+    if table.width > 1:
+        candidates += _candidates(table, settings)
+    if not candidates:
         return None
     rows = np.unique(table.observations, return_index=True)[1]  # copies prove nothing
     found = [
         one
-        for one, ratio in trials
-        if _gives_labels_away(one, rows, table.labels[rows], ratio, settings)
+        for one in candidates
+        if _gives_labels_away(one, rows, table.labels[rows], one.name in left_out, settings)
     ]
     return min(found, key=lambda one: (not one.is_named, one.groups.max()), default=None)
 
@@ -76,7 +71,7 @@ def _candidates(table: Table, settings: SubjectSettings) -> Iterator[Identifier]
             cells = pd.Series(to_host(table.cells[:, column]))
             if levels:  # a missing or unseen category names no subject
                 cells = cells.where(cells < len(levels) - (None in levels))
-            yield Identifier(name, _groups(cells), is_named, not (levels or is_named))
+            yield Identifier(name, _groups(cells), is_named)
 
 
 def _groups(cells: pd.Series) -> Indices:
@@ -88,13 +83,20 @@ def _groups(cells: pd.Series) -> Indices:
 
 
 def _gives_labels_away(
-    found: Identifier, rows: Indices, labels: Indices, error_ratio: float, settings: SubjectSettings
+    found: Identifier, rows: Indices, labels: Indices, left_out: bool, settings: SubjectSettings
 ) -> bool:
+    """The less else marks a column as an identifier, the more surely it must fix the label."""
     groups = np.unique(found.groups[rows], return_inverse=True)[1]
     sizes = np.bincount(groups)
     if not can_split_by(groups, labels, settings):
         return False
-    if not (found.is_named or 2 <= np.median(sizes[groups]) <= settings.neighbors):
+    usual_size = np.median(sizes[groups])
+    if found.is_named:
+        error_ratio = 1 if left_out else settings.most_error_ratio
+    elif 2 <= usual_size <= settings.neighbors:
+        small, large = settings.most_code_error_ratios
+        error_ratio = small if usual_size <= settings.small_subject_rows else large
+    else:
         return False
     rng = np.random.default_rng(0)
     order = rng.permutation(len(groups))

@@ -22,10 +22,9 @@ def oversampled_classes(table: Table, settings: SubjectSettings) -> Indices:
     rng = np.random.default_rng(0)
     rows = sample_with_rare(table.labels, settings.sample_rows, settings.sample_rows, rng)[0]
     cells, labels = to_host(table.cells[rows]), table.labels[rows]
-    patterns, shuffled_patterns = np.transpose(
-        [_patterns(cells[labels == label], rng) for label in range(len(table.sizes))]
+    patterns, variety = np.transpose(
+        [_variety(cells[labels == label], rng) for label in range(len(table.sizes))]
     )
-    variety = patterns / shuffled_patterns
     # A small class has no repeats to lose, however its columns depend on each other.
     repeating = patterns <= (1 - settings.least_repeat_share) * np.bincount(labels)
     usual = min(variety[repeating].max(initial=0), 1)
@@ -33,9 +32,10 @@ def oversampled_classes(table: Table, settings: SubjectSettings) -> Indices:
     return np.flatnonzero(copied & (patterns >= settings.least_copied_patterns))
 
 
-def _patterns(cells: Floats, rng: Random) -> tuple[int, int]:
-    """How many different rows there are, before and after each column is shuffled."""
-    before, after = (
-        len(np.unique(row_hashes(own))) for own in (cells, rng.permuted(cells, axis=0))
+def _variety(cells: Floats, rng: Random) -> tuple[int, float]:
+    """How many different rows there are; and Simpson's diversity, over that of shuffled columns."""
+    own, shuffled = (
+        np.unique(row_hashes(rows), return_counts=True)[1]
+        for rows in (cells, rng.permuted(cells, axis=0))
     )
-    return before, after
+    return len(own), float(np.square(shuffled).sum() / np.square(own).sum())

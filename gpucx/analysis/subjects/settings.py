@@ -8,8 +8,10 @@ class SubjectSettings:
     # Labels. A row's mate is another row of its subject; its outsider is the nearest of any other.
     least_standard_errors: float = 3.0  # by which mates must predict labels better than outsiders
     most_error_ratio: float = 0.6  # of the mates' errors to the outsiders'
-    most_code_error_ratio: float = 0.05  # the same, where nothing else marks a column as a subject
-    least_subjects: int = 20  # fewer are categories, and too few to split by
+    # The same for a column that only its cells mark as an identifier, with small groups and larger.
+    most_code_error_ratios: tuple[float, float] = 0.35, 0.05
+    small_subject_rows: int = 8
+    least_subjects: int = 12  # fewer are categories, and too few to split by
     least_class_subjects: int = 4
     most_identifier_columns: int = 16  # that are tried: those with the most distinct values
     largest_subject: float = 0.1  # share of the rows

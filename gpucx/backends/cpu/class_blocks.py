@@ -45,7 +45,7 @@ class ClassBlocks:
             )
 
     def fill_square(self, tile: Tile, problem: int, K: Floats) -> bool:
-        """Fill a set's kernel values if both of its classes are shared, and say whether they are."""
+        """Fill a set's kernel values if both of its classes are shared. Says whether it did."""
         first, second = map(self._blocks.get, self._keys[problem])
         if first is None or second is None:
             return False

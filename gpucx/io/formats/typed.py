@@ -4,6 +4,7 @@ import json
 import re
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,14 +52,18 @@ def read_parquet_folder(path: Path, options: Options) -> Cells:
         raise ValueError("It is a folder, but has no Parquet files.")
     with parsing("Parquet"):
         stored = [part.physical_schema for part in dataset.dataset(parts).get_fragments()]
-        keys = re.findall(r"([^/=]+)=[^/]*/", Path(parts[0]).relative_to(path).as_posix())
-        keys = [key for key in keys if key not in stored[0].names]  # Polars stores them too
-        scan = partial(
-            dataset.dataset,
-            parts,
-            partitioning="hive" if keys else None,
-            partition_base_dir=str(path),
-        )
+        folders = "".join(f"{Path(part).parent.relative_to(path).as_posix()}/" for part in parts)
+        pairs = [(unquote(key), value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", folders)]
+        keys = [key for key in dict(pairs) if key not in stored[0].names]  # Polars stores them too
+        # Arrow would read 007 and 07 as one number.
+        padded = {key for key, value in pairs if re.match(r"0\d", value)}
+        scan = partial(dataset.dataset, parts, partition_base_dir=str(path))
+        if keys:
+            guessed = scan(partitioning="hive").partitioning.schema
+            fields = [one.with_type(pa.string()) if one.name in padded else one for one in guessed]
+            scan = partial(
+                scan, partitioning=dataset.partitioning(pa.schema(fields), flavor="hive")
+            )
         # Arrow would take the first part's columns, and drop any that only later parts have.
         schema = pa.unify_schemas([*stored, scan().schema], promote_options="permissive")
         whole = scan(schema=schema)

@@ -171,9 +171,12 @@ def _first_table(book: _Workbook) -> str:
 
 
 def _is_codebook(title: str, tops: dict[str, NDArray[np.object_]]) -> bool:
-    """By its title or its header, or because a column lists the names of another sheet's."""
+    """By its title and text, its header, or because a column lists the names of another sheet's."""
     own = tops[title]
-    if _CODEBOOK.search(title) or any(_CODEBOOK_HEADER.search(str(list(row))) for row in own[:3]):
+    is_text = [isinstance(value, str) for value in own.flat if value is not None]
+    if _CODEBOOK.search(title) and sum(is_text) > 0.75 * len(is_text):
+        return True
+    if any(_CODEBOOK_HEADER.search(str(list(row))) for row in own[:3]):
         return True
     lists = [_words(column) for column in own.T[:3]]
     headers = [{*_words(row)} for other in tops.keys() - {title} for row in tops[other][:3]]

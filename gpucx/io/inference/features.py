@@ -16,9 +16,10 @@ from gpucx.data.values import roles
 from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import (
-    components,
-    holds_number_lists,
-    vector_name,
+    check_sizes,
+    from_arrow,
+    like_training,
+    sizes_among,
     vector_size,
     with_vectors_unpacked,
 )
@@ -75,8 +76,8 @@ def discover_features(
     if kept := [
         name
         for place, name in enumerate(columns)
-        if name in numbers
-        and (name in asked or (not place and roles.counts_rows(numbers[name], True)))
+        if name in options.keep
+        or (name in numbers and not place and roles.counts_rows(numbers[name], True))
     ]:
         X.attrs[KEEP] = kept
     return X, left_out, found.decimal
@@ -110,7 +111,7 @@ def match_features(
 
     `mark` is the decimal mark that training proved, if any.
     """
-    cells = _with_components(cells, {vector_name(name) for name in wanted})
+    cells = _with_components(cells, wanted)
     names = cells.table.column_names
     zeros = cells.sparse and all(re.fullmatch(r"x\d+", name) for name in wanted)  # if absent
     places = find_columns(list(wanted), names, "It", optional=wanted if zeros else ())
@@ -133,14 +134,15 @@ def match_features(
     return pd.DataFrame(columns, cells.rows, copy=False)
 
 
-def _with_components(cells: Cells, vectors: set[str | None]) -> Cells:
-    """With a column for each component of these vectors, where the file has them as lists."""
+def _with_components(cells: Cells, wanted: Wanted) -> Cells:
+    """With a column for each component of the wanted vectors, where the file has them as lists."""
     table = cells.table
-    for name in vectors.intersection(table.column_names):
-        if holds_number_lists(table[name].type):
-            parts = components(name, table[name])
-            matrix = np.ascontiguousarray(parts.to_numpy().T)
-            table = pa.table([*table.columns, *matrix], [*table.column_names, *parts.columns])
+    if names := [name for name in sizes_among(wanted) if name in table.column_names]:
+        parts = like_training(with_vectors_unpacked(from_arrow(table.select(names))), wanted)
+        parts = parts.drop(columns=table.column_names, errors="ignore")
+        matrix = np.ascontiguousarray(parts.to_numpy().T)
+        table = pa.table([*table.columns, *matrix], [*table.column_names, *parts.columns])
+    check_sizes(table.column_names, sizes_among(wanted))
     return replace(cells, table=table)
 
 
