@@ -7,6 +7,7 @@ from typing import Any, Literal
 from gpucx.auditing.suspects import Conflict, Suspect
 
 Evidence = Literal["identifier", "oversampling", "near duplicates", "similar rows"]
+Scope = Literal["every split", "test", "none"]  # which splits keep some groups whole
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,7 @@ class Subjects:
     classes: list[Any]  # that were oversampled
     groups: int  # of several rows
     rows: int  # in those
-    kept_together: bool  # False if a test table is mostly of the training rows' subjects
-    only_for_testing: bool  # whether the model still learns from a column that may be an identifier
+    scope: Scope
     seen: Scores | None  # on further rows of its training subjects, of a model that is built for it
 
 

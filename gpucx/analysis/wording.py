@@ -114,20 +114,19 @@ def subjects(found: Subjects, goal: str, *, tested: bool) -> list[str]:
         "oversampling": f"The rows of {listing(found.classes)} look oversampled, as {rows} repeat "
         f"{counted(found.groups, 'pattern')}",
     }[found.evidence]
-    if not found.kept_together:
+    if found.scope == "none" or (found.scope == "test" and not tested):
         return [
-            f"{seen_as}. Most test rows share a group with a training row, so the test does not "
-            "show how the model does on new subjects."
+            f"{seen_as}. So scores do not show how the model does on new ones. If those are what "
+            "you will predict, name the groups (--group), and test on other groups."
         ]
     seen = [] if found.seen is None else [_with_interval(found.seen, goal)]
     seen = [
         f"On further rows of subjects that it has seen, a model gets {score}." for score in seen
     ]
-    if found.only_for_testing:
-        scored = "The test is of values that the model has not seen. " if tested else ""
+    if found.scope == "test":
         return [
-            f"{seen_as}. {scored}The model learns from that column, which helps only for known "
-            "values. If you will predict new subjects, name it as the group (--group).",
+            f"{seen_as}. So the test is of values that the model has not seen. If those are what "
+            "you will predict, name it as the group (--group), and it is not learned from.",
             *seen,
         ]
     said = f"{seen_as}. No split parts such rows, so the model is built for new ones"

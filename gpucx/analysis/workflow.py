@@ -202,7 +202,8 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
     clock = pipeline.Clock(given.table.backend.name)
     with clock.stage("filter"):
         inputs, grouping, subjects = _with_evident_groups(given, request)
-    request = replace(request, groups_only_for_testing=bool(grouping and grouping.only_for_testing))
+    if grouping and grouping.scope == "test":
+        request = replace(request, groups_only_for_testing=True)
     with host_only():
         plan = testing.Plan.of(inputs, test_size, request)
         times, undated = inputs.calendar()
@@ -225,13 +226,8 @@ def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indice
         features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
 
     with clock.stage("train"):
-        model = _model(
-            inputs,
-            training,
-            fitted,
-            request,
-            grouping.columns if request.groups_only_for_testing and grouping else [],
-        )
+        codes = grouping.columns if grouping and grouping.evidence == "identifier" else []
+        model = _model(inputs, training, fitted, request, codes)
 
     test = latest = None
     if plan.method:
@@ -303,25 +299,18 @@ def _with_evident_groups(
         return inputs, None, None
     training, tested = np.split(found.groups, [inputs.rows])
     shared = np.count_nonzero(np.isin(tested, training))
-    together = bool(shared <= request.settings.most_shared_subjects * len(tested))
+    if shared > request.settings.most_shared_subjects * len(tested):
+        found = replace(found, scope="none")
     sizes = np.bincount(found.groups)
     counts = int(np.count_nonzero(sizes > 1)), int(sizes[sizes > 1].sum())
-    subjects = Subjects(
-        found.evidence,
-        found.columns,
-        found.classes,
-        *counts,
-        together,
-        found.only_for_testing,
-        None,
-    )
-    return inputs.grouped_by(found) if together else inputs, found, subjects
+    subjects = Subjects(found.evidence, found.columns, found.classes, *counts, found.scope, None)
+    return inputs if found.scope == "none" else inputs.grouped_by(found), found, subjects
 
 
 def _seen_subjects_matter(inputs: Inputs, grouping: Grouping, request: Request) -> bool:
     """Whether many rows have a mate that is more than a copy, and no test table was given."""
     table = inputs.table
-    if grouping.evidence == "oversampling" or inputs.rows < len(table):
+    if grouping.evidence == "oversampling" or grouping.scope == "none" or inputs.rows < len(table):
         return False
     originals = grouping.groups[np.unique(table.observations, return_index=True)[1]]
     has_mate = np.bincount(originals)[originals] > 1

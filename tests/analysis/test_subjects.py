@@ -139,12 +139,12 @@ def test_train_validates_on_new_subjects_too():
 def test_a_test_table_loses_its_few_shared_subjects_or_is_said_to_be_of_seen_ones():
     X, y = tables.patients(600, np.random.default_rng(0))
     mostly_new = analyze(X[:450], y[:450], test=(X[450:], y[450:]), model="svm")
-    assert mostly_new.subjects.kept_together
+    assert mostly_new.subjects.scope == "every split"
     assert 2 <= mostly_new.duplicates.set_aside < 20
     last = (X.visit == 3).to_numpy()
     seen = analyze(X[~last], y[~last], test=(X[last], y[last]), model="svm")
-    assert (seen.subjects.kept_together, seen.duplicates.set_aside) == (False, 0)
-    assert "does not show how the model does on new subjects" in repr(seen)
+    assert (seen.subjects.scope, seen.duplicates.set_aside) == ("none", 0)
+    assert "do not show how the model does on new ones" in repr(seen)
 
 
 def test_dates_written_as_numbers_give_a_score_on_the_latest_rows():
@@ -169,17 +169,21 @@ def test_an_accurate_model_is_not_said_to_have_overlapping_classes():
 def test_an_unnamed_identifier_is_found_although_some_labels_differ():
     rng = np.random.default_rng(0)
     X, y = tables.customers(1500, rng, "ref7")
-    assert grouping(X, y ^ (rng.random(1500) < 0.05)).columns == ["ref7"]
+    analysis = analyze(X.drop(columns="x0"), y ^ (rng.random(1500) < 0.05))
+    assert (analysis.subjects.columns, analysis.subjects.scope) == (["ref7"], "test")
+    assert analysis.test.accuracy < 0.6 < 0.8 < analysis.subjects.seen.accuracy
+    assert "ref7" in analysis.model.columns
 
 
 @pytest.mark.parametrize(("name", "kept"), [("product", []), ("customer", ["customer"])])
-def test_codes_that_may_be_products_or_are_kept_are_tested_apart_but_learned(name, kept):
+def test_codes_that_may_be_products_or_are_kept_are_learned_with_a_caution(name, kept):
     rng = np.random.default_rng(0)
     code, department = rng.integers(100, size=1600), rng.integers(3, size=100)
     X = pd.DataFrame({name: np.char.add("P", code.astype(str)), "noise": rng.normal(size=1600)})
     X.attrs["keep"] = kept
     analysis = analyze(X, department[code], model="svm")
-    assert analysis.test.accuracy < 0.55 < 0.95 < analysis.subjects.seen.accuracy
+    assert analysis.test.accuracy > 0.95
+    assert "do not show how the model does on new ones" in repr(analysis)
     model = train(X[:1500], department[code[:1500]], model="svm").model
     assert model.score(X[1500:], department[code[1500:]]) > 0.95
     assert len(model.predict(X.assign(**{name: "new"}))) == 1600

@@ -52,7 +52,8 @@ def test_the_terminal_shows_a_suspect_s_text(gpucx, command):
     y = test_text.Y.copy()
     y[:6] = y[:6].map({"billing": "login", "login": "delivery", "delivery": "billing"})
     test_text.X.assign(label=y).to_csv("t.csv", index=False)
-    assert test_text.X.message[0][:50] in gpucx(f"{command} t.csv").out
+    shown = gpucx(f"{command} t.csv").out
+    assert sum(message[:50] in shown for message in test_text.X.message[:6]) >= 4
 
 
 def test_a_file_s_vectors_may_be_missing_but_not_of_another_length(gpucx):

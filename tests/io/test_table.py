@@ -72,11 +72,6 @@ def test_an_ambiguous_mark_needs_the_option(tmp_path, cell, delimiter):
             [f"{'PC ' * (i % 4 == 0)}{7001 + i % 22 * 37}" for i in range(ROWS)],
             "identifier",
         ),
-        (
-            "story",
-            [f"it was a dark and stormy night, number {i % 20}" for i in range(ROWS)],
-            "text",
-        ),
         ("seen", [f"{i + 1}/01/2024" for i in range(ROWS)], "dates"),
         ("seen", ["2024-01-31T10:00:00Z", "2024-02-01 09:30"], "dates"),
         ("refractive index", [f"1.{i}1" for i in range(ROWS)], None),

@@ -19,7 +19,7 @@ rng = np.random.default_rng(0)
 y = np.repeat([0, 1], 30)  # sorted, so that a row number gives the label away
 PLAIN = pd.DataFrame({"size": rng.normal(size=60) + y, "age": rng.integers(20, 40, 60)})
 X = PLAIN.assign(id=np.arange(60) * 3, name=[f"person {row}" for row in range(60)])
-NOTE = r"Not learned from \(identifier\): 'id', 'name'; astype"
+NOTE = r"Not learned from \(identifier\): 'id', 'name'; to keep one"
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ def map_of(X, y, wanted=()):
 
 def test_the_overview_counts_columns_gaps_and_sorted_classes():
     X = pd.DataFrame({"a": [1, None, 3], "b": ["u", None, None], "c": [0, 0, 1]})
-    assert Overview.of(Table.of(X, list("zyz"))) == Overview(2, 1, 3, ["y", "z"], [1, 2], [])
+    assert Overview.of(Table.of(X, list("zyz"))) == Overview(
+        "2 numeric and 1 nominal columns", 3, ["y", "z"], [1, 2], []
+    )
 
 
 def test_the_map_keeps_clusters_together_and_shows_rare_and_wanted_rows(monkeypatch):

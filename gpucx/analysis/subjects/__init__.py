@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpucx.analysis.findings import Evidence
+from gpucx.analysis.findings import Evidence, Scope
 from gpucx.analysis.subjects.clusters import tight_clusters
 from gpucx.analysis.subjects.identifiers import repeating_identifier
 from gpucx.analysis.subjects.oversampling import oversampled_classes
@@ -30,13 +30,12 @@ class Grouping:
     groups: Indices  # of each row
     columns: list[str] = field(default_factory=list)  # in which a group's rows agree
     classes: list[Any] = field(default_factory=list)  # that were oversampled
-    # Codes may as well be products, which new rows share. The model is then free to learn them.
-    only_for_testing: bool = False
+    scope: Scope = "every split"
 
     @property
     def unlearned(self) -> list[str]:
         """The columns that only name the groups."""
-        return self.columns if self.evidence == "identifier" and not self.only_for_testing else []
+        return self.columns if (self.evidence, self.scope) == ("identifier", "every split") else []
 
 
 def evident_groups(
@@ -47,9 +46,9 @@ def evident_groups(
 ) -> Grouping | None:
     """`identifiers` has the cells of any that are left out of the table. The `kept` must stay."""
     with host_only():
-        if found := repeating_identifier(table, identifiers, settings):
-            is_sure = found.is_named and found.name not in kept
-            return Grouping("identifier", found.groups, [found.name], only_for_testing=not is_sure)
+        column = repeating_identifier(table, identifiers, settings)
+        if column and column.is_named and column.name not in kept:
+            return Grouping("identifier", column.groups, [column.name])
         if len(classes := oversampled_classes(table, settings)):
             # Every class's rows, or a held-out pattern would be known as one of the other classes.
             groups = table.copies.site[table.copies.pattern]
@@ -60,4 +59,10 @@ def evident_groups(
         alone = -1 - table.observations
         groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, alone))[0]
         return Grouping(evidence, groups, table.schema.titles_of(clusters.columns))
-    return None
+    if column is None:
+        return None
+    # It may as well be a product or a town, which new rows share, so the model may learn from it.
+    # A category usually is one; a number that fixes the label in no order usually is not.
+    is_category = table.schema.nominal[table.schema.names.index(column.name)]
+    scope: Scope = "none" if is_category or column.name in kept else "test"
+    return Grouping("identifier", column.groups, [column.name], scope=scope)
