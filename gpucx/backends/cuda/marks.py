@@ -15,12 +15,16 @@ def blank_marks(card: Card, lines: int, rows: int) -> tuple[Array, Array]:
     return card.xp.zeros(lines, np.int32), card.xp.zeros((lines, ceil_div(rows, 32)), np.uint32)
 
 
-def list_marks(card: Card, counts: Array, marks: Array) -> tuple[Indices, Indices]:
-    """The line and the row of every mark, in order."""
+def list_marks(
+    card: Card, counts: Array, marks: Array, order: Array | None = None
+) -> tuple[Indices, Indices]:
+    """The line and the row of every mark, in turn. The rows were marked in this `order`, if any."""
     counts = counts.get()
     offsets = offsets_of(counts)
     rows = card.xp.empty(offsets[-1], np.int32)
     lines, words = marks.shape
     grid, starts = (ceil_div(lines, WARPS),), card.upload(offsets)
     LIST_MARKS(grid, marks=marks, lines=lines, words=words, offsets=starts, rows=rows)
+    if order is not None:
+        rows = order.take(rows)
     return np.repeat(np.arange(len(counts)), counts), rows.get().astype(np.int64)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
-from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type
+from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import NORMS
 from gpucx.backends.cuda.search import Batch, Block, IndexedRows
 from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, Half, Lister, Single
 from gpucx.backends.cuda.tensor import tensor_fault
-from gpucx.backends.cuda.tree import GAP_INSTRUCTIONS, PanelMask, Tree, Visits, visit_all
+from gpucx.backends.cuda.tree import Tree, Visits, queries_to_plan, visit_all
 from gpucx.backends.protocol import Array, Floats, GroupMask, Neighbors, Queries
 from gpucx.progress import track
 
@@ -23,9 +23,7 @@ SETTLE = {
 }
 DELIVER = Kernel("neighbors.cu", "deliver")
 
-# Smaller searches are over before the tensor cores are tested, or the tree is built.
-TENSOR_TERMS = 2**32
-TREE_ROWS, TREE_QUERIES = 2**16, 2**13
+TENSOR_TERMS = 2**32  # smaller searches are over before the tensor cores are tested
 _SAMPLED_ONE_IN = 128
 
 Plan = Callable[[slice, int], Visits]  # for these queries, in tiles of this size
@@ -66,10 +64,8 @@ def nearest(
     large = metric.power == 2 and not metric.nominal and count * rows * columns >= TENSOR_TERMS
     if large and not tensor_fault(indexed.card, columns):
         attempts[:1] = Attempt(Half, short), Attempt(Half, long)
-    pruned = rows >= TREE_ROWS and count >= TREE_QUERIES and metric.nominal < columns
-    tree = indexed.tree if pruned and indexed.make_one_block(budget) else None
 
-    search = _Search(indexed, queries.mask, k, budget, tree)
+    search = _Search(indexed, queries.mask, k, budget, indexed.tree_for(count, budget))
     stays = resident and 16 * count * k <= budget / 4
     xp = indexed.card.xp if stays else np
     result = Neighbors(xp.empty((count, k)), xp.empty((count, k), np.int64))
@@ -151,21 +147,21 @@ class _Search:
 
     def _scan(self, pending: Pending, attempt: Attempt, plan: Plan | None = None) -> None:
         """Search afresh: every row that could matter, or only those that a `plan` lists."""
-        indexed, tree, lister = self.indexed, self.tree, attempt.lister(self.indexed)
-        for block in indexed.blocks(self.mask, self.budget, order=tree and tree.order):
+        indexed, lister = self.indexed, attempt.lister(self.indexed)
+        card, size = indexed.card, lister.tile_size
+        bytes_each = 12 * attempt.size + lister.scratch_bytes
+        for block in indexed.blocks(self.mask, self.budget, tree=self.tree):
             prepared = lister.prepare(block.rows, block.order)
-            todo = spans(len(pending.points), self._queries_at_once(lister, attempt.size, block))
+            at_once = queries_to_plan(card, len(block.rows), size, self.budget, bytes_each)
+            todo = spans(len(pending.points), at_once)
             for span in track(todo, len(todo), "Comparing rows"):
-                own, size = pending.part(span), lister.tile_size
+                own = pending.part(span)
                 if plan:
                     visits = plan(span, size)
-                elif tree:
-                    mask = PanelMask.of(indexed.card, own.groups, block.groups, block.same)
-                    visits = tree.visit_within(own.points, own.limits, size, mask)
                 else:
-                    visits = visit_all(
-                        indexed.card, len(block.rows), ceil_div(len(own.points), size)
-                    )
+                    # Only a tree reads the radii, so without one no launch is spent on them.
+                    radii = indexed.metric.lengths(own.limits) if self.tree else own.limits
+                    visits = block.visits(card, Batch(*own[:3]), radii, size)
                 self._visit(own, lister, attempt.size, block, prepared, visits)
             del prepared  # before the next block's are made
 
@@ -173,29 +169,17 @@ class _Search:
         tiles = ceil_div(queries.stop - queries.start, tile_size)
         return visit_all(self.indexed.card, len(self.indexed.rows), tiles, _SAMPLED_ONE_IN)
 
-    def _queries_at_once(self, lister: Lister, size: int, block: Block) -> int:
-        card, panels = self.indexed.card, ceil_div(len(block.rows), PANEL)
-        tile_bytes = lister.tile_size * (12 * size + lister.scratch_bytes) + 4 * panels
-        planned = card.per_launch(GAP_INSTRUCTIONS * lister.tile_size * panels / 8)
-        tiles = min(2 * card.full_grid, self.budget // 8 // tile_bytes, planned, 2**30 // panels)
-        return lister.tile_size * max(1, tiles)
-
     def _visit(
         self, own: Pending, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
     ) -> None:
         """Shortlist and settle, in as many rounds as keep each launch short."""
         indexed, card, count = self.indexed, self.indexed.card, len(own.points)
-        total, longest = max(1, int(visits.lengths.sum())), int(visits.lengths.max())
-        pairs = card.per_launch(lister.instructions + size / 8)
-        rounds = ceil_div(total * lister.tile_size * PANEL, pairs)
-        # Enough that the longest list is a fair share of the card's work, while each stays long.
-        splits = min(
-            card.full_grid * longest // total,
-            longest * PANEL // rounds // max(PANEL, 16 * size),
-            self.budget // 8 // (count * (12 * size + lister.scratch_bytes)),
-            MAX_GRID_Y,
+        rounds, splits = visits.rounds_and_splits(
+            card, lister.tile_size, lister.instructions + size / 8, max(PANEL, 16 * size)
         )
-        splits, asking = max(1, splits), lister.prepare(own.points)
+        fitting = self.budget // 8 // (count * (12 * size + lister.scratch_bytes))
+        splits = max(1, min(splits, fitting))
+        asking = lister.prepare(own.points)
         shared = {
             "query_lows": asking[1],
             "query_blurs": asking[2],

@@ -82,7 +82,7 @@ struct MarkWithin {
   }
 };
 
-// The grid is tiles of queries by shares of the row panels.
+// The grid is tiles of queries by shares of their visits.
 template <class Metric>
 __global__ void __launch_bounds__(THREADS, 2)
     mark_within(const float* query_screen, const double* query_panels, const float* query_lows,
@@ -90,6 +90,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                 const float* row_screen, const double* row_panels, const float* row_lows,
                 const float* row_widths, const double* row_radii,
                 int columns, int numeric, double mismatch, float screen_mismatch, double scale,
+                const int* visits, const int* visit_counts, int pitch, int first_share, int shares,
                 int queries, int rows, int first_row, const int* row_numbers,
                 const int* selves, const i64* query_groups, const i64* row_groups, int same,
                 int* counts,        // (queries,) added to
@@ -107,8 +108,7 @@ __global__ void __launch_bounds__(THREADS, 2)
                  {query_panels, query_lows, query_widths, query_radii},
                  {row_panels, row_lows, row_widths, row_radii},
                  {columns, numeric, mismatch}, scale, marks, own[warp()], 0};
-  const int split = blockIdx.y, splits = gridDim.y;
-  const Walk walk{split, ceil_div(ceil_div(rows, PANEL) - split, splits), splits};
+  const Walk walk = Visits{visits, visit_counts, pitch, first_share, shares}.walk();
   const Columns<float> screened{columns, numeric, screen_mismatch};
   sweep<float, typename Metric::Screen>(query_screen, row_screen, screened, walk, mark);
   if (mark.count) atomicAdd(counts + query, mark.count);

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import on_device, spans
+from gpucx.backends.arrays import ceil_div, on_device, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.panels import whole_panels
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.cuda.tree import Tree
+from gpucx.backends.cuda.tree import DeviceMask, Tree, Visits, visit_all
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, GroupMask, Queries
 from gpucx.backends.rows import Rows
 from gpucx.progress import track
+
+# Smaller searches are over before the tree is built.
+TREE_ROWS, TREE_QUERIES = 2**16, 2**13
 
 
 class Batch(NamedTuple):
@@ -25,15 +28,31 @@ class Batch(NamedTuple):
     selves: Array | None
     groups: Array | None
 
+    def part(self, picks: slice | Array) -> "Batch":
+        return Batch._make(None if array is None else array[picks] for array in self)
+
 
 class Block(NamedTuple):
-    """Consecutive rows on the device, to be taken as they lie or in the tree's `order`."""
+    """Consecutive rows on the device, to be taken as they lie or in the order of a `tree`."""
 
     span: slice
     rows: Array
-    order: Array | None
+    tree: Tree | None
     groups: Array | None
     same: bool
+
+    @property
+    def order(self) -> Array | None:
+        return None if self.tree is None else self.tree.order
+
+    def visits(
+        self, card: Card, batch: Batch, radii: Array, tile_size: int, row_radii: Array | None = None
+    ) -> Visits:
+        """The panels that each tile of queries must visit to find the rows within these radii."""
+        if self.tree is None:
+            return visit_all(card, len(self.rows), ceil_div(len(radii), tile_size))
+        mask = DeviceMask(batch.groups, self.groups, self.same)
+        return self.tree.visit_within(batch.points, radii, tile_size, mask, row_radii)
 
     def visibility(self, batch: Batch) -> dict[str, Any]:
         """The fields of `Visibility` in visibility.cuh."""
@@ -79,6 +98,13 @@ class IndexedRows:
     def make_one_block(self, budget: int) -> bool:
         return on_device(self.rows) and len(self.rows) * self.row_bytes <= budget / 2
 
+    def tree_for(self, queries: int, budget: int) -> Tree | None:
+        """The tree, if a search of this many queries should be pruned."""
+        rows, columns = self.rows.shape
+        large = rows >= TREE_ROWS and queries >= TREE_QUERIES
+        possible = self.metric.nominal < columns and self.make_one_block(budget)
+        return self.tree if large and possible else None
+
     def batch_size(self, budget: int, bytes_each: int, most: float) -> int:
         """How many queries to take at a time, if each needs this many bytes for its answer."""
         return whole_panels(budget / 4 / (self.row_bytes + bytes_each), most)
@@ -93,17 +119,17 @@ class IndexedRows:
         return Batch(card.upload(points), selves, groups)
 
     def blocks(
-        self, mask: GroupMask | None, budget: int, most: float = np.inf, order: Array | None = None
+        self, mask: GroupMask | None, budget: int, most: float = np.inf, tree: Tree | None = None
     ) -> Iterator[Block]:
-        """All rows, `most` at a time or fewer. With an `order` they must `make_one_block`."""
+        """All rows, `most` at a time or fewer. With a `tree` they must `make_one_block`."""
         card, count = self.card, len(self.rows)
         # A block is uploaded while the previous one is still in memory.
         fitting = np.inf if self.make_one_block(budget) else budget / 6 / self.row_bytes
         todo = spans(count, count if min(fitting, most) >= count else whole_panels(fitting, most))
         for span in track(todo, len(todo), "Scanning rows"):
             groups = None if mask is None else card.upload(mask.rows[span], np.int64)
-            if groups is not None and order is not None:
-                groups = groups.take(order)
+            if groups is not None and tree is not None:
+                groups = groups.take(tree.order)
             same = mask is not None and bool(mask.same)
-            yield Block(span, card.upload(self.rows[span]), order, groups, same)
+            yield Block(span, card.upload(self.rows[span]), tree, groups, same)
             card.wait()

@@ -49,6 +49,10 @@ struct Space {
     return sum;
   }
 
+  __device__ bool within(const Point& point, const Box& box, float reach) const {
+    return gap(point, box) <= (power == 2 ? reach * fabs(reach) : reach);
+  }
+
   // The number of the first of the nearest boxes from `first` up to `end`.
   __device__ int nearest(const Point& point, const float* boxes, int first, int end) const {
     float least = infinity();
@@ -105,13 +109,14 @@ __global__ void bound_runs(const float* points, int quads, const int* order, int
   if (lane() < 2) boxes[(2 * run + lane()) * width + column] = lane() ? high : low;
 }
 
-// The lowest and highest group of each panel, for a mask. A warp takes a panel.
-__global__ void bound_groups(const i64* groups, int count, i64* bounds) {  // (panels, 2)
+// The lowest and highest of each panel's groups or radii. A warp takes a panel.
+template <class T>
+__global__ void bound_panels(const T* values, int count, T* bounds) {  // (panels, 2)
   const i64 first = warp_in_grid() * PANEL;
   if (first >= count) return;
-  i64 low = groups[first], high = low;
+  T low = values[first], high = low;
   for (i64 row = first + lane(); row < min(first + PANEL, i64(count)); row += 32)
-    low = min(low, groups[row]), high = max(high, groups[row]);
+    low = min(low, values[row]), high = max(high, values[row]);
   low = -warp_max(-low), high = warp_max(high);
   if (lane() < 2) bounds[2 * warp_in_grid() + lane()] = lane() ? high : low;
 }
@@ -127,16 +132,22 @@ __global__ void find_homes(const float* points, int queries, int quads, int powe
   homes[thread_in_grid()] = space.nearest(point, panel_boxes, first, min(first + BRANCH, panels));
 }
 
-// The greatest `gap` to a box that holds a row within each query's limit. A thread takes a query.
-__global__ void find_reaches(const float* points, int queries, int quads, int power, double scale,
-                             const double* limits, float* reaches) {
+// A scaled radius of either sign, raised past the float32 steps that follow. The floor keeps a sum
+// of two from being inf - inf.
+__device__ inline double raised(double radius) {
+  return max(radius * (radius < 0 ? 1 - 0x1p-17 : 1 + 0x1p-17), -0x1p60);
+}
+
+// How far a box can be that holds a row within each query's radius. A thread takes a query.
+__global__ void find_reaches(const float* points, int queries, int quads, double scale,
+                             const double* radii, float* reaches) {
   const i64 query = thread_in_grid();
   if (query >= queries) return;
   // The first term covers gaps whose squares underflow in the defining sum.
-  double reach = 0x1p-50 + (power == 2 ? sqrt(limits[query]) : limits[query]) * scale * (1 + 0x1p-17);
+  double reach = 0x1p-50 + raised(radii[query] * scale);
   for (int column = 0; column < 4 * quads; column++)
     reach += 0x1p-21 * fabs(points[query * 4 * quads + column]);
-  reaches[query] = power == 2 ? reach * reach : reach;
+  reaches[query] = reach;
 }
 
 // Lists the panels that any query of a tile can reach or, given `homes`, those of their home
@@ -146,7 +157,8 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
                             int queries, int tile_size, int quads, int power,
                             const float* branch_boxes, const float* panel_boxes, int panels,
                             const i64* query_groups, const i64* group_bounds,  // or null
-                            int same, int stride,
+                            int same, const double* radius_bounds,  // of the rows, or null
+                            double scale, int stride,
                             int* visits,    // (tiles, panels)
                             int* counts) {  // (tiles,) zeroed
   const int branches = ceil_div(panels, BRANCH), tile = blockIdx.y;
@@ -157,6 +169,9 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
   const Box whole = space.box(branch_boxes, branch);
   const Box own = space.box(panel_boxes, min(panel, panels - 1));
   const i64* const groups = group_bounds + 2 * min(panel, panels - 1);
+  const float own_radius =
+      radius_bounds ? raised(radius_bounds[2 * min(panel, panels - 1) + 1] * scale) : 0;
+  const float whole_radius = warp_max(own_radius);
   const auto may_see = [=](int query) {
     if (!query_groups) return true;
     const i64 group = query_groups[query];
@@ -171,11 +186,12 @@ __global__ void plan_visits(const float* points, const float* reaches, const int
       wanted = __any_sync(WHOLE_WARP, homes[query] / BRANCH == branch);
       continue;
     }
-    const bool near = space.gap(space.load(points, query), whole) <= reaches[query];
+    const bool near = space.within(space.load(points, query), whole, reaches[query] + whole_radius);
     for (unsigned left = __ballot_sync(WHOLE_WARP, near && base + lane() < end);
          left && __any_sync(WHOLE_WARP, !wanted); left &= left - 1) {
       const int other = base + __ffs(left) - 1;
-      wanted |= space.gap(space.load(points, other), own) <= reaches[other] && may_see(other);
+      wanted |= space.within(space.load(points, other), own, reaches[other] + own_radius) &&
+                may_see(other);
     }
   }
 

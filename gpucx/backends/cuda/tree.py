@@ -1,13 +1,13 @@
 """The rows in the order of a k-d tree, and the panels that each tile of queries must visit."""
 
 from math import gcd
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
+from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import Screen
 from gpucx.backends.protocol import Array, Indices
@@ -15,13 +15,13 @@ from gpucx.backends.protocol import Array, Indices
 PROJECT = Kernel("tree.cu", "project")
 SPLIT_KEYS = Kernel("tree.cu", "split_keys")
 BOUND_RUNS = Kernel("tree.cu", "bound_runs")
-BOUND_GROUPS = Kernel("tree.cu", "bound_groups")
+BOUND_PANELS = {kind: Kernel("tree.cu", "bound_panels", (kind,)) for kind in ("i64", "double")}
 FIND_HOMES = Kernel("tree.cu", "find_homes")
 FIND_REACHES = Kernel("tree.cu", "find_reaches")
 PLAN_VISITS = Kernel("tree.cu", "plan_visits")
 
 _BRANCH, _MOST_COLUMNS = 32, 16  # as in tree.cu
-GAP_INSTRUCTIONS = 6 * _MOST_COLUMNS
+_GAP_INSTRUCTIONS = 6 * _MOST_COLUMNS
 
 
 class Visits(NamedTuple):
@@ -37,25 +37,35 @@ class Visits(NamedTuple):
         lists = {"visits": self.panels, "visit_counts": self.counts, "pitch": self.pitch}
         return lists | {"first_share": first_share, "shares": shares}
 
-
-class PanelMask(NamedTuple):
-    """A `GroupMask` by whole panels, on the device."""
-
-    query_groups: Array | None
-    group_bounds: Array | None  # (panels, 2)
-    same: bool
-
-    @classmethod
-    def of(cls, card: Card, query_groups: Array | None, row_groups: Array, same: bool) -> Self:
-        if query_groups is None:
-            return cls(None, None, False)
-        bounds = card.xp.empty((ceil_div(len(row_groups), PANEL), 2), np.int64)
-        grid = (ceil_div(len(bounds), WARPS),)
-        BOUND_GROUPS(grid, groups=row_groups, count=len(row_groups), bounds=bounds)
-        return cls(query_groups, bounds, same)
+    def rounds_and_splits(
+        self, card: Card, tile_size: int, instructions: float, least_rows: int = PANEL
+    ) -> tuple[int, int]:
+        """How many launches keep each short, and how many blocks of one launch share a list."""
+        total = max(1, int(self.lengths.sum()))
+        longest = int(self.lengths.max())
+        rounds = ceil_div(total * tile_size * PANEL, card.per_launch(instructions))
+        # Enough that the longest list is a fair share of the card's work, while each stays long.
+        splits = min(card.full_grid * longest // total, longest * PANEL // rounds // least_rows)
+        return rounds, max(1, min(splits, MAX_GRID_Y))
 
 
-_UNMASKED = PanelMask(None, None, False)
+class DeviceMask(NamedTuple):
+    """A `GroupMask` on the device, with the rows in the tree's order."""
+
+    query_groups: Array | None = None
+    row_groups: Array | None = None
+    same: bool = False
+
+
+UNMASKED = DeviceMask()
+
+
+def queries_to_plan(card: Card, rows: int, tile_size: int, budget: int, bytes_each: int) -> int:
+    """How many queries to list visits for at a time, if each needs this many bytes besides."""
+    panels = ceil_div(rows, PANEL)
+    fitting = budget // 8 // (tile_size * bytes_each + 4 * panels)
+    planned = card.per_launch(_GAP_INSTRUCTIONS * tile_size * panels / 8)
+    return tile_size * max(1, min(2 * card.full_grid, fitting, planned, 2**30 // panels))
 
 
 def visit_all(card: Card, rows: int, tiles: int, one_in: int = 1) -> Visits:
@@ -96,7 +106,7 @@ class Tree:
     def homes(self, queries: Array) -> Array:
         """A panel near each query. Queries sorted by it make compact tiles."""
         homes = self._card.xp.empty(len(queries), np.int32)
-        at_once = self._card.per_launch(GAP_INSTRUCTIONS * (self._panels / _BRANCH + _BRANCH))
+        at_once = self._card.per_launch(_GAP_INSTRUCTIONS * (self._panels / _BRANCH + _BRANCH))
         for part in spans(len(queries), at_once):
             points = self._project(queries[part])
             FIND_HOMES(
@@ -112,30 +122,48 @@ class Tree:
 
     def visit_homes(self, homes: Array, tile_size: int) -> Visits:
         """The few thousand rows around each query, which give it a first limit."""
-        return self._plan(
-            len(homes), tile_size, points=None, reaches=None, homes=homes, **_UNMASKED._asdict()
-        )
+        return self._plan(len(homes), tile_size, homes=homes)
 
     def visit_within(
-        self, queries: Array, limits: Array, tile_size: int, mask: PanelMask = _UNMASKED
+        self,
+        queries: Array,
+        radii: Array,
+        tile_size: int,
+        mask: DeviceMask = UNMASKED,
+        row_radii: Array | None = None,
     ) -> Visits:
-        """Every panel that may hold a row which a query sees within its limit."""
+        """Every panel that may hold a visible row at most its radius and the query's away."""
         points, count = self._project(queries), len(queries)
         reaches = self._card.xp.empty(count, np.float32)
         FIND_REACHES(
             (ceil_div(count, THREADS),),
             points=points,
             queries=count,
-            **self._space,
+            quads=self._quads,
             scale=self._screen.scale,
-            limits=limits,
+            radii=radii,
             reaches=reaches,
         )
         return self._plan(
-            count, tile_size, points=points, reaches=reaches, homes=None, **mask._asdict()
+            count,
+            tile_size,
+            mask,
+            points=points,
+            reaches=reaches,
+            radius_bounds=self._panel_bounds(row_radii),
         )
 
-    def _plan(self, queries: int, tile_size: int, **wanted: Array) -> Visits:
+    def _panel_bounds(self, values: Array | None) -> Array | None:
+        if values is None:
+            return None
+        bounds = self._card.xp.empty((self._panels, 2), values.dtype)
+        grid = (ceil_div(self._panels, WARPS),)
+        BOUND_PANELS[c_type(values.dtype)](grid, values=values, count=len(values), bounds=bounds)
+        return bounds
+
+    def _plan(
+        self, queries: int, tile_size: int, mask: DeviceMask = UNMASKED, **wanted: Array
+    ) -> Visits:
         xp, tiles, branches = (
             self._card.xp,
             ceil_div(queries, tile_size),
@@ -144,7 +172,11 @@ class Tree:
         visits, counts = xp.empty((tiles, self._panels), np.int32), xp.zeros(tiles, np.int32)
         PLAN_VISITS(
             (ceil_div(branches, WARPS), tiles),
-            **wanted,
+            **dict.fromkeys(["homes", "points", "reaches", "radius_bounds"]) | wanted,
+            query_groups=mask.query_groups,
+            group_bounds=self._panel_bounds(mask.row_groups),
+            same=mask.same,
+            scale=self._screen.scale,
             queries=queries,
             tile_size=tile_size,
             **self._space,
