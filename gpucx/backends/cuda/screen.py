@@ -40,11 +40,12 @@ class Screen:
         # The fields of `Columns` in sums.cuh, for the screen's sum.
         self.columns = {"columns": rows.shape[1], "numeric": numeric}
         self.columns["mismatch"] = mismatch * self.unit
+        self._error = rows.shape[1] * (2.0**-22 + 2.0**-50) + 2.0**-19
         card.wait()  # it may be used from another thread's stream
 
     def centred(self, rows: Array, order: Array | None = None) -> Centred:
         """Device rows in float32, centred and scaled, with their bounds."""
-        xp, (count, columns) = self._card.xp, rows.shape
+        xp, count = self._card.xp, len(rows)
         result = Centred(xp.empty(rows.shape, np.float32), *xp.empty((2, count), np.float32))
         CENTRE_ROWS[self.power](
             (ceil_div(count, WARPS),),
@@ -54,9 +55,13 @@ class Screen:
             **self.columns,
             centre=self.centre,
             scale=self.scale,
-            error=columns * (2.0**-22 + 2.0**-50) + 2.0**-19,
+            error=self._error,
             centred=result.rows,
             lows=result.lows,
             widths=result.widths,
         )
         return result
+
+    def norms(self, centred: Centred) -> Array:
+        """About the length of each centred Euclidean row, or infinity if it was clamped."""
+        return self._card.xp.sqrt(centred.widths.astype(np.float64) / self._error)

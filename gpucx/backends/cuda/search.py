@@ -11,6 +11,8 @@ from gpucx.backends.arrays import ceil_div, on_device, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.panels import whole_panels
 from gpucx.backends.cuda.screen import Screen
+from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, leading_directions
+from gpucx.backends.cuda.tensor import tensor_fault
 from gpucx.backends.cuda.tree import DeviceMask, Tree, Visits, visit_all
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, GroupMask, Queries
@@ -19,6 +21,10 @@ from gpucx.progress import track
 
 # Smaller searches are over before the tree is built.
 TREE_ROWS, TREE_QUERIES = 2**16, 2**13
+# Sketches that prune nothing add at most an eighth to the products of this many columns, and the
+# search around each query's home as much again to those of this many rows.
+SKETCH_ROWS, SKETCH_COLUMNS = 2**15, 8 * SKETCH_WIDTH
+SKETCH_TERMS = 2**36  # for each multiprocessor, to outweigh finding the directions on the host
 
 
 class Batch(NamedTuple):
@@ -84,6 +90,16 @@ class IndexedRows:
     def tree(self) -> Tree:
         return Tree(self.card, self.rows, self.screen)
 
+    @cached_property
+    def sketch_tree(self) -> SketchTree | None:
+        """None if the rows have too many directions, or the card no sound tensor cores."""
+        if tensor_fault(self.card, SKETCH_WIDTH):
+            return None
+        directions = leading_directions(self.rows)
+        if directions is None:
+            return None
+        return SketchTree(self.card, self.rows, self.screen, directions)
+
     @property
     def columns(self) -> dict[str, Any]:
         """The fields of `Columns` in sums.cuh, for the defining sum."""
@@ -99,11 +115,15 @@ class IndexedRows:
         return on_device(self.rows) and len(self.rows) * self.row_bytes <= budget / 2
 
     def tree_for(self, queries: int, budget: int) -> Tree | None:
-        """The tree, if a search of this many queries should be pruned."""
-        rows, columns = self.rows.shape
-        large = rows >= TREE_ROWS and queries >= TREE_QUERIES
-        possible = self.metric.nominal < columns and self.make_one_block(budget)
-        return self.tree if large and possible else None
+        """A tree, if a search of this many queries should be pruned."""
+        (rows, columns), metric = self.rows.shape, self.metric
+        if queries < TREE_QUERIES or metric.nominal == columns or not self.make_one_block(budget):
+            return None
+        wide = metric.power == 2 and not metric.nominal and columns >= SKETCH_COLUMNS
+        large = queries * rows * columns >= SKETCH_TERMS * self.card.multiprocessors
+        if wide and large and rows >= SKETCH_ROWS and self.sketch_tree:
+            return self.sketch_tree
+        return self.tree if rows >= TREE_ROWS else None
 
     def batch_size(self, budget: int, bytes_each: int, most: float) -> int:
         """How many queries to take at a time, if each needs this many bytes for its answer."""

@@ -18,7 +18,6 @@ SHORTLIST = {
     ("float", 2): Kernel("neighbors.cu", "shortlist", ("float", "NegatedProducts")),
     ("float", 1): Kernel("neighbors.cu", "shortlist", ("float", "Absolutes")),
 }
-_HALF_SCALE = 256  # puts the bulk of the rows in the middle of float16's range
 
 
 class Lister(ABC):
@@ -90,12 +89,14 @@ class Half(Lister):
     def __init__(self, indexed: IndexedRows) -> None:
         super().__init__(indexed)
         self.loop = tensor.Loop.for_width(self.width)
-        self.tile_size, self.instructions = self.loop.tile_size, 2 * self.loop.steps
-        self.unit = indexed.screen.unit * _HALF_SCALE**2
+        self.tile_size, self.instructions = self.loop.tile_size, self.loop.instructions
+        self.unit = indexed.screen.unit * tensor.HALF_SCALE**2
 
     def prepare(self, rows: Array, order: Array | None = None) -> Any:
         screen = self.indexed.screen
-        return tensor.pack_halves(self.card, rows, order, screen.centre, screen.scale * _HALF_SCALE)
+        return tensor.pack_halves(
+            self.card, rows, order, screen.centre, screen.scale * tensor.HALF_SCALE
+        )
 
     def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
         tensor.shortlist_halves(self.card, self.loop, asking, block, **rest)

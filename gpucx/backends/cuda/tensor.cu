@@ -90,6 +90,17 @@ __global__ void pack_halves(const double* rows,    // (any, columns)
   }
 }
 
+// Whether any of a lane's sums exceeds its query's floor.
+template <int FRAGMENTS>
+__device__ __forceinline__ bool any_above(const float (&sums)[FRAGMENTS][4],
+                                          const float (&floors)[2 * FRAGMENTS]) {
+  bool any = false;
+#pragma unroll
+  for (int i = 0; i < 4 * FRAGMENTS; i += 2)
+    any |= max(sums[i / 4][i % 4], sums[i / 4][i % 4 + 1]) > floors[i / 2];
+  return any;
+}
+
 // Takes the rows that beat a query's shortlist. The sums are negated keys, so they must exceed the
 // query's *floor*. Merging a row into a shortlist would hold up the whole block, so such rows wait
 // in global memory until some query has a crowd of them, and then all warps merge at once.
@@ -138,11 +149,7 @@ struct Collector {
 
   // The sums of the warp's queries with the 8 rows from `first_row`.
   __device__ __forceinline__ void take(const float (&sums)[FRAGMENTS][4], int first_row) {
-    bool any = false;
-#pragma unroll
-    for (int i = 0; i < 4 * FRAGMENTS; i += 2)
-      any |= max(sums[i / 4][i % 4], sums[i / 4][i % 4 + 1]) > own_floors[i / 2];
-    if (!any) return;
+    if (!any_above(sums, own_floors)) return;
     unsigned hits = 0;
 #pragma unroll
     for (int i = 0; i < 4 * FRAGMENTS; i++) hits |= (sums[i / 4][i % 4] > own_floors[i / 2]) << i;
@@ -234,8 +241,9 @@ struct Narrow {
   static constexpr int FRAGMENTS = 4, ROWS = STEPS > 2 ? 64 : 128, BLOCKS = 2;
   using Rows = Stage<ROWS, STEPS>;
 
+  template <class Reduction>
   static __device__ void sweep(const Fragment* own, const unsigned* fragments, const float* lows,
-                               int, Walk walk, Collector<FRAGMENTS, ROWS>& collector) {
+                               int, Walk walk, Reduction& collector) {
     __shared__ typename Rows::Shared shared[2];
     constexpr int STAGES = PANEL / ROWS;
     const int stages = walk.count * STAGES;
@@ -335,6 +343,13 @@ struct Wide {
   }
 };
 
+// A lane's part of the first fragment of its warp's queries.
+template <class Loop>
+__device__ const Fragment* warp_fragments(const unsigned* fragments, int steps) {
+  return reinterpret_cast<const Fragment*>(fragments) +
+         warp_in_grid() * Loop::FRAGMENTS * steps * 32 + lane();
+}
+
 // The twin of `shortlist` in neighbors.cu.
 template <class Loop>
 __global__ void __launch_bounds__(THREADS, Loop::BLOCKS)
@@ -352,8 +367,7 @@ __global__ void __launch_bounds__(THREADS, Loop::BLOCKS)
        {keys, listed, size}},
       waiting};
   collector.open(limits);
-  const Fragment* const own = reinterpret_cast<const Fragment*>(query_fragments) +
-                              warp_in_grid() * Loop::FRAGMENTS * steps * 32 + lane();
+  const Fragment* const own = warp_fragments<Loop>(query_fragments, steps);
   const Visits planned{visits, visit_counts, pitch, first_share, shares};
   Loop::sweep(own, row_fragments, row_lows, steps, planned.walk(), collector);
 }

@@ -21,6 +21,7 @@ SHORTLIST_HALVES = {
     for loop in ("Narrow<1>", "Narrow<2>", "Narrow<4>", "Wide")
 }
 WAITING_BYTES = 8 * (32 + PANEL)  # for each shortlist, as in `Collector`
+HALF_SCALE = 256  # puts the bulk of a screen's rows in the middle of float16's range
 TESTED_WIDTHS = 16, 32, 64, 128  # one for each loop
 _FIRST_CAPABILITY = 75
 _NO_TENSOR_CORES = r"GTX 16|MX\d|\bT\d{3,4}\b"  # these take the instruction, but slowly
@@ -39,6 +40,11 @@ class Loop(NamedTuple):
             return cls("Wide", 2 * ceil_div(columns, 32), 256)
         steps = 1 << (ceil_div(columns, 16) - 1).bit_length()
         return cls(f"Narrow<{steps}>", steps, 512)
+
+    @property
+    def instructions(self) -> int:
+        """What a pair costs, in float32 instructions."""
+        return 2 * self.steps
 
 
 class Halves(NamedTuple):
