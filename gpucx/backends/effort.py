@@ -1,6 +1,6 @@
 """How much work a job is for the CPU, and whether a GPU would finish it sooner.
 
-Work is counted in the float32 multiply-adds of a search. Only speed depends on these estimates.
+Work is counted in float32 multiply-adds. Only speed depends on these estimates.
 """
 
 import math
@@ -12,6 +12,7 @@ from gpucx.backends.protocol import Array
 from gpucx.backends.threads import default_threads
 
 _CORE_WORK = 1e11  # in a second
+_SCREEN_SPEEDUP = 2  # of a large search, by int8 products or symmetry; more where it has both
 START_SECONDS = 2.0  # to import CuPy, start a device and load its kernels
 _CALL_SECONDS = 0.01  # of launches and waits, for even a small job
 _BYTES_A_SECOND = 3e9  # from the device into fresh host memory
@@ -20,7 +21,7 @@ _forgone = SimpleNamespace(seconds=0.0)
 
 def search_work(queries: int, rows: int, columns: int) -> float:
     """For exact neighbours. On few columns the CPU's tree visits a few rows, however many exist."""
-    return queries * min(rows * columns, 1e5 * 2 ** min(columns / 2, 64))
+    return queries * min(rows * columns / _SCREEN_SPEEDUP, 1e5 * 2 ** min(columns / 2, 64))
 
 
 def kernel_work(pairs: float, columns: int) -> float:

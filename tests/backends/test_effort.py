@@ -22,6 +22,7 @@ def test_many_middling_jobs_start_it_in_the_end(monkeypatch):
     [
         (search_work(20_000, 20_000, 32), 0, 2, False, False),
         (search_work(20_000, 20_000, 32), 0, 2, True, True),
+        (search_work(90_000, 90_000, 64), 0, 2, False, False),
         (search_work(150_000, 150_000, 64), 0, 2, False, True),
         (search_work(150_000, 150_000, 64), 0, 64, False, False),
         (search_work(10**6, 10**6, 64), 0, 64, False, True),
