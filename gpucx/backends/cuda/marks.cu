@@ -13,6 +13,7 @@ __global__ void list_marks(const unsigned* marks,  // (lines, words)
   for (int base = 0; next < offsets[line + 1]; base += 32) {
     const int at = base + lane();
     unsigned word = at < words ? marks[line * words + at] : 0;
+    if (!__any_sync(WHOLE_WARP, word)) continue;  // after pruning, most words are blank
     int through = __popc(word);  // the marks in this lane's word and those before it
     for (int distance = 1; distance < 32; distance *= 2) {
       const int before = __shfl_up_sync(WHOLE_WARP, through, distance);

@@ -170,9 +170,10 @@ class Tree:
             ceil_div(self._panels, _BRANCH),
         )
         visits, counts = xp.empty((tiles, self._panels), np.int32), xp.zeros(tiles, np.int32)
+        absent: dict[str, Any] = dict.fromkeys(["homes", "points", "reaches", "radius_bounds"])
         PLAN_VISITS(
             (ceil_div(branches, WARPS), tiles),
-            **dict.fromkeys(["homes", "points", "reaches", "radius_bounds"]) | wanted,
+            **absent | wanted,
             query_groups=mask.query_groups,
             group_bounds=self._panel_bounds(mask.row_groups),
             same=mask.same,
