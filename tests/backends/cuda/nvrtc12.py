@@ -38,7 +38,7 @@ def compile_all(architecture):
     options = [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}"]
     files = defaultdict(list)
     for kernel in all_kernels():
-        if kernel.file != "tensor.cu":  # these cards never run it: see `tensor_fault`
+        if "mma.sync" not in kernel.source:  # these cards never run it: see `tensor_fault`
             files[kernel.file, kernel.source].append(kernel.name)
     for (file, source), names in files.items():
         print(file, flush=True)
