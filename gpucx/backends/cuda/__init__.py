@@ -5,7 +5,7 @@ Start reading at backend.py, and then at tile.cuh, the one loop over pairs of ro
     pairwise          pairwise     with formula.cuh
     index             index.py     search.py sends queries in batches and rows in blocks
       nearest         neighbors    shortlists.py screens with tensor (float16) or screen (float32)
-                                   recheck.py repeats a few plainly
+                                   mirror halves wide self-joins; recheck.py repeats a few plainly
       within          radius       marks holds answers of unknown length
       (both)          tree         skips distant panels; sketches does so for wide rows
       edges           proximity

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.cuda import mirror
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import NORMS
@@ -25,6 +27,10 @@ DELIVER = Kernel("neighbors.cu", "deliver")
 
 TENSOR_TERMS = 2**32  # smaller searches are over before the tensor cores are tested
 _SAMPLED_ONE_IN = 128
+# Testing each sum for both of its rows pays only beside this many columns of products, and if the
+# tree leaves more of the panels than a sample and half of the pairs would cost.
+MIRROR_COLUMNS, MIRROR_SHARE = 256, 0.8
+_JUDGED_TILES = 16
 
 Plan = Callable[[slice, int], Visits]  # for these queries, in tiles of this size
 
@@ -45,8 +51,8 @@ class Pending(NamedTuple):
     neighbors: Array
     doubts: Array
 
-    def part(self, span: slice) -> "Pending":
-        return Pending._make(None if array is None else array[span] for array in self)
+    def part(self, picks: slice | Array) -> "Pending":
+        return Pending._make(None if array is None else array[picks] for array in self)
 
 
 def nearest(
@@ -95,19 +101,21 @@ class _Search:
         card, xp, shape = self.indexed.card, self.indexed.card.xp, (len(queries), self.k)
         limits = xp.full(len(queries), np.inf) if limits is None else card.upload(limits, "f8")
         asked, order = (*self.indexed.batch(queries), limits), None
+        mirrored = False
         if tree := self.tree:
-            homes = tree.homes(asked[0])
-            order = homes.argsort()
-            pending, homes = self._start(asked, order), homes.take(order)
-            # These scans only lower the limits. A mask may hide all the rows around a query.
-            first = attempts[0]._replace(size=self.k)
-            self._scan(pending, first, lambda span, size: tree.visit_homes(homes[span], size))
-            if self.mask is not None:
-                self._scan(pending, first, self._visit_sample)
+            self_join = queries.is_self_join(len(self.indexed.rows))
+            order, homes = tree.line_up_rows() if self_join else tree.line_up(asked[0])
+            pending = self._start(asked, order)
+            self._lower_limits(pending, attempts[0].lister, tree, homes)
+            mirrored = self_join and attempts[0].lister is Half and self._mirror_pays(pending, tree)
         else:
             pending = self._start(asked, None)
         del asked
-        self._prove(pending, attempts)
+        if mirrored:
+            self._scan_mirrored(pending, attempts[0].size)
+        else:
+            self._scan(pending, attempts[0].lister(self.indexed), attempts[0].size)
+        self._retry(pending, attempts[1:])
         sums, neighbors = xp.empty(shape), xp.empty(shape, np.int64)
         DELIVER(
             (ceil_div(sums.size, THREADS),),
@@ -132,80 +140,127 @@ class _Search:
         answers = xp.empty(shape), xp.empty(shape, np.int32), xp.empty(len(points), np.int32)
         return Pending(points, selves, groups, limits, *answers)
 
-    def _prove(self, pending: Pending, attempts: list[Attempt]) -> None:
+    def _lower_limits(self, pending: Pending, kind: type[Lister], tree: Tree, homes: Array) -> None:
+        """To the k-th sum around each query's home, and in a sample if a mask may hide that."""
+        lister = kind(self.indexed)
+        self._scan(pending, lister, self.k, lambda span, size: tree.visit_homes(homes[span], size))
+        if self.mask is not None:
+            self._scan(pending, lister, self.k, partial(self._visit_sample, _SAMPLED_ONE_IN))
+
+    def _mirror_pays(self, pending: Pending, tree: Tree) -> bool:
+        """Whether this self-join is wide, has room for inboxes, and is hardly pruned."""
+        card, (count, columns) = self.indexed.card, self.indexed.rows.shape
+        if columns < MIRROR_COLUMNS or 8 * count * mirror.inbox_size(self.k) > self.budget / 4:
+            return False
+        size = Half(self.indexed).tile_size
+        tiles = np.arange(count) // size
+        judged = np.flatnonzero(tiles % ceil_div(count, size * _JUDGED_TILES) == 0)
+        own = pending.part(card.upload(judged))
+        (block,) = self.indexed.blocks(self.mask, self.budget, tree=tree)
+        visits = block.visits(card, Batch(*own[:3]), self.indexed.metric.lengths(own.limits), size)
+        return visits.lengths.mean() >= MIRROR_SHARE * visits.pitch
+
+    def _scan_mirrored(self, pending: Pending, size: int) -> None:
+        """Search afresh, computing each pair of a self-join once."""
+        indexed, card = self.indexed, self.indexed.card
+        sample = partial(self._visit_sample, mirror.SAMPLED_ONE_IN)
+        self._scan(pending, Half(indexed), self.k, sample)
+        lister = mirror.Mirrored(indexed, pending.limits, self.k)
+        self._scan(pending, lister, size, lister.visit_later)
+        exact_sum = Direct(indexed).instructions
+        for span in spans(
+            len(pending.points), card.per_launch(mirror.inbox_size(self.k) * exact_sum)
+        ):
+            own = pending.part(span)
+            inboxes = _shortlists(own, lister, lister.prepare(own.points), *lister.inboxes(span))
+            self._settle(own, inboxes, indexed.rows, 0, fresh=False)
+
+    def _retry(self, pending: Pending, attempts: list[Attempt]) -> None:
         """Make each attempt in turn, on the queries that are still in doubt."""
-        self._scan(pending, attempts[0])
-        for attempt in attempts[1:]:
+        for attempt in attempts:
             doubtful = np.flatnonzero(pending.doubts.get())
             if not len(doubtful):
                 return
             picks = self.indexed.card.upload(doubtful)
             again = self._start(pending[:4], picks)
-            self._scan(again, attempt)
+            self._scan(again, attempt.lister(self.indexed), attempt.size)
             for whole, part in zip(pending[3:], again[3:], strict=True):
                 whole[picks] = part
 
-    def _scan(self, pending: Pending, attempt: Attempt, plan: Plan | None = None) -> None:
+    def _scan(self, pending: Pending, lister: Lister, size: int, plan: Plan | None = None) -> None:
         """Search afresh: every row that could matter, or only those that a `plan` lists."""
-        indexed, lister = self.indexed, attempt.lister(self.indexed)
-        card, size = indexed.card, lister.tile_size
-        bytes_each = 12 * attempt.size + lister.scratch_bytes
+        indexed, card, tile_size = self.indexed, self.indexed.card, lister.tile_size
+        bytes_each = 12 * size + lister.scratch_bytes
         for block in indexed.blocks(self.mask, self.budget, tree=self.tree):
             prepared = lister.prepare(block.rows, block.order)
-            at_once = queries_to_plan(card, len(block.rows), size, self.budget, bytes_each)
+            at_once = queries_to_plan(card, len(block.rows), tile_size, self.budget, bytes_each)
             todo = spans(len(pending.points), at_once)
             for span in track(todo, len(todo), "Comparing rows"):
                 own = pending.part(span)
                 if plan:
-                    visits = plan(span, size)
+                    visits = plan(span, tile_size)
                 else:
                     # Only a tree reads the radii, so without one no launch is spent on them.
                     radii = indexed.metric.lengths(own.limits) if self.tree else own.limits
-                    visits = block.visits(card, Batch(*own[:3]), radii, size)
-                self._visit(own, lister, attempt.size, block, prepared, visits)
+                    visits = block.visits(card, Batch(*own[:3]), radii, tile_size)
+                self._visit(own, lister, size, block, prepared, visits)
             del prepared  # before the next block's are made
 
-    def _visit_sample(self, queries: slice, tile_size: int) -> Visits:
+    def _visit_sample(self, one_in: int, queries: slice, tile_size: int) -> Visits:
         tiles = ceil_div(queries.stop - queries.start, tile_size)
-        return visit_all(self.indexed.card, len(self.indexed.rows), tiles, _SAMPLED_ONE_IN)
+        return visit_all(self.indexed.card, len(self.indexed.rows), tiles, one_in)
 
     def _visit(
         self, own: Pending, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
     ) -> None:
         """Shortlist and settle, in as many rounds as keep each launch short."""
-        indexed, card, count = self.indexed, self.indexed.card, len(own.points)
+        card, count = self.indexed.card, len(own.points)
         rounds, splits = visits.rounds_and_splits(
             card, lister.tile_size, lister.instructions + size / 8, max(PANEL, 16 * size)
         )
         fitting = self.budget // 8 // (count * (12 * size + lister.scratch_bytes))
         splits = max(1, min(splits, fitting))
         asking = lister.prepare(own.points)
-        shared = {
-            "query_lows": asking[1],
-            "query_blurs": asking[2],
-            "unit": lister.unit,
-            "limits": own.limits,
-            "keys": card.xp.empty((splits, count, size), lister.dtype),
-            "listed": card.xp.empty((splits, count, size), np.int32),
-            "size": size,
-        }
-        visibility = block.visibility(Batch(*own[:3]))
+        keys = card.xp.empty((splits, count, size), lister.dtype)
+        shortlists = _shortlists(own, lister, asking, keys, card.xp.empty(keys.shape, np.int32))
+        visibility, first_row = block.visibility(Batch(*own[:3])), block.span.start
         for round_ in track(range(rounds), rounds, "Screening"):
             shares = visits.arguments(round_ * splits, rounds * splits)
-            lister.shortlist(asking, prepared, **shares, **visibility, **shared)
-            SETTLE[c_type(lister.dtype), indexed.metric.power](
-                (ceil_div(count, WARPS),),
-                points=own.points,
-                block=block.rows,
-                queries=count,
-                **indexed.columns,
-                first_row=block.span.start,
-                fresh=block.span.start == round_ == 0,
-                **shared,
-                splits=splits,
-                sums=own.sums,
-                neighbors=own.neighbors,
-                k=self.k,
-                doubts=own.doubts,
-            )
-            card.wait()
+            lister.shortlist(asking, prepared, **shares, **visibility, **shortlists)
+            self._settle(own, shortlists, block.rows, first_row, fresh=first_row == round_ == 0)
+
+    def _settle(
+        self, own: Pending, shortlists: dict[str, Any], rows: Array, first_row: int, *, fresh: bool
+    ) -> None:
+        indexed, keys = self.indexed, shortlists["keys"]
+        SETTLE[c_type(keys.dtype), indexed.metric.power](
+            (ceil_div(len(own.points), WARPS),),
+            points=own.points,
+            block=rows,
+            queries=len(own.points),
+            **indexed.columns,
+            first_row=first_row,
+            fresh=fresh,
+            **shortlists,
+            splits=len(keys),
+            sums=own.sums,
+            neighbors=own.neighbors,
+            k=self.k,
+            doubts=own.doubts,
+        )
+        indexed.card.wait()
+
+
+def _shortlists(
+    own: Pending, lister: Lister, asking: Any, keys: Array, listed: Array
+) -> dict[str, Any]:
+    """The arguments by which one kernel fills shortlists and `settle` reads them."""
+    return {
+        "query_lows": asking[1],
+        "query_blurs": asking[2],
+        "unit": lister.unit,
+        "limits": own.limits,
+        "keys": keys,
+        "listed": listed,
+        "size": keys.shape[2],
+    }

@@ -71,7 +71,7 @@ def _pieces(
         batch = indexed.batch(queries[part])
         lines = np.arange(part.start, part.stop)
         if tree:
-            order = tree.homes(batch.points).argsort()
+            order, _ = tree.line_up(batch.points)
             batch = batch.part(order)
             lines = lines[order.get()]
         asking = _prepare(indexed, batch.points, radii[lines])

@@ -52,8 +52,8 @@ class SketchTree(Tree):
         self._halves = self._pack(sketches, self.order)
         card.wait()  # it may be used from another thread's stream
 
-    def homes(self, queries: Array) -> Array:
-        return super().homes(self._sketch(self._row_screen.centred(queries)))
+    def line_up(self, queries: Array) -> tuple[Array, Array]:
+        return super().line_up(self._sketch(self._row_screen.centred(queries)))
 
     def visit_within(
         self,

@@ -292,8 +292,9 @@ struct Wide {
   static constexpr int FRAGMENTS = 2, ROWS = PANEL, BLOCKS = 1, STEPS = 2;
   using Rows = Stage<ROWS, STEPS>;
 
+  template <class Reduction>
   static __device__ void sweep(const Fragment* own, const unsigned* fragments, const float* lows,
-                               int steps, Walk walk, Collector<FRAGMENTS, ROWS>& collector) {
+                               int steps, Walk walk, Reduction& collector) {
     __shared__ Rows::Shared shared[2];
     if (walk.count <= 0) return;
     Rows next;

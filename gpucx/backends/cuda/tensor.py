@@ -78,9 +78,12 @@ def pack_halves(
     return result
 
 
-def shortlist_halves(card: Card, loop: Loop, asking: Halves, block: Halves, **rest: Any) -> None:
+def shortlist_halves(
+    card: Card, loop: Loop, asking: Halves, block: Halves, kernel: Kernel | None = None, **rest: Any
+) -> None:
+    """Launch the loop's kernel, or another with its parameters."""
     splits, count, _ = rest["keys"].shape
-    SHORTLIST_HALVES[loop.name](
+    (kernel or SHORTLIST_HALVES[loop.name])(
         (ceil_div(count, loop.tile_size), splits),
         query_fragments=asking.fragments,
         row_fragments=block.fragments,

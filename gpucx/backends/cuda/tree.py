@@ -1,7 +1,7 @@
 """The rows in the order of a k-d tree, and the panels that each tile of queries must visit."""
 
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,12 @@ class Visits(NamedTuple):
     counts: Array
     pitch: int
     lengths: Indices  # of each tile's list, on the host
+
+    @classmethod
+    def prefixes(cls, card: Card, panels: Indices, lengths: Indices) -> Self:
+        """Each tile takes the first so many of these panels."""
+        both = card.upload(np.append(panels, lengths), np.int32)
+        return cls(both[: len(panels)], both[len(panels) :], 0, lengths)
 
     def arguments(self, first_share: int, shares: int) -> dict[str, Any]:
         """The fields of `Visits` in visibility.cuh."""
@@ -72,9 +78,8 @@ def visit_all(card: Card, rows: int, tiles: int, one_in: int = 1) -> Visits:
     """Scattered, because in sorted data each panel would be nearer than the last."""
     panels = ceil_div(rows, PANEL)
     count = ceil_div(panels, one_in)
-    both = np.append(np.arange(count) * _scattering_stride(panels) % panels, count)
-    both = card.upload(both, np.int32)
-    return Visits(both[:-1], both[-1:], 0, np.full(tiles, count))
+    scattered = np.arange(count) * _scattering_stride(panels) % panels
+    return Visits.prefixes(card, scattered, np.full(tiles, count))
 
 
 class Tree:
@@ -103,8 +108,13 @@ class Tree:
         self._boxes = {"panel_boxes": boxes(PANEL), "branch_boxes": boxes(_BRANCH * PANEL)}
         card.wait()  # it may be used from another thread's stream
 
-    def homes(self, queries: Array) -> Array:
-        """A panel near each query. Queries sorted by it make compact tiles."""
+    def line_up_rows(self) -> tuple[Array, Array]:
+        """As `line_up`, for queries that are all the rows."""
+        places = self._card.xp.arange(len(self.order), dtype=np.int32)
+        return self.order.astype(np.int64), places // PANEL
+
+    def line_up(self, queries: Array) -> tuple[Array, Array]:
+        """An order of the queries that makes compact tiles, and in it their homes: near panels."""
         homes = self._card.xp.empty(len(queries), np.int32)
         at_once = self._card.per_launch(_GAP_INSTRUCTIONS * (self._panels / _BRANCH + _BRANCH))
         for part in spans(len(queries), at_once):
@@ -118,7 +128,8 @@ class Tree:
                 panels=self._panels,
                 homes=homes[part],
             )
-        return homes
+        order = homes.argsort()
+        return order, homes.take(order)
 
     def visit_homes(self, homes: Array, tile_size: int) -> Visits:
         """The few thousand rows around each query, which give it a first limit."""

@@ -24,12 +24,12 @@ struct Visibility {
 
 // Each tile's list of panels is split into `shares`, of which a launch takes `gridDim.y`.
 struct Visits {
-  const int* panels;  // (tiles, pitch). With a pitch of 0, all tiles have one list.
-  const int* counts;  // the length of each list
+  const int* panels;  // (tiles, pitch). With a pitch of 0, each takes the start of one list.
+  const int* counts;  // (tiles,) the length of each list
   int pitch, first_share, shares;
 
   __device__ Walk walk() const {
-    const int share = first_share + blockIdx.y, count = counts[pitch ? blockIdx.x : 0];
+    const int share = first_share + blockIdx.y, count = counts[blockIdx.x];
     return {int(blockIdx.x) * pitch + share, ceil_div(count - share, shares), shares, panels};
   }
 };

@@ -65,6 +65,11 @@ def test_several_tiles_and_rounds(cuda, monkeypatch):
     assert_within(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(0, 700, 5)), EUCLIDEAN, rank=2)
 
 
+def test_a_self_join_takes_the_tree_s_own_order(cuda):
+    X = oracles.awkward("duplicates", 150, 2)
+    assert_nearest(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(150)), 2)
+
+
 def test_pruned_lists_in_several_pieces(cuda):
     X = oracles.awkward("normal", 300, 2)
     index = CudaBackend(memory_budget=16 * 128 * 300).index(X, EUCLIDEAN)
