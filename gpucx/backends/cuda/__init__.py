@@ -7,7 +7,7 @@ Start reading at backend.py, and then at tile.cuh, the one loop over pairs of ro
       nearest         neighbors    shortlists.py screens with tensor (float16) or screen (float32)
                                    mirror halves wide self-joins; recheck.py repeats a few plainly
       within          radius       marks holds answers of unknown length
-      (both)          tree         skips distant panels; sketches does so for wide rows
+      both of these   tree         skips distant panels; sketches does so for wide rows
       edges           proximity
     gram              gram.py      kernel_values computes or stores; rounds runs smo.cu
     contingency_sums  contingency
