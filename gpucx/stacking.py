@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.threads import one_blas_thread
 
 USUAL_SVM_WEIGHT = 1.5  # of an SVM's margins, before any row is seen
 LEAST_WEIGHT = 0.01  # so that a model which failed on a few rows still ranks new ones
@@ -140,7 +141,10 @@ class Stack(NamedTuple):
         bounds = [(0, None)] * models + [(None, None)] * (len(scales) - models)
         options = {"maxiter": _MOST_STEPS, "gtol": 1e-3, "ftol": 1e-10}
         start = self._flat() / scales
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        with one_blas_thread():  # its own matrices are tiny, and waking threads costs more
+            found = minimize(
+                loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            )
         return self._shaped(found.x * scales)
 
     def _flat(self) -> Floats:

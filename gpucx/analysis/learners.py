@@ -55,6 +55,12 @@ class Learners:
         other.table, other.sample, other.results = table, table.at(self._sampled), {}
         return other
 
+    def on_first_fold(self) -> "Learners":
+        """With only the first pilot. Its `validated` rows are the first of this one's."""
+        other = copy.copy(self)
+        other._pilots, other._tested = self._pilots[:1], self._pilots[0].test
+        return other
+
     @property
     def validated(self) -> Indices:
         """The rows that pilots are scored on."""

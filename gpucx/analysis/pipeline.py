@@ -156,4 +156,4 @@ def _trained(
         found = vars(alone.summary()) if len(alone.truth) else {}
         return MemberScores(name, weights.get(name, 0.0), rows[name], **found)
 
-    return list(trained.values()), blend, [described(name) for name in scores]
+    return list(trained.values()), blend, [*map(described, scores), *members.outclassed]

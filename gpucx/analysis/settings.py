@@ -72,6 +72,10 @@ class AnalysisSettings:
     least_member_gain: float = 0.003
     cheap_tree_classes: int = 5
     cheap_tree_columns: int = 64
+    # From so many times the usual cost, trees are dropped after one fold if their log loss is so
+    # many times the SVM's.
+    costly_trees: float = 4.0
+    outclassed_log_loss: float = 1.25
     trees: TreeSettings = TreeSettings()
     tree_folds: tuple[int, int] = 6, 4  # for two classes, and for more
     # Members gain unequally from the rows that their pilots lack. So the final SVM spares a share

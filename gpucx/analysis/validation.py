@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.stats import entropy
 
-from gpucx.analysis.findings import Trial, Validated
+from gpucx.analysis.findings import MemberScores, Trial, Validated
 from gpucx.analysis.learners import Learners, Variant
 from gpucx.analysis.model.calibration import Calibration, Goal
 from gpucx.analysis.scoring import auc, mean_recall
@@ -60,8 +60,9 @@ class Blend(NamedTuple):
 class Members(NamedTuple):
     """The pilots' verdict."""
 
-    scores: dict[str, Floats]  # of every member that was tried
+    scores: dict[str, Floats]  # of every member that was tried on all the validated rows
     kept: list[str]  # the stronger first
+    outclassed: tuple[MemberScores, ...] = ()  # that one fold was enough to drop
 
 
 def choose_members(learners: Learners, request: Request) -> Members:
@@ -73,9 +74,22 @@ def choose_members(learners: Learners, request: Request) -> Members:
             len(table) >= own.least_tree_rows and len(table.sizes) <= own.most_tree_classes
         )
         names = ["svm", "trees"] if suits_trees and len(learners.validated) else ["svm"]
-    scores = learners.pilot_scores(names, Variant())
     if len(names) == 1:
-        return Members(scores, names)
+        return Members(learners.pilot_scores(names, Variant()), names)
+    if _cost_of_trees(table, own) < own.costly_trees:
+        scores = learners.pilot_scores(names, Variant())
+    else:
+        scores = learners.pilot_scores(["svm"], Variant())
+        first = learners.on_first_fold()
+        early = first.pilot_scores(["trees"], Variant())
+        trees = Blend.of(first, early, request.goal)
+        svm = Blend.of(first, {"svm": scores["svm"][: len(first.validated)]}, request.goal)
+        if trees.log_loss > own.outclassed_log_loss * svm.log_loss:
+            return Members(
+                scores, ["svm"], (MemberScores("trees", 0.0, 0, **vars(trees.summary())),)
+            )
+        is_only_fold = len(first.validated) == len(learners.validated)
+        scores |= early if is_only_fold else learners.pilot_scores(["trees"], Variant())
     alone = {
         name: Blend.of(learners, {name: scores[name]}, request.goal).log_loss for name in names
     }

@@ -43,6 +43,12 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
+def awaits_caching(compiled: Any) -> bool:
+    """Whether a `loop` can be kept on disk, and is not there yet."""
+    on_disk = compiled._cache
+    return isinstance(on_disk, FunctionCache) and not Path(on_disk._cache_file._index_path).exists()
+
+
 def frozen(array: NDArray) -> NDArray:
     """A read-only view. Users' arrays may be read-only, and Numba would compile for both kinds."""
     view = np.ascontiguousarray(array).view()

@@ -4,11 +4,14 @@ Nothing slow is imported until Ctrl-C is handled. Each command then imports the 
 own body, so that ``--help`` need not wait for it.
 """
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
 
 from gpucx.cli.interrupts import stopping_promptly
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
@@ -16,7 +19,11 @@ def main() -> None:
     with stopping_promptly():
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        # Importing makes a million objects that all stay. Searching them for garbage again and
+        # again, and once more at exit, took a tenth of a short run.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         status = run(sys.argv[1:])
+    gc.freeze()
     sys.exit(status)
 
 

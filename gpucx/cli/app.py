@@ -13,6 +13,7 @@ from gpucx.cli.cleaning import clean
 from gpucx.cli.measuring import info, study
 from gpucx.cli.modelling import analyze, train
 from gpucx.cli.options import with_groups
+from gpucx.cli.precompiling import compiling_ahead
 from gpucx.cli.predicting import predict
 from gpucx.cli.printing import complain, explain
 from gpucx.cli.profiling import profile
@@ -29,7 +30,9 @@ _USER_ERRORS = (
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for _command in (analyze, profile, audit, clean, select, train, predict, study, info, bench):
-    app.command()(with_groups(_command))
+    # These two run nearly every loop. The others need few, and would only share their cores.
+    _run = compiling_ahead()(_command) if _command in (analyze, train) else _command
+    app.command()(with_groups(_run))
 
 
 def _show_version(asked: bool) -> None:

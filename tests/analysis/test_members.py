@@ -182,3 +182,9 @@ def test_an_analysis_s_audit_names_rows_by_their_positions_in_the_table():
     assert audit.neighbors(repeated.index[-1]).row[0] == repeated.iloc[-1]
     with pytest.raises(ValueError, match="not a training row"):
         audit.neighbors(np.setdiff1d(range(400), audit.rows.index)[0])
+
+
+def test_costly_trees_that_one_fold_shows_far_behind_get_no_more_folds():
+    svm, trees = train(*load_digits(return_X_y=True)).models
+    assert (trees.weight, trees.log_loss > svm.log_loss) == (0, True)
+    assert 0 < trees.rows < svm.rows / 3

@@ -58,7 +58,7 @@ def find_mates(
     rounding = _rounding_variances(sample)
 
     def refined(differences: Floats) -> Iterator[Probes]:
-        variances = _robust_variances(differences)
+        variances, evidence = _robust_variances(differences), -np.inf
         for _ in range(settings.refinements):
             weights = _weights(variances + rounding, settings)
             # Within one step of the discrete columns, a gap shows only that they are discrete.
@@ -66,8 +66,9 @@ def find_mates(
             probes = _probed(backend, sample, weights, least_radius, settings)
             yield probes
             rows, ranks = np.nonzero(np.square(probes.distances) < _even_odds(weights, len(sample)))
-            if len(rows) < settings.least_probes:
+            if len(rows) < settings.least_probes or probes.evidence <= evidence:
                 return
+            evidence = probes.evidence
             variances = np.square(sample[rows] - sample[probes.neighbors[rows, ranks]]).mean(axis=0)
 
     plain = _probed(backend, sample, np.ones(sample.shape[1]), 0, settings)
@@ -91,13 +92,20 @@ def _probed(
     depth = min(settings.neighbors, len(sample) - 1)
     found = backend.index(sample * weights, EUCLIDEAN).nearest(probes, depth)
     distances, radii = np.sqrt(found.sums), np.maximum(_RADII, least_radius)
-    within = np.count_nonzero(distances <= radii[:, None, None], axis=2)
-    up_to_gap = np.count_nonzero(distances <= settings.gap * radii[:, None, None], axis=2)
+    within, up_to_gap = (_counts_within(distances, own) for own in (radii, settings.gap * radii))
     has_row_in_gap = (up_to_gap > within) | (up_to_gap == depth)
     evidence = np.count_nonzero(within, axis=1) - settings.gap_penalty * has_row_in_gap.sum(axis=1)
     equally_good = radii[evidence == evidence.max()]
     radius = equally_good[len(equally_good) // 2] * np.sqrt(settings.gap)  # the middle of the gap
     return Probes(weights, found.indices, distances, float(radius), float(evidence.max()))
+
+
+def _counts_within(distances: Floats, radii: Floats) -> Indices:
+    """(radii, probes): how many of each probe's distances are at most each ascending radius."""
+    probes = len(distances)
+    cells = np.searchsorted(radii, distances) * probes + np.arange(probes)[:, None]
+    counts = np.bincount(cells.ravel(), minlength=(len(radii) + 1) * probes)
+    return counts.reshape(-1, probes).cumsum(axis=0)[:-1]
 
 
 def _likely_mates(sample: Floats, neighbors: Indices, settings: SubjectSettings) -> Indices:

@@ -1,0 +1,32 @@
+"""On a first run, compiling the inner loops on the other cores while the command gets going.
+
+Numba compiles one function at a time in a process. So helper processes call each primitive on a few
+rows, which leaves its loops in the disk cache. The command compiles whatever it reaches before
+they do, so nobody waits.
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """Start the helpers if this machine has not compiled gpucx's loops yet."""
+    from gpucx.backends.cpu.smo import smo
+    from gpucx.backends.jit import awaits_caching
+    from gpucx.backends.threads import default_threads
+    from gpucx.cli.rehearsals import REHEARSALS
+
+    count = min(default_threads() - 1, len(REHEARSALS)) if awaits_caching(smo) else 0
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    command = [sys.executable, "-P", "-m", "gpucx.cli.rehearsals"]
+    helpers = [subprocess.Popen([*command, str(n), str(count)], **quiet) for n in range(count)]
+    try:
+        yield
+    finally:
+        for helper in helpers:
+            helper.kill()  # the cache is written atomically
+            helper.wait()

@@ -1,0 +1,33 @@
+"""A first run's helpers."""
+
+import subprocess
+
+import pytest
+
+from gpucx.backends import jit, threads
+from gpucx.backends.cpu import peeling, smo
+from gpucx.cli import precompiling, rehearsals
+
+
+def test_the_rehearsals_run_and_leave_their_loops_on_disk():
+    rehearsals.rehearse(0, 1)
+    assert not jit.awaits_caching(smo.smo)
+    assert peeling._peel.signatures
+
+
+@pytest.mark.parametrize(("cold", "cores", "helpers"), [(True, 3, 2), (True, 1, 0), (False, 8, 0)])
+def test_helpers_start_only_on_a_cold_cache_and_end_with_the_command(
+    monkeypatch, cold, cores, helpers
+):
+    started, start = [], subprocess.Popen
+
+    def record(*arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(jit, "awaits_caching", lambda _: cold)
+    monkeypatch.setattr(threads, "default_threads", lambda: cores)
+    monkeypatch.setattr(subprocess, "Popen", record)
+    with precompiling.compiling_ahead():
+        assert [one.poll() for one in started] == [None] * helpers
+    assert all(one.poll() is not None for one in started)
