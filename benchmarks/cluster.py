@@ -1,4 +1,4 @@
-"""5-NN on 100,000 x 64 with one and two Dask workers, and the bytes that the cluster moves.
+"""5-NN on 200,000 x 64 with one and two Dask workers, and the bytes that the cluster moves.
 
     python -m benchmarks.cluster
 
@@ -16,6 +16,7 @@ from benchmarks.common import check_target, print_table, publish
 from gpucx.bench import synthetic
 from gpucx.bench.runner import timed
 
+ROWS = 200_000
 ONE_THREAD = gpucx.backends.CpuBackend(threads=1)
 
 
@@ -30,26 +31,24 @@ def measure(backend, rows):
     found = job()[1]
     moved = loopback_bytes() - before
     assert np.array_equal(found, gpucx.kneighbors(X, 5, backend="cpu")[1])
-    return timed(backend, job, 3)[0], moved
+    return timed(backend, job, 2)[0], moved
 
 
 def results():
-    baseline = measure(ONE_THREAD, 100_000)[0]
-    yield "No cluster, one thread", "100,000", f"{baseline:.2f}", "", ""
-    for workers, sizes in [(1, [100_000]), (2, [100_000, 50_000, 25_000])]:
+    local = measure(ONE_THREAD, ROWS)[0]
+    yield "No cluster, one thread", f"{ROWS:,}", f"{local:.2f}", "", ""
+    for workers, sizes in [(1, [ROWS]), (2, [ROWS, ROWS // 2, ROWS // 4])]:
         with Client(n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0") as c:
             for rows in sizes:
                 seconds, moved = measure(gpucx.backends.DaskBackend(c, worker_backend="cpu"), rows)
-                ratio = f"{baseline / seconds:.2f}x" if rows == 100_000 else ""
-                if (workers, rows) == (2, 100_000):
-                    check_target("the speed-up of two workers", baseline / seconds, least=1.6)
-                yield (
-                    f"{workers} worker(s)",
-                    f"{rows:,}",
-                    f"{seconds:.2f}",
-                    ratio,
-                    f"{moved / 1e6:.0f}",
-                )
+                ratio = f"{local / seconds:.2f}x" if rows == ROWS else ""
+                if workers == 1:
+                    one_worker = seconds
+                elif rows == ROWS:
+                    check_target("two workers against one", one_worker / seconds, least=1.8)
+                    ratio += f"; **{one_worker / seconds:.2f}x** one worker"
+                megabytes = f"{moved / 1e6:.0f}"
+                yield f"{workers} worker(s)", f"{rows:,}", f"{seconds:.2f}", ratio, megabytes
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""Real sentence embeddings: WordNet's definitions, through all-MiniLM-L6-v2."""
+"""Real sentence embeddings: WordNet's definitions and bank questions, through all-MiniLM-L6-v2."""
 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _WORDNET = Path("/usr/share/wordnet")
+_QUESTIONS = Path(__file__).parents[2] / "shared" / "data" / "text" / "banking77.csv.gz"
 _CACHE = Path.home() / ".cache" / "gpucx-benchmarks"
 _BATCH = 32
 
@@ -53,3 +55,12 @@ def wordnet_embeddings(count):
         _CACHE.mkdir(parents=True, exist_ok=True)
         np.save(path, embed([definitions[at] for at in chosen]))
     return np.load(path)
+
+
+def question_embeddings():
+    """Those of the Banking77 questions, kept on disk, and their class codes."""
+    table, path = pd.read_csv(_QUESTIONS), _CACHE / "banking77.npy"
+    if not path.exists():
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, embed(table.text.tolist()))
+    return np.load(path), pd.factorize(table.label)[0]

@@ -6,17 +6,15 @@ Needs the bench extra, Debian's dataset-fashion-mnist, this repository's history
 Takes about 15 minutes. Rewrites the tables in docs/performance.md.
 """
 
-import os
 import sys
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from unittest.mock import patch
 
 import numpy as np
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import StandardScaler
 
@@ -125,19 +123,6 @@ def line(case, ours, peer):
     return case, f"{ours.seconds:.1f}", f"{ours.peak:.1f}", accuracy, peer
 
 
-def first_run():
-    X, y = load_digits(return_X_y=True)
-    with (
-        TemporaryDirectory() as cache,
-        patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
-        todays() as new,
-        released() as old,
-    ):
-        ours, peer = new(ANALYZE, X=X, y=y), old(ANALYZE, X=X, y=y)
-    said = f"0.2.0: {peer.seconds:.1f} s"
-    yield line("First `analyze` of the digits, with compiling", ours, said)
-
-
 def images():
     X, y = fashion_mnist()
     ours, peer = (warmed(process, ANALYZE, X, y, 6000) for process in (todays, released))
@@ -189,9 +174,18 @@ def noise():
     yield line("`TunedSVC`, 150,000 x 20, 10% wrong labels", bounded, said)
 
 
+def many_classes():
+    X, y = embeddings(200_000, 64, 10)
+    ours, peer = (warmed(process, ANALYZE, X, y) for process in (todays, released))
+    check_target("the speed-up on ten classes", peer.seconds / ours.seconds, least=3)
+    check_target("the accuracy on ten classes", ours.value, least=peer.value - 0.002)
+    said = f"0.2.0: {peer.seconds:.0f} s, {peer.value:.3f}"
+    yield line("`analyze`, 200,000 x 64, 10 classes, 10% wrong labels", ours, said)
+
+
 def whole():
     header = "Job", "Seconds", "Peak GB", "Accuracy", "Against"
-    parts = noise, images, military, first_run
+    parts = noise, many_classes, images, military
     publish_measured("large", print_table(header, (row for part in parts for row in part())))
 
 

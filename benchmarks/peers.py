@@ -33,7 +33,7 @@ from threadpoolctl import threadpool_info
 
 import gpucx
 from benchmarks.common import fashion_mnist, keel_table, print_table, publish
-from benchmarks.embeddings import wordnet_embeddings
+from benchmarks.embeddings import question_embeddings, wordnet_embeddings
 from benchmarks.races import Peer, Race, ceiling, run
 from gpucx.backends.cpu.simd import BYTE_DOT
 from gpucx.bench.cases import quartiles, synthetic
@@ -228,6 +228,18 @@ def rbf_svm(target, X, y):
     return Race(lambda: gpucx.svm.SVC(kernel="rbf", gamma=gamma, backend=CPU).fit(X, y), peers)
 
 
+def many_class_svm(X, y):
+    gamma, single = 1 / (X.shape[1] * X.var()), X.astype(np.float32)
+
+    def agrees(ours, theirs):
+        return np.mean(ours.predict(X[::20]) == theirs.predict(single[::20])) > 0.995
+
+    theirs = sklearnex.svm.SVC(C=10, gamma=gamma, cache_size=2000)
+    ours = gpucx.svm.SVC(C=10, kernel="rbf", gamma=gamma, backend=CPU)
+    peer = Peer("intelex, float32", partial(theirs.fit, single, y), 4, agrees)
+    return Race(partial(ours.fit, X, y), [peer])
+
+
 RACES = [
     ("5-NN", partial(wide_neighbors, 5, 8 if HAS_VNNI else 4), (50_000, 64)),
     ("10-NN", partial(wide_neighbors, 10, 8 if HAS_VNNI else 4.5), "40,000 embeddings"),
@@ -246,10 +258,14 @@ RACES = [
     ("RBF SVC", partial(rbf_svm, 1.5), (20_000, 32)),
     ("RBF SVC", partial(rbf_svm, 2), "20,000 images, two classes"),
     ("RBF SVC", partial(rbf_svm, 2), (20_000, 784)),
+    ("RBF SVC", many_class_svm, "13,083 embedded questions, 77 classes"),
 ]
 
 
 def real(name):
+    if "questions" in name:
+        X, y = question_embeddings()
+        return X.astype(float), y
     if "embeddings" in name:
         return wordnet_embeddings(40_000).astype(float), None
     if "images" in name:

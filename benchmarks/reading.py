@@ -3,10 +3,12 @@
 Run as `python -m benchmarks.reading`; it rewrites the tables in docs/files.md and docs/commands.md.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -70,16 +72,25 @@ def starting():
     def python(*arguments):
         return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
-    commands = ["--help", "profile demo:iris"]
+    def first_run():
+        with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            jobs[-1]()
+
+    commands = ["--help", "profile demo:iris", "analyze demo:digits"]
     jobs = [python("-m", "gpucx", *command.split()) for command in commands]
-    *ours, reference = best_times(*jobs, python("-c", "import sklearn.svm"), rounds=5)
-    for command, seconds in zip(commands, ours, strict=True):
-        yield f"`gpucx {command}`", f"{seconds:.2f} s", f"{seconds / reference:.2f}"
+    *ours, reference = best_times(
+        *jobs, first_run, python("-c", "import pandas, sklearn.svm"), rounds=5
+    )
+    check_target("later analyses of the digits, in imports", ours[-2] / reference, most=2.5)
+    check_target("the first, in imports", ours[-1] / reference, most=9)
+    titles = [*(f"`gpucx {command}`" for command in commands), "The same, with nothing compiled"]
+    for title, seconds in zip(titles, ours, strict=True):
+        yield title, f"{seconds:.2f} s", f"{seconds / reference:.2f}"
 
 
 def main():
     machine = f"\n\nMeasured on {CpuBackend().describe()}, with pandas {pd.__version__}."
-    header = ["Command", "Time", "Ratio to `import sklearn.svm`"]
+    header = ["Command", "Time", "Ratio to `import pandas, sklearn.svm`"]
     publish("commands.md", "starting", print_table(header, starting()) + machine)
     header = ["File", "`read_table`", "pandas, fast engine", "Ratio", "pandas, default engine"]
     with tempfile.TemporaryDirectory() as folder:

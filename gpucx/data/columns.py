@@ -160,7 +160,7 @@ def holds_dates(column: pd.Series) -> bool:
         return True
     if column.dtype.kind in "biufcm" or is_categorical(column):
         return False
-    return roles.mostly_dates(map(str, column.dropna().iloc[: roles.GLIMPSE]))
+    return roles.mostly_dates(map(str, column.dropna().iloc[: roles.GLIMPSE].tolist()))
 
 
 def is_plain_number(dtype: Any) -> bool:
@@ -194,8 +194,8 @@ def _infer_nominal(found: Inferred, place: int, text: _Text, *, keep: bool) -> N
     """Record the categories of text that is not all numbers, or why it has none."""
     counts = text.counts
     levels, merged = merge_cases(tidied(text.values, ABSENT | NO_CATEGORY), counts, None)
-    sizes = pd.Series(counts).groupby(pd.Series(levels, dtype=object)).sum()
-    categories = sizes.index.tolist(), sizes.to_numpy()
+    codes, merged_levels = pd.factorize(np.array(levels, object), sort=True)
+    categories = merged_levels.tolist(), np.bincount(codes + 1, counts)[1:].astype(np.int64)
     strays = Strays.among(text.values, counts, ())
     coded = roles.holds_codes(*categories)
     if strays.are_mistakes and not coded:

@@ -67,7 +67,7 @@ def components(name: Any, column: pa.ChunkedArray) -> pd.DataFrame:
 
 def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
     """With the components of each column of lists in its place. Any other frame passes through."""
-    objects = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
+    objects = [place for place, dtype in enumerate(frame.dtypes) if _may_hold_lists(dtype)]
     found = {place: _as_lists(frame.iloc[:, place]) for place in objects}
     if not (lists := {place: own for place, own in found.items() if own is not None}):
         return frame
@@ -120,6 +120,10 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if holds_number_lists(kind) else None
     )
+
+
+def _may_hold_lists(dtype: Any) -> bool:
+    return dtype.kind == "O" and isinstance(dtype, np.dtype | pd.ArrowDtype)
 
 
 def _as_lists(column: pd.Series) -> pa.ChunkedArray | None:

@@ -96,6 +96,18 @@ def test_honours_weights_with_several_classes(class_weight, gamma):
     assert_same_machines(ours, theirs, 100, X[100:])
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("shift", [0, 30])
+def test_pairs_of_wide_classes_share_their_kernel_values(kernel, shift):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.arange(5).repeat([40, 55, 70, 85, 100]))
+    rows = (rng.normal(size=(350, 100)) + 2 * np.eye(100)[labels]) / 10
+    rows[labels == 0] += shift * (kernel == "rbf")  # far from the common centre
+    options = {"kernel": kernel, "gamma": 0.5, "tol": 1e-7, "decision_function_shape": "ovo"}
+    ours, theirs = (own(**options).fit(rows, labels) for own in (SVC, libsvm.SVC))
+    assert_same_machines(ours, theirs, 350, rows[::7])
+
+
 def test_a_row_of_weight_0_is_left_out_and_keeps_its_number():
     kept = np.flatnonzero(np.arange(len(y)) % 3)
     weighted = SVC().fit(X, y, np.isin(np.arange(len(y)), kept))

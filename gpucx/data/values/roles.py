@@ -1,6 +1,7 @@
 """Columns that are neither numbers nor categories: identifiers, free text, dates, empty ones."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Literal, TypeAlias
@@ -95,9 +96,10 @@ def holds_codes(values: Sequence[str], counts: Indices) -> bool:
 
 def mostly_dates(cells: Iterable[str]) -> bool:
     """Whether most of these are dates or times, in any of the usual spellings."""
-    present = [cell for cell in cells if cell.strip().lower() not in NO_NUMBER]
-    dates = {cell for cell in set(present) if _DATE.fullmatch(cell)}
-    return 2 * sum(cell in dates for cell in present) > len(present)
+    counts = Counter(cells)
+    present = {cell: n for cell, n in counts.items() if cell.strip().lower() not in NO_NUMBER}
+    dates = sum(count for cell, count in present.items() if _DATE.fullmatch(cell))
+    return 2 * dates > sum(present.values())
 
 
 def left_out_notes(left_out: Mapping[str, str], cures: Mapping[str, str]) -> Iterator[str]:
