@@ -14,7 +14,9 @@ import warnings
 from pathlib import Path
 
 import gpucx
+from benchmarks.common import print_table, publish
 from benchmarks.tables import whole_table
+from gpucx.backends import CpuBackend
 from gpucx.cli import run
 from gpucx.data import TableEncoder
 
@@ -69,19 +71,16 @@ def timings(name):
     yield "predict", len(X), times
 
 
-def main():
-    warnings.simplefilter("ignore")
-    print("| Feature | Rows | Array, s | Frame | Command |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(Path(folder)):
-        for name in TABLES:
-            for feature, rows, times in timings(name):
-                array = times["array"]
-                ratios = [
-                    f"{times[way] / array:.1f}x" if way in times else ""
-                    for way in ("frame", "command")
-                ]
-                print(f"| {feature} | {rows:,} | {array:.3f} | {' | '.join(ratios)} |", flush=True)
+def lines():
+    for name in TABLES:
+        for feature, rows, times in timings(name):
+            array, ways = times["array"], ("frame", "command")
+            ratios = (f"{times[way] / array:.1f}x" if way in times else "" for way in ways)
+            yield feature, f"{rows:,}", f"{array:.3f}", *ratios
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(Path(folder)):
+        table = print_table(("Feature", "Rows", "Array, s", "Frame", "Command"), lines())
+    publish("performance.md", "interfaces", f"{table}\n\nMeasured on {CpuBackend().describe()}.")

@@ -1,9 +1,9 @@
 """How often the interval that `analyze` states covers the same model's score on fresh data.
 
-python -m benchmarks.intervals [SEEDS]
-"""
+python -m benchmarks.intervals
 
-import sys
+Rewrites the table in docs/analysis.md.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from sklearn.metrics import balanced_accuracy_score
 
 import gpucx
 from benchmarks import leaky_tables as tables
+from benchmarks.common import print_table, publish
 from gpucx.analysis.labelled import LabelledRows
 
-FRESH_ROWS = 20_000
+SEEDS, FRESH_ROWS = 100, 20_000
 KINDS = {
     "independent rows": (tables.independent_rows, 600),
     "each row three times, with jitter": (tables.jittered_copies, 900),
@@ -41,8 +42,7 @@ def trial(make, rows, seed):
     return [("", analysis.test, fresh), (", predicting the training file", again.test, fresh)]
 
 
-def main(seeds=100):
-    print("| Table | Reported | Fresh | Covered | Too high |\n|---|---|---|---|---|")
+def lines(seeds):
     for kind, (make, rows) in KINDS.items():
         for way in zip(*(trial(make, rows, seed) for seed in range(seeds)), strict=True):
             reported, low, high, fresh = np.transpose(
@@ -50,9 +50,9 @@ def main(seeds=100):
             )
             covered = (low <= fresh) & (fresh <= high)
             figures = [np.mean(one) for one in (reported, fresh, covered, low > fresh)]
-            cells = [kind + way[0][0], *(f"{figure:.1%}" for figure in figures)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            yield kind + way[0][0], *(f"{figure:.1%}" for figure in figures)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    header = "Table", "Reported", "Fresh", "Covered", "Too high"
+    publish("analysis.md", "intervals", print_table(header, lines(SEEDS)))

@@ -16,6 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.common import check_target, print_table, publish
 from gpucx.analysis import train
 
 FOLDER = Path(__file__).parents[2] / "shared" / "data" / "text"
@@ -43,9 +44,7 @@ def peer(X, texts, longest, cost):
     return make_pipeline(columns, LogisticRegression(C=cost, max_iter=300))
 
 
-def main():
-    warnings.simplefilter("ignore")
-    print("| Table | Rows | gpucx | Seconds | Logistic regression |\n|---|---|---|---|---|")
+def lines():
     for case, (name, texts, whole) in CASES.items():
         table = pd.read_csv(FOLDER / f"{name}.csv.gz")
         y = table.pop("label")
@@ -61,9 +60,12 @@ def main():
             for longest in (1, 2)
             for cost in (3, 30)
         )
-        cells = case, f"{len(table):,}", f"{model.score(X_test, y_test):.1%}", f"{seconds:.0f}"
-        print(f"| {' | '.join(cells)} | {best:.1%} |", flush=True)
+        ours = model.score(X_test, y_test)
+        check_target(f"{case}: accuracy", ours, least=best - 0.02)
+        yield case, f"{len(table):,}", f"{ours:.1%}", f"{best:.1%}", f"{seconds:.0f}"
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    header = "Table", "Rows", "gpucx", "Logistic regression", "gpucx, s"
+    publish("models.md", "text", print_table(header, lines()))

@@ -18,7 +18,6 @@ from gpucx.data.columns import KEEP
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.derived import Recipe
 from gpucx.data.labels import codes_among
-from gpucx.data.memory import dense
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.target import Target
@@ -158,8 +157,9 @@ def _joined(table: Table, other: Table, y: Any) -> Table:
 def _date_columns(parts: list[Any], table: Table) -> dict[str, pd.Series]:
     """Those that are left out as dates, and numbers such as 20200131."""
     schema, found = table.schema, {}
-    first_rows = to_host(dense(table.cells[:_ROWS_TO_SCREEN]))
-    may_be_compact = (first_rows >= EARLIEST_COMPACT).any(axis=0) & schema.named
+    may_be_compact = np.zeros(table.width, bool)
+    if schema.named:
+        may_be_compact = to_host(table.cells[:_ROWS_TO_SCREEN] >= EARLIEST_COMPACT).any(axis=0)
     for column in np.flatnonzero(schema.dates | may_be_compact).tolist():
         name, cells = schema.names[column], _of_all_rows(parts, column).rename(schema.names[column])
         if len(parts) > 1 and cells[len(table) :].isna().all():

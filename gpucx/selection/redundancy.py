@@ -239,7 +239,10 @@ class CFS(RedundancySelector):
             stale = 0 if merit > self.merit_ else stale + 1
             if not stale:
                 self.merit_, best = merit, subset
-            frontier.expand(subset, totals + shared.uncertainty(subset[-1]))
+            uncertainty = shared.uncertainty(subset[-1])
+            # The merit would rise with a copy, which only counts one column twice.
+            frontier.copies |= set(np.flatnonzero(uncertainty > 1 - 1e-12).tolist()) - {subset[-1]}
+            frontier.expand(subset, totals + uncertainty)
         return best
 
 
@@ -251,6 +254,7 @@ class _Frontier:
         self._expanded: list[tuple[list[int], Floats, Floats]] = []
         self._heap: list[tuple[float, int, int]] = []  # for each of those, its best child left
         self._seen: set[frozenset[int]] = set()
+        self.copies: set[int] = set()  # of columns in those subsets
 
     def expand(self, subset: list[int], totals: Floats) -> None:
         """`totals` sums each column's SU with those of the subset, whose own is 1."""
@@ -267,7 +271,8 @@ class _Frontier:
             subset, totals, merits = self._expanded[parent]
             merits[column] = -np.inf
             self._offer(parent)
-            if (child := frozenset([*subset, column])) not in self._seen:
+            child = frozenset([*subset, column])
+            if column not in self.copies and child not in self._seen:
                 self._seen.add(child)
                 return -loss, [*subset, column], totals
         return None

@@ -63,3 +63,13 @@ def test_a_file_s_vectors_may_be_missing_but_not_of_another_length(gpucx):
     assert len(gpucx("predict t.gpucx none.parquet --json").json["predictions"]) == 2
     X[:2].assign(embedding=list(np.ones((2, 30)))).to_parquet("long.parquet")
     assert "has 30 numbers, but had 24" in gpucx("predict t.gpucx long.parquet").err
+
+
+def test_a_test_file_s_dates_are_read_too(gpucx):
+    saved("date", "t.csv")
+    later = test_calendar.LATER
+    later.assign(label=test_calendar.at_weekends(later)).to_csv("later.csv", index=False)
+    for options in "", "--time placed":
+        assert (
+            gpucx(f"analyze t.csv --test later.csv --json {options}").json["test"]["accuracy"] == 1
+        )

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.metrics import mutual_info_score
 
 from gpucx.data import read_table
@@ -128,3 +128,10 @@ def test_same_columns_on_every_backend(selector, backend):
 def test_bad_parameters_are_named_even_if_no_column_is_relevant(selector, cause):
     with pytest.raises(ValueError, match=f"{cause} must be"):
         selector.fit(np.ones((4, 2)), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cfs_selects_the_same_from_every_column_given_twice(seed):
+    X, y = make_classification(300, 30, n_informative=12, random_state=seed)
+    once, twice = (CFS().fit(columns, y) for columns in (X, np.hstack([X, X])))
+    assert (twice.selected_.tolist(), twice.merit_) == (once.selected_.tolist(), once.merit_)
