@@ -15,6 +15,7 @@ from gpucx.analysis.subjects.evidence import can_split_by, mates_give_labels_awa
 from gpucx.analysis.subjects.probes import find_mates
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import host_only
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Indices, Queries
 from gpucx.data.encoding import EncodedRows, Encoding
@@ -35,15 +36,15 @@ def tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | None:
         return None
     columns = _most_varied_columns(table, distinct[: settings.probe_rows], settings.most_columns)
     narrow = table.select(columns)
-    sample = narrow.at(distinct[: settings.sample_rows]).on(host)
-    encoding = _standardising(sample)
-    first_rows = encoding.apply(to_host(narrow.cells[: settings.probe_rows]))
-    probes = find_mates(host, encoding.apply(sample.cells), first_rows, settings)
-    if probes is None:
-        return None
-
-    triples = distinct[probes.triples()]
-    duplicates = _are_near_duplicates(table, triples, settings)
+    with host_only():
+        sample = narrow.at(distinct[: settings.sample_rows]).on(host)
+        encoding = _standardising(sample)
+        first_rows = encoding.apply(to_host(narrow.cells[: settings.probe_rows]))
+        probes = find_mates(host, encoding.apply(sample.cells), first_rows, settings)
+        if probes is None:
+            return None
+        triples = distinct[probes.triples()]
+        duplicates = _are_near_duplicates(table, triples, settings)
     labels = table.labels[triples]
     if not (duplicates or mates_give_labels_away(labels, settings.most_error_ratio, settings)):
         return None
