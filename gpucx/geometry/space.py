@@ -54,9 +54,10 @@ class Points(NamedTuple):
         encoded = replace(self.rows.matrix, cells=table.cells)
         return replace(self.rows, matrix=encoded, picks=None)
 
-    def on_host(self) -> "Points":
-        """With the rows in a host array, for methods whose loops read them one by one."""
-        return self._replace(rows=self.rows.backend.computed(self.rows, for_host=True))
+    def on_host(self, chosen: Indices | None = None) -> "Points":
+        """With the rows, or these, in a host array, for methods that read them one by one."""
+        rows = self.rows if chosen is None else self.at(chosen)
+        return self._replace(rows=self.rows.backend.computed(rows, for_host=True))
 
     @property
     def nominal(self) -> Flags:

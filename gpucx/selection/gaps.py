@@ -5,56 +5,71 @@ absolute difference to those neighbours.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Backend, Flags, Floats, GroupMask, Indices, Queries
+from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import parallel
 from gpucx.data.caching import once
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
 from gpucx.progress import track
+from gpucx.selection.base import class_slices
 
 _TASK_CELLS = 2**21
 
 
+class _ByClass(NamedTuple):
+    """A space's patterns, class after class: a class is a slice, and a mask hides whole panels."""
+
+    order: Indices
+    rows: Floats
+    classes: list[slice]
+
+
 def hit_gaps(space: Space, k: int, votes: Floats) -> Floats:
     """To the other rows of its own class."""
-    total, classes = np.zeros(len(space.points.sources)), range(len(space.table.classes))
-    for label in track(classes, len(classes), "Finding hits"):
-        own = space.labels == label
+    order, rows, classes = _by_class(space)
+    total = np.zeros(rows.shape[1])
+    for own in track(classes, len(classes), "Finding hits"):
         pool = _pool_of(space, own)
-        total += _gaps(space.backend, pool, Queries(np.arange(len(pool.rows))), k, votes[own])
+        members = Queries(np.arange(len(pool.rows)))
+        total += _gaps(space.backend, pool, members, k, votes[order[own]])
     return total
 
 
 def miss_gaps(space: Space, k: int, votes: Floats) -> Floats:
     """To the rows of all other classes together."""
-    order = np.argsort(space.labels, kind="stable")  # so that the mask hides whole panels
+    order = _by_class(space).order
     labels = space.labels[order]
     everyone = Queries(np.arange(len(labels)), mask=GroupMask(labels, labels, same=False))
-    return _gaps(space.backend, _pool_of(space, order), everyone, k, votes[order])
+    return _gaps(space.backend, _pool_of(space, slice(None)), everyone, k, votes[order])
 
 
 def class_gaps(space: Space, k: int, votes: Floats, shares: Floats) -> Floats:
     """To k rows of each other class, averaged over those classes by their `shares`."""
-    total, votes = np.zeros(len(space.points.sources)), votes / (1 - shares[space.labels])
-    for label, share in track(enumerate(shares), len(shares), "Finding misses"):
-        own = space.labels == label
-        others = Queries(points=_rows(space)[~own])
-        total += share * _gaps(space.backend, _pool_of(space, own), others, k, votes[~own])
+    order, rows, classes = _by_class(space)
+    votes = (votes / (1 - shares[space.labels]))[order]
+    total = np.zeros(rows.shape[1])
+    for own, share in track(zip(classes, shares, strict=True), len(shares), "Finding misses"):
+        others = Queries(points=np.delete(rows, own, axis=0))
+        pool = _pool_of(space, own)
+        total += share * _gaps(space.backend, pool, others, k, np.delete(votes, own))
     return total
 
 
 @once
-def _rows(space: Space) -> Floats:
-    return space.points.on_host().rows
+def _by_class(space: Space) -> _ByClass:
+    order = np.argsort(space.labels, kind="stable")
+    return _ByClass(order, space.points.on_host(order).rows, class_slices(space.labels))
 
 
-def _pool_of(space: Space, chosen: Flags | Indices) -> Pool:
-    return Pool(space.backend, _rows(space)[chosen], space.counts[chosen], space.metric)
+def _pool_of(space: Space, part: slice) -> Pool:
+    order, rows, _ = _by_class(space)
+    return Pool(space.backend, rows[part], space.counts[order[part]], space.metric)
 
 
 def _gaps(backend: Backend, pool: Pool, queries: Queries, k: int, votes: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.arrays import to_host
+from gpucx.backends.arrays import dots, namespace, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.geometry.space import Space
@@ -11,6 +11,7 @@ from gpucx.selection.base import class_slices
 from gpucx.selection.relief import MarginSelector
 
 _ROUNDING = 1e-9  # a row exactly on the radius is outside it, on every backend
+_STORED_BYTES = 2**30  # the most distances that are kept, so as to compute each only once
 
 
 class MultiSURF(MarginSelector):
@@ -43,27 +44,59 @@ class MultiSURF(MarginSelector):
     """
 
     def _margins(self, space: Space) -> Floats:
-        table = space.table
-        rows = space.points.on_host().rows[space.pattern[np.concatenate(table.target.members)]]
-        classes = class_slices(table.labels)
+        backend, target = space.backend, space.table.target
+        rows = space.points.on_host(space.pattern[np.concatenate(target.members)]).rows
+        classes = class_slices(space.table.labels)
+        # A cluster gains more by sharing out the rows than by meeting each pair once.
+        room = min(_STORED_BYTES, backend.memory_budget // 4) if backend.workers == 1 else 0
+        if 8 * len(rows) ** 2 <= room:
+            return _all_margins(backend, classes, backend.asarray(rows), space.metric)
         tasks = [(part, own) for own in classes for part in windows.tasks(own, *rows.shape)]
-        sums = space.backend.map(_margins, tasks, rows, space.metric, description="Weighing")
+        sums = backend.map(_some_margins, tasks, rows, space.metric, description="Weighing")
         return sum(sums, np.zeros(rows.shape[1]))
 
 
-def _margins(backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric) -> Floats:
-    """The summed margins of some rows of one class. `rows` lie class after class."""
-    (part, own), xp, others = task, backend.xp, len(rows) - 1
+def _all_margins(backend: Backend, classes: list[slice], rows: Array, metric: Metric) -> Floats:
+    """The summed margins of all rows, from one symmetric matrix. `rows` lie class after class."""
+    pairs = backend.pairwise(rows, None, metric.formula)
+    for own in classes:
+        _weigh(backend, pairs[own], own.start, own)
+    return to_host(backend.difference_sums(rows, rows, pairs, metric.nominal))
+
+
+def _some_margins(
+    backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric
+) -> Floats:
+    """The same for some rows of one class, a block at a time."""
+    part, own = task
     total = np.zeros(rows.shape[1])
     for block in windows.blocks(backend, part, len(rows)):
-        distances = backend.pairwise(rows[block], rows, metric.formula)
-        means = distances.sum(axis=1, keepdims=True) / others
-        distances -= means
-        xp.fill_diagonal(distances[:, block], 0)
-        deviations = xp.sqrt((distances * distances).sum(axis=1, keepdims=True) / others)
-        near = distances < -deviations / 2 - _ROUNDING * means
-        hits = near[:, own].sum(axis=1, keepdims=True)
-        weights = near / xp.maximum(near.sum(axis=1, keepdims=True) - hits, 1)
-        weights[:, own] = near[:, own] / -xp.maximum(hits, 1)
-        total += to_host(backend.difference_sums(rows[block], rows, weights, metric.nominal))
+        pairs = backend.pairwise(rows[block], rows, metric.formula)
+        _weigh(backend, pairs, block.start, own)
+        total += to_host(backend.difference_sums(rows[block], rows, pairs, metric.nominal))
     return total
+
+
+def _weigh(backend: Backend, pairs: Array, first: int, own: slice) -> None:
+    """Turn the distances of the rows from `first` on into weights, in place."""
+
+    def job(_: Backend, part: slice) -> None:
+        _to_weights(pairs[part], first + part.start, own)
+
+    backend.map_blocks(job, len(pairs), 8 * pairs.shape[1], "Finding neighbours")
+
+
+def _to_weights(distances: Array, first: int, own: slice) -> None:
+    """A row's near misses share 1, and its near hits -1."""
+    xp, others = namespace(distances), distances.shape[1] - 1
+    ones = xp.ones(distances.shape[1])  # a product with these is faster than NumPy's sum
+    means = dots(distances, ones)[:, None] / others
+    distances -= means
+    xp.fill_diagonal(distances[:, first : first + len(distances)], 0)
+    deviations = xp.sqrt(dots(distances, distances)[:, None] / others)
+    weights = xp.less(distances, -deviations / 2 - _ROUNDING * means, out=distances)
+    hits = dots(weights[:, own], ones[own])[:, None]
+    misses = dots(weights, ones)[:, None] - hits
+    weights[:, own] *= -1 / xp.maximum(hits, 1)
+    for other_classes in weights[:, : own.start], weights[:, own.stop :]:
+        other_classes *= 1 / xp.maximum(misses, 1)

@@ -1,13 +1,22 @@
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gpucx.selection import MultiSURF, windows
+from gpucx.backends import CpuBackend
+from gpucx.selection import MultiSURF, multisurf, windows
 from tests.selection import oracles
 from tests.selection.tables import awkward
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpucx.selection.NoRelevantFeatureWarning")
 
 
+@pytest.fixture(params=["stored", "in blocks"])
+def either_way(request, monkeypatch):
+    if request.param == "in blocks":
+        monkeypatch.setattr(multisurf, "_STORED_BYTES", 0)
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("seed", range(16))
 def test_matches_the_definition(seed, monkeypatch):
     monkeypatch.setattr(windows, "_TASK_WORK", 20_000)
@@ -16,7 +25,26 @@ def test_matches_the_definition(seed, monkeypatch):
     assert_allclose(found, oracles.multisurf(X, y, nominal), atol=1e-11)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_same_weights_on_every_backend(backend):
     X, frame, y, nominal = awkward(1, rows=40)
     found = MultiSURF(scale="minmax", backend=backend).fit(frame, y).feature_importances_
     assert_allclose(found, oracles.multisurf(X, y, nominal), atol=1e-11)
+
+
+def test_no_matrix_is_stored_beyond_the_budget(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 5)), rng.integers(3, size=300)
+    sizes, pairwise = [], CpuBackend.pairwise
+
+    def recorded(*arguments):
+        matrix = pairwise(*arguments)
+        sizes.append(matrix.nbytes)
+        return matrix
+
+    monkeypatch.setattr(CpuBackend, "pairwise", recorded)
+    stored = MultiSURF(backend=CpuBackend(memory_budget=3e6)).fit(X, y)
+    assert sizes.pop() == 8 * 300**2
+    in_blocks = MultiSURF(backend=CpuBackend(memory_budget=5e5)).fit(X, y)
+    assert max(sizes) <= 5e5 / 4
+    assert_allclose(in_blocks.feature_importances_, stored.feature_importances_, atol=1.1e-12)

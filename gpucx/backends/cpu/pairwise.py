@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
-from gpucx.backends.cpu.simd import load, narrow, store
+from gpucx.backends.cpu.simd import gather, load, narrow, store
 from gpucx.backends.cpu.tiles import HEIGHT, Tile, evaluate, new_tile, pack
 from gpucx.backends.formulas import Formula
 from gpucx.backends.jit import WIDTH, frozen, inline, tight_loop
@@ -79,7 +79,8 @@ def _fill_band(
             for lane in range(len(chosen)):
                 result[rows[at], chosen[0] + lane] = tile.values[at, lane]
         if mirror and chosen[0] > rows[-1]:
+            # Only the last band is short, and no panel lies beyond that one.
             for lane in range(len(chosen)):
-                line = result[chosen[lane], rows[0] :]
-                for at in range(len(rows)):
-                    line[at] = tile.values[at, lane]
+                for at in range(0, HEIGHT, 4):
+                    values = gather(tile.values, (at, at + 1, at + 2, at + 3), lane)
+                    store(result, (chosen[lane], rows[0] + at), narrow(values, result))

@@ -12,10 +12,12 @@ from gpucx.backends.cpu.frames import LANES, Exact, Frame, Singles
 from gpucx.backends.cpu.heaps import offer
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import Terms, numeric_term
+from gpucx.backends.cpu.tiles import four_from
 from gpucx.backends.jit import aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 
 _CHUNK = 8  # keys that an insertion moves at once
+_LINE = 8  # float64 in a cache line
 _CLOSED = np.float32(-np.inf)
 _NO_ROW = 2**32 - 1
 _NO_GROUPS = np.empty(0, np.int32)
@@ -197,21 +199,16 @@ def _offer_exact_sums(
         point = points[point_of[place]]
         start, stop = stop, stop + counts[place]
         for at in range(start, stop, 4):
-            r0, r1 = row_of[at], row_of[min(at + 1, stop - 1)]
-            r2, r3 = row_of[min(at + 2, stop - 1)], row_of[min(at + 3, stop - 1)]
-            s0 = s1 = s2 = s3 = 0.0
-            # Rows lie all over memory, so four are fetched ahead, each in its turn.
-            ahead = min(at + 4, stop)
-            for column, value in enumerate(point[:numeric]):
-                simd.prefetch(rows, (row_of[min(ahead + column % 4, len(row_of) - 1)], column))
-                s0 += numeric_term(rows[r0, column] - value, power)
-                s1 += numeric_term(rows[r1, column] - value, power)
-                s2 += numeric_term(rows[r2, column] - value, power)
-                s3 += numeric_term(rows[r3, column] - value, power)
+            four = four_from(row_of, at, stop)
+            ahead = four_from(row_of, min(at + 4, stop), len(row_of))
+            sums = simd.full(4, 0.0)
+            for column in range(numeric):
+                if column % _LINE == 0:  # rows lie all over memory, so the next four are fetched
+                    for row in ahead:
+                        simd.prefetch(rows, (row, column))
+                sums = sums + numeric_term(simd.gather(rows, four, column) - point[column], power)
             for column in range(numeric, len(point)):
-                s0 += mismatch * (rows[r0, column] != point[column])
-                s1 += mismatch * (rows[r1, column] != point[column])
-                s2 += mismatch * (rows[r2, column] != point[column])
-                s3 += mismatch * (rows[r3, column] != point[column])
+                codes = simd.gather(rows, four, column)
+                sums = sums + simd.unless_equal(mismatch, codes, point[column])
             for lane in range(min(4, stop - at)):
-                offer(heaps, query, (s0, s1, s2, s3)[lane], numbers[at + lane])
+                offer(heaps, query, simd.lane_of(sums, lane), numbers[at + lane])

@@ -44,9 +44,13 @@ class _LanesModel(models.PrimitiveModel):
 def _spread(context: Any, builder: Any, value: Any, kind: types.Type, lanes: Lanes) -> Any:
     if isinstance(kind, Lanes):
         return value
-    vector = context.get_value_type(lanes)(ir.Undefined)
-    first = builder.insert_element(vector, context.cast(builder, value, kind, lanes.dtype), _I32(0))
-    return builder.shuffle_vector(first, vector, ir.VectorType(_I32, lanes.count)(None))
+    scalar = context.cast(builder, value, kind, lanes.dtype)
+    return _broadcast(builder, scalar, context.get_value_type(lanes))
+
+
+def _broadcast(builder: Any, scalar: Any, vectors: Any) -> Any:
+    first = builder.insert_element(vectors(ir.Undefined), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vectors.count)(None))
 
 
 def _lanewise(name: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> Any:
@@ -123,6 +127,16 @@ for _name, _symbol in dict(lt="<", le="<=", eq="==", ne="!=", ge=">=", gt=">").i
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, fused where the processor can."""
     return _call(builder, "fmuladd", a, b, c)
+
+
+@lanewise
+def add_by_fma(builder: Any, a: Any, b: Any) -> Any:
+    """Exactly ``a + b``, as ``1 * b + a``, for loops that keep the adders busy already."""
+    kind = a.type.element
+    # The fence keeps the compiler from seeing the 1, and so from making this an addition again.
+    name = f"llvm.arithmetic.fence.{kind.intrinsic_name}"
+    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+    return fma(builder, _broadcast(builder, builder.call(fence, [kind(1)]), a.type), b, a)
 
 
 @lanewise
@@ -233,6 +247,39 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     return lanes(array, index, count), lower
 
 
+@intrinsic(prefer_literal=True)
+def load_first(_: Any, array: Any, index: Any, count: Any, wanted: Any) -> Any:
+    """``load_first(array, index, count, wanted)``: like `load`, with 0 past `wanted` items."""
+    lanes = Lanes(array.dtype, count.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, numbers = context.get_value_type(lanes), ir.VectorType(_I32, lanes.count)
+        stop = _broadcast(builder, builder.trunc(values[3], _I32), numbers)
+        mask = builder.icmp_signed("<", numbers(list(range(lanes.count))), stop)
+        operands = _address(context, builder, signature, values, lanes), _I32(1), mask, kind(None)
+        name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
+        masked = ir.FunctionType(kind, [operand.type for operand in operands])
+        return builder.call(cgutils.get_or_insert_function(builder.module, masked, name), operands)
+
+    return lanes(array, index, count, types.int64), lower
+
+
+@intrinsic
+def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
+    """``gather(matrix, rows, column)``: that column of a tuple of rows."""
+    lanes = Lanes(matrix.dtype, rows.count)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, values[0])
+        vector = context.get_value_type(lanes)(ir.Undefined)
+        for lane, row in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            item = cgutils.get_item_pointer(context, builder, matrix, array, [row, values[2]])
+            vector = builder.insert_element(vector, builder.load(item), _I32(lane))
+        return vector
+
+    return lanes(matrix, types.UniTuple(types.intp, rows.count), types.intp), lower
+
+
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """``store(array, index, lanes)``: the reverse of `load`."""
@@ -333,6 +380,12 @@ def _folding(join: Callable[..., Any]) -> Callable[..., Any]:
         return builder.extract_element(vector, _I32(0))
 
     return lower
+
+
+@intrinsic
+def lane_of(_: Any, lanes: Any, lane: Any) -> Any:
+    """``lane_of(lanes, lane)``: one of them."""
+    return lanes.dtype(lanes, types.intp), lambda _, builder, __, of: builder.extract_element(*of)
 
 
 @intrinsic

@@ -59,26 +59,37 @@ def new_tile(formula: Formula, columns: int, dtype: DTypeLike = np.float64) -> T
 @inline
 def pack(rows: Floats, chosen: Indices, panel: Floats) -> None:
     """Copy the chosen rows into a panel. Spare lanes repeat the last row."""
-    for lane in range(panel.shape[1]):
-        row = chosen[min(lane, len(chosen) - 1)]
+    for lane in range(0, panel.shape[1], 4):
+        four = four_from(chosen, lane, len(chosen))
         for column in range(rows.shape[1]):
-            panel[column, lane] = rows[row, column]
+            store(panel, (column, lane), simd.gather(rows, four, column))
+
+
+@inline
+def four_from(numbers: Indices, start: int, stop: int) -> tuple[int, ...]:
+    """Four numbers from `start` on. The one before `stop` stands in for any beyond it."""
+    last = stop - 1
+    return (
+        numbers[min(start, last)],
+        numbers[min(start + 1, last)],
+        numbers[min(start + 2, last)],
+        numbers[min(start + 3, last)],
+    )
 
 
 @tight_loop
 def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
     """Fill `tile.values` with the formula for at most HEIGHT chosen rows against the panel."""
-    last, width, span = len(chosen) - 1, simd.width_of(rows, 1), simd.width_of(rows, 2)
+    width, span = simd.width_of(rows, 1), simd.width_of(rows, 2)
     for at in range(0, len(chosen), 4):
-        i0, i1 = chosen[at], chosen[min(at + 1, last)]
-        i2, i3 = chosen[min(at + 2, last)], chosen[min(at + 3, last)]
+        four = four_from(chosen, at, len(chosen))
         # One call per kind, so that each inlined loop is free of branches.
         if tile.kind == Kind.MANHATTAN:
-            _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.MANHATTAN)
+            _four_sums(tile, rows, four, at, Kind.MANHATTAN)
         elif tile.kind == Kind.DOT:
-            _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.DOT)
+            _four_sums(tile, rows, four, at, Kind.DOT)
         else:
-            _four_sums(tile, rows, (i0, i1, i2, i3), at, Kind.SQEUCLIDEAN)
+            _four_sums(tile, rows, four, at, Kind.SQEUCLIDEAN)
     for column in range(tile.numeric, rows.shape[1]):
         codes = load(tile.panel, (column, 0), width)
         for at, row in enumerate(chosen):
@@ -113,7 +124,7 @@ def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector
     if kind == Kind.DOT:
         return fma(others, value, total)
     gap = others - value
-    return total + abs(gap) if kind == Kind.MANHATTAN else fma(gap, gap, total)
+    return simd.add_by_fma(total, abs(gap)) if kind == Kind.MANHATTAN else fma(gap, gap, total)
 
 
 @inline
