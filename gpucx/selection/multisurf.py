@@ -86,17 +86,19 @@ def _weigh(backend: Backend, pairs: Array, first: int, own: slice) -> None:
     backend.map_blocks(job, len(pairs), 8 * pairs.shape[1], "Finding neighbours")
 
 
-def _to_weights(distances: Array, first: int, own: slice) -> None:
+def _to_weights(pairs: Array, first: int, own: slice) -> None:
     """A row's near misses share 1, and its near hits -1."""
-    xp, others = namespace(distances), distances.shape[1] - 1
-    ones = xp.ones(distances.shape[1])  # a product with these is faster than NumPy's sum
-    means = dots(distances, ones)[:, None] / others
-    distances -= means
-    xp.fill_diagonal(distances[:, first : first + len(distances)], 0)
-    deviations = xp.sqrt(dots(distances, distances)[:, None] / others)
-    weights = xp.less(distances, -deviations / 2 - _ROUNDING * means, out=distances)
-    hits = dots(weights[:, own], ones[own])[:, None]
-    misses = dots(weights, ones)[:, None] - hits
-    weights[:, own] *= -1 / xp.maximum(hits, 1)
-    for other_classes in weights[:, : own.start], weights[:, own.stop :]:
-        other_classes *= 1 / xp.maximum(misses, 1)
+    xp, others = namespace(pairs), pairs.shape[1] - 1
+    means = pairs.sum(axis=1, keepdims=True) / others
+    pairs -= means
+    xp.fill_diagonal(pairs[:, first : first + len(pairs)], 0)
+    deviations = xp.sqrt(dots(pairs, pairs)[:, None] / others)
+    near = pairs < -deviations / 2 - _ROUNDING * means
+    before, hits, after = (
+        near[:, side].sum(axis=1, dtype=np.int32, keepdims=True)
+        for side in (slice(own.start), own, slice(own.stop, None))
+    )
+    pairs[:] = near
+    pairs[:, own] *= -1 / xp.maximum(hits, 1)
+    for misses in pairs[:, : own.start], pairs[:, own.stop :]:
+        misses *= 1 / xp.maximum(before + after, 1)

@@ -80,7 +80,7 @@ def frame_of(rows: Rows, terms: Terms, threads: int) -> Frame:
         return numbers.min(), numbers.max()
 
     sample = to_host(rows[:: max(1, len(rows) // 128)])
-    centre = np.median(sample[:, : terms.numeric], axis=0)
+    centre = np.sort(sample[:, : terms.numeric], axis=0)[len(sample) // 2]  # faster than np.median
     parts = spans(len(rows), _BLOCK_CELLS // rows.shape[1]) if terms.numeric else []
     mismatch = terms.mismatch if terms.numeric < rows.shape[1] else 0.0
     reach = max(
