@@ -254,14 +254,26 @@ def load_first(_: Any, array: Any, index: Any, count: Any, wanted: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind, numbers = context.get_value_type(lanes), ir.VectorType(_I32, lanes.count)
-        stop = _broadcast(builder, builder.trunc(values[3], _I32), numbers)
-        mask = builder.icmp_signed("<", numbers(list(range(lanes.count))), stop)
-        operands = _address(context, builder, signature, values, lanes), _I32(1), mask, kind(None)
-        name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
-        masked = ir.FunctionType(kind, [operand.type for operand in operands])
-        return builder.call(cgutils.get_or_insert_function(builder.module, masked, name), operands)
+        address = _address(context, builder, signature, values, lanes)
+        result = cgutils.alloca_once(builder, kind)
+        # Where the processor has no masked load, each lane costs a branch.
+        with builder.if_else(builder.icmp_signed(">=", values[3], _I64(lanes.count))) as branches:
+            with branches[0]:
+                builder.store(builder.load(address, align=1), result)
+            with branches[1]:
+                stop = _broadcast(builder, builder.trunc(values[3], _I32), numbers)
+                mask = builder.icmp_signed("<", numbers(list(range(lanes.count))), stop)
+                builder.store(_masked_load(builder, address, mask, kind), result)
+        return builder.load(result)
 
     return lanes(array, index, count, types.int64), lower
+
+
+def _masked_load(builder: Any, address: Any, mask: Any, kind: Any) -> Any:
+    operands = address, _I32(1), mask, kind(None)  # at any alignment, with 0 in the other lanes
+    signature = ir.FunctionType(kind, [operand.type for operand in operands])
+    name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
 @intrinsic
