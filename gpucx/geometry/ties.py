@@ -74,25 +74,34 @@ def share_places(sums: Array, counts: Array, place_weights: Floats) -> Shares:
 
     An entry stands for `counts` equal rows, which may be none.
     """
-    xp, (lists, width), k = namespace(sums), sums.shape, len(place_weights)
+    xp, width, k = namespace(sums), sums.shape[1], len(place_weights)
     starts_tie = xp.ones(sums.shape, bool)
     starts_tie[:, 1:] = sums[:, 1:] > sums[:, :-1] * (1 + TIE)
-    # The lists are laid end to end, since a running sum along short rows is slow.
-    counts, starts_tie = counts.ravel(), starts_tie.ravel()
+    starts, sizes, rows_listed = _ties_along(starts_tie.ravel(), counts.ravel(), width)
+
+    total_before = xp.asarray(np.append(0, np.cumsum(place_weights)))
+    row_weights = total_before.take(xp.minimum(starts + sizes, k))
+    row_weights -= total_before.take(xp.minimum(starts, k))
+    row_weights /= xp.maximum(sizes, 1, out=sizes)
+    tie = starts_tie.cumsum().reshape(sums.shape)
+    tie -= 1
+    weights = row_weights.take(tie)
+    weights *= counts
+    return Shares(weights, starts.take(tie[:, -1]), rows_listed)
+
+
+def _ties_along(starts_tie: Array, counts: Array, width: int) -> tuple[Array, Array, Array]:
+    """The rows before each tie in its list, the rows in each tie, and the rows in each list.
+
+    The lists are laid end to end, since a running sum along short rows is slow.
+    """
+    xp = namespace(counts)
     passed = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
     list_starts = passed[::width]
     firsts = xp.flatnonzero(starts_tie)
-    edges = xp.concatenate([passed.take(firsts), passed[-1:]])
-    sizes = edges[1:] - edges[:-1]
-    starts = edges[:-1] - list_starts.take(firsts // width)
-
-    total_before = xp.asarray(np.append(0, np.cumsum(place_weights)))
-    tie_weights = total_before.take(xp.minimum(starts + sizes, k))
-    tie_weights -= total_before.take(xp.minimum(starts, k))
-    tie = starts_tie.cumsum() - 1
-    weights = counts * (tie_weights / xp.maximum(sizes, 1)).take(tie)
-    return Shares(
-        weights.reshape(lists, width),
-        starts.take(tie[width - 1 :: width]),
-        list_starts[1:] - list_starts[:-1],
-    )
+    starts = passed.take(firsts)
+    sizes = xp.concatenate([starts[1:], passed[-1:]])
+    sizes -= starts
+    firsts //= width
+    starts -= list_starts.take(firsts)
+    return starts, sizes, list_starts[1:] - list_starts[:-1]
