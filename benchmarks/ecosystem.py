@@ -74,7 +74,7 @@ def multisurf_race(X, y):
     close = partial(np.allclose, atol=1e-4)
     compiled = fast_select.MultiSURF(backend="cpu", n_jobs=CPU.threads)
     peers = [
-        Peer("fast-select", weights(compiled), 5, close),
+        Peer("fast-select", weights(compiled), 4, close),
         Peer("skrebate", weights(skrebate.MultiSURF(n_jobs=CPU.threads)), 5, close),
     ][: 2 if len(X) <= 1000 else 1]  # on more rows skrebate takes many minutes
     return Race(weights(gpucx.selection.MultiSURF(backend=CPU)), peers)

@@ -159,7 +159,7 @@ def _date_columns(parts: list[Any], table: Table) -> dict[str, pd.Series]:
     schema, found = table.schema, {}
     may_be_compact = np.zeros(table.width, bool)
     if schema.named:
-        may_be_compact = to_host(table.cells[:_ROWS_TO_SCREEN] >= EARLIEST_COMPACT).any(axis=0)
+        may_be_compact |= to_host(table.cells[:_ROWS_TO_SCREEN] >= EARLIEST_COMPACT).any(axis=0)
     for column in np.flatnonzero(schema.dates | may_be_compact).tolist():
         name, cells = schema.names[column], _of_all_rows(parts, column).rename(schema.names[column])
         if len(parts) > 1 and cells[len(table) :].isna().all():

@@ -119,9 +119,9 @@ def subjects(found: Subjects, goal: str, *, tested: bool) -> list[str]:
             f"{seen_as}. So scores do not show how the model does on new ones. If those are what "
             "you will predict, name the groups (--group), and test on other groups."
         ]
-    seen = [] if found.seen is None else [_with_interval(found.seen, goal)]
+    scores = [] if found.seen is None else [_with_interval(found.seen, goal)]
     seen = [
-        f"On further rows of subjects that it has seen, a model gets {score}." for score in seen
+        f"On further rows of subjects that it has seen, a model gets {score}." for score in scores
     ]
     if found.scope == "test":
         return [

@@ -127,8 +127,8 @@ def analyze(
         show_input(source.data, table, as_json)
         if test:
             other = source.load_like(table, test, labelled=True)
-            unlearned = arguments["X"].columns.difference(other.X.columns)  # dates and identifiers
-            shared = unlearned.intersection(other.cells.table.column_names)
+            extra = arguments["X"].columns.difference(other.X.columns)  # dates and identifiers
+            shared = extra.intersection(other.cells.table.column_names)
             rows = other.X.assign(**{name: other.column(name) for name in shared})
             arguments |= aim.columns(table, other) | {"test": (rows.loc[other.y.index], other.y)}
         found = analysis.analyze(

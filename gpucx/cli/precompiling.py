@@ -8,7 +8,7 @@ they do, so nobody waits.
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 
@@ -23,10 +23,10 @@ def compiling_ahead() -> Iterator[None]:
     count = min(default_threads() - 1, len(REHEARSALS)) if awaits_caching(smo) else 0
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     command = [sys.executable, "-P", "-m", "gpucx.cli.rehearsals"]
-    helpers = [subprocess.Popen([*command, str(n), str(count)], **quiet) for n in range(count)]
-    try:
+    with ExitStack() as stack:
+        for number in range(count):
+            with suppress(OSError):  # the command does without
+                helper = subprocess.Popen([*command, str(number), str(count)], **quiet)
+                stack.enter_context(helper)
+                stack.callback(helper.kill)  # each file of the cache is written atomically
         yield
-    finally:
-        for helper in helpers:
-            helper.kill()  # the cache is written atomically
-            helper.wait()

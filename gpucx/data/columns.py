@@ -25,6 +25,7 @@ from gpucx.data.values.numbers import (
     without_codes,
 )
 from gpucx.data.values.strings import text_column
+from gpucx.data.vectors import vector_name
 from gpucx.errors import remark
 
 KEEP = "keep"  # the key, in a frame's `attrs`, of columns that only look like identifiers
@@ -115,7 +116,7 @@ def infer(X: pd.DataFrame) -> Inferred:
     # A lone column of numbers is all that there is to learn from.
     has_others = X.shape[1] - len(found.left_out) > 1
     for place, own in numbers.items():
-        if X.columns[place] in kept:
+        if X.columns[place] in kept or vector_name(str(X.columns[place])):
             continue
         if np.isnan(own).all():
             found.left_out[place] = "empty"

@@ -40,7 +40,7 @@ class FeatureSettings:
     common_key_groups: tuple[int, int] = 50, 10
     least_values: int = 20  # a model tells fewer values of a number apart by itself
     least_value_rows: int = 2  # an exact value that is rarer has no encoding of its own
-    least_repeat_share: float = 0.02  # of the rows, unless one value has over three times as many
+    least_repeat_share: float = 0.02  # of the rows repeat a value, unless one value fills four
     least_indicator_share: float = 0.01  # for one of many categories to keep an indicator
     least_effect: float = 0.15  # of the targets' deviation; a weaker encoding is not scaled up
     least_skew: float = 0.8  # for a column to be ranked; ranks blur a symmetric one's tails

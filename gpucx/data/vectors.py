@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gpucx.data.text import quoted
 
+_UNPACKED = "vector sizes"  # the key, in a frame's `attrs`, of the lists that it was made from
 _COMPONENT = re.compile(r"(.+)\[\d+\]", re.DOTALL)
 
 
@@ -71,12 +72,12 @@ def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
     found = {place: _as_lists(frame.iloc[:, place]) for place in objects}
     if not (lists := {place: own for place, own in found.items() if own is not None}):
         return frame
-    pieces, start = [], 0
+    pieces, start, sizes = [], 0, {}
     for place, column in lists.items():
         vector = components(frame.columns[place], column).set_axis(frame.index)
         pieces += [frame.iloc[:, start:place], vector]
-        start = place + 1
-    return side_by_side([*pieces, frame.iloc[:, start:]], frame.attrs)
+        start, sizes[str(frame.columns[place])] = place + 1, vector.shape[1]
+    return side_by_side([*pieces, frame.iloc[:, start:]], frame.attrs | {_UNPACKED: sizes})
 
 
 def sizes_among(names: Iterable[Any]) -> Counter[str]:
@@ -84,17 +85,8 @@ def sizes_among(names: Iterable[Any]) -> Counter[str]:
     return Counter(filter(None, (vector_name(name) for name in names if isinstance(name, str))))
 
 
-def check_sizes(present: Iterable[Any], trained: Counter[str]) -> None:
-    """Refuse a vector of another length, as from another embedding model."""
-    for name, size in sizes_among(present).items():
-        if name in trained and size != trained[name] > 1:
-            raise ValueError(
-                f"The vector {quoted(name)} has {size} numbers, but had {trained[name]} before."
-            )
-
-
 def like_training(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
-    """An unpacked frame, checked against these columns. An empty column can be any vector."""
+    """An unpacked frame, whose lists must be as long as these columns say, or all be empty."""
     if not (trained := sizes_among(names)):
         return frame
     for place in reversed(range(frame.shape[1])):
@@ -104,7 +96,13 @@ def like_training(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
                 gaps = pd.DataFrame(np.nan, frame.index, component_names(name, trained[name]))
                 pieces = frame.iloc[:, :place], gaps, frame.iloc[:, place + 1 :]
                 frame = side_by_side(pieces, frame.attrs)
-    check_sizes(frame.columns, trained)
+    # Further columns that are only named like components are ignored, as any others are.
+    lists = frame.attrs.get(_UNPACKED, {})
+    for name, size in sizes_among(frame.columns).items():
+        if name in trained and size == lists.get(name) != trained[name]:
+            raise ValueError(
+                f"The vector {quoted(name)} has {size} numbers, but had {trained[name]} before."
+            )
     return frame
 
 

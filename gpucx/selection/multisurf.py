@@ -11,7 +11,7 @@ from gpucx.selection.base import class_slices
 from gpucx.selection.relief import MarginSelector
 
 _ROUNDING = 1e-9  # a row exactly on the radius is outside it, on every backend
-_STORED_BYTES = 2**30  # the most distances that are kept, so as to compute each only once
+_STORED_BYTES = 2**28  # the most distances that are kept, so as to compute each only once
 
 
 class MultiSURF(MarginSelector):

@@ -254,7 +254,7 @@ class _Frontier:
         self._expanded: list[tuple[list[int], Floats, Floats]] = []
         self._heap: list[tuple[float, int, int]] = []  # for each of those, its best child left
         self._seen: set[frozenset[int]] = set()
-        self.copies: set[int] = set()  # of columns in those subsets
+        self.copies: set[int] = set()  # columns that repeat one already taken, and are passed over
 
     def expand(self, subset: list[int], totals: Floats) -> None:
         """`totals` sums each column's SU with those of the subset, whose own is 1."""

@@ -131,3 +131,10 @@ def test_later_vectors_may_be_missing_but_not_of_another_length():
         for size in 20, 30:
             with pytest.raises(ValueError, match=f"'embedding' has {size} numbers, but had 24"):
                 predict(gap.assign(embedding=list(np.ones((2, size)))))
+
+
+def test_a_model_takes_its_own_table_with_an_empty_component_or_a_spare_one():
+    gappy = FRAME.assign(embedding=list(np.where(np.arange(24) == 23, np.nan, VECTORS)))
+    assert train(gappy, Y, model="svm").model.score(gappy, Y) > 0.95
+    answers = pd.DataFrame(VECTORS[:, :6], columns=[f"q[{index}]" for index in range(6)])
+    assert train(answers.iloc[:, :5], Y, model="svm").model.score(answers, Y) > 0.95

@@ -46,7 +46,7 @@ def evident_groups(
 ) -> Grouping | None:
     """`identifiers` has the cells of any that are left out of the table. The `kept` must stay."""
     with host_only():
-        column = repeating_identifier(table, identifiers, settings)
+        column = repeating_identifier(table, identifiers, kept, settings)
         if column and column.is_named and column.name not in kept:
             return Grouping("identifier", column.groups, [column.name])
         if len(classes := oversampled_classes(table, settings)):

@@ -1,7 +1,7 @@
 """A column whose values recur, each with its own label: a customer's number, say."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Identifier(NamedTuple):
 
 
 def repeating_identifier(
-    table: Table, left_out: dict[str, pd.Series], settings: SubjectSettings
+    table: Table, left_out: dict[str, pd.Series], kept: Collection[str], settings: SubjectSettings
 ) -> Identifier | None:
     """The column that most evidently names subjects. `left_out` has the cells of identifiers."""
     candidates = [Identifier(name, _groups(cells), True) for name, cells in left_out.items()]
@@ -47,7 +47,11 @@ def repeating_identifier(
         for one in candidates
         if _gives_labels_away(one, rows, table.labels[rows], one.name in left_out, settings)
     ]
-    return min(found, key=lambda one: (not one.is_named, one.groups.max()), default=None)
+    return min(
+        found,
+        key=lambda one: (not one.is_named or one.name in kept, one.groups.max()),
+        default=None,
+    )
 
 
 def _candidates(table: Table, settings: SubjectSettings) -> Iterator[Identifier]:

@@ -23,7 +23,9 @@ class _Block(NamedTuple):
 class ClassBlocks:
     """For working sets of wide rows that hold one class and then another, as other sets do."""
 
-    def __init__(self, rows: NDArray, formula: Formula, sets: Variables, threads: int) -> None:
+    def __init__(
+        self, rows: NDArray, formula: Formula, sets: Variables, threads: int, budget: int
+    ) -> None:
         positives = np.add.reduceat(sets.upper > 0, sets.offsets[:-1], dtype=np.int64)
         self._keys = [
             (sets.rows[start : start + size].tobytes(), sets.rows[start + size : stop].tobytes())
@@ -31,6 +33,9 @@ class ClassBlocks:
         ]
         uses = Counter(key for pair in self._keys for key in pair)
         shared = [key for key, count in uses.items() if key and count > 1]
+        sizes = np.array([len(key) // 8 for key in shared])
+        fitting = np.cumsum(sizes * (sizes + rows.shape[1]) * rows.itemsize) <= budget
+        shared = shared[: np.count_nonzero(fitting)]
         centre = 0 if formula.kind == Kind.DOT or not shared else rows.mean(axis=0)
 
         def block(key: bytes) -> _Block:

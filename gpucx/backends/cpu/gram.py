@@ -34,6 +34,7 @@ class CpuGram(Gram):
         self._stored, self._formula = formula is None, formula or DOT
         self._columns = 1 if self._stored else rows.shape[1]
         self._cache = formula and KernelCache(self._rows, formula, threads, budget)
+        self._budget = budget
         self._local = threading.local()
 
     @backend_work
@@ -44,7 +45,7 @@ class CpuGram(Gram):
         """SMO in place, on problems of at most `block_size`. Returns the steps that each took."""
         steps, blocks = np.empty(len(tolerances), np.int64), None
         if len(steps) > 1 and products.pays(self._formula, self._columns, sets.sizes.mean() / 2):
-            blocks = ClassBlocks(self._rows, self._formula, sets, self._threads)
+            blocks = ClassBlocks(self._rows, self._formula, sets, self._threads, self._budget // 4)
 
         def solve_some(problems: slice) -> None:
             tile, buffer = self._scratch()

@@ -16,7 +16,6 @@ from gpucx.data.values import roles
 from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import (
-    check_sizes,
     from_arrow,
     like_training,
     sizes_among,
@@ -142,7 +141,6 @@ def _with_components(cells: Cells, wanted: Wanted) -> Cells:
         parts = parts.drop(columns=table.column_names, errors="ignore")
         matrix = np.ascontiguousarray(parts.to_numpy().T)
         table = pa.table([*table.columns, *matrix], [*table.column_names, *parts.columns])
-    check_sizes(table.column_names, sizes_among(wanted))
     return replace(cells, table=table)
 
 
