@@ -213,7 +213,9 @@ def rbf_svm(target, X, y):
 
     def objective(model):
         beta = model.dual_coef_[0].astype(float)
-        return np.abs(beta).sum() - beta @ rbf_kernel(X[model.support_], gamma=gamma) @ beta / 2
+        # Two copies, since OpenBLAS's threaded product of so large a matrix with itself can crash.
+        kernel = rbf_kernel(X[model.support_], X[model.support_], gamma=gamma)
+        return np.abs(beta).sum() - beta @ kernel @ beta / 2
 
     def agrees(ours, theirs):
         return np.isclose(objective(ours), objective(theirs), rtol=1e-5)
