@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
 
-_hushed = ContextVar("hushed", default=False)
+_silenced = ContextVar("silenced", default=False)
 
 
 class BackendUnavailableError(RuntimeError):
@@ -34,20 +34,22 @@ class FallbackWarning(UserWarning):
     """A job that began on the GPU finished on the CPU."""
 
 
-def remark(message: str, category: type[Warning] = UserWarning, stacklevel: int = 1) -> None:
-    """Warn of something in the user's table, unless the caller has `hushed` such remarks."""
-    if not _hushed.get():
+def warn_about_data(
+    message: str, category: type[Warning] = UserWarning, stacklevel: int = 1
+) -> None:
+    """Warn of something in the user's table, unless called inside `silenced_warnings`."""
+    if not _silenced.get():
         warnings.warn(message, category, stacklevel + 1)
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
-    """Drop this thread's remarks. Unlike a warning filter, this leaves other threads alone."""
-    token = _hushed.set(True)
+def silenced_warnings() -> Iterator[None]:
+    """Turn off `warn_about_data` in this thread only, which a warning filter cannot do."""
+    token = _silenced.set(True)
     try:
         yield
     finally:
-        _hushed.reset(token)
+        _silenced.reset(token)
 
 
 def install_command(extra: str) -> str:

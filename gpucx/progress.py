@@ -16,7 +16,7 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 @contextmanager
-def showing(verbose: bool) -> Iterator[None]:
+def progress_bars(verbose: bool) -> Iterator[None]:
     """Draw a bar on standard error for every `track` in this block, if `verbose`."""
     from rich.console import Console
 
@@ -52,14 +52,14 @@ def track(steps: Iterable[T], total: int, description: str, *, even: bool = True
     if _display.get() is None:
         yield from steps
         return
-    with gauge(description, even=even) as report:
+    with progress_reporter(description, even=even) as report:
         for done, step in enumerate(steps):
             report(done / max(total, 1))
             yield step
 
 
 @contextmanager
-def gauge(description: str, *, even: bool = True) -> Iterator[Callable[[float], None]]:
+def progress_reporter(description: str, *, even: bool = True) -> Iterator[Callable[[float], None]]:
     """A function to report the share done to. Its bar appears once the work has lasted a while."""
     display, started, bar = _display.get(), monotonic(), None
 

@@ -77,6 +77,6 @@ def test_an_audit_of_many_classes_stores_nothing_for_each_row_and_class():
 
 
 def test_a_table_that_the_machine_could_not_work_on_is_refused_at_once(monkeypatch):
-    monkeypatch.setattr("gpucx.data.memory.total_memory", lambda: 10**5)
+    monkeypatch.setattr("gpucx._utils.memory.total_memory", lambda: 10**5)
     with pytest.raises(gpucx.MemoryBudgetError, match=r"Working on X \(400 x 5\)"):
         gpucx.audit(*single())

@@ -8,13 +8,13 @@ from scipy.stats import mode, rankdata, spearmanr
 from sklearn.base import clone
 
 from gpucx.analysis.findings import Redundant
-from gpucx.analysis.scoring import mean_recall
+from gpucx.analysis.scoring import mean_per_class
 from gpucx.analysis.splits import splits
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.sampling import Random, stratified_sample
 from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table
-from gpucx.errors import hushed
+from gpucx.errors import silenced_warnings
 from gpucx.information import su_matrix
 from gpucx.progress import track
 from gpucx.selection.base import descending
@@ -38,7 +38,7 @@ def stability(selector: Any, table: Table, rng: Random) -> dict[str, float] | No
     if not parts:
         return None
     kept = np.zeros(table.width)
-    with hushed():
+    with silenced_warnings():
         for rows in track(parts, len(parts), "Resampling the selection"):
             kept[clone(selector).fit(sample.take(rows), None).selected_] += 1
     names, shares = table.schema.names_of(selector.selected_), kept[selector.selected_] / len(parts)
@@ -58,7 +58,7 @@ def giveaways(table: Table, relevance: Floats, rng: Random) -> list[str]:
         guesses = [
             _looked_up(values[train], sample.labels[train], values[test]) for train, test in folds
         ]
-        if mean_recall(truth, np.concatenate(guesses) == truth) >= _GIVEN_AWAY:
+        if mean_per_class(truth, np.concatenate(guesses) == truth) >= _GIVEN_AWAY:
             found.append(table.schema.names[column])
     return found
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from gpucx.analysis.learners import tuned_kernel
 from gpucx.analysis.model.members import SvmMember
-from gpucx.analysis.scoring import mean_recall
+from gpucx.analysis.scoring import mean_per_class
 from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import splits, with_groups
 from gpucx.backends import Backend, run_on
@@ -20,7 +20,7 @@ from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.encoder import encoder_of
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
-from gpucx.errors import hushed
+from gpucx.errors import silenced_warnings
 from gpucx.filters import NoiseFilter
 from gpucx.progress import track
 
@@ -65,13 +65,13 @@ def effect_of(step: Any, table: Table, seed: int) -> Effect | None:
                 right[first:, test] = predicted == sample.target.codes[test]
         return right
 
-    with hushed():
+    with silenced_warnings():
         right = run_on(step.backend, job, work=sample.all_pairs_work)
     tested = np.concatenate([fold.test for fold in folds])
     return Effect(
         len(tested),
         Change(*right[:, tested].mean(axis=1).tolist()),
-        Change(*(mean_recall(sample.labels[tested], own[tested]) for own in right)),
+        Change(*(mean_per_class(sample.labels[tested], own[tested]) for own in right)),
     )
 
 

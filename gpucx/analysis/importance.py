@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.caching import cached_result
 from gpucx.analysis.model import Model
 from gpucx.analysis.settings import Request
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Floats
-from gpucx.data.caching import once
 from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
 from gpucx.selection.base import descending
@@ -39,7 +39,7 @@ class Importance:
         return cls(model, sample, relevance, own.most_explained_columns)
 
     @property
-    @once
+    @cached_result
     def shares(self) -> dict[str, float]:
         """Each column's share of the mean size of the pushes, highest first.
 

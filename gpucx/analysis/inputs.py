@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpucx._utils.text import find_name, pluralize, quoted, quoted_list
 from gpucx.analysis.splits import with_groups
 from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.labels import Hints
@@ -21,7 +22,6 @@ from gpucx.data.labels import codes_among
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.target import Target
-from gpucx.data.text import counted, find_name, listing, quoted
 from gpucx.data.times import EARLIEST_COMPACT, compact_dates, holds_compact_dates, instants
 from gpucx.data.validation import check_pairable
 
@@ -57,13 +57,13 @@ class Inputs:
         schema = given.schema
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise ValueError(
-                f"Columns need different names, but these repeat: {listing(repeated)}."
+                f"Columns need different names, but these repeat: {quoted_list(repeated)}."
             )
 
         names = [find_name(v, schema.names, "column") for v in (groups, time) if isinstance(v, str)]
         apart = np.isin(schema.sources, names)
         if not len(used := np.flatnonzero(schema.learned & ~apart)):
-            raise ValueError(f"There is no column to learn from besides {listing(names)}.")
+            raise ValueError(f"There is no column to learn from besides {quoted_list(names)}.")
         table = given.select(used).dense(backend)
         table, parts = replace(table, schema=replace(table.schema, named=True)), [X]
         hints = Hints.of(given, backend, **checks)
@@ -137,10 +137,10 @@ def _joined(table: Table, other: Table, y: Any) -> Table:
     classes = table.target.classes
     labels = to_host(as_array(y, "y")).ravel()
     if len(labels) != len(other) or pd.isna(labels).any():
-        raise ValueError(f"test needs a label for each of its {counted(len(other), 'row')}.")
+        raise ValueError(f"test needs a label for each of its {pluralize(len(other), 'row')}.")
     codes, new_classes = codes_among(labels, classes)
     if codes.min() >= len(classes):
-        raise ValueError(f"None of the labels of test is a class of y: {listing(new_classes)}.")
+        raise ValueError(f"None of the labels of test is a class of y: {quoted_list(new_classes)}.")
     if new_classes:
         classes = pd.Series([*pd.Series(classes).tolist(), *new_classes], dtype=object).to_numpy()
     dates = table.dates

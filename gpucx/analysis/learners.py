@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from gpucx._utils.caching import cached_result
 from gpucx.analysis.model.members import SvmMember, TreesMember
 from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import groups_of, splits
 from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.caching import once
 from gpucx.data.encoder import encoder_of
 from gpucx.data.sampling import (
     Split,
-    folds_of,
+    cross_validation_splits,
     group_positions,
     sample_with_rare,
     stratified_sample,
@@ -67,7 +67,7 @@ class Learners:
         return self._sampled[self._tested]
 
     @property
-    @once
+    @cached_result
     def kernel(self) -> KernelLearner:
         return tuned_kernel(self.table, self._request)
 
@@ -127,7 +127,7 @@ class Learners:
         count = own.tree_folds[len(sample.sizes) > 2]
         groups = self._sample_by_periods.groups
         groups = groups if groups is not None and np.ptp(groups) else None
-        folds = folds_of(sample.labels, groups, count, self._request.rng(4))
+        folds = cross_validation_splits(sample.labels, groups, count, self._request.rng(4))
         forests, held_out = self._booster.fit(self._training_only(folds, kept), own.trees)
         places = np.argsort(np.concatenate([fold.test for fold in folds]))
         encoder = encoder_of(self._booster.encoding, None, "keep")
@@ -135,20 +135,20 @@ class Learners:
         return member, len(sample), held_out[places[self._tested]]
 
     @property
-    @once
+    @cached_result
     def _selections(self) -> list[Indices]:
         """For each pilot, from its own training rows: a selection flatters the rows that it saw."""
         selector = DCBFS(backend=self.table.backend)
         return [selector.fit(self.sample.take(train), None).selected_ for train, _ in self._pilots]
 
     @property
-    @once
+    @cached_result
     def _sample_by_periods(self) -> Table:
         """The trees' folds and their target encodings must keep the same groups whole."""
         return _by_periods(self.sample, self._settings.periods)
 
     @property
-    @once
+    @cached_result
     def _booster(self) -> Booster:
         return Booster(self._sample_by_periods, self._request.seed)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.analysis.scoring import mean_recall
+from gpucx.analysis.scoring import mean_per_class
 from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.complexity import Profile
 from gpucx.geometry.space import Space
@@ -15,8 +15,8 @@ def class_overlap(space: Space, measured: Profile) -> float:
     """
     table, groups = space.table, space.table.groups
     if groups is None or not 1 < len(np.unique(groups)) < 0.99 * len(table):
-        return mean_recall(table.labels, measured.per_row.misclassified.to_numpy(float))
+        return mean_per_class(table.labels, measured.per_row.misclassified.to_numpy(float))
     own = groups[space.copies.first]
     others = Queries(np.arange(len(own)), mask=GroupMask(own, own, same=False))
     nearest = space.pool.index.nearest(others, 1).indices[:, 0]
-    return mean_recall(table.labels, (space.labels[nearest] != space.labels)[space.pattern])
+    return mean_per_class(table.labels, (space.labels[nearest] != space.labels)[space.pattern])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpucx import pages
+from gpucx._utils.json_values import json_safe
 from gpucx.analysis import wording
 from gpucx.analysis.columns import LEAST_ROWS
 from gpucx.analysis.findings import (
@@ -24,7 +25,6 @@ from gpucx.auditing import Audit
 from gpucx.auditing.wording import CAVEAT
 from gpucx.complexity import Profile
 from gpucx.complexity.reference import reference_sets
-from gpucx.data.plain import plain
 from gpucx.efficacy import Recommendations
 from gpucx.pages.overview import Overview
 
@@ -153,7 +153,7 @@ class Analysis:
         found |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
         del found["model"], found["audit"]
         found |= {"positive": self.model.positive, "threshold": self.model.threshold}
-        return plain({"backend": self.backend, "verdict": self.verdict} | found)
+        return json_safe({"backend": self.backend, "verdict": self.verdict} | found)
 
     def to_html(self, title: str = "Analysis", *, notes: Sequence[str] = ()) -> str:
         """The report, as one self-contained page. Needs the ``report`` extra.

@@ -42,7 +42,7 @@ def scores(
     return Scores(
         rows=len(truth),
         accuracy=float(right.mean()),
-        balanced_accuracy=mean_recall(truth, right),
+        balanced_accuracy=mean_per_class(truth, right),
         interval=_interval(truth, right, found.groups),
         accuracy_interval=_interval(np.zeros_like(truth), right, found.groups),
         baseline=float((truth == commonest).mean()),
@@ -58,7 +58,7 @@ def scores(
     )
 
 
-def mean_recall(truth: Indices, right: Flags | Floats) -> float:
+def mean_per_class(truth: Indices, right: Flags | Floats) -> float:
     """Balanced accuracy: over the classes that have a row."""
     sizes = np.bincount(truth)
     return float((np.bincount(truth, right)[sizes > 0] / sizes[sizes > 0]).mean())

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 from gpucx.analysis.findings import MemberScores, Trial, Validated
 from gpucx.analysis.learners import Learners, Variant
 from gpucx.analysis.model.calibration import Calibration, Goal
-from gpucx.analysis.scoring import auc, mean_recall
+from gpucx.analysis.scoring import auc, mean_per_class
 from gpucx.analysis.settings import AnalysisSettings, Request
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.table import Table
@@ -49,7 +49,7 @@ class Blend(NamedTuple):
         right = self.calibration.decide(self.probabilities) == self.truth
         return Validated(
             accuracy=float(right.mean()),
-            balanced_accuracy=mean_recall(self.truth, right),
+            balanced_accuracy=mean_per_class(self.truth, right),
             auc=auc(self.truth, self.probabilities),
             log_loss=self.log_loss,
             brier=float(self.squared_errors.mean()),

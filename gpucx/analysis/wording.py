@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gpucx._utils.text import pluralize, quoted, quoted_list
 from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial
 from gpucx.analysis.model import Model
 from gpucx.analysis.settings import AnalysisSettings
 from gpucx.backends.protocol import Flags
 from gpucx.data.derived import CalendarParts, Recipe
 from gpucx.data.table import Table
-from gpucx.data.text import counted, listing, quoted
 
 MEASURES = {"balanced": "balanced accuracy", "accuracy": "accuracy"}
 MEMBER_NAMES = {"svm": "the SVM", "trees": "boosted trees"}
@@ -104,15 +104,15 @@ def derived_file(command: str) -> str:
 
 def subjects(found: Subjects, goal: str, *, tested: bool) -> list[str]:
     """Which rows were kept together and why, and what a model gets where they are not."""
-    rows, groups = counted(found.rows, "row"), counted(found.groups, "group")
-    columns = listing(found.columns, 4)
+    rows, groups = pluralize(found.rows, "row"), pluralize(found.groups, "group")
+    columns = quoted_list(found.columns, 4)
     seen_as = {
         "identifier": f"Rows with the same {columns} tend to share their label: {rows} in {groups}",
         "similar rows": f"{rows} form {groups} that agree closely in {columns} and tend to share "
         "their label, as one subject's rows would",
         "near duplicates": f"{rows} form {groups} of near duplicates",
-        "oversampling": f"The rows of {listing(found.classes)} look oversampled, as {rows} repeat "
-        f"{counted(found.groups, 'pattern')}",
+        "oversampling": f"The rows of {quoted_list(found.classes)} look oversampled, as {rows} repeat "
+        f"{pluralize(found.groups, 'pattern')}",
     }[found.evidence]
     if found.scope == "none" or (found.scope == "test" and not tested):
         return [
@@ -155,7 +155,7 @@ def _recalls(recall: dict[Any, float]) -> str:
 
 
 def untested(data: Data) -> str:
-    return f"The model was built from all {counted(data.rows, 'row')}, so none is left to test."
+    return f"The model was built from all {pluralize(data.rows, 'row')}, so none is left to test."
 
 
 def drift(latest: Scores, calendar: str | None, goal: str) -> str:
@@ -163,7 +163,7 @@ def drift(latest: Scores, calendar: str | None, goal: str) -> str:
     auc = "" if latest.auc is None else f" and AUC {latest.auc:.3f}"
     return (
         f"Trained on earlier dates of {quoted(calendar)} and tested on the latest "
-        f"{counted(latest.rows, 'row')}, {MEASURES[goal]} is {_with_interval(latest, goal)}{auc}. "
+        f"{pluralize(latest.rows, 'row')}, {MEASURES[goal]} is {_with_interval(latest, goal)}{auc}. "
         "If that column says when a row happened, expect this on future rows, and name it (--time) "
         "to build the model for them."
     )
@@ -181,7 +181,7 @@ def derived_columns(recipes: Mapping[str, Recipe]) -> list[str]:
 
 def giveaway(names: list[str]) -> str:
     return (
-        f"Alone, each of these columns all but gives the label away: {listing(names)}. Leave out "
+        f"Alone, each of these columns all but gives the label away: {quoted_list(names)}. Leave out "
         "any that would not be known when you predict."
     )
 
@@ -214,7 +214,7 @@ def steadiness(stability: dict[str, float]) -> str:
     """How much of a selection recurs on other rows."""
     stable = sum(share >= _STABLE for share in stability.values())
     return (
-        f"Selection picks {counted(len(stability), 'column')}, and at least {_STABLE:.0%} of "
+        f"Selection picks {pluralize(len(stability), 'column')}, and at least {_STABLE:.0%} of "
         f"resamples keep {stable:,} of them."
     )
 
@@ -256,7 +256,7 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
         )
         said = f"The audit {found}, so no row is removed."
     else:
-        rows = counted(sure, "row whose label looks", "rows whose labels look")
+        rows = pluralize(sure, "row whose label looks", "rows whose labels look")
         used, effect = _effect(trials, "filter", goal)
         removed = sure if used else 0
         said = (
@@ -265,7 +265,7 @@ def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial]
             else f"No row is removed. Leaving out {rows} wrong {effect}."
         )
     if flagged > removed:
-        return f"{said} Worth checking: {counted(flagged - removed, 'row')}."
+        return f"{said} Worth checking: {pluralize(flagged - removed, 'row')}."
     return said
 
 
@@ -275,7 +275,7 @@ def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str
         return f"Feature selection is left out: {_UNTRIED}."
     if selected == columns:
         return "Feature selection would keep every column."
-    kept = f"{selected:,} of {counted(columns, 'column')}"
+    kept = f"{selected:,} of {pluralize(columns, 'column')}"
     used, effect = _effect(trials, "selection", goal)
     if used:
         return f"Feature selection kept {kept}: that {effect}."
@@ -304,7 +304,7 @@ def sampled_pairs(pairs: int | None) -> list[str]:
 
 def set_aside(rows: int) -> list[str]:
     reason = "as a copy, a group or a time would link the training rows to the test rows"
-    return [f"Neither trained on nor tested: {counted(rows, 'row')}, {reason}."] * (rows > 0)
+    return [f"Neither trained on nor tested: {pluralize(rows, 'row')}, {reason}."] * (rows > 0)
 
 
 def notes(
@@ -320,16 +320,16 @@ def notes(
         ],
     }
     said = [
-        f"{text}: {listing(classes[code] for code in np.flatnonzero(marked))}."
+        f"{text}: {quoted_list(classes[code] for code in np.flatnonzero(marked))}."
         for text, marked in about_classes.items()
         if any(marked)
     ]
     copies = len(training) - int(training.observations.max()) - 1
     if copies > len(training) / 100:
-        rows = counted(copies, "training row")
+        rows = pluralize(copies, "training row")
         said.append(f"Copies of other rows: {rows}. No split parts a row from its copies.")
     if test and test.rows < _FEW_TEST_ROWS:
-        said.append(f"With only {counted(test.rows, 'test row')}, the test scores are rough.")
+        said.append(f"With only {pluralize(test.rows, 'test row')}, the test scores are rough.")
     if not validated:
         said.append("No row could be spared for validation, so probabilities are not calibrated.")
     return said

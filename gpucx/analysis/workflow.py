@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.text import compression_notes
 from gpucx.analysis import pipeline, summaries, testing, wording
 from gpucx.analysis.calendar import helpful_parts
 from gpucx.analysis.findings import Data, Subjects
@@ -30,13 +31,12 @@ from gpucx.backends.protocol import Indices
 from gpucx.complexity.profiles import classic_profile_in
 from gpucx.data.derived import CalendarParts
 from gpucx.data.encoder import schema_of
-from gpucx.data.sampling import generator, sample_with_rare
+from gpucx.data.sampling import check_random_state, sample_with_rare
 from gpucx.data.table import Table
 from gpucx.data.target import Target
-from gpucx.data.text import compression_notes
 from gpucx.data.validation import check_row_numbers
 from gpucx.efficacy import advise_from
-from gpucx.errors import hushed
+from gpucx.errors import silenced_warnings
 from gpucx.geometry.space import Space
 from gpucx.pages.overview import Overview
 
@@ -123,8 +123,8 @@ def analyze(
     """
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
-    request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
-    with hushed(), host_only():
+    request = Request(int(check_random_state(random_state).integers(2**31)), goal, model, exact)
+    with silenced_warnings(), host_only():
         inputs = Inputs.of(X, y, groups, time, test, backend, verified=verified, original=original)
     request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
     return run(inputs, request, test_size, row_numbers, backend, verbose)
@@ -169,8 +169,8 @@ def train(
     >>> model.predict([[1.5], [8.5]]).tolist()
     ['a', 'b']
     """
-    request = Request(int(generator(random_state).integers(2**31)), goal, model, exact)
-    with hushed(), host_only():
+    request = Request(int(check_random_state(random_state).integers(2**31)), goal, model, exact)
+    with silenced_warnings(), host_only():
         inputs = Inputs.of(X, y, groups, time, None, backend, verified=verified, original=original)
     request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
     return run(inputs, request, 0, row_numbers, backend, verbose)
@@ -189,7 +189,7 @@ def run(
     table = inputs.table
 
     def job(chosen: Backend) -> Analysis:
-        with hushed():
+        with silenced_warnings():
             moved = replace(inputs, table=table.on(chosen))
             return _analysis(moved, request, test_size, numbers)
 

@@ -13,7 +13,7 @@ from gpucx.auditing.examples import Examples
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
-from gpucx.data.sampling import Random, folds_of
+from gpucx.data.sampling import Random, cross_validation_splits
 from gpucx.data.target import Target
 from gpucx.trees import Booster
 
@@ -42,7 +42,7 @@ def predictability(
 
     target = Target(np.arange(2), suspect[sample].astype(np.int64))
     table = replace(table, schema=table.schema.with_numeric(2), cells=cells(sample), target=target)
-    splits = folds_of(table.labels, table.groups, settings.tree_folds, rng)
+    splits = cross_validation_splits(table.labels, table.groups, settings.tree_folds, rng)
     booster = Booster(table, int(rng.integers(2**31)))
     forests, held_out = booster.fit(splits, settings.exception_trees)
     even_odds = np.log(rates[1] / rates[0])  # in the sample

@@ -9,7 +9,7 @@ from gpucx.auditing.labels import Hints, judge_labels
 from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.settings import AuditSettings
 from gpucx.data.containers import take_rows
-from gpucx.data.sampling import generator
+from gpucx.data.sampling import check_random_state
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters import NoiseFilter
@@ -73,7 +73,7 @@ class AuditFilter(NoiseFilter):
         hints = Hints.of(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
         neighborhoods = Neighborhoods.of(space, settings)
-        found = judge_labels(neighborhoods, hints, settings, generator(self.random_state))
+        found = judge_labels(neighborhoods, hints, settings, check_random_state(self.random_state))
         self.chance_wrong_, self.conclusive_ = found.chance_wrong, found.conclusive
         self.wrong_ = found.wrong
         doubt = np.clip(found.chance_wrong, 1e-9, 1 - 1e-9)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gpucx._utils.memory import require_memory_to_work
 from gpucx.auditing import voters
 from gpucx.auditing.checks import Correction
 from gpucx.auditing.decision import Separation, flagging_threshold, over_removal_limit
@@ -24,7 +25,6 @@ from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
 from gpucx.data.containers import as_array
 from gpucx.data.labels import codes_among
-from gpucx.data.memory import require_room_to_work
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.filters.learners import seeded
@@ -57,7 +57,7 @@ class Hints:
         target, classes = table.target, len(table.sizes)
         what, cure = f"Comparing every two of {classes:,} classes", "Merge some, or use ENN."
         require_memory(host_of(backend), _CLASS_PAIR_BYTES * classes**2, what, cure)
-        require_room_to_work((len(table), table.width), table.cells.dtype, _ROW_BYTES)
+        require_memory_to_work((len(table), table.width), table.cells.dtype, _ROW_BYTES)
         if estimator is not None and not hasattr(estimator, "predict_proba"):
             raise ValueError(
                 f"estimator must be a classifier with predict_proba, not {estimator!r}."

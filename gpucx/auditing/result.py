@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from gpucx import pages
+from gpucx._utils.json_values import json_safe
+from gpucx._utils.text import compression_notes
 from gpucx.auditing import wording
 from gpucx.auditing.labels import Judgement
 from gpucx.auditing.neighborhoods import MOST_SHOWN, NearestRows
 from gpucx.auditing.review import rows_to_check
 from gpucx.auditing.suspects import MOST_LISTED, Conflict, Exhibits, Suspect
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.plain import plain
-from gpucx.data.sampling import generator
-from gpucx.data.text import compression_notes
+from gpucx.data.sampling import check_random_state
 from gpucx.data.validation import check_count
 from gpucx.pages.overview import Overview
 
@@ -107,7 +107,7 @@ class Audit:
         It has ``row``, ``label``, ``suggested`` and a ``reason`` in words, and is indexed by
         position. Then mark the checked rows in a mask, and pass that to `audit` as ``verified``.
         """
-        rng = generator(random_state)
+        rng = check_random_state(random_state)
         found = rows_to_check(self._judgement, self._nearest, self._verified, rng)
         return found if self._positions is None else found.set_axis(self._positions[found.index])
 
@@ -125,7 +125,7 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """The totals, the same by class, and the worst rows of each kind, as strict JSON values."""
         totals = self._totals()
-        return plain(
+        return json_safe(
             {"backend": self.backend, "verdict": wording.verdict(totals), **totals}
             | {"noise_matrix": self._noise_by_class(), **self._worst()}
             | {"compressed_columns": self.compressed_columns}

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.text import quoted
 from gpucx.auditing.labels import Judgement
 from gpucx.auditing.neighborhoods import NearestRows
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.protocol import Flags
 from gpucx.data.sampling import Random
-from gpucx.data.text import quoted
 
 RANDOM_REASON = "Random sample. Only these reveal errors that the audit cannot see."
 

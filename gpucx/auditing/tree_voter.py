@@ -9,7 +9,7 @@ from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.voters import at_candidates
 from gpucx.backends.arrays import namespace
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.data.sampling import Random, Split, folds_of
+from gpucx.data.sampling import Random, Split, cross_validation_splits
 from gpucx.stacking import Scored, Stack
 from gpucx.trees import Booster
 
@@ -75,7 +75,7 @@ def _booster(
     """A sample of the patterns, its folds, and what grows trees on them."""
     sample, weights = examples.sample(size, least, rng)
     table = examples.table_of(sample, weights).with_dates_as_numbers()
-    splits = folds_of(table.labels, table.groups, settings.tree_folds, rng)
+    splits = cross_validation_splits(table.labels, table.groups, settings.tree_folds, rng)
     return sample, splits, Booster(table, int(rng.integers(2**31)))
 
 

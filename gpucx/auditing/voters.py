@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from gpucx._utils.text import quoted_list
 from gpucx.auditing.examples import Examples
 from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.ridge import Ridge
@@ -22,7 +23,6 @@ from gpucx.data.labels import codes_among
 from gpucx.data.sampling import Random, group_folds
 from gpucx.data.schema import as_table
 from gpucx.data.target import Target
-from gpucx.data.text import listing
 from gpucx.geometry.ties import Voters
 from gpucx.stacking import Scored
 
@@ -124,7 +124,7 @@ def checked_probabilities(probabilities: Any, target: Target) -> Floats:
         elif not frame.columns.equals(pd.RangeIndex(len(classes))):
             raise ValueError(
                 f"The columns of probabilities must be named after the classes, "
-                f"{listing(classes.tolist())}, but they are {listing(frame.columns)}."
+                f"{quoted_list(classes.tolist())}, but they are {quoted_list(frame.columns)}."
             )
     valid = (values >= 0).all(axis=1) & np.isclose(values.sum(axis=1), 1, atol=0.02)
     if not valid.all():

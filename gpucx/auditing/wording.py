@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpucx.data.text import counted, listing
+from gpucx._utils.text import pluralize, quoted_list
 
 CAVEAT = (
     "No table can tell a wrong label from a surprising true outcome: these figures hold only if "
@@ -21,7 +21,7 @@ def verdict(totals: dict[str, Any]) -> list[str]:
         said.append(CAVEAT)
     if totals["verified"]:
         said.append(
-            f"Checked by a person, and so not flagged: {counted(totals['verified'], 'row')}."
+            f"Checked by a person, and so not flagged: {pluralize(totals['verified'], 'row')}."
         )
     if totals["dates"]:
         said.append(
@@ -29,16 +29,18 @@ def verdict(totals: dict[str, Any]) -> list[str]:
         )
     unclear = [label for label, one in totals["classes"].items() if not one["parts"]]
     if unclear and totals["conclusive"]:
-        said.append(f"These classes overlap others or are too small to judge: {listing(unclear)}.")
+        said.append(
+            f"These classes overlap others or are too small to judge: {quoted_list(unclear)}."
+        )
     said.append(_repeats(totals["duplicates"], totals["conflicts"]))
     if other := totals["other"]:
-        rows = counted(other["rows"], "row")
+        rows = pluralize(other["rows"], "row")
         said.append(f"Also in this table: {other['shared']:,} of the other table's {rows}.")
-    return [*said, f"Outliers: {counted(totals['outliers'], 'row')}."]
+    return [*said, f"Outliers: {pluralize(totals['outliers'], 'row')}."]
 
 
 def _labels(totals: dict[str, Any]) -> list[str]:
-    flagged, (low, high) = counted(totals["wrong"], "row"), totals["noise_range"]
+    flagged, (low, high) = pluralize(totals["wrong"], "row"), totals["noise_range"]
     share = f"About {totals['noise_rate']:.1%} of the labels look wrong ({low:.1%} to {high:.1%})"
     if not totals["conclusive"]:
         checking = (
@@ -51,5 +53,5 @@ def _labels(totals: dict[str, Any]) -> list[str]:
 
 
 def _repeats(duplicates: int, conflicts: int) -> str:
-    said = f"Duplicates, exact or near: {counted(duplicates, 'row')}."
+    said = f"Duplicates, exact or near: {pluralize(duplicates, 'row')}."
     return f"{said} Labels conflict among {conflicts:,} rows that repeat." if conflicts else said

@@ -16,7 +16,7 @@ from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.suspects import conflicts_of, exhibits_of
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
-from gpucx.data.sampling import Random, generator
+from gpucx.data.sampling import Random, check_random_state
 from gpucx.data.table import Table
 from gpucx.data.validation import check_row_numbers
 from gpucx.geometry.points import check_metric
@@ -100,7 +100,7 @@ def audit(
     distance = check_metric(metric)
     given = {"estimator": estimator, "probabilities": probabilities}
     hints = Hints.of(whole, backend, **given, verified=verified, original=original)
-    numbers, rng = check_row_numbers(row_numbers, len(whole)), generator(random_state)
+    numbers, rng = check_row_numbers(row_numbers, len(whole)), check_random_state(random_state)
     second = None
     if other is not None:
         used = np.flatnonzero(whole.schema.learned)

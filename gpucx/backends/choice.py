@@ -49,7 +49,7 @@ def run_on(
 ) -> Result:
     """Run `job` on the chosen backend. Under "auto", one that the GPU fails reruns on the CPU."""
     backend, _ = choose(choice, work, result_bytes)
-    with progress.showing(verbose):
+    with progress.progress_bars(verbose):
         try:
             with backend.active():
                 return job(backend)

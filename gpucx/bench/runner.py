@@ -112,7 +112,7 @@ def run(
     backends, notes = (backends, []) if backends else _present()
     result = Benchmark({b.name: b.describe() for b in backends}, _versions(), columns, notes)
     allowance = np.inf if sizes else seconds / len(cases)
-    with progress.showing(verbose):
+    with progress.progress_bars(verbose):
         for name in progress.track(cases, len(cases), "Benchmark"):
             try:
                 result.timings.extend(_climb(name, draw, ladder, backends, repeats, allowance))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gpucx._utils.text import find_name, pluralize, quoted_list, shorten
 from gpucx.cli.options import (
     Engine,
     Force,
@@ -29,7 +30,6 @@ from gpucx.cli.printing import (
     show_rows,
 )
 from gpucx.cli.steps import Validate, configure, show_effect, validated
-from gpucx.data.text import counted, find_name, listing, shorten
 
 if TYPE_CHECKING:
     from gpucx.backends.protocol import Floats, Indices
@@ -136,20 +136,20 @@ def clean(
     heading(f"{name} removed {len(gone):,} of {len(cells.rows):,} rows, on {judge.backend_}")
     lines = [[label, one["rows"], one["removed"]] for label, one in classes.items()]
     show_classes(["class", "rows", "removed"], lines)
-    say(f"  Kept, but worth a look: {counted(doubted, 'more row')}.")
+    say(f"  Kept, but worth a look: {pluralize(doubted, 'more row')}.")
     for caution in cautions:
         say(f"  {caution}")
     _show_worst(judge, table, noisy, scores)
     show_effect(effect, "cleaning", asked=validate)
     say()
-    say(f"Wrote {counted(len(kept), 'row')} to {output} and {len(gone):,} to {removed}.")
+    say(f"Wrote {pluralize(len(kept), 'row')} to {output} and {len(gone):,} to {removed}.")
 
 
 def _with_dates(file: "LoadedFile") -> "Table":
     from gpucx.data.table import Table
-    from gpucx.errors import hushed
+    from gpucx.errors import silenced_warnings
 
-    with hushed():  # the reader has named the dates already
+    with silenced_warnings():  # the reader has named the dates already
         X = file.with_dates()
         return Table.of(X, file.y).with_dates(X).without_left_out()
 
@@ -179,7 +179,7 @@ def _cautions(
 
     name, said = type(judge).__name__, []
     if heavy := [label for label, one in classes.items() if one["removed"] > one["rows"] / 4]:
-        said.append(f"{name} takes over a quarter of these classes: {listing(heavy)}.")
+        said.append(f"{name} takes over a quarter of these classes: {quoted_list(heavy)}.")
     if isinstance(judge, AuditFilter):
         if not judge.conclusive_:
             said.append(f"{wording.INCONCLUSIVE} Nothing is removed.")

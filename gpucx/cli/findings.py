@@ -3,8 +3,8 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from gpucx._utils.text import cell_text, digits_apart, quoted, shorten
 from gpucx.cli.printing import Figure, heading, say, show_classes, show_rows
-from gpucx.data.text import cell_text, digits_apart, quoted, shorten
 
 if TYPE_CHECKING:
     from gpucx.analysis.findings import Scores

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import gpucx
+from gpucx._utils.text import find_name, pluralize
 from gpucx.cli.options import (
     Engine,
     Force,
@@ -15,7 +16,6 @@ from gpucx.cli.options import (
 )
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_json, show_rows
-from gpucx.data.text import counted, find_name
 
 
 def info(engine: Engine, as_json: Json = False) -> None:
@@ -74,7 +74,9 @@ def study(
         found.save(scratch)
     if as_json:
         return show_json(found.to_dict() | {"output": str(output)})
-    say(f"Studied {counted(found.problems, 'problem')} from {counted(len(found.sources), 'file')}.")
+    say(
+        f"Studied {pluralize(found.problems, 'problem')} from {pluralize(len(found.sources), 'file')}."
+    )
     for name, reason in found.skipped.items():
         say(f"Skipped {name}: {reason}")
     for name, rules in found.rules.items():

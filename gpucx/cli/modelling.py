@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gpucx._utils.text import find_name, pluralize, quoted, quoted_list
 from gpucx.cli.findings import show_measures, show_suspects, show_test
 from gpucx.cli.options import (
     Decision,
@@ -20,7 +21,6 @@ from gpucx.cli.options import (
 )
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_rows
-from gpucx.data.text import counted, find_name, listing, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -206,10 +206,10 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
     heading("Model")
     say(f"  Rows removed: {result['filter']['removed']:,}")
     say(
-        f"  Features kept: {len(selected):,} of {result['data']['columns']:,} ({listing(selected)})"
+        f"  Features kept: {len(selected):,} of {result['data']['columns']:,} ({quoted_list(selected)})"
     )
     if relevant := [name for name, relevance in found.features.relevance.items() if relevance]:
-        say(f"  Most relevant: {listing(relevant[:_COLUMNS_SHOWN])}")
+        say(f"  Most relevant: {quoted_list(relevant[:_COLUMNS_SHOWN])}")
     if repeats := found.features.redundant:
         pairs = (f"{quoted(one.column)} repeats {quoted(one.repeats)}" for one in repeats[:3])
         say(
@@ -218,7 +218,7 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
         )
     if found.model.machines:
         terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
-        say(f"  SVM: GRPF kernel, {terms}; {counted(svm['support_vectors'], 'support vector')}")
+        say(f"  SVM: GRPF kernel, {terms}; {pluralize(svm['support_vectors'], 'support vector')}")
     if members := [one for one in found.models if one.rows]:
         lines = [
             [one.name, Figure(f"{one.weight:.0%}"), one.balanced_accuracy, one.auc, one.log_loss]
@@ -235,7 +235,7 @@ def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json:
     ]
     show_rows(["stage", "seconds", "on the host", "backend"], stages)
     if found.test:
-        heading(f"Test on {counted(found.test.rows, 'row')}")
+        heading(f"Test on {pluralize(found.test.rows, 'row')}")
         show_test(result["data"]["classes"], found.test)
     heading("Verdict")
     for sentence in [*result["verdict"], *result["notes"]]:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+from gpucx._utils.text import find_name, quoted
 from gpucx.cli.printing import announcing_compilation
-from gpucx.data.text import find_name, quoted
-from gpucx.progress import showing
+from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     from gpucx.backends import BackendLike
@@ -118,7 +118,7 @@ class Source:
         """The labelled table."""
         from gpucx.io.table import load_table
 
-        with showing(True):
+        with progress_bars(True):
             return load_table(self.data, self.options())
 
     def load_reviewed(self, sheets: list[str] | None) -> tuple["LoadedFile", dict[str, Any]]:
@@ -142,7 +142,7 @@ class Source:
         learned = schema.select(np.flatnonzero(schema.learned))
         categories: dict[str, Any] = dict(zip(learned.names, learned.categories, strict=True))
         categories |= dict.fromkeys(table.text_names)
-        with showing(True):
+        with progress_bars(True):
             other = load_for_model(
                 path, Options(), categories, target, table.y.unique(), table.reading
             )

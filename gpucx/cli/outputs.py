@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpucx._utils.atomic import atomic_path, check_destination
 from gpucx.cli.interrupts import stop_if_interrupted
-from gpucx.data.atomic import check_destination, replacing
-from gpucx.progress import showing
+from gpucx.progress import progress_bars
 
 
 @dataclass
@@ -26,8 +26,8 @@ class Outputs:
     def writing(self) -> Iterator[list[Path]]:
         """Scratch paths, which become the outputs only once every one of them is written."""
         self._check()  # again, because the work may have taken hours
-        with showing(True), ExitStack() as stack:
-            yield [stack.enter_context(replacing(path)) for path in self.paths]
+        with progress_bars(True), ExitStack() as stack:
+            yield [stack.enter_context(atomic_path(path)) for path in self.paths]
             stop_if_interrupted()
             if not self.force:
                 self._claim()

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gpucx._utils.text import cell_text, quoted, quoted_list, shorten
 from gpucx.cli.findings import show_test
 from gpucx.cli.options import Decision, Engine, Force, Json, Source, output_option
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
-from gpucx.data.text import cell_text, listing, quoted, shorten
-from gpucx.progress import showing
+from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from gpucx.analysis import Model
     from gpucx.backends.protocol import Floats, Indices
-    from gpucx.io.cells import Cells
+    from gpucx.io.cells import RawTable
     from gpucx.io.table import LoadedFile
 
 _MOST_UNSEEN, _MOST_REASONS, _LONGEST_CELL = 6, 3, 40
@@ -95,7 +95,9 @@ def predict(
         shares = ", ".join(f"{share:.1%} of {quoted(name)}" for name, share in worst)
         say(f"  Categories that training did not have, and so say nothing: {shares}.")
     if renamed:
-        say(f"  The file's earlier columns are kept under new names: {listing(renamed.values())}.")
+        say(
+            f"  The file's earlier columns are kept under new names: {quoted_list(renamed.values())}."
+        )
     if labelled.verdict:
         heading("Against the file's labels")
     if labelled.test:
@@ -128,7 +130,7 @@ def _load_table(source: Source, model: "Model") -> "LoadedFile":
     categories: dict[str, Any] = dict(zip(model.columns, model.categories, strict=True))
     categories |= dict.fromkeys(model.recipes)
     reading = file_reading(model)
-    with showing(True):
+    with progress_bars(True):
         return load_for_model(
             source.data, source.options(), categories, model.target, model.classes, reading
         )
@@ -179,8 +181,8 @@ def _reasons(X: "pd.DataFrame", pushes: "pd.DataFrame") -> dict[str, Any]:
 
 
 def _with_old_predictions_renamed(
-    cells: "Cells", model: "Model", added: list[str]
-) -> tuple["Cells", dict[str, str]]:
+    cells: "RawTable", model: "Model", added: list[str]
+) -> tuple["RawTable", dict[str, str]]:
     """So that `prediction` is always the new one. What the model itself reads keeps its name."""
     from gpucx.io.inference.added import OLD, prediction_columns
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gpucx.data.plain import plain
-from gpucx.data.text import column_counts, compression_notes, counted, printable
+from gpucx._utils.json_values import json_safe
+from gpucx._utils.text import column_counts, compression_notes, pluralize, printable
 
 if TYPE_CHECKING:
     from gpucx.io.table import LoadedFile
@@ -53,7 +53,7 @@ def explain(error: Exception) -> str:
 
 def show_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
-    typer.echo(json.dumps(plain(result), indent=2, allow_nan=False))
+    typer.echo(json.dumps(json_safe(result), indent=2, allow_nan=False))
 
 
 def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -84,7 +84,7 @@ def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     ranked = sorted(range(len(rows)), key=lambda line: -rows[line][2] / rows[line][1])
     show_rows(titles, [rows[line] for line in sorted(ranked[:_MOST_CLASS_LINES])])
     if (rest := len(rows) - _MOST_CLASS_LINES) > 0:
-        say(f"  and {counted(rest, 'other class', 'other classes')}; --json lists them all")
+        say(f"  and {pluralize(rest, 'other class', 'other classes')}; --json lists them all")
 
 
 def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
@@ -95,12 +95,12 @@ def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
     columns = column_counts(
         *(read[f"{kind}_columns"] for kind in ("numeric", "nominal", "text", "vector"))
     )
-    gaps = counted(read["missing_cells"], "missing cell")
-    say(f"Read {name}: {counted(read['rows'], 'row')}, {columns}, {gaps}.")
+    gaps = pluralize(read["missing_cells"], "missing cell")
+    say(f"Read {name}: {pluralize(read['rows'], 'row')}, {columns}, {gaps}.")
     if classes := read["classes"]:
         shown = [f"{label} ({count:,})" for label, count in classes.items()][:_MOST_CLASSES]
         more = ", ..." if len(classes) > _MOST_CLASSES else "."
-        count = counted(len(classes), "class", "classes")
+        count = pluralize(len(classes), "class", "classes")
         say(f"Target {read['target']!r} has {count}: {', '.join(shown)}{more}")
     for note in read["notes"]:
         say(note)

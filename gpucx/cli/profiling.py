@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from gpucx._utils.text import find_name, pluralize, printable
 from gpucx.cli.findings import show_measures
 from gpucx.cli.options import (
     Engine,
@@ -33,9 +34,8 @@ from gpucx.cli.printing import (
     show_json,
     show_rows,
 )
-from gpucx.data.text import counted, find_name, printable
 from gpucx.errors import ConvergenceError
-from gpucx.progress import showing, track
+from gpucx.progress import progress_bars, track
 
 if TYPE_CHECKING:
     from gpucx.backends import BackendLike
@@ -208,7 +208,7 @@ def _profile_each(
     outputs: Outputs,
     as_json: bool,
 ) -> None:
-    with showing(True):
+    with progress_bars(True):
         results = {
             name: _result_of(replace(source, data=name), method, backend)
             for name in track(names, len(names), "Files", even=False)
@@ -230,8 +230,8 @@ def _profile_each(
         if line["notes"]:
             say(f"{line['file']}: {line['notes']}")
     say()
-    skipped = f" Skipped: {counted(len(failed), 'file')}." * bool(failed)
-    say(f"Wrote every measure of {counted(len(lines), 'file')} to {outputs.paths[0]}.{skipped}")
+    skipped = f" Skipped: {pluralize(len(failed), 'file')}." * bool(failed)
+    say(f"Wrote every measure of {pluralize(len(lines), 'file')} to {outputs.paths[0]}.{skipped}")
 
 
 def _result_of(source: Source, method: Method, backend: "BackendLike") -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gpucx._utils.text import find_name
 from gpucx.cli.options import (
     Engine,
     Force,
@@ -17,8 +18,7 @@ from gpucx.cli.options import (
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import heading, say, show_compressed, show_input, show_json, show_rows
 from gpucx.cli.steps import Validate, configure, show_effect, validated
-from gpucx.data.text import find_name
-from gpucx.progress import showing
+from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +73,7 @@ def select(
         learned = Table.of(X, table.y)
         selector.fit(learned, None)
         effect = validated(selector, learned, seed) if validate else None
-        with showing(True):
+        with progress_bars(True):
             rng = np.random.default_rng(seed)
             shares = stability(selector, with_groups(learned), rng) if validate else None
 

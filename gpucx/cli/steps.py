@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpucx.cli.printing import heading, say, show_rows
-from gpucx.progress import showing
+from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     from gpucx.analysis.effect import Effect
@@ -28,7 +28,7 @@ def validated(step: Any, table: "Table", seed: int) -> "Effect | None":
     """The step's effect, on its own backend."""
     from gpucx.analysis.effect import effect_of
 
-    with showing(True):
+    with progress_bars(True):
         return effect_of(step, table, seed)
 
 

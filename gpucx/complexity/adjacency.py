@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import require_memory, round_up, spans, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Indices
 from gpucx.complexity.subject import Subject
-from gpucx.data.caching import once
 
 WORD = 64
 _NEAREST_PERCENT = 15
@@ -53,7 +53,7 @@ def unpack(bits: Bits, count: int) -> NDArray[np.uint8]:
     return np.unpackbits(bits, axis=1, count=count, bitorder="little")
 
 
-@once
+@cached_result
 def class_graphs(subject: Subject) -> list[ClassGraph]:
     matrices = [np.zeros((count, _row_bytes(count)), np.uint8) for count in subject.table.sizes]
     blocks = [

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, namespace, offsets_of, to_host, via_host
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.complexity.pairs import PairBatch, columns_by_class, over_pairs, pair_backend
 from gpucx.complexity.subject import Subject
-from gpucx.data.caching import once
 
 # Directions with less than this share of the largest variance are ignored, as R's ginv does.
 _RANK_TOLERANCE = np.sqrt(np.finfo(np.float64).eps)
@@ -50,7 +50,7 @@ def survey_f1v(subject: Subject) -> float:
     return 1 / (1 + ratios.mean(axis=0)[1])
 
 
-@once
+@cached_result
 def _classic_means(subject: Subject) -> Floats:
     return over_pairs(subject, _fisher_ratios, "Fisher ratios").mean(axis=0)
 

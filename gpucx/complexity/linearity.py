@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, to_host
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.complexity.pairs import PairBatch, class_pairs, over_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import map_synthetic_features, synthetic_counts
-from gpucx.data.caching import once
 from gpucx.svm.linear import fit_planes
 
 # Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
@@ -55,7 +55,7 @@ def l3(subject: Subject) -> float:
     return (errors / synthetic_counts(subject)[pairs].sum(axis=1)).mean()
 
 
-@once
+@cached_result
 def _fits(subject: Subject) -> _Fits:
     fit = partial(_fit, subject.convention.linear_cost, subject.convention.standardizes)
     found = over_pairs(subject, fit, "Linear SVMs")

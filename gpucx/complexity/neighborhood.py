@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import folded_sums, to_host
 from gpucx.backends.protocol import (
     Array,
@@ -24,7 +25,6 @@ from gpucx.backends.protocol import (
 )
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
-from gpucx.data.caching import once
 from gpucx.geometry.spanning_tree import boruvka
 from gpucx.geometry.ties import Voters
 
@@ -101,12 +101,12 @@ def neighbors(subject: Subject) -> Neighbors:
     return subject.space.pool.lists(DEPTH)
 
 
-@once
+@cached_result
 def neighbor_lengths(subject: Subject) -> Floats:
     return subject.space.metric.lengths(neighbors(subject).sums)
 
 
-@once
+@cached_result
 def boundary(subject: Subject) -> Flags:
     """Which rows the spanning tree joins to a row of another class.
 
@@ -123,7 +123,7 @@ def boundary(subject: Subject) -> Flags:
     return np.bincount(crossing.ravel(), minlength=len(labels)) > 0
 
 
-@once
+@cached_result
 def disagreement(subject: Subject, k: int) -> Floats:
     """The share of each pattern's k nearest rows that have another class."""
     space, shares = subject.space, np.empty(len(subject.space.labels))
@@ -139,7 +139,7 @@ def disagreement(subject: Subject, k: int) -> Floats:
     return shares
 
 
-@once
+@cached_result
 def friends(subject: Subject) -> Nearest:
     """The nearest other row of its own class; a row alone in its class is 0 from it."""
     space = subject.space
@@ -147,13 +147,13 @@ def friends(subject: Subject) -> Nearest:
     return _nearest(subject, same=True, asked=(space.counts == 1) & ~alone)
 
 
-@once
+@cached_result
 def enemies(subject: Subject) -> Nearest:
     """The nearest row of any other class."""
     return _nearest(subject, same=False, asked=np.ones(len(subject.space.counts), bool))
 
 
-@once
+@cached_result
 def local_sets(subject: Subject) -> Indices:
     """How many rows, itself included, are nearer than its nearest enemy."""
     return sphere_sizes(subject, subject.space.metric.lengths(enemies(subject).sums))
@@ -170,7 +170,7 @@ def sphere_sizes(subject: Subject, radii: Floats) -> Indices:
     return sizes
 
 
-@once
+@cached_result
 def _every_row(subject: Subject) -> Index:
     """An index with each pattern as often as it occurs."""
     space = subject.space

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.protocol import Array, Floats
 from gpucx.complexity.pairs import PairBatch, over_pairs
 from gpucx.complexity.subject import Subject
-from gpucx.data.caching import once
 
 
 def f2(subject: Subject) -> float:
@@ -28,7 +28,7 @@ def survey_f4(subject: Subject) -> float:
     return over_pairs(subject, _rest, "Peeling features").mean()
 
 
-@once
+@cached_result
 def _pair_means(subject: Subject) -> Floats:
     return over_pairs(subject, _overlap, "Overlap").mean(axis=0)
 

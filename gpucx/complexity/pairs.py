@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import like, offsets_of, to_host
 from gpucx.backends.clock import backend_work, host_only
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
 from gpucx.complexity.subject import Subject
-from gpucx.data.caching import once
 
 
 class PairBatch(NamedTuple):
@@ -33,14 +33,14 @@ class PairBatch(NamedTuple):
         return low[..., 0], ranges[..., 0]
 
 
-@once
+@cached_result
 def pair_backend(subject: Subject) -> Backend:
     """A GPU leaves these measures to the host if they exceed it, or come in many small sizes."""
     sizes = np.unique(subject.table.sizes[class_pairs(subject)].sum(axis=1))
     return subject.backend.for_whole_array(subject.features.nbytes, len(sizes))
 
 
-@once
+@cached_result
 def columns_by_class(subject: Subject) -> Array:
     """The features (d, n) on `pair_backend`, class after class. Unchanged float32 stays so."""
     rows, by_class = subject.features, np.concatenate(subject.table.target.members)
@@ -56,7 +56,7 @@ def columns_by_class(subject: Subject) -> Array:
     return columns
 
 
-@once
+@cached_result
 def class_pairs(subject: Subject) -> Indices:
     """The pairs of classes, (pairs, 2), by ascending number of rows."""
     pairs = np.column_stack(np.triu_indices(len(subject.table.sizes), 1))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpucx._utils.text import printable
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.reference import Standing, reference_sets
-from gpucx.data.text import printable
 from gpucx.errors import import_extra
 
 

@@ -13,10 +13,10 @@ from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.editing import editing_gain
 from gpucx.complexity.result import Profile
 from gpucx.complexity.subject import Convention, Measure, Subject
-from gpucx.data.sampling import generator, stratified_sample
+from gpucx.data.sampling import check_random_state, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option, check_pairable
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
 from gpucx.progress import track
@@ -98,7 +98,7 @@ def profile(
         check_pairable(
             len(table.classes), "each F and L measure", "Leave those out with measures=."
         )
-    rng = generator(random_state)
+    rng = check_random_state(random_state)
     seed, rows = int(rng.integers(2**63)), None
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
         rows = stratified_sample(table.labels, sample, rng)
@@ -106,7 +106,7 @@ def profile(
     table = table.dense(backend)
     if len(lone := table.classes[table.sizes == 1]):
         others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
-        remark(
+        warn_about_data(
             f"Class {str(lone[0])!r} has only one row{others}. Its spread and its distance to its "
             "own class count as 0.",
             OneRowClassWarning,

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.complexity.pairs import columns_by_class
 from gpucx.complexity.subject import Subject
-from gpucx.data.caching import once
 
 _VARIANCE_KEPT = 0.95
 
@@ -39,7 +39,7 @@ def c2(subject: Subject) -> float:
     return max(0.0, 1 - 1 / imbalance)
 
 
-@once
+@cached_result
 def _components(subject: Subject) -> int:
     """The fewest principal components that hold 95% of the variance."""
     gram = _covariance(subject.backend, columns_by_class(subject))

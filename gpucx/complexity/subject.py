@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.protocol import Backend, Indices
-from gpucx.data.caching import once
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
@@ -56,7 +56,7 @@ class Subject:
         return self.space.backend
 
     @property
-    @once
+    @cached_result
     def features(self) -> EncodedRows:
         """The columns as the F, L and T measures see them: compressed, but in their own units."""
         return self.table.features(self.space.scaling.unscaled())

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from gpucx._utils.text import normalize_text, quoted_list
 from gpucx.data.containers import as_pandas, take_columns
 from gpucx.data.schema import as_table
-from gpucx.data.text import listing, tidy
 from gpucx.data.vectors import like_training, vector_name
 
 
@@ -59,11 +59,11 @@ def find_columns(
         places.update({name: spare.pop(_name_key(name), []) for name in absent})
     if lacking := [name for name in wanted if not places[name] and name not in optional]:
         raise ValueError(
-            f"{what} lacks columns that are needed: {listing(lacking)}. It has "
-            f"{listing(present) or 'none'}."
+            f"{what} lacks columns that are needed: {quoted_list(lacking)}. It has "
+            f"{quoted_list(present) or 'none'}."
         )
     if repeated := [name for name in wanted if len(places[name]) > 1]:
-        raise ValueError(f"{what} has more than one column called {listing(repeated)}.")
+        raise ValueError(f"{what} has more than one column called {quoted_list(repeated)}.")
     return {name: places[name][0] for name in wanted if places[name]}
 
 
@@ -74,7 +74,7 @@ def has_names(columns: Collection[Any]) -> bool:
 
 def _name_key(name: Any) -> str:
     """pandas and polars call a repeated or a nameless column otherwise than `read_table` does."""
-    key = tidy(str(name)).casefold()
+    key = normalize_text(str(name)).casefold()
     key = re.sub(r"^unnamed: (\d+)$", lambda found: f"x{int(found[1]) + 1}", key)
     key = re.sub(r"_duplicated_(\d+)$", lambda found: f" ({int(found[1]) + 2})", key)
     return re.sub(r"\.([1-9]\d*)$", lambda found: f" ({int(found[1]) + 1})", key)

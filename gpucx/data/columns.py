@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import listing, quoted
 from gpucx.data.values import Conventions, roles
 from gpucx.data.values.categories import ABSENT, NO_CATEGORY, merge_cases, tidied
 from gpucx.data.values.categories import level_name as level_name
@@ -26,7 +26,7 @@ from gpucx.data.values.numbers import (
 )
 from gpucx.data.values.strings import text_column
 from gpucx.data.vectors import vector_name
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 
 KEEP = "keep"  # the key, in a frame's `attrs`, of columns that only look like identifiers
 NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
@@ -138,7 +138,7 @@ def numbers_of(columns: Mapping[int, pd.Series], conventions: Conventions) -> di
                 raise text.stray_error(Strays.among(cells, text.counts, conventions.missing))
             found[place] = text.numbers(parsed.values[place])
         for one in parsed.ambiguous:
-            remark(texts[one.column].doubt(one), stacklevel=5)
+            warn_about_data(texts[one.column].doubt(one), stacklevel=5)
     return {place: without_codes(own, conventions.missing) for place, own in found.items()}
 
 
@@ -213,7 +213,7 @@ def _infer_nominal(found: Inferred, place: int, text: _Text, *, keep: bool) -> N
         )
     elif merged:
         found.notes[place] = (
-            f"In column {quoted(text.name)}, {listing(merged[0])} are read as one; "
+            f"In column {quoted(text.name)}, {quoted_list(merged[0])} are read as one; "
             'astype("category") keeps them apart.'
         )
 

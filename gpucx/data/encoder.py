@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpucx._utils.json_values import json_safe
+from gpucx._utils.memory import require_memory_to_build
 from gpucx.backends import CpuBackend
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.encoding import STYLES, EncodedRows, Encoding, HeldOut
 from gpucx.data.lookups import Lookup
-from gpucx.data.memory import require_room_to_build
-from gpucx.data.plain import plain
 from gpucx.data.scaling import SCALES, Scaling, check_magnitude
 from gpucx.data.schema import Levels, Schema, as_table
 from gpucx.data.table import Table
@@ -135,7 +135,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
             "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
             "ranks": [[column, knots.tolist()] for column, knots in encoding.scaling.ranks.items()],
-            "lookups": [plain(lookup) for lookup in encoding.lookups],
+            "lookups": [json_safe(lookup) for lookup in encoding.lookups],
             "weights": None if encoding.weights is None else encoding.weights.tolist(),
         }
 
@@ -172,7 +172,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return encoding.apply(table.cells, fill=fill)  # without a copy, if it can
         rows = EncodedRows(table.backend, table.cells, encoding, held_out, fill)
         if rows.shape[1] > table.width:
-            require_room_to_build(rows.shape, "X with its categories spelled out")
+            require_memory_to_build(rows.shape, "X with its categories spelled out")
         return table.backend.asarray(rows)
 
     def _keep(self, encoding: Encoding) -> None:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import namespace, offsets_of
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.backends.rows import LazyRows
-from gpucx.data.caching import once
 from gpucx.data.lookups import Lookup
 from gpucx.data.scaling import Scaling
 from gpucx.data.schema import Schema
@@ -36,7 +36,7 @@ class Encoding:
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    @once
+    @cached_result
     def widths(self) -> Indices:
         """How many output columns each of the user's becomes."""
         widths = self.schema.learned.astype(np.int64)
@@ -48,7 +48,7 @@ class Encoding:
         return widths
 
     @property
-    @once
+    @cached_result
     def sources(self) -> Indices:
         """The user's column behind each output column; for a pair of columns, the first."""
         added = (np.full(one.table.shape[1], one.columns[0]) for one in self.lookups)

@@ -18,7 +18,7 @@ from gpucx.data.sampling import by_first_appearance
 from gpucx.data.schema import Schema
 from gpucx.data.target_encoding import Keys, TargetMeans, centred_targets
 
-MANY_CATEGORIES = 32  # past this, an indicator for each costs more than it tells
+HIGH_CARDINALITY = 32  # past this, an indicator for each costs more than it tells
 ENCODING_FOLDS = 10
 _PRIOR_ROWS = 8  # of no evidence, added to every category
 _MOST_SIZE = 3  # so that a column of mostly unique values cannot be blown up
@@ -35,7 +35,7 @@ def fit_evidence(
     schema: Schema, cells: Array, labels: Indices, weights: Floats | None, groups: Indices | None
 ) -> dict[int, Evidence]:
     """The evidence of every column of many categories."""
-    many = [c for c, levels in enumerate(schema.categories) if len(levels) > MANY_CATEGORIES]
+    many = [c for c, levels in enumerate(schema.categories) if len(levels) > HIGH_CARDINALITY]
     if not many:
         return {}
     cells = to_host(cells)  # only a frame has categories, and it came from the host

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import offsets_of, to_host
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.caching import once
 from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
-from gpucx.data.evidence import ENCODING_FOLDS, MANY_CATEGORIES, encoding_groups
+from gpucx.data.evidence import ENCODING_FOLDS, HIGH_CARDINALITY, encoding_groups
 from gpucx.data.lookups import Lookup, are_codes
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.scaling import Scaling
@@ -69,7 +69,7 @@ def for_kernel(table: Table, settings: FeatureSettings = _SETTINGS) -> EncodedRo
     Columns of many categories are target encoded, and so are exact values that matter.
     """
     schema, sample = table.schema, _sample_of(table, min(len(table), settings.most_rows), settings)
-    many = sample.nominal_columns(MANY_CATEGORIES)
+    many = sample.nominal_columns(HIGH_CARDINALITY)
     books: dict[int, Floats] = {}
     lookups: list[Lookup] = []
     held_out: list[Floats] = []
@@ -170,7 +170,7 @@ def for_trees(table: Table, settings: FeatureSettings = _SETTINGS) -> TreeFeatur
     return TreeFeatures(encoding, list(zip(starts, means, strict=True)))
 
 
-@once
+@cached_result
 def _sample_of(table: Table, size: int, settings: FeatureSettings) -> "_Sample":
     rows = stratified_sample(table.labels, size, np.random.default_rng(0))
     return _Sample(table, rows, settings)
@@ -194,18 +194,18 @@ class _Sample:
         return np.flatnonzero(np.array(sizes) > more_than).tolist()
 
     @property
-    @once
+    @cached_result
     def cells(self) -> Floats:
         whole = len(self.rows) == len(self._cells)
         return to_host(self._cells if whole else self._cells[self.rows])
 
     @property
-    @once
+    @cached_result
     def groups(self) -> Indices:
         return encoding_groups(self.cells, self._labels, self._named_groups)
 
     @property
-    @once
+    @cached_result
     def additive(self) -> AdditiveFit:
         """With an effect for each category, for each exact value that matters, or for each bin."""
         if not (values := self.telling_values):
@@ -222,10 +222,10 @@ class _Sample:
 
     def beats_chance(self, means: TargetMeans) -> bool:
         """The more columns are tried, the more the luckiest one gains."""
-        tried = max(1, len(self.nominal_columns(MANY_CATEGORIES)))
+        tried = max(1, len(self.nominal_columns(HIGH_CARDINALITY)))
         return bool(means.gain > self._settings.least_category_gain * (1 + np.log(tried)))
 
-    @once
+    @cached_result
     def keys(self, column: int) -> Keys:
         """Each row's category, or its exact value."""
         if levels := self._schema.categories[column]:
@@ -237,13 +237,13 @@ class _Sample:
         return self._means(self.keys(column), self.additive.unexplained_without(column))
 
     @property
-    @once
+    @cached_result
     def _binned(self) -> AdditiveFit:
         # Backfitting many effects that are only noise would spread each row's label to other rows.
         keys = {
             column: self.keys(column)
             for column in self.nominal_columns(0)
-            if self.keys(column).size <= MANY_CATEGORIES
+            if self.keys(column).size <= HIGH_CARDINALITY
             or self.beats_chance(self._means(self.keys(column)))
         }
         bins = self._settings.additive_bins
@@ -256,7 +256,7 @@ class _Sample:
         return AdditiveFit.of(keys, self.targets, self._weights)
 
     @property
-    @once
+    @cached_result
     def telling_values(self) -> dict[int, Lookup]:
         """The numeric columns whose exact values say more than their ranges do."""
         settings, found = self._settings, {}
@@ -270,7 +270,7 @@ class _Sample:
     def acts_as_codes(self, column: int) -> bool:
         """Whether it has many whole numbers, which say little of the numbers next to them."""
         keys, residuals = self.keys(column), self._binned.residuals
-        if keys.size <= MANY_CATEGORIES or not are_codes(self.cells[:, column]):
+        if keys.size <= HIGH_CARDINALITY or not are_codes(self.cells[:, column]):
             return False
         merged = Keys(keys.codes // self._settings.merged_values, keys.size)
         return self._means(keys, residuals).gain > 2 * self._means(merged, residuals).gain

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score
 
+from gpucx._utils.text import pluralize, quoted_list
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array
-from gpucx.data.text import counted, listing
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import level_name, respelled
 from gpucx.data.values.numbers import parse_numbers
@@ -43,7 +43,7 @@ def check_not_quantity(values: NDArray, counts: Indices, name: str, cure: str) -
     if values.dtype.kind in "iuf" and _measures(values.astype(np.float64), counts):
         raise ValueError(
             f"{name} looks like a quantity: it has {len(values):,} different numbers, from "
-            f"{values.min():g} to {values.max():g}, in {counted(counts.sum(), 'row')}. "
+            f"{values.min():g} to {values.max():g}, in {pluralize(counts.sum(), 'row')}. "
             "gpucx does classification, and cannot predict a continuous value. Cut it into ranges, "
             f"or {cure} if they are classes."
         )
@@ -76,7 +76,9 @@ def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> floa
         raise ValueError(f"y has a missing label (NaN or None), first in row {missing.argmax()}.")
     truth, strangers = codes_among(labels, classes)
     if strangers and truth.min() >= len(classes) and type(strangers[0]) is not type(classes[0]):
-        raise ValueError(f"None of the labels of y is of the classes' type: {listing(strangers)}.")
+        raise ValueError(
+            f"None of the labels of y is of the classes' type: {quoted_list(strangers)}."
+        )
     return float(accuracy_score(truth, codes_among(predicted, classes)[0], sample_weight=weights))
 
 

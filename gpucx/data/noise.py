@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import like, to_host
 from gpucx.data.containers import as_array, as_pandas, frame_like, take_rows
-from gpucx.data.sampling import by_first_appearance, generator
+from gpucx.data.sampling import by_first_appearance, check_random_state
 from gpucx.data.target import Target
 from gpucx.data.validation import check_shape
 
@@ -36,7 +36,7 @@ def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
     >>> int((add_label_noise(y, 0.2, random_state=0) != y).sum())
     6
     """
-    rng = generator(random_state)
+    rng = check_random_state(random_state)
     classes, examples = by_first_appearance(Target.of(y, len(y)).codes)
     rows = _draw_rows(len(classes), share, rng)
     donors = np.arange(len(classes))
@@ -70,7 +70,7 @@ def add_feature_noise(X: Any, share: float, *, random_state: Any = None) -> Any:
     >>> (add_feature_noise(X, 0.1, random_state=0) != X).sum(axis=0).tolist()
     [2, 2]
     """
-    rng = generator(random_state)
+    rng = check_random_state(random_state)
     table = as_pandas(X)
     check_shape(np.shape(table))
     framed = isinstance(table, pd.DataFrame)

@@ -6,17 +6,17 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from gpucx._utils.memory import densify
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import on_device, to_host
 from gpucx.backends.protocol import Array
 from gpucx.data.containers import as_array
-from gpucx.data.memory import dense
 from gpucx.data.validation import check_shape
 
 
 def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
     """An array, sparse matrix or pandas frame as dense float rows, on the host or device given."""
-    X = dense(X, backend)
+    X = densify(X, backend)
     X = X if hasattr(X, "columns") else as_array(X)
     if not on_device(X) or X.dtype.kind == "c":
         floats = [np.float64, np.float32]

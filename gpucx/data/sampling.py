@@ -18,7 +18,7 @@ class Split(NamedTuple):
     test: Indices
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def check_random_state(random_state: Any) -> np.random.Generator:
     """The random numbers for a user's seed: a whole number, a Generator, a RandomState or None."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31, size=4)
@@ -104,7 +104,9 @@ def group_folds(codes: NDArray, groups: Indices | None, folds: int, rng: Random)
     return (folds * group_positions(codes, groups, rng)).astype(np.int64)
 
 
-def folds_of(codes: NDArray, groups: Indices | None, count: int, rng: Random) -> list[Split]:
+def cross_validation_splits(
+    codes: NDArray, groups: Indices | None, count: int, rng: Random
+) -> list[Split]:
     """`group_folds` as splits, which test every row once."""
     fold = group_folds(codes, groups, count, rng)
     return [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from gpucx._utils.memory import densify
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
 from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
-from gpucx.data.memory import dense
 from gpucx.data.schema import Cells, Schema
 from gpucx.data.tails import Tail, find_tail, may_have_tails
 from gpucx.data.validation import LARGEST, SMALLEST, check_option
@@ -107,7 +107,7 @@ def fill_gaps(cells: Cells) -> Cells:
     if sparse.issparse(cells):
         missing, filled = np.isnan(cells.data), cells.astype(np.float64)
         gaps, place = np.unique(cells.indices[missing], return_inverse=True)
-        filled.data[missing] = _medians(dense(cells[:, gaps]), np.arange(len(gaps)))[place]
+        filled.data[missing] = _medians(densify(cells[:, gaps]), np.arange(len(gaps)))[place]
         return filled
     gaps, medians = np.flatnonzero(np.isnan(cells.min(axis=0))), np.zeros(cells.shape[1])
     medians[gaps] = _medians(cells, gaps)

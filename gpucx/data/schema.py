@@ -11,6 +11,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from gpucx._utils.memory import precision_of
+from gpucx._utils.text import quoted_list
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.columns import (
@@ -23,8 +25,6 @@ from gpucx.data.columns import (
 )
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.derived import Recipe
-from gpucx.data.memory import precision_of
-from gpucx.data.text import listing
 from gpucx.data.validation import check_shape
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import KnownLevels
@@ -181,7 +181,7 @@ class Schema:
         """With the columns that these recipes make, after the others."""
         names = [name for source, recipe in recipes.items() for name in recipe.names(source)]
         if taken := sorted(set(names) & set(self.names)):
-            raise ValueError(f"gpucx needs these column names for itself: {listing(taken)}.")
+            raise ValueError(f"gpucx needs these column names for itself: {quoted_list(taken)}.")
         levels = [own for recipe in recipes.values() for own in recipe.categories()]
         return replace(
             self,

@@ -16,13 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gpucx._utils import memory
+from gpucx._utils.caching import cached_result
 from gpucx.backends import Backend, BackendLike, CpuBackend
 from gpucx.backends.arrays import namespace, on_device, to_host
 from gpucx.backends.effort import kernel_work, search_work, work_on
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data import memory
 from gpucx.data.alignment import line_up
-from gpucx.data.caching import once
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
 from gpucx.data.derived import Recipe
@@ -34,7 +34,7 @@ from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
 from gpucx.data.target import Target
 from gpucx.data.times import readings
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 
 _BY_ROW = "cells", "weights", "groups", "times", "dates", "texts"
 
@@ -133,18 +133,18 @@ class Table:
         return self.target.y
 
     @property
-    @once
+    @cached_result
     def copies(self) -> Copies:
         return Copies.of(self.cells, self.labels, self.backend)
 
     @property
-    @once
+    @cached_result
     def observations(self) -> Indices:
         """For each row, a number that only its copies share."""
         return observations(self.cells, self.copies)
 
     @property
-    @once
+    @cached_result
     def missing_cells(self) -> Indices:
         """How many cells of each column are missing numbers."""
 
@@ -256,18 +256,18 @@ class Table:
     def dense(self, backend: BackendLike) -> Self:
         """A sparse table with its zeros. Refuses any table that is too large to work on."""
         if sparse.issparse(self.cells):
-            return replace(self, cells=memory.dense(self.cells, backend))
+            return replace(self, cells=memory.densify(self.cells, backend))
         if not on_device(self.cells):
-            memory.require_room_to_work(self.cells.shape, self.cells.dtype)
+            memory.require_memory_to_work(self.cells.shape, self.cells.dtype)
         return self
 
-    @once
+    @cached_result
     def scaling(self, scale: str | None) -> Scaling:
         """Each numeric column's median, and how `scale` treats it."""
         return Scaling.fit(self.backend, self.cells, self.schema, scale)
 
     @property
-    @once
+    @cached_result
     def evidence(self) -> dict[int, Evidence]:
         """What each column of many categories says about the labels."""
         return fit_evidence(self.schema, self.cells, self.labels, self.weights, self.groups)
@@ -295,7 +295,7 @@ def _announced(X: Any, *, dates: bool, text: bool) -> Schema:
     if not schema.learned.any():
         raise ValueError(" ".join(["X has no column to learn from.", *schema.notes()]))
     for note in schema.notes(dates=not dates):
-        remark(note, stacklevel=4)
+        warn_about_data(note, stacklevel=4)
     return schema
 
 

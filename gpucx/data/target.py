@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx._utils.caching import cached_result
+from gpucx._utils.text import quoted
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Indices
-from gpucx.data.caching import once
 from gpucx.data.columns import is_categorical
 from gpucx.data.labels import check_not_quantity
 from gpucx.data.sampling import by_first_appearance
-from gpucx.data.text import quoted
 from gpucx.data.validation import encode_labels
 
 
@@ -81,13 +81,13 @@ class Target:
         return self.classes[np.sort(self.present)]
 
     @property
-    @once
+    @cached_result
     def sizes(self) -> Indices:
         """The rows that have each number in `labels`."""
         return np.bincount(self.labels)
 
     @property
-    @once
+    @cached_result
     def members(self) -> list[Indices]:
         """The ascending rows that have each number in `labels`."""
         return np.split(np.argsort(self.labels, kind="stable"), offsets_of(self.sizes)[1:-1])
@@ -97,6 +97,6 @@ class Target:
         """The rows that have each code."""
         return np.bincount(self.codes, minlength=len(self.classes))
 
-    @once
+    @cached_result
     def _appearances(self) -> tuple[Indices, Indices]:
         return by_first_appearance(self.codes)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.text import quoted
 from gpucx.backends.protocol import Floats
-from gpucx.data.text import quoted
 
 EARLIEST_COMPACT, _LATEST_COMPACT = 19000101, 21001231
 _OFFSET = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)\s*$"

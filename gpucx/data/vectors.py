@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpucx.data.text import quoted
+from gpucx._utils.text import quoted
 
 _UNPACKED = "vector sizes"  # the key, in a frame's `attrs`, of the lists that it was made from
 _COMPONENT = re.compile(r"(.+)\[\d+\]", re.DOTALL)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.sampling import generator, stratified_folds
+from gpucx.data.sampling import check_random_state, stratified_folds
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters import FILTERS, NoiseFilter
@@ -106,7 +106,7 @@ def measure(
         filter = FILTERS[filter]()
     table = Table.of(X, y).without_left_out().dense(backend)
     metric, scale = check_metric(filter.metric), filter.scale
-    tests = draw_test_folds(table.labels, folds, repeats, generator(random_state))
+    tests = draw_test_folds(table.labels, folds, repeats, check_random_state(random_state))
     return run_on(
         backend,
         lambda chosen: GainEstimator(Space(chosen, table, metric, scale), tests).gain(filter),

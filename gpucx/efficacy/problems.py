@@ -18,7 +18,7 @@ from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
 from gpucx.efficacy.gain import FOLDS, REPEATS, GainEstimator, draw_test_folds
 from gpucx.efficacy.rules import extent_of, predictors_of
-from gpucx.errors import hushed
+from gpucx.errors import silenced_warnings
 from gpucx.filters import FILTERS
 from gpucx.geometry.space import Space
 
@@ -87,7 +87,7 @@ def solve(backend: Backend, problem: Problem, filters: tuple[str, ...]) -> Recor
         Space(backend, table, EUCLIDEAN, "auto"), draw_test_folds(codes, FOLDS, REPEATS, rng)
     )
     # Noise and sampling bring about lone and vanishing classes, in problems that no user sees.
-    with hushed():
+    with silenced_warnings():
         measures = profile(table, None, backend=backend)
         results = {name: estimator.gain(FILTERS[name]()) for name in filters}
     return Record(

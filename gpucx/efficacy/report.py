@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpucx import pages
+from gpucx._utils.text import compression_notes
 from gpucx.backends import CpuBackend
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.reference import reference_sets, summary_of
 from gpucx.data.table import Table
-from gpucx.data.text import compression_notes
 from gpucx.efficacy.advice import Recommendations
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space

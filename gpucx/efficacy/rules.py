@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from gpucx._utils.atomic import atomic_path
 from gpucx.backends.protocol import Indices
 from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CLASSIC
-from gpucx.data.atomic import replacing
 
 SHIPPED = Path(__file__).with_name("rules.json")
 EDITING_GAIN = "editing_gain"
@@ -136,7 +136,7 @@ class Study:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the study as JSON."""
-        with replacing(Path(path)) as temporary:
+        with atomic_path(Path(path)) as temporary:
             temporary.write_text(json.dumps(self.to_dict(), indent=1) + "\n", encoding="utf-8")
 
     @classmethod

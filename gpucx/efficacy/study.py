@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.data.sampling import generator
+from gpucx.data.sampling import check_random_state
 from gpucx.data.validation import check_count, check_option
 from gpucx.efficacy.journal import append, open_journal
 from gpucx.efficacy.learning import learn
 from gpucx.efficacy.problems import Problem, problems_of, solve
 from gpucx.efficacy.rules import Study
 from gpucx.filters import FILTERS
-from gpucx.progress import showing, track
+from gpucx.progress import progress_bars, track
 
 PAPER_FILTERS = ("ENN", "ENNTh", "NCNEdit", "RNG", "CF", "CVCF", "EF", "IPF")
 
@@ -78,10 +78,10 @@ def run_study(
     for name in names or [None]:
         check_option(name, "Each of filters", FILTERS)
     check_count(max_rows, "max_rows", 40)
-    drawn = generator(random_state).integers(2**31)
+    drawn = check_random_state(random_state).integers(2**31)
     seed = int(random_state if isinstance(random_state, Integral) else drawn)
     log = None if journal is None else Path(journal)
-    with showing(verbose):
+    with progress_bars(verbose):
         problems, skipped = _gather(Path(folder), log, max_rows, seed)
     records = {} if log is None else open_journal(log)
 

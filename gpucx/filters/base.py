@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from gpucx._utils.text import quoted_list
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Flags
 from gpucx.data.containers import take_rows
 from gpucx.data.table import Table
-from gpucx.data.text import listing
 from gpucx.data.validation import check_option
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 from gpucx.filters.votes import Verdict
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
@@ -131,9 +131,9 @@ class NoiseFilter(BaseEstimator, ABC):
         self.compressed_columns_, self.backend_ = space.compressed, space.backend.name
         self._edit(table, verdict, condemned & ~emptied[table.labels])
         if emptied.any():
-            remark(
+            warn_about_data(
                 f"{type(self).__name__} would have emptied these classes, so they are kept whole: "
-                f"{listing(self.spared_classes_.tolist())}.",
+                f"{quoted_list(self.spared_classes_.tolist())}.",
                 ClassKeptWarning,
                 stacklevel=6,
             )

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace, offsets_of, to_host
 from gpucx.backends.protocol import Floats, Indices, Queries
-from gpucx.data.evidence import MANY_CATEGORIES
+from gpucx.data.evidence import HIGH_CARDINALITY
 from gpucx.geometry.space import Points, Space
 from gpucx.geometry.ties import Links
 from gpucx.progress import track
@@ -55,7 +55,7 @@ def _choose(space: Space, points: Points, sizes: Indices, k: int) -> Indices:
 def _spelled_out(points: Points) -> Points:
     """Categories as indicators, which have a centroid. A column of many just stays as it is."""
     rows, metric = points.rows, points.metric
-    xp, few = namespace(rows), points.nominal & (to_host(rows.max(axis=0)) < MANY_CATEGORIES)
+    xp, few = namespace(rows), points.nominal & (to_host(rows.max(axis=0)) < HIGH_CARDINALITY)
     if not few.any():
         return points
     mark = (metric.mismatch / 2) ** (1 / metric.power)

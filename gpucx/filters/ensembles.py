@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.sampling import Split, generator, stratified_folds
+from gpucx.data.sampling import Split, check_random_state, stratified_folds
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter
 from gpucx.filters.learners import (
@@ -56,7 +56,7 @@ class CF(NoiseFilter):
     random_state: Any = 0
 
     def _judge(self, space: Space) -> Verdict:
-        rng = generator(self.random_state)
+        rng = check_random_state(self.random_state)
         labels = space.table.labels
         fold = draw_folds(labels, self.folds, rng)
         learner = learner_for(self.estimator, KNN(1), rng)
@@ -100,7 +100,7 @@ class EF(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = generator(self.random_state)
+        rng = check_random_state(self.random_state)
         labels = space.table.labels
         fold = draw_folds(labels, self.folds, rng)
         learners = learners_for(self.estimators, [KNN(1), C45(confidence=0.1), Discriminant()], rng)
@@ -146,7 +146,7 @@ class CVCF(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = generator(self.random_state)
+        rng = check_random_state(self.random_state)
         labels = space.table.labels
         fold = draw_folds(labels, self.folds, rng)
         learner = learner_for(self.estimator, C45(), rng)

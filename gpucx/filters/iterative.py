@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.sampling import Split, generator
+from gpucx.data.sampling import Split, check_random_state
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters.base import NoiseFilter, check_share
@@ -75,7 +75,7 @@ class IPF(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
-        rng = generator(self.random_state)
+        rng = check_random_state(self.random_state)
         learner = learner_for(self.estimator, C45(), rng)
 
         def judge_round(rows: Indices) -> Verdict:
@@ -133,7 +133,7 @@ class INFFC(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
-        rng = generator(self.random_state)
+        rng = check_random_state(self.random_state)
         learners = learners_for(self.estimators, [KNN(3), C45(), _logistic_regression()], rng)
         space.pool.lists(2 * k + 6)  # one search serves every round
 

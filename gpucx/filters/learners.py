@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import clone
 
+from gpucx._utils.caching import cached_result
+from gpucx._utils.memory import require_memory_to_build
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
-from gpucx.data.caching import once
-from gpucx.data.memory import require_room_to_build
 from gpucx.data.sampling import Split
 from gpucx.filters import tree
 from gpucx.filters.pruning import prune
 from gpucx.filters.votes import Ballots, Poll
 from gpucx.geometry.space import Space
 
-Predictions: TypeAlias = tuple[Indices, Floats]  # a label for each test row, and how sure it is
+LabelsAndConfidence: TypeAlias = tuple[
+    Indices, Floats
+]  # a label for each test row, and how sure it is
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Learner(ABC):
     """A classifier that is trained afresh on each split."""
 
     @abstractmethod
-    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
+    def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
         """The predictions for each split's test rows."""
 
 
@@ -46,11 +48,11 @@ class KNN(Learner):
 
     k: int
 
-    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
+    def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
         space.pool.lists(2 * self.k + 6)  # one search serves every split
         return [self._predict_split(space, *split) for split in splits]
 
-    def _predict_split(self, space: Space, train: Indices, test: Indices) -> Predictions:
+    def _predict_split(self, space: Space, train: Indices, test: Indices) -> LabelsAndConfidence:
         pool = space.pool.among(np.bincount(space.pattern[train], minlength=len(space.counts)))
         labels, confidence = np.empty_like(test), np.empty(len(test))
         trained_on = np.isin(test, train, kind="table")
@@ -70,7 +72,7 @@ class KNN(Learner):
 class HostLearner(Learner):
     """A classifier that runs on the host, with its splits side by side."""
 
-    def predict(self, space: Space, splits: list[Split]) -> list[Predictions]:
+    def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
         table = space.table
         examples = Examples(_features(space), table.labels, table.classes)
         shared = self, examples, *self.prepare(space)
@@ -83,7 +85,9 @@ class HostLearner(Learner):
         return ()
 
     @abstractmethod
-    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+    def predict_split(
+        self, examples: Examples, split: Split, *prepared: Any
+    ) -> LabelsAndConfidence:
         """Learn from rows of at least two classes, and predict."""
 
 
@@ -96,7 +100,9 @@ class C45(HostLearner):
     def prepare(self, space: Space) -> tuple:
         return _ranked_columns(space)
 
-    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+    def predict_split(
+        self, examples: Examples, split: Split, *prepared: Any
+    ) -> LabelsAndConfidence:
         columns, ranking = prepared
         grown = tree.grow(columns, ranking, examples.labels, split.train)
         prune(grown, examples.rows, examples.labels, split.train, self.confidence)
@@ -108,7 +114,9 @@ class Discriminant(HostLearner):
 
     RIDGE = 1e-4  # as a share of each column's variance
 
-    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+    def predict_split(
+        self, examples: Examples, split: Split, *prepared: Any
+    ) -> LabelsAndConfidence:
         train, test = split
         present, codes, sizes = np.unique(
             examples.labels[train], return_inverse=True, return_counts=True
@@ -141,7 +149,9 @@ class Estimator(HostLearner):
     template: Any
     named: bool = True  # it sees the user's labels, which its class weights or priors refer to
 
-    def predict_split(self, examples: Examples, split: Split, *prepared: Any) -> Predictions:
+    def predict_split(
+        self, examples: Examples, split: Split, *prepared: Any
+    ) -> LabelsAndConfidence:
         train, test = split
         names = examples.classes if self.named else np.arange(len(examples.classes))
         model = clone(self.template).fit(examples.rows[train], names[examples.labels[train]])
@@ -181,23 +191,23 @@ def learners_for(
     return [learner_for(estimator, defaults[0], rng) for estimator in estimators]
 
 
-def as_ballots(voters: Sequence[Predictions]) -> Ballots:
+def as_ballots(voters: Sequence[LabelsAndConfidence]) -> Ballots:
     """Several predictions of the same rows, side by side."""
     labels, confidence = zip(*voters, strict=True)
     return Ballots(np.column_stack(labels), np.column_stack(confidence))
 
 
-@once
+@cached_result
 def _features(space: Space) -> Floats:
     """The encoded rows, on the host where these learners run."""
     rows = space.table.features(space.scaling)
     if rows.shape[1] > space.table.width:
         what = "X with its categories spelled out"
-        require_room_to_build(rows.shape, what, backend=space.backend)
+        require_memory_to_build(rows.shape, what, backend=space.backend)
     return space.backend.computed(rows, for_host=True)
 
 
-@once
+@cached_result
 def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
     """The columns (d, n), and the rows in ascending order of each."""
     columns = np.ascontiguousarray(_features(space).T)
@@ -210,7 +220,7 @@ def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
 
 def _predict_split(
     split: Split, learner: HostLearner, examples: Examples, *prepared: Any
-) -> Predictions:
+) -> LabelsAndConfidence:
     labels = examples.labels[split.train]
     if (labels == labels[0]).all():
         return np.full(len(split.test), labels[0]), np.ones(len(split.test))

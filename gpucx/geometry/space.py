@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Flags, Indices
 from gpucx.backends.rows import PickedRows, Rows
-from gpucx.data.caching import once
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.scaling import Scaling
@@ -92,7 +92,7 @@ class Space:
         return self.copies.pattern[self._taken[1]] if self._taken else self.copies.pattern
 
     @property
-    @once
+    @cached_result
     def counts(self) -> Indices:
         """The rows of each pattern. After `take`, some have none."""
         return np.bincount(self.pattern, minlength=len(self.copies.site))
@@ -103,7 +103,7 @@ class Space:
         return np.flatnonzero(self.counts)
 
     @property
-    @once
+    @cached_result
     def labels(self) -> Indices:
         """Each pattern's class."""
         labels = np.zeros(len(self.copies.site), np.int64)
@@ -111,7 +111,7 @@ class Space:
         return labels
 
     @property
-    @once
+    @cached_result
     def points(self) -> Points:
         """A row for each pattern."""
         if self._taken:
@@ -128,7 +128,7 @@ class Space:
         return self.points.metric
 
     @property
-    @once
+    @cached_result
     def pool(self) -> Pool:
         if self._taken:
             return self._taken[0].pool.among(self.counts)
@@ -154,7 +154,7 @@ class Space:
         return Space(self.backend, self.table, self._metric, self.scale) if self._taken else self
 
     @property
-    @once
+    @cached_result
     def pooled_table(self) -> Table:
         """The table without its one-off categories. The patterns are those of this one."""
         return without_identifiers(self.table)

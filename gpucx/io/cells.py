@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpucx._utils.text import quoted
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import quoted
 
 _BLOCK_CELLS = 2**17
 _CODECS = {
@@ -58,7 +58,7 @@ class Dialect:
 
 
 @dataclass
-class Cells:
+class RawTable:
     """What a reader returns: text where the format holds text, typed values where it does not."""
 
     table: pa.Table
@@ -80,7 +80,7 @@ class Cells:
     notes: list[str] = field(default_factory=list)
     guess: str = ""  # a note on a choice of the reader's, which any later complaint repeats
 
-    def in_one_table(self, rows: Indices | None = None) -> "Cells":
+    def in_one_table(self, rows: Indices | None = None) -> "RawTable":
         """Some rows or all, with the columns of any `matrix` in `table` too."""
         table, numbers, matrix, sheet = self.table, self.rows, self.matrix, self.sheet
         if rows is not None:
@@ -116,9 +116,9 @@ class Cells:
         return f"{self.unit.capitalize()} {self.rows[position]} has {cell} in column {quoted(name)}"
 
 
-def numbered(table: pa.Table, **details: Any) -> Cells:
+def numbered(table: pa.Table, **details: Any) -> RawTable:
     """The cells of a format that has no lines."""
-    return Cells(table, np.arange(1, table.num_rows + 1), **details)
+    return RawTable(table, np.arange(1, table.num_rows + 1), **details)
 
 
 def unique_names(titles: Sequence[str]) -> list[str]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from gpucx._utils.text import pluralize, quoted_list
 from gpucx.data.columns import level_name, respelled
-from gpucx.data.text import counted, listing
 from gpucx.io.cells import Options
 from gpucx.io.formats import naming, read_cells
 from gpucx.io.inference.numbers import read_numbers
@@ -31,14 +31,14 @@ def read_probabilities(path: str, file: LoadedFile) -> Any:
         if all(label in by_class for label in classes):
             names = [by_class[label] for label in classes]
         elif names != [f"x{place + 1}" for place in range(len(classes))]:
-            lacking = listing(label for label in classes if label not in by_class)
+            lacking = quoted_list(label for label in classes if label not in by_class)
             raise ValueError(f"It needs a column for each class, but has none for {lacking}.")
         numbers = read_numbers(cells, names, Options())
         if strays := [name for name in names if name not in numbers]:
-            raise ValueError(f"These columns hold more than numbers: {listing(strays)}.")
+            raise ValueError(f"These columns hold more than numbers: {quoted_list(strays)}.")
         values = pd.DataFrame(numbers)[names].to_numpy()
         if len(values) not in (len(file.X), len(file.cells.rows)):
             raise ValueError(
-                f"It has {counted(len(values), 'row')}, but the data has {len(file.X):,}."
+                f"It has {pluralize(len(values), 'row')}, but the data has {len(file.X):,}."
             )
         return values if len(values) == len(file.X) else values[file.positions]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpucx._utils.text import normalize_text, pluralize, quoted, quoted_list
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.columns import level_name
 from gpucx.data.labels import codes_among
-from gpucx.data.text import counted, listing, quoted, tidy
-from gpucx.io.cells import Cells, Options, unique_names
+from gpucx.io.cells import Options, RawTable, unique_names
 from gpucx.io.formats import naming, read_cells
 from gpucx.io.inference.added import added_columns
 from gpucx.io.inference.categories import read_labels
@@ -55,8 +55,8 @@ class Reviewed:
 
     def note(self) -> str:
         corrected = int((self.file.y.to_numpy() != self.original.to_numpy()).sum())
-        rows = counted(int(self.verified.sum()), "row")
-        return f"{rows} checked by a person, and {counted(corrected, 'label')} corrected."
+        rows = pluralize(int(self.verified.sum()), "row")
+        return f"{rows} checked by a person, and {pluralize(corrected, 'label')} corrected."
 
 
 def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
@@ -82,14 +82,14 @@ def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
 
 
 def _answers(
-    file: LoadedFile, classes: np.ndarray, codes: Indices, sheet: Cells
+    file: LoadedFile, classes: np.ndarray, codes: Indices, sheet: RawTable
 ) -> tuple[Indices, Indices]:
     """The places in the file of the rows that were checked, and the codes of their true labels."""
     # A column of the data may be called `Row`: the exact name wins, and else the first.
     titles = sheet.table.column_names
     names = {name.casefold(): name for name in reversed(titles)} | {name: name for name in titles}
     if missing := [name for name in ("row", "true_label") if name not in names]:
-        raise ValueError(f"It is not a review sheet: it has no column {listing(missing)}.")
+        raise ValueError(f"It is not a review sheet: it has no column {quoted_list(missing)}.")
     options = Options(match_case=file.reading.meanings(Options()).match_case)
     known = [level_name(label) for label in classes]
     # In a CSV file, a class that looks like a formula was written with an apostrophe.
@@ -113,7 +113,7 @@ def _answers(
     places = file.X.index.get_indexer(pd.Index(numbers))
     refuse(places < 0, f"names a row that has no label in the data. {stale}")
     answers, _ = codes_among(truth.iloc[lines].to_numpy(), classes)
-    every = listing(sorted(known), 12).replace("{", "{{").replace("}", "}}")
+    every = quoted_list(sorted(known), 12).replace("{", "{{").replace("}", "}}")
     refuse(answers >= len(classes), f"has {{label}}, which is not a class. There are {every}.")
     if "fingerprint" in names:
         given = np.array([_plain(cell) for cell in sheet.table[names["fingerprint"]].to_pylist()])
@@ -140,7 +140,7 @@ def _fingerprints(file: LoadedFile, rows: Indices) -> list[str]:
 
 
 def _plain(cell: object) -> str:
-    text = "" if cell is None else tidy(str(cell)).casefold()
+    text = "" if cell is None else normalize_text(str(cell)).casefold()
     with suppress(ValueError):
         return f"{float(text.replace(',', '.')):.6g}"
     return text

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
 from gpucx.data.alignment import find_columns
-from gpucx.data.text import counted, find_name, quoted
 from gpucx.data.values.categories import level_name
 from gpucx.data.values.numbers import is_missing
 from gpucx.data.values.roles import left_out_notes
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import vector_name
-from gpucx.io.cells import NOT_INPUT, Cells, Options, unique_names
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, unique_names
 from gpucx.io.formats import naming, read_cells
 from gpucx.io.inference import target as targets
 from gpucx.io.inference.added import ADDED, added_columns
@@ -37,7 +37,7 @@ _KEEPABLE = "identifier", NOT_INPUT, ADDED
 class LoadedFile:
     """What was made of a file. `X` and `y` are indexed by the file's own row numbers."""
 
-    cells: Cells
+    cells: RawTable
     X: pd.DataFrame
     y: pd.Series  # for a model to predict, only the labels that are there
     positions: Indices  # of the rows of X among the cells
@@ -107,7 +107,7 @@ class LoadedFile:
         """Every choice made for the user, as sentences."""
         notes = [*self.cells.notes, *_left_out_notes(self.left_out)]
         if self.unlabelled:
-            notes.append(f"{counted(self.unlabelled, 'row')} without a label set aside.")
+            notes.append(f"{pluralize(self.unlabelled, 'row')} without a label set aside.")
         return notes
 
 
@@ -263,7 +263,7 @@ def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
     return left_out_notes(unasked, dict.fromkeys(_KEEPABLE, "; --keep overrides that"))
 
 
-def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells, Options]:
+def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[RawTable, Options]:
     """The file's cells, and the options with every column called by its exact name.
 
     A large matrix may stay `mapped`, outside the table.
@@ -297,7 +297,7 @@ def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[Cells
     return cells, options
 
 
-def _data_rows(cells: Cells) -> Indices:
+def _data_rows(cells: RawTable) -> Indices:
     found = remarks(cells)
     for position, kind in found.items():
         place = f"{cells.unit.capitalize()} {cells.rows[position]}"
@@ -305,7 +305,7 @@ def _data_rows(cells: Cells) -> Indices:
     return np.delete(np.arange(cells.table.num_rows), list(found))
 
 
-def _subset(cells: Cells, rows: Indices) -> Cells:
+def _subset(cells: RawTable, rows: Indices) -> RawTable:
     if len(rows) == len(cells.rows):
         return cells
     chosen = np.zeros(len(cells.rows), bool)

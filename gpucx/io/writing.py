@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucx._utils.text import pluralize, quoted
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import counted, quoted
 from gpucx.data.values.strings import as_text, is_text, matches
-from gpucx.errors import remark
-from gpucx.io.cells import Cells, Dialect, compression, extension, unique_names
+from gpucx.errors import warn_about_data
+from gpucx.io.cells import Dialect, RawTable, compression, extension, unique_names
 from gpucx.io.formats.lines import read_lines
 from gpucx.progress import track
 
@@ -35,7 +35,7 @@ _FORMULA, _INERT = r"(?s)\s*[-+=@].*", r"\s*(?:[-+=@]+|[-+][\d.,]+(?:[eE][-+]?\d
 class Extract:
     """Some rows of a file, less some columns, with new columns before or after the rest."""
 
-    cells: Cells
+    cells: RawTable
     rows: Indices
     dropped: Collection[str] = ()
     before: Mapping[str, Any] = field(default_factory=dict)
@@ -62,7 +62,9 @@ class Extract:
             for added in (self.before, self.after)
         )
         for name in sorted(self.cells.questioning.intersection(self._names)):
-            remark(f"In {path.name}, the value '?' of {quoted(name)} will read as missing.")
+            warn_about_data(
+                f"In {path.name}, the value '?' of {quoted(name)} will read as missing."
+            )
         writers = {".parquet": self._write_parquet, ".xlsx": self._write_workbook}
         writers.get(extension(path), self._write_delimited)([*before, *own, *after], path)
 
@@ -110,8 +112,8 @@ class Extract:
                 count += int(risky.sum())
             texts.append(text)
         if count:
-            remark(
-                f"In {path.name}, an apostrophe was put before {counted(count, 'cell')} that a "
+            warn_about_data(
+                f"In {path.name}, an apostrophe was put before {pluralize(count, 'cell')} that a "
                 "spreadsheet would run as a formula. Write xlsx or Parquet to keep them whole."
             )
         return texts[0].to_pylist(), texts[1:]

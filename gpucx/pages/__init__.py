@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpucx import __version__
-from gpucx.data.text import cell_text, counted, digits_apart, printable
+from gpucx._utils.text import cell_text, digits_apart, pluralize, printable
 from gpucx.errors import import_extra
 from gpucx.pages.captions import placed
 
@@ -62,7 +62,7 @@ def _environment() -> Any:
     )
     environment.filters |= {
         "printable": printable,
-        "counted": counted,
+        "pluralize": pluralize,
         "cell": cell_text,
         "digits_apart": digits_apart,
         "colour": _colour,

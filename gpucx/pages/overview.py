@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpucx._utils.caching import cached_result
+from gpucx._utils.text import column_counts
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import host_only
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.caching import once
 from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
-from gpucx.data.text import column_counts
 from gpucx.geometry.distances import distance_matrix
 from gpucx.geometry.space import Space
 
@@ -81,7 +81,7 @@ class RowMap:
         return cls(distances, numbers[rows], places[rows], flagged[rows], len(space.table))
 
     @property
-    @once
+    @cached_result
     def dots(self) -> list[Dot]:
         """With the flagged ones last, so that they are drawn on top."""
         x, y = _laid_out(self.distances).T

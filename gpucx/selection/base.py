@@ -20,7 +20,7 @@ from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.data.containers import as_array, as_pandas, take_columns
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 
 
 class NoRelevantFeatureWarning(UserWarning):
@@ -72,7 +72,7 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
             self.backend, job, work=self._work(table), verbose=self.verbose
         )
         if wanted is None and not ranking.passed:
-            remark(
+            warn_about_data(
                 f"{type(self).__name__} found no relevant feature, so it keeps only the best one.",
                 NoRelevantFeatureWarning,
                 stacklevel=2,

@@ -8,7 +8,7 @@ from gpucx.backends import BackendLike, run_on
 from gpucx.backends.choice import host_of
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Backend, Indices
-from gpucx.data.sampling import generator, stratified_sample
+from gpucx.data.sampling import check_random_state, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Points, without_identifiers
@@ -156,7 +156,7 @@ class BayesErrorSelector(Selector):
         sample = np.arange(len(table))
         if self.max_samples is not None:
             size = check_count(self.max_samples, "max_samples", low=2)
-            sample = stratified_sample(table.labels, size, generator(self.random_state))
+            sample = stratified_sample(table.labels, size, check_random_state(self.random_state))
         points, self.compressed_columns_ = _standardised(table, self.scale, sample)
         labels = table.labels[sample]
         smoother = Smoother(self.method, self.bandwidth, self.n_neighbors)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import chdtrc
 
+from gpucx._utils.memory import densify
 from gpucx.backends.arrays import require_memory, spans, to_host
 from gpucx.backends.protocol import Backend, Flags, Floats, Indices
-from gpucx.data.memory import dense
 from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table, columns_of
 from gpucx.information.discretization import assign_bins
@@ -45,7 +45,7 @@ class Binned:
         require_memory(self.backend.host, 2 * count * len(columns), what, "Raise the threshold.")
         cells, parts = cells.tocsc() if sparse.issparse(cells) else cells, []
         for block in spans(len(columns), max(64, _BLOCK_CELLS // count)):
-            rows = dense(columns_of(cells, columns[block]), self.backend)
+            rows = densify(columns_of(cells, columns[block]), self.backend)
             cuts = [self.relevance.cuts[column] for column in columns[block]]
             parts.append(assign_bins(rows, cuts, self.backend.threads))
         return np.hstack(parts)

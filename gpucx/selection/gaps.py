@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import spans
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
 from gpucx.backends.threads import parallel
-from gpucx.data.caching import once
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
 from gpucx.progress import track
@@ -61,7 +61,7 @@ def class_gaps(space: Space, k: int, votes: Floats, shares: Floats) -> Floats:
     return total
 
 
-@once
+@cached_result
 def _by_class(space: Space) -> _ByClass:
     order = np.argsort(space.labels, kind="stable")
     return _ByClass(order, space.points.on_host(order).rows, class_slices(space.labels))

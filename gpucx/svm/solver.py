@@ -23,7 +23,7 @@ from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Combinations, Flags, Floats, Gram, Indices
 from gpucx.backends.variables import Variables
 from gpucx.errors import ConvergenceError
-from gpucx.progress import gauge
+from gpucx.progress import progress_reporter
 from gpucx.svm.precision import in_single, single_error
 
 _HOPELESS_STEPS = 10**8
@@ -111,7 +111,7 @@ def _solve_batch(
     solver = _Solver(
         backend.gram(in_single(rows) if single else rows, formula), problems, max_steps
     )
-    with gauge("Solving the SVM") as report:
+    with progress_reporter("Solving the SVM") as report:
         pace = _Pace(report, tol)
         solver.improve(variables, _Goals(np.arange(problems), np.full(problems, rough)), pace)
         if single and drift > tol / 4:

@@ -15,7 +15,7 @@ from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.protocol import Floats
 from gpucx.backends.rows import Rows
 from gpucx.data.encoder import encoded_rows, encoder_of, schema_of, table_as_fitted
-from gpucx.data.sampling import Random, folds_of, generator
+from gpucx.data.sampling import Random, check_random_state, cross_validation_splits
 from gpucx.data.scaling import check_magnitude
 from gpucx.data.table import Table
 from gpucx.data.validation import LARGEST, check_count, check_option
@@ -136,7 +136,7 @@ class TunedSVC(BaseSVC):
         check_option(self.exact, "exact", (False, True))
         self._check_output()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
-        seed = generator(self.random_state).integers(2**63)
+        seed = check_random_state(self.random_state).integers(2**63)
         table = Table.of(X, y).dense(self.backend)
         targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
         counted = np.flatnonzero(targets.weights > 0)
@@ -216,7 +216,7 @@ def _calibrated_scale(learner: KernelLearner, table: Table, rng: Random) -> floa
         learner.targets.codes,
     )
     groups = None if table.groups is None else table.groups[rows]
-    folds = folds_of(codes[rows], groups, _CALIBRATION_FOLDS, rng)
+    folds = cross_validation_splits(codes[rows], groups, _CALIBRATION_FOLDS, rng)
     folds = [fold for fold in folds if len(np.unique(codes[rows[fold.train]])) > 1]
     if not folds:
         return USUAL_SVM_WEIGHT

@@ -10,7 +10,7 @@ from gpucx.complexity import profile
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.reference import REFERENCE, reference_sets, standing_of
 from gpucx.efficacy import Study
-from gpucx.errors import hushed
+from gpucx.errors import silenced_warnings
 from tests import oracles
 from tests.filters.tables import awkward
 
@@ -46,7 +46,7 @@ def test_disagreement_is_the_share_of_five_nearest_rows_with_another_label(seed)
     X, y = awkward(seed)
     k, to_others = min(5, len(X) - 1), oracles.sums(X, X) + np.diag(np.full(len(X), np.inf))
     expected = (oracles.shares(to_others, k) * (y[:, None] != y)).sum(axis=1) / k
-    with hushed():
+    with silenced_warnings():
         rows = profile(X, y, measures=["N3"], scale=None).per_row
     assert rows.disagreement.to_numpy() == pytest.approx(expected)
 

@@ -165,7 +165,7 @@ def test_a_step_limit_stops_the_solver():
 
 def test_the_share_reported_rises_from_none_to_most(monkeypatch):
     shares, (X, signs) = [], problem(3000)
-    monkeypatch.setattr(solver, "gauge", lambda _: nullcontext(shares.append))
+    monkeypatch.setattr(solver, "progress_reporter", lambda _: nullcontext(shares.append))
     solve_duals(CpuBackend(), X, RBF, one_dual(signs, 1), tol=1e-3)
     assert shares == sorted(shares)
     assert shares[0] == 0 < 0.7 < shares[-1] < 1

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.memory import densify
 from gpucx.analysis.model import migrations
 from gpucx.backends.arrays import to_host
 from gpucx.data.alignment import has_names, line_up
 from gpucx.data.containers import as_pandas, column_names
-from gpucx.data.memory import dense
 from gpucx.data.vectors import vector_name
 from gpucx.io.reading import Reading
 
@@ -26,7 +26,7 @@ def needed_columns(model: "Model", X: Any) -> pd.DataFrame:
         X = X.set_axis(names, axis="columns")
     frame = line_up(X, model.columns, model.positions, model.width, named=model.named)
     if not isinstance(frame, pd.DataFrame):
-        frame = pd.DataFrame(dense(to_host(frame)), copy=False)
+        frame = pd.DataFrame(densify(to_host(frame)), copy=False)
     if frame.columns.tolist() != model.columns:
         frame = frame.set_axis(model.columns, axis="columns")
     if model.dates_as_seconds:

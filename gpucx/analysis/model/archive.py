@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx import __version__
-from gpucx.data.atomic import replacing
-from gpucx.data.text import printable
+from gpucx._utils.atomic import atomic_path
+from gpucx._utils.text import printable
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
@@ -40,7 +40,7 @@ def write(file: File, header: dict[str, Any], arrays: dict[str, NDArray]) -> Non
     header = {"format": FORMAT, "version": VERSION, "gpucx": __version__} | header
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
-            file = stack.enter_context(replacing(file))
+            file = stack.enter_context(atomic_path(file))
         archive = stack.enter_context(ZipFile(file, "w"))
         archive.writestr(ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
         for name, array in arrays.items():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpucx._utils.json_values import json_safe
 from gpucx.analysis.model.calibration import Calibration
 from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.model.drift import ColumnSummary
@@ -14,7 +15,6 @@ from gpucx.data import TableEncoder
 from gpucx.data.derived import RECIPES
 from gpucx.data.encoder import schema_of
 from gpucx.data.labels import labels_from_json, to_json
-from gpucx.data.plain import plain
 from gpucx.data.validation import check_count
 from gpucx.io.reading import Reading
 
@@ -45,7 +45,7 @@ def of(model: "Model") -> tuple[dict[str, Any], Arrays]:
         "reading": asdict(model.reading),
         "members": members,
         "derived": recipes,
-        "calibration": plain(model.calibration),
+        "calibration": json_safe(model.calibration),
         "preference": model.preference and model.preference._asdict(),
     }
     arrays = {f"{part}.{name}": own[name] for part, own in parts.items() for name in own}

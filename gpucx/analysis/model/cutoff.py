@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucx._utils.text import find_name, quoted_list
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.data.text import find_name, listing
 from gpucx.data.validation import check_count
 from gpucx.data.values.categories import level_name
 
@@ -48,7 +48,7 @@ class Preference(NamedTuple):
             return cls(names.index(find_name(level_name(positive), names, "class")), threshold)
         if (usual := _named_yes(classes)) is None:
             raise ValueError(
-                f"Say which class is positive, with positive= (--positive): {listing(names)}."
+                f"Say which class is positive, with positive= (--positive): {quoted_list(names)}."
             )
         return cls(usual, threshold)
 

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from gpucx._utils.text import cell_text, quoted, quoted_list
 from gpucx.analysis.model.members import Arrays
 from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
-from gpucx.data.text import cell_text, listing, quoted
 from gpucx.data.times import holds_compact_dates
 from gpucx.data.vectors import vector_name
 
@@ -111,7 +111,7 @@ class ColumnSummary:
 
         def named(columns: Flags) -> str:
             sources = (schema.sources[column] for column in np.flatnonzero(columns))
-            return listing(dict.fromkeys(vector_name(name) or name for name in sources))
+            return quoted_list(dict.fromkeys(vector_name(name) or name for name in sources))
 
         if empty.any():
             faults.append(f"The model needs columns that are empty here: {named(empty)}.")
@@ -119,7 +119,7 @@ class ColumnSummary:
             known = [level for level in schema.categories[unknown.argmax()] if level is not None]
             faults.append(
                 f"The model needs columns that have none of its categories here: {named(unknown)}. "
-                f"In training, {quoted(schema.names[unknown.argmax()])} had {listing(known)}."
+                f"In training, {quoted(schema.names[unknown.argmax()])} had {quoted_list(known)}."
             )
         if reduced.any():
             warnings.append(
@@ -158,7 +158,7 @@ def _range_warnings(far: Flags, cells: Floats, quantiles: Floats, schema: Schema
         for column in columns[:_MOST_NAMED].tolist()
     ]
     if rest := schema.names_of(columns[_MOST_NAMED:]):
-        ranges.append(f"likewise {listing(rest)}")
+        ranges.append(f"likewise {quoted_list(rest)}")
     return [f"Values are far from those in training, so check their units: {'; '.join(ranges)}."]
 
 

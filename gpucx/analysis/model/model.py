@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
+from gpucx._utils.text import find_name, quoted, quoted_list
 from gpucx.analysis.model import archive, contents, explanation, migrations
 from gpucx.analysis.model.alignment import in_given_columns, needed_columns
 from gpucx.analysis.model.calibration import Calibration
@@ -25,9 +26,8 @@ from gpucx.data.encoder import schema_of
 from gpucx.data.labels import codes_among
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
-from gpucx.data.text import find_name, listing, quoted
 from gpucx.data.values import Conventions
-from gpucx.errors import remark
+from gpucx.errors import warn_about_data
 from gpucx.io.reading import Reading
 from gpucx.svm.model import Machines
 
@@ -293,7 +293,7 @@ class Model:
             positive = self.classes[self.preference.positive if self.preference else -1]
         given = Preference.of(self.classes, positive, threshold)
         if not is_named and self.cutoff and self.cutoff.positive != 1:
-            remark(
+            warn_about_data(
                 f"This threshold is for {quoted(positive)}, but the model's own is for "
                 f"{quoted(self.positive)}. Say which you mean with positive=.",
                 stacklevel=3,
@@ -313,7 +313,7 @@ class Model:
                 cure = "If that is right, predict with check=False (--no-check)."
                 raise ValueError(" ".join([*faults, cure]))
             for warning in warnings:
-                remark(warning, stacklevel=4)
+                warn_about_data(warning, stacklevel=4)
         return table
 
     def _probabilities(
@@ -335,4 +335,5 @@ class Model:
         return np.array([neutral] * len(self.classes), np.float64)
 
     def __repr__(self) -> str:
-        return f"Model(columns: {listing(self.columns)}; classes: {listing(self.classes.tolist())})"
+        classes = quoted_list(self.classes.tolist())
+        return f"Model(columns: {quoted_list(self.columns)}; classes: {classes})"

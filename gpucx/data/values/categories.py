@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gpucx._utils.text import normalize_text
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import tidy
 from gpucx.data.values import Conventions
 from gpucx.data.values.numbers import NO_NUMBER
 
@@ -37,7 +37,7 @@ def level_name(value: Any) -> str:
 
 def tidied(values: Sequence[str], absent: Collection[str]) -> list[str | None]:
     """Cells without their padding, and None for those that mean "no value"."""
-    return [None if value in absent else value for value in map(tidy, values)]
+    return [None if value in absent else value for value in map(normalize_text, values)]
 
 
 def merge_cases(
@@ -71,7 +71,7 @@ class KnownLevels:
         """The one known level that differs only by padding, case or notation; or else itself."""
         if level in self.codes:
             return level
-        level = tidy(level)
+        level = normalize_text(level)
         for key, known in self._indexes:
             if len(twins := known.get(key(level), [])) == 1:
                 return twins[0]
@@ -83,7 +83,7 @@ class KnownLevels:
             return cell
         if cell is None:
             return self._missing
-        if (cell := tidy(cell)) in self.codes:
+        if (cell := normalize_text(cell)) in self.codes:
             return cell
         if cell in ABSENT or cell in NO_CATEGORY or cell in self._conventions.missing:
             return self._missing
@@ -104,7 +104,7 @@ class KnownLevels:
             keys.insert(1, partial(_folded, match_case=match_case))
         indexes: list[dict[Hashable, list[str]]] = [defaultdict(list) for _ in keys]
         for level in (level for level in self.codes if level is not None):
-            bare = tidy(level)
+            bare = normalize_text(level)
             for key, index in zip(keys, indexes, strict=True):
                 index[key(bare)].append(level)
         return list(zip(keys, indexes, strict=True))

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucx._utils.text import quoted_list
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import listing
 from gpucx.data.values.numbers import NO_NUMBER, Numbers
 from gpucx.data.values.strings import as_text, matches, text_column
 
@@ -105,5 +105,5 @@ def mostly_dates(cells: Iterable[str]) -> bool:
 def left_out_notes(left_out: Mapping[str, str], cures: Mapping[str, str]) -> Iterator[str]:
     """A sentence for each reason that columns are left out for, ending in any cure for it."""
     for reason in dict.fromkeys(left_out.values()):
-        names = listing(name for name, why in left_out.items() if why == reason)
+        names = quoted_list(name for name, why in left_out.items() if why == reason)
         yield f"Not learned from ({reason}): {names}{cures.get(reason, '')}."

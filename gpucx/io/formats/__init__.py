@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from gpucx.data.validation import check_count, check_option
-from gpucx.io.cells import Cells, Options, compression, extension, signature
+from gpucx.io.cells import Options, RawTable, compression, extension, signature
 from gpucx.io.formats.arff import read_arff
 from gpucx.io.formats.arrays import read_mat, read_npy, read_npz
 from gpucx.io.formats.delimited import read_delimited
@@ -25,10 +25,10 @@ from gpucx.io.formats.typed import (
     read_parquet_folder,
 )
 
-Reader = Callable[[Path, Options], Cells]
+Reader = Callable[[Path, Options], RawTable]
 
 
-def _read_workbook(path: Path, options: Options) -> Cells:
+def _read_workbook(path: Path, options: Options) -> RawTable:
     from gpucx.io.formats.workbook import read_workbook  # only workbooks need calamine
 
     return read_workbook(path, options)
@@ -57,7 +57,7 @@ _TEXT: dict[str, Reader] = {
 _FOREIGN = {".h5", ".json", ".jsonl", ".pkl", ".xz", ".zip"}
 
 
-def read_cells(source: str, options: Options) -> Cells:
+def read_cells(source: str, options: Options) -> RawTable:
     """The cells of a file or of a ``demo:`` set."""
     if source.startswith("demo:"):
         return read_demo(source.removeprefix("demo:"))

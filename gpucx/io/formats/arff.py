@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpucx.data.memory import require_room_to_build
-from gpucx.data.text import counted, find_name, quoted
-from gpucx.io.cells import NOT_INPUT, Cells, Options, extension, unique_names
+from gpucx._utils.memory import require_memory_to_build
+from gpucx._utils.text import find_name, pluralize, quoted
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, extension, unique_names
 from gpucx.io.formats.lines import numbered_lines
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -40,13 +40,13 @@ class _Header:
     class_index: int = 0
 
 
-def read_arff(path: Path, options: Options) -> Cells:
+def read_arff(path: Path, options: Options) -> RawTable:
     """The cells of an ARFF or KEEL file as text, with the kinds and the target that it declares."""
     lines = iter(numbered_lines(path, options.encoding))
     header = _read_header(lines)
     body = [(number, line) for number, line in lines if not line.startswith("%")]
     names = unique_names(header.titles)
-    require_room_to_build((len(body), len(names)), "The table")
+    require_memory_to_build((len(body), len(names)), "The table")
     zeros = [header.levels.get(position, ["0"])[0] for position in range(len(names))]
     rows = [_row(_uncommented(line), number, zeros) for number, line in body]
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
@@ -62,7 +62,7 @@ def read_arff(path: Path, options: Options) -> Cells:
     texts = [
         _texts(column, at in questioning, names[at] in classes) for at, column in enumerate(columns)
     ]
-    cells = Cells(
+    cells = RawTable(
         pa.table(texts, names=names),
         np.array([number for number, _ in body], np.int64),
         "line",
@@ -152,8 +152,8 @@ def _row(line: str, number: int, zeros: list[str]) -> list[str]:
         values.pop()
     if len(values) != len(zeros):
         raise ValueError(
-            f"Line {number} has {counted(len(values), 'value')}, but the header declares "
-            f"{counted(len(zeros), 'attribute')}."
+            f"Line {number} has {pluralize(len(values), 'value')}, but the header declares "
+            f"{pluralize(len(zeros), 'attribute')}."
         )
     return values
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import io, sparse
 
-from gpucx.data.memory import require_room_to_build, require_room_to_work
-from gpucx.data.text import listing
+from gpucx._utils.memory import require_memory_to_build, require_memory_to_work
+from gpucx._utils.text import quoted_list
 from gpucx.io.cells import (
     NOT_INPUT,
-    Cells,
     Options,
+    RawTable,
     extension,
     numbered,
     parsing,
@@ -28,7 +28,7 @@ _MATRIX_NAMES, _LABEL_NAMES = ("x", "fea"), ("y", "target", "label", "labels", "
 _MAPPED_CELLS = 2**24  # a matrix of floats this large is used where it lies
 
 
-def read_npz(path: Path, options: Options) -> Cells:
+def read_npz(path: Path, options: Options) -> RawTable:
     """An archive with a matrix `X`, labels `y` and perhaps `feature_names`, or else columns."""
     with (
         parsing("a NumPy archive"),
@@ -36,12 +36,12 @@ def read_npz(path: Path, options: Options) -> Cells:
         np.lib.npyio.NpzFile(stream) as archive,
     ):
         size = unzipped_size(ZipFile(stream))
-        require_room_to_build((size // 8,), "Its arrays, as numbers")
+        require_memory_to_build((size // 8,), "Its arrays, as numbers")
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
     return _cells(arrays)
 
 
-def read_npy(path: Path, options: Options) -> Cells:
+def read_npy(path: Path, options: Options) -> RawTable:
     """A matrix, with its labels from the file that `options` names."""
     X = _load_npy(path)
     if X.ndim != 2:
@@ -65,14 +65,14 @@ def read_npy(path: Path, options: Options) -> Cells:
     return replace(_cells({"label": y.ravel()}), matrix=X)
 
 
-def read_mat(path: Path, options: Options) -> Cells:
+def read_mat(path: Path, options: Options) -> RawTable:
     """A MATLAB file up to version 7, with variables like those of `read_npz`."""
     with path.open("rb") as stream:
         if stream.read(10) == b"MATLAB 7.3":
             raise ValueError("It is a version 7.3 file. In MATLAB, save it with '-v7'.")
     with parsing("a MATLAB file"):
         for _, shape, _ in io.whosmat(path):
-            require_room_to_build(shape, "A variable in it")
+            require_memory_to_build(shape, "A variable in it")
         variables = io.loadmat(path)
         arrays = {name: _plain(value) for name, value in variables.items() if name[:2] != "__"}
     return _cells(arrays)
@@ -87,7 +87,7 @@ def _may_number_rows(X: NDArray) -> bool:
 def _load_npy(path: Path) -> NDArray:
     with parsing("a NumPy array"):
         array = np.lib.format.open_memmap(path, mode="r")  # which never unpickles
-    require_room_to_work(array.shape or (1,), array.dtype)
+    require_memory_to_work(array.shape or (1,), array.dtype)
     return array
 
 
@@ -99,7 +99,7 @@ def _plain(value: Any) -> NDArray:
     return array.ravel() if array.ndim == 2 and len(array) == 1 else array
 
 
-def _cells(arrays: dict[str, NDArray]) -> Cells:
+def _cells(arrays: dict[str, NDArray]) -> RawTable:
     titles = arrays.pop("feature_names", None)
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
     matrices = [name for name in matrices if name.lower() in _MATRIX_NAMES] or [
@@ -107,7 +107,7 @@ def _cells(arrays: dict[str, NDArray]) -> Cells:
     ]
     if len(matrices) > 1 or not arrays:
         raise ValueError(
-            f"It should hold one matrix X and labels y, not {listing(arrays) or 'nothing'}."
+            f"It should hold one matrix X and labels y, not {quoted_list(arrays) or 'nothing'}."
         )
 
     columns: dict[str, NDArray] = {}
@@ -115,7 +115,9 @@ def _cells(arrays: dict[str, NDArray]) -> Cells:
         X = arrays.pop(matrices[0])
         if titles is not None and titles.size != X.shape[1]:
             raise ValueError(f"It has {titles.size} feature_names for {X.shape[1]} columns.")
-        require_room_to_build(X.shape, "The array", X.dtype if X.dtype.kind == "f" else np.float64)
+        require_memory_to_build(
+            X.shape, "The array", X.dtype if X.dtype.kind == "f" else np.float64
+        )
         given = [""] * X.shape[1] if titles is None else titles.astype(str).ravel().tolist()
         X = X.astype(np.float32) if X.dtype == np.float16 else X
         columns = dict(zip(unique_names(given), X.T, strict=True))
@@ -127,7 +129,7 @@ def _cells(arrays: dict[str, NDArray]) -> Cells:
     if target and target not in vectors:
         raise ValueError(f"It has {count} rows, but {target} has shape {arrays[target].shape}.")
     if not matrices and len(vectors) < len(arrays):
-        raise ValueError(f"Its arrays {listing(arrays)} differ in shape, and none is a matrix.")
+        raise ValueError(f"Its arrays {quoted_list(arrays)} differ in shape, and none is a matrix.")
     with parsing("a table of arrays"):
         every = [*columns.values(), *(vector.ravel() for vector in vectors.values())]
         native = [array.astype(array.dtype.newbyteorder("="), copy=False) for array in every]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpucx.data.text import counted, quoted
-from gpucx.io.cells import Cells, Dialect, Options
+from gpucx._utils.text import pluralize, quoted
+from gpucx.io.cells import Dialect, Options, RawTable
 from gpucx.io.formats.header import (
     SAMPLE_ROWS,
     find_header,
@@ -30,7 +30,7 @@ from gpucx.io.formats.sniffing import SPACES, choose_delimiter
 _JUDGED_ROWS = 30  # to find the columns of numbers
 
 
-def read_delimited(path: Path, options: Options) -> Cells:
+def read_delimited(path: Path, options: Options) -> RawTable:
     """Every cell of a delimited file, as text."""
     skipped = (options.header or 1) - 1
     preamble = takewhile(lambda line: line[0] == "#", read_lines(path, options.encoding))
@@ -64,7 +64,7 @@ def read_delimited(path: Path, options: Options) -> Cells:
             return False
         if len(_trimmed(row)) > width or len(row) < needed:
             raise ValueError(
-                f"Line {number}, {quoted(record.rstrip())}, has {counted(len(row), 'cell')}, but "
+                f"Line {number}, {quoted(record.rstrip())}, has {pluralize(len(row), 'cell')}, but "
                 f"the table has {needed} columns. Correct it, or check --delimiter and --header."
             )
         return True
@@ -77,7 +77,7 @@ def read_delimited(path: Path, options: Options) -> Cells:
             f"The comment in line {start + 1} names the columns; --header 0 skips it."
         )
     if commented:
-        cells.notes.append(f"{counted(len(commented), 'line')} starting with # skipped.")
+        cells.notes.append(f"{pluralize(len(commented), 'line')} starting with # skipped.")
     newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
     cells.dialect = Dialect(delimiter, newline, _saved_as(path, options.encoding))
     return cells

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.data.text import counted
+from gpucx._utils.text import pluralize
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.io.formats.layout import fits_numbers, looks_like_number, side_columns
 
@@ -129,7 +129,7 @@ def header_notes(grid: list[list[str]], header: Header, unit: str) -> list[str]:
     notes = []
     if count := sum(1 for row in grid[: header.start] if _filled(row)):
         notes.append(
-            f"The table starts at {unit} {header.start + 1}; {counted(count, unit)} above it "
+            f"The table starts at {unit} {header.start + 1}; {pluralize(count, unit)} above it "
             "skipped."
         )
     if header.end - header.start > 1:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucx._utils.text import pluralize
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.text import counted
 from gpucx.data.values.numbers import NO_NUMBER
-from gpucx.io.cells import NOT_INPUT, Cells, unique_names
+from gpucx.io.cells import NOT_INPUT, RawTable, unique_names
 
 _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
 
@@ -34,7 +34,7 @@ def usual_width(rows: list[list[str]]) -> int:
 
 def assemble(
     columns: list[pa.ChunkedArray], titles: list[str] | None, numbers: Indices, unit: str
-) -> tuple[Cells, list[int]]:
+) -> tuple[RawTable, list[int]]:
     """The cells of a grid with these row numbers, less blank rows and nameless blank columns.
 
     Also returns which of the grid's columns they come from.
@@ -54,7 +54,7 @@ def assemble(
         table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
     written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
     gapped = bool(used) and used[-1] >= len(used)
-    cells = Cells(table, numbers[rows], unit, written, has_blank_column=gapped)
+    cells = RawTable(table, numbers[rows], unit, written, has_blank_column=gapped)
     if titles and used[-1] - used[0] >= len(used):
         named = [bool(title.strip()) for title in titles]
         beside = side_columns(np.vstack([named, ~np.transpose([*map(_is_blank, columns)])]))
@@ -62,11 +62,11 @@ def assemble(
     return cells, used
 
 
-def blank_note(cells: Cells, above: int, comments: Sequence[int] = ()) -> list[str]:
+def blank_note(cells: RawTable, above: int, comments: Sequence[int] = ()) -> list[str]:
     """A note on any blank rows between the first `above` and the table's last."""
     last = cells.rows.max(initial=above)
     count = last - above - len(cells.rows) - sum(number < last for number in comments)
-    return [f"{counted(count, 'blank row')} skipped."] if count else []
+    return [f"{pluralize(count, 'blank row')} skipped."] if count else []
 
 
 def side_columns(filled: Flags) -> Flags:

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from gpucx.data.memory import require_room_to_build
-from gpucx.data.text import counted, quoted
-from gpucx.io.cells import Cells, Options
+from gpucx._utils.memory import require_memory_to_build
+from gpucx._utils.text import pluralize, quoted
+from gpucx.io.cells import Options, RawTable
 from gpucx.io.formats.lines import numbered_lines
 
 MAX_COLUMNS = 200_000
 _FEW_COLUMNS, _LEAST_USED = 2000, 0.5
 
 
-def read_libsvm(path: Path, options: Options) -> Cells:
+def read_libsvm(path: Path, options: Options) -> RawTable:
     """The column with index 3 is called x3."""
     numbered = numbered_lines(path, options.encoding)
     lines = {number: line for number, text in numbered if (line := text.split("#")[0].strip())}
@@ -41,13 +41,13 @@ def read_libsvm(path: Path, options: Options) -> Cells:
     if len(indices) > MAX_COLUMNS:
         raise ValueError(f"It has {len(indices):,} columns; the limit is {MAX_COLUMNS:,}.")
     shape = len(lines), len(indices)
-    require_room_to_build(shape, "The table with its zeros")
+    require_memory_to_build(shape, "The table with its zeros")
     dense = csr_matrix((X.data, np.searchsorted(indices, X.indices), X.indptr), shape).T.toarray()
     columns = {f"x{index}": column for index, column in zip(indices, dense, strict=True)}
     table = pa.table({**columns, "label": [line.split()[0] for line in lines.values()]})
-    cells = Cells(table, np.array(list(lines)), "line", target="label", sparse=True)
+    cells = RawTable(table, np.array(list(lines)), "line", target="label", sparse=True)
     if scattered:
-        unused = counted(X.shape[1] - first - len(used), "index", "indices")
+        unused = pluralize(X.shape[1] - first - len(used), "index", "indices")
         cells.notes.append(f"{unused} that no line uses left out.")
     return cells
 

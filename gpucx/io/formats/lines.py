@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
 from gpucx.io.cells import compression
-from gpucx.progress import gauge
+from gpucx.progress import progress_reporter
 
 MAX_LINE = 2**26  # characters
 _CHUNK = 2**20  # characters
@@ -33,7 +33,7 @@ class Block(NamedTuple):
 def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
     """The text of a file, compressed or not, with its line ends left as they are."""
     backend = CpuBackend()
-    with path.open("rb") as file, gauge("Reading") as report, _decoding(path, encoding):
+    with path.open("rb") as file, progress_reporter("Reading") as report, _decoding(path, encoding):
         source = pa.CompressedInputStream(file, codec) if (codec := compression(path)) else file
         stream = TextIOWrapper(source, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         count = needed = 0

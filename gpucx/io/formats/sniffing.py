@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpucx.data.text import listing
+from gpucx._utils.text import quoted_list
 from gpucx.io.formats.layout import looks_like_number, usual_width
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
@@ -65,7 +65,9 @@ def choose_delimiter(lines: list[str]) -> str:
         return clean[0] if clean else ","
     if "\t" in splits:  # which nobody types into a cell
         return "\t"
-    raise ValueError(f"Its cells could be parted by {listing(splits)}. Say which with --delimiter.")
+    raise ValueError(
+        f"Its cells could be parted by {quoted_list(splits)}. Say which with --delimiter."
+    )
 
 
 def _split(sample: list[str], mark: str) -> _Split:

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucx.data.memory import require_room_to_build
-from gpucx.data.text import find_name, listing, quoted
+from gpucx._utils.memory import require_memory_to_build
+from gpucx._utils.text import find_name, quoted, quoted_list
 from gpucx.data.values.strings import as_text
 from gpucx.io.cells import (
     NOT_INPUT,
-    Cells,
     Options,
+    RawTable,
     extension,
     numbered,
     parsing,
@@ -30,16 +30,16 @@ IPC_STREAM = b"\xff\xff\xff\xff"  # how Arrow's streaming format starts
 _PART_NAME = re.compile(r"[^/]+=[^/]*/|part[-._]\d")
 
 
-def read_parquet(path: Path, options: Options) -> Cells:
+def read_parquet(path: Path, options: Options) -> RawTable:
     """A Parquet file's columns."""
     from pyarrow import parquet
 
     with parsing("Parquet"), parquet.ParquetFile(path) as file:
-        require_room_to_build((file.metadata.num_rows, file.metadata.num_columns), "The table")
+        require_memory_to_build((file.metadata.num_rows, file.metadata.num_columns), "The table")
         return _cells(file.read())
 
 
-def read_parquet_folder(path: Path, options: Options) -> Cells:
+def read_parquet_folder(path: Path, options: Options) -> RawTable:
     """The parts as one table, with a column for each key in folder names such as ``year=2024``."""
     from pyarrow import dataset
 
@@ -67,7 +67,7 @@ def read_parquet_folder(path: Path, options: Options) -> Cells:
         # Arrow would take the first part's columns, and drop any that only later parts have.
         schema = pa.unify_schemas([*stored, scan().schema], promote_options="permissive")
         whole = scan(schema=schema)
-        require_room_to_build((whole.count_rows(), len(schema)), "The table")
+        require_memory_to_build((whole.count_rows(), len(schema)), "The table")
         table = whole.to_table()
         # pandas records where the keys stood. Other programs show them last.
         order = [name for name in _pandas_types(table) if name in schema.names]
@@ -75,13 +75,13 @@ def read_parquet_folder(path: Path, options: Options) -> Cells:
         cells = _cells(table.select(order) if ordered else table)
     if keys and not (ordered or options.target):
         cells.notes.append(
-            f"The names of the folders give the last columns, {listing(keys)}. If the labels are "
+            f"The names of the folders give the last columns, {quoted_list(keys)}. If the labels are "
             f"not in {quoted(keys[-1])}, use --target."
         )
     everywhere = set(schema.names).intersection(*(part.names for part in stored)).union(keys)
     if lacking := [name for name in schema.names if name not in everywhere]:
         cells.notes.append(
-            f"Some of its files lack {listing(lacking)}, so those cells are missing."
+            f"Some of its files lack {quoted_list(lacking)}, so those cells are missing."
         )
     return cells
 
@@ -105,7 +105,7 @@ def _parts(folder: Path) -> list[Path]:
     ]
 
 
-def read_feather(path: Path, options: Options) -> Cells:
+def read_feather(path: Path, options: Options) -> RawTable:
     """Feather, or a stream of Arrow's batches as Hugging Face saves one."""
     from pyarrow import dataset, feather
 
@@ -115,13 +115,13 @@ def read_feather(path: Path, options: Options) -> Cells:
         else:
             if signature(path).startswith(b"ARROW1"):  # which may be compressed
                 found = dataset.dataset(path, format="feather")
-                require_room_to_build((found.count_rows(), len(found.schema)), "The table")
+                require_memory_to_build((found.count_rows(), len(found.schema)), "The table")
             table = feather.read_table(path)
-        require_room_to_build(table.shape, "The table")
+        require_memory_to_build(table.shape, "The table")
         return _cells(table)
 
 
-def read_demo(name: str) -> Cells:
+def read_demo(name: str) -> RawTable:
     """One of the data sets that scikit-learn installs."""
     from sklearn import datasets
 
@@ -131,7 +131,7 @@ def read_demo(name: str) -> Cells:
     return numbered(pa.table({**columns, "class": data.target_names[data.target]}))
 
 
-def _cells(table: pa.Table) -> Cells:
+def _cells(table: pa.Table) -> RawTable:
     """Categories are nominal, and a pandas index is no feature."""
     table.validate(full=True)
     table = _without_hidden_labels(table)

@@ -19,12 +19,12 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from gpucx._utils.memory import require_memory_to_build
+from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
 from gpucx.backends.protocol import Indices
-from gpucx.data.memory import require_room_to_build
-from gpucx.data.text import counted, find_name, quoted
-from gpucx.io.cells import UNSAVED, Cells, Options, parsing, unzipped_size
+from gpucx.io.cells import UNSAVED, Options, RawTable, parsing, unzipped_size
 from gpucx.io.formats import sheet_xml
 from gpucx.io.formats.header import SAMPLE_ROWS, find_header, header_notes, read_header
 from gpucx.io.formats.layout import assemble, blank_note
@@ -108,7 +108,7 @@ class _Workbook:
             self._loaded[title] = self._book.get_sheet_by_name(title, load_merged_cells=merged)
         sheet = self._loaded[title]
         shape = min(sheet.height, height or sheet.height), sheet.width
-        require_room_to_build(shape, "The used part of the sheet")
+        require_memory_to_build(shape, "The used part of the sheet")
         cells = sheet.to_python(nrows=height, preserve_errors=True, empty_as_none=True)
         values = np.frompyfunc(_value, 1, 1)(np.array(cells, object).reshape(shape))
         filled = values != None  # noqa: E711 (cell by cell)
@@ -127,7 +127,7 @@ class _Workbook:
         )
 
 
-def read_workbook(path: Path, options: Options) -> Cells:
+def read_workbook(path: Path, options: Options) -> RawTable:
     """The cells of one sheet. A formula gives the value that was saved with it."""
     with parsing("a workbook", "It may be damaged, need a password, or be text under this name."):
         book = _Workbook(content := path.read_bytes())
@@ -191,7 +191,7 @@ def _words(values: NDArray[np.object_]) -> list[str]:
     return [value.strip().casefold() for value in values if isinstance(value, str)]
 
 
-def _set_unsaved_aside(cells: Cells, values: NDArray[np.object_]) -> None:
+def _set_unsaved_aside(cells: RawTable, values: NDArray[np.object_]) -> None:
     """Name the formulas with no saved value, and leave out the columns that are mostly those."""
     counts = [list(map(type, column)).count(_Unsaved) for column in values.T]
     for name, count in zip(cells.table.column_names, counts, strict=True):
@@ -201,7 +201,7 @@ def _set_unsaved_aside(cells: Cells, values: NDArray[np.object_]) -> None:
             cells.unused[name] = UNSAVED
     if total := sum(counts):
         cells.notes.append(
-            f"{counted(total, 'formula')} with no saved value read as text. Open and save the "
+            f"{pluralize(total, 'formula')} with no saved value read as text. Open and save the "
             "workbook in a spreadsheet to have them worked out."
         )
 

@@ -12,7 +12,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from gpucx.data.text import quoted
+from gpucx._utils.text import quoted
 from gpucx.progress import track
 
 Cell = tuple[Any, str]  # a value and its number format

@@ -2,7 +2,7 @@
 
 import re
 
-from gpucx.io.cells import Cells
+from gpucx.io.cells import RawTable
 
 ADDED = "added by gpucx"
 # For each kind of output: names that are gpucx's own, and then names that anyone might use.
@@ -24,7 +24,7 @@ def prediction_columns(names: list[str]) -> list[str]:
     return [name for run in _PREDICTIONS.findall("\n".join(names)) for name in run.split("\n")]
 
 
-def added_columns(cells: Cells) -> list[str]:
+def added_columns(cells: RawTable) -> list[str]:
     """A common name, such as `wrong`, is the user's own if it stands alone.
 
     Of two columns with one name, the later is ours.

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.protocol import Indices
-from gpucx.data.text import listing, quoted
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import (
     ABSENT,
@@ -23,21 +23,21 @@ from gpucx.data.values.categories import (
 )
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.data.values.strings import as_text, is_text, matches
-from gpucx.io.cells import Cells, Options
+from gpucx.io.cells import Options, RawTable
 
 # 1,500 could be either of two numbers, and 1.000 need not be the same as 1.
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII)
 _TRAILING_ZEROS = re.compile(r"^\+|[.,](?!000$)0+$")
 
 
-def distinct(cells: Cells, name: str) -> tuple[Indices, list[str]]:
+def distinct(cells: RawTable, name: str) -> tuple[Indices, list[str]]:
     """Each cell's position among a column's different cells, and those cells as text."""
     text = as_text(cells.table[name]).fill_null("")
     values = pc.unique(text)
     return pc.index_in(text, values).to_numpy(), values.to_pylist()
 
 
-def read_categories(cells: Cells, name: str, options: Options) -> pd.Categorical:
+def read_categories(cells: RawTable, name: str, options: Options) -> pd.Categorical:
     """A nominal feature to learn from."""
     codes, values = distinct(cells, name)
     absent = _absent(cells, name, options)
@@ -48,7 +48,7 @@ def read_categories(cells: Cells, name: str, options: Options) -> pd.Categorical
 
 
 def match_categories(
-    cells: Cells, name: str, options: Options, known: Collection[str | None]
+    cells: RawTable, name: str, options: Options, known: Collection[str | None]
 ) -> pd.Categorical:
     """A nominal feature that a model knows these categories of."""
     codes, values = distinct(cells, name)
@@ -57,7 +57,7 @@ def match_categories(
 
 
 def read_labels(
-    cells: Cells, name: str, options: Options, known: Collection[str] = ()
+    cells: RawTable, name: str, options: Options, known: Collection[str] = ()
 ) -> pd.Series:
     """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
     codes, values = distinct(cells, name)
@@ -94,30 +94,30 @@ def read_labels(
         levels = _merge_cases(cells, name, levels, codes, options)
         if options.match_case is None and (twins := _twins(levels)):
             raise ValueError(
-                f"The labels {listing(twins)} in column {quoted(name)} differ only by case. Use "
+                f"The labels {quoted_list(twins)} in column {quoted(name)} differ only by case. Use "
                 "--ignore-case if they are one class, or --match-case if they are not."
             )
     return pd.Series(pd.Series(levels).array.take(codes), name=name)
 
 
-def _absent(cells: Cells, name: str, options: Options) -> frozenset[str]:
+def _absent(cells: RawTable, name: str, options: Options) -> frozenset[str]:
     return ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
 
 
 def _note_merges(
-    cells: Cells, name: str, values: list[str], labels: Sequence[object], known: Collection[str]
+    cells: RawTable, name: str, values: list[str], labels: Sequence[object], known: Collection[str]
 ) -> None:
     """Say which cells, other than by their padding, differ in the file but are one label."""
     spellings: dict[object, dict[str, None]] = defaultdict(dict)
     for value, label in zip(values, labels, strict=True):
         if label is not None and not known:
             spellings[label][" ".join(unicodedata.normalize("NFC", value).split())] = None
-    if merged := [listing(found) for found in spellings.values() if len(found) > 1]:
+    if merged := [quoted_list(found) for found in spellings.values() if len(found) > 1]:
         also = f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else ""
         cells.notes.append(f"In column {quoted(name)}, {merged[0]} are read as one label{also}.")
 
 
-def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:
+def _marks_missing_numbers(cells: RawTable, target: str, word: str) -> bool:
     return any(
         pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
         and matches(column, r"\s*-?[\d.,]+\s*").any()
@@ -126,12 +126,12 @@ def _marks_missing_numbers(cells: Cells, target: str, word: str) -> bool:
 
 
 def _merge_cases(
-    cells: Cells, name: str, levels: list[str | None], codes: Indices, options: Options
+    cells: RawTable, name: str, levels: list[str | None], codes: Indices, options: Options
 ) -> list[str | None]:
     counts = np.bincount(codes, minlength=len(levels))
     levels, merged = merge_cases(levels, counts, options.match_case)
     cells.notes.extend(
-        f"In column {quoted(name)}, {listing(spellings)} are read as one; --match-case keeps them "
+        f"In column {quoted(name)}, {quoted_list(spellings)} are read as one; --match-case keeps them "
         "apart."
         for spellings in merged
     )

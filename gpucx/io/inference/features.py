@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpucx._utils.text import quoted
 from gpucx.data.alignment import find_columns
 from gpucx.data.columns import KEEP
-from gpucx.data.text import quoted
 from gpucx.data.values import roles
 from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
@@ -22,7 +22,7 @@ from gpucx.data.vectors import (
     vector_size,
     with_vectors_unpacked,
 )
-from gpucx.io.cells import Cells, Options
+from gpucx.io.cells import Options, RawTable
 from gpucx.io.inference.categories import distinct, match_categories, read_categories
 from gpucx.io.inference.numbers import number_columns
 
@@ -31,7 +31,7 @@ Wanted: TypeAlias = Mapping[str, Sequence[str | None] | None]
 
 
 def discover_features(
-    cells: Cells, names: list[str], options: Options
+    cells: RawTable, names: list[str], options: Options
 ) -> tuple[pd.DataFrame, dict[str, str], str | None]:
     """The columns worth learning from, why the others are left out, and any proven decimal mark."""
     asked = {*options.keep, *options.nominal}
@@ -82,7 +82,9 @@ def discover_features(
     return X, left_out, found.decimal
 
 
-def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical | None, str | None]:
+def _nominal(
+    cells: RawTable, name: str, options: Options
+) -> tuple[pd.Categorical | None, str | None]:
     """A column that is not all numbers as categories, and any reason not to learn from it."""
     if name not in cells.nominal and _holds_dates(cells.table[name]):
         return None, "dates"
@@ -95,7 +97,7 @@ def _nominal(cells: Cells, name: str, options: Options) -> tuple[pd.Categorical 
     return column, roles.why_not_categories(values, counts)
 
 
-def _prose(cells: Cells, name: str, options: Options) -> Any:
+def _prose(cells: RawTable, name: str, options: Options) -> Any:
     """A column as it is written, but for the cells that mean "no value"."""
     column = cells.table[name]
     if not is_text(column):
@@ -104,7 +106,7 @@ def _prose(cells: Cells, name: str, options: Options) -> Any:
 
 
 def match_features(
-    cells: Cells, wanted: Wanted, options: Options, mark: str | None
+    cells: RawTable, wanted: Wanted, options: Options, mark: str | None
 ) -> pd.DataFrame:
     """The columns that a model needs, by name.
 
@@ -133,7 +135,7 @@ def match_features(
     return pd.DataFrame(columns, cells.rows, copy=False)
 
 
-def _with_components(cells: Cells, wanted: Wanted) -> Cells:
+def _with_components(cells: RawTable, wanted: Wanted) -> RawTable:
     """With a column for each component of the wanted vectors, where the file has them as lists."""
     table = cells.table
     if names := [name for name in sizes_among(wanted) if name in table.column_names]:
@@ -144,7 +146,7 @@ def _with_components(cells: Cells, wanted: Wanted) -> Cells:
     return replace(cells, table=table)
 
 
-def _unfit(cells: Cells, name: str) -> str | None:
+def _unfit(cells: RawTable, name: str) -> str | None:
     column = cells.table[name]
     if pa.types.is_nested(column.type):
         return "nested"
@@ -168,7 +170,7 @@ def _looks_like_serials(values: Numbers) -> bool:
     return len(np.unique(values)) >= 0.9 * len(values)
 
 
-def _finite(cells: Cells, name: str, values: Numbers, *, training: bool = True) -> Numbers:
+def _finite(cells: RawTable, name: str, values: Numbers, *, training: bool = True) -> Numbers:
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         cell = str(cells.table[name][row].as_py()).strip()
@@ -185,7 +187,7 @@ def _or_ignore(name: str, training: bool) -> str:
 
 
 def _refuse_strays(
-    cells: Cells, name: str, options: Options, *, declared: bool, training: bool = True
+    cells: RawTable, name: str, options: Options, *, declared: bool, training: bool = True
 ) -> None:
     """Name the first cell that keeps a column of numbers from being read as one."""
     codes, values = distinct(cells, name)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpucx.data.text import counted, listing
+from gpucx._utils.text import pluralize, quoted_list
 from gpucx.data.values.categories import ABSENT, respelled, tidied
-from gpucx.io.cells import Cells, unique_names
+from gpucx.io.cells import RawTable, unique_names
 from gpucx.io.inference.categories import distinct
 from gpucx.io.reading import Reading
 
 
 def with_training_names(
-    cells: Cells, reading: Reading, target: str | None, classes: list[str]
-) -> Cells:
+    cells: RawTable, reading: Reading, target: str | None, classes: list[str]
+) -> RawTable:
     """A file that has names of its own is left as it is."""
     names, count = cells.table.column_names, cells.table.num_columns
     if cells.titles is None and "x0" in reading.names and "x0" not in names:
@@ -29,11 +29,13 @@ def with_training_names(
         problem = "the model does not record that file's columns"
     elif trained is None or (cells.has_blank_column and trained != reading.names):
         problem = (
-            f"{counted(count, 'column')} with values, not {len(reading.names) - 1} and the target"
+            f"{pluralize(count, 'column')} with values, not {len(reading.names) - 1} and the target"
         )
     elif not (problem := _misfit(cells, reading, target, classes)):
         if trained != names:
-            cells.notes.append(f"It has no header, so its columns are taken as {listing(trained)}.")
+            cells.notes.append(
+                f"It has no header, so its columns are taken as {quoted_list(trained)}."
+            )
         return _renamed(cells, trained)
     raise ValueError(
         f"It has no header and {problem}, so it cannot be lined up with the training table. "
@@ -41,13 +43,13 @@ def with_training_names(
     )
 
 
-def header_is_a_row(cells: Cells, columns: Collection[str], levels: Collection[str]) -> bool:
+def header_is_a_row(cells: RawTable, columns: Collection[str], levels: Collection[str]) -> bool:
     """Whether what was taken for a header names no column, but is mostly known categories."""
     titles = [title.strip() for title in (cells.titles or {}).values()]
     return set(columns).isdisjoint(titles) and 2 * len(set(titles) & set(levels)) > len(set(titles))
 
 
-def _misfit(cells: Cells, reading: Reading, target: str | None, classes: list[str]) -> str:
+def _misfit(cells: RawTable, reading: Reading, target: str | None, classes: list[str]) -> str:
     """Any sign that the labels are not where the number of columns puts them."""
     count = cells.table.num_columns
     place = reading.names.index(target) if target in reading.names else len(reading.names) - 1
@@ -61,7 +63,7 @@ def _misfit(cells: Cells, reading: Reading, target: str | None, classes: list[st
     return ""
 
 
-def _holds_classes(cells: Cells, place: int, classes: list[str]) -> bool | None:
+def _holds_classes(cells: RawTable, place: int, classes: list[str]) -> bool | None:
     """Whether most cells of a column are classes. None if it is blank, or one placeholder."""
     codes, values = distinct(cells, cells.table.column_names[place])
     levels = respelled(tidied(values, ABSENT), classes, match_case=False)
@@ -72,7 +74,7 @@ def _holds_classes(cells: Cells, place: int, classes: list[str]) -> bool | None:
     return False if present.sum() > 1 else None
 
 
-def _renamed(cells: Cells, names: list[str]) -> Cells:
+def _renamed(cells: RawTable, names: list[str]) -> RawTable:
     new = dict(zip(cells.table.column_names, names, strict=True))
     sheet = cells.sheet and {new[name]: own for name, own in cells.sheet.items()}
     return replace(cells, table=cells.table.rename_columns(names), sheet=sheet)

@@ -4,20 +4,20 @@ import re
 
 import pyarrow.compute as pc
 
-from gpucx.data.text import quoted
+from gpucx._utils.text import quoted
 from gpucx.data.values import Conventions
 from gpucx.data.values.numbers import NumberColumns, Numbers, parse_numbers
 from gpucx.data.values.strings import is_text
-from gpucx.io.cells import Cells, Options
+from gpucx.io.cells import Options, RawTable
 
 
-def read_numbers(cells: Cells, names: list[str], options: Options) -> dict[str, Numbers]:
+def read_numbers(cells: RawTable, names: list[str], options: Options) -> dict[str, Numbers]:
     """Those of these columns in which every cell is a number or missing."""
     return number_columns(cells, names, options).values
 
 
 def number_columns(
-    cells: Cells, names: list[str], options: Options, usual_mark: str | None = None
+    cells: RawTable, names: list[str], options: Options, usual_mark: str | None = None
 ) -> NumberColumns:
     """The cells are told of any decimal comma, and of any point beside it."""
     numbers = parse_numbers(
@@ -37,7 +37,7 @@ def number_columns(
     return numbers
 
 
-def _refuse_typed_points(cells: Cells, names: list[str]) -> None:
+def _refuse_typed_points(cells: RawTable, names: list[str]) -> None:
     """A sheet's true numbers do not show what the point means in one that was kept as text."""
     sheet = cells.sheet or {}
     typed = [(n, v) for n in names for v in sheet[n] if isinstance(v, str) and "." in v]

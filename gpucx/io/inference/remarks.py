@@ -6,13 +6,13 @@ import pyarrow.compute as pc
 
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.data.values.strings import is_text
-from gpucx.io.cells import Cells
+from gpucx.io.cells import RawTable
 from gpucx.io.formats.layout import looks_like_number
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 
 
-def remarks(cells: Cells) -> dict[int, str]:
+def remarks(cells: RawTable) -> dict[int, str]:
     """The positions of a row of units at the top and a row of totals at the bottom, if any."""
     table = cells.table
     found: dict[int, str] = {}

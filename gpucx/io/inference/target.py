@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpucx._utils.text import pluralize, quoted
 from gpucx.data.labels import FEW_CLASSES, check_not_quantity
-from gpucx.data.text import counted, quoted
 from gpucx.data.values.categories import BOOLEANS
 from gpucx.data.values.strings import is_text
-from gpucx.io.cells import NOT_INPUT, UNSAVED, Cells, Options
+from gpucx.io.cells import NOT_INPUT, UNSAVED, Options, RawTable
 from gpucx.io.inference.added import ADDED
 
 _TARGET_WORDS = {"class", "label", "target", "outcome", "diagnosis"}
@@ -19,7 +19,7 @@ _TIME_NAMES = {"year", "month", "day", "date", "time"}
 _FEW_LEVELS = 10
 
 
-def find_target(source: str, cells: Cells, options: Options) -> str:
+def find_target(source: str, cells: RawTable, options: Options) -> str:
     """The column that the user names, or that the format declares, or else the last."""
     if source.lower().endswith(".npy") and not (options.target or cells.target):
         raise ValueError("It holds no labels. Give their file with --labels, or name a --target.")
@@ -32,7 +32,7 @@ def find_target(source: str, cells: Cells, options: Options) -> str:
     return target
 
 
-def in_own_type(y: pd.Series, cells: Cells) -> pd.Series:
+def in_own_type(y: pd.Series, cells: RawTable) -> pd.Series:
     """Labels that were read from the text of these cells, in the type that the file gives them."""
     column = cells.table[y.name]
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
@@ -59,7 +59,7 @@ def boolean_spellings(y: pd.Series) -> list[str]:
     return classes if [label.lower() for label in classes] == list(BOOLEANS) else []
 
 
-def as_classes(cells: Cells, y: pd.Series, *, guessed: bool) -> pd.Series:
+def as_classes(cells: RawTable, y: pd.Series, *, guessed: bool) -> pd.Series:
     """Refuse a quantity; or, if the user calls it nominal, mark it so that no method will."""
     counts, name, declared = y.value_counts(), quoted(y.name), y.name in cells.nominal
     values, cure = counts.index.to_numpy(), f"add --nominal {name}"
@@ -83,7 +83,7 @@ def check_guess(y: pd.Series, others: list[str]) -> None:
         raise ValueError(
             f"The last column, {quoted(y.name)}, does not look like labels: it has "
             f"{'only one class' if classes == 1 else f'{classes:,} different values'} in "
-            f"{counted(len(y), 'row')}. gpucx does classification: name the labels with "
+            f"{pluralize(len(y), 'row')}. gpucx does classification: name the labels with "
             f"--target{_example(next(filter(_names_a_target, others), None))}."
         )
 
@@ -128,7 +128,7 @@ def _example(likely: str | None) -> str:
     return f", as in --target {quoted(likely)}" if likely else ""
 
 
-def _last_column(cells: Cells, options: Options) -> str:
+def _last_column(cells: RawTable, options: Options) -> str:
     names = cells.table.column_names
     skipped = {
         *(n for n, why in cells.unused.items() if why in (NOT_INPUT, ADDED)),

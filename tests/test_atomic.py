@@ -1,10 +1,10 @@
 import pytest
 
-from gpucx.data.atomic import replacing
+from gpucx._utils.atomic import atomic_path
 
 
 def interrupted_write(path):
-    with replacing(path) as scratch:
+    with atomic_path(path) as scratch:
         scratch.write_text("half")
         raise KeyboardInterrupt
 
@@ -20,6 +20,6 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_private_file_stays_private(tmp_path):
     path = tmp_path / "out.csv"
     path.touch(0o600)
-    with replacing(path) as scratch:
+    with atomic_path(path) as scratch:
         scratch.write_text("new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)

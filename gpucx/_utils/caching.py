@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def once(method: Method) -> Method:
+def cached_result(method: Method) -> Method:
     """Keep a method's result in its owner's `results`.
 
     Not `cached_property`, which Python 3.11 locks for the whole class.

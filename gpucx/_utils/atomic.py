@@ -20,7 +20,7 @@ def check_destination(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path of the same name, which takes the place of `path` if all goes well."""
     check_destination(Path(path))
     real = Path(os.path.realpath(path))

@@ -10,7 +10,7 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
-def tidy(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Text without padding, doubled spaces or differences in how accents and widths are stored."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
 
@@ -37,14 +37,14 @@ def digits_apart(a: object, b: object) -> int:
     return next(needed, 3) + 1
 
 
-def listing(names: Iterable[object], most: int = 6) -> str:
+def quoted_list(names: Iterable[object], most: int = 6) -> str:
     """The first few names, quoted, and a count of the rest."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(quoted, names[:most])) + rest
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def pluralize(count: int, noun: str, plural: str = "") -> str:
     """A number with its noun, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -61,18 +61,18 @@ def find_name(wanted: str, names: list[str], what: str) -> str:
     """The name that a user means, whatever its case, or an error with the near matches."""
     if wanted in names:
         return wanted
-    key = tidy(wanted).casefold()
-    keys = {name: tidy(name).casefold() for name in names}
+    key = normalize_text(wanted).casefold()
+    keys = {name: normalize_text(name).casefold() for name in names}
     same = [name for name in names if keys[name] == key]
     if len(same) == 1:
         return same[0]
     close = get_close_matches(key, set(keys.values()))
     near = [name for match in close for name in names if keys[name] == match]
-    hint = f"Did you mean {listing(near)}?" if near else f"There are {listing(names, 12)}."
+    hint = f"Did you mean {quoted_list(near)}?" if near else f"There are {quoted_list(names, 12)}."
     raise ValueError(f"There is no {what} {quoted(wanted)}. {hint}")
 
 
 def compression_notes(names: list[str]) -> list[str]:
     """A sentence that names the compressed columns, if there are any."""
     reason = "so that a few extreme values do not squash the rest"
-    return [f"Compressed, {reason}: {listing(names)}."] if names else []
+    return [f"Compressed, {reason}: {quoted_list(names)}."] if names else []

@@ -31,7 +31,7 @@ def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
     return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize
 
 
-def require_room_to_build(
+def require_memory_to_build(
     shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, backend: BackendLike = "cpu"
 ) -> None:
     """Refuse to make a table that would exceed the memory budget, with a job's work on it.
@@ -43,7 +43,7 @@ def require_room_to_build(
     require_memory(host_of(backend), size, what, _CURE)
 
 
-def require_room_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: int = 0) -> None:
+def require_memory_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: int = 0) -> None:
     """Refuse a job on a table that exists, if the machine's whole memory could not hold it.
 
     `row_bytes` is what the job keeps for each row besides.
@@ -55,11 +55,11 @@ def require_room_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: in
         )
 
 
-def dense(X: Any, backend: BackendLike = "cpu") -> Any:
+def densify(X: Any, backend: BackendLike = "cpu") -> Any:
     """A sparse matrix with its zeros, if there is room to work on it. Anything else passes."""
     if not sparse.issparse(X):
         return X
-    require_room_to_build(X.shape, "The sparse X as a dense matrix", X.dtype, backend)
+    require_memory_to_build(X.shape, "The sparse X as a dense matrix", X.dtype, backend)
     return X.astype(np.result_type(X.dtype, precision_of(X.dtype))).toarray(order="C")
 
 
