@@ -58,7 +58,7 @@ def find_mates(
     rounding = _rounding_variances(sample)
 
     def refined(differences: Floats) -> Iterator[Probes]:
-        variances, evidence = _robust_variances(differences), -np.inf
+        variances = _robust_variances(differences)
         for _ in range(settings.refinements):
             weights = _weights(variances + rounding, settings)
             # Within one step of the discrete columns, a gap shows only that they are discrete.
@@ -66,9 +66,8 @@ def find_mates(
             probes = _probed(backend, sample, weights, least_radius, settings)
             yield probes
             rows, ranks = np.nonzero(np.square(probes.distances) < _even_odds(weights, len(sample)))
-            if len(rows) < settings.least_probes or probes.evidence <= evidence:
+            if len(rows) < settings.least_probes:
                 return
-            evidence = probes.evidence
             variances = np.square(sample[rows] - sample[probes.neighbors[rows, ranks]]).mean(axis=0)
 
     plain = _probed(backend, sample, np.ones(sample.shape[1]), 0, settings)
