@@ -1,6 +1,9 @@
 """Calls from threads, processes and forks neither crash nor hang, nor change the answer."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -57,13 +60,15 @@ def test_under_a_parallel_grid_search():
     assert_array_equal(scores(2), scores(1))
 
 
-def test_thread_count_follows_threadpoolctl_and_the_container(monkeypatch):
+def test_thread_count_follows_threadpoolctl_and_the_container():
     with threadpool_limits(1):
         assert CpuBackend().threads == 1
         assert CpuBackend(threads=3).threads == 3
-    libraries = threads._host()[1]
-    monkeypatch.setattr(threads, "_host", lambda: (1, libraries))
-    assert CpuBackend().threads == 1
+    code = "from gpucx.backends import CpuBackend; assert CpuBackend().threads == 1"
+    # joblib reads the container's quota, and this variable in the same way.
+    subprocess.run(
+        [sys.executable, "-c", code], check=True, env=os.environ | {"LOKY_MAX_CPU_COUNT": "1"}
+    )
 
 
 def test_a_failure_cancels_the_tasks_under_way():

@@ -1,12 +1,14 @@
 """Where the heavy work runs: a CPU, a CUDA GPU, or a Dask cluster of either.
 
-    protocol.py  the primitives; metrics.py, formulas.py and variables.py are their arguments
+    protocol.py  the primitives that every backend supplies
+    metrics.py, formulas.py, rows.py, duals.py, forests.py
+                 the arguments of those primitives
     choice.py    which backend runs a job, by the estimates of effort.py
-    cpu/, cuda/  the primitives, in twin files; dask.py spreads either over workers
+    cpu/, cuda/  the primitives, in twin files
+    dask/        spreads either over workers
 
-rows.py has matrices that are computed in blocks, and clock.py tells the backend's time from the
-host's. Methods' own host loops use jit.py to compile, threads.py to run, and
-arrays.py for either array.
+The methods' own host loops use jit.py to compile and threads.py to run. arrays.py works on NumPy
+and CuPy arrays alike, and clock.py separates the backend's time from the host's.
 """
 
 from gpucx.backends.choice import BackendLike, choose, run_on

@@ -1,4 +1,4 @@
-"""Moving between NumPy and CuPy arrays without importing CuPy."""
+"""Helpers that work on NumPy and CuPy arrays alike, without importing CuPy."""
 
 import sys
 from collections.abc import Callable
@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.clock import host_work
-from gpucx.backends.protocol import Array, Backend, Indices
+from gpucx.backends.types import Array, Indices
 from gpucx.errors import import_extra
 
-Whole = TypeVar("Whole", int, Indices)
+Integers = TypeVar("Integers", int, Indices)
 
 _DLPACK_CUDA = 2, 13  # kDLCUDA and kDLCUDAManaged
 
@@ -41,7 +41,7 @@ def is_cuda_tensor(array: object) -> bool:
 
 
 def from_cuda_tensor(tensor: object) -> Array:
-    """A CuPy view of it."""
+    """A CuPy view of another library's GPU array."""
     return import_extra("cupy", "cuda13").from_dlpack(tensor)
 
 
@@ -50,7 +50,7 @@ def like(result: Array, given: object) -> Array:
     return namespace(given).asarray(result) if on_device(given) else to_host(result)
 
 
-def ceil_div(count: Whole, size: int) -> Whole:
+def ceil_div(count: Integers, size: int) -> Integers:
     """How many parts of `size` it takes to hold `count` items."""
     return -(-count // size)
 
@@ -67,7 +67,7 @@ def spans(count: int, size: int) -> list[slice]:
 
 
 def offsets_of(counts: Array) -> NDArray[np.int64]:
-    """Where each run starts when runs of these lengths lie end to end, and where the last ends."""
+    """The start of each segment of these lengths when concatenated, and the end of the last."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
@@ -79,7 +79,10 @@ def dots(a: Array, b: Array) -> Array:
 
 
 def via_host(function: Callable[..., Any], *arrays: Array) -> Any:
-    """A NumPy function of some small matrices, such as a factorisation, as arrays like them."""
+    """Apply a NumPy function, such as a factorisation, to small matrices that may be on a device.
+
+    The result goes back to where the matrices are.
+    """
     with host_work():
         result = function(*map(to_host, arrays))
     xp = namespace(arrays[0])
@@ -87,7 +90,7 @@ def via_host(function: Callable[..., Any], *arrays: Array) -> Any:
 
 
 def folded_sums(terms: Array) -> Array:
-    """Each row's sum, (n, 1), added in one order by NumPy and CuPy. This overwrites `terms`."""
+    """Each row's sum, (n, 1), with the same rounding in NumPy and CuPy. This overwrites `terms`."""
     while (width := terms.shape[1]) > 1:
         half = width // 2
         terms[:, :half] += terms[:, width - half :]
@@ -104,11 +107,5 @@ def check_budget(memory_budget: float | None) -> int | None:
     return int(memory_budget)
 
 
-def require_memory(backend: Backend, size: float, what: str, cure: str) -> None:
-    """Refuse at once a job that must hold `size` bytes, if they exceed the backend's budget."""
-    budget = backend.memory_budget
-    if size > budget:
-        raise backend.memory_error(
-            f"{what} needs {size / 1e6:,.1f} MB, but the {backend.name} backend's memory budget is "
-            f"{budget / 1e6:,.1f} MB. {cure}"
-        )
+def require_memory(backend: Any, size: float, what: str, cure: str) -> None:
+    backend.require_memory(size, what, cure)

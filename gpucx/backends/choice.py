@@ -47,7 +47,7 @@ def run_on(
     result_bytes: float = 0,
     verbose: bool = False,
 ) -> Result:
-    """Run `job` on the chosen backend. Under "auto", one that the GPU fails reruns on the CPU."""
+    """Run `job` on the chosen backend. Under "auto", it reruns on the CPU if the GPU fails."""
     backend, _ = choose(choice, work, result_bytes)
     with progress.progress_bars(verbose):
         try:
@@ -68,9 +68,8 @@ def host_of(choice: BackendLike) -> Backend:
 def _name(choice: BackendLike) -> str:
     if isinstance(choice, Backend):
         return choice.name
-    source, name = "backend", choice
-    if choice == "auto":
-        source, name = "GPUCX_BACKEND", os.environ.get("GPUCX_BACKEND") or "auto"
+    source = "GPUCX_BACKEND" if choice == "auto" else "backend"
+    name = (os.environ.get(source) or "auto") if choice == "auto" else choice
     if name not in ("auto", "cpu", "cuda"):
         raise ValueError(f"{source} must be 'auto', 'cpu' or 'cuda', not {name!r}.")
     return name

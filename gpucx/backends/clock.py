@@ -36,7 +36,7 @@ class Stopwatch:
 
 
 class Timing(NamedTuple):
-    """What one thread's time is charged to."""
+    """The stopwatches that count one thread's time, and how they count it."""
 
     watches: tuple[Stopwatch, ...] = ()
     weight: float = 1.0  # below 1 in a thread that shares the wall time with others
@@ -56,7 +56,7 @@ def current_timing() -> Timing:
 
 @contextmanager
 def timed_as(timing: Timing) -> Iterator[None]:
-    """Charge this thread's time so, as a pool's thread does for the one that gave it a task."""
+    """Count this thread's time under `timing`. A pool's thread takes over its caller's this way."""
     token = _timing.set(timing)
     try:
         yield
@@ -74,7 +74,8 @@ def stopwatch() -> Iterator[Stopwatch]:
 
 
 @contextmanager
-def _charged(on_backend: bool) -> Iterator[None]:
+def _counted(on_backend: bool) -> Iterator[None]:
+    """Count this block as the backend's time or the host's, whatever the enclosing block is."""
     timing = _timing.get()
     if not timing.watches or timing.on_backend == on_backend:
         yield
@@ -91,22 +92,22 @@ def backend_work(function: Function) -> Function:
     """Mark a function that runs on the device if there is one."""
 
     @wraps(function)
-    def charged(*arguments: Any, **keywords: Any) -> Any:
-        with _charged(on_backend=True):
+    def counted(*arguments: Any, **keywords: Any) -> Any:
+        with _counted(on_backend=True):
             return function(*arguments, **keywords)
 
-    return charged  # type: ignore[return-value]
+    return counted  # type: ignore[return-value]
 
 
 @contextmanager
 def host_only() -> Iterator[None]:
     """Count all of this block as the host's, whatever it calls: its arrays never leave the host."""
-    with _charged(on_backend=False), timed_as(_UNTIMED):
+    with _counted(on_backend=False), timed_as(_UNTIMED):
         yield
 
 
 @contextmanager
 def host_work() -> Iterator[None]:
     """Mark a step that stays on the host, inside `backend_work`."""
-    with _charged(on_backend=False):
+    with _counted(on_backend=False):
         yield

@@ -4,19 +4,18 @@ Work is counted in float32 multiply-adds. Only speed depends on these estimates.
 """
 
 import math
-from types import SimpleNamespace
+from dataclasses import dataclass
 
 from gpucx.backends.arrays import on_device
 from gpucx.backends.cuda import probe
-from gpucx.backends.protocol import Array
 from gpucx.backends.threads import default_threads
+from gpucx.backends.types import Array
 
-_CORE_WORK = 1e11  # in a second
+_CORE_WORK_PER_SECOND = 1e11
 _SCREEN_SPEEDUP = 2  # of a large search, by int8 products or symmetry; more where it has both
 START_SECONDS = 2.0  # to import CuPy, start a device and load its kernels
-_CALL_SECONDS = 0.01  # of launches and waits, for even a small job
-_BYTES_A_SECOND = 3e9  # from the device into fresh host memory
-_forgone = SimpleNamespace(seconds=0.0)
+_GPU_CALL_SECONDS = 0.01  # of launches and waits, for even a small job
+_DOWNLOAD_BYTES_PER_SECOND = 3e9  # from the device into fresh host memory
 
 
 def search_work(queries: int, rows: int, columns: int) -> float:
@@ -39,12 +38,24 @@ def work_on(X: Array, work: float) -> float:
     return math.inf if on_device(X) else work
 
 
+@dataclass
+class GpuStartPolicy:
+    """Starting a GPU takes seconds, so it starts once the jobs so far would have repaid that."""
+
+    missed_saving: float = 0.0  # seconds, over the jobs that were left to the CPU
+
+    def gpu_pays(self, work: float, result_bytes: float, n_threads: int, started: bool) -> bool:
+        cpu_seconds = work / (_CORE_WORK_PER_SECOND * n_threads)
+        saving = cpu_seconds - _GPU_CALL_SECONDS - result_bytes / _DOWNLOAD_BYTES_PER_SECOND
+        if saving > 0 and not started and self.missed_saving + saving < START_SECONDS:
+            self.missed_saving += saving
+            return False
+        return saving > 0
+
+
+_policy = GpuStartPolicy()
+
+
 def gpu_pays(work: float, result_bytes: float) -> bool:
-    """Whether a GPU would be sooner. It starts once the time it could have saved pays for that."""
-    saving = (
-        work / (_CORE_WORK * default_threads()) - _CALL_SECONDS - result_bytes / _BYTES_A_SECOND
-    )
-    if saving > 0 and not probe.has_started() and _forgone.seconds + saving < START_SECONDS:
-        _forgone.seconds += saving
-        return False
-    return saving > 0
+    """Whether this process should give a job to a GPU, if it has one."""
+    return _policy.gpu_pays(work, result_bytes, default_threads(), probe.has_started())

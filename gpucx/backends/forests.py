@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees whose leaves add up to K scores. Their nodes lie end to end, parents first.
+    """Trees whose leaves add up to K scores. Their nodes are concatenated, parents first.
 
     At a node, a row goes to ``children[node, 1]`` if its value in that node's column is above the
     threshold, and to ``children[node, 0]`` if not. Both children of a leaf are the leaf itself.
@@ -31,17 +31,20 @@ class Forest:
         """One forest that gives the mean of these forests' scores."""
         starts = np.cumsum([0, *(len(forest.values) for forest in forests[:-1])])
 
-        def joined(name: str, numbers_nodes: bool = False) -> NDArray:
-            parts = zip(forests, starts * numbers_nodes, strict=True)
-            return np.concatenate([getattr(forest, name) + start for forest, start in parts])
+        def joined(name: str) -> NDArray:
+            return np.concatenate([getattr(forest, name) for forest in forests])
+
+        def renumbered(name: str) -> NDArray:
+            pairs = zip(forests, starts, strict=True)
+            return np.concatenate([getattr(forest, name) + start for forest, start in pairs])
 
         return cls(
-            roots=joined("roots", numbers_nodes=True),
+            roots=renumbered("roots"),
             outputs=joined("outputs"),
             columns=joined("columns"),
             thresholds=joined("thresholds"),
             missing_sides=joined("missing_sides"),
-            children=joined("children", numbers_nodes=True),
+            children=renumbered("children"),
             values=joined("values") / len(forests),
             baseline=np.mean([forest.baseline for forest in forests], axis=0),
         )
@@ -74,7 +77,7 @@ class Forest:
         branches = np.flatnonzero(self.children[:, 0] != np.arange(len(heights)))
         left, right = self.children[branches].T
         while True:
-            raised = 1 + np.maximum(heights[left], heights[right])
-            if (raised == heights[branches]).all():
+            updated = 1 + np.maximum(heights[left], heights[right])
+            if (updated == heights[branches]).all():
                 return heights[self.roots]
-            heights[branches] = raised
+            heights[branches] = updated

@@ -17,8 +17,10 @@ from numba.core.caching import FunctionCache
 from numpy.typing import DTypeLike, NDArray
 
 # The processor features that Numba compiles for, which under NUMBA_CPU_NAME=generic are none.
-_ASKED = vars(config)["CPU_FEATURES"]
-CPU_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
+_REQUESTED_FEATURES = vars(config)["CPU_FEATURES"]
+CPU_FEATURES = (
+    codegen.get_host_cpu_features() if _REQUESTED_FEATURES is None else _REQUESTED_FEATURES
+)
 CPU_NAME = vars(config)["CPU_NAME"] or get_host_cpu_name()
 
 # Float64 lanes in a row of a register tile: four rows fill half of the vector registers.
@@ -34,7 +36,7 @@ def loop(function: Function) -> Function:
 
 
 def tight_loop(function: Function) -> Function:
-    """A `loop` that allocates nothing, and so counts no references as it hands arrays around."""
+    """A `loop` that allocates nothing, so it is compiled without costly reference counting."""
     return _cached(function, _nrt=False)
 
 
@@ -69,13 +71,13 @@ def _compiled(function: Function, **options: Any) -> Any:
 
 
 class _ForgivingCache(FunctionCache):
-    """A file that is cut short, or a disk that is full, costs a recompile and nothing more."""
+    """Numba's disk cache, in which a damaged file or a full disk only causes a recompile."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            compiled = super().load_overload(signature, context)
             # Two processes that save at once can take one file for different signatures.
-            return found if found and found.signature.args == tuple(signature) else None
+            return compiled if compiled and compiled.signature.args == tuple(signature) else None
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()
@@ -87,12 +89,13 @@ class _ForgivingCache(FunctionCache):
 
 
 def _cached(function: Function, **options: Any) -> Any:
-    # Numba checks only a loop's own file. It would miss another vector width, or a change to a
-    # constant or an inlined piece. It names the cache after the function, so the name holds those.
+    # Numba invalidates its cache only when a loop's own file changes, so it would miss another
+    # vector width or a change to an inlined function. It names each cache file after the function,
+    # so the width and a checksum of the source go into that name.
     here = Path(__file__).parent
     folders = here, here / "cpu", Path(function.__code__.co_filename).parent
-    digest = zlib.crc32(repr([_digest(folder) for folder in folders]).encode())
-    function.__qualname__ += f"_{WIDTH}_{digest:08x}"
+    checksum = zlib.crc32(repr([_source_checksum(folder) for folder in folders]).encode())
+    function.__qualname__ += f"_{WIDTH}_{checksum:08x}"
     dispatcher = _compiled(function, nogil=True, **options)
     with suppress(RuntimeError):  # no folder is writable, so every run compiles
         dispatcher._cache = _ForgivingCache(function)
@@ -100,5 +103,5 @@ def _cached(function: Function, **options: Any) -> Any:
 
 
 @cache
-def _digest(folder: Path) -> int:
+def _source_checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))

@@ -1,7 +1,7 @@
 """How far apart two rows are.
 
 The *sum* of two rows is the float64 sum of one term per column, in column order, without fused
-multiply-add. A numeric column's term is its gap, squared or absolute. A nominal column holds
+multiply-add. A numeric column's term is its difference, squared or absolute. A nominal column holds
 category numbers, and its term is a fixed weight where they differ. Searches order rows by their
 sums, and a metric says what distance a sum stands for.
 """
@@ -20,7 +20,7 @@ class Metric:
     """The terms of a sum, and the distance that it stands for."""
 
     name: str
-    power: Literal[1, 2]  # of a numeric column's gap
+    power: Literal[1, 2]  # of a numeric column's difference
     rooted: bool = False  # the distance is the sum's square root
     unit: float = 1.0  # or else the sum times this
     spherical: bool = False  # the numeric part of each row must be brought to length 1 first
@@ -41,11 +41,14 @@ class Metric:
         return Formula(kind, nominal=self.nominal, mismatch=self.mismatch)
 
     def distances(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        """What users are told."""
+        """The distances that users see."""
         return np.sqrt(sums) if self.rooted else sums * self.unit
 
     def lengths(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        """What radii are measured in. Lengths obey the triangle inequality; distances may not."""
+        """The sums' roots, if their terms are squares. Unlike cosine distances, these are a metric.
+
+        Radii are measured in lengths, so that the triangle inequality can prune a search.
+        """
         return np.sqrt(sums) if self.power == 2 else sums
 
 

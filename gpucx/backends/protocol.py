@@ -1,6 +1,6 @@
 """The primitives that every method is written on, and that every backend supplies.
 
-Primitives trust their arguments: the public functions validate. Row matrices are C-contiguous and
+Primitives do not check their arguments, as the public functions have. Row matrices are C-contiguous and
 finite, and may live on the host or on the backend's device. Everything else goes in and comes out
 as a host array, except where a docstring says "on the device". A *resident* array is on the device
 if it leaves room to work there, and else on the host: `asarray` brings over one block at a time.
@@ -11,38 +11,32 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucx.backends.clock import backend_work
+from gpucx.backends.duals import Combinations, Gram, Rounds, Survey  # noqa: F401
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
+from gpucx.backends.types import Array, Flags, Floats, Indices  # noqa: F401
 from gpucx.errors import MemoryBudgetError
 
-if TYPE_CHECKING:
-    from gpucx.backends.variables import Variables
-
-Array: TypeAlias = Any  # NumPy or CuPy
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
 Graph: TypeAlias = Literal["relative", "gabriel"]
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 BlockJob: TypeAlias = Callable[["Backend", slice], Result]
 
-_ARRAYS_IN_A_BLOCK = 32  # that a job may hold at once
+_MAX_ARRAYS_PER_BLOCK = 32  # that a job of `map_blocks` may hold at once
 
 
 @dataclass(frozen=True)
 class GroupMask:
-    """Lets a query see only the rows of its own group, or only those of other groups."""
+    """Restricts each query to the rows of its own group if `same`, or else of other groups."""
 
     rows: Indices  # (n,) non-negative group of each indexed row
     queries: Indices  # (q,)
@@ -51,7 +45,7 @@ class GroupMask:
 
 @dataclass(frozen=True)
 class Queries:
-    """Who searches an index: its own rows, which never see themselves, or outside points."""
+    """What to search for: `members` of the index, which never find themselves, or new `points`."""
 
     members: Indices | None = None  # (q,)
     points: Rows | None = None  # (q, d) float64
@@ -68,14 +62,18 @@ class Queries:
             None if mask is None else GroupMask(mask.rows, mask.queries[part], mask.same),
         )
 
-    def is_self_join(self, rows: int) -> bool:
-        """Whether these are all the rows, in order, so that one sum can serve both of its ends."""
-        everyone = self.members is not None and np.array_equal(self.members, np.arange(rows))
-        return everyone and (self.mask is None or np.array_equal(self.mask.rows, self.mask.queries))
+    def is_self_join(self, n_rows: int) -> bool:
+        """Whether these are all the rows, in order, so that a distance serves both of its rows."""
+        if self.members is None or not np.array_equal(self.members, np.arange(n_rows)):
+            return False
+        return self.mask is None or np.array_equal(self.mask.rows, self.mask.queries)
 
 
 class Neighbors(NamedTuple):
-    """Each query's neighbours in (sum, index) order, padded with (inf, -1) if it sees too few."""
+    """Each query's neighbours in (sum, index) order, padded with (inf, -1) if it has too few.
+
+    A *sum* is the distance before any square root; see `metrics`.
+    """
 
     sums: Floats  # (q, k)
     indices: Indices  # (q, k)
@@ -114,72 +112,13 @@ class Index(ABC):
         """
 
 
-class Survey(NamedTuple):
-    """How each of p duals stands after a round."""
-
-    gaps: Floats  # (p,)
-    movable: Indices  # (p,) about how many variables are part of a pair that could improve
-    steps: Indices  # (p,) taken in this round
-    moved: int  # how many variables it changed in all
-
-
-class Rounds(ABC):
-    """Rounds of improvement on some `Variables`, which stay where the backend works meanwhile."""
-
-    @abstractmethod
-    def advance(self, tolerances: Floats, max_steps: int) -> Survey:
-        """Improve a working set of each problem whose tolerance is finite; update the gradient.
-
-        A working set is all of a small problem. Of a large one it is the worst offenders from both
-        ends, with the free variables that joined last time, which stop the sets from oscillating.
-
-        It is improved by second-order SMO. A step takes i with the highest gradient among
-        ``beta < upper``, then the j among ``beta > lower`` that gains most, with curvature floored
-        at 1e-12. A variable that reaches a bound lands on it exactly. A set stops when its own gap
-        is below the tolerance, or after `max_steps` at the latest.
-        """
-
-    @abstractmethod
-    def finish(self) -> None:
-        """Bring the `Variables` up to date."""
-
-
-class Combinations(NamedTuple):
-    """Weighted sums of kernel rows laid end to end, each wanted at its own target rows."""
-
-    source_offsets: Indices  # (p + 1,)
-    sources: Indices
-    weights: Floats  # one per source
-    target_offsets: Indices  # (p + 1,)
-    targets: Indices
-
-    def among(self, kept: Flags) -> "Combinations":
-        """The same, with only these of the sources."""
-        offsets = np.append(0, np.cumsum(kept))[self.source_offsets]
-        return Combinations(offsets, self.sources[kept], self.weights[kept], *self[3:])
-
-
-class Gram(ABC):
-    """A kernel matrix as the SVM solver needs it. It stores its values if and when that pays."""
-
-    block_size: int  # the most variables in one working set
-
-    @abstractmethod
-    def rounds(self, variables: "Variables") -> Rounds:
-        """Start working on these variables. Leave them alone until `Rounds.finish`."""
-
-    @abstractmethod
-    def combine(self, combinations: Combinations) -> Floats:
-        """``sum(weights[s] * K[sources[s], t])`` over its problem's sources, for every target t."""
-
-
 class Backend(ABC):
     """An array namespace and the primitives that do the heavy work."""
 
     name: str
     cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
     block_bytes: int = 2**20  # the same for `map_blocks`, where threads also contend for the GIL
-    indexes_on_host: bool = False  # so an estimator may keep one, and hold no device or cluster
+    indexes_on_host: bool = False  # if so, a fitted estimator may keep its index
     single_rows: int = 4000  # from this many, an SVM gains from kernel values in float32
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
@@ -216,12 +155,20 @@ class Backend(ABC):
         """This backend, storing no more than that many bytes on the host to save time."""
         return self
 
+    def require_memory(self, n_bytes: float, what: str, advice: str) -> None:
+        """Refuse at once a job that must hold that many bytes, if they exceed the budget."""
+        if n_bytes > self.memory_budget:
+            raise self.memory_error(
+                f"{what} needs {n_bytes / 1e6:,.1f} MB, but the {self.name} backend's memory "
+                f"budget is {self.memory_budget / 1e6:,.1f} MB. {advice}"
+            )
+
     @abstractmethod
     def describe(self) -> str:
         """The hardware, in a few words."""
 
     def features(self) -> dict[str, str]:
-        """Parts of the hardware that may be out of use, and how each stands."""
+        """Optional parts of the hardware, such as tensor cores, and whether each is in use."""
         return {}
 
     @abstractmethod
@@ -229,13 +176,13 @@ class Backend(ABC):
         """`array` on the device, C-contiguous, copied or computed only if need be."""
 
     def resident(self, array: Array) -> Array:
-        """`array` as a resident one."""
+        """`array` on the device if it leaves room to work there, and else on the host."""
         return self.asarray(array)
 
     def for_whole_array(self, size: int, pieces: int = 1) -> "Backend":
-        """Where to keep an array of that many bytes whole, for many steps on each of its pieces.
+        """The backend that should hold an array of `size` bytes, to work on its pieces in turn.
 
-        That is this backend, or else its host: if it does not fit, or the pieces are too small.
+        That is this one, or else its host if the array does not fit or the pieces are too small.
         """
         return self
 
@@ -243,8 +190,8 @@ class Backend(ABC):
         """All the rows: on the device or, a block at a time, in a host array."""
         result = (np if for_host else self.xp).empty(rows.shape)
 
-        def compute(backend: Backend, part: slice) -> None:
-            result[part] = (self.host if for_host else backend).asarray(rows[part])
+        def compute(backend: Backend, block: slice) -> None:
+            result[block] = (self.host if for_host else backend).asarray(rows[block])
 
         self.map_blocks(compute, len(rows), 8 * rows.shape[1], "Scaling rows")
         return result
@@ -253,7 +200,7 @@ class Backend(ABC):
         """The context that a job runs in: its device is current, its errors are gpucx's own."""
         return nullcontext()
 
-    def synchronize(self) -> None:  # noqa: B027 (only a GPU works behind the host's back)
+    def synchronize(self) -> None:  # noqa: B027 (only a GPU queues work)
         """Wait until all queued work is done."""
 
     def release_memory(self) -> int:
@@ -333,7 +280,7 @@ class Backend(ABC):
     def map_blocks(
         self, job: BlockJob[Result], rows: int | slice, row_bytes: int, description: str
     ) -> list[Result]:
-        """``job(backend, part)`` for consecutive parts of so many rows, or of a slice, in order.
+        """``job(backend, block)`` for consecutive blocks of so many rows, or of a slice, in order.
 
         This is how array code covers a table: one block after another on a GPU, and side by side on
         a CPU's threads. `row_bytes` is a row's size in the job's largest array. The job must work
@@ -350,16 +297,16 @@ class Backend(ABC):
 
     def block_parts(self, rows: int | slice, row_bytes: int) -> list[slice]:
         """How `map_blocks` cuts the rows."""
-        size = min(self.block_bytes, self.memory_budget // _ARRAYS_IN_A_BLOCK) // max(1, row_bytes)
-        size = max(1, size)
+        block_bytes = min(self.block_bytes, self.memory_budget // _MAX_ARRAYS_PER_BLOCK)
+        size = max(1, block_bytes // max(1, row_bytes))
         first, stop = (rows.start, rows.stop) if isinstance(rows, slice) else (0, rows)
         return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
 
     @abstractmethod
     def _blocks(
-        self, job: BlockJob[Result], parts: list[slice], description: str
+        self, job: BlockJob[Result], blocks: list[slice], description: str
     ) -> Iterator[Result]:
-        """Yield the job's result for each part."""
+        """Yield the job's result for each block."""
 
     def map_on_host(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
@@ -370,5 +317,9 @@ class Backend(ABC):
             yield from stream(lambda task: job(task, *shared), tasks, threads, description)
 
     def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
-        """A function that gives `job`'s result. If the work is elsewhere, `job` starts at once."""
+        """A function that returns the result of a `job` for the host.
+
+        If this backend leaves the host idle, as a GPU does, the job starts at once in a thread.
+        Otherwise it runs when the function is called.
+        """
         return nullcontext(job)

@@ -1,4 +1,8 @@
-"""The one owner of host threads."""
+"""Host threads: how many gpucx uses, the pool that runs its tasks, and limits on BLAS's own.
+
+Compiled loops are serial and release the GIL. They get their parallelism from this one pool, which
+is safe under joblib, Dask and `fork`.
+"""
 
 import os
 import sys
@@ -22,7 +26,7 @@ from gpucx.progress import track
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Terms in one task: enough to hide the cost of handing it over, few enough for a prompt Ctrl-C.
+# Multiply-adds in one task: enough to hide the cost of handing it over, few enough for a prompt Ctrl-C.
 TASK_WORK = 2**28
 _OPENBLAS_CAP = 64  # in NumPy's wheels
 _BLAS_VARIABLES = "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS"
@@ -33,18 +37,18 @@ _blas = SimpleNamespace(lock=threading.RLock(), holders=0, threads_before=1, lim
 
 def default_threads() -> int:
     """The cores that this process may use, or fewer if threadpoolctl or OMP_NUM_THREADS says so."""
-    cores, libraries = _host()
+    cores, libraries = _cores_and_blas()
     with _blas.lock:
         if _blas.holders:
             return _blas.threads_before
-        # A BLAS count that its own settings explain says nothing about our threads.
-        explained = min(cores, _OPENBLAS_CAP, *map(_threads_in, _BLAS_VARIABLES))
+        # A BLAS with fewer threads than its own settings give it was limited by threadpoolctl.
+        blas_default = min(cores, _OPENBLAS_CAP, *map(_threads_from_environment, _BLAS_VARIABLES))
         counts = [blas.num_threads or cores for blas in libraries.lib_controllers]
-    limits = [count for count in counts if count < explained]
-    return min(cores, _threads_in("OMP_NUM_THREADS"), *limits)
+    limits = [count for count in counts if count < blas_default]
+    return min(cores, _threads_from_environment("OMP_NUM_THREADS"), *limits)
 
 
-def _threads_in(variable: str) -> int:
+def _threads_from_environment(variable: str) -> int:
     first = os.environ.get(variable, "").split(",")[0].strip()
     return int(first) if first.isdecimal() and int(first) else sys.maxsize
 
@@ -68,8 +72,8 @@ def pipelined(
 ) -> Iterator[Result]:
     """Like `stream`, without a bar, for tasks that may be made while earlier ones run."""
     # A pool's thread must not wait on the pool, so nested calls run where they are.
-    alone = threads == 1 or length_hint(tasks, threads) <= 1 or hasattr(_worker, "pooled")
-    return _serial(job, tasks) if alone else _pooled(job, tasks, threads)
+    serial = threads == 1 or length_hint(tasks, threads) <= 1 or hasattr(_worker, "pooled")
+    return _serial(job, tasks) if serial else _pooled(job, tasks, threads)
 
 
 @contextmanager
@@ -79,7 +83,7 @@ def in_background(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
     def run() -> Result:
         _worker.cancelled = cancelled
-        with timed_as(Timing()):  # it overlaps the caller's work, which has the clock
+        with timed_as(Timing()):  # it overlaps the caller's work, which is being timed
             return job()
 
     with ThreadPoolExecutor(1, thread_name_prefix="gpucx") as thread:
@@ -94,7 +98,8 @@ def built_once(build: Callable[[], Result]) -> Callable[[], Result]:
 
     A pool's thread cannot wait, since the build may be waiting for the pool.
     """
-    lock, cached = threading.Lock(), cache(build)
+    lock = threading.Lock()
+    cached = cache(build)
 
     def get() -> Result:
         with nullcontext() if hasattr(_worker, "pooled") else lock:
@@ -104,7 +109,7 @@ def built_once(build: Callable[[], Result]) -> Callable[[], Result]:
 
 
 def check_cancelled() -> None:
-    """Stop a pool thread's task if nobody waits for it any more. Long tasks call this often."""
+    """Raise in a pool thread whose result is no longer wanted. Long tasks call this often."""
     if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
         raise CancelledError
 
@@ -115,7 +120,7 @@ def one_blas_thread() -> Iterator[None]:
     with _blas.lock:
         if not _blas.holders:
             _blas.threads_before = default_threads()
-            _blas.limiter = _host()[1].limit(limits=1)
+            _blas.limiter = _cores_and_blas()[1].limit(limits=1)
         _blas.holders += 1
     try:
         yield
@@ -144,7 +149,8 @@ def _pooled(job: Callable[[Task], Result], tasks: Iterable[Task], threads: int) 
     timing = current_timing().shared_by(min(threads, length_hint(tasks, threads)))
 
     def run(task: Task) -> Result:
-        _worker.cancelled, _worker.pooled = cancelled, True
+        _worker.cancelled = cancelled
+        _worker.pooled = True
         check_cancelled()
         with timed_as(timing):
             return job(task)
@@ -167,7 +173,7 @@ def _pool(threads: int, background: bool) -> ThreadPoolExecutor:
 
 
 @cache
-def _host() -> tuple[int, ThreadpoolController]:
+def _cores_and_blas() -> tuple[int, ThreadpoolController]:
     import scipy.linalg  # noqa: F401 (it brings a second BLAS, which must be loaded to be seen)
 
     return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")

@@ -16,6 +16,7 @@ from sklearn.datasets import load_wine
 import gpucx
 from gpucx.backends import DaskBackend
 from gpucx.backends.cpu import tree
+from gpucx.backends.dask.tasks import DaskSettings
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import Queries
 from tests import oracles
@@ -48,11 +49,10 @@ def test_searches_match_brute_force(dask, seed):
 
 
 @pytest.mark.parametrize("seed", range(0, 11, 3))
-def test_a_self_join_in_pairs_of_blocks_matches_brute_force(dask, monkeypatch, seed):
-    monkeypatch.setattr("gpucx.backends.dask._JOIN_WORK", 0)
-    monkeypatch.setattr("gpucx.backends.dask._SHARD_WORK", 32 * 20**2)
+def test_a_self_join_in_pairs_of_blocks_matches_brute_force(dask, seed):
+    dask = DaskBackend(dask.client, worker_backend="cpu")
+    dask.settings = DaskSettings(min_block_join_work=0, max_task_work=32 * 20**2)
     X, metric = oracles.awkward(oracles.KINDS[seed], 61, 32, seed), test_index.METRICS[seed % 2]
-    monkeypatch.setattr(dask, "on_cpus", True)
     test_index.assert_nearest(dask.index(X, metric), X, Queries(np.arange(61)), 25, metric)
 
 

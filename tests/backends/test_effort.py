@@ -2,19 +2,13 @@
 
 import pytest
 
-from gpucx.backends import effort
-from gpucx.backends.effort import gpu_pays, kernel_work, search_work
+from gpucx.backends.effort import GpuStartPolicy, kernel_work, search_work
 
 
-@pytest.fixture(autouse=True)
-def nothing_forgone(monkeypatch):
-    monkeypatch.setattr(effort._forgone, "seconds", 0.0)
-
-
-def test_many_middling_jobs_start_it_in_the_end(monkeypatch):
-    monkeypatch.setattr(effort, "default_threads", lambda: 1)
-    monkeypatch.setattr(effort.probe, "has_started", lambda: False)
-    assert [gpu_pays(6e10, 0) for _ in range(5)] == [False, False, False, True, True]
+def test_many_middling_jobs_start_it_in_the_end():
+    policy = GpuStartPolicy()
+    choices = [policy.gpu_pays(6e10, 0, n_threads=1, started=False) for _ in range(5)]
+    assert choices == [False, False, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -32,9 +26,5 @@ def test_many_middling_jobs_start_it_in_the_end(monkeypatch):
         (kernel_work(10**8, 3000), 8e8, 16, True, True),
     ],
 )
-def test_start_cores_pruning_and_traffic_count(
-    monkeypatch, work, result_bytes, cores, started, expected
-):
-    monkeypatch.setattr(effort, "default_threads", lambda: cores)
-    monkeypatch.setattr(effort.probe, "has_started", lambda: started)
-    assert gpu_pays(work, result_bytes) == expected
+def test_start_cores_pruning_and_traffic_count(work, result_bytes, cores, started, expected):
+    assert GpuStartPolicy().gpu_pays(work, result_bytes, cores, started) == expected

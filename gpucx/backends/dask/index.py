@@ -1,0 +1,158 @@
+"""Searches on a Dask cluster. Every worker indexes all the rows, and answers some of the queries."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from math import ceil, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.clock import backend_work
+from gpucx.backends.dask.tasks import Workers, unchanged
+from gpucx.backends.metrics import Metric
+from gpucx.backends.protocol import Backend, Graph, GroupMask, Index, Neighbors, Queries
+from gpucx.backends.types import Floats, Indices
+
+
+class DaskIndex(Index):
+    """`host` computes lazy query rows, and `on_cpus` tells whether the workers use their CPUs."""
+
+    def __init__(
+        self,
+        workers: Workers,
+        rows: Floats,
+        metric: Metric,
+        host: Backend,
+        on_cpus: Callable[[], bool],
+    ) -> None:
+        self._workers = workers
+        self._host = host
+        self._on_cpus = on_cpus
+        self._n_rows, self._n_columns = rows.shape
+        self._table = workers.broadcast(_build_index, rows, metric)
+
+    @backend_work
+    def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
+        settings = self._workers.settings
+        if (
+            queries.mask is None
+            and limits is None
+            and queries.is_self_join(self._n_rows)
+            and self._n_columns >= settings.min_block_join_columns
+            and self._n_rows**2 * self._n_columns >= settings.min_block_join_work
+            and self._on_cpus()
+        ):
+            return self._join_blocks(k)
+        shards = self._search_in_shards("nearest", queries, {"limits": limits}, k=k)
+        return Neighbors(*map(np.concatenate, zip(*shards, strict=True)))
+
+    @backend_work
+    def count_within(
+        self, queries: Queries, radii: Floats, row_radii: Floats | None = None
+    ) -> Indices:
+        return np.concatenate(
+            self._search_in_shards("count_within", queries, {"radii": radii}, row_radii=row_radii)
+        )
+
+    @backend_work
+    def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
+        shards = self._search_in_shards("list_within", queries, {"radii": radii})
+        counts = np.concatenate([np.diff(offsets) for offsets, _ in shards])
+        return offsets_of(counts), np.concatenate([rows for _, rows in shards])
+
+    @backend_work
+    def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
+        members = np.sort(members)
+        tasks = [(members[shard], graph) for shard in self._shards(len(members))]
+        return np.concatenate(list(self._workers.map(_edges, tasks, [self._table], "Graph")))
+
+    def _shards(self, n_queries: int) -> list[slice]:
+        return self._workers.shards(n_queries, work_per_item=self._n_rows * self._n_columns)
+
+    def _join_blocks(self, k: int) -> Neighbors:
+        """A self-join with a task for each pair of blocks, which computes each distance only once.
+
+        Sharding the queries would compute it twice, once for each of its two rows.
+        """
+        n_blocks = 4 * ceil(sqrt(self._workers.count / 2))
+        max_block_rows = sqrt(self._workers.settings.max_task_work / self._n_columns)
+        blocks = spans(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
+        joined = [*combinations(blocks, 2), *((block,) for block in blocks)]
+        results = self._workers.map(
+            _join, [(pair, k) for pair in joined], [self._table], "Searching"
+        )
+        best = Neighbors(np.full((self._n_rows, k), np.inf), np.full((self._n_rows, k), -1))
+        for pair, result in zip(joined, results, strict=True):
+            rows = np.r_[pair]
+            sums = np.hstack([best.sums[rows], result.sums])
+            indices = np.hstack([best.indices[rows], result.indices])
+            nearest = np.lexsort((indices, sums))[:, :k]
+            best.sums[rows] = np.take_along_axis(sums, nearest, axis=1)
+            best.indices[rows] = np.take_along_axis(indices, nearest, axis=1)
+        return best
+
+    def _search_in_shards(
+        self, method: str, queries: Queries, per_query: dict[str, Any], **shared: Any
+    ) -> list:
+        """Call an `Index` method on each shard of the queries.
+
+        The `per_query` arguments are cut up with the queries. The `shared` ones and the rows'
+        groups, which may be as long as the table, travel only once.
+        """
+        if queries.points is not None:
+            queries = replace(queries, points=self._host.asarray(queries.points))
+        row_groups = None
+        if queries.mask is not None:
+            row_groups = queries.mask.rows
+            queries = replace(queries, mask=replace(queries.mask, rows=row_groups[:0]))
+        given = {name: values for name, values in per_query.items() if values is not None}
+        tasks = [
+            (queries[shard], {name: values[shard] for name, values in given.items()})
+            for shard in self._shards(len(queries))
+        ]
+        broadcasts = [self._table, self._workers.broadcast(unchanged, method, row_groups, shared)]
+        return list(self._workers.map(_search, tasks, broadcasts, "Searching"))
+
+
+# What follows runs on the workers.
+
+
+class _WorkerTable(NamedTuple):
+    search: Index
+    rows: Floats
+    metric: Metric
+
+
+def _build_index(backend: Backend, rows: Floats, metric: Metric) -> tuple[_WorkerTable]:
+    return (_WorkerTable(backend.index(rows, metric), rows, metric),)
+
+
+def _join(backend: Backend, task: tuple, table: _WorkerTable) -> Neighbors:
+    """Each row's nearest within its block if there is one block, or in the other if two."""
+    blocks, k = task
+    rows = np.r_[blocks]
+    side = (rows >= blocks[0].stop).astype(np.int64)
+    mask = GroupMask(side, side, same=False) if len(blocks) > 1 else None
+    index = backend.index(table.rows[rows], table.metric)
+    sums, indices = index.nearest(Queries(np.arange(len(rows)), mask=mask), k)
+    return Neighbors(sums, np.where(indices < 0, -1, rows[indices]))
+
+
+def _edges(backend: Backend, task: tuple[Indices, Graph], table: _WorkerTable) -> Indices:
+    return table.search.proximity_edges(*task)
+
+
+def _search(
+    backend: Backend,
+    task: tuple,
+    table: _WorkerTable,
+    method: str,
+    row_groups: Indices,
+    shared: dict,
+) -> Any:
+    queries, per_query = task
+    if queries.mask is not None:
+        queries = replace(queries, mask=replace(queries.mask, rows=row_groups))
+    return getattr(table.search, method)(queries, **per_query, **shared)
