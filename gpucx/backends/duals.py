@@ -117,7 +117,7 @@ class Rounds(ABC):
 
 
 class Combinations(NamedTuple):
-    """For each of p problems, a weighted sum of some kernel rows, to evaluate at its target rows."""
+    """For each of p problems, a weighted sum of kernel rows, to evaluate at its target rows."""
 
     source_offsets: Indices  # (p + 1,)
     sources: Indices

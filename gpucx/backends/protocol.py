@@ -1,9 +1,9 @@
 """The primitives that every method is written on, and that every backend supplies.
 
-Primitives do not check their arguments, as the public functions have. Row matrices are C-contiguous and
-finite, and may live on the host or on the backend's device. Everything else goes in and comes out
-as a host array, except where a docstring says "on the device". A *resident* array is on the device
-if it leaves room to work there, and else on the host: `asarray` brings over one block at a time.
+Primitives do not check their arguments, as the public functions have. Row matrices are C-contiguous
+and finite, and may live on the host or on the backend's device. Everything else goes in and comes
+out as a host array, except where a docstring says "on the device". A *resident* array is on the
+device if it leaves room to work there, and else on the host, where `asarray` uploads it by blocks.
 """
 
 from abc import ABC, abstractmethod

@@ -26,7 +26,7 @@ from gpucx.progress import track
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Multiply-adds in one task: enough to hide the cost of handing it over, few enough for a prompt Ctrl-C.
+# Multiply-adds in one task: enough to hide the cost of dispatch, few enough for a prompt Ctrl-C.
 TASK_WORK = 2**28
 _OPENBLAS_CAP = 64  # in NumPy's wheels
 _BLAS_VARIABLES = "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS"

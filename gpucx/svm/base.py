@@ -1,4 +1,4 @@
-"""What both SVM estimators show once fitted, in scikit-learn's layout and signs."""
+"""The predictions and fitted attributes of both SVM estimators, in scikit-learn's conventions."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -15,11 +15,14 @@ from gpucx.backends.rows import Rows
 from gpucx.data.labels import accuracy
 from gpucx.data.validation import check_option
 from gpucx.svm import model
+from gpucx.svm.settings import SvmSettings
 from gpucx.svm.training import Targets, Trained
 
 
 class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
-    """Prediction and attributes. A subclass trains, and says how a table becomes kernel input."""
+    """A subclass supplies `fit`, and the conversion of new rows into input for the kernel."""
+
+    settings = SvmSettings()
 
     decision_function_shape: str
     break_ties: bool
@@ -68,25 +71,26 @@ class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
         return self._sign() * self.model_.intercepts
 
     @abstractmethod
-    def _rows(self, X: Any) -> Rows:
+    def _kernel_input(self, X: Any) -> Rows:
         """New rows as the fitted machines take them."""
 
-    def _check_output(self) -> None:
+    def _check_output_options(self) -> None:
         check_option(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         check_option(self.break_ties, "break_ties", (False, True))
 
-    def _keep(self, targets: Targets, trained: Trained, backend: str) -> None:
-        self.classes_, self.class_weight_ = targets.classes, targets.class_weights
+    def _store_fit(self, targets: Targets, trained: Trained, backend: str) -> None:
+        self.classes_ = targets.classes
+        self.class_weight_ = targets.class_weights
         self.model_, self.support_, self.n_iter_ = trained
         self.backend_ = backend
 
     def _summarize(self, X: Any, summary: model.Summary) -> NDArray:
         check_is_fitted(self)
-        rows = self._rows(X)
+        rows = self._kernel_input(X)
         return self.model_.summarize(rows, summary, backend=self.backend, verbose=self.verbose)
 
     def _sign(self) -> int:
-        # scikit-learn turns libsvm's signs round for two classes, and only then.
+        # scikit-learn negates libsvm's coefficients for two classes, and only then.
         return -1 if len(self.classes_) == 2 else 1
 
     def __sklearn_is_fitted__(self) -> bool:

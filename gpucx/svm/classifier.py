@@ -21,9 +21,9 @@ from gpucx.svm.kernels import check_grpf, check_positive, sigma_for
 from gpucx.svm.model import combine_pairs
 from gpucx.svm.training import MAX_COST, check_targets, train
 
-_BLOCK_CELLS = 2**18
+_DEVIATIONS_PER_BLOCK = 2**18
 # Each kernel's own parameters, with their defaults.
-_PARAMETERS: dict[str, dict[str, Any]] = {
+_KERNEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "grpf": {"d": 1, "r": 1.5, "sigma": "scale"},
     "rbf": {"gamma": "scale"},
 }
@@ -50,8 +50,8 @@ class SVC(BaseSVC):
     tol : float
         The largest violation of the optimality conditions that the solver may leave.
     max_iter : int
-        Stop a machine after this many steps, with a ConvergenceWarning. With -1 the solver goes on
-        while there is hope, and otherwise raises `gpucx.ConvergenceError`.
+        Stop a machine after this many steps, with a ConvergenceWarning. With -1, a machine that
+        stops making progress raises `gpucx.ConvergenceError`.
     class_weight : dict, "balanced" or None
         Multiplies `C` for each class.
     decision_function_shape : {"ovr", "ovo"}
@@ -121,12 +121,13 @@ class SVC(BaseSVC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train. A row's weight multiplies its `C`, and a row of weight 0 is left out."""
         check_option(self.kernel, "kernel", ("grpf", "rbf", "linear", "precomputed"))
-        self._check_output()
+        self._check_output_options()
         self._warn_of_unused_parameters()
-        C, tol = check_positive(self.C, "C", MAX_COST), check_positive(self.tol, "tol")
+        C = check_positive(self.C, "C", MAX_COST)
+        tol = check_positive(self.tol, "tol")
         max_steps = None if self.max_iter == -1 else check_count(self.max_iter, "max_iter")
         X = as_pandas(X)
-        rows = self._numbers(X).astype(np.float64, copy=False)
+        rows = self._check_input(X).astype(np.float64, copy=False)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
         target = Target.of(y, len(rows))
@@ -135,10 +136,18 @@ class SVC(BaseSVC):
 
         def job(backend: Backend) -> None:
             trained = train(
-                backend, rows, formula, targets, C, "hinge", tol=tol, max_steps=max_steps
+                backend,
+                rows,
+                formula,
+                targets,
+                C,
+                "hinge",
+                tol=tol,
+                max_steps=max_steps,
+                settings=self.settings.solver,
             )
             check_columns(self, X, rows, reset=True)
-            self._keep(targets, trained, backend.name)
+            self._store_fit(targets, trained, backend.name)
 
         work = work_on(rows, kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0)
         run_on(self.backend, job, work=work, verbose=self.verbose)
@@ -152,9 +161,10 @@ class SVC(BaseSVC):
             raise AttributeError("coef_ is only available when using a linear kernel")
         return combine_pairs(CpuBackend(), model.vectors, self.dual_coef_, model.counts.tolist())
 
-    def _rows(self, X: Any) -> Array:
+    def _kernel_input(self, X: Any) -> Array:
         X = as_pandas(X)
-        rows, precomputed = self._numbers(X), self.model_.formula is None
+        rows = self._check_input(X)
+        precomputed = self.model_.formula is None
         if precomputed and rows.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but SVC is expecting {self.n_features_in_} "
@@ -163,15 +173,15 @@ class SVC(BaseSVC):
         check_columns(self, X, rows, reset=False)
         return columns_of(rows, self.support_) if precomputed else rows
 
-    def _numbers(self, X: Any) -> Array:
-        # Kernel values may be as small as they like; check_matrix names the cell that is at fault.
+    def _check_input(self, X: Any) -> Array:
+        # Kernel values need only be finite. Features must also be in a range that suits distances.
         precomputed = self.kernel == "precomputed"
         rows = as_numbers(X, self.backend, finite=precomputed)
         return rows if precomputed else check_matrix(rows)
 
     def _warn_of_unused_parameters(self) -> None:
-        for kernel, defaults in _PARAMETERS.items():
-            given = [name for name, usual in defaults.items() if getattr(self, name) != usual]
+        for kernel, defaults in _KERNEL_DEFAULTS.items():
+            given = [name for name, default in defaults.items() if getattr(self, name) != default]
             if given and kernel != self.kernel:
                 message = (
                     f"kernel={self.kernel!r} ignores {', '.join(given)}: use kernel={kernel!r}."
@@ -189,14 +199,14 @@ class SVC(BaseSVC):
         if sigma == "scale":
             r = check_grpf(self.d, self.r, 1).r
             xp = namespace(rows)
-            shares = xp.asarray(weights / weights.sum())
-            sigma = sigma_for(_spread(rows, xp.matmul(shares, rows), shares), r)
+            row_weights = xp.asarray(weights / weights.sum())
+            sigma = sigma_for(_rms_distance(rows, xp.matmul(row_weights, rows), row_weights), r)
         return Formula.grpf(check_grpf(self.d, self.r, sigma))
 
     def _gaussian_length(self, rows: Array) -> float:
         """``1 / sqrt(gamma)``."""
         if self.gamma == "scale":
-            return _spread(rows, rows.mean(), namespace(rows).full(len(rows), 1 / len(rows)))
+            return _rms_distance(rows, rows.mean(), namespace(rows).full(len(rows), 1 / len(rows)))
         if self.gamma == "auto":
             return rows.shape[1] ** 0.5
         return check_positive(self.gamma, "gamma") ** -0.5
@@ -207,8 +217,10 @@ class SVC(BaseSVC):
         return tags
 
 
-def _spread(rows: Array, centre: Any, shares: Array) -> float:
+def _rms_distance(rows: Array, centre: Any, row_weights: Array) -> float:
     """The root-mean-square distance of the rows from `centre`, or 1 if that is 0."""
-    blocks = spans(len(rows), _BLOCK_CELLS // rows.shape[1])
-    squares = (namespace(rows).matmul(shares[own], (rows[own] - centre) ** 2) for own in blocks)
-    return float(sum(own.sum() for own in squares)) ** 0.5 or 1.0
+    blocks = spans(len(rows), _DEVIATIONS_PER_BLOCK // rows.shape[1])
+    squares = (
+        namespace(rows).matmul(row_weights[block], (rows[block] - centre) ** 2) for block in blocks
+    )
+    return float(sum(block.sum() for block in squares)) ** 0.5 or 1.0

@@ -1,22 +1,23 @@
-"""A weight for each column, so that useless ones do not drown a kernel.
+"""A weight for each column, so that useless columns do not dominate a kernel's distances.
 
 Kernel ridge regression is fitted on a sample. The mean squared gradient of that fit says how much
-it uses each column, and so becomes the column's weight for the next fit. The weights are kept for
-as long as they lower the error on rows left out. On a large table where that error stays high, they
-are then refined by the likelihood of a larger sample.
+it uses each column, and so becomes the column's weight for the next fit. Rounds go on for as long
+as they lower the leave-one-out error. On a large table where that error stays high, the weights are
+then refined by the marginal likelihood of a larger sample.
 
 Reference: Radhakrishnan, Beaglehole, Pandit and Belkin (2024), Mechanism for feature learning in
 neural networks and backpropagation-free machine learning models.
 """
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import dots, to_host
-from gpucx.backends.clock import backend_work, host_work
+from gpucx.backends.arrays import to_host
+from gpucx.backends.clock import backend_work
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.rows import PickedRows, Rows
@@ -25,46 +26,78 @@ from gpucx.data.copies import Copies
 from gpucx.data.sampling import Random, by_first_appearance, tilted_order
 from gpucx.data.target_encoding import class_vectors
 from gpucx.progress import track
-from gpucx.svm.likelihood import likeliest_weights
+from gpucx.svm.kernel_ridge import fit_kernel_ridge, gradient_factors
+from gpucx.svm.likelihood import maximize_likelihood
+from gpucx.svm.settings import ColumnWeightSettings
 
 Encoded = TypeVar("Encoded")
 
-_LEAST_ROWS = 20
-_SAMPLE_ROWS, _ROWS_A_COLUMN = (800, 2000), 4
-_MOST_ROUNDS = 8
-_RIDGES = [0.03, 0.3, 3.0]
-_POWER = 0.6  # of the squared gradient; above a half, useless columns fade sooner
-# Weights are learned from the rows that then judge them, so even useless ones seem to help. The
-# first round must cut the error by a share that grows with the columns for each row. Later ones
-# sharpen the weights, which pays only where each explains this much more of the targets.
-_LEAST_CUT, _CUT_A_COLUMN, _MOST_CUT, _LATER_GAIN = 0.005, 0.5, 0.25, 0.03
-_FINE_ROWS, _FINE_SHARE, _FINE_ROWS_A_COLUMN = (1000, 1500), 0.25, 20
-_NOISY = 0.5  # below this error, the likelihood has little to add
 
+class _WeightedFit(NamedTuple):
+    """Kernel ridge regression under some column weights."""
 
-class _Fit(NamedTuple):
-    error: float  # on rows left out, as a share of the targets' variance
+    error: float  # on left-out rows, as a share of the targets' variance
     ridge: float
     coefficients: Array  # (n, outputs)
-    slopes: Array  # (n, n) the kernel over the distance
+    gradient_factors: Array  # (n, n)
 
 
-class _Sample(NamedTuple):
+@dataclass(frozen=True)
+class _RegressionSample:
+    """Distinct rows, with their classes as vectors to regress on."""
+
+    backend: Backend
     rows: Array  # centred, on the device
     targets: Array  # (n, outputs), centred
-    blocks: list[Indices]  # the places of each group that has several rows
+    groups: list[Indices]  # the rows of each group that has several
+
+    @backend_work
+    def fit(self, weights: Floats, ridges: tuple[float, ...]) -> _WeightedFit:
+        """Fit an exponential kernel on the weighted columns, with the best of these ridges."""
+        backend = self.backend
+        weighted = self.rows * backend.asarray(weights)
+        distances = backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN))
+        length_scale = float(np.median(to_host(distances[::16])) or 1.0)
+        kernel = backend.xp.exp(distances / -length_scale)
+        variance = float(backend.xp.square(self.targets).sum()) or 1
+
+        def solve(ridge: float) -> tuple[float, float, Array]:
+            fit = fit_kernel_ridge(backend, kernel.copy(), self.targets, ridge)
+            error = np.square(fit.left_out_residuals(self.groups)).sum() / variance
+            return error, ridge, fit.coefficients
+
+        best = min(map(solve, ridges), key=lambda solution: solution[0])
+        return _WeightedFit(*best, gradient_factors(kernel, distances))
+
+    @backend_work
+    def squared_gradients(self, weights: Floats, fit: _WeightedFit) -> Floats:
+        """For each weighted column, summed over the rows and outputs, up to a constant factor."""
+        xp = self.backend.xp
+        rows = self.rows * self.backend.asarray(weights)
+        total = 0.0
+        for coefficients in self.backend.asarray(fit.coefficients.T):
+            gradients = xp.matmul(fit.gradient_factors, coefficients)[:, None] * rows
+            gradients -= xp.matmul(fit.gradient_factors, coefficients[:, None] * rows)
+            total += (gradients**2).sum(axis=0)
+        return to_host(total)
 
 
 def best_encoding(
-    backend: Backend, encodings: list[Encoded], codes: Indices, groups: Indices | None, rng: Random
+    backend: Backend,
+    encodings: list[Encoded],
+    labels: Indices,
+    groups: Indices | None,
+    rng: Random,
+    settings: ColumnWeightSettings = ColumnWeightSettings(),
 ) -> Encoded:
-    """Of several ways to write the same rows, the one on which the fit errs least."""
+    """Of several encodings of the same rows, the one with the least leave-one-out error."""
     seed = rng.integers(2**63)
+    n_rows = settings.sample_rows[0]
 
     def error(rows: Rows) -> float:
-        same_rows = np.random.default_rng(seed)
-        sample = _sample(backend, rows, codes, groups, _SAMPLE_ROWS[0], 0.5, same_rows)
-        return _fit(backend, sample, np.ones(rows.shape[1]), _RIDGES[1:]).error
+        same_draws = np.random.default_rng(seed)
+        sample = _draw(backend, rows, labels, groups, n_rows, settings.class_size_power, same_draws)
+        return sample.fit(np.ones(rows.shape[1]), settings.ridges[1:]).error
 
     with one_blas_thread():
         return min(encodings, key=error)
@@ -73,119 +106,94 @@ def best_encoding(
 def learn_weights(
     backend: Backend,
     rows: Rows,
-    codes: Indices,
+    labels: Indices,
     groups: Indices | None,
     rng: Random,
     ties: Indices | None = None,
+    settings: ColumnWeightSettings = ColumnWeightSettings(),
 ) -> Floats:
-    """Weights with a mean square of 1. A group is left out whole.
+    """Column weights with a mean square of 1.
 
-    Columns with one number in `ties` get one weight.
+    Rows of one of the `groups` are left out together. Columns with the same number in `ties`, such
+    as the indicators of one nominal column, share a weight.
     """
-    width = rows.shape[1]
-    ties = np.arange(width) if ties is None else ties
+    n_columns = rows.shape[1]
+    ties = np.arange(n_columns) if ties is None else ties
     if not ties.any():
-        return np.ones(width)
-    size = int(np.clip(_ROWS_A_COLUMN * width, *_SAMPLE_ROWS))
-    sample = _sample(backend, rows, codes, groups, size, 0.5, rng)
-    if len(sample.rows) < _LEAST_ROWS:
-        return np.ones(width)
-    with one_blas_thread() if size == _SAMPLE_ROWS[0] else nullcontext():
-        weights, error = _by_gradients(backend, sample, ties)
+        return np.ones(n_columns)
+    n_rows = int(np.clip(settings.sample_rows_per_column * n_columns, *settings.sample_rows))
+    sample = _draw(backend, rows, labels, groups, n_rows, settings.class_size_power, rng)
+    if len(sample.rows) < settings.min_rows:
+        return np.ones(n_columns)
+    with one_blas_thread() if n_rows == settings.sample_rows[0] else nullcontext():
+        weights, error = _weights_from_gradients(sample, ties, settings)
 
-    size = min(int(len(codes) * _FINE_SHARE), _FINE_ROWS[1])
-    if size < max(_FINE_ROWS[0], _FINE_ROWS_A_COLUMN * width) or error < _NOISY:
+    min_rows, max_rows = settings.refinement_rows
+    n_rows = min(int(len(labels) * settings.max_refinement_share), max_rows)
+    is_tall = n_rows >= max(min_rows, settings.min_refinement_rows_per_column * n_columns)
+    if not is_tall or error < settings.min_refined_error:
         return weights
-    sample = _sample(backend, rows, codes, groups, size, 0, rng)
-    finer = likeliest_weights(backend, sample.rows, sample.targets, weights)
-    finer = np.sqrt(_tied_means(finer**2, ties))
-    return min(weights, finer, key=lambda own: _fit(backend, sample, own, _RIDGES[2:]).error)
+    sample = _draw(backend, rows, labels, groups, n_rows, 0, rng)
+    refined = maximize_likelihood(backend, sample.rows, sample.targets, weights, settings)
+    refined = np.sqrt(_tied_means(refined**2, ties))
+    return min(weights, refined, key=lambda choice: sample.fit(choice, settings.ridges[-1:]).error)
 
 
 def _tied_means(values: Floats, ties: Indices) -> Floats:
+    """Each column's value replaced by the mean over the columns that are tied to it."""
     return (np.bincount(ties, values) / np.bincount(ties))[ties]
 
 
-def _by_gradients(backend: Backend, sample: _Sample, ties: Indices) -> tuple[Floats, float]:
-    """The weights of the last round that helped, and their error."""
-    size, width = sample.rows.shape
-    best = np.ones(width)
-    fit = _fit(backend, sample, best, _RIDGES)
-    to_beat = fit.error * (1 - _LEAST_CUT - min(_CUT_A_COLUMN * (ties.max() + 1) / size, _MOST_CUT))
-    for _ in track(range(_MOST_ROUNDS), _MOST_ROUNDS, "Weighing columns", even=False):
+def _weights_from_gradients(
+    sample: _RegressionSample, ties: Indices, settings: ColumnWeightSettings
+) -> tuple[Floats, float]:
+    """The weights of the last round that lowered the error enough, and that error."""
+    n_rows, n_columns = sample.rows.shape
+    weights = np.ones(n_columns)
+    fit = sample.fit(weights, settings.ridges)
+    overfitting = settings.reduction_per_column_ratio * (ties.max() + 1) / n_rows
+    overfitting = min(overfitting, settings.max_column_reduction)
+    error_to_beat = fit.error * (1 - settings.min_first_reduction - overfitting)
+    for _ in track(range(settings.max_rounds), settings.max_rounds, "Weighing columns", even=False):
         check_cancelled()
-        gradients = _squared_gradients(backend, sample.rows * backend.asarray(best), fit)
-        usage = _tied_means(best**2 * gradients, ties) ** _POWER
-        if to_beat <= 0 or not usage.any():
+        gradients = weights**2 * sample.squared_gradients(weights, fit)
+        importance = _tied_means(gradients, ties) ** settings.gradient_power
+        if error_to_beat <= 0 or not importance.any():
             break
-        weights = usage / np.sqrt(np.mean(usage**2))
-        if (tried := _fit(backend, sample, weights, [fit.ridge])).error >= to_beat:
+        new_weights = importance / np.sqrt(np.mean(importance**2))
+        new_fit = sample.fit(new_weights, (fit.ridge,))
+        if new_fit.error >= error_to_beat:
             break
-        best, fit, to_beat = weights, tried, tried.error - _LATER_GAIN
-    return best, fit.error
+        weights = new_weights
+        fit = new_fit
+        error_to_beat = fit.error - settings.min_later_gain
+    return weights, fit.error
 
 
-def _sample(
+def _draw(
     backend: Backend,
     rows: Rows,
-    codes: Indices,
+    labels: Indices,
     groups: Indices | None,
-    size: int,
-    power: float,
+    n_rows: int,
+    class_size_power: float,
     rng: Random,
-) -> _Sample:
-    """Distinct rows, with each class in proportion to this power of its size."""
-    drawn = tilted_order(codes, power, rng)[: 2 * size]
+) -> _RegressionSample:
+    """Up to `n_rows` distinct rows, with each class in proportion to that power of its size."""
+    drawn = tilted_order(labels, class_size_power, rng)[: 2 * n_rows]
     values = backend.asarray(PickedRows(rows, drawn))
-    distinct = np.sort(Copies.of(values, codes[drawn], backend).first)[:size]
-    labels = by_first_appearance(codes[drawn[distinct]])[0]
-    values, targets = values[distinct], class_vectors(labels.max() + 1)[labels]
-    targets = backend.asarray(targets - targets.mean(axis=0))
-    return _Sample(values - values.mean(axis=0), targets, _blocks(groups, drawn[distinct]))
+    distinct = np.sort(Copies.of(values, labels[drawn], backend).first)[:n_rows]
+    values = values[distinct]
+    classes, _ = by_first_appearance(labels[drawn[distinct]])
+    targets = class_vectors(classes.max() + 1)[classes]
+    return _RegressionSample(
+        backend,
+        rows=values - values.mean(axis=0),
+        targets=backend.asarray(targets - targets.mean(axis=0)),
+        groups=[] if groups is None else _rows_of_shared_groups(groups[drawn[distinct]]),
+    )
 
 
-def _blocks(groups: Indices | None, chosen: Indices) -> list[Indices]:
-    if groups is None:
-        return []
-    names, counts = np.unique(groups[chosen], return_counts=True)
-    return [np.flatnonzero(groups[chosen] == name) for name in names[counts > 1]]
-
-
-@backend_work
-def _fit(backend: Backend, sample: _Sample, weights: Floats, ridges: list[float]) -> _Fit:
-    """Ridge regression on an exponential kernel, with the best of these ridges."""
-    xp, weighted = backend.xp, sample.rows * backend.asarray(weights)
-    distances = backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN))
-    kernel = xp.exp(distances / -float(np.median(to_host(distances[::16])) or 1.0))
-    solutions = (_solve(backend, kernel, ridge, sample) for ridge in ridges)
-    best = min(solutions, key=lambda found: found[0])
-    return _Fit(*best, kernel / xp.where(distances > 0, distances, np.inf))
-
-
-def _solve(
-    backend: Backend, kernel: Array, ridge: float, sample: _Sample
-) -> tuple[float, float, Array]:
-    """With A the inverse of the system, rows B left out have the residuals ``A_BB^-1 (A y)_B``."""
-    xp, system = backend.xp, kernel.copy()
-    system.ravel()[:: len(system) + 1] += ridge
-    root = backend.inverse_cholesky(system)  # A is root'root
-    coefficients = xp.matmul(root.T, xp.matmul(root, sample.targets))
-    residuals = to_host(coefficients / dots(root.T, root.T)[:, None])
-    if sample.blocks:
-        columns, loads = to_host(root).T, to_host(coefficients)
-        with host_work():
-            for block in sample.blocks:
-                residuals[block] = np.linalg.solve(columns[block] @ columns[block].T, loads[block])
-    variance = float(xp.square(sample.targets).sum())
-    return np.square(residuals).sum() / (variance or 1), ridge, coefficients
-
-
-@backend_work
-def _squared_gradients(backend: Backend, rows: Array, fit: _Fit) -> Floats:
-    """For each column, summed over the rows and outputs, up to a constant."""
-    xp, total = backend.xp, 0.0
-    for output in backend.asarray(fit.coefficients.T):
-        gradients = xp.matmul(fit.slopes, output)[:, None] * rows
-        gradients -= xp.matmul(fit.slopes, output[:, None] * rows)
-        total += (gradients**2).sum(axis=0)
-    return to_host(total)
+def _rows_of_shared_groups(groups: Indices) -> list[Indices]:
+    names, counts = np.unique(groups, return_counts=True)
+    return [np.flatnonzero(groups == name) for name in names[counts > 1]]

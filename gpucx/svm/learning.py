@@ -1,4 +1,4 @@
-"""From a table to a tuned kernel, which then trains on any of the table's rows."""
+"""Tuning an SVM on a table once, to then train it on any subsets of the table's rows."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import PickedRows
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.features import for_kernel, with_ranks, without_values
@@ -15,14 +15,13 @@ from gpucx.data.sampling import Random, sample_with_rare
 from gpucx.data.table import Table
 from gpucx.svm.column_weights import best_encoding, learn_weights
 from gpucx.svm.model import Machines, class_margins
-from gpucx.svm.reduction import TOLERANCE, affordable, train_reduced
+from gpucx.svm.reduction import n_training_rows, train_on_subsample
+from gpucx.svm.settings import SvmSettings
 from gpucx.svm.training import Loss, Targets, Trained, train
 from gpucx.svm.tuning.criteria import CRITERIA
 from gpucx.svm.tuning.families import FAMILIES
 from gpucx.svm.tuning.pairs import sample_pairs
 from gpucx.svm.tuning.search import Objective, search
-
-_LEAST_WEIGHT = 1e-9  # a lighter row's gain is lost in rounding, so the solver would not settle it
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,8 @@ class KernelLearner:
     formula: Formula
     loss: Loss
     parameters: dict[str, Any]
-    path: list[dict[str, Any]]
+    path: list[dict[str, Any]]  # every point that the search tried
+    settings: SvmSettings
 
     @classmethod
     def tune(
@@ -47,44 +47,61 @@ class KernelLearner:
         criterion: str = "span",
         max_samples: int = 800,
         weigh_columns: bool = True,
+        settings: SvmSettings = SvmSettings(),
     ) -> Self:
-        """On the table's backend. Every row must have a positive weight. See `TunedSVC`."""
-        backend, groups, codes = table.backend, table.groups, targets.codes
-        relative = np.maximum(targets.weights / targets.weights.mean(), _LEAST_WEIGHT)
-        targets = targets._replace(weights=relative)
+        """Tune on the table's backend. Every row must have a positive weight. See `TunedSVC`."""
+        backend = table.backend
+        groups = table.groups
+        labels = targets.codes
+        relative_weights = targets.weights / targets.weights.mean()
+        targets = targets._replace(weights=np.maximum(relative_weights, settings.min_row_weight))
+
         rows = for_kernel(table)
-        for change in without_values, with_ranks:
-            if changed := change(rows):
-                rows = best_encoding(backend, [changed, rows], codes, groups, rng)
+        for reencode in without_values, with_ranks:
+            if alternative := reencode(rows):
+                rows = best_encoding(
+                    backend, [alternative, rows], labels, groups, rng, settings.column_weights
+                )
         if weigh_columns:
-            weights = learn_weights(backend, rows, codes, groups, rng, rows.encoding.weight_ties)
+            ties = rows.encoding.weight_ties
+            weights = learn_weights(
+                backend, rows, labels, groups, rng, ties, settings.column_weights
+            )
             rows = rows.with_encoding(weights=weights)
-        pairs = sample_pairs(backend, rows, targets, groups, max_samples, rng)
-        found = search(Objective(backend, pairs, FAMILIES[kernel], CRITERIA[criterion], rng))
+
+        pairs = sample_pairs(backend, rows, targets, groups, max_samples, rng, settings.tuning)
+        best = search(
+            Objective(backend, pairs, FAMILIES[kernel], CRITERIA[criterion], rng, settings.tuning)
+        )
         loss = CRITERIA[criterion].loss
-        return cls(rows, targets, found.formula, loss, found.parameters, found.path)
+        return cls(rows, targets, best.formula, loss, best.parameters, best.path, settings)
 
     def reading_only(self, columns: Indices) -> Self:
-        """With no weight on the table's other columns, and distances of about the same size."""
+        """A copy that uses only these columns, weighted to keep distances about as large."""
         encoding = self.rows.encoding
         weights = np.ones(self.rows.shape[1]) if encoding.weights is None else encoding.weights
         kept = weights * np.isin(np.arange(len(weights)), encoding.outputs_of(columns))
         kept *= np.linalg.norm(weights) / (np.linalg.norm(kept) or 1)
         return replace(self, rows=self.rows.with_encoding(weights=kept))
 
-    def fit(self, rows: Indices, tolerance: float = TOLERANCE) -> Trained:
+    def fit(self, rows: Indices) -> Trained:
         """Train on exactly these rows."""
-        codes, weights = self.targets.codes[rows], self.targets.weights[rows]
-        return self._train(rows, self.targets._replace(codes=codes, weights=weights), tolerance)
+        targets = self.targets._replace(
+            codes=self.targets.codes[rows], weights=self.targets.weights[rows]
+        )
+        return self._train(rows, targets, self.settings.tolerance)
 
     def fit_bounded(self, rows: Indices, rng: Random) -> tuple[Trained, int]:
-        """Train on these rows or, if they are too many, on a bounded number. Says how many."""
+        """Train on these rows, or on a subsample if they are too many. Also returns how many."""
         weights = np.zeros(len(self.rows))
         weights[rows] = self.targets.weights[rows]
         targets = self.targets._replace(weights=weights)
-        if (size := affordable(targets)) >= len(rows):
+        max_rows = n_training_rows(targets, self.settings.subsample)
+        if max_rows >= len(rows):
             return self.fit(rows), len(rows)
-        return train_reduced(self.rows.backend, self._train, self.rows, targets, size, rng)
+        return train_on_subsample(
+            self.rows.backend, self._train, self.rows, targets, max_rows, rng, self.settings
+        )
 
     def sample(self, rows: Indices, size: int, rng: Random) -> Indices:
         """At most about `size` of these rows, with every class."""
@@ -92,12 +109,23 @@ class KernelLearner:
 
     def margins(self, machines: Machines, rows: Indices, softness: float = 0.0) -> Floats:
         """`class_margins` of some of the table's rows."""
-        summary, backend = partial(class_margins, softness=softness), self.rows.backend
-        own = PickedRows(self.rows, rows)
-        return machines.summarize(own, summary, backend=backend, verbose=False)
+        return machines.summarize(
+            PickedRows(self.rows, rows),
+            partial(class_margins, softness=softness),
+            backend=self.rows.backend,
+            verbose=False,
+        )
 
     def _train(self, rows: Indices, targets: Targets, tolerance: float) -> Trained:
-        backend, C = self.rows.backend, self.parameters["C"]
-        encoded: Array = backend.asarray(PickedRows(self.rows, rows))
-        found = train(backend, encoded, self.formula, targets, C, self.loss, tol=tolerance)
-        return found._replace(support=rows[found.support])
+        backend = self.rows.backend
+        trained = train(
+            backend,
+            backend.asarray(PickedRows(self.rows, rows)),
+            self.formula,
+            targets,
+            self.parameters["C"],
+            self.loss,
+            tol=tolerance,
+            settings=self.settings.solver,
+        )
+        return trained._replace(support=rows[trained.support])

@@ -1,4 +1,8 @@
-"""A trained one-against-one SVM as plain arrays, and prediction from it in tiles."""
+"""A trained one-against-one SVM as plain arrays, and prediction from it.
+
+Rows are predicted a tile at a time. The decision values of all pairs of classes are reduced at once
+to what the caller wants, such as the winning class, so they are never stored for all the rows.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,8 +21,9 @@ from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread
 from gpucx.svm.kernels import check_grpf, check_positive
 
-# A tile is at least this large, to pay for its Python step per class and for reading wide vectors.
-_TILE_BYTES, _TILE_ROWS = 2**23, (64, 512)
+# Each tile costs a Python step for every class, and a pass over the support vectors.
+_MIN_TILE_BYTES = 2**23
+_MIN_TILE_ROWS = 64, 512  # as many as there are columns, within this range
 
 # From the values of every machine (pairs, q) and the number of classes, to a result per row.
 # It runs on the device.
@@ -40,15 +45,16 @@ class Machines:
     intercepts: Floats  # (K (K - 1) / 2,)
 
     def __post_init__(self) -> None:
-        counts, classes = self.counts, self.counts.size
+        counts = self.counts
+        n_classes = counts.size
         if not (
             counts.dtype == np.int64
             and counts.ndim == 1
-            and classes >= 2
+            and n_classes >= 2
             and self.vectors.ndim == 2
             and 0 <= counts.min() <= counts.max() <= counts.sum() == len(self.vectors)
-            and self.coefficients.shape == (classes - 1, len(self.vectors))
-            and self.intercepts.shape == (classes * (classes - 1) // 2,)
+            and self.coefficients.shape == (n_classes - 1, len(self.vectors))
+            and self.intercepts.shape == (n_classes * (n_classes - 1) // 2,)
         ):
             raise ValueError("The SVM's arrays do not fit together.")
         for array in (self.vectors, self.coefficients, self.intercepts):
@@ -68,7 +74,8 @@ class Machines:
         self, rows: Rows, summary: Summary, *, backend: BackendLike, verbose: bool
     ) -> NDArray:
         """Run every machine on the rows, keeping only each tile's summary."""
-        vectors, classes = len(self.vectors), len(self.counts)
+        n_vectors = len(self.vectors)
+        n_classes = len(self.counts)
         if self.formula and rows.shape[1] != self.vectors.shape[1]:
             raise ValueError(
                 f"X has {rows.shape[1]} columns, but the SVM has {self.vectors.shape[1]}."
@@ -76,8 +83,8 @@ class Machines:
         shared = self.vectors, self.coefficients, self.counts.tolist(), self.intercepts
 
         def job(backend: Backend) -> NDArray:
-            size = max(_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(vectors, classes)
-            size = max(size, np.clip(rows.shape[1], *_TILE_ROWS))
+            size = max(_MIN_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(n_vectors, n_classes)
+            size = max(size, np.clip(rows.shape[1], *_MIN_TILE_ROWS))
             tiles = _Tiles(rows, spans(len(rows), size))
             with one_blas_thread():
                 results = backend.map(
@@ -85,50 +92,51 @@ class Machines:
                 )
                 return np.concatenate(list(results))
 
-        work = work_on(rows, kernel_work(len(rows) * vectors, self.vectors.shape[1] + classes))
+        work = work_on(rows, kernel_work(len(rows) * n_vectors, self.vectors.shape[1] + n_classes))
         return run_on(backend, job, work=work, verbose=verbose)
 
 
-def pair_values(values: Array, classes: int) -> Array:
+def pair_values(values: Array, n_classes: int) -> Array:
     """Every machine's value, (q, pairs)."""
     return values.T
 
 
-def most_voted(values: Array, classes: int) -> Array:
+def most_voted(values: Array, n_classes: int) -> Array:
     """The class with the most votes, (q,)."""
-    return _votes(values, classes).argmax(axis=0)
+    return _votes(values, n_classes).argmax(axis=0)
 
 
-def class_scores(values: Array, classes: int) -> Array:
+def class_scores(values: Array, n_classes: int) -> Array:
     """scikit-learn's "ovr" scores: votes, plus under a third of a vote for confidence, (q, K)."""
-    confidence = _net(values, classes)
-    return (_votes(values, classes) + confidence / (3 * (abs(confidence) + 1))).T
+    confidence = _totals_by_class(values, n_classes)
+    return (_votes(values, n_classes) + confidence / (3 * (abs(confidence) + 1))).T
 
 
-def class_margins(values: Array, classes: int, softness: float = 0.0) -> Array:
+def class_margins(values: Array, n_classes: int, softness: float = 0.0) -> Array:
     """Each class's value against its strongest rival, (q, K). At most one is above 0.
 
     With some `softness`, the minimum is a soft one, so that several close rivals count for more.
     """
-    xp, firsts = namespace(values), _first_pairs(classes)
-    margins = xp.full((classes, values.shape[1]), np.inf)
-    for c in range(classes - 1):
-        against_later = values[firsts[c] : firsts[c + 1]]
+    xp = namespace(values)
+    pair_starts = _pair_starts(n_classes)
+    margins = xp.full((n_classes, values.shape[1]), np.inf)
+    for c in range(n_classes - 1):
+        against_later = values[pair_starts[c] : pair_starts[c + 1]]
         margins[c] = xp.minimum(margins[c], against_later.min(axis=0))
         margins[c + 1 :] = xp.minimum(margins[c + 1 :], -against_later)
-    if not softness or classes == 2:
+    if not softness or n_classes == 2:
         return margins.T
     totals = xp.zeros_like(margins)
-    for c in range(classes - 1):
-        against_later = values[firsts[c] : firsts[c + 1]]
+    for c in range(n_classes - 1):
+        against_later = values[pair_starts[c] : pair_starts[c + 1]]
         totals[c] += xp.exp((margins[c] - against_later) / softness).sum(axis=0)
         totals[c + 1 :] += xp.exp((margins[c + 1 :] + against_later) / softness)
     return (margins - softness * xp.log(totals)).T
 
 
-def best_scored(values: Array, classes: int) -> Array:
+def best_scored(values: Array, n_classes: int) -> Array:
     """The class with the most votes, ties going to the more confident, (q,)."""
-    return class_scores(values, classes).argmax(axis=1)
+    return class_scores(values, n_classes).argmax(axis=1)
 
 
 def combine_pairs(
@@ -136,32 +144,33 @@ def combine_pairs(
 ) -> Array:
     """Each machine's weighted sum of `columns` (s, q), a row per vector, as (pairs, q).
 
-    A class's vectors meet only that class's K - 1 machines, so this costs s K per column, where a
+    A class's vectors appear only in its own K - 1 machines, so this costs s K per column, where a
     product with every machine would cost s K^2 / 2.
     """
-    classes, starts = len(counts), offsets_of(counts)
-    firsts = _first_pairs(classes)
-    sums = backend.xp.zeros((int(firsts[-1]), columns.shape[1]))
+    n_classes = len(counts)
+    starts = offsets_of(counts)
+    pair_starts = _pair_starts(n_classes)
+    sums = backend.xp.zeros((int(pair_starts[-1]), columns.shape[1]))
     for c in np.flatnonzero(counts).tolist():
-        own = slice(starts[c], starts[c + 1])
-        shares = backend.xp.matmul(coefficients[:, own], columns[own])
-        sums[firsts[:c] + np.arange(c - 1, -1, -1)] += shares[:c]
-        sums[firsts[c] : firsts[c + 1]] += shares[c:]
+        vectors_of_c = slice(starts[c], starts[c + 1])
+        products = backend.xp.matmul(coefficients[:, vectors_of_c], columns[vectors_of_c])
+        sums[pair_starts[:c] + np.arange(c - 1, -1, -1)] += products[:c]
+        sums[pair_starts[c] : pair_starts[c + 1]] += products[c:]
     return sums
 
 
 @dataclass(frozen=True)
 class _Tiles(Sequence):
-    """Parts of some rows. Lazy ones are computed only as their turn comes."""
+    """Blocks of some rows. If the rows are lazy, a block is computed only when it is needed."""
 
     rows: Rows
-    parts: list[slice]
+    blocks: list[slice]
 
     def __len__(self) -> int:
-        return len(self.parts)
+        return len(self.blocks)
 
-    def __getitem__(self, place: Any) -> Array:
-        return self.rows[self.parts[place]]
+    def __getitem__(self, index: Any) -> Array:
+        return self.rows[self.blocks[index]]
 
 
 @backend_work
@@ -186,28 +195,28 @@ def _summarize(
     return np.concatenate(results)
 
 
-def _bytes_per_row(vectors: int, classes: int) -> int:
-    return 8 * (vectors + classes**2)
+def _bytes_per_row(n_vectors: int, n_classes: int) -> int:
+    return 8 * (n_vectors + n_classes**2)
 
 
-def _first_pairs(classes: int) -> Indices:
+def _pair_starts(n_classes: int) -> Indices:
     """Where each class's pairs with the later classes start, and where the last ends, (K + 1,)."""
-    return offsets_of(np.arange(classes - 1, -1, -1))
+    return offsets_of(np.arange(n_classes - 1, -1, -1))
 
 
-def _votes(values: Array, classes: int) -> Array:
-    # Class c starts with the votes of its c machines against earlier classes, and loses some.
-    return _net(values > 0, classes) + namespace(values).arange(classes)[:, None]
+def _votes(values: Array, n_classes: int) -> Array:
+    # The totals count -1 for each loss to an earlier class, so add 1 for each of those c classes.
+    return _totals_by_class(values > 0, n_classes) + namespace(values).arange(n_classes)[:, None]
 
 
-def _net(values: Array, classes: int) -> Array:
-    """For each class, its machines' values summed from its own side, (K, q)."""
-    net = namespace(values).zeros(
-        (classes, values.shape[1]), np.result_type(values.dtype, np.int64)
+def _totals_by_class(values: Array, n_classes: int) -> Array:
+    """The sum of each class's machines' values, signed so that positive favours it, (K, q)."""
+    totals = namespace(values).zeros(
+        (n_classes, values.shape[1]), np.result_type(values.dtype, np.int64)
     )
-    firsts = _first_pairs(classes)
-    for c in range(classes - 1):
-        against_later = values[firsts[c] : firsts[c + 1]]
-        net[c] += against_later.sum(axis=0)
-        net[c + 1 :] -= against_later
-    return net
+    pair_starts = _pair_starts(n_classes)
+    for c in range(n_classes - 1):
+        against_later = values[pair_starts[c] : pair_starts[c + 1]]
+        totals[c] += against_later.sum(axis=0)
+        totals[c + 1 :] -= against_later
+    return totals

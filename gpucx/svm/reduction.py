@@ -1,9 +1,9 @@
 """Training on a bounded number of a large table's rows: a sample, and those near the boundary.
 
 On noisy labels nearly every row is a support vector, so an exact fit costs the rows squared. But
-rows far from the boundary hardly move it. A pilot machine, trained on a sample, finds the near ones
-in a pool of others, and is trained again with them; then likewise with the next pool. Both sides of
-a boundary are taken alike, so the classes keep their odds at every point.
+rows far from the decision boundary hardly move it. So a pilot SVM is trained on a sample. In each
+of a few rounds it scores some candidates, takes in the nearest to the boundary, and is trained
+again. Both sides of a boundary are sampled alike, so the classes keep their odds at every point.
 """
 
 from collections.abc import Callable
@@ -18,81 +18,107 @@ from gpucx.backends.rows import PickedRows, Rows
 from gpucx.data.sampling import Random, tilted_order
 from gpucx.progress import track
 from gpucx.svm.model import Machines, class_margins
+from gpucx.svm.settings import SubsampleSettings, SvmSettings
 from gpucx.svm.training import Targets, Trained
 
-MOST_PAIR_ROWS, MOST_ROWS = 20_000, 60_000
-_WORTHWHILE = 1.5  # times that many rows; on fewer, the pilots cost more than they save
-_SHARED_EVENLY = 0.3  # of the rows, among the pairs of classes that meet
-_CELLS_AT_ONCE = 2**23
-_PILOT_SHARE, _PILOT_TILT = 0.3, 0.25
-_POOLS = 2, 3  # one alone would crowd the rows around a boundary that is still wrong
-_POOL_TIMES = 8  # a pool has at most about this many times the rows that are trained on
-TOLERANCE, _PILOT_TOLERANCE = 1e-3, 1e-6  # so tight that every backend's pilot picks the same rows
+_SCORED_VALUES_PER_BLOCK = 2**23
 
 Trainer = Callable[[Indices, Targets, float], Trained]  # some rows, their targets, a tolerance
 
 
-def affordable(targets: Targets) -> int:
+def n_training_rows(targets: Targets, settings: SubsampleSettings) -> int:
     """How many rows to train on: all of positive weight, unless they are far too many.
 
-    A sample could miss the heavy rows of a class, so uneven weights also keep every row.
+    A sample could miss a class's heavy rows, so weights that vary within a class keep every row.
     """
-    counted = targets.weights > 0
-    codes, weights = targets.codes[counted], targets.weights[counted]
-    sizes, usual = np.sort(np.bincount(codes)), np.empty(len(targets.classes))
-    usual[codes] = weights
-    size = int(min(len(codes) * MOST_PAIR_ROWS / sizes[-2:].sum(), MOST_ROWS))
-    return (
-        size if len(codes) > _WORTHWHILE * size and (usual[codes] == weights).all() else len(codes)
-    )
+    has_weight = targets.weights > 0
+    labels = targets.codes[has_weight]
+    weights = targets.weights[has_weight]
+    class_weights = np.empty(len(targets.classes))
+    class_weights[labels] = weights
+    largest_pair_rows = np.sort(np.bincount(labels))[-2:].sum()
+    limit = int(min(len(labels) * settings.max_pair_rows / largest_pair_rows, settings.max_rows))
+    if len(labels) > settings.min_excess * limit and (class_weights[labels] == weights).all():
+        return limit
+    return len(labels)
 
 
-def train_reduced(
-    backend: Backend, train: Trainer, rows: Rows, targets: Targets, size: int, rng: Random
+def train_on_subsample(
+    backend: Backend,
+    train: Trainer,
+    rows: Rows,
+    targets: Targets,
+    max_rows: int,
+    rng: Random,
+    svm_settings: SvmSettings,
 ) -> tuple[Trained, int]:
-    """Train on at most `size` rows. Also returns how many those were."""
-    counted = np.flatnonzero(targets.weights > 0)
-    codes, classes = targets.codes[counted], len(targets.classes)
+    """Train on at most `max_rows` rows. Also returns how many were used."""
+    settings = svm_settings.subsample
+    eligible = np.flatnonzero(targets.weights > 0)
+    labels = targets.codes[eligible]
+    n_classes = len(targets.classes)
+
     # The pilot has more of a rare class than its share, and weights that make up for that.
-    pilot = tilted_order(codes, _PILOT_TILT, rng)[: max(int(_PILOT_SHARE * size), classes)]
-    rates = np.bincount(codes[pilot], minlength=classes)[codes] / np.bincount(codes)[codes]
-    factors = np.zeros(len(rows))
-    factors[counted[pilot]] = rates.min() / rates[pilot]
+    n_pilot_rows = max(int(settings.pilot_share * max_rows), n_classes)
+    pilot = tilted_order(labels, settings.pilot_class_size_power, rng)[:n_pilot_rows]
+    rates = np.bincount(labels[pilot], minlength=n_classes)[labels] / np.bincount(labels)[labels]
+    sampling_weights = np.zeros(len(rows))  # 0 for a row that is not trained on
+    sampling_weights[eligible[pilot]] = rates.min() / rates[pilot]
 
-    def trained(tolerance: float) -> Trained:
-        chosen = np.flatnonzero(factors)
-        own = targets._replace(
-            codes=targets.codes[chosen], weights=(targets.weights * factors)[chosen]
+    def train_on_chosen(tolerance: float) -> Trained:
+        chosen = np.flatnonzero(sampling_weights)
+        weights = (targets.weights * sampling_weights)[chosen]
+        chosen_targets = targets._replace(codes=targets.codes[chosen], weights=weights)
+        return train(chosen, chosen_targets, tolerance)
+
+    candidates_per_round = settings.candidates_per_row * max_rows
+    n_rounds = int(np.clip(round(len(eligible) / candidates_per_round), *settings.n_rounds))
+    shuffled = rng.permutation(eligible)[: settings.n_rounds[1] * candidates_per_round]
+    rounds = track(np.array_split(shuffled, n_rounds), n_rounds, "Finding the boundary", even=False)
+    for n_done, candidates in enumerate(rounds):
+        machines = train_on_chosen(settings.pilot_tolerance).machines
+        ranked = _nearest_boundary_first(
+            backend, machines, rows, targets.codes, candidates, settings
         )
-        return train(chosen, own, tolerance)
-
-    count = int(np.clip(round(len(counted) / (_POOL_TIMES * size)), *_POOLS))
-    pools = np.array_split(rng.permutation(counted)[: _POOLS[1] * _POOL_TIMES * size], count)
-    for done, pool in enumerate(track(pools, count, "Finding the boundary", even=False)):
-        machines = trained(_PILOT_TOLERANCE).machines
-        nearest = pool[_by_nearness(backend, machines, rows, targets.codes, pool)]
-        room = (size - np.count_nonzero(factors)) // (count - done)
-        factors[nearest[np.cumsum(factors[nearest] == 0) <= room]] = 1
-    return trained(TOLERANCE), int(np.count_nonzero(factors))
+        n_new_rows = (max_rows - np.count_nonzero(sampling_weights)) // (n_rounds - n_done)
+        sampling_weights[ranked[np.cumsum(sampling_weights[ranked] == 0) <= n_new_rows]] = 1
+    return train_on_chosen(svm_settings.tolerance), int(np.count_nonzero(sampling_weights))
 
 
-def _by_nearness(
-    backend: Backend, machines: Machines, rows: Rows, codes: Indices, pool: Indices
+def _nearest_boundary_first(
+    backend: Backend,
+    machines: Machines,
+    rows: Rows,
+    all_labels: Indices,
+    candidates: Indices,
+    settings: SubsampleSettings,
 ) -> Indices:
-    """Places in the pool, nearest first; but each boundary gets a turn, so none is crowded out."""
-    classes, rivals = len(machines.counts), np.empty_like(pool)
-    leads, gaps = np.empty((2, len(pool)))
-    for part in spans(len(pool), _CELLS_AT_ONCE // max(classes, rows.shape[1])):
-        chosen = pool[part]
+    """The candidates, ordered by how near a decision boundary they are.
+
+    A row may also come early by its rank among the rows of its own pair of classes, so that one
+    noisy boundary cannot take all the places.
+    """
+    n_classes = len(machines.counts)
+    labels = all_labels[candidates]
+    best_margins = np.empty(len(candidates))
+    label_margins = np.empty(len(candidates))  # absolute, of the row's own class
+    rivals = np.empty_like(candidates)  # the strongest other class
+    for block in spans(len(candidates), _SCORED_VALUES_PER_BLOCK // max(n_classes, rows.shape[1])):
         margins = machines.summarize(
-            PickedRows(rows, chosen), class_margins, backend=backend, verbose=False
+            PickedRows(rows, candidates[block]), class_margins, backend=backend, verbose=False
         )
-        leads[part] = margins.max(axis=1)
-        own = np.arange(len(chosen)), codes[chosen]
-        gaps[part], margins[own] = np.abs(margins[own]), -np.inf
-        rivals[part] = margins.argmax(axis=1)
-    pairs = np.minimum(codes[pool], rivals) * classes + np.maximum(codes[pool], rivals)
-    order, sizes = np.lexsort((gaps, pairs)), np.unique(pairs, return_counts=True)[1]
-    ranks = np.arange(len(pool)) - np.repeat(offsets_of(sizes)[:-1], sizes)
-    turns = np.minimum(rankdata(leads, "ordinal")[order], ranks * len(sizes) / _SHARED_EVENLY)
-    return order[np.argsort(turns, kind="stable")]
+        at_labels = np.arange(len(margins)), labels[block]
+        best_margins[block] = margins.max(axis=1)
+        label_margins[block] = np.abs(margins[at_labels])
+        margins[at_labels] = -np.inf
+        rivals[block] = margins.argmax(axis=1)
+
+    pairs = np.minimum(labels, rivals) * n_classes + np.maximum(labels, rivals)
+    by_pair = np.lexsort((label_margins, pairs))
+    _, pair_sizes = np.unique(pairs, return_counts=True)
+    rank_in_pair = np.arange(len(candidates)) - np.repeat(offsets_of(pair_sizes)[:-1], pair_sizes)
+    priority = np.minimum(
+        rankdata(best_margins, "ordinal")[by_pair],
+        rank_in_pair * len(pair_sizes) / settings.evenly_shared,
+    )
+    return candidates[by_pair[np.argsort(priority, kind="stable")]]

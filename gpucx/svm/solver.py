@@ -2,12 +2,12 @@
 
 With beta = y alpha, each problem maximises ``y'beta - beta'(K + diag(ridge))beta / 2`` over a box,
 keeping ``sum(beta) = 0``. It is optimal when no variable that can rise has a higher gradient than
-one that can fall; the largest such difference is its *gap*.
+one that can fall. The largest such difference is the problem's *gap*.
 
-One step serves every scale: take some of the variables, improve them with the rest held fixed, and
-bring the rest's gradient up to date with the net change. If most variables sit at a bound with no
-reason to leave it, "some" is the others, improved by the same procedure (shrinking). Otherwise it
-is a working set of the worst offenders, improved in one of the backend's `Rounds`.
+The solver repeats one move: pick some variables, improve them with the rest held fixed, and update
+the rest's gradient by the net change. If most variables sit at a bound with no reason to leave it,
+it picks the others and solves them recursively (shrinking). Otherwise it picks a working set of the
+most violating variables, which the backend improves in one of its `Rounds`.
 """
 
 import math
@@ -19,25 +19,21 @@ import numpy as np
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.duals import Combinations, Gram, Variables
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Combinations, Flags, Floats, Gram, Indices
-from gpucx.backends.variables import Variables
+from gpucx.backends.protocol import Array, Flags, Floats, Indices
 from gpucx.errors import ConvergenceError
 from gpucx.progress import progress_reporter
-from gpucx.svm.precision import in_single, single_error
+from gpucx.svm.precision import centred_float32, float32_error
+from gpucx.svm.settings import SolverSettings
 
-_HOPELESS_STEPS = 10**8
-_STEPS_PER_ROUND = 10**5
-_VARIABLE_BYTES = 64  # of a backend's memory, during a round
-_USUAL_GAP = 8.0  # at its highest, early in a solve
-_GAP_CUT = 0.1  # a part is not worth solving much better than the whole
-# `single_error` runs high. Float32 is used down to a hundredth of the drift that it predicts, and
-# then checked; float64 does the rest.
-_WORTH_TRYING, _HOPELESS_DRIFT, _CHECKED_ROWS = 100, 0.1, 64
+_BYTES_PER_VARIABLE = 64  # of a backend's memory, during a round
+_INITIAL_GAP = 2.0  # of every problem, as its gradients start at +1 and -1
+_TYPICAL_PEAK_GAP = 8.0  # early in a solve; where the progress bar starts
 
 
 class Duals(NamedTuple):
-    """Two-class problems laid end to end; problem p owns ``offsets[p]:offsets[p + 1]``."""
+    """Two-class problems, concatenated. Problem p has ``offsets[p]:offsets[p + 1]``."""
 
     offsets: Indices
     rows: Indices
@@ -45,9 +41,14 @@ class Duals(NamedTuple):
     costs: Floats  # the bound on each alpha, possibly infinite
     ridge: Floats
 
+    def take(self, problems: slice) -> "Duals":
+        offsets = self.offsets[problems.start : problems.stop + 1]
+        variables = slice(offsets[0], offsets[-1])
+        return Duals._make([offsets - offsets[0], *(values[variables] for values in self[1:])])
+
 
 class Solution(NamedTuple):
-    """Problem p decides by ``sum(beta * K[rows, x]) + intercepts[p]``."""
+    """The decision function of problem p is ``sum(beta * K[rows, x]) + intercepts[p]``."""
 
     beta: Floats
     intercepts: Floats
@@ -62,25 +63,23 @@ def solve_duals(
     *,
     tol: float,
     max_steps: int | None = None,
+    settings: SolverSettings = SolverSettings(),
 ) -> Solution:
     """Solve every problem to a gap below `tol`; ``formula=None`` means `rows` is the Gram matrix.
 
     A problem that reaches `max_steps` stops there. Without `max_steps`, one that cannot be solved
     raises ConvergenceError.
     """
-    problems = len(duals.offsets) - 1
-    fitting = backend.memory_budget // 4 // (_VARIABLE_BYTES * int(np.diff(duals.offsets).max()))
-    parts = spans(problems, min(ceil_div(problems, backend.workers), fitting))
-    batches = [_batch(duals, part) for part in parts]
-    shared = rows, formula, tol, max_steps
-    solved = list(backend.map(_solve_batch, batches, *shared, description="Training"))
-    return Solution(*map(np.concatenate, zip(*solved, strict=True)))
-
-
-def _batch(duals: Duals, part: slice) -> Duals:
-    offsets = duals.offsets[part.start : part.stop + 1]
-    own = slice(offsets[0], offsets[-1])
-    return Duals._make([offsets - own.start, *(values[own] for values in duals[1:])])
+    n_problems = len(duals.offsets) - 1
+    problem_bytes = _BYTES_PER_VARIABLE * int(np.diff(duals.offsets).max())
+    batch_size = min(
+        ceil_div(n_problems, backend.workers), backend.memory_budget // 4 // problem_bytes
+    )
+    batches = [duals.take(batch) for batch in spans(n_problems, batch_size)]
+    solutions = backend.map(
+        _solve_batch, batches, rows, formula, tol, max_steps, settings, description="Training"
+    )
+    return Solution(*map(np.concatenate, zip(*solutions, strict=True)))
 
 
 def _solve_batch(
@@ -90,8 +89,10 @@ def _solve_batch(
     formula: Formula | None,
     tol: float,
     max_steps: int | None,
+    settings: SolverSettings,
 ) -> Solution:
-    problems, bounds = len(duals.offsets) - 1, duals.signs * duals.costs
+    """Solve with float32 kernel values while they are precise enough, then with float64."""
+    bounds = duals.signs * duals.costs
     variables = Variables(
         duals.offsets,
         duals.rows.astype(np.int64),
@@ -101,131 +102,169 @@ def _solve_batch(
         upper=np.maximum(bounds, 0.0),
         ridge=duals.ridge.astype(np.float64),
     )
-    # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
-    # Under the squared hinge, the same holds of 1 / ridge.
-    costs = np.minimum(duals.costs, 1 / np.maximum(duals.ridge, 1e-300))
-    error = single_error(rows, formula) if len(rows) >= backend.single_rows else np.inf
-    drift = error * np.hypot.reduceat(costs, duals.offsets[:-1]).max()
-    single = drift < max(_WORTH_TRYING * tol, _HOPELESS_DRIFT)
-    rough = max(tol, drift / _WORTH_TRYING) if single else tol
-    solver = _Solver(
-        backend.gram(in_single(rows) if single else rows, formula), problems, max_steps
-    )
+    error = _float32_gradient_error(backend, duals, rows, formula)
+    use_float32 = error < max(settings.float32_bound_slack * tol, settings.max_float32_error)
+    first_tol = max(tol, error / settings.float32_bound_slack) if use_float32 else tol
     with progress_reporter("Solving the SVM") as report:
-        pace = _Pace(report, tol)
-        solver.improve(variables, _Goals(np.arange(problems), np.full(problems, rough)), pace)
-        if single and drift > tol / 4:
+        solver = _Solver(
+            backend.gram(centred_float32(rows) if use_float32 else rows, formula),
+            steps=np.zeros(len(duals.offsets) - 1, np.int64),
+            max_steps=max_steps,
+            progress=GapProgress(report, tol),
+            settings=settings,
+        )
+        solver.solve(variables, first_tol)
+        if use_float32 and error > tol / 4:
             solver.gram = backend.gram(rows, formula)
-            _mend(solver.gram, variables, duals.signs, tol / 4)
-            solver.improve(variables, _Goals(np.arange(problems), np.full(problems, tol)), pace)
+            _correct_gradients(solver.gram, variables, duals.signs, tol / 4, settings)
+            solver.solve(variables, tol)
     return Solution(variables.beta, _intercepts(variables), solver.steps)
 
 
-class _Goals(NamedTuple):
-    problems: Indices  # each one's number in the batch
-    tolerances: Floats
-
-    def next(self, gaps: Floats) -> Floats:
-        """The tolerances for a part of each problem."""
-        return np.maximum(self.tolerances, _GAP_CUT * gaps)
+def _float32_gradient_error(
+    backend: Backend, duals: Duals, rows: Array, formula: Formula | None
+) -> float:
+    """About the most that float32 would change a gradient; infinite if float32 would not pay."""
+    if len(rows) < backend.single_rows:
+        return np.inf
+    # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
+    # Under the squared hinge, the same holds of 1 / ridge.
+    costs = np.minimum(duals.costs, 1 / np.maximum(duals.ridge, 1e-300))
+    return float32_error(rows, formula) * np.hypot.reduceat(costs, duals.offsets[:-1]).max()
 
 
 @dataclass
-class _Pace:
+class GapProgress:
     """Reports the share done, given that each tenfold cut in the gap takes about as long."""
 
     report: Callable[[float], None]
     tolerance: float
-    done: float = 0.0
+    share_done: float = 0.0
 
-    def note(self, gaps: Floats) -> None:
-        # Every problem starts at a gap of 2, before it rises.
-        if self.tolerance < (gap := gaps.max()) < _USUAL_GAP and gap != 2:
-            self.done = max(self.done, math.log(_USUAL_GAP / gap, _USUAL_GAP / self.tolerance))
-        self.report(self.done)
+    def update(self, gaps: Floats) -> None:
+        gap = gaps.max()
+        # The gap rises before it falls, so its first value says nothing.
+        if self.tolerance < gap < _TYPICAL_PEAK_GAP and gap != _INITIAL_GAP:
+            share = math.log(_TYPICAL_PEAK_GAP / gap, _TYPICAL_PEAK_GAP / self.tolerance)
+            self.share_done = max(self.share_done, share)
+        self.report(self.share_done)
 
 
+class _Goals(NamedTuple):
+    """The problems that some variables belong to, and the gap that each must reach."""
+
+    problems: Indices  # each one's index in the batch
+    tolerances: Floats
+
+
+@dataclass
 class _Solver:
-    def __init__(self, gram: Gram, problems: int, max_steps: int | None) -> None:
-        self.gram, self._max_steps = gram, max_steps
-        self.steps = np.zeros(problems, np.int64)
+    """The state of one batch of problems."""
 
-    def improve(self, variables: Variables, goals: _Goals, pace: _Pace | None = None) -> None:
+    gram: Gram
+    steps: Indices  # that each problem has taken
+    max_steps: int | None
+    progress: GapProgress
+    settings: SolverSettings
+
+    def solve(self, variables: Variables, tolerance: float) -> None:
+        n_problems = len(self.steps)
+        self._improve(variables, _Goals(np.arange(n_problems), np.full(n_problems, tolerance)))
+
+    def _improve(self, variables: Variables, goals: _Goals) -> None:
         """Move `variables.beta` until each problem's gap is below its tolerance."""
         while True:
             extremes = variables.extremes()
             unsolved = self._unsolved(goals, extremes.gaps)
             if not unsolved.any():
                 return
-            places = np.flatnonzero(variables.movable(extremes) & variables.spread(unsolved))
-            if self._should_shrink(variables, len(places)):
-                part, present = variables.take(places)
-                partial = _Goals(goals.problems[present], goals.next(extremes.gaps)[present])
-                self.improve(part, partial, pace)
-                variables.move(self.gram, places, part.beta)
+            active = np.flatnonzero(variables.movable(extremes) & variables.spread(unsolved))
+            if self._should_shrink(variables, len(active)):
+                shrunk, present = variables.take(active)
+                tolerances = self._subproblem_tolerances(goals, extremes.gaps)
+                self._improve(shrunk, _Goals(goals.problems[present], tolerances[present]))
+                variables.move(self.gram, active, shrunk.beta)
             else:
-                self._run_rounds(variables, goals, extremes.gaps, pace)
+                self._run_rounds(variables, goals, extremes.gaps)
 
-    def _should_shrink(self, variables: Variables, movable: int) -> bool:
-        return variables.sizes.max() > self.gram.block_size and movable < len(variables.beta) / 2
+    def _subproblem_tolerances(self, goals: _Goals, gaps: Floats) -> Floats:
+        return np.maximum(goals.tolerances, self.settings.subproblem_gap_ratio * gaps)
 
-    def _run_rounds(
-        self, variables: Variables, goals: _Goals, gaps: Floats, pace: _Pace | None
-    ) -> None:
+    def _should_shrink(self, variables: Variables, n_active: int) -> bool:
+        return variables.sizes.max() > self.gram.block_size and n_active < len(variables.beta) / 2
+
+    def _run_rounds(self, variables: Variables, goals: _Goals, gaps: Floats) -> None:
         """One round or more, until the problems are solved or it is time to shrink them."""
-        rounds, small = self.gram.rounds(variables), variables.sizes <= self.gram.block_size
+        rounds = self.gram.rounds(variables)
+        fits_working_set = variables.sizes <= self.gram.block_size
         unsolved = self._unsolved(goals, gaps)
         while True:
-            if pace:
-                pace.note(gaps)
-            allowed = _STEPS_PER_ROUND
-            if self._max_steps is not None:
-                taken = self.steps[goals.problems[unsolved]].max()
-                allowed = min(allowed, int(self._max_steps - taken))
-            tolerances = np.where(small, goals.tolerances, goals.next(gaps))
-            survey = rounds.advance(np.where(unsolved, tolerances, np.inf), allowed)
-            if not (survey.moved and (survey.gaps < np.inf).all()):
+            self.progress.update(gaps)
+            max_steps = self.settings.max_steps_per_round
+            if self.max_steps is not None:
+                steps_taken = self.steps[goals.problems[unsolved]].max()
+                max_steps = min(max_steps, int(self.max_steps - steps_taken))
+            tolerances = np.where(
+                fits_working_set, goals.tolerances, self._subproblem_tolerances(goals, gaps)
+            )
+            result = rounds.advance(np.where(unsolved, tolerances, np.inf), max_steps)
+            if not (result.moved and (result.gaps < np.inf).all()):
                 raise ConvergenceError(
                     "The SVM solver can make no more progress in float64. Standardise the "
                     "features, lower C or raise tol, and check that a precomputed kernel is valid."
                 )
-            self.steps[goals.problems] += survey.steps
-            gaps, unsolved = survey.gaps, self._unsolved(goals, survey.gaps)
-            if not unsolved.any() or self._should_shrink(variables, survey.movable[unsolved].sum()):
+            self.steps[goals.problems] += result.steps
+            gaps = result.gaps
+            unsolved = self._unsolved(goals, gaps)
+            if not unsolved.any() or self._should_shrink(variables, result.movable[unsolved].sum()):
                 return rounds.finish()
 
     def _unsolved(self, goals: _Goals, gaps: Floats) -> Flags:
-        unsolved, steps = ~(gaps < goals.tolerances), self.steps[goals.problems]
-        if self._max_steps is not None:
-            unsolved &= steps < self._max_steps
-        elif (steps[unsolved] >= _HOPELESS_STEPS).any():
+        """Which problems need more steps and may take them."""
+        unsolved = ~(gaps < goals.tolerances)  # so that a NaN gap is unsolved
+        steps = self.steps[goals.problems]
+        if self.max_steps is not None:
+            unsolved &= steps < self.max_steps
+        elif (steps[unsolved] >= self.settings.max_steps).any():
             raise ConvergenceError(
-                f"The SVM solver did not converge in {_HOPELESS_STEPS:,} steps. Standardise the "
-                "features, lower C or raise tol; or set max_iter to accept an unfinished model."
+                f"The SVM solver did not converge in {self.settings.max_steps:,} steps. "
+                "Standardise the features, lower C or raise tol; or set max_iter to accept an "
+                "unfinished model."
             )
         return unsolved
 
 
-def _mend(exact: Gram, variables: Variables, signs: Floats, allowed: float) -> None:
-    """Compute the gradients afresh, if some of each problem's show that they have drifted."""
+def _correct_gradients(
+    exact: Gram, variables: Variables, signs: Floats, max_error: float, settings: SolverSettings
+) -> None:
+    """Recompute all the gradients in float64, if a sample shows that float32 made them drift."""
     support = np.flatnonzero(variables.beta)
-    sources = np.searchsorted(support, variables.offsets), variables.rows[support]
+    source_offsets = np.searchsorted(support, variables.offsets)
 
-    def gradient(places: Indices) -> Floats:
-        targets = np.searchsorted(places, variables.offsets), variables.rows[places]
-        sums = exact.combine(Combinations(*sources, variables.beta[support], *targets))
-        return signs[places] - sums - (variables.ridge * variables.beta)[places]
+    def exact_gradient(indices: Indices) -> Floats:
+        outputs = exact.combine(
+            Combinations(
+                source_offsets,
+                sources=variables.rows[support],
+                weights=variables.beta[support],
+                target_offsets=np.searchsorted(indices, variables.offsets),
+                targets=variables.rows[indices],
+            )
+        )
+        return signs[indices] - outputs - (variables.ridge * variables.beta)[indices]
 
-    everyone, strides = np.arange(len(signs)), ceil_div(variables.sizes, _CHECKED_ROWS)
-    some = everyone[everyone % variables.spread(strides) == 0]
-    if np.abs(gradient(some) - variables.gradient[some]).max() > allowed:
-        variables.gradient[:] = gradient(everyone)
+    indices = np.arange(len(signs))
+    strides = ceil_div(variables.sizes, settings.n_checked_gradients)
+    sample = indices[indices % variables.spread(strides) == 0]
+    if np.abs(exact_gradient(sample) - variables.gradient[sample]).max() > max_error:
+        variables.gradient[:] = exact_gradient(indices)
 
 
 def _intercepts(variables: Variables) -> Floats:
-    """The mean gradient of the free variables; without any, the middle of the range left open."""
+    """The mean gradient of the free variables; without any, the middle of the feasible range."""
     rising, falling, highest, lowest = variables.extremes()
-    free, starts = rising == falling, variables.offsets[:-1]
-    counts = np.add.reduceat(free, starts, dtype=np.int64)
-    totals = np.add.reduceat(np.where(free, variables.gradient, 0.0), starts)
+    is_free = rising == falling
+    starts = variables.offsets[:-1]
+    counts = np.add.reduceat(is_free, starts, dtype=np.int64)
+    totals = np.add.reduceat(np.where(is_free, variables.gradient, 0.0), starts)
     return np.where(counts > 0, totals / np.maximum(counts, 1), (highest + lowest) / 2)

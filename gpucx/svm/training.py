@@ -15,12 +15,12 @@ from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.data.validation import check_pairable, encode_labels
 from gpucx.progress import track
 from gpucx.svm.model import Machines
+from gpucx.svm.settings import SolverSettings
 from gpucx.svm.solver import Duals, solve_duals
 
 Loss = Literal["hinge", "squared hinge"]
 
 MAX_COST = 1e100  # for each of C, a class's weight and a row's, so that their product is finite
-_BATCH_VARIABLES = 2**21
 
 
 class Targets(NamedTuple):
@@ -40,16 +40,16 @@ class Trained(NamedTuple):
     steps: Indices
 
 
-def check_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any) -> Targets:
-    """Labels and weights that leave at least two classes to tell apart."""
-    classes, codes = encode_labels(y, rows)
+def check_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any) -> Targets:
+    """Validate the labels and weights, which must leave at least two classes to tell apart."""
+    classes, codes = encode_labels(y, n_rows)
     check_pairable(len(classes), "an SVM")
     class_weights = np.ones(len(classes))
     if class_weight is not None:
         class_weights = compute_class_weight(class_weight, classes=classes, y=classes[codes])
     weights = _check_weights(class_weights, len(classes), "class_weight")[codes]
     if sample_weight is not None:
-        weights *= _check_weights(sample_weight, rows, "sample_weight")
+        weights *= _check_weights(sample_weight, n_rows, "sample_weight")
     if np.count_nonzero(np.bincount(codes, weights)) < 2:
         raise ValueError("The weights are zero for all but at most one class, but two are needed.")
     return Targets(classes, class_weights, codes, weights)
@@ -65,59 +65,78 @@ def train(
     *,
     tol: float,
     max_steps: int | None = None,
+    settings: SolverSettings = SolverSettings(),
 ) -> Trained:
     """Train on the rows of positive weight. With ``formula=None``, `rows` is the kernel matrix."""
-    classes = len(targets.classes)
+    n_classes = len(targets.classes)
     order = np.argsort(targets.codes, kind="stable")
     order = order[targets.weights[order] > 0]
-    sizes = np.bincount(targets.codes[order], minlength=classes)
-    pairs = np.column_stack(np.triu_indices(classes, 1))
+    sizes = np.bincount(targets.codes[order], minlength=n_classes)
+    pairs = np.column_stack(np.triu_indices(n_classes, 1))
     # A class with no weight loses to every other, with nothing to solve.
-    present = sizes[pairs] > 0
-    intercepts = present @ np.array([1.0, -1.0])
-    solvable = np.flatnonzero(present.all(axis=1))
-    coefficients = np.zeros((classes - 1, len(order)))
+    has_rows = sizes[pairs] > 0
+    intercepts = has_rows @ np.array([1.0, -1.0])
+    solvable = np.flatnonzero(has_rows.all(axis=1))
+    coefficients = np.zeros((n_classes - 1, len(order)))
     steps = np.zeros(len(pairs), np.int64)
 
-    batches = spans(len(solvable), _BATCH_VARIABLES * len(solvable) // coefficients.size)
+    batch_size = settings.max_batch_variables * len(solvable) // coefficients.size
+    batches = spans(len(solvable), batch_size)
     for batch in track(batches, len(batches), "Training class pairs"):
-        chosen = solvable[batch]
-        offsets, places, own, other = _lay_out(pairs[chosen], sizes)
-        costs = C * targets.weights[order[places]]
+        batch_pairs = solvable[batch]
+        offsets, grouped_rows, own_class, other_class = _variables_of_pairs(
+            pairs[batch_pairs], sizes
+        )
+        costs = C * targets.weights[order[grouped_rows]]
         ridge = np.zeros_like(costs)
         if loss == "squared hinge":
-            costs, ridge = np.full_like(costs, np.inf), 1 / costs
-        duals = Duals(offsets, order[places], np.where(own < other, 1.0, -1.0), costs, ridge)
-        solution = solve_duals(backend, rows, formula, duals, tol=tol, max_steps=max_steps)
-        coefficients[other - (other > own), places] = solution.beta
-        intercepts[chosen], steps[chosen] = solution.intercepts, solution.steps
+            ridge = 1 / costs
+            costs = np.full_like(costs, np.inf)
+        signs = np.where(own_class < other_class, 1.0, -1.0)
+        duals = Duals(offsets, order[grouped_rows], signs, costs, ridge)
+        solution = solve_duals(
+            backend, rows, formula, duals, tol=tol, max_steps=max_steps, settings=settings
+        )
+        coefficients[other_class - (other_class > own_class), grouped_rows] = solution.beta
+        intercepts[batch_pairs] = solution.intercepts
+        steps[batch_pairs] = solution.steps
 
     if max_steps is not None and steps.max() >= max_steps:
         message = f"The SVM solver stopped early, at its limit of {max_steps} steps."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    used = coefficients.any(axis=0)
-    support = order[used]
+    is_support = coefficients.any(axis=0)
+    support = order[is_support]
     machines = Machines(
         formula,
         to_host(rows[support]) if formula else np.empty((len(support), 0)),
-        np.bincount(targets.codes[support], minlength=classes),
-        coefficients.compress(used, axis=1),
+        np.bincount(targets.codes[support], minlength=n_classes),
+        coefficients.compress(is_support, axis=1),
         intercepts,
     )
     return Trained(machines, support, steps)
 
 
-def _lay_out(pairs: Indices, sizes: Indices) -> tuple[Indices, Indices, Indices, Indices]:
-    """The pairs' variables end to end.
+def _variables_of_pairs(
+    pairs: Indices, sizes: Indices
+) -> tuple[Indices, Indices, Indices, Indices]:
+    """The dual variables of these pairs of classes, concatenated.
 
-    Returns where each pair starts, and for each variable its place among the rows grouped by
+    Returns where each pair starts, and for each variable its index among the rows grouped by
     class, its own class and the other class.
     """
-    own, other = pairs.ravel(), pairs[:, ::-1].ravel()
-    lengths = sizes[own]
+    own_class = pairs.ravel()
+    other_class = pairs[:, ::-1].ravel()
+    lengths = sizes[own_class]
     starts = offsets_of(lengths)
-    places = np.arange(starts[-1]) + np.repeat(offsets_of(sizes)[own] - starts[:-1], lengths)
-    return starts[::2].copy(), places, np.repeat(own, lengths), np.repeat(other, lengths)
+    grouped_rows = np.arange(starts[-1]) + np.repeat(
+        offsets_of(sizes)[own_class] - starts[:-1], lengths
+    )
+    return (
+        starts[::2].copy(),
+        grouped_rows,
+        np.repeat(own_class, lengths),
+        np.repeat(other_class, lengths),
+    )
 
 
 def _check_weights(given: Any, count: int, name: str) -> Floats:

@@ -27,15 +27,14 @@ from gpucx.svm.training import check_targets
 from gpucx.svm.tuning.criteria import CRITERIA
 from gpucx.svm.tuning.families import FAMILIES
 
-MAX_SAMPLES = 3000
-_CALIBRATION_ROWS, _CALIBRATION_FOLDS = 2400, 3
+MAX_SAMPLES = 3000  # each step of the search costs the rows cubed
 _NO_BIASES = Prior(weights=0.5, biases=1e12)  # so that a positive margin is the likeliest class
 
 
 class TunedSVC(BaseSVC):
     """A kernel SVM that learns its own parameters by the gradient of an estimate of its error.
 
-    Wild values are compressed and numbers standardised; skewed ones become ranks, if that helps.
+    Extreme values are compressed and numbers standardised; skewed ones become ranks, if that helps.
     Missing cells get a flag, and common categories an indicator. Columns of many categories are
     target encoded, and so are exact values that matter. Each column is then weighted by how much a
     kernel machine uses it, if that helps. The search runs on a stratified sample; the final
@@ -134,37 +133,41 @@ class TunedSVC(BaseSVC):
         check_option(self.criterion, "criterion", CRITERIA)
         check_option(self.weigh_columns, "weigh_columns", (False, True))
         check_option(self.exact, "exact", (False, True))
-        self._check_output()
+        self._check_output_options()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = check_random_state(self.random_state).integers(2**63)
         table = Table.of(X, y).dense(self.backend)
         targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
-        counted = np.flatnonzero(targets.weights > 0)
-        table = replace(table, weights=targets.weights).take(counted)
-        own = targets._replace(codes=targets.codes[counted], weights=targets.weights[counted])
-        choices = {name: getattr(self, name) for name in ("kernel", "criterion", "weigh_columns")}
+        weighted_rows = np.flatnonzero(targets.weights > 0)
+        table = replace(table, weights=targets.weights).take(weighted_rows)
+        table_targets = targets._replace(
+            codes=targets.codes[weighted_rows], weights=targets.weights[weighted_rows]
+        )
 
         def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
             learner = KernelLearner.tune(
-                table.on(backend), own, rng, max_samples=max_samples, **choices
+                table.on(backend),
+                table_targets,
+                rng,
+                kernel=self.kernel,
+                criterion=self.criterion,
+                max_samples=max_samples,
+                weigh_columns=self.weigh_columns,
+                settings=self.settings,
             )
             if self.exact:
-                trained, self.n_samples_fit_ = learner.fit(np.arange(len(table))), len(table)
+                trained = learner.fit(np.arange(len(table)))
+                self.n_samples_fit_ = len(table)
             else:
                 trained, self.n_samples_fit_ = learner.fit_bounded(np.arange(len(table)), rng)
-            encoding = learner.rows.encoding
-            weights = (
-                np.ones(len(encoding.sources)) if encoding.weights is None else encoding.weights
-            )
-            inputs, sources = table.schema.input_of[encoding.sources], len(table.schema.inputs)
-            squares = np.bincount(inputs, np.square(weights), sources)
-            widths = np.bincount(inputs, minlength=sources)
-            self.column_weights_ = np.sqrt(squares / np.maximum(widths, 1))
-            self.encoder_ = encoder_of(encoding, "robust", "median")
-            self.best_params_, self.search_path_ = learner.parameters, learner.path
+            self.column_weights_ = _input_column_weights(learner, table)
+            self.encoder_ = encoder_of(learner.rows.encoding, "robust", "median")
+            self.best_params_ = learner.parameters
+            self.search_path_ = learner.path
             self.margin_scale_ = _calibrated_scale(learner, table, rng)
-            self._keep(targets, trained._replace(support=counted[trained.support]), backend.name)
+            support = weighted_rows[trained.support]
+            self._store_fit(targets, trained._replace(support=support), backend.name)
 
         work = work_on(table.cells, kernel_work(len(table) ** 2, table.width))
         run_on(self.backend, job, work=work, verbose=self.verbose)
@@ -190,7 +193,7 @@ class TunedSVC(BaseSVC):
         """The columns' names, if they had any."""
         return self.encoder_.feature_names_in_
 
-    def _rows(self, X: Any) -> Rows:
+    def _kernel_input(self, X: Any) -> Rows:
         table = table_as_fitted(self.encoder_, schema_of(self.encoder_), X).dense(self.backend)
         if not on_device(table.cells):
             return self.encoder_.transform(table)
@@ -209,24 +212,36 @@ class TunedSVC(BaseSVC):
         return tags
 
 
+def _input_column_weights(learner: KernelLearner, table: Table) -> Floats:
+    """For each of the user's columns, the root mean square weight of the columns that encode it."""
+    encoding = learner.rows.encoding
+    weights = np.ones(len(encoding.sources)) if encoding.weights is None else encoding.weights
+    inputs = table.schema.input_of[encoding.sources]
+    n_inputs = len(table.schema.inputs)
+    squares = np.bincount(inputs, np.square(weights), n_inputs)
+    return np.sqrt(squares / np.maximum(np.bincount(inputs, minlength=n_inputs), 1))
+
+
 def _calibrated_scale(learner: KernelLearner, table: Table, rng: Random) -> float:
-    """By Platt's scaling of out-of-fold margins."""
-    rows, codes = (
-        learner.sample(np.arange(len(table)), _CALIBRATION_ROWS, rng),
-        learner.targets.codes,
-    )
+    """The factor that turns margins into logits, by Platt's scaling of out-of-fold margins."""
+    settings = learner.settings
+    labels = learner.targets.codes
+    rows = learner.sample(np.arange(len(table)), settings.calibration_rows, rng)
     groups = None if table.groups is None else table.groups[rows]
-    folds = cross_validation_splits(codes[rows], groups, _CALIBRATION_FOLDS, rng)
-    folds = [fold for fold in folds if len(np.unique(codes[rows[fold.train]])) > 1]
+    folds = cross_validation_splits(labels[rows], groups, settings.calibration_folds, rng)
+    folds = [fold for fold in folds if len(np.unique(labels[rows[fold.train]])) > 1]
     if not folds:
         return USUAL_SVM_WEIGHT
-    margins = [learner.margins(learner.fit(rows[a]).machines, rows[b]) for a, b in folds]
-    tested, classes = rows[np.concatenate([fold.test for fold in folds])], margins[0].shape[1]
-    scored, start = Scored(np.concatenate(margins).T[None]), np.array([USUAL_SVM_WEIGHT])
+    margins = np.concatenate(
+        [learner.margins(learner.fit(rows[train]).machines, rows[test]) for train, test in folds]
+    )
+    tested = rows[np.concatenate([fold.test for fold in folds])]
+    n_classes = margins.shape[1]
+    scored = Scored(margins.T[None])
     with host_only():
-        stack = Stack(start, np.zeros(classes)).fitted(
+        stack = Stack(np.array([USUAL_SVM_WEIGHT]), np.zeros(n_classes)).fitted(
             scored,
-            scored.is_class(codes[tested], classes),
+            scored.is_class(labels[tested], n_classes),
             learner.targets.weights[tested],
             _NO_BIASES,
         )

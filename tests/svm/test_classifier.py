@@ -13,7 +13,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpucx.backends import CpuBackend
-from gpucx.svm import SVC, training
+from gpucx.svm import SVC
+from gpucx.svm.settings import SolverSettings, SvmSettings
 from tests.svm import oracles
 
 GRPF = {"d": 2, "r": 1.3, "sigma": 1.5}
@@ -155,11 +156,13 @@ def test_defaults_suit_data_of_any_scale(scale, offset):
     assert_array_equal(moved.predict(rows * scale + offset), plain.predict(rows))
 
 
-def test_hundreds_of_classes_in_several_batches(monkeypatch):
-    monkeypatch.setattr(training, "_BATCH_VARIABLES", 50_000)
+def test_hundreds_of_classes_in_several_batches():
+    class InSmallBatches(SVC):
+        settings = SvmSettings(solver=SolverSettings(max_batch_variables=50_000))
+
     rows, labels = oracles.clusters(200, 3)
     options = {"kernel": "rbf", "decision_function_shape": "ovo", "tol": 1e-6}
-    ours, theirs = (make(**options).fit(rows, labels) for make in (SVC, libsvm.SVC))
+    ours, theirs = (make(**options).fit(rows, labels) for make in (InSmallBatches, libsvm.SVC))
     assert_allclose(ours.decision_function(rows[:9]), theirs.decision_function(rows[:9]), atol=1e-3)
     assert_array_equal(ours.predict(rows), labels)
 

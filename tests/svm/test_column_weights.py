@@ -8,6 +8,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
 from gpucx.svm import TunedSVC, column_weights, likelihood
+from gpucx.svm.kernel_ridge import fit_kernel_ridge
+from gpucx.svm.settings import ColumnWeightSettings
 
 CPU = CpuBackend()
 
@@ -60,8 +62,9 @@ def test_the_error_is_that_of_refitting_without_each_group():
         system = kernel[~out][:, ~out] + 0.3 * np.eye((~out).sum())
         fitted = kernel[out][:, ~out] @ np.linalg.solve(system, targets[~out])
         total += np.square(targets[out] - fitted).sum()
-    sample = column_weights._Sample(X, targets, column_weights._blocks(groups, np.arange(30)))
-    assert column_weights._solve(CpuBackend(), kernel, 0.3, sample)[0] == pytest.approx(total / 7.5)
+    shared = [rows for rows in (np.flatnonzero(groups == g) for g in set(groups)) if len(rows) > 1]
+    residuals = fit_kernel_ridge(CpuBackend(), kernel, targets, 0.3).left_out_residuals(shared)
+    assert np.square(residuals).sum() == pytest.approx(total)
 
 
 def test_the_likelihood_is_a_gaussian_s_and_its_gradient_is_right(backend):
@@ -81,12 +84,12 @@ def test_the_likelihood_is_a_gaussian_s_and_its_gradient_is_right(backend):
     assert slope == pytest.approx(approx_fprime(point, expected), abs=1e-4)
 
 
-def test_a_noisy_table_s_fine_column_gains_weight(monkeypatch):
+def test_a_noisy_table_s_fine_column_gains_weight():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1.7, 1.7, size=(2400, 4))
     y = (X[:, 0] + 1.5 * np.sin(5 * X[:, 1]) + rng.logistic(size=2400) > 0).astype(int)
     coarse = column_weights.learn_weights(CPU, X, y, None, np.random.default_rng(0))
-    monkeypatch.setattr(column_weights, "_FINE_ROWS", (600, 600))
-    fine = column_weights.learn_weights(CPU, X, y, None, np.random.default_rng(0))
+    settings = ColumnWeightSettings(refinement_rows=(600, 600))
+    fine = column_weights.learn_weights(CPU, X, y, None, np.random.default_rng(0), None, settings)
     assert not np.array_equal(fine, coarse)
     assert fine[1] > 2 * fine[0] > 4 * fine[2:].max()

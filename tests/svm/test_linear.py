@@ -3,8 +3,8 @@ import pytest
 from sklearn.svm import SVC
 
 from gpucx.backends import CpuBackend
-from gpucx.svm import linear
 from gpucx.svm.linear import fit_planes
+from gpucx.svm.settings import LinearSettings
 
 
 def problem(rows, width, gap, share=0.5, seed=0):
@@ -59,12 +59,13 @@ def test_matches_libsvm(rows, width, gap, share, C):
         (1, 0.4, True),
     ],
 )
-def test_merging_far_rows_leaves_the_optimum_as_it_is(monkeypatch, gap, share, coarse):
+def test_merging_far_rows_leaves_the_optimum_as_it_is(gap, share, coarse):
     X, positive = problem(6000, 3, gap, share)
     X = X.round() if coarse else X
     best = objective(X, positive, 0.05, *fit(X, positive, 0.05))
-    monkeypatch.setattr(linear, "_TALL_ROWS", 0)
-    assert objective(X, positive, 0.05, *fit(X, positive, 0.05)) == pytest.approx(best, rel=1e-9)
+    settings = LinearSettings(min_tall_rows=0)
+    weights, intercepts = fit_planes(CpuBackend(), X.T[None], positive[None], 0.05, settings)
+    assert objective(X, positive, 0.05, weights[0], intercepts[0]) == pytest.approx(best, rel=1e-9)
 
 
 def test_a_batch_gives_each_problem_its_own_plane():

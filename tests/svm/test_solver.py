@@ -11,7 +11,8 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.backends.protocol import Combinations
 from gpucx.svm import solver
-from gpucx.svm.precision import single_error
+from gpucx.svm.precision import float32_error
+from gpucx.svm.settings import SolverSettings
 from gpucx.svm.solver import Duals, solve_duals
 from tests import oracles
 
@@ -73,7 +74,7 @@ def test_float32_kernel_values_leave_the_true_gap_small(d, r, tol):
     X, signs = problem(4000)
     X += 1e6
     formula = Formula.grpf(Grpf(d, r, 2.5))
-    assert single_error(X, formula) * np.sqrt(4000) < 100 * tol
+    assert float32_error(X, formula) * np.sqrt(4000) < 100 * tol
     beta = solve_duals(CpuBackend(), X, formula, one_dual(signs, 1), tol=tol).beta
     gradient = signs - oracles.grpf(X, X[beta != 0], d, r, 2.5) @ beta[beta != 0]
     gap = gradient[beta < (signs > 0)].max() - gradient[beta > -1 * (signs < 0)].min()
@@ -87,7 +88,7 @@ def test_float32_kernel_values_leave_the_true_gap_small(d, r, tol):
 def test_float64_is_kept_where_rounding_could_matter(kind, r, tolerable):
     X = oracles.awkward(kind, 4000, 3)
     sigma = 1e150 if kind == "huge" else 2
-    assert single_error(X, Formula.grpf(Grpf(0, r, sigma))) > tolerable
+    assert float32_error(X, Formula.grpf(Grpf(0, r, sigma))) > tolerable
 
 
 def test_a_gram_takes_float32_rows(backend):
@@ -172,8 +173,8 @@ def test_the_share_reported_rises_from_none_to_most(monkeypatch):
 
 
 @pytest.mark.parametrize(("cost", "tol"), [(1e12, 1e-3), (1, 1e-30)])
-def test_a_hopeless_problem_is_an_error_not_a_hang(monkeypatch, cost, tol):
-    monkeypatch.setattr(solver, "_HOPELESS_STEPS", 10**6)
+def test_a_hopeless_problem_is_an_error_not_a_hang(cost, tol):
+    settings = SolverSettings(max_steps=10**6)
     X, signs = problem(200)
     with pytest.raises(ConvergenceError, match="lower C or raise tol"):
-        solve_duals(CpuBackend(), X, DOT, one_dual(signs, cost), tol=tol)
+        solve_duals(CpuBackend(), X, DOT, one_dual(signs, cost), tol=tol, settings=settings)

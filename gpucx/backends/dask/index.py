@@ -1,4 +1,4 @@
-"""Searches on a Dask cluster. Every worker indexes all the rows, and answers some of the queries."""
+"""Searches on a Dask cluster. Every worker indexes all the rows, and answers some queries."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -12,23 +12,23 @@ from scipy.linalg import lapack
 
 from gpucx.backends.protocol import Floats, Indices
 
-_MAX_ROUNDS = 200
-_PATIENCE = 3
-_SLACK = 1e-9
+_MAX_PIVOT_ROUNDS = 200
+_BLOCK_PIVOTS_WITHOUT_PROGRESS = 3
+_FEASIBILITY_TOLERANCE = 1e-9
 
 
-class Bordered:
+class BorderedSystem:
     """The matrix ``[[A, 1], [1', 0]]`` for a positive definite A, which it overwrites."""
 
     def __init__(self, A: Floats) -> None:
         self._factor, failed = lapack.dpotrf(A.T, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
-        self._border = self._divide(np.ones(len(A)))
+        self._border = self._solve_with_A(np.ones(len(A)))
 
     def solve(self, right: Floats, total: float = 0.0) -> tuple[Floats, float]:
         """x and b such that ``A x + b = right`` and ``sum(x) = total``."""
-        free = self._divide(right)
+        free = self._solve_with_A(right)
         b = (free.sum() - total) / self._border.sum()
         return free - b * self._border, b
 
@@ -40,17 +40,17 @@ class Bordered:
         inverse -= np.outer(self._border, self._border / self._border.sum())
         return inverse
 
-    def _divide(self, right: Floats) -> Floats:
+    def _solve_with_A(self, right: Floats) -> Floats:
         return lapack.dpotrs(self._factor, right, lower=True)[0]
 
 
 class Optimum(NamedTuple):
-    """Where the solution is not zero, its values there, and the system that they solve."""
+    """The support set, the solution on it, and the factorised system that it solves."""
 
     support: Indices
     beta: Floats
     intercept: float
-    system: Bordered
+    system: BorderedSystem
 
 
 def maximize(
@@ -59,25 +59,30 @@ def maximize(
     """Maximise ``linear'beta - beta'K beta / 2`` with ``signs * beta >= 0, sum(beta) = total``.
 
     `active` is a guess at the support, and is left holding the true one. Each round solves the
-    equations on the guess, then moves every row that is on the wrong side: Newton's method. That
-    can cycle, so while it makes no headway only the last such row moves (block principal pivoting,
-    after Júdice and Pires).
+    equations on the guess, then moves every row that violates the optimality conditions into or
+    out of it. That can cycle, so while it makes no progress only the last such row moves. This is
+    Júdice and Pires's block principal pivoting.
     """
-    fewest, patience = len(K) + 1, _PATIENCE
-    for _ in range(_MAX_ROUNDS):
+    fewest_violators = len(K) + 1
+    patience = _BLOCK_PIVOTS_WITHOUT_PROGRESS
+    for _ in range(_MAX_PIVOT_ROUNDS):
         support = np.flatnonzero(active)
         columns = K[support]
-        system = Bordered(columns.take(support, axis=1))
+        system = BorderedSystem(columns.take(support, axis=1))
         beta, intercept = system.solve(linear[support], total)
         violation = signs * (linear - beta @ columns - intercept)
-        violation[support] = -signs[support] * beta / max(np.abs(beta).max(), _SLACK)
-        wrong = np.flatnonzero(violation > _SLACK)
-        if not len(wrong):
-            return Optimum(support, beta, intercept, system)
-        fewest, patience = (
-            (len(wrong), _PATIENCE) if len(wrong) < fewest else (fewest, patience - 1)
+        violation[support] = (
+            -signs[support] * beta / max(np.abs(beta).max(), _FEASIBILITY_TOLERANCE)
         )
-        active[wrong if patience >= 0 else wrong[-1]] ^= True
+        violators = np.flatnonzero(violation > _FEASIBILITY_TOLERANCE)
+        if not len(violators):
+            return Optimum(support, beta, intercept, system)
+        if len(violators) < fewest_violators:
+            fewest_violators = len(violators)
+            patience = _BLOCK_PIVOTS_WITHOUT_PROGRESS
+        else:
+            patience -= 1
+        active[violators if patience >= 0 else violators[-1]] ^= True
     raise np.linalg.LinAlgError("The support set did not settle.")
 
 

@@ -1,6 +1,6 @@
 """Smooth estimates T of a two-class machine's error, with their derivatives.
 
-A criterion knows nothing of the kernel's parameters. It gives ``G = dT/dK``, from which the
+A criterion does not depend on the kernel's parameters. It gives ``G = dT/dK``, from which the
 gradient in any parameter is ``sum(G * dK/dtheta)``.
 """
 
@@ -15,13 +15,10 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.sampling import Random, group_folds, stratified_folds
+from gpucx.svm.settings import TuningSettings
 from gpucx.svm.solver import Duals, solve_duals
 from gpucx.svm.training import Loss
-from gpucx.svm.tuning.active_set import Bordered, Optimum, maximize, submatrix
-
-_STEEPNESS = 5.0  # of the sigmoid that stands in for counting an error
-_SPAN_SMOOTHING = 0.1
-_FOLDS = 5
+from gpucx.svm.tuning.active_set import BorderedSystem, Optimum, maximize, submatrix
 
 
 class Estimate(NamedTuple):
@@ -44,6 +41,7 @@ class Criterion(ABC):
     weights: Floats
     rng: Random
     groups: Indices | None = None
+    settings: TuningSettings = TuningSettings()
 
     @abstractmethod
     def __post_init__(self) -> None:
@@ -51,7 +49,7 @@ class Criterion(ABC):
 
     @abstractmethod
     def __call__(self, K: Floats, C: float) -> Estimate:
-        """Train on the kernel matrix, which may be overwritten, and judge the machine."""
+        """Train on the kernel matrix, which may be overwritten, and estimate the error."""
 
 
 class _SquaredHinge(Criterion):
@@ -61,16 +59,18 @@ class _SquaredHinge(Criterion):
 
     def __post_init__(self) -> None:
         # Each call starts from the last one's support.
-        self._active = np.ones(len(self.signs), bool)
+        self._last_support = np.ones(len(self.signs), bool)
 
     def __call__(self, K: Floats, C: float) -> Estimate:
         ridge = 1 / (C * self.weights)
         K.flat[:: len(K) + 1] += ridge
-        value, rows, G = self._judge(K, maximize(K, self.signs, self.signs, 0.0, self._active))
+        value, rows, G = self._evaluate(
+            K, maximize(K, self.signs, self.signs, 0.0, self._last_support)
+        )
         return Estimate(value, rows, G, -float(G.diagonal() @ ridge[rows]))
 
     @abstractmethod
-    def _judge(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
+    def _evaluate(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
         """T, and G among some rows."""
 
 
@@ -83,33 +83,35 @@ class Span(_SquaredHinge):
     ``K + diag(D)``, ``s_p = 1 / N_pp - D_p``.
     """
 
-    def _judge(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
-        rows, weights = machine.support, self.weights[machine.support]
+    def _evaluate(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
+        steepness = self.settings.sigmoid_steepness
+        rows = machine.support
+        weights = self.weights[rows]
         alpha = np.maximum(np.abs(machine.beta), 1e-10)
-        D = _SPAN_SMOOTHING / alpha
+        D = self.settings.span_smoothing / alpha
         smoothed = submatrix(K, rows, rows)
         smoothed.flat[:: len(rows) + 1] += D
-        N = Bordered(smoothed).inverse()
+        N = BorderedSystem(smoothed).inverse()
         span = 1 / N.diagonal() - D
-        errors = expit(_STEEPNESS * (alpha * span - 1))
+        errors = expit(steepness * (alpha * span - 1))
 
-        slope = _STEEPNESS * weights * errors * (1 - errors)
-        N *= np.sqrt(slope * alpha) / N.diagonal()
+        error_slope = steepness * weights * errors * (1 - errors)
+        N *= np.sqrt(error_slope * alpha) / N.diagonal()
         G = N @ N.T  # through the spans, with alpha held
-        by_alpha = slope * span - (G.diagonal() - slope * alpha) * D / alpha
+        by_alpha = error_slope * span - (G.diagonal() - error_slope * alpha) * D / alpha
         adjoint, _ = machine.system.solve(self.signs[rows] * by_alpha)
         G -= np.outer(adjoint, machine.beta)
         return weights @ errors, rows, G
 
 
 class RadiusMargin(_SquaredHinge):
-    """``R^2 ||w||^2``, R being the radius of the smallest ball round the rows in feature space."""
+    """``R^2 ||w||^2``, R being the radius of the smallest ball around the rows in feature space."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._on_ball = np.ones(len(self.signs), bool)
 
-    def _judge(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
+    def _evaluate(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
         diagonal = K.diagonal()
         ball = maximize(K, diagonal / 2, np.ones(len(K)), 1.0, self._on_ball)
         radius_squared = ball.beta @ diagonal[ball.support] / 2 + ball.intercept
@@ -131,46 +133,51 @@ class CrossValidation(Criterion):
     """
 
     loss = "hinge"
-    tol = 1e-4
 
     def __post_init__(self) -> None:
-        signs, groups, rng = self.signs, self.groups, self.rng
-        self._fold = np.unique(group_folds(signs, groups, _FOLDS, rng), return_inverse=True)[1]
-        if any(np.ptp(self._fold[signs == sign]) == 0 for sign in (1, -1)):
-            self._fold = stratified_folds(signs, _FOLDS, rng)
+        n_folds = self.settings.n_folds
+        fold = group_folds(self.signs, self.groups, n_folds, self.rng)
+        _, self._fold = np.unique(fold, return_inverse=True)
+        if any(np.ptp(self._fold[self.signs == sign]) == 0 for sign in (1, -1)):
+            self._fold = stratified_folds(self.signs, n_folds, self.rng)
 
     def __call__(self, K: Floats, C: float) -> Estimate:
-        fold, costs = self._fold, C * self.weights
+        steepness = self.settings.sigmoid_steepness
+        fold = self._fold
+        costs = C * self.weights
         betas, intercepts = self._train(K, costs)
         scores = (betas @ K)[fold, np.arange(len(K))] + intercepts[fold]
-        spread = scores.std() or 1.0
-        errors = expit(-_STEEPNESS * self.signs * scores / spread)
-        by_score = -_STEEPNESS * self.weights * errors * (1 - errors) * self.signs / spread
-        by_score -= (by_score @ scores) * (scores - scores.mean()) / (len(K) * spread**2)
+        deviation = scores.std() or 1.0
+        errors = expit(-steepness * self.signs * scores / deviation)
+        by_score = -steepness * self.weights * errors * (1 - errors) * self.signs / deviation
+        by_score -= (by_score @ scores) * (scores - scores.mean()) / (len(K) * deviation**2)
 
-        # Row f of `pulls` is dT/d(fold f's output at each row), with its coefficients held. The
-        # free vectors must stay on the margin, so they pull back.
-        pulls = np.where(fold == np.arange(len(betas))[:, None], by_score, 0)
+        # Row f of `output_gradients` is dT/d(fold f's output at each row), with its coefficients
+        # held. The free support vectors must stay on the margin, which adds an adjoint term.
+        output_gradients = np.where(fold == np.arange(len(betas))[:, None], by_score, 0)
         by_log_C = 0.0
-        for pull, beta in zip(pulls, betas, strict=True):
+        for gradient, beta in zip(output_gradients, betas, strict=True):
             bounded = np.abs(beta) >= costs
-            free, shift = np.flatnonzero((beta != 0) & ~bounded), 0.0
+            free = np.flatnonzero((beta != 0) & ~bounded)
+            shift = 0.0
             if len(free):
-                system = Bordered(submatrix(K, free, free) + 1e-8 * np.eye(len(free)))
-                adjoint, shift = system.solve(K[free] @ pull, pull.sum())
-                pull[free] = -adjoint
-            by_log_C += (pull @ K - shift) @ (beta * bounded)
-        return Estimate(self.weights @ errors, np.arange(len(K)), pulls.T @ betas, by_log_C)
+                system = BorderedSystem(submatrix(K, free, free) + 1e-8 * np.eye(len(free)))
+                adjoint, shift = system.solve(K[free] @ gradient, gradient.sum())
+                gradient[free] = -adjoint
+            by_log_C += (gradient @ K - shift) @ (beta * bounded)
+        return Estimate(
+            self.weights @ errors, np.arange(len(K)), output_gradients.T @ betas, by_log_C
+        )
 
     def _train(self, K: Floats, costs: Floats) -> tuple[Floats, Floats]:
         """Each fold's coefficient for every row, 0 for those it holds out, and its intercept."""
-        trains = self._fold != np.arange(self._fold.max() + 1)[:, None]
-        rows = np.nonzero(trains)[1].copy()
-        offsets = offsets_of(trains.sum(axis=1))
+        is_training = self._fold != np.arange(self._fold.max() + 1)[:, None]
+        rows = np.nonzero(is_training)[1].copy()
+        offsets = offsets_of(is_training.sum(axis=1))
         duals = Duals(offsets, rows, self.signs[rows], costs[rows], np.zeros(len(rows)))
-        solution = solve_duals(self.backend, K, None, duals, tol=self.tol)
-        betas = np.zeros(trains.shape)
-        betas[trains] = solution.beta
+        solution = solve_duals(self.backend, K, None, duals, tol=self.settings.fold_tolerance)
+        betas = np.zeros(is_training.shape)
+        betas[is_training] = solution.beta
         return betas, solution.intercepts
 
 

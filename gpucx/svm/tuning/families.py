@@ -1,6 +1,6 @@
 """Kernels as smooth functions of the parameters that the search moves.
 
-A family sees distances as ``ln(rho / unit)``, the unit being the data's median distance, so its
+A family takes distances as ``ln(rho / unit)``, the unit being the data's median distance, so its
 starting point and bounds suit data of any scale.
 """
 
@@ -22,9 +22,9 @@ class Family(ABC):
     """Kernels with ``K(x, x) = 1``, indexed by a vector theta."""
 
     start: tuple[float, ...]
-    narrow: tuple[float, ...]  # a second start, for classes that interleave finely
+    narrow_start: tuple[float, ...]  # tried second, for classes that interleave finely
     bounds: tuple[tuple[float, float], ...]
-    whole: tuple[int, ...] = ()  # the parameters that must end as whole numbers
+    integer_parameters: tuple[int, ...] = ()  # their indices in theta
 
     @abstractmethod
     def values(self, theta: Floats, log_distances: Floats) -> Floats:
@@ -50,9 +50,10 @@ class GrpfFamily(Family):
     ``B^(d + 1)``. Unlike sigma, the length L keeps its meaning when r moves.
     """
 
-    start, narrow = (1.0, 1.5, 0.0), (1.0, 1.5, -2.5)
+    start = (1.0, 1.5, 0.0)
+    narrow_start = (1.0, 1.5, -2.5)
     bounds = ((0.0, 8.0), (0.5, 2.0), (-3.0, 3.0))
-    whole = (0,)
+    integer_parameters = (0,)
 
     def values(self, theta: Floats, log_distances: Floats) -> Floats:
         d, r, log_length = theta
@@ -67,7 +68,8 @@ class GrpfFamily(Family):
         B = (d + r * g) / (r + d)
         log_B = np.log(B)
         weighted = weights * np.exp(d * log_B)  # every derivative has the factor B^d
-        gu, scale = g * u, (d + 1) / (r + d)
+        gu = g * u
+        scale = (d + 1) / (r + d)
         by_d = weighted @ (B * log_B) + scale * (weighted @ (1 - B))
         by_r = scale * (weighted @ (g - B) - r * (weighted @ (gu * log_ratio)))
         return np.array([by_d, by_r, scale * r**2 * (weighted @ gu)])
@@ -84,7 +86,8 @@ class GrpfFamily(Family):
 class RbfFamily(GrpfFamily):
     """The GRPF kernel held at d = 0 and r = 2."""
 
-    start, narrow = (0.0, 2.0, 0.0), (0.0, 2.0, -2.5)
+    start = (0.0, 2.0, 0.0)
+    narrow_start = (0.0, 2.0, -2.5)
     bounds = ((0.0, 0.0), (2.0, 2.0), (-3.0, 3.0))
 
 
@@ -93,14 +96,15 @@ class MixtureFamily(Family):
 
     bases = tuple((r, length) for r in (1.0, 2.0) for length in (0.25, 0.5, 1.0, 2.0, 4.0))
     start = (0.0,) * len(bases)
-    narrow = tuple(3.0 * (length < 0.5) for _, length in bases)
+    narrow_start = tuple(3.0 if length < 0.5 else 0.0 for _, length in bases)
     bounds = ((-8.0, 8.0),) * len(bases)
 
     def values(self, theta: Floats, log_distances: Floats) -> Floats:
         return softmax(theta) @ self._base_values(log_distances)
 
     def gradient(self, theta: Floats, log_distances: Floats, weights: Floats) -> Floats:
-        shares, by_share = softmax(theta), self._base_values(log_distances) @ weights
+        shares = softmax(theta)
+        by_share = self._base_values(log_distances) @ weights
         return shares * (by_share - shares @ by_share)
 
     def formula(self, theta: Floats, unit: float) -> Formula:

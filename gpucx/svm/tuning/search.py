@@ -13,17 +13,15 @@ from gpucx.backends.protocol import Floats
 from gpucx.backends.threads import one_blas_thread
 from gpucx.data.sampling import Random
 from gpucx.progress import track
+from gpucx.svm.settings import TuningSettings
 from gpucx.svm.tuning.active_set import submatrix
 from gpucx.svm.tuning.criteria import Criterion
 from gpucx.svm.tuning.families import Family
-from gpucx.svm.tuning.pairs import Pair
+from gpucx.svm.tuning.pairs import PairSample
 
-_LOG_C_BOUNDS = (np.log(1e-2), np.log(1e4))
-_STOP = {"ftol": 1e-3, "maxiter": 20, "maxfun": 40, "maxls": 5}
-_GAIN = 4.0  # the first step is the gradient itself: too timid, it would pass for convergence
-_RESOLUTION = 0.03  # points closer than this in every parameter are as good as the same
-_STALLED = 0.9
-_COINCIDENT = -150.0  # stands in for ln 0: the kernel there is 1 and its derivatives 0, to rounding
+_LOG_OF_ZERO = (
+    -150.0
+)  # stands in for ln 0: the kernel there is 1 and its derivatives 0, to rounding
 
 
 class Tuning(NamedTuple):
@@ -40,34 +38,47 @@ class Objective:
     def __init__(
         self,
         backend: Backend,
-        pairs: list[Pair],
+        pairs: list[PairSample],
         family: Family,
         criterion: type[Criterion],
         rng: Random,
+        settings: TuningSettings = TuningSettings(),
     ) -> None:
         self.family = family
-        apart = np.concatenate([[], *(_upper(pair.distances) for pair in pairs)])
-        apart = apart[apart > 0]
-        self.unit = float(np.median(apart)) if len(apart) else 1.0
+        self.settings = settings
+        distances_apart = np.concatenate([[], *(_upper_triangle(pair.distances) for pair in pairs)])
+        distances_apart = distances_apart[distances_apart > 0]
+        self.unit = float(np.median(distances_apart)) if len(distances_apart) else 1.0
         self.problems = []
         for signs, weights, distances, groups in pairs:
             with np.errstate(divide="ignore"):
-                logs = np.maximum(np.log(distances / self.unit), _COINCIDENT)
+                log_distances = np.maximum(np.log(distances / self.unit), _LOG_OF_ZERO)
             self.problems.append(
-                (criterion(backend, signs, weights, rng, groups), _upper(logs), logs)
+                (
+                    criterion(backend, signs, weights, rng, groups, settings),
+                    _upper_triangle(log_distances),
+                    log_distances,
+                )
             )
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        """T and its gradient."""
-        theta, C = point[:-1], np.exp(point[-1])
-        total, gradient = 0.0, np.zeros(len(point))
-        for criterion, logs, square_logs in track(self.problems, len(self.problems), "Tuning"):
-            K = squareform(self.family.values(theta, logs))
+        """The criterion T and its gradient."""
+        theta = point[:-1]
+        C = np.exp(point[-1])
+        total = 0.0
+        gradient = np.zeros(len(point))
+        for criterion, log_distances, log_matrix in track(
+            self.problems, len(self.problems), "Tuning"
+        ):
+            K = squareform(self.family.values(theta, log_distances))
             np.fill_diagonal(K, 1)
             value, rows, G, by_log_C = criterion(K, C)
             # dK is symmetric with a zero diagonal, so one triangle will do.
-            among = _upper(submatrix(square_logs, rows, rows))
-            gradient += [*self.family.gradient(theta, among, _upper(G + G.T)), by_log_C]
+            support_logs = _upper_triangle(submatrix(log_matrix, rows, rows))
+            gradient += [
+                *self.family.gradient(theta, support_logs, _upper_triangle(G + G.T)),
+                by_log_C,
+            ]
             total += value
         return total, gradient
 
@@ -78,20 +89,21 @@ class Objective:
 
 def search(objective: Objective) -> Tuning:
     """Descend with every parameter free, then round those that must be whole and descend again."""
-    family, whole = objective.family, list(objective.family.whole)
+    family = objective.family
+    integers = list(family.integer_parameters)
     best = np.array([*family.start, 0.0])
-    bounds = np.array([*family.bounds, _LOG_C_BOUNDS])
+    bounds = np.array([*family.bounds, np.log(objective.settings.C_bounds)])
     path: list[dict[str, Any]] = []
     if objective.problems:
         with one_blas_thread():
             descent = _Descent(objective, bounds, path)
             best = descent.run(best)
             if descent.stalled():
-                # A kernel that is far too wide makes the criterion flat, so no slope leads away.
-                best = descent.run(np.array([*family.narrow, 0.0]))
-            if (best[whole] % 1).any():
-                best[whole] = best[whole].round()
-                bounds[whole] = best[whole, None]
+                # A kernel that is far too wide makes the criterion flat, with no gradient.
+                best = descent.run(np.array([*family.narrow_start, 0.0]))
+            if (best[integers] % 1).any():
+                best[integers] = best[integers].round()
+                bounds[integers] = best[integers, None]
                 best = _Descent(objective, bounds, path).run(best)
     return Tuning(family.formula(best[:-1], objective.unit), objective.describe(best), path)
 
@@ -100,37 +112,52 @@ class _Descent:
     """L-BFGS-B on ln T within bounds. Every point that it tries is added to `path`."""
 
     def __init__(self, objective: Objective, bounds: Floats, path: list[dict[str, Any]]) -> None:
-        self._objective, self._bounds, self._path = objective, bounds, path
+        self._objective = objective
+        self._settings = objective.settings
+        self._bounds = bounds
+        self._path = path
         self._points: list[Floats] = []
         self._values: list[float] = []
 
     def run(self, start: Floats) -> Floats:
-        """Go down from `start`, unless an earlier run did better; return the best point so far."""
+        """Descend from `start`, unless an earlier run ended lower; return the best point so far."""
+        settings = self._settings
         to_beat = min(self._values, default=np.inf)
 
         def step(point: Floats) -> tuple[float, Floats]:
-            value, gradient = self._try(point)
+            value, gradient = self._evaluate(point)
             if value > to_beat and np.array_equal(point, start):
                 raise StopIteration
-            return _GAIN * np.log(value), _GAIN * gradient / value
+            return settings.objective_scale * np.log(
+                value
+            ), settings.objective_scale * gradient / value
 
+        limits = {
+            "ftol": settings.relative_tolerance,
+            "maxiter": settings.max_iterations,
+            "maxfun": settings.max_evaluations,
+            "maxls": settings.max_line_search_steps,
+        }
         with suppress(StopIteration):
-            minimize(step, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=_STOP)
+            minimize(step, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=limits)
         return self._points[np.argmin(self._values)] if self._points else start
 
     def stalled(self) -> bool:
         """Whether T has hardly fallen."""
-        return not self._values or min(self._values) > _STALLED * self._values[0]
+        return (
+            not self._values or min(self._values) > self._settings.stalled_ratio * self._values[0]
+        )
 
-    def _try(self, point: Floats) -> tuple[float, Floats]:
-        # T jumps a little when the support set changes, and a line search would dither there.
-        if any(np.abs(point - met).max() < _RESOLUTION for met in self._points):
+    def _evaluate(self, point: Floats) -> tuple[float, Floats]:
+        # T jumps a little when the support set changes, and a line search would stall there.
+        if any(np.abs(point - earlier).max() < self._settings.min_step for earlier in self._points):
             raise StopIteration
         try:
             value, gradient = self._objective(point)
         except np.linalg.LinAlgError:
-            # With a fractional d the kernel can be slightly indefinite. Send the search back.
-            value, gradient = 2 * max(self._values, default=1), 0 * point
+            # With a fractional d the kernel can be slightly indefinite. A high value repels.
+            value = 2 * max(self._values, default=1)
+            gradient = np.zeros_like(point)
         else:
             self._points.append(point.copy())
             self._values.append(value)
@@ -138,5 +165,5 @@ class _Descent:
         return value, gradient
 
 
-def _upper(square: Floats) -> Floats:
+def _upper_triangle(square: Floats) -> Floats:
     return squareform(square, checks=False)

@@ -8,10 +8,11 @@ from sklearn import svm as libsvm
 
 from gpucx.backends import CpuBackend
 from gpucx.data.sampling import stratified_folds
+from gpucx.svm.settings import TuningSettings
 from gpucx.svm.tuning.active_set import maximize
 from gpucx.svm.tuning.criteria import CRITERIA, CrossValidation, RadiusMargin
 from gpucx.svm.tuning.families import FAMILIES
-from gpucx.svm.tuning.pairs import Pair
+from gpucx.svm.tuning.pairs import PairSample
 from gpucx.svm.tuning.search import Objective
 from tests.svm import oracles
 
@@ -60,7 +61,7 @@ def test_active_set_is_exact_from_any_guess(seed):
     ],
 )
 def test_check_values(criterion, expected):
-    T, r = objective([Pair(SIX_SIGNS, np.ones(6), cdist(SIX, SIX))], "grpf", criterion), 1.5
+    T, r = objective([PairSample(SIX_SIGNS, np.ones(6), cdist(SIX, SIX))], "grpf", criterion), 1.5
     point = np.array([1, r, np.log(r) / r - np.log(T.unit), np.log(2)])
     assert T.describe(point) == pytest.approx({"C": 2, "d": 1, "r": r, "sigma": 1})
     value, (by_d, by_r, by_log_length, by_log_C) = T(point)
@@ -72,10 +73,11 @@ def test_check_values(criterion, expected):
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("kernel", FAMILIES)
 @pytest.mark.parametrize("seed", range(2))
-def test_gradients_match_finite_differences(monkeypatch, kernel, criterion, seed):
-    monkeypatch.setattr(CrossValidation, "tol", 1e-11)
-    pairs = [Pair(s, w, cdist(X, X)) for X, s, w in (problem(seed), problem(seed + 2, 30))]
-    T = objective(pairs, kernel, criterion)
+def test_gradients_match_finite_differences(kernel, criterion, seed):
+    pairs = [PairSample(s, w, cdist(X, X)) for X, s, w in (problem(seed), problem(seed + 2, 30))]
+    settings = TuningSettings(fold_tolerance=1e-11)
+    rng = np.random.default_rng(0)
+    T = Objective(CpuBackend(), pairs, FAMILIES[kernel], CRITERIA[criterion], rng, settings)
     point = np.array([*FAMILIES[kernel].start, 1.0])
     point += np.random.default_rng(seed).uniform(0, 0.4, len(point)) * (kernel != "rbf")
     moving = np.eye(len(point))[2 if kernel == "rbf" else 0 :]
