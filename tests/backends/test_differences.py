@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
-from gpucx.backends.cpu import differences
+from tests.backends.cpu_helpers import tuned_backend
 
 
 def brute_force(A, B, weights, nominal):
-    gaps, numeric = np.abs(A[:, None] - B), A.shape[1] - nominal
+    gaps = np.abs(A[:, None] - B)
+    numeric = A.shape[1] - nominal
     gaps[..., numeric:] = gaps[..., numeric:] > 0
     return np.einsum("ij,ijf->f", weights, gaps)
 
@@ -25,17 +25,18 @@ def test_difference_sums_equal_brute_force(backend, a, b, columns, nominal):
 
 @pytest.mark.parametrize("rows", [1, 63, 64, 65, 128, 201])
 @pytest.mark.parametrize(("columns", "nominal"), [(1, 0), (32, 0), (70, 35), (3, 3)])
-def test_rows_against_themselves_with_sparse_weights(rows, columns, nominal, monkeypatch):
-    monkeypatch.setattr(differences, "TASK_WORK", 1)
+def test_rows_against_themselves_with_sparse_weights(rows, columns, nominal):
+    threaded = tuned_backend(threads=3, task_work=1)
+    serial = tuned_backend(threads=1, task_work=1)
     rng = np.random.default_rng(rows)
     A = rng.normal(size=(rows, columns))
     A[:, columns - nominal :] = rng.integers(4, size=(rows, nominal))
     weights = rng.normal(size=(rows, rows)) * (rng.random((rows, rows)) < rng.random((rows, 1)))
     expected = brute_force(A, A, weights, nominal)
     for B in A, A.copy():
-        found = CpuBackend(threads=3).difference_sums(A, B, weights, nominal)
+        found = threaded.difference_sums(A, B, weights, nominal)
         assert_allclose(found, expected, atol=1e-10)
-        assert_array_equal(CpuBackend(threads=1).difference_sums(A, B, weights, nominal), found)
+        assert_array_equal(serial.difference_sums(A, B, weights, nominal), found)
 
 
 def test_an_offset_costs_no_precision(backend):

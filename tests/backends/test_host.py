@@ -1,4 +1,4 @@
-"""What the CPU backend makes of its machine: memory limits, thread settings, the compile cache."""
+"""How the CPU backend adapts to its machine: memory limits, threads and the compile cache."""
 
 import os
 import resource
@@ -13,6 +13,7 @@ import pytest
 
 from gpucx.backends import threads
 from gpucx.backends.cpu import memory
+from tests.backends.cpu_helpers import tuned_backend
 
 
 @pytest.mark.parametrize(
@@ -23,13 +24,18 @@ from gpucx.backends.cpu import memory
         ("3:cpu:/a\n7:memory:/user/x", {"memory/user/memory.limit_in_bytes": 5000}),
     ],
 )
-def test_the_least_limit_of_any_enclosing_group_counts(tmp_path, monkeypatch, membership, limits):
+def test_the_memory_limit_of_any_enclosing_cgroup_counts(tmp_path, membership, limits):
     for name, content in {"cgroup": membership, **limits}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    assert memory.total_memory.__wrapped__() == 5000
+    assert memory.usable_memory(tmp_path / "cgroup", tmp_path) == 5000
+
+
+def test_derived_backends_keep_the_settings():
+    backend = tuned_backend(threads=2, task_work=1)
+    for_tasks = backend.map(lambda task_backend, _: task_backend, [0, 1], description="Testing")
+    for derived in backend.within(10**9), backend.with_host_budget(10**9), *for_tasks:
+        assert derived.settings.task_work == 1
 
 
 @pytest.mark.parametrize(
@@ -62,7 +68,7 @@ def test_threads_that_ask_at_once_share_one_build():
         assert [len(found) for found in pool.map(lambda _: get(), range(8))] == [1] * 8
 
 
-def distances(cache, limit=resource.RLIM_INFINITY, **environment):
+def assert_distances_compute(cache, limit=resource.RLIM_INFINITY, **environment):
     code = "import gpucx; print(gpucx.pairwise_distances([[i] for i in range(40)]).sum())"
     done = subprocess.run(
         [sys.executable, "-c", code],
@@ -75,17 +81,17 @@ def distances(cache, limit=resource.RLIM_INFINITY, **environment):
 
 
 def test_a_cache_that_is_full_or_cut_short_costs_only_a_recompile(tmp_path):
-    distances(tmp_path, limit=2000, PYTHONDONTWRITEBYTECODE="1")
-    distances(tmp_path)
+    assert_distances_compute(tmp_path, limit=2000, PYTHONDONTWRITEBYTECODE="1")
+    assert_distances_compute(tmp_path)
     for pattern in ("*.nbc", "*.nbi"):
         files = list(tmp_path.rglob(pattern))
         for path in files:
             os.truncate(path, 100)
-        distances(tmp_path)
+        assert_distances_compute(tmp_path)
         assert min(path.stat().st_size for path in files) > 100
 
 
 def test_a_generic_cache_serves_either_vector_width(tmp_path):
     for wide in ("1", ""):
-        distances(tmp_path, NUMBA_CPU_NAME="generic", GPUCX_WIDE_VECTORS=wide)
-    assert len(list(tmp_path.rglob("*_fill*.nbi"))) == 2
+        assert_distances_compute(tmp_path, NUMBA_CPU_NAME="generic", GPUCX_WIDE_VECTORS=wide)
+    assert len(list(tmp_path.rglob("*_fill_block*.nbi"))) == 2

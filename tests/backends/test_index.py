@@ -4,10 +4,10 @@ from numpy.testing import assert_array_equal
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
-from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.metrics import COSINE, EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
+from tests.backends.cpu_helpers import recorded_passes
 
 METRICS = [EUCLIDEAN, MANHATTAN]
 
@@ -53,22 +53,15 @@ def test_any_k_with_padding(backend, rows, k):
     assert_nearest(backend.index(X, EUCLIDEAN), X, Queries(np.arange(rows)), k, EUCLIDEAN)
 
 
-@pytest.fixture
-def screened(monkeypatch):
-    """The searches that went through the CPU's screen."""
-    calls, fill = [], Screen.fill_heaps
-    monkeypatch.setattr(Screen, "fill_heaps", lambda *given: calls.append(given) or fill(*given))
-    return calls
-
-
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
-def test_cpu_screen_is_exact(kind, metric, screened):
+def test_cpu_screen_is_exact(kind, metric):
     rng = np.random.default_rng(1)
     X = oracles.awkward(kind, 1001, 45)
     index = CpuBackend(threads=3).index(X, metric)
-    assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
-    assert screened
+    with recorded_passes() as passes:
+        assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
+    assert passes
     for queries in list(random_queries(rng, X, 450))[1:5]:
         assert_nearest(index, X, queries, 3, metric)
 
@@ -107,7 +100,8 @@ def test_radius_searches(backend, metric):
     rng = np.random.default_rng(3)
     X = rng.integers(4, size=(135, 3)).astype(float)
     index = backend.index(X, metric)
-    radii, row_radii = rng.choice([-1.0, 0, 1, 2, 9], 37), rng.choice([-1.0, 0, 1], 135)
+    radii = rng.choice([-1.0, 0, 1, 2, 9], 37)
+    row_radii = rng.choice([-1.0, 0, 1], 135)
     for queries in random_queries(rng, X, 37):
         total = oracles.visible_sums(X, queries, metric)
         distances = np.sqrt(total) if metric.power == 2 else total
@@ -139,7 +133,8 @@ def test_cpu_proximity_edges_beyond_the_nearest_rows(graph, kind):
 @pytest.mark.parametrize("metric", [*METRICS, COSINE], ids=lambda metric: metric.name)
 @pytest.mark.parametrize(("numeric", "nominal", "kind"), oracles.MIXTURES)
 def test_a_mismatch_counts_the_same_whatever_the_codes(backend, metric, numeric, nominal, kind):
-    X, metric = oracles.mixed(kind, 135, numeric, nominal), metric.with_nominal(nominal)
+    X = oracles.mixed(kind, 135, numeric, nominal)
+    metric = metric.with_nominal(nominal)
     assert_nearest(backend.index(X, metric), X, Queries(np.arange(0, 135, 5)), 4, metric)
     found = to_host(backend.pairwise(X[:9], X, metric.formula))
     np.testing.assert_allclose(found, oracles.sums(X[:9], X, metric), rtol=1e-14)
@@ -148,16 +143,19 @@ def test_a_mismatch_counts_the_same_whatever_the_codes(backend, metric, numeric,
 @pytest.mark.parametrize("metric", [*METRICS, COSINE], ids=lambda metric: metric.name)
 @pytest.mark.parametrize("kind", oracles.KINDS)
 @pytest.mark.parametrize("numeric", [0, 25])
-def test_cpu_screen_compares_categories(metric, kind, numeric, screened):
-    X, metric = oracles.mixed(kind, 1001, numeric, 25), metric.with_nominal(25)
+def test_cpu_screen_compares_categories(metric, kind, numeric):
+    X = oracles.mixed(kind, 1001, numeric, 25)
+    metric = metric.with_nominal(25)
     index = CpuBackend().index(X, metric)
-    assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
-    assert screened
+    with recorded_passes() as passes:
+        assert_nearest(index, X, Queries(np.arange(len(X))), 5, metric)
+    assert passes
 
 
 @pytest.mark.parametrize("graph", ["relative", "gabriel"])
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_proximity_edges_under_any_metric(backend, graph, metric):
-    X, metric = oracles.mixed("normal", 70, 3, 2), metric.with_nominal(2)
+    X = oracles.mixed("normal", 70, 3, 2)
+    metric = metric.with_nominal(2)
     found = backend.index(X, metric).proximity_edges(np.arange(70), graph)
     assert_array_equal(found, oracles.proximity_edges(X, graph, metric))

@@ -1,4 +1,4 @@
-"""The small primitives against plain ways to the same answers, on every backend."""
+"""The small primitives against simple reference implementations, on every backend."""
 
 import numpy as np
 import pytest
@@ -9,14 +9,15 @@ from gpucx.backends.forests import Forest
 from gpucx.trees.growing import grow
 
 
-def peeled(first, second):
+def rows_left_by_peeling(first, second):
     unused = list(range(first.shape[1]))
     while unused and len(first) and len(second):
         low = np.maximum(first.min(axis=0), second.min(axis=0))
         high = np.minimum(first.max(axis=0), second.max(axis=0))
         outside = [(rows < low) | (rows > high) for rows in (first, second)]
-        counts = sum(own.sum(axis=0) for own in outside)
-        unused.remove(best := max(unused, key=counts.__getitem__))
+        counts = sum(mask.sum(axis=0) for mask in outside)
+        best = max(unused, key=counts.__getitem__)
+        unused.remove(best)
         first, second = first[~outside[0][:, best]], second[~outside[1][:, best]]
     return len(first) + len(second)
 
@@ -29,7 +30,10 @@ def test_peeling_leaves_the_rows_of_the_overlap(backend, decimals):
     pairs = (rng.normal(size=(12, 5, 40)) + shifts).round(decimals)
     with backend.active():
         found = backend.peel_overlap(backend.asarray(pairs), splits)
-    expected = [peeled(*np.split(own.T, [at])) for own, at in zip(pairs, splits, strict=True)]
+    expected = [
+        rows_left_by_peeling(*np.split(pair.T, [split]))
+        for pair, split in zip(pairs, splits, strict=True)
+    ]
     assert found.tolist() == expected
     assert len(set(expected)) > 3
 
@@ -40,7 +44,8 @@ def test_a_forest_scores_rows_as_the_library_that_grew_it(backend, classes):
     rows = rng.integers(40, size=(900, 3)) / 7
     labels = (rows[:, 0] + rows[:, 1] / 4 + rng.random(900)).astype(int) // 2 % classes
     rows[rng.random(rows.shape) < 0.1] = np.nan
-    weights, settings = rng.random(900) + labels, {"max_iter": 4, "random_state": 0}
+    weights = rng.random(900) + labels
+    settings = {"max_iter": 4, "random_state": 0}
     forest = grow(rows, labels, weights, 600, classes, **settings)
     peer = HistGradientBoostingClassifier(**settings).fit(rows[:600], labels[:600], weights[:600])
     with backend.active():

@@ -2,24 +2,29 @@
 
 Start reading at backend.py, which maps each primitive of the protocol to its file.
 
-    pairwise          pairwise.py   tiles.py for narrow rows, products.py (BLAS) for wide ones
-    index             index.py      chooses between the tree and the screen
-      the tree        tree.py       walked by packets.py, for neighbors.py, radius.py, proximity.py
-      the screen      screen.py     lower bounds fill shortlists.py, which reranks them exactly;
-                                    screen_costs.py chooses among the bounds:
-                                      float32_bounds.py, from frames.py and sketches.py
-                                      int8_bounds.py, from codes.py
-      far clusters    islands.py    each gets an index of its own
-      both            sums.py       the exact sum; heaps.py keeps each query's best rows
-    gram              gram.py       kernel_cache.py stores lines; rounds.py runs smo.py;
-                                    class_blocks.py shares a class's values among its pairs
+    pairwise          pairwise.py      uses tiles.py for narrow rows, products.py (BLAS) for wide
+    index             index.py         chooses between the k-d tree and the screen
+      the tree        tree.py          packets.py walks it for neighbors.py and radius.py;
+                                       proximity.py scans its leaves
+      the screen      screen.py        fills shortlists.py by cheap lower bounds; rerank.py ranks
+                                       them exactly; screen_costs.py compares the bounds:
+                                         float32_bounds.py, from float32_rows.py and sketches.py
+                                         int8_bounds.py, from int8_rows.py
+      far clusters    islands.py       finds clusters that each get a separate index
+      all searches    sums.py          the exact distance; heaps.py keeps each query's best rows
+    gram              gram.py          the kernel matrix; rounds.py picks working sets for smo.py;
+                                       kernel_cache.py and class_blocks.py store kernel values
     contingency_sums  contingency.py
     difference_sums   differences.py
     peel_overlap      peeling.py
     forest_scores     forests.py
 
-simd.py gives all of them explicit vectors, with each processor's int8 products from byte_dots.py.
-memory.py says how much memory there is.
+These serve all of them:
+
+    settings.py       the numbers that tune speed
+    simd.py           explicit vectors; byte_dots.py has int8 products, vector_math.py exp and log
+    panels.py         rows laid out for vector loads
+    memory.py         how much memory the process may use
 """
 
 from gpucx.backends.cpu.backend import CpuBackend

@@ -1,4 +1,4 @@
-"""The backend that every machine has."""
+"""The CPU backend's class, which hands each primitive to the module that implements it."""
 
 import platform
 from collections.abc import Callable, Iterator, Sequence
@@ -18,14 +18,13 @@ from gpucx.backends.cpu.index import CpuIndex
 from gpucx.backends.cpu.memory import total_memory
 from gpucx.backends.cpu.pairwise import pairwise
 from gpucx.backends.cpu.peeling import peel_overlap
+from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
-
-_STORED_BYTES = 2**28  # lazy rows up to this size are computed once, which is the faster
 
 
 class CpuBackend(Backend):
@@ -48,11 +47,13 @@ class CpuBackend(Backend):
 
     name = "cpu"
     indexes_on_host = True
+    settings: CpuSettings = DEFAULT_SETTINGS
 
     def __init__(self, threads: int | None = None, memory_budget: float | None = None) -> None:
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}.")
-        self._threads, self._memory_budget = threads, check_budget(memory_budget)
+        self._threads = threads
+        self._memory_budget = check_budget(memory_budget)
 
     def __repr__(self) -> str:
         return f"CpuBackend(threads={self._threads}, memory_budget={self._memory_budget})"
@@ -74,11 +75,20 @@ class CpuBackend(Backend):
         return self._memory_budget or total_memory() // 2
 
     def within(self, memory: int) -> Backend:
-        default = min(memory, total_memory()) // 2
-        return CpuBackend(self._threads, self._memory_budget or default)
+        default_budget = min(memory, total_memory()) // 2
+        return self._with_resources(self._threads, self._memory_budget or default_budget)
 
     def with_host_budget(self, budget: int) -> Backend:
-        return CpuBackend(self._threads, min(self.memory_budget, budget))
+        return self._with_resources(self._threads, min(self.memory_budget, budget))
+
+    def with_settings(self, settings: CpuSettings) -> "CpuBackend":
+        """A copy of this backend with other tuning numbers, for tests and benchmarks."""
+        backend = CpuBackend(self._threads, self._memory_budget)
+        backend.settings = settings
+        return backend
+
+    def _with_resources(self, threads: int | None, memory_budget: int) -> "CpuBackend":
+        return CpuBackend(threads, memory_budget).with_settings(self.settings)
 
     def describe(self) -> str:
         from llvmlite.binding import get_host_cpu_name
@@ -93,16 +103,16 @@ class CpuBackend(Backend):
     @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         B = None if B is None else self.asarray(B)
-        return pairwise(self.asarray(A), B, formula, self.threads)
+        return pairwise(self.asarray(A), B, formula, self.threads, self.settings)
 
     @backend_work
     def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
-        A, B, weights = self.asarray(A), self.asarray(B), self.asarray(weights)
-        return difference_sums(A, B, weights, nominal, self.threads)
+        A, B, weights = map(self.asarray, (A, B, weights))
+        return difference_sums(A, B, weights, nominal, self.threads, self.settings)
 
     def index(self, rows: Rows, metric: Metric) -> Index:
-        stays_lazy = isinstance(rows, LazyRows) and rows.nbytes > _STORED_BYTES
-        return CpuIndex(self, rows if stays_lazy else self.asarray(rows), metric)
+        stays_lazy = isinstance(rows, LazyRows) and rows.nbytes > self.settings.max_stored_row_bytes
+        return CpuIndex(self, rows if stays_lazy else self.asarray(rows), metric, self.settings)
 
     @backend_work
     def peel_overlap(self, pairs: Array, splits: Indices) -> Indices:
@@ -110,7 +120,7 @@ class CpuBackend(Backend):
 
     @backend_work
     def forest_scores(self, forest: Forest, rows: Array) -> Array:
-        return forest_scores(forest, self.asarray(rows), self.threads)
+        return forest_scores(forest, self.asarray(rows), self.threads, self.settings)
 
     @backend_work
     def inverse_cholesky(self, matrix: Array) -> Array:
@@ -124,17 +134,17 @@ class CpuBackend(Backend):
     @backend_work
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
         B = None if B is None else self.asarray(B)
-        return contingency_sums(self.asarray(A), B, cell_values, self.threads)
+        return contingency_sums(self.asarray(A), B, cell_values, self.threads, self.settings)
 
     @backend_work
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
-        return CpuGram(self.asarray(rows), formula, self.threads, self.memory_budget)
+        return CpuGram(self.asarray(rows), formula, self.threads, self.memory_budget, self.settings)
 
     def map(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
         shared = tuple(to_host(value) for value in shared)
-        return self._side_by_side(
+        return self._run_in_parallel(
             lambda backend, task: job(backend, task, *shared), tasks, description
         )
 
@@ -142,11 +152,14 @@ class CpuBackend(Backend):
         self, job: Callable[[Backend, slice], Result], parts: list[slice], description: str
     ) -> Iterator[Result]:
         with one_blas_thread():
-            yield from self._side_by_side(job, parts, description)
+            yield from self._run_in_parallel(job, parts, description)
 
-    def _side_by_side(
+    def _run_in_parallel(
         self, job: Callable[[Backend, Task], Result], tasks: Sequence[Task], description: str
     ) -> Iterator[Result]:
+        """Give each task a single-threaded backend with an equal share of the memory budget."""
         threads = self.threads if len(tasks) > 1 else 1
-        share = self if threads == 1 else CpuBackend(1, max(1, self.memory_budget // threads))
-        return stream(lambda task: job(share, task), tasks, threads, description)
+        task_backend = self
+        if threads > 1:
+            task_backend = self._with_resources(1, max(1, self.memory_budget // threads))
+        return stream(lambda task: job(task_backend, task), tasks, threads, description)

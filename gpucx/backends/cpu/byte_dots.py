@@ -1,8 +1,9 @@
-"""Each processor's instructions for dot products of bytes. Loops reach them through `simd`.
+"""Each processor's instruction for dot products of bytes, as LLVM IR. Loops use it through `simd`.
 
-A *word* is an int32 that holds four bytes. Every form adds the four products of two words' bytes to
-a word of partial sums, without saturating. Most keep one int32 sum there. `vpmaddubsw` keeps two
-int16 sums, of the first two products and of the last two, which wrap around.
+A *word* is an int32 that holds four bytes. Every instruction multiplies the bytes of two words and
+adds the four products to an accumulator word, without saturating. Most keep one int32 sum in that
+word. `vpmaddubsw` keeps two int16 sums, of the first two products and of the last two, which may
+wrap around.
 """
 
 from collections.abc import Callable
@@ -11,98 +12,111 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils
 
-_I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
-_ARM_CORES_WITH_DOT = "apple-m", "neoverse-"  # LLVM may know this by their names alone
+_I8 = ir.IntType(8)
+_I16 = ir.IntType(16)
+_I32 = ir.IntType(32)
+# These have the dot-product extension even when LLVM does not list it among their features.
+_ARM_CORES_WITH_DOT = "apple-m", "neoverse-"
 
 
 class ByteDot(NamedTuple):
-    """One form of the product, and the numbers that it can take."""
+    """An instruction for the dot product, and the range of int8 codes that it handles exactly."""
 
-    instruction: Callable[..., Any]
+    instruction: Callable[..., Any]  # emits it for one register
     lanes: int  # words in a register
     speedup: float  # multiply-adds in the time of one in float32
-    levels: int = 127  # codes run from -levels to levels
+    max_code: int = 127  # codes run from -max_code to max_code
     offset: int = 0  # added to the first operand's codes, since x86 takes those as unsigned
-    short_sums: bool = False  # whether the partial sums are pairs of int16
+    int16_sums: bool = False  # whether each accumulator is a pair of int16
 
-    def accumulate(self, builder: Any, partial: Any, a: Any, b: Any) -> Any:
-        """Emit the partial sums with the products of `a` and `b` added."""
-        return self._by_register(self.instruction, builder, partial, a, b)
+    def accumulate(self, builder: Any, sums: Any, a: Any, b: Any) -> Any:
+        """Emit code that adds the products of `a` and `b` to the accumulators `sums`."""
+        return self._emit_by_register(self.instruction, builder, sums, a, b)
 
-    def complete(self, builder: Any, partial: Any) -> Any:
-        """Emit one int32 for each word of partial sums."""
-        return self._by_register(_vpmaddwd, builder, partial) if self.short_sums else partial
+    def finish(self, builder: Any, sums: Any) -> Any:
+        """Emit code that turns each accumulator into one int32."""
+        return self._emit_by_register(_vpmaddwd, builder, sums) if self.int16_sums else sums
 
-    def _by_register(self, emit: Callable[..., Any], builder: Any, *vectors: Any) -> Any:
+    def _emit_by_register(self, emit: Callable[..., Any], builder: Any, *vectors: Any) -> Any:
+        """Halve the vectors until they fit a register, apply `emit`, and join the results."""
         count = vectors[0].type.count
         if count == self.lanes:
             return emit(builder, *vectors)
-        low, high = (
-            self._by_register(
-                emit, builder, *(_pick(builder, each, each, half) for each in vectors)
-            )
-            for half in (range(count // 2), range(count // 2, count))
-        )
-        return _pick(builder, low, high, range(count))
+        results = []
+        for half in range(count // 2), range(count // 2, count):
+            halves = [select_lanes(builder, vector, vector, half) for vector in vectors]
+            results.append(self._emit_by_register(emit, builder, *halves))
+        low, high = results
+        return select_lanes(builder, low, high, range(count))
 
 
-def byte_dot_for(cpu_name: str, features: str) -> ByteDot:
-    """The fastest form for a processor, as LLVM describes it."""
-    listed = features.split(",")
-    if "+avx512vnni" in listed:
+def choose_byte_dot(cpu_name: str, features: str) -> ByteDot:
+    """The fastest instruction for a processor, given LLVM's name and feature string for it."""
+    flags = features.split(",")
+    if "+avx512vnni" in flags:
         return ByteDot(_vpdpbusd, lanes=16, speedup=4, offset=128)
-    if "+avxvnni" in listed:
+    if "+avxvnni" in flags:
         return ByteDot(_vpdpbusd, lanes=8, speedup=4, offset=128)
-    if "+avx2" in listed:
-        # It saturates the sum of two products at 2^15 - 1, which 2 (90 + 90) 90 stays below.
-        lanes = 16 if "+avx512bw" in listed else 8
-        return ByteDot(_vpmaddubsw, lanes, speedup=3, levels=90, offset=90, short_sums=True)
-    implied = cpu_name.startswith(_ARM_CORES_WITH_DOT) and "-dotprod" not in listed
-    if "+dotprod" in listed or implied:
+    if "+avx2" in flags:
+        # It saturates the sum of two products at 2^15 - 1, and 2 * (90 + 90) * 90 is below that.
+        lanes = 16 if "+avx512bw" in flags else 8
+        return ByteDot(_vpmaddubsw, lanes, speedup=3, max_code=90, offset=90, int16_sums=True)
+    name_implies_dot = cpu_name.startswith(_ARM_CORES_WITH_DOT) and "-dotprod" not in flags
+    if "+dotprod" in flags or name_implies_dot:
         return ByteDot(_sdot, lanes=4, speedup=4)
-    return ByteDot(_portable, lanes=4, speedup=1)
+    return ByteDot(_portable_dot, lanes=4, speedup=1)
 
 
-def _vpdpbusd(builder: Any, partial: Any, a: Any, b: Any) -> Any:
-    name = f"llvm.x86.avx512.vpdpbusd.{32 * partial.type.count}"
-    return _call(builder, name, partial.type, partial, a, b)
+def call_intrinsic(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
+    """Emit a call to the LLVM intrinsic of this name, declaring it if need be."""
+    signature = ir.FunctionType(result_type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
-def _vpmaddubsw(builder: Any, partial: Any, a: Any, b: Any) -> Any:
+def _vpdpbusd(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
+    return call_intrinsic(builder, name, sums.type, sums, a, b)
+
+
+def _vpmaddubsw(builder: Any, sums: Any, a: Any, b: Any) -> Any:
     name = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}[a.type.count]
-    shorts = _split(builder, partial, _I16)
-    pairs = _call(builder, name, shorts.type, _split(builder, a, _I8), _split(builder, b, _I8))
-    return builder.bitcast(builder.add(shorts, pairs), partial.type)
+    int16_sums = _view_as(builder, sums, _I16)
+    a_bytes, b_bytes = _view_as(builder, a, _I8), _view_as(builder, b, _I8)
+    pair_sums = call_intrinsic(builder, name, int16_sums.type, a_bytes, b_bytes)
+    return builder.bitcast(builder.add(int16_sums, pair_sums), sums.type)
 
 
-def _vpmaddwd(builder: Any, partial: Any) -> Any:
-    name = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}[partial.type.count]
-    shorts = _split(builder, partial, _I16)
-    return _call(builder, name, partial.type, shorts, shorts.type([1] * shorts.type.count))
+def _vpmaddwd(builder: Any, sums: Any) -> Any:
+    """Add the two int16 of each word, as their dot product with ones."""
+    name = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}[sums.type.count]
+    int16_sums = _view_as(builder, sums, _I16)
+    ones = int16_sums.type([1] * int16_sums.type.count)
+    return call_intrinsic(builder, name, sums.type, int16_sums, ones)
 
 
-def _sdot(builder: Any, partial: Any, a: Any, b: Any) -> Any:
-    operands = partial, _split(builder, a, _I8), _split(builder, b, _I8)
-    return _call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", partial.type, *operands)
+def _sdot(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    operands = sums, _view_as(builder, a, _I8), _view_as(builder, b, _I8)
+    return call_intrinsic(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, *operands)
 
 
-def _portable(builder: Any, partial: Any, a: Any, b: Any) -> Any:
-    wide = ir.VectorType(_I32, 4 * partial.type.count)
-    products = builder.mul(*(builder.sext(_split(builder, words, _I8), wide) for words in (a, b)))
+def _portable_dot(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Widen every byte to int32, multiply, and add up each word's four products."""
+    wide_type = ir.VectorType(_I32, 4 * sums.type.count)
+    wide_a = builder.sext(_view_as(builder, a, _I8), wide_type)
+    wide_b = builder.sext(_view_as(builder, b, _I8), wide_type)
+    products = builder.mul(wide_a, wide_b)
     for byte in range(4):
-        fourth = _pick(builder, products, products, range(byte, wide.count, 4))
-        partial = builder.add(partial, fourth)
-    return partial
+        byte_products = select_lanes(builder, products, products, range(byte, wide_type.count, 4))
+        sums = builder.add(sums, byte_products)
+    return sums
 
 
-def _split(builder: Any, words: Any, element: Any) -> Any:
-    return builder.bitcast(words, ir.VectorType(element, words.type.count * 32 // element.width))
+def _view_as(builder: Any, words: Any, element_type: Any) -> Any:
+    """The same bits as a vector of narrower integers."""
+    count = words.type.count * 32 // element_type.width
+    return builder.bitcast(words, ir.VectorType(element_type, count))
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def select_lanes(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    """These lanes of the two vectors laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(list(lanes)))
-
-
-def _call(builder: Any, name: str, result: Any, *vectors: Any) -> Any:
-    signature = ir.FunctionType(result, [vector.type for vector in vectors])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)

@@ -1,4 +1,9 @@
-"""The kernel values within a class, computed once for all the pairs of classes that it is in."""
+"""Sharing kernel values among the one-against-one problems of a multiclass SVM.
+
+The kernel matrix of a pair of classes has a diagonal block for each class. With K classes, each
+such block appears in K - 1 problems, so it is computed once here. Only the block between the two
+classes is computed for each problem.
+"""
 
 from collections import Counter
 from itertools import pairwise
@@ -15,49 +20,55 @@ from gpucx.backends.threads import one_blas_thread, parallel
 from gpucx.backends.variables import Variables
 
 
-class _Block(NamedTuple):
-    side: products.Side
-    values: NDArray
+class _ClassBlock(NamedTuple):
+    rows: products.CentredRows
+    kernel: NDArray  # of those rows with themselves
 
 
 class ClassBlocks:
-    """For working sets of wide rows that hold one class and then another, as other sets do."""
+    """The blocks that several working sets have in common, as far as `budget` bytes hold them.
+
+    A working set is taken to list its positive class first. A class's rows are identified by the
+    bytes of their indices, so a set in any other order simply shares nothing.
+    """
 
     def __init__(
         self, rows: NDArray, formula: Formula, sets: Variables, threads: int, budget: int
     ) -> None:
-        positives = np.add.reduceat(sets.upper > 0, sets.offsets[:-1], dtype=np.int64)
+        n_positive = np.add.reduceat(sets.upper > 0, sets.offsets[:-1], dtype=np.int64)
+        splits = sets.offsets[:-1] + n_positive
         self._keys = [
-            (sets.rows[start : start + size].tobytes(), sets.rows[start + size : stop].tobytes())
-            for (start, stop), size in zip(pairwise(sets.offsets), positives, strict=True)
+            (sets.rows[start:split].tobytes(), sets.rows[split:stop].tobytes())
+            for (start, stop), split in zip(pairwise(sets.offsets), splits, strict=True)
         ]
         uses = Counter(key for pair in self._keys for key in pair)
-        shared = [key for key, count in uses.items() if key and count > 1]
-        sizes = np.array([len(key) // 8 for key in shared])
-        fitting = np.cumsum(sizes * (sizes + rows.shape[1]) * rows.itemsize) <= budget
-        shared = shared[: np.count_nonzero(fitting)]
-        centre = 0 if formula.kind == Kind.DOT or not shared else rows.mean(axis=0)
+        shared_keys = [key for key, count in uses.items() if key and count > 1]
+        class_sizes = np.array([len(key) // 8 for key in shared_keys])  # 8 bytes to an index
+        block_bytes = class_sizes * (class_sizes + rows.shape[1]) * rows.itemsize
+        shared_keys = shared_keys[: np.count_nonzero(np.cumsum(block_bytes) <= budget)]
+        centre = 0 if formula.kind == Kind.DOT or not shared_keys else rows.mean(axis=0)
 
-        def block(key: bytes) -> _Block:
-            chosen: Indices = np.frombuffer(key, np.int64).copy()
-            centred = rows[chosen] - centre
-            side = products.Side(rows, chosen, centred, np.vecdot(centred, centred))
-            return _Block(side, products.between(new_tile(formula, 1, rows.dtype), side, side))
+        def compute_block(key: bytes) -> _ClassBlock:
+            indices: Indices = np.frombuffer(key, np.int64).copy()
+            centred = rows[indices] - centre
+            class_rows = products.CentredRows(rows, indices, centred, np.vecdot(centred, centred))
+            tile = new_tile(formula, 1, rows.dtype)
+            return _ClassBlock(class_rows, products.evaluate_block(tile, class_rows, class_rows))
 
         with one_blas_thread():
-            self._blocks = dict(
-                zip(shared, parallel(block, shared, threads, "Solving"), strict=True)
-            )
+            blocks = parallel(compute_block, shared_keys, threads, "Solving")
+        self._blocks = dict(zip(shared_keys, blocks, strict=True))
 
-    def fill_square(self, tile: Tile, problem: int, K: Floats) -> bool:
-        """Fill a set's kernel values if both of its classes are shared. Says whether it did."""
+    def try_fill_submatrix(self, tile: Tile, problem: int, K: Floats) -> bool:
+        """Fill K for a problem's working set. Returns False if either class has no shared block."""
         first, second = map(self._blocks.get, self._keys[problem])
         if first is None or second is None:
             return False
-        split, size = len(first.values), len(K)
-        across = products.between(tile, first.side, second.side)
-        K[:split, :split] = first.values
-        K[:split, split:size] = across
-        K[split:, :split] = across.T
-        K[split:, split:size] = second.values
+        split = len(first.kernel)
+        size = len(K)
+        between_classes = products.evaluate_block(tile, first.rows, second.rows)
+        K[:split, :split] = first.kernel
+        K[:split, split:size] = between_classes
+        K[split:, :split] = between_classes.T
+        K[split:, split:size] = second.kernel
         return True

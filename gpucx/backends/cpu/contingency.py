@@ -1,8 +1,11 @@
-"""Sums over the contingency tables of all pairs of discrete columns.
+"""Sums over the contingency tables of all pairs of discrete columns, as entropies need them.
 
-A column with few codes becomes one bit *plane* per code but 0. A cell is then the population count
-of two planes ANDed, and the row and column of code 0 follow from the margins. Other columns are
-counted row by row.
+A column holds category codes from 0. There are two ways to count a pair's table:
+
+- A column with few codes is one-hot encoded as *bit planes*, one for each code except 0, with a bit
+  for each row. A cell of the table is then the number of set bits in the AND of two planes. The
+  cells of code 0 follow by subtraction from the margins.
+- If either column has many codes, the rows are counted one by one.
 """
 
 from typing import NamedTuple
@@ -12,176 +15,224 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, popcount, store
 from gpucx.backends.jit import aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Indices
-from gpucx.backends.threads import TASK_WORK, parallel
+from gpucx.backends.threads import parallel
 
-_PLANES = 32  # in a block, which holds whole columns
-_FEW_CODES = 17
-
-
-class _Bits(NamedTuple):
-    words: Indices  # (blocks, ceil(n / 64), _PLANES)
-    margins: Indices  # (blocks, _PLANES) the bits set in each plane
-    starts: Indices  # (blocks + 1,) into `layout`
-    layout: Indices  # (packed columns, 3) the column, its first plane, and the plane after its last
+_BLOCK_PLANES = 32  # bit planes in a block, which is one vector. No column spans two blocks.
+_MAX_PACKED_CODES = _BLOCK_PLANES // 2 + 1  # so that at least two columns fit in a block
 
 
-def contingency_sums(A: NDArray, B: NDArray | None, cell_values: Indices, threads: int) -> Indices:
-    """See `Backend.contingency_sums`."""
-    symmetric, values = B is None, cell_values.astype(np.int64)
-    a_codes, a_bits = _prepare(A, threads)
-    B, (b_codes, b_bits) = (A, (a_codes, a_bits)) if B is None else (B, _prepare(B, threads))
+class _BitPlanes(NamedTuple):
+    """The bit planes of the columns with few codes, in blocks."""
+
+    words: Indices  # (blocks, ceil(n / 64), _BLOCK_PLANES), with 64 rows in each word
+    margins: Indices  # (blocks, _BLOCK_PLANES) the number of set bits in each plane
+    offsets: Indices  # (blocks + 1,) where each block's columns start in `layout`
+    layout: Indices  # (packed columns, 3) a column's index, and its start and stop plane
+
+
+def contingency_sums(
+    A: NDArray, B: NDArray | None, cell_values: Indices, threads: int, settings: CpuSettings
+) -> Indices:
+    """``sum(cell_values[table])`` for the table of each column of A with each column of B.
+
+    ``B=None`` means A, and each pair of columns is then counted once.
+    """
+    symmetric = B is None
+    cell_values = cell_values.astype(np.int64)
+    a_n_codes, a_planes = _encode(A, threads, settings)
+    if B is None:
+        B = A
+        b_n_codes, b_planes = a_n_codes, a_planes
+    else:
+        b_n_codes, b_planes = _encode(B, threads, settings)
     sums = np.empty((A.shape[1], B.shape[1]), np.int64)
 
-    def count_bits(task: tuple[int, slice]) -> None:
-        block, others = task
-        first = max(block, others.start) if symmetric else others.start
-        cells = np.empty((_PLANES + 1, _PLANES), np.int64)
-        _bit_sums(a_bits, block, b_bits, first, others.stop, values, symmetric, cells, sums)
+    def count_by_bits(task: tuple[int, slice]) -> None:
+        a_block, b_blocks = task
+        start = max(a_block, b_blocks.start) if symmetric else b_blocks.start
+        counts = np.empty((_BLOCK_PLANES + 1, _BLOCK_PLANES), np.int64)
+        _sum_packed_tables(
+            a_planes, a_block, b_planes, start, b_blocks.stop, cell_values, symmetric, counts, sums
+        )
 
-    parts = spans(len(b_bits.words), 2 * TASK_WORK // (_PLANES * len(A) // 2 + 4096))
-    tasks = [(block, part) for block in range(len(a_bits.words)) for part in parts]
-    parallel(count_bits, tasks, threads, "Counting pairs")
+    work_per_block_pair = _BLOCK_PLANES * len(A) // 2 + 4096  # counting bits, then adding up cells
+    b_spans = spans(len(b_planes.words), 2 * settings.task_work // work_per_block_pair)
+    tasks = [(a_block, span) for a_block in range(len(a_planes.words)) for span in b_spans]
+    parallel(count_by_bits, tasks, threads, "Counting pairs")
 
-    a_many, b_many = a_codes > _FEW_CODES, b_codes > _FEW_CODES
-    if not (a_many.any() or b_many.any()):
+    a_is_unpacked = a_n_codes > _MAX_PACKED_CODES
+    b_is_unpacked = b_n_codes > _MAX_PACKED_CODES
+    if not (a_is_unpacked.any() or b_is_unpacked.any()):
         return sums
-    by_column = np.ascontiguousarray(B.T, dtype=np.int32)
+    b_transposed = frozen(np.ascontiguousarray(B.T, dtype=np.int32))
 
-    def count_rows(task: tuple[int, slice]) -> None:
-        column, part = task
-        others = np.arange(max(column, part.start) if symmetric else part.start, part.stop)
-        others = others[a_many[column] | b_many[others]]
-        if len(others):
-            order = np.argsort(A[:, column], kind="stable")
-            ends, counts = np.cumsum(np.bincount(A[:, column])), np.zeros(b_codes.max(), np.int64)
-            _row_sums(order, ends, frozen(by_column), b_codes, others, values, counts, sums[column])
-            if symmetric:
-                sums[others, column] = sums[column, others]
+    def count_by_rows(task: tuple[int, slice]) -> None:
+        a_column, span = task
+        b_columns = np.arange(max(a_column, span.start) if symmetric else span.start, span.stop)
+        b_columns = b_columns[a_is_unpacked[a_column] | b_is_unpacked[b_columns]]
+        if not len(b_columns):
+            return
+        order = np.argsort(A[:, a_column], kind="stable")
+        group_ends = np.cumsum(np.bincount(A[:, a_column]))
+        counts = np.zeros(b_n_codes.max(), np.int64)
+        _sum_unpacked_tables(
+            order,
+            group_ends,
+            b_transposed,
+            b_n_codes,
+            b_columns,
+            cell_values,
+            counts,
+            sums[a_column],
+        )
+        if symmetric:
+            sums[b_columns, a_column] = sums[a_column, b_columns]
 
-    parts = spans(B.shape[1], TASK_WORK // len(A))
-    tasks = [(column, part) for column in range(A.shape[1]) for part in parts]
-    parallel(count_rows, tasks, threads, "Counting pairs")
+    b_spans = spans(B.shape[1], settings.task_work // len(A))
+    tasks = [(a_column, span) for a_column in range(A.shape[1]) for span in b_spans]
+    parallel(count_by_rows, tasks, threads, "Counting pairs")
     return sums
 
 
-def _prepare(codes: NDArray, threads: int) -> tuple[Indices, _Bits]:
-    """How many codes each column has, and the planes of the columns with few."""
-    sizes = codes.max(axis=0).astype(np.int64) + 1
+def _encode(codes: NDArray, threads: int, settings: CpuSettings) -> tuple[Indices, _BitPlanes]:
+    """How many codes each column has, and the bit planes of the columns with few."""
+    n_codes = codes.max(axis=0).astype(np.int64) + 1
     layout: list[tuple[int, int, int]] = []
-    starts, used = [], _PLANES
-    for column in np.flatnonzero(sizes <= _FEW_CODES).tolist():
-        planes = max(1, int(sizes[column]) - 1)
-        if used + planes > _PLANES:
-            starts.append(len(layout))
-            used = 0
-        layout.append((column, used, used + planes))
-        used += planes
-    bits = _Bits(
-        aligned((len(starts), ceil_div(len(codes), 64), _PLANES), np.int64),
-        np.zeros((len(starts), _PLANES), np.int64),
-        np.array([*starts, len(layout)], np.int64),
-        np.array(layout, np.int64).reshape(-1, 3),
+    block_starts = []
+    planes_used = _BLOCK_PLANES  # so that the first column opens a block
+    for column in np.flatnonzero(n_codes <= _MAX_PACKED_CODES).tolist():
+        n_planes = max(1, int(n_codes[column]) - 1)
+        if planes_used + n_planes > _BLOCK_PLANES:
+            block_starts.append(len(layout))
+            planes_used = 0
+        layout.append((column, planes_used, planes_used + n_planes))
+        planes_used += n_planes
+    n_blocks = len(block_starts)
+    planes = _BitPlanes(
+        words=aligned((n_blocks, ceil_div(len(codes), 64), _BLOCK_PLANES), np.int64),
+        margins=np.zeros((n_blocks, _BLOCK_PLANES), np.int64),
+        offsets=np.array([*block_starts, len(layout)], np.int64),
+        layout=np.array(layout, np.int64).reshape(-1, 3),
     )
-    parts = spans(len(starts), 2**19 // len(codes) + 4)
-    parallel(lambda p: _pack(frozen(codes), bits, p.start, p.stop), parts, threads, "Packing bits")
-    return sizes, bits
+
+    def pack(blocks: slice) -> None:
+        _pack_bits(frozen(codes), planes, blocks.start, blocks.stop)
+
+    blocks_per_task = settings.bit_packing_task_rows // len(codes) + 4
+    parallel(pack, spans(n_blocks, blocks_per_task), threads, "Preparing columns")
+    return n_codes, planes
 
 
 @tight_loop
-def _pack(codes: NDArray, bits: _Bits, first: int, stop: int) -> None:
-    for word in range(bits.words.shape[1]):
+def _pack_bits(codes: NDArray, planes: _BitPlanes, start: int, stop: int) -> None:
+    """Fill the words and the margins of blocks ``start:stop``."""
+    for word in range(planes.words.shape[1]):
         rows = codes[64 * word : 64 * word + 64]
-        for block in range(first, stop):
-            planes = bits.words[block, word]
-            planes[:] = 0
+        for block in range(start, stop):
+            words = planes.words[block, word]
+            words[:] = 0
             for row in range(len(rows)):
-                for at in range(bits.starts[block], bits.starts[block + 1]):
-                    code = np.int64(rows[row, bits.layout[at, 0]])
-                    planes[bits.layout[at, 1] + max(code - 1, 0)] |= np.int64(code > 0) << row
-            margins = load(bits.margins, (block, 0), _PLANES) + popcount(
-                load(planes, (0,), _PLANES)
-            )
-            store(bits.margins, (block, 0), margins)
+                for i in range(planes.offsets[block], planes.offsets[block + 1]):
+                    code = np.int64(rows[row, planes.layout[i, 0]])
+                    words[planes.layout[i, 1] + max(code - 1, 0)] |= np.int64(code > 0) << row
+            margins = load(planes.margins, (block, 0), _BLOCK_PLANES)
+            margins = margins + popcount(load(words, (0,), _BLOCK_PLANES))
+            store(planes.margins, (block, 0), margins)
 
 
 @tight_loop
-def _bit_sums(
-    a: _Bits,
-    block: int,
-    b: _Bits,
-    first: int,
+def _sum_packed_tables(
+    a: _BitPlanes,
+    a_block: int,
+    b: _BitPlanes,
+    start: int,
     stop: int,
-    values: Indices,
+    cell_values: Indices,
     mirror: bool,
-    cells: Indices,
+    counts: Indices,
     sums: Indices,
 ) -> None:
-    for other in range(first, stop):
-        _count_cells(a.words[block], b.words[other], cells)
-        for i in range(a.starts[block], a.starts[block + 1]):
-            top, bottom = a.layout[i, 1], a.layout[i, 2]
-            # The spare last line holds the cells where this column's code is 0.
-            zero_cells, zeros = load(b.margins, (other, 0), _PLANES), len(values) - 1
-            for plane in range(top, bottom):
-                zero_cells = zero_cells - load(cells, (plane, 0), _PLANES)
-                zeros -= a.margins[block, plane]
-            store(cells, (_PLANES, 0), zero_cells)
-            for j in range(b.starts[other], b.starts[other + 1]):
-                left, right = b.layout[j, 1], b.layout[j, 2]
-                total = _line_sum(cells[_PLANES, left:right], zeros, values)
-                for plane in range(top, bottom):
-                    total += _line_sum(cells[plane, left:right], a.margins[block, plane], values)
+    """Fill `sums` for the columns of one block of `a` against blocks ``start:stop`` of `b`."""
+    for b_block in range(start, stop):
+        _count_common_bits(a.words[a_block], b.words[b_block], counts)
+        for i in range(a.offsets[a_block], a.offsets[a_block + 1]):
+            a_start, a_stop = a.layout[i, 1], a.layout[i, 2]
+            # Code 0 has no plane. Its counts are what the other codes leave of the margins, and
+            # they go in the extra last row of `counts`.
+            code_0_counts = load(b.margins, (b_block, 0), _BLOCK_PLANES)
+            code_0_margin = len(cell_values) - 1  # the number of rows
+            for plane in range(a_start, a_stop):
+                code_0_counts = code_0_counts - load(counts, (plane, 0), _BLOCK_PLANES)
+                code_0_margin -= a.margins[a_block, plane]
+            store(counts, (_BLOCK_PLANES, 0), code_0_counts)
+            for j in range(b.offsets[b_block], b.offsets[b_block + 1]):
+                b_start, b_stop = b.layout[j, 1], b.layout[j, 2]
+                table_row = counts[_BLOCK_PLANES, b_start:b_stop]
+                total = _sum_table_row(table_row, code_0_margin, cell_values)
+                for plane in range(a_start, a_stop):
+                    table_row = counts[plane, b_start:b_stop]
+                    total += _sum_table_row(table_row, a.margins[a_block, plane], cell_values)
                 sums[a.layout[i, 0], b.layout[j, 0]] = total
                 if mirror:
                     sums[b.layout[j, 0], a.layout[i, 0]] = total
 
 
 @inline
-def _count_cells(a: Indices, b: Indices, cells: Indices) -> None:
-    for plane in range(0, _PLANES, 2):
-        c0 = c1 = simd.full(_PLANES, np.int64(0))
-        for word in range(len(a)):
-            others = load(b, (word, 0), _PLANES)
-            c0 = c0 + popcount(others & a[word, plane])
-            c1 = c1 + popcount(others & a[word, plane + 1])
-        store(cells, (plane, 0), c0)
-        store(cells, (plane + 1, 0), c1)
+def _count_common_bits(a_words: Indices, b_words: Indices, counts: Indices) -> None:
+    """Set ``counts[p, q]`` to the number of rows in both plane p of one block and q of another."""
+    for plane in range(0, _BLOCK_PLANES, 2):
+        counts0 = counts1 = simd.full(_BLOCK_PLANES, np.int64(0))
+        for word in range(len(a_words)):
+            b_bits = load(b_words, (word, 0), _BLOCK_PLANES)
+            counts0 = counts0 + popcount(b_bits & a_words[word, plane])
+            counts1 = counts1 + popcount(b_bits & a_words[word, plane + 1])
+        store(counts, (plane, 0), counts0)
+        store(counts, (plane + 1, 0), counts1)
 
 
 @inline
-def _line_sum(cells: Indices, margin: int, values: Indices) -> int:
-    """One line of a table, given all its cells but the one for code 0."""
+def _sum_table_row(counts: Indices, margin: int, cell_values: Indices) -> int:
+    """The sum of one table row's cell values. `counts` lacks code 0, which takes the remainder."""
     total = 0
-    for count in cells:
-        total += values[np.uint64(count)]
+    for count in counts:
+        total += cell_values[np.uint64(count)]
         margin -= count
-    return total + values[np.uint64(margin)]
+    return total + cell_values[np.uint64(margin)]
 
 
 @tight_loop
-def _row_sums(
+def _sum_unpacked_tables(
     order: Indices,
-    ends: Indices,
-    by_column: NDArray[np.int32],
-    sizes: Indices,
-    others: Indices,
-    values: Indices,
+    group_ends: Indices,
+    b_transposed: NDArray[np.int32],
+    b_n_codes: Indices,
+    b_columns: Indices,
+    cell_values: Indices,
     counts: Indices,
     sums: Indices,
 ) -> None:
-    """A table line by line, so that none is ever stored: `order` groups the rows by one column."""
-    for other in others:
-        codes, total, start = by_column[other], 0, 0
-        for end in ends:
-            rows, start = order[start:end], end
+    """Fill `sums` for one column of A with each of `b_columns`.
+
+    `order` sorts the rows by A's code, and `group_ends` says where each code's rows end. Each group
+    gives one row of the table, so a whole table, which may be huge, is never stored.
+    """
+    for column in b_columns:
+        codes = b_transposed[column]
+        total = 0
+        start = 0
+        for end in group_ends:
+            rows = order[start:end]
+            start = end
             for row in rows:
                 counts[np.uint32(codes[np.uint64(row)])] += 1
-            sweep = sizes[other] <= len(rows)
-            for at in range(min(sizes[other], len(rows))):
-                code = at if sweep else codes[rows[at]]
-                total += values[counts[code]]
+            # Read and clear the counts by code or by row, whichever takes fewer steps.
+            by_code = b_n_codes[column] <= len(rows)
+            for i in range(min(b_n_codes[column], len(rows))):
+                code = i if by_code else codes[rows[i]]
+                total += cell_values[counts[code]]
                 counts[code] = 0
-        sums[other] = total
+        sums[column] = total

@@ -1,12 +1,14 @@
-"""Each column's weighted sum of absolute differences over all pairs of rows.
+"""For each column, the weighted sum of absolute differences over all pairs of rows, for Relief.
 
-Vectors run along a *strip* of columns, not across rows, so a pair of weight 0 costs nothing.
+The matrix of pair weights is covered by square *tiles*, and the columns by *strips* that are one
+vector wide. A vector thus holds several columns of one pair, so a pair of weight 0 can be skipped.
 
-Since |a - b| = 2 max(a, b) - a - b, a pair costs one maximum and one multiply-add. Each row is then
-taken off once, times the total of its weights. Columns are measured from A's first row, so what
-cancels is no larger than a column's range.
+Since |a - b| = 2 max(a, b) - a - b, a pair costs only one maximum and one multiply-add. The terms a
+and b are subtracted once for each row of a tile, times the total of its weights. All values are
+taken relative to A's first row, so the amounts that cancel are no larger than a column's range.
 
-If B is A, a pair's two weights are added, and the pair is met once.
+If B is A, only the tiles on and above the diagonal are visited, and those above it also take the
+weights of their mirror image.
 """
 
 from typing import NamedTuple
@@ -15,67 +17,81 @@ import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, fma, full, load, load_first, pop_lane, store
 from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import TASK_WORK, parallel
+from gpucx.backends.threads import parallel
 
-_STRIP = max(WIDTH, 16)  # enough vectors to hide the latency of a multiply-add
-_SIDE = 64  # rows of A and of B in a tile: an integer has a bit for each
+_STRIP_WIDTH = max(WIDTH, 16)  # enough registers to hide the latency of a multiply-add
+_TILE_SIDE = 64  # rows of A and of B in a tile, so that an int64 has a bit for each
 
 
 class _Strips(NamedTuple):
-    """Runs of columns, each all numeric or all nominal."""
+    """Ranges of consecutive columns, each all numeric or all nominal."""
 
-    firsts: Indices
+    starts: Indices
     widths: Indices
-    numeric: int  # the columns from here on hold category numbers
-    origin: Floats  # (1, d)
+    n_numeric: int  # the columns after these hold category codes
+    origin: Floats  # (1, d) the row that is subtracted from all rows
 
 
-class _Side(NamedTuple):
+class _TileRows(NamedTuple):
     """A tile's rows of A, or of B."""
 
-    values: Floats  # (_SIDE, _STRIP) less the origin
-    weights: Floats  # the total of each row's pairs
+    values: Floats  # (_TILE_SIDE, _STRIP_WIDTH) the current strip, minus the origin
+    total_weights: Floats  # of each row's pairs in the tile
 
 
-class _Tile(NamedTuple):
+class _WeightTile(NamedTuple):
     """One thread's scratch space."""
 
-    own: _Side
-    others: _Side
-    weights: Floats  # (_SIDE, _SIDE)
-    mirrored: Floats  # the same from across the diagonal
-    partners: Indices  # for each row of A, a bit for each weight that is not 0
+    a: _TileRows
+    b: _TileRows
+    weights: Floats  # (_TILE_SIDE, _TILE_SIDE)
+    mirrored_weights: Floats  # a copy of the tile across the diagonal
+    nonzero_bits: Indices  # for each row of A, a bit for each weight that is not 0
 
 
-def difference_sums(A: Floats, B: Floats, weights: Floats, nominal: int, threads: int) -> Floats:
-    """See `Backend.difference_sums`."""
+def difference_sums(
+    A: Floats, B: Floats, weights: Floats, n_nominal: int, threads: int, settings: CpuSettings
+) -> Floats:
+    """For each column f, the sum of ``weights[i, j] * |A[i, f] - B[j, f]|`` over i and j.
+
+    In the last `n_nominal` columns, any difference counts as 1.
+    """
     symmetric = B is A
-    A, B, weights = frozen(A), frozen(B), frozen(weights)
-    columns = A.shape[1]
-    numeric = columns - nominal
-    firsts = np.concatenate([np.arange(0, numeric, _STRIP), np.arange(numeric, columns, _STRIP)])
-    strips = _Strips(firsts, np.diff(firsts, append=columns), numeric, A[:1])
+    A, B, weights = map(frozen, (A, B, weights))
+    n_columns = A.shape[1]
+    n_numeric = n_columns - n_nominal
+    numeric_starts = np.arange(0, n_numeric, _STRIP_WIDTH)
+    nominal_starts = np.arange(n_numeric, n_columns, _STRIP_WIDTH)
+    starts = np.concatenate([numeric_starts, nominal_starts])
+    strips = _Strips(starts, np.diff(starts, append=n_columns), n_numeric, A[:1])
 
-    def add_up(part: slice) -> Floats:
-        totals = np.zeros((len(firsts), _STRIP))
-        _add(A, B, weights, symmetric, strips, part.start, part.stop, _new_tile(), totals)
-        return totals[np.arange(_STRIP) < strips.widths[:, None]]
+    def sum_block(b_rows: slice) -> Floats:
+        totals = np.zeros((len(starts), _STRIP_WIDTH))
+        _add_tiles(A, B, weights, symmetric, strips, b_rows.start, b_rows.stop, _new_tile(), totals)
+        return totals[np.arange(_STRIP_WIDTH) < strips.widths[:, None]]
 
-    parts = spans(len(B), _SIDE * max(1, TASK_WORK // (_SIDE * A.size)))
-    return np.sum(parallel(add_up, parts, threads, "Summing differences"), axis=0)
+    blocks = spans(len(B), _TILE_SIDE * max(1, settings.task_work // (_TILE_SIDE * A.size)))
+    return np.sum(parallel(sum_block, blocks, threads, "Summing differences"), axis=0)
 
 
-def _new_tile() -> _Tile:
-    own, others = (_Side(values, np.empty(_SIDE)) for values in aligned((2, _SIDE, _STRIP), float))
-    weights, mirrored = aligned((2, _SIDE, _SIDE), float)
-    return _Tile(own, others, weights, mirrored, np.empty(_SIDE, np.int64))
+def _new_tile() -> _WeightTile:
+    a_values, b_values = aligned((2, _TILE_SIDE, _STRIP_WIDTH), float)
+    weights, mirrored_weights = aligned((2, _TILE_SIDE, _TILE_SIDE), float)
+    return _WeightTile(
+        a=_TileRows(a_values, np.empty(_TILE_SIDE)),
+        b=_TileRows(b_values, np.empty(_TILE_SIDE)),
+        weights=weights,
+        mirrored_weights=mirrored_weights,
+        nonzero_bits=np.empty(_TILE_SIDE, np.int64),
+    )
 
 
 @tight_loop
-def _add(
+def _add_tiles(
     A: Floats,
     B: Floats,
     weights: Floats,
@@ -83,89 +99,100 @@ def _add(
     strips: _Strips,
     start: int,
     stop: int,
-    tile: _Tile,
+    tile: _WeightTile,
     totals: Floats,
 ) -> None:
-    """Add the rows of A against a run of B's."""
-    for left in range(start, stop, _SIDE):
-        depth = min(_SIDE, stop - left)
-        for top in range(0, left + 1 if symmetric else len(A), _SIDE):
-            height = min(_SIDE, len(A) - top)
-            for row in range(height):
-                store(tile.weights, (row, 0), load_first(weights, (top + row, left), _SIDE, depth))
-            if symmetric and top < left:
-                _add_mirrored(tile, weights, top, left, depth)
-            _total_weights(tile, height)
+    """Add to `totals`, which has a row for each strip, the pairs of A with ``B[start:stop]``."""
+    for b_start in range(start, stop, _TILE_SIDE):
+        n_b = min(_TILE_SIDE, stop - b_start)
+        for a_start in range(0, b_start + 1 if symmetric else len(A), _TILE_SIDE):
+            n_a = min(_TILE_SIDE, len(A) - a_start)
+            for i in range(n_a):
+                row_weights = load_first(weights, (a_start + i, b_start), _TILE_SIDE, n_b)
+                store(tile.weights, (i, 0), row_weights)
+            if symmetric and a_start < b_start:
+                _add_mirrored_weights(tile, weights, a_start, b_start, n_b)
+            _summarize_weights(tile, n_a)
             for strip in range(len(totals)):
-                own = _load_side(tile.own, A, top, height, strips, strip)
-                others = _load_side(tile.others, B, left, depth, strips, strip)
-                if strips.firsts[strip] < strips.numeric:
-                    total = _pair_sums(tile, height, False) * 2.0 - own - others
+                a_sum = _load_strip(tile.a, A, a_start, n_a, strips, strip)
+                b_sum = _load_strip(tile.b, B, b_start, n_b, strips, strip)
+                if strips.starts[strip] < strips.n_numeric:
+                    total = _sum_pairs(tile, n_a, False) * 2.0 - a_sum - b_sum
                 else:
-                    total = _pair_sums(tile, height, True)
-                store(totals, (strip, 0), load(totals, (strip, 0), _STRIP) + total)
+                    total = _sum_pairs(tile, n_a, True)
+                store(totals, (strip, 0), load(totals, (strip, 0), _STRIP_WIDTH) + total)
 
 
 @inline
-def _add_mirrored(tile: _Tile, weights: Floats, top: int, left: int, depth: int) -> None:
-    """Add the weights from across the diagonal, to a tile of full height."""
-    for row in range(_SIDE):
-        line = load(weights, (left + row, top), _SIDE) if row < depth else full(_SIDE, 0.0)
-        store(tile.mirrored, (row, 0), line)
-    for row in range(_SIDE):
-        for at in range(0, _SIDE, 4):
-            across = simd.gather(tile.mirrored, (at, at + 1, at + 2, at + 3), row)
-            store(tile.weights, (row, at), load(tile.weights, (row, at), 4) + across)
+def _add_mirrored_weights(
+    tile: _WeightTile, weights: Floats, a_start: int, b_start: int, n_b: int
+) -> None:
+    """Add ``weights[j, i]`` to the weight of each pair (i, j) in a tile above the diagonal."""
+    for j in range(_TILE_SIDE):
+        if j < n_b:
+            row_weights = load(weights, (b_start + j, a_start), _TILE_SIDE)
+        else:
+            row_weights = full(_TILE_SIDE, 0.0)
+        store(tile.mirrored_weights, (j, 0), row_weights)
+    for i in range(_TILE_SIDE):
+        for j in range(0, _TILE_SIDE, 4):
+            transposed = simd.gather(tile.mirrored_weights, (j, j + 1, j + 2, j + 3), i)
+            store(tile.weights, (i, j), load(tile.weights, (i, j), 4) + transposed)
 
 
 @inline
-def _total_weights(tile: _Tile, height: int) -> None:
-    other_weights = full(_SIDE, 0.0)
-    for row in range(height):
-        line = load(tile.weights, (row, 0), _SIDE)
-        tile.partners[row] = line != 0
-        tile.own.weights[row] = simd.total(line)
-        other_weights = other_weights + line
-    store(tile.others.weights, (0,), other_weights)
+def _summarize_weights(tile: _WeightTile, n_a: int) -> None:
+    """Fill in the tile's `nonzero_bits`, and the `total_weights` of both of its sides."""
+    b_totals = full(_TILE_SIDE, 0.0)
+    for i in range(n_a):
+        row_weights = load(tile.weights, (i, 0), _TILE_SIDE)
+        tile.nonzero_bits[i] = row_weights != 0
+        tile.a.total_weights[i] = simd.sum_lanes(row_weights)
+        b_totals = b_totals + row_weights
+    store(tile.b.total_weights, (0,), b_totals)
 
 
 @inline
-def _load_side(
-    side: _Side, rows: Floats, start: int, count: int, strips: _Strips, strip: int
+def _load_strip(
+    side: _TileRows, rows: Floats, start: int, n_rows: int, strips: _Strips, strip: int
 ) -> Vector:
-    """Copy a strip of some rows, with 0 in spare lanes. Returns their weighted sum."""
-    first, width = strips.firsts[strip], strips.widths[strip]
-    origin = load_first(strips.origin, (0, first), _STRIP, width)
-    total = full(_STRIP, 0.0)
-    for row in range(count):
-        values = load_first(rows, (start + row, first), _STRIP, width) - origin
-        store(side.values, (row, 0), values)
-        total = fma(values, side.weights[row], total)
+    """Copy a strip of some rows into `side`, padded with 0, and return their weighted sum."""
+    column = strips.starts[strip]
+    width = strips.widths[strip]
+    origin = load_first(strips.origin, (0, column), _STRIP_WIDTH, width)
+    total = full(_STRIP_WIDTH, 0.0)
+    for i in range(n_rows):
+        values = load_first(rows, (start + i, column), _STRIP_WIDTH, width) - origin
+        store(side.values, (i, 0), values)
+        total = fma(values, side.total_weights[i], total)
     return total
 
 
 @inline
-def _pair_sums(tile: _Tile, height: int, nominal: bool) -> Vector:
-    """The weighted sum of mismatches, or else of maxima."""
-    # Two sums take turns, so that a multiply-add need not wait for the one before.
-    even = odd = full(_STRIP, 0.0)
-    for row in range(height):
-        own = load(tile.own.values, (row, 0), _STRIP)
-        partners = tile.partners[row]
-        while partners:
-            partner, partners = pop_lane(partners)
-            even = _add_pair(even, tile, own, row, partner, nominal)
-            if not partners:
+def _sum_pairs(tile: _WeightTile, n_a: int, nominal: bool) -> Vector:
+    """The weighted sum over the tile's pairs of max(a, b) or, if `nominal`, of a != b."""
+    # Pairs alternate between two sums, so that a multiply-add need not wait for the one before.
+    even_sum = odd_sum = full(_STRIP_WIDTH, 0.0)
+    for i in range(n_a):
+        a_values = load(tile.a.values, (i, 0), _STRIP_WIDTH)
+        pending = tile.nonzero_bits[i]
+        while pending:
+            j, pending = pop_lane(pending)
+            even_sum = _add_pair(even_sum, tile, a_values, i, j, nominal)
+            if not pending:
                 break
-            partner, partners = pop_lane(partners)
-            odd = _add_pair(odd, tile, own, row, partner, nominal)
-    return even + odd
+            j, pending = pop_lane(pending)
+            odd_sum = _add_pair(odd_sum, tile, a_values, i, j, nominal)
+    return even_sum + odd_sum
 
 
 @inline
 def _add_pair(
-    total: Vector, tile: _Tile, own: Vector, row: int, partner: int, nominal: bool
+    total: Vector, tile: _WeightTile, a_values: Vector, i: int, j: int, nominal: bool
 ) -> Vector:
-    other = load(tile.others.values, (partner, 0), _STRIP)
-    term = simd.unless_equal(1.0, own, other) if nominal else simd.maximum(own, other)
-    return fma(term, tile.weights[row, simd.as_index(partner)], total)
+    b_values = load(tile.b.values, (j, 0), _STRIP_WIDTH)
+    if nominal:
+        term = simd.where_unequal(1.0, a_values, b_values)
+    else:
+        term = simd.maximum(a_values, b_values)
+    return fma(term, tile.weights[i, simd.assume_nonnegative(j)], total)

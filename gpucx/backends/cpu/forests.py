@@ -1,36 +1,38 @@
-"""The scores of a forest."""
+"""Predicting with boosted trees: a row's scores are the baseline plus the leaves it reaches."""
 
 from typing import Any
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.forests import Forest
 from gpucx.backends.jit import frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
-from gpucx.backends.threads import TASK_WORK, parallel
+from gpucx.backends.threads import parallel
 
-_ROWS_TOGETHER = 64
+_WORK_PER_NODE = 16  # visiting a node takes about as long as so many multiply-adds
 
 
-def forest_scores(forest: Forest, rows: Floats, threads: int) -> Floats:
-    """See `Backend.forest_scores`."""
+def forest_scores(forest: Forest, rows: Floats, threads: int, settings: CpuSettings) -> Floats:
+    """The raw scores (n, K) of these rows. Trees are added in order."""
     scores = np.tile(forest.baseline, (len(rows), 1))
     trees = forest.roots, forest.depths, forest.outputs
     nodes = forest.columns, forest.thresholds, forest.missing_sides, forest.children, forest.values
 
-    def add_up(part: slice) -> None:
-        inputs: Any = map(frozen, (*trees, *nodes, rows[part]))
-        _add_leaves(np.empty(_ROWS_TOGETHER, np.int64), scores[part], *inputs)
+    def score(block: slice) -> None:
+        inputs: Any = map(frozen, (*trees, *nodes, rows[block]))
+        _add_leaf_values(np.empty(settings.forest_batch_rows, np.int64), scores[block], *inputs)
 
-    size = max(_ROWS_TOGETHER, TASK_WORK // 16 // max(1, int(forest.depths.sum())))
-    parallel(add_up, spans(len(rows), size), threads, "Predicting")
+    work_per_row = _WORK_PER_NODE * max(1, int(forest.depths.sum()))
+    block_rows = max(settings.forest_batch_rows, settings.task_work // work_per_row)
+    parallel(score, spans(len(rows), block_rows), threads, "Predicting")
     return scores
 
 
 @tight_loop
-def _add_leaves(
-    at: Indices,
+def _add_leaf_values(
+    current_nodes: Indices,
     scores: Floats,
     roots: Indices,
     depths: Indices,
@@ -42,16 +44,22 @@ def _add_leaves(
     values: Floats,
     rows: Floats,
 ) -> None:
-    """Rows descend a tree in step and without branches, so that their loads overlap."""
-    for first in range(0, len(rows), len(at)):
-        count = min(len(at), len(rows) - first)
+    """Add every tree's leaf value to each row's scores.
+
+    A batch of ``len(current_nodes)`` rows descends a tree together and without branches, so that
+    their memory loads overlap. A leaf is its own child, so every row can take the same number of
+    steps. Unsigned indices spare Numba's check for negative ones.
+    """
+    for start in range(0, len(rows), len(current_nodes)):
+        batch_size = min(len(current_nodes), len(rows) - start)
         for tree in range(len(roots)):
-            at[:] = roots[tree]
+            current_nodes[:] = roots[tree]
             for _ in range(depths[tree]):
-                for row in range(count):
-                    node = np.uint64(at[row])
-                    value = rows[np.uint64(first + row), np.uint64(columns[node])]
-                    side = (value > thresholds[node]) | ((value != value) & missing_sides[node])
-                    at[row] = children[node, np.uint64(side)]
-            for row in range(count):
-                scores[first + row, outputs[tree]] += values[at[row]]
+                for i in range(batch_size):
+                    node = np.uint64(current_nodes[i])
+                    value = rows[np.uint64(start + i), np.uint64(columns[node])]
+                    is_missing = value != value
+                    side = (value > thresholds[node]) | (is_missing & missing_sides[node])
+                    current_nodes[i] = children[node, np.uint64(side)]
+            for i in range(batch_size):
+                scores[start + i, outputs[tree]] += values[current_nodes[i]]

@@ -1,13 +1,16 @@
-"""Rows in float32, from which a lower bound on each pair's sum takes one product.
+"""Float32 copies of rows, from which one product gives a lower bound on a pair's distance.
 
-Rows are centred and scaled by a power of two. For such rows a and b, half of their sum is
+Distances are handled as *sums*, before any square root. Rows are centred, and scaled by a power of
+two. For such rows a and b, half of their sum is
 
-    Euclidean:  |a|^2 / 2 + |b|^2 / 2 - sum(a b)            with size S = |a|^2 + |b|^2
-    Manhattan:  -sum(a) / 2 - sum(b) / 2 + sum(max(a, b))   with size S = sum|a| + sum|b|
+    Euclidean:  |a|^2 / 2 + |b|^2 / 2 - sum(a b)            with magnitude S = |a|^2 + |b|^2
+    Manhattan:  -sum(a) / 2 - sum(b) / 2 + sum(max(a, b))   with magnitude S = sum|a| + sum|b|
 
-No partial result exceeds S, so with u = 2^-24 the d + 1 float32 additions err by at most
-(d + 1) u S, and rounding the inputs, the products and the two leading terms by 3 u S more. Taking
-(d + 8) u of each row's size off its leading term, its *base*, therefore gives a lower bound.
+The first two terms depend on one row each, and are computed in advance. No partial result exceeds
+S. So with u = 2^-24, the d + 1 float32 additions err by at most (d + 1) u S, and rounding the
+inputs, the products and the first two terms by 3 u S more. A row's *base* is its term minus
+(d + 8) u times its part of S. With the bases in place of those terms, the result is a lower bound.
+
 Nominal columns are compared, not multiplied, and S counts a whole mismatch for each of them.
 """
 
@@ -18,117 +21,132 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up, spans, to_host
+from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, aligned, frozen, tight_loop
+from gpucx.backends.jit import WIDTH, frozen, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import parallel
 
-LANES = 2 * WIDTH
-_BLOCK_CELLS = 2**17
+PANEL_ROWS = 2 * WIDTH  # rows that a screen compares with a query at once, one in each vector lane
+MAX_MAGNITUDE = 1e30  # beyond it a bound could overflow float32, so such a query gets none
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 
-class Frame(NamedTuple):
-    """The map from rows to float32, and from an exact sum to a bar above all bounds on it."""
+class Scaling(NamedTuple):
+    """How rows are centred and scaled for float32, and how exact sums convert to that scale."""
 
     terms: Terms
     centre: Floats  # of the numeric columns
     scale: float
-    mismatch: float  # half of one, scaled
-    bar_scale: float
-    bar_slack: float
-    error: float = 0.0  # that the rows already carry, as a share of S
+    mismatch: float  # half the term for two different categories, scaled
+    threshold_scale: float
+    threshold_slack: float
+    input_error: float = 0.0  # that the rows have before they are rounded, as a share of S
 
-    def bars(self, sums: Floats) -> Singles:
-        """Each is above the bound of every pair with no more than that sum."""
+    def thresholds(self, sums: Floats) -> Float32s:
+        """For each exact sum, a value above the bound of every pair whose sum is no larger."""
         with np.errstate(over="ignore"):
-            return (sums * self.bar_scale + self.bar_slack).astype(np.float32)
+            return (sums * self.threshold_scale + self.threshold_slack).astype(np.float32)
 
 
-class Exact(NamedTuple):
-    """Some rows of a float64 matrix."""
+class RowSubset(NamedTuple):
+    """``matrix[indices]`` in float64, without making that copy."""
 
     matrix: Rows
-    numbers: Indices
+    indices: Indices
 
-    def fetch(self, chosen: slice | Indices) -> tuple[Floats, Indices]:
-        """An array that holds these of the rows, and where each stands in it."""
-        numbers = self.numbers[chosen]
+    def locate(self, selection: slice | Indices) -> tuple[Floats, Indices]:
+        """An array that contains the selected rows, and their indices in it.
+
+        A stored matrix is returned whole. Of a lazy one, only the selected rows are computed.
+        """
+        indices = self.indices[selection]
         if isinstance(self.matrix, np.ndarray):
-            return frozen(self.matrix), numbers
+            return frozen(self.matrix), indices
         if isinstance(self.matrix, PickedRows):
-            return Exact(self.matrix.matrix, self.matrix.picks[numbers]).fetch(slice(None))
-        distinct, places = np.unique(numbers, return_inverse=True)
-        return frozen(to_host(self.matrix[distinct])), places
+            return RowSubset(self.matrix.matrix, self.matrix.picks[indices]).locate(slice(None))
+        distinct, inverse = np.unique(indices, return_inverse=True)
+        return frozen(to_host(self.matrix[distinct])), inverse
 
-    def take(self, chosen: slice) -> Floats:
-        return to_host(self.matrix[self.numbers[chosen]])
-
-
-class Narrowed(NamedTuple):
-    """Rows in a frame, padded to whole panels with a NaN base, which fails every comparison."""
-
-    values: Singles  # (padded, d)
-    bases: Singles  # (padded,)
+    def take(self, selection: slice) -> Floats:
+        return to_host(self.matrix[self.indices[selection]])
 
 
-def frame_of(rows: Rows, terms: Terms, threads: int) -> Frame:
-    def extremes(part: slice) -> tuple[float, float]:
-        numbers = to_host(rows[part])[:, : terms.numeric]
-        return numbers.min(), numbers.max()
+class Float32Rows(NamedTuple):
+    """Scaled rows, padded to whole panels. Padding has a NaN base, which fails every comparison."""
 
-    sample = to_host(rows[:: max(1, len(rows) // 128)])
-    centre = np.sort(sample[:, : terms.numeric], axis=0)[len(sample) // 2]  # faster than np.median
-    parts = spans(len(rows), _BLOCK_CELLS // rows.shape[1]) if terms.numeric else []
-    mismatch = terms.mismatch if terms.numeric < rows.shape[1] else 0.0
-    reach = max(
-        np.ptp(parallel(extremes, parts, threads, "Preparing rows") or [(0.0, 0.0)]), mismatch
-    )
-    scale = math.ldexp(1.0, min(500, -math.frexp(reach)[1]))
+    values: Float32s  # (padded, d), halved for Manhattan distances
+    bases: Float32s  # (padded,)
+
+
+def frame_of(
+    rows: Rows, terms: Terms, threads: int, settings: CpuSettings = DEFAULT_SETTINGS
+) -> Scaling:
+    """A scaling that centres the rows on a sample's median and brings their range to about 1."""
+    n_rows, n_columns = rows.shape
+    sample = to_host(rows[:: max(1, n_rows // 128)])[:, : terms.n_numeric]
+    centre = np.sort(sample, axis=0)[len(sample) // 2]  # faster than np.median
+
+    def min_and_max(block: slice) -> tuple[float, float]:
+        values = to_host(rows[block])[:, : terms.n_numeric]
+        return values.min(), values.max()
+
+    value_range = 0.0
+    if terms.n_numeric:
+        blocks = spans(n_rows, settings.task_values // n_columns)
+        value_range = np.ptp(parallel(min_and_max, blocks, threads, "Preparing rows"))
+    mismatch = terms.mismatch if terms.n_numeric < n_columns else 0.0
+    _, exponent = math.frexp(max(value_range, mismatch))
+    scale = math.ldexp(1.0, min(500, -exponent))  # its square must not overflow
     sum_scale = scale**terms.power
-    # The slack covers underflow, in float32 here and in float64 in the exact sums.
-    slack = rows.shape[1] * (1e-36 + 5e-324 * sum_scale)
-    return Frame(
-        terms, centre, scale, mismatch * sum_scale / 2, sum_scale * (0.5 + 2.0**-23), slack
+    return Scaling(
+        terms,
+        centre,
+        scale,
+        mismatch=mismatch * sum_scale / 2,
+        # Bounds are on half the sum. The extra 2^-23 covers rounding the threshold to float32.
+        threshold_scale=sum_scale * (0.5 + 2.0**-23),
+        # The slack covers underflow, in float32 here and in float64 in the exact sums.
+        threshold_slack=n_columns * (1e-36 + 5e-324 * sum_scale),
     )
 
 
-def narrow(frame: Frame, exact: Exact, threads: int) -> Narrowed:
-    count, columns = len(exact.numbers), exact.matrix.shape[1]
-    padded = round_up(count, LANES)
-    values, bases = np.zeros((padded, columns), np.float32), np.full(padded, np.nan, np.float32)
+def to_float32_rows(
+    scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings
+) -> Float32Rows:
+    n_rows = len(rows.indices)
+    n_columns = rows.matrix.shape[1]
+    n_padded = round_up(n_rows, PANEL_ROWS)
+    values = np.zeros((n_padded, n_columns), np.float32)
+    bases = np.full(n_padded, np.nan, np.float32)
 
-    def fill(part: slice) -> None:
-        _narrow(frame, *exact.fetch(part), Narrowed(values[part], bases[part]))
+    def convert(block: slice) -> None:
+        _convert_rows(scaling, *rows.locate(block), Float32Rows(values[block], bases[block]))
 
-    parallel(fill, spans(count, _BLOCK_CELLS // columns), threads, "Preparing rows")
-    return Narrowed(values, bases)
-
-
-def panels_of(values: NDArray) -> NDArray:
-    """Padded rows (n, d) as panels (n / LANES, d, LANES)."""
-    by_panel = values.reshape(-1, LANES, values.shape[1]).transpose(0, 2, 1)
-    panels = aligned(by_panel.shape, values.dtype)
-    panels[:] = by_panel
-    return panels
+    parallel(convert, spans(n_rows, settings.task_values // n_columns), threads, "Preparing rows")
+    return Float32Rows(values, bases)
 
 
 @tight_loop
-def _narrow(frame: Frame, rows: Floats, chosen: Indices, narrowed: Narrowed) -> None:
-    (power, numeric, _), columns = frame.terms, rows.shape[1]
-    error = (columns + 8) * 2.0**-24 + frame.error
-    error *= 1 + 2 * error  # second-order terms
-    for at in range(len(chosen)):
-        row, total, size = rows[chosen[at]], 0.0, 0.0
-        for column in range(numeric):
-            value = (row[column] - frame.centre[column]) * frame.scale
-            narrowed.values[at, column] = value / 2 if power == 1 else value
+def _convert_rows(scaling: Scaling, rows: Floats, indices: Indices, out: Float32Rows) -> None:
+    power, n_numeric, _ = scaling.terms
+    n_columns = rows.shape[1]
+    relative_error = (n_columns + 8) * 2.0**-24 + scaling.input_error
+    relative_error *= 1 + 2 * relative_error  # second-order terms
+    for i in range(len(indices)):
+        row = rows[indices[i]]
+        total = 0.0
+        magnitude = 0.0
+        for column in range(n_numeric):
+            value = (row[column] - scaling.centre[column]) * scaling.scale
+            out.values[i, column] = value / 2 if power == 1 else value
             total += value
-            size += numeric_term(value, power)
-        for column in range(numeric, columns):
-            narrowed.values[at, column] = row[column]  # codes that round alike only lower the bound
-        base = (-total if power == 1 else size) / 2
-        base -= error * (size + (columns - numeric) * frame.mismatch)
-        narrowed.bases[at] = base if size < 1e30 else np.nan  # a query too far out for float32
+            magnitude += numeric_term(value, power)
+        for column in range(n_numeric, n_columns):
+            # If two codes round to the same float32, the bound only gets lower, which is safe.
+            out.values[i, column] = row[column]
+        base = (-total if power == 1 else magnitude) / 2
+        base -= relative_error * (magnitude + (n_columns - n_numeric) * scaling.mismatch)
+        out.bases[i] = base if magnitude < MAX_MAGNITUDE else np.nan

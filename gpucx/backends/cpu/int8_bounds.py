@@ -1,22 +1,27 @@
-"""Lower bounds on Euclidean sums from products of int8 codes.
+"""The screen's scanning loop in int8, which shortlists rows by lower bounds on Euclidean distance.
 
-A row a, centred and scaled as in `frames`, is rounded to A = s c: a step s of its own times whole
-codes c. Its *rounding error* is e = |a - A|. The triangle inequality gives, for any 0 < t < 1,
+A centred and scaled row a is rounded to A = s c, where s is the row's *step* and c are its integer
+*codes*. Let e = |a - A| be its rounding error. For any 0 < t < 1, the triangle inequality gives
 
     |A - B|^2  <=  (|a - b| + e_a + e_b)^2  <=  |a - b|^2 / (1 - t) + 2 (e_a^2 + e_b^2) / t
 
-by (x + y)^2 <= x^2 / (1 - t) + y^2 / t, first with that t and then with 1/2. So half of the sum is
+by (x + y)^2 <= x^2 / (1 - t) + y^2 / t, applied first with that t and then with 1/2. So
 
     |a - b|^2 / 2  >=  base_a + base_b - factor_a factor_b (c_a . c_b)
 
 with base = (1 - t) (|A|^2 / 2 - e^2 / t) and factor = s sqrt(1 - t). This needs no square root for
-a pair, and is as tight as the triangle inequality where t = (e_a + e_b) / |A - B|.
+each pair. It touches the triangle inequality's own bound at t = (e_a + e_b) / |A - B|, so t is
+called the *tangent*.
 
-The product of codes is exact; see `codes`. The rest is float32, with u = 2^-24. Let a row's *size*
-be |A|^2 + e^2 / t, and S the sum of both. The last term is at most S / 2 and is rounded five times;
-the bases, their sum and the result are each at most S and rounded once. That errs by 5.5 u S.
-Taking 8 u of its size off each base covers it, and the far smaller float64 errors in a and e too.
-A least step keeps the last term from underflowing, and the frame's slack covers the bases.
+The product of codes is exact; see `int8_rows`. The rest is float32, with u = 2^-24. Let a row's
+*magnitude* be |A|^2 + e^2 / t, and S the sum of the two rows' magnitudes. The last term is at most
+S / 2 and is rounded five times. The bases, their sum and the result are each at most S and are
+rounded once. That is an error of at most 5.5 u S. Subtracting 8 u times its magnitude from each
+base covers it, and also the far smaller float64 errors in a and e. A minimum step keeps the last
+term from underflowing, and `Scaling.threshold_slack` covers underflow in the bases.
+
+Bounds are computed a *tile* at a time, for four queries against a *panel* of rows, one row in each
+lane of a vector.
 """
 
 import math
@@ -26,149 +31,175 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.codes import MOST_COLUMNS, RUN_WORDS, Quantized, Words, quantize
-from gpucx.backends.cpu.frames import LANES, Exact, Frame, Singles, panels_of
+from gpucx.backends.cpu.frames import MAX_MAGNITUDE, PANEL_ROWS, Float32s, RowSubset, Scaling
+from gpucx.backends.cpu.int8_rows import MAX_INT8_COLUMNS, WORDS_PER_RUN, Int8Rows, Words, quantize
+from gpucx.backends.cpu.panels import to_panels
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.shortlists import (
-    Pairing,
+    QUERY_BLOCK,
+    Scanner,
     Shortlists,
-    any_allowed,
-    lines_that_pass,
+    insert_hits,
+    queries_with_hits,
     store_tile,
-    take_hits,
+    tile_is_allowed,
 )
 from gpucx.backends.cpu.simd import (
     BYTE_DOT,
     Vector,
-    as_index,
-    complete_dots,
+    assume_nonnegative,
     dot_bytes,
+    finish_dots,
     load,
     pop_lane,
 )
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.jit import inline, tight_loop
 
-_LARGEST_SIZE = 1e30
-_TANGENT_RANGE = 2.0**-8, 0.5  # a lesser t gains little, and ruins any row that rounds badly
-_FLOAT32_ERROR = 8 * 2.0**-24
-_CACHED_QUERIES = 256
-_SEVERAL_RUNS = BYTE_DOT.short_sums
+_FLOAT32_ERROR = 8 * 2.0**-24  # of a row's magnitude
+_HAS_SEVERAL_RUNS = BYTE_DOT.int16_sums  # int16 accumulators take only a run of columns at a time
 
 
-class _Operands(NamedTuple):
-    panels: Words  # (padded / LANES, d / 4, LANES): four of a row's codes, each plus the offset
-    row_bases: Singles
-    row_factors: Singles
+class _Int8Operands(NamedTuple):
+    """The arrays from which the bounds are computed. A *word* is an int32 that holds four codes."""
+
+    row_panels: Words  # (padded / PANEL_ROWS, d / 4, PANEL_ROWS), with `BYTE_DOT.offset` added
+    row_bases: Float32s
+    row_factors: Float32s
     queries: Words  # (padded, d / 4)
-    query_bases: Singles
-    query_factors: Singles
-    corrections: Words  # (padded, runs)
+    query_bases: Float32s
+    query_factors: Float32s
+    initial_sums: Words  # (padded, runs) for each query, cancelling the offset
 
 
-def can_quantize(terms: Terms, columns: int) -> bool:
-    """Whether these bounds hold for such sums."""
-    return terms.power == 2 and terms.numeric == columns <= MOST_COLUMNS
+def can_quantize(terms: Terms, n_columns: int) -> bool:
+    """Whether the int8 bound is valid: squared differences, numeric columns only, not too many."""
+    return terms.power == 2 and terms.n_numeric == n_columns <= MAX_INT8_COLUMNS
 
 
 class Int8Bounds:
-    """Indexed rows in int8."""
+    """The indexed rows, quantised and laid out for scanning."""
 
-    def __init__(self, frame: Frame, rows: Exact, threads: int) -> None:
-        self._frame, self._threads = frame, threads
-        self._rows = quantize(frame, rows, threads)
-        self._numbers = np.arange(len(rows.numbers))
-        self._tangent = _tangent_for(self._rows)
-        self._terms = _bases_and_factors(self._rows, self._tangent)
-        self._panels = panels_of(self._rows.with_offset())
+    def __init__(
+        self, scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings
+    ) -> None:
+        self._scaling = scaling
+        self._threads = threads
+        self._settings = settings
+        self._rows = quantize(scaling, rows, threads, settings)
+        self._row_order = np.arange(len(rows.indices))
+        self._tangent = _choose_tangent(self._rows, settings)
+        self._row_bases, self._row_factors = _bases_and_factors(self._rows, self._tangent)
+        self._row_panels = to_panels(self._rows.with_offset(), PANEL_ROWS)
 
-    def pair_with(self, queries: Exact | None) -> Pairing:
-        """With these queries, or with the rows themselves."""
+    def scanner(self, queries: RowSubset | None) -> Scanner:
+        """Set up the loop for these queries, or for the rows themselves if None."""
         if queries is None:
-            askers, numbers = self._rows, self._numbers
+            quantized = self._rows
+            query_order = self._row_order
         else:
-            askers = quantize(self._frame, queries, self._threads)
-            numbers = np.arange(len(queries.numbers))
-        bases, factors = _bases_and_factors(askers, self._tangent)
-        operands = _Operands(
-            self._panels, *self._terms, askers.words, bases, factors, askers.corrections
+            quantized = quantize(self._scaling, queries, self._threads, self._settings)
+            query_order = np.arange(len(queries.indices))
+        query_bases, query_factors = _bases_and_factors(quantized, self._tangent)
+        operands = _Int8Operands(
+            row_panels=self._row_panels,
+            row_bases=self._row_bases,
+            row_factors=self._row_factors,
+            queries=quantized.words,
+            query_bases=query_bases,
+            query_factors=query_factors,
+            initial_sums=quantized.initial_sums,
         )
-        scan, starts = partial(_scan, operands), np.zeros_like(numbers)
-        return Pairing(scan, self._numbers, numbers, self._numbers, starts, np.isnan(bases))
+        return Scanner(
+            scan=partial(_scan, operands),
+            row_order=self._row_order,
+            query_order=query_order,
+            row_positions=self._row_order,  # nothing is reordered
+            scan_starts=np.zeros_like(query_order),
+            has_no_bound=np.isnan(query_bases),
+        )
 
 
-def _tangent_for(rows: Quantized) -> float:
+def _choose_tangent(rows: Int8Rows, settings: CpuSettings) -> float:
     """The t that is tightest for two typical rows as far from each other as from the centre."""
-    off_centre = rows.norms > 0
-    shares = rows.errors[off_centre] / rows.norms[off_centre]
-    return float(np.clip(2 * math.sqrt(shares.mean() if len(shares) else 0), *_TANGENT_RANGE))
+    is_off_centre = rows.squared_norms > 0
+    error_ratios = rows.squared_errors[is_off_centre] / rows.squared_norms[is_off_centre]
+    relative_error = math.sqrt(error_ratios.mean()) if len(error_ratios) else 0.0
+    return float(np.clip(2 * relative_error, *settings.int8_tangent_range))
 
 
-def _bases_and_factors(rows: Quantized, tangent: float) -> tuple[Singles, Singles]:
+def _bases_and_factors(rows: Int8Rows, tangent: float) -> tuple[Float32s, Float32s]:
+    """As defined above. A row too large for float32 gets a NaN base, which means no bound."""
     with np.errstate(over="ignore", invalid="ignore"):
-        penalties = rows.errors / tangent
-        sizes = rows.norms + penalties
-        bases = (1 - tangent) * (rows.norms / 2 - penalties) - _FLOAT32_ERROR * sizes
-        bases[~(sizes < _LARGEST_SIZE)] = np.nan  # a query too far out for float32
-        return bases.astype(np.float32), (rows.steps * math.sqrt(1 - tangent)).astype(np.float32)
+        penalties = rows.squared_errors / tangent
+        magnitudes = rows.squared_norms + penalties
+        bases = (1 - tangent) * (rows.squared_norms / 2 - penalties) - _FLOAT32_ERROR * magnitudes
+        bases[~(magnitudes < MAX_MAGNITUDE)] = np.nan
+        factors = rows.steps * math.sqrt(1 - tangent)
+        return bases.astype(np.float32), factors.astype(np.float32)
 
 
 @tight_loop
 def _scan(
-    operands: _Operands,
+    operands: _Int8Operands,
     lists: Shortlists,
-    first: int,
-    stop: int,
-    first_row: int,
-    stop_row: int,
-    both: bool,
-    tile: Singles,
+    query_start: int,
+    query_stop: int,
+    row_start: int,
+    row_stop: int,
+    both_ways: bool,
+    tile: Float32s,
 ) -> int:
-    """See `Pairing`."""
-    for start in range(first, stop, _CACHED_QUERIES):
-        for row in range(first_row, stop_row, LANES):
-            for place in range(start, min(start + _CACHED_QUERIES, stop), 4):
-                query = as_index(place)
-                if lists.masked and not any_allowed(lists, query, row):
+    """Shortlist a range of rows for a range of queries, as `Scanner` says."""
+    for block_start in range(query_start, query_stop, QUERY_BLOCK):
+        for first_row in range(row_start, row_stop, PANEL_ROWS):
+            for position in range(block_start, min(block_start + QUERY_BLOCK, query_stop), 4):
+                query = assume_nonnegative(position)
+                if lists.masked and not tile_is_allowed(lists, query, first_row):
                     continue
-                bounds = _bounds(operands, query, row)
-                lines = lines_that_pass(lists.bars, bounds, query, row, both)
-                if lines:
+                bounds = _tile_bounds(operands, query, first_row)
+                pending = queries_with_hits(lists.thresholds, bounds, query, first_row, both_ways)
+                if pending:
                     store_tile(tile, bounds)
-                while lines:
-                    line, lines = pop_lane(lines)
-                    take_hits(lists, query + line, row, both, tile[line])
+                while pending:
+                    i, pending = pop_lane(pending)
+                    insert_hits(lists, query + i, first_row, both_ways, tile[i])
     return 0
 
 
 @inline
-def _bounds(operands: _Operands, query: int, row: int) -> tuple[Vector, ...]:
-    words, corrections = operands.queries, operands.corrections
-    t0 = t1 = t2 = t3 = simd.full(LANES, np.int32(0))
-    # A constant count of one lets the compiler keep the totals and partial sums in one register.
-    for run in range(corrections.shape[1] if _SEVERAL_RUNS else 1):
-        p0 = simd.full(LANES, corrections[query, run])
-        p1 = simd.full(LANES, corrections[query + 1, run])
-        p2 = simd.full(LANES, corrections[query + 2, run])
-        p3 = simd.full(LANES, corrections[query + 3, run])
-        for place in range(run * RUN_WORDS, min((run + 1) * RUN_WORDS, words.shape[1])):
-            word = as_index(place)
-            others = load(operands.panels, (row // LANES, word, 0), LANES)
-            p0 = dot_bytes(p0, others, words[query, word])
-            p1 = dot_bytes(p1, others, words[query + 1, word])
-            p2 = dot_bytes(p2, others, words[query + 2, word])
-            p3 = dot_bytes(p3, others, words[query + 3, word])
-        t0, t1 = t0 + complete_dots(p0), t1 + complete_dots(p1)
-        t2, t3 = t2 + complete_dots(p2), t3 + complete_dots(p3)
+def _tile_bounds(operands: _Int8Operands, query: int, first_row: int) -> tuple[Vector, ...]:
+    """The bounds from four queries, starting at `query`, to a panel of rows."""
+    queries = operands.queries
+    initial_sums = operands.initial_sums
+    dots0 = dots1 = dots2 = dots3 = simd.full(PANEL_ROWS, np.int32(0))
+    # A constant count of one run lets the compiler keep `dots` and `sums` in the same registers.
+    for run in range(initial_sums.shape[1] if _HAS_SEVERAL_RUNS else 1):
+        sums0 = simd.full(PANEL_ROWS, initial_sums[query, run])
+        sums1 = simd.full(PANEL_ROWS, initial_sums[query + 1, run])
+        sums2 = simd.full(PANEL_ROWS, initial_sums[query + 2, run])
+        sums3 = simd.full(PANEL_ROWS, initial_sums[query + 3, run])
+        for i in range(run * WORDS_PER_RUN, min((run + 1) * WORDS_PER_RUN, queries.shape[1])):
+            word = assume_nonnegative(i)
+            row_words = load(operands.row_panels, (first_row // PANEL_ROWS, word, 0), PANEL_ROWS)
+            sums0 = dot_bytes(sums0, row_words, queries[query, word])
+            sums1 = dot_bytes(sums1, row_words, queries[query + 1, word])
+            sums2 = dot_bytes(sums2, row_words, queries[query + 2, word])
+            sums3 = dot_bytes(sums3, row_words, queries[query + 3, word])
+        dots0 = dots0 + finish_dots(sums0)
+        dots1 = dots1 + finish_dots(sums1)
+        dots2 = dots2 + finish_dots(sums2)
+        dots3 = dots3 + finish_dots(sums3)
     return (
-        _line_of_bounds(operands, query, row, t0),
-        _line_of_bounds(operands, query + 1, row, t1),
-        _line_of_bounds(operands, query + 2, row, t2),
-        _line_of_bounds(operands, query + 3, row, t3),
+        _bounds_from_dots(operands, query, first_row, dots0),
+        _bounds_from_dots(operands, query + 1, first_row, dots1),
+        _bounds_from_dots(operands, query + 2, first_row, dots2),
+        _bounds_from_dots(operands, query + 3, first_row, dots3),
     )
 
 
 @inline
-def _line_of_bounds(operands: _Operands, query: int, row: int, products: Vector) -> Vector:
-    scaled = simd.to_float32(products) * load(operands.row_factors, (row,), LANES)
-    bases = load(operands.row_bases, (row,), LANES) + operands.query_bases[query]
-    return simd.fma(-scaled, operands.query_factors[query], bases)
+def _bounds_from_dots(operands: _Int8Operands, query: int, first_row: int, dots: Vector) -> Vector:
+    scaled_dots = simd.to_float32(dots) * load(operands.row_factors, (first_row,), PANEL_ROWS)
+    bases = load(operands.row_bases, (first_row,), PANEL_ROWS) + operands.query_bases[query]
+    return simd.fma(-scaled_dots, operands.query_factors[query], bases)

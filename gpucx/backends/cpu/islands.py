@@ -1,11 +1,15 @@
-"""Clusters so far apart that each can be searched alone.
+"""Finding *islands*: clusters so far apart that each can be searched separately.
 
-A screen's error grows with the rows' distance from their centre, so across such clusters it drowns
-the distances within one. Each *island* gets an index of its own, with its own centre.
+The rounding error of the screen's bounds grows with the rows' distance from their common centre.
+With far-apart clusters, it exceeds the distances within a cluster, and the screen rules nothing
+out. Giving each island a separate index, with its own centre, avoids that.
 
-Let c be an island's centre, and its *reach* the least length from c to any row outside it. By the
-triangle inequality, every outside row is at least reach - |q - c| from a query q. Neighbours within
-that are the query's neighbours in the whole table. This holds however the rows were divided.
+Let c be an island's centre, and its *clearance* the distance from c to the nearest row outside it.
+By the triangle inequality, every outside row is at least clearance - |q - c| from a query q. So if
+the query's neighbours in the island are nearer than that, they are its neighbours in the whole
+table. This holds however the rows were divided.
+
+Distances here are *lengths*: Euclidean or Manhattan, never squared.
 """
 
 from typing import NamedTuple
@@ -13,93 +17,112 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Floats, Indices
 from gpucx.backends.rows import Rows
 
-_LEAST_ROWS = 4096
-_SAMPLED_ROWS = 128, 512  # a 32nd of the table, within this range
-_PROBES, _MOST_ISLANDS = 8, 64
-_SEPARATION = 4  # how much further the other islands are than all of a row's own
-_LARGEST_WORK = 0.75  # the islands' share of all pairs
-_BLOCK_CELLS = 2**19
-# Far above the error of a float64 sum from `pairwise`, and above the length of one that underflows.
-_RELATIVE_ERROR, _ABSOLUTE_ERROR = 2.0**-20, 1e-155
+_RELATIVE_MARGIN = 2.0**-20  # far above the rounding error of a float64 sum from `pairwise`
+_ABSOLUTE_MARGIN = 1e-155  # above any length whose square underflows
 
 
 class Islands(NamedTuple):
-    """A table's rows, divided by their nearest centre."""
+    """Rows assigned to their nearest centre."""
 
     centres: Floats
-    homes: Indices  # each row's island
-    lengths: Floats  # from each row to its centre
-    reaches: Floats
+    labels: Indices  # each row's island
+    centre_lengths: Floats  # from each row to its island's centre
+    clearances: Floats  # of each island
 
     def share_of_pairs(self) -> float:
-        """Of all pairs of rows, those within an island."""
-        return float(np.square(np.bincount(self.homes) / len(self.homes)).sum())
+        """The share of all pairs of rows that lie within one island."""
+        return float(np.square(np.bincount(self.labels) / len(self.labels)).sum())
 
-    def clearances(self, homes: Indices, lengths: Floats) -> Floats:
-        """For queries that far from those centres, a length that every outside row exceeds."""
+    def min_outside_lengths(self, labels: Indices, centre_lengths: Floats) -> Floats:
+        """For queries this far from these islands' centres, a length that outside rows exceed."""
         with np.errstate(invalid="ignore"):
-            reaches = self.reaches[homes] * (1 - _RELATIVE_ERROR) - _ABSOLUTE_ERROR
-            return reaches - lengths * (1 + _RELATIVE_ERROR)
+            clearances = self.clearances[labels] * (1 - _RELATIVE_MARGIN) - _ABSOLUTE_MARGIN
+            return clearances - centre_lengths * (1 + _RELATIVE_MARGIN)
 
 
-def find_islands(backend: Backend, rows: Rows, metric: Metric) -> Islands | None:
-    """None unless a sample shows far-apart clusters."""
-    if len(rows) < _LEAST_ROWS or metric.nominal:
+def find_islands(
+    backend: Backend, rows: Rows, metric: Metric, settings: CpuSettings
+) -> Islands | None:
+    """The table's islands, or None unless a sample shows far-apart clusters."""
+    if len(rows) < settings.min_island_rows or metric.nominal:
         return None
-    count = int(np.clip(len(rows) // 32, *_SAMPLED_ROWS))
-    sample = to_host(rows[np.sort(np.random.default_rng(0).choice(len(rows), count, False))])
+    n_sampled = int(np.clip(len(rows) * settings.island_sample_share, *settings.island_sample_rows))
+    sample_indices = np.random.default_rng(0).choice(len(rows), n_sampled, replace=False)
+    sample = to_host(rows[np.sort(sample_indices)])
     with np.errstate(all="ignore"):
-        width = _cluster_width(sample, metric)
-        centres = None if width is None else _cover(sample, width, metric)
+        diameter = _cluster_diameter(sample, metric, settings)
+        if diameter is None:
+            return None
+        centres = _greedy_centres(sample, diameter, metric, settings.max_islands)
     if centres is None:
         return None
-    islands = divide(backend, rows, centres, metric)
-    overflowed = np.isnan(islands.reaches).any()
-    return None if overflowed or islands.share_of_pairs() > _LARGEST_WORK else islands
+    islands = assign_to_centres(backend, rows, centres, metric, settings)
+    overflowed = np.isnan(islands.clearances).any()
+    if overflowed or islands.share_of_pairs() > settings.max_island_pair_share:
+        return None
+    return islands
 
 
-def divide(backend: Backend, rows: Rows, centres: Floats, metric: Metric) -> Islands:
-    """Give each of these rows to its nearest centre."""
-    homes, lengths = np.empty(len(rows), np.int64), np.empty(len(rows))
-    reaches = np.full(len(centres), np.inf)
-    for part in spans(len(rows), _BLOCK_CELLS // max(centres.shape)):
-        sums = backend.pairwise(rows[part], centres, metric.formula)
-        sums[np.isinf(sums)] = np.nan  # an overflow proves nothing
-        homes[part] = sums.argmin(axis=1)
-        own = np.arange(len(sums)), homes[part]
-        lengths[part] = metric.lengths(sums[own])
-        sums[own] = np.inf
-        reaches = np.minimum(reaches, sums.min(axis=0))
-    return Islands(centres, homes, lengths, metric.lengths(reaches))
+def assign_to_centres(
+    backend: Backend, rows: Rows, centres: Floats, metric: Metric, settings: CpuSettings
+) -> Islands:
+    """Put each row in the island of its nearest centre."""
+    labels = np.empty(len(rows), np.int64)
+    centre_lengths = np.empty(len(rows))
+    min_outside_sums = np.full(len(centres), np.inf)
+    for block in spans(len(rows), settings.island_block_values // max(centres.shape)):
+        sums = backend.pairwise(rows[block], centres, metric.formula)
+        sums[np.isinf(sums)] = np.nan  # a sum that overflowed cannot serve as a bound
+        labels[block] = sums.argmin(axis=1)
+        nearest = np.arange(len(sums)), labels[block]
+        centre_lengths[block] = metric.lengths(sums[nearest])
+        sums[nearest] = np.inf
+        min_outside_sums = np.minimum(min_outside_sums, sums.min(axis=0))
+    return Islands(centres, labels, centre_lengths, metric.lengths(min_outside_sums))
 
 
-def _cluster_width(sample: Floats, metric: Metric) -> float | None:
-    """A length that falls in a wide gap among most rows' lengths to the others, if there is one."""
-    widths = []
-    for tried, probe in enumerate(sample[:: len(sample) // _PROBES][:_PROBES], start=1):
-        lengths = np.sort(_lengths(sample, probe, metric))
-        lengths = lengths[lengths > 0][1:]  # the nearest of all may stand apart by chance
-        gaps = np.flatnonzero(lengths[1:] > _SEPARATION * lengths[:-1])
-        if len(gaps) and gaps[0] < _LARGEST_WORK * len(sample):
-            widths.append(np.sqrt(lengths[gaps[0]]) * np.sqrt(lengths[gaps[0] + 1]))
-        elif tried - len(widths) > _PROBES // 2:
-            return None
-    return float(np.median(widths))
+def _cluster_diameter(sample: Floats, metric: Metric, settings: CpuSettings) -> float | None:
+    """A length above those within a cluster and below those between clusters, if there is one.
+
+    For a few probe rows, it looks for a large jump in the sorted lengths to the other rows. It
+    gives up if more than half of the probes show none.
+    """
+    n_probes = settings.island_probes
+    diameters = []
+    n_without_gap = 0
+    for probe in sample[:: len(sample) // n_probes][:n_probes]:
+        lengths = np.sort(_lengths_to(sample, probe, metric))
+        lengths = lengths[lengths > 0][1:]  # one very near row would look like a jump
+        gaps = np.flatnonzero(lengths[1:] > settings.island_separation * lengths[:-1])
+        if len(gaps) and gaps[0] < settings.max_island_pair_share * len(sample):
+            # The geometric mean of the gap's ends, with the roots taken first to avoid overflow.
+            diameters.append(np.sqrt(lengths[gaps[0]]) * np.sqrt(lengths[gaps[0] + 1]))
+        else:
+            n_without_gap += 1
+            if n_without_gap > n_probes // 2:
+                return None
+    return float(np.median(diameters))
 
 
-def _cover(sample: Floats, width: float, metric: Metric) -> Floats | None:
-    """Rows that have every other within `width` of one of them, unless that takes too many."""
+def _greedy_centres(
+    sample: Floats, radius: float, metric: Metric, max_centres: int
+) -> Floats | None:
+    """Sampled rows such that every other is within `radius` of one; None if that takes too many."""
     centres: list[Floats] = []
-    while len(sample) and len(centres) < _MOST_ISLANDS:
-        centres.append(sample[0])
-        sample = sample[_lengths(sample, sample[0], metric) > width]
-    return None if len(sample) else np.array(centres)
+    uncovered = sample
+    while len(uncovered) and len(centres) < max_centres:
+        centres.append(uncovered[0])
+        uncovered = uncovered[_lengths_to(uncovered, uncovered[0], metric) > radius]
+    return None if len(uncovered) else np.array(centres)
 
 
-def _lengths(rows: Floats, point: Floats, metric: Metric) -> Floats:
-    gaps = rows - point
-    return metric.lengths(np.vecdot(gaps, gaps) if metric.power == 2 else np.abs(gaps).sum(axis=1))
+def _lengths_to(rows: Floats, point: Floats, metric: Metric) -> Floats:
+    differences = rows - point
+    if metric.power == 2:
+        return metric.lengths(np.vecdot(differences, differences))
+    return metric.lengths(np.abs(differences).sum(axis=1))

@@ -1,4 +1,10 @@
-"""Lines of a kernel matrix, each stored from the moment that computing it again would cost more."""
+"""A cache of rows of the kernel matrix, for the SVM solver's gradient updates.
+
+*Kernel row* i holds the kernel values of training row i with all n training rows. Storing one costs
+time and memory, and most are needed only a few times. So the cache counts how many values of each
+kernel row have been requested. It stores the row once the time spent computing those values would
+have paid for storing it. Nothing is ever evicted: when the cache is full, it stops growing.
+"""
 
 from itertools import product
 
@@ -7,159 +13,227 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.tiles import new_tile
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Combinations, Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
 
-# Nanoseconds for one value in float32; float64 takes twice as long. Storing pays for fresh pages.
-_COLUMN_COST, _EXP_COST, _POWER_COST, _FETCH_COST, _STORE_COST = 0.022, 0.85, 0.85, 1.25, 7
-_USUAL_BYTES, _PATIENCE = 1.3e9, 6  # beyond that size, a line is stored only when long overdue
-_LEAST_ROWS = 1024  # a smaller matrix is solved in a round or two
-
 
 class KernelCache:
-    """Row r has the line ``lines[places[r]]`` if that place is below `count`."""
+    """Stores kernel rows in up to half of `budget` bytes, counting a copy of the training rows.
 
-    def __init__(self, rows: NDArray, formula: Formula, threads: int, budget: int) -> None:
-        self._rows, self._formula, self._threads = rows, formula, threads
-        size, columns = rows.shape
-        self._capacity = min(size, int((budget / 2 - rows.nbytes) // (size * rows.itemsize)))
-        cost = _COLUMN_COST * columns
-        cost += sum(_EXP_COST + _POWER_COST * (term.r != 2) for term in formula.terms)
-        pays = cost > 2 * _FETCH_COST and size >= _LEAST_ROWS
-        self._price = size * (cost / 2 + _STORE_COST) / (cost - _FETCH_COST) if pays else np.inf
-        self._share = 0.0  # the most of a line that one problem has asked for
-        self._uses = np.zeros(size)  # how many of each line's values have been asked for
-        self.lines, self.places, self.count = np.empty((0, size), rows.dtype), np.arange(size), 0
+    `slots` is a permutation of the training rows in which the `count` stored ones come first. So
+    kernel row i is stored if ``slots[i] < count``, and it is then ``kernel_rows[slots[i]]``.
+    """
 
-    def note(self, asked: Combinations) -> None:
-        """Store the lines that have paid for themselves, counting this use."""
-        if self._price == np.inf or self.count >= self._capacity:
+    def __init__(
+        self, rows: NDArray, formula: Formula, threads: int, budget: int, settings: CpuSettings
+    ) -> None:
+        n_rows = len(rows)
+        self._rows = rows
+        self._formula = formula
+        self._threads = threads
+        self._settings = settings
+        self._kernel_row_bytes = n_rows * rows.itemsize
+        self._capacity = min(n_rows, int((budget / 2 - rows.nbytes) // self._kernel_row_bytes))
+        self._break_even = _break_even_requests(formula, *rows.shape, settings=settings)
+        self._n_requested = np.zeros(n_rows)  # values of each kernel row, so far
+        self._max_share_read = 0.0  # the largest share of a kernel row that one problem has read
+        self.kernel_rows = np.empty((0, n_rows), rows.dtype)
+        self.slots = np.arange(n_rows)
+        self.count = 0
+
+    def record_request(self, request: Combinations) -> None:
+        """Count the values that a request needs, and store the kernel rows now worth storing."""
+        if self._break_even == np.inf or self.count >= self._capacity:
             return
-        each = np.repeat(np.diff(asked.target_offsets), np.diff(asked.source_offsets))
-        np.add.at(self._uses, asked.sources, each)
-        rows = np.unique(asked.sources[self.places[asked.sources] >= self.count])
-        # Of many classes, a pair reads a small share of each line, which is worth less memory.
-        self._share = share = max(self._share, each.max(initial=1) / len(self._rows))
-        usual = np.arange(len(rows)) + self.count < share * _USUAL_BYTES / self._rows[:, 0].nbytes
-        due = rows[self._uses[rows] >= np.where(usual, 1, _PATIENCE / share) * self._price]
-        due = due[: self._capacity - self.count]
-        for part in spans(len(due), products.SIDE):
-            self._store(due[part])
+        n_targets = np.repeat(np.diff(request.target_offsets), np.diff(request.source_offsets))
+        np.add.at(self._n_requested, request.sources, n_targets)
+        self._max_share_read = max(self._max_share_read, n_targets.max(initial=1) / len(self._rows))
+        uncached = np.unique(request.sources[self.slots[request.sources] >= self.count])
+        to_store = uncached[self._n_requested[uncached] >= self._thresholds(len(uncached))]
+        to_store = to_store[: self._capacity - self.count]
+        for batch in spans(len(to_store), self._settings.product_block_rows):
+            self._store(to_store[batch])
 
-    def add_whole_lines(self, asked: Combinations, result: Floats) -> Combinations:
-        """Serve the problems that want much of each line, and return the rest.
+    def combine_dense_problems(self, request: Combinations, result: Floats) -> Combinations:
+        """Add to `result` the sums of the problems with many targets; return the other problems.
 
-        The sources are places. Reading a whole line in order beats picking an eighth of it.
+        The request's sources must be slots of stored rows. Once a problem needs an eighth of a
+        kernel row, reading the whole row in order is faster than picking those values out.
         """
-        size, counts = len(self._rows), np.diff(asked.source_offsets)
-        dense = (np.diff(asked.target_offsets) > size / 8) & (counts > 0)
-        problems = np.flatnonzero(dense)
-        totals = np.zeros((len(problems), size))
+        n_rows = len(self._rows)
+        n_sources = np.diff(request.source_offsets)
+        is_dense = (np.diff(request.target_offsets) > n_rows / 8) & (n_sources > 0)
+        problems = np.flatnonzero(is_dense)
+        totals = np.zeros((len(problems), n_rows))
 
-        def add(task: tuple[int, slice]) -> None:
-            own = slice(*asked.source_offsets[problems[task[0]] :][:2])
-            sources, weights = asked.sources[own], asked.weights[own]
-            _add_lines(self.lines, sources, weights, task[1].start, totals[task])
+        def add_columns(task: tuple[int, slice]) -> None:
+            i, columns = task
+            span = slice(*request.source_offsets[problems[i] : problems[i] + 2])
+            slots = request.sources[span]
+            weights = request.weights[span]
+            _add_weighted_rows(self.kernel_rows, slots, weights, columns.start, totals[i, columns])
 
-        parts = spans(size, max(4096, size * len(problems) // self._threads + 1))
-        tasks = list(product(range(len(problems)), parts))
-        parallel(add, tasks, self._threads, "Updating the gradient")
+        column_blocks = spans(n_rows, max(4096, n_rows * len(problems) // self._threads + 1))
+        tasks = list(product(range(len(problems)), column_blocks))
+        parallel(add_columns, tasks, self._threads, "Updating the gradient")
         for problem, total in zip(problems, totals, strict=True):
-            wanted = slice(*asked.target_offsets[problem : problem + 2])
-            result[wanted] += total[asked.targets[wanted]]
-        return asked.among(np.repeat(~dense, counts))
+            target_span = slice(*request.target_offsets[problem : problem + 2])
+            result[target_span] += total[request.targets[target_span]]
+        return request.among(np.repeat(~is_dense, n_sources))
 
-    def fill_square(self, rows: Indices, stored: Indices, K: Floats) -> None:
-        """Fill the lines of a working set's square whose rows, ``rows[stored]``, have a line."""
+    def fill_submatrix(self, indices: Indices, positions: Indices, K: Floats) -> None:
+        """Fill some rows of K, the kernel matrix of the training rows at `indices`.
 
-        def fill(part: slice) -> None:
-            _pick(self.lines, self.places[rows[stored[part]]], rows, stored[part], K)
+        Those are the rows at `positions` in K, whose kernel rows must all be stored.
+        """
 
-        parallel(fill, spans(len(stored), 128), self._threads, "Solving")
+        def fill(batch: slice) -> None:
+            slots = self.slots[indices[positions[batch]]]
+            _gather_columns(self.kernel_rows, slots, indices, positions[batch], K)
 
-    def _store(self, rows: Indices) -> None:
-        """The matrix is symmetric, so only their values with rows that have no line are new."""
+        parallel(fill, spans(len(positions), 128), self._threads, "Solving")
+
+    def _thresholds(self, n_candidates: int) -> Floats:
+        """How many values must have been requested of each candidate before it is stored.
+
+        The threshold is the break-even point while the cache is below a soft limit on its size,
+        and several times higher beyond it. With many classes, each one-against-one problem reads
+        only a small share of a kernel row, so the row deserves less memory. The soft limit is
+        therefore multiplied by that share, and the higher threshold is divided by it.
+        """
+        share = self._max_share_read
+        soft_capacity = share * self._settings.kernel_cache_soft_bytes / self._kernel_row_bytes
+        fits = np.arange(n_candidates) + self.count < soft_capacity
+        factors = np.where(fits, 1, self._settings.kernel_cache_overflow_factor / share)
+        return factors * self._break_even
+
+    def _store(self, indices: Indices) -> None:
+        """Compute and store these kernel rows.
+
+        The kernel matrix is symmetric, so their values with rows that are already stored are
+        copied from those rows, and only the others are computed.
+        """
         if not self.count:
-            self._start()
-        new = slice(self.count, self.count + len(rows))
-        self._move(rows, new)
-        stored = np.flatnonzero(self.places < new.start)
+            self._allocate()
+        new_slots = slice(self.count, self.count + len(indices))
+        self._swap_into_slots(indices, new_slots)
+        already_stored = np.flatnonzero(self.slots < new_slots.start)
 
-        def copy(part: slice) -> None:
-            _mirror(self.lines, self.places, stored[part], rows)
-
-        def compute(later: slice) -> None:
-            part = slice(new.start + later.start, new.start + later.stop)
+        def compute(block: slice) -> None:
+            other_slots = slice(new_slots.start + block.start, new_slots.start + block.stop)
             tile = new_tile(self._formula, 1, self._rows.dtype)
-            values = products.between(tile, self._side(new), self._side(part))
-            _place(np.ascontiguousarray(values), self._order[part], self.lines[new])
+            left, right = self._centred_rows(new_slots), self._centred_rows(other_slots)
+            values = np.ascontiguousarray(products.evaluate_block(tile, left, right))
+            _scatter_columns(values, self._row_in_slot[other_slots], self.kernel_rows[new_slots])
 
-        size = min(products.SIDE**2 // len(rows), 4096)
+        def copy(block: slice) -> None:
+            _copy_transposed(self.kernel_rows, self.slots, already_stored[block], indices)
+
+        block_size = min(self._settings.product_block_rows**2 // len(indices), 4096)
+        n_to_compute = len(self._rows) - new_slots.start
         with one_blas_thread():
-            for job, count in (compute, len(self._rows) - new.start), (copy, len(stored)):
-                parallel(job, spans(count, size), self._threads, "Storing kernel values")
-        self.count = new.stop
+            for job, n_columns in (compute, n_to_compute), (copy, len(already_stored)):
+                parallel(job, spans(n_columns, block_size), self._threads, "Storing kernel values")
+        self.count = new_slots.stop
 
-    def _start(self) -> None:
-        """Untouched lines take no memory. Rows are kept in their lines' order, to be multiplied."""
-        self.lines = np.empty((self._capacity, len(self._rows)), self._rows.dtype)
+    def _allocate(self) -> None:
+        """Reserve the whole capacity, which uses no physical memory until it is written to."""
+        self.kernel_rows = np.empty((self._capacity, len(self._rows)), self._rows.dtype)
+        # These three are kept in slot order, so that a range of slots can go to BLAS with no copy.
         centre = 0 if self._formula.kind == Kind.DOT else self._rows.mean(axis=0)
-        self._order, self._centred = np.arange(len(self._rows)), self._rows - centre
-        self._norms = np.vecdot(self._centred, self._centred)
+        self._row_in_slot = np.arange(len(self._rows))
+        self._centred = self._rows - centre
+        self._squared_norms = np.vecdot(self._centred, self._centred)
 
-    def _move(self, rows: Indices, new: slice) -> None:
-        """Put these rows in those places, and the rows that were there in theirs."""
-        old = self.places[rows]
-        evicted = np.setdiff1d(np.arange(new.start, new.stop), old, assume_unique=True)
-        targets = np.append(np.arange(new.start, new.stop), old[old >= new.stop])
-        for array in self._order, self._centred, self._norms:
-            array[targets] = array[np.append(old, evicted)]
-        self.places[self._order[targets]] = targets
+    def _swap_into_slots(self, indices: Indices, new_slots: slice) -> None:
+        """Give `new_slots` to these training rows. Rows that they displace take their old slots."""
+        old_slots = self.slots[indices]
+        wanted_slots = np.arange(new_slots.start, new_slots.stop)
+        displaced_slots = np.setdiff1d(wanted_slots, old_slots, assume_unique=True)
+        freed_slots = old_slots[old_slots >= new_slots.stop]
+        origins = np.append(old_slots, displaced_slots)
+        destinations = np.append(wanted_slots, freed_slots)
+        for array in self._row_in_slot, self._centred, self._squared_norms:
+            array[destinations] = array[origins]
+        self.slots[self._row_in_slot[destinations]] = destinations
 
-    def _side(self, part: slice) -> products.Side:
-        return products.Side(self._rows, self._order[part], self._centred[part], self._norms[part])
+    def _centred_rows(self, slots: slice) -> products.CentredRows:
+        return products.CentredRows(
+            self._rows, self._row_in_slot[slots], self._centred[slots], self._squared_norms[slots]
+        )
+
+
+def _break_even_requests(
+    formula: Formula, n_rows: int, n_columns: int, settings: CpuSettings
+) -> float:
+    """How many values of a kernel row must be read to repay storing it; inf if it never pays."""
+    compute_time = settings.kernel_column_time * n_columns
+    compute_time += sum(
+        settings.kernel_exp_time + (0 if term.r == 2 else settings.kernel_power_time)
+        for term in formula.terms
+    )
+    if compute_time <= 2 * settings.kernel_read_time or n_rows < settings.min_kernel_cache_rows:
+        return np.inf
+    # Symmetry supplies about half of a new row's values.
+    time_to_store = n_rows * (compute_time / 2 + settings.kernel_store_time)
+    return time_to_store / (compute_time - settings.kernel_read_time)
 
 
 @tight_loop
-def _add_lines(
-    lines: NDArray, places: Indices, weights: Floats, first: int, totals: Floats
+def _add_weighted_rows(
+    kernel_rows: NDArray, slots: Indices, weights: Floats, start: int, totals: Floats
 ) -> None:
-    whole = len(places) // 4 * 4
-    for at in range(0, whole, 4):
-        a, b = lines[places[at], first:], lines[places[at + 1], first:]
-        c, d = lines[places[at + 2], first:], lines[places[at + 3], first:]
-        wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+    """``totals += weights @ kernel_rows[slots, start : start + len(totals)]``, with no copy."""
+    unrolled_stop = len(slots) // 4 * 4  # four rows at a time need fewer passes over `totals`
+    for i in range(0, unrolled_stop, 4):
+        a = kernel_rows[slots[i], start:]
+        b = kernel_rows[slots[i + 1], start:]
+        c = kernel_rows[slots[i + 2], start:]
+        d = kernel_rows[slots[i + 3], start:]
+        wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
         for column in range(len(totals)):
             totals[column] += wa * a[column] + wb * b[column] + (wc * c[column] + wd * d[column])
-    for at in range(whole, len(places)):
-        line, weight = lines[places[at], first:], weights[at]
+    for i in range(unrolled_stop, len(slots)):
+        kernel_row = kernel_rows[slots[i], start:]
+        weight = weights[i]
         for column in range(len(totals)):
-            totals[column] += weight * line[column]
+            totals[column] += weight * kernel_row[column]
 
 
 @tight_loop
-def _pick(lines: NDArray, places: Indices, columns: Indices, targets: Indices, K: Floats) -> None:
-    for at, place in enumerate(places):
-        line, out = lines[place], K[targets[at]]
-        for position, column in enumerate(columns):
-            out[position] = line[np.uintp(column)]
+def _gather_columns(
+    kernel_rows: NDArray, slots: Indices, columns: Indices, positions: Indices, K: Floats
+) -> None:
+    """``K[positions, : len(columns)] = kernel_rows[slots][:, columns]``, with no copy."""
+    for i, slot in enumerate(slots):
+        kernel_row = kernel_rows[slot]
+        out = K[positions[i]]
+        for j, column in enumerate(columns):
+            out[j] = kernel_row[np.uintp(column)]
 
 
 @tight_loop
-def _place(values: NDArray, columns: Indices, lines: NDArray) -> None:
-    for line in range(len(lines)):
-        for at, column in enumerate(columns):
-            lines[line, np.uintp(column)] = values[line, at]
+def _scatter_columns(values: NDArray, columns: Indices, kernel_rows: NDArray) -> None:
+    """``kernel_rows[:, columns] = values``."""
+    for i in range(len(kernel_rows)):
+        for j, column in enumerate(columns):
+            kernel_rows[i, np.uintp(column)] = values[i, j]
 
 
 @tight_loop
-def _mirror(lines: NDArray, places: Indices, stored: Indices, rows: Indices) -> None:
-    """Copy to the lines of `rows` what those of `stored` hold for them. Both lists ascend."""
-    for first in range(0, len(stored), 16):
-        for row in rows:
-            line = lines[places[row]]
-            for other in stored[first : first + 16]:
-                line[np.uintp(other)] = lines[np.uintp(places[other]), np.uintp(row)]
+def _copy_transposed(
+    kernel_rows: NDArray, slots: Indices, stored_rows: Indices, new_rows: Indices
+) -> None:
+    """Set K[new, stored] to K[stored, new] for all of these training rows.
+
+    Both lists ascend, and 16 stored rows are read at a time, so that each cache line is reused.
+    """
+    for start in range(0, len(stored_rows), 16):
+        for new in new_rows:
+            kernel_row = kernel_rows[slots[new]]
+            for stored in stored_rows[start : start + 16]:
+                kernel_row[np.uintp(stored)] = kernel_rows[np.uintp(slots[stored]), np.uintp(new)]

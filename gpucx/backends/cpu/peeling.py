@@ -1,84 +1,112 @@
-"""Peeling off, feature by feature, the rows outside the range that two classes share."""
+"""The greedy loop of the F4 complexity measure (collective feature efficiency).
+
+On each feature, two classes *overlap* in the interval from the larger of their minima to the
+smaller of their maxima. A row outside that interval can be classified by that feature alone. Each
+step takes the unused feature with the most such rows and removes them, which is called *peeling*.
+"""
 
 import numpy as np
 
 from gpucx.backends.jit import inline, loop
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.protocol import Flags, Floats, Indices
 
 
 def peel_overlap(pairs: Floats, splits: Indices) -> Indices:
-    """See `Backend.peel_overlap`."""
-    count, width, rows = pairs.shape
-    left = np.empty(count, np.int64)
-    scratch = np.empty((width, 2)), np.empty((width, 4), np.int64), np.empty(width, np.int64)
-    _peel(pairs, splits, left, *scratch, np.empty(rows, np.bool_), np.empty(rows, np.int64))
-    return left
+    """For each pair of classes, how many rows remain once no feature can remove any more.
+
+    `pairs` is (pairs, features, rows). In pair p, the first ``splits[p]`` rows are of one class.
+    """
+    n_pairs, n_features, n_rows = pairs.shape
+    n_remaining = np.empty(n_pairs, np.int64)
+    overlaps = np.empty((n_features, 2))
+    extreme_rows = np.empty((n_features, 4), np.int64)
+    n_outside = np.empty(n_features, np.int64)
+    remains = np.empty(n_rows, np.bool_)
+    removed_rows = np.empty(n_rows, np.int64)
+    _peel(pairs, splits, n_remaining, overlaps, extreme_rows, n_outside, remains, removed_rows)
+    return n_remaining
 
 
 @loop
 def _peel(
     pairs: Floats,
     splits: Indices,
-    left: Indices,
-    intervals: Floats,
-    extremes: Indices,
-    outside: Indices,
-    alive: np.ndarray,
-    peeled: Indices,
+    n_remaining: Indices,
+    overlaps: Floats,
+    extreme_rows: Indices,
+    n_outside: Indices,
+    remains: Flags,
+    removed_rows: Indices,
 ) -> None:
-    """Drop the rows outside the most telling feature's interval, over and over; count those left.
+    """Fill `n_remaining`. The arrays after it are scratch space, reused for each pair.
 
-    A feature's interval moves only when one of the four rows that bound its two classes goes, so
-    most rounds update most features from the dropped rows alone. A used feature has `outside` -1.
+    A feature's overlap changes only when one of its four `extreme_rows`, each class's minimum and
+    maximum, is removed. Otherwise its `n_outside` is updated from the rows just removed, with no
+    pass over all rows. A feature that has been used has an `n_outside` of -1.
     """
-    count, width, rows = pairs.shape
-    for pair in range(count):
-        columns, split = pairs[pair], splits[pair]
-        alive[:] = True
-        first_left, second_left, dropped = split, rows - split, 0
-        while first_left and second_left:
-            best, fresh = 0, first_left + second_left == rows
-            for f in range(width):
-                column, bounds = columns[f], extremes[f]
-                if not fresh and outside[f] < 0:
+    n_pairs, n_features, n_rows = pairs.shape
+    for pair in range(n_pairs):
+        columns = pairs[pair]
+        split = splits[pair]
+        remains[:] = True
+        n_first_class, n_second_class = split, n_rows - split
+        n_removed = 0
+        while n_first_class and n_second_class:
+            best = 0
+            is_first_step = n_first_class + n_second_class == n_rows
+            for feature in range(n_features):
+                column = columns[feature]
+                extremes = extreme_rows[feature]
+                if not is_first_step and n_outside[feature] < 0:
                     continue
-                if fresh or not (
-                    alive[bounds[0]] and alive[bounds[1]] and alive[bounds[2]] and alive[bounds[3]]
+                if is_first_step or not (
+                    remains[extremes[0]]
+                    and remains[extremes[1]]
+                    and remains[extremes[2]]
+                    and remains[extremes[3]]
                 ):
-                    bounds[0], bounds[1] = _extreme_rows(column, alive, 0, split)
-                    bounds[2], bounds[3] = _extreme_rows(column, alive, split, rows)
-                    low = intervals[f, 0] = max(column[bounds[0]], column[bounds[2]])
-                    high = intervals[f, 1] = min(column[bounds[1]], column[bounds[3]])
-                    total = 0
-                    for row in range(rows):
-                        total += alive[row] & ((column[row] < low) | (column[row] > high))
-                    outside[f] = total
+                    extremes[0], extremes[1] = _argmin_and_argmax(column, remains, 0, split)
+                    extremes[2], extremes[3] = _argmin_and_argmax(column, remains, split, n_rows)
+                    low = overlaps[feature, 0] = max(column[extremes[0]], column[extremes[2]])
+                    high = overlaps[feature, 1] = min(column[extremes[1]], column[extremes[3]])
+                    count = 0
+                    for row in range(n_rows):
+                        count += remains[row] & ((column[row] < low) | (column[row] > high))
+                    n_outside[feature] = count
                 else:
-                    for row in peeled[:dropped]:
-                        outside[f] -= not intervals[f, 0] <= column[row] <= intervals[f, 1]
-                if outside[f] > outside[best]:
-                    best = f
-            if outside[best] <= 0:
+                    for row in removed_rows[:n_removed]:
+                        n_outside[feature] -= (
+                            not overlaps[feature, 0] <= column[row] <= overlaps[feature, 1]
+                        )
+                if n_outside[feature] > n_outside[best]:
+                    best = feature
+            if n_outside[best] <= 0:
                 break
-            outside[best], dropped = -1, 0
-            for row in range(rows):
+            n_outside[best] = -1
+            n_removed = 0
+            for row in range(n_rows):
                 if (
-                    alive[row]
-                    and not intervals[best, 0] <= columns[best, row] <= intervals[best, 1]
+                    remains[row]
+                    and not overlaps[best, 0] <= columns[best, row] <= overlaps[best, 1]
                 ):
-                    alive[row], peeled[dropped] = False, row
-                    dropped += 1
-                    first_left -= row < split
-                    second_left -= row >= split
-        left[pair] = first_left + second_left
+                    remains[row] = False
+                    removed_rows[n_removed] = row
+                    n_removed += 1
+                    n_first_class -= row < split
+                    n_second_class -= row >= split
+        n_remaining[pair] = n_first_class + n_second_class
 
 
 @inline
-def _extreme_rows(column: Floats, alive: np.ndarray, start: int, stop: int) -> tuple[int, int]:
-    low, high, lowest, highest = np.inf, -np.inf, start, start
+def _argmin_and_argmax(column: Floats, remains: Flags, start: int, stop: int) -> tuple[int, int]:
+    """The remaining rows in ``start:stop`` with the smallest and the largest value."""
+    low, high = np.inf, -np.inf
+    low_row = high_row = start
     for row in range(start, stop):
-        if column[row] < low and alive[row]:
-            low, lowest = column[row], row
-        if column[row] > high and alive[row]:
-            high, highest = column[row], row
-    return lowest, highest
+        if column[row] < low and remains[row]:
+            low = column[row]
+            low_row = row
+        if column[row] > high and remains[row]:
+            high = column[row]
+            high_row = row
+    return low_row, high_row

@@ -1,7 +1,8 @@
-"""Blocks of distances or kernel values from a matrix product, which wins on wide rows.
+"""Blocks of distances or kernel values from a BLAS matrix product, which is fastest on wide rows.
 
-``|a - b|^2 = |a|^2 + |b|^2 - 2 a.b`` cancels where a and b are close. So rows are centred on the
-block's own, and a result that has still lost over four bits is summed again from the differences.
+``|a - b|^2 = |a|^2 + |b|^2 - 2 a.b`` loses precision to cancellation where a and b are close. To
+limit that, both sides are centred on the mean of one side. Any result that has still lost more than
+four bits is recomputed from the differences.
 """
 
 from typing import NamedTuple
@@ -11,94 +12,118 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tiles import Tile, grpf
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import WIDTH, inline, tight_loop
 from gpucx.backends.protocol import Indices
 
-SIDE = 512  # the most rows on either side of a block
-_LEAST_COLUMNS, _LEAST_SIDE = 96, 48
-_CANCELLED = 1 / 16
-_PADDING = 4 * WIDTH  # what `grpf` takes at once in float32
+_CANCELLATION_RATIO = 1 / 16  # a result below this share of |a|^2 + |b|^2 has lost four bits
+_ROW_PADDING = 4 * WIDTH  # the number of values that `grpf` takes at once in float32
 
 
-def pays(formula: Formula, columns: int, side: float) -> bool:
-    """Whether products beat tiles, on blocks with about this many rows on their shorter side."""
-    suited = formula.kind != Kind.MANHATTAN and not formula.nominal
-    return suited and columns >= _LEAST_COLUMNS and side >= _LEAST_SIDE
+def beats_tiles(formula: Formula, n_columns: int, n_rows: float, settings: CpuSettings) -> bool:
+    """Whether a product is faster than tiles, for blocks with `n_rows` on their shorter side."""
+    if formula.kind == Kind.MANHATTAN or formula.nominal:
+        return False
+    return n_columns >= settings.min_product_columns and n_rows >= settings.min_product_rows
 
 
-class Side(NamedTuple):
-    """Some rows of a table, less a centre that both sides of a product share."""
+class CentredRows(NamedTuple):
+    """One side of a product. Both sides must have been centred on the same point."""
 
-    table: NDArray
-    chosen: Indices
-    centred: NDArray
-    norms: NDArray  # their squared lengths
+    matrix: NDArray
+    indices: Indices
+    centred: NDArray  # matrix[indices] - centre
+    squared_norms: NDArray  # of the centred rows
 
 
-class Operand:
-    """Some rows, ready to meet others."""
+class LeftOperand:
+    """``rows[indices]``, centred once so that they can be multiplied with many other blocks."""
 
-    def __init__(self, tile: Tile, rows: NDArray, chosen: Indices) -> None:
-        own = rows.take(chosen, axis=0)
-        self._tile, self._centre = tile, None if tile.kind == Kind.DOT else own.mean(axis=0)
-        self._own = self._side(rows, chosen, own)
+    def __init__(self, tile: Tile, rows: NDArray, indices: Indices) -> None:
+        copy = rows.take(indices, axis=0)
+        self._tile = tile
+        self._centre = None if tile.kind == Kind.DOT else copy.mean(axis=0)
+        self._left = self._centre_in_place(rows, indices, copy)
 
-    def against(self, rows: NDArray, chosen: Indices) -> NDArray:
-        """The formula for each of its rows with each of these. With itself, it is symmetric."""
-        itself = rows is self._own.table and chosen is self._own.chosen
-        others = self._own if itself else self._side(rows, chosen, rows.take(chosen, axis=0))
-        return between(self._tile, self._own, others)
+    def evaluate_with(self, rows: NDArray, indices: Indices) -> NDArray:
+        """The formula for each of the operand's rows with each of ``rows[indices]``.
 
-    def _side(self, rows: NDArray, chosen: Indices, taken: NDArray) -> Side:
+        Given the very arrays that the operand was made from, the result is exactly symmetric.
+        """
+        if rows is self._left.matrix and indices is self._left.indices:
+            right = self._left
+        else:
+            right = self._centre_in_place(rows, indices, rows.take(indices, axis=0))
+        return evaluate_block(self._tile, self._left, right)
+
+    def _centre_in_place(self, rows: NDArray, indices: Indices, copy: NDArray) -> CentredRows:
         if self._centre is not None:
-            taken -= self._centre
-        return Side(rows, chosen, taken, np.vecdot(taken, taken))
+            copy -= self._centre
+        return CentredRows(rows, indices, copy, np.vecdot(copy, copy))
 
 
-def between(tile: Tile, left: Side, right: Side) -> NDArray:
-    """The formula for each row of one side with each of the other. BLAS must be on one thread."""
+def evaluate_block(tile: Tile, left: CentredRows, right: CentredRows) -> NDArray:
+    """The formula for each left row with each right row. The caller limits BLAS to one thread."""
     if tile.kind == Kind.DOT:
         return left.centred @ right.centred.T
-    count, dtype = len(right.chosen), right.centred.dtype
-    width = round_up(count, _PADDING)
-    values, norms = np.empty((len(left.chosen), width), dtype), np.zeros(width, dtype)
-    norms[:count], values[:, count:] = right.norms, 0
-    np.matmul(left.centred, right.centred.T, out=values[:, :count])
-    _finish(tile, values, (left.table, left.chosen, left.norms), (right.table, right.chosen, norms))
-    return values[:, :count]
+    n_right = len(right.indices)
+    dtype = right.centred.dtype
+    padded_width = round_up(n_right, _ROW_PADDING)
+    values = np.empty((len(left.indices), padded_width), dtype)
+    values[:, n_right:] = 0
+    np.matmul(left.centred, right.centred.T, out=values[:, :n_right])
+    right_norms = np.zeros(padded_width, dtype)
+    right_norms[:n_right] = right.squared_norms
+    _apply_formula(
+        tile,
+        values,
+        _Side(left.matrix, left.indices, left.squared_norms),
+        _Side(right.matrix, right.indices, right_norms),
+    )
+    return values[:, :n_right]
+
+
+class _Side(NamedTuple):
+    """The fields of `CentredRows` that are still needed after the product."""
+
+    matrix: NDArray
+    indices: Indices
+    squared_norms: NDArray
 
 
 @tight_loop
-def _finish(tile: Tile, values: NDArray, left: tuple, right: tuple) -> None:
-    """Turn products into the formula's values. Each side is its table, rows and norms."""
-    span = simd.width_of(values, 2)
-    for at in range(len(values)):
+def _apply_formula(tile: Tile, values: NDArray, left: _Side, right: _Side) -> None:
+    """Turn the dot products in `values` into distances or kernel values, in place."""
+    double_width = simd.width_of(values, 2)
+    for i in range(len(values)):
         for start in range(0, values.shape[1], WIDTH):
-            sizes = load(right[2], (start,), WIDTH) + left[2][at]
-            squared = simd.fma(load(values, (at, start), WIDTH), -2.0, sizes)
-            store(values, (at, start), squared)
-            cancelled = squared < sizes * _CANCELLED
-            while cancelled:
-                lane, cancelled = pop_lane(cancelled)
-                a, b = left[0][left[1][at]], right[0][right[1][start + lane]]
-                values[at, start + lane] = _direct(a, b)
-        for start in range(0, values.shape[1], span):
+            norm_sums = load(right.squared_norms, (start,), WIDTH) + left.squared_norms[i]
+            squared_distances = simd.fma(load(values, (i, start), WIDTH), -2.0, norm_sums)
+            store(values, (i, start), squared_distances)
+            imprecise = squared_distances < norm_sums * _CANCELLATION_RATIO
+            while imprecise:
+                lane, imprecise = pop_lane(imprecise)
+                a = left.matrix[left.indices[i]]
+                b = right.matrix[right.indices[start + lane]]
+                values[i, start + lane] = _squared_distance(a, b)
+        for start in range(0, values.shape[1], double_width):
             if tile.kind == Kind.EUCLIDEAN:
-                store(values, (at, start), simd.sqrt(load(values, (at, start), span)))
+                store(values, (i, start), simd.sqrt(load(values, (i, start), double_width)))
             elif tile.kind == Kind.GRPF:
-                store(values, (at, start), grpf(load(values, (at, start), span), tile))
+                store(values, (i, start), grpf(load(values, (i, start), double_width), tile))
 
 
 @inline
-def _direct(a: NDArray, b: NDArray) -> float:
-    lanes, whole = simd.full(WIDTH, a.dtype.type(0)), len(a) // WIDTH * WIDTH
-    for column in range(0, whole, WIDTH):
-        gap = load(a, (column,), WIDTH) - load(b, (column,), WIDTH)
-        lanes = simd.fma(gap, gap, lanes)
-    total = simd.total(lanes)
-    for column in range(whole, len(a)):
+def _squared_distance(a: NDArray, b: NDArray) -> float:
+    partial_sums = simd.full(WIDTH, a.dtype.type(0))
+    vector_stop = len(a) // WIDTH * WIDTH
+    for column in range(0, vector_stop, WIDTH):
+        difference = load(a, (column,), WIDTH) - load(b, (column,), WIDTH)
+        partial_sums = simd.fma(difference, difference, partial_sums)
+    total = simd.sum_lanes(partial_sums)
+    for column in range(vector_stop, len(a)):
         total += (a[column] - b[column]) ** 2
     return total

@@ -1,93 +1,113 @@
-"""Counting and listing the rows within a radius."""
+"""Counting and listing the rows within a radius of each query, from the k-d tree.
+
+Queries walk the tree in *packets*, one query in each lane of a vector (see `packets`). Radii are
+*lengths*: Euclidean or Manhattan distances, never squared ones.
+"""
 
 from functools import partial
 
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.cpu import packets, simd
+from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.packets import (
     Packet,
-    Walk,
-    descend,
-    lanes_allowed,
+    TreeSearch,
+    allowed_lanes,
+    allowed_rows,
     load_packet,
-    rows_allowed,
+    map_queries,
+    push_children,
 )
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, pop_lane
 from gpucx.backends.cpu.sums import lengths
-from gpucx.backends.cpu.tree import LEAF, Attribute, attribute, box_sums, panel_sums
+from gpucx.backends.cpu.tree import LEAF_SIZE, RowValues, arrange_values, box_sums, panel_sums
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Floats, Indices
 
 
-def count_within(walk: Walk, radii: Floats, row_radii: Floats | None, threads: int) -> Indices:
+def count_within(
+    search: TreeSearch, radii: Floats, row_radii: Floats | None, threads: int, settings: CpuSettings
+) -> Indices:
+    """For each query i, the number of rows j nearer than ``radii[i] + row_radii[j]``."""
     counts = np.zeros(len(radii), np.int64)
-    _run(walk, radii, row_radii, counts, np.empty(0, np.int64), threads)
+    _run_search(search, radii, row_radii, counts, np.empty(0, np.int64), threads, settings)
     return counts
 
 
-def list_within(walk: Walk, radii: Floats, threads: int) -> tuple[Indices, Indices]:
-    offsets = offsets_of(count_within(walk, radii, None, threads))
-    found = np.empty(offsets[-1], np.int64)
-    _run(walk, radii, None, offsets[:-1].copy(), found, threads)
-    # The tree finds them in its own order. One sort puts every query's rows in theirs.
-    lines = np.repeat(np.arange(len(radii)) << 32, np.diff(offsets))
-    found += lines
-    found.sort()
-    return offsets, found - lines
+def list_within(
+    search: TreeSearch, radii: Floats, threads: int, settings: CpuSettings
+) -> tuple[Indices, Indices]:
+    """The rows nearer than each query's radius, as CSR offsets and sorted indices."""
+    offsets = offsets_of(count_within(search, radii, None, threads, settings))
+    indices = np.empty(offsets[-1], np.int64)
+    _run_search(search, radii, None, offsets[:-1].copy(), indices, threads, settings)
+    # With the query's number in the high bits, a single sort orders every query's rows.
+    query_bits = np.repeat(np.arange(len(radii)) << 32, np.diff(offsets))
+    indices += query_bits
+    indices.sort()
+    return offsets, indices - query_bits
 
 
-def _run(
-    walk: Walk,
+def _run_search(
+    search: TreeSearch,
     radii: Floats,
     row_radii: Floats | None,
     cursors: Indices,
-    found: Indices,
+    indices: Indices,
     threads: int,
+    settings: CpuSettings,
 ) -> None:
-    extra = attribute(walk.tree, np.zeros(len(walk.tree.order)) if row_radii is None else row_radii)
-    job = partial(_search, walk, radii.astype(np.float64), extra, cursors, found)
-    packets.run(walk, job, threads, "Searching within radii")
+    if row_radii is None:
+        row_radii = np.zeros(len(search.tree.row_in_slot))
+    arranged_radii = arrange_values(search.tree, row_radii)
+    job = partial(_find_within, search, radii.astype(np.float64), arranged_radii, cursors, indices)
+    map_queries(search, job, threads, settings, "Finding nearby rows")
 
 
 @tight_loop
-def _search(
-    walk: Walk,
+def _find_within(
+    search: TreeSearch,
     radii: Floats,
-    row_radii: Attribute,
+    row_radii: RowValues,
     cursors: Indices,
-    found: Indices,
+    indices: Indices,
     packet: Packet,
     queries: Indices,
 ) -> None:
-    """Advance each query's cursor once per row in range; write the rows if `found` has room."""
-    tree = walk.tree
-    for start in range(0, len(queries), LEAF):
-        members = queries[start : start + LEAF]
-        load_packet(walk, packet, members)
-        for lane, query in enumerate(members):
-            packet.reach[0, lane] = radii[query]
-        depth = 1
-        while depth:
-            depth -= 1
-            node = packet.stack[depth]
-            reach = load(packet.reach, (0, 0), LEAF) + row_radii.high[node, 0]
-            lanes = lengths(box_sums(tree, node, packet.panel), tree.terms) < reach
-            lanes &= lanes_allowed(walk, packet, node)
-            if lanes and node & 1:
-                depth = descend(tree, packet, node, depth, 0)
+    """Write each row in range at its query's cursor in `indices`, and advance the cursor.
+
+    If `indices` is empty, nothing is written, so the cursors only count.
+    """
+    tree = search.tree
+    for start in range(0, len(queries), LEAF_SIZE):
+        lane_queries = queries[start : start + LEAF_SIZE]
+        load_packet(search, packet, lane_queries)
+        for lane, query in enumerate(lane_queries):
+            packet.limits[0, lane] = radii[query]
+        stack_size = 1
+        while stack_size:
+            stack_size -= 1
+            node = packet.stack[stack_size]
+            limits = load(packet.limits, (0, 0), LEAF_SIZE) + row_radii.high[node, 0]
+            lanes = lengths(box_sums(tree, node, packet.panel), tree.terms) < limits
+            lanes &= allowed_lanes(search, packet, node)
+            if lanes and node & 1:  # a branch
+                stack_size = push_children(tree, packet, node, stack_size, 0)
                 continue
             while lanes:
                 lane, lanes = pop_lane(lanes)
-                query, point, leaf = members[lane], packet.point_of[lane], node // 2
-                sums = panel_sums(tree.panels, leaf, walk.points, point, tree.terms)
-                reach = load(row_radii.values, (leaf, 0), LEAF) + radii[query]
-                hits = (lengths(sums, tree.terms) < reach) & rows_allowed(walk, query, leaf)
-                if len(found) == 0:
+                query = lane_queries[lane]
+                point = packet.point_indices[lane]
+                leaf = node // 2
+                sums = panel_sums(tree.panels, leaf, search.points, point, tree.terms)
+                limits = load(row_radii.values, (leaf, 0), LEAF_SIZE) + radii[query]
+                hits = (lengths(sums, tree.terms) < limits) & allowed_rows(search, query, leaf)
+                if len(indices) == 0:
                     cursors[query] += simd.count_lanes(hits)
                     continue
                 while hits:
                     hit, hits = pop_lane(hits)
-                    found[cursors[query]] = tree.order[leaf * LEAF + hit]
+                    indices[cursors[query]] = tree.row_in_slot[leaf * LEAF_SIZE + hit]
                     cursors[query] += 1

@@ -1,56 +1,79 @@
-"""Working-set rounds on the CPU, where the variables already are."""
+"""The outer loop of the SVM solver on the CPU.
 
-from typing import TYPE_CHECKING
+Several dual problems are solved together. A *round* picks a *working set* of variables from each
+unsolved problem, optimises each set while the other variables stay fixed, and then updates the
+gradient of all variables.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from gpucx.backends.clock import backend_work
-from gpucx.backends.protocol import Flags, Floats, Rounds, Survey
+from gpucx.backends.protocol import Flags, Floats, Gram, Indices, Rounds, Survey
 from gpucx.backends.variables import Variables
 
-if TYPE_CHECKING:
-    from gpucx.backends.cpu.gram import CpuGram
+# Given (working sets, tolerances, max_steps), it optimises the sets in place and counts the steps.
+WorkingSetSolver = Callable[[Variables, Floats, int], Indices]
 
 
 class CpuRounds(Rounds):
-    def __init__(self, gram: "CpuGram", variables: Variables) -> None:
-        self._gram, self._variables = gram, variables
-        self._extremes, self._fresh = variables.extremes(), np.zeros(len(variables.beta), bool)
+    """Rounds that change the given `Variables` in place."""
+
+    def __init__(self, gram: Gram, solve: WorkingSetSolver, variables: Variables) -> None:
+        self._gram = gram
+        self._solve = solve
+        self._variables = variables
+        self._extremes = variables.extremes()
+        self._joined_last_round = np.zeros(len(variables.beta), bool)
 
     @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> Survey:
-        variables, steps = self._variables, np.zeros(len(tolerances), np.int64)
-        chosen = self._working_sets(tolerances < np.inf)
-        places, self._fresh = np.flatnonzero(chosen), chosen & ~self._fresh
-        sets, present = variables.take(places)
-        steps[present] = self._gram.solve(sets, tolerances[present], max_steps)
-        moved = np.count_nonzero(sets.beta != variables.beta[places])
+        variables = self._variables
+        selected = self._select_working_sets(tolerances < np.inf)
+        self._joined_last_round = selected & ~self._joined_last_round
+        indices = np.flatnonzero(selected)
+        sets, has_set = variables.take(indices)
+        steps = np.zeros(len(tolerances), np.int64)
+        steps[has_set] = self._solve(sets, tolerances[has_set], max_steps)
+        n_changed = np.count_nonzero(sets.beta != variables.beta[indices])
+
         # Where a set is all of its problem, SMO has kept the whole gradient up to date.
-        is_whole = sets.spread(sets.sizes == variables.sizes[present])
-        variables.beta[places[is_whole]] = sets.beta[is_whole]
-        variables.gradient[places[is_whole]] = sets.gradient[is_whole]
+        is_whole = sets.spread(sets.sizes == variables.sizes[has_set])
+        variables.beta[indices[is_whole]] = sets.beta[is_whole]
+        variables.gradient[indices[is_whole]] = sets.gradient[is_whole]
         if not is_whole.all():
-            variables.move(self._gram, places[~is_whole], sets.beta[~is_whole])
+            variables.move(self._gram, indices[~is_whole], sets.beta[~is_whole])
+
         self._extremes = variables.extremes()
         movable = variables.movable(self._extremes)
-        counts = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
-        return Survey(self._extremes.gaps, counts, steps, int(moved))
+        n_movable = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
+        return Survey(self._extremes.gaps, n_movable, steps, int(n_changed))
 
     def finish(self) -> None:
-        """Every round has changed the variables in place."""
+        """Nothing is left to copy back, as every round has changed the variables in place."""
 
-    def _working_sets(self, unsolved: Flags) -> Flags:
-        variables, size = self._variables, self._gram.block_size
-        rising, falling = self._extremes[:2]
-        chosen = variables.spread(unsolved)
-        for problem in np.flatnonzero(unsolved & (variables.sizes > size)):
-            own = slice(*variables.offsets[problem : problem + 2])
-            fresh = np.flatnonzero(self._fresh[own])
-            keep = fresh[rising[own][fresh] == falling[own][fresh]][: size // 2]
-            half = (size - len(keep)) // 2
-            chosen[own] = False
-            chosen[own][keep] = True
-            for badness in (-rising[own], falling[own].copy()):
-                badness[keep] = np.inf
-                chosen[own][np.argpartition(badness, half)[:half]] = True
-        return chosen
+    def _select_working_sets(self, unsolved: Flags) -> Flags:
+        """A mask of the variables to optimise in this round, which is all those of a small problem.
+
+        A large problem keeps the free variables (those at neither bound) that joined last round,
+        which stops successive sets from oscillating. The rest of its set is split equally between
+        the highest gradients that can rise and the lowest that can fall.
+        """
+        variables = self._variables
+        set_size = self._gram.block_size
+        selected = variables.spread(unsolved)
+        for problem in np.flatnonzero(unsolved & (variables.sizes > set_size)):
+            span = slice(*variables.offsets[problem : problem + 2])
+            rising = self._extremes.rising[span]
+            falling = self._extremes.falling[span]
+            joined = np.flatnonzero(self._joined_last_round[span])
+            is_free = rising[joined] == falling[joined]  # at a bound, one of them is infinite
+            kept = joined[is_free][: set_size // 2]
+            n_each_way = (set_size - len(kept)) // 2
+            selected[span] = False
+            selected[span][kept] = True
+            for sort_keys in (-rising, falling.copy()):
+                sort_keys[kept] = np.inf
+                selected[span][np.argpartition(sort_keys, n_each_way)[:n_each_way]] = True
+        return selected

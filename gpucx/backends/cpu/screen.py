@@ -1,10 +1,16 @@
-"""Nearest rows by cheap lower bounds and an exact rerank, for tables too wide for the tree.
+"""The *screen*: exact nearest neighbours by brute force, for tables too wide for a k-d tree.
 
-In a *pass*, each query shortlists the rows of least bound, and those are summed exactly. Its answer
-is *proven* if the k-th exact sum lies below the last bound, which no other row's undercuts.
+In one *pass*, every query computes a cheap lower bound on its distance to every row, and keeps a
+*shortlist* of the rows with the lowest bounds. Only those rows get an exact distance. The query's
+result is *proven* if its k-th exact distance is below the last bound on its shortlist, since every
+row that was left out is at least that far away. The caller searches again for the other queries.
 
-There are three kinds of bound: float32, float32 behind sketches, and int8. A large search first
-tries a few of its queries, and takes the kind and the depth that would cost it the least.
+There are three kinds of bound: float32, float32 after a filter of low-dimensional *sketches*, and
+int8. A large search first tries a few of its queries, and then takes the kind of bound and the
+shortlist size that `CostModel` rates cheapest.
+
+Distances are handled as *sums*, before any square root. In a *self-join*, the queries are all the
+indexed rows.
 """
 
 import math
@@ -17,177 +23,244 @@ import numpy as np
 
 from gpucx.backends.arrays import round_up, spans
 from gpucx.backends.cpu.float32_bounds import Float32Bounds
-from gpucx.backends.cpu.frames import LANES, Exact, Singles, frame_of, narrow
+from gpucx.backends.cpu.frames import PANEL_ROWS, Float32s, RowSubset, frame_of, to_float32_rows
 from gpucx.backends.cpu.heaps import new_heaps
 from gpucx.backends.cpu.int8_bounds import Int8Bounds, can_quantize
-from gpucx.backends.cpu.screen_costs import Costs, Kind, Pass, Plan, usual_passes
-from gpucx.backends.cpu.shortlists import Pairing, Shortlists, contenders, new_shortlists, rerank
+from gpucx.backends.cpu.rerank import rerank
+from gpucx.backends.cpu.screen_costs import CostModel, ScreenPass, ScreenPlan, default_passes
+from gpucx.backends.cpu.settings import BoundKind, CpuSettings
+from gpucx.backends.cpu.shortlists import Scanner, Shortlists, count_below, new_shortlists
 from gpucx.backends.cpu.sketches import Sketcher, directions_of
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
 from gpucx.backends.rows import PickedRows, Rows
-from gpucx.backends.threads import TASK_WORK, built_once, parallel
-
-_SAMPLED_QUERIES = 32
-_PILOT_STRIDE = 16
-_PILOT_CROWDING = 2  # among all the rows, more lie within the bound's slack of the k-th
-_QUERIES_TO_CHOOSE_KIND, _QUERIES_TO_CHOOSE_DEPTH = 256, 2048  # for a sample to cost little
-_LARGE_WORK = 2e9  # below it, neither a sample's overhead nor compiling the int8 loop is repaid
+from gpucx.backends.threads import built_once, parallel
 
 
-class _Outcome(NamedTuple):
+class _PassResult(NamedTuple):
     heaps: Neighbors
-    unproven: Indices
+    unproven: Indices  # queries
     lists: Shortlists
-    refined: int  # pairs whose sketches passed
+    n_refined: int  # pairs that passed the sketches
 
 
 class Screen:
-    """Prepares the indexed rows for each kind of bound when it is first needed."""
+    """Converts the indexed rows for each kind of bound when that kind is first needed."""
 
-    def __init__(self, rows: Rows, terms: Terms, threads: int) -> None:
+    def __init__(self, rows: Rows, terms: Terms, threads: int, settings: CpuSettings) -> None:
+        # The builders use locals, as a reference to `self` would delay freeing the screen.
+        scaling = frame_of(rows, terms, threads, settings)
+        all_rows = RowSubset(rows, np.arange(len(rows)))
+        float32_rows = built_once(partial(to_float32_rows, scaling, all_rows, threads, settings))
+        sketch_directions = built_once(partial(directions_of, rows, scaling, settings))
+
+        def build_float32_bounds(sketched: bool) -> Float32Bounds:
+            directions = sketch_directions() if sketched else None
+            sketcher = None
+            if directions is not None:
+                sketcher = Sketcher(scaling, directions, all_rows, threads, settings)
+            return Float32Bounds(scaling, float32_rows(), len(rows), sketcher, threads, settings)
+
+        self._rows = all_rows
+        self._scaling = scaling
         self._threads = threads
-        self._frame = frame = frame_of(rows, terms, threads)
-        self._exact = exact = Exact(rows, np.arange(len(rows)))
-        narrowed = built_once(partial(narrow, frame, exact, threads))
-        self._directions = directions = built_once(partial(directions_of, rows, frame))
-
-        def float32_bounds(sketched: bool) -> Float32Bounds:
-            along = directions() if sketched else None
-            sketcher = None if along is None else Sketcher(frame, along, exact, threads)
-            return Float32Bounds(frame, narrowed(), len(rows), sketcher, threads)
-
-        self._bounds: dict[Kind, Callable[[], Float32Bounds | Int8Bounds]] = {
-            "float32": built_once(partial(float32_bounds, False)),
-            "sketched": built_once(partial(float32_bounds, True)),
-            "int8": built_once(partial(Int8Bounds, frame, exact, threads)),
+        self._settings = settings
+        self._sketch_directions = sketch_directions
+        self._bounds: dict[BoundKind, Callable[[], Float32Bounds | Int8Bounds]] = {
+            "float32": built_once(partial(build_float32_bounds, False)),
+            "sketched": built_once(partial(build_float32_bounds, True)),
+            "int8": built_once(partial(Int8Bounds, scaling, all_rows, threads, settings)),
         }
-        self._prepared: set[Kind] = set()
-        self._last_kind: Kind = "float32"  # serves the searches too small to sample
+        self._built_kinds: set[BoundKind] = set()
+        self._last_chosen_kind: BoundKind = "float32"  # reused by searches too small for a trial
 
-    def plan(self, queries: Queries, k: int, limits: Floats | None, self_join: bool) -> list[Pass]:
-        """The passes to try in turn, each on the queries that the one before leaves unproven."""
-        if len(queries) < _QUERIES_TO_CHOOSE_KIND:
-            return usual_passes(self._last_kind, k)
-        rows, columns = self._exact.matrix.shape
-        costs = Costs(rows, columns, len(queries), k, self_join)
-        expected = {kind: self._expected(kind, costs) for kind in self._kinds_for(costs)}
-        few = _spread_over(len(queries))
-        few_limits = None if limits is None else limits[few]
-        piloted = "int8" in self._prepared
-        best = Plan(math.inf, [])
-        # The most promising kind is prepared and tried, while it might beat the best so far.
-        while expected and min(expected.values()) < best.cost:
-            kind = min(expected, key=expected.__getitem__)
-            if kind == "int8" and not piloted:
-                expected[kind] = max(expected[kind], self._pilot_int8(costs))
-                piloted = True
+    def plan(
+        self, queries: Queries, k: int, limits: Floats | None, self_join: bool
+    ) -> list[ScreenPass]:
+        """The passes to run in order, each on the queries that the one before leaves unproven."""
+        if self._settings.forced_bound:
+            return default_passes(self._settings.forced_bound, k)
+        if len(queries) < self._settings.min_queries_to_choose_bound:
+            return default_passes(self._last_chosen_kind, k)
+        n_rows, n_columns = self._rows.matrix.shape
+        model = CostModel(n_rows, n_columns, len(queries), k, self_join, self._settings)
+        untried_costs = {kind: self._prior_cost(kind, model) for kind in self._usable_kinds(model)}
+        trial = self._trial_indices(len(queries))
+        trial_limits = None if limits is None else limits[trial]
+        needs_int8_pilot = "int8" not in self._built_kinds
+
+        # Try the most promising kind next, for as long as it might beat the best plan so far.
+        best = ScreenPlan(math.inf, [])
+        while untried_costs and min(untried_costs.values()) < best.cost:
+            kind = min(untried_costs, key=untried_costs.__getitem__)
+            if kind == "int8" and needs_int8_pilot:
+                untried_costs[kind] = max(untried_costs[kind], self._int8_pilot_cost(model))
+                needs_int8_pilot = False
                 continue
-            del expected[kind]
-            if kind != "sketched" or self._directions() is not None:
-                best = min(best, self._try(kind, queries[few], few_limits, costs))
-        self._last_kind = best.passes[0].kind
+            del untried_costs[kind]
+            if kind != "sketched" or self._sketch_directions() is not None:
+                best = min(best, self._plan_from_trial(kind, queries[trial], trial_limits, model))
+        self._last_chosen_kind = best.passes[0].kind
         return best.passes
 
     def fill_heaps(
-        self, queries: Queries, k: int, limits: Floats | None, chosen: Pass, self_join: bool
+        self,
+        queries: Queries,
+        k: int,
+        limits: Floats | None,
+        screen_pass: ScreenPass,
+        self_join: bool,
     ) -> tuple[Neighbors, Indices]:
-        """Each query's best k of its shortlist, and the queries that are not proven."""
-        return self._run(queries, k, limits, chosen, self_join)[:2]
+        """Run a pass. Returns each query's best k rows as a heap, and the queries not proven."""
+        result = self._run_pass(queries, k, limits, screen_pass, self_join)
+        return result.heaps, result.unproven
 
-    def _kinds_for(self, costs: Costs) -> list[Kind]:
-        suits_int8 = costs.work >= _LARGE_WORK and can_quantize(self._frame.terms, costs.columns)
-        return ["float32", "sketched", "int8"] if suits_int8 else ["float32", "sketched"]
+    def _usable_kinds(self, model: CostModel) -> list[BoundKind]:
+        is_large = model.total_work >= self._settings.min_int8_work
+        if is_large and can_quantize(self._scaling.terms, model.n_columns):
+            return ["float32", "sketched", "int8"]
+        return ["float32", "sketched"]
 
-    def _expected(self, kind: Kind, costs: Costs) -> float:
-        return costs.expected(kind) + (0 if kind in self._prepared else costs.preparing(kind))
+    def _prior_cost(self, kind: BoundKind, model: CostModel) -> float:
+        """The cost to expect before a trial, with that of converting the rows if still needed."""
+        setup_cost = 0 if kind in self._built_kinds else model.setup_cost(kind)
+        return model.typical_cost(kind) + setup_cost
 
-    def _pilot_int8(self, costs: Costs) -> float:
-        """Its cost, judged from a fraction of the rows, which spares preparing all in vain."""
-        rows = PickedRows(self._exact.matrix, self._exact.numbers[::_PILOT_STRIDE])
-        pilot = Screen(rows, self._frame.terms, 1)
-        counts = pilot._contenders("int8", Queries(_spread_over(len(rows))), None, costs)
-        crowded = counts + (_PILOT_CROWDING - 1) * np.maximum(counts - costs.k, 0)
-        # Only a shortlist that really overflowed counts as hopeless.
-        counts = np.maximum(counts, np.minimum(crowded, costs.deepest - 1))
-        return costs.cheapest_plan("int8", counts).cost + costs.preparing("int8")
+    def _trial_indices(self, n_queries: int) -> Indices:
+        return np.linspace(0, n_queries - 1, self._settings.trial_queries, dtype=np.int64)
 
-    def _try(self, kind: Kind, few: Queries, limits: Floats | None, costs: Costs) -> Plan:
-        """The best use of a kind of bound, judged from a few queries."""
-        k = costs.k
+    def _int8_pilot_cost(self, model: CostModel) -> float:
+        """Estimate the int8 bound's cost on a sample of the rows, before quantising them all."""
+        settings = self._settings
+        rows = PickedRows(self._rows.matrix, self._rows.indices[:: settings.int8_pilot_stride])
+        pilot = Screen(rows, self._scaling.terms, 1, settings)
+        queries = Queries(self._trial_indices(len(rows)))
+        counts = pilot._count_candidates("int8", queries, None, model)
+        surplus = np.maximum(counts - model.k, 0)
+        extrapolated = counts + (settings.int8_pilot_crowding - 1) * surplus
+        # Only a shortlist that really overflowed in the pilot is priced as overflowing.
+        counts = np.maximum(counts, np.minimum(extrapolated, model.max_list_size - 1))
+        return model.cheapest_plan("int8", counts).cost + model.setup_cost("int8")
+
+    def _plan_from_trial(
+        self, kind: BoundKind, queries: Queries, limits: Floats | None, model: CostModel
+    ) -> ScreenPlan:
+        """The best plan with one kind of bound, measured on a few queries."""
+        passes = default_passes(kind, model.k)
         if kind == "sketched":
-            refined = self._run(few, k, limits, usual_passes(kind, k)[0], False).refined
-            return costs.sketched_plan(refined / len(few))
-        large = costs.work >= _LARGE_WORK and costs.queries >= _QUERIES_TO_CHOOSE_DEPTH
-        if kind == "float32" and not large:
-            return Plan(costs.expected(kind), usual_passes(kind, k))
-        return costs.cheapest_plan(kind, self._contenders(kind, few, limits, costs))
+            n_refined = self._run_pass(queries, model.k, limits, passes[0], False).n_refined
+            return model.sketched_plan(n_refined / len(queries))
+        is_large = (
+            model.total_work >= self._settings.min_work_to_choose_list_size
+            and model.n_queries >= self._settings.min_queries_to_choose_list_size
+        )
+        if kind == "float32" and not is_large:
+            return ScreenPlan(model.typical_cost(kind), passes)
+        return model.cheapest_plan(kind, self._count_candidates(kind, queries, limits, model))
 
-    def _contenders(self, kind: Kind, few: Queries, limits: Floats | None, costs: Costs) -> Indices:
-        """How many rows have a bound below each query's k-th sum, up to the deepest shortlist."""
-        heaps, _, lists, _ = self._run(few, costs.k, limits, Pass(kind, costs.deepest), False)
-        return contenders(lists.keys[:, : lists.depth], self._frame.bars(heaps.sums[:, 0]))
+    def _count_candidates(
+        self, kind: BoundKind, queries: Queries, limits: Floats | None, model: CostModel
+    ) -> Indices:
+        """How many rows have a bound below each query's k-th sum, up to the longest shortlist."""
+        longest_pass = ScreenPass(kind, model.max_list_size)
+        heaps, _, lists, _ = self._run_pass(queries, model.k, limits, longest_pass, False)
+        kth_thresholds = self._scaling.thresholds(heaps.sums[:, 0])
+        return count_below(lists.keys[:, : lists.list_size], kth_thresholds)
 
-    def _run(
-        self, queries: Queries, k: int, limits: Floats | None, chosen: Pass, self_join: bool
-    ) -> _Outcome:
-        count, columns = len(queries), self._exact.matrix.shape[1]
-        frame, threads = self._frame, self._threads
-        heaps, askers = new_heaps(count, k, limits), self._exact_queries(queries)
-        pairing = self._bounds[chosen.kind]().pair_with(None if self_join else askers)
-        self._prepared.add(chosen.kind)
-        lists = new_shortlists(pairing, queries, frame.bars(heaps.sums[:, 0]), chosen.depth)
-        scan = _scan_pairs_once if self_join else _scan_queries
-        refined = scan(pairing, lists, columns, threads)
-        rank = partial(rerank, frame, pairing, lists, self._exact, askers, heaps)
-        parallel(rank, spans(count, 2**21 // (chosen.depth * columns)), threads, "Ranking")
-        last_bounds = np.empty(count, np.float32)
-        last_bounds[pairing.query_numbers] = lists.bars[:count]
-        proven = frame.bars(heaps.sums[:, 0]) <= last_bounds
-        return _Outcome(heaps, np.flatnonzero(~proven), lists, refined)
+    def _run_pass(
+        self,
+        queries: Queries,
+        k: int,
+        limits: Floats | None,
+        screen_pass: ScreenPass,
+        self_join: bool,
+    ) -> _PassResult:
+        kind, list_size = screen_pass
+        n_queries = len(queries)
+        n_columns = self._rows.matrix.shape[1]
+        scaling = self._scaling
+        heaps = new_heaps(n_queries, k, limits)
+        query_rows = self._query_rows(queries)
 
-    def _exact_queries(self, queries: Queries) -> Exact:
+        scanner = self._bounds[kind]().scanner(None if self_join else query_rows)
+        self._built_kinds.add(kind)
+        lists = new_shortlists(scanner, queries, scaling.thresholds(heaps.sums[:, 0]), list_size)
+        scan = _scan_self_join if self_join else scan_queries
+        n_refined = scan(scanner, lists, n_columns, self._threads, self._settings)
+
+        rerank_block = partial(rerank, scaling, scanner, lists, self._rows, query_rows, heaps)
+        blocks = spans(n_queries, self._settings.rerank_task_values // (list_size * n_columns))
+        parallel(rerank_block, blocks, self._threads, "Ranking neighbours")
+
+        last_bounds = np.empty(n_queries, np.float32)
+        last_bounds[scanner.query_order] = lists.thresholds[:n_queries]
+        is_proven = scaling.thresholds(heaps.sums[:, 0]) <= last_bounds
+        return _PassResult(heaps, np.flatnonzero(~is_proven), lists, n_refined)
+
+    def _query_rows(self, queries: Queries) -> RowSubset:
         if queries.members is None:
-            return Exact(queries.points, np.arange(len(queries)))
-        return Exact(self._exact.matrix, queries.members.astype(np.int64))
+            return RowSubset(queries.points, np.arange(len(queries)))
+        return RowSubset(self._rows.matrix, queries.members.astype(np.int64))
 
 
-def _spread_over(count: int) -> Indices:
-    return np.linspace(0, count - 1, _SAMPLED_QUERIES, dtype=np.int64)
+def scan_queries(
+    scanner: Scanner, lists: Shortlists, n_columns: int, threads: int, settings: CpuSettings
+) -> int:
+    """Fill the shortlists from all the rows. Returns how many pairs passed the sketches."""
+    n_queries = len(scanner.query_order)
+    n_padded_rows = round_up(len(scanner.row_order), PANEL_ROWS)
+
+    def scan_block(block: slice) -> int:
+        # Start where neighbours are likely and wrap around, so that the thresholds drop early.
+        first_row = int(scanner.scan_starts[block.start]) // PANEL_ROWS * PANEL_ROWS
+        tile = _new_tile()
+        return sum(
+            scanner.scan(lists, block.start, block.stop, row_start, row_stop, False, tile)
+            for row_start, row_stop in ((first_row, n_padded_rows), (0, first_row))
+        )
+
+    max_block_size = 32 * settings.task_work // (n_padded_rows * n_columns)
+    block_size = min(max_block_size, n_queries // (4 * threads))
+    blocks = spans(n_queries, max(4, block_size // 4 * 4))  # whole tiles of four queries
+    return sum(parallel(scan_block, blocks, threads, "Finding neighbours"))
 
 
-def _scan_queries(pairing: Pairing, lists: Shortlists, columns: int, threads: int) -> int:
-    count, padded = len(pairing.query_numbers), round_up(len(pairing.row_numbers), LANES)
+def _scan_self_join(
+    scanner: Scanner, lists: Shortlists, n_columns: int, threads: int, settings: CpuSettings
+) -> int:
+    """Like `scan_queries`, but use each pair's bound for the shortlists of both of its rows.
 
-    def scan(part: slice) -> int:
-        # The likeliest rows come first, so that the bars drop early.
-        start, tile = int(pairing.starts[part.start]) // LANES * LANES, _new_tile()
-        runs = (start, padded), (0, start)
-        return sum(pairing.scan(lists, part.start, part.stop, *run, False, tile) for run in runs)
+    The rows are cut into blocks, each with a lock on its shortlists. A task scans one pair of
+    blocks. First each block is paired with itself. The other pairs follow the schedule of a
+    round-robin tournament, where no block appears twice in a round, so threads seldom wait.
+    """
+    n_panels = len(lists.thresholds) // PANEL_ROWS
+    max_block_rows = min(
+        settings.max_self_join_block_rows, math.sqrt(8 * settings.task_work / n_columns)
+    )
+    n_blocks = max(4 * threads, math.ceil(n_panels * PANEL_ROWS / max_block_rows))
+    n_blocks |= 1  # the schedule needs an odd number
+    offsets = [n_panels * block // n_blocks * PANEL_ROWS for block in range(n_blocks + 1)]
+    locks = [threading.RLock() for _ in range(n_blocks)]
 
-    size = min(32 * TASK_WORK // (padded * columns), count // (4 * threads))
-    return sum(parallel(scan, spans(count, max(4, size // 4 * 4)), threads, "Finding neighbours"))
-
-
-def _scan_pairs_once(pairing: Pairing, lists: Shortlists, columns: int, threads: int) -> int:
-    """Blocks meet themselves, then each other as in a round robin, where neighbouring matches
-    share no block. So a thread seldom waits for the locks that guard two blocks' shortlists."""
-    panels = len(lists.bars) // LANES
-    largest = min(4096, math.sqrt(8 * TASK_WORK / columns))
-    count = max(4 * threads, math.ceil(panels * LANES / largest)) | 1
-    edges = [panels * block // count * LANES for block in range(count + 1)]
-    locks = [threading.RLock() for _ in range(count)]
-
-    def scan(match: int) -> int:
-        a = b = match
-        if match >= count:
-            centre, reach = divmod(match - count, count // 2)
-            a, b = sorted([(centre - reach - 1) % count, (centre + reach + 1) % count])
+    def scan_block_pair(task: int) -> int:
+        if task < n_blocks:
+            a = b = task
+        else:
+            # With the blocks on a circle, each round pairs those equally far from its centre.
+            centre, step = divmod(task - n_blocks, n_blocks // 2)
+            # Locking in ascending order rules out deadlock.
+            a, b = sorted([(centre - step - 1) % n_blocks, (centre + step + 1) % n_blocks])
         with locks[a], locks[b]:
-            return pairing.scan(lists, *edges[a : a + 2], *edges[b : b + 2], a != b, _new_tile())
+            both_ways = a != b
+            return scanner.scan(
+                lists, *offsets[a : a + 2], *offsets[b : b + 2], both_ways, _new_tile()
+            )
 
-    return sum(parallel(scan, range(count * (count + 1) // 2), threads, "Finding neighbours"))
+    n_tasks = n_blocks * (n_blocks + 1) // 2
+    return sum(parallel(scan_block_pair, range(n_tasks), threads, "Finding neighbours"))
 
 
-def _new_tile() -> Singles:
-    return np.empty((4, LANES), np.float32)
+def _new_tile() -> Float32s:
+    """Scratch space for the bounds of four queries against one panel of rows."""
+    return np.empty((4, PANEL_ROWS), np.float32)

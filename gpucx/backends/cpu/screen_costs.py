@@ -1,127 +1,154 @@
-"""What a screen's passes would cost for each query, in float32 multiply-adds.
+"""A cost model that chooses how a screen should search.
 
-Only speed depends on these estimates. The prices are ratios of times measured on a Zen 5.
+A *pass* of the screen gives each query a shortlist of the rows with the lowest bounds, and ranks it
+exactly. A query's *candidates* are the rows whose bound is below its true k-th distance. If the
+shortlist is longer than that, the query's result is proven. If not, the query needs another pass.
+So a longer shortlist costs more insertions but fewer retries, and a cheaper, looser bound gives
+more candidates.
+
+Costs are for one query, in float32 multiply-adds. They affect only speed, never the answer.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.cpu.simd import BYTE_DOT
+from gpucx.backends.cpu.settings import BoundKind, CpuSettings
 from gpucx.backends.cpu.sketches import coarse_width, fine_width
-from gpucx.backends.jit import WIDTH
 from gpucx.backends.protocol import Indices
 
-Kind = Literal["float32", "sketched", "int8"]
 
-_FLOAT32_PAIR, _INT8_PAIR = 3, 5  # finishing a bound and comparing it
-_INSERTION = 2200  # into a shortlist, with its mispredicted branches
-_RETRIED_QUERY = 40_000  # setting up and reading a long shortlist
-# The next ones wait on memory, so they count for less where narrower vectors slow the products.
-_WAIT = 1.0 if WIDTH == 32 else 0.6
-_EXACT_CELL = 120 * _WAIT  # of a row that is fetched and summed in order
-_REFINED_CELL = 5 * _WAIT  # of one pair's product alone, outside a panel
-_PREPARED_CELL = {"float32": 150 * _WAIT, "int8": 350 * _WAIT, "sketched": 700 * _WAIT}
-
-_FINE_TILES = 1 / 3  # the share that coarse sketches usually let through
-_REFINED_PER_INSERTION = 5  # usually
-_USUAL_CONTENDERS = np.array([1, 1.5, 2.5])  # for each neighbour, under the int8 bound
-
-
-class Pass(NamedTuple):
+class ScreenPass(NamedTuple):
     """A kind of bound, and how many rows each query shortlists by it."""
 
-    kind: Kind
-    depth: int
+    kind: BoundKind
+    list_size: int
 
 
-class Plan(NamedTuple):
-    """Passes to make in turn, each on the queries that the one before leaves unproven."""
+class ScreenPlan(NamedTuple):
+    """Passes to run in order, each on the queries that the one before leaves unproven."""
 
     cost: float
-    passes: list[Pass]
+    passes: list[ScreenPass]
 
 
-def usual_passes(kind: Kind, k: int) -> list[Pass]:
-    """Without a sample. Ties that overflow the first shortlist mostly fit the second."""
+def default_passes(kind: BoundKind, k: int) -> list[ScreenPass]:
+    """The passes to run without a trial. Ties that overflow the first mostly fit the second."""
+    long_list = 2 * k + 64
     if kind == "int8":
-        return [Pass(kind, 2 * k + 4), Pass(kind, 2 * k + 64), Pass("float32", 2 * k + 64)]
-    return [Pass(kind, k + 3), Pass(kind, 2 * k + 64)]
+        return [
+            ScreenPass("int8", 2 * k + 4),
+            ScreenPass("int8", long_list),
+            ScreenPass("float32", long_list),
+        ]
+    return [ScreenPass(kind, k + 3), ScreenPass(kind, long_list)]
 
 
 @dataclass(frozen=True)
-class Costs:
-    """The prices for one search."""
+class CostModel:
+    """Cost estimates for one search."""
 
-    rows: int
-    columns: int
-    queries: int
+    n_rows: int
+    n_columns: int
+    n_queries: int
     k: int
     self_join: bool
+    settings: CpuSettings
 
     @property
-    def work(self) -> float:
-        """Of the whole search's float32 products."""
-        return self.queries * self._pairs * self.columns
+    def total_work(self) -> float:
+        """The multiply-adds of a float32 pass over all queries."""
+        return self.n_queries * self._pairs_per_query * self.n_columns
 
     @property
-    def deepest(self) -> int:
-        """The longest shortlist that is worth its upkeep."""
+    def max_list_size(self) -> int:
+        """The longest shortlist that is worth its insertions."""
         return 4 * self.k + 128
 
-    def preparing(self, kind: Kind) -> float:
-        return _PREPARED_CELL[kind] * self.columns * self.rows / self.queries
+    def setup_cost(self, kind: BoundKind) -> float:
+        """One query's share of converting all the rows for this bound."""
+        return self._setup_cost_per_value(kind) * self.n_columns * self.n_rows / self.n_queries
 
-    def expected(self, kind: Kind) -> float:
-        """On a table that suits the bound."""
+    def typical_cost(self, kind: BoundKind) -> float:
+        """The cost to expect before any trial, on a table that suits the bound."""
         if kind == "sketched":
-            return self.sketched_plan(_REFINED_PER_INSERTION * self._insertions(self.k + 3)).cost
+            n_insertions = self._expected_insertions(self._default_list_size)
+            return self.sketched_plan(self.settings.refinements_per_insertion * n_insertions).cost
         if kind == "int8":
-            return self.cheapest_plan(kind, np.ceil(self.k * _USUAL_CONTENDERS).astype(int)).cost
-        return self._first_pass(kind, self.k + 3)
+            n_candidates = np.ceil(self.k * np.array(self.settings.int8_candidates_per_neighbor))
+            return self.cheapest_plan(kind, n_candidates.astype(int)).cost
+        return self._first_pass_cost(kind, self._default_list_size)
 
-    def sketched_plan(self, refined: float) -> Plan:
-        """Given how many pairs of sketches pass for each query."""
-        cost = self._first_pass("sketched", self.k + 3) + _REFINED_CELL * self.columns * refined
-        return Plan(cost, usual_passes("sketched", self.k))
+    def sketched_plan(self, n_refined: float) -> ScreenPlan:
+        """The plan with sketches, if so many of a query's pairs pass them and need whole rows."""
+        cost = self._first_pass_cost("sketched", self._default_list_size)
+        cost += self.settings.refinement_cost * self.n_columns * n_refined
+        return ScreenPlan(cost, default_passes("sketched", self.k))
 
-    def cheapest_plan(self, kind: Kind, contenders: Indices) -> Plan:
-        """Given how many rows have a bound below the k-th sum, for each of some queries.
+    def cheapest_plan(self, kind: BoundKind, n_candidates: Indices) -> ScreenPlan:
+        """The best shortlist sizes for a bound, given the candidate counts of some trial queries.
 
-        A query is proven by any shortlist that is longer. Counts stop at `deepest`.
+        A count of `max_list_size` stands for that many or more.
         """
-        shallow, deep = usual_passes("float32", self.k)
-        # The sampled queries are too few to show the longest lists, so both depths leave room.
-        depths = np.unique(np.clip(contenders + 2, shallow.depth, self.deepest))[:, None]
-        retry = Pass(kind, int(np.clip(2 * contenders.max(), deep.depth, self.deepest)))
-        again = self.columns * (_PREPARED_CELL[kind] + _EXACT_CELL * self.k) + _RETRIED_QUERY
-        second = again + self.rows * self._pair(kind) + _INSERTION * contenders
-        third = self.rows * self._pair("float32") * (contenders >= self.deepest)
-        retries = np.mean((contenders >= depths) * (second + third), axis=1)
-        costs = [self._first_pass(kind, depth) for depth in depths.ravel().tolist()] + retries
-        surplus = np.maximum(contenders - self.k, 0).mean()
-        passes = [Pass(kind, int(depths[costs.argmin(), 0])), retry]
-        return Plan(
-            costs.min() + _EXACT_CELL * self.columns * surplus,
-            [*passes, deep] if kind == "int8" else passes,
-        )
+        short_pass, long_pass = default_passes("float32", self.k)
+        # A trial is too small to show the largest counts, so both passes leave some room.
+        first_sizes = np.unique(np.clip(n_candidates + 2, short_pass.list_size, self.max_list_size))
+        retry_size = np.clip(2 * n_candidates.max(), long_pass.list_size, self.max_list_size)
+
+        needs_retry = n_candidates >= first_sizes[:, None]
+        retry_costs = np.mean(needs_retry * self._retry_costs(kind, n_candidates), axis=1)
+        first_costs = np.array([self._first_pass_cost(kind, size) for size in first_sizes.tolist()])
+        costs = first_costs + retry_costs
+        mean_surplus = np.maximum(n_candidates - self.k, 0).mean()
+        rerank_cost = self.settings.exact_sum_cost * self.n_columns * mean_surplus
+
+        first_size = first_sizes[costs.argmin()]
+        passes = [ScreenPass(kind, int(first_size)), ScreenPass(kind, int(retry_size))]
+        if kind == "int8":
+            passes.append(long_pass)
+        return ScreenPlan(costs.min() + rerank_cost, passes)
 
     @property
-    def _pairs(self) -> float:
-        return self.rows / 2 if self.self_join else self.rows
+    def _pairs_per_query(self) -> float:
+        return self.n_rows / 2 if self.self_join else self.n_rows
 
-    def _pair(self, kind: Kind) -> float:
+    @property
+    def _default_list_size(self) -> int:
+        return default_passes("float32", self.k)[0].list_size
+
+    def _setup_cost_per_value(self, kind: BoundKind) -> float:
         if kind == "int8":
-            return self.columns / BYTE_DOT.speedup + _INT8_PAIR
+            return self.settings.int8_setup_cost
         if kind == "sketched":
-            return coarse_width(self.columns) + _FINE_TILES * fine_width(self.columns)
-        return self.columns + _FLOAT32_PAIR
+            return self.settings.sketch_setup_cost
+        return self.settings.float32_setup_cost
 
-    def _insertions(self, depth: int) -> float:
-        """The i-th of rows in random order is among the best so far with probability depth / i."""
-        return depth * (1 + math.log(max(1, self.rows / depth)))
+    def _pair_cost(self, kind: BoundKind) -> float:
+        settings = self.settings
+        if kind == "int8":
+            return self.n_columns / settings.int8_speedup + settings.int8_pair_cost
+        if kind == "sketched":
+            fine_cost = settings.fine_tile_share * fine_width(self.n_columns, settings)
+            return coarse_width(self.n_columns, settings) + fine_cost
+        return self.n_columns + settings.float32_pair_cost
 
-    def _first_pass(self, kind: Kind, depth: int) -> float:
-        return self._pairs * self._pair(kind) + _INSERTION * self._insertions(depth)
+    def _expected_insertions(self, list_size: int) -> float:
+        """In random order, row i is among the best so far with probability list_size / i."""
+        return list_size * (1 + math.log(max(1, self.n_rows / list_size)))
+
+    def _first_pass_cost(self, kind: BoundKind, list_size: int) -> float:
+        scan_cost = self._pairs_per_query * self._pair_cost(kind)
+        return scan_cost + self.settings.insertion_cost * self._expected_insertions(list_size)
+
+    def _retry_costs(self, kind: BoundKind, n_candidates: Indices) -> np.ndarray:
+        """What each query would cost in later passes, if the first left it unproven."""
+        settings = self.settings
+        cost_per_column = self._setup_cost_per_value(kind) + settings.exact_sum_cost * self.k
+        overhead = self.n_columns * cost_per_column + settings.retry_cost
+        scan_cost = self.n_rows * self._pair_cost(kind)
+        second_pass = overhead + scan_cost + settings.insertion_cost * n_candidates
+        overflows = n_candidates >= self.max_list_size
+        third_pass = np.where(overflows, self.n_rows * self._pair_cost("float32"), 0)
+        return second_pass + third_pass

@@ -1,4 +1,12 @@
-"""Each query's rows of least bound, and their ranking by exact sums."""
+"""Each query's *shortlist*: the rows with the lowest bounds on their distance that it has met.
+
+The scanning loops compute lower bounds a *tile* at a time, for four queries against a *panel* of
+PANEL_ROWS rows, one row in each lane of a vector. The compiled helpers here compare a tile with the
+shortlists and insert the rows that belong on them. A set of lanes is an integer bit mask.
+
+A scan may reorder the rows and queries, so it knows them by their *position* in that order. An
+*index* is a row's or a query's original number.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,107 +16,139 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import LANES, Exact, Frame, Singles
-from gpucx.backends.cpu.heaps import offer
+from gpucx.backends.cpu.frames import PANEL_ROWS, Float32s
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
-from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.cpu.tiles import four_from
-from gpucx.backends.jit import aligned, inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
+from gpucx.backends.jit import aligned, inline
+from gpucx.backends.protocol import Flags, Indices, Queries
 
-_CHUNK = 8  # keys that an insertion moves at once
-_LINE = 8  # float64 in a cache line
-_CLOSED = np.float32(-np.inf)
-_NO_ROW = 2**32 - 1
+QUERY_BLOCK = 256  # queries that meet each panel in turn, and stay in the processor's cache
+
+# A *key* is an int64 with a bound's float32 bits above a row's position. Non-negative floats sort
+# like their bits, so keys sort by (bound, position).
+POSITION_BITS = 2**32 - 1
+_EMPTY_POSITION = POSITION_BITS
+_KEYS_PER_VECTOR = 8
+
+_ACCEPT_NONE = np.float32(-np.inf)  # a threshold that no bound is below
 _NO_GROUPS = np.empty(0, np.int32)
 
 
-class Pairing(NamedTuple):
-    """Rows and queries, lined up for one kind of bound. Its loop knows them by their places."""
+class Scanner(NamedTuple):
+    """A compiled loop for one kind of bound, with the rows and queries that it was set up for.
 
-    # Called with (shortlists, first, stop, first_row, stop_row, both, tile), it screens a run of
-    # queries against a run of rows. If `both`, those rows are queries too and hear of every pair.
+    ``scan(lists, query_start, query_stop, row_start, row_stop, both_ways, tile)`` updates the
+    shortlists of a range of queries from a range of rows. If `both_ways`, those rows are queries
+    too, and their shortlists are updated from the same bounds. `tile` is scratch space. It returns
+    the number of pairs that passed the sketches, or 0 if there are none.
+    """
+
     scan: Callable[..., int]
-    row_numbers: Indices  # of the one in each place
-    query_numbers: Indices
-    row_places: Indices  # of each row
-    starts: Indices  # the place from which each query is best screened
-    unbounded: NDArray[np.bool_]  # padding, and the queries too far out for a bound
+    row_order: Indices  # the index of the row at each position
+    query_order: Indices
+    row_positions: Indices  # the inverse of `row_order`
+    scan_starts: Indices  # by query position, the row position where its neighbours are likely
+    has_no_bound: Flags  # by query position: padding, and queries too large for float32
 
 
 class Shortlists(NamedTuple):
-    """The state of one pass, by place in a `Pairing`."""
+    """The shortlists of all queries, and the rows that each may see. All arrays go by position."""
 
-    selves: Indices  # the place of the row that each query must not see
+    excluded_rows: Indices  # the row that is the query itself, or -1
     masked: bool
-    same: bool
+    same_group: bool  # whether a query sees only its own group, or only the others
     row_groups: NDArray[np.int32]
     query_groups: NDArray[np.int32]
-    depth: int
-    keys: Indices  # (q, depth in whole chunks) ascending: a bound's bits above a row's place
-    bars: Singles  # what a bound must be below to get on a shortlist
+    list_size: int
+    keys: Indices  # (q, list_size rounded up to whole vectors), ascending
+    thresholds: Float32s  # what a bound must be below to enter each shortlist
 
 
-def new_shortlists(pairing: Pairing, queries: Queries, bars: Singles, depth: int) -> Shortlists:
-    """Vacancies stand at each query's bar."""
-    count, mask = len(queries), queries.mask
-    selves = np.full(count, -1) if queries.members is None else pairing.row_places[queries.members]
-    bars = _by_place(bars, pairing.query_numbers)
-    keys = aligned((count, round_up(depth, _CHUNK)), np.int64)
-    keys[:] = (bars[:count].view(np.int32).astype(np.int64) << 32 | _NO_ROW)[:, None]
+def new_shortlists(
+    scanner: Scanner, queries: Queries, thresholds: Float32s, list_size: int
+) -> Shortlists:
+    """Empty shortlists. An empty slot has its query's threshold as its bound."""
+    n_queries = len(queries)
+    if queries.members is None:
+        excluded_rows = np.full(n_queries, -1)
+    else:
+        excluded_rows = scanner.row_positions[queries.members]
+    thresholds = _reorder_and_pad(thresholds, scanner.query_order)
+    keys = aligned((n_queries, round_up(list_size, _KEYS_PER_VECTOR)), np.int64)
+    keys[:] = (_lowest_keys(thresholds[:n_queries]) | _EMPTY_POSITION)[:, None]
+    mask = queries.mask
     row_groups = query_groups = _NO_GROUPS
     if mask:
-        row_groups = _by_place(mask.rows.astype(np.int32), pairing.row_numbers)
-        query_groups = _by_place(mask.queries.astype(np.int32), pairing.query_numbers)
+        row_groups = _reorder_and_pad(mask.rows.astype(np.int32), scanner.row_order)
+        query_groups = _reorder_and_pad(mask.queries.astype(np.int32), scanner.query_order)
     return Shortlists(
-        selves=selves[pairing.query_numbers],
+        excluded_rows=excluded_rows[scanner.query_order],
         masked=mask is not None,
-        same=mask is None or mask.same,
+        same_group=mask is None or mask.same,
         row_groups=row_groups,
         query_groups=query_groups,
-        depth=depth,
+        list_size=list_size,
         keys=keys,
-        bars=np.where(pairing.unbounded, _CLOSED, bars),
+        thresholds=np.where(scanner.has_no_bound, _ACCEPT_NONE, thresholds),
     )
 
 
-def _by_place(values: NDArray, numbers: Indices) -> NDArray:
-    """Values by number, put in that order and padded to whole panels."""
-    return np.resize(values[numbers], round_up(len(numbers), LANES))
+def count_below(keys: Indices, thresholds: Float32s) -> Indices:
+    """How many rows of each shortlist have a bound below its threshold."""
+    is_below = keys < _lowest_keys(thresholds)[:, None]
+    return np.count_nonzero(is_below & (keys & POSITION_BITS != _EMPTY_POSITION), axis=1)
+
+
+def _lowest_keys(bounds: Float32s) -> Indices:
+    return bounds.view(np.int32).astype(np.int64) << 32
+
+
+def _reorder_and_pad(values: NDArray, order: Indices) -> NDArray:
+    return np.resize(values[order], round_up(len(order), PANEL_ROWS))
 
 
 @inline
-def allowed(lists: Shortlists, query: int, row: int) -> int:
-    """A bit for each row of a panel that the mask lets a query see."""
+def allowed_rows(lists: Shortlists, query: int, first_row: int) -> int:
+    """The lanes of a panel that the group mask lets a query see."""
     if not lists.masked:
-        return -1
-    groups, own = load(lists.row_groups, (row,), LANES), lists.query_groups[query]
-    return groups == own if lists.same else groups != own
+        return -1  # all bits
+    row_groups = load(lists.row_groups, (first_row,), PANEL_ROWS)
+    query_group = lists.query_groups[query]
+    return row_groups == query_group if lists.same_group else row_groups != query_group
 
 
 @inline
-def any_allowed(lists: Shortlists, query: int, row: int) -> int:
-    """Whether any of a tile's four queries may see any of its rows."""
-    first_two = allowed(lists, query, row) | allowed(lists, query + 1, row)
-    return first_two | allowed(lists, query + 2, row) | allowed(lists, query + 3, row)
-
-
-@inline
-def lines_that_pass(
-    bars: Singles, bounds: tuple[Vector, ...], query: int, row: int, both: bool
-) -> int:
-    """A bit for each of a tile's four queries that has a bound below its own bar or the row's."""
-    row_bars = load(bars, (row,), LANES) if both else simd.full(LANES, _CLOSED)
+def tile_is_allowed(lists: Shortlists, query: int, first_row: int) -> int:
+    """Non-zero if the group mask allows any pair of a tile, whose first query is `query`."""
     return (
-        ((bounds[0] < simd.maximum(row_bars, bars[query])) != 0)
-        | ((bounds[1] < simd.maximum(row_bars, bars[query + 1])) != 0) << 1
-        | ((bounds[2] < simd.maximum(row_bars, bars[query + 2])) != 0) << 2
-        | ((bounds[3] < simd.maximum(row_bars, bars[query + 3])) != 0) << 3
+        allowed_rows(lists, query, first_row)
+        | allowed_rows(lists, query + 1, first_row)
+        | allowed_rows(lists, query + 2, first_row)
+        | allowed_rows(lists, query + 3, first_row)
     )
 
 
 @inline
-def store_tile(tile: Singles, bounds: tuple[Vector, ...]) -> None:
+def queries_with_hits(
+    thresholds: Float32s, bounds: tuple[Vector, ...], query: int, first_row: int, both_ways: bool
+) -> int:
+    """A bit for each of a tile's four queries that has a bound below its threshold.
+
+    If `both_ways`, a bound below the row's threshold counts too.
+    """
+    if both_ways:
+        row_thresholds = load(thresholds, (first_row,), PANEL_ROWS)
+    else:
+        row_thresholds = simd.full(PANEL_ROWS, _ACCEPT_NONE)
+    return (
+        ((bounds[0] < simd.maximum(row_thresholds, thresholds[query])) != 0)
+        | ((bounds[1] < simd.maximum(row_thresholds, thresholds[query + 1])) != 0) << 1
+        | ((bounds[2] < simd.maximum(row_thresholds, thresholds[query + 2])) != 0) << 2
+        | ((bounds[3] < simd.maximum(row_thresholds, thresholds[query + 3])) != 0) << 3
+    )
+
+
+@inline
+def store_tile(tile: Float32s, bounds: tuple[Vector, ...]) -> None:
     store(tile, (0, 0), bounds[0])
     store(tile, (1, 0), bounds[1])
     store(tile, (2, 0), bounds[2])
@@ -116,99 +156,44 @@ def store_tile(tile: Singles, bounds: tuple[Vector, ...]) -> None:
 
 
 @inline
-def take_hits(lists: Shortlists, query: int, first: int, both: bool, line: Singles) -> None:
-    """Shortlist what one query's bounds against a panel call for."""
-    bounds, visible = load(line, (0,), LANES), allowed(lists, query, first)
-    hits = (bounds < lists.bars[query]) & visible
+def insert_hits(
+    lists: Shortlists, query: int, first_row: int, both_ways: bool, bounds: Float32s
+) -> None:
+    """Shortlist the rows of a panel whose `bounds` to one query are below its threshold.
+
+    If `both_ways`, also put the query on the shortlist of each row whose threshold it is below.
+    """
+    bound_vector = load(bounds, (0,), PANEL_ROWS)
+    allowed = allowed_rows(lists, query, first_row)
+    hits = (bound_vector < lists.thresholds[query]) & allowed
     while hits:
         lane, hits = pop_lane(hits)
-        if first + lane != lists.selves[query]:
-            _insert(lists, query, line[lane], first + lane)
-            if hits:
-                hits &= bounds < lists.bars[query]
-    hits = (bounds < load(lists.bars, (first,), LANES)) & visible if both else 0
+        if first_row + lane != lists.excluded_rows[query]:
+            _insert(lists, query, bounds[lane], first_row + lane)
+            if hits:  # the insertion may have lowered the threshold
+                hits &= bound_vector < lists.thresholds[query]
+    hits = 0
+    if both_ways:
+        hits = (bound_vector < load(lists.thresholds, (first_row,), PANEL_ROWS)) & allowed
     while hits:
         lane, hits = pop_lane(hits)
-        _insert(lists, first + lane, line[lane], query)
+        _insert(lists, first_row + lane, bounds[lane], query)
 
 
 @inline
 def _insert(lists: Shortlists, query: int, bound: np.float32, row: int) -> None:
-    """Insert without a branch: a slot keeps its key, or takes the new one or its predecessor's."""
-    keys = lists.keys
-    key = max(int(np.float32(bound).view(np.int32)), 0) << 32 | row
-    previous = key
-    for slot in range(0, keys.shape[1], _CHUNK):
-        chunk = load(keys, (query, slot), _CHUNK)
-        predecessors = simd.shift_in(chunk, previous)
-        previous = keys[query, slot + _CHUNK - 1]
-        store(keys, (query, slot), simd.minimum(chunk, simd.maximum(predecessors, key)))
-    bar = np.int32(keys[query, lists.depth - 1] >> 32).view(np.float32)
-    # Skip queries whose last bound is already 0: no row can undercut it.
-    lists.bars[query] = bar if bar > 0 else _CLOSED
+    """Insert a row into a sorted shortlist, dropping the last, and update the query's threshold.
 
-
-def contenders(keys: Indices, bars: Singles) -> Indices:
-    """How many rows of each shortlist have a bound below a bar."""
-    below = keys < (bars.view(np.int32).astype(np.int64) << 32)[:, None]
-    return np.count_nonzero(below & (keys & _NO_ROW != _NO_ROW), axis=1)
-
-
-def rerank(
-    frame: Frame,
-    pairing: Pairing,
-    lists: Shortlists,
-    rows: Exact,
-    queries: Exact,
-    heaps: Neighbors,
-    part: slice,
-) -> None:
-    """Offer the shortlisted rows of some queries to their heaps, by their exact sums.
-
-    The first few rows give a k-th sum, which rules out most of the others by their bounds.
+    Each slot becomes min(its key, max(the key before it, the new key)), which needs no branches.
     """
-    first = min(round_up(heaps.sums.shape[1], 4), lists.depth)
-    asking = pairing.query_numbers[part]
-    points, point_of = queries.fetch(asking)
-    for keys in lists.keys[part, :first], lists.keys[part, first : lists.depth]:
-        counts = contenders(keys, frame.bars(heaps.sums[asking, 0]))
-        if not (longest := counts.max()):
-            return
-        listed = np.arange(longest) < counts[:, None]
-        numbers = pairing.row_numbers[keys[:, :longest][listed] & _NO_ROW]
-        candidates = numbers, *rows.fetch(numbers)
-        _offer_exact_sums(frame.terms, heaps, asking, points, point_of, counts, *candidates)
-
-
-@tight_loop
-def _offer_exact_sums(
-    terms: Terms,
-    heaps: Neighbors,
-    queries: Indices,
-    points: Floats,
-    point_of: Indices,
-    counts: Indices,
-    numbers: Indices,
-    rows: Floats,
-    row_of: Indices,
-) -> None:
-    """Each query takes the next `counts` rows, four at a time, since each sum is one long chain."""
-    power, numeric, mismatch = terms
-    stop = 0
-    for place, query in enumerate(queries):
-        point = points[point_of[place]]
-        start, stop = stop, stop + counts[place]
-        for at in range(start, stop, 4):
-            four = four_from(row_of, at, stop)
-            ahead = four_from(row_of, min(at + 4, stop), len(row_of))
-            sums = simd.full(4, 0.0)
-            for column in range(numeric):
-                if column % _LINE == 0:  # rows lie all over memory, so the next four are fetched
-                    for row in ahead:
-                        simd.prefetch(rows, (row, column))
-                sums = sums + numeric_term(simd.gather(rows, four, column) - point[column], power)
-            for column in range(numeric, len(point)):
-                codes = simd.gather(rows, four, column)
-                sums = sums + simd.unless_equal(mismatch, codes, point[column])
-            for lane in range(min(4, stop - at)):
-                offer(heaps, query, simd.lane_of(sums, lane), numbers[at + lane])
+    keys = lists.keys
+    key = max(int(np.float32(bound).view(np.int32)), 0) << 32 | row  # a negative bound becomes 0
+    previous_key = key
+    for slot in range(0, keys.shape[1], _KEYS_PER_VECTOR):
+        old_keys = load(keys, (query, slot), _KEYS_PER_VECTOR)
+        predecessors = simd.shift_in(old_keys, previous_key)
+        previous_key = keys[query, slot + _KEYS_PER_VECTOR - 1]
+        store(keys, (query, slot), simd.minimum(old_keys, simd.maximum(predecessors, key)))
+    last_bound = np.int32(keys[query, lists.list_size - 1] >> 32).view(np.float32)
+    # Once the last bound is 0, no row can improve the shortlist.
+    lists.thresholds[query] = last_bound if last_bound > 0 else _ACCEPT_NONE

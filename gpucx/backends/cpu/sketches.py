@@ -1,12 +1,17 @@
-"""Short stand-ins for wide rows, which mostly have far fewer directions than columns.
+"""Low-dimensional projections of wide rows, which rule out distant pairs cheaply.
 
-A row's *sketch* is its coordinates along the leading directions, then the length of what is left.
-It has the row's norm, and two sketches are no further apart than their rows. With d columns and p
-coordinates, rounding in that last length can move a sketch by e = sqrt(d p 2^-52) of its norm, and
-so half a sum by under 3 e of the pair's size. That comes off its base; see `frames`.
+Most wide tables vary in far fewer directions than they have columns. A row's *sketch* is its
+coordinates along the leading principal directions, followed by the norm of the residual. A sketch
+has the same norm as its row, and two sketches are no farther apart than their rows. So a lower
+bound on the sketches' distance is also one on the rows' distance.
 
-Each row has a coarse sketch and a fine one. A tree on the coarse ones orders the rows, so that most
-tiles hold only distant pairs, and the coarse sketches rule those tiles out.
+With d columns and p coordinates, rounding in the residual's norm can move a sketch by
+e = sqrt(d p 2^-52) of its norm. That changes half the squared distance of a and b by less than
+3 e (|a|^2 + |b|^2), which the bounds allow for through `Scaling.input_error`.
+
+Each row has a short *coarse* sketch and a longer *fine* one. The rows are put in the order of a k-d
+tree on the coarse sketches. Most tiles of pairs then hold only distant pairs, and the coarse
+sketches alone rule those tiles out.
 """
 
 import math
@@ -16,97 +21,126 @@ import numpy as np
 
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu import tree
-from gpucx.backends.cpu.frames import Exact, Frame, Narrowed, narrow
+from gpucx.backends.cpu.frames import Float32Rows, RowSubset, Scaling, to_float32_rows
+from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.jit import frozen
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread, parallel
 
-_LEAST_ROWS, _LEAST_COLUMNS = 4000, 160  # that a sketch can pay for
-_FINE_WIDTHS, _FINE_SHARE = (24, 128), 1 / 6
-_COARSE_WIDTHS, _COARSE_SHARE = (8, 16), 1 / 48
-_STUDIED_ROWS, _LEAST_EXPLAINED = 1024, 0.6
 
+class OrderedSketches(NamedTuple):
+    """The sketches of rows or of queries, in the order in which a screen takes them."""
 
-class Lineup(NamedTuple):
-    """Rows or queries in the order in which a screen takes them."""
-
-    order: Indices  # the number of the one in each place
-    starts: Indices  # for each, a place among the indexed rows where near ones are likely
-    coarse: Narrowed
-    fine: Narrowed
+    order: Indices  # the index of the row or query at each position
+    scan_starts: Indices  # for each, a position among the indexed rows where neighbours are likely
+    coarse: Float32Rows
+    fine: Float32Rows
 
     @classmethod
-    def unsketched(cls, rows: Narrowed, count: int) -> "Lineup":
-        """The whole rows, as they come."""
-        return cls(np.arange(count), np.zeros(count, np.int64), rows, rows)
+    def from_whole_rows(cls, rows: Float32Rows, n_rows: int) -> "OrderedSketches":
+        """For a screen without sketches: each row is its own sketch, and keeps its position."""
+        return cls(np.arange(n_rows), np.zeros(n_rows, np.int64), rows, rows)
 
 
-def coarse_width(columns: int) -> int:
-    return int(np.clip(_COARSE_SHARE * columns, *_COARSE_WIDTHS))
+def coarse_width(n_columns: int, settings: CpuSettings) -> int:
+    return int(np.clip(settings.coarse_sketch_share * n_columns, *settings.coarse_sketch_columns))
 
 
-def fine_width(columns: int) -> int:
-    return int(np.clip(_FINE_SHARE * columns, *_FINE_WIDTHS))
+def fine_width(n_columns: int, settings: CpuSettings) -> int:
+    return int(np.clip(settings.fine_sketch_share * n_columns, *settings.fine_sketch_columns))
 
 
-def directions_of(rows: Rows, frame: Frame) -> Floats | None:
-    """Orthonormal columns (d, p) near the leading principal ones, if those hold most variance."""
-    count, columns = rows.shape
-    suited = frame.terms.power == 2 and frame.terms.numeric == columns
-    if not suited or count < _LEAST_ROWS or columns < _LEAST_COLUMNS:
+def directions_of(
+    rows: Rows, scaling: Scaling, settings: CpuSettings = DEFAULT_SETTINGS
+) -> Floats | None:
+    """Approximate principal directions as orthonormal columns (d, p), from a sample of the rows.
+
+    Returns None if sketches do not apply to the metric, or are unlikely to save time.
+    """
+    n_rows, n_columns = rows.shape
+    if scaling.terms.power != 2 or scaling.terms.n_numeric != n_columns:
         return None
-    few = (to_host(rows[:: count // _STUDIED_ROWS]) - frame.centre) * frame.scale
-    found = np.random.default_rng(0).normal(size=(columns, fine_width(columns) - 1))
-    for _ in range(2):
-        found = np.linalg.qr(few.T @ (few @ found))[0]
-    return found if np.square(few @ found).sum() > _LEAST_EXPLAINED * np.square(few).sum() else None
+    if n_rows < settings.min_sketch_rows or n_columns < settings.min_sketch_columns:
+        return None
+    sample = to_host(rows[:: n_rows // settings.sketch_sample_rows])
+    sample = (sample - scaling.centre) * scaling.scale
+    n_directions = fine_width(n_columns, settings) - 1  # the last coordinate is the residual's norm
+    directions = np.random.default_rng(0).normal(size=(n_columns, n_directions))
+    for _ in range(2):  # power iterations, as in a randomised SVD
+        directions = np.linalg.qr(sample.T @ (sample @ directions))[0]
+    explained = np.square(sample @ directions).sum()
+    total = np.square(sample).sum()
+    return directions if explained > settings.min_sketch_variance * total else None
 
 
 class Sketcher:
-    """Lines up the sketches of the indexed `rows`, and of queries against them."""
+    """Sketches the indexed rows, and later any queries, along the same directions."""
 
-    def __init__(self, frame: Frame, directions: Floats, rows: Exact, threads: int) -> None:
-        self._frame, self._directions, self._threads = frame, directions, threads
-        coarse, fine = self._sketch(rows)
-        self._tree = tree.build(coarse, frame.terms._replace(numeric=coarse.shape[1]), threads)
-        self.rows = self._in_order(self._tree.slots, coarse, fine)
+    def __init__(
+        self,
+        scaling: Scaling,
+        directions: Floats,
+        rows: RowSubset,
+        threads: int,
+        settings: CpuSettings,
+    ) -> None:
+        self._scaling = scaling
+        self._directions = directions
+        self._threads = threads
+        self._settings = settings
+        coarse, fine = self._project(rows)
+        coarse_terms = scaling.terms._replace(n_numeric=coarse.shape[1])
+        self._tree = tree.build(coarse, coarse_terms, threads, settings)
+        self.row_sketches = self._sort(self._tree.slot_of_row, coarse, fine)
 
-    def line_up(self, queries: Exact) -> Lineup:
-        """Their sketches, in the order of the leaves that they fall into."""
-        coarse, fine = self._sketch(queries)
+    def sketch_queries(self, queries: RowSubset) -> OrderedSketches:
+        """The queries' sketches, in the order of the tree's leaves that they fall into."""
+        coarse, fine = self._project(queries)
         leaves = np.empty(len(coarse), np.int64)
-        tree.locate(self._tree, coarse, leaves)
-        return self._in_order(leaves * tree.LEAF, coarse, fine)
+        tree.find_leaves(self._tree, coarse, leaves)
+        return self._sort(leaves * tree.LEAF_SIZE, coarse, fine)
 
-    def _sketch(self, rows: Exact) -> tuple[Floats, Floats]:
-        count, (columns, directions) = len(rows.numbers), self._directions.shape
-        coarse = np.empty((count, coarse_width(columns)))
-        fine = np.empty((count, directions + 1))
+    def _project(self, rows: RowSubset) -> tuple[Floats, Floats]:
+        """The coarse and the fine sketches of these rows, in float64."""
+        n_rows = len(rows.indices)
+        n_columns, n_directions = self._directions.shape
+        coarse = np.empty((n_rows, coarse_width(n_columns, self._settings)))
+        fine = np.empty((n_rows, n_directions + 1))
 
-        def project(part: slice) -> None:
-            with np.errstate(over="ignore", invalid="ignore"):  # such a query gets a NaN base
-                own = rows.take(part) - self._frame.centre
-                own *= self._frame.scale
-                along, sizes = own @ self._directions, np.vecdot(own, own)
-                for sketches in coarse[part], fine[part]:
-                    sketches[:, :-1] = kept = along[:, : sketches.shape[1] - 1]
-                    sketches[:, -1] = np.sqrt(np.maximum(sizes - np.vecdot(kept, kept), 0))
+        def project(block: slice) -> None:
+            # A query that overflows ends up with no bound, and is searched another way.
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = rows.take(block) - self._scaling.centre
+                scaled *= self._scaling.scale
+                coordinates = scaled @ self._directions
+                squared_norms = np.vecdot(scaled, scaled)
+                for sketches in coarse[block], fine[block]:
+                    leading = coordinates[:, : sketches.shape[1] - 1]
+                    squared_residuals = squared_norms - np.vecdot(leading, leading)
+                    sketches[:, :-1] = leading
+                    sketches[:, -1] = np.sqrt(np.maximum(squared_residuals, 0))
 
+        blocks = spans(n_rows, self._settings.task_values // n_columns)
         with one_blas_thread():
-            parallel(project, spans(count, 2**17 // columns), self._threads, "Sketching rows")
+            parallel(project, blocks, self._threads, "Preparing rows")
         return frozen(coarse), frozen(fine)
 
-    def _in_order(self, starts: Indices, coarse: Floats, fine: Floats) -> Lineup:
-        order = np.argsort(starts, kind="stable")
-        return Lineup(order, starts[order], self._narrow(coarse, order), self._narrow(fine, order))
+    def _sort(self, scan_starts: Indices, coarse: Floats, fine: Floats) -> OrderedSketches:
+        order = np.argsort(scan_starts, kind="stable")
+        return OrderedSketches(
+            order,
+            scan_starts[order],
+            self._to_float32(coarse, order),
+            self._to_float32(fine, order),
+        )
 
-    def _narrow(self, sketches: Floats, order: Indices) -> Narrowed:
+    def _to_float32(self, sketches: Floats, order: Indices) -> Float32Rows:
         width = sketches.shape[1]
-        frame = self._frame._replace(
-            terms=self._frame.terms._replace(numeric=width),
+        scaling = self._scaling._replace(  # the sketches are already centred and scaled
+            terms=self._scaling.terms._replace(n_numeric=width),
             centre=np.zeros(width),
             scale=1.0,
-            error=3 * math.sqrt(len(self._directions) * width * 2.0**-52),
+            input_error=3 * math.sqrt(len(self._directions) * width * 2.0**-52),
         )
-        return narrow(frame, Exact(sketches, order), self._threads)
+        return to_float32_rows(scaling, RowSubset(sketches, order), self._threads, self._settings)

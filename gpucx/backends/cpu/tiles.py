@@ -1,166 +1,140 @@
-"""The tile that every matrix of distances or kernel values is made of.
+"""Distances or kernel values for one tile: up to TILE_ROWS rows against one panel.
 
-A *panel* is WIDTH rows, or twice as many in float32, stored column by column, so one load fetches a
-column of all of them. Sums are taken over differences, not norms and products: nothing cancels, and
-equal rows are 0 apart.
+A *panel* is WIDTH rows, or twice as many in float32, stored column by column so that one vector
+load fetches a column of them all. Distances are summed from differences, not from norms and dot
+products, so there is no cancellation and equal rows are exactly 0 apart.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.panels import take_four
 from gpucx.backends.cpu.simd import Vector, fma, load, store
+from gpucx.backends.cpu.vector_math import exp2, log2
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import WIDTH, aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 
-HEIGHT = 256
-
-# (2^x - 1) / x = sum(ln(2)^n x^(n-1) / n!), less the Chebyshev terms that vanish on [-1/2, 1/2].
-_TAYLOR = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 16)])
-_CHEBYSHEV = _TAYLOR.convert([-0.5, 0.5], Chebyshev)
-# Each series for float64, then for float32.
-_EXP2_DOUBLE, _EXP2_SINGLE = (
-    (*_CHEBYSHEV.cutdeg(degree).convert(kind=Polynomial).coef[::-1].tolist(), 1.0)
-    for degree in (9, 5)
-)
-_LOG2_DOUBLE, _LOG2_SINGLE = (
-    tuple(2 / n / math.log(2) for n in range(last, 0, -2)) for last in (19, 9)
-)
+TILE_ROWS = 256
 
 
 class Tile(NamedTuple):
-    """One thread's formula and scratch space, in float64 or float32 like the rows."""
+    """A `Formula` in a form that Numba accepts, with one thread's scratch arrays."""
 
     kind: int
-    numeric: int  # the columns from here on hold category numbers
-    mismatch: float
-    gaussian: bool  # every term has r = 2, so no logarithm is needed
-    exponents: float  # how far from 0 a power of two may go
-    coefficients: Floats  # (terms, 5)
-    panel: Floats  # (d, width)
-    values: Floats  # (HEIGHT, width)
+    n_numeric: int  # the columns after these hold category codes
+    mismatch: float  # the term for two different categories
+    is_gaussian: bool  # every kernel term has r = 2, so no logarithm is needed
+    max_exponent: float  # powers of two below 2^-max_exponent count as 0
+    coefficients: Floats  # (terms, 5), from `Formula.coefficients`
+    panel: Floats  # (d, width), in the rows' precision
+    values: Floats  # (TILE_ROWS, width) the results
 
 
-def new_tile(formula: Formula, columns: int, dtype: DTypeLike = np.float64) -> Tile:
+def new_tile(formula: Formula, n_columns: int, dtype: DTypeLike = np.float64) -> Tile:
     width = WIDTH * 8 // np.dtype(dtype).itemsize
-    panel, values = aligned((columns, width), dtype), aligned((HEIGHT, width), dtype)
-    gaussian = all(term.r == 2 for term in formula.terms)
-    # Stopping short of the subnormals, which are slow, leaves room for a weight.
-    exponents = -22.0 - np.finfo(values.dtype).minexp
-    terms = int(formula.kind), columns - formula.nominal, formula.mismatch
-    return Tile(*terms, gaussian, exponents, formula.coefficients(), panel, values)
-
-
-@inline
-def pack(rows: Floats, chosen: Indices, panel: Floats) -> None:
-    """Copy the chosen rows into a panel. Spare lanes repeat the last row."""
-    for lane in range(0, panel.shape[1], 4):
-        four = four_from(chosen, lane, len(chosen))
-        for column in range(rows.shape[1]):
-            store(panel, (column, lane), simd.gather(rows, four, column))
-
-
-@inline
-def four_from(numbers: Indices, start: int, stop: int) -> tuple[int, ...]:
-    """Four numbers from `start` on. The one before `stop` stands in for any beyond it."""
-    last = stop - 1
-    return (
-        numbers[min(start, last)],
-        numbers[min(start + 1, last)],
-        numbers[min(start + 2, last)],
-        numbers[min(start + 3, last)],
+    values = aligned((TILE_ROWS, width), dtype)
+    return Tile(
+        kind=int(formula.kind),
+        n_numeric=n_columns - formula.nominal,
+        mismatch=formula.mismatch,
+        is_gaussian=all(term.r == 2 for term in formula.terms),
+        # Subnormal numbers are slow. The margin keeps a value normal even after it is weighted.
+        max_exponent=-22.0 - np.finfo(values.dtype).minexp,
+        coefficients=formula.coefficients(),
+        panel=aligned((n_columns, width), dtype),
+        values=values,
     )
 
 
 @tight_loop
-def evaluate(tile: Tile, rows: Floats, chosen: Indices) -> None:
-    """Fill `tile.values` with the formula for at most HEIGHT chosen rows against the panel."""
-    width, span = simd.width_of(rows, 1), simd.width_of(rows, 2)
-    for at in range(0, len(chosen), 4):
-        four = four_from(chosen, at, len(chosen))
-        # One call per kind, so that each inlined loop is free of branches.
-        if tile.kind == Kind.MANHATTAN:
-            _four_sums(tile, rows, four, at, Kind.MANHATTAN)
-        elif tile.kind == Kind.DOT:
-            _four_sums(tile, rows, four, at, Kind.DOT)
-        else:
-            _four_sums(tile, rows, four, at, Kind.SQEUCLIDEAN)
-    for column in range(tile.numeric, rows.shape[1]):
-        codes = load(tile.panel, (column, 0), width)
-        for at, row in enumerate(chosen):
-            term = simd.unless_equal(tile.mismatch, codes, rows[row, column])
-            store(tile.values, (at, 0), load(tile.values, (at, 0), width) + term)
-    # exp and log are long chains, and need two lines at once to fill the pipeline.
-    for at in range(0, len(chosen), 2):
-        if tile.kind == Kind.EUCLIDEAN:
-            store(tile.values, (at, 0), simd.sqrt(load(tile.values, (at, 0), span)))
-        elif tile.kind == Kind.GRPF:
-            store(tile.values, (at, 0), grpf(load(tile.values, (at, 0), span), tile))
-
-
-@inline
-def _four_sums(tile: Tile, rows: Floats, four: tuple[int, ...], at: int, kind: Kind) -> None:
+def evaluate_tile(tile: Tile, rows: Floats, indices: Indices) -> None:
+    """Fill `tile.values` with the formula for ``rows[indices]`` against the rows of the panel."""
     width = simd.width_of(rows, 1)
-    s0 = s1 = s2 = s3 = simd.full(width, rows.dtype.type(0))
-    for column in range(tile.numeric):
-        others = load(tile.panel, (column, 0), width)
-        s0 = _add_term(s0, rows[four[0], column], others, kind)
-        s1 = _add_term(s1, rows[four[1], column], others, kind)
-        s2 = _add_term(s2, rows[four[2], column], others, kind)
-        s3 = _add_term(s3, rows[four[3], column], others, kind)
-    store(tile.values, (at, 0), s0)
-    store(tile.values, (at + 1, 0), s1)
-    store(tile.values, (at + 2, 0), s2)
-    store(tile.values, (at + 3, 0), s3)
+    double_width = simd.width_of(rows, 2)
+    for i in range(0, len(indices), 4):
+        four_rows = take_four(indices, i, len(indices))
+        # The kind is passed as a constant, so that each inlined loop is free of branches.
+        if tile.kind == Kind.MANHATTAN:
+            _sum_four_rows(tile, rows, four_rows, i, Kind.MANHATTAN)
+        elif tile.kind == Kind.DOT:
+            _sum_four_rows(tile, rows, four_rows, i, Kind.DOT)
+        else:
+            _sum_four_rows(tile, rows, four_rows, i, Kind.SQEUCLIDEAN)
+    for column in range(tile.n_numeric, rows.shape[1]):
+        codes = load(tile.panel, (column, 0), width)
+        for i, row in enumerate(indices):
+            term = simd.where_unequal(tile.mismatch, codes, rows[row, column])
+            store(tile.values, (i, 0), load(tile.values, (i, 0), width) + term)
+    # exp and log are long chains of dependent instructions. Two rows at once fill the pipeline.
+    for i in range(0, len(indices), 2):
+        if tile.kind == Kind.EUCLIDEAN:
+            store(tile.values, (i, 0), simd.sqrt(load(tile.values, (i, 0), double_width)))
+        elif tile.kind == Kind.GRPF:
+            store(tile.values, (i, 0), grpf(load(tile.values, (i, 0), double_width), tile))
 
 
 @inline
-def _add_term(total: Vector, value: float, others: Vector, kind: Kind) -> Vector:
+def _sum_four_rows(
+    tile: Tile, rows: Floats, four_rows: tuple[int, ...], i: int, kind: Kind
+) -> None:
+    """Put these rows' sums over the numeric columns in ``tile.values[i : i + 4]``."""
+    width = simd.width_of(rows, 1)
+    sum0 = sum1 = sum2 = sum3 = simd.full(width, rows.dtype.type(0))
+    for column in range(tile.n_numeric):
+        panel_column = load(tile.panel, (column, 0), width)
+        sum0 = _add_term(sum0, rows[four_rows[0], column], panel_column, kind)
+        sum1 = _add_term(sum1, rows[four_rows[1], column], panel_column, kind)
+        sum2 = _add_term(sum2, rows[four_rows[2], column], panel_column, kind)
+        sum3 = _add_term(sum3, rows[four_rows[3], column], panel_column, kind)
+    store(tile.values, (i, 0), sum0)
+    store(tile.values, (i + 1, 0), sum1)
+    store(tile.values, (i + 2, 0), sum2)
+    store(tile.values, (i + 3, 0), sum3)
+
+
+@inline
+def _add_term(total: Vector, value: float, panel_column: Vector, kind: Kind) -> Vector:
     if kind == Kind.DOT:
-        return fma(others, value, total)
-    gap = others - value
-    return simd.add_by_fma(total, abs(gap)) if kind == Kind.MANHATTAN else fma(gap, gap, total)
+        return fma(panel_column, value, total)
+    difference = panel_column - value
+    if kind == Kind.MANHATTAN:
+        return simd.add_by_fma(total, abs(difference))
+    return fma(difference, difference, total)
 
 
 @inline
-def grpf(squared: Vector, tile: Tile) -> Vector:
-    real, coefficients = tile.values.dtype.type, tile.coefficients
-    span = simd.width_of(tile.values, 2)
-    total = simd.full(span, real(0))
-    logarithm = squared if tile.gaussian else _log2(squared)
+def grpf(squared_distances: Vector, tile: Tile) -> Vector:
+    """The GRPF kernel at these squared distances s, for a vector twice as wide as the panel.
+
+    It sums ``weight * (floor + (1 - floor) * exp(-rate * s^power)) ^ exponent`` over its terms.
+    """
+    dtype = tile.values.dtype.type
+    coefficients = tile.coefficients
+    width = simd.width_of(tile.values, 2)
+    total = simd.full(width, dtype(0))
+    logarithms = squared_distances if tile.is_gaussian else log2(squared_distances)
     for term in range(len(coefficients)):
-        weight, rate, power = coefficients[term, 0], coefficients[term, 1], coefficients[term, 2]
-        floor, exponent = coefficients[term, 3], int(coefficients[term, 4])
-        spread = squared
+        weight = coefficients[term, 0]
+        rate = coefficients[term, 1]
+        power = coefficients[term, 2]
+        floor = coefficients[term, 3]
+        exponent = int(coefficients[term, 4])
+        powered = squared_distances
         if power != 1.0:
-            spread = simd.keep_above(_exp2(logarithm * power, tile), squared, 0.0)
-        base = fma(_exp2(spread * (-rate / math.log(2)), tile), 1.0 - floor, floor)
-        value = simd.full(span, real(weight))
-        while exponent > 1:
+            powered = exp2(logarithms * power, -tile.max_exponent)
+            powered = simd.where_above(powered, squared_distances, 0.0)  # log2(0) is undefined
+        decay = exp2(powered * (-rate / math.log(2)), -tile.max_exponent)
+        base = fma(decay, 1.0 - floor, floor)
+        value = simd.full(width, dtype(weight))
+        while exponent > 1:  # exponentiation by squaring, whose last product is in the fma below
             if exponent & 1:
                 value = value * base
-            base, exponent = base * base, exponent >> 1
+            base = base * base
+            exponent >>= 1
         total = fma(value, base, total)
     return total
-
-
-@inline
-def _exp2(x: Vector, tile: Tile) -> Vector:
-    """2^x to a few ulps, or 0 where it nears underflow. It must not overflow."""
-    whole = simd.rint(x)
-    value = simd.ldexp(simd.polynomial(x - whole, _EXP2_DOUBLE, _EXP2_SINGLE), whole)
-    return simd.keep_above(value, x, -tile.exponents)
-
-
-@inline
-def _log2(x: Vector) -> Vector:
-    """log2(2^n m) = n + 2 atanh((m - 1) / (m + 1)) / ln 2, with m within a factor sqrt(2) of 1."""
-    n = simd.exponent_of(x * math.sqrt(2))
-    m = simd.ldexp(x, -n)
-    z = (m - 1.0) / (m + 1.0)
-    return fma(z, simd.polynomial(z * z, _LOG2_DOUBLE, _LOG2_SINGLE), n)

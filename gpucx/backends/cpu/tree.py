@@ -1,7 +1,11 @@
-"""A k-d tree whose leaves are vector panels.
+"""A balanced k-d tree whose leaves are laid out for vector instructions.
 
-Every leaf but the last holds exactly LEAF rows. Nodes are numbered in order: leaf i is node 2i, and
-the branch between leaves i - 1 and i is node 2i - 1. A row's *slot* is its place in leaf order.
+Every leaf but the last holds exactly LEAF_SIZE rows, as a *panel*: column by column, so that one
+vector load fetches a column of them all. Nodes are numbered from left to right. Leaf i is node 2i,
+and the branch between leaves i - 1 and i is node 2i - 1, so odd nodes are branches. A row's *slot*
+is its position when the rows are listed leaf by leaf.
+
+A *sum* is a distance before any square root; see `sums`.
 """
 
 from functools import partial
@@ -11,73 +15,78 @@ import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cpu import simd
+from gpucx.backends.cpu.panels import pack_panel
+from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, load
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.cpu.tiles import pack
 from gpucx.backends.jit import aligned, inline, tight_loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
 
-LEAF = 32
-_ROWS_PER_TASK = 2**15
+LEAF_SIZE = 32
 
 
 class Tree(NamedTuple):
     terms: Terms
     branches: Indices  # parents before their children, the root first
     children: Indices  # (nodes, 2)
-    axes: Indices  # (nodes,) the column that a branch splits
-    cuts: Floats  # (nodes,) and where
-    order: Indices  # (n,) the row in each slot
-    slots: Indices  # (n,) the slot of each row
-    panels: Floats  # (leaves, d, LEAF)
-    low: Floats  # (nodes, d) each node's bounding box
+    split_columns: Indices  # (nodes,)
+    split_values: Floats  # (nodes,)
+    row_in_slot: Indices  # (n,)
+    slot_of_row: Indices  # (n,)
+    panels: Floats  # (leaves, d, LEAF_SIZE)
+    low: Floats  # (nodes, d) the corners of each node's bounding box
     high: Floats
 
 
-class Attribute(NamedTuple):
-    """One number per row, laid out for a search."""
+class RowValues(NamedTuple):
+    """A number for each row, such as its group, with its range under each node for pruning."""
 
-    values: Floats  # (leaves, LEAF), NaN in spare slots, which fails every comparison
-    low: Floats  # (nodes, 1) the least under each node
+    values: Floats  # (leaves, LEAF_SIZE). Unused slots hold NaN, which fails every comparison.
+    low: Floats  # (nodes, 1)
     high: Floats
 
 
-def build(rows: Floats, terms: Terms, threads: int) -> Tree:
-    """Halve the rows again and again at the median of their most spread column."""
-    count, columns = rows.shape
-    leaves = ceil_div(count, LEAF)
-    nodes = 2 * leaves - 1
-    levels = _levels(leaves)
+def build(rows: Floats, terms: Terms, threads: int, settings: CpuSettings) -> Tree:
+    """Split the rows recursively at the median of the column with the largest spread."""
+    n_rows, n_columns = rows.shape
+    n_leaves = ceil_div(n_rows, LEAF_SIZE)
+    n_nodes = 2 * n_leaves - 1
+    levels = _leaf_ranges_by_level(n_leaves)
     tree = Tree(
         terms,
-        branches=np.concatenate([_node(*level.T) for level in levels]),
-        children=np.zeros((nodes, 2), np.int64),
-        axes=np.zeros(nodes, np.int64),
-        cuts=np.zeros(nodes),
-        order=np.arange(count),
-        slots=np.empty(count, np.int64),
-        panels=aligned((leaves, columns, LEAF), np.float64),
-        low=np.empty((nodes, columns)),
-        high=np.empty((nodes, columns)),
+        branches=np.concatenate([_branch_nodes(level) for level in levels]),
+        children=np.zeros((n_nodes, 2), np.int64),
+        split_columns=np.zeros(n_nodes, np.int64),
+        split_values=np.zeros(n_nodes),
+        row_in_slot=np.arange(n_rows),
+        slot_of_row=np.empty(n_rows, np.int64),
+        panels=aligned((n_leaves, n_columns, LEAF_SIZE), np.float64),
+        low=np.empty((n_nodes, n_columns)),
+        high=np.empty((n_nodes, n_columns)),
     )
-    split = partial(_split, tree, rows, np.empty(count))
+    split = partial(_split_branches, tree, rows, np.empty(n_rows))
     for level in levels:
-        parts = spans(len(level), len(level) * _ROWS_PER_TASK // count)
-        parallel(split, [level[part] for part in parts], threads, "Sorting rows")
-    tree.slots[tree.order] = np.arange(count)
-    parts = spans(leaves, _ROWS_PER_TASK // LEAF)
-    parallel(lambda part: _fill(tree, rows, part.start, part.stop), parts, threads, "Sorting rows")
-    _enclose(tree, tree.panels, tree.low, tree.high)
+        batches = spans(len(level), len(level) * settings.tree_task_rows // n_rows)
+        parallel(split, [level[batch] for batch in batches], threads, "Indexing rows")
+    tree.slot_of_row[tree.row_in_slot] = np.arange(n_rows)
+
+    def fill(leaves: slice) -> None:
+        _fill_panels(tree, rows, leaves.start, leaves.stop)
+
+    batches = spans(n_leaves, settings.tree_task_rows // LEAF_SIZE)
+    parallel(fill, batches, threads, "Indexing rows")
+    _compute_boxes(tree, tree.panels, tree.low, tree.high)
     return tree
 
 
-def attribute(tree: Tree, values: Floats | Indices) -> Attribute:
-    laid_out = np.full((len(tree.panels), 1, LEAF), np.nan)
-    laid_out.ravel()[: len(values)] = values[tree.order]
-    low, high = np.empty((2, len(tree.cuts), 1))
-    _enclose(tree, laid_out, low, high)
-    return Attribute(laid_out.reshape(-1, LEAF), low, high)
+def arrange_values(tree: Tree, values: Floats | Indices) -> RowValues:
+    """Put a value for each row in slot order, and find their range under each node."""
+    panels = np.full((len(tree.panels), 1, LEAF_SIZE), np.nan)
+    panels.ravel()[: len(values)] = values[tree.row_in_slot]
+    low, high = np.empty((2, len(tree.children), 1))
+    _compute_boxes(tree, panels, low, high)
+    return RowValues(panels.reshape(-1, LEAF_SIZE), low, high)
 
 
 @inline
@@ -86,50 +95,57 @@ def root(tree: Tree) -> int:
 
 
 @tight_loop
-def locate(tree: Tree, points: Floats, leaves: Indices) -> None:
-    """Find the leaf that each point falls into."""
+def find_leaves(tree: Tree, points: Floats, leaves: Indices) -> None:
+    """Fill `leaves` with the leaf that each point falls into."""
     for point in range(len(points)):
         node = root(tree)
         while node & 1:
-            node = tree.children[node, int(points[point, tree.axes[node]] > tree.cuts[node])]
+            side = int(points[point, tree.split_columns[node]] > tree.split_values[node])
+            node = tree.children[node, side]
         leaves[point] = node // 2
 
 
 @inline
 def panel_sums(panels: Floats, panel: int, points: Floats, point: int, terms: Terms) -> Vector:
-    """The exact sums from one point to the LEAF rows of a panel."""
-    total = simd.full(LEAF, 0.0)
-    for column in range(terms.numeric):
-        gap = load(panels, (panel, column, 0), LEAF) - points[point, column]
-        total = total + numeric_term(gap, terms.power)
-    for column in range(terms.numeric, points.shape[1]):
-        codes = load(panels, (panel, column, 0), LEAF)
-        total = total + simd.unless_equal(terms.mismatch, codes, points[point, column])
+    """The exact sums from ``points[point]`` to the LEAF_SIZE rows of ``panels[panel]``."""
+    total = simd.full(LEAF_SIZE, 0.0)
+    for column in range(terms.n_numeric):
+        difference = load(panels, (panel, column, 0), LEAF_SIZE) - points[point, column]
+        total = total + numeric_term(difference, terms.power)
+    for column in range(terms.n_numeric, points.shape[1]):
+        codes = load(panels, (panel, column, 0), LEAF_SIZE)
+        total = total + simd.where_unequal(terms.mismatch, codes, points[point, column])
     return total
 
 
 @inline
 def box_sums(tree: Tree, node: int, panel: Floats) -> Vector:
-    """From a panel's points to a node's box. Rounding is monotone, so no row inside is nearer."""
-    total, terms = simd.full(LEAF, 0.0), tree.terms
-    for column in range(terms.numeric):
-        values = load(panel, (column, 0), LEAF)
-        total = total + numeric_term(_clamped(values, tree, node, column) - values, terms.power)
-    for column in range(terms.numeric, len(panel)):
-        codes = load(panel, (column, 0), LEAF)
-        inside = _clamped(codes, tree, node, column)
-        total = total + simd.unless_equal(terms.mismatch, codes, inside)
+    """The sums from a panel's points to the nearest point of a node's bounding box.
+
+    Rounding is monotonic, so even in floating point no row in the box has a smaller sum.
+    """
+    total = simd.full(LEAF_SIZE, 0.0)
+    terms = tree.terms
+    for column in range(terms.n_numeric):
+        values = load(panel, (column, 0), LEAF_SIZE)
+        difference = _clip_to_box(values, tree, node, column) - values
+        total = total + numeric_term(difference, terms.power)
+    for column in range(terms.n_numeric, len(panel)):
+        codes = load(panel, (column, 0), LEAF_SIZE)
+        clipped = _clip_to_box(codes, tree, node, column)
+        total = total + simd.where_unequal(terms.mismatch, codes, clipped)
     return total
 
 
 @inline
-def _clamped(values: Vector, tree: Tree, node: int, column: int) -> Vector:
+def _clip_to_box(values: Vector, tree: Tree, node: int, column: int) -> Vector:
     return simd.minimum(simd.maximum(values, tree.low[node, column]), tree.high[node, column])
 
 
-def _levels(leaves: int) -> list[Indices]:
-    """For each depth, the (first, stop) ranges of leaves that its branches cover."""
-    levels, ranges = [], np.array([[0, leaves]])
+def _leaf_ranges_by_level(n_leaves: int) -> list[Indices]:
+    """For each depth, the (start, stop) range of leaves under each of its branches."""
+    levels = []
+    ranges = np.array([[0, n_leaves]])
     while len(ranges):
         ranges = ranges[ranges[:, 1] - ranges[:, 0] > 1]
         levels.append(ranges)
@@ -138,86 +154,101 @@ def _levels(leaves: int) -> list[Indices]:
     return levels
 
 
-def _node(first: Indices, stop: Indices) -> Indices:
-    return (first + stop) // 2 * 2 - 1
+def _branch_nodes(leaf_ranges: Indices) -> Indices:
+    """The number of the branch that halves each range of leaves."""
+    return leaf_ranges.sum(axis=1) // 2 * 2 - 1
 
 
 @tight_loop
-def _split(tree: Tree, rows: Floats, keys: Floats, ranges: Indices) -> None:
-    for at in range(len(ranges)):
-        first, stop = ranges[at, 0], ranges[at, 1]
-        middle = (first + stop) // 2
+def _split_branches(tree: Tree, rows: Floats, key_buffer: Floats, leaf_ranges: Indices) -> None:
+    """Choose the split of the branch over each range of leaves, and partition its rows."""
+    for i in range(len(leaf_ranges)):
+        start, stop = leaf_ranges[i, 0], leaf_ranges[i, 1]
+        middle = (start + stop) // 2
         node = 2 * middle - 1
-        for side, (a, b) in enumerate(((first, middle), (middle, stop))):
-            tree.children[node, side] = 2 * a if b - a == 1 else (a + b) // 2 * 2 - 1
-        order, own_keys = tree.order[first * LEAF : stop * LEAF], keys[first * LEAF : stop * LEAF]
+        for side, (a, b) in enumerate(((start, middle), (middle, stop))):
+            is_leaf = b - a == 1
+            tree.children[node, side] = 2 * a if is_leaf else (a + b) // 2 * 2 - 1
+        indices = tree.row_in_slot[start * LEAF_SIZE : stop * LEAF_SIZE]
+        keys = key_buffer[start * LEAF_SIZE : stop * LEAF_SIZE]
         # The boxes are not filled yet, so this node's serves as scratch space.
-        axis = _most_spread(rows, order, tree.terms, tree.low[node], tree.high[node])
-        for slot in range(len(order)):
-            own_keys[slot] = rows[order[slot], axis]
-        rank = (middle - first) * LEAF
-        _select(own_keys, order, rank)
-        tree.axes[node], tree.cuts[node] = axis, own_keys[rank]
+        column = _widest_column(rows, indices, tree.terms, tree.low[node], tree.high[node])
+        for slot in range(len(indices)):
+            keys[slot] = rows[indices[slot], column]
+        n_left = (middle - start) * LEAF_SIZE
+        _partition(keys, indices, n_left)
+        tree.split_columns[node], tree.split_values[node] = column, keys[n_left]
 
 
 @inline
-def _most_spread(rows: Floats, order: Indices, terms: Terms, mean: Floats, spread: Floats) -> int:
-    """The column of largest mean deviation, judged on a sample."""
-    sample = order[:: max(1, len(order) // 32)]
-    mean[:] = spread[:] = 0.0
+def _widest_column(
+    rows: Floats, indices: Indices, terms: Terms, totals: Floats, spreads: Floats
+) -> int:
+    """The column with the largest mean absolute deviation in a sample of ``rows[indices]``.
+
+    To avoid divisions, `spreads` holds those deviations times the squared sample size.
+    """
+    sample = indices[:: max(1, len(indices) // 32)]
+    totals[:] = spreads[:] = 0.0
     for row in sample:
-        for column in range(len(mean)):
-            mean[column] += rows[row, column]
+        for column in range(len(totals)):
+            totals[column] += rows[row, column]
     for row in sample:
-        for column in range(len(mean)):
-            spread[column] += abs(rows[row, column] * len(sample) - mean[column])
-    # However far apart their numbers are, two categories are one mismatch apart.
-    for column in range(terms.numeric, len(mean)):
-        spread[column] = min(spread[column], len(sample) ** 2 * terms.mismatch / 2)
+        for column in range(len(totals)):
+            spreads[column] += abs(rows[row, column] * len(sample) - totals[column])
+    # However far apart their codes are, two categories differ by only one mismatch.
+    for column in range(terms.n_numeric, len(totals)):
+        spreads[column] = min(spreads[column], len(sample) ** 2 * terms.mismatch / 2)
     best = 0
-    for column in range(len(mean)):
-        if spread[column] > spread[best]:
+    for column in range(len(totals)):
+        if spreads[column] > spreads[best]:
             best = column
     return best
 
 
 @inline
-def _select(keys: Floats, order: Indices, rank: int) -> None:
-    """Quickselect by (key, row) without branches. Equal rows thus end up in index order."""
-    start, last, state = 0, len(keys) - 1, 1
-    while start < last:
-        state = state * 48271 % (2**31 - 1)
-        pick = start + state % (last - start + 1)
-        pivot, pivot_row = keys[pick], order[pick]
-        keys[pick], order[pick] = keys[last], order[last]
-        below = start
-        for slot in range(start, last):
-            key, row = keys[slot], order[slot]
-            keys[slot], order[slot] = keys[below], order[below]
-            keys[below], order[below] = key, row
-            below += (key < pivot) | ((key == pivot) & (row < pivot_row))
-        keys[last], order[last] = keys[below], order[below]
-        keys[below], order[below] = pivot, pivot_row
-        if below <= rank:
-            start = below + 1
-        if below >= rank:
-            last = below - 1
+def _partition(keys: Floats, indices: Indices, rank: int) -> None:
+    """Like `numpy.partition` on both arrays, ordered by (key, index): a branch-free quickselect.
+
+    Breaking ties by index leaves duplicate rows in index order, which lets a search prune them.
+    """
+    first, last = 0, len(keys) - 1
+    random_state = 1
+    while first < last:
+        random_state = random_state * 48271 % (2**31 - 1)  # the MINSTD generator
+        pivot = first + random_state % (last - first + 1)
+        pivot_key, pivot_index = keys[pivot], indices[pivot]
+        keys[pivot], indices[pivot] = keys[last], indices[last]
+        boundary = first  # everything before it is below the pivot
+        for i in range(first, last):
+            key, index = keys[i], indices[i]
+            keys[i], indices[i] = keys[boundary], indices[boundary]
+            keys[boundary], indices[boundary] = key, index
+            boundary += (key < pivot_key) | ((key == pivot_key) & (index < pivot_index))
+        keys[last], indices[last] = keys[boundary], indices[boundary]
+        keys[boundary], indices[boundary] = pivot_key, pivot_index
+        if boundary <= rank:
+            first = boundary + 1
+        if boundary >= rank:
+            last = boundary - 1
 
 
 @tight_loop
-def _fill(tree: Tree, rows: Floats, first: int, stop: int) -> None:
-    for leaf in range(first, stop):
-        pack(rows, tree.order[leaf * LEAF : (leaf + 1) * LEAF], tree.panels[leaf])
+def _fill_panels(tree: Tree, rows: Floats, start: int, stop: int) -> None:
+    for leaf in range(start, stop):
+        indices = tree.row_in_slot[leaf * LEAF_SIZE : (leaf + 1) * LEAF_SIZE]
+        pack_panel(rows, indices, tree.panels[leaf])
 
 
 @tight_loop
-def _enclose(tree: Tree, panels: Floats, low: Floats, high: Floats) -> None:
+def _compute_boxes(tree: Tree, panels: Floats, low: Floats, high: Floats) -> None:
+    """Fill `low` and `high` with each column's range under each node, from the leaves up."""
     for leaf in range(len(panels)):
         for column in range(panels.shape[1]):
-            # `maximum` answers its second argument for NaN, which drops the spare slots.
-            values = load(panels, (leaf, column, 0), LEAF)
-            low[2 * leaf, column] = -simd.highest(simd.maximum(-values, -np.inf))
-            high[2 * leaf, column] = simd.highest(simd.maximum(values, -np.inf))
+            # `maximum` returns its second argument for NaN, which drops the unused slots.
+            values = load(panels, (leaf, column, 0), LEAF_SIZE)
+            low[2 * leaf, column] = -simd.max_lane(simd.maximum(-values, -np.inf))
+            high[2 * leaf, column] = simd.max_lane(simd.maximum(values, -np.inf))
     for node in tree.branches[::-1]:
         left, right = tree.children[node, 0], tree.children[node, 1]
         for column in range(panels.shape[1]):
