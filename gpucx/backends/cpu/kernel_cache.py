@@ -4,6 +4,9 @@
 time and memory, and most are needed only a few times. So the cache counts how many values of each
 kernel row have been requested. It stores the row once the time spent computing those values would
 have paid for storing it. Nothing is ever evicted: when the cache is full, it stops growing.
+
+A request is a `Combinations`. For each of several SVM problems, it asks for a weighted sum of the
+kernel rows of some training rows, the *sources*, at the columns of others, the *targets*.
 """
 
 from itertools import product
@@ -31,14 +34,14 @@ class KernelCache:
     def __init__(
         self, rows: NDArray, formula: Formula, threads: int, budget: int, settings: CpuSettings
     ) -> None:
-        n_rows = len(rows)
+        n_rows, n_columns = rows.shape
         self._rows = rows
         self._formula = formula
         self._threads = threads
         self._settings = settings
         self._kernel_row_bytes = n_rows * rows.itemsize
         self._capacity = min(n_rows, int((budget / 2 - rows.nbytes) // self._kernel_row_bytes))
-        self._break_even = _break_even_requests(formula, *rows.shape, settings=settings)
+        self._break_even = _break_even_requests(formula, n_rows, n_columns, settings)
         self._n_requested = np.zeros(n_rows)  # values of each kernel row, so far
         self._max_share_read = 0.0  # the largest share of a kernel row that one problem has read
         self.kernel_rows = np.empty((0, n_rows), rows.dtype)

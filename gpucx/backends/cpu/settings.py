@@ -21,7 +21,12 @@ _MEMORY_WEIGHT = 1.0 if WIDTH == 32 else 0.6
 
 @dataclass(frozen=True)
 class CpuSettings:
-    """*Work* counts multiply-adds. A pair is a (minimum, maximum) range. Times are from a Zen 5."""
+    """The tuning numbers that a `CpuBackend` holds.
+
+    *Work* counts multiply-adds. A tuple of two numbers is a (minimum, maximum) range. Costs and
+    times were measured on a Zen 5. The *screen* is the brute-force search of screen.py, which
+    shortlists rows by lower bounds on their distance.
+    """
 
     # Task sizes. A task must outlast the cost of handing it to a thread, yet end soon after Ctrl-C.
     task_work: int = TASK_WORK
