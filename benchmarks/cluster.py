@@ -1,8 +1,9 @@
-"""5-NN on 200,000 x 64 with one and two Dask workers, and the bytes that the cluster moves.
+"""Time a 5-NN search on one and two Dask workers, and count the bytes that they transfer.
 
     python -m benchmarks.cluster
 
-Rewrites the table in docs/dask.md. Run it on a quiet machine: it counts all loopback traffic.
+Rewrites the table in docs/performance.md. Run it on a quiet machine, because it counts all
+loopback traffic.
 """
 
 from functools import partial
@@ -28,9 +29,9 @@ def measure(backend, rows):
     X = synthetic(rows, 64)[0]
     job = partial(gpucx.kneighbors, X, 5, backend=backend)
     before = loopback_bytes()
-    found = job()[1]
+    indices = job()[1]
     moved = loopback_bytes() - before
-    assert np.array_equal(found, gpucx.kneighbors(X, 5, backend="cpu")[1])
+    assert np.array_equal(indices, gpucx.kneighbors(X, 5, backend="cpu")[1])
     return timed(backend, job, 2)[0], moved
 
 
@@ -45,7 +46,9 @@ def results():
                 if workers == 1:
                     one_worker = seconds
                 elif rows == ROWS:
-                    check_target("two workers against one", one_worker / seconds, least=1.8)
+                    check_target(
+                        "the speed-up of two workers over one", one_worker / seconds, at_least=1.8
+                    )
                     ratio += f"; **{one_worker / seconds:.2f}x** one worker"
                 megabytes = f"{moved / 1e6:.0f}"
                 yield f"{workers} worker(s)", f"{rows:,}", f"{seconds:.2f}", ratio, megabytes
@@ -53,4 +56,4 @@ def results():
 
 if __name__ == "__main__":
     table = print_table(("Where", "Rows", "Seconds", "Speed-up", "MB moved"), results())
-    publish("dask.md", "cluster", table)
+    publish("performance.md", "cluster", table)

@@ -1,9 +1,9 @@
-"""The selectors, the filter and the estimators that other Python libraries have too.
+"""Time the selectors, the NCR filter and the neighbour estimators against other libraries.
 
     python -m benchmarks.ecosystem [WORD ...]
 
-Needs the bench extra. With words, runs the cases whose names hold one of them; without, runs all
-and rewrites a table in docs/performance.md.
+Needs the bench extra. Given words, it runs only the cases whose names contain one. Otherwise it
+runs all the cases and rewrites a table in docs/performance.md.
 """
 
 import sys
@@ -28,11 +28,11 @@ CPU = gpucx.backends.CpuBackend()
 
 
 def binned(rows, columns):
-    """In four bins, so that no library cuts the columns its own way. Most say something."""
+    """Make mostly informative columns with four values, so no library needs to discretise them."""
     rng = np.random.default_rng(0)
-    causes = rng.normal(size=(rows, 10))
-    X = causes[:, rng.integers(10, size=columns)] * rng.random(columns) * 2
-    return quartiles(X + rng.normal(size=X.shape)), (causes.sum(axis=1) > 0).astype(int)
+    factors = rng.normal(size=(rows, 10))
+    X = factors[:, rng.integers(10, size=columns)] * rng.random(columns) * 2
+    return quartiles(X + rng.normal(size=X.shape)), (factors.sum(axis=1) > 0).astype(int)
 
 
 def selected(selector, X, y):
@@ -44,18 +44,19 @@ def same_columns(ours, theirs):
 
 
 def mrmr_race(X, y):
-    exact, frame = fast_select.mRMR(20, backend="cpu"), pd.DataFrame(X)
+    exact = fast_select.mRMR(20, backend="cpu")
+    frame = pd.DataFrame(X)
     by_correlation = partial(mrmr.mrmr_classif, frame, y, 20, n_jobs=1, show_progress=False)
     peers = [
         Peer("fast-select", lambda: exact.fit(X, y).top_features_, 5, np.array_equal),
-        # It scores by F-tests and correlations, so only its first column is the same.
+        # mrmr_selection uses F-tests and correlations, so only its first choice matches ours.
         Peer("mrmr_selection", by_correlation, 5, lambda ours, theirs: ours[0] == theirs[0]),
     ]
     return Race(selected(gpucx.selection.MRMR(20, threshold=0), X, y), peers)
 
 
 def fcbf_race(X, y):
-    # It visits the columns in the order given, which is the paper's only if they are sorted.
+    # scikit-feature visits the columns in the order given, so sort them by relevance first.
     X = X[:, np.argsort(-gpucx.selection.FCBF().fit(X, y).relevance_, kind="stable")].copy()
     peer = Peer("scikit-feature", lambda: FCBF.fcbf(X, y, mode="index"), 5, same_columns)
     return Race(selected(gpucx.selection.FCBF(threshold=0), X, y), [peer])
@@ -73,15 +74,14 @@ def multisurf_race(X, y):
 
     close = partial(np.allclose, atol=1e-4)
     compiled = fast_select.MultiSURF(backend="cpu", n_jobs=CPU.threads)
-    peers = [
-        Peer("fast-select", weights(compiled), 4, close),
-        Peer("skrebate", weights(skrebate.MultiSURF(n_jobs=CPU.threads)), 5, close),
-    ][: 2 if len(X) <= 1000 else 1]  # on more rows skrebate takes many minutes
+    peers = [Peer("fast-select", weights(compiled), 4, close)]
+    if len(X) <= 1000:  # skrebate takes many minutes on more rows
+        peers.append(Peer("skrebate", weights(skrebate.MultiSURF(n_jobs=CPU.threads)), 5, close))
     return Race(weights(gpucx.selection.MultiSURF(backend=CPU)), peers)
 
 
 def ncr_race(X, y):
-    y = y * (np.arange(len(y)) % 4 == 0)
+    y = y * (np.arange(len(y)) % 4 == 0)  # makes one class rare
     editor = under_sampling.EditedNearestNeighbours(kind_sel="mode", n_jobs=CPU.threads)
     theirs = under_sampling.NeighbourhoodCleaningRule(
         edited_nearest_neighbours=editor, n_jobs=CPU.threads
@@ -91,7 +91,7 @@ def ncr_race(X, y):
         theirs.fit_resample(X, y)
         return theirs.sample_indices_
 
-    # It lets a rare row vote for itself, and so removes some of what the paper's rule does.
+    # imbalanced-learn lets a rare row vote for itself, so it removes a subset of what we remove.
     peer = Peer("imbalanced-learn", kept, 5, lambda ours, theirs: np.isin(ours, theirs).all())
     ours = gpucx.filters.NCR(scale=None, backend=CPU)
     return Race(lambda: ours.fit(X, y).sample_indices_, [peer])

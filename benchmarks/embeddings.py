@@ -1,4 +1,4 @@
-"""Real sentence embeddings: WordNet's definitions and bank questions, through all-MiniLM-L6-v2."""
+"""Embed WordNet definitions and bank questions with all-MiniLM-L6-v2, as real benchmark data."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _BATCH = 32
 
 
 def embed(texts, threads=0):
-    """A float32 unit vector of 384 columns for each text. With no `threads`, uses every core."""
+    """Return a 384-column float32 unit vector for each text. `threads=0` uses every core."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
@@ -29,9 +29,9 @@ def embed(texts, threads=0):
     vectors = np.empty((len(texts), 384), np.float32)
     lengths = np.array([len(ids) for ids in tokens])
     for length in np.unique(lengths):  # texts of one length need no padding
-        alike = np.flatnonzero(lengths == length)
-        for batch in np.split(alike, range(_BATCH, len(alike), _BATCH)):
-            ids = np.array([tokens[at] for at in batch], np.int64)
+        same_length = np.flatnonzero(lengths == length)
+        for batch in np.split(same_length, range(_BATCH, len(same_length), _BATCH)):
+            ids = np.array([tokens[index] for index in batch], np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),
@@ -42,24 +42,25 @@ def embed(texts, threads=0):
 
 
 def wordnet_embeddings(count):
-    """Those of `count` definitions drawn at random, kept on disk. Needs Debian's wordnet-base."""
+    """Embed `count` random definitions, with a cache on disk. Needs Debian's wordnet-base."""
     path = _CACHE / f"wordnet-{count}.npy"
     if not path.exists():
         definitions = [
             line.split(" | ")[1].split(";")[0].strip()
             for part in ("noun", "verb", "adj", "adv")
             for line in (_WORDNET / f"data.{part}").read_text().splitlines()
-            if not line.startswith(" ")  # the licence
+            if not line.startswith(" ")  # indented lines are the licence
         ]
         chosen = np.random.default_rng(0).choice(len(definitions), count, replace=False)
         _CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(path, embed([definitions[at] for at in chosen]))
+        np.save(path, embed([definitions[index] for index in chosen]))
     return np.load(path)
 
 
 def question_embeddings():
-    """Those of the Banking77 questions, kept on disk, and their class codes."""
-    table, path = pd.read_csv(_QUESTIONS), _CACHE / "banking77.npy"
+    """Return the Banking77 questions' embeddings, which are cached on disk, and class codes."""
+    table = pd.read_csv(_QUESTIONS)
+    path = _CACHE / "banking77.npy"
     if not path.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
         np.save(path, embed(table.text.tolist()))

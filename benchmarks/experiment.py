@@ -1,4 +1,4 @@
-"""Saranya and Deepa's comparison of selectors and classifiers, at their sample sizes.
+"""Repeat Saranya and Deepa's comparison of selectors and classifiers, at their sample sizes.
 
     python -m benchmarks.experiment DATA_FOLDER
 
@@ -28,7 +28,7 @@ CLASSIFIERS = {
     "RBF SVM": lambda: TunedSVC("rbf", max_samples=400),
     "GRPF SVM": lambda: TunedSVC("grpf", max_samples=400),
 }
-# The paper's pairings.
+# The classifiers that the paper pairs with each selector.
 CURVES = {
     Relief: ("5-NN", "RBF SVM"),
     ParzenRelief: ("5-NN", "RBF SVM"),
@@ -42,7 +42,8 @@ class Split:
     """Training and test rows, with the test scores of every model tried on them."""
 
     def __init__(self, train, test):
-        (self.X, self.y), (self.X_test, self.y_test) = train, test
+        self.X, self.y = train
+        self.X_test, self.y_test = test
         self._scores = {}
 
     def score(self, columns, classifier):
@@ -68,11 +69,11 @@ def random_splits(path, training_rows, test_rows, seeds):
     X, y = read_table(path)
     for seed in range(seeds):
         rows = np.random.RandomState(seed).permutation(len(y))[: training_rows + test_rows]
-        yield Split(*((X.iloc[part], y.iloc[part]) for part in np.split(rows, [training_rows])))
+        yield Split(*((X.iloc[side], y.iloc[side]) for side in np.split(rows, [training_rows])))
 
 
 def selections(split):
-    """The columns that each selector keeps. Those that only rank keep as many as DCBFS does."""
+    """Return the columns that each selector keeps. The others keep as many as DCBFS does."""
     kept = {"DCBFS": DCBFS().fit(split.X, split.y).selected_}
     for tree in ("maximum", "minimum"):
         kept[f"DCBFS, {tree} tree"] = DCBFS(tree).fit(split.X, split.y).selected_
@@ -124,9 +125,9 @@ def accuracy_table(scores):
     }
 
     def cell(selector, data, score):
-        own = means.loc[selector, data].loc[list(CLASSIFIERS)]
-        count = f" ({own['features'].iloc[0]:.3g})" if score == "accuracy" else ""
-        return " / ".join(f"{value:.1f}" for value in own[score]) + count
+        by_classifier = means.loc[selector, data].loc[list(CLASSIFIERS)]
+        count = f" ({by_classifier['features'].iloc[0]:.3g})" if score == "accuracy" else ""
+        return " / ".join(f"{value:.1f}" for value in by_classifier[score]) + count
 
     rows = ([name, *(cell(name, *c) for c in cells.values())] for name in scores.selector.unique())
     return print_table(["selector", *cells], rows)

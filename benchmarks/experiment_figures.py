@@ -1,4 +1,4 @@
-"""The four figures of the experiment."""
+"""Draw the four figures of the experiment."""
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -22,12 +22,12 @@ STYLES = {
 
 
 def draw_accuracy(name, curves):
-    """Mean test accuracy against the number of features; for Heart, balanced accuracy too."""
+    """Plot test accuracy against the number of features, and balanced accuracy for Heart."""
     scores = ["accuracy", "balanced accuracy"] if name == "Heart" else ["accuracy"]
     figure = Figure(figsize=(5.5 + 2.5 * len(scores), 4), layout="constrained")
     for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
-        for (selector, classifier), own in curves.groupby(["selector", "classifier"], sort=False):
-            means = own.groupby("features")[score].mean()
+        for (selector, classifier), curve in curves.groupby(["selector", "classifier"], sort=False):
+            means = curve.groupby("features")[score].mean()
             label = f"{selector}, {classifier}"
             axes.plot(means, color=COLOURS[selector], label=label, **STYLES[classifier])
         axes.set(title=name, xlabel="features kept", ylabel=f"test {score}, %")
@@ -37,7 +37,7 @@ def draw_accuracy(name, curves):
 
 
 def draw_times(times):
-    """Each selector's median time to fit."""
+    """Plot each selector's median time to fit."""
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     medians = times.pivot_table("milliseconds", "data", "selector", aggfunc="median", sort=False)
     axes = medians.plot.bar(ax=figure.subplots(), color=COLOURS, rot=0, width=0.8, legend=False)

@@ -1,9 +1,10 @@
-"""Every feature through each interface, on real tables that nothing was tuned on.
+"""Time each feature on an array, on a DataFrame and through the command line.
 
-A ratio is the time over that of the same job on an array of numbers, the quickest way in. Commands
-run in this process, so they count reading and writing but not Python's start.
+    python -m benchmarks.interfaces
 
-python -m benchmarks.interfaces
+The ratios are relative to the array, which is the fastest input. Commands run in this process, so
+their times include reading and writing but not starting Python. Rewrites a table in
+docs/performance.md.
 """
 
 import contextlib
@@ -36,8 +37,8 @@ FEATURES = {
 }
 
 
-def seconds(job, *arguments):
-    """The best of as many runs as fit in a second."""
+def best_seconds(job, *arguments):
+    """Return the shortest of up to five runs, stopping once they add up to a second."""
     times = []
     while sum(times) < 1 and len(times) < 5:
         start = time.perf_counter()
@@ -49,7 +50,9 @@ def seconds(job, *arguments):
 
 def command(line, *files):
     name, *options = line.split()
-    assert run([name, *files, *options, *["--force"] * ("-o" in options)]) == 0
+    if "-o" in options:
+        options.append("--force")
+    assert run([name, *files, *options]) == 0
 
 
 def timings(name):
@@ -58,29 +61,32 @@ def timings(name):
     X.assign(label=y).to_csv("table.csv", index=False)
     for feature, (job, line) in FEATURES.items():
         job(X[:600], y[:600])  # so that no compiling is timed
-        times = {"array": seconds(job, array, y), "frame": seconds(job, X, y)}
+        times = {"array": best_seconds(job, array, y), "frame": best_seconds(job, X, y)}
         if line:
-            times["command"] = seconds(command, line, "table.csv")
+            times["command"] = best_seconds(command, line, "table.csv")
         yield feature, len(X), times
-    on_array, on_frame = (
-        gpucx.analysis.train(array, y).model,
-        gpucx.analysis.Model.load("out.gpucx"),
-    )
-    times = {"array": seconds(on_array.predict, array), "frame": seconds(on_frame.predict, X)}
-    times["command"] = seconds(command, "predict -o out.csv", "out.gpucx", "table.csv")
+    array_model = gpucx.analysis.train(array, y).model
+    frame_model = gpucx.analysis.Model.load("out.gpucx")
+    times = {
+        "array": best_seconds(array_model.predict, array),
+        "frame": best_seconds(frame_model.predict, X),
+    }
+    times["command"] = best_seconds(command, "predict -o out.csv", "out.gpucx", "table.csv")
     yield "predict", len(X), times
 
 
-def lines():
+def table_rows():
     for name in TABLES:
         for feature, rows, times in timings(name):
-            array, ways = times["array"], ("frame", "command")
-            ratios = (f"{times[way] / array:.1f}x" if way in times else "" for way in ways)
+            array = times["array"]
+            ratios = (
+                f"{times[way] / array:.1f}x" if way in times else "" for way in ("frame", "command")
+            )
             yield feature, f"{rows:,}", f"{array:.3f}", *ratios
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(Path(folder)):
-        table = print_table(("Feature", "Rows", "Array, s", "Frame", "Command"), lines())
+        table = print_table(("Feature", "Rows", "Array, s", "Frame", "Command"), table_rows())
     publish("performance.md", "interfaces", f"{table}\n\nMeasured on {CpuBackend().describe()}.")

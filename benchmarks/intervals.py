@@ -1,8 +1,8 @@
-"""How often the interval that `analyze` states covers the same model's score on fresh data.
+"""Measure how often the interval from `analyze` contains the model's score on fresh data.
 
-python -m benchmarks.intervals
+    python -m benchmarks.intervals
 
-Rewrites the table in docs/analysis.md.
+Rewrites the table in docs/methods.md.
 """
 
 import numpy as np
@@ -14,7 +14,8 @@ from benchmarks import leaky_tables as tables
 from benchmarks.common import print_table, publish
 from gpucx.analysis.labelled import LabelledRows
 
-SEEDS, FRESH_ROWS = 100, 20_000
+SEEDS = 100
+FRESH_ROWS = 20_000
 KINDS = {
     "independent rows": (tables.independent_rows, 600),
     "each row three times, with jitter": (tables.jittered_copies, 900),
@@ -25,7 +26,7 @@ KINDS = {
 
 
 def trial(make, rows, seed):
-    """For each way of scoring, its scores and the fresh score of its model."""
+    """Return a title suffix, the reported scores and the fresh score for each way of scoring."""
     rng = np.random.default_rng(seed)
     X, y = make(rows, rng)
     if make is tables.few_patterns:
@@ -36,23 +37,29 @@ def trial(make, rows, seed):
     fresh = balanced_accuracy_score(fresh_y, model.predict(fresh_X))
     if make is not tables.independent_rows:
         return [("", analysis.test, fresh)]
-    # What `gpucx predict` says of the whole file, of which the model has seen three quarters.
+    # Also score as `gpucx predict` would on the whole file, three quarters of which was trained on.
     probabilities = model.predict_proba(X)
-    again = LabelledRows.of(model, X, pd.Series(y), model.decide(probabilities), probabilities)
-    return [("", analysis.test, fresh), (", predicting the training file", again.test, fresh)]
+    rescored = LabelledRows.of(model, X, pd.Series(y), model.decide(probabilities), probabilities)
+    return [("", analysis.test, fresh), (", predicting the training file", rescored.test, fresh)]
 
 
-def lines(seeds):
+def table_rows(seeds):
     for kind, (make, rows) in KINDS.items():
-        for way in zip(*(trial(make, rows, seed) for seed in range(seeds)), strict=True):
+        for trials in zip(*(trial(make, rows, seed) for seed in range(seeds)), strict=True):
             reported, low, high, fresh = np.transpose(
-                [(test.balanced_accuracy, *test.interval, fresh) for _, test, fresh in way]
+                [(test.balanced_accuracy, *test.interval, fresh) for _, test, fresh in trials]
             )
             covered = (low <= fresh) & (fresh <= high)
-            figures = [np.mean(one) for one in (reported, fresh, covered, low > fresh)]
-            yield kind + way[0][0], *(f"{figure:.1%}" for figure in figures)
+            figures = [np.mean(values) for values in (reported, fresh, covered, low > fresh)]
+            yield kind + trials[0][0], *(f"{figure:.1%}" for figure in figures)
 
 
 if __name__ == "__main__":
-    header = "Table", "Reported", "Fresh", "Covered", "Too high"
-    publish("analysis.md", "intervals", print_table(header, lines(SEEDS)))
+    header = (
+        "Table",
+        "Reported score",
+        "Score on fresh rows",
+        "Interval contains it",
+        "Interval is too high",
+    )
+    publish("methods.md", "intervals", print_table(header, table_rows(SEEDS)))

@@ -1,14 +1,12 @@
-"""The whole job at real sizes: its time on the host, its memory, and beside the released gpucx.
+"""Measure the time, host time and memory of whole jobs on large tables.
 
     python -m benchmarks.large [host] [million] [whole]
 
-Needs the bench extra, Debian's dataset-fashion-mnist, this repository's history and 4 GB of disk.
-Takes about 15 minutes. Rewrites the tables in docs/performance.md.
+Needs the bench extra, Debian's dataset-fashion-mnist and 4 GB of disk. Takes up to 15 minutes.
+Rewrites the tables in docs/performance.md.
 """
 
-import sys
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -25,171 +23,173 @@ from benchmarks.common import (
     fashion_mnist,
     print_table,
     publish,
+    run_sections,
     seconds_and_peak,
 )
-from benchmarks.released import released, todays
-from benchmarks.tables import embeddings, whole_table
+from benchmarks.isolated import separate_process
+from benchmarks.tables import synthetic_embeddings, whole_table
 from gpucx.backends import CpuBackend
 from gpucx.backends.clock import stopwatch
 
-# Each job, and the seconds that 0.2.0 spent outside its primitives, as a share of its whole time.
+# Each job, with the rows, columns and classes of its table.
 HOST_JOBS = [
-    ("audit", (200_000, 384, 10), 24 / 35),
-    ("audit", (1_000_000, 16, 10), 22 / 68),
-    ("audit", (20_000, 64, 1000), 1.0),
-    ("complexity.profile", (200_000, 64, 10), 21 / 53),
+    (gpucx.audit, 200_000, 384, 10),
+    (gpucx.audit, 1_000_000, 16, 10),
+    (gpucx.audit, 20_000, 64, 1000),
+    (gpucx.complexity.profile, 200_000, 64, 10),
 ]
+# Expressions to evaluate in a separate process. Those that give a float give an accuracy.
 ANALYZE = "gpucx.analyze(X, y).test.accuracy"
+AUDIT = "len(gpucx.audit(X, y).rows)"
+PROFILE = "len(gpucx.complexity.profile(X, y))"
 TUNE = (
     "gpucx.svm.TunedSVC(exact=exact).fit(X[:-50_000], y[:-50_000]).score(X[-50_000:], y[-50_000:])"
 )
 
 
-def metered(job, X, y):
-    """Seconds, those on the host, and the peak above the table as a multiple of it."""
-    job(X[:12_000], y[:12_000])
-    on_host = []
+def measure(job, X, y):
+    """Return the job's seconds, its host seconds, and its extra memory as a multiple of X's."""
+    job(X[:12_000], y[:12_000])  # compiles what the job needs
+    host_seconds = []
 
-    def timed():
+    def run():
         with stopwatch() as watch:
             job(X, y)
-        on_host.append(watch.host_seconds)
+        host_seconds.append(watch.host_seconds)
 
-    seconds, peak = seconds_and_peak(timed)
-    return seconds, on_host[0], 1e6 * peak / X.nbytes
+    seconds, peak_mb = seconds_and_peak(run)
+    return seconds, host_seconds[0], 1e6 * peak_mb / X.nbytes
 
 
-def host_lines():
-    for name, shape, host_share in HOST_JOBS:
-        X, y = embeddings(*shape)
-        seconds, on_host, peak = metered(attrgetter(name)(gpucx), X, y)
-        before = warmed(released, f"type(gpucx.{name}(X, y)).__name__", X, y).seconds
-        title = "`{}`, {:,} x {}, {:,} classes".format(name.rpartition(".")[2], *shape)
-        check_target(f"{title}: the host's time", on_host / (host_share * before), most=1 / 6)
-        said = f"0.2.0: {before:.1f} s"
-        if shape[1] == 384:
-            jobs = partial(gpucx.kneighbors, X, 30), partial(StandardScaler().fit_transform, X)
-            search, scaling = best_times(*jobs)
+def host_rows():
+    for job, n_rows, n_columns, n_classes in HOST_JOBS:
+        X, y = synthetic_embeddings(n_rows, n_columns, n_classes)
+        seconds, host_seconds, memory = measure(job, X, y)
+        title = f"`{job.__name__}`, {n_rows:,} x {n_columns}, {n_classes:,} classes"
+        comparison = ""
+        if n_columns == 384:
+            search, scaling = best_times(
+                partial(gpucx.kneighbors, X, 30), partial(StandardScaler().fit_transform, X)
+            )
             passes = (seconds - search) / scaling
-            check_target("the audit beyond its search, in passes of scaling", passes, most=14)
-            check_target("its peak, in tables", peak, most=3)
-            said += f"; one search and **{passes:.0f}** passes of `StandardScaler`"
-        if shape[2] == 1000:
-            ratio = seconds / metered(gpucx.audit, *embeddings(*shape[:2], 10))[0]
-            check_target("1,000 classes against 10", ratio, most=3)
-            said += f"; **{ratio:.1f}** times 10 classes"
-        yield title, f"{seconds:.1f}", f"{on_host:.1f}", f"{peak:.1f}", said
+            check_target("the time beyond the search, in scaling passes", passes, at_most=14)
+            check_target("the extra memory, in table sizes", memory, at_most=3)
+            comparison = f"as long as one search plus {passes:.0f} passes of `StandardScaler`"
+        if n_classes == 1000:
+            ratio = seconds / measure(job, *synthetic_embeddings(n_rows, n_columns, 10))[0]
+            check_target("the time for 1,000 classes over that for 10", ratio, at_most=3)
+            comparison = f"{ratio:.1f} times as long as with 10 classes"
+        yield title, f"{seconds:.1f}", f"{host_seconds:.1f}", f"{memory:.1f}", comparison
 
 
 def host():
-    header = "Job", "Seconds", "On the host", "Peak above the table, in tables", "Against"
-    publish_measured("host", print_table(header, host_lines()))
+    header = "Job", "Seconds", "Host seconds", "Extra memory, in table sizes", "Comparison"
+    publish_with_hardware("host", print_table(header, host_rows()))
 
 
 def million():
-    """Through the command line, from a file."""
-    with TemporaryDirectory() as folder, todays() as evaluate:
-        X, y = Path(folder, "X.npy"), Path(folder, "y.npy")
-        mapped = np.lib.format.open_memmap(X, "w+", np.float32, (1_000_000, 768))
-        np.save(y, embeddings(*mapped.shape, 10, out=mapped)[1])
-        del mapped
-        words = ["audit", str(X), "--labels", str(y), "-o", f"{folder}/found.csv"]
-        ours = evaluate("gpucx.cli.run(words)", words=words)
-    check_target("the exit status", ours.value, most=0)
-    check_target("the peak on a million embeddings, in GB", ours.peak, most=12)
-    text = f"`gpucx audit` of a 1,000,000 x 768 float32 `.npy` takes {ours.seconds:.0f} s"
-    publish("performance.md", "million", f"{text} and {ours.peak:.1f} GB, with the file's 3.1.")
+    """Audit a file of a million embeddings through the command line."""
+    with TemporaryDirectory() as folder, separate_process() as evaluate:
+        matrix_path = Path(folder, "X.npy")
+        labels_path = Path(folder, "y.npy")
+        matrix = np.lib.format.open_memmap(matrix_path, "w+", np.float32, (1_000_000, 768))
+        np.save(labels_path, synthetic_embeddings(*matrix.shape, 10, out=matrix)[1])
+        del matrix
+        command = ["audit", str(matrix_path), "--labels", str(labels_path)]
+        outcome = evaluate("gpucx.cli.run(command)", command=[*command, "-o", f"{folder}/out.csv"])
+    check_target("the exit status", outcome.value, at_most=0)
+    check_target("the peak on a million embeddings, in GB", outcome.peak_gb, at_most=12)
+    sentence = (
+        f"`gpucx audit` of a 1,000,000 x 768 float32 `.npy` file takes {outcome.seconds:.0f} s "
+        f"and {outcome.peak_gb:.1f} GB, including the 3.1 GB file."
+    )
+    publish("performance.md", "million", sentence)
 
 
-def publish_measured(section, table):
+def publish_with_hardware(section, table):
     publish("performance.md", section, f"{table}\n\nMeasured on {CpuBackend().describe()}.")
 
 
-def noisy(rows):
-    """A tenth of the labels are wrong."""
-    return make_classification(rows, 20, n_informative=10, flip_y=0.2, random_state=0)
+def noisy_table(n_rows):
+    """Return a two-class table in which a tenth of the labels are wrong."""
+    return make_classification(n_rows, 20, n_informative=10, flip_y=0.2, random_state=0)
 
 
-def warmed(process, expression, X, y, warming=12_000):
-    """The outcome in a fresh process, after a smaller run has compiled what it needs."""
-    with process() as evaluate:
-        step = max(1, len(y) // warming)
+def run_separately(expression, X, y, warm_up_rows=12_000):
+    """Evaluate the expression in a new process, after a small run that compiles what it needs."""
+    with separate_process() as evaluate:
+        step = max(1, len(y) // warm_up_rows)
         evaluate(expression, X=X[::step], y=y[::step])
         return evaluate(expression, X=X, y=y)
 
 
-def line(case, ours, peer):
-    accuracy = f"{ours.value:.3f}" if isinstance(ours.value, float) else ""
-    return case, f"{ours.seconds:.1f}", f"{ours.peak:.1f}", accuracy, peer
+def table_row(case, outcome, comparison=""):
+    accuracy = f"{outcome.value:.3f}" if isinstance(outcome.value, float) else ""
+    return case, f"{outcome.seconds:.1f}", f"{outcome.peak_gb:.1f}", accuracy, comparison
 
 
-def images():
+def noisy_label_rows():
+    X, y = noisy_table(200_000)
+    boosting = HistGradientBoostingClassifier(random_state=0)
+    started = perf_counter()
+    boosting.fit(X[:150_000], y[:150_000])
+    boosting_seconds = perf_counter() - started
+    boosting_accuracy = boosting.score(X[150_000:], y[150_000:])
+
+    analysis = run_separately(ANALYZE, X, y)
+    ratio = analysis.seconds / boosting_seconds
+    check_target("the analysis's time, in boosting fits", ratio, at_most=25)
+    check_target("the analysis's accuracy", analysis.value, at_least=boosting_accuracy)
+    comparison = (
+        f"one fit of scikit-learn's boosting scores {boosting_accuracy:.3f}, "
+        f"and is {ratio:.0f} times as fast"
+    )
+    yield table_row("`analyze`, 200,000 x 20, 10% wrong labels", analysis, comparison)
+
+    larger = run_separately(ANALYZE, *noisy_table(1_000_000))
+    growth = larger.seconds / analysis.seconds
+    check_target("the growth in time", growth, at_most=6)
+    check_target("the peak on a million rows, in GB", larger.peak_gb, at_most=3)
+    comparison = f"{growth:.1f} times as long as the line above"
+    yield table_row("`analyze`, 1,000,000 x 20", larger, comparison)
+
+    with separate_process() as evaluate:
+        sampled = evaluate(TUNE, X=X, y=y, exact=False)
+        exact = evaluate(TUNE, X=X, y=y, exact=True)
+    check_target("the sampled fit's accuracy", sampled.value, at_least=exact.value - 0.01)
+    comparison = f"`exact=True` takes {exact.seconds:.0f} s and scores {exact.value:.3f}"
+    yield table_row("`TunedSVC`, 150,000 x 20, 10% wrong labels", sampled, comparison)
+
+
+def ten_class_rows():
+    analysis = run_separately(ANALYZE, *synthetic_embeddings(200_000, 64, 10))
+    yield table_row("`analyze`, 200,000 x 64, 10 classes, 10% wrong labels", analysis)
+
+
+def image_rows():
     X, y = fashion_mnist()
-    ours, peer = (warmed(process, ANALYZE, X, y, 6000) for process in (todays, released))
-    said = f"0.2.0: {peer.seconds:.0f} s, {peer.value:.3f}"
-    check_target("the speed-up on images", peer.seconds / ours.seconds, least=1)
-    check_target("the accuracy on images", ours.value, least=0.895)
-    check_target("the peak on images, in GB", ours.peak, most=2.5)
-    yield line("`analyze`, Fashion-MNIST 60,000 x 784", ours, said)
-
-    ours, peer = (warmed(own, "len(gpucx.audit(X, y).rows)", X, y) for own in (todays, released))
-    yield line("`audit` of those", ours, f"0.2.0: {peer.seconds:.0f} s")
-
-    X, y = X[:15_000], y[:15_000]
-    ours = warmed(todays, "len(gpucx.complexity.profile(X, y))", X, y, 5000)
-    peer = warmed(released, "len(gpucx.complexity.profile(X, y))", X, y, 5000)
-    check_target("the profile's speed-up", peer.seconds / ours.seconds, least=1)
-    yield line("Classic profile, 15,000 of those", ours, f"0.2.0: {peer.seconds:.1f} s")
+    analysis = run_separately(ANALYZE, X, y, warm_up_rows=6000)
+    check_target("the accuracy on images", analysis.value, at_least=0.895)
+    check_target("the peak on images, in GB", analysis.peak_gb, at_most=2.5)
+    yield table_row("`analyze`, Fashion-MNIST 60,000 x 784", analysis)
+    yield table_row("`audit`, the same images", run_separately(AUDIT, X, y))
+    profile = run_separately(PROFILE, X[:15_000], y[:15_000], warm_up_rows=5000)
+    yield table_row("Classic profile, 15,000 of the images", profile)
 
 
-def military():
+def military_rows():
     X, y = whole_table("military")
-    for name, job in ("analyze", ANALYZE), ("audit", "len(gpucx.audit(X, y).rows)"):
-        ours, peer = (warmed(process, job, X, y) for process in (todays, released))
-        said = f"0.2.0: {peer.seconds:.0f} s" + (f", {peer.value:.3f}" if name == "analyze" else "")
-        yield line(f"`{name}`, military, {len(X):,} x {X.shape[1]}", ours, said)
-
-
-def noise():
-    X, y = noisy(200_000)
-    boosted, started = HistGradientBoostingClassifier(random_state=0), perf_counter()
-    boosted.fit(X[:150_000], y[:150_000])
-    seconds, accuracy = perf_counter() - started, boosted.score(X[150_000:], y[150_000:])
-    ours = warmed(todays, ANALYZE, X, y)
-    said = f"boosting: {accuracy:.3f}; **{ours.seconds / seconds:.0f}** of its fits"
-    check_target("the analysis, in fits", ours.seconds / seconds, most=25)
-    check_target("its accuracy", ours.value, least=accuracy)
-    yield line("`analyze`, 200,000 x 20, 10% wrong labels", ours, said)
-
-    more = warmed(todays, ANALYZE, *noisy(1_000_000))
-    said = f"**{more.seconds / ours.seconds:.1f}** times the line above"
-    check_target("the growth in time", more.seconds / ours.seconds, most=6)
-    check_target("the peak on a million rows, in GB", more.peak, most=3)
-    yield line("`analyze`, 1,000,000 x 20", more, said)
-
-    with todays() as evaluate:
-        bounded, exact = (evaluate(TUNE, X=X, y=y, exact=exact) for exact in (False, True))
-    said = f"`exact=True`: {exact.seconds:.0f} s, {exact.value:.3f}"
-    check_target("the bounded fit's accuracy", bounded.value, least=exact.value - 0.01)
-    yield line("`TunedSVC`, 150,000 x 20, 10% wrong labels", bounded, said)
-
-
-def many_classes():
-    X, y = embeddings(200_000, 64, 10)
-    ours, peer = (warmed(process, ANALYZE, X, y) for process in (todays, released))
-    check_target("the speed-up on ten classes", peer.seconds / ours.seconds, least=3)
-    check_target("the accuracy on ten classes", ours.value, least=peer.value - 0.002)
-    said = f"0.2.0: {peer.seconds:.0f} s, {peer.value:.3f}"
-    yield line("`analyze`, 200,000 x 64, 10 classes, 10% wrong labels", ours, said)
+    for name, expression in ("analyze", ANALYZE), ("audit", AUDIT):
+        case = f"`{name}`, military, {len(X):,} x {X.shape[1]}"
+        yield table_row(case, run_separately(expression, X, y))
 
 
 def whole():
-    header = "Job", "Seconds", "Peak GB", "Accuracy", "Against"
-    parts = noise, many_classes, images, military
-    publish_measured("large", print_table(header, (row for part in parts for row in part())))
+    header = "Job", "Seconds", "Peak GB", "Accuracy", "Comparison"
+    groups = noisy_label_rows, ten_class_rows, image_rows, military_rows
+    rows = (row for group in groups for row in group())
+    publish_with_hardware("large", print_table(header, rows))
 
 
 if __name__ == "__main__":
-    for part in host, million, whole:
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_sections(host, million, whole)

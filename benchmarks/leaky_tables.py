@@ -1,6 +1,7 @@
-"""Made-up tables on which a random split flatters. Each maker takes a count and a Generator.
+"""Synthetic tables on which a random split gives a score that is too high.
 
-Calling a maker again gives new subjects, and so a model's score on fresh data.
+Each function takes a number of rows and a Generator. Calling it again gives new subjects, on which
+a model's true score can be measured.
 """
 
 import numpy as np
@@ -8,27 +9,29 @@ import pandas as pd
 
 
 def independent_rows(rows, rng):
-    """No leak: the reference for the others."""
+    """A table with no leak, as a reference for the others."""
     X = rng.normal(size=(rows, 8))
-    return pd.DataFrame(X).add_prefix("x"), (
-        X[:, 0] + X[:, 1] + 1.5 * rng.normal(size=rows) > 0
-    ) * 1
+    y = X[:, 0] + X[:, 1] + 1.5 * rng.normal(size=rows) > 0
+    return pd.DataFrame(X).add_prefix("x"), y.astype(int)
 
 
 def jittered_copies(rows, rng, jitter=1e-6):
+    """Each row appears three times, with a little noise added."""
     X, y = independent_rows(rows // 3, rng)
     copies = X.loc[X.index.repeat(3)].reset_index(drop=True)
     return copies + jitter * rng.normal(size=copies.shape), y.repeat(3)
 
 
 def patients(rows, rng, visits=4):
-    """Age and height never change, weight and cholesterol a little, and the visit freely."""
+    """Several visits by each patient. Age and height are fixed, and other values vary a little."""
     count = rows // visits
     patient = np.arange(count).repeat(visits)
     age = rng.integers(18, 80, count)
 
-    def measured(mean, between, within):
-        return rng.normal(mean, between, count)[patient] + within * rng.normal(size=len(patient))
+    def measured(mean, between_sd, within_sd):
+        return rng.normal(mean, between_sd, count)[patient] + within_sd * rng.normal(
+            size=len(patient)
+        )
 
     columns = {
         "age": age[patient],
@@ -38,7 +41,7 @@ def patients(rows, rng, visits=4):
         "visit": np.tile(np.arange(visits), count),
     }
     ill = (age - 50) / 18 + 1.5 * rng.normal(size=count) > 0
-    return pd.DataFrame(columns), ill[patient] * 1
+    return pd.DataFrame(columns), ill[patient].astype(int)
 
 
 def customers(rows, rng, name="customer"):
@@ -53,13 +56,13 @@ def customers(rows, rng, name="customer"):
 
 
 def few_patterns(rows, rng):
-    """Four discrete columns, and a rare class that leans on the first."""
+    """Four discrete columns, and a rare class that depends weakly on the first."""
     X = pd.DataFrame(rng.integers(4, size=(rows, 4))).add_prefix("x")
-    return X, (rng.random(rows) < 0.02 + 0.01 * X.x0.to_numpy()) * 1
+    return X, (rng.random(rows) < 0.02 + 0.01 * X.x0.to_numpy()).astype(int)
 
 
 def oversampled(X, y, rng):
-    """With the rare class copied at random until it is as large as the other."""
+    """Copy random rows of the rare class until both classes are the same size."""
     extra = rng.choice(np.flatnonzero(y), np.count_nonzero(y == 0) - np.count_nonzero(y))
     rows = rng.permutation(np.append(np.arange(len(y)), extra))
     return X.iloc[rows].reset_index(drop=True), y[rows]

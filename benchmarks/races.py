@@ -1,4 +1,4 @@
-"""Timing gpucx beside its peers, interleaved in one process, once their answers are checked."""
+"""Check that gpucx and its peers give the same answer, then time them in turns in one process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from benchmarks.common import best_times, check_target
 class Peer:
     name: str
     job: Callable
-    target: float
-    agrees: Callable  # of our answer and theirs
+    target: float  # the speed-up over this peer that gpucx should reach
+    agrees: Callable  # takes our answer and the peer's, and says whether they match
 
 
 @dataclass
@@ -27,22 +27,22 @@ class Race:
 
 @cache
 def ceiling(dtype):
-    """Multiply-adds a second in a large matrix product."""
+    """Measure the multiply-adds per second of a large matrix product."""
     square = np.ones((3000, 3000), dtype)
     return 3000**3 / best_times(lambda: square @ square)[0]
 
 
 def run(name, race):
-    """A line for each peer: the case, our seconds and share of the ceiling, then its figures."""
+    """Yield a table row for each peer. Only the first row has the case and gpucx's figures."""
     answer = race.ours()
     differing = [peer for peer in race.peers if not peer.agrees(answer, peer.job())]
     assert len(differing) <= len(race.peers) // 3, f"{name}: the peers give another answer"
     jobs = race.ours, *(peer.job for peer in race.peers)
-    ours, *theirs = best_times(*jobs, rounds=7, patience=8)
-    share = f"{race.products / ours / ceiling(race.dtype):.0%}" if race.products else ""
-    lead = name, f"{ours:.3f}", share
+    ours, *theirs = best_times(*jobs, rounds=7, max_seconds=8)
+    of_ceiling = f"{race.products / ours / ceiling(race.dtype):.0%}" if race.products else ""
+    first_cells = name, f"{ours:.3f}", of_ceiling
     for peer, seconds in zip(race.peers, theirs, strict=True):
-        check_target(f"{name}, against {peer.name}", seconds / ours, least=peer.target)
+        check_target(f"{name}, against {peer.name}", seconds / ours, at_least=peer.target)
         remark = " (its answer differs)" if peer in differing else ""
-        yield *lead, peer.name + remark, f"{seconds:.3f}", f"**{seconds / ours:.1f}x**"
-        lead = "", "", ""
+        yield *first_cells, peer.name + remark, f"{seconds:.3f}", f"**{seconds / ours:.1f}x**"
+        first_cells = ("",) * 3

@@ -1,6 +1,8 @@
 """Time `read_table` against pandas, and a small command against importing scikit-learn.
 
-Run as `python -m benchmarks.reading`; it rewrites the tables in docs/files.md and docs/commands.md.
+    python -m benchmarks.reading
+
+Rewrites two tables in docs/performance.md.
 """
 
 import os
@@ -19,8 +21,9 @@ from benchmarks.common import best_times, check_target, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
 
-ROWS, COLUMNS = 1_000_000, 50
-SHEET = 30_000, 10
+ROWS = 1_000_000
+COLUMNS = 50
+SHEET_SHAPE = 30_000, 10
 
 
 def write_csv(path, missing):
@@ -34,7 +37,7 @@ def write_csv(path, missing):
     csv.write_csv(pa.table(columns), path, csv.WriteOptions(quoting_style="none"))
 
 
-def reading(path):
+def csv_rows(path):
     for case, missing in [("no cell missing", None), ("1% of cells `NA`", "NA")]:
         write_csv(path, missing)
         X, _ = read_table(path)
@@ -46,13 +49,13 @@ def reading(path):
             lambda: pd.read_csv(path),
             rounds=5,
         )
-        check_target(f"the ratio with {case}", ours / arrow, most=1.2)
-        yield f"CSV, {case}", *compared(ours, arrow, default)
+        check_target(f"the ratio with {case}", ours / arrow, at_most=1.2)
+        yield f"CSV, {case}", *format_times(ours, arrow, default)
 
 
-def workbook(path):
+def workbook_row(path):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=SHEET).round(6)).add_prefix("f")
+    X = pd.DataFrame(rng.normal(size=SHEET_SHAPE).round(6)).add_prefix("f")
     X.assign(label=rng.choice(["cat", "dog", "owl"], len(X))).to_excel(path, index=False)
     assert np.array_equal(read_table(path)[0], X)
     times = best_times(
@@ -61,14 +64,14 @@ def workbook(path):
         lambda: pd.read_excel(path, engine="openpyxl"),
         rounds=5,
     )
-    return "xlsx", *compared(*times)
+    return "xlsx", *format_times(*times)
 
 
-def compared(ours, fast, default):
+def format_times(ours, fast, default):
     return f"{ours:.2f} s", f"{fast:.2f} s", f"{ours / fast:.2f}", f"{default:.2f} s"
 
 
-def starting():
+def start_up_rows():
     def python(*arguments):
         return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
@@ -81,8 +84,8 @@ def starting():
     *ours, reference = best_times(
         *jobs, first_run, python("-c", "import pandas, sklearn.svm"), rounds=5
     )
-    check_target("later analyses of the digits, in imports", ours[-2] / reference, most=2.5)
-    check_target("the first, in imports", ours[-1] / reference, most=9)
+    check_target("a later analysis's time over the import's", ours[-2] / reference, at_most=2.5)
+    check_target("the first analysis's time over the import's", ours[-1] / reference, at_most=9)
     titles = [*(f"`gpucx {command}`" for command in commands), "The same, with nothing compiled"]
     for title, seconds in zip(titles, ours, strict=True):
         yield title, f"{seconds:.2f} s", f"{seconds / reference:.2f}"
@@ -91,11 +94,11 @@ def starting():
 def main():
     machine = f"\n\nMeasured on {CpuBackend().describe()}, with pandas {pd.__version__}."
     header = ["Command", "Time", "Ratio to `import pandas, sklearn.svm`"]
-    publish("commands.md", "starting", print_table(header, starting()) + machine)
+    publish("performance.md", "starting", print_table(header, start_up_rows()) + machine)
     header = ["File", "`read_table`", "pandas, fast engine", "Ratio", "pandas, default engine"]
     with tempfile.TemporaryDirectory() as folder:
-        rows = [*reading(Path(folder, "table.csv")), workbook(Path(folder, "table.xlsx"))]
-        publish("files.md", "reading", print_table(header, rows) + machine)
+        rows = [*csv_rows(Path(folder, "table.csv")), workbook_row(Path(folder, "table.xlsx"))]
+        publish("performance.md", "reading", print_table(header, rows) + machine)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The profiles of the study's data sets, among which reports place each measure.
+"""Profile the study's data sets, so that reports can compare a table's measures with theirs.
 
     python -m benchmarks.reference_profiles
 
@@ -24,7 +24,7 @@ if __name__ == "__main__":
     for convention in CONVENTIONS:
         profiles = [profile(X, y, convention=convention) for X, y in tables.values()]
         lines = [
-            f'  "{name}": {json.dumps([rounded(one[name]) for one in profiles], allow_nan=False)}'
+            f'  "{name}": {json.dumps([rounded(p[name]) for p in profiles], allow_nan=False)}'
             for name in profiles[0]
         ]
         sections.append(f' "{convention}": {{\n' + ",\n".join(lines) + "\n }")

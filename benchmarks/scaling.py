@@ -1,9 +1,9 @@
-"""How time and memory grow on the CPU: with ten times the rows, with ties, and with clusters.
+"""Measure how time and memory on the CPU grow with more rows, with ties and with clusters.
 
     python -m benchmarks.scaling [WORD ...]
 
-With words, runs the cases whose names hold one of them; without, runs all and rewrites the table
-in docs/performance.md.
+Given words, it runs only the cases whose names contain one. Otherwise it runs all the cases and
+rewrites the table in docs/performance.md.
 """
 
 import sys
@@ -66,12 +66,12 @@ CASES = [
 
 
 def tied(X):
-    """Two values a column, one of them rare, so that most distances tie and many rows repeat."""
+    """Reduce each column to a common and a rare value, so that distances tie and rows repeat."""
     return (X > 1).astype(float)
 
 
 def clustered(X):
-    """Twenty clusters, each a thousand deviations from the others."""
+    """Move the rows into twenty clusters, about a thousand standard deviations apart."""
     rng = np.random.default_rng(0)
     return X + 1000 * rng.normal(size=(20, X.shape[1]))[rng.integers(20, size=len(X))]
 
@@ -96,7 +96,7 @@ def results(words):
 
 
 if __name__ == "__main__":
-    header = "Case", "As given", "Tied", "Clustered", "Ten times the rows"
+    header = "Case", "Plain data", "Tied", "Clustered", "Ten times the rows"
     table = print_table(header, results(sys.argv[1:]))
     if not sys.argv[1:]:
         publish("performance.md", "scaling", table)

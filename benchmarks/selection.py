@@ -1,8 +1,8 @@
-"""The selectors on wide, long and heavily tied tables.
+"""Time the selectors on wide, long and heavily tied tables.
 
     python -m benchmarks.selection DATA_FOLDER
 
-The folder holds leukemia.csv. Needs 4 GB of memory. Rewrites the table in docs/selection.md.
+The folder holds leukemia.csv. Needs 4 GB of memory. Rewrites a table in docs/performance.md.
 """
 
 import argparse
@@ -20,9 +20,10 @@ CPU = CpuBackend()
 
 
 def gaussian(rows, columns):
-    """Two classes whose means differ, by up to one deviation, in a quarter of the columns."""
+    """Two classes whose means differ by up to 1 in a quarter of the unit-variance columns."""
     rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((rows, columns)), rng.integers(0, 2, rows)
+    X = rng.standard_normal((rows, columns))
+    y = rng.integers(0, 2, rows)
     X[:, : columns // 4] += y[:, None] * rng.random(columns // 4)
     return X, y
 
@@ -34,13 +35,13 @@ def binary(rows, columns):
 
 def measure(selector, kind, X, y):
     selector.set_params(backend=CPU)
-    [whole] = best_times(lambda: selector.fit(X, y))
+    [seconds] = best_times(lambda: selector.fit(X, y))
     tracemalloc.start()
     selector.fit(X, y)
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     table = "{:,} x {:,}, ".format(*X.shape) + kind
-    return type(selector).__name__, table, f"{whole:.3g}", f"{megabytes:.0f}"
+    return type(selector).__name__, table, f"{seconds:.3g}", f"{megabytes:.0f}"
 
 
 def measurements(folder):
@@ -58,7 +59,7 @@ def main():
     parser.add_argument("folder", type=Path, metavar="DATA_FOLDER")
     rows = measurements(parser.parse_args().folder)
     table = print_table(["selector", "table", "seconds", "peak MB"], rows)
-    publish("selection.md", "speed", f"Measured on {CPU.describe()}.\n\n{table}")
+    publish("performance.md", "speed", f"Measured on {CPU.describe()}.\n\n{table}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""Models of real text, beside TF-IDF with logistic regression. Needs ../shared/data/text.
+"""Compare `train` with TF-IDF and logistic regression on tables that have free text.
 
-python -m benchmarks.text
+    python -m benchmarks.text
+
+Needs ../shared/data/text. Rewrites a table in docs/models.md.
 """
 
 import time
@@ -33,39 +35,39 @@ CASES = {
 }
 
 
-def peer(X, texts, longest, cost):
+def peer(X, texts, max_ngram, C):
     others = X.drop(columns=texts)
     numeric = others.select_dtypes("number").columns.tolist()
     columns = make_column_transformer(
-        *((TfidfVectorizer(ngram_range=(1, longest), sublinear_tf=True), name) for name in texts),
+        *((TfidfVectorizer(ngram_range=(1, max_ngram), sublinear_tf=True), name) for name in texts),
         (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numeric),
         (OneHotEncoder(handle_unknown="ignore"), others.columns.drop(numeric).tolist()),
     )
-    return make_pipeline(columns, LogisticRegression(C=cost, max_iter=300))
+    return make_pipeline(columns, LogisticRegression(C=C, max_iter=300))
 
 
-def lines():
-    for case, (name, texts, whole) in CASES.items():
+def table_rows():
+    for case, (name, texts, use_other_columns) in CASES.items():
         table = pd.read_csv(FOLDER / f"{name}.csv.gz")
         y = table.pop("label")
         X, X_test, y, y_test = train_test_split(
-            table if whole else table[texts], y, stratify=y, random_state=0
+            table if use_other_columns else table[texts], y, stratify=y, random_state=0
         )
         start = time.perf_counter()
         model = train(X, y, goal="accuracy").model
         seconds = time.perf_counter() - start
         # The peer gets the best of four settings, chosen on the test rows themselves.
         best = max(
-            peer(X, texts, longest, cost).fit(X, y).score(X_test, y_test)
-            for longest in (1, 2)
-            for cost in (3, 30)
+            peer(X, texts, max_ngram, C).fit(X, y).score(X_test, y_test)
+            for max_ngram in (1, 2)
+            for C in (3, 30)
         )
         ours = model.score(X_test, y_test)
-        check_target(f"{case}: accuracy", ours, least=best - 0.02)
+        check_target(f"{case}: accuracy", ours, at_least=best - 0.02)
         yield case, f"{len(table):,}", f"{ours:.1%}", f"{best:.1%}", f"{seconds:.0f}"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header = "Table", "Rows", "gpucx", "Logistic regression", "gpucx, s"
-    publish("models.md", "text", print_table(header, lines()))
+    publish("models.md", "text", print_table(header, table_rows()))

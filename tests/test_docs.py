@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run, and their links lead somewhere."""
+"""Run the examples in the README and the docs, and check their links."""
 
 import json
 import re
@@ -43,8 +43,9 @@ def test_readme_commands_run(tmp_path, monkeypatch):
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("gpucx ")]
     assert len(commands) > 5
     for command in commands:
-        brief = ["--rows", "50"] if command[0] == "bench" else []
-        assert run([*command, *brief]) == 0, command
+        if command[0] == "bench":
+            command.extend(["--rows", "50"])  # keeps the benchmark short
+        assert run(command) == 0, command
 
 
 def test_every_public_name_is_in_the_reference_and_reachable_after_a_bare_import():
@@ -70,6 +71,14 @@ def test_the_gpu_notebook_runs(capsys, monkeypatch):
 
 
 @each_page
-def test_links_lead_somewhere(page):
+def test_linked_files_exist(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_benchmark_has_a_place_for_its_table():
+    scripts = "".join(script.read_text() for script in (ROOT / "benchmarks").glob("*.py"))
+    places = re.findall(r'publish\("([\w.]+)", "([\w-]+)"', scripts)
+    assert len(places) > 15
+    for page, section in places:
+        assert f"<!-- {section} -->" in (ROOT / "docs" / page).read_text(), (page, section)
