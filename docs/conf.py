@@ -1,4 +1,4 @@
-"""The manual as a site: sphinx-build docs build/site."""
+"""Sphinx settings. Build the manual with `sphinx-build docs build/site`."""
 
 import gpucx
 
@@ -16,9 +16,9 @@ autodoc_default_options = {"members": True, "inherited-members": "Mapping, tuple
 
 
 def setup(app):
-    app.connect("autodoc-skip-member", _is_scikit_learns)
+    app.connect("autodoc-skip-member", _skip_sklearn_members)
 
 
-def _is_scikit_learns(app, what, name, member, skip, options):
-    """Its own manual covers the methods that every estimator inherits."""
+def _skip_sklearn_members(app, what, name, member, skip, options):
+    """Leave out the methods inherited from scikit-learn, which its own manual covers."""
     return (getattr(member, "__module__", None) or "").startswith("sklearn") or None
