@@ -1,9 +1,13 @@
-"""Weighing several models' class scores into one set of probabilities.
+"""Stacking: combine the class scores of several models into one set of probabilities.
 
     p = softmax(sum(weight * scores) + bias), with no weight below 0
 
-The fit maximises the likelihood of the labels of rows that the models did not train on. With one
-model of two classes this is Platt's scaling. The scores must be on the device, if any.
+The weights and biases maximise the likelihood of held-out labels, under a Gaussian prior. With one
+model and two classes this is Platt scaling. The audit, `TunedSVC` and `Model` all use this fit.
+
+Arrays are laid out as (classes, rows), because summing along a short last axis is slow. Shapes use
+K for the number of classes, and C for the number of scores that each row has: either all K, or a
+few *candidate* classes of its own. The work runs wherever the scores are, on the host or a device.
 """
 
 from typing import NamedTuple, Self
@@ -16,16 +20,20 @@ from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
 
-USUAL_SVM_WEIGHT = 1.5  # of an SVM's margins, before any row is seen
-LEAST_WEIGHT = 0.01  # so that a model which failed on a few rows still ranks new ones
-_MOST_STEPS = 100
+USUAL_SVM_WEIGHT = 1.5  # the prior mean of the weight on an SVM's margins
+LEAST_WEIGHT = 0.01  # callers clip to this, so that a model fitted a weight of 0 still ranks rows
+_LBFGS_OPTIONS = {"maxiter": 100, "gtol": 1e-3, "ftol": 1e-10}
 
 
 class Scored(NamedTuple):
-    """Each model's scores for n rows. Classes go down, since sums along a short row are slow."""
+    """Each model's class scores for n rows.
 
-    scores: Array  # (models, C, n)
-    candidates: Array | None = None  # (C, n) the class of each score, if not all in order
+    If there are `candidates`, each row's last one is the extra class K, which stands for every
+    class that is not among the others.
+    """
+
+    scores: Array  # (n_models, C, n)
+    candidates: Array | None = None  # (C, n) the class of each score; None for all, in order
 
     def take(self, rows: Indices | slice) -> "Scored":
         candidates = None if self.candidates is None else self.candidates[:, rows]
@@ -37,14 +45,14 @@ class Scored(NamedTuple):
             return namespace(self.scores).arange(self.scores.shape[1])[:, None]
         return self.candidates
 
-    def is_class(self, labels: Array, classes: int) -> Array:
-        """Which score is for each row's label, (C, n). Class number `classes` is for any other."""
-        found = self.classes() == labels
-        return found | ((self.classes() == classes) & ~found.any(axis=0))
+    def is_class(self, labels: Array, n_classes: int) -> Array:
+        """A one-hot mask (C, n) of the labels. One that is not a candidate counts as class K."""
+        is_label = self.classes() == labels
+        return is_label | ((self.classes() == n_classes) & ~is_label.any(axis=0))
 
 
 class Prior(NamedTuple):
-    """How many rows the prior on each part of a stack is worth."""
+    """The strength of the L2 penalty on each field of a `Stack`, in pseudo-observations."""
 
     weights: float = 0.25
     biases: float = 0.01
@@ -52,34 +60,42 @@ class Prior(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """The parameters of that formula."""
+    """The parameters of the softmax.
 
-    weights: Floats  # (models,)
-    biases: Floats  # (K,)
-    mixing: Floats | None = None  # (K, K) adds this times the models' mean, centred scores
+    The optional `mixing` matrix lets one class's score raise or lower another's: it is multiplied
+    by the models' mean scores, centred over the classes, and the product is added to the logits.
+    """
+
+    weights: Floats  # (n_models,)
+    biases: Floats  # (K,), or (K + 1,) with candidates
+    mixing: Floats | None = None  # (K, K)
 
     @classmethod
-    def even(cls, scored: Scored, classes: int, *, mixing: bool = False) -> Self:
-        """The models' mean. Candidates have one class more, which stands for all the rest."""
-        models, dense = len(scored.scores), scored.candidates is None
-        matrix = np.zeros((classes, classes)) if mixing and dense else None
-        return cls(np.full(models, 1 / models), np.zeros(classes + (not dense)), matrix)
+    def uniform(cls, scored: Scored, n_classes: int, *, mixing: bool = False) -> Self:
+        """The stack that averages the models. Scores of candidates get no mixing matrix."""
+        n_models = len(scored.scores)
+        weights = np.full(n_models, 1 / n_models)
+        if scored.candidates is not None:
+            return cls(weights, np.zeros(n_classes + 1))
+        matrix = np.zeros((n_classes, n_classes)) if mixing else None
+        return cls(weights, np.zeros(n_classes), matrix)
 
-    def losses(self, scored: Scored, likelihoods: Array) -> Array:
-        """Each row's log loss. See `fitted`."""
+    def log_losses(self, scored: Scored, likelihoods: Array) -> Array:
+        """Each row's negative log likelihood. `likelihoods` is as in `fitted`."""
         marginal = (self.probabilities(scored) * likelihoods).sum(axis=0)
         return -namespace(marginal).log(marginal + 1e-300)
 
     def probabilities(self, scored: Scored) -> Array:
-        """p, (C, n)."""
-        xp, (models, slots, rows) = namespace(scored.scores), scored.scores.shape
+        """The probability of each scored class, (C, n)."""
+        xp = namespace(scored.scores)
+        n_models, n_scores, n_rows = scored.scores.shape
         scores = scored.scores.astype(np.float64, copy=False)
-        logits = xp.matmul(xp.asarray(self.weights), scores.reshape(models, -1))
-        logits = logits.reshape(slots, rows)
+        logits = xp.matmul(xp.asarray(self.weights), scores.reshape(n_models, -1))
+        logits = logits.reshape(n_scores, n_rows)
         biases = xp.asarray(self.biases)
         logits += biases[:, None] if scored.candidates is None else biases.take(scored.candidates)
         if self.mixing is not None:
-            logits += xp.matmul(xp.asarray(self.mixing), _consensus(scores))
+            logits += xp.matmul(xp.asarray(self.mixing), _centred_mean(scores))
         logits -= logits.max(axis=0)
         xp.exp(logits, out=logits)
         logits /= logits.sum(axis=0)
@@ -91,71 +107,79 @@ class Stack(NamedTuple):
         likelihoods: Array,
         row_weights: Array | None = None,
         prior: Prior = Prior(),
-        centre: Self | None = None,
+        prior_mean: Self | None = None,
     ) -> "Stack":
-        """The best stack, found by starting from this one. The prior pulls towards `centre`.
+        """Return the stack that maximises the penalised likelihood, starting from this one.
 
-        `likelihoods` (C, n) is the probability of each row's label if it were of each class.
+        `likelihoods` (C, n) is P(the row's label | true class), which is one-hot if labels are
+        exact. The penalty shrinks the parameters towards `prior_mean`, by default this stack.
         """
-        xp, (models, _, rows) = namespace(scored.scores), scored.scores.shape
+        xp = namespace(scored.scores)
+        n_models, _, n_rows = scored.scores.shape
         scored = scored._replace(scores=xp.ascontiguousarray(scored.scores, np.float64))
-        row_weights = xp.ones(rows) if row_weights is None else row_weights
-        flat = scored.scores.reshape(models, -1)
-        consensus = None if self.mixing is None else _consensus(scored.scores)
-        sizes = [part.size for part in self if part is not None]
-        penalties = np.repeat(prior[: len(sizes)], sizes)
-        origin = (centre or self)._flat()
+        row_weights = xp.ones(n_rows) if row_weights is None else row_weights
+        flat_scores = scored.scores.reshape(n_models, -1)
+        mean_scores = None if self.mixing is None else _centred_mean(scored.scores)
+        field_sizes = [field.size for field in self if field is not None]
+        penalties = np.repeat(prior[: len(field_sizes)], field_sizes)
+        mean_parameters = (prior_mean or self)._to_vector()
 
-        def per_class(values: Array) -> Array:
+        def sum_by_class(values: Array) -> Array:
             if scored.candidates is None:
                 return values.sum(axis=1)
             return xp.bincount(scored.candidates.ravel(), values.ravel(), len(self.biases))
 
-        def summed(values: Array, power: int = 1) -> Floats:
-            """Over the rows and classes, each value times what each parameter multiplies."""
-            parts = [xp.matmul(flat if power == 1 else flat * flat, values.ravel())]
-            parts.append(per_class(values))
-            if consensus is not None:
-                parts.append(xp.matmul(values, (consensus if power == 1 else consensus**2).T))
-            return to_host(xp.concatenate([part.ravel() for part in parts]))
+        def chain_rule(by_logit: Array, *, second_order: bool = False) -> Floats:
+            """Turn derivatives by each logit (C, n) into derivatives by each parameter."""
+            inputs = flat_scores * flat_scores if second_order else flat_scores
+            by_field = [xp.matmul(inputs, by_logit.ravel()), sum_by_class(by_logit)]
+            if mean_scores is not None:
+                inputs = mean_scores**2 if second_order else mean_scores
+                by_field.append(xp.matmul(by_logit, inputs.T))
+            return to_host(xp.concatenate([field.ravel() for field in by_field]))
 
-        # Scaling by the Hessian's diagonal cuts the steps tenfold when there are many classes.
-        start = self.probabilities(scored)
-        scales = 1 / np.sqrt(penalties + summed((start * (1 - start) + 1e-3) * row_weights, 2))
+        # Preconditioning with the Hessian's diagonal cuts the steps tenfold with many classes.
+        initial = self.probabilities(scored)
+        curvature = chain_rule((initial * (1 - initial) + 1e-3) * row_weights, second_order=True)
+        del initial
+        scales = 1 / np.sqrt(penalties + curvature)
 
         @backend_work
-        def likelihood(point: Floats) -> tuple[float, Floats]:
-            probabilities = self._shaped(point).probabilities(scored)
-            joint = probabilities * likelihoods
-            marginal = joint.sum(axis=0) + 1e-300
-            joint /= marginal
-            probabilities -= joint
-            probabilities *= row_weights
-            return -float(xp.matmul(row_weights, xp.log(marginal))), summed(probabilities)
+        def log_loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+            probabilities = self._from_vector(parameters).probabilities(scored)
+            posterior = probabilities * likelihoods
+            marginal = posterior.sum(axis=0) + 1e-300
+            posterior /= marginal
+            by_logit = xp.subtract(probabilities, posterior, out=probabilities)
+            by_logit *= row_weights
+            return -float(xp.matmul(row_weights, xp.log(marginal))), chain_rule(by_logit)
 
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            offsets = scaled * scales - origin
-            value, gradient = likelihood(scaled * scales)
-            return value + penalties @ offsets**2 / 2, (gradient + penalties * offsets) * scales
+        def objective(scaled: Floats) -> tuple[float, Floats]:
+            offsets = scaled * scales - mean_parameters
+            loss, gradient = log_loss_and_gradient(scaled * scales)
+            return loss + penalties @ offsets**2 / 2, (gradient + penalties * offsets) * scales
 
-        bounds = [(0, None)] * models + [(None, None)] * (len(scales) - models)
-        options = {"maxiter": _MOST_STEPS, "gtol": 1e-3, "ftol": 1e-10}
-        start = self._flat() / scales
-        with one_blas_thread():  # its own matrices are tiny, and waking threads costs more
-            found = minimize(
-                loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        bounds = [(0, None)] * n_models + [(None, None)] * (len(scales) - n_models)
+        start = self._to_vector() / scales
+        with one_blas_thread():  # L-BFGS's matrices are too small to repay waking more threads
+            result = minimize(
+                objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_LBFGS_OPTIONS
             )
-        return self._shaped(found.x * scales)
+        return self._from_vector(result.x * scales)
 
-    def _flat(self) -> Floats:
-        return np.concatenate([part.ravel() for part in self if part is not None])
+    def _to_vector(self) -> Floats:
+        return np.concatenate([field.ravel() for field in self if field is not None])
 
-    def _shaped(self, point: Floats) -> "Stack":
-        models, classes = len(self.weights), len(self.biases)
-        weights, biases, mixing = np.split(point, [models, models + classes])
-        return Stack(weights, biases, None if self.mixing is None else mixing.reshape(classes, -1))
+    def _from_vector(self, parameters: Floats) -> "Stack":
+        """A stack with these parameters and this one's shapes."""
+        n_models = len(self.weights)
+        n_classes = len(self.biases)
+        weights, biases, mixing = np.split(parameters, [n_models, n_models + n_classes])
+        matrix = None if self.mixing is None else mixing.reshape(n_classes, -1)
+        return Stack(weights, biases, matrix)
 
 
-def _consensus(scores: Array) -> Array:
+def _centred_mean(scores: Array) -> Array:
+    """The models' mean scores (C, n), shifted so that each row's add up to 0."""
     mean = scores.mean(axis=0)
     return mean - mean.mean(axis=0)

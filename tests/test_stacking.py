@@ -21,7 +21,7 @@ def test_the_stack_maximises_the_likelihood_of_noisy_labels(backend):
     best = minimize(loss, np.ones(4), method="SLSQP", bounds=[(0, 9)] * 3 + [(-9, 9)]).x
     with backend.active():
         scored = Scored(backend.asarray(scores))
-        found = Stack.even(scored, 2).fitted(scored, backend.asarray(noise[:, labels]))
+        found = Stack.uniform(scored, 2).fitted(scored, backend.asarray(noise[:, labels]))
     assert found.weights == pytest.approx(best[:3], abs=0.05)
     assert found.weights[2] == 0
     assert found.biases[0] - found.biases[1] == pytest.approx(best[3], abs=0.02)

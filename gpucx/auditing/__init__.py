@@ -1,9 +1,15 @@
-"""Which labels are wrong, which rows repeat, and which lie far from the rest.
+"""The audit: find a table's wrong labels, duplicate rows and outliers.
 
-One search (neighborhoods.py) serves all three. For the labels, labels.py runs the voters, then
-the noise model, and then the decision.
+One nearest-neighbour search (neighborhoods.py) serves all three; workflow.py runs them in turn.
+Labels are judged in labels.py, in these steps:
 
-settings.py has the numbers that shape the answer, and review.py the rows for a person to check.
+1. Several models, the *voters*, score each row's class without seeing its label (voters.py,
+   ridge.py, tree_voter.py).
+2. A noise model turns those scores into the probability that the label is wrong (noise.py).
+3. Rows that a person has checked recalibrate those probabilities (correction.py).
+4. Rows are flagged, and the clearest are marked for removal (decision.py, rule_exceptions.py).
+
+settings.py has the numbers that shape the answer.
 """
 
 from gpucx.auditing.filter import AuditFilter

@@ -1,100 +1,146 @@
-"""What to do about a label that may be wrong. Flagging it is cheap, and removing its row is not.
+"""Decide which suspected labels to flag, and which rows it is safe to remove.
 
-A floor of other labels among a class's anchors is either wrong labels, or columns that lack the
-information to tell two classes apart. Nothing in a table can prove which. So a row is removed only
-for a random error between two classes that are otherwise well apart.
+A needless flag costs a person a moment, so flags aim at the best F1. A needless removal harms the
+model, so removal is much stricter. When a class's *anchors* (its most confidently predicted rows)
+carry other labels, either those labels are wrong, or the columns cannot tell the classes apart. The
+data cannot prove which. So a row is removed only for a likely random error (see noise.py) between
+two classes that are otherwise well separated.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.auditing.examples import Examples
-from gpucx.auditing.noise import NoiseModel, Posterior, overlap_of
+from gpucx.auditing.dataset import AuditDataset
+from gpucx.auditing.noise import LabelPosterior, NoiseModel, class_overlap
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.protocol import Flags, Floats, Indices
 
 
-def flagging_threshold(probabilities: Floats, counts: Indices, least: float) -> float:
-    """The threshold that gives the best expected F1, which is half of that F1."""
-    expected, likely = counts @ probabilities, np.flatnonzero(probabilities > least)
-    order = likely[np.argsort(-probabilities[likely])]
-    hits, flagged = np.cumsum((counts * probabilities)[order]), np.cumsum(counts[order])
-    return float(np.max(hits / (flagged + expected), initial=least))
+def flagging_threshold(probabilities: Floats, counts: Indices, min_threshold: float) -> float:
+    """The probability above which flagging gives the best expected F1. It is half of that F1.
+
+    `counts` is the number of rows that have each probability.
+    """
+    expected_errors = counts @ probabilities
+    eligible = np.flatnonzero(probabilities > min_threshold)
+    order = eligible[np.argsort(-probabilities[eligible])]
+    true_positives = np.cumsum((counts * probabilities)[order])
+    n_flagged = np.cumsum(counts[order])
+    return float(np.max(true_positives / (n_flagged + expected_errors), initial=min_threshold))
 
 
-class Separation(NamedTuple):
-    """Which classes can be told apart well enough to remove rows between them."""
+class Separability(NamedTuple):
+    """Which pairs of the K classes are separated well enough to remove rows between them."""
 
-    thresholds: Floats  # (K, K) the probability of a random error that removes a row; 1 for never
-    judged: Flags  # (K,) whether most of the doubt about a class's labels could be settled
-    conclusive: bool
+    # (K, K) by label and likely true class: remove a row whose probability of a random error is
+    # above this. It is 1, for never, unless the pair is separable and the audit is conclusive.
+    thresholds: Floats
+    # (K,) whether the class's suspected errors are mostly with separable classes, or negligible.
+    is_class_conclusive: Flags
+    conclusive: bool  # the same for the whole table
 
     @classmethod
     def of(
         cls,
         model: NoiseModel,
-        posterior: Posterior,
+        posterior: LabelPosterior,
         labels: Indices,
         counts: Indices,
         settings: AuditSettings,
     ) -> Self:
-        contrast, overlap = _contrast(model.anchors, settings), overlap_of(model.sample)
-        distinct = (contrast > settings.distinct_contrast) & model.informative
-        separable = distinct & (contrast > settings.least_contrast)
-        separable &= overlap < settings.separable_overlap
-        suspects, classes = counts * posterior.random_error, len(overlap)
-        settled = np.bincount(labels, suspects * separable[labels, posterior.rival], classes)
-        unsettled = np.bincount(labels, suspects, classes) - settled
-        negligible = settings.negligible_share * np.bincount(labels, counts, classes)
-        conclusive = distinct.any() and unsettled.sum() <= max(settled.sum(), negligible.sum())
+        """`counts` is the number of rows that each entry of `posterior` and `labels` stands for."""
+        contrast = _contrast_lower_bound(model.anchor_counts, settings)
+        overlap = class_overlap(model.sample)
+        distinct = (contrast > settings.min_distinct_contrast) & model.informative
+        separable = distinct & (contrast > settings.min_separable_contrast)
+        separable &= overlap < settings.max_separable_overlap
+
+        # The expected number of wrong labels in each class, by whether the pair is separable.
+        n_classes = len(overlap)
+        errors = counts * posterior.random_error
+        clear = np.bincount(labels, errors * separable[labels, posterior.alternative], n_classes)
+        unclear = np.bincount(labels, errors, n_classes) - clear
+        negligible = settings.negligible_fraction * np.bincount(labels, counts, n_classes)
+        conclusive = distinct.any() and unclear.sum() <= max(clear.sum(), negligible.sum())
+        is_class_conclusive = distinct.any(axis=1) & (unclear <= np.maximum(clear, negligible))
+
         thresholds = np.ones_like(overlap)
         if conclusive:
             thresholds[separable] = np.interp(overlap[separable], *settings.removal_thresholds)
-        judged = distinct.any(axis=1) & (unsettled <= np.maximum(settled, negligible))
-        return cls(thresholds, judged, bool(conclusive))
+        return cls(thresholds, is_class_conclusive, bool(conclusive))
 
 
 def over_removal_limit(
-    examples: Examples,
+    dataset: AuditDataset,
     model: NoiseModel,
     probabilities: Floats,
-    rivals: Indices,
-    borderline: float,
+    alternatives: Indices,
+    border_weight: float,
     settings: AuditSettings,
 ) -> Flags:
-    """Which patterns to spare, where true labels would look much the same as wrong ones.
+    """Mark the patterns to keep after all, because their class has lost as many rows as it may.
 
-    That is so of a low noise rate, since a rare class's odd members are lost among a large class;
-    and of a class whose own rows are hard to recognise. `probabilities` is 0 for those kept anyway.
+    The limit applies in two cases where correct labels look just like wrong ones:
+
+    - The likely true class, in `alternatives`, has a low noise rate. A rare class's atypical
+      members that lie within a large class look like a little noise in the large one.
+    - The labelled class is hard to predict.
+
+    `probabilities` is that of a random error, or 0 for a pattern that is kept anyway. The likeliest
+    errors are removed first. `border_weight` is from `NoiseModel.border_weight`.
     """
-    anchors, (_, weights, stacked) = model.anchors, model.sample
-    labels, counts, seen = examples.labels, examples.space.counts, anchors.sum(axis=1)
-    # Two standard errors below the count, on the scale where a Poisson count's error is constant.
-    proven_rates = (np.sqrt(seen - anchors.diagonal() + 1) - 1) ** 2 / np.maximum(seen, 1)
-    hard = weights @ stacked.power(2) < settings.recognisable * (weights @ stacked)
-    limited = (proven_rates < settings.low_noise_rate)[rivals] | hard[labels]
-    order = np.flatnonzero(limited & (probabilities > 0))
+    labels = dataset.labels
+    counts = dataset.space.counts
+    noise_rates = _noise_rate_lower_bound(model.anchor_counts)
+    _, weights, predicted = model.sample
+    # A class's mean probability over its own rows is sum(p^2) / sum(p), as p is the membership too.
+    min_confidence = settings.min_easy_class_confidence
+    is_hard = weights @ predicted.power(2) < min_confidence * (weights @ predicted)
+    is_limited = (noise_rates < settings.low_noise_rate)[alternatives] | is_hard[labels]
+
+    # Count the rows that are removed from each pattern's class, up to and including that pattern.
+    order = np.flatnonzero(is_limited & (probabilities > 0))
     order = order[np.lexsort((-probabilities[order], labels[order]))]
-    by_class = np.bincount(labels[order], counts[order], len(seen))
-    removed = np.cumsum(counts[order]) - (np.cumsum(by_class) - by_class)[labels[order]]
-    sizes = np.bincount(labels, counts)
-    # Noise is likely real if it comes from a class that is easy to recognise or from every class,
-    # as far as it explains the voters' doubt.
-    rates = np.where(hard, proven_rates.min(), proven_rates)
-    lost = (1 - borderline) * sizes * rates * (rates >= settings.low_noise_rate)
-    strays = anchors - np.diag(anchors.diagonal())
-    gained = (lost / np.maximum(strays.sum(axis=1), 1)) @ strays
-    limits = settings.removal_limit * sizes + gained * hard  # an easy class's gains are not limited
-    spared = np.zeros(len(labels), bool)
-    spared[order] = removed > limits[labels[order]]
-    return spared
+    class_totals = np.bincount(labels[order], counts[order], len(noise_rates))
+    class_offsets = np.cumsum(class_totals) - class_totals
+    n_removed = np.cumsum(counts[order]) - class_offsets[labels[order]]
+
+    # A hard class may also lose the rows that were credibly mislabelled into it: those from an easy
+    # class, or at a rate that every class shares. That allowance shrinks as overlap explains more.
+    class_sizes = np.bincount(labels, counts)
+    credible_rates = np.where(is_hard, noise_rates.min(), noise_rates)
+    is_noisy = credible_rates >= settings.low_noise_rate
+    outflow = (1 - border_weight) * class_sizes * credible_rates * is_noisy
+    mislabelled_anchors = model.anchor_counts - np.diag(model.anchor_counts.diagonal())
+    inflow = (outflow / np.maximum(mislabelled_anchors.sum(axis=1), 1)) @ mislabelled_anchors
+    # An easy class needs no allowance, since removing such rows from it is not limited.
+    limits = settings.removal_limit * class_sizes + inflow * is_hard
+
+    over_limit = np.zeros(len(labels), bool)
+    over_limit[order] = n_removed > limits[labels[order]]
+    return over_limit
 
 
-def _contrast(anchors: Floats, settings: AuditSettings) -> Floats:
-    """How far the labels of two classes' anchors differ at the least, beyond chance: up to 1."""
-    own = anchors.diagonal()[:, None]
-    seen = own + anchors + 2
-    purity = (own + 1) / seen
-    variance = purity * (1 - purity) / seen
-    return purity + purity.T - 1 - settings.standard_errors * np.sqrt(variance + variance.T)
+def _noise_rate_lower_bound(anchor_counts: Floats) -> Floats:
+    """The fraction of each class's anchors that have another label, less two standard errors.
+
+    The square root of a Poisson count has a standard error of 1/2, whatever the count.
+    """
+    n_anchors = anchor_counts.sum(axis=1)
+    n_mislabelled = n_anchors - anchor_counts.diagonal()
+    return (np.sqrt(n_mislabelled + 1) - 1) ** 2 / np.maximum(n_anchors, 1)
+
+
+def _contrast_lower_bound(anchor_counts: Floats, settings: AuditSettings) -> Floats:
+    """How much the labels of each two classes' anchors differ, less some standard errors, (K, K).
+
+    Among anchors labelled i or j, the *contrast* is P(label i | anchor of i) - P(label i | anchor
+    of j), which is Youden's J. It is 1 for clean labels, and 0 for random ones.
+    """
+    n_agreeing = anchor_counts.diagonal()[:, None]
+    n_pair = n_agreeing + anchor_counts + 2  # with Laplace smoothing
+    purity = (n_agreeing + 1) / n_pair
+    variance = purity * (1 - purity) / n_pair
+    standard_error = np.sqrt(variance + variance.T)
+    return purity + purity.T - 1 - settings.contrast_standard_errors * standard_error

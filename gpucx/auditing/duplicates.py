@@ -1,4 +1,9 @@
-"""Rows that repeat others, exactly or nearly, within a table and across two."""
+"""Find exact and near duplicate rows, within a table and between two tables.
+
+Each pattern (a distinct pair of row values and label) gets a radius so small that an unrelated row
+is unlikely to fall inside it. Two patterns are near duplicates if each is within the other's
+radius. Chains of duplicates form one group. Patterns with equal values share a *site*.
+"""
 
 from typing import NamedTuple, Self
 
@@ -7,77 +12,82 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Backend, Floats, Indices, Queries
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
 
-_MOST_RATIO = 0.1  # of a near duplicate's distance to the width of a neighbourhood
-_CHANCE_PAIRS = 0.05  # in the whole table, that may lie so close by chance
-_NARROWEST = 0.01  # of the usual width, for a neighbourhood that is all duplicates
-_RADIUS_ROWS, _DIMENSION_ROWS = 1000, 10_000  # patterns come in a shuffled order
 
+class DuplicateGroups(NamedTuple):
+    """Each pattern's group of duplicates, and its radius."""
 
-class Duplicates(NamedTuple):
-    """Groups of patterns that are chained together by equal or nearly equal rows."""
-
-    group: Indices  # of each pattern
-    reach: Floats  # the length within which a row repeats each pattern
+    groups: Indices
+    radii: Floats
 
     @classmethod
-    def of(cls, neighborhoods: Neighborhoods) -> Self:
-        space, depth = neighborhoods.space, neighborhoods.depth
-        reach, site = _reach(neighborhoods), space.copies.site
-        reaches = space.backend.asarray(reach)
+    def find(cls, neighborhoods: Neighborhoods, settings: AuditSettings) -> Self:
+        space = neighborhoods.space
+        k = neighborhoods.k
+        sites = space.copies.site
+        radii = _duplicate_radii(neighborhoods, settings)
+        device_radii = space.backend.asarray(radii)
 
-        def close_pairs(backend: Backend, part: slice) -> Indices:
-            lengths = neighborhoods.lengths(backend, part)
-            others = backend.asarray(neighborhoods.lists.indices[part, :depth])
-            owners, ranks = backend.xp.nonzero(lengths <= reaches[part, None])
-            partners = others[owners, ranks]
-            mutual = lengths[owners, ranks] <= reaches[partners]
-            return to_host(backend.xp.stack([owners + part.start, partners])[:, mutual])
+        def close_pairs(backend: Backend, block: slice) -> Indices:
+            distances = neighborhoods.distances(backend, block)
+            indices = backend.asarray(neighborhoods.nearest.indices[block, :k])
+            rows, ranks = backend.xp.nonzero(distances <= device_radii[block, None])
+            neighbors = indices[rows, ranks]
+            is_mutual = distances[rows, ranks] <= device_radii[neighbors]
+            return to_host(backend.xp.stack([rows + block.start, neighbors])[:, is_mutual])
 
-        found = space.backend.map_blocks(close_pairs, len(site), 8 * depth, "Finding duplicates")
-        owners, partners = site[np.hstack(found)]
-        if not len(owners):
-            return cls(site, reach)
-        links = np.ones(len(owners)), (owners, partners)
-        graph = sparse.csr_array(links, (space.copies.sites,) * 2)
-        return cls(connected_components(graph, directed=False)[1][site].astype(np.int64), reach)
+        pairs = space.backend.map_blocks(close_pairs, len(sites), 8 * k, "Finding duplicates")
+        sources, targets = sites[np.hstack(pairs)]
+        if not len(sources):
+            return cls(sites, radii)
+        n_sites = space.copies.sites
+        graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (n_sites, n_sites))
+        _, components = connected_components(graph, directed=False)
+        return cls(components[sites].astype(np.int64), radii)
 
-    def shared_with(self, space: Space, other: Table) -> Indices:
-        """The pattern that each row of another table repeats, or -1."""
+    def match(self, space: Space, other: Table) -> Indices:
+        """For each row of another table, the pattern that it duplicates, or -1."""
         points = space.points.of_other(other.recoded(space.pooled_table.schema))
-        found = space.pool.index.nearest(Queries(points=points), 1)
-        patterns, lengths = found.indices[:, 0], space.metric.lengths(found.sums[:, 0])
-        return np.where(lengths <= self.reach[patterns], patterns, -1)
+        nearest = space.pool.index.nearest(Queries(points=points), 1)
+        patterns = nearest.indices[:, 0]
+        distances = space.metric.lengths(nearest.sums[:, 0])
+        return np.where(distances <= self.radii[patterns], patterns, -1)
 
 
-def _reach(neighborhoods: Neighborhoods) -> Floats:
-    """Too near to be chance.
+def _duplicate_radii(neighborhoods: Neighborhoods, settings: AuditSettings) -> Floats:
+    """Each pattern's radius: a fraction of its *width*, the distance to its k-th neighbour.
 
-    In d dimensions, about ``k ratio^d`` of a row's k nearest lie within that ratio of the k-th's
-    distance. d is Levina and Bickel's estimate (2004), but no more than the numeric columns.
+    In d dimensions, about ``k * ratio**d`` of a row's k nearest lie within ``ratio * width`` by
+    accident. The ratio is chosen so that the whole table is expected to have almost no such pair.
+    d is Levina and Bickel's (2004) estimate of the intrinsic dimension, capped at the number of
+    numeric columns. Patterns are in a shuffled order, so the first few are a random sample.
     """
-    space, depth = neighborhoods.space, neighborhoods.depth
-    widths = space.metric.lengths(to_host(neighborhoods.lists.sums[:, depth - 1]))
-    few = to_host(neighborhoods.lengths(space.backend, slice(_DIMENSION_ROWS)))
-    further = few[:, 2:] / np.where(few[:, -1:] > 0, few[:, -1:], 1)  # past the duplicates
-    numeric = np.count_nonzero(~space.table.schema.nominal)
-    if not (numeric and further.any()):
+    space = neighborhoods.space
+    k = neighborhoods.k
+    widths = space.metric.lengths(to_host(neighborhoods.nearest.sums[:, k - 1]))
+    distances = to_host(neighborhoods.distances(space.backend, slice(settings.dimension_rows)))
+    # The two nearest neighbours are skipped, as duplicates among them would distort the estimate.
+    relative = distances[:, 2:] / np.where(distances[:, -1:] > 0, distances[:, -1:], 1)
+    n_numeric = np.count_nonzero(~space.table.schema.nominal)
+    if not (n_numeric and relative.any()):
         return np.zeros(len(widths))
-    dimensions = min(numeric, 1 / max(-np.log(further[further > 0]).mean(), 1e-9))
-    ratio = min(_MOST_RATIO, (_CHANCE_PAIRS / (len(widths) * depth)) ** (1 / dimensions))
-    usual = min(float(np.median(widths)), _numeric_radius(space))
-    return ratio * np.clip(widths, _NARROWEST * usual, usual)
+    dimension = min(n_numeric, 1 / max(-np.log(relative[relative > 0]).mean(), 1e-9))
+    safe_ratio = (settings.false_duplicate_pairs / (len(widths) * k)) ** (1 / dimension)
+    ratio = min(settings.max_duplicate_ratio, safe_ratio)
+    # Mismatched categories can make every width large, so the numeric columns' spread caps it.
+    max_width = min(float(np.median(widths)), _numeric_spread(space, settings.spread_rows))
+    return ratio * np.clip(widths, settings.min_width_ratio * max_width, max_width)
 
 
-def _numeric_radius(space: Space) -> float:
-    """How far the numbers lie from their centre. Categories can make any neighbourhood wide."""
+def _numeric_spread(space: Space, n_rows: int) -> float:
+    """The median distance of the first rows from their centroid, over the numeric columns."""
     points = space.points
-    numbers = points.rows[:_RADIUS_ROWS][
-        :, np.flatnonzero(space.table.schema.numeric[points.sources])
-    ]
-    sums = (abs(numbers - numbers.mean(axis=0)) ** points.metric.power).sum(axis=1)
+    numeric_columns = np.flatnonzero(space.table.schema.numeric[points.sources])
+    values = points.rows[:n_rows][:, numeric_columns]
+    sums = (abs(values - values.mean(axis=0)) ** points.metric.power).sum(axis=1)
     return float(np.median(points.metric.lengths(to_host(sums))))

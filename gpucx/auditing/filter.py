@@ -1,11 +1,12 @@
-"""The audit as a noise filter."""
+"""`AuditFilter`: the audit's label check as a resampler that removes rows."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from gpucx.auditing.labels import Hints, judge_labels
+from gpucx.auditing.hints import Hints
+from gpucx.auditing.labels import judge_labels
 from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.settings import AuditSettings
 from gpucx.data.containers import take_rows
@@ -21,26 +22,26 @@ from gpucx.geometry.space import Space
 class AuditFilter(NoiseFilter):
     """Remove the rows whose labels `gpucx.audit` is sure are wrong.
 
-    It leaves alone the rows that are merely hard to classify, and removes nothing where the classes
-    do not part. `NoiseFilter` lists the parameters and attributes that all filters share.
+    It keeps rows that are merely hard to classify, and removes nothing if the classes overlap too
+    much. `NoiseFilter` lists the parameters and attributes that all filters share.
 
     Parameters
     ----------
     k : int, default=30
         How many nearest rows vote. The nearest of them count most.
     estimator : classifier with ``predict_proba``, optional
-        One more voter, trained on four folds of five.
+        A model whose 5-fold cross-validated predictions are combined with the audit's own.
     random_state : int, Generator or None, default=0
-        Seeds the voters.
+        Seeds the samples, the folds and the models.
 
     Attributes
     ----------
     chance_wrong_ : ndarray of shape (n_rows,)
         The probability that each label is wrong.
     wrong_ : ndarray of bool
-        The rows that are worth a look, of which only the surest are removed.
+        The rows that are worth checking. Only the most certain of them are removed.
     conclusive_ : bool
-        Whether the classes part well enough to tell wrong labels from overlap.
+        Whether the classes are separable enough to tell wrong labels from overlap.
 
     Examples
     --------
@@ -72,9 +73,11 @@ class AuditFilter(NoiseFilter):
         space = space.standalone()
         hints = Hints.of(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
-        neighborhoods = Neighborhoods.of(space, settings)
-        found = judge_labels(neighborhoods, hints, settings, check_random_state(self.random_state))
-        self.chance_wrong_, self.conclusive_ = found.chance_wrong, found.conclusive
-        self.wrong_ = found.wrong
-        doubt = np.clip(found.chance_wrong, 1e-9, 1 - 1e-9)
-        return Verdict(found.sure, doubt, space.table.target.labels_of(found.suggested))
+        neighborhoods = Neighborhoods.search(space, settings)
+        rng = check_random_state(self.random_state)
+        findings = judge_labels(neighborhoods, hints, settings, rng)
+        self.chance_wrong_ = findings.chance_wrong
+        self.conclusive_ = findings.conclusive
+        self.wrong_ = findings.wrong
+        scores = np.clip(findings.chance_wrong, 1e-9, 1 - 1e-9)
+        return Verdict(findings.sure, scores, space.table.target.labels_of(findings.suggested))

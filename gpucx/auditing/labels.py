@@ -1,200 +1,197 @@
-"""Which labels are wrong: the voters score each pattern, a noise model judges, and we decide."""
+"""Estimate which labels are wrong. This module runs the steps, and the others implement them.
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+Several models, the *voters*, predict each row's class without seeing its label. A noise model turns
+their scores into the probability of an error, and decision.py says what to flag and what to remove.
+
+The work is done on *patterns*, the distinct pairs of row values and label, and the results are then
+copied to the rows. Inside, classes are numbered among those that have rows; the results use the
+table's class codes.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from gpucx._utils.memory import require_memory_to_work
-from gpucx.auditing import voters
-from gpucx.auditing.checks import Correction
-from gpucx.auditing.decision import Separation, flagging_threshold, over_removal_limit
-from gpucx.auditing.examples import Examples
-from gpucx.auditing.exceptions import predictability
+from gpucx.auditing.correction import Correction
+from gpucx.auditing.dataset import AuditDataset
+from gpucx.auditing.decision import Separability, flagging_threshold, over_removal_limit
+from gpucx.auditing.hints import Hints
 from gpucx.auditing.neighborhoods import Neighborhoods
-from gpucx.auditing.noise import NoiseModel, Posterior
-from gpucx.auditing.ridge import Ridge
+from gpucx.auditing.noise import LabelPosterior, NoiseModel
+from gpucx.auditing.ridge import RidgeVoter
+from gpucx.auditing.rule_exceptions import find_exceptions
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.tree_voter import Pilot, with_trees
-from gpucx.backends import BackendLike
-from gpucx.backends.arrays import require_memory, to_host
-from gpucx.backends.choice import host_of
+from gpucx.auditing.tree_voter import TreePilot, add_tree_scores
+from gpucx.auditing.voters import collect_scores, user_probabilities
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
-from gpucx.data.containers import as_array
-from gpucx.data.labels import codes_among
 from gpucx.data.sampling import Random
-from gpucx.data.table import Table
-from gpucx.filters.learners import seeded
-
-_ROW_BYTES = 1000  # in a row's neighbour lists, votes and findings
-_CLASS_PAIR_BYTES = 64  # in the matrices of the noise, the overlap and the thresholds
+from gpucx.geometry.space import Space
+from gpucx.stacking import Scored
 
 
-@dataclass(frozen=True, eq=False)
-class Hints:
-    """What a user knows besides the table, checked against it."""
+class LabelFindings(NamedTuple):
+    """The first four fields have an entry for each row."""
 
-    estimator: Any = None
-    probabilities: Floats | None = None  # (n, K) by class code
-    verified: Flags | None = None
-    original: Indices | None = None  # (n,) the class codes before any row was corrected
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        backend: BackendLike,
-        *,
-        estimator: Any = None,
-        probabilities: Any = None,
-        verified: Any = None,
-        original: Any = None,
-    ) -> Self:
-        """Refuse, before any work, what `judge_labels` could not finish."""
-        target, classes = table.target, len(table.sizes)
-        what, cure = f"Comparing every two of {classes:,} classes", "Merge some, or use ENN."
-        require_memory(host_of(backend), _CLASS_PAIR_BYTES * classes**2, what, cure)
-        require_memory_to_work((len(table), table.width), table.cells.dtype, _ROW_BYTES)
-        if estimator is not None and not hasattr(estimator, "predict_proba"):
-            raise ValueError(
-                f"estimator must be a classifier with predict_proba, not {estimator!r}."
-            )
-        if probabilities is not None:
-            probabilities = voters.checked_probabilities(probabilities, target)
-        if verified is not None:
-            verified = to_host(as_array(verified, "verified"))
-            if verified.shape != (len(table),) or verified.dtype != bool:
-                raise ValueError(f"verified must be {len(table)} booleans, one for each row.")
-        if original is not None:
-            original = to_host(as_array(original, "original"))
-            if verified is None or original.shape != verified.shape or pd.isna(original).any():
-                raise ValueError("original needs verified, and a label for each row.")
-            original = codes_among(original, target.classes)[0]
-            if (changed := (original != target.codes) & ~verified).any():
-                raise ValueError(f"Row {changed.argmax()} has a new label, but is not verified.")
-        return cls(estimator, probabilities, verified, original)
-
-    def take(self, rows: Indices) -> Self:
-        by_row = {name: getattr(self, name) for name in ("probabilities", "verified", "original")}
-        return replace(self, **{name: own[rows] for name, own in by_row.items() if own is not None})
-
-
-class Judgement(NamedTuple):
-    """What the audit makes of each row's label. Classes go by their codes."""
-
-    chance_wrong: Floats
-    wrong: Flags  # worth a look
-    sure: Flags  # enough to remove the row
-    suggested: Indices  # the row's own label, unless that is flagged
+    chance_wrong: Floats  # the probability that the label is wrong
+    wrong: Flags  # flagged for a person to check
+    sure: Flags  # certain enough to remove
+    suggested: Indices  # the likeliest other class if the row is flagged, and else its label
     noise_range: tuple[float, float]
-    noise_matrix: sparse.csr_array  # the share of each true class that has each label
-    judged: Flags  # of each class: whether most of the doubt about its labels could be settled
-    conclusive: bool
+    noise_matrix: sparse.csr_array  # P(label j | true class i)
+    is_class_conclusive: Flags  # `conclusive` for each class alone
+    conclusive: bool  # whether the classes are separable enough to tell errors from overlap
+
+    def flagged_worst_first(self) -> Indices:
+        flagged = np.flatnonzero(self.wrong)
+        return flagged[np.argsort(-self.chance_wrong[flagged], kind="stable")]
 
 
 def judge_labels(
     neighborhoods: Neighborhoods, hints: Hints, settings: AuditSettings, rng: Random
-) -> Judgement:
-    """Judge every row of the table that was searched."""
+) -> LabelFindings:
+    """Judge the label of every row of the table that `neighborhoods` was searched in."""
     space = neighborhoods.space
-    examples = Examples.of(space)
-    labels, pattern = examples.labels, space.pattern
-    checked = np.zeros(len(pattern), bool) if hints.verified is None else hints.verified
-    verified = np.bincount(pattern, checked) > 0  # a check of one copy serves them all
-    given_labels = _given_labels(examples, hints.original)
-    size = max(settings.sample_rows, settings.sample_rows_a_class * examples.classes)
-    sample, weights = examples.sample(size, settings.rare_class_rows, rng)
-    pilot_rng = np.random.default_rng(rng.integers(2**63))
-    with space.backend.beside(lambda: Pilot.of(examples, settings, pilot_rng)) as grow_pilot:
-        ridge = Ridge(examples, sample, weights, settings, rng)
-        given = _given_probabilities(examples, hints, settings, rng)
-        scored = voters.collect_scores(examples, neighborhoods, ridge, given, settings)
-        pilot = grow_pilot()
+    dataset = AuditDataset.of(space)
+    labels = dataset.labels
+    original_labels = _labels_before_review(dataset, hints.original)
+    verified = np.zeros(len(dataset), bool)
+    if hints.verified is not None:
+        verified[space.pattern[hints.verified]] = True  # checking one row checks all its copies
+    unverified_counts = space.counts * ~verified
+
+    # Fit the voters and the noise model.
+    sample_size = max(settings.sample_rows, settings.sample_rows_a_class * dataset.n_classes)
+    sample, weights = dataset.sample(sample_size, settings.rare_class_rows, rng)
+    scored = _run_voters(dataset, neighborhoods, sample, weights, hints, settings, rng)
     with one_blas_thread():
-        scored = with_trees(examples, scored, pilot, settings, rng)
-        model = NoiseModel.fit(examples, given_labels, scored, sample, weights, verified, settings)
-        posterior = model.posterior(space.backend, scored, given_labels)
-        counts = space.counts * ~verified
-        separation = Separation.of(model, posterior, labels, counts, settings)
-        suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
-        suspect &= given_labels == labels
-        expected = np.where(suspect, posterior.rival, labels)
-        is_exception = predictability(examples, suspect, expected, settings, rng) > 0.5
+        model = NoiseModel.fit(
+            dataset, original_labels, scored, sample, weights, verified, settings
+        )
+        posterior = model.posterior(space.backend, scored, original_labels, settings)
+        separability = Separability.of(model, posterior, labels, unverified_counts, settings)
+        is_suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
+        is_suspect &= original_labels == labels
+        likely_classes = np.where(is_suspect, posterior.alternative, labels)
+        is_exception = find_exceptions(dataset, is_suspect, likely_classes, settings, rng)
 
+    # Combine the two kinds of error, and recalibrate by what a person has checked.
     random_rate = float(np.average(posterior.random_error, weights=space.counts))
-    borderline = model.borderline(random_rate, settings)
-    border_share = float(np.interp(borderline, (0, 1), settings.border_shares))
-    suspicion = _chance_wrong(posterior, border_share)
-    random_error, shares = posterior.random_error * ~verified, counts / len(pattern)
-    low, high = shares @ (random_error * (random_error > 0.5)), shares @ posterior.disputed
-    correction = Correction()
-    if hints.original is not None and checked.any():
-        was_wrong = hints.original[checked] != space.table.target.codes[checked]
-        correction = Correction.fit(suspicion[pattern[checked]], was_wrong, settings)
-        bounds = correction.interval(float(shares @ suspicion) / (shares.sum() or 1))
-        low, high = shares.sum() * np.array(bounds)
-    chance, random_error = correction(suspicion) * ~verified, random_error * correction.hit
-    suspicion *= correction.hit * ~verified
+    border_weight = model.border_weight(random_rate, settings)
+    border_fraction = float(np.interp(border_weight, (0, 1), settings.border_error_fractions))
+    uncorrected = posterior.any_error(border_fraction)
+    correction = _fit_correction(space, hints, uncorrected, settings)
+    chance_wrong = correction.apply(uncorrected) * ~verified
+    # The miss rate raises the probability of every row alike, so it must not flag or remove any.
+    flag_scores = uncorrected * (correction.hit_rate * ~verified)
+    removal_scores = posterior.random_error * ~verified * correction.hit_rate
 
-    wrong = suspicion > flagging_threshold(suspicion, space.counts, settings.least_flagged)
-    judgeable = np.bincount(labels, examples.votes) >= settings.least_class_rows
-    wrong &= judgeable[labels] & model.informative
-    sure = wrong & (random_error > separation.thresholds[labels, posterior.rival])
+    # Flag, and choose what may be removed.
+    threshold = flagging_threshold(flag_scores, space.counts, settings.min_flag_probability)
+    is_large_enough = np.bincount(labels, dataset.n_observations) >= settings.min_class_rows
+    wrong = (flag_scores > threshold) & is_large_enough[labels] & model.informative
+    sure = wrong & (removal_scores > separability.thresholds[labels, posterior.alternative])
     sure &= ~is_exception
     sure &= ~over_removal_limit(
-        examples, model, random_error * sure, posterior.rival, borderline, settings
-    )
-    codes, rate = examples.target.present, shares @ chance
-    judged = np.zeros(len(examples.target.classes), bool)
-    judged[codes] = separation.judged
-    return Judgement(
-        chance_wrong=chance[pattern],
-        wrong=wrong[pattern],
-        sure=sure[pattern],
-        suggested=codes[np.where(wrong, posterior.rival, labels)][pattern],
-        noise_range=(float(min(low, rate)), float(max(high, rate))),
-        noise_matrix=_noise_matrix(examples, chance, posterior.rival),
-        judged=judged,
-        conclusive=separation.conclusive,
+        dataset, model, removal_scores * sure, posterior.alternative, border_weight, settings
     )
 
-
-def _chance_wrong(posterior: Posterior, border_share: float) -> Floats:
-    return posterior.random_error + (1 - posterior.random_error) * border_share * posterior.doubt
-
-
-def _given_probabilities(
-    examples: Examples, hints: Hints, settings: AuditSettings, rng: Random
-) -> list[Floats]:
-    """The user's own voters, for each pattern and each of `Examples.labels`."""
-    space, given = examples.space, []
-    if hints.estimator is not None:
-        estimator = seeded(hints.estimator, rng)
-        given.append(voters.estimator_probabilities(examples, estimator, settings, rng))
-    if hints.probabilities is not None:
-        rows = np.arange(len(space.pattern))
-        means = sparse.csr_array((1 / space.counts[space.pattern], (space.pattern, rows)))
-        given.append((means @ hints.probabilities)[:, examples.target.present])
-    return given
+    row_fractions = unverified_counts / len(space.pattern)
+    noise_rate = row_fractions @ chance_wrong
+    low, high = _noise_bounds(posterior, uncorrected, correction, row_fractions)
+    codes = dataset.target.present
+    is_class_conclusive = np.zeros(len(dataset.target.classes), bool)
+    is_class_conclusive[codes] = separability.is_class_conclusive
+    return LabelFindings(
+        chance_wrong=chance_wrong[space.pattern],
+        wrong=wrong[space.pattern],
+        sure=sure[space.pattern],
+        suggested=codes[np.where(wrong, posterior.alternative, labels)][space.pattern],
+        noise_range=(float(min(low, noise_rate)), float(max(high, noise_rate))),
+        noise_matrix=_reported_noise_matrix(dataset, chance_wrong, posterior.alternative),
+        is_class_conclusive=is_class_conclusive,
+        conclusive=separability.conclusive,
+    )
 
 
-def _given_labels(examples: Examples, original: Indices | None) -> Indices:
-    """Each pattern's label before any correction. The noise is that of these labels."""
-    labels = examples.labels.copy()
+def _run_voters(
+    dataset: AuditDataset,
+    neighborhoods: Neighborhoods,
+    sample: Indices,
+    weights: Floats,
+    hints: Hints,
+    settings: AuditSettings,
+    rng: Random,
+) -> Scored:
+    """Every voter's scores for every pattern. The ridge is fitted to the weighted `sample`."""
+    # The pilot may run in another thread, so it has a random generator to itself.
+    pilot_rng = np.random.default_rng(rng.integers(2**63))
+    backend = dataset.space.backend
+    with backend.beside(lambda: TreePilot.fit(dataset, settings, pilot_rng)) as wait_for_pilot:
+        ridge = RidgeVoter(dataset, sample, weights, settings, rng)
+        user_voters = user_probabilities(dataset, hints, settings, rng)
+        scored = collect_scores(dataset, neighborhoods, ridge, user_voters, settings)
+        pilot = wait_for_pilot()
+    with one_blas_thread():
+        return add_tree_scores(dataset, scored, pilot, settings, rng)
+
+
+def _labels_before_review(dataset: AuditDataset, original: Indices | None) -> Indices:
+    """Each pattern's label before a person corrected it.
+
+    The noise model describes these labels. The corrected ones would understate the noise that is
+    left in the unchecked rows.
+    """
+    labels = dataset.labels.copy()
     if original is not None:
-        before, pattern = examples.target.labels_of(original), examples.space.pattern
-        changed = (before != labels[pattern]) & (before >= 0)
-        labels[pattern[changed]] = before[changed]
+        pattern_of_row = dataset.space.pattern
+        before = dataset.target.labels_of(original)  # negative if no row has that class any more
+        changed = (before != labels[pattern_of_row]) & (before >= 0)
+        labels[pattern_of_row[changed]] = before[changed]
     return labels
 
 
-def _noise_matrix(examples: Examples, chance: Floats, rivals: Indices) -> sparse.csr_array:
-    codes, counts = examples.target.present, examples.space.counts
-    given, classes = examples.target.codes, len(examples.target.classes)
-    right = np.bincount(given, counts * (1 - chance), classes) + 1e-9
-    joint = sparse.csr_array((counts * chance, (codes[rivals], given)), (classes, classes))
-    joint += sparse.diags_array(right)
+def _fit_correction(
+    space: Space, hints: Hints, probabilities: Floats, settings: AuditSettings
+) -> Correction:
+    """Compare the patterns' probabilities of error with what a person found, if that is known."""
+    checked = hints.verified
+    if hints.original is None or checked is None or not checked.any():
+        return Correction()
+    was_wrong = hints.original[checked] != space.table.target.codes[checked]
+    return Correction.fit(probabilities[space.pattern[checked]], was_wrong, settings)
+
+
+def _noise_bounds(
+    posterior: LabelPosterior, uncorrected: Floats, correction: Correction, row_fractions: Floats
+) -> tuple[float, float]:
+    """A low and a high estimate of the fraction of all rows whose labels are still wrong.
+
+    `row_fractions` is each pattern's fraction of the rows, or 0 if it is verified. After a review
+    this is a credible interval. Otherwise it runs from the likely random errors to every label that
+    the voters disagree with.
+    """
+    if correction.posterior is None:
+        likely_errors = posterior.random_error * (posterior.random_error > 0.5)
+        return float(row_fractions @ likely_errors), float(row_fractions @ posterior.disputed)
+    unverified = row_fractions.sum()
+    low, high = correction.interval(float(row_fractions @ uncorrected) / (unverified or 1))
+    return unverified * low, unverified * high
+
+
+def _reported_noise_matrix(
+    dataset: AuditDataset, chance_wrong: Floats, alternatives: Indices
+) -> sparse.csr_array:
+    """P(label j | true class i) by class code, counted from the final probabilities.
+
+    A wrong label is taken to be of its likeliest other class.
+    """
+    target = dataset.target
+    counts = dataset.space.counts
+    n_codes = len(target.classes)
+    true_and_given = (target.present[alternatives], target.codes)
+    joint = sparse.csr_array((counts * chance_wrong, true_and_given), (n_codes, n_codes))
+    n_correct = np.bincount(target.codes, counts * (1 - chance_wrong), n_codes)
+    joint += sparse.diags_array(n_correct + 1e-9)  # so that a class without rows sums to 1 too
     return sparse.csr_array(joint / joint.sum(axis=1)[:, None])

@@ -1,4 +1,8 @@
-"""The one search of an audit, which serves the votes, the duplicates and the outliers."""
+"""The audit's one nearest-neighbour search, which serves the votes, duplicates and outliers.
+
+The search is among *patterns*, the distinct pairs of row values and label. It gives *sums*: the
+distances before any root is taken, such as squared Euclidean distances.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,83 +20,100 @@ from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
 from gpucx.geometry.ties import Voters
 
-MOST_SHOWN = 10  # neighbours that a user can ask for
+VoteCallback = Callable[[Backend, Voters], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Neighborhoods:
-    """Each pattern's nearest others, among all the patterns or among the first few.
+    """Each pattern's k nearest other patterns.
 
-    Patterns are in a shuffled order, so the first few are a random sample.
+    To save time on a large table, `AuditSettings.searched_rows` may limit the possible neighbours
+    to the first patterns. Patterns are in a shuffled order, so those are a random sample.
     """
 
     space: Space
-    pool: Pool  # of the patterns that are searched
-    lists: Neighbors  # resident, (m, depth or more)
-    depth: int
+    pool: Pool  # the patterns that can be neighbours
+    nearest: Neighbors  # (n_patterns, k or more), left where the backend keeps them
+    k: int
 
     @classmethod
-    def of(cls, space: Space, settings: AuditSettings) -> Self:
-        count, k, searched = len(space.counts), settings.neighbors, settings.searched_rows
-        if searched is None or searched >= count:
-            return cls(space, space.pool, space.pool.resident_lists(k + 1), min(k, count - 1))
-        first, rest = np.split(np.arange(count), [searched])
-        pool = Pool(space.backend, space.points.at(first), space.counts[first], space.metric)
-        inside = pool.resident_lists(k + 1)
-        outside = pool.index.nearest_resident(Queries(points=space.points.at(rest)), k + 1)
-        xp = namespace(outside.sums)
+    def search(cls, space: Space, settings: AuditSettings) -> Self:
+        n_patterns = len(space.counts)
+        n_searched = settings.searched_rows
+        k = settings.neighbors
+        # One extra neighbour shows whether the k-th is tied with the next.
+        if n_searched is None or n_searched >= n_patterns:
+            return cls(space, space.pool, space.pool.resident_lists(k + 1), min(k, n_patterns - 1))
+
+        searched, rest = np.split(np.arange(n_patterns), [n_searched])
+        pool = Pool(space.backend, space.points.at(searched), space.counts[searched], space.metric)
+        of_searched = pool.resident_lists(k + 1)
+        of_rest = pool.index.nearest_resident(Queries(points=space.points.at(rest)), k + 1)
+        xp = namespace(of_rest.sums)
         joined = (
-            xp.concatenate([like(a[:, : k + 1], b), b])
-            for a, b in zip(inside, outside, strict=True)
+            xp.concatenate([like(top[:, : k + 1], bottom), bottom])
+            for top, bottom in zip(of_searched, of_rest, strict=True)
         )
         return cls(space, pool, Neighbors(*joined), k)
 
-    def vote(
-        self, count: Callable[[Backend, Voters], None], votes: Indices, place_weights: Floats
-    ) -> None:
-        """See `Pool.vote`. `count` gets every pattern that has votes, as one of its `queries`."""
-        searched = len(self.pool.rows)
-        pool, voting = self.pool.among(votes[:searched]), np.flatnonzero(votes)
+    def vote(self, callback: VoteCallback, n_votes: Indices, rank_weights: Floats) -> None:
+        """Call `callback` with blocks of patterns and their weighted neighbours; see `Pool.vote`.
 
-        def counted_as(patterns: Indices) -> Callable[[Backend, Voters], None]:
-            return lambda on, voters: count(on, voters._replace(queries=patterns[voters.queries]))
+        A neighbour votes as often as `n_votes` says. Every pattern with a vote is passed once, in
+        `Voters.queries`; one without may be skipped.
+        """
+        n_searched = len(self.pool.rows)
+        pool = self.pool.among(n_votes[:n_searched])
 
-        members = voting[voting < searched]
-        list(pool.vote(counted_as(members), Queries(members), place_weights))
-        if len(rest := np.arange(searched, len(votes))):
-            outside = Queries(points=self.space.points.at(rest))
-            listed = Neighbors._make(part[searched:] for part in self.lists)
-            list(pool.vote(counted_as(rest), outside, place_weights, listed=listed))
+        def with_pattern_indices(patterns: Indices) -> VoteCallback:
+            """`Pool.vote` numbers its queries from 0, but `callback` needs their patterns."""
+            return lambda backend, neighbors: callback(
+                backend, neighbors._replace(queries=patterns[neighbors.queries])
+            )
 
-    def lengths(self, backend: Backend, part: slice | Indices) -> Array:
-        """From some patterns to their nearest, (q, depth), on the device."""
-        return self.space.metric.lengths(backend.asarray(self.lists.sums[part, : self.depth]))
+        in_pool = np.flatnonzero(n_votes[:n_searched])
+        list(pool.vote(with_pattern_indices(in_pool), Queries(in_pool), rank_weights))
+        rest = np.arange(n_searched, len(n_votes))
+        if len(rest):
+            queries = Queries(points=self.space.points.at(rest))
+            nearest = Neighbors._make(array[n_searched:] for array in self.nearest)
+            list(pool.vote(with_pattern_indices(rest), queries, rank_weights, listed=nearest))
+
+    def distances(self, backend: Backend, patterns: slice | Indices) -> Array:
+        """The distances from these patterns to their k nearest, on the device.
+
+        They obey the triangle inequality, so for the cosine metric they are not what users see.
+        """
+        return self.space.metric.lengths(backend.asarray(self.nearest.sums[patterns, : self.k]))
 
 
 class NearestRows(NamedTuple):
-    """What an audit keeps of its search, on the host."""
+    """The few nearest neighbours that a finished audit keeps on the host, to show to the user."""
 
-    target: Target
-    numbers: Indices  # what the user calls each row
-    pattern: Indices  # of each row
-    nearest: Indices  # (m, k) patterns
-    sums: Floats
+    target: Target  # of the rows
+    row_numbers: Indices  # what the user calls each row
+    pattern_of_row: Indices
+    indices: Indices  # (n_patterns, k) each pattern's nearest patterns
+    sums: Floats  # (n_patterns, k)
     metric: Metric
 
     @classmethod
-    def of(cls, neighborhoods: Neighborhoods, numbers: Indices) -> Self:
-        space, depth = neighborhoods.space, min(MOST_SHOWN, neighborhoods.depth)
-        sums, nearest = (part[:, :depth] for part in neighborhoods.lists)
-        kept = to_host(nearest.astype(np.int32)), to_host(sums.copy())
-        return cls(space.table.target, numbers, space.pattern, *kept, space.metric)
+    def of(cls, neighborhoods: Neighborhoods, row_numbers: Indices, max_neighbors: int) -> Self:
+        space = neighborhoods.space
+        k = min(max_neighbors, neighborhoods.k)
+        # Copies, so that the longer lists can be freed.
+        indices = to_host(neighborhoods.nearest.indices[:, :k].astype(np.int32))
+        sums = to_host(neighborhoods.nearest.sums[:, :k].copy())
+        return cls(space.table.target, row_numbers, space.pattern, indices, sums, space.metric)
 
-    def to(self, row: int, k: int) -> tuple[Indices, Floats]:
-        """A row's k nearest rows, its copies first, and their distances."""
-        own = self.pattern[row]
-        patterns = np.append(own, self.nearest[own])
-        wanted = np.zeros(len(self.nearest), bool)
-        wanted[patterns] = True
-        rows = np.setdiff1d(np.flatnonzero(wanted[self.pattern]), row)
-        sums = np.append(0, self.sums[own])[pd.Index(patterns).get_indexer(self.pattern[rows])]
+    def query(self, row: int, k: int) -> tuple[Indices, Floats]:
+        """A row's k nearest rows, starting with its exact copies, and their distances."""
+        pattern = self.pattern_of_row[row]
+        near_patterns = np.append(pattern, self.indices[pattern])
+        near_sums = np.append(0, self.sums[pattern])
+        is_near = np.zeros(len(self.indices), bool)
+        is_near[near_patterns] = True
+        rows = np.setdiff1d(np.flatnonzero(is_near[self.pattern_of_row]), row)
+        sums = near_sums[pd.Index(near_patterns).get_indexer(self.pattern_of_row[rows])]
         order = np.argsort(sums, kind="stable")[:k]
         return rows[order], self.metric.distances(sums[order])

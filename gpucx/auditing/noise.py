@@ -1,9 +1,15 @@
-"""How labels come to be wrong, and so how likely each one is to be.
+"""The noise model, which turns several models' scores into the probability that a label is wrong.
 
-Two kinds of error are modelled. *Random* ones give a row of class i the label j with probability
-``matrix[i, j]`` wherever it lies. That noise matrix is read off each class's *anchors*, its surest
-rows, since overlap alone puts no other labels there. *Border* errors, which people make, look just
-like overlap. No table can measure those, so a share of the overlap is put down to them.
+A `Stack` combines the scores of the models, or *voters*, into the probability of each true class.
+The label is then a noisy observation of that class, with two kinds of error:
+
+- A *random* error gives a row of class i the label j with probability ``noise_matrix[i, j]``,
+  wherever the row lies. The matrix is estimated from each class's *anchors*, the rows that are most
+  confidently predicted to be of it, because class overlap alone would put no other labels there.
+- A *border* error is a person's mistake on an ambiguous row. It looks exactly like class overlap,
+  so it cannot be measured. A fraction of the overlap is assumed to be such errors.
+
+K is the number of classes, and C the number of scores for each row; see `gpucx.stacking`.
 """
 
 from dataclasses import dataclass
@@ -13,173 +19,226 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, softmax
 
-from gpucx.auditing.examples import Examples
+from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
 from gpucx.progress import track
 from gpucx.stacking import Scored, Stack
 
-_PRIOR_ROWS = np.array([5, 10, 20, 40, 80, 160, 320, 1000.0])
-_SLIP = 1e-6  # any label is possible, whatever the noise matrix says
 
-
-class Sample(NamedTuple):
-    """The patterns that a noise model learns from, as a stack sees them. All on the host."""
+class PredictedSample(NamedTuple):
+    """The rows that a noise model is fitted to, with the stack's predictions. All on the host."""
 
     labels: Indices
     weights: Floats
-    probabilities: sparse.csr_array  # (s, K) of each true class, without the unlikely ones
+    probabilities: sparse.csr_array  # (n, K) of each true class; 0 for one that was not scored
+
+    @property
+    def confidences(self) -> Floats:
+        """The probability of each row's predicted class."""
+        return self.probabilities.max(axis=1).toarray().ravel()
 
 
-class Posterior(NamedTuple):
-    """What is believed of each of some labels."""
+class LabelPosterior(NamedTuple):
+    """What the noise model infers about each of some labels."""
 
-    random_error: Floats  # the probability of that kind of error
-    doubt: Floats  # the probability of any other class, before the label is seen
-    rival: Indices  # the likeliest other class, given the label
-    disputed: Flags  # whether that is likelier than the label, before the label is seen
+    random_error: Floats  # the probability of a random error, given the row's values and its label
+    other_class: Floats  # the probability that the class is not the label, given the values alone
+    alternative: Indices  # the likeliest true class, supposing that the label is wrong
+    disputed: Flags  # whether the values alone make some other class likelier than the label
+
+    def any_error(self, border_fraction: float) -> Floats:
+        """The probability of either kind of error, if this much of the overlap is border errors."""
+        return self.random_error + (1 - self.random_error) * border_fraction * self.other_class
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """A stack for each pattern's true class, and the noise that turns that into its label."""
+    """A stack that predicts the true class, and a noise matrix that leads from it to the label."""
 
     stack: Stack
-    sample: Sample
-    anchors: Floats  # (K, K) how many of class i's anchors are labelled j
-    matrix: Floats  # (K, K)
-    informative: bool  # whether the voters know anything of the labels
+    sample: PredictedSample
+    anchor_counts: Floats  # (K, K) how many of class i's anchors are labelled j
+    noise_matrix: Floats  # (K, K)
+    informative: bool  # whether the voters predict the labels better than class frequencies do
 
     @classmethod
     def fit(
         cls,
-        examples: Examples,
-        given_labels: Indices,
+        dataset: AuditDataset,
+        original_labels: Indices,
         scored: Scored,
-        patterns: Indices,
+        sample: Indices,
         weights: Floats,
         verified: Flags,
         settings: AuditSettings,
     ) -> Self:
-        """Fit a stack to the labels, then in turn a noise matrix to it and it to that matrix.
+        """Fit to the dataset's entries `sample`, which have these `weights`.
 
-        The matrix is for the `given_labels`, which are from before any correction.
+        The stack is first fitted as if every label were correct. Then the noise matrix is estimated
+        from the stack, and the stack refitted under the matrix, in turn. The matrix describes the
+        `original_labels`, from before any correction. A `verified` label is taken as exact.
         """
-        backend, classes = examples.space.backend, examples.classes
-        own, labels = scored.take(patterns), examples.labels[patterns]
-        on_device = backend.asarray(labels), backend.asarray(weights)
-        exact = own.is_class(on_device[0], classes) + _SLIP
-        start = Stack.even(own, classes)
-        stack = start.fitted(own, exact, on_device[1], settings.prior)
-        losses = to_host(stack.losses(own, exact))
-        guessing = -np.log(np.bincount(labels, weights, classes)[labels] / weights.sum())
-        informative = weights @ (guessing - losses) > settings.least_information
+        backend = dataset.space.backend
+        n_classes = dataset.n_classes
+        scored = scored.take(sample)
+        labels = dataset.labels[sample]
+        device_weights = backend.asarray(weights)
+        exact = scored.is_class(backend.asarray(labels), n_classes) + settings.min_likelihood
+        stack = Stack.uniform(scored, n_classes)
+        stack = stack.fitted(scored, exact, device_weights, settings.prior)
 
-        start = Stack.even(own, classes, mixing=True)
-        stack = stack._replace(mixing=start.mixing)
-        labels = given_labels[patterns]
-        for _ in track(range(settings.refits), settings.refits, "Weighing the votes"):
-            anchors = count_anchors(_sample(stack, own, labels, weights, classes), settings)
-            matrix = estimate_noise_matrix(anchors)
-            noisy = _likelihoods(own, backend.asarray(labels), backend.asarray(matrix))
-            likelihoods = backend.xp.where(backend.asarray(verified[patterns]), exact, noisy)
-            stack = stack.fitted(own, likelihoods, on_device[1], settings.prior, start)
-        sample = _sample(stack, own, labels, weights, classes)
-        return cls(stack, sample, anchors, matrix, bool(informative))
+        losses = to_host(stack.log_losses(scored, exact))
+        baseline_losses = -np.log(np.bincount(labels, weights, n_classes)[labels] / weights.sum())
+        informative = weights @ (baseline_losses - losses) > settings.min_log_likelihood_gain
 
-    def posterior(self, backend: Backend, scored: Scored, labels: Indices) -> Posterior:
-        """For the patterns that `scored` is of, if they have these labels."""
-        matrix, classes = backend.asarray(self.matrix), len(self.matrix)
+        prior_mean = Stack.uniform(scored, n_classes, mixing=True)
+        stack = stack._replace(mixing=prior_mean.mixing)
+        labels = original_labels[sample]
+        for _ in track(range(settings.refits), settings.refits, "Estimating label noise"):
+            predicted = _predict_sample(stack, scored, labels, weights, n_classes)
+            anchor_counts = count_anchors(predicted, settings)
+            noise_matrix = estimate_noise_matrix(anchor_counts, settings)
+            noisy = _label_likelihoods(
+                scored, backend.asarray(labels), backend.asarray(noise_matrix), settings
+            )
+            likelihoods = backend.xp.where(backend.asarray(verified[sample]), exact, noisy)
+            stack = stack.fitted(scored, likelihoods, device_weights, settings.prior, prior_mean)
+        predicted = _predict_sample(stack, scored, labels, weights, n_classes)
+        return cls(stack, predicted, anchor_counts, noise_matrix, bool(informative))
 
-        def judge(backend: Backend, part: slice) -> Posterior:
-            xp, own, given = backend.xp, scored.take(part), backend.asarray(labels[part])
-            probabilities = self.stack.probabilities(own)
-            others = probabilities * ~own.is_class(given, classes)
-            joint = probabilities * _likelihoods(own, given, matrix)
-            wrong = joint * (others > 0)
-            doubt = others.sum(axis=0)
-            named = (own.classes() != given) & (own.classes() < classes)
-            slot = xp.where(named, wrong + others * doubt, -1.0).argmax(axis=0)
-            rival = slot if own.candidates is None else own.candidates[slot, xp.arange(len(slot))]
-            disputed = others.max(axis=0) > 1 - doubt
-            found = wrong.sum(axis=0) / joint.sum(axis=0), doubt, rival.astype(np.int64), disputed
-            return Posterior._make(map(to_host, found))
+    def posterior(
+        self, backend: Backend, scored: Scored, labels: Indices, settings: AuditSettings
+    ) -> LabelPosterior:
+        """Apply Bayes' rule to rows with these scores and labels."""
+        noise_matrix = backend.asarray(self.noise_matrix)
+        n_classes = len(self.noise_matrix)
 
-        found = backend.map_blocks(judge, len(labels), 16 * scored.scores.shape[1], "Judging")
-        return Posterior._make(map(np.concatenate, zip(*found, strict=True)))
+        def infer(backend: Backend, block: slice) -> LabelPosterior:
+            xp = backend.xp
+            scores = scored.take(block)
+            given = backend.asarray(labels[block])
+            prior = self.stack.probabilities(scores)
+            prior_if_wrong = prior * ~scores.is_class(given, n_classes)
+            other_class = prior_if_wrong.sum(axis=0)
+            joint = prior * _label_likelihoods(scores, given, noise_matrix, settings)
+            joint_if_wrong = joint * (prior_if_wrong > 0)
 
-    def borderline(self, random_rate: float, settings: AuditSettings) -> float:
-        """How far the doubt about the labels lies at borders, from 0 to 1, and not anywhere."""
-        _, weights, probabilities = self.sample
-        overlap = 1 - weights @ probabilities.max(axis=1).toarray().ravel() / weights.sum()
-        extent = np.interp(overlap, settings.border_overlaps, (0, 1))
-        ratio = overlap / (random_rate + 1e-4)
-        return float(extent * np.interp(ratio, settings.border_ratios, (0, 1)))
+            # Rank the other classes by both kinds of error. The catch-all class K is no answer.
+            is_eligible = (scores.classes() != given) & (scores.classes() < n_classes)
+            support = joint_if_wrong + prior_if_wrong * other_class
+            alternative = xp.where(is_eligible, support, -1.0).argmax(axis=0)
+            if scores.candidates is not None:
+                alternative = scores.candidates[alternative, xp.arange(len(alternative))]
+            return LabelPosterior(
+                random_error=to_host(joint_if_wrong.sum(axis=0) / joint.sum(axis=0)),
+                other_class=to_host(other_class),
+                alternative=to_host(alternative.astype(np.int64)),
+                disputed=to_host(prior_if_wrong.max(axis=0) > 1 - other_class),
+            )
+
+        row_bytes = 16 * scored.scores.shape[1]
+        blocks = backend.map_blocks(infer, len(labels), row_bytes, "Checking labels")
+        return LabelPosterior._make(map(np.concatenate, zip(*blocks, strict=True)))
+
+    def border_weight(self, random_rate: float, settings: AuditSettings) -> float:
+        """From 0 to 1, how far the table's errors seem to be border errors and not random ones.
+
+        It is high if the classes overlap, and if that overlap is large beside the `random_rate`.
+        """
+        weights = self.sample.weights
+        expected_error_rate = 1 - weights @ self.sample.confidences / weights.sum()
+        by_overlap = np.interp(expected_error_rate, settings.border_error_rates, (0, 1))
+        ratio = expected_error_rate / (random_rate + 1e-4)
+        return float(by_overlap * np.interp(ratio, settings.border_noise_ratios, (0, 1)))
 
 
-def overlap_of(sample: Sample) -> Floats:
-    """Bhattacharyya's coefficient for each pair of true classes: 0 if apart, 1 if the same."""
+def class_overlap(sample: PredictedSample) -> Floats:
+    """The Bhattacharyya coefficient of each pair of true classes: 0 if disjoint, 1 if identical."""
     roots = (sample.probabilities * sample.weights[:, None]).sqrt().tocsr()
     products = (roots.T @ roots).toarray()
-    lengths = np.sqrt(np.maximum(products.diagonal(), 1e-300))
-    return products / lengths / lengths[:, None]
+    norms = np.sqrt(np.maximum(products.diagonal(), 1e-300))
+    return products / norms / norms[:, None]
 
 
-def count_anchors(sample: Sample, settings: AuditSettings) -> Floats:
+def count_anchors(sample: PredictedSample, settings: AuditSettings) -> Floats:
     """How many of class i's anchors are labelled j, (K, K).
 
-    They are the surest of the rows that it wins: most of them, if it stands well apart.
+    The anchors are the most confident of the rows that are predicted as i. The less the class
+    overlaps any other, the more of those rows are used.
     """
-    labels, weights, probabilities = sample
-    classes, winners = probabilities.shape[1], probabilities.argmax(axis=1)
-    sureness = probabilities.max(axis=1).toarray().ravel()
-    overlap = overlap_of(sample)
+    n_rows, n_classes = sample.probabilities.shape
+    predictions = sample.probabilities.argmax(axis=1)
+    confidences = sample.confidences
+    overlap = class_overlap(sample)
     np.fill_diagonal(overlap, 0)
-    shares = np.interp(overlap.max(axis=1), *settings.anchor_shares)
-    won = np.bincount(winners, minlength=classes)
-    wanted = np.minimum(won, np.maximum(settings.least_anchors, (shares * won).astype(int)))
-    ascending = sureness[np.lexsort((sureness, winners))]
-    least = ascending[np.minimum(np.cumsum(won) - wanted, len(winners) - 1)]
-    chosen = sureness >= np.minimum(least, settings.certain)[winners]
-    pairs = winners[chosen] * classes + labels[chosen]
-    return np.bincount(pairs, weights[chosen], classes**2).astype(float).reshape(classes, -1)
+    fractions = np.interp(overlap.max(axis=1), *settings.anchor_fractions)
+    n_predicted = np.bincount(predictions, minlength=n_classes)
+    n_anchors = np.maximum(settings.min_anchors, (fractions * n_predicted).astype(int))
+    n_anchors = np.minimum(n_anchors, n_predicted)
+
+    # A class's threshold is the confidence of its last anchor, so tied rows are all included.
+    by_class_and_confidence = confidences[np.lexsort((confidences, predictions))]
+    thresholds = by_class_and_confidence[np.minimum(np.cumsum(n_predicted) - n_anchors, n_rows - 1)]
+    is_anchor = confidences >= np.minimum(thresholds, settings.anchor_confidence)[predictions]
+    flat_indices = predictions[is_anchor] * n_classes + sample.labels[is_anchor]
+    counts = np.bincount(flat_indices, sample.weights[is_anchor], n_classes**2)
+    return counts.astype(float).reshape(n_classes, n_classes)
 
 
-def estimate_noise_matrix(anchors: Floats) -> Floats:
-    """The anchors' shares, drawn towards one even rate of error as far as the counts allow.
+def estimate_noise_matrix(anchor_counts: Floats, settings: AuditSettings) -> Floats:
+    """Normalise the counts, shrinking a class with few anchors towards uniform noise.
 
-    Each row of the matrix has a Dirichlet prior around that rate. How many rows the prior is worth
-    is averaged over, by the marginal likelihood of the counts.
+    Each row of the matrix has a Dirichlet prior, centred on uniform noise at the overall rate. The
+    estimate is averaged over several strengths of that prior, weighted by marginal likelihood.
     """
-    sizes, worths = anchors.sum(axis=1), _PRIOR_ROWS[:, None]
-    rate = max(1e-4, 1 - (anchors.trace() + 0.5) / (sizes.sum() + 1))
-    even = np.full_like(anchors, rate / (len(anchors) - 1))
-    np.fill_diagonal(even, 1 - rate)
-    seen = anchors > 0
-    likelihoods = (gammaln(worths) - gammaln(worths + sizes)).sum(axis=1)
-    priors = worths * even[seen]
-    likelihoods += (gammaln(anchors[seen] + priors) - gammaln(priors)).sum(axis=1)
-    by_count = softmax(likelihoods) @ (1 / (sizes + worths))
-    return anchors * by_count[:, None] + even * (1 - sizes * by_count)[:, None]
+    n_anchors = anchor_counts.sum(axis=1)
+    noise_rate = max(1e-4, 1 - (anchor_counts.trace() + 0.5) / (n_anchors.sum() + 1))
+    uniform = np.full_like(anchor_counts, noise_rate / (len(anchor_counts) - 1))
+    np.fill_diagonal(uniform, 1 - noise_rate)
+
+    # The Dirichlet-multinomial log likelihood of each strength. Zero counts add nothing to it.
+    strengths = np.array(settings.noise_prior_strengths, float)[:, None]
+    nonzero = anchor_counts > 0
+    alphas = strengths * uniform[nonzero]
+    log_likelihoods = (gammaln(strengths) - gammaln(strengths + n_anchors)).sum(axis=1)
+    log_likelihoods += (gammaln(anchor_counts[nonzero] + alphas) - gammaln(alphas)).sum(axis=1)
+
+    weight_per_anchor = softmax(log_likelihoods) @ (1 / (n_anchors + strengths))
+    prior_weight = 1 - n_anchors * weight_per_anchor
+    return anchor_counts * weight_per_anchor[:, None] + uniform * prior_weight[:, None]
 
 
-def _likelihoods(scored: Scored, labels: Array, matrix: Array) -> Array:
-    """The probability of each row's label, if the row is of each candidate class, (C, n)."""
-    xp, classes = namespace(labels), len(matrix)
-    found = matrix[xp.minimum(scored.classes(), classes - 1), labels]
+def _label_likelihoods(
+    scored: Scored, labels: Array, noise_matrix: Array, settings: AuditSettings
+) -> Array:
+    """P(the row's label | true class) for each scored class, (C, n)."""
+    xp = namespace(labels)
+    n_classes = len(noise_matrix)
+    likelihoods = noise_matrix[xp.minimum(scored.classes(), n_classes - 1), labels]
     if scored.candidates is not None:
-        # The last stands for every other class, and so for the label unless that is a candidate.
-        error = (1 - matrix.diagonal().mean()) / classes
-        rest = classes - len(found) + 1
-        found[-1] = error + scored.is_class(labels, classes)[-1] * matrix[labels, labels] / rest
-    return found + _SLIP
+        # The last score stands for all unscored classes, and so gets their mean likelihood. One of
+        # them may be the label's own class.
+        mean_off_diagonal = (1 - noise_matrix.diagonal().mean()) / n_classes
+        n_unscored = n_classes - len(likelihoods) + 1
+        is_label_unscored = scored.is_class(labels, n_classes)[-1]
+        if_correct = is_label_unscored * noise_matrix[labels, labels] / n_unscored
+        likelihoods[-1] = mean_off_diagonal + if_correct
+    return likelihoods + settings.min_likelihood
 
 
-def _sample(stack: Stack, scored: Scored, labels: Indices, weights: Floats, classes: int) -> Sample:
+def _predict_sample(
+    stack: Stack, scored: Scored, labels: Indices, weights: Floats, n_classes: int
+) -> PredictedSample:
     probabilities = to_host(stack.probabilities(scored))
     if scored.candidates is None:
-        return Sample(labels, weights, sparse.csr_array(probabilities.T))
-    values, columns = probabilities[:-1].T, to_host(scored.candidates)[:-1].T
-    layout = values.ravel(), columns.ravel(), np.arange(len(labels) + 1) * values.shape[1]
-    return Sample(labels, weights, sparse.csr_array(layout, (len(labels), classes)))
+        return PredictedSample(labels, weights, sparse.csr_array(probabilities.T))
+    # The last score, which stands for all unscored classes, is dropped.
+    values = probabilities[:-1].T
+    classes = to_host(scored.candidates)[:-1].T
+    row_starts = np.arange(len(labels) + 1) * values.shape[1]
+    matrix = sparse.csr_array(
+        (values.ravel(), classes.ravel(), row_starts), (len(labels), n_classes)
+    )
+    return PredictedSample(labels, weights, matrix)

@@ -1,61 +1,80 @@
-"""Rows that lie far from all others, or hold a wild value. A score above 1 marks one."""
+"""Score how unusual each row is, whatever its label. A score above 1 marks an outlier.
+
+The score is the larger of two: the mean distance to the nearest neighbours, relative to Tukey's
+fence; and how extreme the row's most extreme value is. The second is needed because scaling
+compresses a column's long tail, which hides extreme values from the distances.
+"""
 
 import numpy as np
 
 from gpucx.auditing.neighborhoods import Neighborhoods
+from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Backend, Floats
 from gpucx.data.tails import Tail
 from gpucx.geometry.space import Space
 
-_FENCE = 3  # Tukey's, in interquartile ranges of the logarithms
-_LEAST_FENCE, _MOST_FENCE = 1.5, 6  # times the upper quartile
-_RARE = 0.01  # of the rows: a commoner wild value is a code, and a commoner pattern is not alone
 
-
-def outlier_scores(neighborhoods: Neighborhoods) -> Floats:
-    """For each pattern."""
+def outlier_scores(neighborhoods: Neighborhoods, settings: AuditSettings) -> Floats:
+    """A score for each pattern, a distinct pair of row values and label."""
     space = neighborhoods.space
-    rare = max(3, _RARE * len(space.table))
-    depth = max(1, len(space.counts) // 10)  # a small table's classes are no outliers to each other
+    n_patterns = len(space.counts)
+    k = max(1, n_patterns // settings.patterns_per_outlier_neighbor)
 
-    def mean_lengths(backend: Backend, part: slice) -> Floats:
-        return to_host(neighborhoods.lengths(backend, part)[:, :depth].mean(axis=1))
+    def mean_distances(backend: Backend, block: slice) -> Floats:
+        return to_host(neighborhoods.distances(backend, block)[:, :k].mean(axis=1))
 
-    row_bytes = 8 * neighborhoods.depth
-    spacing = np.concatenate(
-        space.backend.map_blocks(mean_lengths, len(space.counts), row_bytes, "Finding outliers")
+    row_bytes = 8 * neighborhoods.k
+    distances = np.concatenate(
+        space.backend.map_blocks(mean_distances, n_patterns, row_bytes, "Finding outliers")
     )
-    scores = np.maximum(spacing / _fence(spacing), _wildness(space, rare))
-    return np.where(space.counts > rare, np.minimum(scores, 1), scores)
+    max_repeats = max(
+        settings.max_outlier_repeats, settings.max_outlier_fraction * len(space.table)
+    )
+    scores = np.maximum(
+        distances / _upper_fence(distances, settings), _extreme_value_scores(space, max_repeats)
+    )
+    return np.where(space.counts > max_repeats, np.minimum(scores, 1), scores)
 
 
-def _fence(spacing: Floats) -> float:
-    if not spacing.any():
+def _upper_fence(distances: Floats, settings: AuditSettings) -> float:
+    """Tukey's fence for the positive distances, computed on a logarithmic scale."""
+    if not distances.any():
         return 1.0
-    low, high = np.quantile(spacing[spacing > 0], [0.25, 0.75])
-    return high * float(np.clip((high / low) ** _FENCE, _LEAST_FENCE, _MOST_FENCE))
+    lower, upper = np.quantile(distances[distances > 0], [0.25, 0.75])
+    factor = np.clip((upper / lower) ** settings.outlier_fence, *settings.outlier_fence_range)
+    return upper * float(factor)
 
 
-def _wildness(space: Space, rare: float) -> Floats:
-    """Compression hides wild values from distances. This is 1 a whole range beyond the others."""
-    tails, first = space.scaling.tails, space.copies.first
-    columns = np.flatnonzero(space.table.schema.numeric)[list(tails)]
+def _extreme_value_scores(space: Space, max_repeats: float) -> Floats:
+    """For each pattern, ``log2(1 + excess)`` of its most extreme value in a compressed column.
 
-    def wild_cells(backend: Backend, part: slice) -> Floats:
-        """The pattern, the column and the wildness of each cell beyond the tame ones."""
-        xp, cells = backend.xp, backend.asarray(space.table.cells[first[part]])
-        beyond = Tail.stacked(tails.values(), xp).beyond(cells[:, columns].astype(np.float64))
-        rows, places = xp.nonzero(beyond > 0)
-        return to_host(xp.stack([rows + part.start, places, beyond[rows, places]]))
+    The *excess* is the distance beyond the column's ordinary values, in multiples of their range,
+    so the score passes 1 when the excess does. A column is skipped if more than `max_repeats` rows
+    are that extreme, since the value is then likely a code.
+    """
+    tails = space.scaling.tails
+    first_rows = space.copies.first
+    scores = np.zeros(len(first_rows))
+    if not tails:
+        return scores
+    compressed = np.flatnonzero(space.table.schema.numeric)[list(tails)]
 
-    wildness = np.zeros(len(first))
-    if tails:
-        row_bytes = 8 * space.table.width
-        found = np.hstack(
-            space.backend.map_blocks(wild_cells, len(first), row_bytes, "Wild values")
-        )
-        (patterns, places), beyond = found[:2].astype(np.int64), np.nan_to_num(found[2])
-        is_rare = (np.bincount(places, space.counts[patterns] * (beyond > 1)) <= rare)[places]
-        np.maximum.at(wildness, patterns[is_rare], np.log2(1 + beyond[is_rare]))
-    return wildness
+    def find_excesses(backend: Backend, block: slice) -> Floats:
+        """The pattern, the column and the excess of each value that has one, as three rows."""
+        xp = backend.xp
+        values = backend.asarray(space.table.cells[first_rows[block]])
+        excess = Tail.stacked(tails.values(), xp).beyond(values[:, compressed].astype(np.float64))
+        rows, columns = xp.nonzero(excess > 0)
+        return to_host(xp.stack([rows + block.start, columns, excess[rows, columns]]))
+
+    row_bytes = 8 * space.table.width
+    entries = np.hstack(
+        space.backend.map_blocks(find_excesses, len(scores), row_bytes, "Finding extreme values")
+    )
+    patterns, columns = entries[:2].astype(np.int64)
+    excess = np.nan_to_num(entries[2])
+    n_extreme_rows = np.bincount(columns, space.counts[patterns] * (excess > 1))
+    is_rare = (n_extreme_rows <= max_repeats)[columns]
+    np.maximum.at(scores, patterns[is_rare], np.log2(1 + excess[is_rare]))
+    return scores

@@ -1,50 +1,58 @@
-"""The rows that a person should check, and why."""
+"""Build the review sheet: the rows whose labels a person should check, each with a reason."""
 
 import numpy as np
 import pandas as pd
 
 from gpucx._utils.text import quoted
-from gpucx.auditing.labels import Judgement
+from gpucx.auditing.labels import LabelFindings
 from gpucx.auditing.neighborhoods import NearestRows
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.protocol import Flags
+from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.sampling import Random
 
-RANDOM_REASON = "Random sample. Only these reveal errors that the audit cannot see."
+RANDOM_REASON = "Random sample, not flagged. Check it to help estimate the errors that were missed."
 
 
 def rows_to_check(
-    found: Judgement, nearest: NearestRows, verified: Flags, rng: Random
+    findings: LabelFindings,
+    nearest: NearestRows,
+    verified: Flags,
+    settings: AuditSettings,
+    rng: Random,
 ) -> pd.DataFrame:
     """The flagged rows, worst first, and then a few others at random. Indexed by position."""
-    flagged = np.flatnonzero(found.wrong)
-    flagged = flagged[np.argsort(-found.chance_wrong[flagged], kind="stable")]
-    size = int(np.clip(AuditSettings.random_share * len(flagged), *AuditSettings.random_rows))
-    others = np.sort(rng.permutation(np.flatnonzero(~found.wrong & ~verified))[:size])
-    rows, target = np.append(flagged, others), nearest.target
-
-    code_of_pattern = np.empty(len(nearest.nearest), np.int64)
-    code_of_pattern[nearest.pattern] = target.codes
-    near = code_of_pattern[nearest.nearest[nearest.pattern[flagged]]]
-    agreeing = np.count_nonzero(near == found.suggested[flagged, None], axis=1)
-    names = pd.Series(target.classes).tolist()
-    reasons = [
-        _reason(quoted(names[code]), count, near.shape[1], score)
-        for code, count, score in zip(
-            found.suggested[flagged], agreeing, found.chance_wrong[flagged], strict=True
-        )
-    ]
+    flagged = findings.flagged_worst_first()
+    n_random = np.clip(settings.random_rows_fraction * len(flagged), *settings.random_rows_range)
+    unflagged = np.flatnonzero(~findings.wrong & ~verified)
+    random_rows = np.sort(rng.permutation(unflagged)[: int(n_random)])
+    rows = np.append(flagged, random_rows)
+    target = nearest.target
     columns = {
-        "row": nearest.numbers[rows],
+        "row": nearest.row_numbers[rows],
         "label": target.classes[target.codes[rows]],
-        "suggested": target.classes[found.suggested[rows]],
-        "reason": reasons + [RANDOM_REASON] * len(others),
+        "suggested": target.classes[findings.suggested[rows]],
+        "reason": _reasons(flagged, findings, nearest) + [RANDOM_REASON] * len(random_rows),
     }
     return pd.DataFrame(columns, rows)
 
 
-def _reason(suggested: str, agreeing: int, neighbors: int, score: float) -> str:
-    said = f"Its cells look like {suggested} (score {min(score, 0.99):.2f})"
-    if 2 * agreeing < neighbors:
-        return f"{said}."
-    return f"{said}, and {agreeing} of its {neighbors} nearest rows have that label."
+def _reasons(rows: Indices, findings: LabelFindings, nearest: NearestRows) -> list[str]:
+    """A sentence for each flagged row. It cites the neighbours if at least half of them agree."""
+    class_names = pd.Series(nearest.target.classes).tolist()
+    code_of_pattern = np.empty(len(nearest.indices), np.int64)
+    code_of_pattern[nearest.pattern_of_row] = nearest.target.codes
+    neighbor_codes = code_of_pattern[nearest.indices[nearest.pattern_of_row[rows]]]
+    n_neighbors = neighbor_codes.shape[1]
+    suggested = findings.suggested[rows]
+    agreeing = np.count_nonzero(neighbor_codes == suggested[:, None], axis=1)
+
+    reasons = []
+    for code, n_agreeing, score in zip(
+        suggested, agreeing, findings.chance_wrong[rows], strict=True
+    ):
+        # The cap keeps rounding from showing a certainty of 1.00.
+        reason = f"Its values look like {quoted(class_names[code])} (score {min(score, 0.99):.2f})"
+        if 2 * n_agreeing >= n_neighbors:
+            reason += f", and {n_agreeing} of its {n_neighbors} nearest rows have that label"
+        reasons.append(f"{reason}.")
+    return reasons

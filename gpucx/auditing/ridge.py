@@ -1,9 +1,12 @@
-"""Kernel ridge regression on a basis of rows, as a voter. Its cost is linear in the rows.
+"""Kernel ridge regression on one-hot labels, as one of the models that predict for the audit.
 
-With F the centred kernel values between the training rows and the basis, and B those within the
-basis, the fit minimises ``|Y - F a|^2 + penalty a'B a``. With R the inverse Cholesky factor of
-``F'F + penalty B``, a row with values f has the leverage ``h = 1/n + |R f|^2``, and leaving it out
-turns its fitted value v into ``(v - h y) / (1 - h)``.
+The kernel is taken only against a random *basis* of rows, as in the Nyström method, so the cost is
+linear in the rows. Leave-one-out predictions have a closed form, so no cross-validation is needed.
+
+Let F be the centred kernel matrix between the n training rows and the basis, and B the kernel
+matrix of the basis. The coefficients a minimise ``|Y - F a|^2 + penalty a'B a``. With R the inverse
+Cholesky factor of ``F'F + penalty B``, a row with kernel values f has the leverage
+``h = 1/n + |R f|^2``, and leaving it out turns its fitted value v into ``(v - h y) / (1 - h)``.
 """
 
 from dataclasses import replace
@@ -11,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.auditing.examples import Examples
+from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import dots, to_host
 from gpucx.backends.formulas import Formula, Grpf, Kind
@@ -21,122 +24,158 @@ from gpucx.data.features import for_kernel
 from gpucx.data.sampling import Random
 from gpucx.svm.kernels import sigma_for
 
-_JITTER = 1e-4  # keeps B invertible when rows of the basis are equal
+_RIDGE_PROGRESS = "Fitting kernel ridge regression"
 
 
-class _Fit(NamedTuple):
-    root: Array  # R
-    coefficients: Array  # (basis, K)
+class _RidgeSolution(NamedTuple):
+    inverse_factor: Array  # R
+    coefficients: Array  # (n_basis, n_classes)
 
 
-class Ridge:
-    """Fitted to a weighted sample of the patterns."""
+class RidgeVoter:
+    """Fits itself to a weighted sample of the patterns (distinct pairs of row values and label).
+
+    Of `AuditSettings.ridge_penalties`, it uses the one with the lowest leave-one-out error.
+    """
 
     def __init__(
         self,
-        examples: Examples,
+        dataset: AuditDataset,
         sample: Indices,
         weights: Floats,
         settings: AuditSettings,
         rng: Random,
     ) -> None:
-        backend = examples.space.backend
-        self._labels, self._first = examples.labels, examples.space.copies.first
-        self._classes = examples.classes
-        self._rows = _encoded(examples, sample, weights)
-        # What leaving out one of a pattern's observations takes from the fit.
-        self._own_weights = np.zeros(len(examples))
-        self._own_weights[sample] = weights / examples.votes[sample]
-        self._total = weights.sum()
+        backend = dataset.space.backend
+        self._settings = settings
+        self._labels = dataset.labels
+        self._n_classes = dataset.n_classes
+        self._first_rows = dataset.space.copies.first
+        self._encoded = _encode_table(dataset, sample, weights)
+        self._total_weight = weights.sum()
+        # A pattern may stand for several independent rows, of which only one is left out.
+        self._left_out_weights = np.zeros(len(dataset))
+        self._left_out_weights[sample] = weights / dataset.n_observations[sample]
+        class_weights = np.bincount(self._labels[sample], weights, self._n_classes)
+        self._class_priors = backend.asarray(class_weights / self._total_weight)
 
         shuffled = rng.permutation(sample)
-        self._basis = self._rows[self._first[shuffled[: settings.basis_rows]]]
-        length = _median_distance(backend, self._basis)
+        self._basis = self._encoded[self._first_rows[shuffled[: settings.basis_rows]]]
+        bandwidth = _median_distance(backend, self._basis[: settings.bandwidth_rows])
         power = settings.kernel_power
-        self._formula = Formula.grpf(Grpf(0, power, sigma_for(length, power)))
-        priors = np.bincount(self._labels[sample], weights, self._classes) / self._total
-        self._priors = backend.asarray(priors)
-        fits = self._fits(backend, sample, weights, settings.ridge_penalties)
-        errors = self._errors(backend, fits, np.sort(shuffled[: settings.penalty_rows]))
-        self._fit = fits[int(errors.argmin())]
+        self._formula = Formula.grpf(Grpf(0, power, sigma_for(bandwidth, power)))
+
+        self._kernel_mean, solutions = self._solve(backend, sample, weights)
+        tuning_patterns = np.sort(shuffled[: settings.penalty_rows])
+        errors = self._squared_errors(backend, solutions, tuning_patterns)
+        self._solution = solutions[int(errors.argmin())]
 
     @property
     def row_bytes(self) -> int:
-        """For `Backend.map_blocks`, which must not cut blocks too thin."""
-        return 8 * max(len(self._basis), self._classes) // 4
+        """For `Backend.map_blocks`. It is understated, as short blocks make products slow."""
+        return 8 * max(len(self._basis), self._n_classes) // 4
 
-    def shares(self, backend: Backend, patterns: Indices) -> Array:
-        """The fitted class indicators (q, K) of these patterns, each left out."""
+    def predict_left_out(self, backend: Backend, patterns: Indices) -> Array:
+        """Leave-one-out predictions of the one-hot labels. They may lie outside [0, 1]."""
         kernel = self._kernel(backend, patterns)
-        kernel -= self._centre
-        return self._left_out(backend, self._fit, kernel, patterns)
+        kernel -= self._kernel_mean
+        return self._leave_one_out(backend, self._solution, kernel, patterns)
 
     def _kernel(self, backend: Backend, patterns: Indices) -> Array:
-        return backend.pairwise(self._rows[self._first[patterns]], self._basis, self._formula)
+        rows = self._encoded[self._first_rows[patterns]]
+        return backend.pairwise(rows, self._basis, self._formula)
 
-    def _indicators(self, backend: Backend, patterns: Indices) -> Array:
-        return backend.asarray(self._labels[patterns])[:, None] == backend.xp.arange(self._classes)
+    def _one_hot(self, backend: Backend, patterns: Indices) -> Array:
+        labels = backend.asarray(self._labels[patterns])
+        return labels[:, None] == backend.xp.arange(self._n_classes)
 
-    def _fits(
-        self, backend: Backend, sample: Indices, weights: Floats, penalties: tuple[float, ...]
-    ) -> list[_Fit]:
-        xp, size = backend.xp, len(self._basis)
-
-        def moments(backend: Backend, part: slice) -> Array:
-            roots = backend.asarray(np.sqrt(weights[part]))[:, None]
-            kernel = self._kernel(backend, sample[part]) * roots
-            targets = (self._indicators(backend, sample[part]) - self._priors) * roots
-            products = xp.matmul(kernel.T, kernel), xp.matmul(kernel.T, xp.hstack([roots, targets]))
-            return xp.hstack(products)
-
-        def solve(backend: Backend, part: slice) -> list[_Fit]:
-            roots = [backend.inverse_cholesky(scatter + own * within) for own in penalties[part]]
-            return [_Fit(root, xp.matmul(root.T, xp.matmul(root, loadings))) for root in roots]
-
-        sums = backend.sum_blocks(moments, len(sample), self.row_bytes // 2, "Fitting a kernel")
-        self._centre, loadings = sums[:, size] / self._total, sums[:, size + 1 :]
-        scatter = sums[:, :size] - sums[:, size, None] * self._centre
-        within = backend.pairwise(self._basis, None, self._formula) + _JITTER * xp.eye(size)
-        within *= self._total / len(sample)
-        solved = backend.map_blocks(solve, len(penalties), scatter.nbytes, "Fitting a kernel")
-        return [fit for fits in solved for fit in fits]
-
-    def _errors(self, backend: Backend, fits: list[_Fit], patterns: Indices) -> Floats:
-        def errors(backend: Backend, part: slice) -> Floats:
-            kernel = self._kernel(backend, patterns[part]) - self._centre
-            truth = self._indicators(backend, patterns[part])
-            found = (self._left_out(backend, fit, kernel, patterns[part]) - truth for fit in fits)
-            return np.array([float(dots(own, own).sum()) for own in found])
-
-        return backend.sum_blocks(errors, len(patterns), self.row_bytes, "Fitting a kernel")
-
-    def _left_out(self, backend: Backend, fit: _Fit, kernel: Array, patterns: Indices) -> Array:
+    def _solve(
+        self, backend: Backend, sample: Indices, weights: Floats
+    ) -> tuple[Array, list[_RidgeSolution]]:
+        """Return the mean kernel value for each basis row, and a solution for each penalty."""
         xp = backend.xp
-        fitted = xp.matmul(kernel, fit.coefficients)
-        fitted += self._priors
-        if len(trained := np.flatnonzero(self._own_weights[patterns])):
-            own = patterns[trained]
-            whitened = xp.matmul(kernel[trained], fit.root.T)
-            leverages = dots(whitened, whitened) + 1 / self._total
-            leverages = xp.minimum(leverages * backend.asarray(self._own_weights[own]), 0.999)
-            fitted[trained, self._labels[own]] -= leverages
-            fitted[trained] /= 1 - leverages[:, None]
-        return fitted
+        n_basis = len(self._basis)
+        penalties = self._settings.ridge_penalties
+
+        def moments(backend: Backend, block: slice) -> Array:
+            """The weighted K'K, K'1 and K'Y side by side, for the uncentred kernel matrix K."""
+            sqrt_weights = backend.asarray(np.sqrt(weights[block]))[:, None]
+            kernel = self._kernel(backend, sample[block]) * sqrt_weights
+            targets = (self._one_hot(backend, sample[block]) - self._class_priors) * sqrt_weights
+            gram = xp.matmul(kernel.T, kernel)
+            return xp.hstack([gram, xp.matmul(kernel.T, xp.hstack([sqrt_weights, targets]))])
+
+        sums = backend.sum_blocks(moments, len(sample), self.row_bytes // 2, _RIDGE_PROGRESS)
+        kernel_mean = sums[:, n_basis] / self._total_weight
+        scatter = sums[:, :n_basis] - sums[:, n_basis, None] * kernel_mean  # F'F
+        right_side = sums[:, n_basis + 1 :]  # F'Y
+        regulariser = backend.pairwise(self._basis, None, self._formula)  # B
+        regulariser = regulariser + self._settings.ridge_jitter * xp.eye(n_basis)
+        regulariser *= self._total_weight / len(sample)
+
+        def solve(backend: Backend, block: slice) -> list[_RidgeSolution]:
+            solutions = []
+            for penalty in penalties[block]:
+                factor = backend.inverse_cholesky(scatter + penalty * regulariser)
+                coefficients = xp.matmul(factor.T, xp.matmul(factor, right_side))
+                solutions.append(_RidgeSolution(factor, coefficients))
+            return solutions
+
+        blocks = backend.map_blocks(solve, len(penalties), scatter.nbytes, _RIDGE_PROGRESS)
+        return kernel_mean, [solution for block in blocks for solution in block]
+
+    def _squared_errors(
+        self, backend: Backend, solutions: list[_RidgeSolution], patterns: Indices
+    ) -> Floats:
+        """Each solution's total squared leave-one-out error on these patterns."""
+
+        def block_errors(backend: Backend, block: slice) -> Floats:
+            kernel = self._kernel(backend, patterns[block]) - self._kernel_mean
+            one_hot = self._one_hot(backend, patterns[block])
+            errors = []
+            for solution in solutions:
+                residuals = (
+                    self._leave_one_out(backend, solution, kernel, patterns[block]) - one_hot
+                )
+                errors.append(float(dots(residuals, residuals).sum()))
+            return np.array(errors)
+
+        return backend.sum_blocks(block_errors, len(patterns), self.row_bytes, _RIDGE_PROGRESS)
+
+    def _leave_one_out(
+        self, backend: Backend, solution: _RidgeSolution, kernel: Array, patterns: Indices
+    ) -> Array:
+        """Predict from centred kernel values, and correct the patterns that were trained on."""
+        xp = backend.xp
+        predictions = xp.matmul(kernel, solution.coefficients)
+        predictions += self._class_priors
+        in_sample = np.flatnonzero(self._left_out_weights[patterns])
+        if len(in_sample):
+            trained = patterns[in_sample]
+            whitened = xp.matmul(kernel[in_sample], solution.inverse_factor.T)
+            leverages = dots(whitened, whitened) + 1 / self._total_weight
+            leverages = leverages * backend.asarray(self._left_out_weights[trained])
+            leverages = xp.minimum(leverages, self._settings.max_leverage)
+            predictions[in_sample, self._labels[trained]] -= leverages
+            predictions[in_sample] /= 1 - leverages[:, None]
+        return predictions
 
 
-def _encoded(examples: Examples, sample: Indices, weights: Floats) -> EncodedRows:
-    """The whole table, in an encoding that is learned from the sample."""
-    space = examples.space
-    rows = for_kernel(examples.table_of(sample, weights))
+def _encode_table(dataset: AuditDataset, sample: Indices, weights: Floats) -> EncodedRows:
+    """Learn the encoding from the sample, and apply it lazily to the whole table."""
+    space = dataset.space
+    encoded = for_kernel(dataset.to_table(sample, weights))
     if space.scale is None:
-        rows = rows.with_encoding(scaling=space.scaling)
-    if held_out := rows.held_out:
+        encoded = encoded.with_encoding(scaling=space.scaling)
+    # Sampled rows keep their out-of-fold target encodings, now indexed by the table's rows.
+    out_of_fold = encoded.held_out
+    if out_of_fold:
         positions = np.full(len(space.table), -1)
-        positions[space.copies.first[sample]] = held_out.positions
-        held_out = held_out._replace(positions=positions)
-    return replace(rows, cells=space.table.cells, held_out=held_out)
+        positions[space.copies.first[sample]] = out_of_fold.positions
+        out_of_fold = out_of_fold._replace(positions=positions)
+    return replace(encoded, cells=space.table.cells, held_out=out_of_fold)
 
 
-def _median_distance(backend: Backend, basis: Array) -> float:
-    distances = to_host(backend.pairwise(basis[:256], None, Formula(Kind.EUCLIDEAN)))
+def _median_distance(backend: Backend, rows: Array) -> float:
+    distances = to_host(backend.pairwise(rows, None, Formula(Kind.EUCLIDEAN)))
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

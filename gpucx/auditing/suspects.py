@@ -1,14 +1,18 @@
-"""The worst rows, with what a reader needs to judge them: telling cells and nearest rows."""
+"""Describe the worst flagged rows, the *suspects*, so that a person can judge them.
+
+Each comes with its nearest rows, and with its values in a few *key columns*: those in which it is
+typical of the suggested class and not of its labelled class.
+"""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpucx.auditing.labels import Judgement
+from gpucx.auditing.labels import LabelFindings
 from gpucx.auditing.neighborhoods import NearestRows
+from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.table import Table
@@ -16,23 +20,18 @@ from gpucx.data.target import Target
 from gpucx.geometry.space import Space
 from gpucx.pages.overview import RowMap
 
-MOST_LISTED = 20
-_NEIGHBORS, _TELLING_CELLS = 5, 3
-_LEAST_LEAD, _LEAST_RATIO = 0.1, 1.5  # of the share with such a cell in one class, over the other
-_CLASS_SAMPLE = 200  # rows that stand for a class
-
-Cell = float | str | None
+ValuesByColumn = dict[str, float | str | None]  # None is a missing value
 
 
 @dataclass(frozen=True)
 class Neighbor:
-    """A row near a suspect, with its cells in the suspect's telling columns."""
+    """A row near a suspect."""
 
     row: int
     label: Any
     distance: float
-    cells: dict[str, Cell]
-    text: dict[str, str | None]
+    cells: ValuesByColumn  # its values in the suspect's key columns
+    text: dict[str, str | None]  # its values in the columns of free text
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,16 @@ class Suspect:
     label: Any
     suggested: Any
     score: float  # the probability that the label is wrong
-    cells: dict[str, Cell]  # those that speak most for the suggested class and against its own
-    usual_for_label: dict[str, Cell]  # in those columns, the median or the commonest category
-    usual_for_suggested: dict[str, Cell]
+    cells: ValuesByColumn  # its values in the columns that point most to the suggested class
+    usual_for_label: ValuesByColumn  # that class's median or commonest category in those columns
+    usual_for_suggested: ValuesByColumn
     neighbors: list[Neighbor]
-    text: dict[str, str | None]  # its cells of free text
+    text: dict[str, str | None]  # its values in the columns of free text
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """A row that repeats an earlier one under another label."""
+    """A row that duplicates an earlier one, but has a different label."""
 
     row: int
     label: Any
@@ -61,102 +60,135 @@ class Conflict:
 
 
 class Exhibits(NamedTuple):
-    """What a page shows of the rows that were audited."""
+    """What the HTML report shows of single rows: the suspects, and a scatter plot of the rows."""
 
     suspects: list[Suspect]
     map: RowMap
 
+    @classmethod
+    def of(
+        cls, space: Space, findings: LabelFindings, nearest: NearestRows, settings: AuditSettings
+    ) -> "Exhibits":
+        worst = findings.flagged_worst_first()[: settings.max_listed_rows]
+        codes = space.table.target.codes
+        row_map = RowMap.of(space, codes, nearest.row_numbers, findings.wrong, worst)
+        return cls(_describe_suspects(space, worst, findings, nearest, settings), row_map)
 
-def exhibits_of(space: Space, found: Judgement, nearest: NearestRows) -> Exhibits:
-    worst = np.flatnonzero(found.wrong)
-    worst = worst[np.argsort(-found.chance_wrong[worst], kind="stable")[:MOST_LISTED]]
-    row_map = RowMap.of(space, space.table.target.codes, nearest.numbers, found.wrong, worst)
-    return Exhibits(_described(space, worst, found, nearest), row_map)
 
-
-def conflicts_of(target: Target, first: Indices, numbers: Indices) -> list[Conflict]:
-    """The first few, given the `first` of each row's duplicates."""
-    names, codes = pd.Series(target.classes).tolist(), target.codes
-    rows = np.flatnonzero(codes != codes[first])[:MOST_LISTED]
+def list_conflicts(
+    target: Target, first_duplicates: Indices, row_numbers: Indices, max_rows: int
+) -> list[Conflict]:
+    """The first conflicts. `first_duplicates` is the first row of each row's duplicate group."""
+    class_names = pd.Series(target.classes).tolist()
+    codes = target.codes
+    rows = np.flatnonzero(codes != codes[first_duplicates])[:max_rows]
     return [
-        Conflict(int(numbers[row]), names[codes[row]], int(numbers[other]), names[codes[other]])
-        for row, other in zip(rows, first[rows], strict=True)
+        Conflict(
+            row=int(row_numbers[row]),
+            label=class_names[codes[row]],
+            duplicate_of=int(row_numbers[first]),
+            other_label=class_names[codes[first]],
+        )
+        for row, first in zip(rows, first_duplicates[rows], strict=True)
     ]
 
 
-def _described(
-    space: Space, worst: Indices, found: Judgement, nearest: NearestRows
+def _describe_suspects(
+    space: Space,
+    rows: Indices,
+    findings: LabelFindings,
+    nearest: NearestRows,
+    settings: AuditSettings,
 ) -> list[Suspect]:
-    table, target, numbers = space.table, space.table.target, nearest.numbers
-    names, suspects = pd.Series(target.classes).tolist(), []
-    for row in worst:
-        classes = target.labels_of(np.array([target.codes[row], found.suggested[row]]))
-        own, other = (_sample_of(target.members[label], row) for label in classes)
-        columns = _telling_columns(space, row, own, other)
-        usual = partial(_usual, table, columns)
-        suspects.append(
-            Suspect(
-                row=int(numbers[row]),
-                label=names[target.codes[row]],
-                suggested=names[found.suggested[row]],
-                score=float(found.chance_wrong[row]),
-                cells=usual([row]),
-                usual_for_label=usual(own),
-                usual_for_suggested=usual(other),
-                neighbors=[
-                    Neighbor(
-                        int(numbers[near]),
-                        names[target.codes[near]],
-                        float(apart),
-                        usual([near]),
-                        _text(table, near),
-                    )
-                    for near, apart in zip(*nearest.to(row, _NEIGHBORS), strict=True)
-                ],
-                text=_text(table, row),
-            )
+    table = space.table
+    target = table.target
+    class_names = pd.Series(target.classes).tolist()
+
+    def describe(row: int) -> Suspect:
+        classes = target.labels_of(np.array([target.codes[row], findings.suggested[row]]))
+        labelled_rows, suggested_rows = (
+            _subsample(target.members[label], row, settings.comparison_rows) for label in classes
         )
-    return suspects
+        columns = _key_columns(space, row, labelled_rows, suggested_rows, settings)
+        neighbors = [
+            Neighbor(
+                row=int(nearest.row_numbers[neighbor]),
+                label=class_names[target.codes[neighbor]],
+                distance=float(distance),
+                cells=_typical_values(table, columns, [neighbor]),
+                text=_free_text(table, neighbor),
+            )
+            for neighbor, distance in zip(
+                *nearest.query(row, settings.shown_neighbors), strict=True
+            )
+        ]
+        return Suspect(
+            row=int(nearest.row_numbers[row]),
+            label=class_names[target.codes[row]],
+            suggested=class_names[findings.suggested[row]],
+            score=float(findings.chance_wrong[row]),
+            cells=_typical_values(table, columns, [row]),
+            usual_for_label=_typical_values(table, columns, labelled_rows),
+            usual_for_suggested=_typical_values(table, columns, suggested_rows),
+            neighbors=neighbors,
+            text=_free_text(table, row),
+        )
+
+    return [describe(row) for row in rows]
 
 
-def _text(table: Table, row: int) -> dict[str, str | None]:
+def _free_text(table: Table, row: int) -> dict[str, str | None]:
     return {} if table.texts is None else dict(zip(table.text_names, table.texts[row], strict=True))
 
 
-def _sample_of(members: Indices, without: int) -> Indices:
-    others = members[members != without] if len(members) > 1 else members
-    return others[:: ceil_div(len(others), _CLASS_SAMPLE)]
+def _subsample(rows: Indices, excluded: int, max_rows: int) -> Indices:
+    """Evenly spaced entries of `rows`, without `excluded` unless it is the only one."""
+    others = rows[rows != excluded] if len(rows) > 1 else rows
+    return others[:: ceil_div(len(others), max_rows)]
 
 
-def _telling_columns(space: Space, row: int, own: Indices, other: Indices) -> Indices:
-    """Where the row's value is commonest among the `other` rows, as against its `own` class's.
+def _key_columns(
+    space: Space, row: int, labelled_rows: Indices, suggested_rows: Indices, settings: AuditSettings
+) -> Indices:
+    """The columns where the row's value is commoner in the suggested class than in its own.
 
-    A number counts as the same if it is within half a standard deviation, and a gap as another gap.
+    Two numbers count as the same value if they are within half a standard deviation, and a missing
+    value matches only another missing value. The best column comes first.
     """
-    points, rows = space.points, np.concatenate([[row], own, other])
-    xp, values = space.backend.xp, points.rows[space.pattern[rows]]
-    gaps = xp.isnan(space.backend.asarray(space.table.cells[rows]))[:, points.sources]
-    reach = values.std(axis=0) / 2 * xp.asarray(~points.nominal)
-    alike = (abs(values[1:] - values[0]) <= reach) & (gaps[1:] == gaps[0])
-    in_own, in_other = (
-        to_host(side.sum(axis=0)) / len(side) for side in (alike[: len(own)], alike[len(own) :])
-    )
-    lead = (in_other - in_own) * (in_other >= _LEAST_RATIO * in_own)
-    lead[space.table.schema.in_vector[points.sources]] = 0  # one component tells a reader nothing
-    best = np.argsort(-lead, kind="stable")[:_TELLING_CELLS]
-    return pd.unique(points.sources[best[lead[best] > max(_LEAST_LEAD, lead.max() / 3)]])
+    xp = space.backend.xp
+    points = space.points
+    rows = np.concatenate([[row], labelled_rows, suggested_rows])
+    values = points.rows[space.pattern[rows]]
+    missing = xp.isnan(space.backend.asarray(space.table.cells[rows]))[:, points.sources]
+    tolerance = values.std(axis=0) / 2 * xp.asarray(~points.nominal)
+    matches = (abs(values[1:] - values[0]) <= tolerance) & (missing[1:] == missing[0])
+    n_labelled = len(labelled_rows)
+    in_labelled = to_host(matches[:n_labelled].sum(axis=0)) / n_labelled
+    in_suggested = to_host(matches[n_labelled:].sum(axis=0)) / len(suggested_rows)
+
+    difference = in_suggested - in_labelled
+    difference[in_suggested < settings.min_frequency_ratio * in_labelled] = 0
+    # One component of an embedding means nothing to a reader.
+    difference[space.table.schema.in_vector[points.sources]] = 0
+    best = np.argsort(-difference, kind="stable")[: settings.shown_columns]
+    min_difference = max(settings.min_frequency_difference, difference.max() / 3)
+    return pd.unique(points.sources[best[difference[best] > min_difference]])
 
 
-def _usual(table: Table, columns: Indices, rows: Indices | list[int]) -> dict[str, Cell]:
-    """In each column, these rows' commonest category or middle number; None if most are missing."""
-    found: dict[str, Cell] = {}
+def _typical_values(table: Table, columns: Indices, rows: Indices | list[int]) -> ValuesByColumn:
+    """These rows' commonest category or median in each column, or None if that is mostly missing.
+
+    For a single row, these are simply its values.
+    """
+    typical: ValuesByColumn = {}
     for column in columns:
-        name, values = table.schema.names[column], to_host(table.cells[np.asarray(rows), column])
-        if levels := table.schema.categories[column]:
-            found[name] = [*levels, None][np.bincount(values.astype(np.int64)).argmax()]
+        name = table.schema.names[column]
+        categories = table.schema.categories[column]
+        values = to_host(table.cells[np.asarray(rows), column])
+        if categories:
+            typical[name] = [*categories, None][np.bincount(values.astype(np.int64)).argmax()]
         else:
             present = np.sort(values[~np.isnan(values)])
-            found[name] = (
-                float(present[len(present) // 2]) if 2 * len(present) > len(rows) else None
-            )
-    return found
+            is_mostly_present = 2 * len(present) > len(rows)
+            typical[name] = float(present[len(present) // 2]) if is_mostly_present else None
+    return typical

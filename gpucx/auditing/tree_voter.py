@@ -1,106 +1,111 @@
-"""Boosted trees as a voter. They see gaps, exact values and dates, and past useless columns."""
+"""Boosted trees as one of the *voters*, the models that predict each row's class for the audit.
+
+Unlike the distance-based voters, trees can use missing values, exact values and dates, and they
+ignore irrelevant columns. They are also the slowest, so they vote only if a *pilot*, a quick model
+on one fold of a small sample, improves on the others.
+"""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.auditing.examples import Examples
+from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.voters import at_candidates
+from gpucx.auditing.tree_folds import TreeFolds
+from gpucx.auditing.voters import keep_candidates
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.data.sampling import Random, Split, cross_validation_splits
+from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.data.sampling import Random
 from gpucx.stacking import Scored, Stack
-from gpucx.trees import Booster
 
 
-class Pilot(NamedTuple):
-    """Quick trees on a few patterns. They grow on the host, so a device can vote meanwhile."""
+class TreePilot(NamedTuple):
+    """It is fitted on the host, so a GPU can run the other voters meanwhile."""
 
-    patterns: Indices
-    splits: list[Split]
-    booster: Booster
-    scores: Floats  # of the first split's test rows
+    folds: TreeFolds
+    test_scores: Floats  # for the first fold's test rows
 
     @classmethod
-    def of(cls, examples: Examples, settings: AuditSettings, rng: Random) -> Self | None:
-        """None where trees do not suit."""
-        if (
-            examples.classes > settings.most_tree_classes
-            or len(examples) < settings.least_tree_rows
-        ):
+    def fit(cls, dataset: AuditDataset, settings: AuditSettings, rng: Random) -> Self | None:
+        """Returns None if there are too many classes or too few rows for trees."""
+        if dataset.n_classes > settings.max_tree_classes or len(dataset) < settings.min_tree_rows:
             return None
-        patterns, splits, booster = _booster(examples, settings.pilot_rows, 0, settings, rng)
-        return cls(patterns, splits, booster, booster.fit(splits[:1], settings.pilot_trees)[1])
+        folds = _sample_folds(dataset, settings.pilot_rows, 0, settings, rng)
+        return cls(folds, folds.booster.fit(folds.splits[:1], settings.pilot_trees).held_out)
 
 
-def with_trees(
-    examples: Examples, scored: Scored, pilot: Pilot | None, settings: AuditSettings, rng: Random
+def add_tree_scores(
+    dataset: AuditDataset,
+    scored: Scored,
+    pilot: TreePilot | None,
+    settings: AuditSettings,
+    rng: Random,
 ) -> Scored:
-    """With the trees' scores too, if their pilot adds to the others'."""
-    if pilot is None:
-        return scored
-    sample, splits, booster, held_out = pilot
-    tested = sample[splits[0].test]
-    if not _adds_information(examples, scored.take(tested), tested, held_out, settings):
+    """Append the trees' out-of-fold scores to the other voters', if the pilot shows a gain."""
+    if pilot is None or not _lowers_log_loss(pilot, dataset, scored, settings):
         return scored
 
-    if len(sample) < np.count_nonzero(examples.votes):
-        size, least = settings.tree_rows, settings.rare_class_rows
-        sample, splits, booster = _booster(examples, size, least, settings, rng)
-    forests, held_out = booster.fit(splits, settings.trees)
-    backend, tested = examples.space.backend, sample[np.concatenate([s.test for s in splits])]
-    scores = backend.xp.empty(scored.scores.shape[1:], np.float32)
-    candidates = scored.candidates
+    observed = np.flatnonzero(dataset.n_observations)
+    folds = pilot.folds
+    if len(folds.sample) < len(observed):
+        folds = _sample_folds(dataset, settings.tree_rows, settings.rare_class_rows, settings, rng)
+    backend = dataset.space.backend
+    tree_scores = backend.xp.empty(scored.scores.shape[1:], np.float32)
 
-    def keep(patterns: Indices, found: Array) -> None:
-        own = None if candidates is None else candidates[:, patterns]
-        scores[:, patterns] = _floored(found, own, settings)
+    def store(patterns: Indices, scores: Array) -> None:
+        candidates = None if scored.candidates is None else scored.candidates[:, patterns]
+        tree_scores[:, patterns] = _log_probabilities(backend.asarray(scores), candidates, settings)
 
-    def predict(backend: Backend, part: slice) -> None:
-        cells = backend.asarray(examples.cells_with_dates(rest[part]))
-        rows = booster.encoding.apply(cells, fill=False)
-        keep(rest[part], backend.forest_scores(forests[0], rows))
-
-    keep(tested, backend.asarray(held_out))
-    rest = np.setdiff1d(np.flatnonzero(examples.votes), tested, assume_unique=True)
-    backend.map_blocks(predict, len(rest), 8 * len(booster.encoding.sources), "Trees voting")
-    scores = scores.take(backend.asarray(examples.voter), axis=1)
-    return Scored(backend.xp.concatenate([scored.scores, scores[None]]), candidates)
-
-
-def _booster(
-    examples: Examples, size: int, least: int, settings: AuditSettings, rng: Random
-) -> tuple[Indices, list[Split], Booster]:
-    """A sample of the patterns, its folds, and what grows trees on them."""
-    sample, weights = examples.sample(size, least, rng)
-    table = examples.table_of(sample, weights).with_dates_as_numbers()
-    splits = cross_validation_splits(table.labels, table.groups, settings.tree_folds, rng)
-    return sample, splits, Booster(table, int(rng.integers(2**31)))
+    folds.predict_out_of_fold(
+        backend,
+        settings.trees,
+        observed,
+        get_values=dataset.values_with_dates,
+        store=store,
+        description="Predicting with trees",
+    )
+    tree_scores = tree_scores.take(backend.asarray(dataset.representative), axis=1)
+    return _append_voter(scored, tree_scores)
 
 
-def _floored(scores: Array, candidates: Array | None, settings: AuditSettings) -> Array:
-    """A forest's scores (q, K) as floored log-probabilities of the candidates, (C, q)."""
+def _sample_folds(
+    dataset: AuditDataset, size: int, min_class_rows: int, settings: AuditSettings, rng: Random
+) -> TreeFolds:
+    sample, weights = dataset.sample(size, min_class_rows, rng)
+    table = dataset.to_table(sample, weights).with_dates_as_numbers()
+    return TreeFolds.of(sample, table, settings.tree_folds, rng)
+
+
+def _append_voter(scored: Scored, scores: Array) -> Scored:
+    return scored._replace(scores=namespace(scores).concatenate([scored.scores, scores[None]]))
+
+
+def _log_probabilities(scores: Array, candidates: Array | None, settings: AuditSettings) -> Array:
+    """Turn a forest's scores (n_rows, n_classes) into a voter's, in the layout of `Scored`."""
     xp = namespace(scores)
     probabilities = xp.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities /= probabilities.sum(axis=1, keepdims=True)
     if candidates is not None:
-        probabilities = at_candidates(probabilities, candidates[:-1].T)
-    return xp.log(probabilities + settings.share_floor).T
+        probabilities = keep_candidates(probabilities, candidates[:-1].T)
+    return xp.log(probabilities + settings.vote_smoothing).T
 
 
-def _adds_information(
-    examples: Examples, others: Scored, patterns: Indices, trees: Floats, settings: AuditSettings
+def _lowers_log_loss(
+    pilot: TreePilot, dataset: AuditDataset, scored: Scored, settings: AuditSettings
 ) -> bool:
-    backend, classes = examples.space.backend, examples.classes
-    added = _floored(backend.asarray(trees), others.candidates, settings)
-    joined = others._replace(scores=backend.xp.concatenate([others.scores, added[None]]))
-    likelihoods = others.is_class(backend.asarray(examples.labels[patterns]), classes) + 0.01
-    weights = backend.asarray(examples.votes[patterns].astype(np.float64))
+    """Whether stacking the pilot with the other voters fits its test rows clearly better."""
+    backend = dataset.space.backend
+    patterns = pilot.folds.sample[pilot.folds.splits[0].test]
+    others = scored.take(patterns)
+    trees = _log_probabilities(backend.asarray(pilot.test_scores), others.candidates, settings)
+    one_hot = others.is_class(backend.asarray(dataset.labels[patterns]), dataset.n_classes)
+    likelihoods = one_hot + settings.pilot_label_smoothing
+    weights = backend.asarray(dataset.n_observations[patterns].astype(np.float64))
 
-    def loss(scored: Scored) -> float:
-        stack = Stack.even(scored, classes).fitted(scored, likelihoods, weights)
-        return float((stack.losses(scored, likelihoods) * weights).sum())
+    def log_loss(voters: Scored) -> float:
+        stack = Stack.uniform(voters, dataset.n_classes).fitted(voters, likelihoods, weights)
+        return float((stack.log_losses(voters, likelihoods) * weights).sum())
 
-    before, after = loss(others), loss(joined)
-    return before - after > settings.least_tree_gain * before
+    without_trees = log_loss(others)
+    with_trees = log_loss(_append_voter(others, trees))
+    return without_trees - with_trees > settings.min_tree_gain * without_trees

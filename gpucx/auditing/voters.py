@@ -1,148 +1,157 @@
-"""Scores for each pattern's class, from voters that never see its label.
+"""Score each pattern's class with several models, the *voters*, none of which sees its label.
 
-A score is on about the scale of a log-probability. With many classes, each pattern keeps only its
-likeliest few, and a last candidate, class K, that stands for all the rest.
+A *pattern* is a distinct pair of row values and label. The voters here are its nearest neighbours,
+kernel ridge regression, and any estimator or probabilities that the user gives. A score is the
+logarithm of a smoothed probability.
+
+With many classes, a score for each would take too much memory. Each pattern then keeps only its
+likeliest few classes, its *candidates*, and one more score that stands for all the rest.
 """
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
 
-from gpucx._utils.text import quoted_list
-from gpucx.auditing.examples import Examples
+from gpucx.auditing.dataset import AuditDataset
+from gpucx.auditing.hints import Hints
 from gpucx.auditing.neighborhoods import Neighborhoods
-from gpucx.auditing.ridge import Ridge
+from gpucx.auditing.ridge import RidgeVoter
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.arrays import namespace, to_host
+from gpucx.backends.arrays import namespace
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.data.containers import as_pandas
-from gpucx.data.labels import codes_among
-from gpucx.data.sampling import Random, group_folds
-from gpucx.data.schema import as_table
-from gpucx.data.target import Target
+from gpucx.data.sampling import Random, Split, cross_validation_splits
+from gpucx.filters.learners import seeded
 from gpucx.geometry.ties import Voters
 from gpucx.stacking import Scored
 
 
 def collect_scores(
-    examples: Examples,
+    dataset: AuditDataset,
     neighborhoods: Neighborhoods,
-    ridge: Ridge,
-    given: list[Floats],
+    ridge: RidgeVoter,
+    user_voters: list[Floats],
     settings: AuditSettings,
 ) -> Scored:
-    """From the neighbours, the ridge and any `given` probabilities (m, K), on the device."""
-    backend, classes = examples.space.backend, examples.classes
-    xp, slots = backend.xp, min(classes, settings.candidates)
-    labels = backend.asarray(examples.labels)
-    scores = xp.zeros((2 + len(given), slots, len(examples)), np.float32)
-    candidates = None if slots == classes else xp.zeros(scores.shape[1:], np.int32)
-    floors = [settings.share_floor] * 2 + [settings.probability_floor] * len(given)
+    """The scores of the neighbours, the ridge and the `user_probabilities`, on the device."""
+    backend = dataset.space.backend
+    xp = backend.xp
+    n_classes = dataset.n_classes
+    n_scores = min(n_classes, settings.max_candidates)
+    labels = backend.asarray(dataset.labels)
+    smoothing = [settings.vote_smoothing] * 2
+    smoothing += [settings.user_probability_smoothing] * len(user_voters)
+    scores = xp.zeros((len(smoothing), n_scores, len(dataset)), np.float32)
+    candidates = None if n_scores == n_classes else xp.zeros(scores.shape[1:], np.int32)
 
-    def count(backend: Backend, voters: Voters) -> None:
-        for part in backend.block_parts(len(voters.queries), ridge.row_bytes):
-            patterns = voters.queries[part]
-            shares = [
-                _neighbor_shares(labels.take(voters.rows[part]), voters.weights[part], classes),
-                xp.maximum(ridge.shares(backend, patterns), 0),
-                *(backend.asarray(own[patterns]) for own in given),
+    def score_queries(backend: Backend, neighbors: Voters) -> None:
+        for block in backend.block_parts(len(neighbors.queries), ridge.row_bytes):
+            patterns = neighbors.queries[block]
+            neighbor_labels = labels.take(neighbors.rows[block])
+            by_voter = [
+                _vote_fractions(neighbor_labels, neighbors.weights[block], n_classes),
+                xp.maximum(ridge.predict_left_out(backend, patterns), 0),
+                *(backend.asarray(probabilities[patterns]) for probabilities in user_voters),
             ]
             if candidates is not None:
-                likeliest = xp.argpartition(-sum(shares), slots - 1, axis=1)[:, : slots - 1]
+                likeliest = xp.argpartition(-sum(by_voter), n_scores - 1, axis=1)[:, : n_scores - 1]
                 likeliest = xp.sort(likeliest, axis=1)
-                candidates[:-1, patterns], candidates[-1, patterns] = likeliest.T, classes
-                shares = [at_candidates(own, likeliest) for own in shares]
-            for voter, (own, floor) in enumerate(zip(shares, floors, strict=True)):
-                scores[voter][:, patterns] = xp.log(own + floor).T
+                candidates[:-1, patterns] = likeliest.T
+                candidates[-1, patterns] = n_classes
+                by_voter = [keep_candidates(probabilities, likeliest) for probabilities in by_voter]
+            for voter, probabilities in enumerate(by_voter):
+                scores[voter][:, patterns] = xp.log(probabilities + smoothing[voter]).T
 
-    most = int(examples.votes.sum())
-    neighborhoods.vote(count, examples.votes, place_weights(settings, most))
-    if len(silent := np.flatnonzero(examples.votes == 0)):
-        for array in [scores] if candidates is None else [scores, candidates]:
-            array[..., silent] = array[..., examples.voter[silent]]
+    rank_weights = _rank_weights(settings, int(dataset.n_observations.sum()))
+    neighborhoods.vote(score_queries, dataset.n_observations, rank_weights)
+    unobserved = np.flatnonzero(dataset.n_observations == 0)
+    if len(unobserved):
+        representatives = dataset.representative[unobserved]
+        scores[..., unobserved] = scores[..., representatives]
+        if candidates is not None:
+            candidates[..., unobserved] = candidates[..., representatives]
     return Scored(scores, candidates)
 
 
-def place_weights(settings: AuditSettings, rows: int) -> Floats:
-    """What the vote of the nearest row weighs, then of the next, and so on."""
-    places = np.arange(min(settings.neighbors, rows))
-    sizes = ((min(size, len(places)), weight) for size, weight in settings.neighborhoods)
-    return np.sum([weight / size * (places < size) for size, weight in sizes], axis=0)
+def keep_candidates(probabilities: Array, candidates: Array) -> Array:
+    """Each row's probabilities of its candidates, and then the highest of any other class.
+
+    Both arrays have a row for each pattern. This overwrites `probabilities`.
+    """
+    xp = namespace(probabilities)
+    rows = xp.arange(len(probabilities))[:, None]
+    kept = probabilities[rows, candidates]
+    probabilities[rows, candidates] = 0
+    return xp.hstack([kept, probabilities.max(axis=1, keepdims=True)])
 
 
-def at_candidates(shares: Array, likeliest: Array) -> Array:
-    """Shares (q, K) of those classes, and then the greatest share of any other."""
-    xp = namespace(shares)
-    rows = xp.arange(len(shares))[:, None]
-    kept = shares[rows, likeliest]
-    shares[rows, likeliest] = 0
-    return xp.hstack([kept, shares.max(axis=1, keepdims=True)])
+def user_probabilities(
+    dataset: AuditDataset, hints: Hints, settings: AuditSettings, rng: Random
+) -> list[Floats]:
+    """An array (n_patterns, n_classes) for each voter that the user gave."""
+    space = dataset.space
+    by_voter = []
+    if hints.estimator is not None:
+        by_voter.append(_cross_val_predict(dataset, seeded(hints.estimator, rng), settings, rng))
+    if hints.probabilities is not None:
+        rows = np.arange(len(space.pattern))
+        mean_by_pattern = sparse.csr_array((1 / space.counts[space.pattern], (space.pattern, rows)))
+        by_voter.append((mean_by_pattern @ hints.probabilities)[:, dataset.target.present])
+    return by_voter
 
 
-def _neighbor_shares(labels: Array, weights: Array, classes: int) -> Array:
-    xp, count = namespace(labels), len(labels)
-    boxes = labels + classes * xp.arange(count)[:, None]
-    votes = xp.bincount(boxes.ravel(), weights.ravel(), count * classes).reshape(count, classes)
-    return votes / xp.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+def _rank_weights(settings: AuditSettings, n_rows: int) -> Floats:
+    """The weight of the nearest neighbour's vote, then of the second nearest's, and so on."""
+    ranks = np.arange(min(settings.neighbors, n_rows))
+    votes = [(min(k, len(ranks)), weight) for k, weight in settings.neighbor_votes]
+    return np.sum([weight / k * (ranks < k) for k, weight in votes], axis=0)
 
 
-def estimator_probabilities(
-    examples: Examples, estimator: Any, settings: AuditSettings, rng: Random
+def _vote_fractions(labels: Array, weights: Array, n_classes: int) -> Array:
+    """Each class's fraction of the vote, from the neighbours' labels and weights (n_rows, k)."""
+    xp = namespace(labels)
+    n_rows = len(labels)
+    flat_indices = labels + n_classes * xp.arange(n_rows)[:, None]
+    votes = xp.bincount(flat_indices.ravel(), weights.ravel(), n_rows * n_classes)
+    return votes.reshape(n_rows, n_classes) / xp.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+
+
+def _cross_val_predict(
+    dataset: AuditDataset, estimator: Any, settings: AuditSettings, rng: Random
 ) -> Floats:
-    """A scikit-learn classifier's, for each pattern from the folds that lack its cells."""
-    space, everyone = examples.space, np.arange(len(examples))
-    table = examples.table_of(everyone)
-    rows = space.backend.computed(table.features(space.scaling), for_host=True)
-    fold = group_folds(examples.labels, table.groups, settings.estimator_folds, rng)
-    voting = np.repeat(everyone, examples.votes)
-    tasks = [(voting[fold[voting] != held], everyone[fold == held]) for held in np.unique(fold)]
-    names = examples.target.classes[examples.target.present]
-    shared = estimator, rows, examples.labels, names
-    found = space.backend.map_on_host(_predict_fold, tasks, *shared, description="Training")
-    probabilities = np.empty((len(examples), examples.classes))
-    for (_, test), part in zip(tasks, found, strict=True):
-        probabilities[test] = part
+    """A scikit-learn classifier's out-of-fold probabilities. Equal rows stay in one fold."""
+    space = dataset.space
+    table = dataset.to_table(np.arange(len(dataset)))
+    X = space.backend.computed(table.features(space.scaling), for_host=True)
+    splits = cross_validation_splits(dataset.labels, table.groups, settings.estimator_folds, rng)
+    # Not every estimator takes sample weights, so a pattern is repeated for each observation.
+    splits = [
+        Split(np.repeat(train, dataset.n_observations[train]), test) for train, test in splits
+    ]
+    class_names = dataset.target.classes[dataset.target.present]
+    results = space.backend.map_on_host(
+        _fit_and_predict, splits, estimator, X, dataset.labels, class_names, description="Training"
+    )
+    probabilities = np.empty((len(dataset), dataset.n_classes))
+    for split, fold_probabilities in zip(splits, results, strict=True):
+        probabilities[split.test] = fold_probabilities
     return probabilities
 
 
-def checked_probabilities(probabilities: Any, target: Target) -> Floats:
-    """A user's, with a column for each class code. A frame's columns are found by name."""
-    frame, classes = as_pandas(probabilities), target.classes
-    values = np.asarray(to_host(as_table(frame)), dtype=np.float64)
-    if values.shape != (shape := (len(target), len(classes))):
-        raise ValueError(
-            f"probabilities must have a row for each row and a column for each class, {shape}, "
-            f"not {values.shape}."
-        )
-    if isinstance(frame, pd.DataFrame):
-        codes, unknown = codes_among(frame.columns.to_numpy(), classes)
-        if not unknown and len(set(codes)) == len(classes):
-            values = values[:, np.argsort(codes)]
-        elif not frame.columns.equals(pd.RangeIndex(len(classes))):
-            raise ValueError(
-                f"The columns of probabilities must be named after the classes, "
-                f"{quoted_list(classes.tolist())}, but they are {quoted_list(frame.columns)}."
-            )
-    valid = (values >= 0).all(axis=1) & np.isclose(values.sum(axis=1), 1, atol=0.02)
-    if not valid.all():
-        raise ValueError(
-            f"Each row of probabilities must be at least 0 and add up to 1, but row "
-            f"{valid.argmin()} does not."
-        )
-    return values
-
-
-def _predict_fold(
-    split: tuple[Indices, Indices], estimator: Any, rows: Floats, labels: Indices, classes: NDArray
+def _fit_and_predict(
+    split: Split, estimator: Any, X: Floats, labels: Indices, class_names: NDArray
 ) -> Floats:
+    """The test rows' probabilities; all 0 if the training rows have fewer than two classes.
+
+    The estimator is given the user's own labels, which a parameter like `class_weight` may name.
+    """
     train, test = split
-    shares = np.zeros((len(test), len(classes)))
+    probabilities = np.zeros((len(test), len(class_names)))
     if len(train) and np.ptp(labels[train]):
-        model = clone(estimator).fit(rows[train], classes[labels[train]])
-        numbers = {label: number for number, label in enumerate(classes.tolist())}
-        known = [numbers[label] for label in model.classes_.tolist()]
-        shares[:, known] = model.predict_proba(rows[test])
-    return shares
+        model = clone(estimator).fit(X[train], class_names[labels[train]])
+        column_of = {name: column for column, name in enumerate(class_names.tolist())}
+        columns = [column_of[name] for name in model.classes_.tolist()]
+        probabilities[:, columns] = model.predict_proba(X[test])
+    return probabilities

@@ -1,12 +1,12 @@
-"""The findings of an audit in plain sentences."""
+"""Put the totals of an audit into the sentences of its verdict."""
 
 from typing import Any
 
 from gpucx._utils.text import pluralize, quoted_list
 
 CAVEAT = (
-    "No table can tell a wrong label from a surprising true outcome: these figures hold only if "
-    "the labels can be wrong."
+    "The data alone cannot tell a wrong label from a correct but surprising one. If your labels "
+    "are recorded facts, the flagged rows are unusual rather than wrong."
 )
 INCONCLUSIVE = (
     "Inconclusive: the classes overlap too much to tell a wrong label from a row that is hard to "
@@ -15,43 +15,53 @@ INCONCLUSIVE = (
 
 
 def verdict(totals: dict[str, Any]) -> list[str]:
-    """From the totals of `Audit.to_dict`."""
-    said = _labels(totals)
+    """The verdict's paragraphs. `totals` has the counts of `Audit.to_dict`."""
+    lines = _describe_labels(totals)
     if totals["wrong"]:
-        said.append(CAVEAT)
+        lines.append(CAVEAT)
     if totals["verified"]:
-        said.append(
-            f"Checked by a person, and so not flagged: {pluralize(totals['verified'], 'row')}."
-        )
+        verified = pluralize(totals["verified"], "row")
+        lines.append(f"Already checked by a person, and so never flagged: {verified}.")
     if totals["dates"]:
-        said.append(
-            "A label that its date explains is spared, so leave dates out to find a bad batch."
+        lines.append(
+            "A label that can be predicted from its row's date is not treated as wrong. To find a "
+            "batch that was mislabelled at one time, audit again without the date columns."
         )
-    unclear = [label for label, one in totals["classes"].items() if not one["parts"]]
+    unclear = [label for label, counts in totals["classes"].items() if not counts["parts"]]
     if unclear and totals["conclusive"]:
-        said.append(
-            f"These classes overlap others or are too small to judge: {quoted_list(unclear)}."
+        lines.append(
+            "The results are unreliable for these classes, which overlap others or are too small "
+            f"to judge: {quoted_list(unclear)}."
         )
-    said.append(_repeats(totals["duplicates"], totals["conflicts"]))
+    lines.append(_describe_duplicates(totals["duplicates"], totals["conflicts"]))
     if other := totals["other"]:
-        rows = pluralize(other["rows"], "row")
-        said.append(f"Also in this table: {other['shared']:,} of the other table's {rows}.")
-    return [*said, f"Outliers: {pluralize(totals['outliers'], 'row')}."]
+        other_rows = pluralize(other["rows"], "row")
+        lines.append(f"In both tables: {other['shared']:,} of the other table's {other_rows}.")
+    outliers = pluralize(totals["outliers"], "row")
+    lines.append(f"Outliers (far from all other rows, or with an extreme value): {outliers}.")
+    return lines
 
 
-def _labels(totals: dict[str, Any]) -> list[str]:
-    flagged, (low, high) = pluralize(totals["wrong"], "row"), totals["noise_range"]
-    share = f"About {totals['noise_rate']:.1%} of the labels look wrong ({low:.1%} to {high:.1%})"
+def _describe_labels(totals: dict[str, Any]) -> list[str]:
+    low, high = totals["noise_range"]
+    to_check = f"Worth checking: {pluralize(totals['wrong'], 'row')}"
     if not totals["conclusive"]:
-        checking = (
-            f"From {low:.1%} to {high:.1%} of the labels may be wrong. Worth checking: {flagged}."
-        )
-        return [INCONCLUSIVE, checking] if totals["wrong"] else [INCONCLUSIVE]
+        if not totals["wrong"]:
+            return [INCONCLUSIVE]
+        estimate = f"From {low:.1%} to {high:.1%} of the labels may be wrong"
+        return [INCONCLUSIVE, f"{estimate}. {to_check}."]
+
+    rate = totals["noise_rate"]
+    estimate = f"About {rate:.1%} of the labels look wrong (plausibly {low:.1%} to {high:.1%})"
     if not totals["wrong"]:
-        return [f"{share}, and no row stands out."]
-    return [f"{share}. Worth checking: {flagged}, of which {totals['sure']:,} may be removed."]
+        return [f"{estimate}. No row is suspicious enough to flag."]
+    if not totals["sure"]:
+        return [f"{estimate}. {to_check}. The audit is not sure enough to remove any."]
+    return [f"{estimate}. {to_check}. The audit is sure enough to remove {totals['sure']:,}."]
 
 
-def _repeats(duplicates: int, conflicts: int) -> str:
-    said = f"Duplicates, exact or near: {pluralize(duplicates, 'row')}."
-    return f"{said} Labels conflict among {conflicts:,} rows that repeat." if conflicts else said
+def _describe_duplicates(n_duplicates: int, n_conflicts: int) -> str:
+    line = f"Duplicates (exact or near copies of an earlier row): {pluralize(n_duplicates, 'row')}."
+    if n_conflicts:
+        line += f" Counting the originals, {n_conflicts:,} rows have a copy with a different label."
+    return line

@@ -1,4 +1,4 @@
-"""`audit`: from a user's table to its findings."""
+"""`audit`: validate the user's table, run the three checks, and assemble the result."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpucx.auditing.duplicates import Duplicates
-from gpucx.auditing.labels import Hints, judge_labels
+from gpucx.auditing.duplicates import DuplicateGroups
+from gpucx.auditing.hints import Hints
+from gpucx.auditing.labels import judge_labels
 from gpucx.auditing.neighborhoods import NearestRows, Neighborhoods
 from gpucx.auditing.outliers import outlier_scores
 from gpucx.auditing.result import Audit
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.suspects import conflicts_of, exhibits_of
+from gpucx.auditing.suspects import Exhibits, list_conflicts
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random, check_random_state
@@ -42,14 +43,15 @@ def audit(
 ) -> Audit:
     """Find the wrong labels, the duplicates and the outliers of a table. Nothing is removed.
 
-    Nearest rows, a kernel machine and boosted trees vote on each row's class without seeing its
-    label. The rows whose class is beyond doubt show how often labels are wrong, and Bayes' rule
-    gives each label's probability. No table can tell a wrong label from a surprising true outcome.
+    Nearest neighbours, kernel ridge regression and boosted trees predict each row's class without
+    seeing its label. The most confidently predicted rows show how often labels are wrong, and
+    Bayes' rule then gives the probability that each one is. The data alone cannot tell a wrong
+    label from a correct but surprising one, so check flagged rows before you remove them.
 
     Parameters
     ----------
     X : array-like, sparse matrix or DataFrame of shape (n, d)
-        The features. Nominal columns, missing cells, dates, free text and vectors are welcome.
+        The features. They may include categories, missing values, dates, free text and vectors.
         Identifiers are left out, with a warning.
     y : array-like of shape (n,)
         The labels, of two classes or more.
@@ -57,23 +59,24 @@ def audit(
         A second table, such as a test set, to search for rows of X. A frame's columns are found
         by name.
     probabilities : array-like of shape (n, K), optional
-        One more voter: out-of-fold probabilities, with a column for each label in sorted order. A
-        frame's columns are found by name.
+        Your model's out-of-fold probabilities, to combine with the audit's own predictions. The
+        columns are the labels in sorted order; a frame's columns are found by name.
     estimator : classifier with ``predict_proba``, optional
-        One more voter, trained on four folds of five, on the scaled and encoded columns.
+        A model whose 5-fold cross-validated predictions are combined with the audit's own. It is
+        fitted to the scaled and encoded columns.
     verified : array-like of bool, optional
         The rows whose labels a person has checked, and corrected in `y`. They are never flagged.
     original : array-like of shape (n,), optional
-        The labels before those corrections. What the checks found then corrects the estimates, and
-        `Audit.noise_range` becomes a 95% interval.
+        The labels before those corrections. The checked rows then recalibrate the estimates for the
+        others, and `Audit.noise_range` becomes a 95% interval.
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
-        How far apart two rows are.
+        The distance between rows.
     scale : {"auto", "minmax", "standard", None}, default="auto"
         How numeric columns are scaled, as in `gpucx.filters.NoiseFilter`.
     row_numbers : array-like of shape (n,), optional
-        What to call each row in `Audit.to_dict` and the page. By default, its position from 0.
+        What to call each row in `Audit.to_dict` and the report. By default, its position from 0.
     random_state : int, Generator or None
-        Seeds the voters.
+        Seeds the samples, the folds and the models.
     backend : {"auto", "cpu", "cuda"} or Backend
         Where everything but the growing of trees runs.
     verbose : bool
@@ -88,33 +91,43 @@ def audit(
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> y[[3, 7, 20, 33, 60]] = 2, 2, 1, 1, 0
-    >>> found = audit(X, y)
-    >>> found.rows.query("wrong").suggested.to_dict()
+    >>> result = audit(X, y)
+    >>> result.rows.query("wrong").suggested.to_dict()
     {3: 0, 7: 0, 20: 0, 33: 0, 60: 1}
-    >>> found.neighbors(60, 3).label.tolist()
+    >>> result.neighbors(60, 3).label.tolist()
     [1, 1, 1]
-    >>> found.rows.duplicate_of.dropna().to_dict()
+    >>> result.rows.duplicate_of.dropna().to_dict()
     {142: 101}
     """
-    whole = Table.of(X, y, dates=True).dense(backend)
+    host_table = Table.of(X, y, dates=True).dense(backend)
     distance = check_metric(metric)
-    given = {"estimator": estimator, "probabilities": probabilities}
-    hints = Hints.of(whole, backend, **given, verified=verified, original=original)
-    numbers, rng = check_row_numbers(row_numbers, len(whole)), check_random_state(random_state)
-    second = None
+    hints = Hints.of(
+        host_table,
+        backend,
+        estimator=estimator,
+        probabilities=probabilities,
+        verified=verified,
+        original=original,
+    )
+    row_numbers = check_row_numbers(row_numbers, len(host_table))
+    rng = check_random_state(random_state)
+    other_table = None
     if other is not None:
-        used = np.flatnonzero(whole.schema.learned)
-        second = Table.like(X, whole.schema, used, other, "other").dense(backend)
+        used_columns = np.flatnonzero(host_table.schema.learned)
+        other_table = Table.like(X, host_table.schema, used_columns, other, "other").dense(backend)
 
     def job(chosen: Backend) -> Audit:
-        table = whole.on(chosen)
+        table = host_table.on(chosen)
         space = Space(chosen, table.without_left_out(), distance, scale)
-        found = audit_in(space, hints, AuditSettings(), deepcopy(rng), numbers, second)
+        # The generator is copied so that a retry on the CPU draws the same numbers.
+        result = audit_in(space, hints, AuditSettings(), deepcopy(rng), row_numbers, other_table)
         if isinstance(X, pd.DataFrame):
-            found.rows.index = X.index
-        return replace(found, _overview=Overview.of(table)) if table.dates is not None else found
+            result.rows.index = X.index
+        if table.dates is not None:  # the space lacks the date columns, which the report lists
+            result = replace(result, _overview=Overview.of(table))
+        return result
 
-    return run_on(backend, job, work=whole.work, verbose=verbose)
+    return run_on(backend, job, work=host_table.work, verbose=verbose)
 
 
 def audit_in(
@@ -122,57 +135,68 @@ def audit_in(
     hints: Hints,
     settings: AuditSettings,
     rng: Random,
-    numbers: Indices,
-    second: Table | None = None,
+    row_numbers: Indices,
+    other_table: Table | None = None,
 ) -> Audit:
-    """The audit of a space, whose search others may share. `numbers` name its rows."""
-    table, target = space.table, space.table.target
-    neighborhoods = Neighborhoods.of(space, settings)
-    found = judge_labels(neighborhoods, hints, settings, rng)
-    duplicates = Duplicates.of(neighborhoods)
-    scores = outlier_scores(neighborhoods)[space.pattern]
-    group = duplicates.group[space.pattern]
-    first = _first_of(group, group)
+    """Audit a table that is already scaled and on a backend, as a `Space`.
+
+    The space caches its neighbour search, so `analyze` can reuse it for later steps.
+    """
+    table = space.table
+    target = table.target
+    neighborhoods = Neighborhoods.search(space, settings)
+    findings = judge_labels(neighborhoods, hints, settings, rng)
+    duplicates = DuplicateGroups.find(neighborhoods, settings)
+    scores = outlier_scores(neighborhoods, settings)[space.pattern]
+
+    groups = duplicates.groups[space.pattern]
+    first_duplicates = _first_index(groups, groups)
+    is_repeat = first_duplicates < np.arange(len(table))
+    group_has_conflict = np.bincount(groups, target.codes != target.codes[first_duplicates]) > 0
     columns = {
-        "chance_wrong": found.chance_wrong,
-        "wrong": found.wrong,
-        "suggested": target.classes[found.suggested],
-        "duplicate_of": _positions(np.where(first < np.arange(len(table)), first, -1)),
+        "chance_wrong": findings.chance_wrong,
+        "wrong": findings.wrong,
+        "suggested": target.classes[findings.suggested],
+        "duplicate_of": _nullable(np.where(is_repeat, first_duplicates, -1)),
         "outlier_score": scores,
         "outlier": scores > 1,
-        "sure": found.sure,
-        "conflict": np.bincount(group, target.codes != target.codes[first])[group] > 0,
+        "sure": findings.sure,
+        "conflict": group_has_conflict[groups],
     }
-    shared = None
-    if second is not None:
-        patterns = duplicates.shared_with(space, second)
-        shared = np.where(patterns < 0, -1, duplicates.group[patterns])
-        columns["in_other"] = _positions(_first_of(group, shared))
-    nearest = NearestRows.of(neighborhoods, numbers)
+    other = None
+    if other_table is not None:
+        matches = duplicates.match(space, other_table)
+        other_groups = np.where(matches < 0, -1, duplicates.groups[matches])
+        columns["in_other"] = _nullable(_first_index(groups, other_groups))
+        other = pd.Series(_nullable(_first_index(other_groups, groups)))
+
+    nearest = NearestRows.of(neighborhoods, row_numbers, settings.stored_neighbors)
     return Audit(
         rows=pd.DataFrame(columns, copy=False),
-        conclusive=found.conclusive,
-        noise_range=found.noise_range,
-        other=None if shared is None else pd.Series(_positions(_first_of(shared, group))),
+        conclusive=findings.conclusive,
+        noise_range=findings.noise_range,
+        other=other,
         compressed_columns=space.compressed,
         backend=space.backend.name,
-        _judgement=found,
+        _settings=settings,
+        _findings=findings,
         _verified=np.zeros(len(table), bool) if hints.verified is None else hints.verified,
-        _sees_dates=table.dates is not None,
+        _has_dates=table.dates is not None,
         _nearest=nearest,
         _overview=Overview.of(table),
-        _exhibits=exhibits_of(space, found, nearest),
-        _conflicts=conflicts_of(target, first, numbers),
+        _exhibits=Exhibits.of(space, findings, nearest, settings),
+        _conflicts=list_conflicts(target, first_duplicates, row_numbers, settings.max_listed_rows),
     )
 
 
-def _first_of(wanted: Indices, groups: Indices) -> Indices:
-    """The first place in `groups` of each wanted group, or -1. Group -1 is nowhere."""
-    first = np.full(max(wanted.max(), groups.max()) + 2, -1)
-    first[groups[::-1]] = np.arange(len(groups))[::-1]  # the last to be written stands
+def _first_index(values: Indices, array: Indices) -> Indices:
+    """The index at which each value first occurs in `array`, or -1. The value -1 never matches."""
+    first = np.full(max(values.max(), array.max()) + 2, -1)  # the extra last entry is for -1
+    first[array[::-1]] = np.arange(len(array))[::-1]  # reversed, so the lowest is written last
     first[-1] = -1
-    return first[wanted]
+    return first[values]
 
 
-def _positions(rows: Indices) -> pd.arrays.IntegerArray:
+def _nullable(rows: Indices) -> pd.arrays.IntegerArray:
+    """Row positions as a pandas column, with -1 turned into a missing value."""
     return pd.arrays.IntegerArray(rows, rows < 0)

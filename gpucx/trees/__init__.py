@@ -1,9 +1,10 @@
 """Gradient-boosted trees, for the model and the audit.
 
-scikit-learn grows them on the host, from a bounded sample. They are then kept as a `Forest` of
-plain arrays, which any backend evaluates.
+scikit-learn grows them on the host, from a sample of bounded size. They are then stored as a
+`Forest` of plain arrays, which any backend can evaluate.
 """
 
-from gpucx.trees.boosting import Boosted, Booster, TreeSettings
+from gpucx.trees.boosting import Boosted, Booster
+from gpucx.trees.settings import TreeSettings
 
 __all__ = ["Boosted", "Booster", "TreeSettings"]

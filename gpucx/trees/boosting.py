@@ -1,6 +1,12 @@
-"""Boosted trees on folds of a table."""
+"""Train one boosted model for each train/test split of a table, in parallel.
 
-from dataclasses import dataclass, replace
+A *feature* here is a column of the encoded matrix; one column of the table may give several.
+Columns of many categories are target encoded. So that no row's label leaks into its own features,
+the training rows are shuffled into chunks, and each is encoded from the chunks before it, as in
+CatBoost's ordered target statistics. The test rows come last, and so see every training row.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,135 +17,124 @@ from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.encoding import Encoding
 from gpucx.data.features import for_trees
-from gpucx.data.sampling import Split, by_first_appearance
+from gpucx.data.sampling import Random, Split, by_first_appearance
 from gpucx.data.table import Table
 from gpucx.trees.growing import grow
-from gpucx.trees.screening import most_telling
-
-_SCREENING_CELLS = 4_000_000
-_ABSENT_LOG_ODDS = 3  # of a class without rows, below the rarest that has some
-
-
-@dataclass(frozen=True)
-class TreeSettings:
-    """How trees are grown. The defaults are for a final model."""
-
-    learning_rate: float = 0.1
-    most_trees: int = 1500  # of one model, over all its classes
-    least_rounds: int = 10  # that it may take, however many the classes
-    patience: int = 12  # rounds without a gain, before it stops
-    rows_a_leaf: int = 200  # sets the number of leaves, within `leaves`
-    leaves: tuple[int, int] = (10, 40)
-    least_leaf_rows: int = 10
-    leaf_penalty: float = 3.0
-    column_share: float = 0.3  # that each split may choose from
-    most_columns: int = 200  # a wider table is screened
-    encoding_chunks: int = 12  # see `TargetMeans.ordered`
-
-    def parameters(self, rows: int, classes: int) -> dict:
-        """As scikit-learn takes them."""
-        return {
-            "learning_rate": self.learning_rate,
-            "max_iter": max(self.least_rounds, self.most_trees // (classes if classes > 2 else 1)),
-            "n_iter_no_change": self.patience,
-            "tol": 1e-4,
-            "max_leaf_nodes": int(np.clip(rows // self.rows_a_leaf, *self.leaves)),
-            "min_samples_leaf": int(np.clip(rows // (4 * classes), 1, self.least_leaf_rows)),
-            "l2_regularization": self.leaf_penalty,
-            "max_features": self.column_share,
-        }
+from gpucx.trees.screening import best_columns
+from gpucx.trees.settings import TreeSettings
 
 
 class Boosted(NamedTuple):
-    """A model for each split, with a score for each of the table's class codes."""
+    """A model for each split. Each gives a score for every class code of the table."""
 
     forests: list[Forest]
-    held_out: Floats  # the scores of one split's test rows after another's
+    held_out: Floats  # the scores of the splits' test rows, concatenated in the splits' order
 
 
 class Booster:
-    """Grows trees on the rows of one table, which it brings to the host and encodes once."""
+    """Grows trees on the rows of one table, which it copies to the host and encodes once."""
 
     def __init__(self, table: Table, seed: int) -> None:
-        self._backend, self._seed = table.backend, seed
+        self._backend = table.backend
+        self._seed = seed
         table = table.on(table.backend.host)
         with host_only():
             self._features = for_trees(table)
-        self._rows = self.encoding.apply(table.cells, fill=False)
-        self._target, self._groups, self._weights = table.target, table.groups, table.weights
+        self._encoded = self.encoding.apply(table.cells, fill=False)
+        self._target = table.target
+        self._groups = table.groups
+        self._weights = table.weights
 
     @property
     def encoding(self) -> Encoding:
-        """Turns new cells into the forests' columns, if missing ones are not filled."""
+        """Turns new rows into the forests' features. Apply it with ``fill=False``, to keep NaNs."""
         return self._features.encoding
 
     def fit(
         self, splits: list[Split], settings: TreeSettings, columns: list[Indices] | None = None
     ) -> Boosted:
-        """A model for each split, side by side. It stops when the split's test rows gain no more.
+        """Fit a model to each split's training rows, with early stopping on its test rows.
 
-        `columns` has, for each split, those of the table that its model may use.
+        `columns` lists, for each split, the table's columns that its model may use: by default all.
         """
         columns = columns or [np.arange(len(self.encoding.schema))] * len(splits)
-        outputs = map(self.encoding.outputs_of, columns)
-        tasks = list(zip(range(len(splits)), splits, outputs, strict=True))
-        found = self._backend.map_on_host(
-            _fit_split, tasks, self, settings, description="Growing trees"
+        features = map(self.encoding.outputs_of, columns)
+        tasks = list(zip(range(len(splits)), splits, features, strict=True))
+        results = self._backend.map_on_host(
+            _run_task, tasks, self, settings, description="Growing trees"
         )
-        forests, scores = zip(*found, strict=True)
+        forests, scores = zip(*results, strict=True)
         return Boosted(list(forests), np.concatenate(scores))
 
     def fit_split(
-        self, number: int, split: Split, outputs: Indices, settings: TreeSettings
+        self, split_index: int, split: Split, features: Indices, settings: TreeSettings
     ) -> tuple[Forest, Floats]:
-        """One model, on these encoded columns, and its scores of the split's test rows."""
-        rng, target = np.random.default_rng([self._seed, number]), self._target
-        outputs = self._screened(outputs, split.train, settings.most_columns)
-        chunks = self._chunks(split, settings.encoding_chunks, rng)
+        """Fit one model on these features. Returns it, and its scores for the split's test rows."""
+        rng = np.random.default_rng([self._seed, split_index])
+        features = self._select_features(features, split.train, settings)
+        chunks = self._encoding_chunks(split, settings.encoding_chunks, rng)
         order = np.concatenate(chunks)
-        rows = self._rows[np.ix_(order, outputs)]
-        for first, means in self._features.means:
-            if first in outputs:
-                place, width = np.searchsorted(outputs, first), means.targets.shape[1]
-                rows[:, place : place + width] = means.ordered(chunks)
-                rows[:, place + width] = means.other_rows()[order]  # as a new row would count
+        X = self._encoded[np.ix_(order, features)]
+        # A target-encoded column has one feature for each target mean, and then a count.
+        for first_feature, means in self._features.means:
+            if first_feature in features:
+                start = np.searchsorted(features, first_feature)
+                stop = start + means.targets.shape[1]
+                X[:, start:stop] = means.ordered(chunks)
+                X[:, stop] = means.other_rows()[order]  # a new row would not count itself either
+
+        labels = self._target.labels[order]
         weights = None if self._weights is None else self._weights[order]
-        training, classes = len(split.train), len(target.present)
-        parameters = settings.parameters(training, classes) | {"random_state": rng.integers(2**31)}
-        forest = grow(rows, target.labels[order], weights, training, classes, **parameters)
-        baseline = np.full(len(target.classes), forest.baseline.min() - _ABSENT_LOG_ODDS)
-        baseline[target.present] = forest.baseline
-        forest = replace(forest, outputs=target.present[forest.outputs], baseline=baseline)
+        n_train = len(split.train)
+        n_classes = len(self._target.present)
+        parameters = settings.sklearn_parameters(n_train, n_classes)
+        parameters["random_state"] = rng.integers(2**31)
+        forest = grow(X, labels, weights, n_train, n_classes, **parameters)
+        forest = self._with_all_classes(forest, settings)
         with host_only():
-            held_out = CpuBackend(1).forest_scores(forest, rows[training:])
-        return replace(forest, columns=outputs[forest.columns]), held_out
+            test_scores = CpuBackend(1).forest_scores(forest, X[n_train:])
+        return replace(forest, columns=features[forest.columns]), test_scores
 
-    def _screened(self, outputs: Indices, training: Indices, most: int) -> Indices:
-        """The most telling of them, and all that are target encoded."""
-        if len(outputs) <= most:
-            return outputs
-        plain = np.setdiff1d(outputs, self._encoded_outputs())
-        few = training[:: 1 + len(training) * len(plain) // _SCREENING_CELLS]
-        telling = most_telling(self._rows[np.ix_(few, plain)], self._target.labels[few], most)
-        return np.union1d(plain[telling], np.setdiff1d(outputs, plain))
+    def _with_all_classes(self, forest: Forest, settings: TreeSettings) -> Forest:
+        """Renumber a forest's outputs to the table's class codes, some of which may lack rows."""
+        present = self._target.present
+        absent_score = forest.baseline.min() - settings.absent_class_penalty
+        baseline = np.full(len(self._target.classes), absent_score)
+        baseline[present] = forest.baseline
+        return replace(forest, outputs=present[forest.outputs], baseline=baseline)
 
-    def _encoded_outputs(self) -> list[int]:
-        means = self._features.means
-        return [first + step for first, own in means for step in range(own.targets.shape[1] + 1)]
+    def _select_features(
+        self, features: Indices, train: Indices, settings: TreeSettings
+    ) -> Indices:
+        """If there are too many, keep the most informative, and all that are target encoded."""
+        if len(features) <= settings.most_columns:
+            return features
+        plain = np.setdiff1d(features, self._target_encoded_features())
+        sample = train[:: 1 + len(train) * len(plain) // settings.screening_cells]
+        X = self._encoded[np.ix_(sample, plain)]
+        best = best_columns(X, self._target.labels[sample], settings)
+        return np.union1d(plain[best], np.setdiff1d(features, plain))
 
-    def _chunks(self, split: Split, count: int, rng: np.random.Generator) -> list[Indices]:
-        """The training rows shuffled and cut up, with no group cut; and then the test rows."""
+    def _target_encoded_features(self) -> list[int]:
+        return [
+            first_feature + offset
+            for first_feature, means in self._features.means
+            for offset in range(means.targets.shape[1] + 1)
+        ]
+
+    def _encoding_chunks(self, split: Split, n_chunks: int, rng: Random) -> list[Indices]:
+        """The training rows in random chunks that keep each group whole, and then the test rows."""
         if self._groups is None:
-            return [*np.array_split(rng.permutation(split.train), count), split.test]
+            return [*np.array_split(rng.permutation(split.train), n_chunks), split.test]
         groups = by_first_appearance(self._groups[split.train])[0]
-        chunk = rng.permutation(groups.max() + 1)[groups] % count
-        return [*(split.train[chunk == own] for own in range(count)), split.test]
+        chunk_of_row = rng.permutation(groups.max() + 1)[groups] % n_chunks
+        return [*(split.train[chunk_of_row == chunk] for chunk in range(n_chunks)), split.test]
 
     def __getstate__(self) -> dict:
-        return vars(self) | {"_backend": None}  # a worker needs none
+        return vars(self) | {"_backend": None}  # a worker only calls `fit_split`, which needs none
 
 
-def _fit_split(
+def _run_task(
     task: tuple[int, Split, Indices], booster: Booster, settings: TreeSettings
 ) -> tuple[Forest, Floats]:
     return booster.fit_split(*task, settings)

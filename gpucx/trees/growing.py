@@ -1,4 +1,8 @@
-"""One boosted model from scikit-learn. No other module knows how that library keeps its trees."""
+"""Fit scikit-learn's histogram gradient boosting, and convert the result to a `Forest`.
+
+The columns are binned here, and scikit-learn sees only bin numbers. Its split thresholds are then
+translated back to the columns' values. Only this module reads that library's private attributes.
+"""
 
 from typing import Any
 
@@ -8,92 +12,121 @@ from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_openmp_thread
 
-_CUTS = 254  # scikit-learn takes 255 different values as they are
+_MAX_BIN_EDGES = 254  # scikit-learn does not merge values if a column has at most 255 of them
 
 
 def grow(
-    rows: Floats,
+    X: Floats,
     labels: Indices,
     weights: Floats | None,
-    training: int,
-    classes: int,
+    n_train: int,
+    n_classes: int,
     **parameters: Any,
 ) -> Forest:
-    """Boost on the first `training` rows, for as long as that helps on the others.
+    """Boost on the first `n_train` rows, with early stopping on the rest.
 
-    The scores are log-probabilities, up to a constant for each row.
+    The forest's scores are log-probabilities, up to a constant for each row. If there is nothing to
+    learn from or to validate on, it has no trees, and gives the log of each class's frequency.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    counts = np.bincount(labels[:training], minlength=classes)
-    baseline = np.log((counts + 0.5) / training)  # for a class that is not learned
-    stopping = training + np.flatnonzero(counts[labels[training:]])
-    # scikit-learn cannot bin a column with no value.
-    usable = np.flatnonzero(~np.isnan(rows[:training]).all(axis=0))
-    if np.count_nonzero(counts) < 2 or not len(stopping) or not len(usable):
-        whole, real = np.empty(0, np.int64), np.empty(0)
-        return Forest(whole, whole, whole, real, whole, whole.reshape(0, 2), real, baseline)
-    cuts = np.array([_cuts(rows[:training, column]) for column in usable])
-    rows = np.column_stack([_bins(rows[:, c], own) for c, own in zip(usable, cuts, strict=True)])
-    weights = weights if weights is not None and np.ptp(weights) else None
+    class_counts = np.bincount(labels[:n_train], minlength=n_classes)
+    baseline = np.log((class_counts + 0.5) / n_train)
+    # scikit-learn takes neither a validation label that training lacks, nor a column of only NaN.
+    validation = n_train + np.flatnonzero(class_counts[labels[n_train:]])
+    columns = np.flatnonzero(~np.isnan(X[:n_train]).all(axis=0))
+    if np.count_nonzero(class_counts) < 2 or not len(validation) or not len(columns):
+        return _constant_forest(baseline)
+
+    edges = np.array([_bin_edges(X[:n_train, column]) for column in columns])
+    binned = np.column_stack(
+        [_bin_numbers(X[:, column], edges[index]) for index, column in enumerate(columns)]
+    )
+    if weights is not None and not np.ptp(weights):
+        weights = None
     model = HistGradientBoostingClassifier(early_stopping=True, **parameters)
-    # One thread keeps the result free of the thread count, and OpenMP safe across a fork.
+    # With one thread, the result does not depend on the thread count, and forking is safe.
     with one_openmp_thread():
         model.fit(
-            rows[:training],
-            labels[:training],
-            None if weights is None else weights[:training],
-            X_val=rows[stopping],
-            y_val=labels[stopping],
-            sample_weight_val=None if weights is None else weights[stopping],
+            binned[:n_train],
+            labels[:n_train],
+            None if weights is None else weights[:n_train],
+            X_val=binned[validation],
+            y_val=labels[validation],
+            sample_weight_val=None if weights is None else weights[validation],
         )
-    rounds = model._predictors[: max(1, np.argmax(model.validation_score_))]
-    outputs, priors = model.classes_, model._baseline_prediction.ravel()
-    if len(outputs) == 2:  # only the second class has trees
-        outputs, priors = outputs[1:], np.append(0, priors)
-    baseline[model.classes_] = priors + np.mean(baseline[model.classes_] - priors)
-    trees = [tree.nodes for trees in rounds for tree in trees]
-    return _forest(trees, np.tile(outputs, len(rounds)), usable, cuts, baseline)
+
+    n_best_rounds = max(1, np.argmax(model.validation_score_))
+    rounds = model._predictors[:n_best_rounds]
+    tree_classes = model.classes_
+    intercepts = model._baseline_prediction.ravel()
+    if len(tree_classes) == 2:  # a binary model scores only the second class
+        tree_classes = tree_classes[1:]
+        intercepts = np.append(0, intercepts)
+    # Shift the intercepts to the level of the log frequencies, which untrained classes keep.
+    baseline[model.classes_] = intercepts + np.mean(baseline[model.classes_] - intercepts)
+    trees = [tree.nodes for round_trees in rounds for tree in round_trees]
+    return _to_forest(trees, np.tile(tree_classes, len(rounds)), columns, edges, baseline)
 
 
-def _cuts(values: Floats) -> Floats:
-    """Where to bin a column, padded with infinity.
+def _bin_edges(values: Floats) -> Floats:
+    """The ascending edges between a column's bins, padded with infinity to a fixed length.
 
-    scikit-learn's own cuts would merge a rare exact value with its neighbours, and are slow to find
-    under weights. Of these, half go by the rows, on both sides of a value, and half by the values.
+    scikit-learn's quantile bins would merge a special value, such as a code, with its neighbours,
+    and are slow to find under sample weights. So if a column has too many distinct values for a bin
+    each, half of the edges are quantiles of the rows, a quarter isolate the commonest values, and a
+    quarter are quantiles of the distinct values.
     """
     ascending = np.sort(values[~np.isnan(values)])
-    ends = np.flatnonzero(ascending[1:] > ascending[:-1])
-    if len(ends) > _CUTS:
-        by_rows = np.linspace(0, len(ascending), _CUTS // 2, endpoint=False)
-        after = np.minimum(np.searchsorted(ends, by_rows), len(ends) - 1)
-        sizes = np.diff(ends, prepend=-1)
-        common = np.argsort(-sizes, kind="stable")[: _CUTS // 8]
-        common = common[sizes[common] > 1]
-        by_values = np.linspace(0, len(ends) - 1, _CUTS // 4).astype(np.int64)
-        ends = ends[np.unique(np.concatenate([after, common, (common - 1).clip(0), by_values]))]
-    middles = ascending[ends] / 2 + ascending[ends + 1] / 2
-    return np.pad(middles, (0, _CUTS + 1 - len(middles)), constant_values=np.inf)
+    run_ends = np.flatnonzero(ascending[1:] > ascending[:-1])  # of each run of equal values
+    if len(run_ends) > _MAX_BIN_EDGES:
+        n_runs = len(run_ends)
+        row_ranks = np.linspace(0, len(ascending), _MAX_BIN_EDGES // 2, endpoint=False)
+        by_rows = np.minimum(np.searchsorted(run_ends, row_ranks), n_runs - 1)
+        run_lengths = np.diff(run_ends, prepend=-1)
+        common = np.argsort(-run_lengths, kind="stable")[: _MAX_BIN_EDGES // 8]
+        common = common[run_lengths[common] > 1]
+        before_common = (common - 1).clip(0)
+        by_values = np.linspace(0, n_runs - 1, _MAX_BIN_EDGES // 4).astype(np.int64)
+        run_ends = run_ends[np.unique(np.concatenate([by_rows, common, before_common, by_values]))]
+    midpoints = ascending[run_ends] / 2 + ascending[run_ends + 1] / 2
+    return np.pad(midpoints, (0, _MAX_BIN_EDGES + 1 - len(midpoints)), constant_values=np.inf)
 
 
-def _bins(values: Floats, cuts: Floats) -> Floats:
-    return np.where(np.isnan(values), np.nan, np.searchsorted(cuts, values))
+def _bin_numbers(values: Floats, edges: Floats) -> Floats:
+    return np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
 
 
-def _forest(
-    trees: list[np.ndarray], outputs: Indices, columns: Indices, cuts: Floats, baseline: Floats
+def _constant_forest(baseline: Floats) -> Forest:
+    no_indices = np.empty(0, np.int64)
+    return Forest(
+        roots=no_indices,
+        outputs=no_indices,
+        columns=no_indices,
+        thresholds=np.empty(0),
+        missing_sides=no_indices,
+        children=no_indices.reshape(0, 2),
+        values=np.empty(0),
+        baseline=baseline,
+    )
+
+
+def _to_forest(
+    trees: list[np.ndarray], classes: Indices, columns: Indices, edges: Floats, baseline: Floats
 ) -> Forest:
+    """Join scikit-learn's node arrays. Each tree adds to the score of its entry in `classes`."""
     sizes = [len(tree) for tree in trees]
-    roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(trees)
+    roots = np.cumsum([0, *sizes[:-1]])
+    nodes = np.concatenate(trees)
     is_leaf = nodes["is_leaf"].astype(bool)
     children = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(roots, sizes)[:, None]
-    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
-    last_bins = np.clip(nodes["num_threshold"], 0, _CUTS).astype(np.int64)  # that go left
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]  # a `Forest`'s leaves point to themselves
+    last_left_bins = np.clip(nodes["num_threshold"], 0, _MAX_BIN_EDGES).astype(np.int64)
     return Forest(
         roots=roots,
-        outputs=outputs.astype(np.int64),
+        outputs=classes.astype(np.int64),
         columns=columns[nodes["feature_idx"]],
-        thresholds=cuts[nodes["feature_idx"], last_bins],
+        thresholds=edges[nodes["feature_idx"], last_left_bins],
         missing_sides=1 - nodes["missing_go_to_left"].astype(np.int64),
         children=children,
         values=nodes["value"] * is_leaf,

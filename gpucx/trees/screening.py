@@ -1,41 +1,55 @@
-"""Which columns of a wide table are worth a tree's time."""
+"""Univariate feature selection, which cuts a wide table down before trees are grown on it.
+
+Each column is binned, and ranked by the chi-squared statistic of its bins against the labels.
+"""
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Floats, Indices
+from gpucx.trees.settings import TreeSettings
 
-_BINS, _REACH = 12, 2.5  # over this many standard deviations either way
-_BLOCK_CELLS = 2**17
-
-
-def most_telling(rows: Floats, labels: Indices, count: int) -> Indices:
-    """The `count` columns whose bins depend most on the labels, by chi-squared; ascending.
-
-    Missing cells have a bin of their own, and so have zeros.
-    """
-    if rows.shape[1] <= count:
-        return np.arange(rows.shape[1])
-    parts = spans(rows.shape[1], max(8, _BLOCK_CELLS // len(rows)))
-    scores = np.concatenate([_chi_squared(rows[:, part], labels) for part in parts])
-    return np.sort(np.argsort(-scores, kind="stable")[:count])
+_SCREENING_BLOCK_CELLS = 2**17  # keeps the temporary arrays small
 
 
-def _chi_squared(columns: Floats, labels: Indices) -> Floats:
-    """Less its degrees of freedom, which is what chance would give."""
-    missing, classes, width = np.isnan(columns), labels.max() + 1, columns.shape[1]
-    values = np.where(missing, 0, columns)
-    values /= np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
+def best_columns(X: Floats, labels: Indices, settings: TreeSettings) -> Indices:
+    """The ascending indices of the `most_columns` columns that depend most on the labels."""
+    n_rows, n_columns = X.shape
+    if n_columns <= settings.most_columns:
+        return np.arange(n_columns)
+    blocks = spans(n_columns, max(8, _SCREENING_BLOCK_CELLS // n_rows))
+    scores = np.concatenate([_chi_squared(X[:, block], labels, settings) for block in blocks])
+    return np.sort(np.argsort(-scores, kind="stable")[: settings.most_columns])
+
+
+def _chi_squared(X: Floats, labels: Indices, settings: TreeSettings) -> Floats:
+    """Each column's statistic, less half its degrees of freedom, to offset having more bins."""
+    n_columns = X.shape[1]
+    n_classes = labels.max() + 1
+    n_bins = settings.screening_bins + 2
+    flat_indices = (_bins(X, settings) + np.arange(n_columns) * n_bins) * n_classes + labels[
+        :, None
+    ]
+    counts = np.bincount(flat_indices.ravel(), minlength=n_columns * n_bins * n_classes)
+    counts = counts.reshape(n_columns, n_bins, n_classes)
+    bin_sizes = counts.sum(axis=2, keepdims=True)
+    expected = bin_sizes * np.bincount(labels) / len(labels)
+    terms = np.square(counts - expected) / (expected + 1)
+    degrees_of_freedom = (np.count_nonzero(bin_sizes, axis=(1, 2)) - 1) * (n_classes - 1)
+    return terms.sum(axis=(1, 2)) - degrees_of_freedom / 2
+
+
+def _bins(X: Floats, settings: TreeSettings) -> Indices:
+    """Equal-width bins around each column's mean, then one bin for zeros and one for NaN."""
+    n_bins = settings.screening_bins
+    missing = np.isnan(X)
+    values = np.where(missing, 0, X)
+    values /= np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)  # avoids overflow
     values -= values.mean(axis=0)
     deviations = np.sqrt(np.square(values).mean(axis=0))
-    values *= _BINS / (2 * _REACH * (deviations + (deviations == 0)))
-    bins = np.clip(values + _BINS / 2, 0, _BINS - 1).astype(np.int64)
-    bins[columns == 0] = _BINS
-    bins[missing] = _BINS + 1
-    boxes = (bins + np.arange(width) * (_BINS + 2)) * classes + labels[:, None]
-    counts = np.bincount(boxes.ravel(), minlength=width * (_BINS + 2) * classes)
-    counts = counts.reshape(width, _BINS + 2, classes)
-    sizes = counts.sum(axis=2, keepdims=True)
-    expected = sizes * np.bincount(labels) / len(labels)
-    terms = np.square(counts - expected) / (expected + 1)
-    return terms.sum(axis=(1, 2)) - (np.count_nonzero(sizes, axis=(1, 2)) - 1) * (classes - 1) / 2
+    deviations[deviations == 0] = 1
+    values *= n_bins / (2 * settings.screening_deviations * deviations)
+    bins = np.clip(values + n_bins / 2, 0, n_bins - 1).astype(np.int64)
+    bins[X == 0] = n_bins
+    bins[missing] = n_bins + 1
+    return bins

@@ -53,4 +53,4 @@ def test_wrong_labels_are_still_found_among_exceptions():
 
 def test_the_verdict_says_what_dates_do():
     X, y, _ = approvals("date", 1)
-    assert "leave dates out to find a bad batch" in repr(audit(X[:100], y[:100]))
+    assert "audit again without the date columns" in repr(audit(X[:100], y[:100]))

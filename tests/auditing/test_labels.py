@@ -45,15 +45,15 @@ def test_the_matrix_says_which_class_is_taken_for_which():
     assert np.abs(matrix.to_numpy() - expected.to_numpy()).max() < 0.01
 
 
-def test_chances_are_calibrated():
+def test_probabilities_are_calibrated():
     X, y, truth = blobs(6000, classes=2, gap=3.2, flips=0.1)
     chance = audit(X, y).rows.chance_wrong
     bins = (
-        pd.DataFrame({"said": chance, "was": y != truth})
+        pd.DataFrame({"predicted": chance, "observed": y != truth})
         .groupby(pd.cut(chance, [0, 0.2, 0.8, 1]))
         .mean()
     )
-    assert np.abs(bins.said - bins.was).max() < 0.1
+    assert np.abs(bins.predicted - bins.observed).max() < 0.1
 
 
 def test_one_wrong_label_among_thousands_is_found():
@@ -127,7 +127,7 @@ def test_a_class_too_small_to_judge_is_kept_and_named():
 
 
 @pytest.mark.parametrize("times", [2, 7])
-def test_a_copied_wrong_label_cannot_vouch_for_itself(times):
+def test_a_wrong_label_is_found_although_its_copies_agree_with_it(times):
     X, y, truth = blobs(flips=0.1)
     rows = audit(np.tile(X, (times, 1)), np.tile(y, times)).rows
     assert f1_score(np.tile(y != truth, times), rows.sure) > 0.95
@@ -162,7 +162,7 @@ def test_rows_that_repeat_naturally_each_have_a_vote():
     assert np.array_equal(audit(X, y).rows.sure, flipped)
 
 
-def test_wild_values_and_many_categories_do_not_blind_it():
+def test_extreme_values_and_many_categories_do_not_blind_it():
     X, truth = two_blobs()
     X["a"] = SENTINELS["one high"](X["a"])
     for table, classes in (X, truth), towns(3000, 100):
@@ -232,7 +232,7 @@ def test_bad_settings_are_named(settings, message):
 
 def test_too_many_classes_are_refused_at_once():
     X, y = np.arange(2000.0)[:, None], np.arange(2000) // 2
-    with pytest.raises(MemoryBudgetError, match="every two of 1,000 classes"):
+    with pytest.raises(MemoryBudgetError, match="every pair of 1,000 classes"):
         audit(X, y, backend=CpuBackend(memory_budget=5e7))
 
 

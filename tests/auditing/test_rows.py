@@ -80,7 +80,7 @@ def test_far_rows_are_outliers_alone_or_together():
     assert rows.outlier.equals(rows.outlier_score > 1)
 
 
-def test_a_rare_wild_value_is_an_outlier_and_a_common_code_is_not():
+def test_a_rare_extreme_value_is_an_outlier_and_a_common_code_is_not():
     X, y = two_blobs()
     X["b"], X["c"] = SENTINELS["one high"](X["b"]), X["c"].mask(X.index % 10 == 0, -999)
     X["d"] = LONG_TAILS["log-normal"](X["d"])

@@ -19,7 +19,7 @@ def pets():
 
 
 @pytest.mark.parametrize("job", [audit, train])
-def test_a_suspect_comes_with_its_telling_cells_and_nearest_rows(pets, job):
+def test_a_suspect_comes_with_its_key_values_and_nearest_rows(pets, job):
     X, y = pets
     result = job(X, y, row_numbers=np.arange(200) + 2).to_dict()
     (suspect,) = result.get("filter", result)["suspects"]
@@ -38,7 +38,7 @@ def test_a_suspect_comes_with_its_telling_cells_and_nearest_rows(pets, job):
     assert found == pytest.approx(nearest.to_dict())
 
 
-def test_gaps_are_shown_as_missing(pets):
+def test_missing_values_are_shown_as_missing(pets):
     X, y = pets
     X = X[["kilos", "sound"]].mask(X.sound == "bark")
     found = audit(X.assign(noise=pets[0].noise0), y)

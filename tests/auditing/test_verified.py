@@ -54,6 +54,7 @@ def test_checks_reveal_errors_that_the_voters_have_learned():
         ({"verified": [3, 5]}, "30 booleans"),
         ({"verified": np.ones(30, int)}, "30 booleans"),
         ({"original": np.zeros(30)}, "original needs verified"),
+        ({"verified": np.ones(30, bool), "original": np.zeros(3)}, "original must be 30 labels"),
         ({"verified": np.zeros(30, bool), "original": np.zeros(30)}, "Row 1 has a new label"),
         ({"probabilities": pd.DataFrame(np.eye(3)[np.arange(30) % 3], columns=[0, 1, 7])}, "named"),
     ],
