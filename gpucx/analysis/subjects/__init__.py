@@ -1,8 +1,12 @@
-"""Rows that belong together although nobody said so, and that no split may part.
+"""Detect rows that come from the same *subject*, such as a patient, when no groups are given.
 
-A model that trains on some rows of a subject recognises the others, so a random split would test
-its memory. Three kinds of evidence are sought, each in its own file: an identifier that repeats, a
-class that was oversampled, and clusters far tighter than the rest.
+A model that trains on some of a subject's rows can recognise the others, so a random split would
+test its memory and overstate its accuracy. Such rows are grouped, and splits keep each group whole.
+Three signs are looked for:
+
+- a column of identifiers that repeat (identifiers.py);
+- a class that was oversampled by copying its rows (oversampling.py);
+- clusters of rows that are far tighter than the rest of the data (clusters.py).
 """
 
 from collections.abc import Collection
@@ -13,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from gpucx.analysis.findings import Evidence, Scope
-from gpucx.analysis.subjects.clusters import tight_clusters
-from gpucx.analysis.subjects.identifiers import repeating_identifier
+from gpucx.analysis.subjects.clusters import find_tight_clusters
+from gpucx.analysis.subjects.identifiers import find_identifier
 from gpucx.analysis.subjects.oversampling import oversampled_classes
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.clock import host_only
@@ -24,18 +28,19 @@ from gpucx.data.table import Table
 
 @dataclass(frozen=True)
 class Grouping:
-    """The groups that a table's own cells show."""
+    """Groups of rows that were detected in a table."""
 
-    evidence: Evidence
-    groups: Indices  # of each row
+    evidence: Evidence  # which sign was found
+    groups: Indices  # each row's group
     columns: list[str] = field(default_factory=list)  # in which a group's rows agree
     classes: list[Any] = field(default_factory=list)  # that were oversampled
-    scope: Scope = "every split"
+    scope: Scope = "every split"  # which splits must keep the groups whole
 
     @property
     def unlearned(self) -> list[str]:
-        """The columns that only name the groups."""
-        return self.columns if (self.evidence, self.scope) == ("identifier", "every split") else []
+        """The columns to leave out of training, because they only identify the groups."""
+        is_identifier = self.evidence == "identifier" and self.scope == "every split"
+        return self.columns if is_identifier else []
 
 
 def evident_groups(
@@ -44,25 +49,34 @@ def evident_groups(
     settings: SubjectSettings,
     kept: Collection[str] = (),
 ) -> Grouping | None:
-    """`identifiers` has the cells of any that are left out of the table. The `kept` must stay."""
+    """Return the grouping that has the strongest evidence, or None.
+
+    `identifiers` holds the identifier columns that were already left out of the table. `kept` names
+    the columns that the user wants the model to learn from in any case.
+    """
     with host_only():
-        column = repeating_identifier(table, identifiers, kept, settings)
-        if column and column.is_named and column.name not in kept:
-            return Grouping("identifier", column.groups, [column.name])
-        if len(classes := oversampled_classes(table, settings)):
-            # Every class's rows, or a held-out pattern would be known as one of the other classes.
+        identifier = find_identifier(table, identifiers, kept, settings)
+        if identifier and identifier.has_identifier_name and identifier.name not in kept:
+            return Grouping("identifier", identifier.groups, [identifier.name])
+        classes = oversampled_classes(table, settings)
+        if len(classes):
+            # Group equal rows in all classes. Otherwise a model could learn that any row which it
+            # has not seen belongs to the oversampled class.
             groups = table.copies.site[table.copies.pattern]
             return Grouping("oversampling", groups, classes=table.classes[classes].tolist())
-    if clusters := tight_clusters(table, settings):
-        evidence: Evidence = "near duplicates" if clusters.duplicates else "similar rows"
-        # A row in no cluster still stays with its copies.
-        alone = -1 - table.observations
-        groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, alone))[0]
+
+    if clusters := find_tight_clusters(table, settings):
+        evidence: Evidence = "near duplicates" if clusters.are_duplicates else "similar rows"
+        # A row outside every cluster is still grouped with its exact copies, by a negative number.
+        copy_groups = -1 - table.observations
+        groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, copy_groups))[0]
         return Grouping(evidence, groups, table.schema.titles_of(clusters.columns))
-    if column is None:
+
+    if identifier is None:
         return None
-    # It may as well be a product or a town, which new rows share, so the model may learn from it.
-    # A category usually is one; a number that fixes the label in no order usually is not.
-    is_category = table.schema.nominal[table.schema.names.index(column.name)]
-    scope: Scope = "none" if is_category or column.name in kept else "test"
-    return Grouping("identifier", column.groups, [column.name], scope=scope)
+    # This column may be a product or a town, which new rows would share, so it is still learned
+    # from. A nominal column usually is one. A number that predicts the label although its order
+    # does not is usually an identifier, so the test split keeps its groups whole.
+    is_nominal = table.schema.nominal[table.schema.names.index(identifier.name)]
+    scope: Scope = "none" if is_nominal or identifier.name in kept else "test"
+    return Grouping("identifier", identifier.groups, [identifier.name], scope=scope)

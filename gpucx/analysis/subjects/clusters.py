@@ -1,7 +1,8 @@
-"""Clusters of rows far tighter than the rest: near duplicates, or one subject's visits.
+"""Find clusters of rows far tighter than the rest: near duplicates, or one patient's visits.
 
-They are sought around a few probe rows; see `probes`. Only if those show clusters, and the clusters
-matter, is every row linked to its mates.
+Rows of one cluster are each other's *matches*. probes.py first looks for matches of a few sampled
+rows, and learns column weights and a radius. Only if those matches are near duplicates or share
+their labels is the whole table searched, and its rows linked into connected components.
 """
 
 from dataclasses import replace
@@ -11,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gpucx.analysis.subjects.evidence import can_split_by, mates_give_labels_away
-from gpucx.analysis.subjects.probes import find_mates
+from gpucx.analysis.subjects.criteria import can_split_by, groups_leak_labels
+from gpucx.analysis.subjects.probes import find_matches
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import host_only
@@ -23,91 +24,102 @@ from gpucx.data.table import Table
 
 
 class Clusters(NamedTuple):
-    groups: Indices  # of each row, or -1 if it has no mate but its equals
-    columns: Indices  # in which a cluster's rows agree, the closest first
-    duplicates: bool  # whether they agree in every column
+    groups: Indices  # each row's cluster, or -1 if it has no match other than its exact copies
+    columns: Indices  # in which a cluster's rows agree, the most closely first
+    are_duplicates: bool  # whether a cluster's rows nearly agree in every column
 
 
-def tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | None:
-    """The clusters, if the table evidently has any."""
-    copies, host = table.copies, table.backend.host
-    distinct = copies.first[np.diff(copies.site, prepend=-1) > 0]  # in a shuffled order
-    if len(distinct) < 2 * settings.least_subjects:
+def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | None:
+    """Return the clusters, or None unless they are clear and would leak across a split."""
+    copies = table.copies
+    host = table.backend.host
+    # One row for each distinct set of values. They are in a shuffled order, so any first few are a
+    # random sample.
+    distinct = copies.first[np.diff(copies.site, prepend=-1) > 0]
+    if len(distinct) < 2 * settings.min_subjects:
         return None
-    columns = _most_varied_columns(table, distinct[: settings.probe_rows], settings.most_columns)
+    columns = _most_varied_columns(table, distinct[: settings.probe_rows], settings.max_columns)
     narrow = table.select(columns)
     with host_only():
         sample = narrow.at(distinct[: settings.sample_rows]).on(host)
-        encoding = _standardising(sample)
+        encoding = _standard_encoding(sample)
         first_rows = encoding.apply(to_host(narrow.cells[: settings.probe_rows]))
-        probes = find_mates(host, encoding.apply(sample.cells), first_rows, settings)
+        probes = find_matches(host, encoding.apply(sample.cells), first_rows, settings)
         if probes is None:
             return None
         triples = distinct[probes.triples()]
-        duplicates = _are_near_duplicates(table, triples, settings)
+        are_duplicates = _are_near_duplicates(table, triples, settings)
     labels = table.labels[triples]
-    if not (duplicates or mates_give_labels_away(labels, settings.most_error_ratio, settings)):
+    if not (are_duplicates or groups_leak_labels(labels, settings.max_error_ratio, settings)):
         return None
+
     weighted = replace(encoding, weights=np.asarray(encoding.weights) * probes.weights)
     rows = EncodedRows(table.backend, narrow.cells[distinct], weighted)
     stable = probes.stable_columns(settings)
-    cluster = _linked(rows, probes.radius, stable[: settings.most_skipped_columns], settings)
-    if not can_split_by(cluster, table.labels[distinct], settings):
+    clusters = _link_rows(rows, probes.radius, stable[: settings.max_skipped_columns], settings)
+    if not can_split_by(clusters, table.labels[distinct], settings):
         return None
-    cluster[np.bincount(cluster)[cluster] == 1] = -1
-    return Clusters(cluster[copies.site[copies.pattern]], columns[stable], duplicates)
+    clusters[np.bincount(clusters)[clusters] == 1] = -1
+    return Clusters(clusters[copies.site[copies.pattern]], columns[stable], are_duplicates)
 
 
-def _most_varied_columns(table: Table, rows: Indices, most: int) -> Indices:
+def _most_varied_columns(table: Table, rows: Indices, max_columns: int) -> Indices:
+    """The ascending indices of the columns with the most distinct values in these rows."""
     values = np.sort(to_host(table.cells[rows]), axis=0)
-    distinct = np.count_nonzero(values[1:] > values[:-1], axis=0)
-    return np.sort(np.argsort(-distinct, kind="stable")[:most])
+    n_steps = np.count_nonzero(values[1:] > values[:-1], axis=0)
+    return np.sort(np.argsort(-n_steps, kind="stable")[:max_columns])
 
 
-def _standardising(table: Table) -> Encoding:
-    """To one column of unit variance for each, with the categories in a random order."""
-    schema, rng = table.schema, np.random.default_rng(0)
-    orders = {
+def _standard_encoding(table: Table) -> Encoding:
+    """Encode each column as one of unit variance. Categories are numbered in a random order."""
+    schema = table.schema
+    rng = np.random.default_rng(0)
+    category_numbers = {
         column: rng.permutation(len(schema.categories[column]) + 1)[:, None].astype(float)
         for column in np.flatnonzero(schema.nominal).tolist()
     }
-    encoding = Encoding(schema, "evidence", table.scaling("robust"), orders)
+    encoding = Encoding(schema, "evidence", table.scaling("robust"), category_numbers)
     deviations = encoding.apply(table.cells).std(axis=0)
     return replace(encoding, weights=1 / np.where(deviations > 0, deviations, 1))
 
 
 def _are_near_duplicates(table: Table, triples: Indices, settings: SubjectSettings) -> bool:
-    """Whether mates are far closer than outsiders in all the table's columns."""
-    rows, places = np.unique(triples, return_inverse=True)
+    """Whether most matches are far closer than non-matches, over all columns and without weights.
+
+    `triples` is as in `Probes.triples`, but of the table's rows.
+    """
+    rows, inverse = np.unique(triples, return_inverse=True)
     involved = table.at(rows).on(table.backend.host)
-    own, *others = _standardising(involved).apply(involved.cells)[places]
-    differences = np.where(table.schema.nominal, own != others, own - others)
-    to_mates, to_outsiders = np.linalg.norm(differences, axis=2)
-    return bool(np.mean(to_mates <= settings.duplicate_ratio * to_outsiders) > 0.5)
+    probes, *others = _standard_encoding(involved).apply(involved.cells)[inverse]
+    differences = np.where(table.schema.nominal, probes != others, probes - others)
+    to_matches, to_non_matches = np.linalg.norm(differences, axis=2)
+    return bool(np.mean(to_matches <= settings.max_duplicate_ratio * to_non_matches) > 0.5)
 
 
-def _linked(
+def _link_rows(
     rows: EncodedRows, radius: float, skippable: Indices, settings: SubjectSettings
 ) -> Indices:
-    """The connected components of the rows that lie within `radius` of each other.
+    """Each row's connected component, in the graph of the rows within `radius` of each other.
 
-    A row whose cell is missing in a `skippable` column also joins its nearest without that column.
+    An imputed value can put a row far from its matches. So a row with a missing value in one of the
+    `skippable` columns is also linked to its nearest row within `radius` ignoring that column.
     """
-    count = len(rows)
-    links = [_links(rows, np.arange(count), radius, min(settings.neighbors, count - 1))]
+    n_rows = len(rows)
+    edges = [_edges(rows, np.arange(n_rows), radius, min(settings.neighbors, n_rows - 1))]
     for column in skippable.tolist():
-        if len(missing := np.flatnonzero(np.isnan(to_host(rows.cells[:, column])))):
+        missing = np.flatnonzero(np.isnan(to_host(rows.cells[:, column])))
+        if len(missing):
             weights = np.array(rows.encoding.weights)
             weights[column] = 0
-            links.append(_links(rows.with_encoding(weights=weights), missing, radius, 1))
-    sources, targets = np.hstack(links)
-    graph = sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), (count, count))
+            edges.append(_edges(rows.with_encoding(weights=weights), missing, radius, 1))
+    sources, targets = np.hstack(edges)
+    graph = sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), (n_rows, n_rows))
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
-def _links(rows: EncodedRows, members: Indices, radius: float, most: int) -> Indices:
-    """(2, m): from some of the rows to their nearest within `radius`."""
-    limits = np.full(len(members), radius**2)
-    found = rows.backend.index(rows, EUCLIDEAN).nearest(Queries(members), most, limits)
-    owners, ranks = np.nonzero(np.isfinite(found.sums))
-    return np.array([members[owners], found.indices[owners, ranks]])
+def _edges(rows: EncodedRows, queries: Indices, radius: float, k: int) -> Indices:
+    """Pairs (2, n_edges) of a query row and any of its k nearest that is within `radius`."""
+    limits = np.full(len(queries), radius**2)
+    nearest = rows.backend.index(rows, EUCLIDEAN).nearest(Queries(queries), k, limits)
+    positions, ranks = np.nonzero(np.isfinite(nearest.sums))
+    return np.array([queries[positions], nearest.indices[positions, ranks]])

@@ -1,4 +1,8 @@
-"""A column whose values recur, each with its own label: a customer's number, say."""
+"""Find a column that identifies subjects who have several rows each, such as a customer number.
+
+Such a column has many values that recur, and rows with the same value tend to share a label. A name
+like ``patient_id`` is further evidence. Without one, the labels must agree much more strongly.
+"""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,110 +11,141 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpucx.analysis.subjects.evidence import can_split_by, mates_give_labels_away
+from gpucx.analysis.subjects.criteria import can_split_by, groups_leak_labels
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.table import Table
 from gpucx.data.times import holds_compact_dates
 
-_SUBJECT = (
+_SUBJECT_WORDS = (
     "account|applicant|author|borrower|case|client|cust|customer|device|donor|driver|employee"
     "|household|member|participant|patient|person|player|respondent|session|speaker|student"
     "|subj|subject|subscriber|user|visitor|writer"
 )
-_SUFFIX = "id|no|nr|num|number|key|code|name|ref"
+_SUBJECT_SUFFIXES = "id|no|nr|num|number|key|code|name|ref"
 _SUBJECT_NAME = re.compile(
-    rf"[cpu]?id|nr|mrn|{_SUBJECT}|(.*[\W_])?({_SUBJECT})[\W_]*({_SUFFIX})", re.I
+    rf"[cpu]?id|nr|mrn|{_SUBJECT_WORDS}|(.*[\W_])?({_SUBJECT_WORDS})[\W_]*({_SUBJECT_SUFFIXES})",
+    re.I,
 )
-_ROWS_TO_SCREEN = 500
 
 
 class Identifier(NamedTuple):
+    """A column that may identify subjects."""
+
     name: str
-    groups: Indices  # of each row
-    is_named: bool  # whether its name, too, says that it is an identifier
+    groups: Indices  # each row's subject
+    has_identifier_name: bool  # also true of a column that was already left out as an identifier
 
 
-def repeating_identifier(
+def find_identifier(
     table: Table, left_out: dict[str, pd.Series], kept: Collection[str], settings: SubjectSettings
 ) -> Identifier | None:
-    """The column that most evidently names subjects. `left_out` has the cells of identifiers."""
-    candidates = [Identifier(name, _groups(cells), True) for name, cells in left_out.items()]
+    """Return the best column whose groups leak labels, or None.
+
+    `left_out` holds the identifier columns that were dropped from the table, and `kept` names the
+    columns that the user wants kept. The best has an identifier's name and is not kept; among
+    equals, it has the fewest groups.
+    """
+    candidates = [Identifier(name, _to_groups(values), True) for name, values in left_out.items()]
     if table.width > 1:
-        candidates += _candidates(table, settings)
+        candidates += _candidate_columns(table, settings)
     if not candidates:
         return None
-    rows = np.unique(table.observations, return_index=True)[1]  # copies prove nothing
-    found = [
-        one
-        for one in candidates
-        if _gives_labels_away(one, rows, table.labels[rows], one.name in left_out, settings)
+    # Exact copies of a row would make any column seem to predict the label, so they are skipped.
+    rows = np.unique(table.observations, return_index=True)[1]
+    leaking = [
+        column
+        for column in candidates
+        if _leaks_labels(column, rows, table.labels[rows], column.name in left_out, settings)
     ]
-    return min(
-        found,
-        key=lambda one: (not one.is_named or one.name in kept, one.groups.max()),
-        default=None,
+
+    def rank(column: Identifier) -> tuple[bool, int]:
+        return not column.has_identifier_name or column.name in kept, column.groups.max()
+
+    return min(leaking, key=rank, default=None)
+
+
+def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Identifier]:
+    """The table's columns that look like identifiers, judging by a sample and without labels.
+
+    A nominal column needs many categories. A numeric one needs whole or recurring values, none of
+    them common. Without an identifier's name, it must also hold codes, and not words or dates.
+    """
+    schema = table.schema
+    n_sampled = min(len(table), settings.screening_rows)
+    rows = np.random.default_rng(0).choice(len(table), n_sampled, replace=False)
+    ascending = np.sort(to_host(table.cells[np.sort(rows)]), axis=0)
+    is_whole = (np.nan_to_num(ascending) % 1 == 0).all(axis=0)
+    recurs = (ascending[1:] == ascending[:-1]).any(axis=0)
+    # Twice the limit on a subject's rows, to allow for sampling error.
+    max_run = max(2, round(2 * settings.max_subject_fraction * n_sampled))
+    has_common_value = (ascending[max_run:] == ascending[:-max_run]).any(axis=0) & schema.numeric
+    n_categories = np.array([len(categories) for categories in schema.categories])
+    is_possible = np.where(
+        schema.nominal,
+        n_categories >= settings.min_subjects,
+        (is_whole | recurs) & ~has_common_value,
     )
+    is_possible &= ~schema.in_vector
+
+    n_steps = np.count_nonzero(ascending[1:] > ascending[:-1], axis=0)
+    most_varied = np.argsort(-n_steps, kind="stable")
+    for column in most_varied[is_possible[most_varied]][: settings.max_identifier_columns].tolist():
+        name = schema.names[column]
+        categories = schema.categories[column]
+        has_identifier_name = bool(_SUBJECT_NAME.fullmatch(name))
+        if has_identifier_name or (
+            _all_contain_digits(categories) and not holds_compact_dates(ascending[:, column])
+        ):
+            values = pd.Series(to_host(table.cells[:, column]))
+            if categories:  # the last codes are for missing and unseen values, which name nobody
+                values = values.where(values < len(categories) - (None in categories))
+            yield Identifier(name, _to_groups(values), has_identifier_name)
 
 
-def _candidates(table: Table, settings: SubjectSettings) -> Iterator[Identifier]:
-    """The table's own columns in which values recur, but none is common."""
-    schema, rng = table.schema, np.random.default_rng(0)
-    rows = rng.choice(len(table), min(len(table), _ROWS_TO_SCREEN), replace=False)
-    values = np.sort(to_host(table.cells[np.sort(rows)]), axis=0)
-    run = max(2, round(2 * settings.largest_subject * len(values)))
-    is_whole = (np.nan_to_num(values) % 1 == 0).all(axis=0)
-    recurs = (values[1:] == values[:-1]).any(axis=0)
-    has_common_value = (values[run:] == values[:-run]).any(axis=0) & schema.numeric
-    many_levels = np.array([len(own) >= settings.least_subjects for own in schema.categories])
-    possible = np.where(schema.nominal, many_levels, (is_whole | recurs) & ~has_common_value)
-    possible &= ~schema.in_vector
-    variety = np.count_nonzero(values[1:] > values[:-1], axis=0)
-    order = np.argsort(-variety, kind="stable")
-    for column in order[possible[order]][: settings.most_identifier_columns].tolist():
-        name, levels = schema.names[column], schema.categories[column]
-        is_named = bool(_SUBJECT_NAME.fullmatch(name))
-        if is_named or (_are_codes(levels) and not holds_compact_dates(values[:, column])):
-            cells = pd.Series(to_host(table.cells[:, column]))
-            if levels:  # a missing or unseen category names no subject
-                cells = cells.where(cells < len(levels) - (None in levels))
-            yield Identifier(name, _groups(cells), is_named)
-
-
-def _groups(cells: pd.Series) -> Indices:
-    """Numbers are taken in ascending order. A row with a missing cell is alone."""
-    groups = pd.factorize(cells, sort=cells.dtype.kind == "f")[0]
+def _to_groups(values: pd.Series) -> Indices:
+    """Number the distinct values, in ascending order if numeric. Each missing one is a group."""
+    groups = pd.factorize(values, sort=values.dtype.kind == "f")[0]
     missing = groups < 0
     groups[missing] = groups.max() + 1 + np.arange(missing.sum())
     return groups
 
 
-def _gives_labels_away(
-    found: Identifier, rows: Indices, labels: Indices, left_out: bool, settings: SubjectSettings
+def _leaks_labels(
+    column: Identifier, rows: Indices, labels: Indices, is_left_out: bool, settings: SubjectSettings
 ) -> bool:
-    """The less else marks a column as an identifier, the more surely it must fix the label."""
-    groups = np.unique(found.groups[rows], return_inverse=True)[1]
+    """Whether, among these rows, the column's groups leak labels and can be kept whole in a split.
+
+    The less else marks the column as an identifier, the more strongly its labels must agree.
+    """
+    groups = np.unique(column.groups[rows], return_inverse=True)[1]
     sizes = np.bincount(groups)
     if not can_split_by(groups, labels, settings):
         return False
-    usual_size = np.median(sizes[groups])
-    if found.is_named:
-        error_ratio = 1 if left_out else settings.most_error_ratio
-    elif 2 <= usual_size <= settings.neighbors:
-        small, large = settings.most_code_error_ratios
-        error_ratio = small if usual_size <= settings.small_subject_rows else large
+    typical_size = np.median(sizes[groups])
+    if column.has_identifier_name:
+        max_error_ratio = 1 if is_left_out else settings.max_error_ratio
+    elif 2 <= typical_size <= settings.neighbors:
+        for_small, for_large = settings.max_unnamed_error_ratios
+        max_error_ratio = (
+            for_small if typical_size <= settings.max_small_subject_rows else for_large
+        )
     else:
         return False
+
+    # Take two random rows of each group that has two, and a row of another group to compare with.
     rng = np.random.default_rng(0)
-    order = rng.permutation(len(groups))
-    order = order[np.argsort(groups[order], kind="stable")]
+    by_group = rng.permutation(len(groups))
+    by_group = by_group[np.argsort(groups[by_group], kind="stable")]
     starts = (np.cumsum(sizes) - sizes)[sizes > 1]
-    # A measure's label may follow from its size, so its outsider has the next value.
-    outsiders = rng.permutation(starts) if found.is_named else starts - 1
-    triples = order[np.array([starts, starts + 1, outsiders])]
-    return mates_give_labels_away(labels[triples], error_ratio, settings)
+    # An unnamed column may be a measurement, whose size predicts the label. A row with the adjacent
+    # value then predicts it just as well, so that is the one to compare with.
+    non_matches = rng.permutation(starts) if column.has_identifier_name else starts - 1
+    triples = by_group[np.array([starts, starts + 1, non_matches])]
+    return groups_leak_labels(labels[triples], max_error_ratio, settings)
 
 
-def _are_codes(levels: list[str | None]) -> bool:
-    return all(re.search(r"\d", level) for level in levels if level is not None)
+def _all_contain_digits(categories: list[str | None]) -> bool:
+    """Also true of a numeric column, which has no categories."""
+    return all(re.search(r"\d", category) for category in categories if category is not None)

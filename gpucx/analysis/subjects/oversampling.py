@@ -1,4 +1,9 @@
-"""A class that was enlarged by copying its rows, in a table where equal rows are also natural."""
+"""Detect a class that was enlarged by copying its rows.
+
+In most tables, equal rows are treated as copies anyway. But in a table with few possible rows they
+also occur naturally, and count as separate observations. Oversampling then shows as a class whose
+rows are much less diverse than the values in its columns would allow.
+"""
 
 import numpy as np
 
@@ -11,31 +16,34 @@ from gpucx.data.table import Table
 
 
 def oversampled_classes(table: Table, settings: SubjectSettings) -> Indices:
-    """The classes whose rows take far fewer patterns than their columns' values would allow.
+    """The classes whose rows are far less diverse than they are once each column is shuffled.
 
-    Columns that depend on each other do that to every class, so each is compared with the most
-    varied one.
+    Correlated columns lower that ratio for every class, so each is compared with the highest.
     """
-    repeats = table.observations.max() + 1 - table.copies.sites
-    if repeats < settings.least_repeat_share * len(table):
+    n_natural_repeats = table.observations.max() + 1 - table.copies.sites
+    if n_natural_repeats < settings.min_repeat_fraction * len(table):
         return np.empty(0, np.int64)
     rng = np.random.default_rng(0)
     rows = sample_with_rare(table.labels, settings.sample_rows, settings.sample_rows, rng)[0]
-    cells, labels = to_host(table.cells[rows]), table.labels[rows]
-    patterns, variety = np.transpose(
-        [_variety(cells[labels == label], rng) for label in range(len(table.sizes))]
+    values = to_host(table.cells[rows])
+    labels = table.labels[rows]
+    n_distinct, diversity = np.transpose(
+        [_relative_diversity(values[labels == label], rng) for label in range(len(table.sizes))]
     )
-    # A small class has no repeats to lose, however its columns depend on each other.
-    repeating = patterns <= (1 - settings.least_repeat_share) * np.bincount(labels)
-    usual = min(variety[repeating].max(initial=0), 1)
-    copied = repeating & (variety < settings.most_variety * usual)
-    return np.flatnonzero(copied & (patterns >= settings.least_copied_patterns))
+    # A class with few repeats has a ratio near 1 even if its columns are correlated, so it is no
+    # standard to compare with.
+    has_repeats = n_distinct <= (1 - settings.min_repeat_fraction) * np.bincount(labels)
+    highest = min(diversity[has_repeats].max(initial=0), 1)
+    is_oversampled = has_repeats & (diversity < settings.max_diversity_ratio * highest)
+    return np.flatnonzero(is_oversampled & (n_distinct >= settings.min_distinct_rows))
 
 
-def _variety(cells: Floats, rng: Random) -> tuple[int, float]:
-    """How many different rows there are; and Simpson's diversity, over that of shuffled columns."""
-    own, shuffled = (
-        np.unique(row_hashes(rows), return_counts=True)[1]
-        for rows in (cells, rng.permuted(cells, axis=0))
-    )
-    return len(own), float(np.square(shuffled).sum() / np.square(own).sum())
+def _relative_diversity(values: Floats, rng: Random) -> tuple[int, float]:
+    """The number of distinct rows, and the inverse Simpson index relative to shuffled columns."""
+    counts = _row_counts(values)
+    shuffled_counts = _row_counts(rng.permuted(values, axis=0))
+    return len(counts), float(np.square(shuffled_counts).sum() / np.square(counts).sum())
+
+
+def _row_counts(values: Floats) -> Indices:
+    return np.unique(row_hashes(values), return_counts=True)[1]

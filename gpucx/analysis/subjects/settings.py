@@ -1,40 +1,53 @@
-"""The numbers that decide when rows evidently share a subject."""
+"""The thresholds for detecting that rows belong to the same subject, such as a patient.
+
+A row's *match* is another row of its subject, and a *non-match* is a row of any other subject.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class SubjectSettings:
-    # Labels. A row's mate is another row of its subject; its outsider is the nearest of any other.
-    least_standard_errors: float = 3.0  # by which mates must predict labels better than outsiders
-    most_error_ratio: float = 0.6  # of the mates' errors to the outsiders'
-    # The same for a column that only its cells mark as an identifier, with small groups and larger.
-    most_code_error_ratios: tuple[float, float] = 0.35, 0.05
-    small_subject_rows: int = 8
-    least_subjects: int = 12  # fewer are categories, and too few to split by
-    least_class_subjects: int = 4
-    most_identifier_columns: int = 16  # that are tried: those with the most distinct values
-    largest_subject: float = 0.1  # share of the rows
+    """The module named above each group explains its terms."""
 
-    # Tight clusters are looked for around a few rows, among a sample.
+    # Whether groups leak labels (criteria.py): a match must predict a row's label better than a
+    # similar non-match does, both significantly and by a wide margin.
+    min_standard_errors: float = 3.0
+    max_error_ratio: float = 0.6  # of the matches' errors to the non-matches'
+
+    # Whether the table can be split by the groups (criteria.py).
+    min_subjects: int = 12  # fewer are ordinary categories, and too few to split by
+    min_subjects_per_class: int = 4  # or holding one out would remove most of its class
+    max_subject_fraction: float = 0.1  # of the rows; a larger group would unbalance a split
+
+    # Identifier columns (identifiers.py).
+    screening_rows: int = 500  # enough to see whether a column's values recur
+    max_identifier_columns: int = 16  # that are tested: those with the most distinct values
+    # A column whose name does not mark it as an identifier needs a stricter `max_error_ratio`. The
+    # second is for groups of over `max_small_subject_rows`, which are often useful categories.
+    max_unnamed_error_ratios: tuple[float, float] = 0.35, 0.05
+    max_small_subject_rows: int = 8
+
+    # Tight clusters (probes.py, clusters.py). The first four bound the cost of the search.
     probe_rows: int = 300
     sample_rows: int = 30_000
-    most_columns: int = 64  # those with the most distinct values
-    neighbors: int = 64  # which bounds the rows of a subject
+    max_columns: int = 64  # those with the most distinct values
+    neighbors: int = 64  # so a subject with more rows is not found
     em_steps: int = 30
-    refinements: int = 4
-    resolution: float = 0.01  # of a column's standard deviation; a smaller difference is none
-    gap: float = 1.5  # no row should lie between a cluster's radius and this multiple of it
-    gap_penalty: float = 2.0  # probes with a mate that one probe with a row in the gap cancels
-    least_probes: int = 4  # with a mate, after that
-    most_chance_share: float = 0.25  # of their mates, that a table with shuffled columns has too
-    stable_weight: float = 0.1  # of the greatest, for a column to be named as one that mates share
-    most_skipped_columns: int = (
-        8  # of those, where a missing cell does not keep a row from its mates
-    )
-    duplicate_ratio: float = 0.1  # of a mate's distance to an outsider's, for near duplicates
+    refinements: int = 4  # rounds of learning the column weights from the matches
+    # As few as half of the guessed pairs are matches, so a quantile below the median is used.
+    variance_quantile: float = 0.4
+    resolution: float = 0.01  # in standard deviations; a smaller difference counts as none
+    radius_grid: tuple[float, float, int] = 1e-3, 100, 121  # tried radii, as `np.geomspace` takes
+    gap_ratio: float = 1.5  # no row should lie between a cluster's radius and this multiple of it
+    gap_penalty: float = 2.0  # a probe with a row in that gap cancels so many probes with a match
+    min_matched_probes: int = 4  # after that penalty; fewer could be an accident
+    max_shuffled_match_ratio: float = 0.25  # of the matches that remain when columns are shuffled
+    min_stable_weight: float = 0.1  # relative to the highest, for a column that matches agree in
+    max_skipped_columns: int = 8  # of those, in which a missing value costs one more search
+    max_duplicate_ratio: float = 0.1  # of a match's distance to a non-match's, for near duplicates
 
-    # Oversampling.
-    least_repeat_share: float = 0.2  # of the rows, for equal rows to be common
-    most_variety: float = 0.7  # of the most varied class's; see `oversampled_classes`
-    least_copied_patterns: int = 8  # fewer cannot be split between training and test
+    # Oversampling (oversampling.py).
+    min_repeat_fraction: float = 0.2  # of the rows; fewer repeats cannot inflate a score much
+    max_diversity_ratio: float = 0.7  # of an oversampled class's diversity to the highest class's
+    min_distinct_rows: int = 8  # a class with fewer cannot be split between training and test
