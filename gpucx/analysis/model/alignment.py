@@ -1,4 +1,4 @@
-"""What a model tells `gpucx.data.alignment` and the file reader of its training table."""
+"""Match a user's table or file to the columns that a model was trained on, and back again."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from gpucx.analysis.model.model import Model
 
 
-def needed_columns(model: "Model", X: Any) -> pd.DataFrame:
-    """The columns that it reads, with their cells as they are. `Model.schema` reads those."""
-    headerless = isinstance(X, pd.DataFrame) and not has_names(X.columns)
-    if headerless and (names := model.reading.names_for(X.shape[1], model.target)):
-        X = X.set_axis(names, axis="columns")
+def select_model_columns(model: "Model", X: Any) -> pd.DataFrame:
+    """The columns of X that the model reads, in its order. Their values are not yet parsed."""
+    if isinstance(X, pd.DataFrame) and not has_names(X.columns):
+        # Without a header, a frame as wide as the training file is taken to have its columns.
+        names = model.reading.names_for(X.shape[1], model.target)
+        if names:
+            X = X.set_axis(names, axis="columns")
     frame = line_up(X, model.columns, model.positions, model.width, named=model.named)
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame(densify(to_host(frame)), copy=False)
@@ -35,33 +37,40 @@ def needed_columns(model: "Model", X: Any) -> pd.DataFrame:
 
 
 def file_reading(model: "Model") -> Reading:
-    """How to read a file for it. A table from Python counts as a file with its labels last."""
+    """The options and column names with which to read a file of new rows for this model.
+
+    A model that was trained from Python had no file. It is treated as if it had one, with the
+    training table's columns and then the labels.
+    """
     reading = replace(model.reading, proven_decimal=model.schema.conventions.decimal)
     if reading.names or reading.spare:
         return reading
-    names = [f"column {place + 1}" if model.named else f"x{place}" for place in range(model.width)]
-    for place, name in zip(model.positions, model.columns, strict=True):
-        names[place] = name
-    spare = len(model.columns) < model.width and model.named
-    return replace(reading, names=[*names, model.target or ""], spare=spare)
+    names = [f"column {index + 1}" if model.named else f"x{index}" for index in range(model.width)]
+    for position, name in zip(model.positions, model.columns, strict=True):
+        names[position] = name
+    has_unused_columns = len(model.columns) < model.width and model.named
+    return replace(reading, names=[*names, model.target or ""], spare=has_unused_columns)
 
 
-def in_given_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.DataFrame:
-    """A value for each cell that the model reads, with a column of zeros for every other of X."""
-    given, X = X, as_pandas(X)
-    if isinstance(X, Mapping) or (isinstance(X, list | tuple) and isinstance(X[0], Mapping)):
+def expand_to_user_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.DataFrame:
+    """Rearrange values for the model's columns into the columns of X, with 0 in the unused ones."""
+    table = as_pandas(X)
+    is_records = isinstance(table, list | tuple) and isinstance(table[0], Mapping)
+    if isinstance(table, Mapping) or is_records:
         return values
-    titles = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(model.width)
-    # Lining up a row of column numbers shows where each needed column stood.
-    numbers = pd.DataFrame([range(len(titles))], columns=titles)
-    places = needed_columns(model, numbers).iloc[0].to_numpy(int)
-    spread = np.zeros((len(values), len(titles)))
-    spread[:, places] = values
-    found = pd.DataFrame(spread, values.index, titles)
-    return with_vectors_summed(found) if len(column_names(given)) < len(column_names(X)) else found
+    columns = table.columns if isinstance(table, pd.DataFrame) else pd.RangeIndex(model.width)
+    # Selecting from a row of column indices shows where each of the model's columns is in X.
+    indices = pd.DataFrame([range(len(columns))], columns=columns)
+    positions = select_model_columns(model, indices).iloc[0].to_numpy(int)
+    expanded = np.zeros((len(values), len(columns)))
+    expanded[:, positions] = values
+    frame = pd.DataFrame(expanded, values.index, columns)
+    # `as_pandas` splits a column of vectors into one column for each component.
+    has_vector_columns = len(column_names(X)) < len(column_names(table))
+    return with_vectors_summed(frame) if has_vector_columns else frame
 
 
 def with_vectors_summed(values: pd.DataFrame) -> pd.DataFrame:
-    """With one column for each vector, in place of its components."""
-    titles = [vector_name(title) or title for title in values.columns]
-    return values.T.groupby(titles, sort=False).sum().T
+    """Replace the columns of each vector's components with their sum, under the vector's name."""
+    names = [vector_name(name) or name for name in values.columns]
+    return values.T.groupby(names, sort=False).sum().T

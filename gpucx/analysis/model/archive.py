@@ -1,6 +1,6 @@
 """The container of a saved model: a ZIP file with a JSON header and raw little-endian arrays.
 
-Members are stored uncompressed, so a file cannot unpack to more than its own size, and ZIP's
+Entries are stored uncompressed, so a file cannot unpack to more than its own size, and ZIP's
 checksums catch damage.
 """
 
@@ -21,15 +21,16 @@ from gpucx._utils.text import printable
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
-FORMAT, VERSION = "gpucx-model", 3
-_HEADER = "model.json"
-_TYPES: dict[str, np.dtype] = {
+FORMAT = "gpucx-model"
+VERSION = 3
+_HEADER_ENTRY = "model.json"
+_DTYPE_BY_EXTENSION: dict[str, np.dtype] = {
     "f64": np.dtype(np.float64),
     "i64": np.dtype(np.int64),
     "f16": np.dtype(np.float16),
 }
-# What zipfile, json and NumPy raise on arbitrary bytes, and Python on JSON of the wrong shape.
-_DAMAGE = (
+# What zipfile, json and NumPy raise on arbitrary bytes, or what using JSON of the wrong shape does.
+_DAMAGED_FILE_ERRORS = (
     *(BadZipFile, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
@@ -42,50 +43,57 @@ def write(file: File, header: dict[str, Any], arrays: dict[str, NDArray]) -> Non
         if isinstance(file, str | os.PathLike):
             file = stack.enter_context(atomic_path(file))
         archive = stack.enter_context(ZipFile(file, "w"))
-        archive.writestr(ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+        archive.writestr(ZipInfo(_HEADER_ENTRY), json.dumps(header, allow_nan=False))
         for name, array in arrays.items():
             extension = "f16" if array.dtype == np.float16 else f"{array.dtype.kind}64"
-            raw = array.astype(_TYPES[extension].newbyteorder("<"), copy=False).tobytes()
+            little_endian = _DTYPE_BY_EXTENSION[extension].newbyteorder("<")
+            raw = array.astype(little_endian, copy=False).tobytes()
             archive.writestr(ZipInfo(f"{name}.{extension}"), raw)
 
 
 @contextmanager
-def reading(file: File) -> Iterator[tuple[Any, dict[str, NDArray]]]:
-    """Yield the header and the flat arrays. A failure to make sense of them counts as damage."""
-    label = "The file"
+def read(file: File) -> Iterator[tuple[Any, dict[str, NDArray]]]:
+    """Yield the header and the arrays, which are flat.
+
+    This is a context manager so that an error which the caller raises while interpreting them is
+    also reported as a damaged file.
+    """
+    file_name = "The file"
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
-            label, file = printable(file), stack.enter_context(Path(file).open("rb"))
+            file_name = printable(file)
+            file = stack.enter_context(Path(file).open("rb"))
         try:
             archive = stack.enter_context(ZipFile(file))
-            header = json.loads(_member(archive, _HEADER))
+            header = json.loads(_read_entry(archive, _HEADER_ENTRY))
             version = header["version"]
             if header["format"] != FORMAT or type(version) is not int or version < 1:
                 raise ValueError("Its header names another format.")
             if version <= VERSION:
-                yield header, _arrays(archive)
+                yield header, _read_arrays(archive)
                 return
-        except _DAMAGE as error:
+        except _DAMAGED_FILE_ERRORS as error:
             cause = printable(error)[:200]
-            raise ValueError(f"{label} is damaged, or is not a gpucx model: {cause}") from error
+            raise ValueError(f"{file_name} is damaged, or is not a gpucx model: {cause}") from error
     raise ValueError(
-        f"{label} is a version {version} model, but this gpucx reads up to version {VERSION}. "
+        f"{file_name} is a version {version} model, but this gpucx reads up to version {VERSION}. "
         "Upgrade gpucx to use it."
     )
 
 
-def _arrays(archive: ZipFile) -> dict[str, NDArray]:
+def _read_arrays(archive: ZipFile) -> dict[str, NDArray]:
     if sum(info.file_size for info in archive.infolist()) > archive.start_dir:
-        raise ValueError("Its members overlap, or are compressed.")
-    found = {}
-    for member in set(archive.namelist()) - {_HEADER}:
-        name, _, extension = member.rpartition(".")
-        dtype = _TYPES[extension]
-        found[name] = np.frombuffer(_member(archive, member), dtype.newbyteorder("<")).astype(dtype)
-    return found
+        raise ValueError("Its ZIP entries overlap, or are compressed.")
+    arrays = {}
+    for entry in set(archive.namelist()) - {_HEADER_ENTRY}:
+        name, _, extension = entry.rpartition(".")
+        dtype = _DTYPE_BY_EXTENSION[extension]
+        raw = _read_entry(archive, entry)
+        arrays[name] = np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype)
+    return arrays
 
 
-def _member(archive: ZipFile, name: str) -> bytes:
+def _read_entry(archive: ZipFile, name: str) -> bytes:
     info = archive.getinfo(name)
     if info.compress_type != ZIP_STORED:
         raise ValueError(f"{name} is compressed.")

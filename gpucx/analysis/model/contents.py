@@ -1,4 +1,8 @@
-"""A model as a header and arrays, and back. docs/model-format.md describes them."""
+"""Convert a `Model` to a JSON header and named arrays, and back. archive.py writes those to a file.
+
+docs/model-format.md describes every key. An array is named ``component.name``, as in
+``svm.vectors``. Loading checks everything, since a file may be damaged or edited by hand.
+"""
 
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
@@ -10,7 +14,7 @@ from gpucx.analysis.model.calibration import Calibration
 from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.model.drift import ColumnSummary
 from gpucx.analysis.model.fingerprints import Fingerprints
-from gpucx.analysis.model.members import MEMBERS, Arrays, Member
+from gpucx.analysis.model.members import MEMBER_TYPES, Arrays, Member
 from gpucx.data import TableEncoder
 from gpucx.data.derived import RECIPES
 from gpucx.data.encoder import schema_of
@@ -22,18 +26,22 @@ if TYPE_CHECKING:
     from gpucx.analysis.model.model import Model
 
 
-def of(model: "Model") -> tuple[dict[str, Any], Arrays]:
-    members, parts = [], {}
+def serialize(model: "Model") -> tuple[dict[str, Any], Arrays]:
+    """The model's header and arrays."""
+    arrays_by_component = {}
+    members = []
     for member in model.members:
-        described, parts[member.name] = member.saved()
-        members.append({"name": member.name, "encoder": member.encoder.to_dict(), **described})
+        entry, arrays_by_component[member.name] = member.serialize()
+        members.append({"name": member.name, "encoder": member.encoder.to_dict(), **entry})
     recipes = []
-    for number, (column, recipe) in enumerate(model.recipes.items()):
-        described, parts[f"derived{number}"] = recipe.saved()
-        recipes.append({"column": column, "kind": recipe.kind, **described})
-    for name in "summary", "fingerprints":
-        if part := getattr(model, name):
-            parts[name] = vars(part)
+    for index, (column, recipe) in enumerate(model.recipes.items()):
+        entry, arrays_by_component[f"derived{index}"] = recipe.saved()
+        recipes.append({"column": column, "kind": recipe.kind, **entry})
+    if model.summary:
+        arrays_by_component["summary"] = vars(model.summary)
+    if model.fingerprints:
+        arrays_by_component["fingerprints"] = vars(model.fingerprints)
+
     header = {
         "target": model.target,
         "classes": [to_json(label) for label in model.classes],
@@ -48,28 +56,35 @@ def of(model: "Model") -> tuple[dict[str, Any], Arrays]:
         "calibration": json_safe(model.calibration),
         "preference": model.preference and model.preference._asdict(),
     }
-    arrays = {f"{part}.{name}": own[name] for part, own in parts.items() for name in own}
-    return header, {name: np.asarray(array) for name, array in arrays.items()}
+    arrays = {
+        f"{component}.{name}": np.asarray(array)
+        for component, component_arrays in arrays_by_component.items()
+        for name, array in component_arrays.items()
+    }
+    return header, arrays
 
 
-def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
-    """The arguments of `Model`. Raises an error if they do not fit together."""
-    labels, width = header["classes"], check_count(header["width"], "width")
-    members = tuple(_member(one, arrays, len(labels)) for one in header["members"])
+def deserialize(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """The keyword arguments of `Model`. Raises an error if the saved values are inconsistent."""
+    labels = header["classes"]
+    width = check_count(header["width"], "width")
+    n_classes = len(labels)
+    members = tuple(_deserialize_member(entry, arrays, n_classes) for entry in header["members"])
     recipes = {
-        str(saved["column"]): RECIPES[saved["kind"]].loaded(
-            saved, _part(arrays, f"derived{number}")
+        str(entry["column"]): RECIPES[entry["kind"]].loaded(
+            entry, _component_arrays(arrays, f"derived{index}")
         )
-        for number, saved in enumerate(header.get("derived", []))
+        for index, entry in enumerate(header.get("derived", []))
     }
     schema = replace(schema_of(members[0].encoder), recipes=recipes)
-    positions = [check_count(place, "A position", 0, width - 1) for place in header["positions"]]
-    calibration, preference = header["calibration"], header.get("preference")
+    positions = [check_count(index, "A position", 0, width - 1) for index in header["positions"]]
+    preference = header.get("preference")
+    calibration = header["calibration"]
     if calibration is not None:
-        calibration = Calibration.from_dict(calibration, len(members), len(labels))
-    if not (
-        (calibration or [member.name for member in members] == ["svm"])
-        and (preference is None or len(labels) == 2)
+        calibration = Calibration.from_dict(calibration, len(members), n_classes)
+    is_consistent = (
+        (calibration or [member.name for member in members] == ["svm"])  # only an SVM can vote
+        and (preference is None or n_classes == 2)
         and all(member.encoder.categories_ == schema.categories for member in members)
         and schema.named
         and len(set(schema.names)) == len(schema)
@@ -77,9 +92,11 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         and isinstance(labels, list)
         and isinstance(header["named"], bool)
         and isinstance(header["target"], str | None)
-    ):
-        raise ValueError("Its parts do not fit together.")
-    summary, fingerprints = (_part(arrays, name) for name in ("summary", "fingerprints"))
+    )
+    if not is_consistent:
+        raise ValueError("Its header is inconsistent.")
+    summary = _component_arrays(arrays, "summary")
+    fingerprints = _component_arrays(arrays, "fingerprints")
     return {
         "members": members,
         "calibration": calibration,
@@ -90,18 +107,22 @@ def model_fields(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         "target": header["target"],
         "recipes": recipes,
         "preference": None if preference is None else Preference.from_dict(preference),
-        "summary": ColumnSummary.loaded(summary, schema, len(labels)) if summary else None,
-        "fingerprints": Fingerprints.loaded(fingerprints) if fingerprints else None,
+        "summary": ColumnSummary.deserialize(summary, schema, n_classes) if summary else None,
+        "fingerprints": Fingerprints.deserialize(fingerprints) if fingerprints else None,
         "reading": Reading.from_dict(header["reading"]),
         "dates_as_seconds": header["dates_as_seconds"] is True,
     }
 
 
-def _member(saved: dict[str, Any], arrays: Arrays, classes: int) -> Member:
-    encoder = TableEncoder.from_dict(saved["encoder"]).set_output(transform="default")
-    return MEMBERS[saved["name"]].loaded(encoder, saved, _part(arrays, saved["name"]), classes)
+def _deserialize_member(entry: dict[str, Any], arrays: Arrays, n_classes: int) -> Member:
+    encoder = TableEncoder.from_dict(entry["encoder"]).set_output(transform="default")
+    name = entry["name"]
+    return MEMBER_TYPES[name].deserialize(
+        encoder, entry, _component_arrays(arrays, name), n_classes
+    )
 
 
-def _part(arrays: Arrays, name: str) -> Arrays:
-    own = (key for key in arrays if key.startswith(f"{name}."))
-    return {key.removeprefix(f"{name}."): arrays[key] for key in own}
+def _component_arrays(arrays: Arrays, component: str) -> Arrays:
+    """One component's arrays, without the prefix on their names."""
+    prefix = f"{component}."
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

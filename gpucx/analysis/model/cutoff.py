@@ -1,4 +1,4 @@
-"""Of two classes: which is the positive one, and from what probability it is predicted."""
+"""The decision threshold of a two-class model, and which class it is for: the *positive* one."""
 
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -11,11 +11,11 @@ from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.validation import check_count
 from gpucx.data.values.categories import level_name
 
-_NO_AND_YES = ("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y")
+_NEGATIVE_POSITIVE_NAMES = ("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y")
 
 
 class Cutoff(NamedTuple):
-    """The rule in force."""
+    """Predict the positive class if its probability is at least the threshold."""
 
     positive: int  # its index among the classes
     threshold: float
@@ -26,50 +26,60 @@ class Cutoff(NamedTuple):
 
 
 class Preference(NamedTuple):
-    """As much of a `Cutoff` as the user chose."""
+    """What the user chose: a positive class, and perhaps a threshold."""
 
     positive: int
-    threshold: float | None = None  # without one, the model's goal decides
+    threshold: float | None = None  # None leaves it to the model's goal
 
     @classmethod
     def of(cls, classes: NDArray, positive: Any, threshold: Any, cost: Any = None) -> Self | None:
-        """Check a user's arguments. None if none was given."""
+        """Validate the user's arguments. Returns None if none was given."""
         if positive is None and threshold is None and cost is None:
             return None
         if len(classes) != 2:
-            asked = "threshold" if cost is None else "cost"
-            asked = "positive class" if threshold is None and cost is None else asked
-            raise ValueError(f"A {asked} needs two classes, but there are {len(classes)}.")
+            if cost is not None:
+                option = "cost"
+            elif threshold is not None:
+                option = "threshold"
+            else:
+                option = "positive class"
+            raise ValueError(f"A {option} needs two classes, but there are {len(classes)}.")
         if cost is not None and threshold is not None:
             raise ValueError("Give a threshold or a cost, not both.")
-        threshold = _checked_threshold(threshold) if cost is None else _cheapest_threshold(cost)
+        threshold = _check_threshold(threshold) if cost is None else _threshold_for_cost(cost)
         names = [level_name(label) for label in classes]
         if positive is not None:
             return cls(names.index(find_name(level_name(positive), names, "class")), threshold)
-        if (usual := _named_yes(classes)) is None:
+        by_name = _positive_by_name(classes)
+        if by_name is None:
             raise ValueError(
                 f"Say which class is positive, with positive= (--positive): {quoted_list(names)}."
             )
-        return cls(usual, threshold)
+        return cls(by_name, threshold)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         positive = check_count(saved["positive"], "positive", 0, 1)
-        return cls(positive, _checked_threshold(saved["threshold"]))
+        return cls(positive, _check_threshold(saved["threshold"]))
 
 
-def usual_positive(classes: NDArray, sizes: NDArray) -> int:
-    """The class called 1, true or yes; or else the rarer."""
-    named = _named_yes(classes)
-    return int(sizes[1] <= sizes[0]) if named is None else named
+def default_positive(classes: NDArray, frequencies: NDArray) -> int:
+    """The index of the class that is called 1, true or yes; or else of the rarer class."""
+    by_name = _positive_by_name(classes)
+    return int(frequencies[1] <= frequencies[0]) if by_name is None else by_name
 
 
-def _named_yes(classes: NDArray) -> int | None:
+def _positive_by_name(classes: NDArray) -> int | None:
+    """The index of the positive class, if the two have names like no and yes."""
     names = tuple(level_name(label).lower() for label in classes)
-    return 1 if names in _NO_AND_YES else 0 if names[::-1] in _NO_AND_YES else None
+    if names in _NEGATIVE_POSITIVE_NAMES:
+        return 1
+    if names[::-1] in _NEGATIVE_POSITIVE_NAMES:
+        return 0
+    return None
 
 
-def _checked_threshold(threshold: Any) -> float | None:
+def _check_threshold(threshold: Any) -> float | None:
     if threshold is None:
         return None
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
@@ -77,12 +87,18 @@ def _checked_threshold(threshold: Any) -> float | None:
     return float(threshold)
 
 
-def _cheapest_threshold(cost: Any) -> float:
-    """Flagging a row pays where ``p * missed`` exceeds ``(1 - p) * false_alarm``."""
+def _threshold_for_cost(cost: Any) -> float:
+    """The threshold with the lowest expected cost, for the costs of a miss and a false alarm.
+
+    Predicting positive is the cheaper choice once ``p * missed`` exceeds ``(1 - p) * false_alarm``.
+    """
     is_pair = isinstance(cost, tuple | list) and len(cost) == 2
-    if not (is_pair and all(isinstance(one, Real) and 0 < float(one) < np.inf for one in cost)):
+    if not (
+        is_pair and all(isinstance(value, Real) and 0 < float(value) < np.inf for value in cost)
+    ):
         raise ValueError(
-            f"cost must be two numbers above 0, for a miss and for a false alarm, not {cost!r}."
+            "cost must be two numbers above 0, the costs of a missed positive and of a false "
+            f"alarm, not {cost!r}."
         )
     missed, false_alarm = cost
     return float(false_alarm / (missed + false_alarm))

@@ -1,6 +1,14 @@
-"""A summary of the training columns, and whether new rows are still like them."""
+"""Detect data drift: new rows whose columns no longer look like those that a model trained on.
 
-from dataclasses import dataclass, fields
+A small summary of each training column is saved with the model. Before predicting, a column that is
+wholly empty or has only unseen categories is an error. One that has many more missing values, or
+whose numbers have moved far or changed unit, gets a warning.
+
+A nominal column holds codes: one for each category, of which the last may be "missing", and one
+more for any category that training did not have.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +16,7 @@ import pandas as pd
 
 from gpucx._utils.text import cell_text, quoted, quoted_list
 from gpucx.analysis.model.members import Arrays
+from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.schema import Schema
@@ -15,180 +24,212 @@ from gpucx.data.table import Table
 from gpucx.data.times import holds_compact_dates
 from gpucx.data.vectors import vector_name
 
-_LEVELS = np.array([0, 0.05, 0.5, 0.95, 1])
-_MOST_NAMED = 3
+_SAVED_QUANTILES = np.array([0, 0.05, 0.5, 0.95, 1])  # fixed by the model format
+_MEDIAN_INDEX = 2
 
 
-@dataclass(frozen=True)
-class DriftSettings:
-    """The numbers that say when new rows are unlike the training rows."""
+class DriftMessages(NamedTuple):
+    """Sentences for the user on the columns that have changed."""
 
-    sample_rows: int = 5000  # of either table
-    class_rows: int = 500  # from which a class's typical row is found
-    least_rows: int = 10  # fewer may well all lack a cell, or lie to one side
-    least_surprise: float = 1e-3  # an empty column is refused if it is so improbable
-    lost_share: float = 0.5  # more of a column than in training is missing or unknown
-    far_share: float = 0.1  # of a column lies beyond the training range by a further range
-    median_margin: float = 0.25  # of the central 90% of training, by which a median is outside it
-    scale_factor: float = 5.0  # between the usual sizes of values, which is a change of unit
-
-
-_SETTINGS = DriftSettings()
-
-
-class Drift(NamedTuple):
-    """Sentences on the columns that have changed."""
-
-    faults: list[str]  # nothing of the column can be used
+    errors: list[str]  # on columns with no usable value
     warnings: list[str]
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
-    """Each array has a value for each of a model's columns along its last axis."""
+    """Statistics of the training columns, which run along the last axis of each array.
 
-    quantiles: Floats  # at `_LEVELS`, of a numeric column's values
-    magnitudes: Floats  # the same of their sizes, without the zeros
+    The names of these fields are keys in a saved model.
+    """
+
+    quantiles: Floats  # of a numeric column's values, at `_SAVED_QUANTILES`
+    magnitudes: Floats  # the same for its absolute values, without the zeros
     typical: Floats  # for each class, the median or the commonest category's code
-    missing: Floats  # the probability that a new row's cell is missing
-    unknown: Floats  # that it is a category which training did not have
+    missing: Floats  # the probability that a new row's value is missing
+    unknown: Floats  # the probability that it is an unseen category
 
     @classmethod
-    def of(cls, table: Table, codes: list[str], settings: DriftSettings = _SETTINGS) -> Self:
-        """The columns `codes` may name subjects, of which new rows have others."""
-        schema, cells = table.schema, _sample(table, settings)
-        quantiles = _quantiles(cells)
-        singletons = np.zeros(table.width)
+    def of(
+        cls, table: Table, identifiers: list[str], settings: ModelSettings = DEFAULT_MODEL_SETTINGS
+    ) -> Self:
+        """Summarise a training table. In the `identifiers` columns, unseen values are expected."""
+        schema = table.schema
+        values = _sample_values(table, settings)
+        # Laplace's rule of succession.
+        missing = (_is_missing(values, schema).sum(axis=0) + 1) / (len(values) + 2)
+        # The Good-Turing estimate: unseen categories are about as common as those seen once.
+        n_singletons = np.zeros(table.width)
         for column in np.flatnonzero(schema.nominal).tolist():
-            singletons[column] = np.count_nonzero(np.bincount(table.category_codes(column)) == 1)
-        # Laplace's rule of succession, and Good and Turing's estimate.
-        missing = (_is_missing(cells, schema).sum(axis=0) + 1) / (len(cells) + 2)
-        unknown = (singletons + 1) / (len(table) + 2)
-        unknown[np.isin(schema.names, codes)] = 1
-        members = (table.target.members[label] for label in np.argsort(table.target.present))
-        typical = np.array([_typical_row(table, rows, settings) for rows in members])
-        return cls(quantiles, _magnitudes(cells), typical, missing, unknown)
+            n_singletons[column] = np.count_nonzero(np.bincount(table.category_codes(column)) == 1)
+        unknown = (n_singletons + 1) / (len(table) + 2)
+        unknown[np.isin(schema.names, identifiers)] = 1
+        rows_by_class = (table.target.members[label] for label in np.argsort(table.target.present))
+        typical = np.array([_typical_row(table, rows, settings) for rows in rows_by_class])
+        return cls(_quantiles(values), _magnitude_quantiles(values), typical, missing, unknown)
 
     @classmethod
-    def loaded(cls, arrays: Arrays, schema: Schema, classes: int) -> Self:
-        quantiles, magnitudes, typical, *rest = (
-            arrays[one.name].astype(float) for one in fields(cls)
-        )
-        shape = len(_LEVELS), len(schema)
-        typical = typical.reshape(classes, len(schema))
-        missing, unknown = (values.reshape(len(schema)) for values in rest)
-        sizes = np.array([len(levels) for levels in schema.categories])
-        is_code = (typical >= 0) & (typical <= sizes)
-        if not (np.isfinite([*typical, *rest]).all() and is_code[:, schema.nominal].all()):
+    def deserialize(cls, arrays: Arrays, schema: Schema, n_classes: int) -> Self:
+        def load(name: str, *leading_shape: int) -> Floats:
+            return arrays[name].astype(float).reshape(*leading_shape, len(schema))
+
+        quantiles = load("quantiles", len(_SAVED_QUANTILES))
+        magnitudes = load("magnitudes", len(_SAVED_QUANTILES))
+        typical = load("typical", n_classes)
+        missing = load("missing")
+        unknown = load("unknown")
+        is_valid_code = (typical >= 0) & (typical <= _unseen_codes(schema))
+        is_finite = np.isfinite([*typical, missing, unknown]).all()
+        if not (is_finite and is_valid_code[:, schema.nominal].all()):
             raise ValueError("The summary of the training rows is not valid.")
-        return cls(quantiles.reshape(shape), magnitudes.reshape(shape), typical, missing, unknown)
+        return cls(quantiles, magnitudes, typical, missing, unknown)
 
-    def drift(
-        self, table: Table, frame: pd.DataFrame, settings: DriftSettings = _SETTINGS
-    ) -> Drift:
-        """Of a table, and the frame that it was read from."""
-        schema, cells = table.schema, _sample(table, settings)
-        is_own = np.equal(schema.names, schema.sources)
-        far = self._far_outside(cells, schema, settings) & schema.numeric & is_own
-        far[far] = [not holds_compact_dates(own) for own in self.quantiles.T[far]]  # time moves on
-        faults, warnings = [], _range_warnings(far, cells, self.quantiles, schema)
-        if len(cells) < settings.least_rows:
-            return Drift([], warnings)
+    def check_drift(
+        self, table: Table, frame: pd.DataFrame, settings: ModelSettings = DEFAULT_MODEL_SETTINGS
+    ) -> DriftMessages:
+        """Compare a table of new rows with training. `frame` has the same rows before parsing."""
+        schema = table.schema
+        values = _sample_values(table, settings)
+        # Dates are expected to move on. That covers columns that are derived from a date or a text,
+        # and dates that are written as numbers, like 20240131.
+        is_derived = np.not_equal(schema.names, schema.sources)
+        moved = self._has_moved(values, schema, settings) & schema.numeric & ~is_derived
+        for column in np.flatnonzero(moved).tolist():
+            moved[column] = not holds_compact_dates(self.quantiles[:, column])
+        warnings = self._range_warnings(np.flatnonzero(moved), values, schema, settings)
+        if len(values) < settings.min_drift_rows:
+            return DriftMessages([], warnings)
 
-        sizes = np.array([len(levels) for levels in schema.categories])
-        is_lost = _is_missing(cells, schema) | (schema.nominal & (cells == sizes))
-        lost, usually_lost = is_lost.mean(axis=0), self.missing + self.unknown
-        for column in np.flatnonzero(schema.nominal & ~is_own).tolist():  # a new month is no fault
-            lost[column] = frame[schema.sources[column]].isna().mean()
-        # The table has one code for both, if training had no missing cell.
-        unseen = schema.unseen(frame) if (lost == 1).any() else {}
-        has_unknown = np.isin(schema.names, list(unseen))
-        is_improbable = len(cells) * np.log(self.missing) < np.log(settings.least_surprise)
-        empty = (lost == 1) & ~has_unknown & is_improbable
-        # Unknown categories come in runs, so they are not judged as independent rows.
-        unknown = (lost == 1) & has_unknown & (self.unknown < settings.lost_share)
-        reduced = (lost > usually_lost + settings.lost_share) & ~empty & ~unknown
+        is_unseen = schema.nominal & (values == _unseen_codes(schema))
+        unusable = (_is_missing(values, schema) | is_unseen).mean(axis=0)
+        # A category that is derived from a date, such as a month, may well be new.
+        for column in np.flatnonzero(schema.nominal & is_derived).tolist():
+            unusable[column] = frame[schema.sources[column]].isna().mean()
+        is_all_unusable = unusable == 1
+        # If training had no missing value, missing and unseen share a code. Only the frame can tell
+        # them apart.
+        with_unseen = schema.unseen(frame) if is_all_unusable.any() else {}
+        has_unseen = np.isin(schema.names, list(with_unseen))
 
-        def named(columns: Flags) -> str:
-            sources = (schema.sources[column] for column in np.flatnonzero(columns))
-            return quoted_list(dict.fromkeys(vector_name(name) or name for name in sources))
+        log_p_empty = len(values) * np.log(self.missing)
+        empty = (
+            is_all_unusable & ~has_unseen & (log_p_empty < np.log(settings.max_empty_probability))
+        )
+        # Rows often share one new category, so the same test of independent rows would not hold.
+        all_unseen = is_all_unusable & has_unseen & (self.unknown < settings.max_unusable_increase)
+        degraded = unusable > self.missing + self.unknown + settings.max_unusable_increase
+        degraded &= ~empty & ~all_unseen
 
+        errors = []
         if empty.any():
-            faults.append(f"The model needs columns that are empty here: {named(empty)}.")
-        if unknown.any():
-            known = [level for level in schema.categories[unknown.argmax()] if level is not None]
-            faults.append(
-                f"The model needs columns that have none of its categories here: {named(unknown)}. "
-                f"In training, {quoted(schema.names[unknown.argmax()])} had {quoted_list(known)}."
+            errors.append(
+                f"The model needs columns that are empty here: {_list_columns(schema, empty)}."
             )
-        if reduced.any():
+        if all_unseen.any():
+            first = all_unseen.argmax()
+            known = [category for category in schema.categories[first] if category is not None]
+            errors.append(
+                "The model needs columns that have none of its categories here: "
+                f"{_list_columns(schema, all_unseen)}. "
+                f"In training, {quoted(schema.names[first])} had {quoted_list(known)}."
+            )
+        if degraded.any():
             warnings.append(
-                f"Far more cells than in training are missing or unknown in {named(reduced)}."
+                "Far more values than in training are missing or unknown in "
+                f"{_list_columns(schema, degraded)}, so predictions may be less accurate."
             )
-        return Drift(faults, warnings)
+        return DriftMessages(errors, warnings)
 
-    def _far_outside(self, cells: Floats, schema: Schema, settings: DriftSettings) -> Flags:
-        least, low, _, high, most = self.quantiles
-        extent = np.where(most > least, most - least, np.inf)
-        outside = (cells < least - extent) | (cells > most + extent)
-        far = outside.sum(axis=0) > settings.far_share * (cells == cells).sum(axis=0)
-        if len(cells) < settings.least_rows:
-            return far
-        median, margin = _quantiles(cells)[2], settings.median_margin * (high - low)
+    def _has_moved(self, values: Floats, schema: Schema, settings: ModelSettings) -> Flags:
+        """Which columns have values far out of range, a shifted median, or a different scale."""
+        minimum, low, _, high, maximum = self.quantiles
+        extent = np.where(maximum > minimum, maximum - minimum, np.inf)
+        is_far = (values < minimum - extent) | (values > maximum + extent)
+        n_present = (~np.isnan(values)).sum(axis=0)
+        out_of_range = is_far.sum(axis=0) > settings.max_far_fraction * n_present
+        if len(values) < settings.min_drift_rows:
+            return out_of_range
+
+        median = _quantiles(values)[_MEDIAN_INDEX]
+        margin = settings.median_margin * (high - low)
         shifted = (high > low) & ((median < low - margin) | (median > high + margin))
-        # Divided by 100, amounts that start near 0 stay inside their range.
-        size, (_, small, usual, large, _) = _magnitudes(cells)[2], self.magnitudes
-        too_small = size < np.minimum(small, usual / settings.scale_factor)
-        too_large = size > np.maximum(large, usual * settings.scale_factor)
-        enough = np.count_nonzero(np.abs(cells) > 0, axis=0) >= settings.least_rows
-        # Of a vector's many components, some shift in any batch of one class.
-        return far | ((shifted | ((too_small | too_large) & enough)) & ~schema.in_vector)
+
+        # Amounts that start near 0 stay in range when divided by 100, so compare their sizes too.
+        size = _magnitude_quantiles(values)[_MEDIAN_INDEX]
+        _, low_size, median_size, high_size, _ = self.magnitudes
+        too_small = size < np.minimum(low_size, median_size / settings.unit_change_factor)
+        too_large = size > np.maximum(high_size, median_size * settings.unit_change_factor)
+        n_nonzero = np.count_nonzero(np.abs(values) > 0, axis=0)
+        rescaled = (too_small | too_large) & (n_nonzero >= settings.min_drift_rows)
+
+        # An embedding has so many components that some shift in any batch of a single class.
+        return out_of_range | ((shifted | rescaled) & ~schema.in_vector)
+
+    def _range_warnings(
+        self, columns: Indices, values: Floats, schema: Schema, settings: ModelSettings
+    ) -> list[str]:
+        """One warning with the new and old ranges of these columns, if there are any."""
+        if not len(columns):
+            return []
+        clauses = []
+        for column in columns[: settings.max_described_columns].tolist():
+            new = _range_text(_quantiles(values[:, [column]])[:, 0])
+            old = _range_text(self.quantiles[:, column])
+            clauses.append(f"{quoted(schema.names[column])} is {new} here, but was {old}")
+        if others := schema.names_of(columns[settings.max_described_columns :]):
+            clauses.append(f"likewise {quoted_list(others)}")
+        ranges = "; ".join(clauses)
+        return [f"Values are far from those in training, so check their units: {ranges}."]
 
 
-def _range_warnings(far: Flags, cells: Floats, quantiles: Floats, schema: Schema) -> list[str]:
-    if not len(columns := np.flatnonzero(far)):
-        return []
-
-    def span(bounds: Floats) -> str:
-        return " to ".join(dict.fromkeys(cell_text(float(end)) for end in bounds[[0, -1]]))
-
-    ranges = [
-        f"{quoted(schema.names[column])} is {span(_quantiles(cells[:, [column]])[:, 0])} here, "
-        f"but was {span(quantiles[:, column])}"
-        for column in columns[:_MOST_NAMED].tolist()
-    ]
-    if rest := schema.names_of(columns[_MOST_NAMED:]):
-        ranges.append(f"likewise {quoted_list(rest)}")
-    return [f"Values are far from those in training, so check their units: {'; '.join(ranges)}."]
+def _range_text(quantiles: Floats) -> str:
+    minimum = cell_text(float(quantiles[0]))
+    maximum = cell_text(float(quantiles[-1]))
+    return minimum if minimum == maximum else f"{minimum} to {maximum}"
 
 
-def _sample(table: Table, settings: DriftSettings) -> Floats:
-    cells = table.cells
+def _list_columns(schema: Schema, mask: Flags) -> str:
+    """List the user's names for these columns. A vector or a date is named once."""
+    sources = (schema.sources[column] for column in np.flatnonzero(mask))
+    return quoted_list(dict.fromkeys(vector_name(name) or name for name in sources))
+
+
+def _sample_values(table: Table, settings: ModelSettings) -> Floats:
+    """A fixed random sample of the table's rows, on the host."""
+    values = table.cells
     if len(table) > settings.sample_rows:
         rows = np.random.default_rng(0).choice(len(table), settings.sample_rows, replace=False)
-        cells = cells[np.sort(rows)]
-    return to_host(cells).astype(np.float64)
+        values = values[np.sort(rows)]
+    return to_host(values).astype(np.float64)
 
 
-def _typical_row(table: Table, rows: Indices, settings: DriftSettings) -> Floats:
-    cells = to_host(table.cells[rows[:: ceil_div(len(rows), settings.class_rows)]]).astype(float)
-    typical = np.nan_to_num(_quantiles(cells)[2])
+def _typical_row(table: Table, rows: Indices, settings: ModelSettings) -> Floats:
+    """Each column's median or commonest category, over a sample of these rows."""
+    sample = rows[:: ceil_div(len(rows), settings.typical_row_sample)]
+    values = to_host(table.cells[sample]).astype(float)
+    typical = np.nan_to_num(_quantiles(values)[_MEDIAN_INDEX])
     for column in np.flatnonzero(table.schema.nominal):
-        typical[column] = np.bincount(cells[:, column].astype(np.int64)).argmax()
+        typical[column] = np.bincount(values[:, column].astype(np.int64)).argmax()
     return typical
 
 
-def _is_missing(cells: Floats, schema: Schema) -> Flags:
-    codes = [len(levels) - 1 if levels[-1:] == [None] else np.nan for levels in schema.categories]
-    return np.isnan(cells) | (cells == codes)
+def _unseen_codes(schema: Schema) -> Indices:
+    return np.array([len(categories) for categories in schema.categories])
 
 
-def _quantiles(cells: Floats) -> Floats:
-    """Of each column's values that are present. NumPy's `nanquantile` loops over the columns."""
-    last = np.count_nonzero(~np.isnan(cells), axis=0) - 1
-    positions = np.round(_LEVELS[:, None] * last).astype(np.int64)
-    return np.take_along_axis(np.sort(cells, axis=0), positions, axis=0)
+def _is_missing(values: Floats, schema: Schema) -> Flags:
+    missing_codes = [
+        len(categories) - 1 if categories[-1:] == [None] else np.nan
+        for categories in schema.categories
+    ]
+    return np.isnan(values) | (values == missing_codes)
 
 
-def _magnitudes(cells: Floats) -> Floats:
-    return _quantiles(np.where(cells == 0, np.nan, np.abs(cells)))
+def _quantiles(values: Floats) -> Floats:
+    """Each column's quantiles, ignoring NaN. `np.nanquantile` is slow, as it loops over columns."""
+    last = np.count_nonzero(~np.isnan(values), axis=0) - 1
+    positions = np.round(_SAVED_QUANTILES[:, None] * last).astype(np.int64)
+    return np.take_along_axis(np.sort(values, axis=0), positions, axis=0)
+
+
+def _magnitude_quantiles(values: Floats) -> Floats:
+    return _quantiles(np.where(values == 0, np.nan, np.abs(values)))

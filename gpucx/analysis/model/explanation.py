@@ -1,9 +1,9 @@
-"""How far each column pushes a row towards its predicted class.
+"""Explain a prediction by how much each column contributes to the predicted class's log-odds.
 
-Starting from a baseline row, the row's own cells are put in one column at a time, and each column
-is credited with the change in the class's log-odds. Doing so in both orders gives Shapley's values
-exactly where columns interact no more than in pairs. In any case the pushes add up to the whole
-change. Only scores are needed, so the same code explains an SVM, trees and their blend.
+Starting from a baseline row, the explained row's values are put in one column at a time, and each
+column is credited with the change that it causes. This is done left to right and right to left, and
+averaged. The result equals the Shapley values if columns interact at most in pairs, and always adds
+up to the whole change from the baseline. Only scores are needed, so it works for any model.
 """
 
 from collections.abc import Callable
@@ -18,41 +18,46 @@ from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.progress import track
 
-_BATCH_CELLS = 2**22
+_EXPLANATION_BATCH_CELLS = 2**22  # bounds the size of the mixed rows that are scored at once
 
 
-def pushes(
+def column_contributions(
     logits: Callable[[Table], Floats],
     table: Table,
     baselines: Floats,
-    rivals: Indices,
+    baseline_of_row: Indices,
     classes: Indices,
-    players: Indices,
+    column_groups: Indices,
 ) -> Floats:
-    """(n, players) towards each row's class, from the baseline of its rival class.
+    """How much each group of columns adds to the log-odds of each row's entry in `classes`.
 
-    Columns with one number in `players` move together.
+    Row i is compared with ``baselines[baseline_of_row[i]]``. Columns with the same number in
+    `column_groups` are put in together, and get one contribution.
     """
-    count = int(players.max()) + 1
-    # Step s of the forward order has the players before s; of the backward one, those from s on.
-    steps = np.arange(count + 1)
-    found = np.empty((len(table), count))
-    batches = spans(len(table), _BATCH_CELLS // (2 * len(steps) * table.width))
+    n_groups = int(column_groups.max()) + 1
+    # At step s, the forward pass has the row's values in the groups before s, and the backward pass
+    # has them in the groups from s on. So the backward pass takes one group out at each step.
+    steps = np.arange(n_groups + 1)
+    contributions = np.empty((len(table), n_groups))
+    batches = spans(len(table), _EXPLANATION_BATCH_CELLS // (2 * len(steps) * table.width))
     for batch in track(batches, len(batches), "Explaining"):
-        cells = to_host(table.cells[batch]).astype(np.float64)
-        odds = []
-        for part in spans(len(steps), _BATCH_CELLS // (2 * cells.size)):
-            before = players < steps[part, None]
-            is_own = np.array([before, ~before])[:, :, None, :]
-            mixed = np.where(is_own, cells, baselines[rivals[batch]]).reshape(-1, table.width)
-            rows = replace(table, cells=mixed, target=Target.blank(len(mixed)))
-            wanted = np.resize(classes[batch], len(mixed))
-            odds.append(_log_odds(logits(rows), wanted).reshape(2, -1, len(cells)))
-        forward, backward = np.diff(np.concatenate(odds, axis=1), axis=1)
-        found[batch] = (forward - backward).T / 2
-    return found
+        values = to_host(table.cells[batch]).astype(np.float64)
+        baseline_values = baselines[baseline_of_row[batch]]
+        log_odds = []
+        for step_block in spans(len(steps), _EXPLANATION_BATCH_CELLS // (2 * values.size)):
+            is_before = column_groups < steps[step_block, None]
+            uses_row = np.array([is_before, ~is_before])[:, :, None, :]  # (pass, step, 1, column)
+            mixed = np.where(uses_row, values, baseline_values).reshape(-1, table.width)
+            mixed_table = replace(table, cells=mixed, target=Target.blank(len(mixed)))
+            mixed_classes = np.resize(classes[batch], len(mixed))
+            block_log_odds = _log_odds(logits(mixed_table), mixed_classes)
+            log_odds.append(block_log_odds.reshape(2, -1, len(values)))
+        forward, backward = np.diff(np.concatenate(log_odds, axis=1), axis=1)
+        contributions[batch] = (forward - backward).T / 2
+    return contributions
 
 
 def _log_odds(logits: Floats, classes: Indices) -> Floats:
-    is_wanted = np.arange(logits.shape[1]) == classes[:, None]
-    return logits[is_wanted] - logsumexp(np.where(is_wanted, -np.inf, logits), axis=1)
+    """The log-odds of each row's entry in `classes`, against all the other classes together."""
+    is_class = np.arange(logits.shape[1]) == classes[:, None]
+    return logits[is_class] - logsumexp(np.where(is_class, -np.inf, logits), axis=1)

@@ -1,4 +1,4 @@
-"""Hashes of the training rows, by which a model knows them again."""
+"""Hashes of a model's training rows, so that it can tell when it is tested on them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,50 +6,55 @@ from typing import Self
 import numpy as np
 
 from gpucx.analysis.model.members import Arrays
+from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Backend, Flags, Indices
 from gpucx.data.copies import row_hashes
 from gpucx.data.table import Table
 
-_STANDARD_ERRORS = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
-    hashes: Indices  # ascending, one for each training row
-    natural_share: float  # of new rows that equal a training row, in a table of few patterns
+    """The names of these fields are keys in a saved model."""
+
+    hashes: Indices  # one for each training row, ascending
+    # The fraction of new rows that are expected to equal a training row by coincidence. It is high
+    # if the columns have few possible values.
+    natural_share: float
 
     @classmethod
     def of(cls, table: Table, observations: Indices) -> Self:
-        """Rows of one observation are copies, and say nothing of how often new rows repeat."""
-        hashes = _hashed(table)
-        originals = hashes[np.unique(observations, return_index=True)[1]]
-        counts = np.unique(originals, return_counts=True)[1]
+        """Rows with the same number in `observations` are copies, not coincidences."""
+        hashes = _hash_table_rows(table)
+        without_copies = hashes[np.unique(observations, return_index=True)[1]]
+        counts = np.unique(without_copies, return_counts=True)[1]
         return cls(np.sort(hashes), float(counts[counts > 1].sum() / counts.sum()))
 
     @classmethod
-    def loaded(cls, arrays: Arrays) -> Self:
-        hashes, (share,) = arrays["hashes"], arrays["natural_share"]
-        if hashes.dtype.kind != "i" or not len(hashes) or not 0 <= share <= 1:
+    def deserialize(cls, arrays: Arrays) -> Self:
+        hashes = arrays["hashes"]
+        (natural_share,) = arrays["natural_share"]
+        if hashes.dtype.kind != "i" or not len(hashes) or not 0 <= natural_share <= 1:
             raise ValueError("The fingerprints of the training rows are not valid.")
-        return cls(hashes, float(share))
+        return cls(hashes, float(natural_share))
 
-    def recognise(self, table: Table) -> Flags:
-        """The rows that equal a training row, unless no more do than new rows would."""
-        hashes, share = _hashed(table), self.natural_share
-        equal = np.isin(hashes, self.hashes)
-        by_chance = share + _STANDARD_ERRORS * np.sqrt(share * (1 - share) / len(hashes))
+    def recognise(self, table: Table, settings: ModelSettings = DEFAULT_MODEL_SETTINGS) -> Flags:
+        """Mark the rows that equal a training row, or none if coincidence explains their number."""
+        hashes = _hash_table_rows(table)
+        matches = np.isin(hashes, self.hashes)
+        standard_error = np.sqrt(self.natural_share * (1 - self.natural_share) / len(hashes))
+        max_coincidental = self.natural_share + settings.match_standard_errors * standard_error
         is_training_table = np.array_equal(np.sort(hashes), self.hashes)
-        return equal & (is_training_table or equal.mean() > by_chance)
+        return matches & (is_training_table or matches.mean() > max_coincidental)
 
 
-def _hashed(table: Table) -> Indices:
-    """In float32, so that a table is still known after a trip through text."""
+def _hash_table_rows(table: Table) -> Indices:
+    """Values are rounded to float32, so that a row still matches after being saved as text."""
 
-    def hashed(backend: Backend, part: slice) -> Indices:
+    def hash_block(backend: Backend, block: slice) -> Indices:
         with np.errstate(over="ignore"):
-            cells = backend.asarray(table.cells[part]).astype(np.float32)
-        return to_host(row_hashes(cells)).view(np.int64)
+            values = backend.asarray(table.cells[block]).astype(np.float32)
+        return to_host(row_hashes(values)).view(np.int64)
 
-    blocks = table.backend.map_blocks(hashed, len(table), 8 * table.width, "Hashing rows")
+    blocks = table.backend.map_blocks(hash_block, len(table), 8 * table.width, "Hashing rows")
     return np.concatenate(blocks)

@@ -1,4 +1,8 @@
-"""The two kinds of member of a model. Each encodes a table, and scores every class of each row."""
+"""The *members* that a model blends: an SVM and boosted trees.
+
+Each has its own encoder and gives a score for every class of each row. Each can also turn itself
+into an entry of a saved model's header and some arrays, and back.
+"""
 
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -22,45 +26,54 @@ Arrays: TypeAlias = dict[str, NDArray]
 
 @dataclass(frozen=True, eq=False)
 class SvmMember:
-    """A GRPF SVM. Its scores are `class_margins`."""
+    """One-against-one SVMs with the GRPF kernel.
+
+    A class's score is a soft minimum of its margins against the other classes; see `class_margins`.
+    """
 
     name: ClassVar[str] = "svm"
 
     encoder: TableEncoder
     machines: Machines
-    softness: float
+    softness: float  # the soft minimum's temperature; 0 gives the plain minimum
 
     def scores(self, table: Table) -> Floats:
         rows = encoded_rows(self.encoder, table)
-        summary = partial(class_margins, softness=self.softness)
-        return self.machines.summarize(rows, summary, backend=table.backend, verbose=False)
+        to_scores = partial(class_margins, softness=self.softness)
+        return self.machines.summarize(rows, to_scores, backend=table.backend, verbose=False)
 
     @property
-    def work(self) -> float:
-        """For one row, as `backends.effort` counts."""
+    def work_per_row(self) -> float:
+        """The cost of scoring one row, in the units of `backends.effort`."""
         return 8.0 * self.machines.vectors.size
 
-    def saved(self) -> tuple[dict[str, Any], Arrays]:
+    def serialize(self) -> tuple[dict[str, Any], Arrays]:
         machines = self.machines
         assert machines.formula is not None
-        header = {
+        entry = {
             "kernel": [asdict(term) for term in machines.formula.terms],
             "counts": machines.counts.tolist(),
             "softness": self.softness,
         }
-        return header, {n: getattr(machines, n) for n in ("vectors", "coefficients", "intercepts")}
+        arrays = {
+            "vectors": machines.vectors,
+            "coefficients": machines.coefficients,
+            "intercepts": machines.intercepts,
+        }
+        return entry, arrays
 
     @classmethod
-    def loaded(cls, encoder: TableEncoder, header: Any, arrays: Arrays, classes: int) -> Self:
-        counts = np.array([check_count(n, "A count", 0) for n in header["counts"]], np.int64)
-        softness = float(header["softness"])
-        if not (header["kernel"] and encoder.missing == "median" and 0 <= softness < np.inf):
-            raise ValueError("The SVM's parts do not fit together.")
+    def deserialize(cls, encoder: TableEncoder, entry: Any, arrays: Arrays, n_classes: int) -> Self:
+        counts = np.array([check_count(n, "A count", 0) for n in entry["counts"]], np.int64)
+        softness = float(entry["softness"])
+        if not (entry["kernel"] and encoder.missing == "median" and 0 <= softness < np.inf):
+            raise ValueError("The SVM's parameters are not valid.")
+        n_vectors = counts.sum()
         machines = Machines(
-            Formula.grpf(*(Grpf(**term) for term in header["kernel"])),
-            arrays["vectors"].reshape(counts.sum(), len(encoder.source_columns_)),
-            counts.reshape(classes),
-            arrays["coefficients"].reshape(classes - 1, counts.sum()),
+            Formula.grpf(*(Grpf(**term) for term in entry["kernel"])),
+            arrays["vectors"].reshape(n_vectors, len(encoder.source_columns_)),
+            counts.reshape(n_classes),
+            arrays["coefficients"].reshape(n_classes - 1, n_vectors),
             arrays["intercepts"],
         )
         return cls(encoder, machines, softness)
@@ -78,32 +91,39 @@ class TreesMember:
     def scores(self, table: Table) -> Floats:
         rows = encoded_rows(self.encoder, table)
 
-        def score(backend: Backend, part: slice) -> Floats:
-            return to_host(backend.forest_scores(self.forest, rows[part]))
+        def score_block(backend: Backend, block: slice) -> Floats:
+            return to_host(backend.forest_scores(self.forest, rows[block]))
 
-        # A row meets every tree, so blocks are kept short enough to share out among threads.
+        # A row's cost grows with the number of trees. Counting them as bytes makes the blocks short
+        # enough to spread over the threads.
         row_bytes = max(8 * rows.shape[1], len(self.forest.roots))
-        return np.concatenate(table.backend.map_blocks(score, len(rows), row_bytes, "Predicting"))
+        blocks = table.backend.map_blocks(score_block, len(rows), row_bytes, "Predicting")
+        return np.concatenate(blocks)
 
     @property
-    def work(self) -> float:
+    def work_per_row(self) -> float:
+        """The cost of scoring one row, in the units of `backends.effort`."""
         return 100.0 * self.forest.depths.sum()
 
-    def saved(self) -> tuple[dict[str, Any], Arrays]:
+    def serialize(self) -> tuple[dict[str, Any], Arrays]:
         return {}, asdict(self.forest)
 
     @classmethod
-    def loaded(cls, encoder: TableEncoder, header: Any, arrays: Arrays, classes: int) -> Self:
-        whole = {n: arrays[n] for n in ("roots", "outputs", "columns", "missing_sides", "children")}
-        real = {name: arrays[name] for name in ("thresholds", "values", "baseline")}
-        kinds = [{array.dtype.kind for array in own.values()} for own in (whole, real)]
-        if kinds != [{"i"}, {"f"}] or len(real["baseline"]) != classes:
-            raise ValueError("The trees' arrays do not fit together.")
-        whole["children"] = whole["children"].reshape(-1, 2)
-        forest = Forest(**whole, **real)
+    def deserialize(cls, encoder: TableEncoder, entry: Any, arrays: Arrays, n_classes: int) -> Self:
+        integer_names = "roots", "outputs", "columns", "missing_sides", "children"
+        integers = {name: arrays[name] for name in integer_names}
+        floats = {name: arrays[name] for name in ("thresholds", "values", "baseline")}
+        if not (
+            all(array.dtype.kind == "i" for array in integers.values())
+            and all(array.dtype.kind == "f" for array in floats.values())
+            and len(floats["baseline"]) == n_classes
+        ):
+            raise ValueError("The trees' arrays have the wrong types or sizes.")
+        integers["children"] = integers["children"].reshape(-1, 2)
+        forest = Forest(**integers, **floats)
         forest.check(len(encoder.source_columns_))
         return cls(encoder, forest)
 
 
 Member: TypeAlias = SvmMember | TreesMember
-MEMBERS: dict[str, type[Member]] = {"svm": SvmMember, "trees": TreesMember}
+MEMBER_TYPES: dict[str, type[Member]] = {"svm": SvmMember, "trees": TreesMember}

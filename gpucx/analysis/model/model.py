@@ -1,4 +1,9 @@
-"""A trained model that predicts from a user's table, and can be saved."""
+"""`Model`: predict from a user's table, explain the predictions, and save or load the model.
+
+A prediction takes four steps. The model's columns are picked out of the table, parsed, and checked
+against training. Each *member* (an SVM, boosted trees or both) scores the rows. The calibration
+blends those scores into probabilities. A threshold or the goal then picks the class.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,11 +16,12 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
 from gpucx._utils.text import find_name, quoted, quoted_list
-from gpucx.analysis.model import archive, contents, explanation, migrations
-from gpucx.analysis.model.alignment import in_given_columns, needed_columns
+from gpucx.analysis.model import archive, contents, migrations
+from gpucx.analysis.model.alignment import expand_to_user_columns, select_model_columns
 from gpucx.analysis.model.calibration import Calibration
-from gpucx.analysis.model.cutoff import Cutoff, Preference, usual_positive
+from gpucx.analysis.model.cutoff import Cutoff, Preference, default_positive
 from gpucx.analysis.model.drift import ColumnSummary
+from gpucx.analysis.model.explanation import column_contributions
 from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.model.members import Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
@@ -43,17 +49,17 @@ class Model:
     target : str or None
         The name of the label column.
     positive, threshold
-        Of two classes: the one that is sought, and the probability from which it is predicted.
+        With two classes: the positive one, and the probability from which it is predicted.
     positions, width : list of int and int
         Where `columns` stood in the training table, and how many columns that had.
     named : bool
         Whether the training table had column names. If not, columns are matched by position.
     members, calibration
-        The SVM, the boosted trees or both, each with its ``name``; and their map to probabilities.
+        The SVM, the trees or both, each with a ``name``; and how their scores become probabilities.
     encoder, machines
         The first member's fitted `TableEncoder` for `columns`, and the SVM's arrays or None.
     reading
-        How the training file was read, if it was one.
+        The options with which the training file was read, if it was trained from a file.
 
     Examples
     --------
@@ -67,18 +73,18 @@ class Model:
     """
 
     members: tuple[Member, ...]
-    calibration: Calibration | None  # without one, the SVM's machines vote
+    calibration: Calibration | None  # None in a version 1 model, whose pairwise SVMs vote
     classes: NDArray
     positions: list[int]
     width: int
     named: bool
     target: str | None
-    recipes: dict[str, Recipe] = field(default_factory=dict)  # for its text and dates
-    preference: Preference | None = None
-    summary: ColumnSummary | None = None
+    recipes: dict[str, Recipe] = field(default_factory=dict)  # derive columns from text and dates
+    preference: Preference | None = None  # the positive class and threshold given in training
+    summary: ColumnSummary | None = None  # older files lack this and the fingerprints
     fingerprints: Fingerprints | None = None
     reading: Reading = field(default_factory=Reading)
-    dates_as_seconds: bool = False  # see `migrations`
+    dates_as_seconds: bool = False  # true of a version 1 model
 
     @property
     def encoder(self) -> TableEncoder:
@@ -86,15 +92,17 @@ class Model:
 
     @cached_property
     def schema(self) -> Schema:
-        """Of `columns`, with what their cells meant in the training file."""
-        schema, reading = schema_of(self.encoder), self.reading
+        """The types of its columns, and how the training file wrote missing values and numbers."""
+        schema = schema_of(self.encoder)
+        reading = self.reading
         decimal = reading.decimal or reading.proven_decimal or schema.conventions.decimal
         conventions = Conventions(reading.missing, reading.match_case, decimal)
         return replace(schema, conventions=conventions, recipes=self.recipes)
 
     @property
     def machines(self) -> Machines | None:
-        return next((one.machines for one in self.members if isinstance(one, SvmMember)), None)
+        svms = (member for member in self.members if isinstance(member, SvmMember))
+        return next((svm.machines for svm in svms), None)
 
     @property
     def columns(self) -> list[str]:
@@ -104,7 +112,7 @@ class Model:
     @property
     def nominal(self) -> list[bool]:
         """Which of `columns` hold categories."""
-        return [bool(levels) for levels in self.categories]
+        return [bool(categories) for categories in self.categories]
 
     @property
     def categories(self) -> list[list[str | None]]:
@@ -119,12 +127,12 @@ class Model:
 
     @property
     def positive(self) -> Any:
-        """The class that was named, or is called 1, true or yes, or is the rarer of two."""
+        """The class given in training; else the one called 1, true or yes; else the rarer one."""
         return pd.Series(self.classes).tolist()[self.cutoff.positive] if self.cutoff else None
 
     @property
     def threshold(self) -> float | None:
-        """The one that was given in training, or else the one that suits the `goal`."""
+        """The threshold that was given in training, or else the best one for the `goal`."""
         return self.cutoff.threshold if self.cutoff else None
 
     @property
@@ -132,16 +140,16 @@ class Model:
         """`positive` and `threshold`, or None unless there are two classes."""
         if self.calibration is None or len(self.classes) != 2:
             return None
-        usual = usual_positive(self.classes, self.calibration.shares)
-        positive, threshold = self.preference or (usual, None)
-        return Cutoff(
-            positive, self.calibration.threshold(positive) if threshold is None else threshold
-        )
+        default = Preference(default_positive(self.classes, self.calibration.shares))
+        positive, threshold = self.preference or default
+        if threshold is None:
+            threshold = self.calibration.threshold(positive)
+        return Cutoff(positive, threshold)
 
     @property
     def work(self) -> float:
-        """For one row, as `backends.effort` counts."""
-        return sum(member.work for member in self.members)
+        """The cost of predicting one row, in the units of `backends.effort`."""
+        return sum(member.work_per_row for member in self.members)
 
     def predict(
         self,
@@ -153,37 +161,39 @@ class Model:
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> NDArray:
-        """The label of each row. Missing cells and unseen categories are welcome.
+        """Predict the label of each row. Missing values and unseen categories are allowed.
 
         The columns of a frame, a dict or a list of dicts are found by name, in any order, and
         others are ignored. Any other table must have all the columns of the training table, in
         their order.
 
-        For the goal of balanced accuracy, a rare class is predicted where it is likelier than
-        usual, so that need not be the likeliest class. With two classes, a `threshold` takes the
-        place of the model's own. It is for the class `positive`, or the one that training named, or
-        else ``classes[1]``.
+        If the goal is balanced accuracy, each probability is divided by its class's frequency, so a
+        rare class may be predicted although it is not the likeliest. With two classes, a
+        `threshold` replaces the model's own. It applies to the class `positive`, which defaults to
+        the positive class given in training, or else to ``classes[1]``.
 
-        The rows are compared with those of training, unless `check` is False. Of ten rows or more,
-        a column that is wholly empty or wholly unknown raises ValueError. A column that is far
-        outside its range gives a warning.
+        Unless `check` is False, the rows are compared with the training rows. With ten rows or
+        more, a column that is wholly empty or has only unseen categories raises ValueError. A
+        column that is far outside its training range gives a warning.
         """
         if self.calibration is None and threshold is None and self.machines:
-            rows = self.encoder.transform(self._table(needed_columns(self, X), check))
+            rows = self.encoder.transform(self._parse(select_model_columns(self, X), check))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
-        preference = self.preference if threshold is None else self._given(threshold, positive)
-        probabilities = self._probabilities(needed_columns(self, X), check, backend, verbose)
-        return self.classes[self._calibrated().decide(probabilities, preference)]
+        preference = self.preference
+        if threshold is not None:
+            preference = self._preference_for(threshold, positive)
+        probabilities = self._probabilities(select_model_columns(self, X), check, backend, verbose)
+        return self.classes[self._require_calibration().decide(probabilities, preference)]
 
     def predict_proba(
         self, X: Any, *, check: bool = True, backend: BackendLike = "auto", verbose: bool = False
     ) -> Floats:
         """The calibrated probability of each class, in the order of `classes`, for each row."""
-        return self._probabilities(needed_columns(self, X), check, backend, verbose)
+        return self._probabilities(select_model_columns(self, X), check, backend, verbose)
 
     def decide(self, probabilities: Floats) -> Indices:
-        """The index in `classes` of what `predict` makes of these probabilities."""
-        return self._calibrated().decide(probabilities, self.preference)
+        """For each row of probabilities, the index in `classes` that `predict` would choose."""
+        return self._require_calibration().decide(probabilities, self.preference)
 
     def explain(
         self,
@@ -194,55 +204,67 @@ class Model:
         backend: BackendLike = "auto",
         verbose: bool = False,
     ) -> pd.DataFrame:
-        """How far each cell pushes its row towards the predicted class, as a frame like X.
+        """How much each value contributes to its row's predicted class, as a frame like X.
 
-        A push is in log-odds, against a typical row of the next likeliest class: one of medians and
-        commonest categories. A row's pushes add up to its log-odds less that row's. Columns that it
-        does not read have 0. `member`, "svm" or "trees", explains only that one's part of a blend.
+        Contributions are in log-odds. They are relative to a baseline row, which has the medians
+        and commonest categories of the likeliest other class. A row's contributions add up to its
+        log-odds minus the baseline's. Columns that the model does not read get 0. With `member`,
+        "svm" or "trees", only that member's term in the blend is explained.
 
-        It takes two predictions for each of the model's columns.
+        This costs about two predictions for each of the model's columns.
         """
-        frame = needed_columns(self, X)
-        table = self._table(frame, check)
+        frame = select_model_columns(self, X)
+        table = self._parse(frame, check)
         if member is not None:
-            member = find_name(member, [one.name for one in self.members], "member")
+            member = find_name(member, [known.name for known in self.members], "member")
 
-        # A vector's components move together, and then share their push.
-        inputs = self.schema.input_of
-        players = np.unique(inputs[self.schema.leaders], return_inverse=True)[1]
-        of_input = players[np.unique(inputs, return_index=True)[1]]
+        # Columns that are derived from one of the user's columns are explained as one group. So are
+        # a vector's components, which then share its contribution equally.
+        input_of_column = self.schema.input_of
+        column_groups = np.unique(input_of_column[self.schema.leaders], return_inverse=True)[1]
+        group_of_input = column_groups[np.unique(input_of_column, return_index=True)[1]]
 
         def job(chosen: Backend) -> Floats:
-            return self.pushes(table.on(chosen), players, member)
+            return self.pushes(table.on(chosen), column_groups, member)
 
-        work = 2 * (players.max() + 1) * len(table) * self.work
-        pushes = run_on(backend, job, work=work, verbose=verbose)
-        pushes = (pushes / np.bincount(of_input))[:, of_input]
-        return in_given_columns(self, pd.DataFrame(pushes, frame.index, self.columns), X)
+        n_groups = column_groups.max() + 1
+        by_group = run_on(backend, job, work=2 * n_groups * len(table) * self.work, verbose=verbose)
+        by_input = (by_group / np.bincount(group_of_input))[:, group_of_input]
+        return expand_to_user_columns(self, pd.DataFrame(by_input, frame.index, self.columns), X)
 
-    def pushes(self, table: Table, players: Indices, member: str | None = None) -> Floats:
-        """`explain` for a table of its own columns; see `explanation.pushes`."""
-        calibration, table = self._calibrated(), table.recoded(schema_of(self.encoder))
-        silent = [one.name for one in self.members if member not in (None, one.name)]
+    def pushes(self, table: Table, column_groups: Indices, only: str | None = None) -> Floats:
+        """`explain` for a parsed table, by groups of its columns; see `column_contributions`.
+
+        `only` is the name of a member, to explain its term alone.
+        """
+        calibration = self._require_calibration()
+        table = table.recoded(schema_of(self.encoder))
 
         def logits(rows: Table) -> Floats:
-            rows, nothing = rows.on(table.backend), np.zeros((len(rows), len(self.classes)))
-            scores = [nothing if one.name in silent else one.scores(rows) for one in self.members]
-            return calibration.logits(scores)
+            rows = rows.on(table.backend)
+            zeros = np.zeros((len(rows), len(self.classes)))
+            return calibration.logits(
+                [
+                    member.scores(rows) if only in (None, member.name) else zeros
+                    for member in self.members
+                ]
+            )
 
-        probabilities = calibration.probabilities([one.scores(table) for one in self.members])
-        classes = self.decide(probabilities)
-        probabilities[np.arange(len(table)), classes] = -1
-        rivals = probabilities.argmax(axis=1)
-        return explanation.pushes(logits, table, self._typical_rows(), rivals, classes, players)
+        probabilities = calibration.probabilities([member.scores(table) for member in self.members])
+        predicted = self.decide(probabilities)
+        probabilities[np.arange(len(table)), predicted] = -1
+        runners_up = probabilities.argmax(axis=1)
+        baselines = self._typical_rows()
+        return column_contributions(logits, table, baselines, runners_up, predicted, column_groups)
 
     def trained_on(self, X: Any) -> Flags:
-        """Which rows it learned from, going by their cells in `columns`.
+        """Mark the rows that the model was trained on, going by their values in `columns`.
 
-        Where equal rows are natural, none is marked unless more match than new rows would. A model
-        from a release that kept no fingerprints marks none.
+        If the columns have few possible values, new rows often equal training rows by coincidence.
+        No row is then marked unless more match than that explains. A model from an older file
+        without fingerprints marks none.
         """
-        table = self._table(needed_columns(self, X), check=False)
+        table = self._parse(select_model_columns(self, X), check=False)
         if self.fingerprints is None:
             return np.zeros(len(table), bool)
         return self.fingerprints.recognise(table)
@@ -263,7 +285,7 @@ class Model:
 
     def fit(self, X: Any, y: Any) -> NoReturn:
         """Always raises TypeError: a model is trained once, by `analyze` or `train`."""
-        raise TypeError("A Model is already trained. gpucx.analysis.train makes another.")
+        raise TypeError("A Model is already trained. Use gpucx.analysis.train for a new one.")
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -274,44 +296,48 @@ class Model:
         return Tags("classifier", target, classifier_tags=ClassifierTags(), input_tags=inputs)
 
     def unseen(self, X: Any) -> dict[str, float]:
-        """For each nominal column with categories that training did not have, their share."""
-        return self.schema.unseen(needed_columns(self, X))
+        """For each nominal column with unseen categories, the fraction of rows that have one."""
+        return self.schema.unseen(select_model_columns(self, X))
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""
-        archive.write(file, *contents.of(self))
+        archive.write(file, *contents.serialize(self))
 
     @classmethod
     def load(cls, file: archive.File) -> Self:
         """Read what `save` wrote. Raises ValueError if it is damaged or from a newer gpucx."""
-        with archive.reading(file) as saved:
-            return cls(**contents.model_fields(*migrations.migrated(*saved)))
+        with archive.read(file) as saved:
+            return cls(**contents.deserialize(*migrations.migrate(*saved)))
 
-    def _given(self, threshold: float, positive: Any) -> Preference | None:
-        is_named = positive is not None or self.preference is not None
+    def _preference_for(self, threshold: float, positive: Any) -> Preference | None:
+        """Validate `predict`'s threshold, and warn if it may be meant for the other class."""
+        was_chosen = positive is not None or self.preference is not None
         if positive is None:
             positive = self.classes[self.preference.positive if self.preference else -1]
-        given = Preference.of(self.classes, positive, threshold)
-        if not is_named and self.cutoff and self.cutoff.positive != 1:
+        preference = Preference.of(self.classes, positive, threshold)
+        if not was_chosen and self.cutoff and self.cutoff.positive != 1:
             warn_about_data(
                 f"This threshold is for {quoted(positive)}, but the model's own is for "
                 f"{quoted(self.positive)}. Say which you mean with positive=.",
                 stacklevel=3,
             )
-        return given
+        return preference
 
-    def _calibrated(self) -> Calibration:
+    def _require_calibration(self) -> Calibration:
         if self.calibration is None:
-            raise ValueError("This model is from before gpucx had probabilities. Train it again.")
+            raise ValueError(
+                "This model was saved by an early gpucx, and has no probabilities. Train it again."
+            )
         return self.calibration
 
-    def _table(self, frame: pd.DataFrame, check: bool) -> Table:
+    def _parse(self, frame: pd.DataFrame, check: bool) -> Table:
+        """Convert a frame of the model's columns, and optionally check it for drift."""
         table = Table.unlabelled(frame, self.schema)
         if check and self.summary:
-            faults, warnings = self.summary.drift(table, frame)
-            if faults:
-                cure = "If that is right, predict with check=False (--no-check)."
-                raise ValueError(" ".join([*faults, cure]))
+            errors, warnings = self.summary.check_drift(table, frame)
+            if errors:
+                advice = "To predict anyway, pass check=False (--no-check)."
+                raise ValueError(" ".join([*errors, advice]))
             for warning in warnings:
                 warn_about_data(warning, stacklevel=4)
         return table
@@ -319,19 +345,21 @@ class Model:
     def _probabilities(
         self, frame: pd.DataFrame, check: bool, backend: BackendLike, verbose: bool
     ) -> Floats:
-        calibration = self._calibrated()
-        table = self._table(frame, check)
+        calibration = self._require_calibration()
+        table = self._parse(frame, check)
 
         def job(chosen: Backend) -> Floats:
-            return calibration.probabilities([one.scores(table.on(chosen)) for one in self.members])
+            scores = [member.scores(table.on(chosen)) for member in self.members]
+            return calibration.probabilities(scores)
 
         return run_on(backend, job, work=len(table) * self.work, verbose=verbose)
 
     def _typical_rows(self) -> Floats:
-        """Without a summary, missing numbers and unseen categories are the most neutral cells."""
+        """A baseline row for each class, for `explain`."""
         if self.summary:
             return self.summary.typical
-        neutral = [len(levels) or np.nan for levels in self.schema.categories]
+        # For an older file, the most neutral row has missing numbers and unseen categories.
+        neutral = [len(categories) or np.nan for categories in self.schema.categories]
         return np.array([neutral] * len(self.classes), np.float64)
 
     def __repr__(self) -> str:
