@@ -9,7 +9,8 @@ from gpucx.stacking import Scored, Stack
 
 
 def test_the_stack_maximises_the_likelihood_of_noisy_labels(backend):
-    rng, noise = np.random.default_rng(0), np.array([[0.8, 0.2], [0.05, 0.95]])
+    rng = np.random.default_rng(0)
+    noise = np.array([[0.8, 0.2], [0.05, 0.95]])
     scores = rng.normal(size=(3, 2, 2000)).astype(np.float32)
     probabilities = softmax(2 * scores[0] + scores[1] - scores[2] / 2, axis=0)
     labels = (rng.random(2000) < noise[:, 1] @ probabilities).astype(int)

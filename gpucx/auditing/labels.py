@@ -98,7 +98,7 @@ def judge_labels(
     )
 
     row_fractions = unverified_counts / len(space.pattern)
-    noise_rate = row_fractions @ chance_wrong
+    noise_rate = float(row_fractions @ chance_wrong)
     low, high = _noise_bounds(posterior, uncorrected, correction, row_fractions)
     codes = dataset.target.present
     is_class_conclusive = np.zeros(len(dataset.target.classes), bool)
@@ -108,7 +108,7 @@ def judge_labels(
         wrong=wrong[space.pattern],
         sure=sure[space.pattern],
         suggested=codes[np.where(wrong, posterior.alternative, labels)][space.pattern],
-        noise_range=(float(min(low, noise_rate)), float(max(high, noise_rate))),
+        noise_range=(min(low, noise_rate), max(high, noise_rate)),
         noise_matrix=_reported_noise_matrix(dataset, chance_wrong, posterior.alternative),
         is_class_conclusive=is_class_conclusive,
         conclusive=separability.conclusive,
@@ -175,7 +175,7 @@ def _noise_bounds(
     if correction.posterior is None:
         likely_errors = posterior.random_error * (posterior.random_error > 0.5)
         return float(row_fractions @ likely_errors), float(row_fractions @ posterior.disputed)
-    unverified = row_fractions.sum()
+    unverified = float(row_fractions.sum())
     low, high = correction.interval(float(row_fractions @ uncorrected) / (unverified or 1))
     return unverified * low, unverified * high
 

@@ -12,7 +12,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import balanced_accuracy_score, precision_score
 
 from gpucx.analysis import Model, analyze, train
-from gpucx.analysis.model.explanation import pushes
+from gpucx.analysis.model.explanation import column_contributions
 from gpucx.data.table import Table
 
 
@@ -57,7 +57,8 @@ def test_a_threshold_or_a_cost_is_tested_and_saved(given, cut):
     analysis = analyze(*TRAINING, test=(X, Y), positive="bad", model="svm", **given)
     model = reloaded(analysis.model)
     assert (model.positive, model.threshold) == ("bad", pytest.approx(cut))
-    predicted, bad = model.predict(X), model.predict_proba(X)[:, 0]
+    predicted = model.predict(X)
+    bad = model.predict_proba(X)[:, 0]
     assert (predicted == "bad").tolist() == (bad >= cut).tolist()
     assert (model.predict(X, threshold=0.4) == "bad").tolist() == (bad >= 0.4).tolist()
     assert analysis.test.precision["bad"] == precision_score(Y, predicted, pos_label="bad")
@@ -81,9 +82,11 @@ def test_an_unclear_threshold_is_refused(given, message):
         train(*TRAINING, **given)
 
 
-def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
+def test_contributions_are_shapley_values_where_columns_interact_in_pairs():
     rng = np.random.default_rng(0)
-    cells, typical, pairs = rng.normal(size=(6, 4)), rng.normal(size=4), rng.normal(size=(4, 4))
+    cells = rng.normal(size=(6, 4))
+    typical = rng.normal(size=4)
+    pairs = rng.normal(size=(4, 4))
 
     def odds(rows):
         return (np.sin(rows) @ pairs * rows).sum(axis=-1)
@@ -99,14 +102,14 @@ def test_pushes_are_shapley_values_where_columns_interact_in_pairs():
     def logits(table):
         return np.c_[np.zeros(len(table)), odds(table.cells)]
 
-    found = pushes(
+    found = column_contributions(
         logits, Table.unlabelled(cells), typical[None], *np.indices((2, 6))[0], np.arange(4)
     )
     assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("members", ["svm", "trees", "auto"])
-def test_a_row_s_pushes_add_up_and_point_to_its_telling_cell(members):
+def test_a_row_s_contributions_add_up_and_point_to_its_decisive_value(members):
     model = train(*TRAINING, model=members).model
     typical = {"income": 5000, "rate": 0.15, "fees": 0, "region": "north", "noise": 0}
     rows = pd.DataFrame([typical | {"income": 1500}, typical | {"rate": 0.01}], index=[7, 3])
@@ -123,7 +126,7 @@ def test_a_row_s_pushes_add_up_and_point_to_its_telling_cell(members):
     assert np.ptp(typical_odds) < 1e-6
 
 
-def test_the_members_pushes_add_up_to_the_blend_s():
+def test_the_members_contributions_add_up_to_the_blend_s():
     svm, trees = (train(*TRAINING, model=name).model for name in ("svm", "trees"))
     calibration = replace(svm.calibration, weights=np.array([0.7, 0.5]))
     blend = replace(svm, members=(*svm.members, *trees.members), calibration=calibration)
@@ -169,7 +172,7 @@ def test_it_takes_dicts(model):
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_a_column_that_is_wholly_lost_is_refused_but_a_few_rows_are_not(model, change, message):
+def test_a_column_that_is_wholly_unusable_is_refused_but_a_few_rows_are_not(model, change, message):
     broken = X.assign(**change)
     with pytest.raises(ValueError, match=message):
         model.predict(broken)
@@ -184,7 +187,7 @@ def test_a_change_of_unit_is_named(model, column, factor):
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_one_wild_row_and_a_mostly_lost_column_are_named(model):
+def test_one_extreme_row_and_a_mostly_missing_column_are_named(model):
     with pytest.warns(UserWarning, match="'income' is 512300 here"):
         model.predict(X[:1].assign(income=512_300))
     with pytest.warns(UserWarning, match="missing or unknown in 'rate'"):
@@ -210,7 +213,7 @@ def test_new_rows_of_few_patterns_are_not_taken_for_training_rows():
     assert model.trained_on(known[::-1]).all()
 
 
-def test_the_common_class_is_explained_by_its_telling_column_too():
+def test_the_common_class_is_explained_by_its_decisive_column_too():
     cells = np.random.default_rng(0).normal(size=(400, 2))
     found = train(cells, cells[:, 0] > -0.5).model.explain(cells[cells[:, 0] > -0.3])
     assert (found[0] > found[1].abs()).mean() > 0.97

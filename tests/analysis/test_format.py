@@ -25,7 +25,8 @@ def scaled(values, place, encoder):
     values = np.nan_to_num(values, nan=median) if encoder["missing"] == "median" else values
     for _, centre, width, low, high in (tail for tail in encoder["tails"] if tail[0] == place):
         bent = width * np.arcsinh((values - centre) / width) if width else values
-        excess, room = bent - bent.clip(low, high), (high - low) / 2
+        excess = bent - bent.clip(low, high)
+        room = (high - low) / 2
         values = bent.clip(low, high) + room * excess / (room + abs(excess))
     values = (values - offset) / spread
     knots = dict(encoder["ranks"]).get(place)
@@ -33,7 +34,9 @@ def scaled(values, place, encoder):
 
 
 def encoded(table, encoder):
-    outputs, codes, numeric = [], [], 0
+    outputs = []
+    codes = []
+    numeric = 0
     for place, (name, levels) in enumerate(
         zip(encoder["names"], encoder["categories"], strict=True)
     ):
@@ -53,7 +56,8 @@ def encoded(table, encoder):
 
 
 def svm_scores(rows, member, arrays):
-    classes, ((d, r, sigma, weight),) = len(member["counts"]), map(dict.values, member["kernel"])
+    classes = len(member["counts"])
+    ((d, r, sigma, weight),) = map(dict.values, member["kernel"])
     distances = cdist(rows, arrays["vectors"].reshape(-1, rows.shape[1]))
     kernel = weight * ((d + r * np.exp(-(distances**r) / (r * sigma**2))) / (r + d)) ** (d + 1)
     owner = np.repeat(range(classes), member["counts"])
@@ -69,7 +73,8 @@ def svm_scores(rows, member, arrays):
 
 
 def tree_scores(rows, _, arrays):
-    scores, children = np.tile(arrays["baseline"], (len(rows), 1)), arrays["children"]
+    scores = np.tile(arrays["baseline"], (len(rows), 1))
+    children = arrays["children"]
     for root, output in zip(arrays["roots"], arrays["outputs"], strict=True):
         nodes = np.full(len(rows), root)
         while (children[2 * nodes] != nodes).any():
@@ -103,7 +108,8 @@ def test_a_stored_file(backend):
 def test_a_new_file_of_three_classes_with_pairs(name):
     X, y, _ = tickets(2000)
     y[(X.agent.str[1:].astype(int) % 2 == 0) ^ (X.desk == "north")] = "dropped"
-    model, file = train(X, y, model=name).model, BytesIO()
+    model = train(X, y, model=name).model
+    file = BytesIO()
     model.save(file)
     assert name == "svm" or "pair" in [one[0] for one in model.encoder.to_dict()["lookups"]]
     assert model.predict_proba(NEW) == pytest.approx(probabilities(file))

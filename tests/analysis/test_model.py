@@ -57,7 +57,8 @@ def test_a_version_1_model_has_no_probabilities(model):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "S3", "M8[D]", "m8[s]"])
 def test_an_array_s_labels_come_back_in_its_dtype(dtype):
-    labels, file = (np.arange(20) // 10).astype(dtype), BytesIO()
+    labels = (np.arange(20) // 10).astype(dtype)
+    file = BytesIO()
     train(np.arange(20)[:, None], labels).model.save(file)
     found = Model.load(file).predict([[0], [19]])
     assert (found.dtype.kind, found.tolist()) == (labels.dtype.kind, labels[::19].tolist())
@@ -66,7 +67,9 @@ def test_an_array_s_labels_come_back_in_its_dtype(dtype):
 
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
 def test_the_documented_format_is_enough_to_predict(path):
-    model, saved, arrays = Model.load(path), header(path), members(path)
+    model = Model.load(path)
+    saved = header(path)
+    arrays = members(path)
     medians, offsets, spreads = saved["encoder"]["statistics"]
     numbers = (X.iloc[:, :4].fillna(dict(zip(X, medians, strict=False))) - offsets) / spreads
     levels = saved["encoder"]["categories"][4]
@@ -78,7 +81,8 @@ def test_the_documented_format_is_enough_to_predict(path):
     d, r, sigma, weight = (saved["kernel"][0][name] for name in ("d", "r", "sigma", "weight"))
     distances = np.linalg.norm(rows[:, None] - vectors, axis=2)
     kernel = weight * ((d + r * np.exp(-(distances**r) / (r * sigma**2))) / (r + d)) ** (d + 1)
-    owner, votes = np.repeat([0, 1, 2], saved["counts"]), np.zeros((len(X), 3))
+    owner = np.repeat([0, 1, 2], saved["counts"])
+    votes = np.zeros((len(X), 3))
     margins = np.full((len(X), 3), np.inf)
     for (a, b), intercept in zip([(0, 1), (0, 2), (1, 2)], intercepts, strict=True):
         weights = coefficients[b - 1] * (owner == a) + coefficients[a] * (owner == b)
@@ -86,9 +90,9 @@ def test_the_documented_format_is_enough_to_predict(path):
         votes[np.arange(len(X)), np.where(values > 0, a, b)] += 1
         margins[:, [a, b]] = np.minimum(margins[:, [a, b]], np.c_[values, -values])
     if fitted := saved.get("calibration"):
-        chances = softmax(fitted["slope"] * margins + fitted["biases"], axis=1)
-        assert model.predict_proba(X) == pytest.approx(chances)
-        votes = chances / fitted["shares"]
+        probabilities = softmax(fitted["slope"] * margins + fitted["biases"], axis=1)
+        assert model.predict_proba(X) == pytest.approx(probabilities)
+        votes = probabilities / fitted["shares"]
     assert (model.predict(X) == y).mean() > 0.95
     assert np.array(saved["classes"])[votes.argmax(axis=1)].tolist() == model.predict(X).tolist()
 
@@ -117,7 +121,7 @@ def test_columns_are_found_by_name_or_else_by_position(model):
     assert model.predict(X.iloc[[55]]).tolist() == [expected[55]]
 
 
-def test_unseen_categories_and_gaps_are_no_obstacle(model):
+def test_unseen_categories_and_missing_values_are_no_obstacle(model):
     assert (model.predict(X.assign(bed="west")) == y).mean() > 0.85
     assert (model.predict(X.assign(**{"sepal width": None})) == y).mean() > 0.85
 
@@ -163,8 +167,10 @@ def load_or_none(file):
 
 
 def test_damaged_bytes_are_refused_or_change_nothing(model):
-    rng, whole = np.random.default_rng(0), VERSION_1.read_bytes()
-    expected, refused = model.predict(X), 0
+    rng = np.random.default_rng(0)
+    whole = VERSION_1.read_bytes()
+    expected = model.predict(X)
+    refused = 0
     for trial in range(1500):
         damaged = bytearray(whole)
         # ZIP's own records are at the two ends.
@@ -180,12 +186,12 @@ def test_damaged_bytes_are_refused_or_change_nothing(model):
     assert refused > 1000
 
 
-def places(value):
+def key_paths(value):
     keys = value if isinstance(value, dict) else range(min(len(value), 5))
     for key in keys:
         yield (key,)
         if isinstance(value[key], dict | list):
-            yield from ((key, *rest) for rest in places(value[key]))
+            yield from ((key, *rest) for rest in key_paths(value[key]))
 
 
 ODDITIES = [None, True, -1, 0, 2, 10**30, 10**400, 1e-320, 1e308, np.nan, "", "x", [], [[]], {}]
@@ -194,8 +200,9 @@ ODDITIES = [None, True, -1, 0, 2, 10**30, 10**400, 1e-320, 1e308, np.nan, "", "x
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a kernel weight of 1e308 overflows
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2, VERSION_3], ids=["1", "2", "3"])
 def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model(path):
-    original, table = header(path), tickets(5)[0] if path == VERSION_3 else X[::30]
-    for *parents, last in places(original):
+    original = header(path)
+    table = tickets(5)[0] if path == VERSION_3 else X[::30]
+    for *parents, last in key_paths(original):
         for oddity in [*ODDITIES, ...]:
             edited = node = copy.deepcopy(original)
             for key in parents:
@@ -208,7 +215,8 @@ def test_any_edit_of_the_header_gives_a_clear_error_or_a_working_model(path):
             try:
                 predicted = loaded.predict(table)
             except ValueError as error:
-                predicted, message = None, str(error)
+                predicted = None
+                message = str(error)
             if predicted is None:
                 assert "column" in message, (parents, last, oddity)
             else:

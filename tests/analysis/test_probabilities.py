@@ -13,8 +13,8 @@ from tests.analysis.tables import flowers
 def rare_events(rows, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, 3))
-    chances = expit(1.5 * X[:, 0] - 2.5)
-    return X, (rng.random(rows) < chances).astype(int), chances
+    true_probabilities = expit(1.5 * X[:, 0] - 2.5)
+    return X, (rng.random(rows) < true_probabilities).astype(int), true_probabilities
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +24,27 @@ def models():
 
 
 def test_probabilities_are_near_the_true_ones(models):
-    X, _, chances = rare_events(4000, 1)
+    X, _, true_probabilities = rare_events(4000, 1)
     found = models["balanced"].predict_proba(X)
     assert found.sum(axis=1) == pytest.approx(1)
-    assert abs(found[:, 1] - chances).mean() < 0.04
+    assert abs(found[:, 1] - true_probabilities).mean() < 0.04
 
 
 def test_each_goal_wins_at_its_own_measure(models):
-    X, y, chances = rare_events(4000, 1)
+    X, y, true_probabilities = rare_events(4000, 1)
     balanced, plain = (model.predict(X) for model in models.values())
-    best = balanced_accuracy_score(y, chances > y.mean())
+    best = balanced_accuracy_score(y, true_probabilities > y.mean())
     assert balanced_accuracy_score(y, balanced) > best - 0.02 > balanced_accuracy_score(y, plain)
-    assert (plain == y).mean() > ((chances > 0.5) == y).mean() - 0.02 > (balanced == y).mean()
+    assert (
+        (plain == y).mean()
+        > ((true_probabilities > 0.5) == y).mean() - 0.02
+        > (balanced == y).mean()
+    )
 
 
 def test_a_threshold_cuts_the_second_class_s_probability(models):
-    model, X = models["balanced"], rare_events(200, 1)[0]
+    model = models["balanced"]
+    X = rare_events(200, 1)[0]
     for threshold in 0, 0.3, 1:
         expected = model.predict_proba(X)[:, 1] >= threshold
         assert np.array_equal(model.predict(X, threshold=threshold), expected)
@@ -50,7 +55,8 @@ def test_a_threshold_cuts_the_second_class_s_probability(models):
 
 
 def test_every_backend_gives_the_same_probabilities(models, backend):
-    model, X = models["balanced"], rare_events(20, 1)[0]
+    model = models["balanced"]
+    X = rare_events(20, 1)[0]
     assert model.predict_proba(X, backend=backend) == pytest.approx(model.predict_proba(X))
 
 

@@ -178,7 +178,8 @@ def test_an_unnamed_identifier_is_found_although_some_labels_differ():
 @pytest.mark.parametrize(("name", "kept"), [("product", []), ("customer", ["customer"])])
 def test_codes_that_may_be_products_or_are_kept_are_learned_with_a_caution(name, kept):
     rng = np.random.default_rng(0)
-    code, department = rng.integers(100, size=1600), rng.integers(3, size=100)
+    code = rng.integers(100, size=1600)
+    department = rng.integers(3, size=100)
     X = pd.DataFrame({name: np.char.add("P", code.astype(str)), "noise": rng.normal(size=1600)})
     X.attrs["keep"] = kept
     analysis = analyze(X, department[code], model="svm")

@@ -23,7 +23,8 @@ from tests.messy_tables.tables import SENTINELS, few_patterns, towns, two_blobs
 def test_flips_in_real_data_are_found_counted_and_corrected(share):
     X, truth = load_digits(return_X_y=True)
     y = add_label_noise(truth, share, random_state=0)
-    found, flipped = audit(X, y), y != truth
+    found = audit(X, y)
+    flipped = y != truth
     rows = found.rows
     assert found.conclusive
     assert f1_score(flipped, rows.wrong) > 0.95
@@ -86,7 +87,8 @@ def test_a_rare_class_s_odd_members_are_mostly_kept():
 
 
 def test_a_small_class_gives_up_the_rows_that_an_easy_class_lost_to_it():
-    rng, truth = np.random.default_rng(0), np.arange(1200) < 150
+    rng = np.random.default_rng(0)
+    truth = np.arange(1200) < 150
     X = rng.normal(size=(1200, 6)) + 1.5 * truth[:, None]
     y = truth | (rng.random(1200) < 0.2)
     sure = audit(X, y).rows.sure
@@ -98,7 +100,8 @@ def test_a_small_class_gives_up_the_rows_that_an_easy_class_lost_to_it():
 @pytest.mark.parametrize("rows", [40, 1000])
 def test_random_labels_are_inconclusive(rows, shares):
     """By chance, the voters seem to know something about one such table in fifty."""
-    rng, flagging = np.random.default_rng(rows), 0
+    rng = np.random.default_rng(rows)
+    flagging = 0
     for _ in range(5):
         y = np.repeat(range(len(shares)), (rows * np.array(shares)).astype(int))
         found = audit(rng.normal(size=(rows, 6)), y)
@@ -141,7 +144,8 @@ def test_copies_that_were_labelled_apart_are_each_judged():
 
 
 def test_copied_random_labels_stay_inconclusive():
-    X, y = np.random.default_rng(0).normal(size=(300, 4)), np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y = np.arange(300) % 2
     assert not audit(X.repeat(5, axis=0), y.repeat(5)).conclusive
 
 
@@ -174,8 +178,10 @@ def test_extreme_values_and_many_categories_do_not_blind_it():
 def test_order_and_names_change_nothing(seed):
     X, y, _ = blobs(300, gap=4, flips=0.1, seed=seed)
     X = pd.DataFrame(X[:, :3].round()).assign(town=np.resize(list("pqrs"), 300)).rename(columns=str)
-    order, names = np.argsort(y, kind="stable")[::-1], np.array(["z", "b", "k"])
-    plain, moved = audit(X, y).rows, audit(X.iloc[order], names[y[order]]).rows.sort_index()
+    order = np.argsort(y, kind="stable")[::-1]
+    names = np.array(["z", "b", "k"])
+    plain = audit(X, y).rows
+    moved = audit(X.iloc[order], names[y[order]]).rows.sort_index()
     same = ["chance_wrong", "sure", "outlier_score", "conflict"]
     pd.testing.assert_frame_equal(plain[same], moved[same], check_exact=True)
     assert np.array_equal(names[plain.suggested], moved.suggested)
@@ -194,7 +200,8 @@ def test_every_backend_gives_the_same_findings(backend):
 def test_probabilities_from_outside_tell_what_the_columns_cannot():
     _, y, truth = blobs(flips=0.1)
     names = np.array(["c", "a", "b"])
-    X, known = np.random.default_rng(0).random((len(y), 3)), pd.get_dummies(names[truth]) * 1.0
+    X = np.random.default_rng(0).random((len(y), 3))
+    known = pd.get_dummies(names[truth]) * 1.0
     assert not audit(X, names[y]).conclusive
     assert np.array_equal(audit(X, names[y], probabilities=known).rows.sure, y != truth)
     assert not audit(
@@ -203,7 +210,8 @@ def test_probabilities_from_outside_tell_what_the_columns_cannot():
 
 
 def test_an_estimator_votes_out_of_fold():
-    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    rng = np.random.default_rng(0)
+    truth = np.arange(400) % 2
     X = rng.normal(size=(400, 200))
     X *= 1 + 0.3 * (truth[:, None] == np.arange(200) % 2)  # only the spreads tell them apart
     y = add_label_noise(truth, 0.1, random_state=0)
@@ -231,7 +239,8 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_too_many_classes_are_refused_at_once():
-    X, y = np.arange(2000.0)[:, None], np.arange(2000) // 2
+    X = np.arange(2000.0)[:, None]
+    y = np.arange(2000) // 2
     with pytest.raises(MemoryBudgetError, match="every pair of 1,000 classes"):
         audit(X, y, backend=CpuBackend(memory_budget=5e7))
 

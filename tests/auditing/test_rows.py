@@ -23,7 +23,9 @@ def marked(column):
 
 def test_exact_and_near_duplicates_and_their_conflicts():
     X, y, _ = blobs()
-    X[[300, 600]], X[31], X[92] = X[0], X[30], X[2] + 1e-3
+    X[[300, 600]] = X[0]
+    X[31] = X[30]
+    X[92] = X[2] + 1e-3
     X[103:143] = X[100] + np.random.default_rng(0).normal(0, 1e-9, (40, 5))
     y[103:143] = y[100]
     rows = audit(X, y).rows
@@ -37,7 +39,8 @@ def test_duplicates_of_nominal_rows_are_pandas_own(seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.choice(["a", "b", "c", None], (300, 4)))
     y = pd.Series(rng.integers(2, size=300))
-    rows, groups = audit(X, y).rows, X.groupby(list(X), dropna=False).ngroup()
+    rows = audit(X, y).rows
+    groups = X.groupby(list(X), dropna=False).ngroup()
     first = X.index.to_series().groupby(groups).transform("first")
     assert rows.duplicate_of.dropna().to_dict() == first[X.duplicated()].to_dict()
     assert rows.conflict.tolist() == (y.groupby(groups).transform("nunique") > 1).tolist()
@@ -56,7 +59,8 @@ def test_rows_of_a_second_table_are_found_by_their_columns_names(metric):
     X, y = flowers()
     other = X.iloc[[60, 5, 101, 7, 9, 20]].reset_index(drop=True)
     other.loc[1, "sepal width"] += 1e-4
-    other.loc[4, "bed"], other.loc[5, "petal length"] = "east", 40
+    other.loc[4, "bed"] = "east"
+    other.loc[5, "petal length"] = 40
     found = audit(X, y, other=other.iloc[:, ::-1].assign(extra=1), metric=metric)
     assert found.other.dropna().to_dict() == {0: 60, 1: 5, 2: 101, 3: 7}
     assert found.rows.in_other.dropna().to_dict() == {60: 0, 5: 1, 101: 2, 142: 2, 7: 3}
@@ -82,7 +86,8 @@ def test_far_rows_are_outliers_alone_or_together():
 
 def test_a_rare_extreme_value_is_an_outlier_and_a_common_code_is_not():
     X, y = two_blobs()
-    X["b"], X["c"] = SENTINELS["one high"](X["b"]), X["c"].mask(X.index % 10 == 0, -999)
+    X["b"] = SENTINELS["one high"](X["b"])
+    X["c"] = X["c"].mask(X.index % 10 == 0, -999)
     X["d"] = LONG_TAILS["log-normal"](X["d"])
     assert marked(audit(X, y).rows.outlier) == [7]
 
@@ -90,7 +95,8 @@ def test_a_rare_extreme_value_is_an_outlier_and_a_common_code_is_not():
 def test_neighbours_are_the_nearest_rows_with_copies_first():
     X, y, _ = blobs(200)
     X[[50, 150]] = X[9]
-    found, distances = audit(X, y), cdist(*[minmax_scale(X)] * 2)
+    found = audit(X, y)
+    distances = cdist(*[minmax_scale(X)] * 2)
     for row in 0, 9, 150:
         expected = [other for other in distances[row].argsort(kind="stable") if other != row][:10]
         near = found.neighbors(row, 10)
@@ -102,7 +108,8 @@ def test_neighbours_are_the_nearest_rows_with_copies_first():
 
 def test_containers_give_one_result_and_a_frame_its_index():
     X, y, _ = blobs(150, flips=0.1)
-    expected, index = audit(X, y).rows, np.arange(150)[::-1] // 2
+    expected = audit(X, y).rows
+    index = np.arange(150)[::-1] // 2
     frame = pd.DataFrame(X, index).rename(columns=str)
     found = audit(frame, pd.Series(y, index))
     pd.testing.assert_frame_equal(found.rows, expected.set_axis(index))
@@ -112,9 +119,11 @@ def test_containers_give_one_result_and_a_frame_its_index():
 
 def test_the_summary_adds_up_and_calls_rows_by_their_numbers():
     X, y, truth = blobs(300, flips=0.1)
-    X[40], y[40] = X[0], 1 - min(y[0], 1)
+    X[40] = X[0]
+    y[40] = 1 - min(y[0], 1)
     found = audit(X, y, row_numbers=np.arange(300) + 1000)
-    summary, rows = json.loads(json.dumps(found.to_dict(), allow_nan=False)), found.rows
+    summary = json.loads(json.dumps(found.to_dict(), allow_nan=False))
+    rows = found.rows
     assert [one["wrong"] for one in summary["classes"].values()] == np.bincount(
         y[rows.wrong]
     ).tolist()
@@ -127,7 +136,8 @@ def test_the_summary_adds_up_and_calls_rows_by_their_numbers():
 
 def test_users_text_stays_text_on_the_page():
     X, y, _ = blobs(300, flips=0.1)
-    X[1], X[2] = X[0], 1e9
+    X[1] = X[0]
+    X[2] = 1e9
     found = audit(X, np.array([MARKUP, "\x1b[2J", "<b>"])[y])
     page = Page(found.to_html(MARKUP))
     assert {MARKUP, r"\x1b[2J", "<b>", *repr(found).splitlines()} <= set(page.texts)

@@ -9,7 +9,8 @@ from gpucx.analysis import train
 @pytest.fixture(scope="module")
 def pets():
     """Row 8 is a dog labelled as a cat. Only weight and sound tell them apart."""
-    rng, dog = np.random.default_rng(0), np.arange(200) % 2 == 0
+    rng = np.random.default_rng(0)
+    dog = np.arange(200) % 2 == 0
     X = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("noise")
     X["kilos"] = (np.where(dog, 30, 4) + rng.normal(size=200)).round(1)
     X["sound"] = np.where(dog, "bark", rng.choice(["purr", "hiss"], 200, p=[0.8, 0.2]))

@@ -28,8 +28,10 @@ def test_a_verified_row_is_never_flagged_or_removed():
 def test_the_rows_to_check_are_the_worst_and_then_a_random_few():
     X, y, _ = blobs(600, gap=4, flips=0.1)
     found = audit(X, y, row_numbers=np.arange(600) + 2)
-    sheet, rows = found.to_check(), found.rows
-    flagged, random = sheet[sheet.reason != RANDOM_REASON], sheet[sheet.reason == RANDOM_REASON]
+    sheet = found.to_check()
+    rows = found.rows
+    flagged = sheet[sheet.reason != RANDOM_REASON]
+    random = sheet[sheet.reason == RANDOM_REASON]
     assert sorted(flagged.index) == rows.index[rows.wrong].tolist()
     assert rows.chance_wrong[flagged.index].is_monotonic_decreasing
     assert (len(random), rows.wrong[random.index].sum()) == (20, 0)
@@ -81,7 +83,8 @@ def test_a_review_leaves_an_estimate_of_what_is_left(checked):
     count = {"sheet": None, "flagged": first.rows.wrong.sum(), "worst": 100}[checked]
     verified = np.isin(np.arange(3000), first.to_check().index[:count])
     corrected = np.where(verified, truth, y)
-    again, left = audit(X, corrected, verified=verified, original=y), corrected != truth
+    again = audit(X, corrected, verified=verified, original=y)
+    left = corrected != truth
     assert again.noise_rate == pytest.approx(left.mean(), abs=0.01)
     assert abs(again.rows.wrong.sum() - left.sum()) < 25
 

@@ -46,12 +46,15 @@ def test_ridge_predictions_are_those_of_refitting_without_each_row(backend):
         dataset = dataset_of(X, y, backend)
         ridge = ridge_of(dataset, replace(SETTINGS, ridge_penalties=(1e4, 0.3)))
         found = to_host(ridge.predict_left_out(backend, np.arange(45)))
-    X, y = X[dataset.space.copies.first], dataset.labels
+    X = X[dataset.space.copies.first]
+    y = dataset.labels
     kernel = np.exp(-((cdist(X, X) / np.median(pdist(X))) ** 1.5))
-    design, penalty = np.c_[kernel, np.ones(45)], np.pad(0.3 * (kernel + 1e-4 * np.eye(45)), (0, 1))
+    design = np.c_[kernel, np.ones(45)]
+    penalty = np.pad(0.3 * (kernel + 1e-4 * np.eye(45)), (0, 1))
     expected = []
     for row in range(45):
-        others, targets = np.delete(design, row, 0), np.delete(np.eye(3)[y], row, 0)
+        others = np.delete(design, row, 0)
+        targets = np.delete(np.eye(3)[y], row, 0)
         fit = np.linalg.solve(others.T @ others + penalty, others.T @ targets)
         expected.append(design[row] @ fit)
     assert found == pytest.approx(np.array(expected), abs=1e-6)
@@ -73,7 +76,8 @@ def test_neighbours_count_by_their_rank(backend, searched):
     with backend.active():
         dataset = dataset_of(X, y, backend)
         found = to_host(scores_of(dataset, replace(SETTINGS, searched_rows=searched)).scores[0])
-    X, y = X[dataset.space.copies.first], dataset.labels
+    X = X[dataset.space.copies.first]
+    y = dataset.labels
     nearest = (cdist(X, X) + 1e9 * np.eye(90))[:, :searched].argsort(axis=1)
     weights = {1: 0.1, 2: 0.1, 4: 0.2, 8: 0.2, 16: 0.2, 30: 0.2}
     expected = sum(w * np.eye(3)[y[nearest[:, :k]]].mean(axis=1) for k, w in weights.items())
@@ -120,10 +124,12 @@ def test_the_flagging_threshold_gives_the_best_f1(shape):
 
 def test_checks_give_an_interval_that_holds_the_true_rate():
     """The flagged rows and a few others are checked, as on a review sheet."""
-    rng, held = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    held = []
     for _ in range(40):
         predicted = rng.beta(0.2, 1.5, 2000)
-        hit, miss = rng.uniform(0.6, 1), rng.uniform(0, 0.15)
+        hit = rng.uniform(0.6, 1)
+        miss = rng.uniform(0, 0.15)
         true = hit * predicted + miss * (1 - predicted)
         checked = (predicted > 0.5) | (rng.random(2000) < 0.05)
         correction = Correction.fit(
