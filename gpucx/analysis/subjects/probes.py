@@ -8,7 +8,7 @@ number of the visit. So they may not be each other's nearest neighbours until co
 2. Weight each column by how much less those pairs differ in it than unrelated rows do.
 3. Look for a radius within which many probes have a neighbour, with an empty gap beyond it.
    Ordinary continuous data has no such gap.
-4. Learn the weights again from the matches that were found, for as long as that helps.
+4. Learn the weights again from the matches that were found, and repeat a few times.
 """
 
 from collections.abc import Iterator
@@ -74,9 +74,12 @@ def find_matches(
             yield probes
             is_likely = np.square(probes.distances) < _even_odds_distance(weights, len(sample))
             rows, ranks = np.nonzero(is_likely)
-            if len(rows) < settings.min_matched_probes or probes.gap_score <= best_score:
+            # Most tables have no matches, so give up on those as soon as the score stalls. Where
+            # there are matches, the score can dip before it rises, while the weights are too high.
+            is_stalled = probes.gap_score <= best_score < settings.min_matched_probes
+            if is_stalled or len(rows) < settings.min_matched_probes:
                 return
-            best_score = probes.gap_score
+            best_score = max(best_score, probes.gap_score)
             variances = np.square(sample[rows] - sample[probes.neighbors[rows, ranks]]).mean(axis=0)
 
     unweighted = _search_probes(backend, sample, np.ones(sample.shape[1]), 0, settings)
