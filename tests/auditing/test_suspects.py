@@ -9,7 +9,8 @@ from gpucx.analysis import train
 @pytest.fixture(scope="module")
 def pets():
     """Row 8 is a dog labelled as a cat. Only weight and sound tell them apart."""
-    rng, dog = np.random.default_rng(0), np.arange(200) % 2 == 0
+    rng = np.random.default_rng(0)
+    dog = np.arange(200) % 2 == 0
     X = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("noise")
     X["kilos"] = (np.where(dog, 30, 4) + rng.normal(size=200)).round(1)
     X["sound"] = np.where(dog, "bark", rng.choice(["purr", "hiss"], 200, p=[0.8, 0.2]))
@@ -19,7 +20,7 @@ def pets():
 
 
 @pytest.mark.parametrize("job", [audit, train])
-def test_a_suspect_comes_with_its_telling_cells_and_nearest_rows(pets, job):
+def test_a_suspect_comes_with_its_key_values_and_nearest_rows(pets, job):
     X, y = pets
     result = job(X, y, row_numbers=np.arange(200) + 2).to_dict()
     (suspect,) = result.get("filter", result)["suspects"]
@@ -38,7 +39,7 @@ def test_a_suspect_comes_with_its_telling_cells_and_nearest_rows(pets, job):
     assert found == pytest.approx(nearest.to_dict())
 
 
-def test_gaps_are_shown_as_missing(pets):
+def test_missing_values_are_shown_as_missing(pets):
     X, y = pets
     X = X[["kilos", "sound"]].mask(X.sound == "bark")
     found = audit(X.assign(noise=pets[0].noise0), y)
