@@ -47,6 +47,17 @@ def test_masks_and_limits(backend, metric):
         assert_nearest(index, X, queries, 4, metric, rng.choice([0, 1, 2, np.inf], 37))
 
 
+@pytest.mark.parametrize("same", [False, True])
+def test_a_self_join_of_rows_sorted_by_group(same):
+    """Whole blocks of such rows are hidden from each other."""
+    X = oracles.awkward("normal", 1500, 40)
+    groups = np.repeat([0, 1, 2], [900, 597, 3])
+    queries = Queries(np.arange(len(X)), mask=GroupMask(groups, groups, same))
+    with recorded_passes() as passes:
+        assert_nearest(CpuBackend(threads=2).index(X, EUCLIDEAN), X, queries, 4, EUCLIDEAN)
+    assert passes
+
+
 @pytest.mark.parametrize(("rows", "k"), [(1, 1), (2, 1), (3, 8), (33, 32), (65, 64), (129, 100)])
 def test_any_k_with_padding(backend, rows, k):
     X = oracles.awkward("normal", rows, 1)

@@ -29,7 +29,13 @@ from gpucx.backends.cpu.int8_bounds import Int8Bounds, can_quantize
 from gpucx.backends.cpu.rerank import rerank
 from gpucx.backends.cpu.screen_costs import CostModel, ScreenPass, ScreenPlan, default_passes
 from gpucx.backends.cpu.settings import BoundKind, CpuSettings
-from gpucx.backends.cpu.shortlists import Scanner, Shortlists, count_below, new_shortlists
+from gpucx.backends.cpu.shortlists import (
+    Scanner,
+    Shortlists,
+    are_hidden_by_mask,
+    count_below,
+    new_shortlists,
+)
 from gpucx.backends.cpu.sketches import Sketcher, directions_of
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
@@ -251,6 +257,8 @@ def _scan_self_join(
             centre, step = divmod(task - n_blocks, n_blocks // 2)
             # Locking in ascending order rules out deadlock.
             a, b = sorted([(centre - step - 1) % n_blocks, (centre + step + 1) % n_blocks])
+        if are_hidden_by_mask(lists, slice(*offsets[a : a + 2]), slice(*offsets[b : b + 2])):
+            return 0
         with locks[a], locks[b]:
             both_ways = a != b
             return scanner.scan(

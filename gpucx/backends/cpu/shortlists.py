@@ -98,6 +98,17 @@ def count_below(keys: Indices, thresholds: Float32s) -> Indices:
     return np.count_nonzero(is_below & (keys & POSITION_BITS != _EMPTY_POSITION), axis=1)
 
 
+def are_hidden_by_mask(lists: Shortlists, queries: slice, rows: slice) -> bool:
+    """A quick test that the mask forbids all these pairs, which works if groups lie in runs."""
+    query_groups = lists.query_groups[queries]
+    row_groups = lists.row_groups[rows]
+    if not (len(query_groups) and len(row_groups)):
+        return False
+    if lists.same_group:
+        return query_groups.max() < row_groups.min() or row_groups.max() < query_groups.min()
+    return query_groups.min() == query_groups.max() == row_groups.min() == row_groups.max()
+
+
 def _lowest_keys(bounds: Float32s) -> Indices:
     return bounds.view(np.int32).astype(np.int64) << 32
 

@@ -74,23 +74,24 @@ class DaskIndex(Index):
     def _join_blocks(self, k: int) -> Neighbors:
         """A self-join with a task for each pair of blocks, which computes each distance only once.
 
-        Sharding the queries would compute it twice, once for each of its two rows.
+        Sharding the queries would compute it twice, once for each of its two rows. Each block is
+        joined with itself first. That bounds every row's k-th distance, so that the searches of
+        the other blocks have few candidates to rank.
         """
         n_blocks = 4 * ceil(sqrt(self._workers.count / 2))
         max_block_rows = sqrt(self._workers.settings.max_task_work / self._n_columns)
         blocks = spans(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
-        joined = [*combinations(blocks, 2), *((block,) for block in blocks)]
-        results = self._workers.map(
-            _join, [(pair, k) for pair in joined], [self._table], "Searching"
-        )
-        best = Neighbors(np.full((self._n_rows, k), np.inf), np.full((self._n_rows, k), -1))
-        for pair, result in zip(joined, results, strict=True):
-            rows = np.r_[pair]
-            sums = np.hstack([best.sums[rows], result.sums])
-            indices = np.hstack([best.indices[rows], result.indices])
-            nearest = np.lexsort((indices, sums))[:, :k]
-            best.sums[rows] = np.take_along_axis(sums, nearest, axis=1)
-            best.indices[rows] = np.take_along_axis(indices, nearest, axis=1)
+
+        tasks: list[tuple] = [((block,), k, None) for block in blocks]
+        within_blocks = self._workers.map(_join, tasks, [self._table], "Searching")
+        best = Neighbors(*map(np.concatenate, zip(*within_blocks, strict=True)))
+
+        pairs = list(combinations(blocks, 2))
+        limits = best.sums[:, -1].copy()
+        tasks = [(pair, k, [limits[block] for block in pair]) for pair in pairs]
+        across_blocks = self._workers.map(_join, tasks, [self._table], "Searching")
+        for pair, result in zip(pairs, across_blocks, strict=True):
+            _merge(best, np.r_[pair], result)
         return best
 
     def _search_in_shards(
@@ -116,6 +117,15 @@ class DaskIndex(Index):
         return list(self._workers.map(_search, tasks, broadcasts, "Searching"))
 
 
+def _merge(best: Neighbors, rows: Indices, found: Neighbors) -> None:
+    """Update the best neighbours of these rows with those that were found for them."""
+    sums = np.hstack([best.sums[rows], found.sums])
+    indices = np.hstack([best.indices[rows], found.indices])
+    nearest = np.lexsort((indices, sums))[:, : best.sums.shape[1]]
+    best.sums[rows] = np.take_along_axis(sums, nearest, axis=1)
+    best.indices[rows] = np.take_along_axis(indices, nearest, axis=1)
+
+
 # What follows runs on the workers.
 
 
@@ -131,12 +141,13 @@ def _build_index(backend: Backend, rows: Floats, metric: Metric) -> tuple[_Worke
 
 def _join(backend: Backend, task: tuple, table: _WorkerTable) -> Neighbors:
     """Each row's nearest within its block if there is one block, or in the other if two."""
-    blocks, k = task
+    blocks, k, limits = task
     rows = np.r_[blocks]
     side = (rows >= blocks[0].stop).astype(np.int64)
     mask = GroupMask(side, side, same=False) if len(blocks) > 1 else None
     index = backend.index(table.rows[rows], table.metric)
-    sums, indices = index.nearest(Queries(np.arange(len(rows)), mask=mask), k)
+    queries = Queries(np.arange(len(rows)), mask=mask)
+    sums, indices = index.nearest(queries, k, limits and np.concatenate(limits))
     return Neighbors(sums, np.where(indices < 0, -1, rows[indices]))
 
 
