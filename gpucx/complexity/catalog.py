@@ -1,90 +1,145 @@
-"""The conventions, and every measure of each."""
+"""The two sets of complexity measures, with each measure's function and description.
+
+"classic" is Ho and Basu's (2002), and "survey" is that of Lorena et al. (2019). They use many of
+the same names for different formulas. The descriptions are for users who have not read the papers,
+and must fit on a line beside the value. docs/measures.md has the definitions.
+"""
 
 from functools import partial
 
-import numpy as np
-
-from gpucx.complexity import fisher, linearity, network, overlap, shape, spheres, synthetic
-from gpucx.complexity import neighborhood as near
+from gpucx.complexity import (
+    fisher,
+    linearity,
+    neighborhood,
+    network,
+    overlap,
+    shape,
+    spheres,
+)
 from gpucx.complexity.subject import Convention, Measure
 
-_by_pairs = partial(Measure, by_pairs=True)
-_on_graph = partial(Measure, on_graph=True)
+_pair_measure = partial(Measure, by_pairs=True)
+_graph_measure = partial(Measure, on_graph=True)
 
-_F2 = _by_pairs(overlap.f2, "high", "volume where the classes overlap")
-_L2 = _by_pairs(linearity.l2, "high", "training error of a linear SVM")
-_L3 = _by_pairs(linearity.l3, "high", "linear SVM error on interpolated rows")
-_N1 = Measure(near.n1, "high", "share of rows on the class boundary", per_row=near.n1_rows)
-_N2 = Measure(
-    near.classic_n2, "high", "distance within classes against between them", per_row=near.n2_rows
+# The measures that are the same in both conventions.
+_F2 = _pair_measure(overlap.f2, "high", "size of the region where the classes' ranges overlap")
+_L2 = _pair_measure(linearity.l2, "high", "share of rows that a linear classifier gets wrong")
+_L3 = _pair_measure(linearity.l3, "high", "linear classifier's error on blends of same-class rows")
+_N1 = Measure(
+    neighborhood.n1,
+    "high",
+    "share of rows on the border with another class",
+    per_row=neighborhood.n1_per_row,
 )
-_N3 = Measure(near.n3, "high", "leave-one-out error of 1-NN", per_row=near.n3_rows)
-_N4 = Measure(near.n4, "high", "1-NN error on interpolated rows")
+_N3 = Measure(
+    neighborhood.n3,
+    "high",
+    "share of rows whose nearest neighbour has another label",
+    per_row=neighborhood.n3_per_row,
+)
+_N4 = Measure(neighborhood.n4, "high", "nearest-neighbour error on blends of same-class rows")
+
+# These have a different formula in each convention, but the same meaning.
+_N2_DESCRIPTION = "distance to a row's own class, relative to other classes"
+_T1_DESCRIPTION = "how fragmented the classes are (1: a piece for each row)"
 
 CLASSIC = Convention(
     name="classic",
     measures={
-        "F1": _by_pairs(fisher.classic_f1, "low", "Fisher ratio of the best feature"),
-        "F1v": _by_pairs(fisher.classic_f1v, "low", "Fisher ratio of the best direction"),
-        "F2": _F2,
-        "F3": _by_pairs(overlap.classic_f3, "low", "share of rows that the best feature separates"),
-        "F4": _by_pairs(
-            overlap.classic_f4, "low", "share of rows that the features separate in turn"
+        "F1": _pair_measure(
+            fisher.classic_f1, "low", "how well the best single column separates the classes"
         ),
-        "L1": _by_pairs(
-            linearity.classic_l1, "high", "mean distance of a linear SVM from the labels"
+        "F1v": _pair_measure(
+            fisher.classic_f1v, "low", "how well the best mix of columns separates the classes"
+        ),
+        "F2": _F2,
+        "F3": _pair_measure(
+            overlap.classic_f3, "low", "share of rows that the best column alone can classify"
+        ),
+        "F4": _pair_measure(
+            overlap.classic_f4, "low", "share of rows that the columns, used in turn, can classify"
+        ),
+        "L1": _pair_measure(
+            linearity.classic_l1, "high", "how far a linear classifier's scores are from the labels"
         ),
         "L2": _L2,
         "L3": _L3,
         "N1": _N1,
-        "N2": _N2,
+        "N2": Measure(
+            neighborhood.classic_n2, "high", _N2_DESCRIPTION, per_row=neighborhood.n2_per_row
+        ),
         "N3": _N3,
         "N4": _N4,
-        "T1": Measure(spheres.classic_t1, "high", "share of spheres inside no other"),
-        "T2": Measure(shape.classic_t2, "low", "rows per column"),
+        "T1": Measure(spheres.classic_t1, "high", _T1_DESCRIPTION),
+        "T2": Measure(shape.classic_t2, "low", "number of rows per column"),
     },
     metric="euclidean",
     gower=False,
-    linear_cost=0.05,
-    standardizes=False,
-    synthetic_counts=synthetic.equal_counts,
-    mixes_by_column=True,
+    svm_c=0.05,
+    svm_standardizes=False,
+    equal_synthetic_counts=True,
+    interpolates_by_column=True,
 )
 
 SURVEY = Convention(
     name="survey",
     measures={
-        "F1": _by_pairs(fisher.survey_f1, "high", "overlap along the best feature"),
-        "F1v": _by_pairs(fisher.survey_f1v, "high", "overlap along the best direction"),
-        "F2": _F2,
-        "F3": _by_pairs(
-            overlap.survey_f3, "high", "share of rows that the best feature leaves mixed"
+        "F1": _pair_measure(
+            fisher.survey_f1, "high", "how much the classes overlap on the best single column"
         ),
-        "F4": _by_pairs(overlap.survey_f4, "high", "share of rows that all features leave mixed"),
-        "L1": _by_pairs(linearity.survey_l1, "high", "size of a linear SVM's errors"),
+        "F1v": _pair_measure(
+            fisher.survey_f1v, "high", "how much the classes overlap on the best mix of columns"
+        ),
+        "F2": _F2,
+        "F3": _pair_measure(
+            overlap.survey_f3, "high", "share of rows that the best column alone cannot classify"
+        ),
+        "F4": _pair_measure(
+            overlap.survey_f4,
+            "high",
+            "share of rows that the columns, used in turn, cannot classify",
+        ),
+        "L1": _pair_measure(
+            linearity.survey_l1, "high", "how large a linear classifier's mistakes are"
+        ),
         "L2": _L2,
         "L3": _L3,
         "N1": _N1,
-        "N2": _N2._replace(compute=near.survey_n2),
+        "N2": Measure(
+            neighborhood.survey_n2, "high", _N2_DESCRIPTION, per_row=neighborhood.n2_per_row
+        ),
         "N3": _N3,
         "N4": _N4,
-        "T1": Measure(spheres.survey_t1, "high", "spheres needed to cover the rows, per row"),
-        "LSC": Measure(near.lsc, "high", "smallness of the local sets", per_row=near.lsc_rows),
-        "Density": _on_graph(network.density, "high", "sparseness of the same-class graph"),
-        "ClsCoef": _on_graph(network.clustering, "high", "lack of triangles in that graph"),
-        "Hubs": _on_graph(network.hubs, "high", "lack of hubs in that graph"),
-        "T2": Measure(shape.survey_t2, "high", "columns per row"),
-        "T3": Measure(shape.t3, "high", "principal components per row"),
-        "T4": Measure(shape.t4, "high", "principal components per column"),
-        "C1": Measure(shape.c1, "low", "entropy of the class sizes"),
-        "C2": Measure(shape.c2, "high", "imbalance of the class sizes"),
+        "T1": Measure(spheres.survey_t1, "high", _T1_DESCRIPTION),
+        "LSC": Measure(
+            neighborhood.lsc,
+            "high",
+            "how few neighbours a row has before one of another class",
+            per_row=neighborhood.lsc_per_row,
+        ),
+        "Density": _graph_measure(
+            network.density, "high", "share of row pairs that are not same-class neighbours"
+        ),
+        "ClsCoef": _graph_measure(
+            network.clustering,
+            "high",
+            "how rarely a row's same-class neighbours are near each other",
+        ),
+        "Hubs": _graph_measure(
+            network.hubs, "high", "how few rows are central among same-class neighbours"
+        ),
+        "T2": Measure(shape.survey_t2, "high", "number of columns per row"),
+        "T3": Measure(shape.t3, "high", "principal components needed for the data, per row"),
+        "T4": Measure(shape.t4, "high", "principal components needed for the data, per column"),
+        "C1": Measure(shape.c1, "low", "how equal the class sizes are (1: all equal)"),
+        "C2": Measure(shape.c2, "high", "how unequal the class sizes are (0: all equal)"),
     },
     metric="manhattan",
     gower=True,
-    linear_cost=1.0,
-    standardizes=True,
-    synthetic_counts=np.copy,
-    mixes_by_column=False,
+    svm_c=1.0,
+    svm_standardizes=True,
+    equal_synthetic_counts=False,
+    interpolates_by_column=False,
 )
 
 CONVENTIONS = {convention.name: convention for convention in (CLASSIC, SURVEY)}

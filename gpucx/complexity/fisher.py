@@ -1,4 +1,9 @@
-"""F1 and F1v: how far apart the class means lie, against the spread within classes."""
+"""F1 and F1v: Fisher's discriminant ratio, which compares the class means with the spread.
+
+The ratio is the squared difference between the class means, over the variance within the classes.
+F1 takes the best single feature, and F1v the best linear combination of features. The classic
+measures are the ratio r itself. The survey's are 1 / (1 + r), so that higher is harder.
+"""
 
 from functools import partial
 from itertools import pairwise
@@ -8,89 +13,113 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, namespace, offsets_of, to_host, via_host
 from gpucx.backends.protocol import Array, Backend, Floats
-from gpucx.complexity.pairs import PairBatch, columns_by_class, over_pairs, pair_backend
+from gpucx.complexity.pairs import PairBatch, columns_by_class, map_class_pairs, pair_backend
 from gpucx.complexity.subject import Subject
-
-# Directions with less than this share of the largest variance are ignored, as R's ginv does.
-_RANK_TOLERANCE = np.sqrt(np.finfo(np.float64).eps)
 
 
 def classic_f1(subject: Subject) -> float:
-    return _classic_means(subject)[0]
+    """The ratio of the best feature, averaged over the pairs of classes."""
+    return _mean_classic_ratios(subject)[0]
 
 
 def classic_f1v(subject: Subject) -> float:
-    return _classic_means(subject)[1]
+    """The ratio of the best direction, averaged over the pairs of classes."""
+    return _mean_classic_ratios(subject)[1]
 
 
 def survey_f1(subject: Subject) -> float:
-    columns, counts = columns_by_class(subject), subject.table.sizes
-    runs = [slice(*ends) for ends in pairwise(offsets_of(counts).tolist())]
+    """From the best feature's between-class over within-class sum of squares, for all classes."""
+    columns = columns_by_class(subject)
+    class_sizes = subject.table.sizes
+    class_slices = [slice(*ends) for ends in pairwise(offsets_of(class_sizes).tolist())]
 
-    def ratios(backend: Backend, part: slice) -> Floats:
-        xp, unit = backend.xp, columns[part].astype(np.float64)
-        unit -= unit.min(axis=1, keepdims=True)
-        ranges = unit.max(axis=1, keepdims=True)
-        unit /= ranges + (ranges == 0)
-        centre = unit.mean(axis=1, keepdims=True)
-        between = xp.zeros_like(centre)
-        for run, count in zip(runs, counts.tolist(), strict=True):
-            mean = unit[:, run].mean(axis=1, keepdims=True)
-            between += count * xp.square(mean - centre)
-            unit[:, run] -= mean
-        return to_host(_ratios(between[:, 0], dots(unit, unit)))
+    def feature_ratios(backend: Backend, block: slice) -> Floats:
+        xp = backend.xp
+        # Scaling to [0, 1] changes no ratio, and keeps the squares from overflowing.
+        scaled = columns[block].astype(np.float64)
+        scaled -= scaled.min(axis=1, keepdims=True)
+        ranges = scaled.max(axis=1, keepdims=True)
+        scaled /= ranges + (ranges == 0)
+        overall_mean = scaled.mean(axis=1, keepdims=True)
+        between = xp.zeros_like(overall_mean)
+        for rows, size in zip(class_slices, class_sizes.tolist(), strict=True):
+            class_mean = scaled[:, rows].mean(axis=1, keepdims=True)
+            between += size * xp.square(class_mean - overall_mean)
+            scaled[:, rows] -= class_mean
+        return to_host(_divide_variances(between[:, 0], within=dots(scaled, scaled)))
 
     backend = pair_backend(subject)
-    found = backend.map_blocks(ratios, len(columns), 8 * counts.sum(), "Fisher ratios")
-    return 1 / (1 + np.concatenate(found).max())
+    column_bytes = 8 * class_sizes.sum()
+    ratios = backend.map_blocks(feature_ratios, len(columns), column_bytes, "Fisher ratios")
+    return 1 / (1 + np.concatenate(ratios).max())
 
 
 def survey_f1v(subject: Subject) -> float:
-    ratios = over_pairs(subject, partial(_fisher_ratios, unscaled=True), "Fisher ratios")
-    return 1 / (1 + ratios.mean(axis=0)[1])
+    """From the mean over the pairs of the best direction's ratio, on unscaled features."""
+    return 1 / (1 + _mean_ratios(subject, unscaled=True)[1])
 
 
 @cached_result
-def _classic_means(subject: Subject) -> Floats:
-    return over_pairs(subject, _fisher_ratios, "Fisher ratios").mean(axis=0)
+def _mean_classic_ratios(subject: Subject) -> Floats:
+    return _mean_ratios(subject, unscaled=False)
 
 
-def _fisher_ratios(batch: PairBatch, unscaled: bool = False) -> Array:
-    """Each pair's ratio on its best feature and along its best direction, (p, 2)."""
-    _, ranges = batch.rescale()
-    xp, columns = batch.backend.xp, batch.columns
-    membership = xp.stack([~batch.second, batch.second], axis=1).astype(np.float64)  # (p, 2, m)
-    counts = membership.sum(axis=2)[:, None]  # (p, 1, 2)
-    means = xp.matmul(columns, membership.mT) / counts
-    gaps = means[..., 0] - means[..., 1]
+def _mean_ratios(subject: Subject, unscaled: bool) -> Floats:
+    """The ratios of the best feature and of the best direction, averaged over the pairs."""
+    ratios = partial(_pair_ratios, unscaled, subject.settings.min_variance_share)
+    return map_class_pairs(subject, ratios, "Fisher ratios").mean(axis=0)
+
+
+def _pair_ratios(unscaled: bool, min_variance_share: float, batch: PairBatch) -> Array:
+    """Each pair's ratio on its best feature and along its best direction, (n_pairs, 2)."""
+    xp = batch.backend.xp
+    _, ranges = batch.minmax_scale()
+    columns = batch.columns
+    # One-hot class membership (n_pairs, 2, n_rows). Multiplying by it sums over each class, or
+    # spreads a value for each class over its rows.
+    membership = xp.stack([~batch.is_second, batch.is_second], axis=1).astype(np.float64)
+    class_sizes = membership.sum(axis=2)[:, None]  # (n_pairs, 1, 2)
+    means = xp.matmul(columns, membership.mT) / class_sizes
+    mean_differences = means[..., 0] - means[..., 1]
+
+    # Centre and weight the rows so that a feature's sum of squares is variance_0 + variance_1.
     columns -= xp.matmul(means, membership)
-    columns *= xp.sqrt(xp.matmul(1 / xp.maximum(counts - 1, 1), membership))
+    columns *= xp.sqrt(xp.matmul(1 / xp.maximum(class_sizes - 1, 1), membership))
     variances = dots(columns, columns)
-    along_features = _ratios(gaps**2, variances).max(axis=1)
+    best_feature = _divide_variances(mean_differences**2, variances).max(axis=1)
 
-    columns *= xp.sqrt(xp.matmul(counts, membership) / columns.shape[2])
-    if unscaled:  # the features' units then decide which directions are ignored
+    # Weight each class by its share of the rows, so that the Gram matrix is the pooled covariance.
+    columns *= xp.sqrt(xp.matmul(class_sizes, membership) / columns.shape[2])
+    if unscaled:
+        # Restore the features' relative scales, which decide the directions that are ignored.
         ranges *= variances != 0
-        units = ranges / xp.maximum(ranges.max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
-        columns *= units[..., None]
-        gaps *= units
-    return xp.stack([along_features, _mahalanobis(gaps, columns)], axis=1)
+        scales = ranges / xp.maximum(ranges.max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+        columns *= scales[..., None]
+        mean_differences *= scales
+    best_direction = _squared_mahalanobis(mean_differences, columns, min_variance_share)
+    return xp.stack([best_feature, best_direction], axis=1)
 
 
-def _mahalanobis(gaps: Array, spread: Array) -> Array:
-    """``gap' pinv(spread spread') gap``, from the smaller of `spread`'s two Gram matrices."""
-    xp, wide = namespace(spread), spread.shape[1] > spread.shape[2]
-    gram = xp.matmul(spread.mT, spread) if wide else xp.matmul(spread, spread.mT)
-    variances, directions = via_host(np.linalg.eigh, gram)
-    variances = xp.where(variances > _RANK_TOLERANCE * variances[:, -1:], variances, np.inf)
-    if wide:
-        along = xp.matmul(xp.matmul(gaps[:, None], spread), directions)[:, 0] / xp.sqrt(variances)
+def _squared_mahalanobis(differences: Array, residuals: Array, min_variance_share: float) -> Array:
+    """``d' pinv(R R') d`` for each pair's differences d and residuals R (n_features, n_rows).
+
+    With more features than rows, the eigenvectors come from the smaller matrix ``R' R``.
+    """
+    xp = namespace(residuals)
+    is_wide = residuals.shape[1] > residuals.shape[2]
+    gram = xp.matmul(residuals.mT, residuals) if is_wide else xp.matmul(residuals, residuals.mT)
+    variances, eigenvectors = via_host(np.linalg.eigh, gram)
+    # An infinite variance drops that direction from the sum.
+    variances = xp.where(variances > min_variance_share * variances[:, -1:], variances, np.inf)
+    if is_wide:
+        by_row = xp.matmul(differences[:, None], residuals)
+        projections = xp.matmul(by_row, eigenvectors)[:, 0] / xp.sqrt(variances)
     else:
-        along = xp.matmul(gaps[:, None], directions)[:, 0]
-    return (along**2 / variances).sum(axis=1)
+        projections = xp.matmul(differences[:, None], eigenvectors)[:, 0]
+    return (projections**2 / variances).sum(axis=1)
 
 
-def _ratios(between: Array, within: Array) -> Array:
-    """0 for a constant feature, and infinite for one that is constant only within each class."""
+def _divide_variances(between: Array, within: Array) -> Array:
+    """The ratio: 0 for a constant feature, and infinite for one constant only within each class."""
     with np.errstate(divide="ignore", over="ignore"):
         return between / namespace(within).where(between > 0, within, 1.0)

@@ -1,4 +1,8 @@
-"""L1, L2 and L3: how well a linear SVM parts each pair of classes."""
+"""L1, L2 and L3: how well a linear SVM separates the classes.
+
+One SVM is fitted for each pair of classes, with labels -1 and +1, and all three measures share
+those fits. Each measure is a mean over the pairs.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -8,75 +12,93 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, to_host
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
-from gpucx.complexity.pairs import PairBatch, class_pairs, over_pairs
+from gpucx.complexity.pairs import PairBatch, class_pairs, map_class_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import map_synthetic_features, synthetic_counts
 from gpucx.svm.linear import fit_planes
 
-# Rows can lie exactly on the plane, as on XOR, and solver error must not pick their class.
-_ZERO = 1e-4
 
+class _PairSvms(NamedTuple):
+    """Each pair's training errors, and its hyperplane in the units of the unscaled features."""
 
-class _Fits(NamedTuple):
-    """For each pair of classes: its linear SVM's errors, and its plane on unscaled features."""
-
-    distance: Floats  # the mean distance of the outputs from the labels
-    error_size: Floats  # the mean size of the wrong outputs, over all rows
+    mean_residual: Floats  # the mean of |output - label|
+    mean_wrong_output: (
+        Floats  # the sum of |output| over misclassified rows, over the number of rows
+    )
     error_rate: Floats
     intercepts: Floats
-    weights: Floats  # (pairs, d)
+    coefficients: Floats  # (n_pairs, n_features)
 
 
 def classic_l1(subject: Subject) -> float:
-    return _fits(subject).distance.mean()
+    """The mean absolute difference between the SVM's outputs and the labels."""
+    return _pair_svms(subject).mean_residual.mean()
 
 
 def survey_l1(subject: Subject) -> float:
-    error = _fits(subject).error_size.mean()
+    """How far the misclassified rows are on the wrong side, mapped into [0, 1)."""
+    error = _pair_svms(subject).mean_wrong_output.mean()
     return error / (1 + error)
 
 
 def l2(subject: Subject) -> float:
-    return _fits(subject).error_rate.mean()
+    """The error rate on the training rows."""
+    return _pair_svms(subject).error_rate.mean()
 
 
 def l3(subject: Subject) -> float:
-    pairs, fits = class_pairs(subject), _fits(subject)
+    """The error rate on synthetic rows, each interpolated between two rows of one class."""
+    pairs = class_pairs(subject)
+    svms = _pair_svms(subject)
+    tolerance = subject.settings.hyperplane_tolerance
+
+    def count_errors(backend: Backend, label: int, rows: Array) -> tuple[Indices, Indices]:
+        """The pairs that include this class, and how many of its rows each one's SVM gets wrong."""
+        pair_indices, sides = np.nonzero(pairs == label)
+        outputs = backend.xp.matmul(backend.asarray(svms.coefficients[pair_indices]), rows.T)
+        predicts_second = outputs > backend.asarray(tolerance - svms.intercepts[pair_indices, None])
+        is_second = backend.asarray(sides[:, None] == 1)
+        return pair_indices, to_host((predicts_second != is_second).sum(axis=1))
+
     errors = np.zeros(len(pairs))
-
-    def count_errors(backend: Backend, label: int, block: Array) -> tuple[Indices, Indices]:
-        own, second = np.nonzero(pairs == label)  # its pairs, and on which side of each it stands
-        outputs = backend.xp.matmul(backend.asarray(fits.weights[own]), block.T)
-        predicted = outputs > backend.asarray(_ZERO - fits.intercepts[own, None])
-        return own, to_host((predicted != backend.asarray(second[:, None] == 1)).sum(axis=1))
-
-    for own, count in map_synthetic_features(subject, count_errors):
-        errors[own] += count
+    for pair_indices, n_errors in map_synthetic_features(subject, count_errors):
+        errors[pair_indices] += n_errors
     return (errors / synthetic_counts(subject)[pairs].sum(axis=1)).mean()
 
 
 @cached_result
-def _fits(subject: Subject) -> _Fits:
-    fit = partial(_fit, subject.convention.linear_cost, subject.convention.standardizes)
-    found = over_pairs(subject, fit, "Linear SVMs")
-    return _Fits._make([*found[:, :4].T, found[:, 4:]])
+def _pair_svms(subject: Subject) -> _PairSvms:
+    fit = partial(
+        _fit_batch,
+        subject.convention.svm_c,
+        subject.convention.svm_standardizes,
+        subject.settings.hyperplane_tolerance,
+    )
+    fields = map_class_pairs(subject, fit, "Linear SVMs")
+    return _PairSvms._make([*fields[:, :4].T, fields[:, 4:]])
 
 
-def _fit(cost: float, standardize: bool, batch: PairBatch) -> Array:
-    """A line for each pair, with the fields of `_Fits` side by side."""
-    xp, columns, second = batch.backend.xp, batch.columns, batch.second
-    origins, units = batch.rescale()
+def _fit_batch(C: float, standardize: bool, tolerance: float, batch: PairBatch) -> Array:
+    """Fit each pair's SVM. Return a row for each, with the fields of `_PairSvms` side by side."""
+    xp = batch.backend.xp
+    columns = batch.columns
+    offsets, scales = batch.minmax_scale()
     if standardize:
         means = columns.mean(axis=2)
         columns -= means[..., None]
         deviations = xp.sqrt(dots(columns, columns) / (columns.shape[2] - 1))
         deviations += deviations == 0
         columns /= deviations[..., None]
-        origins, units = origins + units * means, units * deviations
-    planes = fit_planes(batch.backend, columns, second, cost)
-    values = planes(columns)
-    wrong = ((values > _ZERO) != second).astype(np.float64)
-    errors = abs(xp.stack([values - xp.where(second, 1.0, -1.0), values * wrong, wrong]))
-    weights = planes.weights / units
-    intercepts = planes.intercepts - dots(weights, origins)
-    return xp.hstack([errors.mean(axis=2).T, intercepts[:, None], weights])
+        offsets = offsets + scales * means
+        scales = scales * deviations
+
+    planes = fit_planes(batch.backend, columns, batch.is_second, C)
+    outputs = planes(columns)
+    residuals = outputs - xp.where(batch.is_second, 1.0, -1.0)
+    is_wrong = ((outputs > tolerance) != batch.is_second).astype(np.float64)
+    errors = abs(xp.stack([residuals, outputs * is_wrong, is_wrong]))
+
+    # Undo the scaling, so that L3 can apply the hyperplane to unscaled rows.
+    coefficients = planes.weights / scales
+    intercepts = planes.intercepts - dots(coefficients, offsets)
+    return xp.hstack([errors.mean(axis=2).T, intercepts[:, None], coefficients])

@@ -1,6 +1,13 @@
-"""N1 to N4 and LSC: who each row's neighbours are. One shallow self-join settles most rows.
+"""N1 to N4 and LSC: measures of whether each row's neighbours have its label.
 
-Everything here is per pattern (see `Copies`), unless it says that it is per row.
+One search lists a few neighbours of every row. That is enough for most rows, and only the others
+are searched again.
+
+A row's *friend* is the nearest other row of its class, and its *enemy* is the nearest row of any
+other class. Arrays have an entry for each *pattern* (a set of rows with equal values and label),
+unless they are said to be per row. Searches return *sums*, which the metric converts to the
+distances that users see, or to *lengths*, which obey the triangle inequality and serve as radii
+(see `gpucx.backends.metrics`).
 """
 
 import math
@@ -28,9 +35,6 @@ from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
 from gpucx.geometry.spanning_tree import boruvka
 from gpucx.geometry.ties import Voters
 
-DEPTH = 8
-_DISAGREEMENT_K = 5
-
 
 class Nearest(NamedTuple):
     """One neighbour for every pattern."""
@@ -40,167 +44,201 @@ class Nearest(NamedTuple):
 
 
 def n1(subject: Subject) -> float:
-    return boundary(subject).mean()
+    """The share of rows that the minimum spanning tree joins to a row of another class."""
+    return is_on_boundary(subject).mean()
 
 
 def classic_n2(subject: Subject) -> float:
-    near, far = _total_distances(subject)
-    return near / far if far else np.inf
+    """The total distance from the rows to their friends, over the total to their enemies."""
+    to_friends = _total_distance(subject, friends(subject))
+    to_enemies = _total_distance(subject, enemies(subject))
+    return to_friends / to_enemies if to_enemies else np.inf
 
 
 def survey_n2(subject: Subject) -> float:
-    near, far = _total_distances(subject)
-    return near / (near + far) if far else 1.0
+    """The classic ratio r, as r / (1 + r)."""
+    to_friends = _total_distance(subject, friends(subject))
+    to_enemies = _total_distance(subject, enemies(subject))
+    return to_friends / (to_friends + to_enemies) if to_enemies else 1.0
 
 
 def n3(subject: Subject) -> float:
+    """The leave-one-out error rate of 1-NN."""
     return (subject.space.counts * disagreement(subject, 1)).sum() / len(subject.table)
 
 
 def n4(subject: Subject) -> float:
-    space = subject.space
-    votes: list[Floats] = []
-    labels = subject.backend.asarray(space.labels)
-    for label, block in synthetic_points(subject):
-        count = partial(_votes_against, labels, label)
-        votes += space.pool.vote(count, Queries(points=block), np.ones(1))
-    # An exact sum, since the blocks differ between backends.
-    return math.fsum(np.concatenate(votes)) / synthetic_counts(subject).sum()
+    """The error rate of 1-NN on synthetic rows, each interpolated between two rows of one class."""
+    labels = subject.backend.asarray(subject.space.labels)
+
+    def count_votes(label: int, backend: Backend, voters: Voters) -> Floats:
+        return _weight_of_other_labels(voters, labels, label)
+
+    errors: list[Floats] = []
+    for label, rows in synthetic_points(subject):
+        queries = Queries(points=rows)
+        errors += subject.space.pool.vote(partial(count_votes, label), queries, np.ones(1))
+    # An exact sum, because the order of the blocks differs between backends.
+    return math.fsum(np.concatenate(errors)) / synthetic_counts(subject).sum()
 
 
 def lsc(subject: Subject) -> float:
-    return 1 - int(subject.space.counts @ local_sets(subject)) / len(subject.table) ** 2
+    """1 minus the mean size of the local sets, as a share of the table."""
+    return 1 - int(subject.space.counts @ local_set_sizes(subject)) / len(subject.table) ** 2
 
 
-def n1_rows(subject: Subject) -> dict[str, NDArray]:
-    return {"boundary": boundary(subject)}
+def n1_per_row(subject: Subject) -> dict[str, NDArray]:
+    return {"boundary": is_on_boundary(subject)}
 
 
-def n2_rows(subject: Subject) -> dict[str, NDArray]:
-    metric, pattern = subject.space.metric, subject.space.pattern
-    unit = subject.table.width if subject.convention.gower and metric.name == "manhattan" else 1
+def n2_per_row(subject: Subject) -> dict[str, NDArray]:
+    space = subject.space
+    is_gower = subject.convention.gower and space.metric.name == "manhattan"
+    divisor = subject.table.width if is_gower else 1
     return {
-        f"{name}_distance": metric.distances(nearest(subject).sums)[pattern] / unit
-        for name, nearest in (("friend", friends), ("enemy", enemies))
+        "friend_distance": space.metric.distances(friends(subject).sums)[space.pattern] / divisor,
+        "enemy_distance": space.metric.distances(enemies(subject).sums)[space.pattern] / divisor,
     }
 
 
-def n3_rows(subject: Subject) -> dict[str, NDArray]:
-    nearest, several = (
-        disagreement(subject, k).round(9)[subject.space.pattern] for k in (1, _DISAGREEMENT_K)
-    )
-    return {"misclassified": nearest > 0.5, "disagreement": several}
+def n3_per_row(subject: Subject) -> dict[str, NDArray]:
+    def row_disagreement(k: int) -> Floats:
+        # Rounded, so that a tie that splits evenly comes to exactly one half.
+        return disagreement(subject, k).round(9)[subject.space.pattern]
+
+    return {
+        "misclassified": row_disagreement(1) > 0.5,
+        "disagreement": row_disagreement(subject.settings.disagreement_neighbors),
+    }
 
 
-def lsc_rows(subject: Subject) -> dict[str, NDArray]:
-    return {"local_set": local_sets(subject)[subject.space.pattern]}
+def lsc_per_row(subject: Subject) -> dict[str, NDArray]:
+    return {"local_set": local_set_sizes(subject)[subject.space.pattern]}
 
 
 def neighbors(subject: Subject) -> Neighbors:
-    """Each pattern's nearest others, padded if there are too few."""
-    return subject.space.pool.lists(DEPTH)
+    """Each pattern's nearest other patterns, padded with the index -1 if there are too few."""
+    return subject.space.pool.neighbor_lists(subject.settings.listed_neighbors)
 
 
 @cached_result
 def neighbor_lengths(subject: Subject) -> Floats:
+    """The length from each pattern to each of its `neighbors`."""
     return subject.space.metric.lengths(neighbors(subject).sums)
 
 
 @cached_result
-def boundary(subject: Subject) -> Flags:
-    """Which rows the spanning tree joins to a row of another class.
+def is_on_boundary(subject: Subject) -> Flags:
+    """Per row, whether the minimum spanning tree joins it to a row of another class.
 
-    Rows with the same cells may be joined in any order, so they form a shuffled chain. Other edges
-    to them end at its first row.
+    Rows with equal values (a *site*) are at distance 0, so any tree among them is minimal. They
+    are joined in a shuffled chain, and edges from other sites end at the chain's first row.
     """
-    copies, labels = subject.space.copies, subject.table.labels
-    chain, starts = copies.shuffled()
-    sites = copies.site[boruvka(subject.space.pool.index, neighbors(subject))[0]]
-    inner = np.setdiff1d(np.arange(len(chain)), starts, assume_unique=True)
-    places = np.vstack([starts[sites[sites[:, 0] != sites[:, 1]]], inner[:, None] - [1, 0]])
-    edges = chain[places]
-    crossing = edges[labels[edges[:, 0]] != labels[edges[:, 1]]]
-    return np.bincount(crossing.ravel(), minlength=len(labels)) > 0
+    copies = subject.space.copies
+    labels = subject.table.labels
+    rows, site_starts = copies.shuffled()
+    pattern_edges, _ = boruvka(subject.space.pool.index, neighbors(subject))
+    site_edges = copies.site[pattern_edges]
+
+    # Both kinds of edge are pairs of positions in `rows`.
+    between_sites = site_starts[site_edges[site_edges[:, 0] != site_edges[:, 1]]]
+    later_in_site = np.setdiff1d(np.arange(len(rows)), site_starts, assume_unique=True)
+    within_sites = np.column_stack([later_in_site - 1, later_in_site])
+    edges = rows[np.vstack([between_sites, within_sites])]
+
+    between_classes = edges[labels[edges[:, 0]] != labels[edges[:, 1]]]
+    return np.bincount(between_classes.ravel(), minlength=len(labels)) > 0
 
 
 @cached_result
 def disagreement(subject: Subject, k: int) -> Floats:
-    """The share of each pattern's k nearest rows that have another class."""
-    space, shares = subject.space, np.empty(len(subject.space.labels))
+    """The share of each pattern's k nearest rows that have another label."""
+    space = subject.space
     labels = subject.backend.asarray(space.labels)
-    neighbors(subject)  # so that the one search is deep enough for the other measures
+    n_votes = min(k, len(subject.table) - 1)
+    shares = np.empty(len(space.labels))
+    neighbors(subject)  # search at full length now, so that other measures need not search again
 
-    def count(backend: Backend, voters: Voters) -> None:
-        own = labels.take(voters.rows[:, :1])
-        against = folded_sums(voters.weights * (labels.take(voters.rows) != own))
-        shares[voters.queries] = to_host(against)[:, 0] / min(k, len(subject.table) - 1)
+    def count_votes(backend: Backend, voters: Voters) -> None:
+        query_labels = labels.take(voters.rows[:, :1])
+        shares[voters.queries] = _weight_of_other_labels(voters, labels, query_labels) / n_votes
 
-    list(space.pool.vote(count, Queries(np.arange(len(shares))), np.ones(k)))
+    list(space.pool.vote(count_votes, Queries(np.arange(len(shares))), np.ones(k)))
     return shares
 
 
 @cached_result
 def friends(subject: Subject) -> Nearest:
-    """The nearest other row of its own class; a row alone in its class is 0 from it."""
+    """The nearest other row of the same class.
+
+    A pattern with duplicates is its own friend, at distance 0. So is the only row of a class.
+    """
     space = subject.space
-    alone = subject.table.sizes[space.labels] == 1
-    return _nearest(subject, same=True, asked=(space.counts == 1) & ~alone)
+    is_only_row = subject.table.sizes[space.labels] == 1
+    return _find_nearest(subject, same_class=True, needed=(space.counts == 1) & ~is_only_row)
 
 
 @cached_result
 def enemies(subject: Subject) -> Nearest:
     """The nearest row of any other class."""
-    return _nearest(subject, same=False, asked=np.ones(len(subject.space.counts), bool))
+    return _find_nearest(subject, same_class=False, needed=np.ones(len(subject.space.counts), bool))
 
 
 @cached_result
-def local_sets(subject: Subject) -> Indices:
-    """How many rows, itself included, are nearer than its nearest enemy."""
+def local_set_sizes(subject: Subject) -> Indices:
+    """How many rows are nearer to each pattern than its enemy is, counting its own rows."""
     return sphere_sizes(subject, subject.space.metric.lengths(enemies(subject).sums))
 
 
 def sphere_sizes(subject: Subject, radii: Floats) -> Indices:
-    """How many rows lie strictly within each pattern's radius, its own included."""
-    space, inside = subject.space, neighbor_lengths(subject) < radii[:, None]
-    sizes = (inside * space.counts[neighbors(subject).indices]).sum(axis=1)
+    """How many rows lie strictly within each pattern's radius, counting its own rows."""
+    space = subject.space
+    is_inside = neighbor_lengths(subject) < radii[:, None]
+    sizes = (is_inside * space.counts[neighbors(subject).indices]).sum(axis=1)
     sizes += space.counts * (radii > 0)
-    if len(deep := np.flatnonzero(inside[:, -1])):
-        queries = Queries(points=space.points.at(deep))
-        sizes[deep] = _every_row(subject).count_within(queries, radii[deep])
+    # A sphere that holds its whole neighbour list may hold more rows than that.
+    beyond_list = np.flatnonzero(is_inside[:, -1])
+    if len(beyond_list):
+        queries = Queries(points=space.points.at(beyond_list))
+        sizes[beyond_list] = _index_of_all_rows(subject).count_within(queries, radii[beyond_list])
     return sizes
 
 
 @cached_result
-def _every_row(subject: Subject) -> Index:
-    """An index with each pattern as often as it occurs."""
+def _index_of_all_rows(subject: Subject) -> Index:
+    """A search index that includes duplicate rows, so that its counts are counts of rows."""
     space = subject.space
     if space.counts.max() == 1:
         return space.pool.index
     return subject.backend.index(space.points.at(space.pattern), space.metric)
 
 
-def _votes_against(labels: Array, label: int, backend: Backend, voters: Voters) -> Floats:
-    return to_host(folded_sums(voters.weights * (labels.take(voters.rows) != label)))[:, 0]
+def _weight_of_other_labels(voters: Voters, labels: Array, query_labels: Array) -> Floats:
+    """For each query, the total weight of the voters whose label differs from its own."""
+    disagrees = labels.take(voters.rows) != query_labels
+    return to_host(folded_sums(voters.weights * disagrees))[:, 0]
 
 
-def _total_distances(subject: Subject) -> Floats:
-    """From every row to its friend, and to its enemy."""
-    counts, distances = subject.space.counts, subject.space.metric.distances
-    return np.array([(counts * distances(of(subject).sums)).sum() for of in (friends, enemies)])
+def _total_distance(subject: Subject, nearest: Nearest) -> float:
+    """The distances to these neighbours, added up over all the rows."""
+    return (subject.space.counts * subject.space.metric.distances(nearest.sums)).sum()
 
 
-def _nearest(subject: Subject, same: bool, asked: Flags) -> Nearest:
-    """A pattern that is not `asked` about is its own nearest."""
-    listed, labels = neighbors(subject), subject.space.labels
-    wanted = ((labels[listed.indices] == labels[:, None]) == same) & (listed.indices >= 0)
-    first = np.arange(len(labels)), wanted.argmax(axis=1)
-    sums, found = (
-        np.where(asked, listed.sums[first], 0),
-        np.where(asked, listed.indices[first], first[0]),
-    )
-    if len(deep := np.flatnonzero(asked & ~wanted[first])):
-        queries = Queries(members=deep, mask=GroupMask(labels, labels[deep], same))
-        sums[deep], found[deep] = (
-            part[:, 0] for part in subject.space.pool.index.nearest(queries, 1)
-        )
-    return Nearest(sums, found)
+def _find_nearest(subject: Subject, same_class: bool, needed: Flags) -> Nearest:
+    """Each pattern's nearest of the same class, or of another. Where not `needed`, it is itself."""
+    lists = neighbors(subject)
+    labels = subject.space.labels
+    patterns = np.arange(len(labels))
+    has_same_label = labels[lists.indices] == labels[:, None]
+    qualifies = (has_same_label == same_class) & (lists.indices >= 0)
+    first_rank = qualifies.argmax(axis=1)
+    sums = np.where(needed, lists.sums[patterns, first_rank], 0)
+    nearest = np.where(needed, lists.indices[patterns, first_rank], patterns)
+
+    beyond_list = np.flatnonzero(needed & ~qualifies[patterns, first_rank])
+    if len(beyond_list):
+        mask = GroupMask(labels, labels[beyond_list], same_class)
+        searched = subject.space.pool.index.nearest(Queries(members=beyond_list, mask=mask), 1)
+        sums[beyond_list] = searched.sums[:, 0]
+        nearest[beyond_list] = searched.indices[:, 0]
+    return Nearest(sums, nearest)

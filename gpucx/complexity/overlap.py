@@ -1,19 +1,26 @@
-"""F2, F3 and F4: how much the classes' ranges overlap, feature by feature."""
+"""F2, F3 and F4: how much the ranges of two classes overlap, feature by feature.
+
+A feature's *overlap interval* runs from the larger of the two class minima to the smaller of the
+two maxima. A row outside it can be classified by that feature alone. Each measure is a mean over
+the pairs of classes.
+"""
 
 import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.protocol import Array, Floats
-from gpucx.complexity.pairs import PairBatch, over_pairs
+from gpucx.complexity.pairs import PairBatch, map_class_pairs
 from gpucx.complexity.subject import Subject
 
 
 def f2(subject: Subject) -> float:
-    return _pair_means(subject)[0]
+    """The product, over the features, of the overlap interval's share of the whole range."""
+    return _mean_f2_and_f3(subject)[0]
 
 
 def classic_f3(subject: Subject) -> float:
-    return _pair_means(subject)[1]
+    """The largest share of rows that lie outside one feature's overlap interval."""
+    return _mean_f2_and_f3(subject)[1]
 
 
 def survey_f3(subject: Subject) -> float:
@@ -25,28 +32,30 @@ def classic_f4(subject: Subject) -> float:
 
 
 def survey_f4(subject: Subject) -> float:
-    return over_pairs(subject, _rest, "Peeling features").mean()
+    """The share of rows left after each feature, best first, removes those that it classifies."""
+    return map_class_pairs(subject, _share_left_unclassified, "Combined overlap").mean()
 
 
 @cached_result
-def _pair_means(subject: Subject) -> Floats:
-    return over_pairs(subject, _overlap, "Overlap").mean(axis=0)
+def _mean_f2_and_f3(subject: Subject) -> Floats:
+    return map_class_pairs(subject, _f2_and_f3, "Overlap").mean(axis=0)
 
 
-def _overlap(batch: PairBatch) -> Array:
-    """Each pair's overlap volume, and the largest share of rows outside one interval, (p, 2)."""
-    xp, columns = batch.backend.xp, batch.columns
-    sides = ~batch.second[:, None], batch.second[:, None]
-    minima = [xp.where(side, columns, np.inf).min(axis=2) for side in sides]
-    maxima = [xp.where(side, columns, -np.inf).max(axis=2) for side in sides]
-    low, high = xp.maximum(*minima), xp.minimum(*maxima)
+def _f2_and_f3(batch: PairBatch) -> Array:
+    """Each pair's F2 and classic F3, (n_pairs, 2)."""
+    xp = batch.backend.xp
+    columns = batch.columns
+    class_masks = ~batch.is_second[:, None], batch.is_second[:, None]
+    minima = [xp.where(mask, columns, np.inf).min(axis=2) for mask in class_masks]
+    maxima = [xp.where(mask, columns, -np.inf).max(axis=2) for mask in class_masks]
+    low = xp.maximum(*minima)
+    high = xp.minimum(*maxima)
     ranges = xp.maximum(*maxima) - xp.minimum(*minima)
-    constant = ranges == 0
-    shares = (xp.maximum(high - low, 0) + constant) / (ranges + constant)
-    outside = ((columns < low[..., None]) | (columns > high[..., None])).sum(axis=2)
-    return xp.stack([shares.prod(axis=1), outside.max(axis=1) / columns.shape[2]], axis=1)
+    is_constant = ranges == 0  # such a feature overlaps fully, so 0 / 0 becomes 1 / 1
+    overlap_shares = (xp.maximum(high - low, 0) + is_constant) / (ranges + is_constant)
+    n_outside = ((columns < low[..., None]) | (columns > high[..., None])).sum(axis=2)
+    return xp.stack([overlap_shares.prod(axis=1), n_outside.max(axis=1) / columns.shape[2]], axis=1)
 
 
-def _rest(batch: PairBatch) -> Floats:
-    """The share of each pair's rows that no feature peels off."""
-    return batch.backend.peel_overlap(batch.columns, batch.splits) / batch.columns.shape[2]
+def _share_left_unclassified(batch: PairBatch) -> Floats:
+    return batch.backend.peel_overlap(batch.columns, batch.first_sizes) / batch.columns.shape[2]

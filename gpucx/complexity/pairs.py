@@ -1,4 +1,8 @@
-"""Two-class measures over every pair of classes, with pairs of one size worked side by side."""
+"""Compute a two-class measure for every pair of classes.
+
+A table with many classes has thousands of pairs. So pairs with the same number of rows are stacked
+into one 3-D array, a `PairBatch`, and a measure handles them all in each array operation.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -15,75 +19,95 @@ from gpucx.complexity.subject import Subject
 
 
 class PairBatch(NamedTuple):
-    """p pairs of m rows each, the first class's rows first. `columns` is the batch's own copy."""
+    """Pairs of classes with equally many rows. In each pair, the first class's rows come first."""
 
     backend: Backend
-    columns: Array  # (p, d, m) float64, on the device
-    second: Array  # (p, m) which rows are of the second class
-    splits: Indices  # (p,) how many are of the first, on the host
+    columns: Array  # (n_pairs, n_features, n_rows) float64; a device copy that may be overwritten
+    is_second: Array  # (n_pairs, n_rows) whether a row is of the pair's second class
+    first_sizes: Indices  # (n_pairs,) how many rows the first class has, on the host
 
-    def rescale(self) -> tuple[Array, Array]:
-        """Min-max scale each pair in place; return the minima and the divisors, both (p, d)."""
+    def minmax_scale(self) -> tuple[Array, Array]:
+        """Scale each pair's features to [0, 1] in place. Return their minima and their ranges.
+
+        Both are (n_pairs, n_features). A constant feature's range is given as 1.
+        """
         columns = self.columns
-        low = columns.min(axis=2, keepdims=True)
-        columns -= low
+        minima = columns.min(axis=2, keepdims=True)
+        columns -= minima
         ranges = columns.max(axis=2, keepdims=True)
         ranges += ranges == 0
         columns /= ranges
-        return low[..., 0], ranges[..., 0]
+        return minima[..., 0], ranges[..., 0]
 
 
 @cached_result
 def pair_backend(subject: Subject) -> Backend:
-    """A GPU leaves these measures to the host if they exceed it, or come in many small sizes."""
-    sizes = np.unique(subject.table.sizes[class_pairs(subject)].sum(axis=1))
-    return subject.backend.for_whole_array(subject.features.nbytes, len(sizes))
+    """The backend for these measures.
+
+    It is the CPU in place of a GPU if the features do not fit on the GPU, or if the pairs have so
+    many different sizes that the batches would be too small to gain from it.
+    """
+    n_sizes = len(np.unique(_pair_sizes(subject, class_pairs(subject))))
+    return subject.backend.for_whole_array(subject.features.nbytes, n_sizes)
 
 
 @cached_result
 def columns_by_class(subject: Subject) -> Array:
-    """The features (d, n) on `pair_backend`, class after class. Unchanged float32 stays so."""
-    rows, by_class = subject.features, np.concatenate(subject.table.target.members)
-    unchanged = rows.encoding.changes_nothing and not subject.table.missing_cells.any()
-    columns = pair_backend(subject).xp.empty(
-        rows.shape[::-1], rows.cells.dtype if unchanged else "f8"
-    )
+    """The features, (n_features, n_rows), on `pair_backend`, with the rows sorted by class."""
+    features = subject.features
+    row_order = np.concatenate(subject.table.target.members)
+    # Float32 input that needs no encoding stays float32, which halves the memory.
+    is_unchanged = features.encoding.changes_nothing and not subject.table.missing_cells.any()
+    dtype = features.cells.dtype if is_unchanged else np.float64
+    columns = pair_backend(subject).xp.empty(features.shape[::-1], dtype)
 
-    def transpose(backend: Backend, part: slice) -> None:
-        columns[:, part] = like(rows[by_class[part]], columns).T
+    def transpose(backend: Backend, block: slice) -> None:
+        columns[:, block] = like(features[row_order[block]], columns).T
 
-    subject.backend.map_blocks(transpose, len(rows), 8 * rows.shape[1], "Sorting rows by class")
+    row_bytes = 8 * features.shape[1]
+    subject.backend.map_blocks(transpose, len(features), row_bytes, "Sorting rows by class")
     return columns
 
 
 @cached_result
 def class_pairs(subject: Subject) -> Indices:
-    """The pairs of classes, (pairs, 2), by ascending number of rows."""
+    """The pairs of classes to measure, (n_pairs, 2), from the fewest rows to the most."""
     pairs = np.column_stack(np.triu_indices(len(subject.table.sizes), 1))
-    if subject.most_pairs is not None:
-        pairs = np.random.default_rng(subject.seed).permutation(pairs)[: subject.most_pairs]
-    return pairs[np.argsort(subject.table.sizes[pairs].sum(axis=1), kind="stable")]
+    if subject.max_pairs is not None:
+        pairs = np.random.default_rng(subject.seed).permutation(pairs)[: subject.max_pairs]
+    return pairs[np.argsort(_pair_sizes(subject, pairs), kind="stable")]
 
 
-def over_pairs(
+def map_class_pairs(
     subject: Subject, function: Callable[[PairBatch], Array], description: str
 ) -> Floats:
-    """`function`'s results for all of `class_pairs`, joined along the first axis."""
-    backend, pairs, columns = pair_backend(subject), class_pairs(subject), columns_by_class(subject)
-    sizes, starts = np.unique(subject.table.sizes[pairs].sum(axis=1), return_index=True)
-    tasks = [
-        group[part]
-        for size, group in zip(sizes, np.split(pairs, starts[1:]), strict=True)
-        for part in backend.block_parts(len(group), 8 * size * len(columns))
+    """Apply `function` to batches of `class_pairs`, and concatenate the results in that order."""
+    backend = pair_backend(subject)
+    pairs = class_pairs(subject)
+    columns = columns_by_class(subject)
+    sizes, starts = np.unique(_pair_sizes(subject, pairs), return_index=True)
+    batches = [
+        pairs_of_size[block]
+        for size, pairs_of_size in zip(sizes, np.split(pairs, starts[1:]), strict=True)
+        for block in backend.block_parts(len(pairs_of_size), 8 * size * len(columns))
     ]
-    shared = columns, offsets_of(subject.table.sizes).tolist(), function
+    # A list, because `Backend.map` would move an array to the device.
+    class_offsets = offsets_of(subject.table.sizes).tolist()
     with (
-        one_blas_thread() if len(tasks) >= backend.threads else nullcontext(),
+        # With a batch for every thread, BLAS's own threads would only compete with them.
+        one_blas_thread() if len(batches) >= backend.threads else nullcontext(),
+        # Work that a GPU hands to the CPU is timed as the host's.
         nullcontext() if backend is subject.backend else host_only(),
     ):
-        return np.concatenate(
-            list(backend.map(_run_batch, tasks, *shared, description=description))
+        results = backend.map(
+            _run_batch, batches, columns, class_offsets, function, description=description
         )
+        return np.concatenate(list(results))
+
+
+def _pair_sizes(subject: Subject, pairs: Indices) -> Indices:
+    """How many rows each pair of classes has."""
+    return subject.table.sizes[pairs].sum(axis=1)
 
 
 @backend_work
@@ -91,14 +115,20 @@ def _run_batch(
     backend: Backend,
     pairs: Indices,
     columns: Array,
-    offsets: list[int],
+    class_offsets: list[int],
     function: Callable[[PairBatch], Array],
 ) -> Floats:
-    xp, starts, counts = backend.xp, np.array(offsets)[pairs], np.diff(offsets)[pairs]
-    splits = counts[:, 0].copy()
-    positions = xp.arange(int(counts[0].sum()))
-    second = positions >= backend.asarray(splits)[:, None]
-    shifts = backend.asarray(np.column_stack([starts[:, 0], starts[:, 1] - splits]))
-    rows = positions + xp.where(second, shifts[:, 1:], shifts[:, :1])
-    own = xp.ascontiguousarray(columns.take(rows, axis=1).swapaxes(0, 1), np.float64)
-    return to_host(function(PairBatch(backend, own, second, splits)))
+    """Copy these pairs' rows out of `columns_by_class` into a batch, and apply `function` to it."""
+    xp = backend.xp
+    class_starts = np.array(class_offsets)[pairs]
+    class_sizes = np.diff(class_offsets)[pairs]
+    first_sizes = class_sizes[:, 0].copy()
+    positions = xp.arange(int(class_sizes[0].sum()))
+    is_second = positions >= backend.asarray(first_sizes)[:, None]
+    # For each of the two classes, what to add to a position in the pair to index `columns`.
+    shifts = backend.asarray(
+        np.column_stack([class_starts[:, 0], class_starts[:, 1] - first_sizes])
+    )
+    rows = positions + xp.where(is_second, shifts[:, 1:], shifts[:, :1])
+    pair_columns = xp.ascontiguousarray(columns.take(rows, axis=1).swapaxes(0, 1), np.float64)
+    return to_host(function(PairBatch(backend, pair_columns, is_second, first_sizes)))

@@ -1,4 +1,4 @@
-"""Measuring how hard a labelled table is to classify."""
+"""The public `profile` function: validate a table, run the chosen measures, and collect them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -23,7 +23,7 @@ from gpucx.progress import track
 
 
 class OneRowClassWarning(UserWarning):
-    """A class has a single row, so it has no spread and no neighbour of its own."""
+    """A class has a single row, so it has no variance and no neighbour of the same class."""
 
 
 def profile(
@@ -44,20 +44,20 @@ def profile(
     Parameters
     ----------
     X : array-like or DataFrame of shape (n, d)
-        The features. Nominal columns and missing cells are welcome.
+        The features. It may have nominal columns and missing values.
     y : array-like of shape (n,)
         The labels, of two classes or more.
     convention : {"classic", "survey"}
         The 14 measures of Ho and Basu as DCoL and KEEL compute them, or the 22 of Lorena et al. as
         ECoL 0.2 does.
     measures : list of str, optional
-        Compute only these.
+        The names of the measures to compute. By default all.
     metric : {"euclidean", "manhattan", "cosine"}, optional
         By default the convention's own: Euclidean for "classic", Manhattan for "survey".
     scale : {"auto", "minmax", "standard", None}
         How numeric columns are scaled for distances. "minmax" gives the published values. "auto"
-        first compresses, for every measure, any column whose tail squashes its bulk; under
-        "cosine" it is None.
+        is min-max too, but first compresses any column with a few extreme values that would squeeze
+        the others together. That applies to every measure. Under "cosine", "auto" means None.
     sample : int, optional
         Measure a stratified subsample of this many rows.
     random_state : int, Generator or None
@@ -75,7 +75,7 @@ def profile(
     Raises
     ------
     MemoryBudgetError
-        At once, if the graph behind Density, ClsCoef and Hubs cannot fit in memory.
+        Before any work, if the neighbour graph for Density, ClsCoef and Hubs cannot fit in memory.
 
     References
     ----------
@@ -90,57 +90,57 @@ def profile(
     Profile(survey: F1=0.05863, N3=0.06, LSC=0.8164)
     """
     check_option(convention, "convention", CONVENTIONS)
-    rules = CONVENTIONS[convention]
-    wanted = _check_measures(rules, measures)
-    distance = check_metric(rules.metric if metric is None else metric)
+    chosen_convention = CONVENTIONS[convention]
+    chosen_measures = _check_measures(chosen_convention, measures)
+    checked_metric = check_metric(chosen_convention.metric if metric is None else metric)
     table = Table.of(X, y).without_left_out()
-    if any(measure.by_pairs for measure in wanted.values()):
+    if any(measure.by_pairs for measure in chosen_measures.values()):
         check_pairable(
             len(table.classes), "each F and L measure", "Leave those out with measures=."
         )
     rng = check_random_state(random_state)
-    seed, rows = int(rng.integers(2**63)), None
+    seed = int(rng.integers(2**63))
+    sampled_rows = None
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
-        rows = stratified_sample(table.labels, sample, rng)
-        table = table.take(rows)
+        sampled_rows = stratified_sample(table.labels, sample, rng)
+        table = table.take(sampled_rows)
     table = table.dense(backend)
-    if len(lone := table.classes[table.sizes == 1]):
-        others = f", like {len(lone) - 1} more" if len(lone) > 1 else ""
-        warn_about_data(
-            f"Class {str(lone[0])!r} has only one row{others}. Its spread and its distance to its "
-            "own class count as 0.",
-            OneRowClassWarning,
-            stacklevel=2,
-        )
+    _warn_about_one_row_classes(table)
 
-    def job(chosen: Backend) -> Profile:
-        return _measured(Subject(Space(chosen, table, distance, scale), rules, seed), wanted, rows)
+    def job(backend: Backend) -> Profile:
+        subject = Subject(Space(backend, table, checked_metric, scale), chosen_convention, seed)
+        return _compute_profile(subject, chosen_measures, sampled_rows)
 
-    on_graph = any(measure.on_graph for measure in wanted.values())
-    work = table.all_pairs_work if on_graph else 3 * table.work
+    needs_graph = any(measure.on_graph for measure in chosen_measures.values())
+    work = table.all_pairs_work if needs_graph else 3 * table.work
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def classic_profile_in(space: Space, seed: int, most_pairs: int | None = None) -> Profile:
-    """The classic measures of a space, whose search others may share."""
-    rules = CONVENTIONS["classic"]
-    return _measured(Subject(space, rules, seed, most_pairs), dict(rules.measures), None)
+def classic_profile_in(space: Space, seed: int, max_pairs: int | None = None) -> Profile:
+    """All the classic measures of an existing space, so that its neighbour search is reused.
+
+    With `max_pairs`, the F and L measures average over that many random pairs of classes.
+    """
+    classic = CONVENTIONS["classic"]
+    return _compute_profile(Subject(space, classic, seed, max_pairs), dict(classic.measures), None)
 
 
-def _measured(subject: Subject, wanted: dict[str, Measure], sample: Indices | None) -> Profile:
-    """These measures of a subject, which is the rows `sample` of the user's table, or all."""
+def _compute_profile(
+    subject: Subject, measures: dict[str, Measure], sampled_rows: Indices | None
+) -> Profile:
+    """Run the measures. If the subject is a sample, `sampled_rows` has its positions in X."""
     table = subject.table
-    if any(measure.on_graph for measure in wanted.values()):
+    if any(measure.on_graph for measure in measures.values()):
         require_adjacency(subject)
 
-    steps = track(wanted.items(), len(wanted), "Measures", even=False)
+    steps = track(measures.items(), len(measures), "Measures", even=False)
     values = {name: float(measure.compute(subject)) for name, measure in steps}
-    gain = editing_gain(subject) if "N3" in wanted else None
+    gain = editing_gain(subject) if "N3" in measures else None
     per_row: dict[str, Any] = {}
     for name, measure in subject.convention.measures.items():
-        if name in wanted and measure.per_row:
+        if name in measures and measure.per_row:
             per_row |= measure.per_row(subject)
-    positions = pd.Index(range(len(table)) if sample is None else sample, name="row")
+    positions = pd.Index(range(len(table)) if sampled_rows is None else sampled_rows, name="row")
     return Profile(
         values,
         subject.convention.name,
@@ -148,17 +148,32 @@ def _measured(subject: Subject, wanted: dict[str, Measure], sample: Indices | No
         editing_gain=gain,
         n_columns=table.width,
         class_sizes=table.target.counts[np.sort(table.target.present)],
-        sample=sample,
+        sample=sampled_rows,
         compressed_columns=subject.space.compressed,
         backend=subject.backend.name,
     )
 
 
+def _warn_about_one_row_classes(table: Table) -> None:
+    one_row_classes = table.classes[table.sizes == 1]
+    if not len(one_row_classes):
+        return
+    others = f", like {len(one_row_classes) - 1} more" if len(one_row_classes) > 1 else ""
+    warn_about_data(
+        f"Class {str(one_row_classes[0])!r} has only one row{others}. The measures take its "
+        "variance, and the distance to its nearest row of the same class, to be 0.",
+        OneRowClassWarning,
+        stacklevel=3,
+    )
+
+
 def _check_measures(convention: Convention, names: Iterable[str] | None) -> dict[str, Measure]:
-    known = convention.measures
-    names = [names] if isinstance(names, str) else list(known if names is None else names)
+    """The convention's measures with these names, or all of them for None."""
+    if names is None:
+        return dict(convention.measures)
+    names = [names] if isinstance(names, str) else list(names)
     if not names:
         raise ValueError("measures is empty: name at least one, or pass None for all.")
     for name in names:
-        check_option(name, f"A measure of the {convention.name} convention", known)
-    return {name: known[name] for name in names}
+        check_option(name, f"A measure of the {convention.name} convention", convention.measures)
+    return {name: convention.measures[name] for name in names}

@@ -1,6 +1,7 @@
-"""Where a measure's value stands among those of real data sets.
+"""Compare a measure's value with its values on real data sets, so that users can interpret it.
 
-`benchmarks/reference_profiles.py` writes the values, from the sets of the efficacy study.
+reference.json holds every measure of the data sets of the efficacy study.
+`benchmarks/reference_profiles.py` writes it.
 """
 
 import json
@@ -14,45 +15,52 @@ import numpy as np
 from gpucx.complexity.catalog import CONVENTIONS
 
 REFERENCE = Path(__file__).with_name("reference.json")
-DIGITS = 4  # significant ones, to which the values are stored and compared
+_STORED_DIGITS = 4  # the significant digits of the values in that file
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A value among the reference sets'."""
+    """How a measure's value compares with those of the reference data sets."""
 
-    harder_than: float  # the share of them, with those that tie counting half
-    median: float
-    nearest: str  # the set whose value is closest
+    harder_than: float  # the share of the data sets that are easier; one that ties counts half
+    median: float  # of their values
+    nearest: str  # the name of the data set whose value is closest
 
 
 def reference_sets() -> list[str]:
-    """The names of the data sets."""
-    return _reference()["sets"]
+    """The names of the reference data sets."""
+    return _load_reference()["sets"]
 
 
 def standing_of(convention: str, measure: str, value: float) -> Standing:
-    values = np.array(_reference()[convention][measure], np.float64)
-    above = float(np.sign(rounded(value) - values).mean() + 1) / 2
-    rises = CONVENTIONS[convention].measures[measure].harder == "high"
-    nearest = reference_sets()[np.abs(values - min(value, values.max())).argmin()]
-    return Standing(above if rises else 1 - above, float(np.median(values)), nearest)
+    """Compare a value of one measure with the reference data sets."""
+    reference_values = np.array(_load_reference()[convention][measure], np.float64)
+    # Rounded as the stored values are, so that a reference data set ties with itself.
+    share_below = float(np.sign(rounded(value) - reference_values).mean() + 1) / 2
+    high_is_harder = CONVENTIONS[convention].measures[measure].harder == "high"
+    finite_value = min(value, reference_values.max())
+    return Standing(
+        harder_than=share_below if high_is_harder else 1 - share_below,
+        median=float(np.median(reference_values)),
+        nearest=reference_sets()[np.abs(reference_values - finite_value).argmin()],
+    )
 
 
 def summary_of(convention: str, n3: float) -> str:
-    """How hard a table is, in a sentence."""
+    """Two sentences for the user on how hard a table is, judged by its N3."""
     standing = standing_of(convention, "N3", n3)
     return (
-        f"For {n3:.1%} of the rows, the most similar row has another label (N3). That is harder "
-        f"than {standing.harder_than:.0%} of {len(reference_sets())} real data sets, and closest "
-        f"to {standing.nearest}."
+        f"For {n3:.1%} of the rows, the most similar row has another label (N3). By that measure, "
+        f"this table is harder than {standing.harder_than:.0%} of {len(reference_sets())} real "
+        f"data sets, and closest to the {standing.nearest!r} data set."
     )
 
 
 def rounded(value: float) -> float:
-    return float(f"{value:.{DIGITS}g}")
+    """A value rounded to the significant digits of the reference file."""
+    return float(f"{value:.{_STORED_DIGITS}g}")
 
 
 @cache
-def _reference() -> dict[str, Any]:
+def _load_reference() -> dict[str, Any]:
     return json.loads(REFERENCE.read_bytes())

@@ -1,4 +1,4 @@
-"""The result of a profile."""
+"""`Profile`, the result of measuring a table's complexity."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,30 +19,31 @@ class Profile(Mapping[str, float]):
     Attributes
     ----------
     convention : {"classic", "survey"}
-        The conventions share names, but not values or directions.
+        Which set of measures this is. The same name can have another formula in the other set.
     harder : dict
         For each measure, whether "high" or "low" values mean a harder problem.
     descriptions : dict
-        Each measure in a few words.
+        What each measure means, in a few words.
     standings : dict
-        For each measure, its place among 43 real data sets: the share that it is ``harder_than``,
-        their ``median``, and the name of the ``nearest``.
+        For each measure, how it compares with 43 real data sets: the share of them that this table
+        is ``harder_than``, their ``median``, and the name of the one whose value is ``nearest``.
     per_row : DataFrame
         Indexed by position in X, with the columns behind the measures that were computed:
         ``boundary`` (N1), ``friend_distance`` and ``enemy_distance`` (N2), ``misclassified`` and
         ``disagreement`` (N3) and ``local_set`` (LSC). ``disagreement`` is the share of the row's
         five nearest rows that have another label.
     editing_gain : float or None
-        If N3 was computed: what leave-one-out 1-NN gains in balanced accuracy by passing over
-        neighbours that their own neighbours outvote. The advice on filters rests on it.
+        How much the leave-one-out balanced accuracy of a nearest-neighbour classifier rises if it
+        ignores the rows whose labels disagree with their own neighbours. The advice on noise
+        filters is based on it. None unless N3 was computed.
     n_rows, n_columns, n_classes : int
-        The size of what was measured.
+        The size of the table, or of the sample, that was measured.
     class_sizes : ndarray
-        Its rows in each class, in the order of the sorted labels.
+        The number of rows in each class, in the order of the sorted labels.
     sample : ndarray or None
-        The positions of the rows that were measured, if they were not all.
+        The positions of the rows that were measured, if only a sample was.
     compressed_columns : list of str
-        The columns that ``scale="auto"`` compressed.
+        The columns whose extreme values ``scale="auto"`` compressed.
     backend : str
         Where it ran.
 
@@ -87,7 +88,7 @@ class Profile(Mapping[str, float]):
         return {name: standing_of(self.convention, name, value) for name, value in self.items()}
 
     def plot(self, *others: "Profile", names: Sequence[str] | None = None, ax: Any = None) -> Any:
-        """Draw how each measure stands among real data sets. Needs the ``report`` extra.
+        """Plot each measure against those of real data sets. Needs the ``report`` extra.
 
         Parameters
         ----------
@@ -105,10 +106,12 @@ class Profile(Mapping[str, float]):
         profiles = [self, *others]
         if not all(isinstance(p, Profile) and p.convention == self.convention for p in others):
             raise ValueError(
-                f"The others must be profiles in the {self.convention} convention too."
+                f"The other profiles to plot must be in the {self.convention} convention too."
             )
         if names is not None and (isinstance(names, str) or len(names) != len(profiles)):
-            raise ValueError(f"names must be a list of {len(profiles)}, one for each profile.")
+            raise ValueError(
+                f"names must be a list of {len(profiles)} names, one for each profile."
+            )
         return plot_standings(self.convention, [p.standings for p in profiles], names, ax)
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""What a profile measures, under which convention, and the results that its measures share."""
+"""The types that all complexity measures share.
+
+A measure is a function from a `Subject`, the table being measured, to a number. A `Measure` adds
+how to read that number, and a `Convention` is a published set of measures.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.protocol import Backend, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.complexity.settings import DEFAULT_SETTINGS, ComplexitySettings
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
@@ -17,35 +22,40 @@ class Measure(NamedTuple):
     """How to compute a measure, and how to read it."""
 
     compute: Callable[["Subject"], float]
-    harder: Literal["high", "low"]
-    description: str
-    by_pairs: bool = False  # it takes every pair of classes
-    on_graph: bool = False  # it needs a bit for every pair of rows of a class
-    per_row: Callable[["Subject"], dict[str, NDArray]] | None = None  # the values behind it
+    harder: Literal["high", "low"]  # which values mean a harder problem
+    description: str  # shown to users beside the value
+    by_pairs: bool = False  # whether it is computed for every pair of classes
+    on_graph: bool = False  # whether it needs the neighbour graph, whose size is quadratic
+    per_row: Callable[["Subject"], dict[str, NDArray]] | None = (
+        None  # its `Profile.per_row` columns
+    )
 
 
 class Convention(NamedTuple):
-    """A set of measures, and its choices in the steps that conventions share."""
+    """A set of measures, with its choices in the steps where the conventions differ."""
 
     name: str
     measures: Mapping[str, Measure]
-    metric: str
-    gower: bool  # a Manhattan distance is reported as a mean over the columns
-    linear_cost: float  # C of the linear SVMs
-    standardizes: bool  # the columns of the linear SVMs; otherwise they are min-max scaled
-    synthetic_counts: Callable[[Indices], Indices]  # of each class, from the classes' sizes
-    mixes_by_column: bool  # each column of a synthetic row has its own weight
+    metric: str  # the default
+    gower: bool  # report Manhattan distances as a mean over the columns, as Gower's distance is
+    svm_c: float  # the linear SVMs' C
+    svm_standardizes: bool  # standardise the linear SVMs' columns, instead of min-max scaling them
+    equal_synthetic_counts: bool  # give all classes as many synthetic rows, whatever their sizes
+    interpolates_by_column: (
+        bool  # draw a weight for each column of a synthetic row, not one for all
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A table in its space, under one convention."""
+    """The table being measured, with the options of the call and a cache of shared results."""
 
-    space: Space
+    space: Space  # the table, scaled and ready for neighbour searches
     convention: Convention
     seed: int
-    most_pairs: int | None = None  # of classes, drawn at random, for the measures that average them
-    results: dict[tuple, Any] = field(default_factory=dict, init=False)
+    max_pairs: int | None = None  # average the F and L measures over this many random class pairs
+    settings: ComplexitySettings = DEFAULT_SETTINGS
+    results: dict[tuple, Any] = field(default_factory=dict, init=False)  # see `cached_result`
 
     @property
     def table(self) -> Table:
@@ -58,5 +68,8 @@ class Subject:
     @property
     @cached_result
     def features(self) -> EncodedRows:
-        """The columns as the F, L and T measures see them: compressed, but in their own units."""
+        """The numeric matrix for the F and L measures and the survey's T2 to T4.
+
+        Categories are encoded and extreme values are compressed, but the columns are not scaled.
+        """
         return self.table.features(self.space.scaling.unscaled())

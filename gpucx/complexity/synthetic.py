@@ -1,4 +1,8 @@
-"""Rows interpolated between two rows of one class, for N4 and L3. Both get the same draws."""
+"""Synthetic test rows for N4 and L3, each interpolated between two random rows of one class.
+
+Both measures use the same random draws. N4 interpolates the scaled rows that the neighbour search
+uses, and L3 the features of the linear SVMs. The rows are made a block at a time, and not stored.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -11,65 +15,78 @@ from gpucx.backends.rows import Rows
 from gpucx.complexity.subject import Subject
 from gpucx.progress import track
 
-_LEAST_CELLS, _MOST_CELLS = 2**18, 2**22  # in a block; between them, as many as the table has
-
-
-def equal_counts(sizes: Indices) -> Indices:
-    """As many synthetic rows as a class has on average, and at least 1,000."""
-    return np.full_like(sizes, max(1000, sizes.sum() // len(sizes)))
+# A block has as many values as the table, within these limits. They do not change the draws.
+_MIN_SYNTHETIC_BLOCK_VALUES = 2**18
+_MAX_SYNTHETIC_BLOCK_VALUES = 2**22
 
 
 def synthetic_counts(subject: Subject) -> Indices:
     """How many synthetic rows each class gets."""
-    return subject.convention.synthetic_counts(subject.table.sizes)
+    sizes = subject.table.sizes
+    if not subject.convention.equal_synthetic_counts:
+        return sizes
+    mean_size = sizes.sum() // len(sizes)
+    return np.full_like(sizes, max(subject.settings.min_synthetic_rows, mean_size))
 
 
 def map_synthetic_features(
     subject: Subject, job: Callable[[Backend, int, Array], Result]
 ) -> Iterator[Result]:
-    """``job(backend, class, rows)`` for blocks of rows, encoded like `subject.features`."""
-    rows = subject.features
-    for label, first, second, weights in _draws(subject, rows.encoding.sources, "L3"):
-        block = _interpolated(subject.backend, rows, first, second, weights)
-        yield backend_work(job)(subject.backend, label, block)
+    """Yield ``job(backend, label, rows)`` for blocks of rows encoded like `subject.features`."""
+    features = subject.features
+    for label, first, second, weights in _draw_parents(subject, features.encoding.sources, "L3"):
+        rows = _interpolate(subject.backend, features, first, second, weights)
+        yield backend_work(job)(subject.backend, label, rows)
 
 
 def synthetic_points(subject: Subject) -> Iterator[tuple[int, Array]]:
-    """Yield (class, rows) in the subject's space. A row takes the category of its nearer parent."""
-    points, pattern = subject.space.points, subject.space.pattern
-    for label, first, second, weights in _draws(subject, points.sources, "N4"):
+    """Yield (label, rows) for blocks of rows encoded like those of the neighbour search."""
+    points = subject.space.points
+    pattern = subject.space.pattern
+    for label, first, second, weights in _draw_parents(subject, points.sources, "N4"):
         if points.metric.nominal:
+            # Category codes cannot be blended, so a row takes the category of its nearer parent.
             weights = np.where(points.nominal, weights > 0.5, weights)
-        parents = pattern[first], pattern[second]
-        yield label, _interpolated(subject.backend, points.rows, *parents, weights)
+        rows = _interpolate(subject.backend, points.rows, pattern[first], pattern[second], weights)
+        yield label, rows
 
 
-def _draws(
+def _draw_parents(
     subject: Subject, sources: Indices, description: str
 ) -> Iterator[tuple[int, Indices, Indices, Floats]]:
-    """Blocks of a class, two of its rows, and the second one's weight in each encoded column."""
-    rng, table = np.random.default_rng(subject.seed), subject.table
-    by_column = subject.convention.mixes_by_column
-    cells = min(_MOST_CELLS, max(_LEAST_CELLS, table.cells.size))
+    """Yield blocks of (label, first parents, second parents, weights of the second parents).
+
+    `sources` gives the user's column behind each encoded column. Weights are drawn for the user's
+    columns, so that the draws are the same under every encoding.
+    """
+    rng = np.random.default_rng(subject.seed)
+    table = subject.table
+    block_values = max(_MIN_SYNTHETIC_BLOCK_VALUES, table.cells.size)
+    block_rows = min(_MAX_SYNTHETIC_BLOCK_VALUES, block_values) // len(sources)
     counts = synthetic_counts(subject)
     for label, count in track(enumerate(counts), len(counts), description):
         members = table.target.members[label]
         first = rng.integers(len(members), size=count)
+        # A step of at least 1 makes the parents differ, unless the class has only one row.
         second = (first + rng.integers(1, max(len(members), 2), size=count)) % len(members)
-        for part in spans(count, cells // len(sources)):
-            weights = rng.random((part.stop - part.start, table.width if by_column else 1))
-            weights = weights.take(sources, axis=1) if by_column else weights
-            yield label, members[first[part]], members[second[part]], weights
+        for block in spans(count, block_rows):
+            n_rows = block.stop - block.start
+            if subject.convention.interpolates_by_column:
+                weights = rng.random((n_rows, table.width)).take(sources, axis=1)
+            else:
+                weights = rng.random((n_rows, 1))
+            yield label, members[first[block]], members[second[block]], weights
 
 
-def _interpolated(
+def _interpolate(
     backend: Backend, rows: Rows, first: Indices, second: Indices, weights: Floats
 ) -> Array:
+    """The points that lie `weights` of the way from ``rows[first]`` to ``rows[second]``."""
     result = backend.xp.empty((len(first), rows.shape[1]))
 
-    def fill(backend: Backend, part: slice) -> None:
-        start = rows[first[part]]
-        result[part] = (rows[second[part]] - start) * backend.asarray(weights[part]) + start
+    def fill(backend: Backend, block: slice) -> None:
+        start = rows[first[block]]
+        result[block] = (rows[second[block]] - start) * backend.asarray(weights[block]) + start
 
     backend.map_blocks(fill, len(first), 8 * rows.shape[1], "Interpolating rows")
     return result

@@ -1,4 +1,8 @@
-"""Whether filtering is likely to help, read off a table's complexity."""
+"""Predict whether each noise filter will help 1-NN on a table, without running the filters.
+
+The table's complexity is measured, and the rules of a `Study` are applied to it. The advice also
+says when the table is unlike those that the rules were learned from.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -10,35 +14,41 @@ from gpucx.backends import BackendLike
 from gpucx.complexity import Profile, profile
 from gpucx.complexity.catalog import CLASSIC
 from gpucx.data.table import Table
-from gpucx.efficacy.rules import EDITING_GAIN, Study, extent_of, predictors_of
+from gpucx.efficacy.rules import (
+    EDITING_GAIN,
+    Study,
+    describe_measure,
+    format_points,
+    predictor_values,
+    table_size_values,
+)
+from gpucx.efficacy.settings import DEFAULT_SETTINGS
 
-_MOST_ROWS = 10_000
-_MOST_CLASSES = 50  # for the F and L measures, which take every pair of them
-_ROW_REACH = 10  # the study samples its problems down, so rows may exceed theirs by this factor
-_EXTENTS = {
+# How messages name each of `table_size_values`.
+_SIZE_NAMES = {
     "rows": "The number of rows",
     "columns": "The number of columns",
     "classes": "The number of classes",
-    "imbalance": "The ratio of the largest class to the smallest",
+    "imbalance": "The size ratio of the largest class to the smallest",
 }
 
 
 @dataclass(frozen=True)
 class Advice:
-    """What the rules say of one filter.
+    """The advice on one filter.
 
     Attributes
     ----------
     recommended : bool
         Whether the filter is expected to give 1-NN a significant gain.
     rule : str
-        The rule that fired, in plain words.
+        The rule that applies to this table, in plain words.
     confidence : float
-        That rule's precision on held-out data sets.
+        How often that rule was right on data sets that it was not learned from.
     expected_gain : float
-        The filter's mean gain in balanced accuracy on the study's problems under that rule.
+        The filter's mean gain in balanced accuracy on the study's problems where that rule applies.
     reason : str
-        This table's values that made the rule fire, as a clause.
+        Why the rule applies, with this table's values, as a clause.
     """
 
     recommended: bool
@@ -50,17 +60,17 @@ class Advice:
 
 @dataclass(frozen=True, eq=False)
 class Recommendations(Mapping[str, Advice]):
-    """`Advice` for each filter, by name, from the one whose rules gained most on held-out data.
+    """`Advice` for each filter by name, ordered by how much following it gained in validation.
 
     Attributes
     ----------
     best : str or None
         The first filter that is recommended.
     summary : str
-        The advice in a sentence, with the value that decided it, and how far to trust it.
+        The advice in a few sentences: what to do, why, and how reliable that is.
     outside : tuple of str
-        A sentence for each way in which the table lies outside the range that the rules were
-        learned on. If there is any, trust `measure` over the advice.
+        A sentence for each way in which the table is unlike those that the rules were learned from.
+        If there is any, check the advice with `measure`.
     backend : str
         Where the measures were computed.
     """
@@ -75,24 +85,35 @@ class Recommendations(Mapping[str, Advice]):
 
     @property
     def summary(self) -> str:
-        leading, helped = self[self.best or next(iter(self))], "a nearest-neighbour classifier"
-        claim = (
-            f"Filtering is likely to help {helped}, and {self.best} most"
-            if self.best
-            else f"No filter is likely to help {helped}"
-        )
-        trust = (
-            "That is only a hint, as this table is unlike those that the rule was learned on."
-            if self.outside
-            else f"On other data sets that rule was right {leading.confidence:.0%} of the time."
-        )
-        return f"{claim}: {leading.reason}. {trust}"
+        helped = "a nearest-neighbour classifier"
+        if self.best:
+            advice = self[self.best]
+            conclusion = (
+                f"Filtering is likely to help {helped}, and the best choice is {self.best}."
+            )
+        else:
+            advice = next(iter(self.values()))
+            conclusion = f"No filter is likely to help {helped}."
+        reason = f"{advice.reason[0].upper()}{advice.reason[1:]}."
+        if self.outside:
+            reliability = (
+                "Take this only as a hint, because this table is unlike those that the advice was "
+                "learned from."
+            )
+        else:
+            reliability = (
+                f"On other data sets, this advice was right {advice.confidence:.0%} of the time."
+            )
+        return f"{conclusion} {reason} {reliability}"
 
     def to_dict(self) -> dict[str, Any]:
         """JSON values: ``summary``, ``filters`` (name to advice), ``best`` and ``outside``."""
-        filters = {name: asdict(advice) for name, advice in self.items()}
-        verdict = {"summary": self.summary, "best": self.best, "outside": list(self.outside)}
-        return verdict | {"filters": filters}
+        return {
+            "summary": self.summary,
+            "best": self.best,
+            "outside": list(self.outside),
+            "filters": {name: asdict(advice) for name, advice in self.items()},
+        }
 
     def __getitem__(self, name: str) -> Advice:
         return self._advice[name]
@@ -117,19 +138,19 @@ def advise(
 ) -> Recommendations:
     """Say, for each filter, whether it is likely to help 1-NN on this table.
 
-    Only the measures that the rules read are computed, on at most 10,000 rows; and if they include
-    an F or L measure, on the 50 largest classes.
+    Only the measures that the rules use are computed, on a sample of at most 10,000 rows. If they
+    include an F or L measure, only the 50 largest classes are measured.
 
     Parameters
     ----------
     X : array-like or DataFrame of shape (n, d)
-        The features. Nominal columns and missing cells are welcome.
+        The features. It may have nominal columns and missing values.
     y : array-like of shape (n,)
         The labels, of two classes or more.
     study : Study, optional
         Rules of your own, from `run_study` or `Study.load`.
     metric, scale
-        As the filter will have them. The rules were learned with the defaults.
+        The values that you will give the filter. The rules were learned with the defaults.
     random_state : int, Generator or None
         Seeds the sample and the random measures.
     backend : {"auto", "cpu", "cuda"} or Backend
@@ -158,9 +179,11 @@ def advise(
     """
     study = study or Study.load()
     table = Table.of(X, y)
-    sizes, measures = table.sizes, _measures_for(study)
-    if len(sizes) > _MOST_CLASSES and any(CLASSIC.measures[name].by_pairs for name in measures):
-        largest = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
+    class_sizes = table.sizes
+    measures = _measures_needed(study)
+    max_classes = DEFAULT_SETTINGS.max_advice_classes
+    if len(class_sizes) > max_classes and any(CLASSIC.measures[name].by_pairs for name in measures):
+        largest = np.argsort(-class_sizes, kind="stable")[:max_classes]
         table = table.take(np.flatnonzero(np.isin(table.labels, largest)))
     measured = profile(
         table,
@@ -168,12 +191,13 @@ def advise(
         measures=measures,
         metric=metric,
         scale=scale,
-        sample=max(_MOST_ROWS, len(sizes)),
+        sample=max(DEFAULT_SETTINGS.max_advice_rows, len(class_sizes)),
         random_state=random_state,
         backend=backend,
         verbose=verbose,
     )
-    return advise_from(replace(measured, class_sizes=sizes), study=study)
+    # Compare the whole table with the study's, not the part of it that was measured.
+    return advise_from(replace(measured, class_sizes=class_sizes), study=study)
 
 
 def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendations:
@@ -182,7 +206,7 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
     Parameters
     ----------
     profile : Profile
-        In the classic convention, with all the measures that the rules read.
+        In the classic convention, with all the measures that the rules use.
     study : Study, optional
         Rules of your own.
 
@@ -197,33 +221,49 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
     True
     """
     study = study or Study.load()
-    read = _predictors_read(study)
-    values = extent_of(profile.class_sizes, profile.n_columns) | predictors_of(profile)
-    if profile.convention != "classic" or not values.keys() >= set(read):
-        needed = ", ".join(_measures_for(study))
-        raise ValueError(f"The rules need a classic profile with the measures {needed}.")
-    advice = {
-        name: Advice(rule.recommended, str(rule), rule.precision, rule.gain, rule.reason(values))
-        for name in sorted(study.rules, key=lambda name: -study.validation[name]["gain_by_rules"])
-        for rule in study.rules[name]
-        if all(condition.holds(values) for condition in rule.conditions)
-    }
+    predictors = _predictors_used(study)
+    values = table_size_values(profile) | predictor_values(profile)
+    if profile.convention != "classic" or not values.keys() >= set(predictors):
+        needed = ", ".join(_measures_needed(study))
+        raise ValueError(
+            f"To give advice, the rules need a classic profile that includes {needed}. Call "
+            "advise(X, y), which computes what they need."
+        )
+
+    advice = {}
+    for name in sorted(study.rules, key=lambda name: -study.validation[name]["gain_by_rules"]):
+        for rule in study.rules[name]:
+            if all(condition.holds(values) for condition in rule.conditions):
+                advice[name] = Advice(
+                    rule.recommended, str(rule), rule.precision, rule.gain, rule.reason(values)
+                )
+
     outside = []
-    for name in [*_EXTENTS, *read]:
+    for name in [*_SIZE_NAMES, *predictors]:
         low, high = study.ranges[name]
-        if not low <= values[name] <= high * (_ROW_REACH if name == "rows" else 1):
-            outside.append(
-                f"{_EXTENTS.get(name, name)} is {values[name]:,.6g}, but the rules were learned "
-                f"between {low:,.4g} and {high:,.4g}."
-            )
+        max_value = high * DEFAULT_SETTINGS.max_row_ratio if name == "rows" else high
+        if not low <= values[name] <= max_value:
+            outside.append(_describe_out_of_range(name, values[name], low, high))
     return Recommendations(advice, tuple(outside), profile.backend)
 
 
-def _measures_for(study: Study) -> list[str]:
-    """What a profile must be asked for. The editing gain comes with N3."""
-    return sorted({*_predictors_read(study), "N3"} - {EDITING_GAIN})
+def _describe_out_of_range(name: str, value: float, low: float, high: float) -> str:
+    """A sentence that compares one of a table's values with its range in the study."""
+    if name == EDITING_GAIN:
+        observation = f"The gain in the quick trial is {format_points(value)} percentage points"
+        study_range = f"{format_points(low)} to {format_points(high)}"
+    else:
+        observation = f"{_SIZE_NAMES.get(name) or describe_measure(name)} is {value:,.6g}"
+        study_range = f"{low:,.4g} to {high:,.4g}"
+    return f"{observation}, but in the tables that the advice was learned from it is {study_range}."
 
 
-def _predictors_read(study: Study) -> list[str]:
-    rules = [rule for rules in study.rules.values() for rule in rules]
+def _measures_needed(study: Study) -> list[str]:
+    """The measures to compute for a study's rules. N3 also gives the editing gain."""
+    return sorted({*_predictors_used(study), "N3"} - {EDITING_GAIN})
+
+
+def _predictors_used(study: Study) -> list[str]:
+    """The measures, and perhaps the editing gain, that any of a study's rules tests."""
+    rules = [rule for filter_rules in study.rules.values() for rule in filter_rules]
     return sorted({condition.measure for rule in rules for condition in rule.conditions})

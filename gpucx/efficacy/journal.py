@@ -1,33 +1,39 @@
-"""The file of solved problems from which a study resumes: a heading, then one JSON line each."""
+"""The journal: a file of finished problems, from which an interrupted study resumes.
+
+It has a header line, and then one line of JSON, ``[gpucx version, result]``, for each problem.
+"""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 
 from gpucx import __version__
-from gpucx.efficacy.problems import Record
+from gpucx.efficacy.problems import ProblemResult
 
-_HEADING = b"gpucx study journal"
+_JOURNAL_HEADER = b"gpucx study journal"
 
 
-def open_journal(path: Path) -> dict[str, Record]:
-    """Start the journal if it is new; return what this version of gpucx has recorded, by key."""
+def open_journal(path: Path) -> dict[str, ProblemResult]:
+    """Return the results that this version of gpucx has recorded, by key. Create a missing file."""
     content = path.read_bytes() if path.exists() else b""
-    if content and not content.startswith(_HEADING):
-        raise ValueError(f"{path} is not a study journal, so it is left alone. Name another file.")
+    if content and not content.startswith(_JOURNAL_HEADER):
+        raise ValueError(
+            f"{path} already exists and is not a study journal, so it was not changed. Choose "
+            "another file name."
+        )
     if not content:
-        path.write_bytes(_HEADING)
-    records = {}
+        path.write_bytes(_JOURNAL_HEADER)
+    results = {}
     for line in content.splitlines()[1:]:
-        # A kill can cut a line short. That problem is solved again.
+        # If the study was killed while writing a line, skip it, so that the problem is run again.
         with suppress(ValueError):
-            version, record = json.loads(line)
+            version, result = json.loads(line)
             if version == __version__:
-                records[record["key"]] = record
-    return records
+                results[result["key"]] = result
+    return results
 
 
-def append(path: Path, record: Record) -> None:
-    """Add a record, on a new line even if the last was cut short."""
+def append_to_journal(path: Path, result: ProblemResult) -> None:
+    """Record one result. The newline comes first, in case the previous line was cut short."""
     with path.open("a", encoding="utf-8") as file:
-        file.write("\n" + json.dumps([__version__, record]))
+        file.write("\n" + json.dumps([__version__, result]))

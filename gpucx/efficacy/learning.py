@@ -1,129 +1,160 @@
-"""From solved problems to rules: a small tree per filter, validated on sources it never saw."""
+"""Learn, from the study's results, rules that predict whether each filter helps.
+
+Each filter gets a small decision tree on the problems' complexity measures, and each leaf becomes
+a rule. Problems made from one data file resemble each other, so the trees are validated by leaving
+out one whole file at a time.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Floats
-from gpucx.efficacy.problems import Record
+from gpucx.backends.protocol import Flags, Floats
+from gpucx.efficacy.problems import ProblemResult
 from gpucx.efficacy.rules import EDITING_GAIN, PREDICTORS, Condition, Rule, Study
+from gpucx.efficacy.settings import DEFAULT_SETTINGS, EfficacySettings
 
-_DEPTH = 3
-_LEAST_BITS = 0.06  # per problem, that a rule's test must gain; weaker ones fit a few sources only
-_SMALLEST_LEAF = 0.05
-_LARGEST = float(np.finfo(np.float32).max)  # stands for an infinite measure
+_INFINITY_STAND_IN = float(np.finfo(np.float32).max)  # JSON cannot store an infinite measure
 
-Flags = NDArray[np.bool_]
-Columns = dict[str, Floats]  # each measure, over the problems
+PredictorColumns = dict[str, Floats]  # each predictor's value in every problem
 
 
 class _Leaf(NamedTuple):
-    path: tuple[Condition, ...]
+    """A leaf of a filter's tree."""
+
+    path: tuple[Condition, ...]  # from the root
     recommended: bool
 
-    def covers(self, columns: Columns) -> Flags:
-        everything = np.ones(len(columns["F1"]), np.bool_)
-        return np.all([everything, *(step.holds(columns) for step in self.path)], axis=0)
+    def covers(self, columns: PredictorColumns) -> Flags:
+        """Which problems reach this leaf."""
+        reaches = np.ones(len(columns["F1"]), np.bool_)
+        for condition in self.path:
+            reaches &= condition.holds(columns)
+        return reaches
 
 
-def learn(
-    records: Sequence[Record], filters: Sequence[str], skipped: dict[str, str], backend: str
+def learn_rules(
+    results: Sequence[ProblemResult],
+    filters: Sequence[str],
+    skipped: dict[str, str],
+    backend: str,
+    settings: EfficacySettings = DEFAULT_SETTINGS,
 ) -> Study:
-    """Each filter's rules, their record on held-out sources, and the ranking of the measures."""
+    """Fit and validate each filter's rules. `skipped` and `backend` are only recorded."""
     columns = {
-        name: np.minimum([record["measures"][name] for record in records], _LARGEST)
+        name: np.minimum([result["measures"][name] for result in results], _INFINITY_STAND_IN)
         for name in PREDICTORS
     }
-    measures = {name: values for name, values in columns.items() if name != EDITING_GAIN}
-    names, sources = np.unique([record["source"] for record in records], return_inverse=True)
-    holdouts = sources == np.arange(len(names))[:, None]
-    rules, validation = {}, {}
-    use = Counter(dict.fromkeys(measures, 0))
+    # The paper's method is the baseline: the classic measures alone, and no minimum gain.
+    paper_columns = {name: values for name, values in columns.items() if name != EDITING_GAIN}
+    paper_settings = replace(settings, min_information_gain=0)
+    sources, source_of_problem = np.unique([r["source"] for r in results], return_inverse=True)
+    test_masks = source_of_problem == np.arange(len(sources))[:, None]
+
+    rules = {}
+    validation = {}
+    measure_use = Counter(dict.fromkeys(paper_columns, 0))
     for name in filters:
-        helps = np.array([record["helps"][name] for record in records])
-        gains = np.array([record["gains"][name] for record in records])
-        majority = np.array([helps[~held].mean() > 0.5 for held in holdouts])[sources]
-        advised, _ = _hold_out(columns, helps, holdouts, _LEAST_BITS)
-        by_measures, leaves = _hold_out(measures, helps, holdouts, least_bits=0)
+        helps = np.array([result["helps"][name] for result in results])
+        gains = np.array([result["gains"][name] for result in results])
+        majority = np.array([helps[~test].mean() > 0.5 for test in test_masks])[source_of_problem]
+        predicted, _ = _cross_validate(columns, helps, test_masks, settings)
+        paper_predicted, leaves = _cross_validate(paper_columns, helps, test_masks, paper_settings)
         for leaf in leaves:
-            # The earlier a tree tests a measure, the more problems meet the test.
-            use.update({step.measure: int(leaf.covers(measures).sum()) for step in leaf.path})
+            # Weighted by problems, so that a measure tested near the root counts for more.
+            n_problems = int(leaf.covers(paper_columns).sum())
+            measure_use.update({condition.measure: n_problems for condition in leaf.path})
         rules[name] = [
-            _rule(leaf, leaf.covers(columns), advised, helps, gains)
-            for leaf in _grow(columns, helps, _LEAST_BITS)
+            _make_rule(leaf, leaf.covers(columns), predicted, helps, gains)
+            for leaf in _fit_tree(columns, helps, settings)
         ]
         scores = {
-            "accuracy": advised == helps,
+            "accuracy": predicted == helps,
             "majority_accuracy": majority == helps,
-            "measures_only_accuracy": by_measures == helps,
-            "gain_by_rules": gains * advised,
+            "measures_only_accuracy": paper_predicted == helps,
+            "gain_by_rules": gains * predicted,
             "gain_always": gains,
             "gain_never": np.zeros(1),
             "gain_best": np.maximum(gains, 0),
         }
-        validation[name] = {key: round(float(each.mean()), 5) for key, each in scores.items()}
-    sizes = {key: np.array([r["extent"][key] for r in records]) for key in records[0]["extent"]}
+        validation[name] = {key: round(float(values.mean()), 5) for key, values in scores.items()}
+
+    sizes = {key: np.array([r["extent"][key] for r in results]) for key in results[0]["extent"]}
     ranges = {
-        key: [each.min().item(), each.max().item()] for key, each in (sizes | columns).items()
+        key: [values.min().item(), values.max().item()] for key, values in (sizes | columns).items()
     }
-    ranking = [name for name, _ in use.most_common()]
-    return Study(rules, validation, ranking, ranges, len(records), names.tolist(), skipped, backend)
+    ranking = [name for name, _ in measure_use.most_common()]
+    return Study(
+        rules, validation, ranking, ranges, len(results), sources.tolist(), skipped, backend
+    )
 
 
-def _hold_out(
-    columns: Columns, helps: Flags, holdouts: Flags, least_bits: float
+def _cross_validate(
+    columns: PredictorColumns, helps: Flags, test_masks: Flags, settings: EfficacySettings
 ) -> tuple[Flags, list[_Leaf]]:
-    """Each problem's advice from a tree that never saw its source, and all those trees' leaves."""
-    advised, leaves = np.zeros_like(helps), []
-    for held in holdouts:
-        seen = {name: values[~held] for name, values in columns.items()}
-        for leaf in _grow(seen, helps[~held], least_bits):
-            advised[held & leaf.covers(columns)] = leaf.recommended
+    """Predict each problem from a tree fitted without its file. Also return those trees' leaves."""
+    predicted = np.zeros_like(helps)
+    leaves = []
+    for is_test in test_masks:
+        training_columns = {name: values[~is_test] for name, values in columns.items()}
+        for leaf in _fit_tree(training_columns, helps[~is_test], settings):
+            predicted[is_test & leaf.covers(columns)] = leaf.recommended
             leaves.append(leaf)
-    return advised, leaves
+    return predicted, leaves
 
 
-def _grow(columns: Columns, helps: Flags, least_bits: float) -> list[_Leaf]:
-    """The leaves of an entropy tree, after dropping every test that cannot change the advice."""
+def _fit_tree(columns: PredictorColumns, helps: Flags, settings: EfficacySettings) -> list[_Leaf]:
+    """The leaves of an entropy tree. A subtree whose leaves all agree becomes one leaf."""
     from sklearn.tree import DecisionTreeClassifier
 
-    # The tree works in float32, which cannot tell F2's tiny values apart, so it gets their ranks.
-    levels, ranks = zip(*(np.unique(c, return_inverse=True) for c in columns.values()), strict=True)
+    # scikit-learn's trees use float32, in which F2's tiny values are all 0. So fit on the ranks.
+    distinct_values, ranks = zip(
+        *(np.unique(values, return_inverse=True) for values in columns.values()), strict=True
+    )
     model = DecisionTreeClassifier(
         criterion="entropy",
-        max_depth=_DEPTH,
-        min_impurity_decrease=least_bits,
-        min_samples_leaf=_SMALLEST_LEAF,
+        max_depth=settings.max_tree_depth,
+        min_impurity_decrease=settings.min_information_gain,
+        min_samples_leaf=settings.min_leaf_share,
         random_state=0,
     )
     tree = model.fit(np.column_stack(ranks), helps).tree_
 
-    def leaves(node: int, path: tuple[Condition, ...]) -> list[_Leaf]:
-        here = [_Leaf(path, bool(model.classes_[tree.value[node].argmax()]))]
+    def leaves_under(node: int, path: tuple[Condition, ...]) -> list[_Leaf]:
+        as_leaf = [_Leaf(path, bool(model.classes_[tree.value[node].argmax()]))]
         if tree.children_left[node] < 0:
-            return here
-        feature, rank = tree.feature[node], int(tree.threshold[node])
-        name, cut = list(columns)[feature], _between(*levels[feature][rank : rank + 2])
-        below = leaves(tree.children_left[node], (*path, Condition(name, False, cut)))
-        above = leaves(tree.children_right[node], (*path, Condition(name, True, cut)))
-        return here if len({leaf.recommended for leaf in below + above}) == 1 else below + above
+            return as_leaf
+        feature = tree.feature[node]
+        name = list(columns)[feature]
+        rank = int(tree.threshold[node])
+        threshold = _short_threshold(*distinct_values[feature][rank : rank + 2])
+        leaves = [
+            *leaves_under(tree.children_left[node], (*path, Condition(name, False, threshold))),
+            *leaves_under(tree.children_right[node], (*path, Condition(name, True, threshold))),
+        ]
+        return as_leaf if len({leaf.recommended for leaf in leaves}) == 1 else leaves
 
-    return leaves(0, ())
-
-
-def _between(low: float, high: float) -> float:
-    """A short number that parts two values."""
-    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(2, 17))
-    return next((cut for cut in rounded if low <= cut < high), float(low))
+    return leaves_under(0, ())
 
 
-def _rule(leaf: _Leaf, covered: Flags, advised: Flags, helps: Flags, gains: Floats) -> Rule:
-    # A later test of a measure on the same side is the tighter one.
-    conditions = tuple({(step.measure, step.above): step for step in leaf.path}.values())
-    right = helps[covered & (advised == leaf.recommended)] == leaf.recommended
-    precision = round((int(right.sum()) + 1) / (len(right) + 2), 3)
-    gain = round(float(gains[covered].mean()), 5)
-    return Rule(conditions, leaf.recommended, precision, gain, int(covered.sum()))
+def _short_threshold(low: float, high: float) -> float:
+    """A number with few digits that is at least `low` and below `high`."""
+    midpoints = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(2, 17))
+    return next((midpoint for midpoint in midpoints if low <= midpoint < high), float(low))
+
+
+def _make_rule(leaf: _Leaf, covered: Flags, predicted: Flags, helps: Flags, gains: Floats) -> Rule:
+    """A leaf as a rule, scored by the cross-validated predictions for the problems it covers."""
+    # Of two conditions on the same measure and side, the later is the tighter, so keep only that.
+    conditions = {(condition.measure, condition.above): condition for condition in leaf.path}
+    is_correct = helps[covered & (predicted == leaf.recommended)] == leaf.recommended
+    return Rule(
+        conditions=tuple(conditions.values()),
+        recommended=leaf.recommended,
+        precision=round((int(is_correct.sum()) + 1) / (len(is_correct) + 2), 3),
+        gain=round(float(gains[covered].mean()), 5),
+        problems=int(covered.sum()),
+    )

@@ -1,4 +1,9 @@
-"""The study's problems: cut from each data file, given noise, and tried with every filter."""
+"""Make the study's classification problems from data files, and run the filters on them.
+
+A file gives several problems: a few choices of classes, each without noise and with several rates
+of feature noise and of label noise. Running a problem records its complexity measures and each
+filter's gain, which learning.py then turns into rules.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -16,111 +21,123 @@ from gpucx.complexity import profile
 from gpucx.data import add_feature_noise, add_label_noise, read_table
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
-from gpucx.efficacy.gain import FOLDS, REPEATS, GainEstimator, draw_test_folds
-from gpucx.efficacy.rules import extent_of, predictors_of
+from gpucx.efficacy.gain import GainEstimator, draw_test_folds
+from gpucx.efficacy.rules import predictor_values, table_size_values
+from gpucx.efficacy.settings import DEFAULT_SETTINGS, EfficacySettings
 from gpucx.errors import silenced_warnings
 from gpucx.filters import FILTERS
 from gpucx.geometry.space import Space
-
-SHARES = (0.05, 0.10, 0.15)
-NOISES = [("no", 0.0), *((kind, share) for kind in ("attribute", "class") for share in SHARES)]
-_PAIRS = 2
-_SMALLEST_CLASS = FOLDS
 
 
 class Problem(NamedTuple):
     """Some rows of a data file, and the noise to add to them."""
 
-    source: str
+    source: str  # the file's name
     name: str
-    key: str  # a digest of all that decides the rows, which also seeds every draw
+    key: str  # a hash of everything that defines the problem, which also seeds its random draws
     X: pd.DataFrame
-    codes: Indices
-    noise: str
-    share: float
+    labels: Indices
+    noise_kind: str  # "no", "attribute" or "class"
+    noise_rate: float
 
 
-class Record(TypedDict):
-    """A solved problem, as the journal keeps it."""
+class ProblemResult(TypedDict):
+    """What running a problem gives, in the form that the journal stores."""
 
     key: str
     source: str
     name: str
-    measures: dict[str, float]
-    extent: dict[str, float]
-    gains: dict[str, float]
-    helps: dict[str, bool]
+    measures: dict[str, float]  # see `predictor_values`
+    extent: dict[str, float]  # see `table_size_values`
+    gains: dict[str, float]  # by filter
+    helps: dict[str, bool]  # by filter: whether its gain is significant
 
 
-def problems_of(path: Path, max_rows: int, seed: int) -> list[Problem]:
-    """Every problem that a data file gives, or a ValueError that says why it gives none."""
+def make_problems(
+    path: Path, max_rows: int, seed: int, settings: EfficacySettings = DEFAULT_SETTINGS
+) -> list[Problem]:
+    """All the problems of one data file. If it gives none, a ValueError says why."""
     X, y = read_table(path)
-    codes = Table.of(X, y, text=False).labels
+    labels = Table.of(X, y, text=False).labels
     with path.open("rb") as file:
-        origin = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {max_rows} {seed}"
-    rng = _generator(_digest(origin))
+        file_key = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {max_rows} {seed}"
+    rng = _rng_from_hash(_hash_text(file_key))
+    noises = [("no", 0.0)]
+    noises += [(kind, rate) for kind in ("attribute", "class") for rate in settings.noise_rates]
+
     problems = []
-    for task, groups in _groupings(np.bincount(codes), rng):
-        rows = np.flatnonzero(groups[codes] >= 0)
-        rows = rows[stratified_sample(groups[codes[rows]], max_rows, rng)]
-        part = X.iloc[rows], groups[codes[rows]]
-        for noise, share in NOISES:
-            name = f"{task}, {share:.0%} {noise} noise" if share else task
-            key = _digest(f"{origin} {name}")
-            problems.append(Problem(path.name, name, key, *part, noise, share))
+    for task, label_map in _label_maps(np.bincount(labels), rng, settings):
+        new_labels = label_map[labels]
+        rows = np.flatnonzero(new_labels >= 0)
+        rows = rows[stratified_sample(new_labels[rows], max_rows, rng)]
+        X_task, y_task = X.iloc[rows], new_labels[rows]
+        for kind, rate in noises:
+            name = f"{task}, {rate:.0%} {kind} noise" if rate else task
+            key = _hash_text(f"{file_key} {name}")
+            problems.append(Problem(path.name, name, key, X_task, y_task, kind, rate))
     if not problems:
-        raise ValueError(f"It has no two classes of at least {_SMALLEST_CLASS} rows.")
+        raise ValueError(
+            f"It does not have two classes of at least {settings.min_class_rows} rows."
+        )
     return problems
 
 
-def solve(backend: Backend, problem: Problem, filters: tuple[str, ...]) -> Record:
-    """Measure a problem's complexity, and each filter's gain on it."""
-    rng = _generator(problem.key)
+def run_problem(
+    backend: Backend,
+    problem: Problem,
+    filters: tuple[str, ...],
+    settings: EfficacySettings = DEFAULT_SETTINGS,
+) -> ProblemResult:
+    """Add the problem's noise, and then measure its complexity and each filter's gain."""
+    rng = _rng_from_hash(problem.key)
     X: Any = problem.X
-    codes = problem.codes
-    if problem.noise == "attribute":
-        X = add_feature_noise(X, problem.share, random_state=rng)
-    elif problem.noise == "class":
-        codes = add_label_noise(codes, problem.share, random_state=rng)
-    table = Table.of(X, codes)
-    estimator = GainEstimator(
-        Space(backend, table, EUCLIDEAN, "auto"), draw_test_folds(codes, FOLDS, REPEATS, rng)
-    )
-    # Noise and sampling bring about lone and vanishing classes, in problems that no user sees.
+    labels = problem.labels
+    if problem.noise_kind == "attribute":
+        X = add_feature_noise(X, problem.noise_rate, random_state=rng)
+    elif problem.noise_kind == "class":
+        labels = add_label_noise(labels, problem.noise_rate, random_state=rng)
+    table = Table.of(X, labels)
+    space = Space(backend, table, EUCLIDEAN, "auto")
+    test_folds = draw_test_folds(labels, settings.folds, settings.repeats, rng)
+    estimator = GainEstimator(space, test_folds, settings)
+    # Noise and sampling can leave a class tiny. Warnings about that would not be about the user's
+    # own data.
     with silenced_warnings():
         measures = profile(table, None, backend=backend)
-        results = {name: estimator.gain(FILTERS[name]()) for name in filters}
-    return Record(
+        gains = {name: estimator.gain(FILTERS[name]()) for name in filters}
+    return ProblemResult(
         key=problem.key,
         source=problem.source,
         name=problem.name,
-        measures=predictors_of(measures),
-        extent=extent_of(measures.class_sizes, measures.n_columns),
-        gains={name: result.gain for name, result in results.items()},
-        helps={name: result.helps for name, result in results.items()},
+        measures=predictor_values(measures),
+        extent=table_size_values(measures),
+        gains={name: gain.gain for name, gain in gains.items()},
+        helps={name: gain.helps for name, gain in gains.items()},
     )
 
 
-def _groupings(counts: Indices, rng: np.random.Generator) -> Iterator[tuple[str, Indices]]:
-    """Ways to make a problem of a file's classes: each class's new label, or -1 to leave it out."""
-    usable = np.flatnonzero(counts >= _SMALLEST_CLASS)
+def _label_maps(
+    class_sizes: Indices, rng: np.random.Generator, settings: EfficacySettings
+) -> Iterator[tuple[str, Indices]]:
+    """Yield each task's name, and each class's label in that task, or -1 to leave the class out."""
+    usable = np.flatnonzero(class_sizes >= settings.min_class_rows)
 
-    def grouping(classes: Any, labels: Any) -> Indices:
-        groups = np.full(len(counts), -1)
-        groups[list(classes)] = labels
-        return groups
+    def label_map(classes: Any, new_labels: Any) -> Indices:
+        mapping = np.full(len(class_sizes), -1)
+        mapping[list(classes)] = new_labels
+        return mapping
 
     pairs = list(combinations(usable, 2))
-    for first, second in rng.permutation(pairs)[:_PAIRS]:
-        yield f"class {first} against {second}", grouping((first, second), (0, 1))
+    for first, second in rng.permutation(pairs)[: settings.class_pairs_per_file]:
+        yield f"class {first} against {second}", label_map((first, second), (0, 1))
     if len(usable) > 2:
-        yield "classes merged into two", grouping(usable, rng.permutation(len(usable)) % 2)
-        yield "all classes", grouping(usable, usable)
+        yield "classes merged into two", label_map(usable, rng.permutation(len(usable)) % 2)
+        yield "all classes", label_map(usable, usable)
 
 
-def _digest(text: str) -> str:
+def _hash_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _generator(digest: str) -> np.random.Generator:
+def _rng_from_hash(digest: str) -> np.random.Generator:
     return np.random.default_rng(int(digest, 16))

@@ -1,4 +1,4 @@
-"""A profile and the advice that follows from it, as a page."""
+"""The HTML report of `gpucx profile`: a table's complexity measures and the advice on filters."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from gpucx.pages.overview import Overview, RowMap
 
 def profile_page(
     table: Table,
-    measured: Profile,
+    profile: Profile,
     advice: Recommendations,
     *,
     metric: str | None,
@@ -29,19 +29,27 @@ def profile_page(
     title: str,
     notes: Sequence[str],
 ) -> str:
-    """For a dense table that was profiled with this metric and scale, and its rows' numbers."""
-    overview, rows = Overview.of(table), measured.per_row.index.to_numpy()
-    places = table.target.codes[rows]
-    distance = check_metric(metric or CONVENTIONS[measured.convention].metric)
-    space = Space(CpuBackend(), table.take(rows).without_left_out(), distance, scale)
-    sampled = f"The measures and the map are of a sample of {len(rows):,} rows."
-    notes = [*notes, sampled] if len(rows) < len(table) else notes
+    """The report's HTML.
+
+    `table` is dense, and `profile` was computed on it with this `metric` and `scale`. `numbers` has
+    the number by which the user knows each row. `notes` are remarks on how the file was read.
+    """
+    overview = Overview.of(table)
+    rows = profile.per_row.index.to_numpy()
+    if len(rows) < len(table):
+        notes = [*notes, f"The measures and the map use a sample of {len(rows):,} rows."]
+    checked_metric = check_metric(metric or CONVENTIONS[profile.convention].metric)
+    space = Space(CpuBackend(), table.take(rows).without_left_out(), checked_metric, scale)
+    # A profile flags no rows, so the map highlights none.
+    row_map = RowMap.of(
+        space, table.target.codes[rows], numbers[rows], np.zeros(len(rows), bool), rows[:0]
+    )
     values = {
         "overview": overview,
-        "reading": [*notes, *compression_notes(measured.compressed_columns)],
-        "verdict": [summary_of(measured.convention, measured["N3"])],
-        "map": RowMap.of(space, places, numbers[rows], np.zeros(len(rows), bool), rows[:0]),
-        "complexity": measured,
+        "reading": [*notes, *compression_notes(profile.compressed_columns)],
+        "verdict": [summary_of(profile.convention, profile["N3"])],
+        "map": row_map,
+        "complexity": profile,
         "references": len(reference_sets()),
         "advice": advice,
     }

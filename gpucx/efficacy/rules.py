@@ -1,4 +1,9 @@
-"""What a study learns: rules on the complexity measures, and how well they held up."""
+"""The rules that predict whether a filter helps, their wording for users, and their JSON file.
+
+A rule tests *predictors*: the classic complexity measures, and the editing gain. The editing gain
+is how much 1-NN's balanced accuracy rises when it ignores the rows whose labels disagree with their
+neighbours (see `gpucx.complexity.editing`). A `Study` holds every filter's rules.
+"""
 
 import json
 from collections.abc import Mapping
@@ -8,33 +13,58 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpucx._utils.atomic import atomic_path
-from gpucx.backends.protocol import Indices
 from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CLASSIC
 
-SHIPPED = Path(__file__).with_name("rules.json")
+SHIPPED_STUDY = Path(__file__).with_name("rules.json")
 EDITING_GAIN = "editing_gain"
-# What a rule may read, with a few words on each.
-PREDICTORS = {name: measure.description for name, measure in CLASSIC.measures.items()} | {
-    EDITING_GAIN: "what 1-NN gains by skipping outvoted neighbours"
-}
+PREDICTORS = (*CLASSIC.measures, EDITING_GAIN)
+
+# Users are not shown the name of the editing gain, but told what was tried.
+_EDITING = "ignoring the rows whose labels disagree with their neighbours"
 
 
 class Condition(NamedTuple):
-    """A classic measure, or the editing gain, on one side of a threshold."""
+    """A test of one predictor against a threshold. ``str(condition)`` is its saved form."""
 
     measure: str
-    above: bool
+    above: bool  # True for ``value > threshold``, False for ``value <= threshold``
     threshold: float
 
     def holds(self, values: Mapping[str, Any]) -> Any:
+        """Whether the predictors' values, which may be arrays, pass the test."""
         return (values[self.measure] > self.threshold) == self.above
+
+    def describe(self) -> str:
+        """The test in words, as a clause."""
+        if self.measure == EDITING_GAIN:
+            comparison = "more than" if self.above else "at most"
+            return (
+                f"{_EDITING} gains {comparison} {format_points(self.threshold)} percentage points "
+                "of balanced accuracy"
+            )
+        comparison = "above" if self.above else "at most"
+        return f"{describe_measure(self.measure)} is {comparison} {self.threshold:g}"
+
+    def explain(self, value: float) -> str:
+        """A table's value and how it compares with the threshold, as a clause."""
+        comparison = "above" if self.above else "not above"
+        if self.measure == EDITING_GAIN:
+            return (
+                f"{_describe_editing_gain(value)}, which is {comparison} the threshold of "
+                f"{format_points(self.threshold)} points gained"
+            )
+        return (
+            f"{describe_measure(self.measure)} is {value:.3g}, which is {comparison} the "
+            f"threshold of {self.threshold:g}"
+        )
 
     def __str__(self) -> str:
         return f"{self.measure} {'>' if self.above else '<='} {self.threshold!r}"
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a condition's saved form."""
         measure, sign, threshold = text.split()
         if measure not in PREDICTORS or sign not in (">", "<="):
             raise ValueError(f"{text!r} is not a condition on a classic measure")
@@ -52,12 +82,13 @@ class Rule:
     recommended : bool
         Whether to filter.
     precision : float
-        Of the problems under this rule that got the same advice with their source held out, the
-        share for which it was right, counting one more right and one more wrong.
+        How often this advice was right in validation, where each data file was left out in turn.
+        It counts the problems that meet the conditions and got the same advice then, with Laplace
+        smoothing.
     gain : float
-        The filter's mean gain in balanced accuracy on the problems under this rule.
+        The filter's mean gain in balanced accuracy on the problems that meet the conditions.
     problems : int
-        How many those are.
+        How many of the study's problems meet them.
     """
 
     conditions: tuple[Condition, ...]
@@ -67,21 +98,27 @@ class Rule:
     problems: int
 
     def reason(self, values: Mapping[str, float]) -> str:
-        """Why it applies to a table with these values, as a clause."""
-        clauses = [
-            f"{name} ({PREDICTORS[name]}) is {values[name]:.3g}, "
-            f"{'above' if above else 'not above'} {limit:g}"
-            for name, above, limit in self.conditions
-        ]
-        return " and ".join(clauses) or "the study found that for every table"
+        """Why the rule applies to a table with these predictor values, as a clause."""
+        match self.conditions:
+            case ():
+                return "the study reached that conclusion whatever a table's measures were"
+            # The usual rule, and the only kind that is shipped, has a more direct wording.
+            case (Condition(measure, above, threshold),) if (
+                measure == EDITING_GAIN and above == self.recommended and threshold > 0
+            ):
+                when = "when" if self.recommended else "only when"
+                return (
+                    f"{_describe_editing_gain(values[measure])}; filtering usually helps {when} "
+                    f"that gains more than {format_points(threshold)} points"
+                )
+        clauses = [condition.explain(values[condition.measure]) for condition in self.conditions]
+        return "; and ".join(clauses)
 
     def __str__(self) -> str:
         action = "Filter" if self.recommended else "Do not filter"
-        clauses = [
-            f"{name} ({PREDICTORS[name]}) is {'above' if above else 'at most'} {limit:g}"
-            for name, above, limit in self.conditions
-        ]
-        return f"{action} when {' and '.join(clauses)}." if clauses else f"{action} in any case."
+        if not self.conditions:
+            return f"{action} in any case."
+        return f"{action} when {' and '.join(map(Condition.describe, self.conditions))}."
 
 
 @dataclass(frozen=True)
@@ -93,21 +130,24 @@ class Study:
     rules : dict
         For each filter, its rules. Exactly one of them applies to any table.
     validation : dict
-        For each filter, with whole sources held out: the rules' ``accuracy`` beside the
-        ``majority_accuracy`` and the ``measures_only_accuracy`` of the paper's trees, which lack
-        the editing gain; and the mean gain in balanced accuracy from following them
-        (``gain_by_rules``) beside ``gain_always``, ``gain_never`` and ``gain_best``, which
-        filters exactly where that gains.
+        For each filter, scores from leaving out one data file at a time:
+
+        - ``accuracy``: how often the rules were right about whether the filter helps.
+        - ``majority_accuracy``: the same for always giving the more common answer.
+        - ``measures_only_accuracy``: the same for the paper's trees, which lack the editing gain.
+        - ``gain_by_rules``: the mean gain in balanced accuracy from following the rules.
+        - ``gain_always``, ``gain_never``: the same for always filtering, and for never filtering.
+        - ``gain_best``: the same for filtering exactly the problems where it gains.
     ranking : list of str
-        The classic measures, from the one that the paper's trees use earliest.
+        The classic measures, starting with those that the paper's trees use nearest the root.
     ranges : dict
-        The least and greatest value, over the problems, of each measure and of their sizes.
+        The minimum and maximum, over the problems, of each measure and of the table's size.
     problems : int
-        How many problems were solved.
+        How many problems the rules were learned from.
     sources : list of str
-        The files they came from.
+        The files that those came from.
     skipped : dict
-        Why each other file gave none.
+        For each file that could not be used, the reason.
     backend : str
         Where the study ran.
 
@@ -127,7 +167,7 @@ class Study:
     backend: str
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values."""
+        """The study as values that JSON can store."""
         rules = {
             name: [vars(rule) | {"conditions": list(map(str, rule.conditions))} for rule in rules]
             for name, rules in self.rules.items()
@@ -140,7 +180,7 @@ class Study:
             temporary.write_text(json.dumps(self.to_dict(), indent=1) + "\n", encoding="utf-8")
 
     @classmethod
-    def load(cls, path: str | PathLike[str] = SHIPPED) -> Self:
+    def load(cls, path: str | PathLike[str] = SHIPPED_STUDY) -> Self:
         """Read a saved study; by default, the one that comes with gpucx."""
         try:
             saved = json.loads(Path(path).read_bytes())
@@ -156,18 +196,41 @@ class Study:
             raise ValueError(f"{path} is not a saved study: {error}.") from error
 
 
-def predictors_of(profile: Profile) -> dict[str, float]:
-    """The values of a profile that rules may read."""
-    return dict(profile) | (
-        {} if profile.editing_gain is None else {EDITING_GAIN: profile.editing_gain}
-    )
+def predictor_values(profile: Profile) -> dict[str, float]:
+    """A profile's measures, with its editing gain if it has one."""
+    values = dict(profile)
+    if profile.editing_gain is not None:
+        values[EDITING_GAIN] = profile.editing_gain
+    return values
 
 
-def extent_of(class_sizes: Indices, columns: int) -> dict[str, float]:
-    """What the measures do not say of a table, but limits where a rule can be trusted."""
+def table_size_values(profile: Profile) -> dict[str, float]:
+    """A table's size and class balance, which show whether it is like those of the study."""
     return {
-        "rows": int(class_sizes.sum()),
-        "columns": columns,
-        "classes": len(class_sizes),
-        "imbalance": float(class_sizes.max() / class_sizes.min()),
+        "rows": profile.n_rows,
+        "columns": profile.n_columns,
+        "classes": profile.n_classes,
+        "imbalance": float(profile.class_sizes.max() / profile.class_sizes.min()),
     }
+
+
+def describe_measure(name: str) -> str:
+    """A classic measure's name, followed by what it means."""
+    return f"{name} ({CLASSIC.measures[name].description})"
+
+
+def format_points(gain: float) -> str:
+    """A change in balanced accuracy as a number of percentage points."""
+    return f"{100 * gain:.2f}"
+
+
+def _describe_editing_gain(gain: float) -> str:
+    """What a table's editing gain says, as a clause."""
+    size = format_points(abs(gain))
+    if float(size) == 0:
+        effect = "did not change balanced accuracy"
+    else:
+        effect = (
+            f"{'raised' if gain > 0 else 'lowered'} balanced accuracy by {size} percentage points"
+        )
+    return f"in a quick trial, {_EDITING} {effect}"

@@ -1,4 +1,8 @@
-"""The method of Sáez, Luengo and Herrera, run on a folder of data files."""
+"""Run the study of Sáez, Luengo and Herrera on a folder of data files, to learn when filters help.
+
+problems.py makes and runs the problems, journal.py saves each result so that an interrupted study
+can resume, and learning.py fits the rules.
+"""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -9,9 +13,9 @@ from typing import Any
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.data.sampling import check_random_state
 from gpucx.data.validation import check_count, check_option
-from gpucx.efficacy.journal import append, open_journal
-from gpucx.efficacy.learning import learn
-from gpucx.efficacy.problems import Problem, problems_of, solve
+from gpucx.efficacy.journal import append_to_journal, open_journal
+from gpucx.efficacy.learning import learn_rules
+from gpucx.efficacy.problems import Problem, make_problems, run_problem
 from gpucx.efficacy.rules import Study
 from gpucx.filters import FILTERS
 from gpucx.progress import progress_bars, track
@@ -31,16 +35,17 @@ def run_study(
 ) -> Study:
     """Learn, from a folder of data files, when each filter helps 1-NN.
 
-    Each file is cut into problems, which get attribute or class noise. A problem is profiled and
-    each filter's gain on it is tested. A small decision tree per filter then predicts the test's
-    verdict from the measures, and is validated with each file held out in turn.
+    Each file gives several classification problems, with and without added feature or label noise.
+    For each problem, the complexity is measured, and cross-validation shows whether each filter
+    helps. A small decision tree for each filter then predicts that from the measures. It is
+    validated by leaving out one file at a time.
 
     Parameters
     ----------
     folder : path
-        At least two files that `gpucx.data.read_table` reads. Others are listed as skipped.
+        It must hold at least two files that `gpucx.data.read_table` reads. Others are skipped.
     journal : path, optional
-        A file that records each solved problem. A rerun takes up from there, as long as the data
+        A file that records each finished problem. A rerun resumes from there, as long as the data
         file, `max_rows` and `random_state` are the same.
     filters : list of str
         Names from `gpucx.filters`. By default, the paper's eight.
@@ -75,57 +80,60 @@ def run_study(
     (['first.csv', 'last.csv'], 14)
     """
     names = (filters,) if isinstance(filters, str) else tuple(dict.fromkeys(filters))
-    for name in names or [None]:
+    for name in names or [None]:  # an empty list is reported as the invalid name None
         check_option(name, "Each of filters", FILTERS)
     check_count(max_rows, "max_rows", 40)
-    drawn = check_random_state(random_state).integers(2**31)
-    seed = int(random_state if isinstance(random_state, Integral) else drawn)
-    log = None if journal is None else Path(journal)
+    drawn_seed = check_random_state(random_state).integers(2**31)
+    seed = int(random_state if isinstance(random_state, Integral) else drawn_seed)
+    journal_path = None if journal is None else Path(journal)
     with progress_bars(verbose):
-        problems, skipped = _gather(Path(folder), log, max_rows, seed)
-    records = {} if log is None else open_journal(log)
+        problems, skipped = _read_problems(Path(folder), journal_path, max_rows, seed)
+    results = {} if journal_path is None else open_journal(journal_path)
 
-    def job(chosen: Backend) -> str:
-        done = {key for key, record in records.items() if record["gains"].keys() >= set(names)}
-        pending = [problem for problem in problems if problem.key not in done]
-        for record in chosen.map(solve, pending, names, description="Problems"):
-            records[record["key"]] = record
-            if log is not None:
-                append(log, record)
-        return chosen.name
+    def job(backend: Backend) -> str:
+        finished = {key for key, result in results.items() if result["gains"].keys() >= set(names)}
+        pending = [problem for problem in problems if problem.key not in finished]
+        for result in backend.map(run_problem, pending, names, description="Problems"):
+            results[result["key"]] = result
+            if journal_path is not None:
+                append_to_journal(journal_path, result)
+        return backend.name
 
-    # The problems are many but small, so it is the size of one that decides where they run.
+    # The problems are many but small, so the size of one decides whether a GPU is worth using.
     work = max(len(problem.X) * problem.X.size for problem in problems)
-    ran_on = run_on(backend, job, work=work, verbose=verbose)
-    solved = [records[problem.key] | {"source": problem.source} for problem in problems]
-    return learn(solved, names, skipped, ran_on)
+    backend_name = run_on(backend, job, work=work, verbose=verbose)
+    # A file may have been renamed since the journal recorded it.
+    all_results = [results[problem.key] | {"source": problem.source} for problem in problems]
+    return learn_rules(all_results, names, skipped, backend_name)
 
 
-def _gather(
+def _read_problems(
     folder: Path, journal: Path | None, max_rows: int, seed: int
 ) -> tuple[list[Problem], dict[str, str]]:
-    """The problems of every usable file, and what is wrong with each of the others."""
+    """The problems of every usable file, and the reason why each other file was skipped."""
     paths = [
         path
         for path in sorted(folder.iterdir())
         if path.is_file() and not path.name.startswith(".")
         if journal is None or path.resolve() != journal.resolve()
     ]
-    found: dict[str, list[Problem]] = {}
+    problems_by_content: dict[str, list[Problem]] = {}
     skipped = {}
     for path in track(paths, len(paths), "Reading"):
         try:
-            problems = problems_of(path, max_rows, seed)
+            problems = make_problems(path, max_rows, seed)
         except (ValueError, OSError) as error:
             skipped[path.name] = str(error)
             continue
-        first = found.setdefault(problems[0].key, problems)
-        if first is not problems:
-            skipped[path.name] = f"It is a copy of {first[0].source}."
-    if len(found) < 2:
+        content_key = problems[0].key  # the same for files with the same bytes
+        if content_key in problems_by_content:
+            skipped[path.name] = f"It is a copy of {problems_by_content[content_key][0].source}."
+        else:
+            problems_by_content[content_key] = problems
+    if len(problems_by_content) < 2:
         reasons = "".join(f" {name}: {reason}" for name, reason in list(skipped.items())[:3])
         raise ValueError(
-            f"A study holds out whole files, so it needs at least two usable data files, but "
-            f"{folder} has {len(found)}.{reasons}"
+            f"A study needs at least two usable data files, because it tests its rules on a file "
+            f"that they were not learned from. {folder} has {len(problems_by_content)}.{reasons}"
         )
-    return [problem for problems in found.values() for problem in problems], skipped
+    return [problem for problems in problems_by_content.values() for problem in problems], skipped

@@ -1,6 +1,7 @@
-"""Noise filters: find the rows whose labels their neighbours, or classifiers, contradict.
+"""Noise filters, which remove the rows whose labels disagree with neighbours or classifiers.
 
-`FILTERS` maps each filter's name to its class.
+`NoiseFilter` is the base class, and each family of filters has a file. `FILTERS` maps each filter's
+name to its class.
 """
 
 from gpucx.filters.base import ClassKeptWarning, NoiseFilter
@@ -10,12 +11,11 @@ from gpucx.filters.iterative import INFFC, IPF
 from gpucx.filters.neighborhoods import RNG, NCNEdit, TomekLinks
 from gpucx.filters.relabeling import GE
 
+_NEIGHBOR_FILTERS = ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE, NCR
+_CLASSIFIER_FILTERS = CF, EF, CVCF, IPF, INFFC
+
 FILTERS: dict[str, type[NoiseFilter]] = {
-    kind.__name__: kind
-    for kind in (
-        *(ENN, RENN, AllKNN, MENN, ENNTh, NCNEdit, RNG, TomekLinks, GE, NCR),
-        *(CF, EF, CVCF, IPF, INFFC),
-    )
+    filter_class.__name__: filter_class for filter_class in _NEIGHBOR_FILTERS + _CLASSIFIER_FILTERS
 }
 
 __all__ = [

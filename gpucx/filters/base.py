@@ -1,4 +1,9 @@
-"""What every filter shares: validation, protected classes, scores and the user's containers."""
+"""The base class of the noise filters.
+
+A filter implements `_judge`, which gets the scaled table as a `Space` and returns a `Verdict` for
+each row. The base class does the rest: it validates the input, picks the backend, exempts protected
+classes, sets the fitted attributes, and returns the kept rows in the user's own containers.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
@@ -23,7 +28,7 @@ from gpucx.geometry.space import Space
 
 
 class ClassKeptWarning(UserWarning):
-    """A filter would have emptied a class, so that class was kept whole."""
+    """A filter would have removed every row of a class, so it kept them all."""
 
 
 @dataclass(repr=False, eq=False)
@@ -31,19 +36,20 @@ class NoiseFilter(BaseEstimator, ABC):
     """The base of all filters, with their common parameters and attributes.
 
     A filter is a sampler in imbalanced-learn's sense, so it can be a step of that package's
-    ``Pipeline``. X may hold nominal columns (a mismatch counts 1) and missing cells. Where
-    neighbours vote, rows tied for the last places share them, so sorting X changes no verdict.
+    ``Pipeline``. X may have missing values, and nominal columns, where two different categories
+    are at distance 1. Neighbours that tie for the k-th distance divide the remaining votes equally,
+    so sorting X does not change the result of a vote.
 
     Parameters
     ----------
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
-        How far apart two rows are.
+        The distance between rows.
     scale : {"auto", "minmax", "standard", None}, default="auto"
         How numeric columns are scaled before rows are compared. "auto" is min-max, after
-        compressing any column whose tail squashes its bulk; under "cosine" it is None. The rows
-        returned are unscaled.
+        compressing any column with a few extreme values that would squeeze the others together.
+        Under "cosine", "auto" means None. The rows returned are unscaled.
     protect : label or list of labels, optional
-        Classes to leave alone. Their rows still vote.
+        Classes whose rows are never removed. Those rows still vote on others.
     backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
         Where the neighbour searches run.
     verbose : bool, default=False
@@ -55,13 +61,13 @@ class NoiseFilter(BaseEstimator, ABC):
         Positions of the kept rows, ascending.
     noise_score_ : ndarray of shape (n_rows,)
         From 0 to 1, rising with the weight of the votes against the row's label. It is over 0.5
-        exactly where the filter's rule condemns the row, even if the row's class is kept.
+        exactly where the filter's rule flags the row, even if its class is protected or spared.
     suggested_labels_ : ndarray of shape (n_rows,)
-        The label that leads among each row's neighbours or voters; on a tie, its own.
+        The label with the most votes from the row's neighbours or classifiers. On a tie, its own.
     spared_classes_ : ndarray
-        The classes that would have vanished, and were kept whole with a `ClassKeptWarning`.
+        The classes that would have lost every row, and were kept whole with a `ClassKeptWarning`.
     compressed_columns_ : list of str
-        The columns that ``scale="auto"`` compressed.
+        The columns whose extreme values ``scale="auto"`` compressed.
     classes_ : ndarray
         The labels, sorted.
     backend_ : str
@@ -85,16 +91,17 @@ class NoiseFilter(BaseEstimator, ABC):
     verbose: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Judge every row of X, and set the attributes that say which to keep."""
+        """Decide which rows of X to keep, and set the fitted attributes."""
         return self._fit_table(Table.of(X, y))
 
-    def _fit_table(self, table: Table, **hints: Any) -> Self:
-        """`hints` go to `_judge`."""
+    def _fit_table(self, table: Table, **judge_options: Any) -> Self:
+        """Fit a validated table. `judge_options` are passed on to `_judge`."""
         metric = check_metric(self.metric)
         table = table.dense(self.backend)
 
         def job(backend: Backend) -> None:
-            fit_in(Space(backend, table.without_left_out(), metric, self.scale), self, **hints)
+            space = Space(backend, table.without_left_out(), metric, self.scale)
+            fit_on_space(self, space, **judge_options)
 
         run_on(self.backend, job, work=table.work, verbose=self.verbose)
         table.schema.stamp(self)
@@ -109,31 +116,34 @@ class NoiseFilter(BaseEstimator, ABC):
     def _judge(self, space: Space) -> Verdict:
         """Apply the filter's rule to every row."""
 
-    def _edit(self, table: Table, verdict: Verdict, condemned: Flags) -> None:
-        self.sample_indices_ = np.flatnonzero(~condemned)
+    def _apply_verdict(self, table: Table, verdict: Verdict, flagged: Flags) -> None:
+        """Remove the `flagged` rows, none of which is in a protected or spared class."""
+        self.sample_indices_ = np.flatnonzero(~flagged)
 
-    def _editable(self, table: Table) -> Flags:
-        """Which classes are not protected."""
-        protected = protected_labels(self.protect, table.target.present_classes)
+    def _unprotected_classes(self, table: Table) -> Flags:
+        """For each class, whether its rows may be removed."""
+        protected = check_protect(self.protect, table.target.present_classes)
         return np.array([label not in protected for label in table.classes.tolist()])
 
-    def _fit(self, space: Space, **hints: Any) -> None:
+    def _fit(self, space: Space, **judge_options: Any) -> None:
         table = space.table
-        editable, verdict = self._editable(table), self._judge(space, **hints)
-        condemned = verdict.noisy & editable[table.labels]
-        emptied = np.bincount(table.labels[~condemned], minlength=len(table.classes)) == 0
-        self.classes_, self.spared_classes_ = (
-            table.target.present_classes,
-            table.classes[emptied],
-        )
-        self.noise_score_ = (verdict.noisy + verdict.doubt) / 2
+        is_unprotected = self._unprotected_classes(table)
+        verdict = self._judge(space, **judge_options)
+        flagged = verdict.noisy & is_unprotected[table.labels]
+        would_be_empty = np.bincount(table.labels[~flagged], minlength=len(table.classes)) == 0
+
+        self.classes_ = table.target.present_classes
+        self.spared_classes_ = table.classes[would_be_empty]
+        # Flagged rows score above 0.5 and the others below. The disagreement ranks each group.
+        self.noise_score_ = (verdict.noisy + verdict.disagreement) / 2
         self.suggested_labels_ = table.classes[verdict.suggested]
-        self.compressed_columns_, self.backend_ = space.compressed, space.backend.name
-        self._edit(table, verdict, condemned & ~emptied[table.labels])
-        if emptied.any():
+        self.compressed_columns_ = space.compressed
+        self.backend_ = space.backend.name
+        self._apply_verdict(table, verdict, flagged & ~would_be_empty[table.labels])
+        if would_be_empty.any():
             warn_about_data(
-                f"{type(self).__name__} would have emptied these classes, so they are kept whole: "
-                f"{quoted_list(self.spared_classes_.tolist())}.",
+                f"{type(self).__name__} would have removed every row of these classes, so they are "
+                f"kept whole: {quoted_list(self.spared_classes_.tolist())}.",
                 ClassKeptWarning,
                 stacklevel=6,
             )
@@ -145,13 +155,16 @@ class NoiseFilter(BaseEstimator, ABC):
         return tags
 
 
-def fit_in(space: Space, noise_filter: NoiseFilter, **hints: Any) -> None:
-    """Fit a filter in a space whose searches others share. Its own metric and scale go unused."""
-    noise_filter._fit(space, **hints)
+def fit_on_space(noise_filter: NoiseFilter, space: Space, **judge_options: Any) -> None:
+    """Fit a filter on an existing space, so that its neighbour search is reused.
+
+    The space's metric and scaling apply, not the filter's.
+    """
+    noise_filter._fit(space, **judge_options)
 
 
-def protected_labels(protect: Any, classes: NDArray) -> list:
-    """A filter's `protect` as a list, each of whose labels is one of the classes."""
+def check_protect(protect: Any, classes: NDArray) -> list:
+    """Return a filter's `protect` as a list, after checking that each label is a class."""
     if protect is None:
         return []
     labels = [protect] if np.isscalar(protect) else list(protect)
@@ -161,7 +174,7 @@ def protected_labels(protect: Any, classes: NDArray) -> list:
 
 
 def check_share(value: Any, name: str) -> float:
-    """A number from 0 up to, but not including, 1."""
+    """Return the value as a float, after checking that it is at least 0 and below 1."""
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}.")
     return float(value)

@@ -1,7 +1,12 @@
-"""Nearest centroid neighbours.
+"""Find nearest centroid neighbours, which are near a row and also spread around it.
 
-The choice is among *sites*, the different rows whatever their labels, so a tie is blind to both
-labels and row order. All the rows at a chosen site share its vote.
+The first neighbour is the nearest row. Each later one is the unused row that brings the centroid
+of the neighbours closest to the query row. That is the row nearest to one ideal point, so each step
+is an ordinary nearest-neighbour search.
+
+The search is among *sites*: sets of rows with equal values, whatever their labels. So ties depend
+on neither the labels nor the order of the rows. The rows at a chosen site divide its vote equally.
+A *pattern* is the rows of one site that have one label.
 """
 
 import numpy as np
@@ -16,60 +21,89 @@ from gpucx.progress import track
 
 def centroid_links(space: Space, k: int) -> Links:
     """The k centroid neighbours of every pattern that has rows. There must be k other rows."""
-    present, counts = space.present, space.counts[space.present]
-    _, starts, site = np.unique(space.copies.site[present], return_index=True, return_inverse=True)
-    sizes, variety = np.add.reduceat(counts, starts), np.diff(starts, append=len(present))
-    backend, rows = space.backend, space.points.at(present[starts])
-    rows = backend.computed(rows, for_host=backend.for_whole_array(2 * rows.nbytes) is not backend)
-    points = space.points._replace(rows=rows)
-    chosen = _choose(space, _spelled_out(points), sizes, k)
+    patterns = space.present
+    counts = space.counts[patterns]
+    # The patterns of a site are adjacent, and `site_starts` has the position of the first.
+    _, site_starts, site_of_pattern = np.unique(
+        space.copies.site[patterns], return_index=True, return_inverse=True
+    )
+    rows_per_site = np.add.reduceat(counts, site_starts)
+    patterns_per_site = np.diff(site_starts, append=len(patterns))
 
-    # One link for each pattern at each chosen site.
-    sums = np.column_stack([_sums(points, others) for others in chosen.T])[site].ravel()
-    chosen, owners = chosen[site].ravel(), np.repeat(np.arange(len(present)), k)
-    lengths = variety[chosen]
-    offsets = offsets_of(lengths)
-    voters = np.arange(offsets[-1]) + np.repeat(starts[chosen] - offsets[:-1], lengths)
-    sharing = np.repeat(sizes[chosen] - (chosen == site[owners]), lengths)
-    places = (counts[voters] - (voters == np.repeat(owners, lengths))) / sharing
-    return Links(present, offsets[::k].copy(), present[voters], np.repeat(sums, lengths), places)
+    backend = space.backend
+    site_rows = space.points.at(patterns[site_starts])
+    fits_on_device = backend.for_whole_array(2 * site_rows.nbytes) is backend
+    sites = space.points._replace(rows=backend.computed(site_rows, for_host=not fits_on_device))
+    neighbor_sites = _choose_neighbor_sites(space, _one_hot_encode(sites), rows_per_site, k)
+    site_sums = np.column_stack([_sums_to(sites, others) for others in neighbor_sites.T])
+
+    # Each pattern makes k choices of a site, and gets one link to every pattern at each of them.
+    chosen_sites = neighbor_sites[site_of_pattern].ravel()
+    choosers = np.repeat(np.arange(len(patterns)), k)
+    n_links = patterns_per_site[chosen_sites]
+    offsets = offsets_of(n_links)
+    voters = np.arange(offsets[-1]) + np.repeat(site_starts[chosen_sites] - offsets[:-1], n_links)
+    sums = np.repeat(site_sums[site_of_pattern].ravel(), n_links)
+
+    # A pattern's share of the vote is its share of the site's rows, not counting the query row.
+    site_sizes = rows_per_site[chosen_sites] - (chosen_sites == site_of_pattern[choosers])
+    voter_sizes = counts[voters] - (voters == np.repeat(choosers, n_links))
+    weights = voter_sizes / np.repeat(site_sizes, n_links)
+    return Links(patterns, offsets[::k].copy(), patterns[voters], sums, weights)
 
 
-def _choose(space: Space, points: Points, sizes: Indices, k: int) -> Indices:
-    """For each site, the site of each neighbour in turn, (sites, k)."""
+def _choose_neighbor_sites(space: Space, sites: Points, rows_per_site: Indices, k: int) -> Indices:
+    """The site of each site's first to k-th neighbour, (n_sites, k).
+
+    A site can be chosen as many times as it has rows.
+    """
+    rows = sites.rows
+    is_numeric = namespace(rows).asarray(~sites.nominal)
+    index = space.backend.index(rows, sites.metric)
+    all_sites = np.arange(len(rows))
+    nearest_other = index.nearest(Queries(all_sites), 1).indices[:, 0]
+    first_neighbors = np.where(rows_per_site > 1, all_sites, nearest_other)
+    used = np.column_stack([all_sites, first_neighbors])  # the query row uses up one of its site
+    ideal_points = rows.copy()
+    for rank in track(range(2, k + 1), k - 1, "Centroid neighbours"):
+        # A neighbour at the ideal point would put the centroid exactly on the query row.
+        ideal_points += (rows - rows[used[:, -1]]) * is_numeric
+        # `rank` rows are used so far, so one of the nearest `rank + 1` sites has an unused row.
+        candidates = index.nearest(Queries(points=ideal_points), min(rank + 1, len(rows))).indices
+        has_unused_row = [
+            (used == candidate[:, None]).sum(axis=1) < rows_per_site[candidate]
+            for candidate in candidates.T
+        ]
+        used = np.column_stack([used, candidates[all_sites, np.argmax(has_unused_row, axis=0)]])
+    return used[:, 1:]
+
+
+def _one_hot_encode(points: Points) -> Points:
+    """Replace category codes, which have no centroid, by indicators with the same distances.
+
+    A column of many categories would need too many indicators, so it keeps its codes.
+    """
     rows = points.rows
-    numeric = namespace(rows).asarray(~points.nominal)
-    index, everyone = space.backend.index(rows, points.metric), np.arange(len(rows))
-    nearest = index.nearest(Queries(everyone), 1).indices[:, 0]
-    taken = np.column_stack([everyone, np.where(sizes > 1, everyone, nearest)])
-    ideal = rows.copy()
-    for step in track(range(2, k + 1), k - 1, "Centroid neighbours"):
-        # A row here would put the centroid on the judged row. At most `step` are taken.
-        ideal += (rows - rows[taken[:, -1]]) * numeric
-        found = index.nearest(Queries(points=ideal), min(step + 1, len(rows))).indices
-        free = [(taken == column[:, None]).sum(axis=1) < sizes[column] for column in found.T]
-        taken = np.column_stack([taken, found[everyone, np.argmax(free, axis=0)]])
-    return taken[:, 1:]
-
-
-def _spelled_out(points: Points) -> Points:
-    """Categories as indicators, which have a centroid. A column of many just stays as it is."""
-    rows, metric = points.rows, points.metric
-    xp, few = namespace(rows), points.nominal & (to_host(rows.max(axis=0)) < HIGH_CARDINALITY)
-    if not few.any():
+    metric = points.metric
+    xp = namespace(rows)
+    to_encode = points.nominal & (to_host(rows.max(axis=0)) < HIGH_CARDINALITY)
+    if not to_encode.any():
         return points
-    mark = (metric.mismatch / 2) ** (1 / metric.power)
-    parts = [mark * (codes[:, None] == xp.unique(codes)) for codes in rows.T[few]]
-    sources = np.repeat(points.sources[few], [part.shape[1] for part in parts])
+    # Two categories differ in two indicators, so each must contribute half of a mismatch.
+    height = (metric.mismatch / 2) ** (1 / metric.power)
+    indicators = [height * (codes[:, None] == xp.unique(codes)) for codes in rows.T[to_encode]]
+    sources = np.repeat(points.sources[to_encode], [block.shape[1] for block in indicators])
     return Points(
-        xp.hstack([*parts, rows.take(xp.asarray(np.flatnonzero(~few)), axis=1)]),
-        np.append(sources, points.sources[~few]),
-        metric.with_nominal(metric.nominal - int(few.sum())),
+        xp.hstack([*indicators, rows.take(xp.asarray(np.flatnonzero(~to_encode)), axis=1)]),
+        np.append(sources, points.sources[~to_encode]),
+        metric.with_nominal(metric.nominal - int(to_encode.sum())),
     )
 
 
-def _sums(points: Points, others: Indices) -> Floats:
-    xp, metric = namespace(points.rows), points.metric
+def _sums_to(points: Points, others: Indices) -> Floats:
+    """The metric's sum (its distance before any square root) from each row i to ``others[i]``."""
+    xp = namespace(points.rows)
+    metric = points.metric
     gaps = xp.abs(points.rows[others] - points.rows)
     terms = xp.where(xp.asarray(points.nominal), metric.mismatch * (gaps > 0), gaps**metric.power)
     return to_host(terms.sum(axis=1))

@@ -1,4 +1,8 @@
-"""Wilson's editing rule and its variants: a row is judged by its k nearest neighbours."""
+"""Wilson's editing rule and its variants, in which a row's k nearest neighbours vote on its label.
+
+Rows with equal values and label (a *pattern*) get the same votes. So each filter counts the votes
+once for each pattern, and ``.at(space.pattern)`` copies the verdict to the rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +15,14 @@ from gpucx.backends.protocol import Flags
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter, check_share
-from gpucx.filters.votes import ROUNDING, Poll, Verdict
+from gpucx.filters.votes import VOTE_TOLERANCE, Poll, Verdict
 from gpucx.geometry.space import Space
 from gpucx.geometry.ties import Links
 
 
 @dataclass(repr=False, eq=False)
 class ENN(NoiseFilter):
-    """Edited nearest neighbours: remove a row if another label leads among its k nearest.
+    """Edited nearest neighbours: remove a row if its k nearest neighbours outvote its label.
 
     Parameters
     ----------
@@ -42,12 +46,13 @@ class ENN(NoiseFilter):
     k: int = 3
 
     def _judge(self, space: Space) -> Verdict:
-        return Poll.of(space, space.links(check_count(self.k, "k"))).verdict().at(space.pattern)
+        poll = Poll.of(space, space.links(check_count(self.k, "k")))
+        return poll.verdict().at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
 class RENN(NoiseFilter):
-    """Repeated ENN: edit the survivors again until a pass removes nothing.
+    """Repeated ENN: apply ENN to the remaining rows until a pass removes nothing.
 
     Parameters
     ----------
@@ -70,22 +75,25 @@ class RENN(NoiseFilter):
     k: int = 3
 
     def _judge(self, space: Space) -> Verdict:
-        k, editable = check_count(self.k, "k"), self._editable(space.table)[space.labels]
-        space.pool.lists(2 * k + 4)  # deep enough to outlast most removals
-        verdict, pool, stale = Verdict.blank(space.labels), space.pool, space.present
-        reach = np.zeros(len(space.labels))
+        k = check_count(self.k, "k")
+        is_removable = self._unprotected_classes(space.table)[space.labels]
+        pool = space.pool
+        pool.neighbor_lists(2 * k + 4)  # so that most lists still have k rows after the removals
+        verdict = Verdict.initial(space.labels)
+        farthest_voter_sums = np.zeros(len(space.labels))
+        to_judge = space.present
 
-        def voters() -> Iterator[Links]:
-            for links in pool.member_links(stale, k):
-                reach[links.queries] = links.farthest
+        def find_voters() -> Iterator[Links]:
+            for links in pool.member_links(to_judge, k):
+                farthest_voter_sums[links.queries] = links.farthest_sums
                 yield links
 
-        while len(stale) and pool.counts.sum() > 1:
-            verdict.revise(stale, Poll.of(space, voters()).verdict().at(stale))
-            removed = verdict.noisy & editable & (pool.counts > 0)
-            pool = pool.among(pool.counts * ~removed)
-            # Only a row that lost a voter can be judged differently.
-            stale = pool.reaching(removed, reach)
+        while len(to_judge) and pool.counts.sum() > 1:
+            verdict.update(to_judge, Poll.of(space, find_voters()).verdict().at(to_judge))
+            removed = verdict.noisy & is_removable & (pool.counts > 0)
+            pool = pool.among(np.where(removed, 0, pool.counts))
+            # The verdict can change only for a row that has lost one of its voters.
+            to_judge = pool.rows_near(removed, farthest_voter_sums)
         return verdict.at(space.pattern)
 
 
@@ -96,7 +104,7 @@ class AllKNN(NoiseFilter):
     Parameters
     ----------
     k : int, default=3
-        The most neighbours that vote.
+        The largest number of neighbours that vote.
     metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
@@ -116,11 +124,12 @@ class AllKNN(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         k = min(check_count(self.k, "k"), len(space.table) - 1)
         verdict = Poll.of(space, space.links(k)).verdict()
-        for fewer in range(k - 1, 0, -1):
-            kept = np.flatnonzero(~verdict.noisy & (space.counts > 0))
-            votes = Poll.of(space, space.pool.member_links(kept, fewer)).counted
-            newly = votes.outvoted
-            verdict.noisy[newly], verdict.suggested[newly] = True, votes.leader[newly]
+        for smaller_k in range(k - 1, 0, -1):
+            unflagged = np.flatnonzero(~verdict.noisy & (space.counts > 0))
+            votes = Poll.of(space, space.pool.member_links(unflagged, smaller_k)).counted
+            outvoted = votes.outvoted
+            verdict.noisy[outvoted] = True
+            verdict.suggested[outvoted] = votes.winner[outvoted]
         return verdict.at(space.pattern)
 
 
@@ -151,12 +160,12 @@ class MENN(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         poll = Poll.of(space, space.links(check_count(self.k, "k")))
-        return poll.verdict(poll.counted.rival > 0).at(space.pattern)
+        return poll.verdict(poll.counted.best_other > 0).at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
 class ENNTh(NoiseFilter):
-    """ENN with a threshold: keep a row only if its label clearly leads a weighted vote.
+    """ENN with a threshold: keep a row only if its label clearly wins a weighted vote.
 
     Parameters
     ----------
@@ -184,13 +193,13 @@ class ENNTh(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         threshold = check_share(self.threshold, "threshold")
         votes = Poll.of(space, space.links(check_count(self.k, "k"))).weighted
-        noisy = votes.outvoted | (votes.own <= (threshold + ROUNDING) * votes.total)
-        return Verdict(noisy, votes.doubt, votes.leader).at(space.pattern)
+        noisy = votes.outvoted | (votes.own <= (threshold + VOTE_TOLERANCE) * votes.total)
+        return Verdict(noisy, votes.disagreement, votes.winner).at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
 class NCR(NoiseFilter):
-    """Neighbourhood cleaning rule: clear the other classes away from a rare one.
+    """Neighbourhood cleaning rule: remove rows of other classes from around a rare class.
 
     A row of another class is removed if ENN would remove it, or if it is among the k nearest to a
     rare row that ENN would remove. No rare row is removed.
@@ -225,19 +234,28 @@ class NCR(NoiseFilter):
     threshold: float = 0.5
 
     def _judge(self, space: Space) -> Verdict:
-        k, labels, sizes = check_count(self.k, "k"), space.labels, space.table.sizes
+        k = check_count(self.k, "k")
         if not isinstance(self.threshold, Real) or not 0 <= float(self.threshold) < np.inf:
             raise ValueError(f"threshold must be a number of at least 0, not {self.threshold!r}.")
-        poll, rare = Poll.of(space, space.links(k)), self._of_interest(space.table)
-        outvoted, places = poll.counted.outvoted, np.zeros(len(labels))
-        for links in space.pool.member_links(np.flatnonzero(outvoted & rare[labels]), k):
-            np.add.at(places, links.rows, links.places * space.counts[links.owners])
-        # A row that only ties for a last place goes once its shares add up to over half of one.
-        misleading = places > (0.5 + ROUNDING) * space.counts
-        misleading &= (sizes >= self.threshold * sizes[rare].max(initial=0))[labels]
-        return poll.verdict((outvoted | misleading) & ~rare[labels]).at(space.pattern)
+        poll = Poll.of(space, space.links(k))
+        outvoted = poll.counted.outvoted
+        is_rare_class = self._classes_of_interest(space.table)
+        is_rare = is_rare_class[space.labels]
 
-    def _of_interest(self, table: Table) -> Flags:
+        # Count the votes that each pattern casts on the outvoted rare rows.
+        votes_cast = np.zeros(len(space.labels))
+        for links in space.pool.member_links(np.flatnonzero(outvoted & is_rare), k):
+            np.add.at(votes_cast, links.rows, links.places * space.counts[links.owners])
+        # A tied neighbour casts part of a vote. It is removed if its parts add up to over a half.
+        near_outvoted_rare = votes_cast > (0.5 + VOTE_TOLERANCE) * space.counts
+
+        sizes = space.table.sizes
+        is_large_class = sizes >= self.threshold * sizes[is_rare_class].max(initial=0)
+        noisy = outvoted | (near_outvoted_rare & is_large_class[space.labels])
+        return poll.verdict(noisy & ~is_rare).at(space.pattern)
+
+    def _classes_of_interest(self, table: Table) -> Flags:
+        """For each class, whether it is a rare one, as the `rare` parameter defines that."""
         if self.rare is None:
             return (table.sizes == table.sizes.min()) & (table.sizes < table.sizes.max())
         check_option(self.rare, "rare", table.target.present_classes.tolist())

@@ -1,4 +1,8 @@
-"""Filters that remove the rows which classifiers, trained on folds of the table, get wrong."""
+"""Filters that train classifiers on folds of the table, and remove the rows that they misclassify.
+
+In CF and EF, a row is predicted only by classifiers that were not trained on it. In CVCF, the
+classifier of every fold predicts every row.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -12,13 +16,14 @@ from gpucx.filters.base import NoiseFilter
 from gpucx.filters.learners import (
     C45,
     KNN,
-    Discriminant,
     Learner,
-    as_ballots,
-    learner_for,
-    learners_for,
+    LinearDiscriminant,
+    make_learner,
+    make_learners,
+    stack_predictions,
 )
-from gpucx.filters.votes import Ballots, Verdict
+from gpucx.filters.settings import DEFAULT_SETTINGS
+from gpucx.filters.votes import ClassifierVotes, Verdict
 from gpucx.geometry.space import Space
 
 Voting: TypeAlias = Literal["consensus", "majority"]
@@ -33,7 +38,7 @@ class CF(NoiseFilter):
     estimator : scikit-learn classifier, optional
         By default, the nearest neighbour.
     folds : int, default=10
-        Stratified folds.
+        The number of stratified folds.
     random_state : int, Generator or None, default=0
         Seeds the folds, and the estimator if that has no seed.
     metric, scale, protect, backend, verbose
@@ -58,9 +63,9 @@ class CF(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         rng = check_random_state(self.random_state)
         labels = space.table.labels
-        fold = draw_folds(labels, self.folds, rng)
-        learner = learner_for(self.estimator, KNN(1), rng)
-        return _out_of_fold(space, [learner], fold).verdict(labels)
+        fold_of_row = draw_folds(labels, self.folds, rng)
+        learner = make_learner(self.estimator, KNN(1), rng)
+        return _predict_out_of_fold(space, [learner], fold_of_row).verdict(labels)
 
 
 @dataclass(repr=False, eq=False)
@@ -72,7 +77,7 @@ class EF(NoiseFilter):
     estimators : list of scikit-learn classifiers, optional
         By default a C4.5 tree, the nearest neighbour and a linear discriminant.
     folds : int, default=4
-        Stratified folds.
+        The number of stratified folds.
     voting : {"consensus", "majority"}, default="consensus"
         Whether all the classifiers must get a row wrong, or more than half.
     random_state : int, Generator or None, default=0
@@ -102,10 +107,11 @@ class EF(NoiseFilter):
         check_voting(self.voting)
         rng = check_random_state(self.random_state)
         labels = space.table.labels
-        fold = draw_folds(labels, self.folds, rng)
-        learners = learners_for(self.estimators, [KNN(1), C45(confidence=0.1), Discriminant()], rng)
-        ballots = _out_of_fold(space, learners, fold)
-        return ballots.verdict(labels, condemned(ballots, labels, self.voting))
+        fold_of_row = draw_folds(labels, self.folds, rng)
+        defaults = [KNN(1), C45(DEFAULT_SETTINGS.ef_tree_confidence), LinearDiscriminant()]
+        learners = make_learners(self.estimators, defaults, rng)
+        votes = _predict_out_of_fold(space, learners, fold_of_row)
+        return votes.verdict(labels, is_misclassified(votes, labels, self.voting))
 
 
 @dataclass(repr=False, eq=False)
@@ -117,9 +123,9 @@ class CVCF(NoiseFilter):
     estimator : scikit-learn classifier, optional
         By default, a pruned C4.5 tree. One that fits its training rows exactly removes nothing.
     folds : int, default=4
-        Stratified folds, and so members of the committee.
+        Stratified folds. The committee has one classifier for each.
     voting : {"consensus", "majority"}, default="consensus"
-        Whether all the members must get a row wrong, or more than half.
+        Whether all the classifiers must get a row wrong, or more than half.
     random_state : int, Generator or None, default=0
         Seeds the folds, and the estimator if that has no seed.
     metric, scale, protect, backend, verbose
@@ -148,41 +154,47 @@ class CVCF(NoiseFilter):
         check_voting(self.voting)
         rng = check_random_state(self.random_state)
         labels = space.table.labels
-        fold = draw_folds(labels, self.folds, rng)
-        learner = learner_for(self.estimator, C45(), rng)
-        ballots = committee(space, learner, np.arange(len(space.table)), fold)
-        return ballots.verdict(labels, condemned(ballots, labels, self.voting))
+        fold_of_row = draw_folds(labels, self.folds, rng)
+        learner = make_learner(self.estimator, C45(), rng)
+        votes = committee_votes(space, learner, np.arange(len(space.table)), fold_of_row)
+        return votes.verdict(labels, is_misclassified(votes, labels, self.voting))
 
 
-def draw_folds(codes: Indices, folds: int, rng: np.random.Generator) -> Indices:
-    """Each row's stratified fold. No fold is empty, even with fewer rows than `folds`."""
-    return stratified_folds(codes, min(check_count(folds, "folds", low=2), len(codes)), rng)
+def draw_folds(labels: Indices, folds: int, rng: np.random.Generator) -> Indices:
+    """Each row's stratified fold. With fewer rows than `folds`, there is one fold for each row."""
+    return stratified_folds(labels, min(check_count(folds, "folds", low=2), len(labels)), rng)
 
 
-def committee(space: Space, learner: Learner, rows: Indices, fold: Indices) -> Ballots:
-    """Votes on all of `rows`, where voter g is trained on those outside fold g."""
-    splits = [Split(rows[fold != held], rows) for held in range(fold.max() + 1)]
-    return as_ballots(learner.predict(space, splits))
+def committee_votes(
+    space: Space, learner: Learner, rows: Indices, fold_of_row: Indices
+) -> ClassifierVotes:
+    """Predict all of `rows` once for each fold. Classifier i is trained on those outside fold i."""
+    splits = [Split(rows[fold_of_row != fold], rows) for fold in range(fold_of_row.max() + 1)]
+    return stack_predictions(learner.predict(space, splits))
 
 
 def check_voting(voting: Voting) -> None:
     check_option(voting, "voting", ("consensus", "majority"))
 
 
-def condemned(ballots: Ballots, own: Indices, voting: Voting) -> Flags:
-    """The rows that all the voters, or more than half, get wrong."""
-    wrong = (ballots.labels != own[:, None]).mean(axis=1)
-    return wrong == 1 if voting == "consensus" else wrong > 0.5
+def is_misclassified(votes: ClassifierVotes, labels: Indices, voting: Voting) -> Flags:
+    """Whether each row is misclassified by all the classifiers, or by a majority of them."""
+    share_wrong = (votes.labels != labels[:, None]).mean(axis=1)
+    return share_wrong == 1 if voting == "consensus" else share_wrong > 0.5
 
 
-def _out_of_fold(space: Space, learners: list[Learner], fold: Indices) -> Ballots:
+def _predict_out_of_fold(
+    space: Space, learners: list[Learner], fold_of_row: Indices
+) -> ClassifierVotes:
+    """Each learner's prediction for each row, when trained on the other folds."""
     splits = [
-        Split(np.flatnonzero(fold != held), np.flatnonzero(fold == held))
-        for held in range(fold.max() + 1)
+        Split(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
+        for fold in range(fold_of_row.max() + 1)
     ]
     shape = len(space.table), len(learners)
-    ballots = Ballots(np.empty(shape, dtype=np.int64), np.empty(shape))
-    for voter, learner in enumerate(learners):
-        for split, votes in zip(splits, learner.predict(space, splits), strict=True):
-            ballots.labels[split.test, voter], ballots.confidence[split.test, voter] = votes
-    return ballots
+    votes = ClassifierVotes(np.empty(shape, dtype=np.int64), np.empty(shape))
+    for column, learner in enumerate(learners):
+        for split, (labels, confidence) in zip(splits, learner.predict(space, splits), strict=True):
+            votes.labels[split.test, column] = labels
+            votes.confidence[split.test, column] = confidence
+    return votes

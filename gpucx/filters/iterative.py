@@ -1,4 +1,8 @@
-"""Classifier filters that retrain on the survivors until little more is found."""
+"""Classifier-based filters that work in rounds.
+
+Each round retrains the classifiers on the remaining rows and removes those that they flag. The
+rounds stop once several in a row have removed almost nothing.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,37 +18,38 @@ from gpucx.filters.base import NoiseFilter, check_share
 from gpucx.filters.ensembles import (
     Voting,
     check_voting,
-    committee,
-    condemned,
+    committee_votes,
     draw_folds,
+    is_misclassified,
 )
 from gpucx.filters.learners import (
     C45,
     KNN,
-    Estimator,
     Learner,
-    as_ballots,
-    learner_for,
-    learners_for,
+    SklearnLearner,
+    make_learner,
+    make_learners,
+    stack_predictions,
 )
-from gpucx.filters.votes import Ballots, Verdict
+from gpucx.filters.settings import DEFAULT_SETTINGS
+from gpucx.filters.votes import ClassifierVotes, Verdict
 from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
 class IPF(NoiseFilter):
-    """Iterative partitioning filter: repeat `CVCF` on the survivors, with fresh folds.
+    """Iterative partitioning filter: repeat `CVCF` on the remaining rows, with new folds.
 
-    A row goes only if the member that was not trained on it is among those that get it wrong.
+    A row is removed only if the classifier that was not trained on it also gets it wrong.
 
     Parameters
     ----------
     estimator : scikit-learn classifier, optional
         By default, a pruned C4.5 tree. One that fits its training rows exactly removes nothing.
     folds : int, default=5
-        Stratified folds, and so members of the committee.
+        Stratified folds. The committee has one classifier for each.
     voting : {"consensus", "majority"}, default="consensus"
-        Whether all the members must get a row wrong, or more than half.
+        Whether all the classifiers must get a row wrong, or more than half.
     patience, tol : int and float, default=3 and 0.01
         Stop after `patience` rounds in a row that each remove under `tol` of the original rows.
     random_state : int, Generator or None, default=0
@@ -76,18 +81,18 @@ class IPF(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         check_voting(self.voting)
         rng = check_random_state(self.random_state)
-        learner = learner_for(self.estimator, C45(), rng)
+        learner = make_learner(self.estimator, C45(), rng)
 
         def judge_round(rows: Indices) -> Verdict:
-            own = space.table.labels[rows]
-            fold = draw_folds(own, self.folds, rng)
-            ballots = committee(space, learner, rows, fold)
-            wrong_unseen = ballots.labels[np.arange(len(rows)), fold] != own
-            return ballots.verdict(own, condemned(ballots, own, self.voting) & wrong_unseen)
+            labels = space.table.labels[rows]
+            fold_of_row = draw_folds(labels, self.folds, rng)
+            votes = committee_votes(space, learner, rows, fold_of_row)
+            wrong_out_of_fold = votes.labels[np.arange(len(rows)), fold_of_row] != labels
+            noisy = is_misclassified(votes, labels, self.voting) & wrong_out_of_fold
+            return votes.verdict(labels, noisy)
 
-        return _repeat(
-            judge_round, space.table, self._editable(space.table), self.patience, self.tol
-        )
+        unprotected = self._unprotected_classes(space.table)
+        return _run_rounds(judge_round, space.table, unprotected, self.patience, self.tol)
 
 
 @dataclass(repr=False, eq=False)
@@ -95,7 +100,8 @@ class INFFC(NoiseFilter):
     """Iterative noise filter based on the fusion of classifiers.
 
     In each round the classifiers flag rows by majority, are retrained without those, and flag
-    rows again. A flagged row goes only if its more trustworthy neighbours also contradict it.
+    rows again. A flagged row is removed only if a vote of its neighbours also goes against its
+    label. In that vote, neighbours that are near flagged rows count for less.
 
     Parameters
     ----------
@@ -134,68 +140,92 @@ class INFFC(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
         rng = check_random_state(self.random_state)
-        learners = learners_for(self.estimators, [KNN(3), C45(), _logistic_regression()], rng)
-        space.pool.lists(2 * k + 6)  # one search serves every round
+        defaults = [KNN(DEFAULT_SETTINGS.inffc_knn_neighbors), C45(), _logistic_regression()]
+        learners = make_learners(self.estimators, defaults, rng)
+        space.pool.neighbor_lists(2 * k + 6)  # long enough for one search to serve every round
 
-        def poll(train: Indices, rows: Indices) -> tuple[Ballots, Flags]:
+        def vote_and_flag(train: Indices, rows: Indices) -> tuple[ClassifierVotes, Flags]:
             splits = [Split(train, rows)]
-            ballots = as_ballots([voter.predict(space, splits)[0] for voter in learners])
-            return ballots, condemned(ballots, space.table.labels[rows], "majority")
+            votes = stack_predictions([learner.predict(space, splits)[0] for learner in learners])
+            return votes, is_misclassified(votes, space.table.labels[rows], "majority")
 
         def judge_round(rows: Indices) -> Verdict:
-            own = space.table.labels[rows]
-            ballots, flagged = poll(rows, rows)
+            votes, flagged = vote_and_flag(rows, rows)
             if 2 <= np.count_nonzero(~flagged) < len(rows):
-                ballots, flagged = poll(rows[~flagged], rows)
-            objection = _objection(space, space.pattern[rows], flagged, min(k, len(rows) - 1))
-            return ballots.verdict(own, flagged & (objection > 1e-12))
+                votes, flagged = vote_and_flag(rows[~flagged], rows)
+            scores = _inffc_noise_scores(space, rows, flagged, min(k, len(rows) - 1))
+            noisy = flagged & (scores > DEFAULT_SETTINGS.inffc_score_threshold)
+            return votes.verdict(space.table.labels[rows], noisy)
 
-        return _repeat(
-            judge_round, space.table, self._editable(space.table), self.patience, self.tol
-        )
+        unprotected = self._unprotected_classes(space.table)
+        return _run_rounds(judge_round, space.table, unprotected, self.patience, self.tol)
 
 
-def _repeat(
+def _run_rounds(
     judge_round: Callable[[Indices], Verdict],
     table: Table,
-    editable: Flags,
+    unprotected_classes: Flags,
     patience: int,
     tol: float,
 ) -> Verdict:
-    """Judge the survivors again and again. Each row keeps the verdict of its last round."""
-    patience, tol = check_count(patience, "patience"), check_share(tol, "tol")
-    verdict, rows, quiet = Verdict.blank(table.labels), np.arange(len(table)), 0
-    while quiet < patience and len(rows) > 1:
-        latest = judge_round(rows)
-        verdict.revise(rows, latest)
-        removed = latest.noisy & editable[table.labels[rows]]
+    """Call `judge_round` on the remaining rows until few are removed.
+
+    Each row keeps the verdict of the last round that it took part in.
+    """
+    patience = check_count(patience, "patience")
+    min_removed = max(1, check_share(tol, "tol") * len(table))
+    verdict = Verdict.initial(table.labels)
+    rows = np.arange(len(table))
+    rounds_without_progress = 0
+    while rounds_without_progress < patience and len(rows) > 1:
+        round_verdict = judge_round(rows)
+        verdict.update(rows, round_verdict)
+        removed = round_verdict.noisy & unprotected_classes[table.labels[rows]]
         rows = rows[~removed]
-        quiet = quiet + 1 if removed.sum() < max(1, tol * len(table)) else 0
+        rounds_without_progress = rounds_without_progress + 1 if removed.sum() < min_removed else 0
     return verdict
 
 
-def _objection(space: Space, patterns: Indices, flagged: Flags, k: int) -> Floats:
-    """INFFC's noise score: neighbours vote, and count for less the nearer they are to noise."""
-    size, labels = len(space.counts), space.labels
-    pool = space.pool.among(np.bincount(patterns, minlength=size))
-    members, counts = np.flatnonzero(pool.counts), np.maximum(pool.counts, 1)
-    suspect = np.bincount(patterns, flagged, size) / counts
-    exposure, noisy_share, objection = np.zeros((3, size))
-    for links in pool.member_links(members, k):
-        exposure += np.bincount(links.rows, links.places * (suspect * counts)[links.owners], size)
-        noisy_share[links.queries] = links.totals(links.places * suspect[links.rows]) / (2 * k)
-    trust = suspect * noisy_share + (1 - suspect) * (1 - noisy_share)
-    trust /= np.hypot(1, exposure / counts)
-    for links in pool.member_links(np.flatnonzero(suspect), k):
+def _inffc_noise_scores(space: Space, rows: Indices, flagged: Flags, k: int) -> Floats:
+    """The paper's noise score for the flagged ones among `rows`, without its division by k.
+
+    Each of a row's k neighbours adds its weight if it has another label, and subtracts it if it
+    has the same. The weight is the product of two of the paper's terms: `cleanness`, and
+    ``1 / sqrt(1 + t**2)``, where t is how many flagged rows have that neighbour among their own.
+    The arrays have an entry for each *pattern*, a set of rows with equal values and label.
+    """
+    labels = space.labels
+    n_patterns = len(labels)
+    patterns = space.pattern[rows]
+    pool = space.pool_of_rows(rows)
+    counts = np.maximum(pool.counts, 1)  # a divisor
+    flagged_share = np.bincount(patterns, flagged, n_patterns) / counts
+
+    votes_on_flagged = np.zeros(n_patterns)
+    neighborhood_noise = np.zeros(n_patterns)  # half the share of its neighbours that are flagged
+    for links in pool.member_links(np.flatnonzero(pool.counts), k):
+        flagged_queries = (flagged_share * counts)[links.owners]
+        votes_on_flagged += np.bincount(links.rows, links.places * flagged_queries, n_patterns)
+        flagged_neighbors = links.totals(links.places * flagged_share[links.rows])
+        neighborhood_noise[links.queries] = flagged_neighbors / (2 * k)
+    # An unflagged row is cleanest among unflagged rows. A flagged one is least clean there.
+    cleanness = flagged_share * neighborhood_noise + (1 - flagged_share) * (1 - neighborhood_noise)
+    weights = cleanness / np.hypot(1, votes_on_flagged / counts)
+
+    scores = np.zeros(n_patterns)
+    for links in pool.member_links(np.flatnonzero(flagged_share), k):
         signs = np.where(labels[links.rows] != labels[links.owners], 1, -1)
-        objection[links.queries] = links.totals(signs * links.places * trust[links.rows])
-    return objection[patterns]
+        scores[links.queries] = links.totals(signs * links.places * weights[links.rows])
+    return scores[patterns]
 
 
 def _logistic_regression() -> Learner:
+    """INFFC's third default classifier. The imports are slow, and only this filter needs them."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    model = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-3, max_iter=1000))
-    return Estimator(model, named=False)
+    model = LogisticRegression(
+        tol=DEFAULT_SETTINGS.logistic_tol, max_iter=DEFAULT_SETTINGS.logistic_max_iter
+    )
+    return SklearnLearner(make_pipeline(StandardScaler(), model), uses_user_labels=False)

@@ -1,4 +1,9 @@
-"""The classifiers that vote in the classifier filters."""
+"""The classifiers that vote in the classifier-based filters.
+
+A `Learner` is trained on each of several train/test splits of one table, and predicts the test
+rows. It gets all the splits at once, so that they can share work: one neighbour search for `KNN`,
+and one sort of the columns for `C45`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,25 +22,25 @@ from gpucx.backends.threads import check_cancelled
 from gpucx.data.sampling import Split
 from gpucx.filters import tree
 from gpucx.filters.pruning import prune
-from gpucx.filters.votes import Ballots, Poll
+from gpucx.filters.settings import DEFAULT_SETTINGS
+from gpucx.filters.votes import ClassifierVotes, Poll
 from gpucx.geometry.space import Space
 
-LabelsAndConfidence: TypeAlias = tuple[
-    Indices, Floats
-]  # a label for each test row, and how sure it is
+# The predicted label of each test row, and the confidence in it, from 0 to 1.
+LabelsAndConfidence: TypeAlias = tuple[Indices, Floats]
 
 
 @dataclass(frozen=True)
-class Examples:
-    """A table as the classifiers on the host see it."""
+class HostData:
+    """A table as NumPy arrays, for the classifiers that run on the CPU."""
 
-    rows: Floats
-    labels: Indices
-    classes: NDArray
+    X: Floats
+    labels: Indices  # indices into `classes`
+    classes: NDArray  # the user's labels
 
 
 class Learner(ABC):
-    """A classifier that is trained afresh on each split."""
+    """A classifier that is trained anew on each split."""
 
     @abstractmethod
     def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
@@ -44,184 +49,189 @@ class Learner(ABC):
 
 @dataclass(frozen=True)
 class KNN(Learner):
-    """The plurality label of the k nearest training rows, other than the row itself."""
+    """The most frequent label of the k nearest training rows, not counting the row itself."""
 
     k: int
 
     def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
-        space.pool.lists(2 * self.k + 6)  # one search serves every split
+        # Lists this long still have k training rows after most splits, so one search serves all.
+        space.pool.neighbor_lists(2 * self.k + 6)
         return [self._predict_split(space, *split) for split in splits]
 
     def _predict_split(self, space: Space, train: Indices, test: Indices) -> LabelsAndConfidence:
-        pool = space.pool.among(np.bincount(space.pattern[train], minlength=len(space.counts)))
-        labels, confidence = np.empty_like(test), np.empty(len(test))
-        trained_on = np.isin(test, train, kind="table")
-        for own_row in np.unique(trained_on):
-            rows = trained_on == own_row
-            patterns = space.pattern[test[rows]]
-            asked = np.unique(patterns)
-            poll = Poll.of(space, pool.member_links(asked, self.k, pool.counts[asked] - own_row))
-            support = np.where(poll.counted.outvoted, poll.weighted.rival, poll.weighted.own)
-            labels[rows], confidence[rows] = (
-                poll.counted.leader[patterns],
-                support[patterns] / self.k,
-            )
+        pool = space.pool_of_rows(train)
+        labels = np.empty_like(test)
+        confidence = np.empty(len(test))
+        # A test row that is also a training row must not vote on itself, though its duplicates do.
+        # Such rows have one voting copy fewer, so they are handled apart from the others.
+        in_train = np.isin(test, train, kind="table")
+        for is_training_row in np.unique(in_train):
+            selected = in_train == is_training_row
+            patterns = space.pattern[test[selected]]
+            queries = np.unique(patterns)
+            voting_copies = pool.counts[queries] - is_training_row
+            counted, weighted = Poll.of(space, pool.member_links(queries, self.k, voting_copies))
+            winning_weight = np.where(counted.outvoted, weighted.best_other, weighted.own)
+            labels[selected] = counted.winner[patterns]
+            confidence[selected] = winning_weight[patterns] / self.k
         return labels, confidence
 
 
 class HostLearner(Learner):
-    """A classifier that runs on the host, with its splits side by side."""
+    """A classifier that runs on the CPU under any backend, with the splits in parallel."""
 
     def predict(self, space: Space, splits: list[Split]) -> list[LabelsAndConfidence]:
-        table = space.table
-        examples = Examples(_features(space), table.labels, table.classes)
-        shared = self, examples, *self.prepare(space)
-        return list(
-            space.backend.map_on_host(_predict_split, splits, *shared, description="Training")
+        data = HostData(_host_features(space), space.table.labels, space.table.classes)
+        predictions = space.backend.map_on_host(
+            _fit_and_predict, splits, self, data, *self.prepare(space), description="Training"
         )
+        return list(predictions)
 
     def prepare(self, space: Space) -> tuple:
-        """Whatever else every `predict_split` needs."""
+        """Extra arguments for `predict_split`, computed once for all the splits."""
         return ()
 
     @abstractmethod
-    def predict_split(
-        self, examples: Examples, split: Split, *prepared: Any
-    ) -> LabelsAndConfidence:
-        """Learn from rows of at least two classes, and predict."""
+    def predict_split(self, data: HostData, split: Split, *prepared: Any) -> LabelsAndConfidence:
+        """Fit the training rows, which have at least two classes, and predict the test rows."""
 
 
 @dataclass(frozen=True)
 class C45(HostLearner):
-    """A pruned C4.5 tree. The lower the confidence, the harder it is pruned."""
+    """A pruned C4.5 tree. The lower the confidence, the more it is pruned."""
 
-    confidence: float = 0.25
+    confidence: float = DEFAULT_SETTINGS.tree_confidence
+    values_per_call: int = tree.VALUES_PER_CALL
 
     def prepare(self, space: Space) -> tuple:
-        return _ranked_columns(space)
+        return _columns_and_sort_order(space)
 
-    def predict_split(
-        self, examples: Examples, split: Split, *prepared: Any
-    ) -> LabelsAndConfidence:
-        columns, ranking = prepared
-        grown = tree.grow(columns, ranking, examples.labels, split.train)
-        prune(grown, examples.rows, examples.labels, split.train, self.confidence)
-        return tree.predict(grown, examples.rows, split.test)
-
-
-class Discriminant(HostLearner):
-    """Linear discriminant analysis, with a slight ridge so that any covariance will do."""
-
-    RIDGE = 1e-4  # as a share of each column's variance
-
-    def predict_split(
-        self, examples: Examples, split: Split, *prepared: Any
-    ) -> LabelsAndConfidence:
-        train, test = split
-        present, codes, sizes = np.unique(
-            examples.labels[train], return_inverse=True, return_counts=True
-        )
-        rows = examples.rows[train]
-        center, spread = rows.mean(axis=0), np.where(np.ptp(rows, axis=0), rows.std(axis=0), np.inf)
-        rows -= center
-        rows /= spread
-        means = np.column_stack([np.bincount(codes, column) for column in rows.T]) / sizes[:, None]
-        residuals = np.subtract(rows, means[codes], out=rows)
-        residuals /= np.sqrt(max(1, len(rows) - len(present)))
-        if rows.shape[1] <= len(rows):
-            weights = self._solve(residuals.T @ residuals, means.T)
-        else:  # Woodbury's identity, so that a wide table needs no d x d matrix
-            explained = residuals.T @ self._solve(residuals @ residuals.T, residuals @ means.T)
-            weights = (means.T - explained) / self.RIDGE
-        scores = (examples.rows[test] - center) / spread @ weights
-        scores += np.log(sizes) - (means * weights.T).sum(axis=1) / 2
-        return present[scores.argmax(axis=1)], softmax(scores, axis=1).max(axis=1)
-
-    def _solve(self, scatter: Floats, targets: Floats) -> NDArray:
-        scatter[np.diag_indices_from(scatter)] += self.RIDGE
-        return np.linalg.solve(scatter, targets)
+    def predict_split(self, data: HostData, split: Split, *prepared: Any) -> LabelsAndConfidence:
+        columns, sorted_rows = prepared
+        nodes = tree.grow(columns, sorted_rows, data.labels, split.train, self.values_per_call)
+        prune(nodes, data.X, data.labels, split.train, self.confidence, self.values_per_call)
+        return tree.predict(nodes, data.X, split.test)
 
 
 @dataclass(frozen=True)
-class Estimator(HostLearner):
-    """Any scikit-learn classifier."""
+class LinearDiscriminant(HostLearner):
+    """Linear discriminant analysis, with a small ridge so that the covariance may be singular."""
 
-    template: Any
-    named: bool = True  # it sees the user's labels, which its class weights or priors refer to
+    ridge: float = DEFAULT_SETTINGS.discriminant_ridge
 
-    def predict_split(
-        self, examples: Examples, split: Split, *prepared: Any
-    ) -> LabelsAndConfidence:
+    def predict_split(self, data: HostData, split: Split, *prepared: Any) -> LabelsAndConfidence:
         train, test = split
-        names = examples.classes if self.named else np.arange(len(examples.classes))
-        model = clone(self.template).fit(examples.rows[train], names[examples.labels[train]])
-        rows, order = examples.rows[test], names.argsort()
-        labels = order[np.searchsorted(names, model.predict(rows), sorter=order)]
+        classes, labels, class_sizes = np.unique(
+            data.labels[train], return_inverse=True, return_counts=True
+        )
+        X = data.X[train]
+        center = X.mean(axis=0)
+        scale = np.where(np.ptp(X, axis=0), X.std(axis=0), np.inf)  # a constant column becomes 0
+        X -= center
+        X /= scale
+        class_sums = np.column_stack([np.bincount(labels, column) for column in X.T])
+        means = class_sums / class_sizes[:, None]
+
+        # Scaled so that ``residuals.T @ residuals`` is the pooled covariance.
+        residuals = np.subtract(X, means[labels], out=X)
+        residuals /= np.sqrt(max(1, len(train) - len(classes)))
+        if residuals.shape[1] <= len(residuals):
+            weights = self._solve_with_ridge(residuals.T @ residuals, means.T)
+        else:
+            # Woodbury's identity, so that a wide table needs no (n_columns, n_columns) matrix.
+            dual = self._solve_with_ridge(residuals @ residuals.T, residuals @ means.T)
+            weights = (means.T - residuals.T @ dual) / self.ridge
+
+        scores = (data.X[test] - center) / scale @ weights
+        scores += np.log(class_sizes) - (means * weights.T).sum(axis=1) / 2
+        return classes[scores.argmax(axis=1)], softmax(scores, axis=1).max(axis=1)
+
+    def _solve_with_ridge(self, matrix: Floats, targets: Floats) -> NDArray:
+        matrix[np.diag_indices_from(matrix)] += self.ridge
+        return np.linalg.solve(matrix, targets)
+
+
+@dataclass(frozen=True)
+class SklearnLearner(HostLearner):
+    """Any scikit-learn classifier, cloned for each split."""
+
+    estimator: Any
+    # Fit on the user's labels, not on class indices, since class weights or priors may name them.
+    uses_user_labels: bool = True
+
+    def predict_split(self, data: HostData, split: Split, *prepared: Any) -> LabelsAndConfidence:
+        train, test = split
+        names = data.classes if self.uses_user_labels else np.arange(len(data.classes))
+        model = clone(self.estimator).fit(data.X[train], names[data.labels[train]])
+        X_test = data.X[test]
+        name_order = names.argsort()
+        labels = name_order[np.searchsorted(names, model.predict(X_test), sorter=name_order)]
         if hasattr(model, "predict_proba"):
-            return labels, model.predict_proba(rows).max(axis=1)
+            return labels, model.predict_proba(X_test).max(axis=1)
         return labels, np.ones(len(test))
 
 
-def learner_for(estimator: Any, default: Learner, rng: np.random.Generator) -> Learner:
-    """The user's estimator, `seeded`, or else the default."""
+def make_learner(estimator: Any, default: Learner, rng: np.random.Generator) -> Learner:
+    """Validate, seed and wrap the user's estimator. If it is None, return the default."""
     if estimator is None:
         return default
     if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
         raise ValueError(f"An estimator must be a scikit-learn classifier, not {estimator!r}.")
-    return Estimator(seeded(estimator, rng))
+    return SklearnLearner(seeded(estimator, rng))
 
 
-def seeded(estimator: Any, rng: np.random.Generator) -> Any:
-    """A copy of an estimator, with a seed wherever it had none."""
-    template = clone(estimator)
-    for name, value in template.get_params().items():
-        if name.endswith("random_state") and value is None:
-            template.set_params(**{name: int(rng.integers(2**31))})
-    return template
-
-
-def learners_for(
+def make_learners(
     estimators: Sequence[Any] | None, defaults: list[Learner], rng: np.random.Generator
 ) -> list[Learner]:
-    """The user's estimators, or else the defaults."""
+    """`make_learner` for a list of estimators."""
     if estimators is None:
         return defaults
     if not isinstance(estimators, list | tuple) or not estimators or None in estimators:
         raise ValueError(f"estimators must be a list of classifiers, not {estimators!r}.")
-    return [learner_for(estimator, defaults[0], rng) for estimator in estimators]
+    return [make_learner(estimator, defaults[0], rng) for estimator in estimators]
 
 
-def as_ballots(voters: Sequence[LabelsAndConfidence]) -> Ballots:
-    """Several predictions of the same rows, side by side."""
-    labels, confidence = zip(*voters, strict=True)
-    return Ballots(np.column_stack(labels), np.column_stack(confidence))
+def seeded(estimator: Any, rng: np.random.Generator) -> Any:
+    """A clone in which every `random_state` that was None, nested ones too, is drawn from `rng`."""
+    copy = clone(estimator)
+    for name, value in copy.get_params().items():
+        if name.endswith("random_state") and value is None:
+            copy.set_params(**{name: int(rng.integers(2**31))})
+    return copy
+
+
+def stack_predictions(predictions: Sequence[LabelsAndConfidence]) -> ClassifierVotes:
+    """Several predictions of the same rows, with a column for each."""
+    labels, confidence = zip(*predictions, strict=True)
+    return ClassifierVotes(np.column_stack(labels), np.column_stack(confidence))
 
 
 @cached_result
-def _features(space: Space) -> Floats:
-    """The encoded rows, on the host where these learners run."""
-    rows = space.table.features(space.scaling)
-    if rows.shape[1] > space.table.width:
-        what = "X with its categories spelled out"
-        require_memory_to_build(rows.shape, what, backend=space.backend)
-    return space.backend.computed(rows, for_host=True)
+def _host_features(space: Space) -> Floats:
+    """The table as a scaled numeric matrix, with its categories encoded, in a NumPy array."""
+    features = space.table.features(space.scaling)
+    if features.shape[1] > space.table.width:
+        what = "X with its categories one-hot encoded"
+        require_memory_to_build(features.shape, what, backend=space.backend)
+    return space.backend.computed(features, for_host=True)
 
 
 @cached_result
-def _ranked_columns(space: Space) -> tuple[Floats, NDArray[np.int32]]:
-    """The columns (d, n), and the rows in ascending order of each."""
-    columns = np.ascontiguousarray(_features(space).T)
-    ranking = np.empty(columns.shape, dtype=np.int32)
-    for order, column in zip(ranking, columns, strict=True):
+def _columns_and_sort_order(space: Space) -> tuple[Floats, NDArray[np.int32]]:
+    """The features as (n_columns, n_rows), and the argsort of each column."""
+    columns = np.ascontiguousarray(_host_features(space).T)
+    sorted_rows = np.empty(columns.shape, dtype=np.int32)
+    for order, column in zip(sorted_rows, columns, strict=True):
         check_cancelled()
         order[:] = column.argsort()
-    return columns, ranking
+    return columns, sorted_rows
 
 
-def _predict_split(
-    split: Split, learner: HostLearner, examples: Examples, *prepared: Any
+def _fit_and_predict(
+    split: Split, learner: HostLearner, data: HostData, *prepared: Any
 ) -> LabelsAndConfidence:
-    labels = examples.labels[split.train]
+    """Run a learner on one split. Training rows of one class, which many refuse, predict it."""
+    labels = data.labels[split.train]
     if (labels == labels[0]).all():
         return np.full(len(split.test), labels[0]), np.ones(len(split.test))
-    return learner.predict_split(examples, split, *prepared)
+    return learner.predict_split(data, split, *prepared)

@@ -1,30 +1,31 @@
-"""Filters whose voters are not simply the k nearest: centroid, graph and mutual neighbours."""
+"""Filters in which the voters are centroid neighbours, graph neighbours or mutual neighbours.
+
+Rows with equal values and label (a *pattern*) get the same votes. So each filter counts the votes
+once for each pattern, and then copies the verdict to the rows.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Graph, Index, Indices
+from gpucx.backends.protocol import Graph, Indices
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter
 from gpucx.filters.centroids import centroid_links
-from gpucx.filters.votes import ROUNDING, Poll, Tally, Verdict
+from gpucx.filters.proximity import ProximityGraph
+from gpucx.filters.votes import VOTE_TOLERANCE, Poll, Tally, Verdict
 from gpucx.geometry.space import Space
-from gpucx.geometry.ties import TIE
-from gpucx.progress import track
-
-_ROWS_PER_EDGE_BLOCK = 4096
+from gpucx.geometry.ties import largest_tied_sum
 
 
 @dataclass(repr=False, eq=False)
 class NCNEdit(NoiseFilter):
     """Editing by nearest centroid neighbours, which surround a row as well as lie near it.
 
-    Each neighbour in turn is the row, not yet chosen, that brings the centroid of the chosen
-    nearest to the row being judged. Rows with the same cells share that vote.
+    Neighbours are chosen one at a time. Each is the unused row that brings the neighbours' centroid
+    closest to the row being judged. Rows with equal values divide that neighbour's vote.
 
     Parameters
     ----------
@@ -54,7 +55,7 @@ class NCNEdit(NoiseFilter):
 
 @dataclass(repr=False, eq=False)
 class RNG(NoiseFilter):
-    """Remove a row if another label leads among its neighbours in an exact proximity graph.
+    """Remove a row if its neighbours in an exact proximity graph outvote its label.
 
     Parameters
     ----------
@@ -62,8 +63,8 @@ class RNG(NoiseFilter):
         Two rows are joined unless a third is nearer to both than they are to each other
         ("relative"), or lies inside the sphere that has them as its diameter ("gabriel").
     order : {1, 2}, default=1
-        With 2, a row that loses is heard again, with the neighbours of each of its own-class
-        neighbours added to the vote.
+        With 2, an outvoted row gets a second vote. That adds the neighbours of each neighbour that
+        has its label.
     metric, scale, protect, backend, verbose
         See `NoiseFilter`, which also lists the attributes.
 
@@ -85,27 +86,31 @@ class RNG(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         check_option(self.graph, "graph", ("relative", "gabriel"))
         check_option(self.order, "order", (1, 2))
-        # Copies of a row are all joined and block nothing new, so one node can stand for them.
-        present = space.present
-        # Tied classes are ranked by number, so number them in an order that sorting cannot change.
-        (labels, first), nodes = by_first_appearance(space.labels[present]), len(present)
-        index = space.backend.index(space.points.at(present), space.metric)
-        graph = _Graph(index, self.graph, space.counts[present])
-        votes = graph.gather(csr_array((np.ones(nodes), labels, np.arange(nodes + 1))))
-        verdict = _verdict(votes, labels)
+        patterns = space.present
+        n_nodes = len(patterns)
+        # A tie between other classes goes to the lower number. So renumber the classes in the order
+        # of the patterns, which does not depend on how the table is sorted.
+        labels, first_of_class = by_first_appearance(space.labels[patterns])
+        original_labels = space.labels[patterns[first_of_class]]
+
+        index = space.backend.index(space.points.at(patterns), space.metric)
+        graph = ProximityGraph(index, self.graph, space.counts[patterns])
+        one_hot_labels = csr_array((np.ones(n_nodes), labels, np.arange(n_nodes + 1)))
+        votes = graph.sum_over_neighbors(one_hot_labels)
+        verdict = _plurality_verdict(votes, labels)
         if self.order == 2:
-            losers = np.flatnonzero(verdict.noisy)
-            appeal = (votes + graph.gather(votes, within=labels))[losers]
-            verdict.revise(losers, _verdict(appeal, labels[losers]))
-        verdict = verdict._replace(suggested=space.labels[present[first]][verdict.suggested])
-        return verdict.at(np.searchsorted(present, space.pattern))
+            outvoted = np.flatnonzero(verdict.noisy)
+            second_votes = (votes + graph.sum_over_neighbors(votes, groups=labels))[outvoted]
+            verdict.update(outvoted, _plurality_verdict(second_votes, labels[outvoted]))
+        verdict = verdict._replace(suggested=original_labels[verdict.suggested])
+        return verdict.at(np.searchsorted(patterns, space.pattern))
 
 
 @dataclass(repr=False, eq=False)
 class TomekLinks(NoiseFilter):
     """Remove both rows of any pair with different labels in which each is the other's nearest.
 
-    Where several rows tie for nearest, a row goes if it forms such a pair with over half of them.
+    Where several rows tie for nearest, a row is removed if it forms such a pair with most of them.
 
     Parameters
     ----------
@@ -124,41 +129,24 @@ class TomekLinks(NoiseFilter):
     """
 
     def _judge(self, space: Space) -> Verdict:
-        labels, (nearest, linked) = space.labels, np.zeros((2, len(space.labels)))
+        labels = space.labels
+        nearest_sums = np.zeros(len(labels))
         for links in space.links(1):
-            nearest[links.queries] = links.farthest
+            nearest_sums[links.queries] = links.farthest_sums
+
+        # The share of each pattern's nearest rows with which it forms a Tomek link.
+        tomek_share = np.zeros(len(labels))
         for links in space.links(1):
-            mutual = links.sums <= nearest[links.rows] * (1 + TIE)
-            crossing = mutual & (labels[links.rows] != labels[links.owners])
-            linked[links.queries] = links.totals(links.places * crossing)
-        return Poll.of(space, space.links(1)).verdict(linked > 0.5 + ROUNDING).at(space.pattern)
+            is_mutual = links.sums <= largest_tied_sum(nearest_sums[links.rows])
+            is_tomek_link = is_mutual & (labels[links.rows] != labels[links.owners])
+            tomek_share[links.queries] = links.totals(links.places * is_tomek_link)
+        noisy = tomek_share > 0.5 + VOTE_TOLERANCE
+        return Poll.of(space, space.links(1)).verdict(noisy).at(space.pattern)
 
 
-@dataclass(frozen=True)
-class _Graph:
-    """A proximity graph whose edges are used a block at a time and never stored."""
-
-    index: Index
-    kind: Graph
-    copies: Indices  # rows that each node stands for
-
-    def gather(self, values: csr_array, within: Indices | None = None) -> csr_array:
-        """Sum `values` over each row's neighbours, or over those of its own group in `within`."""
-        nodes = np.arange(len(self.copies))
-        blocks = spans(len(nodes), _ROWS_PER_EDGE_BLOCK)
-        total = csr_array(values.shape)
-        for block in track(blocks, len(blocks), "Proximity graph"):
-            edges = self.index.proximity_edges(nodes[block], self.kind)
-            if within is not None:
-                edges = edges[within[edges[:, 0]] == within[edges[:, 1]]]
-            ends = np.concatenate([edges[:, 0], edges[:, 1], nodes[block]])
-            others = np.concatenate([edges[:, 1], edges[:, 0], nodes[block]])
-            weights = self.copies[others] - (ends == others)  # a row's copies, less itself
-            total += csr_array((weights, (ends, others)), shape=(len(nodes),) * 2) @ values
-        return total
-
-
-def _verdict(votes: csr_array, own: Indices) -> Verdict:
+def _plurality_verdict(votes: csr_array, labels: Indices) -> Verdict:
+    """Flag the rows whose label is outvoted in `votes`, which is (n_rows, n_classes)."""
     votes.sort_indices()
-    tally = Tally.blank(own).enter(np.arange(len(own)), votes.indptr, votes.indices, votes.data)
-    return Poll(tally, tally).verdict()
+    tally = Tally.initial(labels)
+    tally.add_votes(np.arange(len(labels)), votes.indptr, votes.indices, votes.data)
+    return Poll(counted=tally, weighted=tally).verdict()

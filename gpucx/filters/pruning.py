@@ -1,4 +1,10 @@
-"""C4.5's pessimistic pruning: a subtree must beat a leaf, and its own larger branch, to stay."""
+"""C4.5's pessimistic pruning of a tree grown by tree.py.
+
+A leaf's errors on new data are estimated by an upper confidence limit on its training errors.
+Working up from the leaves, each subtree is compared with two simpler options: a single leaf, and
+its larger branch given all the subtree's rows ("subtree raising"). A simpler option replaces the
+subtree unless its estimate is clearly worse.
+"""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -9,102 +15,154 @@ from numpy.typing import NDArray
 from gpucx.backends.jit import inline, loop
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
-from gpucx.filters.tree import CELLS_PER_CALL, LEAF, plurality
+from gpucx.filters.tree import LEAF, VALUES_PER_CALL, most_frequent_label
+
+_PRUNING_SLACK = 0.1  # the extra estimated errors that C4.5 accepts for a simpler tree
 
 
-class Confidence(NamedTuple):
-    """C4.5's confidence level, and the normal deviate that leaves that much in one tail."""
+class ConfidenceLevel(NamedTuple):
+    """C4.5's confidence level, and the normal quantile with that probability above it."""
 
-    level: float
+    probability: float
     z: float
 
 
-def prune(nodes: NDArray, X: Floats, codes: Indices, train: Indices, confidence: float) -> None:
-    """Replace subtrees, in place, by a leaf or by their larger branch where that costs no more."""
-    limit = Confidence(confidence, NormalDist().inv_cdf(1 - confidence))
-    rows, counts = train.copy(), np.zeros(codes.max() + 1, dtype=np.int64)
-    stack, height = np.zeros(len(nodes) + 1, dtype=np.int64), 1
-    while height:
+def prune(
+    nodes: NDArray,
+    X: Floats,
+    labels: Indices,
+    train: Indices,
+    confidence: float,
+    values_per_call: int = VALUES_PER_CALL,
+) -> None:
+    """Prune, in place, a tree that was grown on the rows `train`."""
+    level = ConfidenceLevel(confidence, NormalDist().inv_cdf(1 - confidence))
+    row_order = train.copy()
+    class_counts = np.zeros(labels.max() + 1, dtype=np.int64)
+    stack = np.zeros(len(nodes) + 1, dtype=np.int64)
+    stack_size = 1  # the root, which is node 0
+    while stack_size:
         check_cancelled()
-        height = _prune(nodes, stack, height, CELLS_PER_CALL, X, rows, codes, counts, limit)
+        stack_size = _prune_nodes(
+            nodes, stack, stack_size, values_per_call, X, row_order, labels, class_counts, level
+        )
 
 
 @loop
-def _prune(
+def _prune_nodes(
     nodes: NDArray,
     stack: Indices,
-    height: int,
-    cells: int,
+    stack_size: int,
+    values_left: int,
     X: Floats,
-    rows: Indices,
-    codes: Indices,
-    counts: Indices,
-    limit: Confidence,
+    row_order: Indices,
+    labels: Indices,
+    class_counts: Indices,
+    level: ConfidenceLevel,
 ) -> int:
-    """Walk the tree in post-order. On the stack, ~n is node n with its children finished."""
-    waiting = np.zeros((len(nodes), 3), np.int64)
-    while height and cells > 0:
-        height -= 1
-        at = stack[height]
-        node = nodes[max(at, ~at)]
-        run = rows[node.start : node.stop]
-        node.label, node.errors = plurality(run, codes, counts)
-        as_leaf = _expected_errors(len(run), node.errors, limit)
+    """Prune in post-order, until the stack is empty or `values_left` values have been read.
+
+    A stack entry n means that node n's children are still to be visited, and ~n that they are
+    done. Return the stack's new size, from which the next call carries on.
+    """
+    branch_stack = np.zeros((len(nodes), 3), np.int64)
+    while stack_size and values_left > 0:
+        stack_size -= 1
+        entry = stack[stack_size]
+        node = nodes[max(entry, ~entry)]
+        rows = row_order[node.start : node.stop]
+        node.label, node.errors = most_frequent_label(rows, labels, class_counts)
+        leaf_cost = _estimated_errors(len(rows), node.errors, level)
         if node.column == LEAF:
-            node.cost = as_leaf
+            node.cost = leaf_cost
             continue
+
         left, right = nodes[node.left], nodes[node.left + 1]
-        if at >= 0:
-            left.start, right.stop = node.start, node.stop
-            left.stop = right.start = node.start + _divide(run, X, node)
-            stack[height], stack[height + 1], stack[height + 2] = ~at, node.left, node.left + 1
-            height += 3
+        if entry >= 0:
+            # Hand the rows down to the children, and come back to this node after them.
+            left.start = node.start
+            left.stop = right.start = node.start + _partition(rows, X, node)
+            right.stop = node.stop
+            stack[stack_size] = ~entry
+            stack[stack_size + 1] = node.left
+            stack[stack_size + 2] = node.left + 1
+            stack_size += 3
             continue
-        larger = node.left + (right.stop - right.start > left.stop - left.start)
-        node.cost, as_branch = left.cost + right.cost, 0.0
-        # Feed all of this node's rows down its larger branch.
-        waiting[0, 0], waiting[0, 1], waiting[0, 2], pending = larger, 0, len(run), 1
-        while pending:
-            pending -= 1
-            below, start, stop = (
-                nodes[waiting[pending, 0]],
-                waiting[pending, 1],
-                waiting[pending, 2],
-            )
-            cells -= stop - start
-            if below.column == LEAF:
-                errors = plurality(run[start:stop], codes, counts)[1]
-                as_branch += _expected_errors(stop - start, errors, limit)
-                continue
-            middle = start + _divide(run[start:stop], X, below)
-            for child, first, last in ((below.left, start, middle), (below.left + 1, middle, stop)):
-                waiting[pending, 0], waiting[pending, 1], waiting[pending, 2] = child, first, last
-                pending += 1
-        if as_leaf <= min(node.cost, as_branch) + 0.1:
-            node.column, node.cost = LEAF, as_leaf
-        elif as_branch <= node.cost + 0.1:
-            branch = nodes[larger]
-            node.column, node.threshold, node.left = branch.column, branch.threshold, branch.left
-            stack[height] = ~at  # prune it again, with all these rows
-            height += 1
-    return height
+
+        node.cost = left.cost + right.cost
+        larger_child = node.left + (right.stop - right.start > left.stop - left.start)
+        branch_cost, n_values = _cost_with_rows(
+            nodes, larger_child, rows, X, labels, class_counts, level, branch_stack
+        )
+        values_left -= n_values
+        if leaf_cost <= min(node.cost, branch_cost) + _PRUNING_SLACK:
+            node.column = LEAF
+            node.cost = leaf_cost
+        elif branch_cost <= node.cost + _PRUNING_SLACK:
+            branch = nodes[larger_child]
+            node.column = branch.column
+            node.threshold = branch.threshold
+            node.left = branch.left
+            stack[stack_size] = ~entry  # the raised branch has more rows now, so prune it again
+            stack_size += 1
+    return stack_size
 
 
 @inline
-def _divide(run: Indices, X: Floats, node: np.record) -> int:
-    """Move the rows that go left to the front, and count them."""
-    left = 0
-    for place, row in enumerate(run):
-        run[place], run[left] = run[left], row
-        left += X[row, node.column] <= node.threshold
-    return left
+def _cost_with_rows(
+    nodes: NDArray,
+    root: int,
+    rows: Indices,
+    X: Floats,
+    labels: Indices,
+    class_counts: Indices,
+    level: ConfidenceLevel,
+    stack: Indices,
+) -> tuple[float, int]:
+    """The estimated errors of a subtree if it had these rows, and how many values were read.
+
+    `stack` is scratch space for entries (node, start, stop): that node has ``rows[start:stop]``.
+    """
+    cost = 0.0
+    n_values = 0
+    stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, len(rows)
+    size = 1
+    while size:
+        size -= 1
+        node = nodes[stack[size, 0]]
+        start, stop = stack[size, 1], stack[size, 2]
+        n_values += stop - start
+        if node.column == LEAF:
+            errors = most_frequent_label(rows[start:stop], labels, class_counts)[1]
+            cost += _estimated_errors(stop - start, errors, level)
+            continue
+        middle = start + _partition(rows[start:stop], X, node)
+        stack[size, 0], stack[size, 1], stack[size, 2] = node.left, start, middle
+        stack[size + 1, 0], stack[size + 1, 1], stack[size + 1, 2] = node.left + 1, middle, stop
+        size += 2
+    return cost, n_values
 
 
 @inline
-def _expected_errors(size: int, errors: int, limit: Confidence) -> float:
-    """The upper confidence limit on a leaf's errors."""
-    confidence, z = limit
+def _partition(rows: Indices, X: Floats, node: np.record) -> int:
+    """Move the rows that go left at this node to the front, and return how many they are."""
+    n_left = 0
+    for position, row in enumerate(rows):
+        rows[position], rows[n_left] = rows[n_left], row
+        n_left += X[row, node.column] <= node.threshold
+    return n_left
+
+
+@inline
+def _estimated_errors(size: int, errors: int, level: ConfidenceLevel) -> float:
+    """The upper confidence limit on the errors of a leaf of `size` rows.
+
+    It is exact for a leaf without training errors. Otherwise it is Wilson's score interval, with a
+    continuity correction.
+    """
+    probability, z = level
     if errors == 0:
-        return size * (1 - confidence ** (1 / size))
-    h = errors + 0.5
-    return size * (h + z * z / 2 + z * np.sqrt(h * (1 - h / size) + z * z / 4)) / (size + z * z)
+        return size * (1 - probability ** (1 / size))
+    corrected = errors + 0.5
+    margin = z * np.sqrt(corrected * (1 - corrected / size) + z * z / 4)
+    return size * (corrected + z * z / 2 + margin) / (size + z * z)

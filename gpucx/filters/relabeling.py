@@ -11,13 +11,13 @@ from gpucx.data.sampling import by_first_appearance
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters.base import NoiseFilter
-from gpucx.filters.votes import ROUNDING, Poll, Verdict
+from gpucx.filters.votes import VOTE_TOLERANCE, Poll, Verdict
 from gpucx.geometry.space import Space
 
 
 @dataclass(repr=False, eq=False)
 class GE(NoiseFilter):
-    """Generalised editing: a row and its k - 1 nearest vote, and the row takes their label.
+    """Generalised editing: a row and its k - 1 nearest vote, and the row takes the winning label.
 
     A row is removed if no label reaches the quorum. With two classes and the default quorum
     one always does, so rows are only relabelled.
@@ -27,7 +27,7 @@ class GE(NoiseFilter):
     k : int, default=5
         Rows that vote, the row itself included.
     quorum : int, optional
-        Votes that the leading label needs. By default, half of k, rounded up.
+        Votes that the winning label needs. By default, half of k, rounded up.
     relabel : bool, default=True
         Whether `fit_resample` gives an outvoted row its suggested label, or removes it.
     metric, scale, protect, backend, verbose
@@ -57,9 +57,9 @@ class GE(NoiseFilter):
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Return the kept rows of X and their labels, corrected, in the containers given."""
         X_kept, y_kept = super().fit_resample(X, y)
-        # Copying each new label from a row that has it keeps y's container and type.
+        # Each label is copied from a row of y that has it, which keeps y's container and dtype.
         corrected = take_rows(y, self._label_sources)
-        if hasattr(corrected, "set_axis"):
+        if hasattr(corrected, "set_axis"):  # pandas copied the index of those rows too
             corrected = corrected.set_axis(y_kept.index)
         return X_kept, corrected
 
@@ -68,16 +68,17 @@ class GE(NoiseFilter):
         quorum = (k + 1) // 2
         if self.quorum is not None:
             quorum = min(check_count(self.quorum, "quorum", high=self.k), k)
-        poll = Poll.of(space, space.links(k - 1), own_vote=1)
+        poll = Poll.of(space, space.links(k - 1), self_vote=1)
         votes = poll.counted
-        decided = np.maximum(votes.own, votes.rival) >= quorum - ROUNDING * k
-        self._decided = decided[space.pattern]
-        return poll.verdict(votes.outvoted | ~decided).at(space.pattern)
+        has_quorum = np.maximum(votes.own, votes.best_other) >= quorum - VOTE_TOLERANCE * k
+        self._has_quorum = has_quorum[space.pattern]
+        return poll.verdict(votes.outvoted | ~has_quorum).at(space.pattern)
 
-    def _edit(self, table: Table, verdict: Verdict, condemned: Flags) -> None:
-        relabeled = condemned & self._decided & bool(self.relabel)
-        super()._edit(table, verdict, condemned & ~relabeled)
+    def _apply_verdict(self, table: Table, verdict: Verdict, flagged: Flags) -> None:
+        """Relabel the flagged rows where a label reached the quorum, and remove the others."""
+        relabeled = flagged & self._has_quorum & bool(self.relabel)
+        super()._apply_verdict(table, verdict, flagged & ~relabeled)
         self.relabeled_indices_ = np.flatnonzero(relabeled)
         _, first_of_class = by_first_appearance(table.labels)
         sources = np.where(relabeled, first_of_class[verdict.suggested], np.arange(len(table)))
-        self._label_sources = sources[self.sample_indices_]
+        self._label_sources = sources[self.sample_indices_]  # where in y to read each kept label

@@ -1,4 +1,4 @@
-"""Full matrices over all pairs of rows."""
+"""Compute the full matrix of distances between all pairs of rows, if it fits in memory."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from gpucx.backends.formulas import Kind
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array
 from gpucx.data.validation import check_pair
-from gpucx.geometry.points import check_metric, placed
+from gpucx.geometry.points import check_metric, prepare_for_pairwise
 
 
 def pairwise_distances(
@@ -30,8 +30,8 @@ def pairwise_distances(
     Y : array of shape (m, d), optional
         By default X, and the result is exactly symmetric.
     metric : {"euclidean", "sqeuclidean", "manhattan", "cosine"}
-        Cosine distance is 1 less the cosine of the angle. A row of zeros is 1 from any other row,
-        and 0 from another row of zeros.
+        Cosine distance is 1 minus the cosine of the angle. A row of zeros is at distance 0 from
+        another row of zeros, and 1 from any other row.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Show progress on a terminal.
@@ -47,16 +47,20 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    measure = check_metric(metric)
+    checked_metric = check_metric(metric)
 
     def distances(backend: Backend, A: Array, B: Array | None) -> Array:
-        return distance_matrix(backend, *placed(measure, A, B), measure)
+        A, B = prepare_for_pairwise(checked_metric, A, B)
+        return distance_matrix(backend, A, B, checked_metric)
 
     return full_matrix(X, Y, distances, backend, verbose)
 
 
 def distance_matrix(backend: Backend, A: Array, B: Array | None, metric: Metric) -> Array:
-    """`Backend.pairwise` in a metric's distances."""
+    """The distances from each row of A to each row of B, or of A if B is None, on the device.
+
+    The rows must already be in the form that the metric needs (see points.py).
+    """
     formula = replace(metric.formula, kind=Kind.EUCLIDEAN) if metric.rooted else metric.formula
     distances = backend.pairwise(A, B, formula)
     if metric.unit != 1:
@@ -67,15 +71,17 @@ def distance_matrix(backend: Backend, A: Array, B: Array | None, metric: Metric)
 def full_matrix(
     X: Any, Y: Any, compute: Callable[..., Array], backend: BackendLike, verbose: bool
 ) -> Array:
-    """Validate X and Y and return ``compute(backend, X, Y)``, if a value for every pair can fit."""
+    """Validate X and Y, check that the result can fit, and run ``compute(backend, X, Y)``."""
     X, Y = check_pair(X, Y, float32_sums=True)
-    rows, columns = len(X), len(X if Y is None else Y)
+    n_rows = len(X)
+    n_columns = len(X if Y is None else Y)
+    n_bytes = n_rows * n_columns * X.itemsize
 
     def job(backend: Backend) -> Array:
-        what = f"A {rows:,} x {columns:,} {X.dtype} matrix"
-        cure = "Pass X in blocks of rows, or use kneighbors, which stores no matrix."
-        require_memory(backend, rows * columns * X.itemsize, what, cure)
+        what = f"A {n_rows:,} x {n_columns:,} {X.dtype} matrix"
+        remedy = "Pass X in blocks of rows, or use kneighbors, which stores no matrix."
+        require_memory(backend, n_bytes, what, remedy)
         return like(compute(backend, X, Y), X)
 
-    work, size = work_on(X, kernel_work(rows * columns, X.shape[1])), rows * columns * X.itemsize
-    return run_on(backend, job, work=work, result_bytes=size, verbose=verbose)
+    work = work_on(X, kernel_work(n_rows * n_columns, X.shape[1]))
+    return run_on(backend, job, work=work, result_bytes=n_bytes, verbose=verbose)

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours."""
+"""The public search for exact nearest neighbours, which stores no distance matrix."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gpucx.backends.choice import host_of
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Array, Queries
 from gpucx.data.validation import check_count, check_pair
-from gpucx.geometry.points import check_metric, searchable
+from gpucx.geometry.points import check_metric, prepare_for_search
 
 
 def kneighbors(
@@ -50,29 +50,34 @@ def kneighbors(
     >>> distances[0].tolist()
     [1.0, 3.0]
     """
-    measure = check_metric(metric)
-    X, points = check_pair(X, queries, "queries")
-    if points is None and len(X) == 1:
+    checked_metric = check_metric(metric)
+    X, queries = check_pair(X, queries, "queries")
+    if queries is None and len(X) == 1:
         raise ValueError("X has only one row, which has no neighbours.")
-    k = check_count(k, "k", high=len(X) - (points is None))
-    count = len(X if points is None else points)
+    k = check_count(k, "k", high=len(X) - 1 if queries is None else len(X))
+    n_queries = len(X if queries is None else queries)
 
     def job(backend: Backend) -> tuple[Any, Any]:
-        rows, outside = searchable(backend, measure, X, points)
-        asking = Queries(members=np.arange(count)) if points is None else Queries(points=outside)
-        index = backend.index(rows, measure)
-        sums, indices = (index.nearest_resident if on_device(X) else index.nearest)(asking, k)
-        return measure.distances(sums), indices
+        rows, points = prepare_for_search(backend, checked_metric, X, queries)
+        index = backend.index(rows, checked_metric)
+        search = index.nearest_resident if on_device(X) else index.nearest
+        if points is None:
+            sums, indices = search(Queries(members=np.arange(n_queries)), k)
+        else:
+            sums, indices = search(Queries(points=points), k)
+        return checked_metric.distances(sums), indices
 
-    require_lists(count, k, backend)
-    work = work_on(X, search_work(count, *X.shape))
+    require_lists(n_queries, k, backend)
+    work = work_on(X, search_work(n_queries, *X.shape))
     distances, indices = run_on(backend, job, work=work, verbose=verbose)
     return like(distances, X), like(indices, X)
 
 
-def require_lists(queries: int, k: int, backend: BackendLike, name: str = "k") -> None:
-    """Refuse lists that cannot fit the host, whichever backend finds them."""
-    what = f"A list of {k:,} neighbours for each of {queries:,} rows"
-    require_memory(
-        host_of(backend), 16 * k * queries, what, f"Lower {name}, or pass fewer queries."
-    )
+def require_lists(n_queries: int, k: int, backend: BackendLike, name: str = "k") -> None:
+    """Raise if the neighbour lists cannot fit in the host's memory, whichever backend finds them.
+
+    `name` is what the user's call names k.
+    """
+    n_bytes = 16 * k * n_queries  # a float64 distance and an int64 index for each neighbour
+    what = f"A list of {k:,} neighbours for each of {n_queries:,} rows"
+    require_memory(host_of(backend), n_bytes, what, f"Lower {name}, or pass fewer queries.")

@@ -1,4 +1,8 @@
-"""A metric by its name, and rows of numbers as it wants them."""
+"""Look up a metric by name, and convert rows of numbers to the form that it needs.
+
+Searches need float64 rows. Cosine distance (a `spherical` metric) is computed as a squared
+Euclidean distance between rows of length 1, so for that metric the rows are also normalised.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,29 +15,32 @@ from gpucx.backends.protocol import Array, Backend, Indices
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.data.validation import check_option
 
-_HOST_CELLS, _DEVICE_CELLS = 2**15, 2**24  # in a block
+# How many values are normalised at a time. A CPU is fastest on blocks that fit in its cache.
+_HOST_NORMALIZE_BLOCK = 2**15
+_DEVICE_NORMALIZE_BLOCK = 2**24
 
 
 def check_metric(name: str) -> Metric:
+    """The metric with this name, or a ValueError that lists the valid names."""
     check_option(name, "metric", METRICS)
     return METRICS[name]
 
 
 @dataclass(frozen=True, eq=False)
 class MetricRows(LazyRows):
-    """A matrix's rows as a metric's sum takes them: in float64, and for cosine at length 1."""
+    """A view that converts a matrix's rows as they are read: to float64, normalised for cosine."""
 
     backend: Backend
     matrix: Rows
     metric: Metric
-    spare_column: bool = False  # see `directions`
-    picks: Indices | None = None  # the rows of `matrix`, if not all in order
-    columns: Indices | None = None  # likewise; the metric's nominal ones come last
+    zero_row_column: bool = False  # see `normalize_rows`
+    picks: Indices | None = None  # which rows of `matrix` to take; by default all, in order
+    columns: Indices | None = None  # the order of the columns, which must put nominal ones last
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows = len(self.matrix if self.picks is None else self.picks)
-        return rows, self.matrix.shape[1] + self.spare_column
+        n_rows = len(self.matrix if self.picks is None else self.picks)
+        return n_rows, self.matrix.shape[1] + self.zero_row_column
 
     def __getitem__(self, rows: Any) -> Array:
         xp = self.backend.xp
@@ -41,49 +48,56 @@ class MetricRows(LazyRows):
         block = block.astype(np.float64, copy=False)
         if self.columns is not None:
             block = block.take(xp.asarray(self.columns), axis=1)
-        numeric = block.shape[1] - self.metric.nominal
-        if not (self.metric.spherical and numeric):
+        n_numeric = block.shape[1] - self.metric.nominal
+        if not (self.metric.spherical and n_numeric):
             return block
-        numbers = directions(block[:, :numeric], self.spare_column)
-        return xp.hstack([numbers, block[:, numeric:]]) if self.metric.nominal else numbers
+        normalized = normalize_rows(block[:, :n_numeric], self.zero_row_column)
+        return xp.hstack([normalized, block[:, n_numeric:]]) if self.metric.nominal else normalized
 
 
-def searchable(backend: Backend, metric: Metric, *matrices: Array | None) -> list[Rows | None]:
-    """Matrices of finite numbers, ready to be indexed or to search each other."""
-    spare = _needs_spare_column(metric, matrices)
-    return [
-        X
-        if X is None or (X.dtype == np.float64 and not metric.spherical)
-        else MetricRows(backend, X, metric, spare)
-        for X in matrices
-    ]
+def prepare_for_search(
+    backend: Backend, metric: Metric, *matrices: Array | None
+) -> list[Rows | None]:
+    """Matrices of finite numbers in a form that can be indexed, or used as queries."""
+    zero_row_column = _needs_zero_row_column(metric, matrices)
+
+    def prepare(X: Array) -> Rows:
+        if X.dtype == np.float64 and not metric.spherical:
+            return X
+        return MetricRows(backend, X, metric, zero_row_column)
+
+    return [None if X is None else prepare(X) for X in matrices]
 
 
-def placed(metric: Metric, X: Array, Y: Array | None) -> tuple[Array, Array | None]:
-    """Both matrices ready for `Backend.pairwise`, in their own precision."""
+def prepare_for_pairwise(metric: Metric, X: Array, Y: Array | None) -> tuple[Array, Array | None]:
+    """Both matrices in the form that `Backend.pairwise` needs. They keep their precision."""
     if not metric.spherical:
         return X, Y
-    spare = _needs_spare_column(metric, (X, Y))
-    return directions(X, spare), None if Y is None else directions(Y, spare)
+    zero_row_column = _needs_zero_row_column(metric, (X, Y))
+    X = normalize_rows(X, zero_row_column)
+    return X, None if Y is None else normalize_rows(Y, zero_row_column)
 
 
-def directions(rows: Array, spare_column: bool) -> Array:
-    """The rows at length 1.
+def normalize_rows(rows: Array, zero_row_column: bool) -> Array:
+    """Scale each row to length 1.
 
-    A row of zeros has no direction, so it gets one of its own, at right angles to all the others:
-    in a spare last column it has 1, and any other row 0.
+    A row of zeros cannot be scaled. With `zero_row_column`, an extra last column holds 1 for such
+    rows and 0 for all others. That gives them length 1, at right angles to every other row.
     """
-    xp, (count, columns) = namespace(rows), rows.shape
-    result = xp.empty((count, columns + spare_column), rows.dtype)
-    for part in spans(count, (_DEVICE_CELLS if on_device(rows) else _HOST_CELLS) // columns):
-        block = rows[part].astype(xp.float64)
+    xp = namespace(rows)
+    n_rows, n_columns = rows.shape
+    block_size = _DEVICE_NORMALIZE_BLOCK if on_device(rows) else _HOST_NORMALIZE_BLOCK
+    result = xp.empty((n_rows, n_columns + zero_row_column), rows.dtype)
+    for span in spans(n_rows, block_size // n_columns):
+        block = rows[span].astype(xp.float64)
         largest = xp.abs(block).max(axis=1, keepdims=True)
-        block /= largest + (largest == 0)  # so that no square overflows or vanishes
-        result[part, :columns] = block / xp.maximum(xp.sqrt(folded_sums(block * block)), 1)
-        if spare_column:
-            result[part, columns:] = largest == 0
+        block /= largest + (largest == 0)  # so that no square overflows or underflows
+        result[span, :n_columns] = block / xp.maximum(xp.sqrt(folded_sums(block * block)), 1)
+        if zero_row_column:
+            result[span, n_columns:] = largest == 0
     return result
 
 
-def _needs_spare_column(metric: Metric, matrices: tuple[Array | None, ...]) -> bool:
+def _needs_zero_row_column(metric: Metric, matrices: tuple[Array | None, ...]) -> bool:
+    """Whether the metric normalises rows, and some matrix has a row of zeros."""
     return metric.spherical and any(not X.any(axis=1).all() for X in matrices if X is not None)

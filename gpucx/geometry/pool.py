@@ -1,4 +1,12 @@
-"""Finding every row's voters, with one self-join for any number of votes and subsets."""
+"""Find the neighbours that vote on each row, reusing one search for any k and any subset of rows.
+
+A `Pool` holds distinct rows, each with a count of its duplicates. It searches once for every row's
+nearest neighbours (a *self-join*) and caches those lists. A subset, such as a training fold, is the
+same pool with other counts, so it needs no new search unless a cached list runs out.
+
+A *query* is a point whose neighbours are wanted. A *member* is a query that is one of the pool's
+own rows. ties.py defines *sums*, and explains how tied neighbours divide their votes.
+"""
 
 import copy
 from collections.abc import Callable, Generator, Iterator
@@ -21,178 +29,244 @@ from gpucx.backends.protocol import (
     Result,
 )
 from gpucx.backends.rows import Rows
-from gpucx.geometry.ties import TIE, Links, Voters, share_places
+from gpucx.geometry.ties import Links, Voters, largest_tied_sum, vote_weights
 from gpucx.progress import track
 
-_QUERIES_AT_ONCE = 2**18
-_MOST_LINKS, _LINK_BYTES = 2**22, 128
+# These bound the memory in use, and change no result.
+_QUERIES_PER_BATCH = 2**18
+_MAX_LINKS_PER_BATCH = 2**22
+_BYTES_PER_LINK = 128
 
 
 @dataclass(frozen=True)
-class _Ballot(Generic[Result]):
-    """One call of `Pool.vote`."""
+class _VoteRequest(Generic[Result]):
+    """What the steps of one `Pool.vote` call share."""
 
-    count: Callable[[Backend, Voters], Result]
-    place_weights: Floats
-    selves: Indices  # the row that each query is, or -1
-    copies: Indices  # how many of its own copies vote on it
-    counts: Array  # `Pool.counts` on the device, and then 0 for a list's padding
+    count_votes: Callable[[Backend, Voters], Result]
+    rank_weights: Floats
+    query_rows: Indices  # the pool's row that each query is, or -1 for an outside point
+    voting_copies: Indices  # how many duplicates of each query vote on it
+    row_counts: Array  # `Pool.counts` on the device, then a 0 for the padding index -1
 
 
 class Pool:
-    """Different rows to draw voters from, each standing for `counts` equal ones."""
+    """Distinct rows among which neighbours are found. Row i stands for ``counts[i]`` equal rows."""
 
     def __init__(self, backend: Backend, rows: Rows, counts: Indices, metric: Metric) -> None:
-        self.backend, self.rows, self.counts, self.metric = backend, rows, counts, metric
+        self.backend = backend
+        self.rows = rows
+        self.counts = counts
+        self.metric = metric
         self.index = backend.index(rows, metric)
-        self._tied = _ties_are_common(rows)
-        self._joined: dict[str, Neighbors] = {}  # the deepest self-join, shared with every `among`
-        self._most_links = min(_MOST_LINKS, backend.memory_budget // _LINK_BYTES)
+        self._has_many_ties = _ties_are_common(rows)
+        # The longest lists so far. A dict, so that every pool made by `among` sees its updates.
+        self._cached_lists: dict[str, Neighbors] = {}
+        self._max_links = min(_MAX_LINKS_PER_BATCH, backend.memory_budget // _BYTES_PER_LINK)
 
     def among(self, counts: Indices) -> Self:
-        """The same searches for other counts, which may be 0."""
-        other = copy.copy(self)
-        other.counts = counts
-        return other
+        """A pool with other counts that shares this one's search. A count of 0 leaves a row out."""
+        subset = copy.copy(self)
+        subset.counts = counts
+        return subset
 
-    def resident_lists(self, depth: int) -> Neighbors:
-        """At least `depth` nearest others to every row, or all of them and then padding."""
-        depth = min(depth, len(self.rows))
-        if not self._joined or self._joined["resident"].sums.shape[1] < depth:
-            self._joined.clear()
-            everyone = Queries(np.arange(len(self.rows)))
-            self._joined["resident"] = self.index.nearest_resident(everyone, self._deepened(depth))
-        return self._joined["resident"]
+    def resident_lists(self, n_neighbors: int) -> Neighbors:
+        """At least that many nearest neighbours of every row, padded if there are too few rows.
 
-    def lists(self, depth: int) -> Neighbors:
-        """The same on the host."""
-        resident = self.resident_lists(depth)
-        if "host" not in self._joined:
-            self._joined["host"] = Neighbors(*map(to_host, resident))
-        return self._joined["host"]
+        The arrays stay on the device if it has room for them. The counts are ignored.
+        """
+        n_neighbors = min(n_neighbors, len(self.rows))
+        cache = self._cached_lists
+        if not cache or cache["resident"].sums.shape[1] < n_neighbors:
+            cache.clear()
+            all_rows = Queries(np.arange(len(self.rows)))
+            length = self._length_with_room_for_ties(n_neighbors)
+            cache["resident"] = self.index.nearest_resident(all_rows, length)
+        return cache["resident"]
+
+    def neighbor_lists(self, n_neighbors: int) -> Neighbors:
+        """`resident_lists`, as host arrays."""
+        resident = self.resident_lists(n_neighbors)
+        if "host" not in self._cached_lists:
+            self._cached_lists["host"] = Neighbors(*map(to_host, resident))
+        return self._cached_lists["host"]
 
     def vote(
         self,
-        count: Callable[[Backend, Voters], Result],
+        count_votes: Callable[[Backend, Voters], Result],
         queries: Queries,
-        place_weights: Floats,
-        copies: Indices | None = None,
+        rank_weights: Floats,
+        voting_copies: Indices | None = None,
         listed: Neighbors | None = None,
     ) -> Iterator[Result]:
-        """``count(backend, voters)`` for blocks of queries that cover each of them once.
+        """Yield ``count_votes(backend, voters)`` for blocks of queries, in no set order.
 
-        `place_weights` is what the vote of the nearest row weighs, then of the next, and so on.
-        `copies` says how many of a member's own copies may vote: by default all but itself. A mask
-        must hide the query's own group, and needs every count to be positive. `listed` has the
-        queries' nearest rows, if the caller has searched already.
+        Parameters
+        ----------
+        count_votes : callable
+            It sees each query exactly once.
+        queries : Queries
+            If they have a mask, it must hide each query's own group, and all the pool's counts
+            must be positive.
+        rank_weights : array of shape (k,)
+            The weight of the nearest row's vote, then of the second nearest, and so on.
+        voting_copies : array of shape (n_queries,), optional
+            How many rows equal to a member vote on it. By default all but the member itself.
+        listed : Neighbors, optional
+            The queries' neighbour lists, if the caller has searched already.
         """
-        k, everyone = len(place_weights), np.arange(len(queries))
-        own = queries.members is not None and queries.mask is None
-        selves = queries.members if queries.members is not None else np.full(len(queries), -1)
-        copies = (self.counts[selves] - 1) * own if copies is None else copies
-        counts = self.backend.asarray(np.append(self.counts, 0))
-        ballot = _Ballot(count, place_weights, selves, copies, counts)
-        lines = everyone
-        if listed is None and own:
-            listed, lines = self.resident_lists(k + 1), selves
-        elif listed is None:
-            listed = self.index.nearest_resident(queries, self._deepened(k + 1))
+        k = len(rank_weights)
+        all_queries = np.arange(len(queries))
+        in_self_join = queries.members is not None and queries.mask is None
+        query_rows = np.full(len(queries), -1) if queries.members is None else queries.members
+        if voting_copies is None:
+            voting_copies = np.where(in_self_join, self.counts[query_rows] - 1, 0)
+        row_counts = self.backend.asarray(np.append(self.counts, 0))
+        request = _VoteRequest(count_votes, rank_weights, query_rows, voting_copies, row_counts)
 
-        # Most lists run past the tie at their k-th place. The others get a longer list, and if
-        # even that ends within the tie, a radius search finds the rest of it.
-        asked, reach = yield from self._settled(ballot, everyone, listed, lines)
-        if not len(asked):
+        # A list is complete if it goes past every row that ties with the k-th. Most lists do.
+        list_indices = all_queries
+        if listed is None and in_self_join:
+            listed = self.resident_lists(k + 1)
+            list_indices = query_rows
+        elif listed is None:
+            listed = self.index.nearest_resident(queries, self._length_with_room_for_ties(k + 1))
+        retried, max_sums = yield from self._vote_where_complete(
+            request, all_queries, listed, list_indices
+        )
+        if not len(retried):
             return
+
+        # Search again for the other queries, with longer lists and only the rows that can vote.
         if not self.counts.all():
             mask = GroupMask(np.sign(self.counts), np.ones(len(queries), np.int64), same=True)
             queries = replace(queries, mask=mask)
-        listed = self.index.nearest(queries[asked], min(2 * k + 30, len(self.rows) + 1), reach)
-        still, reach = yield from self._settled(ballot, asked, listed, np.arange(len(asked)))
-        lines = np.searchsorted(asked, still)
-        batches = spans(len(still), self._most_links // len(self.rows))
-        for batch in track(batches, len(batches), "Sharing ties"):
-            cut_short = Neighbors._make(part[lines[batch]] for part in listed)
-            whole = self._with_whole_tie(queries[still[batch]], cut_short, reach[batch])
-            yield from self._settled(ballot, still[batch], whole, np.arange(len(whole.sums)))
+        listed = self.index.nearest(queries[retried], min(2 * k + 30, len(self.rows) + 1), max_sums)
+        remaining, max_sums = yield from self._vote_where_complete(
+            request, retried, listed, np.arange(len(retried))
+        )
 
-    def links(self, queries: Queries, k: int, copies: Indices | None = None) -> Iterator[Links]:
-        """Every query's k voters, in batches of bounded size. See `vote`."""
-        places = np.ones(min(k, self.counts.sum() + 1))
-        return self.vote(lambda _, voters: Links.of(voters), queries, places, copies)
+        # Where even that list ends inside a tie, a radius search finds the rest of the tied rows.
+        list_indices = np.searchsorted(retried, remaining)
+        batches = spans(len(remaining), self._max_links // len(self.rows))
+        for batch in track(batches, len(batches), "Finding tied neighbours"):
+            incomplete = Neighbors._make(array[list_indices[batch]] for array in listed)
+            complete = self._add_tied_rows(queries[remaining[batch]], incomplete, max_sums[batch])
+            yield from self._vote_where_complete(
+                request, remaining[batch], complete, np.arange(len(complete.sums))
+            )
+
+    def links(
+        self, queries: Queries, k: int, voting_copies: Indices | None = None
+    ) -> Iterator[Links]:
+        """Yield each query's k nearest rows, with one vote each, in batches. See `vote`."""
+        rank_weights = np.ones(min(k, self.counts.sum() + 1))
+        return self.vote(lambda _, voters: Links.of(voters), queries, rank_weights, voting_copies)
 
     def member_links(
-        self, members: Indices, k: int, copies: Indices | None = None
+        self, members: Indices, k: int, voting_copies: Indices | None = None
     ) -> Iterator[Links]:
-        """`links` for some of the pool's own rows, with those rows as their `queries`."""
-        for links in self.links(Queries(members), k, copies):
+        """`links` for some of the pool's own rows. `Links.queries` then holds their row indices."""
+        for links in self.links(Queries(members), k, voting_copies):
             yield links._replace(queries=members[links.queries])
 
-    def reaching(self, targets: Flags, sums: Floats) -> Indices:
-        """The rows with a count that have one of `targets` within, or tied with, their sum."""
-        listed, reach, counted = self.lists(1), sums * (1 + TIE), self.counts > 0
-        near = listed.sums <= reach[:, None]
-        found = np.count_nonzero(near & targets[listed.indices], axis=1) > 0
-        if targets.any() and len(deep := np.flatnonzero(near[:, -1] & counted & ~found)):
-            mask = GroupMask(targets.astype(np.int64), np.ones_like(deep), same=True)
-            found[deep] = (
-                self.index.nearest(Queries(deep, mask=mask), 1, reach[deep]).sums[:, 0] < np.inf
-            )
-        return np.flatnonzero(found & counted)
+    def rows_near(self, is_target: Flags, sums: Floats) -> Indices:
+        """The rows i, among those with a positive count, with a target within ``sums[i]``."""
+        neighbors = self.neighbor_lists(1)
+        max_sums = largest_tied_sum(sums)
+        has_count = self.counts > 0
+        in_range = neighbors.sums <= max_sums[:, None]
+        near_target = np.count_nonzero(in_range & is_target[neighbors.indices], axis=1) > 0
+        # If a row's whole list is in range, a target may be in range beyond the list's end.
+        undecided = np.flatnonzero(in_range[:, -1] & has_count & ~near_target)
+        if len(undecided) and is_target.any():
+            targets_only = GroupMask(is_target.astype(np.int64), np.ones_like(undecided), same=True)
+            queries = Queries(undecided, mask=targets_only)
+            nearest_target = self.index.nearest(queries, 1, max_sums[undecided])
+            near_target[undecided] = nearest_target.sums[:, 0] < np.inf
+        return np.flatnonzero(near_target & has_count)
 
-    def _deepened(self, depth: int) -> int:
-        return min(max(depth, min(3 * depth + 2, 32) * self._tied), len(self.rows) + 1)
+    def _length_with_room_for_ties(self, length: int) -> int:
+        """Lengthen the lists of a table with many ties, so that few need a second search."""
+        if self._has_many_ties:
+            length = max(length, min(3 * length + 2, 32))
+        return min(length, len(self.rows) + 1)
 
-    def _settled(
-        self, ballot: _Ballot[Result], asked: Indices, listed: Neighbors, lines: Indices
+    def _vote_where_complete(
+        self,
+        request: _VoteRequest[Result],
+        query_indices: Indices,
+        neighbors: Neighbors,
+        list_indices: Indices,
     ) -> Generator[Result, None, tuple[Indices, Floats]]:
-        """Yield what these lines of the lists settle. Return the other queries, and their reach.
+        """Yield the results of the queries whose lists are complete.
 
-        That is the greatest sum that ties with the k-th place, or infinity if no list got so far.
+        The list of ``query_indices[i]`` is row ``list_indices[i]`` of `neighbors`. Return the other
+        queries, and how far to search for each: to the largest sum that ties with its k-th
+        neighbour, or without limit if its list has fewer than k rows.
         """
-        unsettled, reach = np.zeros(len(asked), bool), np.empty(len(asked))
+        k = len(request.rank_weights)
+        width = neighbors.sums.shape[1] + 1  # column 0 is for the query's own duplicates
+        incomplete = np.zeros(len(query_indices), bool)
+        max_sums = np.empty(len(query_indices))
 
-        def settle(backend: Backend, part: slice) -> list[Result]:
-            xp, queries, k = backend.xp, asked[part], len(ballot.place_weights)
-            rows = xp.empty((len(queries), listed.sums.shape[1] + 1), np.int64)
+        def vote_in_block(backend: Backend, block: slice) -> list[Result]:
+            xp = backend.xp
+            queries = query_indices[block]
+            rows = xp.empty((len(queries), width), np.int64)
+            rows[:, 0] = backend.asarray(request.query_rows[queries])
+            rows[:, 1:] = backend.asarray(neighbors.indices[list_indices[block]])
             sums = xp.zeros(rows.shape)
-            rows[:, 0] = backend.asarray(ballot.selves[queries])
-            rows[:, 1:] = backend.asarray(listed.indices[lines[part]])
-            sums[:, 1:] = backend.asarray(listed.sums[lines[part]])
-            counts = ballot.counts.take(rows)
-            counts[:, 0] = backend.asarray(ballot.copies[queries])
-            shares = share_places(sums, counts, ballot.place_weights)
-            voters = Voters(queries, rows, sums, shares.weights)
-            unsettled[part] = to_host((shares.last_start < k) & (rows[:, -1] >= 0))
-            if unsettled[part].any():
-                last = xp.where(shares.rows_listed >= k, sums[:, -1] * (1 + TIE), np.inf)
-                reach[part] = to_host(last)
-                done = np.flatnonzero(~unsettled[part])
-                voters = Voters._make(field[done] for field in voters)
-            return [ballot.count(backend, voters)] if len(voters.queries) else []
+            sums[:, 1:] = backend.asarray(neighbors.sums[list_indices[block]])
+            counts = request.row_counts.take(rows)
+            counts[:, 0] = backend.asarray(request.voting_copies[queries])
 
-        row_bytes = 8 * (listed.sums.shape[1] + 1)
-        for batch in spans(len(asked), _QUERIES_AT_ONCE):
-            for results in self.backend.map_blocks(settle, batch, row_bytes, "Counting votes"):
+            weights, rows_before_last_group, rows_listed = vote_weights(
+                sums, counts, request.rank_weights
+            )
+            voters = Voters(queries, rows, sums, weights)
+            # A list that ends in padding already has every row that could vote.
+            incomplete[block] = to_host((rows_before_last_group < k) & (rows[:, -1] >= 0))
+            if incomplete[block].any():
+                limits = xp.where(rows_listed >= k, largest_tied_sum(sums[:, -1]), np.inf)
+                max_sums[block] = to_host(limits)
+                complete = np.flatnonzero(~incomplete[block])
+                voters = Voters._make(array[complete] for array in voters)
+            return [request.count_votes(backend, voters)] if len(voters.queries) else []
+
+        row_bytes = 8 * width
+        for batch in spans(len(query_indices), _QUERIES_PER_BATCH):
+            blocks = self.backend.map_blocks(vote_in_block, batch, row_bytes, "Counting votes")
+            for results in blocks:
                 yield from results
-        return asked[unsettled], reach[unsettled]
+        return query_indices[incomplete], max_sums[incomplete]
 
-    def _with_whole_tie(self, queries: Queries, listed: Neighbors, reach: Floats) -> Neighbors:
-        """Lists that end within a tie, with all the rest of it and then padding."""
-        radii = np.nextafter(self.metric.lengths(reach), np.inf)
-        offsets, within = self.index.list_within(queries, radii)
-        sizes, lines = np.diff(offsets), np.arange(len(reach))
-        owners = np.repeat(lines, sizes)
-        # Every listed row is within reach too, and must not come twice.
-        keys = owners * len(self.rows) + within
-        within[np.searchsorted(keys, lines[:, None] * len(self.rows) + listed.indices)] = -1
-        rest = np.full((len(reach), sizes.max() + 1), -1)
-        rest[owners, np.arange(len(within)) - offsets[owners]] = within
-        tied_sums = np.broadcast_to(listed.sums[:, -1:], rest.shape)
-        return Neighbors(np.hstack([listed.sums, tied_sums]), np.hstack([listed.indices, rest]))
+    def _add_tied_rows(self, queries: Queries, neighbors: Neighbors, max_sums: Floats) -> Neighbors:
+        """Extend lists that end inside a tie with the rest of the tied rows, and then padding."""
+        n_rows = len(self.rows)
+        radii = np.nextafter(self.metric.lengths(max_sums), np.inf)
+        offsets, rows_in_range = self.index.list_within(queries, radii)
+        n_in_range = np.diff(offsets)
+        query_indices = np.arange(len(max_sums))
+        query_of_entry = np.repeat(query_indices, n_in_range)
+
+        # The radius search finds the listed rows too. Turn those into padding, or they vote twice.
+        pair_keys = query_of_entry * n_rows + rows_in_range
+        listed_keys = query_indices[:, None] * n_rows + neighbors.indices
+        rows_in_range[np.searchsorted(pair_keys, listed_keys)] = -1
+
+        tied_rows = np.full((len(max_sums), n_in_range.max() + 1), -1)
+        columns = np.arange(len(rows_in_range)) - offsets[query_of_entry]
+        tied_rows[query_of_entry, columns] = rows_in_range
+        tied_sums = np.broadcast_to(neighbors.sums[:, -1:], tied_rows.shape)
+        return Neighbors(
+            np.hstack([neighbors.sums, tied_sums]), np.hstack([neighbors.indices, tied_rows])
+        )
 
 
 def _ties_are_common(rows: Rows) -> bool:
-    """Whether most distances among a few of the rows recur. Only speed depends on the answer."""
-    few = to_host(rows[:: max(1, len(rows) // 24)])
-    distances = np.concatenate([np.abs(few[:at] - row).sum(axis=1) for at, row in enumerate(few)])
+    """Whether most distances within a small sample of rows are repeats. It affects only speed."""
+    sample = to_host(rows[:: max(1, len(rows) // 24)])
+    distances = np.concatenate(
+        [np.abs(sample[:i] - row).sum(axis=1) for i, row in enumerate(sample)]
+    )
     return 2 * len(np.unique(distances.round(9))) < len(distances)

@@ -1,4 +1,13 @@
-"""A labelled table as distances see it."""
+"""Prepare a labelled table for distance-based methods.
+
+A `Space` merges duplicate rows, scales the columns for a metric, and builds the neighbour search.
+Each step runs when it is first needed and is then cached, so methods that get the same space share
+that work.
+
+Rows with the same values and the same label are merged into one *pattern* (see
+`gpucx.data.copies`). A method computes one result for each pattern, and ``result[space.pattern]``
+then gives the result for each row.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -17,89 +26,98 @@ from gpucx.data.scaling import Scaling
 from gpucx.data.table import Table
 from gpucx.geometry.points import MetricRows
 from gpucx.geometry.pool import Pool
+from gpucx.geometry.settings import DEFAULT_SETTINGS
 from gpucx.geometry.ties import Links
-
-_VERY_MANY_CATEGORIES = 1000
 
 
 class Points(NamedTuple):
-    """Scaled rows for a metric: the numeric columns, and then the category numbers."""
+    """Rows encoded for a metric: first the scaled numeric columns, then the category codes."""
 
     rows: Rows
-    sources: Indices  # the user's column behind each of these
+    sources: Indices  # for each column here, the index of the user's column that it comes from
     metric: Metric
 
     @classmethod
     def of(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
-        """Some of a table's rows, which its backend computes as it needs them."""
+        """Encode these rows of a table lazily: the backend computes them as they are read."""
         encoded = EncodedRows(table.backend, table.cells, table.encoding("codes", scaling))
         sources = encoded.encoding.sources
         nominal = table.schema.nominal[sources]
         if not metric.spherical:
-            # Codes 0 and 1 already differ by a mismatch, and numbers are the faster to search.
+            # A column of two categories is treated as numeric, which is faster to search. Its codes
+            # differ by 1, the same as a mismatch.
             nominal[nominal] = [table.category_codes(c).max() > 1 for c in sources[nominal]]
         metric = metric.with_nominal(int(nominal.sum()))
-        order = np.argsort(nominal, kind="stable") if nominal.any() else None
-        numeric = sources[~nominal]
-        spare = metric.spherical and len(numeric) > 0
-        sources = np.concatenate([numeric, numeric[:1] if spare else numeric[:0], sources[nominal]])
-        return cls(MetricRows(table.backend, encoded, metric, spare, rows, order), sources, metric)
+        column_order = np.argsort(nominal, kind="stable") if nominal.any() else None
+        numeric_sources = sources[~nominal]
+        zero_row_column = metric.spherical and len(numeric_sources) > 0
+        if zero_row_column:
+            # Cosine adds a column (see `normalize_rows`), which is credited to the first one.
+            numeric_sources = np.append(numeric_sources, numeric_sources[0])
+        lazy_rows = MetricRows(table.backend, encoded, metric, zero_row_column, rows, column_order)
+        return cls(lazy_rows, np.concatenate([numeric_sources, sources[nominal]]), metric)
 
-    def at(self, chosen: Indices) -> Rows:
-        """Some of the rows, still not computed."""
-        return PickedRows(self.rows, chosen)
+    def at(self, indices: Indices) -> Rows:
+        """A lazy view of these rows."""
+        return PickedRows(self.rows, indices)
 
     def of_other(self, table: Table) -> Rows:
-        """All the rows of another table with the same schema, placed as these are."""
+        """The rows of another table with the same schema, encoded and scaled as these are."""
         encoded = replace(self.rows.matrix, cells=table.cells)
         return replace(self.rows, matrix=encoded, picks=None)
 
-    def on_host(self, chosen: Indices | None = None) -> "Points":
-        """With the rows, or these, in a host array, for methods that read them one by one."""
-        rows = self.rows if chosen is None else self.at(chosen)
+    def on_host(self, indices: Indices | None = None) -> "Points":
+        """Compute these rows (by default all) into a host array, for loops over single rows."""
+        rows = self.rows if indices is None else self.at(indices)
         return self._replace(rows=self.rows.backend.computed(rows, for_host=True))
 
     @property
     def nominal(self) -> Flags:
+        """Which columns hold category codes."""
         return np.arange(len(self.sources)) >= len(self.sources) - self.metric.nominal
 
     def standing_for(self, sources: Indices) -> tuple[Indices, Metric]:
-        """The columns that stand for these of the user's, and the metric for them alone."""
-        chosen = np.flatnonzero(np.isin(self.sources, sources))
-        return chosen, self.metric.with_nominal(int(self.nominal[chosen].sum()))
+        """The columns that come from these of the user's columns, and the metric for them alone."""
+        columns = np.flatnonzero(np.isin(self.sources, sources))
+        return columns, self.metric.with_nominal(int(self.nominal[columns].sum()))
 
 
 class Space:
-    """A table's patterns (see `Copies`), ready to be searched on one backend.
+    """A table's patterns, ready to be searched under one metric on one backend.
 
-    Methods work on patterns, and `pattern` spreads their results over the rows.
+    A space made by `take` has a subset of the rows, but keeps its parent's patterns, scaling and
+    search. Patterns outside the subset have a count of 0.
     """
 
     def __init__(self, backend: Backend, table: Table, metric: Metric, scale: str | None) -> None:
-        self.backend, self.table, self.scale = backend, table.on(backend), scale_for(metric, scale)
-        self.results: dict[tuple, Any] = {}
+        self.backend = backend
+        self.table = table.on(backend)
+        # Scaling the columns would change the angles that cosine measures, so "auto" does not.
+        self.scale = None if metric.spherical and scale == "auto" else scale
+        self.results: dict[tuple, Any] = {}  # filled by `cached_result`
         self._metric = metric
-        self._taken: tuple[Space, Indices] | None = None  # the whole, and which of its rows
+        self._parent: Space | None = None
+        self._rows_in_parent: Indices | None = None
 
     @property
     def copies(self) -> Copies:
         """The patterns of the whole table."""
-        return self._taken[0].copies if self._taken else self.pooled_table.copies
+        return self._parent.copies if self._parent else self.pooled_table.copies
 
     @property
     def pattern(self) -> Indices:
-        """Each row's pattern."""
-        return self.copies.pattern[self._taken[1]] if self._taken else self.copies.pattern
+        """The index of each row's pattern."""
+        return self.copies.pattern[self._rows_in_parent] if self._parent else self.copies.pattern
 
     @property
     @cached_result
     def counts(self) -> Indices:
-        """The rows of each pattern. After `take`, some have none."""
+        """How many rows each pattern has."""
         return np.bincount(self.pattern, minlength=len(self.copies.site))
 
     @property
     def present(self) -> Indices:
-        """The patterns that have rows."""
+        """The patterns that have at least one row."""
         return np.flatnonzero(self.counts)
 
     @property
@@ -113,61 +131,68 @@ class Space:
     @property
     @cached_result
     def points(self) -> Points:
-        """A row for each pattern."""
-        if self._taken:
-            return self._taken[0].points
+        """One encoded row for each pattern."""
+        if self._parent:
+            return self._parent.points
         return Points.of(self.pooled_table, self._metric, self.scaling, self.copies.first)
 
     @property
     def scaling(self) -> Scaling:
-        whole = self._taken[0].table if self._taken else self.table
-        return whole.scaling(self.scale)
+        """How the numeric columns are scaled, as fitted on the whole table."""
+        whole_table = self._parent.table if self._parent else self.table
+        return whole_table.scaling(self.scale)
 
     @property
     def metric(self) -> Metric:
+        """The metric, which now knows how many columns are nominal."""
         return self.points.metric
 
     @property
     @cached_result
     def pool(self) -> Pool:
-        if self._taken:
-            return self._taken[0].pool.among(self.counts)
+        """The neighbour search over the patterns."""
+        if self._parent:
+            return self._parent.pool.among(self.counts)
         return Pool(self.backend, self.points.rows, self.counts, self.metric)
 
     @property
     def compressed(self) -> list[str]:
-        """The names of the columns whose tails are compressed."""
+        """The names of the columns whose extreme values the scaling compressed."""
         return self.scaling.compressed(self.table.schema)
 
     def links(self, k: int) -> Iterator[Links]:
-        """The voters on every pattern that has rows."""
+        """Yield the k nearest neighbours of every pattern that has rows, in batches."""
         return self.pool.member_links(self.present, k)
 
+    def pool_of_rows(self, rows: Indices) -> Pool:
+        """The same search, in which only these rows of the table can be neighbours."""
+        return self.pool.among(np.bincount(self.pattern[rows], minlength=len(self.counts)))
+
     def take(self, rows: Indices) -> Self:
-        """These rows of a whole table, with its scaling and its searches."""
-        part = copy.copy(self)
-        part.table, part.results, part._taken = self.table.take(rows), {}, (self, rows)
-        return part
+        """A subset of the rows. This space must not be a subset itself."""
+        subset = copy.copy(self)
+        subset.table = self.table.take(rows)
+        subset.results = {}
+        subset._parent = self
+        subset._rows_in_parent = rows
+        return subset
 
     def standalone(self) -> "Space":
-        """A space of these rows alone, if they were taken from a larger one."""
-        return Space(self.backend, self.table, self._metric, self.scale) if self._taken else self
+        """A space of the same rows that shares nothing with a parent."""
+        return Space(self.backend, self.table, self._metric, self.scale) if self._parent else self
 
     @property
     @cached_result
     def pooled_table(self) -> Table:
-        """The table without its one-off categories. The patterns are those of this one."""
+        """The table after `without_identifiers`, which is what the patterns are found in."""
         return without_identifiers(self.table)
 
 
-def scale_for(metric: Metric, scale: str | None) -> str | None:
-    """Scaling columns would change the angles that a cosine measures, so "auto" leaves them."""
-    return None if metric.spherical and scale == "auto" else scale
-
-
 def without_identifiers(table: Table) -> Table:
-    """In a column of very many categories, pool those that occur once.
+    """In each column of very many categories, merge the categories that occur only once.
 
-    They match no other row, so kept apart they would only make every row tie with every other.
+    Such a category matches no other row, so it would only add the same amount to every distance
+    from its row, and create ties.
     """
-    return table.pooled(lambda counts: (counts > 1) | (len(counts) <= _VERY_MANY_CATEGORIES))
+    max_categories = DEFAULT_SETTINGS.max_unmerged_categories
+    return table.pooled(lambda counts: (counts > 1) | (len(counts) <= max_categories))

@@ -1,6 +1,18 @@
-"""The k nearest rows as voters: those tied at the k-th distance share the last places equally.
+"""Weights for a k-nearest-neighbour vote in which some neighbours are equally far away.
 
-Rows at one distance form a *tie*, which holds a run of places. Its rows share those places' weight.
+Breaking a tie by row number would make the vote depend on how the table is sorted. So each of the
+ranks 1 to k has a weight, and tied rows divide the total weight of the ranks that they cover
+equally. With k = 3 and a weight of 1 for each rank:
+
+    distance   0.1   0.4   0.4   0.4   0.9
+    rank       1     2 to 4 (tied)     5
+    weight     1     2/3   2/3   2/3   0
+
+Duplicate rows are listed once with a count, and cover as many ranks as they have copies.
+
+A *query* is a row whose neighbours are wanted, and its *voters* are the neighbours that get some
+weight. Distances are given as *sums*: the total of the columns' terms before any square root is
+taken, which orders rows as the distance does (see `gpucx.backends.metrics`).
 """
 
 from typing import NamedTuple, Self
@@ -9,41 +21,48 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace, offsets_of, to_host
 from gpucx.backends.protocol import Array, Floats, Indices
-
-TIE = 1e-11  # sums that differ by a smaller share differ only by the rounding of scaled columns
+from gpucx.geometry.settings import DEFAULT_SETTINGS
 
 
 class Voters(NamedTuple):
-    """Some queries' neighbours, nearest first, in arrays (q, width) on the device.
+    """The neighbours of some queries, nearest first, in device arrays (n_queries, width).
 
-    The first column stands for a query's own copies. Spare entries have no weight.
+    Column 0 stands for the query's own duplicates. Padding, and neighbours that are too far away
+    to vote, have weight 0.
     """
 
-    queries: Indices  # on the host
-    rows: Array
+    queries: Indices  # the index of each query, on the host
+    rows: Array  # the index of each neighbour
     sums: Array
-    weights: Array  # of all the copies of that row together
+    weights: Array  # of a neighbour and all its duplicates together
 
 
 class Links(NamedTuple):
-    """`Voters` on the host, without the spare entries, for methods that follow them one by one.
+    """`Voters` on the host, laid out like a CSR matrix, without the entries of weight 0.
 
-    Query ``queries[i]`` has ``offsets[i]:offsets[i + 1]``. Its places add up to k, or to all the
-    rows that it sees.
+    A link joins a query to one voter. The links of ``queries[i]`` are at
+    ``offsets[i]:offsets[i + 1]``. Their weights add up to k, or to the number of rows that can
+    vote if that is less.
     """
 
     queries: Indices
     offsets: Indices
-    rows: Indices
+    rows: Indices  # the voter of each link
     sums: Floats
-    places: Floats
+    places: Floats  # how many of the query's k votes the voter and its duplicates cast
 
     @classmethod
     def of(cls, voters: Voters) -> Self:
-        voting = voters.weights > 0
-        entries = namespace(voting).flatnonzero(voting)
-        offsets = offsets_of(to_host(voting.sum(axis=1)))
-        return cls(voters.queries, offsets, *(to_host(own.take(entries)) for own in voters[1:]))
+        """Drop the entries of weight 0, and copy the rest to the host."""
+        has_weight = voters.weights > 0
+        entries = namespace(has_weight).flatnonzero(has_weight)
+        return cls(
+            voters.queries,
+            offsets_of(to_host(has_weight.sum(axis=1))),
+            to_host(voters.rows.take(entries)),
+            to_host(voters.sums.take(entries)),
+            to_host(voters.weights.take(entries)),
+        )
 
     @property
     def owners(self) -> Indices:
@@ -51,57 +70,71 @@ class Links(NamedTuple):
         return np.repeat(self.queries, np.diff(self.offsets))
 
     @property
-    def farthest(self) -> Floats:
-        """For each of `queries`, which must all have voters, the sum to its last."""
+    def farthest_sums(self) -> Floats:
+        """The sum from each query to its farthest voter. Every query must have a voter."""
         return self.sums[self.offsets[1:] - 1]
 
     def totals(self, values: Floats) -> Floats:
-        """Values of the links, added up for each of `queries`."""
-        owners = np.repeat(np.arange(len(self.queries)), np.diff(self.offsets))
-        return np.bincount(owners, values, len(self.queries)).astype(np.float64, copy=False)
+        """Given a value for each link, add up those of each query."""
+        positions = np.repeat(np.arange(len(self.queries)), np.diff(self.offsets))
+        return np.bincount(positions, values, len(self.queries)).astype(np.float64, copy=False)
 
 
-class Shares(NamedTuple):
-    """How some neighbour lists share out their places, on the device."""
+class VoteWeights(NamedTuple):
+    """The weights of some neighbour lists, and counts that show whether each was long enough."""
 
-    weights: Array  # (q, width)
-    last_start: Array  # (q,) how many rows come before each list's last tie
-    rows_listed: Array  # (q,)
+    weights: Array  # (n_queries, width)
+    rows_before_last_group: Array  # (n_queries,) under k if that tie may go on past the list's end
+    rows_listed: Array  # (n_queries,) duplicates included
 
 
-def share_places(sums: Array, counts: Array, place_weights: Floats) -> Shares:
-    """Share out the weights of k places along lists (q, width) of `sums` that ascend.
+def largest_tied_sum(sums: Array) -> Array:
+    """The largest sum that still counts as equal to each of these."""
+    return sums * (1 + DEFAULT_SETTINGS.tie_tolerance)
 
-    An entry stands for `counts` equal rows, which may be none.
+
+def vote_weights(sums: Array, counts: Array, rank_weights: Floats) -> VoteWeights:
+    """Divide the weights of the k ranks among the entries of some neighbour lists.
+
+    `sums` and `counts` are (n_queries, width), with each list's sums ascending. An entry stands
+    for `counts` equal rows, which may be 0. Consecutive entries with equal sums form a *group*.
     """
-    xp, width, k = namespace(sums), sums.shape[1], len(place_weights)
-    starts_tie = xp.ones(sums.shape, bool)
-    starts_tie[:, 1:] = sums[:, 1:] > sums[:, :-1] * (1 + TIE)
-    starts, sizes, rows_listed = _ties_along(starts_tie.ravel(), counts.ravel(), width)
+    xp = namespace(sums)
+    k = len(rank_weights)
+    starts_group = xp.ones(sums.shape, bool)
+    starts_group[:, 1:] = sums[:, 1:] > largest_tied_sum(sums[:, :-1])
+    rows_before, group_sizes, rows_listed = _count_rows_in_groups(
+        starts_group.ravel(), counts.ravel(), width=sums.shape[1]
+    )
 
-    total_before = xp.asarray(np.append(0, np.cumsum(place_weights)))
-    row_weights = total_before.take(xp.minimum(starts + sizes, k))
-    row_weights -= total_before.take(xp.minimum(starts, k))
-    row_weights /= xp.maximum(sizes, 1, out=sizes)
-    tie = starts_tie.cumsum().reshape(sums.shape)
-    tie -= 1
-    weights = row_weights.take(tie)
+    # A group covers the ranks from `rows_before` to `rows_before + group_sizes`, up to rank k.
+    cumulative_weights = xp.asarray(np.append(0, np.cumsum(rank_weights)))
+    weight_per_row = cumulative_weights.take(xp.minimum(rows_before + group_sizes, k))
+    weight_per_row -= cumulative_weights.take(xp.minimum(rows_before, k))
+    weight_per_row /= xp.maximum(group_sizes, 1, out=group_sizes)
+
+    group_of_entry = starts_group.cumsum().reshape(sums.shape)
+    group_of_entry -= 1
+    weights = weight_per_row.take(group_of_entry)
     weights *= counts
-    return Shares(weights, starts.take(tie[:, -1]), rows_listed)
+    return VoteWeights(weights, rows_before.take(group_of_entry[:, -1]), rows_listed)
 
 
-def _ties_along(starts_tie: Array, counts: Array, width: int) -> tuple[Array, Array, Array]:
-    """The rows before each tie in its list, the rows in each tie, and the rows in each list.
+def _count_rows_in_groups(
+    starts_group: Array, counts: Array, width: int
+) -> tuple[Array, Array, Array]:
+    """Count the rows before each group in its list, in each group, and in each list.
 
-    The lists are laid end to end, since a running sum along short rows is slow.
+    The lists come flattened, because one long cumulative sum is faster than many short ones.
     """
     xp = namespace(counts)
-    passed = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
-    list_starts = passed[::width]
-    firsts = xp.flatnonzero(starts_tie)
-    starts = passed.take(firsts)
-    sizes = xp.concatenate([starts[1:], passed[-1:]])
-    sizes -= starts
-    firsts //= width
-    starts -= list_starts.take(firsts)
-    return starts, sizes, list_starts[1:] - list_starts[:-1]
+    cumulative_rows = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
+    list_starts = cumulative_rows[::width]
+    first_entries = xp.flatnonzero(starts_group)
+    group_starts = cumulative_rows.take(first_entries)
+    group_sizes = xp.concatenate([group_starts[1:], cumulative_rows[-1:]])
+    group_sizes -= group_starts
+    list_of_group = first_entries
+    list_of_group //= width  # in place, to save a copy
+    group_starts -= list_starts.take(list_of_group)
+    return group_starts, group_sizes, list_starts[1:] - list_starts[:-1]

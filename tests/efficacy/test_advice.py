@@ -53,9 +53,34 @@ def test_own_rules():
     own = {"MENN": rules(0.03), "GE": rules(0.02)}
     study = replace(Study.load(), rules=own, validation=validation)
     advice = advise(np.arange(60)[:, None], np.arange(60) % 2, study=study)
-    assert advice["GE"].rule == "Filter when N3 (leave-one-out error of 1-NN) is above 0.25."
+    n3 = "N3 (share of rows whose nearest neighbour has another label)"
+    assert advice["GE"].rule == f"Filter when {n3} is above 0.25."
+    assert advice["GE"].reason == f"{n3} is 1, which is above the threshold of 0.25"
     assert (advice["GE"].confidence, advice.best) == (0.8, "GE")
-    assert "N3 is 1, but the rules were learned between" in advice.outside[-1]
+    assert advice.outside[-1].startswith(
+        f"{n3} is 1, but in the tables that the advice was learned"
+    )
+
+
+@pytest.mark.parametrize(
+    ("gain", "effect", "when"),
+    [
+        (-0.0915, "lowered balanced accuracy by 9.15 percentage points", "only when"),
+        (1e-9, "did not change balanced accuracy", "only when"),
+        (0.0067, "raised balanced accuracy by 0.67 percentage points", "only when"),
+        (0.05, "raised balanced accuracy by 5.00 percentage points", "when"),
+    ],
+)
+def test_the_summary_puts_the_editing_gain_in_plain_words(gain, effect, when):
+    measured = profile(*load_wine(return_X_y=True), measures="N3")
+    summary = advise_from(replace(measured, editing_gain=gain)).summary
+    assert f"{effect}; filtering usually helps {when} that gains more than 1.33 points." in summary
+    assert "editing_gain" not in summary
+
+
+def test_an_unusual_rule_on_the_editing_gain_makes_no_claim_about_filtering():
+    rule = Rule((Condition("editing_gain", True, 0.2),), False, 0.9, 0.0, 10)
+    assert rule.reason({"editing_gain": 0.3}).endswith("above the threshold of 20.00 points gained")
 
 
 @pytest.mark.parametrize(

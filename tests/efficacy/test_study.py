@@ -7,8 +7,9 @@ import pytest
 from sklearn.datasets import make_blobs
 
 from gpucx.backends import CpuBackend
-from gpucx.efficacy import Study, problems, run_study
-from gpucx.efficacy.learning import learn
+from gpucx.efficacy import Study, run_study
+from gpucx.efficacy.learning import learn_rules
+from gpucx.efficacy.problems import make_problems
 from gpucx.efficacy.rules import PREDICTORS
 
 OPTIONS = {"filters": ["ENN"], "max_rows": 60, "backend": "cpu"}
@@ -30,16 +31,11 @@ def finished(tmp_path_factory):
     return folder, run_study(folder, journal=folder / "journal", **OPTIONS)
 
 
-@pytest.fixture
-def solved(monkeypatch):
-    names = []
-
-    def solve(backend, problem, filters):
-        names.append((problem.source, problem.name))
-        return problems.solve(backend, problem, filters)
-
-    monkeypatch.setattr("gpucx.efficacy.study.solve", solve)
-    return names
+def sources_recorded_since(earlier_text, journal):
+    """The source of each problem that has been run since the journal held that text."""
+    text = journal.read_text()
+    assert text.startswith(earlier_text)
+    return [json.loads(line)[1]["source"] for line in text[len(earlier_text) :].splitlines()[1:]]
 
 
 def test_files_are_used_or_accounted_for(finished):
@@ -48,26 +44,28 @@ def test_files_are_used_or_accounted_for(finished):
     assert set(study.skipped) == {"two_again.csv", "tiny.csv", "empty.csv"}
     assert study.skipped["two_again.csv"] == "It is a copy of two.csv."
     assert study.ranges["rows"] == [60, 60]
-    assert set(study.ranking) == PREDICTORS.keys() - {"editing_gain"}
+    assert set(study.ranking) == set(PREDICTORS) - {"editing_gain"}
 
 
-def test_resumes_after_a_kill_in_mid_line(finished, solved, tmp_path):
+def test_resumes_after_a_kill_in_mid_line(finished, tmp_path):
     folder, study = finished
     journal = tmp_path / "journal"
     lines = (folder / "journal").read_text().splitlines()
-    journal.write_text("\n".join(lines[:-2])[:-20])
+    cut_short = "\n".join(lines[:-2])[:-20]
+    journal.write_text(cut_short)
     options = OPTIONS | {"backend": CpuBackend(threads=2), "journal": journal}
     assert run_study(folder, **options).validation == study.validation
-    assert len(solved) == 3
+    assert len(sources_recorded_since(cut_short, journal)) == 3
     assert run_study(folder, **options).rules == study.rules
-    assert len(solved) == 3
+    assert len(sources_recorded_since(cut_short, journal)) == 3
 
 
-def test_a_changed_file_is_solved_again(finished, solved, tmp_path):
+def test_a_changed_file_is_solved_again(finished, tmp_path):
     folder = shutil.copytree(finished[0], tmp_path / "copy")
     write_table(folder / "one.csv", 2, 5)
+    earlier_text = (folder / "journal").read_text()
     run_study(folder, journal=folder / "journal", **OPTIONS)
-    assert {source for source, _ in solved} == {"one.csv"}
+    assert set(sources_recorded_since(earlier_text, folder / "journal")) == {"one.csv"}
 
 
 def test_another_file_is_never_taken_for_a_journal(finished, tmp_path):
@@ -92,10 +90,12 @@ def test_bad_options(tmp_path, arguments):
 
 def test_many_classes_give_two_class_problems_and_the_whole(tmp_path):
     write_table(tmp_path / "four.csv", 4, 0)
-    found = problems.problems_of(tmp_path / "four.csv", 500, 0)
-    clean = [np.unique(p.codes, return_counts=True)[1].tolist() for p in found if not p.share]
+    problems = make_problems(tmp_path / "four.csv", 500, 0)
+    clean = [
+        np.unique(p.labels, return_counts=True)[1].tolist() for p in problems if not p.noise_rate
+    ]
     assert clean == [[20, 20], [20, 20], [40, 40], [20, 20, 20, 20]]
-    assert len({problem.key for problem in found}) == 4 * 7
+    assert len({problem.key for problem in problems}) == 4 * 7
 
 
 def test_saves_and_loads(finished, tmp_path):
@@ -131,7 +131,9 @@ def records(truth, count=400):
 
 
 def test_finds_a_planted_rule():
-    study = learn(list(records(lambda m: m["N2"] > 0.3 and m["F2"] > 1e-60)), ["ENN"], {}, "cpu")
+    study = learn_rules(
+        list(records(lambda m: m["N2"] > 0.3 and m["F2"] > 1e-60)), ["ENN"], {}, "cpu"
+    )
     (rule,) = [rule for rule in study.rules["ENN"] if rule.recommended]
     limits = {c.measure: c.threshold for c in rule.conditions if c.above}
     assert limits["N2"] == pytest.approx(0.3, abs=0.02)
@@ -147,10 +149,10 @@ def test_finds_a_planted_rule():
 
 def test_validation_gives_no_credit_for_recognising_a_source():
     # T2 names the source, and neighbouring sources disagree: only memory could predict this.
-    study = learn(list(records(lambda m: m["T2"] % 2)), ["ENN"], {}, "cpu")
+    study = learn_rules(list(records(lambda m: m["T2"] % 2)), ["ENN"], {}, "cpu")
     assert study.validation["ENN"]["accuracy"] < 0.5
 
 
 def test_a_filter_that_never_helps():
-    (rule,) = learn(list(records(lambda m: False, 40)), ["ENN"], {}, "cpu").rules["ENN"]
+    (rule,) = learn_rules(list(records(lambda m: False, 40)), ["ENN"], {}, "cpu").rules["ENN"]
     assert str(rule) == "Do not filter in any case."

@@ -15,8 +15,8 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.sampling import Split, stratified_folds
 from gpucx.data.table import Table
-from gpucx.filters import CF, CVCF, EF, FILTERS, INFFC, IPF, pruning, tree
-from gpucx.filters.learners import C45, Discriminant
+from gpucx.filters import CF, CVCF, EF, FILTERS, INFFC, IPF
+from gpucx.filters.learners import C45, LinearDiscriminant
 from gpucx.geometry.space import Space
 from tests.filters import oracles
 from tests.filters.tables import awkward, planted, reference, removed
@@ -33,8 +33,9 @@ def overlapping():
 
 def predicted(learner, X, y, train, test):
     table = Table.of(X, y)
-    found = learner.predict(Space(CpuBackend(), table, EUCLIDEAN, None), [Split(train, test)])[0]
-    return table.classes[found[0]], found[1]
+    space = Space(CpuBackend(), table, EUCLIDEAN, None)
+    [(labels, confidence)] = learner.predict(space, [Split(train, test)])
+    return table.classes[labels], confidence
 
 
 def wrong_out_of_fold(estimator, X, y, folds):
@@ -42,17 +43,15 @@ def wrong_out_of_fold(estimator, X, y, folds):
     return cross_val_predict(estimator, X, y, cv=split) != y
 
 
-@pytest.mark.parametrize(("confidence", "cells_per_call"), [(0.1, 1), (0.25, 10**9)])
-def test_the_tree_is_c45(monkeypatch, confidence, cells_per_call):
-    monkeypatch.setattr(tree, "CELLS_PER_CALL", cells_per_call)
-    monkeypatch.setattr(pruning, "CELLS_PER_CALL", cells_per_call)
+@pytest.mark.parametrize(("confidence", "values_per_call"), [(0.1, 1), (0.25, 10**9)])
+def test_the_tree_is_c45(confidence, values_per_call):
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = rng.integers(4, size=(200, 5)).astype(float)
         y = (X[:, :3].sum(axis=1) + rng.normal(size=200)).clip(0, 8).astype(int) // 3
         train, everyone = np.arange(160), np.arange(200)
         expected = oracles.c45(X[train], y[train], confidence)
-        labels, _ = predicted(C45(confidence), X, y, train, everyone)
+        labels, _ = predicted(C45(confidence, values_per_call), X, y, train, everyone)
         assert labels.tolist() == [oracles.classify(expected, row) for row in X], seed
 
 
@@ -69,7 +68,7 @@ def test_the_discriminant_is_scikit_learns(overlapping):
     peer = LinearDiscriminantAnalysis().fit(X[train], y[train])
     padded = np.column_stack([X, np.zeros((200, 300))])  # wider than it is long, and singular
     for rows in X, padded:
-        labels, confidence = predicted(Discriminant(), rows, y, train, test)
+        labels, confidence = predicted(LinearDiscriminant(), rows, y, train, test)
         assert np.array_equal(labels, peer.predict(X[test]))
         assert confidence == pytest.approx(peer.predict_proba(X[test]).max(axis=1), abs=0.01)
 

@@ -2,14 +2,16 @@ import json
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.table import Table
-from gpucx.filters import ENN, FILTERS, GE, NCR, RENN, RNG, TomekLinks, neighborhoods
-from gpucx.filters.base import fit_in
+from gpucx.filters import ENN, FILTERS, GE, NCR, RENN, RNG, TomekLinks
+from gpucx.filters.base import fit_on_space
+from gpucx.filters.proximity import ProximityGraph
 from gpucx.geometry.space import Space
 from tests.filters import oracles
 from tests.filters.tables import awkward, planted, reference, removed
@@ -109,12 +111,20 @@ def test_renn_searches_again_when_a_deep_list_runs_out():
     assert removed(RENN(1, scale=None).fit(X, y)) == oracles.spare(y, oracles.renn(X, y, 1))
 
 
-@pytest.mark.parametrize("order", [1, 2])
-def test_rng_is_unchanged_by_the_size_of_its_blocks(monkeypatch, order):
-    monkeypatch.setattr(neighborhoods, "_ROWS_PER_EDGE_BLOCK", 7)
+@pytest.mark.parametrize("same_class_only", [False, True])
+def test_a_proximity_graph_is_unchanged_by_the_size_of_its_blocks(same_class_only):
     for seed in range(6):
-        ours, expected = both_answers("RNG", {"order": order}, *awkward(seed))
-        assert ours == expected
+        space = Space(CpuBackend(), Table.of(*awkward(seed)), EUCLIDEAN, None)
+        identity = csr_array(np.eye(len(space.counts)))
+        groups = space.labels if same_class_only else None
+        in_blocks, at_once = (
+            ProximityGraph(space.pool.index, "relative", space.counts, nodes_per_block)
+            .sum_over_neighbors(identity, groups)
+            .toarray()
+            for nodes_per_block in (7, len(space.counts))
+        )
+        assert at_once.any()
+        assert np.array_equal(in_blocks, at_once)
 
 
 def test_rng_does_not_spell_out_the_edges_among_copies():
@@ -145,5 +155,5 @@ def test_a_search_shared_between_folds_changes_nothing(name, seed):
     X, y = awkward(seed)
     train = np.flatnonzero(np.arange(len(X)) % 3 != 2)
     alone, helped = FILTERS[name](scale=None).fit(X[train], y[train]), FILTERS[name]()
-    fit_in(Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, None).take(train), helped)
+    fit_on_space(helped, Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, None).take(train))
     assert np.allclose(helped.noise_score_, alone.noise_score_)

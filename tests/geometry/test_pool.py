@@ -1,4 +1,4 @@
-"""Shared places against brute force, on every route: lists, longer lists and radius searches."""
+"""Vote weights against brute force, from cached lists, longer lists and radius searches."""
 
 import numpy as np
 import pytest
@@ -20,14 +20,14 @@ def check(backend, rows, counts, metric, queries, k):
     if queries.points is None:
         total[np.arange(len(total)), np.cumsum(counts)[queries.members] - 1] = np.inf
     expected = oracles.shares(total, k) @ np.eye(len(rows)).repeat(counts, axis=0)
-    found = np.zeros_like(expected)
+    weights = np.zeros_like(expected)
     for links in Pool(backend, rows, np.ones_like(counts), metric).among(counts).links(queries, k):
-        np.add.at(found, (links.owners, links.rows), links.places)
-    assert_allclose(found, expected, atol=1e-12)
+        np.add.at(weights, (links.owners, links.rows), links.places)
+    assert_allclose(weights, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_places_are_shared_equally(seed):
+def test_tied_neighbours_divide_their_votes_equally(seed):
     rng = np.random.default_rng(seed)
     levels, columns = rng.choice([2, 4, 60]), rng.choice([1, 3, 8])
     rows = np.unique(rng.integers(levels, size=(rng.choice([3, 40, 300]), columns)), axis=0) / 3
