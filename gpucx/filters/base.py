@@ -145,7 +145,7 @@ class NoiseFilter(BaseEstimator, ABC):
                 f"{type(self).__name__} would have removed every row of these classes, so they are "
                 f"kept whole: {quoted_list(self.spared_classes_.tolist())}.",
                 ClassKeptWarning,
-                stacklevel=6,
+                stacklevel=7,  # the user's call of `fit`
             )
 
     def __sklearn_tags__(self) -> Tags:

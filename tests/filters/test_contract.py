@@ -129,8 +129,9 @@ def test_no_class_is_ever_emptied(kind, X, y):
 
 def test_a_class_that_would_vanish_is_kept_whole_and_named():
     X, labels = np.c_[[0, 1, 2, 3, 4, 15, 16, 17, 18, 19]], ["rare", *"aaababbb", "rare"]
-    with pytest.warns(ClassKeptWarning, match="kept whole: 'rare'"):
+    with pytest.warns(ClassKeptWarning, match="kept whole: 'rare'") as caught:
         fitted = ENN().fit(X, labels)
+    assert caught[0].filename == __file__
     assert removed(fitted) == [4, 5]
     assert fitted.spared_classes_.tolist() == ["rare"]
 
