@@ -1,7 +1,10 @@
-"""The survey's graph, one bit per pair of rows of a class.
+"""The neighbourhood graph behind Density, ClsCoef and Hubs, stored as one bit per pair of rows.
 
-Two rows are joined if either is among the other's nearest 15% of the table, their classes agree
-and they are not equal.
+Two rows are joined if either is among the other's nearest 15% of the table, they are of one class,
+and they are not equal. No edge crosses classes, so each class has its own adjacency matrix.
+
+Rows that tie for the last of those 15% are taken in an order that depends only on the rows' values,
+so that sorting the table cannot change the graph.
 """
 
 from typing import NamedTuple
@@ -15,9 +18,9 @@ from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Backend, Indices
 from gpucx.complexity.subject import Subject
 
-WORD = 64
-_NEAREST_PERCENT = 15
-_BLOCK_BYTES_PER_PAIR = 24
+WORD_BITS = 64
+_NEAREST_PERCENT = 15  # part of the measures' definition
+_WORKING_BYTES_PER_PAIR = 24  # while a block of distances is turned into bits
 
 Bits = NDArray[np.uint8]
 
@@ -25,99 +28,113 @@ Bits = NDArray[np.uint8]
 class ClassGraph(NamedTuple):
     """One class's part of the graph."""
 
-    members: Indices
+    patterns: Indices  # of each node, in the table's space
     bits: Bits  # bit j of row i is set if j > i and they are joined; rows are whole words long
     degrees: Indices
 
 
 def require_adjacency(subject: Subject) -> None:
     """Refuse a graph that the memory budget cannot hold."""
-    size = subject.table.sizes @ _row_bytes(subject.table.sizes) + _BLOCK_BYTES_PER_PAIR * len(
-        subject.table
-    )
-    cure = (
+    n_rows = len(subject.table)
+    class_sizes = subject.table.sizes
+    n_bytes = class_sizes @ _row_bytes(class_sizes) + _WORKING_BYTES_PER_PAIR * n_rows
+    advice = (
         "Pass sample= (a number of rows) to measure a stratified subsample, or leave Density, "
         "ClsCoef and Hubs out of measures=."
     )
-    require_memory(subject.backend, size, f"The graph of {len(subject.table):,} rows", cure)
+    require_memory(subject.backend, n_bytes, f"The graph of {n_rows:,} rows", advice)
 
 
-def block_rows(subject: Subject) -> int:
-    """How many rows' distances to take at a time."""
-    return min(
-        WORD, subject.backend.memory_budget // (4 * _BLOCK_BYTES_PER_PAIR * len(subject.table))
-    )
+def rows_per_block(subject: Subject) -> int:
+    """How many rows' distances to compute at a time."""
+    row_bytes = _WORKING_BYTES_PER_PAIR * len(subject.table)
+    return min(WORD_BITS, subject.backend.memory_budget // (4 * row_bytes))
 
 
-def unpack(bits: Bits, count: int) -> NDArray[np.uint8]:
-    return np.unpackbits(bits, axis=1, count=count, bitorder="little")
+def unpack(bits: Bits, n_columns: int) -> NDArray[np.uint8]:
+    return np.unpackbits(bits, axis=1, count=n_columns, bitorder="little")
 
 
 @cached_result
 def class_graphs(subject: Subject) -> list[ClassGraph]:
-    matrices = [np.zeros((count, _row_bytes(count)), np.uint8) for count in subject.table.sizes]
-    blocks = [
-        (code, part)
-        for code, count in enumerate(subject.table.sizes)
-        for part in spans(count, block_rows(subject))
-    ]
-    tasks = [(subject.table.target.members[code], part) for code, part in blocks]
+    """The graph of each class."""
     space = subject.space
-    k = len(subject.table) * _NEAREST_PERCENT // 100
-    shared = subject.backend.asarray(space.points.at(space.pattern)), space.metric.formula, k
-    chosen = subject.backend.map(_choose, tasks, *shared, description="Graph")
-    for (code, part), bits in zip(blocks, chosen, strict=True):
-        matrices[code][part, : bits.shape[1]] = bits
+    order, _ = space.copies.shuffled()
+    patterns = space.pattern[order]
+    labels = subject.table.labels[order]
+    class_sizes = subject.table.sizes
+    class_members = np.split(np.argsort(labels, kind="stable"), np.cumsum(class_sizes)[:-1])
+
+    blocks = [
+        (label, block)
+        for label, size in enumerate(class_sizes)
+        for block in spans(size, rows_per_block(subject))
+    ]
+    neighbor_bits = subject.backend.map(
+        _same_class_neighbor_bits,
+        [(class_members[label], block) for label, block in blocks],
+        subject.backend.asarray(space.points.at(patterns)),
+        space.metric.formula,
+        len(patterns) * _NEAREST_PERCENT // 100,
+        description="Graph",
+    )
+    matrices = [np.zeros((size, _row_bytes(size)), np.uint8) for size in class_sizes]
+    for (label, block), bits in zip(blocks, neighbor_bits, strict=True):
+        matrices[label][block, : bits.shape[1]] = bits
     return [
-        ClassGraph(members, bits, _fold(bits))
-        for members, bits in zip(subject.table.target.members, matrices, strict=True)
+        ClassGraph(patterns[members], bits, degrees=_symmetrize(bits))
+        for members, bits in zip(class_members, matrices, strict=True)
     ]
 
 
-def _choose(
+def _same_class_neighbor_bits(
     backend: Backend, task: tuple[Indices, slice], rows: Array, formula: Formula, k: int
 ) -> Bits:
-    """Which members of their class these rows have among their k nearest."""
-    members, part = task
-    distances = backend.pairwise(rows[backend.asarray(members[part])], rows, formula)
+    """For a block of a class's members, which of its members are among their k nearest rows."""
+    members, block = task
+    distances = backend.pairwise(rows[backend.asarray(members[block])], rows, formula)
     # A few rows at a time, so that the working copies stay in the cache.
-    pieces = [_nearest(backend, distances[few], k) for few in spans(len(distances), WORD // 4)]
-    return np.packbits(np.vstack(pieces).take(members, axis=1), axis=1, bitorder="little")
+    masks = [
+        _k_nearest_mask(backend, distances[few], k) for few in spans(len(distances), WORD_BITS // 4)
+    ]
+    return np.packbits(np.vstack(masks).take(members, axis=1), axis=1, bitorder="little")
 
 
-def _nearest(backend: Backend, distances: Array, k: int) -> NDArray[np.bool_]:
+def _k_nearest_mask(backend: Backend, distances: Array, k: int) -> NDArray[np.bool_]:
     """Which rows are among each query's k nearest, at a distance above 0."""
-    # Each row is first in its own list, at distance 0.
-    nearest = to_host(backend.xp.partition(distances, k, axis=1)[:, : k + 1])
-    last = nearest[:, k:]
-    limits = backend.asarray(last)
-    chosen = to_host((distances < limits) & (distances > 0))
-    # Of the rows that tie for the last places, the lowest-numbered get them.
-    places = np.count_nonzero(nearest == last, axis=1) * (last[:, 0] > 0)
-    ties = to_host(distances == limits)
-    if np.count_nonzero(ties) == places.sum():
-        return chosen | ties
-    for row, count in enumerate(places):
-        chosen[row, ties[row].nonzero()[0][:count]] = True
-    return chosen
+    # There are k + 1, since each query is its own nearest row.
+    smallest = to_host(backend.xp.partition(distances, k, axis=1)[:, : k + 1])
+    kth_distances = smallest[:, k:]
+    limits = backend.asarray(kth_distances)
+    mask = to_host((distances < limits) & (distances > 0))
+    is_tied = to_host(distances == limits)
+    n_tied_wanted = np.count_nonzero(smallest == kth_distances, axis=1)
+    n_tied_wanted[kth_distances[:, 0] == 0] = 0
+    if np.count_nonzero(is_tied) == n_tied_wanted.sum():
+        return mask | is_tied
+    for query, count in enumerate(n_tied_wanted):
+        mask[query, np.flatnonzero(is_tied[query])[:count]] = True
+    return mask
 
 
-def _fold(bits: Bits) -> Indices:
-    """Fold a directed graph onto its upper triangle, in place, and return the degrees."""
-    count = len(bits)
-    degrees = np.zeros(count, np.int64)
-    for part in spans(count, WORD):
-        start, byte, height = part.start, part.start // 8, part.stop - part.start
-        strip = unpack(bits[part, byte:], count - start)
-        strip |= unpack(bits[start:, byte : byte + WORD // 8], height).T
+def _symmetrize(bits: Bits) -> Indices:
+    """Turn a directed graph into an undirected one's upper triangle, in place. Returns degrees."""
+    n_nodes = len(bits)
+    degrees = np.zeros(n_nodes, np.int64)
+    for block in spans(n_nodes, WORD_BITS):
+        start = block.start
+        height = block.stop - start
+        first_byte = start // 8
+        strip = unpack(bits[block, first_byte:], n_nodes - start)
+        strip |= unpack(bits[start:, first_byte : first_byte + WORD_BITS // 8], height).T
         strip[:, :height] = np.triu(strip[:, :height])
         packed = np.packbits(strip, axis=1, bitorder="little")
-        bits[part] = 0
-        bits[part, byte : byte + packed.shape[1]] = packed
-        degrees[part] += np.bitwise_count(packed).sum(axis=1, dtype=np.int64)
+        bits[block] = 0
+        bits[block, first_byte : first_byte + packed.shape[1]] = packed
+        degrees[block] += np.bitwise_count(packed).sum(axis=1, dtype=np.int64)
         degrees[start:] += strip.sum(axis=0, dtype=np.uint8)
     return degrees
 
 
-def _row_bytes(count: Array) -> Array:
-    return round_up(count, WORD) // 8
+def _row_bytes(n_nodes: Array) -> Array:
+    return round_up(n_nodes, WORD_BITS) // 8

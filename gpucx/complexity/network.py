@@ -1,4 +1,7 @@
-"""Density, ClsCoef and Hubs: the shape of the graph that joins near rows of one class."""
+"""Density, ClsCoef and Hubs: statistics of the neighbourhood graph that `adjacency` builds.
+
+Each is reported as 1 minus the usual statistic, so that a higher value means a harder table.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,13 +15,20 @@ from gpucx.backends.cpu.simd import count_lanes, pop_lane
 from gpucx.backends.jit import loop
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats
-from gpucx.complexity.adjacency import WORD, Bits, ClassGraph, block_rows, class_graphs, unpack
+from gpucx.complexity.adjacency import (
+    WORD_BITS,
+    Bits,
+    ClassGraph,
+    class_graphs,
+    rows_per_block,
+    unpack,
+)
 from gpucx.complexity.subject import Subject
 from gpucx.geometry.distances import distance_matrix
 
-_TRIANGLE_ROWS = 256
-_EDGE_BYTES = 12
-_KEPT_WEIGHT_BYTES = 2**26
+_ROWS_PER_TRIANGLE_TASK = 256
+_BYTES_PER_STORED_EDGE = 12
+_MAX_STORED_WEIGHT_BYTES = 2**26
 _EIGEN_TOLERANCE = 1e-9
 
 
@@ -30,68 +40,82 @@ class _Strip(NamedTuple):
 
 
 def density(subject: Subject) -> float:
-    ends = sum(graph.degrees.sum() for graph in class_graphs(subject))
-    return 1 - ends / (len(subject.table) * (len(subject.table) - 1))
+    """1 minus the share of all pairs of rows that are joined."""
+    n_rows = len(subject.table)
+    total_degree = sum(graph.degrees.sum() for graph in class_graphs(subject))
+    return 1 - total_degree / (n_rows * (n_rows - 1))
 
 
 def clustering(subject: Subject) -> float:
+    """1 minus the global clustering coefficient: the share of two-edge paths that are closed."""
     graphs = class_graphs(subject)
-    wedges = sum(graph.degrees @ (graph.degrees - 1) // 2 for graph in graphs)
+    n_paths = sum(graph.degrees @ (graph.degrees - 1) // 2 for graph in graphs)
     tasks = [
-        (code, part)
-        for code, count in enumerate(subject.table.sizes)
-        for part in spans(count, _TRIANGLE_ROWS)
+        (label, block)
+        for label, count in enumerate(subject.table.sizes)
+        for block in spans(count, _ROWS_PER_TRIANGLE_TASK)
     ]
-    triangles = sum(subject.backend.map_on_host(_triangles, tasks, graphs, description="Triangles"))
-    return float(1 - 3 * triangles / wedges) if wedges else 1.0
+    triangles = sum(
+        subject.backend.map_on_host(_triangles_in_block, tasks, graphs, description="Triangles")
+    )
+    return float(1 - 3 * triangles / n_paths) if n_paths else 1.0
 
 
 def hubs(subject: Subject) -> float:
-    """The leading eigenvector lives in one class, so each is solved alone and the largest wins."""
-    largest, total = 0.0, 0.0
+    """1 minus the mean hub score: the leading eigenvector, scaled to a maximum of 1.
+
+    No edge crosses classes, so that vector is zero outside the class with the largest eigenvalue.
+    """
+    largest_eigenvalue = 0.0
+    total_score = 0.0
     for graph in class_graphs(subject):
         if graph.degrees.any():
-            value, vector = _leading_eigenpair(_multiplier(subject, graph), len(graph.members))
+            multiply = _adjacency_product(subject, graph)
+            eigenvalue, eigenvector = _leading_eigenpair(multiply, len(graph.patterns))
             # Rounding must not choose between classes that tie.
-            if value > largest * (1 + _EIGEN_TOLERANCE):
-                largest, total = value, vector.sum() / vector.max()
-    return 1 - total / len(subject.table)
+            if eigenvalue > largest_eigenvalue * (1 + _EIGEN_TOLERANCE):
+                largest_eigenvalue = eigenvalue
+                total_score = eigenvector.sum() / eigenvector.max()
+    return 1 - total_score / len(subject.table)
 
 
-def _triangles(task: tuple[int, slice], graphs: list[ClassGraph]) -> int:
-    code, part = task
-    return _count_triangles(graphs[code].bits.view(np.int64), part.start, part.stop)
+def _triangles_in_block(task: tuple[int, slice], graphs: list[ClassGraph]) -> int:
+    label, block = task
+    return _count_triangles(graphs[label].bits.view(np.int64), block.start, block.stop)
 
 
 @loop
 def _count_triangles(upper: NDArray[np.int64], start: int, stop: int) -> int:
     """The triangles i < j < l with i from `start` to `stop`."""
-    total, words = 0, upper.shape[1]
+    total = 0
     # One word's rows j at a time, so that they stay in the cache for all the rows i.
-    for word in range(start // WORD, words):
+    for word in range(start // WORD_BITS, upper.shape[1]):
         for i in range(start, stop):
-            own, pending = upper[i, word:], upper[i, word]
-            while pending:
-                bit, pending = pop_lane(pending)
-                other = upper[word * WORD + bit, word:]
-                for at in range(len(own)):
-                    total += count_lanes(own[at] & other[at])
+            neighbors_of_i = upper[i, word:]
+            unvisited = upper[i, word]
+            while unvisited:
+                bit, unvisited = pop_lane(unvisited)
+                neighbors_of_j = upper[word * WORD_BITS + bit, word:]
+                for offset in range(len(neighbors_of_i)):
+                    total += count_lanes(neighbors_of_i[offset] & neighbors_of_j[offset])
     return total
 
 
-def _multiplier(subject: Subject, graph: ClassGraph) -> Callable[[Floats], Floats]:
-    """The product with a class's adjacency matrix, weighted by distance.
+def _adjacency_product(subject: Subject, graph: ClassGraph) -> Callable[[Floats], Floats]:
+    """A function that multiplies a vector by a class's adjacency matrix, weighted by distance.
 
-    A small class keeps its weights. A large one computes them again for every product.
+    A small class stores its weights. A large one computes them again for every product.
     """
-    backend, space = subject.backend, subject.space
-    rows, metric = space.points.rows[space.pattern[graph.members]], space.metric
-    parts = spans(len(rows), block_rows(subject))
-    strips = [_Strip(part.start, graph.bits[part]) for part in parts]
+    backend = subject.backend
+    metric = subject.space.metric
+    rows = subject.space.points.rows[graph.patterns]
+    blocks = spans(len(rows), rows_per_block(subject))
+    strips = [_Strip(block.start, graph.bits[block]) for block in blocks]
 
-    if graph.degrees.sum() * _EDGE_BYTES / 2 <= min(_KEPT_WEIGHT_BYTES, backend.memory_budget / 4):
-        kept = backend.map(_sparse_weights, strips, rows, metric, description="Hubs")
-        upper = sparse.vstack(list(kept), format="csr")
+    weight_bytes = graph.degrees.sum() / 2 * _BYTES_PER_STORED_EDGE
+    if weight_bytes <= min(_MAX_STORED_WEIGHT_BYTES, backend.memory_budget / 4):
+        weights = backend.map(_sparse_weights, strips, rows, metric, description="Hubs")
+        upper = sparse.vstack(list(weights), format="csr")
         return lambda vector: upper @ vector + upper.T @ vector
 
     def multiply(vector: Floats) -> Floats:
@@ -105,35 +129,36 @@ def _multiplier(subject: Subject, graph: ClassGraph) -> Callable[[Floats], Float
     return multiply
 
 
-def _distances(
+def _distances_and_edges(
     backend: Backend, strip: _Strip, rows: Array, metric: Metric
 ) -> tuple[Array, NDArray[np.bool_]]:
     """A strip's distances from its first row's column on, and which of them are edges."""
     later = rows[strip.start :]
-    joined = unpack(strip.bits, len(rows))[:, strip.start :].view(np.bool_)
-    return distance_matrix(backend, later[: len(strip.bits)], later, metric), joined
+    is_edge = unpack(strip.bits, len(rows))[:, strip.start :].view(np.bool_)
+    return distance_matrix(backend, later[: len(strip.bits)], later, metric), is_edge
 
 
 def _sparse_weights(
     backend: Backend, strip: _Strip, rows: Array, metric: Metric
 ) -> sparse.csr_array:
-    distances, joined = _distances(backend, strip, rows, metric)
-    height, width = joined.shape
-    edges = np.flatnonzero(joined).astype(np.int32)
+    distances, is_edge = _distances_and_edges(backend, strip, rows, metric)
+    height, width = is_edge.shape
+    edges = np.flatnonzero(is_edge).astype(np.int32)
     offsets = np.searchsorted(edges, width * np.arange(height + 1)).astype(np.int32)
-    parts = to_host(distances).take(edges), edges % width + strip.start, offsets
-    return sparse.csr_array(parts, shape=(height, len(rows)))
+    weights = to_host(distances).take(edges)
+    columns = edges % width + strip.start
+    return sparse.csr_array((weights, columns, offsets), shape=(height, len(rows)))
 
 
 def _strip_product(
     backend: Backend, strip: _Strip, rows: Array, metric: Metric, vector: Array
 ) -> Floats:
-    """What a strip and its mirror image add to the product, from the strip's first row on."""
-    weights, joined = _distances(backend, strip, rows, metric)
-    weights *= backend.asarray(joined)
+    """What a strip and its transpose add to the product, from the strip's first row on."""
+    weights, is_edge = _distances_and_edges(backend, strip, rows, metric)
+    weights *= backend.asarray(is_edge)
     later = vector[strip.start :]
-    product = to_host(backend.xp.matmul(later[: len(joined)], weights))
-    product[: len(joined)] += to_host(backend.xp.matmul(weights, later))
+    product = to_host(backend.xp.matmul(later[: len(is_edge)], weights))
+    product[: len(is_edge)] += to_host(backend.xp.matmul(weights, later))
     return product
 
 
@@ -145,14 +170,15 @@ def _leading_eigenpair(multiply: Callable[[Floats], Floats], size: int) -> tuple
     """
     basis = np.full((1, size), size**-0.5)
     diagonal: list[float] = []
-    beside: list[float] = []
+    off_diagonal: list[float] = []
     while True:
         step = multiply(basis[-1])
         diagonal.append(step @ basis[-1])
-        for _ in range(2):
+        for _ in range(2):  # a second pass restores the orthogonality that rounding loses
             step -= (basis @ step) @ basis
-        values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
-        beside.append(float(np.linalg.norm(step)))
-        if beside[-1] * abs(vectors[-1, -1]) <= _EIGEN_TOLERANCE * values[-1] or len(basis) == size:
+        values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(off_diagonal, -1))
+        off_diagonal.append(float(np.linalg.norm(step)))
+        residual = off_diagonal[-1] * abs(vectors[-1, -1])
+        if residual <= _EIGEN_TOLERANCE * values[-1] or len(basis) == size:
             return values[-1], np.abs(vectors[:, -1] @ basis)
-        basis = np.vstack([basis, step / beside[-1]])
+        basis = np.vstack([basis, step / off_diagonal[-1]])

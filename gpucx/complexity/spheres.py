@@ -1,4 +1,8 @@
-"""T1: how many spheres, each holding one class only, it takes to describe the table."""
+"""T1: how many spheres, each holding rows of one class only, it takes to cover the table.
+
+A sphere is grown around each pattern, and stops short of its *enemy*: the nearest row of another
+class. The classic and the survey conventions differ in the radii and in which spheres they count.
+"""
 
 import heapq
 
@@ -9,93 +13,108 @@ from gpucx.backends.protocol import Floats, Indices, Queries
 from gpucx.complexity.neighborhood import enemies, neighbor_lengths, neighbors, sphere_sizes
 from gpucx.complexity.subject import Subject
 
-_STEP_SHARE = 0.55  # of the narrowest gap between classes, as in Ho and Basu
-_BATCH_ENTRIES = 2**20
+_GROWTH_STEP = 0.55  # of the smallest distance between classes, as in Ho and Basu
+_MAX_LISTED_MEMBERS = 2**20  # of the spheres in one batch
 
 
 def classic_t1(subject: Subject) -> float:
-    """The share of spheres, grown in whole steps, that lie inside no other."""
+    """The share of spheres, grown in whole steps, that no larger sphere contains."""
     space = subject.space
-    gaps = space.metric.lengths(enemies(subject).sums)
-    if not gaps.any():
+    enemy_distances = space.metric.lengths(enemies(subject).sums)
+    if not enemy_distances.any():
         return 1.0
-    step = _STEP_SHARE * gaps[gaps > 0].min()
-    radii = np.maximum(np.floor(gaps / step) - 1, 0) * step
-    # A sphere ends before its nearest enemy, so it can absorb only spheres of its own class.
-    listed, lengths = neighbors(subject).indices, neighbor_lengths(subject)
-    absorbed = np.zeros(len(gaps), np.bool_)
-    absorbed[listed[lengths < radii[:, None] - radii[listed]]] = True
-    # Only a sphere that reaches past its listed neighbours can absorb any other row.
-    large = np.flatnonzero(lengths[:, -1] < radii - radii.min())
-    open_rows = np.flatnonzero(~absorbed & (lengths[:, 0] < radii.max() - radii))
-    if len(large) and len(open_rows):
-        absorbers = subject.backend.index(space.points.at(large), space.metric)
-        queries = Queries(points=space.points.at(open_rows))
-        absorbed[open_rows] = absorbers.count_within(queries, -radii[open_rows], radii[large]) > 0
-    return 1 - space.counts[absorbed].sum() / len(subject.table)
+    step = _GROWTH_STEP * enemy_distances[enemy_distances > 0].min()
+    radii = np.maximum(np.floor(enemy_distances / step) - 1, 0) * step
+
+    # A sphere holds no enemy, so the spheres that it contains are of its class without a check.
+    indices = neighbors(subject).indices
+    distances = neighbor_lengths(subject)
+    is_contained = np.zeros(len(radii), np.bool_)
+    is_contained[indices[distances < radii[:, None] - radii[indices]]] = True
+
+    # Only a sphere that reaches past its stored neighbours can contain any further sphere.
+    large = np.flatnonzero(distances[:, -1] < radii - radii.min())
+    undecided = np.flatnonzero(~is_contained & (distances[:, 0] < radii.max() - radii))
+    if len(large) and len(undecided):
+        index = subject.backend.index(space.points.at(large), space.metric)
+        queries = Queries(points=space.points.at(undecided))
+        is_contained[undecided] = index.count_within(queries, -radii[undecided], radii[large]) > 0
+    return 1 - space.counts[is_contained].sum() / len(subject.table)
 
 
 def survey_t1(subject: Subject) -> float:
-    """The share of rows whose spheres a greedy cover picks.
+    """The number of spheres in a greedy cover of the rows, as a share of the rows.
 
-    A sphere's gain, its number of uncovered rows, only falls, so an old count is an upper bound.
-    The most promising spheres are listed a batch at a time, and picked for as long as one of them
-    beats every bound outside the batch.
+    Each step picks the sphere with the greatest gain: the most rows that are not yet covered. Of
+    equal gains the larger sphere wins, so the order of the rows plays no part.
+
+    This is the lazy greedy algorithm. A gain only falls, so an old one is an upper bound. The
+    members of the most promising spheres are listed a batch at a time, and spheres are picked from
+    a batch for as long as one of them beats every bound outside it.
     """
-    radii, first = _touching_radii(subject), subject.space.copies.first
+    radii = _touching_radii(subject)
     sizes = sphere_sizes(subject, radii)
-    gains, uncovered, picks = sizes.copy(), subject.space.counts.copy(), 0
-    capacity = min(_BATCH_ENTRIES, subject.backend.memory_budget // 32)
-    while len(queue := np.flatnonzero((uncovered > 0) & (gains > 1))):
-        queue = queue[np.lexsort((first[queue], -gains[queue]))]
-        taken = max(1, int(np.searchsorted(np.cumsum(sizes[queue]), capacity)))
-        contents = _contents(subject, queue[:taken], radii)
-        # As in ECoL, the lowest row wins a tie. The entry after the batch bounds all the others.
-        ahead = queue[: taken + 1]
-        heap = list(zip(*(a.tolist() for a in (-gains[ahead], first[ahead], ahead)), strict=True))
-        rival = heap.pop() if taken < len(queue) else (-1, 0, 0)
-        while heap and heap[0] < rival:
-            promised, row, centre = heapq.heappop(heap)
-            if not uncovered[centre]:
+    gains = sizes.copy()
+    n_uncovered = subject.space.counts.copy()  # of each pattern's rows
+    n_picked = 0
+    batch_capacity = min(_MAX_LISTED_MEMBERS, subject.backend.memory_budget // 32)
+    while len(queue := np.flatnonzero((n_uncovered > 0) & (gains > 1))):
+        queue = queue[np.lexsort((-radii[queue], -gains[queue]))]
+        batch_size = max(1, int(np.searchsorted(np.cumsum(sizes[queue]), batch_capacity)))
+        members = _sphere_members(subject, queue[:batch_size], radii)
+        head = queue[: batch_size + 1]
+        heap = list(
+            zip((-gains[head]).tolist(), (-radii[head]).tolist(), head.tolist(), strict=True)
+        )
+        # Without a next sphere, the bound stops the picks at a gain of 1.
+        best_outside_batch = heap.pop() if batch_size < len(queue) else (-1, -np.inf, 0)
+        while heap and heap[0] < best_outside_batch:
+            negative_bound, negative_radius, centre = heapq.heappop(heap)
+            if not n_uncovered[centre]:
                 continue
-            gains[centre] = gain = uncovered[centre] + uncovered[contents[centre]].sum()
-            if gain == -promised:
-                uncovered[centre] = uncovered[contents[centre]] = 0
-                picks += 1
+            gains[centre] = gain = n_uncovered[centre] + n_uncovered[members[centre]].sum()
+            if gain == -negative_bound:
+                n_uncovered[centre] = n_uncovered[members[centre]] = 0
+                n_picked += 1
             else:
-                heapq.heappush(heap, (-gain, row, centre))
-    # Every sphere left covers nothing new but its own centre.
-    return (picks + uncovered.sum()) / len(subject.table)
+                heapq.heappush(heap, (-gain, negative_radius, centre))
+    # Every remaining sphere covers nothing new but its own centre.
+    return (n_picked + n_uncovered.sum()) / len(subject.table)
 
 
 def _touching_radii(subject: Subject) -> Floats:
-    """Radii at which each sphere just touches its nearest enemy's."""
+    """Radii at which each sphere just touches the sphere of its enemy."""
     sums, enemy = enemies(subject)
-    gaps, rows = subject.space.metric.lengths(sums), np.arange(len(sums))
-    # In this order a row's enemy comes before it, unless the two are each other's.
-    order = np.lexsort((rows + enemy, sums))
-    order = order[(enemy[enemy] != rows)[order]]
-    radii = (gaps / 2).tolist()
-    for row, other, gap in zip(
-        *(a.tolist() for a in (order, enemy[order], gaps[order])), strict=True
-    ):
-        radii[row] = gap - radii[other]
+    distances = subject.space.metric.lengths(sums)
+    patterns = np.arange(len(sums))
+    # Mutual enemies split their distance. In this order, any other pattern follows its enemy.
+    order = np.lexsort((patterns + enemy, sums))
+    order = order[(enemy[enemy] != patterns)[order]]
+    radii = (distances / 2).tolist()
+    dependents = zip(order.tolist(), enemy[order].tolist(), distances[order].tolist(), strict=True)
+    for pattern, its_enemy, distance in dependents:
+        radii[pattern] = distance - radii[its_enemy]
     return np.array(radii)
 
 
-def _contents(subject: Subject, centres: Indices, radii: Floats) -> dict[int, Indices]:
-    """The other patterns inside each of these spheres."""
-    inside = neighbor_lengths(subject)[centres] < radii[centres, None]
-    deep = inside[:, -1]
-    inside = inside[~deep]
-    listed = neighbors(subject).indices[centres[~deep]][inside]
-    lists = [(centres[~deep], offsets_of(inside.sum(axis=1)), listed)]
-    if len(large := centres[deep]):
-        lists.append(
-            (large, *subject.space.pool.index.list_within(Queries(members=large), radii[large]))
-        )
+def _sphere_members(subject: Subject, centres: Indices, radii: Floats) -> dict[int, Indices]:
+    """The other patterns inside the sphere of each centre."""
+    is_inside = neighbor_lengths(subject)[centres] < radii[centres, None]
+    # A sphere that holds all of its stored neighbours may hold more, and needs a search.
+    needs_search = is_inside[:, -1]
+    small = centres[~needs_search]
+    large = centres[needs_search]
+    is_inside = is_inside[~needs_search]
+    lists = [
+        (small, offsets_of(is_inside.sum(axis=1)), neighbors(subject).indices[small][is_inside])
+    ]
+    if len(large):
+        index = subject.space.pool.index
+        lists.append((large, *index.list_within(Queries(members=large), radii[large])))
     return {
-        centre: rows[start:stop]
-        for owners, offsets, rows in lists
-        for centre, start, stop in zip(owners.tolist(), offsets[:-1], offsets[1:], strict=True)
+        centre: members[start:stop]
+        for some_centres, offsets, members in lists
+        for centre, start, stop in zip(
+            some_centres.tolist(), offsets[:-1], offsets[1:], strict=True
+        )
     }

@@ -69,14 +69,18 @@ def unabsorbed(D, same, gap):
     return 1 - (same & ((order[:, None] - order) * step > D)).any(axis=0).mean()
 
 
-def greedy_cover(D, enemy, gap):
+def greedy_cover(D, enemy, gap, larger_wins=True):
+    """Of spheres with equal gains the larger wins or, as in ECoL, that of the lower row."""
+
     def radius(i):
         return gap[i] / 2 if enemy[enemy[i]] == i else gap[i] - radius(enemy[i])
 
-    covers = np.array([[radius(i)] for i in range(len(D))]) > D
+    radii = np.array([radius(i) for i in range(len(D))])
+    covers = radii[:, None] > D
     uncovered, picks = np.ones(len(D), bool), 0
     while uncovered.any():
-        pick = np.where(uncovered, (covers & uncovered).sum(axis=1), -1).argmax()
+        gains = np.where(uncovered, (covers & uncovered).sum(axis=1), -1)
+        pick = np.lexsort((-radii if larger_wins else 0 * radii, -gains))[0]
         uncovered &= ~covers[pick]
         uncovered[pick] = False
         picks += 1

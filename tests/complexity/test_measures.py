@@ -104,13 +104,13 @@ def test_a_small_budget_changes_nothing(convention, threads):
 def test_hubs_without_keeping_the_weights(backend, monkeypatch):
     X, y = blobs(140, 3, 2, 1)
     expected = profile(X, y, convention="survey", measures="Hubs", backend="cpu")
-    monkeypatch.setattr("gpucx.complexity.network._KEPT_WEIGHT_BYTES", 0)
+    monkeypatch.setattr("gpucx.complexity.network._MAX_STORED_WEIGHT_BYTES", 0)
     result = profile(X, y, convention="survey", measures="Hubs", backend=backend)
     assert result["Hubs"] == pytest.approx(expected["Hubs"], abs=1e-9)
 
 
 def test_cover_in_many_batches(monkeypatch):
-    monkeypatch.setattr("gpucx.complexity.spheres._BATCH_ENTRIES", 40)
+    monkeypatch.setattr("gpucx.complexity.spheres._MAX_LISTED_MEMBERS", 40)
     check(*blobs(300, 2, 4, 2), "survey", "cpu")
 
 

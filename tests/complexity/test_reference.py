@@ -8,6 +8,7 @@ import pytest
 from sklearn.datasets import load_wine
 
 from gpucx.complexity import profile
+from tests.complexity import oracles
 
 
 def read(shared, name):
@@ -40,7 +41,22 @@ def test_ecol(shared, name):
     assert set(result) == set(expected)
     row = 1.001 / len(y)
     tolerances = {"L1": 1e-3, "L2": row, "N4": 0.07, "L3": 0.07}
-    assert_close(result, expected, tolerances | ({"N1": 2 * row} if name == "bupa" else {}), 1e-6)
+    tolerances |= {"iris": {"ClsCoef": 3e-4}, "bupa": {"N1": 2 * row}}.get(name, {})
+    assert_close(result, expected, tolerances | {"T1": 3 * row}, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "bupa", "wdbc", "synth2"])
+def test_the_oracles_match_ecol_exactly_when_the_lower_row_wins_ties(shared, name):
+    """So gpucx, which equals the oracles, differs from ECoL only in how it breaks ties."""
+    X, y = read(shared, name)
+    scaled = oracles.minmax(X)
+    distances = oracles.sums(scaled, scaled, classic=False)
+    to_enemies = np.where(y[:, None] == y, np.inf, distances)
+    values = oracles.graph_measures(distances + np.diag(np.full(len(y), np.inf)), y)
+    values["T1"] = oracles.greedy_cover(
+        distances, to_enemies.argmin(axis=1), to_enemies.min(axis=1), larger_wins=False
+    )
+    assert_close(recorded(shared, "ecol")["values"][name], values, {}, 1e-6)
 
 
 @pytest.mark.parametrize(
