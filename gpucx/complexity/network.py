@@ -28,7 +28,6 @@ from gpucx.geometry.distances import distance_matrix
 
 _ROWS_PER_TRIANGLE_TASK = 256
 _BYTES_PER_STORED_EDGE = 12
-_MAX_STORED_WEIGHT_BYTES = 2**26
 _EIGEN_TOLERANCE = 1e-9
 
 
@@ -113,7 +112,7 @@ def _adjacency_product(subject: Subject, graph: ClassGraph) -> Callable[[Floats]
     strips = [_Strip(block.start, graph.bits[block]) for block in blocks]
 
     weight_bytes = graph.degrees.sum() / 2 * _BYTES_PER_STORED_EDGE
-    if weight_bytes <= min(_MAX_STORED_WEIGHT_BYTES, backend.memory_budget / 4):
+    if weight_bytes <= min(subject.settings.max_stored_weight_bytes, backend.memory_budget / 4):
         weights = backend.map(_sparse_weights, strips, rows, metric, description="Hubs")
         upper = sparse.vstack(list(weights), format="csr")
         return lambda vector: upper @ vector + upper.T @ vector

@@ -28,5 +28,9 @@ class ComplexitySettings:
     min_synthetic_rows: int = 1000  # of each class, so that the classic N4 and L3 vary little
     explained_variance: float = 0.95  # that T3 and T4's principal components hold, as in ECoL
 
+    # These bound memory, and change only the time.
+    max_stored_weight_bytes: int = 2**26  # of a class's graph; Hubs recomputes a larger one
+    max_listed_sphere_members: int = 2**20  # in one batch of the survey T1's greedy cover
+
 
 DEFAULT_SETTINGS = ComplexitySettings()

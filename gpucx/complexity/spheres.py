@@ -14,7 +14,6 @@ from gpucx.complexity.neighborhood import enemies, neighbor_lengths, neighbors, 
 from gpucx.complexity.subject import Subject
 
 _GROWTH_STEP = 0.55  # of the smallest distance between classes, as in Ho and Basu
-_MAX_LISTED_MEMBERS = 2**20  # of the spheres in one batch
 
 
 def classic_t1(subject: Subject) -> float:
@@ -57,7 +56,9 @@ def survey_t1(subject: Subject) -> float:
     gains = sizes.copy()
     n_uncovered = subject.space.counts.copy()  # of each pattern's rows
     n_picked = 0
-    batch_capacity = min(_MAX_LISTED_MEMBERS, subject.backend.memory_budget // 32)
+    batch_capacity = min(
+        subject.settings.max_listed_sphere_members, subject.backend.memory_budget // 32
+    )
     while len(queue := np.flatnonzero((n_uncovered > 0) & (gains > 1))):
         queue = queue[np.lexsort((-radii[queue], -gains[queue]))]
         batch_size = max(1, int(np.searchsorted(np.cumsum(sizes[queue]), batch_capacity)))

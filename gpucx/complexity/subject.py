@@ -26,9 +26,8 @@ class Measure(NamedTuple):
     description: str  # shown to users beside the value
     by_pairs: bool = False  # whether it is computed for every pair of classes
     on_graph: bool = False  # whether it needs the neighbour graph, whose size is quadratic
-    per_row: Callable[["Subject"], dict[str, NDArray]] | None = (
-        None  # its `Profile.per_row` columns
-    )
+    # Computes the columns that the measure adds to `Profile.per_row`.
+    per_row: Callable[["Subject"], dict[str, NDArray]] | None = None
 
 
 class Convention(NamedTuple):
@@ -41,9 +40,7 @@ class Convention(NamedTuple):
     svm_c: float  # the linear SVMs' C
     svm_standardizes: bool  # standardise the linear SVMs' columns, instead of min-max scaling them
     equal_synthetic_counts: bool  # give all classes as many synthetic rows, whatever their sizes
-    interpolates_by_column: (
-        bool  # draw a weight for each column of a synthetic row, not one for all
-    )
+    interpolates_by_column: bool  # a synthetic row has a weight for each column, not one for all
 
 
 @dataclass(frozen=True, eq=False)

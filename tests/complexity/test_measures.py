@@ -5,9 +5,14 @@ import pandas as pd
 import pytest
 
 from gpucx.backends import CpuBackend
+from gpucx.backends.metrics import METRICS
 from gpucx.complexity import profile
+from gpucx.complexity.catalog import CONVENTIONS
+from gpucx.complexity.settings import ComplexitySettings
+from gpucx.complexity.subject import Subject
 from gpucx.data.containers import take_rows
 from gpucx.data.table import Table
+from gpucx.geometry.space import Space
 from tests.complexity import oracles
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpucx.complexity.OneRowClassWarning")
@@ -101,17 +106,24 @@ def test_a_small_budget_changes_nothing(convention, threads):
     assert profile(X, y, convention=convention, backend=tight) == pytest.approx(dict(expected))
 
 
-def test_hubs_without_keeping_the_weights(backend, monkeypatch):
+def survey_measure(name, X, y, backend, **settings):
+    survey = CONVENTIONS["survey"]
+    space = Space(backend, Table.of(X, y), METRICS[survey.metric], "minmax")
+    subject = Subject(space, survey, seed=0, settings=ComplexitySettings(**settings))
+    return survey.measures[name].compute(subject)
+
+
+def test_hubs_without_keeping_the_weights(backend):
     X, y = blobs(140, 3, 2, 1)
-    expected = profile(X, y, convention="survey", measures="Hubs", backend="cpu")
-    monkeypatch.setattr("gpucx.complexity.network._MAX_STORED_WEIGHT_BYTES", 0)
-    result = profile(X, y, convention="survey", measures="Hubs", backend=backend)
-    assert result["Hubs"] == pytest.approx(expected["Hubs"], abs=1e-9)
+    expected = survey_measure("Hubs", X, y, CpuBackend())
+    result = survey_measure("Hubs", X, y, backend, max_stored_weight_bytes=0)
+    assert result == pytest.approx(expected, abs=1e-9)
 
 
-def test_cover_in_many_batches(monkeypatch):
-    monkeypatch.setattr("gpucx.complexity.spheres._MAX_LISTED_MEMBERS", 40)
-    check(*blobs(300, 2, 4, 2), "survey", "cpu")
+def test_cover_in_many_batches():
+    X, y = blobs(300, 2, 4, 2)
+    expected = check(X, y, "survey", "cpu")["T1"]
+    assert survey_measure("T1", X, y, CpuBackend(), max_listed_sphere_members=40) == expected
 
 
 @conventions
