@@ -1,1 +1,1 @@
-"""Small private helpers that are not about tables: files, messages, JSON, caching and memory."""
+"""Small private helpers for file writes, message text, JSON, caching and memory checks."""

@@ -1,4 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Atomic file writes: a file appears complete, or the old one is left untouched."""
 
 import os
 import secrets
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def check_destination(path: Path) -> None:
-    """Refuse a path at which no file can be written."""
+    """Raise an error if no file can be written at `path`."""
     folder = Path(os.path.realpath(path)).parent
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a device, so it cannot be written as a file.")
@@ -21,18 +21,22 @@ def check_destination(path: Path) -> None:
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which takes the place of `path` if all goes well."""
+    """Yield a temporary path to write to, which replaces `path` unless the block raises.
+
+    It has the same file name as `path`, because writers choose a format by the extension.
+    """
     check_destination(Path(path))
-    real = Path(os.path.realpath(path))
-    # Not a TemporaryDirectory: on Windows its files would inherit access for their owner alone.
-    (folder := real.parent / f".gpucx-{secrets.token_hex(8)}").mkdir()
+    destination = Path(os.path.realpath(path))
+    # Not a TemporaryDirectory: on Windows its files would be accessible only to their owner.
+    folder = destination.parent / f".gpucx-{secrets.token_hex(8)}"
+    folder.mkdir()
     try:
-        scratch = folder / Path(path).name
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        if real.exists():
-            shutil.copymode(real, scratch)
-        scratch.replace(real)
+        temporary = folder / Path(path).name
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        if destination.exists():
+            shutil.copymode(destination, temporary)
+        temporary.replace(destination)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Results that are computed when they are first asked for."""
+"""A decorator that caches a method's results on its instance."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,15 +8,17 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def cached_result(method: Method) -> Method:
-    """Keep a method's result in its owner's `results`.
+    """Cache a method's result, for each set of arguments, in the instance's `results` dict.
 
-    Not `cached_property`, which Python 3.11 locks for the whole class.
+    It is also used in place of `functools.cached_property`, which in Python 3.11 takes one lock
+    for all the instances of a class, and so would make threads wait for each other.
     """
 
     @wraps(method)
-    def remembered(owner: Any, *arguments: Any) -> Any:
-        if (key := (method.__module__, method.__qualname__, *arguments)) not in owner.results:
-            owner.results[key] = method(owner, *arguments)
-        return owner.results[key]
+    def cached(instance: Any, *arguments: Any) -> Any:
+        key = (method.__module__, method.__qualname__, *arguments)
+        if key not in instance.results:
+            instance.results[key] = method(instance, *arguments)
+        return instance.results[key]
 
-    return remembered  # type: ignore[return-value]
+    return cached  # type: ignore[return-value]

@@ -1,4 +1,4 @@
-"""Refusing a table that the host cannot work on, before any of it is allocated."""
+"""Memory checks that refuse a table too large to work on, before it is allocated."""
 
 import math
 from typing import Any
@@ -13,55 +13,63 @@ from gpucx.backends.choice import host_of
 from gpucx.backends.cpu.memory import total_memory
 from gpucx.errors import MemoryBudgetError
 
-_WORKING_COPIES = 3  # a search's float32 rows and panels, and a pass's blocks or sketches
-_CURE = "Use fewer rows or columns, or float32."
+# A neighbour search holds the rows in float32, the same rows rearranged by column, and either the
+# blocks that it is working on or their low-dimensional projections.
+_WORKING_COPIES = 3
+_MEMORY_ADVICE = "Use fewer rows or columns, or float32."
 
 
-def precision_of(*dtypes: DTypeLike) -> np.dtype:
-    """float32 if it holds every value of these types exactly, and else float64."""
-    exact = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
-    return np.dtype(np.float32 if exact else np.float64)
-
-
-def working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
-    """About what a search needs at its peak, beside a table of this shape.
-
-    Other jobs take up to twice that, for which the default budget leaves room.
-    """
-    return _WORKING_COPIES * math.prod(shape) * precision_of(dtype).itemsize
+def lossless_float_dtype(*dtypes: DTypeLike) -> np.dtype:
+    """float32 if it holds every value of these types exactly, and otherwise float64."""
+    fits_float32 = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
+    return np.dtype(np.float32 if fits_float32 else np.float64)
 
 
 def require_memory_to_build(
     shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, backend: BackendLike = "cpu"
 ) -> None:
-    """Refuse to make a table that would exceed the memory budget, with a job's work on it.
+    """Raise an error if building a table and working on it would exceed the memory budget.
 
-    The table counts twice: as it is built, and as a job encodes it.
+    `what` names the table in the message. The table is counted twice: as built, and as encoded.
     """
-    size = 2 * math.prod(shape) * precision_of(dtype).itemsize + working_bytes(shape, dtype)
-    what = f"{what} ({_dimensions(shape)}), with its working copies,"
-    require_memory(host_of(backend), size, what, _CURE)
+    n_bytes = 2 * _table_bytes(shape, dtype) + _working_bytes(shape, dtype)
+    description = f"{what} ({_format_shape(shape)}), with its working copies,"
+    require_memory(host_of(backend), n_bytes, description, _MEMORY_ADVICE)
 
 
 def require_memory_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: int = 0) -> None:
-    """Refuse a job on a table that exists, if the machine's whole memory could not hold it.
+    """Raise an error if working on an existing table needs more than all the machine's memory.
 
-    `row_bytes` is what the job keeps for each row besides.
+    `row_bytes` is any further memory that the job needs for each row.
     """
-    if (size := working_bytes(shape, dtype) + row_bytes * shape[0]) > total_memory():
+    n_bytes = _working_bytes(shape, dtype) + row_bytes * shape[0]
+    if n_bytes > total_memory():
         raise MemoryBudgetError(
-            f"Working on X ({_dimensions(shape)}) needs about {size / 1e9:,.1f} GB beside the "
-            f"table, but this machine has {total_memory() / 1e9:,.1f} GB. {_CURE}"
+            f"Working on X ({_format_shape(shape)}) needs about {n_bytes / 1e9:,.1f} GB on top of "
+            f"the table itself, but this machine has {total_memory() / 1e9:,.1f} GB. "
+            f"{_MEMORY_ADVICE}"
         )
 
 
 def densify(X: Any, backend: BackendLike = "cpu") -> Any:
-    """A sparse matrix with its zeros, if there is room to work on it. Anything else passes."""
+    """Convert a sparse matrix to a dense one, if memory allows. Other input is returned as is."""
     if not sparse.issparse(X):
         return X
     require_memory_to_build(X.shape, "The sparse X as a dense matrix", X.dtype, backend)
-    return X.astype(np.result_type(X.dtype, precision_of(X.dtype))).toarray(order="C")
+    return X.astype(np.result_type(X.dtype, lossless_float_dtype(X.dtype))).toarray(order="C")
 
 
-def _dimensions(shape: tuple[int, ...]) -> str:
+def _table_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    return math.prod(shape) * lossless_float_dtype(dtype).itemsize
+
+
+def _working_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    """Roughly the peak memory of a neighbour search, not counting the table itself.
+
+    Other jobs need up to twice as much, for which the default budget leaves room.
+    """
+    return _WORKING_COPIES * _table_bytes(shape, dtype)
+
+
+def _format_shape(shape: tuple[int, ...]) -> str:
     return " x ".join(f"{length:,}" for length in shape)

@@ -1,4 +1,4 @@
-"""Users' text: comparing it as people do, and showing it safely."""
+"""Text helpers: comparing users' names loosely, and formatting names and values for messages."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -6,73 +6,98 @@ from difflib import get_close_matches
 
 
 def printable(value: object) -> str:
-    """Text with control characters spelled out, so that it cannot steer a terminal."""
+    """`value` as text with its control characters escaped, so that it is safe to print."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
 def normalize_text(text: str) -> str:
-    """Text without padding, doubled spaces or differences in how accents and widths are stored."""
+    """Apply Unicode NFKC normalisation, drop NUL characters, and strip and collapse whitespace."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
 
 
 def quoted(text: object) -> str:
-    """A cell or a name as messages show it, cut short if it is long."""
+    """A cell or a name in quotes for a message, truncated if it is long."""
     return repr(shorten(str(text), 40))
 
 
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 3]}..."
+def shorten(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 3]}..."
 
 
 def cell_text(value: object, digits: int = 4) -> str:
-    """A cell for a reader: text as it is, a number to a few digits or to its last whole one."""
+    """Format a cell for display.
+
+    A float is rounded to `digits` significant digits, but keeps all those before the point.
+    """
     if not isinstance(value, float):
         return "missing" if value is None else printable(value)
-    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:.{digits}g}"
 
 
 def digits_apart(a: object, b: object) -> int:
-    """The digits that `cell_text` needs to show how two cells differ: four, or one to spare."""
-    needed = (digits for digits in range(3, 16) if cell_text(a, digits) != cell_text(b, digits))
-    return next(needed, 3) + 1
+    """The `digits` at which `cell_text` shows clearly that two cells differ.
+
+    That is one more than the fewest that tell them apart, and at least four.
+    """
+    for digits in range(3, 16):
+        if cell_text(a, digits) != cell_text(b, digits):
+            return digits + 1
+    return 4
 
 
-def quoted_list(names: Iterable[object], most: int = 6) -> str:
-    """The first few names, quoted, and a count of the rest."""
+def quoted_list(names: Iterable[object], max_shown: int = 6) -> str:
+    """The first few names in quotes, followed by a count of the rest."""
     names = list(names)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
+    shown = ", ".join(map(quoted, names[:max_shown]))
+    if len(names) > max_shown:
+        return f"{shown} and {len(names) - max_shown:,} more"
+    return shown
 
 
 def pluralize(count: int, noun: str, plural: str = "") -> str:
     """A number with its noun, as in "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{count:,} {noun}"
 
 
 def column_counts(numeric: int, nominal: int, text: int, vector: int) -> str:
-    """As in "4 numeric, 1 nominal and 1 text columns"."""
-    rare = {"text": text, "vector": vector}
-    counts = {"numeric": numeric, "nominal": nominal} | {kind: n for kind, n in rare.items() if n}
-    *first, last = (f"{count:,} {kind}" for kind, count in counts.items())
-    return f"{', '.join(first)} and {last} columns"
+    """Describe a table's columns, as in "4 numeric, 1 nominal and 1 text columns"."""
+    counts = {"numeric": numeric, "nominal": nominal}
+    if text:
+        counts["text"] = text
+    if vector:
+        counts["vector"] = vector
+    *others, last = (f"{count:,} {kind}" for kind, count in counts.items())
+    return f"{', '.join(others)} and {last} columns"
 
 
 def find_name(wanted: str, names: list[str], what: str) -> str:
-    """The name that a user means, whatever its case, or an error with the near matches."""
+    """Find `wanted` among `names`, ignoring case and spacing if there is no exact match.
+
+    Otherwise raise a ValueError that suggests similar names. `what` is a noun such as "column".
+    """
     if wanted in names:
         return wanted
-    key = normalize_text(wanted).casefold()
+    wanted_key = normalize_text(wanted).casefold()
     keys = {name: normalize_text(name).casefold() for name in names}
-    same = [name for name in names if keys[name] == key]
-    if len(same) == 1:
-        return same[0]
-    close = get_close_matches(key, set(keys.values()))
-    near = [name for match in close for name in names if keys[name] == match]
-    hint = f"Did you mean {quoted_list(near)}?" if near else f"There are {quoted_list(names, 12)}."
+    matches = [name for name in names if keys[name] == wanted_key]
+    if len(matches) == 1:
+        return matches[0]
+    similar_keys = get_close_matches(wanted_key, set(keys.values()))
+    similar = [name for key in similar_keys for name in names if keys[name] == key]
+    if similar:
+        hint = f"Did you mean {quoted_list(similar)}?"
+    else:
+        hint = f"Choose from {quoted_list(names, 12)}."
     raise ValueError(f"There is no {what} {quoted(wanted)}. {hint}")
 
 
 def compression_notes(names: list[str]) -> list[str]:
-    """A sentence that names the compressed columns, if there are any."""
+    """A note naming the columns whose extreme values scaling compressed, or none if it is empty."""
+    if not names:
+        return []
     reason = "so that a few extreme values do not squash the rest"
-    return [f"Compressed, {reason}: {quoted_list(names)}."] if names else []
+    return [f"Compressed the range of these columns, {reason}: {quoted_list(names)}."]

@@ -1,4 +1,16 @@
-"""From a user's file or table to a matrix of numbers, and noise to test methods with."""
+"""Reading a table, encoding it as a numeric matrix, and adding noise to test methods with."""
+
+# A map of the private modules. Start with `table`.
+#
+#   Input       containers, vectors, alignment   accept any library's array or frame
+#               validation, numeric              check matrices and parameters
+#   Columns     values/, columns, schema         infer each column's type and parse its cells
+#               derived/                         turn free text and dates into further columns
+#   Labels      labels, target                   validate and number the classes
+#   Rows        copies, repeats, sampling        find equal rows; draw samples and folds
+#   Encoding    scaling, tails                   impute and scale numbers
+#               encoding, target_encoding/       one-hot and target encode categories
+#               features, encoder                the models' features; `TableEncoder`
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["TableEncoder", "add_feature_noise", "add_label_noise", "read_table"]
 
-_HOMES = {
+_MODULE_BY_NAME = {
     "TableEncoder": "gpucx.data.encoder",
     "add_feature_noise": "gpucx.data.noise",
     "add_label_noise": "gpucx.data.noise",
@@ -19,9 +31,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that functions of plain arrays do not wait for pandas.
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+    # Imported on first use, so that functions of plain arrays do not have to import pandas.
+    if name in _MODULE_BY_NAME:
+        return getattr(import_module(_MODULE_BY_NAME[name]), name)
     raise AttributeError(f"module 'gpucx.data' has no attribute {name!r}")
 
 

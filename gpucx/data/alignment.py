@@ -1,4 +1,7 @@
-"""Finding the columns of a trained table in a new one, be that a file, a frame or records."""
+"""Matching the columns of a new table to those that a model was trained on.
+
+Columns are matched by name where both tables have names, and otherwise by position.
+"""
 
 import re
 from collections import defaultdict
@@ -17,85 +20,94 @@ def line_up(
     X: Any,
     wanted: Sequence[Any],
     positions: Sequence[int],
-    width: int,
+    n_training_columns: int,
     *,
     named: bool,
     what: str = "The table",
 ) -> Any:
-    """The `wanted` columns, which stood at these `positions` in a table of this `width`.
+    """Select the `wanted` columns of X in that order, as a table like those of `as_table`.
 
-    They are found by name in records, and in a frame if both it and that table have names.
-    Returns what `as_table` does.
+    They stood at these `positions` in the training table, and `named` says whether it had column
+    names. Dicts and lists of dicts are always matched by name. `what` names X in error messages.
     """
-    if (records := _records(X, wanted)) is not None:
-        X, by_name = as_pandas(records), True
-    else:
-        X = as_pandas(X)
-        by_name = named and isinstance(X, pd.DataFrame)
-        by_name = by_name and (has_names(X.columns) or not has_names(wanted))
+    records = _records_to_frame(X, wanted)
+    X = as_pandas(X if records is None else records)
+    by_name = records is not None
     if isinstance(X, pd.DataFrame):
+        # Two frames that both have integer column labels are matched by those.
+        by_name |= named and (has_names(X.columns) or not has_names(wanted))
         X = like_training(X, wanted)
-        by_name = by_name or (named and has_names(X.columns))
+        by_name |= named and has_names(X.columns)  # expanding a vector turns labels into text
     if by_name:
         positions = list(find_columns(wanted, X.columns.tolist(), what).values())
     X = as_table(X)
-    if not by_name and X.shape[1] != width:
-        raise ValueError(f"{what} has {X.shape[1]} columns, but the training table had {width}.")
+    if not by_name and X.shape[1] != n_training_columns:
+        raise ValueError(
+            f"{what} has {X.shape[1]} columns, but the training table had {n_training_columns}."
+        )
     return X if list(positions) == list(range(X.shape[1])) else take_columns(X, positions)
 
 
 def find_columns(
     wanted: Sequence[Any], present: Sequence[Any], what: str, optional: Collection[Any] = ()
 ) -> dict[Any, int]:
-    """The place of each wanted name: as it is, or else whatever its case and padding."""
-    places = defaultdict(list)
-    for place, name in enumerate(present):
-        places[name].append(place)
-    if absent := [name for name in wanted if name not in places]:
-        spare, taken = defaultdict(list), set(wanted)
-        for place, name in enumerate(present):
-            if name not in taken:
-                spare[_name_key(name)].append(place)
-        places.update({name: spare.pop(_name_key(name), []) for name in absent})
-    if lacking := [name for name in wanted if not places[name] and name not in optional]:
+    """The index in `present` of each wanted name.
+
+    Case and spacing are ignored for a name that has no exact match. Raises an error if a name
+    matches several columns, or if it matches none and is not `optional`.
+    """
+    matches = defaultdict(list)
+    for index, name in enumerate(present):
+        matches[name].append(index)
+    if unmatched := [name for name in wanted if name not in matches]:
+        wanted_names = set(wanted)
+        unclaimed = defaultdict(list)
+        for index, name in enumerate(present):
+            if name not in wanted_names:
+                unclaimed[_normalize_name(name)].append(index)
+        matches.update({name: unclaimed.pop(_normalize_name(name), []) for name in unmatched})
+    if missing := [name for name in wanted if not matches[name] and name not in optional]:
         raise ValueError(
-            f"{what} lacks columns that are needed: {quoted_list(lacking)}. It has "
+            f"{what} lacks columns that are needed: {quoted_list(missing)}. It has "
             f"{quoted_list(present) or 'none'}."
         )
-    if repeated := [name for name in wanted if len(places[name]) > 1]:
+    if repeated := [name for name in wanted if len(matches[name]) > 1]:
         raise ValueError(f"{what} has more than one column called {quoted_list(repeated)}.")
-    return {name: places[name][0] for name in wanted if places[name]}
+    return {name: matches[name][0] for name in wanted if matches[name]}
 
 
 def has_names(columns: Collection[Any]) -> bool:
-    """Whether columns have names, and not just the numbers that pandas gives them."""
+    """Whether columns have names, and not just the integer labels that pandas gives them."""
     return any(isinstance(name, str) for name in columns)
 
 
-def _name_key(name: Any) -> str:
-    """pandas and polars call a repeated or a nameless column otherwise than `read_table` does."""
+def _normalize_name(name: Any) -> str:
+    """Fold case and spacing, and convert the names that other readers make up to `read_table`'s.
+
+    pandas' "Unnamed: 0" becomes "x1". Its "a.1" and polars' "a_duplicated_0" become "a (2)".
+    """
     key = normalize_text(str(name)).casefold()
-    key = re.sub(r"^unnamed: (\d+)$", lambda found: f"x{int(found[1]) + 1}", key)
-    key = re.sub(r"_duplicated_(\d+)$", lambda found: f" ({int(found[1]) + 2})", key)
-    return re.sub(r"\.([1-9]\d*)$", lambda found: f" ({int(found[1]) + 1})", key)
+    key = re.sub(r"^unnamed: (\d+)$", lambda match: f"x{int(match[1]) + 1}", key)
+    key = re.sub(r"_duplicated_(\d+)$", lambda match: f" ({int(match[1]) + 2})", key)
+    return re.sub(r"\.([1-9]\d*)$", lambda match: f" ({int(match[1]) + 1})", key)
 
 
-def _records(X: Any, wanted: Sequence[Any]) -> pd.DataFrame | None:
-    """A dict of cells or of columns, or a list of dicts, as a frame. None for anything else."""
+def _records_to_frame(X: Any, wanted: Sequence[Any]) -> pd.DataFrame | None:
+    """Convert a list of dicts, a dict of columns, or one row as a dict. None for anything else."""
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return pd.DataFrame(list(map(dict, X)))
-    if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # a sparse matrix of keys is a dict too
+    if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # SciPy's DOK matrix is a dict too
         return None
     vectors = {vector_name(str(name)) for name in wanted}
-    if not (X and all(_is_column(cells, name in vectors) for name, cells in X.items())):
+    if not (X and all(_is_column(value, name in vectors) for name, value in X.items())):
         return pd.DataFrame([dict(X)])
-    if len({len(cells) for cells in X.values()}) > 1:
-        lengths = ", ".join(f"{len(cells)} in {name!r}" for name, cells in X.items())
+    if len({len(column) for column in X.values()}) > 1:
+        lengths = ", ".join(f"{len(column)} in {name!r}" for name, column in X.items())
         raise ValueError(f"The columns differ in their number of cells: {lengths}.")
-    return pd.DataFrame({name: list(cells) for name, cells in X.items()})
+    return pd.DataFrame({name: list(column) for name, column in X.items()})
 
 
-def _is_column(cells: Any, of_vectors: bool) -> bool:
-    """A flat list is one cell, in a column of vectors."""
+def _is_column(value: Any, holds_vectors: bool) -> bool:
+    """Whether a dict's value is a whole column. If it holds vectors, a flat list is one cell."""
     is_list = pd.api.types.is_list_like
-    return is_list(cells) and (not of_vectors or any(map(is_list, cells)))
+    return is_list(value) and (not holds_vectors or any(map(is_list, value)))

@@ -1,4 +1,8 @@
-"""A frame's columns as numbers and categories, by the rules of `gpucx.data.values`."""
+"""Inferring the type of each column of a DataFrame, and parsing its numeric columns.
+
+A column's dtype is not enough: text may spell numbers or dates, and integers may be row IDs. The
+rules are in `gpucx.data.values`, so that a frame and a file with the same contents are read alike.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,71 +16,80 @@ import pyarrow as pa
 
 from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.protocol import Indices
+from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import Conventions, roles
 from gpucx.data.values.categories import ABSENT, NO_CATEGORY, merge_cases, tidied
 from gpucx.data.values.categories import level_name as level_name
 from gpucx.data.values.categories import respelled as respelled
 from gpucx.data.values.numbers import (
-    Ambiguity,
+    AmbiguousNumber,
     Numbers,
     Strays,
     booleans_as_digits,
     parse_numbers,
-    without_codes,
+    sentinels_to_nan,
 )
 from gpucx.data.values.strings import text_column
 from gpucx.data.vectors import vector_name
 from gpucx.errors import warn_about_data
 
-KEEP = "keep"  # the key, in a frame's `attrs`, of columns that only look like identifiers
-NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
+KEEP = "keep"  # `X.attrs[KEEP]` lists columns to learn from although they look like identifiers
+# What `pandas.api.types.infer_dtype` returns for objects that are all numbers.
+NUMERIC_INFERRED_DTYPES = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
 @dataclass
-class Inferred:
-    """What the columns of a training frame hold, by their places. The others are numeric."""
+class InferredColumns:
+    """A training frame's column types, by index. Any that is not listed is numeric."""
 
-    levels: dict[int, list[str | None]] = field(default_factory=dict)
-    left_out: dict[int, roles.Reason] = field(default_factory=dict)
-    notes: dict[int, str] = field(default_factory=dict)
-    decimal: str | None = None
+    categories: dict[int, list[str | None]] = field(default_factory=dict)
+    left_out: dict[int, roles.LeftOutReason] = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)  # warnings about how a column was read
+    decimal: str | None = None  # the decimal mark of numbers written as text
 
 
-class _Text(NamedTuple):
-    """A column of text or of mixed objects, by its distinct cells."""
+class _TextColumn(NamedTuple):
+    """A column of text or of mixed objects, factorised so that each value is parsed only once."""
 
     name: Any
-    codes: Indices  # -1 where a cell is missing
+    codes: Indices  # each row's index into `values`, or -1 if it is missing
     values: list[str]
-    typed: dict[int, float]  # the cells that are numbers already, which no decimal mark may change
+    # The values that were numbers already, by index. They are not parsed, since a decimal comma in
+    # the other cells would misread them.
+    number_objects: dict[int, float]
 
     @classmethod
-    def of(cls, column: pd.Series) -> "_Text":
-        codes, cells = _factorized(column)
-        typed = {at: float(cell) for at, cell in enumerate(cells) if _is_real(cell)}
-        return cls(column.name, codes, list(map(level_name, cells)), typed)
+    def from_series(cls, column: pd.Series) -> "_TextColumn":
+        codes, distinct = _factorize(column)
+        numbers = {index: float(value) for index, value in enumerate(distinct) if _is_number(value)}
+        return cls(column.name, codes, list(map(level_name, distinct)), numbers)
 
     @property
     def counts(self) -> Indices:
+        """The number of rows that have each of `values`."""
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
 
-    def to_parse(self) -> pa.ChunkedArray:
-        return text_column(["" if at in self.typed else v for at, v in enumerate(self.values)])
+    def values_to_parse(self) -> pa.ChunkedArray:
+        """`values`, with the `number_objects` blanked."""
+        pairs = enumerate(self.values)
+        return text_column(["" if index in self.number_objects else text for index, text in pairs])
 
-    def numbers(self, parsed: Numbers) -> Numbers:
-        """For each row, given what `to_parse` became."""
+    def row_numbers(self, parsed: Numbers) -> Numbers:
+        """Each row's number, given the result of parsing `values_to_parse`."""
         distinct = np.append(parsed, np.nan)
-        distinct[list(self.typed)] = list(self.typed.values())
+        distinct[list(self.number_objects)] = list(self.number_objects.values())
         return distinct[self.codes]
 
-    def doubt(self, found: Ambiguity) -> str:
+    def ambiguity_note(self, ambiguous: AmbiguousNumber) -> str:
         return (
-            f"In column {quoted(self.name)}, {quoted(self.values[found.position])} is read as "
-            f"{found.by_point:.12g}. If it is {found.by_comma:.12g}, convert the column to numbers."
+            f"In column {quoted(self.name)}, {quoted(self.values[ambiguous.position])} is read as "
+            f"{ambiguous.with_point:.12g}. If it is {ambiguous.with_comma:.12g}, convert the "
+            "column to numbers."
         )
 
-    def stray_error(self, strays: Strays) -> ValueError:
-        row = int(np.append(strays.flags, False)[self.codes].argmax())
+    def non_number_error(self, non_numbers: Strays) -> ValueError:
+        """An error that names the first cell that is not a number."""
+        row = int(np.append(non_numbers.flags, False)[self.codes].argmax())
         return ValueError(
             f"Column {quoted(self.name)} holds numbers, but row {row} has "
             f"{quoted(self.values[self.codes[row]])}. Correct that cell, or mark a column of "
@@ -84,169 +97,209 @@ class _Text(NamedTuple):
         )
 
 
-def infer(X: pd.DataFrame) -> Inferred:
-    """Judge each column by its dtype, its name and its cells, as those of a file are judged."""
-    found = Inferred()
-    kept = set(X.attrs.get(KEEP, ()))
+def infer_columns(X: pd.DataFrame) -> InferredColumns:
+    """Infer each column's type from its dtype, its name and its values."""
+    inferred = InferredColumns()
+    kept_names = set(X.attrs.get(KEEP, ()))
     numbers: dict[int, Numbers] = {}
-    texts: dict[int, _Text] = {}
-    for place in _to_inspect(X):
-        column = X.iloc[:, place]
+    texts: dict[int, _TextColumn] = {}
+    for index in _columns_to_inspect(X):
+        column = X.iloc[:, index]
         if is_categorical(column) or column.dtype.kind == "b":
-            codes, values = levels_of(column)
-            found.levels[place] = _sorted_levels(tidied(values, [""]), codes)
-        elif column.name not in kept and _is_named_identifier(column):
-            found.left_out[place] = "identifier"
+            codes, values = factorize_as_text(column)
+            inferred.categories[index] = _sorted_categories(tidied(values, [""]), codes)
+        elif column.name not in kept_names and _is_named_identifier(column):
+            inferred.left_out[index] = "identifier"
         elif holds_dates(column):
-            found.left_out[place] = "dates"
-        elif _is_typed(column):
-            numbers[place] = _typed_numbers(column)
+            inferred.left_out[index] = "dates"
+        elif _needs_parsing(column):
+            texts[index] = _TextColumn.from_series(column)
         else:
-            texts[place] = _Text.of(column)
+            numbers[index] = _to_float64(column)
 
-    parsed = parse_numbers({place: text.to_parse() for place, text in texts.items()}, Conventions())
-    found.decimal = "." if parsed.ambiguous else parsed.decimal
-    found.notes = {one.column: texts[one.column].doubt(one) for one in parsed.ambiguous}
-    for place, text in texts.items():
-        if place in parsed.values:
-            numbers[place] = text.numbers(parsed.values[place])
+    # The text columns are parsed together, since one may settle the decimal mark for the others.
+    to_parse = {index: text.values_to_parse() for index, text in texts.items()}
+    parsed = parse_numbers(to_parse, Conventions())
+    inferred.decimal = "." if parsed.ambiguous else parsed.decimal
+    for ambiguous in parsed.ambiguous:
+        inferred.notes[ambiguous.column] = texts[ambiguous.column].ambiguity_note(ambiguous)
+    for index, text in texts.items():
+        if index in parsed.values:
+            numbers[index] = text.row_numbers(parsed.values[index])
         else:
-            _infer_nominal(found, place, text, keep=text.name in kept)
+            _infer_non_numeric(inferred, index, text, keep=text.name in kept_names)
 
-    # A lone column of numbers is all that there is to learn from.
-    has_others = X.shape[1] - len(found.left_out) > 1
-    for place, own in numbers.items():
-        if X.columns[place] in kept or vector_name(str(X.columns[place])):
+    # The only column to learn from is kept even if it looks like row numbers.
+    has_other_columns = X.shape[1] - len(inferred.left_out) > 1
+    for index, column_numbers in numbers.items():
+        if X.columns[index] in kept_names or vector_name(str(X.columns[index])):
             continue
-        if np.isnan(own).all():
-            found.left_out[place] = "empty"
-        elif has_others and roles.counts_rows(own, place == 0):
-            found.left_out[place] = "identifier"
-    return found
+        if np.isnan(column_numbers).all():
+            inferred.left_out[index] = "empty"
+        elif has_other_columns and roles.counts_rows(column_numbers, index == 0):
+            inferred.left_out[index] = "identifier"
+    return inferred
 
 
-def numbers_of(columns: Mapping[int, pd.Series], conventions: Conventions) -> dict[int, Numbers]:
-    """Columns that are known to be numeric, as float64 with NaN where they are missing."""
-    texts = {place: _Text.of(own) for place, own in columns.items() if not _is_typed(own)}
-    found = {place: _typed_numbers(own) for place, own in columns.items() if place not in texts}
+def read_numeric_columns(
+    columns: Mapping[int, pd.Series], conventions: Conventions
+) -> dict[int, Numbers]:
+    """Convert columns that are known to be numeric to float64, with NaN for missing values."""
+    texts = {
+        index: _TextColumn.from_series(column)
+        for index, column in columns.items()
+        if _needs_parsing(column)
+    }
+    numbers = {
+        index: _to_float64(column) for index, column in columns.items() if index not in texts
+    }
     if texts:
-        spelled = {place: booleans_as_digits(text.to_parse()) for place, text in texts.items()}
-        parsed = parse_numbers(spelled, conventions, doubt_points=conventions.decimal == ",")
-        for place, text in texts.items():
-            if place not in parsed.values:
-                cells = spelled[place].to_pylist()
-                raise text.stray_error(Strays.among(cells, text.counts, conventions.missing))
-            found[place] = text.numbers(parsed.values[place])
-        for one in parsed.ambiguous:
-            warn_about_data(texts[one.column].doubt(one), stacklevel=5)
-    return {place: without_codes(own, conventions.missing) for place, own in found.items()}
+        strings = {
+            index: booleans_as_digits(text.values_to_parse()) for index, text in texts.items()
+        }
+        parsed = parse_numbers(strings, conventions, doubt_points=conventions.decimal == ",")
+        for index, text in texts.items():
+            if index not in parsed.values:
+                values = strings[index].to_pylist()
+                raise text.non_number_error(Strays.among(values, text.counts, conventions.missing))
+            numbers[index] = text.row_numbers(parsed.values[index])
+        for ambiguous in parsed.ambiguous:
+            warn_about_data(texts[ambiguous.column].ambiguity_note(ambiguous), stacklevel=5)
+    return {
+        index: sentinels_to_nan(column, conventions.missing) for index, column in numbers.items()
+    }
 
 
-def levels_of(column: pd.Series) -> tuple[Indices, list[str]]:
-    """Each cell's position among the distinct values (-1 if missing), and those values as text."""
-    codes, cells = _factorized(column)
-    return codes, list(map(level_name, cells))
+def factorize_as_text(column: pd.Series) -> tuple[Indices, list[str]]:
+    """Each row's index among the distinct values (-1 if missing), and those values as text."""
+    codes, distinct = _factorize(column)
+    return codes, list(map(level_name, distinct))
 
 
 def is_categorical(column: Any) -> bool:
-    """Whether a column's type, in pandas, polars or Arrow, declares that it holds categories."""
+    """Whether a column has the categorical type of pandas, polars or Arrow."""
     dtype = getattr(column, "dtype", getattr(column, "type", None))
     dtype = getattr(dtype, "pyarrow_dtype", dtype)
     return type(dtype).__name__ in ("CategoricalDtype", "DictionaryType", "Categorical", "Enum")
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """Whether a column holds dates or times: by its dtype, or for text and objects by its cells."""
+    """Whether a column holds dates or times. Text and objects are judged by their first values."""
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         return True
     if column.dtype.kind in "biufcm" or is_categorical(column):
         return False
-    return roles.mostly_dates(map(str, column.dropna().iloc[: roles.GLIMPSE].tolist()))
+    first_values = column.dropna().iloc[: DATA_SETTINGS.role_sample_cells].tolist()
+    return roles.mostly_dates(map(str, first_values))
 
 
-def is_plain_number(dtype: Any) -> bool:
+def is_numpy_number_dtype(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
-def _to_inspect(X: pd.DataFrame) -> list[int]:
-    """All columns but those whose name and first rows show measurements, as a wide table's do."""
-    plain = np.flatnonzero([is_plain_number(dtype) for dtype in X.dtypes])
-    top = np.sort(X.iloc[: roles.FEW_ROWS].iloc[:, plain].to_numpy(np.float64), axis=0)
-    may_count = (top == np.floor(top)).all(axis=0) & (top[1:] > top[:-1]).all(axis=0)
-    may_count &= top[-1] - top[0] < 2 * len(X)
-    measured = set(plain[~may_count & ~np.isnan(top[0])].tolist())
+def _columns_to_inspect(X: pd.DataFrame) -> list[int]:
+    """Skip the columns that are plainly numeric features, so that a wide table is read quickly.
+
+    Those have a number dtype and an ordinary name, and their first rows show that they are neither
+    empty nor row numbers.
+    """
+    numeric = np.flatnonzero([is_numpy_number_dtype(dtype) for dtype in X.dtypes])
+    head = X.iloc[: DATA_SETTINGS.min_role_rows].iloc[:, numeric].to_numpy(np.float64)
+    head = np.sort(head, axis=0)
+    are_distinct_integers = (head == np.floor(head)).all(axis=0) & (head[1:] > head[:-1]).all(
+        axis=0
+    )
+    may_be_row_numbers = are_distinct_integers & (head[-1] - head[0] < 2 * len(X))
+    features = set(numeric[~may_be_row_numbers & ~np.isnan(head[0])].tolist())
     return [
-        place
-        for place, name in enumerate(X.columns)
-        if place not in measured or roles.identifier_share(str(name)) is not None
+        index
+        for index, name in enumerate(X.columns)
+        if index not in features or roles.identifier_share(str(name)) is not None
     ]
 
 
 def _is_named_identifier(column: pd.Series) -> bool:
-    if (share := roles.identifier_share(str(column.name))) is None:
+    """Whether a column's name suggests an identifier, and its values agree."""
+    min_distinct_share = roles.identifier_share(str(column.name))
+    if min_distinct_share is None:
         return False
     if column.dtype.kind in "iuf":
-        return roles.identifies_rows(pa.chunked_array([pa.array(column)]), share)
-    codes, values = levels_of(column)
-    return roles.identifies_rows(text_column(values).take(pa.array(codes, mask=codes < 0)), share)
+        arrow_column = pa.chunked_array([pa.array(column)])
+    else:
+        codes, values = factorize_as_text(column)
+        arrow_column = text_column(values).take(pa.array(codes, mask=codes < 0))
+    return roles.identifies_rows(arrow_column, min_distinct_share)
 
 
-def _infer_nominal(found: Inferred, place: int, text: _Text, *, keep: bool) -> None:
-    """Record the categories of text that is not all numbers, or why it has none."""
+def _infer_non_numeric(
+    inferred: InferredColumns, index: int, text: _TextColumn, *, keep: bool
+) -> None:
+    """Record a column that did not parse as numbers: its categories, or why it is left out.
+
+    Raises an error if it looks like numbers with a few mistakes.
+    """
     counts = text.counts
-    levels, merged = merge_cases(tidied(text.values, ABSENT | NO_CATEGORY), counts, None)
-    codes, merged_levels = pd.factorize(np.array(levels, object), sort=True)
-    categories = merged_levels.tolist(), np.bincount(codes + 1, counts)[1:].astype(np.int64)
-    strays = Strays.among(text.values, counts, ())
-    coded = roles.holds_codes(*categories)
-    if strays.are_mistakes and not coded:
-        raise text.stray_error(strays)
-    reason = "identifier" if coded else roles.why_not_categories(*categories)
+    names, merged_spellings = merge_cases(tidied(text.values, ABSENT | NO_CATEGORY), counts, None)
+    codes, distinct = pd.factorize(np.array(names, object), sort=True)
+    categories = distinct.tolist()
+    category_counts = np.bincount(codes + 1, counts)[1:].astype(np.int64)  # without the missing
+
+    non_numbers = Strays.among(text.values, counts, ())
+    reason: roles.LeftOutReason | None
+    if roles.holds_codes(categories, category_counts):
+        reason = "identifier"
+    elif non_numbers.are_mistakes:
+        raise text.non_number_error(non_numbers)
+    else:
+        reason = roles.why_not_categories(categories, category_counts)
     if reason == "text" or (reason and not keep):
-        found.left_out[place] = reason
+        inferred.left_out[index] = reason
         return
-    found.levels[place] = _sorted_levels(levels, text.codes)
-    if strays.have_units:
-        found.notes[place] = (
+
+    inferred.categories[index] = _sorted_categories(names, text.codes)
+    if non_numbers.have_units:
+        inferred.notes[index] = (
             f"Column {quoted(text.name)} is read as categories, although its cells look like "
             "numbers with units. Convert it to numbers to learn from their order."
         )
-    elif merged:
-        found.notes[place] = (
-            f"In column {quoted(text.name)}, {quoted_list(merged[0])} are read as one; "
-            'astype("category") keeps them apart.'
+    elif merged_spellings:
+        inferred.notes[index] = (
+            f"In column {quoted(text.name)}, {quoted_list(merged_spellings[0])} are read as one "
+            'category. To keep them apart, convert the column with astype("category").'
         )
 
 
-def _sorted_levels(levels: list[str | None], codes: Indices) -> list[str | None]:
-    present: list[str | None] = [*sorted({level for level in levels if level is not None})]
-    return [*present, None] if None in levels or (codes < 0).any() else present
+def _sorted_categories(names: list[str | None], codes: Indices) -> list[str | None]:
+    """The distinct names in order, followed by None if any cell is missing."""
+    categories: list[str | None] = [*sorted({name for name in names if name is not None})]
+    if None in names or (codes < 0).any():
+        categories.append(None)
+    return categories
 
 
-def _factorized(column: pd.Series) -> tuple[Indices, list[Any]]:
+def _factorize(column: pd.Series) -> tuple[Indices, list[Any]]:
     try:
-        codes, cells = pd.factorize(column)
-    except TypeError as error:
+        codes, distinct = pd.factorize(column)
+    except TypeError as error:  # scikit-learn's checks expect the words of this message
         raise TypeError(
             f"In column {quoted(column.name)}, each argument must be a string or a number: {error}."
         ) from error
-    return codes, cells.tolist()
+    return codes, distinct.tolist()
 
 
-def _is_real(cell: Any) -> bool:
-    """A boolean is not: a column of them is nominal."""
-    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
+def _is_number(value: Any) -> bool:
+    """Booleans do not count, because a column of them is nominal."""
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
-def _is_typed(column: pd.Series) -> bool:
-    """Whether its cells need no parsing."""
+def _needs_parsing(column: pd.Series) -> bool:
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in NUMBER_OBJECTS
-    return column.dtype.kind in "biufcmM"
+        return pd.api.types.infer_dtype(column) not in NUMERIC_INFERRED_DTYPES
+    return column.dtype.kind not in "biufcmM"
 
 
-def _typed_numbers(column: pd.Series) -> Numbers:
-    """A duration counts in seconds."""
+def _to_float64(column: pd.Series) -> Numbers:
+    """Convert a column that needs no parsing. A duration becomes seconds."""
     name = quoted(column.name)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {name} holds it.")

@@ -1,6 +1,7 @@
-"""The kinds of table that users bring: reading them, and handing parts back as the same kind.
+"""Converting users' arrays and frames to NumPy or pandas, and indexing them in their own type.
 
-Frames and series other than pandas' go through narwhals.
+Lists, sparse matrices, DLPack tensors and pandas, polars and Arrow tables are accepted. Frames and
+series other than pandas' are handled through narwhals.
 """
 
 import sys
@@ -16,13 +17,13 @@ from gpucx.backends.protocol import Array
 
 
 def as_array(X: Any, name: str = "X") -> Array:
-    """A NumPy array, or a CuPy array on the current GPU. Masked cells become missing ones."""
+    """Convert to a NumPy array, or to a CuPy array if X is on a GPU. Masked values become NaN."""
     if on_device(X):
         return namespace(X).asarray(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.where(X.mask, np.nan, X.data if X.dtype.kind in "iufc" else X.data.astype(object))
-    # Arrow's arrays export DLPack too, but only those of plain numbers.
-    if not hasattr(X, "__dlpack__") or isinstance(X, np.ndarray) or _is_arrow(X):
+    # Arrow's arrays have `__dlpack__` too, but it works only for plain numbers.
+    if not hasattr(X, "__dlpack__") or isinstance(X, np.ndarray) or _is_arrow_array_or_batch(X):
         return np.asarray(X)
     try:
         return as_array(from_cuda_tensor(X)) if is_cuda_tensor(X) else np.from_dlpack(X)
@@ -34,89 +35,95 @@ def as_array(X: Any, name: str = "X") -> Array:
 
 
 def as_pandas(X: Any) -> Any:
-    """Any library's frame as a pandas DataFrame, with its vectors unpacked. Others pass through."""
-    frame = None if _is_arrow(X) else _foreign(X)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"X is a lazy {_type_name(X)}. Collect it first.")
-    if not (frame is not None or _is_arrow(X) or nw.dependencies.is_pandas_dataframe(X)):
-        return X
-    from gpucx.data import vectors  # here, so that plain arrays do not wait for pandas
+    """Convert any library's frame or series to pandas. Other input is returned as it is.
 
-    if isinstance(frame, nw.DataFrame) and any(map(_is_list, frame.schema.values())):
-        X = vectors.from_arrow(frame.to_arrow())
-    elif frame is not None:
-        X = frame.to_pandas()
-    elif _is_arrow(X):
+    A column that holds lists of numbers is unpacked into a column for each component.
+    """
+    is_arrow = _is_arrow_array_or_batch(X)
+    view = None if is_arrow else _narwhals_view(X)
+    if isinstance(view, nw.LazyFrame):
+        raise TypeError(f"X is a lazy {_type_name(X)}. Collect it first.")
+    if view is None and not is_arrow and not nw.dependencies.is_pandas_dataframe(X):
+        return X
+    from gpucx.data import vectors  # imports pandas, which plain arrays should not wait for
+
+    if isinstance(view, nw.DataFrame) and any(map(_is_list_dtype, view.schema.values())):
+        X = vectors.from_arrow(view.to_arrow())
+    elif view is not None:
+        X = view.to_pandas()
+    elif is_arrow:
         X = vectors.from_arrow(X) if hasattr(X, "columns") else X.to_pandas()
     return vectors.with_vectors_unpacked(X) if X.ndim == 2 else X
 
 
 def column_names(X: Any) -> list[str]:
-    """A frame's column names that are text. An array has none."""
+    """Those of a frame's column names that are strings. An array has none."""
     names = getattr(X, "column_names", getattr(X, "columns", []))
     return [name for name in names if isinstance(name, str)]
 
 
-def frame_like(frame: Any, given: Any) -> Any:
-    """A pandas DataFrame as the kind of frame that the caller gave."""
-    if _is_arrow(given):
-        return type(given).from_pandas(frame)
-    if (other := _foreign(given)) is None:
+def frame_like(frame: Any, original: Any) -> Any:
+    """Convert a pandas DataFrame to the same type of frame as `original`."""
+    if _is_arrow_array_or_batch(original):
+        return type(original).from_pandas(frame)
+    view = _narwhals_view(original)
+    if view is None:
         return frame
-    return nw.from_arrow(nw.from_native(frame), backend=other.implementation).to_native()
+    return nw.from_arrow(nw.from_native(frame), backend=view.implementation).to_native()
 
 
 def take_rows(X: Any, rows: ArrayLike) -> Any:
-    """The rows of a table, or the items of a label vector, at these positions or this mask."""
-    rows = _positions(rows)
+    """Select rows of a table, or items of a label vector, by indices or by a boolean mask."""
+    rows = _as_indices(rows)
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    if _is_arrow(X):
+    if _is_arrow_array_or_batch(X):
         return X.take(rows)
-    if (frame := _foreign(X)) is not None:
-        return frame[rows].to_native()
+    if (view := _narwhals_view(X)) is not None:
+        return view[rows].to_native()
     if sparse.issparse(X):
         return X.tocsr()[rows].asformat(X.format)
     if isinstance(X, list | tuple):
         return [X[row] for row in rows]
-    return _indexable(X)[rows]
+    return _as_indexable(X)[rows]
 
 
 def take_columns(X: Any, columns: ArrayLike) -> Any:
-    """The columns of a table at these positions or this mask."""
-    columns = _positions(columns)
+    """Select columns of a table, by indices or by a boolean mask."""
+    columns = _as_indices(columns)
     if hasattr(X, "iloc"):
         return X.iloc[:, columns]
     if metadata := getattr(getattr(X, "schema", None), "pandas_metadata", None):
-        # `as_pandas` made an index of these, so positions do not count them.
-        features = [name not in metadata["index_columns"] for name in X.column_names]
-        columns = np.flatnonzero(features)[columns]
-    if _is_arrow(X):
+        # An Arrow table may store a pandas index as columns. `as_pandas` turns those back into an
+        # index, so `columns` does not count them.
+        is_feature = [name not in metadata["index_columns"] for name in X.column_names]
+        columns = np.flatnonzero(is_feature)[columns]
+    if _is_arrow_array_or_batch(X):
         return X.select(columns.tolist())
-    if (frame := _foreign(X)) is not None:
-        return frame[:, columns.tolist()].to_native()
+    if (view := _narwhals_view(X)) is not None:
+        return view[:, columns.tolist()].to_native()
     if sparse.issparse(X):
         return X.tocsc()[:, columns].asformat(X.format)
     if isinstance(X, list | tuple):
         return [[row[column] for column in columns] for row in X]
-    return _indexable(X)[:, columns]
+    return _as_indexable(X)[:, columns]
 
 
-def _foreign(X: Any) -> Any:
-    """A narwhals view of a frame or series that is not pandas', or else None."""
+def _narwhals_view(X: Any) -> Any:
+    """Wrap a frame or series of any library but pandas. None for anything else."""
     if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_pandas_series(X):
         return None
     view = nw.from_native(X, pass_through=True, allow_series=True)
     return view if isinstance(view, nw.DataFrame | nw.LazyFrame | nw.Series) else None
 
 
-def _is_list(dtype: Any) -> bool:
+def _is_list_dtype(dtype: Any) -> bool:
     return dtype in (nw.List, nw.Array)
 
 
-def _is_arrow(X: Any) -> bool:
-    """Whether this is one of the two Arrow containers that narwhals does not know."""
-    pa = sys.modules.get("pyarrow")
+def _is_arrow_array_or_batch(X: Any) -> bool:
+    """These are the two Arrow containers that narwhals does not support."""
+    pa = sys.modules.get("pyarrow")  # if it is not imported, X cannot be one of its types
     return pa is not None and isinstance(X, pa.Array | pa.RecordBatch)
 
 
@@ -124,12 +131,12 @@ def _type_name(X: Any) -> str:
     return f"{type(X).__module__.partition('.')[0]}.{type(X).__name__}"
 
 
-def _positions(chosen: ArrayLike) -> np.ndarray:
-    chosen = np.asarray(chosen)
-    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp, copy=False)
+def _as_indices(selection: ArrayLike) -> np.ndarray:
+    selection = np.asarray(selection)
+    if selection.dtype == bool:
+        return np.flatnonzero(selection)
+    return selection.astype(np.intp, copy=False)
 
 
-def _indexable(X: Any) -> Any:
-    if on_device(X):
-        return as_array(X)
-    return X if hasattr(X, "__getitem__") else as_array(X)
+def _as_indexable(X: Any) -> Any:
+    return X if hasattr(X, "__getitem__") and not on_device(X) else as_array(X)

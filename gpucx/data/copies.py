@@ -1,7 +1,10 @@
-"""A table's equal rows, merged and put in an order that depends on nothing but their contents.
+"""Grouping a table's equal rows, in an order that depends only on their contents.
 
-Whatever is computed on the merged rows is therefore the same however the table was sorted, down to
-how ties fall. And a few patterns repeated many times are searched as the small table they are.
+A *pattern* is a distinct pair of row values and label. A *site* is a distinct row of values,
+whatever its labels, so it has one pattern or more. Rows are grouped by sorting their hashes.
+
+Methods that work on patterns give the same result however the table was sorted, even in how they
+break ties. They are also fast on a large table that has few distinct rows.
 """
 
 from typing import NamedTuple, Self
@@ -18,65 +21,63 @@ Hashes = NDArray[np.uint64]
 
 
 class Copies(NamedTuple):
-    """The m *patterns* of a table: sets of rows with the same cells and the same label.
+    """How a table's rows group into patterns. The patterns of a site are numbered consecutively."""
 
-    Patterns that differ only by label lie side by side, at one *site*.
-    """
-
-    pattern: Indices  # (n,) of each row
-    first: Indices  # (m,) each pattern's lowest row
-    counts: Indices  # (m,)
-    site: Indices  # (m,) ascending from 0
+    pattern: Indices  # (n_rows,) each row's pattern
+    first: Indices  # (n_patterns,) the lowest index among each pattern's rows
+    counts: Indices  # (n_patterns,) each pattern's number of rows
+    site: Indices  # (n_patterns,) each pattern's site, ascending from 0
 
     @classmethod
-    def of(cls, cells: Rows, labels: Indices, backend: Backend | None = None) -> Self:
+    def of(cls, matrix: Rows, labels: Indices, backend: Backend | None = None) -> Self:
+        """Group the rows of `matrix` by their values and labels."""
         backend = backend or CpuBackend()
-
-        def hashed(backend: Backend, part: slice) -> Hashes:
-            return to_host(row_hashes(backend.asarray(cells[part])))
-
-        row_bytes = 8 * cells.shape[1]
-        hashes = np.concatenate(backend.map_blocks(hashed, len(cells), row_bytes, "Hashing rows"))
+        n_rows = len(matrix)
+        hashes = _hash_in_blocks(backend, matrix)
         order = np.argsort(hashes)
-        repeated = np.flatnonzero(np.diff(hashes[order]) == 0)
-        if len(repeated):
-            # Order classes by the hash of their rows, so that names and row order cannot matter.
-            classes = np.zeros(labels.max() + 1, np.uint64)
-            np.add.at(classes, labels, hashes)
-            places = np.flatnonzero(np.bincount(np.append(repeated, repeated + 1)))
-            rows = order[places]
-            ranks = np.argsort(np.argsort(classes, kind="stable"))[labels[rows]]
-            order[places] = rows[np.lexsort((ranks * len(cells) + rows, hashes[rows]))]
-        moves = np.ones(len(cells), bool)
-        if len(repeated):  # different rows can share a hash
-            moves[repeated + 1] = _differ(backend, cells, order[repeated], order[repeated + 1])
-        fresh = moves | (np.diff(labels[order], prepend=-1) != 0)
-        pattern, starts = np.empty_like(order), np.flatnonzero(fresh)
-        pattern[order] = np.cumsum(fresh) - 1
-        counts = np.diff(starts, append=len(cells))
-        return cls(pattern, order[starts], counts, np.cumsum(moves[starts]) - 1)
+        starts_site = np.ones(n_rows, bool)
+        ties = np.flatnonzero(np.diff(hashes[order]) == 0)  # positions that equal the next
+        if len(ties):
+            _sort_ties_in_place(order, ties, hashes, labels)
+            # Different rows can have the same hash, so compare their values too.
+            starts_site[ties + 1] = _rows_differ(backend, matrix, order[ties], order[ties + 1])
+        starts_pattern = starts_site | (np.diff(labels[order], prepend=-1) != 0)
+        pattern = np.empty_like(order)
+        pattern[order] = np.cumsum(starts_pattern) - 1
+        starts = np.flatnonzero(starts_pattern)
+        counts = np.diff(starts, append=n_rows)
+        return cls(pattern, order[starts], counts, np.cumsum(starts_site[starts]) - 1)
 
     @property
     def sites(self) -> int:
+        """The number of sites."""
         return int(self.site[-1]) + 1
 
     def shuffled(self) -> tuple[Indices, Indices]:
-        """The rows site after site, with each site's shuffled; and where each site starts."""
+        """The row indices sorted by site, and the offsets at which the sites start and end.
+
+        Each site's rows are shuffled, with a fixed seed, so that they are not sorted by label.
+        """
         if len(self.pattern) == self.sites:
             return self.first, np.arange(self.sites + 1)
         rows = np.argsort(self.pattern, kind="stable")
-        sites = self.site[self.pattern[rows]]
-        rows = rows[np.argsort(sites * len(rows) + np.random.default_rng(0).permutation(len(rows)))]
-        return rows, offsets_of(np.bincount(sites))
+        row_sites = self.site[self.pattern[rows]]
+        tie_breakers = np.random.default_rng(0).permutation(len(rows))
+        rows = rows[np.argsort(row_sites * len(rows) + tie_breakers)]
+        return rows, offsets_of(np.bincount(row_sites))
 
 
-def row_hashes(cells: Array, first_column: int = 0) -> Array:
-    """The sum of a hash of each cell and its column. Float32 cells hash as their float64 values."""
-    xp = namespace(cells)
-    # Adding 0 turns -0 into 0, and `fmin` turns every NaN into one value.
-    values = xp.add(cells, 0.0, dtype=np.float64)
+def row_hashes(matrix: Array, first_column: int = 0) -> Array:
+    """A 64-bit hash of each row, the same in float32 as in float64.
+
+    It is a sum over the cells of a hash of value and column index. So blocks of columns can be
+    hashed separately, given the index of their `first_column`, and the results added.
+    """
+    xp = namespace(matrix)
+    # Adding 0 turns -0 into 0, and `fmin` turns every NaN into infinity.
+    values = xp.add(matrix, 0.0, dtype=np.float64)
     bits = xp.fmin(values, np.inf, out=values).view(np.uint64)
-    columns = np.arange(cells.shape[1], dtype=np.uint64) + np.uint64(first_column + 1)
+    columns = np.arange(matrix.shape[1], dtype=np.uint64) + np.uint64(first_column + 1)
     bits += xp.asarray(columns * np.uint64(0x9E3779B97F4A7C15))
     for _ in range(2):
         bits ^= bits >> np.uint64(32)
@@ -85,12 +86,32 @@ def row_hashes(cells: Array, first_column: int = 0) -> Array:
     return bits.sum(axis=1)
 
 
-def _differ(backend: Backend, cells: Rows, rows: Indices, others: Indices) -> Flags:
-    """Whether each of these rows differs from its counterpart. Missing cells are equal."""
+def _hash_in_blocks(backend: Backend, matrix: Rows) -> Hashes:
+    def hash_block(backend: Backend, block: slice) -> Hashes:
+        return to_host(row_hashes(backend.asarray(matrix[block])))
 
-    def compare(backend: Backend, part: slice) -> Flags:
-        a, b = backend.asarray(cells[rows[part]]), backend.asarray(cells[others[part]])
+    row_bytes = 8 * matrix.shape[1]
+    return np.concatenate(backend.map_blocks(hash_block, len(matrix), row_bytes, "Hashing rows"))
+
+
+def _sort_ties_in_place(order: Indices, ties: Indices, hashes: Hashes, labels: Indices) -> None:
+    """Sort each run of equal hashes in `order` by class, and then by row index."""
+    # Rank each class by the sum of its rows' hashes, which depends on no name or row order.
+    class_hashes = np.zeros(labels.max() + 1, np.uint64)
+    np.add.at(class_hashes, labels, hashes)
+    positions = np.flatnonzero(np.bincount(np.append(ties, ties + 1)))
+    rows = order[positions]
+    class_ranks = np.argsort(np.argsort(class_hashes, kind="stable"))[labels[rows]]
+    order[positions] = rows[np.lexsort((class_ranks * len(order) + rows, hashes[rows]))]
+
+
+def _rows_differ(backend: Backend, matrix: Rows, rows: Indices, others: Indices) -> Flags:
+    """Whether row ``rows[i]`` differs from row ``others[i]``, for each i. NaN equals NaN."""
+
+    def compare(backend: Backend, block: slice) -> Flags:
+        a = backend.asarray(matrix[rows[block]])
+        b = backend.asarray(matrix[others[block]])
         return to_host(((a != b) & ((a == a) | (b == b))).any(axis=1))
 
-    row_bytes = 8 * cells.shape[1]
+    row_bytes = 8 * matrix.shape[1]
     return np.concatenate(backend.map_blocks(compare, len(rows), row_bytes, "Comparing rows"))

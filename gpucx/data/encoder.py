@@ -1,4 +1,4 @@
-"""A table's encoding as a scikit-learn transformer, which can be saved."""
+"""`TableEncoder`: a scikit-learn transformer around an `Encoding`, which can be saved as JSON."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -13,55 +13,55 @@ from gpucx._utils.json_values import json_safe
 from gpucx._utils.memory import require_memory_to_build
 from gpucx.backends import CpuBackend
 from gpucx.backends.protocol import Flags, Floats, Indices
-from gpucx.data.encoding import STYLES, EncodedRows, Encoding, HeldOut
-from gpucx.data.lookups import Lookup
+from gpucx.data.encoding import STYLES, TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
 from gpucx.data.scaling import SCALES, Scaling, check_magnitude
-from gpucx.data.schema import Levels, Schema, as_table
+from gpucx.data.schema import Categories, Schema, as_table
+from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.table import Table
 from gpucx.data.tails import Tail
+from gpucx.data.target_encoding.lookups import Lookup
 from gpucx.data.validation import LARGEST, check_option
 from gpucx.data.values import Conventions
 from gpucx.data.vectors import like_training
-
-_MOST_INDICATORS = 1000
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table with categories and missing cells into a C-contiguous float64 matrix.
 
-    Text, boolean and categorical columns are nominal; text that spells numbers is numeric; dates,
-    identifiers, free text and empty columns are left out. A missing category is a category. A
-    category not seen in `fit` is equally far from all that were. A matrix that needs no change is
-    returned as it is, so do not write to the result.
+    Text, boolean and categorical columns are nominal, but text that spells numbers is numeric.
+    Dates, identifiers, free text and empty columns are left out. In a nominal column, a missing
+    value is a category of its own, and a category not seen in `fit` is equally far from all that
+    were. A matrix that needs no change is returned without a copy, so do not write to the result.
 
     Parameters
     ----------
     nominal : {"indicators", "evidence", "manhattan", "euclidean", "codes"}
-        How to write a nominal column. "indicators" is one-hot, for its 1,000 commonest categories.
+        How to encode a nominal column. "indicators" is one-hot, for its 1,000 commonest categories.
         "manhattan" and "euclidean" weight the indicators so that a mismatch adds exactly 1 to the
-        sum of absolute or squared differences. "evidence" is one-hot up to 32 categories, and past
-        that writes what each says about `y`; `fit_transform` then works out of fold, and so
-        differs from `transform`. All four give two levels a single 0/1 column. "codes" numbers
-        the levels.
+        sum of absolute or squared differences. "evidence" is one-hot up to 32 categories, and
+        target encoding beyond that; `fit_transform` then gives out-of-fold values, and so differs
+        from `transform`. All four give a column of two categories a single 0/1 column. "codes" is
+        ordinal encoding.
     scale : {None, "auto", "minmax", "robust", "standard"}
         How to scale numeric columns. A constant column becomes 0. "auto" is "minmax", and "robust"
-        is "standard", after compressing any column whose tail squashes its bulk.
+        is "standard", after compressing any column in which a few extreme values would squeeze
+        the rest into a small part of the range.
     missing : {"median", "keep"}
-        Whether a missing number stands at its column's training median or stays NaN.
+        Whether a missing number is replaced by its column's training median, or stays NaN.
 
     Attributes
     ----------
     nominal_ : ndarray of bool
         Which input columns are nominal.
     categories_ : list of list
-        Each input column's levels as sorted text, then None if cells were missing. Empty for a
+        Each input column's categories as sorted text, then None if cells were missing. Empty for a
         numeric column.
     source_columns_ : ndarray of int
         The input column behind each output column.
     medians_, offsets_, spreads_ : ndarray
         For each numeric column: its median, and what scaling subtracts and then divides by.
     compressed_columns_ : list of str
-        The columns that were compressed before that.
+        The columns whose extreme values were compressed before scaling.
 
     Examples
     --------
@@ -79,62 +79,65 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the columns' kinds, categories, medians and scales."""
+        """Learn the columns' types, categories, medians and scales."""
         self._fit(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Learn from `X` and encode it."""
         table = self._fit(X, y)
-        if self.nominal != "evidence":
-            return self._encoded(table, None)
-        return self._encoded(table, table.features(self._encoding.scaling).held_out)
+        if self.nominal != TARGET_STYLE:
+            return self._encode(table)
+        return self._encode(table, table.features(self._encoding.scaling).held_out)
 
     def transform(self, X: Any) -> Floats:
         """Encode a table with the columns seen in `fit`."""
         check_is_fitted(self)
-        schema, sources = self._encoding.schema, self.source_columns_
+        schema = self._encoding.schema
         table = table_as_fitted(self, schema, X).dense("cpu").on(CpuBackend())
-        rows = self._encoded(table, None)
-        check_magnitude(rows, LARGEST, schema.names, (table.cells, sources))
-        return rows
+        encoded = self._encode(table)
+        check_magnitude(encoded, LARGEST, schema.names, (table.cells, self.source_columns_))
+        return encoded
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
-        """The output columns' names: ``column=level`` for an indicator, ``column#1`` and so on
-        for evidence about several classes."""
+        """The output columns' names.
+
+        An indicator is called ``column=category``. A target encoding with several outputs gives
+        ``column#1``, ``column#2`` and so on.
+        """
         check_is_fitted(self)
-        encoding, names = self._encoding, []
-        given = encoding.schema.names
+        encoding = self._encoding
+        inputs = encoding.schema.names
         if input_features is not None:
-            given = [*input_features, *given[self.n_features_in_ :]]
-        for column, (name, width) in enumerate(zip(given, encoding.widths, strict=True)):
-            if width <= 1:
-                names += [str(name)] * width
-            elif column in encoding.evidence:
-                names += [f"{name}#{place + 1}" for place in range(width)]
+            inputs = [*input_features, *inputs[self.n_features_in_ :]]
+        names = []
+        for column, (name, count) in enumerate(zip(inputs, encoding.output_counts, strict=True)):
+            if count <= 1 or column in encoding.target_encodings:
+                names += _numbered_names(str(name), count)
             else:
-                copies = range(STYLES[encoding.style][0])
-                names += [f"{name}={level}" for level in self.categories_[column] for _ in copies]
+                for category in self.categories_[column]:
+                    names += [f"{name}={category}"] * STYLES[encoding.style].outputs_per_category
         for lookup in encoding.lookups:
-            name = f"{'*'.join(str(given[column]) for column in lookup.columns)}:{lookup.name}"
-            width = lookup.table.shape[1]
-            names += [name] if width == 1 else [f"{name}#{place + 1}" for place in range(width)]
+            source = "*".join(str(inputs[column]) for column in lookup.columns)
+            names += _numbered_names(f"{source}:{lookup.name}", lookup.n_outputs)
         return np.array(names, dtype=object)
 
     def to_dict(self) -> dict[str, Any]:
         """The fitted encoder as values that JSON can hold."""
         check_is_fitted(self)
         encoding = self._encoding
+        schema = encoding.schema
+        scaling = encoding.scaling
         return {
             **self.get_params(),
-            "names": encoding.schema.names if encoding.schema.named else None,
+            "names": schema.names if schema.named else None,
             "categories": self.categories_,
-            "left_out": [[c, why] for c, why in enumerate(encoding.schema.left_out) if why],
-            "decimal": encoding.schema.conventions.decimal,
+            "left_out": [[column, why] for column, why in enumerate(schema.left_out) if why],
+            "decimal": schema.conventions.decimal,
             "statistics": [self.medians_.tolist(), self.offsets_.tolist(), self.spreads_.tolist()],
-            "tails": [[column, *tail] for column, tail in encoding.scaling.tails.items()],
-            "evidence": [[column, book.tolist()] for column, book in encoding.evidence.items()],
-            "ranks": [[column, knots.tolist()] for column, knots in encoding.scaling.ranks.items()],
+            "tails": [[column, *tail] for column, tail in scaling.tails.items()],
+            "evidence": _as_pairs(encoding.target_encodings),
+            "ranks": _as_pairs(scaling.rank_knots),
             "lookups": [json_safe(lookup) for lookup in encoding.lookups],
             "weights": None if encoding.weights is None else encoding.weights.tolist(),
         }
@@ -145,43 +148,53 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         try:
             encoder = cls(state["nominal"], state["scale"], state["missing"])
             encoder._check_parameters()
-            schema = _saved_schema(state)
-            scaling, evidence = _saved_scaling(state, schema), _saved_evidence(state, schema)
-            lookups = tuple(_saved_lookup(schema, *saved) for saved in state.get("lookups", []))
-            encoding = Encoding(schema, encoder.nominal, scaling, evidence, lookups)
+            schema = _load_schema(state)
+            encoding = Encoding(
+                schema,
+                encoder.nominal,
+                _load_scaling(state, schema),
+                _load_target_encodings(state, schema),
+                tuple(_load_lookup(schema, *fields) for fields in state.get("lookups", [])),
+            )
             if state.get("weights") is not None:
-                weights = _finite(state["weights"]).reshape(len(encoding.sources))
+                weights = _finite_array(state["weights"]).reshape(len(encoding.sources))
                 encoding = replace(encoding, weights=weights)
-            encoder._keep(encoding)
+            encoder._set_encoding(encoding)
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"The saved encoding is damaged: {error!r}.") from error
         return encoder
 
     def _fit(self, X: Any, y: Any) -> Table:
         self._check_parameters()
-        table = Table.of(X, y, text=False) if self.nominal == "evidence" else Table.unlabelled(X)
+        table = Table.of(X, y, text=False) if self.nominal == TARGET_STYLE else Table.unlabelled(X)
         table = table.dense("cpu").on(CpuBackend())
-        if self.nominal not in ("evidence", "codes"):
-            table = table.pooled(_commonest)
-        self._keep(table.encoding(self.nominal, table.scaling(self.scale)))
+        if self.nominal not in (TARGET_STYLE, "codes"):
+            table = table.pooled(_is_among_commonest)
+        self._set_encoding(table.encoding(self.nominal, table.scaling(self.scale)))
         return table
 
-    def _encoded(self, table: Table, held_out: HeldOut | None) -> Floats:
-        encoding, fill = self._encoding, self.missing == "median"
-        if encoding.changes_nothing:
-            return encoding.apply(table.cells, fill=fill)  # without a copy, if it can
-        rows = EncodedRows(table.backend, table.cells, encoding, held_out, fill)
+    def _encode(self, table: Table, held_out: OutOfFoldValues | None = None) -> Floats:
+        fill = self.missing == "median"
+        if self._encoding.changes_nothing:
+            return self._encoding.apply(table.cells, fill=fill)  # avoids a copy if it can
+        rows = EncodedRows(table.backend, table.cells, self._encoding, held_out, fill)
         if rows.shape[1] > table.width:
-            require_memory_to_build(rows.shape, "X with its categories spelled out")
+            require_memory_to_build(rows.shape, "X with its categories encoded")
         return table.backend.asarray(rows)
 
-    def _keep(self, encoding: Encoding) -> None:
-        schema, scaling = encoding.schema, encoding.scaling
+    def _set_encoding(self, encoding: Encoding) -> None:
+        """Store an encoding, and set the fitted attributes from it."""
+        schema = encoding.schema
+        scaling = encoding.scaling
         schema.stamp(self)
-        self._encoding, self.source_columns_ = encoding, encoding.sources
-        self.nominal_, self.categories_ = schema.nominal, schema.categories
-        self.medians_, self.offsets_ = scaling.medians, scaling.offsets
-        self.spreads_, self.compressed_columns_ = scaling.spreads, scaling.compressed(schema)
+        self._encoding = encoding
+        self.source_columns_ = encoding.sources
+        self.nominal_ = schema.nominal
+        self.categories_ = schema.categories
+        self.medians_ = scaling.medians
+        self.offsets_ = scaling.offsets
+        self.spreads_ = scaling.spreads
+        self.compressed_columns_ = scaling.compressed(schema)
 
     def _check_parameters(self) -> None:
         check_option(self.nominal, "nominal", STYLES)
@@ -190,30 +203,32 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.target_tags.required = self.nominal == "evidence"
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.target_tags.required = self.nominal == TARGET_STYLE
         return tags
 
 
 def encoder_of(encoding: Encoding, scale: str | None, missing: str) -> TableEncoder:
-    """A model's encoding as a fitted encoder."""
+    """Wrap a model's encoding in a fitted encoder."""
     encoder = TableEncoder(encoding.style, scale, missing).set_output(transform="default")
-    encoder._keep(encoding)
+    encoder._set_encoding(encoding)
     return encoder
 
 
 def schema_of(encoder: TableEncoder) -> Schema:
+    """The schema of the table that an encoder was fitted on."""
     return encoder._encoding.schema
 
 
 def encoded_rows(encoder: TableEncoder, table: Table) -> EncodedRows:
-    """What `transform` would give for a table with its columns, a block at a time."""
-    cells, fill = table.recoded(schema_of(encoder)).cells, encoder.missing == "median"
-    return EncodedRows(table.backend, cells, encoder._encoding, fill=fill)
+    """Like `transform`, but for a `Table`, and each row is encoded only when it is indexed."""
+    matrix = table.recoded(schema_of(encoder)).cells
+    return EncodedRows(table.backend, matrix, encoder._encoding, fill=encoder.missing == "median")
 
 
 def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
-    """New rows for a fitted estimator, whose columns they must have, by name and in order."""
+    """Read new rows for a fitted estimator, after checking their column names and order."""
     if not isinstance(X, Table):
         X = as_table(X)
         if hasattr(X, "columns"):
@@ -222,58 +237,81 @@ def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
     return Table.unlabelled(X, schema)
 
 
-def _commonest(counts: Indices) -> Flags:
-    return np.argsort(np.argsort(-counts, kind="stable")) < _MOST_INDICATORS
+def _is_among_commonest(counts: Indices) -> Flags:
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return ranks < DATA_SETTINGS.max_encoder_categories
 
 
-def _saved_schema(state: dict[str, Any]) -> Schema:
-    categories: list[Levels] = [list(levels) for levels in state["categories"]]
-    if not all(isinstance(level, str | None) for levels in categories for level in levels):
+def _numbered_names(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}#{number}" for number in range(1, count + 1)]
+
+
+def _as_pairs(arrays: dict[int, Floats]) -> list[list]:
+    """``[column, values]`` pairs, since the keys of a JSON object cannot be integers."""
+    return [[column, values.tolist()] for column, values in arrays.items()]
+
+
+# A saved state may be damaged. The loaders below check it as they go: `reshape` raises if an array
+# has the wrong size, and `range.index` if a column does not exist.
+
+
+def _load_schema(state: dict[str, Any]) -> Schema:
+    categories: list[Categories] = [list(column) for column in state["categories"]]
+    if not all(isinstance(category, str | None) for column in categories for category in column):
         raise ValueError("a category is not text")
+    # Older files list only the date columns, under "dates".
     reasons = dict.fromkeys(state.get("dates", []), "dates") | dict(state.get("left_out", []))
     left_out: list[Any] = [reasons.get(column) for column in range(len(categories))]
-    check_option(decimal := state.get("decimal"), "decimal", (None, ".", ","))
-    numbered = [f"x{column}" for column in range(len(left_out))]
-    schema = Schema(numbered, False, categories, left_out, Conventions(decimal=decimal))
+    decimal = state.get("decimal")
+    check_option(decimal, "decimal", (None, ".", ","))
+    default_names = [f"x{column}" for column in range(len(categories))]
+    schema = Schema(default_names, False, categories, left_out, Conventions(decimal=decimal))
     if state["names"] is None:
         return schema
     names = [str(name) for name, _ in zip(state["names"], categories, strict=True)]
     return replace(schema, names=names, named=True)
 
 
-def _saved_scaling(state: dict[str, Any], schema: Schema) -> Scaling:
+def _load_scaling(state: dict[str, Any], schema: Schema) -> Scaling:
     numeric = range(np.count_nonzero(schema.numeric))
-    medians, offsets, spreads = _finite(state["statistics"]).reshape(3, len(numeric))
+    medians, offsets, spreads = _finite_array(state["statistics"]).reshape(3, len(numeric))
     tails = {
-        numeric.index(column): Tail(*_finite(tail).tolist())
-        for column, *tail in state.get("tails", [])
+        numeric.index(column): Tail(*_finite_array(fields).tolist())
+        for column, *fields in state.get("tails", [])
     }
-    if (spreads <= 0).any() or any(t.low >= t.high or t.width < 0 for t in tails.values()):
+    has_bad_tail = any(tail.low >= tail.high or tail.width < 0 for tail in tails.values())
+    if (spreads <= 0).any() or has_bad_tail:
         raise ValueError("a scale is not positive")
-    ranks = {
-        numeric.index(column): _finite(knots).reshape(2, len(knots[0]) or -2)
-        for column, knots in state.get("ranks", [])
-    }
-    return Scaling(medians, offsets, spreads, tails, ranks)
+    rank_knots = {}
+    for column, knots in state.get("ranks", []):
+        if not len(knots[0]):
+            raise ValueError("a rank transform is empty")
+        rank_knots[numeric.index(column)] = _finite_array(knots).reshape(2, len(knots[0]))
+    return Scaling(medians, offsets, spreads, tails, rank_knots)
 
 
-def _saved_lookup(schema: Schema, name: str, columns: list, known: list, table: list) -> Lookup:
-    places = tuple(range(len(schema)).index(column) for column in columns)
-    keys = np.array([np.inf if key is None else key for key in known], np.float64)
-    if len(places) not in (1, 2) or keys.ndim != 1 or not (keys[1:] > keys[:-1]).all():
+def _load_lookup(schema: Schema, name: str, columns: list, keys: list, outputs: list) -> Lookup:
+    indices = tuple(range(len(schema)).index(column) for column in columns)
+    # JSON has no infinity, so the key for a missing value was saved as null.
+    known_keys = np.array([np.inf if key is None else key for key in keys], np.float64)
+    is_ascending = known_keys.ndim == 1 and (known_keys[1:] > known_keys[:-1]).all()
+    if len(indices) not in (1, 2) or not is_ascending:
         raise ValueError("a lookup's keys are not in order")
-    return Lookup(str(name), places, keys, _finite(table).reshape(len(keys) + 1, len(table[0])))
+    shape = len(known_keys) + 1, len(outputs[0])
+    return Lookup(str(name), indices, known_keys, _finite_array(outputs).reshape(shape))
 
 
-def _saved_evidence(state: dict[str, Any], schema: Schema) -> dict[int, Floats]:
-    nominal = {column: column for column in np.flatnonzero(schema.nominal).tolist()}
-    return {
-        nominal[column]: _finite(book).reshape(len(schema.categories[column]) + 1, len(book[0]))
-        for column, book in state.get("evidence", [])
-    }
+def _load_target_encodings(state: dict[str, Any], schema: Schema) -> dict[int, Floats]:
+    nominal = {column: column for column in schema.nominal_columns()}  # KeyError for any other
+    encodings = {}
+    for column, outputs in state.get("evidence", []):
+        shape = len(schema.categories[column]) + 1, len(outputs[0])
+        encodings[nominal[column]] = _finite_array(outputs).reshape(shape)
+    return encodings
 
 
-def _finite(values: Any) -> Floats:
-    if not np.isfinite(numbers := np.array(values, np.float64)).all():
+def _finite_array(values: Any) -> Floats:
+    array = np.array(values, np.float64)
+    if not np.isfinite(array).all():
         raise ValueError("a number is not finite")
-    return numbers
+    return array

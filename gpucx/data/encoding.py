@@ -1,4 +1,8 @@
-"""From a table's cells to a matrix of finite numbers."""
+"""Applying a fitted encoding: from a table's numbers and category codes to float64 features.
+
+A table's columns are the *inputs*, and the encoded columns the *outputs*. `EncodedRows` encodes
+rows only when they are indexed, so a large table is never held in encoded form all at once.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -9,120 +13,145 @@ from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import namespace, offsets_of
 from gpucx.backends.protocol import Array, Backend, Floats, Indices
 from gpucx.backends.rows import LazyRows
-from gpucx.data.lookups import Lookup
 from gpucx.data.scaling import Scaling
 from gpucx.data.schema import Schema
+from gpucx.data.target_encoding.lookups import Lookup
 
-# For each style of nominal column: output columns per level, and the value that marks the level.
+
+class OneHot(NamedTuple):
+    """How a style marks a row's category."""
+
+    outputs_per_category: int
+    value: float
+
+
+TARGET_STYLE = "evidence"  # the public name of the style that target encodes many categories
+# The options of `TableEncoder`'s `nominal`. Two rows of different categories differ in two outputs
+# by 0.5 under "manhattan", and in four under "euclidean". Either way, that adds 1 to their sum.
 STYLES = {
-    "indicators": (1, 1.0),
-    "evidence": (1, 1.0),
-    "manhattan": (1, 0.5),
-    "euclidean": (2, 0.5),
-    "codes": (1, 1.0),
+    "indicators": OneHot(1, 1.0),
+    TARGET_STYLE: OneHot(1, 1.0),
+    "manhattan": OneHot(1, 0.5),
+    "euclidean": OneHot(2, 0.5),
+    "codes": OneHot(1, 1.0),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How each column is written. `TableEncoder` describes the styles."""
+    """Everything needed to encode rows. The outputs follow the order of the inputs."""
 
     schema: Schema
-    style: str
+    style: str  # one of `STYLES`
     scaling: Scaling
-    evidence: dict[int, Floats]  # for a column of many categories, the output for each code
-    lookups: tuple[Lookup, ...] = ()  # their outputs follow those of the table's own columns
-    weights: Floats | None = None  # a factor for each output column
+    target_encodings: dict[int, Floats]  # by input column: a row of outputs for each category code
+    lookups: tuple[Lookup, ...] = ()  # further outputs, which come last
+    weights: Floats | None = None  # a factor for each output
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     @cached_result
-    def widths(self) -> Indices:
-        """How many output columns each of the user's becomes."""
-        widths = self.schema.learned.astype(np.int64)
-        for column in np.flatnonzero(self.schema.nominal).tolist():
-            if column in self.evidence:
-                widths[column] = self.evidence[column].shape[1]
-            elif self.style != "codes" and (levels := len(self.schema.categories[column])) > 2:
-                widths[column] = levels * STYLES[self.style][0]
-        return widths
+    def output_counts(self) -> Indices:
+        """The number of outputs of each input column, not counting the lookups."""
+        counts = self.schema.learned.astype(np.int64)
+        for column in self.schema.nominal_columns():
+            n_categories = len(self.schema.categories[column])
+            if column in self.target_encodings:
+                counts[column] = self.target_encodings[column].shape[1]
+            elif self.style != "codes" and n_categories > 2:
+                counts[column] = n_categories * STYLES[self.style].outputs_per_category
+        return counts
 
     @property
     @cached_result
     def sources(self) -> Indices:
-        """The user's column behind each output column; for a pair of columns, the first."""
-        added = (np.full(one.table.shape[1], one.columns[0]) for one in self.lookups)
-        return np.concatenate([np.repeat(np.arange(len(self.schema)), self.widths), *added])
+        """The input column behind each output. For a pair of columns, it is the first."""
+        of_columns = np.repeat(np.arange(len(self.schema)), self.output_counts)
+        of_lookups = [np.full(lookup.n_outputs, lookup.columns[0]) for lookup in self.lookups]
+        return np.concatenate([of_columns, *of_lookups])
 
     @property
     def weight_ties(self) -> Indices:
-        """For each output column, a number that it shares only with the rest of its vector."""
-        outputs, own = np.arange(len(self.sources)), self.sources[: self.widths.sum()]
-        first = offsets_of(self.widths)[self.schema.leaders[own]]
-        outputs[: len(own)] = np.where(self.schema.in_vector[own], first, outputs[: len(own)])
-        return np.unique(outputs, return_inverse=True)[1]
+        """A group number for each output. A vector's outputs share one, and so one weight."""
+        groups = np.arange(len(self.sources))
+        sources = self.sources[: self.output_counts.sum()]
+        vector_starts = offsets_of(self.output_counts)[self.schema.leaders[sources]]
+        in_vector = np.flatnonzero(self.schema.in_vector[sources])
+        groups[in_vector] = vector_starts[in_vector]
+        return np.unique(groups, return_inverse=True)[1]
 
     def outputs_of(self, columns: Indices) -> Indices:
-        """The output columns that need no others than these of the user's."""
-        allowed = np.isin(np.arange(len(self.schema)), columns)
-        added = (np.full(o.table.shape[1], allowed[list(o.columns)].all()) for o in self.lookups)
-        return np.flatnonzero(np.concatenate([np.repeat(allowed, self.widths), *added]))
+        """The outputs that can be computed from these input columns alone."""
+        is_given = np.isin(np.arange(len(self.schema)), columns)
+        of_columns = np.repeat(is_given, self.output_counts)
+        of_lookups = [
+            np.full(lookup.n_outputs, is_given[list(lookup.columns)].all())
+            for lookup in self.lookups
+        ]
+        return np.flatnonzero(np.concatenate([of_columns, *of_lookups]))
 
     @property
     def changes_nothing(self) -> bool:
-        """Whether it only fills missing cells."""
-        plain = bool(self.schema.numeric.all()) and not self.lookups and self.weights is None
-        return plain and self.scaling.changes_nothing
+        """Whether the outputs equal the inputs, except that missing values are imputed."""
+        only_scales = bool(self.schema.numeric.all()) and not self.lookups and self.weights is None
+        return only_scales and self.scaling.changes_nothing
 
-    def apply(self, cells: Array, *, fill: bool = True) -> Array:
-        """Encode cells in float64, on the host or the device that has them. May return `cells`."""
-        xp, encoded = namespace(cells), self._own_columns(cells, fill)
+    def apply(self, matrix: Array, *, fill: bool = True) -> Array:
+        """Encode rows in float64, on the host or device that holds them. May return `matrix`.
+
+        With `fill`, a missing number becomes its column's training median.
+        """
+        xp = namespace(matrix)
+        encoded = self._encode_columns(matrix, fill)
         if self.lookups:
-            encoded = xp.hstack([encoded, *(lookup(cells) for lookup in self.lookups)])
+            encoded = xp.hstack([encoded, *(lookup(matrix) for lookup in self.lookups)])
         return encoded if self.weights is None else encoded * xp.asarray(self.weights)
 
-    def _own_columns(self, cells: Array, fill: bool) -> Array:
-        xp, numeric = namespace(cells), np.flatnonzero(self.schema.numeric)
+    def _encode_columns(self, matrix: Array, fill: bool) -> Array:
+        """The outputs before the lookups."""
+        numeric = np.flatnonzero(self.schema.numeric)
         if len(numeric) == len(self.schema):
-            return self.scaling.apply(cells, fill=fill)
-        starts = offsets_of(self.widths)
-        encoded = xp.zeros((len(cells), int(starts[-1])))
-        encoded[:, starts[numeric]] = self.scaling.apply(cells[:, numeric], fill=fill)
-        for column in np.flatnonzero(self.schema.nominal).tolist():
+            return self.scaling.apply(matrix, fill=fill)
+        starts = offsets_of(self.output_counts)
+        encoded = namespace(matrix).zeros((len(matrix), int(starts[-1])))
+        encoded[:, starts[numeric]] = self.scaling.apply(matrix[:, numeric], fill=fill)
+        for column in self.schema.nominal_columns():
             out = encoded[:, starts[column] : starts[column + 1]]
-            self._write(column, cells[:, column].astype(np.int64), out)
+            self._encode_nominal(column, matrix[:, column].astype(np.int64), out)
         return encoded
 
-    def _write(self, column: int, codes: Array, out: Array) -> None:
-        xp, levels = namespace(out), len(self.schema.categories[column])
-        if column in self.evidence:
-            out[:] = xp.asarray(self.evidence[column])[codes]
+    def _encode_nominal(self, column: int, codes: Array, out: Array) -> None:
+        xp = namespace(out)
+        n_categories = len(self.schema.categories[column])
+        if column in self.target_encodings:
+            out[:] = xp.asarray(self.target_encodings[column])[codes]
         elif self.style == "codes":
             out[:, 0] = codes
-        elif levels <= 2:
-            out[:, 0] = xp.where(codes == levels, 0.5, codes)
+        elif n_categories <= 2:
+            is_unseen = codes == n_categories
+            out[:, 0] = xp.where(is_unseen, 0.5, codes)
         else:
-            copies, value = STYLES[self.style]
-            out[:] = value * (codes[:, None] == xp.arange(out.shape[1]) // copies)
+            outputs_per_category, value = STYLES[self.style]
+            out[:] = value * (codes[:, None] == xp.arange(out.shape[1]) // outputs_per_category)
 
 
-class HeldOut(NamedTuple):
-    """The target-encoded outputs of the rows that they were learned from, without their labels."""
+class OutOfFoldValues(NamedTuple):
+    """The target encodings of the training rows, computed without each row's own label."""
 
-    positions: Indices  # (n,) of each row in `values`, or -1 if it was not learned from
-    outputs: Indices
-    values: Floats
+    positions: Indices  # (n_rows,) each row's index into `values`, or -1 if it was not trained on
+    outputs: Indices  # the output columns that `values` replace
+    values: Floats  # (n_training_rows, len(outputs))
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedRows(LazyRows):
-    """A table's rows, which a backend encodes as it needs them."""
+    """A matrix of encoded rows, each computed on the backend when it is indexed."""
 
     backend: Backend
-    cells: Array
+    cells: Array  # the table's matrix, before encoding
     encoding: Encoding
-    held_out: HeldOut | None = None
-    fill: bool = True
+    held_out: OutOfFoldValues | None = None
+    fill: bool = True  # whether missing numbers are imputed
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -131,13 +160,15 @@ class EncodedRows(LazyRows):
     def __getitem__(self, rows: Any) -> Array:
         encoded = self.encoding.apply(self.backend.asarray(self.cells[rows]), fill=self.fill)
         if self.held_out:
-            positions, outputs = self.held_out.positions[rows], self.held_out.outputs
-            learned = np.flatnonzero(positions >= 0)
-            values = self.held_out.values[positions[learned]]
+            outputs = self.held_out.outputs
+            positions = self.held_out.positions[rows]
+            training_rows = np.flatnonzero(positions >= 0)
+            values = self.held_out.values[positions[training_rows]]
             if self.encoding.weights is not None:
                 values *= self.encoding.weights[outputs]
-            encoded[learned[:, None], outputs] = self.backend.asarray(values)
+            encoded[training_rows[:, None], outputs] = self.backend.asarray(values)
         return encoded
 
     def with_encoding(self, **changes: Any) -> Self:
+        """The same rows, with these fields of their encoding replaced."""
         return replace(self, encoding=replace(self.encoding, **changes))

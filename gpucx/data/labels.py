@@ -1,8 +1,9 @@
-"""Class labels: telling them from quantities, matching them across tables, and saving them."""
+"""Class labels of any type: refusing a continuous target, matching labels, and saving them."""
 
 import datetime
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,128 +14,170 @@ from gpucx._utils.text import pluralize, quoted_list
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Indices
 from gpucx.data.containers import as_array
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import level_name, respelled
 from gpucx.data.values.numbers import parse_numbers
 from gpucx.data.values.strings import text_column
 
-FEW_CLASSES = 30
-_FEW_AMOUNTS = 10  # as text, no more than these are taken for a quantity
-# What JSON lacks is saved in parts that it has: each kind's types, and how to write and read it.
-_KINDS: dict[str, tuple[Any, Any, Any]] = {
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "timestamp": (datetime.datetime | np.datetime64, str, pd.Timestamp),
-    "date": (datetime.date, str, datetime.date.fromisoformat),
-    "duration": (datetime.timedelta | np.timedelta64, lambda v: str(pd.Timedelta(v)), pd.Timedelta),
-    "decimal": (Decimal, str, Decimal),
-    "period": (pd.Period, lambda v: [str(v.start_time), v.freqstr], lambda v: pd.Period(*v)),
-    "interval": (
+FEW_CLASSES = DATA_SETTINGS.max_typical_classes
+
+
+class _JsonCodec(NamedTuple):
+    """How to save labels of a type that JSON lacks."""
+
+    types: Any
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+_CODECS = {
+    "bytes": _JsonCodec(bytes, bytes.hex, bytes.fromhex),
+    "timestamp": _JsonCodec(datetime.datetime | np.datetime64, str, pd.Timestamp),
+    "date": _JsonCodec(datetime.date, str, datetime.date.fromisoformat),
+    "duration": _JsonCodec(
+        datetime.timedelta | np.timedelta64, lambda label: str(pd.Timedelta(label)), pd.Timedelta
+    ),
+    "decimal": _JsonCodec(Decimal, str, Decimal),
+    "period": _JsonCodec(
+        pd.Period,
+        lambda label: [str(label.start_time), label.freqstr],
+        lambda saved: pd.Period(*saved),
+    ),
+    "interval": _JsonCodec(
         pd.Interval,
-        lambda v: [to_json(v.left), to_json(v.right), v.closed],
-        lambda v: pd.Interval(_from_json(v[0]), _from_json(v[1]), v[2]),
+        lambda label: [to_json(label.left), to_json(label.right), label.closed],
+        lambda saved: pd.Interval(_label_from_json(saved[0]), _label_from_json(saved[1]), saved[2]),
     ),
 }
 
 
-def check_not_quantity(values: NDArray, counts: Indices, name: str, cure: str) -> None:
-    """Refuse a target whose distinct values, with these counts, measure something."""
-    if values.dtype.kind in "OU" and len(values) > _FEW_AMOUNTS:
-        values = _amounts(values, counts)
-    if values.dtype.kind in "iuf" and _measures(values.astype(np.float64), counts):
+def check_not_quantity(
+    values: NDArray,
+    counts: Indices,
+    subject: str,
+    advice: str,
+    settings: DataSettings = DATA_SETTINGS,
+) -> None:
+    """Raise an error if a target's distinct values, with these counts, look like a regression's.
+
+    In the message, `subject` names the target, and `advice` says how to declare that it is classes.
+    """
+    if values.dtype.kind in "OU" and len(values) > settings.max_unchecked_classes:
+        values = _as_numbers_if_possible(values, counts)
+    if values.dtype.kind in "iuf" and _looks_continuous(
+        values.astype(np.float64), counts, settings
+    ):
         raise ValueError(
-            f"{name} looks like a quantity: it has {len(values):,} different numbers, from "
+            f"{subject} looks like a quantity: it has {len(values):,} different numbers, from "
             f"{values.min():g} to {values.max():g}, in {pluralize(counts.sum(), 'row')}. "
             "gpucx does classification, and cannot predict a continuous value. Cut it into ranges, "
-            f"or {cure} if they are classes."
+            f"or {advice} if they are classes."
         )
 
 
 def codes_among(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
-    """Each label's place among the classes, by value or else by spelling.
+    """Each label's index in `classes`, matched by value or else by text, so that "01" matches 1.
 
-    Also returns the labels that are not there, whose places follow the classes'.
+    Also returns the distinct labels that match no class. They are numbered after the classes.
     """
     codes, distinct = pd.factorize(labels)
-    known = [level_name(label) for label in classes]
-    by_value = {label: place for place, label in enumerate(classes)}
-    by_text = {text: place for place, text in enumerate(known)}
-    texts = respelled([level_name(label) for label in distinct], known)
-    places: list[int] = []
-    strangers: list[Any] = []
+    class_texts = [level_name(label) for label in classes]
+    index_by_value = {label: index for index, label in enumerate(classes)}
+    index_by_text = {text: index for index, text in enumerate(class_texts)}
+    texts = respelled([level_name(label) for label in distinct], class_texts)
+    indices: list[int] = []
+    unseen: list[Any] = []
     for label, text in zip(distinct, texts, strict=True):
-        if (place := by_value.get(label, by_text.get(text or ""))) is None:
-            place = len(classes) + len(strangers)
-            strangers.append(label)
-        places.append(place)
-    return np.array(places, np.int64)[codes], strangers
+        index = index_by_value.get(label, index_by_text.get(text or ""))
+        if index is None:
+            index = len(classes) + len(unseen)
+            unseen.append(label)
+        indices.append(index)
+    return np.array(indices, np.int64)[codes], unseen
 
 
 def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> float:
-    """scikit-learn's accuracy, also for labels that it cannot score, such as `pandas.cut`'s."""
+    """`accuracy_score`, extended to labels that it refuses, such as `pandas.cut`'s intervals."""
     labels = to_host(as_array(y, "y")).ravel()
-    if (missing := pd.isna(labels)).any():
-        raise ValueError(f"y has a missing label (NaN or None), first in row {missing.argmax()}.")
-    truth, strangers = codes_among(labels, classes)
-    if strangers and truth.min() >= len(classes) and type(strangers[0]) is not type(classes[0]):
+    is_missing = pd.isna(labels)
+    if is_missing.any():
         raise ValueError(
-            f"None of the labels of y is of the classes' type: {quoted_list(strangers)}."
+            f"y has a missing label (NaN or None), first in row {is_missing.argmax()}."
         )
-    return float(accuracy_score(truth, codes_among(predicted, classes)[0], sample_weight=weights))
+    true_codes, unseen = codes_among(labels, classes)
+    if unseen and true_codes.min() >= len(classes) and type(unseen[0]) is not type(classes[0]):
+        raise ValueError(
+            f"No label in y matches a class of the model: y has {quoted_list(unseen)}, but the "
+            f"classes are {quoted_list(classes)}. Pass labels of the same type as in training."
+        )
+    predicted_codes, _ = codes_among(predicted, classes)
+    return float(accuracy_score(true_codes, predicted_codes, sample_weight=weights))
 
 
 def to_json(label: Any) -> Any:
-    """A label as itself if JSON has its type, or as ``[kind, parts]``, or at worst as text."""
-    for kind, (types, write, _) in _KINDS.items():
-        if isinstance(label, types):
-            return [kind, write(label)]
-    label = label.item() if isinstance(label, np.generic) else label
+    """A label as itself if JSON has its type, as ``[kind, value]`` by a codec, or as text."""
+    for kind, codec in _CODECS.items():
+        if isinstance(label, codec.types):
+            return [kind, codec.write(label)]
+    if isinstance(label, np.generic):
+        label = label.item()
     return label if isinstance(label, str | int | float) else str(label)
 
 
 def labels_from_json(saved: list[Any], dtype: str | None) -> NDArray:
-    """What `to_json` was given, as an array of this type, or else of one that fits."""
-    labels = [_from_json(label) for label in saved]
+    """Restore labels that `to_json` saved, as an array of this dtype if one is given."""
+    labels = [_label_from_json(label) for label in saved]
     if dtype is None:
         return pd.Series(labels).to_numpy()
-    if (kind := np.dtype(dtype)).kind not in "biufSUOMm":
+    numpy_dtype = np.dtype(dtype)
+    if numpy_dtype.kind not in "biufSUOMm":
         raise ValueError(f"Labels cannot be of type {dtype!r}.")
-    return np.array(labels, kind.kind if kind.kind in "SU" else kind)
+    # NumPy picks the length of strings, so a damaged file cannot ask for a huge one.
+    return np.array(labels, numpy_dtype.kind if numpy_dtype.kind in "SU" else numpy_dtype)
 
 
-def _amounts(labels: NDArray, counts: Indices) -> NDArray:
-    """Objects or text as the numbers that they all spell, such as prices; or else as they are.
+def _label_from_json(saved: Any) -> Any:
+    return saved if isinstance(saved, str | int | float) else _CODECS[saved[0]].read(saved[1])
 
-    Text that is all digits names classes if they recur, as postal codes do.
+
+def _as_numbers_if_possible(labels: NDArray, counts: Indices) -> NDArray:
+    """Parse distinct labels such as "$1,200" as numbers, or return them unchanged if they are not.
+
+    Strings of digits that repeat, such as postal codes, are class names and stay unchanged.
     """
-    digits = all(isinstance(label, str) and label.isdigit() for label in labels)
-    if digits and len(labels) <= counts.sum() / 2:
+    are_digits = all(isinstance(label, str) and label.isdigit() for label in labels)
+    if are_digits and len(labels) <= counts.sum() / 2:
         return labels
     text = text_column([level_name(label) for label in labels])
     numbers = parse_numbers({"y": text}, Conventions()).values.get("y")
     if numbers is None or not np.isfinite(numbers).all():
         return labels
-    return numbers if len(set(numbers)) == len(labels) else labels  # "1.1" and "1.10" are codes
+    # Labels that parse to the same number, such as "1.1" and "1.10", are names too.
+    return numbers if len(set(numbers)) == len(labels) else labels
 
 
-def _from_json(saved: Any) -> Any:
-    return saved if isinstance(saved, str | int | float) else _KINDS[saved[0]][2](saved[1])
-
-
-def _measures(values: NDArray, counts: Indices) -> bool:
-    """Class numbers run from 0 or 1, or else are scattered codes that all recur.
-
-    A few numbers of a run may be absent, since a split loses rare classes.
-    """
-    if len(values) <= FEW_CLASSES and np.array_equal(np.sort(values), np.arange(len(values))):
+def _looks_continuous(values: NDArray, counts: Indices, settings: DataSettings) -> bool:
+    """Whether a numeric target's distinct values, with these counts, are measurements."""
+    n_values = len(values)
+    n_rows = counts.sum()
+    are_few = n_values <= settings.max_typical_classes
+    if are_few and np.array_equal(np.sort(values), np.arange(n_values)):
         return False
-    if len(values) > max(10, counts.sum() / 2):
+    if n_values > max(settings.max_unchecked_classes, n_rows / 2):
         return True
-    if len(values) <= FEW_CLASSES:
-        return bool((values % 1).any()) and len(values) > max(2, np.sqrt(counts.sum()))
-    if (values % 1).any():
+    has_fractions = bool((values % 1).any())
+    if are_few:  # fractions are classes if they repeat often, as half-star ratings do
+        return has_fractions and n_values > max(2, np.sqrt(n_rows))
+    if has_fractions:
         return True
-    steps, numbered = np.diff(np.sort(values)), values.min() in (0, 1)
-    if numbered and len(values) >= 0.9 * (np.ptp(values) + 1):
+
+    # Many integers are classes if they run from 0 or 1, or are scattered codes that all repeat.
+    starts_like_classes = values.min() in (0, 1)
+    coverage_needed = settings.min_class_number_coverage * (np.ptp(values) + 1)
+    if starts_like_classes and n_values >= coverage_needed:
         return False
-    crowded = np.median(steps) == steps.min()
-    return bool((counts == 1).mean() >= 0.1 or (crowded and not numbered))
+    has_singletons = (counts == 1).mean() >= settings.min_continuous_singleton_share
+    steps = np.diff(np.sort(values))
+    are_evenly_spaced = np.median(steps) == steps.min()  # as ages are
+    return bool(has_singletons or (are_evenly_spaced and not starts_like_classes))

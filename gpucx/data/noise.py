@@ -1,4 +1,4 @@
-"""Uniform noise in labels and features, for testing what filters and measures make of it."""
+"""Adding uniform random noise to labels or features, to test filters and measures on it."""
 
 from typing import Any
 
@@ -37,12 +37,14 @@ def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
     6
     """
     rng = check_random_state(random_state)
-    classes, examples = by_first_appearance(Target.of(y, len(y)).codes)
+    classes, first_rows = by_first_appearance(Target.of(y, len(y)).codes)
+    n_classes = len(first_rows)
     rows = _draw_rows(len(classes), share, rng)
-    donors = np.arange(len(classes))
-    steps = rng.integers(1, len(examples), len(rows))
-    donors[rows] = examples[(classes[rows] + steps) % len(examples)]
-    noisy = take_rows(y, donors)
+    new_classes = (classes[rows] + rng.integers(1, n_classes, len(rows))) % n_classes
+    # Copying each new label from a row that has it keeps the dtype and container of y.
+    source_rows = np.arange(len(classes))
+    source_rows[rows] = first_rows[new_classes]
+    noisy = take_rows(y, source_rows)
     return noisy.set_axis(y.index) if hasattr(y, "iloc") else noisy
 
 
@@ -73,28 +75,30 @@ def add_feature_noise(X: Any, share: float, *, random_state: Any = None) -> Any:
     rng = check_random_state(random_state)
     table = as_pandas(X)
     check_shape(np.shape(table))
-    framed = isinstance(table, pd.DataFrame)
-    if not framed:
+    is_frame = isinstance(table, pd.DataFrame)
+    if not is_frame:
         table = pd.DataFrame(X if isinstance(X, list | tuple) else to_host(as_array(X)))
     frame = table.infer_objects()
-    noisy = pd.concat([_redraw(column, share, rng) for _, column in frame.items()], axis=1)
-    return frame_like(noisy, X) if framed else like(noisy.to_numpy(copy=True), X)
+    columns = [_add_column_noise(column, share, rng) for _, column in frame.items()]
+    noisy = pd.concat(columns, axis=1)
+    return frame_like(noisy, X) if is_frame else like(noisy.to_numpy(copy=True), X)
 
 
-def _redraw(column: pd.Series, share: float, rng: np.random.Generator) -> pd.Series:
+def _add_column_noise(column: pd.Series, share: float, rng: np.random.Generator) -> pd.Series:
     rows = _draw_rows(len(column), share, rng)
     if column.dtype.kind in "iuf":
         values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
-        weights = rng.random(len(rows))
-        values[rows] = (1 - weights) * np.fmin.reduce(values) + weights * np.fmax.reduce(values)
+        fractions = rng.random(len(rows))
+        # A weighted mean of the ends, since their difference could overflow.
+        values[rows] = (1 - fractions) * np.fmin.reduce(values) + fractions * np.fmax.reduce(values)
         return pd.Series(values, column.index, name=column.name)
-    _, examples = by_first_appearance(pd.factorize(column)[0])
-    donors = np.arange(len(column))
-    donors[rows] = rng.choice(examples, len(rows))
-    return column.iloc[donors].set_axis(column.index)
+    _, first_rows = by_first_appearance(pd.factorize(column)[0])
+    source_rows = np.arange(len(column))
+    source_rows[rows] = rng.choice(first_rows, len(rows))
+    return column.iloc[source_rows].set_axis(column.index)
 
 
-def _draw_rows(count: int, share: float, rng: np.random.Generator) -> NDArray:
+def _draw_rows(n_rows: int, share: float, rng: np.random.Generator) -> NDArray:
     if not 0 <= share <= 1:
         raise ValueError(f"share must be from 0 to 1, not {share!r}.")
-    return rng.choice(count, round(share * count), replace=False)
+    return rng.choice(n_rows, round(share * n_rows), replace=False)

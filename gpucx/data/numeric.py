@@ -1,4 +1,7 @@
-"""Tables of plain numbers, for the estimators that stand in for scikit-learn's."""
+"""Input checks for the drop-in replacements of scikit-learn's estimators, such as `SVC`.
+
+Like the originals, those take only numbers, and infer nothing about the columns.
+"""
 
 from typing import Any
 
@@ -15,13 +18,16 @@ from gpucx.data.validation import check_shape
 
 
 def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
-    """An array, sparse matrix or pandas frame as dense float rows, on the host or device given."""
+    """Convert an array, sparse matrix or DataFrame to a dense float matrix. GPU input stays there.
+
+    With `finite`, NaN and infinity are refused.
+    """
     X = densify(X, backend)
     X = X if hasattr(X, "columns") else as_array(X)
     if not on_device(X) or X.dtype.kind == "c":
-        floats = [np.float64, np.float32]
+        float_dtypes = [np.float64, np.float32]
         return check_array(
-            to_host(X), dtype=floats, order="C", ensure_all_finite=finite, input_name="X"
+            to_host(X), dtype=float_dtypes, order="C", ensure_all_finite=finite, input_name="X"
         )
     check_shape(X.shape)
     if finite and not np.isfinite([float(X.min()), float(X.max())]).all():
@@ -30,6 +36,9 @@ def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
 
 
 def check_columns(estimator: Any, X: Any, rows: Array, *, reset: bool) -> None:
-    """Record the number and the names of X's columns, or compare them with those recorded."""
-    named = X if hasattr(X, "columns") else np.empty((1, rows.shape[1]))
-    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    """Set `n_features_in_` and `feature_names_in_` if `reset`, and otherwise check X against them.
+
+    `rows` is X after `as_numbers`. scikit-learn is shown only its width, since it may be on a GPU.
+    """
+    stand_in = X if hasattr(X, "columns") else np.empty((1, rows.shape[1]))
+    validate_data(estimator, stand_in, reset=reset, skip_check_array=True)

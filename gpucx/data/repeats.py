@@ -1,48 +1,68 @@
-"""Whether equal rows are copies of one observation, or different ones that happen to agree."""
+"""Telling copies of a row from separate observations that happen to have equal values.
+
+Copies, such as oversampling or a careless join leaves, must count once and stay on one side of a
+split. But equal rows are not always copies. They are taken to be separate observations if:
+
+- The table has so few possible rows that repeats are expected. To test this, each column is
+  shuffled on its own, which breaks up real copies. If about as many repeats remain, chance explains
+  them all.
+- They are one of at most two rows that are far commoner than the rest, such as a row of blanks.
+  Many very common rows indicate oversampling instead.
+"""
 
 import numpy as np
 
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.protocol import Array, Flags, Indices
 from gpucx.data.copies import Copies, row_hashes
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 
-_FEW = 0.01  # of the rows: so few repeats are copies, with no test
-_COMMON_SHARE, _COMMON_TIMES = 0.05, 10  # of the rows, and times the usual count
-_MOST_COMMON = 2
-_BLOCK_CELLS = 2**20
+_MAX_SHUFFLED_CELLS = 2**20  # at a time, to bound memory
 
 
-def observations(cells: Array, copies: Copies) -> Indices:
-    """For each row, a number that only its copies share.
+def observation_ids(
+    matrix: Array, copies: Copies, settings: DataSettings = DATA_SETTINGS
+) -> Indices:
+    """Number the observations from 0, and return each row's number. Only copies share one."""
+    rows, site_starts = copies.shuffled()  # a site is a set of rows with equal values
+    site_sizes = np.diff(site_starts)
+    n_repeats = len(rows) - copies.sites
 
-    Repeats are natural, and no copies, if shuffling each column would give half as many: the table
-    then has few patterns. So are those of one or two rows that are far commoner than the rest,
-    such as a blank one. More such rows are what oversampling leaves.
-    """
-    rows, starts = copies.shuffled()
-    sizes, repeats = np.diff(starts), len(rows) - copies.sites
-    natural = sizes > min(max(2, _COMMON_SHARE * len(rows)), _COMMON_TIMES * np.median(sizes))
-    natural &= natural.sum() <= _MOST_COMMON
-    if repeats > _FEW * len(rows):
-        natural |= _repeat_by_chance(cells, rows, repeats / 2)
-    is_first_copy = np.repeat(natural, sizes)
-    is_first_copy[starts[:-1]] = True
-    numbers = np.empty_like(rows)
-    numbers[rows] = np.cumsum(is_first_copy) - 1
-    return numbers
+    has_separate_rows = _is_very_common(site_sizes, len(rows), settings)
+    if n_repeats > settings.max_untested_repeat_share * len(rows):
+        min_repeats = settings.min_chance_repeat_share * n_repeats
+        has_separate_rows |= _repeats_survive_shuffling(matrix, rows, min_repeats)
+
+    starts_observation = np.repeat(has_separate_rows, site_sizes)
+    starts_observation[site_starts[:-1]] = True
+    ids = np.empty_like(rows)
+    ids[rows] = np.cumsum(starts_observation) - 1
+    return ids
 
 
-def _repeat_by_chance(cells: Array, rows: Indices, least: float) -> bool:
-    """Whether this many rows still repeat once each column is shuffled on its own.
+def _is_very_common(site_sizes: Indices, n_rows: int, settings: DataSettings) -> Flags:
+    """Flag the sites with far more rows than the rest, or none if there are many such sites."""
+    share_threshold = max(2, settings.common_row_share * n_rows)
+    ratio_threshold = settings.common_row_ratio * np.median(site_sizes)
+    is_common = site_sizes > min(share_threshold, ratio_threshold)
+    is_common &= is_common.sum() <= settings.max_common_rows
+    return is_common
 
-    More columns can only tell more rows apart, so the first few mostly settle it.
+
+def _repeats_survive_shuffling(matrix: Array, rows: Indices, min_repeats: float) -> bool:
+    """Whether `min_repeats` rows still equal another after each column is shuffled separately.
+
+    Adding a column can only reduce the repeats. So columns are added in growing blocks, and the
+    test usually fails after the first few.
     """
     rng = np.random.default_rng(0)
-    hashes, start = np.zeros(len(rows), np.uint64), 0
-    while start < cells.shape[1]:
-        stop = start + max(1, min(start, _BLOCK_CELLS // len(rows)))
-        hashes += row_hashes(rng.permuted(to_host(cells[:, start:stop])[rows], axis=0), start)
-        if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < least:
+    hashes = np.zeros(len(rows), np.uint64)
+    start = 0
+    while start < matrix.shape[1]:
+        stop = start + max(1, min(start, _MAX_SHUFFLED_CELLS // len(rows)))
+        shuffled = rng.permuted(to_host(matrix[:, start:stop])[rows], axis=0)
+        hashes += row_hashes(shuffled, start)
+        if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min_repeats:
             return False
         start = stop
     return True

@@ -1,6 +1,15 @@
-"""Stratified draws that depend on which rows share a class, never on the classes' names."""
+"""Stratified samples and cross-validation folds.
 
-from typing import Any, NamedTuple
+All of them shuffle the rows of each class, and note each row's rank within its class. A sampler
+then gives each row a priority, from that rank and the size of its class, and takes the rows in
+order of priority. With the priority ``rank / class size``, for example, the first n rows hold the
+classes in their proportions, for any n.
+
+Unlike scikit-learn's splitters, these draw the same rows however the classes are named, because
+classes are ordered by first appearance. Throughout, `codes` holds each row's class.
+"""
+
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,14 +21,55 @@ Random = np.random.Generator
 
 
 class Split(NamedTuple):
-    """Rows to learn from and rows to predict."""
+    """The indices of the training rows and of the test rows."""
 
     train: Indices
     test: Indices
 
 
+class _ClassRanks(NamedTuple):
+    """The rows sorted by class, and shuffled within each class."""
+
+    rows: Indices
+    ranks: Indices  # of each of `rows` within its class, from 0
+    class_sizes: Indices  # for each of `rows`
+    n_classes: int
+
+    @classmethod
+    def draw(cls, codes: NDArray, rng: Random) -> Self:
+        classes, _ = by_first_appearance(codes)
+        counts = np.bincount(classes)
+        rows = rng.permutation(len(classes))
+        # NumPy uses a radix sort for small integer types.
+        sort_keys = classes.astype(np.min_scalar_type(len(counts)))
+        rows = rows[np.argsort(sort_keys[rows], kind="stable")]
+        ranks = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return cls(rows, ranks, np.repeat(counts, counts), len(counts))
+
+    def order(self, priorities: Floats) -> Indices:
+        """All the rows, by ascending priority."""
+        return self.rows[np.argsort(priorities, kind="stable")]
+
+    def sample(self, priorities: Floats, size: int, min_per_class: int) -> Indices:
+        """The sorted indices of `size` rows: `min_per_class` of each class, then by priority.
+
+        If there are more classes than `size`, the sample has as many rows as classes.
+        """
+        size = max(size, self.n_classes)
+        priorities = np.where(self.ranks < min_per_class, 0, priorities)
+        # Partitioning first avoids sorting all the rows.
+        candidates = np.flatnonzero(priorities <= np.partition(priorities, size - 1)[size - 1])
+        chosen = candidates[np.argsort(priorities[candidates], kind="stable")[:size]]
+        return np.sort(self.rows[chosen])
+
+    @property
+    def quantiles(self) -> Floats:
+        """Priorities that keep the classes' proportions without bias (Sainte-Laguë rounding)."""
+        return (self.ranks + 0.5) / self.class_sizes
+
+
 def check_random_state(random_state: Any) -> np.random.Generator:
-    """The random numbers for a user's seed: a whole number, a Generator, a RandomState or None."""
+    """Turn a user's seed into a Generator. It may be an int, a Generator, a RandomState or None."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31, size=4)
     try:
@@ -32,97 +82,92 @@ def check_random_state(random_state: Any) -> np.random.Generator:
 
 
 def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
-    """`size` ascending row numbers in the classes' proportions, with every class present.
+    """The sorted indices of `size` rows in the classes' proportions, with every class present.
 
     All rows are returned if there are no more than `size`, and one of each class if there are more
     classes than that.
     """
     if size >= len(codes):
         return np.arange(len(codes))
-    rows, place, counts = places_in_class(codes, rng)
-    # Sainte-Laguë apportionment, after a first seat for every class.
-    turn = np.where(place == 0, 0, (place + 0.5) / counts)
-    return np.sort(rows[_least(turn, max(size, np.sum(place == 0)))])
+    ranked = _ClassRanks.draw(codes, rng)
+    return ranked.sample(ranked.quantiles, size, min_per_class=1)
 
 
-def sample_with_rare(codes: Indices, size: int, least: int, rng: Random) -> tuple[Indices, Floats]:
-    """Like `stratified_sample`, but each class keeps `least` rows, within half of the sample.
+def sample_with_rare(
+    codes: Indices, size: int, min_per_class: int, rng: Random
+) -> tuple[Indices, Floats]:
+    """Like `stratified_sample`, but oversample rare classes to `min_per_class` rows each.
 
-    Also returns weights with a mean of 1, which restore the classes' proportions.
+    That minimum is lowered if it would take up more than half of the sample. Also returns sample
+    weights with a mean of 1, which restore the classes' proportions.
     """
     if size >= len(codes):
         return np.arange(len(codes)), np.ones(len(codes))
-    rows, place, counts = places_in_class(codes, rng)
-    classes = int(np.count_nonzero(place == 0))
-    turns = np.where(place < max(1, min(least, size // (2 * classes))), 0, place / counts)
-    chosen = np.sort(rows[_least(turns, max(size, classes))])
-    weights = np.bincount(codes)[codes[chosen]] / np.bincount(codes[chosen])[codes[chosen]]
-    return chosen, weights / weights.mean()
-
-
-def _least(values: Floats, count: int) -> Indices:
-    """The places of the `count` least values; of equal ones, the first."""
-    candidates = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
-    return candidates[np.argsort(values[candidates], kind="stable")[:count]]
+    ranked = _ClassRanks.draw(codes, rng)
+    min_per_class = max(1, min(min_per_class, size // (2 * ranked.n_classes)))
+    rows = ranked.sample(ranked.ranks / ranked.class_sizes, size, min_per_class)
+    sampled_codes = codes[rows]
+    weights = np.bincount(codes)[sampled_codes] / np.bincount(sampled_codes)[sampled_codes]
+    return rows, weights / weights.mean()
 
 
 def tilted_order(codes: NDArray, power: float, rng: Random) -> Indices:
-    """The rows shuffled so that any first few hold each class by this power of its size."""
-    rows, place, counts = places_in_class(codes, rng)
-    return rows[np.argsort(place / counts**power, kind="stable")]
+    """Shuffle the rows so that any prefix holds each class in proportion to ``size ** power``.
+
+    A power of 1 keeps the classes' proportions, and 0 balances them while their rows last.
+    """
+    ranked = _ClassRanks.draw(codes, rng)
+    return ranked.order(ranked.ranks / ranked.class_sizes**power)
 
 
-def stratified_folds(codes: NDArray, folds: int, rng: Random) -> Indices:
+def stratified_folds(codes: NDArray, n_folds: int, rng: Random) -> Indices:
     """Each row's fold. Folds differ in size by at most one row, overall and within each class."""
-    rows, _, _ = places_in_class(codes, rng)
-    fold = np.empty(len(rows), np.int64)
-    fold[rows] = np.arange(len(rows)) % folds
-    return fold
+    rows = _ClassRanks.draw(codes, rng).rows
+    folds = np.empty(len(rows), np.int64)
+    folds[rows] = np.arange(len(rows)) % n_folds
+    return folds
 
 
 def group_positions(codes: NDArray, groups: Indices, rng: Random) -> Floats:
-    """A place from 0 to 1 for each row, which the rows of a group share.
+    """A random position between 0 and 1 for each row, the same for all the rows of a group.
 
-    Any stretch holds about its share of the rows, and of each class. A group counts as of the
-    rarest class that it has.
+    Any interval holds a share of the rows, and of each class, that is about its length. So cutting
+    the positions gives a stratified split that keeps groups whole. A group is stratified by the
+    rarest class among its rows.
     """
-    groups, labels = by_first_appearance(groups)[0], by_first_appearance(codes)[0]
-    rarity, sizes = np.argsort(np.argsort(np.bincount(labels), kind="stable")), np.bincount(groups)
-    strata = np.full(len(sizes), len(rarity))
-    np.minimum.at(strata, groups, rarity[labels])
-    order, place, counts = places_in_class(strata, rng)
-    order = order[np.argsort((place + 0.5) / counts, kind="stable")]
-    positions = np.empty(len(sizes))
-    positions[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(groups)
+    groups, _ = by_first_appearance(groups)
+    classes, _ = by_first_appearance(codes)
+    group_sizes = np.bincount(groups)
+    size_ranks = np.argsort(np.argsort(np.bincount(classes), kind="stable"))  # 0 is the rarest
+    strata = np.full(len(group_sizes), len(size_ranks))
+    np.minimum.at(strata, groups, size_ranks[classes])
+    ranked = _ClassRanks.draw(strata, rng)
+    order = ranked.order(ranked.quantiles)
+    positions = np.empty(len(group_sizes))
+    positions[order] = (np.cumsum(group_sizes[order]) - group_sizes[order] / 2) / len(groups)
     return positions[groups]
 
 
-def group_folds(codes: NDArray, groups: Indices | None, folds: int, rng: Random) -> Indices:
-    """Each row's fold, stratified, with every group in one. With few groups, some are empty."""
+def group_folds(codes: NDArray, groups: Indices | None, n_folds: int, rng: Random) -> Indices:
+    """Each row's fold, stratified and keeping groups whole. With few groups, some are empty."""
     if groups is None:
-        return stratified_folds(codes, folds, rng)
-    return (folds * group_positions(codes, groups, rng)).astype(np.int64)
+        return stratified_folds(codes, n_folds, rng)
+    return (n_folds * group_positions(codes, groups, rng)).astype(np.int64)
 
 
 def cross_validation_splits(
-    codes: NDArray, groups: Indices | None, count: int, rng: Random
+    codes: NDArray, groups: Indices | None, n_folds: int, rng: Random
 ) -> list[Split]:
-    """`group_folds` as splits, which test every row once."""
-    fold = group_folds(codes, groups, count, rng)
-    return [Split(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
+    """A split for each fold of `group_folds` that is not empty. Every row is tested once."""
+    folds = group_folds(codes, groups, n_folds, rng)
+    return [
+        Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
+        for fold in np.unique(folds)
+    ]
 
 
 def by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
-    """Classes renumbered in the order in which they first appear, and the first row of each."""
+    """Renumber values from 0 in order of first appearance. Also returns each one's first row."""
     numbers = pd.factorize(codes)[0].astype(np.int64, copy=False)
-    return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-
-
-def places_in_class(codes: NDArray, rng: Random) -> tuple[Indices, Indices, Indices]:
-    """The rows class after class, shuffled; each one's place in its class, and its size."""
-    classes, _ = by_first_appearance(codes)
-    rows, counts = rng.permutation(len(classes)), np.bincount(classes)
-    small = classes.astype(np.min_scalar_type(len(counts)))  # which NumPy sorts by radix
-    rows = rows[np.argsort(small[rows], kind="stable")]
-    place = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return rows, place, np.repeat(counts, counts)
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return numbers, first_rows

@@ -1,4 +1,9 @@
-"""Filling, compressing and scaling the numeric columns."""
+"""Imputing and scaling the numeric columns.
+
+The options follow scikit-learn's `MinMaxScaler` and `StandardScaler`, after median imputation. This
+version runs on any backend, a few columns at a time, and gives the same bits whatever the order of
+the rows. It can also first compress a column's extreme values: see `gpucx.data.tails`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,84 +17,107 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
 from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
 from gpucx.data.schema import Cells, Schema
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.tails import Tail, find_tail, may_have_tails
-from gpucx.data.validation import LARGEST, SMALLEST, check_option
+from gpucx.data.validation import LARGEST, MIN_MAGNITUDE, check_option
 
-# "auto" is "minmax", and "robust" is "standard", once the tails are compressed.
+# "auto" is "minmax", and "robust" is "standard", after compressing extreme values.
 SCALES = ("auto", "minmax", "robust", "standard", None)
-LARGEST_SCALED = 1e307  # beyond this a column's range overflows
-_VECTOR_COLUMNS = 64  # that a vector weighs as much as, at most
-_BLOCK_CELLS = 2**20
-_STRIP = 16  # columns that are gathered together: a cache line of float32
+MAX_SCALABLE_MAGNITUDE = 1e307  # beyond this, a column's range can overflow
+_MAGNITUDE_BLOCK_CELLS = 2**20  # scanned at a time, to bound memory
+_STRIP_COLUMNS = 16  # copied out of the matrix together, since they fill a cache line in float32
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A number, or its column's median if it is missing, becomes ``(tail(x) - offset) / spread``.
+    """A fitted transform of the numeric columns. Its indices count only those columns.
 
-    Everything here is numbered by numeric column.
+    In order: a missing value becomes the median, any tail is compressed, the offset is subtracted,
+    the result is divided by the spread, and any rank transform is applied.
     """
 
     medians: Floats
     offsets: Floats
     spreads: Floats
     tails: dict[int, Tail]
-    ranks: dict[int, Floats] = field(default_factory=dict)  # then, knots (2, any) to interpolate
+    # (2, n_knots) for each ranked column: scaled values and their ranks, to interpolate between.
+    rank_knots: dict[int, Floats] = field(default_factory=dict)
 
     @classmethod
-    def identity(cls, columns: int) -> Self:
-        return cls(np.zeros(columns), np.zeros(columns), np.ones(columns), {})
+    def identity(cls, n_columns: int) -> Self:
+        return cls(np.zeros(n_columns), np.zeros(n_columns), np.ones(n_columns), {})
 
     @classmethod
-    def fit(cls, backend: Backend, cells: Array, schema: Schema, scale: str | None) -> Self:
-        """Statistics are taken over sorted values, so the order of the rows changes no bit."""
+    def fit(
+        cls,
+        backend: Backend,
+        matrix: Array,
+        schema: Schema,
+        scale: str | None,
+        settings: DataSettings = DATA_SETTINGS,
+    ) -> Self:
+        """Fit to a table. Each column is sorted first, so the row order cannot affect rounding."""
         check_option(scale, "scale", SCALES)
         if scale is None:
-            _check_unscaled(cells, schema)
+            _check_usable_unscaled(matrix, schema)
         numeric = np.flatnonzero(schema.numeric)
+        in_vector = schema.in_vector[numeric]
         medians, offsets, spreads = np.empty((3, len(numeric)))
+        varies = np.empty(len(numeric), bool)
         tails: dict[int, Tail] = {}
-        in_vector, varies = schema.in_vector[numeric], np.empty(len(numeric), bool)
 
-        def measure(backend: Backend, strips: slice) -> None:
-            first = strips.start * _STRIP
-            strip = _transposed(backend, cells, numeric[first : strips.stop * _STRIP])
-            for part in backend.block_parts(len(strip), 8 * len(cells)):
-                own = slice(first + part.start, first + part.stop)
-                columns, medians[own] = _sorted_and_filled(backend.asarray(strip[part]))
-                varies[own] = to_host(columns[:, 0] < columns[:, -1])
-                found = _tails_of(columns, ~in_vector[own]) if scale in ("auto", "robust") else {}
-                offsets[own], spreads[own] = _origin_and_unit(columns, found, scale)
-                tails.update({own.start + column: tail for column, tail in found.items()})
+        def fit_strips(backend: Backend, strips: slice) -> None:
+            start = strips.start * _STRIP_COLUMNS
+            stop = strips.stop * _STRIP_COLUMNS
+            transposed = _transposed_columns(backend, matrix, numeric[start:stop])
+            for block in backend.block_parts(len(transposed), 8 * len(matrix)):
+                indices = slice(start + block.start, start + block.stop)
+                columns, medians[indices] = _sort_and_impute(backend.asarray(transposed[block]))
+                varies[indices] = to_host(columns[:, 0] < columns[:, -1])
+                block_tails = {}
+                if scale in ("auto", "robust"):
+                    block_tails = _find_tails(columns, ~in_vector[indices], settings)
+                offsets[indices], spreads[indices] = _offsets_and_spreads(
+                    columns, block_tails, scale
+                )
+                tails.update({indices.start + index: tail for index, tail in block_tails.items()})
 
-        strips = ceil_div(len(numeric), _STRIP)
-        backend.map_blocks(measure, strips, 8 * _STRIP * len(cells), "Scaling columns")
-        for vector in schema.vectors.values() if scale else ():
-            own = np.searchsorted(numeric, vector)
-            spreads[own] = _shared_spread(spreads[own] * varies[own])
+        n_strips = ceil_div(len(numeric), _STRIP_COLUMNS)
+        strip_bytes = 8 * _STRIP_COLUMNS * len(matrix)
+        backend.map_blocks(fit_strips, n_strips, strip_bytes, "Scaling columns")
+        if scale is not None:
+            for vector in schema.vectors.values():
+                components = np.searchsorted(numeric, vector)
+                component_spreads = spreads[components] * varies[components]
+                spreads[components] = _vector_spread(component_spreads, settings.max_vector_weight)
         return cls(medians, offsets, spreads, dict(sorted(tails.items())))
 
     def compressed(self, schema: Schema) -> list[str]:
-        """The names of the columns that have a tail."""
+        """The names of the columns whose extreme values are compressed."""
         return schema.names_of(np.flatnonzero(schema.numeric)[list(self.tails)])
 
     def unscaled(self) -> Self:
-        """Filling and compression alone, which leave each column in its own units."""
+        """Only the imputation and compression, which leave each column in its own units."""
         return replace(self, offsets=0 * self.offsets, spreads=np.ones_like(self.spreads))
 
     @property
     def changes_nothing(self) -> bool:
-        """Whether it only fills missing cells."""
-        return not (self.tails or self.ranks or self.offsets.any() or (self.spreads != 1).any())
+        """Whether the outputs equal the inputs, except that missing values are imputed."""
+        return not (
+            self.tails or self.rank_knots or self.offsets.any() or (self.spreads != 1).any()
+        )
 
     def apply(self, numbers: Array, *, fill: bool = True) -> Array:
-        """A block of the numeric columns in float64, C-contiguous. It may be `numbers` itself."""
+        """Transform rows of the numeric columns, to C-contiguous float64. May return `numbers`.
+
+        Missing values are imputed only with `fill`.
+        """
         xp = namespace(numbers)
-        gaps = fill and numbers.size > 0 and bool(xp.isnan(numbers.min()))
-        if self.changes_nothing and not gaps:
+        must_impute = fill and numbers.size > 0 and bool(xp.isnan(numbers.min()))
+        if self.changes_nothing and not must_impute:
             return xp.ascontiguousarray(numbers, np.float64)
         values = numbers.astype(np.float64, order="C")
-        if gaps:
+        if must_impute:
             xp.copyto(values, xp.asarray(self.medians), where=xp.isnan(values))
         if self.tails:
             columns = np.array(list(self.tails))
@@ -97,128 +125,154 @@ class Scaling:
         with np.errstate(over="ignore"):
             values -= xp.asarray(self.offsets)
             values /= xp.asarray(self.spreads)
-        for column, knots in self.ranks.items():
+        for column, knots in self.rank_knots.items():
             values[:, column] = xp.interp(values[:, column].copy(), *xp.asarray(knots))
         return values
 
 
-def fill_gaps(cells: Cells) -> Cells:
-    """Missing numbers at their column's median. Unlike a `Scaling`, it sorts only those columns."""
-    if sparse.issparse(cells):
-        missing, filled = np.isnan(cells.data), cells.astype(np.float64)
-        gaps, place = np.unique(cells.indices[missing], return_inverse=True)
-        filled.data[missing] = _medians(densify(cells[:, gaps]), np.arange(len(gaps)))[place]
-        return filled
-    gaps, medians = np.flatnonzero(np.isnan(cells.min(axis=0))), np.zeros(cells.shape[1])
-    medians[gaps] = _medians(cells, gaps)
-    return np.where(np.isnan(cells), medians, cells) if len(gaps) else cells
-
-
-def _medians(cells: Floats, chosen: Indices) -> Floats:
-    backend = CpuBackend()
-    strips = (_transposed(backend, cells, chosen[part]) for part in spans(len(chosen), _STRIP))
-    return np.concatenate([[], *(_sorted_and_filled(strip)[1] for strip in strips)])
+def fill_gaps(matrix: Cells) -> Cells:
+    """Replace NaN by its column's median. Unlike `Scaling`, it sorts only the columns with NaN."""
+    if sparse.issparse(matrix):
+        is_missing = np.isnan(matrix.data)
+        incomplete, inverse = np.unique(matrix.indices[is_missing], return_inverse=True)
+        medians = _column_medians(densify(matrix[:, incomplete]), np.arange(len(incomplete)))
+        imputed = matrix.astype(np.float64)
+        imputed.data[is_missing] = medians[inverse]
+        return imputed
+    incomplete = np.flatnonzero(np.isnan(matrix.min(axis=0)))
+    if not len(incomplete):
+        return matrix
+    medians = np.zeros(matrix.shape[1])
+    medians[incomplete] = _column_medians(matrix, incomplete)
+    return np.where(np.isnan(matrix), medians, matrix)
 
 
 def check_magnitude(
-    cells: Cells, limit: float, names: Sequence[str], origin: tuple[Array, Indices] | None = None
+    matrix: Cells, limit: float, names: Sequence[str], origin: tuple[Array, Indices] | None = None
 ) -> float:
-    """Return the largest magnitude, or name the cell that puts it beyond `limit`.
+    """Return the largest absolute value, or raise an error that names it if it exceeds `limit`.
 
-    For encoded rows, `origin` has the user's cells, and which of their columns each came from.
+    If `matrix` is encoded, pass as `origin` the matrix before encoding and the input column of each
+    output column. The error then shows the user's own value.
     """
-    values: Any = cells.data if sparse.issparse(cells) else cells
+    values: Any = matrix.data if sparse.issparse(matrix) else matrix
     largest = _largest_magnitude(values)
     if largest > limit:
-        row, column = (int(axis[0]) for axis in (abs(cells) == largest).nonzero())
+        row, column = (int(axis[0]) for axis in (abs(matrix) == largest).nonzero())
         if origin:
-            cells, column = origin[0], origin[1][column]
-        value = float(cells[row, column])
-        found = "infinity" if np.isinf(value) else f"too large a magnitude ({value:.3g})"
-        raise ValueError(f"X contains {found} in row {row}, column {names[column]!r}.")
+            matrix, source_columns = origin
+            column = source_columns[column]
+        value = float(matrix[row, column])
+        problem = "infinity" if np.isinf(value) else f"too large a magnitude ({value:.3g})"
+        raise ValueError(f"X contains {problem} in row {row}, column {names[column]!r}.")
     return largest
 
 
 def _largest_magnitude(values: Array) -> float:
-    """Among those that are not missing."""
+    """The largest absolute value, ignoring NaN."""
     if not values.size:
         return 0.0
-    if not np.isnan(largest := max(-float(values.min()), float(values.max()))):
+    largest = max(-float(values.min()), float(values.max()))
+    if not np.isnan(largest):
         return largest
-    xp, parts = namespace(values), spans(len(values), _BLOCK_CELLS * len(values) // values.size)
-    return max(float(xp.fmax(abs(values[part]), 0).max()) for part in parts)
+    xp = namespace(values)
+    blocks = spans(len(values), _MAGNITUDE_BLOCK_CELLS * len(values) // values.size)
+    return max(float(xp.fmax(abs(values[block]), 0).max()) for block in blocks)
 
 
-def _check_unscaled(cells: Array, schema: Schema) -> None:
-    largest = check_magnitude(cells, LARGEST, schema.names)
-    if 0 < largest < SMALLEST:
+def _check_usable_unscaled(matrix: Array, schema: Schema) -> None:
+    """Refuse values so large or so small that their squares do not fit in float64."""
+    largest = check_magnitude(matrix, LARGEST, schema.names)
+    if 0 < largest < MIN_MAGNITUDE:
         raise ValueError(
-            f"The largest magnitude in X is {largest:.3g}, below {SMALLEST:g}, where squared "
-            "distances vanish. Rescale the data."
+            f"The largest magnitude in X is {largest:.3g}. Below {MIN_MAGNITUDE:g}, squared "
+            "distances vanish in float64. Rescale the data."
         )
 
 
-def _transposed(backend: Backend, cells: Array, chosen: Indices) -> Array:
-    """A copy of the chosen columns (d, n), in the cells' own precision and memory."""
-    columns = namespace(cells).empty((len(chosen), len(cells)), cells.dtype)
-    adjacent = chosen[-1] - chosen[0] == len(chosen) - 1
-    picks = slice(chosen[0], chosen[-1] + 1) if adjacent else chosen
-    for part in spans(len(cells), backend.cache_bytes // (8 * len(chosen))):
-        columns[:, part] = cells[part, picks].T
-    return columns
+def _column_medians(matrix: Floats, columns: Indices) -> Floats:
+    backend = CpuBackend()
+    medians = [
+        _sort_and_impute(_transposed_columns(backend, matrix, columns[strip]))[1]
+        for strip in spans(len(columns), _STRIP_COLUMNS)
+    ]
+    return np.concatenate([[], *medians])
 
 
-def _sorted_and_filled(columns: Array) -> tuple[Array, Floats]:
-    """Columns (d, n) in float64, filled and ascending, and their medians (0 if one is empty).
+def _transposed_columns(backend: Backend, matrix: Array, columns: Indices) -> Array:
+    """A copy of ``matrix[:, columns].T``, made in blocks of rows that fit the cache."""
+    transposed = namespace(matrix).empty((len(columns), len(matrix)), matrix.dtype)
+    are_adjacent = columns[-1] - columns[0] == len(columns) - 1
+    selection = slice(columns[0], columns[-1] + 1) if are_adjacent else columns
+    for block in spans(len(matrix), backend.cache_bytes // (8 * len(columns))):
+        transposed[:, block] = matrix[block, selection].T
+    return transposed
 
-    They are sorted in place.
+
+def _sort_and_impute(columns: Array) -> tuple[Array, Floats]:
+    """Return columns (n_columns, n_rows) imputed and sorted in float64, and their medians.
+
+    The input is overwritten. The median of an empty column is 0.
     """
-    xp, (count, rows) = namespace(columns), columns.shape
+    xp = namespace(columns)
+    n_columns, n_rows = columns.shape
     columns.sort()  # NaN goes last
     columns = columns.astype(np.float64, copy=False)
-    gaps = np.flatnonzero(np.isnan(to_host(columns[:, -1])))
-    present = np.full(count, rows)
-    if len(gaps):
-        missing = xp.isnan(columns[gaps])
-        present[gaps] -= to_host(missing.sum(axis=1))
-    middle = to_host(columns[np.arange(count), np.array([(present - 1) // 2, present // 2])])
-    medians = np.nan_to_num(middle.mean(axis=0))
-    if len(gaps):
-        columns[gaps] = xp.sort(xp.where(missing, xp.asarray(medians[gaps, None]), columns[gaps]))
+    incomplete = np.flatnonzero(np.isnan(to_host(columns[:, -1])))
+    n_present = np.full(n_columns, n_rows)
+    if len(incomplete):
+        is_missing = xp.isnan(columns[incomplete])
+        n_present[incomplete] -= to_host(is_missing.sum(axis=1))
+    middle_indices = np.array([(n_present - 1) // 2, n_present // 2])
+    medians = np.nan_to_num(to_host(columns[np.arange(n_columns), middle_indices]).mean(axis=0))
+    if len(incomplete):
+        fill_values = xp.asarray(medians[incomplete, None])
+        columns[incomplete] = xp.sort(xp.where(is_missing, fill_values, columns[incomplete]))
     return columns, medians
 
 
-def _shared_spread(spreads: Floats) -> float:
-    """One for all the columns of a vector, from the spread that each would have had."""
-    largest = spreads.max() or 1.0  # so that squares neither overflow nor vanish
-    worth = min(len(spreads), _VECTOR_COLUMNS)
-    return float(largest * np.sqrt(np.square(spreads / largest).sum() / worth)) or 1.0
+def _vector_spread(spreads: Floats, max_weight: int) -> float:
+    """One spread for all of a vector's components, so that its distances keep their proportions.
+
+    It is the root mean square of their separate spreads, so the vector weighs in a distance as much
+    as its columns would have. A longer vector is scaled down to weigh as `max_weight` columns.
+    """
+    largest = spreads.max() or 1.0  # dividing by it keeps the squares from overflow and underflow
+    weight = min(len(spreads), max_weight)
+    return float(largest * np.sqrt(np.square(spreads / largest).sum() / weight)) or 1.0
 
 
-def _tails_of(columns: Array, allowed: Flags) -> dict[int, Tail]:
-    suspects = np.flatnonzero(may_have_tails(columns) & allowed).tolist()
-    return {column: tail for column in suspects if (tail := find_tail(columns[column]))}
+def _find_tails(columns: Array, may_compress: Flags, settings: DataSettings) -> dict[int, Tail]:
+    candidates = np.flatnonzero(may_have_tails(columns, settings) & may_compress).tolist()
+    tails = {index: find_tail(columns[index], settings) for index in candidates}
+    return {index: tail for index, tail in tails.items() if tail is not None}
 
 
-def _origin_and_unit(
+def _offsets_and_spreads(
     columns: Array, tails: dict[int, Tail], scale: str | None
 ) -> tuple[Floats | float, Floats | float]:
-    """Of ascending columns, which this may overwrite. Wild values set no range."""
+    """The minimum and range, or the mean and standard deviation, of each sorted column.
+
+    A compressed column's range is that of its inliers. The input may be overwritten.
+    """
     if scale is None:
         return 0.0, 1.0
-    xp, rows = namespace(columns), columns.shape[1]
-    low, high = to_host(columns[:, 0]).copy(), to_host(columns[:, -1]).copy()
-    for column, tail in tails.items():
-        low[column], high[column] = tail.low, tail.high
-    extent = np.where(high > low, high - low, 1)
+    xp = namespace(columns)
+    n_rows = columns.shape[1]
+    low = to_host(columns[:, 0]).copy()
+    high = to_host(columns[:, -1]).copy()
+    for index, tail in tails.items():
+        low[index], high[index] = tail.low, tail.high
+    ranges = np.where(high > low, high - low, 1)
     if scale in ("auto", "minmax"):
-        return low, extent
-    for column, tail in tails.items():
-        columns[column] = tail(columns[column])
-    # On the unit interval, squares can neither overflow nor vanish.
+        return low, ranges
+    for index, tail in tails.items():
+        columns[index] = tail(columns[index])
+    # Take the moments on the unit interval, where squares can neither overflow nor underflow.
     columns -= xp.asarray(low[:, None])
-    columns /= xp.asarray(extent[:, None])
-    means = folded_sums(columns.copy()) / rows
+    columns /= xp.asarray(ranges[:, None])
+    means = folded_sums(columns.copy()) / n_rows
     columns -= means
-    variances = to_host(folded_sums(columns * columns))[:, 0] / rows
-    return low + extent * to_host(means)[:, 0], extent * (np.sqrt(variances) + (low == high))
+    variances = to_host(folded_sums(columns * columns))[:, 0] / n_rows
+    deviations = np.sqrt(variances) + (low == high)  # 1 for a constant column
+    return low + ranges * to_host(means)[:, 0], ranges * deviations

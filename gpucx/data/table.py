@@ -1,10 +1,9 @@
-"""The one form of a user's table that every method takes.
+"""`Table`: a user's X and y in the one form that every method takes.
 
-    any container --Table.of--> Table --features--> finite numbers, a block at a time
-                                  |  take, select, pooled, on
-                                  +--copies--> its equal rows, in an order of their own
-
-A public call converts its input once, and passes the `Table` on.
+A public function converts its input once, with `Table.of`, and passes the result on. A table holds
+a matrix of numbers and category codes, a `Schema` that describes its columns, and a `Target` with
+the class labels. It is immutable, so what is computed from it, such as its scaling and its groups
+of equal rows, is cached on it and shared by all the methods that use it.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,76 +25,79 @@ from gpucx.data.alignment import line_up
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
 from gpucx.data.derived import Recipe
-from gpucx.data.derived.prose import TextProjection, as_texts
-from gpucx.data.encoding import EncodedRows, Encoding, HeldOut
-from gpucx.data.evidence import Evidence, fit_evidence
-from gpucx.data.repeats import observations
-from gpucx.data.scaling import LARGEST_SCALED, Scaling, check_magnitude
+from gpucx.data.derived.text import TextProjection, stripped_texts
+from gpucx.data.encoding import TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
+from gpucx.data.repeats import observation_ids
+from gpucx.data.scaling import MAX_SCALABLE_MAGNITUDE, Scaling, check_magnitude
 from gpucx.data.schema import Cells, Schema, as_table
 from gpucx.data.target import Target
-from gpucx.data.times import readings
+from gpucx.data.target_encoding.high_cardinality import TargetEncoding, fit_target_encodings
+from gpucx.data.times import possible_timestamps
 from gpucx.errors import warn_about_data
-
-_BY_ROW = "cells", "weights", "groups", "times", "dates", "texts"
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cells and their labels. Do not write to the cells: they may be the user's own."""
+    """A data matrix and its labels. Do not write to the matrix: it may be the user's own array."""
 
     schema: Schema
     cells: Cells
     target: Target
-    weights: Floats | None = None  # (n,) of each row in the evidence
-    groups: Indices | None = None  # (n,) rows of one group must not predict each other
-    times: Floats | None = None  # (n,) a row must not predict an earlier one
-    dates: Floats | None = None  # (n, any) columns that only trees see; see `with_dates`
-    texts: NDArray | None = None  # (n, any) the cells of `text_names`, to show to a reader
-    backend: Backend = field(default_factory=CpuBackend)  # hashes, scales and encodes the cells
+    weights: Floats | None = None  # (n_rows,) sample weights, for the target encodings
+    groups: Indices | None = None  # (n_rows,) a row must not be predicted from its own group
+    times: Floats | None = None  # (n_rows,) a row must not be predicted from later ones
+    dates: Floats | None = None  # (n_rows, any) date columns in seconds; see `with_dates`
+    texts: NDArray | None = None  # (n_rows, any) the columns `text_names`, to show in reports
+    backend: Backend = field(default_factory=CpuBackend)  # hashes, scales and encodes the matrix
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, X: Any, y: Any, *, dates: bool = False, text: bool = True) -> "Table":
-        """Validate and convert a user's table, `with_dates` if the caller reads them.
+        """Validate and convert a user's table. A `Table` is returned as it is, and `y` ignored.
 
-        Free `text` becomes a vector, after the user's columns. A `Table` passes through,
-        with its own labels.
+        With `dates`, date columns are read by `with_dates`. With `text`, each column of free text
+        is turned into a vector, which follows the user's columns. Otherwise they are left out.
         """
         if isinstance(X, Table):
             return X
         X = as_table(X)
         target = Target.of(y, X.shape[0])
-        schema = _announced(X, dates=dates, text=text)
+        schema = _infer_schema_and_warn(X, dates=dates, text=text)
         table = replace(cls.unlabelled(X, schema), target=target)
         if schema.recipes:
-            columns = (X.iloc[:, schema.names.index(name)] for name in schema.recipes)
-            table = replace(table, texts=np.column_stack([as_texts(own) for own in columns]))
+            texts = [stripped_texts(X.iloc[:, schema.names.index(name)]) for name in schema.recipes]
+            table = replace(table, texts=np.column_stack(texts))
         return table.with_dates(X) if dates else table
 
     @classmethod
     def unlabelled(cls, X: Any, schema: Schema | None = None) -> "Table":
-        """A table without labels: with columns of its own, or read as those of `schema`."""
+        """Convert a table that has no labels. Without a `schema`, one is inferred."""
         if isinstance(X, Table):
             return X.recoded(schema or X.schema)
         X = as_table(X)
-        schema = schema or _announced(X, dates=False, text=False)
-        cells = schema.read(X)
-        check_magnitude(cells, LARGEST_SCALED, schema.names)
-        return cls(schema, cells, Target.blank(X.shape[0]))
+        schema = schema or _infer_schema_and_warn(X, dates=False, text=False)
+        matrix = schema.read(X)
+        check_magnitude(matrix, MAX_SCALABLE_MAGNITUDE, schema.names)
+        return cls(schema, matrix, Target.blank(X.shape[0]))
 
     @classmethod
     def like(cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str) -> "Table":
-        """Another table's cells in these columns of X's schema."""
-        framed = isinstance(X := as_pandas(X), pd.DataFrame)
-        titles = X.columns.tolist() if framed else schema.inputs
+        """Read a second table, `other`, as these `columns` of X were read under `schema`.
+
+        `name` is what error messages call the second table.
+        """
+        X = as_pandas(X)
+        is_frame = isinstance(X, pd.DataFrame)
+        input_names = X.columns.tolist() if is_frame else schema.inputs
         selected = schema.select(columns)
-        own = columns[columns < len(titles)].tolist()
-        places = own + [schema.names.index(source) for source in selected.inputs[len(own) :]]
-        wanted = [titles[place] for place in places]
-        # Titles may repeat, so the same ones in the same order go by position.
-        same = isinstance(other, pd.DataFrame) and other.columns.tolist() == titles
-        named = (framed or schema.named) and not same
-        other = line_up(other, wanted, places, len(titles), named=named, what=name)
+        positions = columns[columns < len(input_names)].tolist()
+        # A derived column, such as a text's vector, needs the column that it is derived from.
+        positions += [schema.names.index(source) for source in selected.inputs[len(positions) :]]
+        wanted = [input_names[position] for position in positions]
+        # Names may repeat, so frames with identical headers are matched by position.
+        has_same_header = isinstance(other, pd.DataFrame) and other.columns.tolist() == input_names
+        by_name = (is_frame or schema.named) and not has_same_header
+        other = line_up(other, wanted, positions, len(input_names), named=by_name, what=name)
         return cls.unlabelled(other, selected)
 
     def __len__(self) -> int:
@@ -103,204 +105,246 @@ class Table:
 
     @property
     def width(self) -> int:
+        """The number of columns, including derived ones and those that are left out."""
         return len(self.schema)
 
     @property
     def work(self) -> float:
-        """About what it takes to find every row's neighbours, as `backends.effort` counts."""
+        """The estimated cost of finding every row's neighbours, in `backends.effort`'s units."""
         return work_on(self.cells, search_work(len(self), len(self), self.width))
 
     @property
     def all_pairs_work(self) -> float:
-        """The same for the distance from every row to every other."""
+        """The estimated cost of computing all pairwise distances, in the same units."""
         return work_on(self.cells, kernel_work(len(self) ** 2 / 2, self.width))
 
     @property
     def labels(self) -> Indices:
-        """See `Target.labels`. `classes` and `sizes` go by these numbers."""
+        """Each row's class, numbered from 0 in order of first appearance. See `Target`."""
         return self.target.labels
 
     @property
     def classes(self) -> NDArray:
+        """The user's name for each class, indexed by the numbers in `labels`."""
         return self.target.classes[self.target.present]
 
     @property
     def sizes(self) -> Indices:
+        """The number of rows in each class, indexed by the numbers in `labels`."""
         return self.target.sizes
 
     @property
     def y(self) -> NDArray:
+        """Each row's class as the user gave it."""
         return self.target.y
+
+    @property
+    def text_names(self) -> list[str]:
+        """The names of the free-text columns that were turned into vectors."""
+        return [name for name, recipe in self.schema.recipes.items() if recipe.kind == "text"]
 
     @property
     @cached_result
     def copies(self) -> Copies:
+        """The groups of equal rows."""
         return Copies.of(self.cells, self.labels, self.backend)
 
     @property
     @cached_result
     def observations(self) -> Indices:
-        """For each row, a number that only its copies share."""
-        return observations(self.cells, self.copies)
+        """An ID for each row, which only its copies share. Rows that are equal by chance do not."""
+        return observation_ids(self.cells, self.copies)
 
     @property
     @cached_result
     def missing_cells(self) -> Indices:
-        """How many cells of each column are missing numbers."""
+        """The number of NaNs in each column."""
 
-        def count(backend: Backend, part: slice) -> Indices:
-            missing = backend.xp.isnan(backend.asarray(self.cells[part]))
+        def count(backend: Backend, block: slice) -> Indices:
+            missing = backend.xp.isnan(backend.asarray(self.cells[block]))
             return to_host(missing.sum(axis=0)) if missing.any() else np.zeros(self.width, int)
 
         return self.backend.sum_blocks(count, len(self), 4 * self.width, "Finding missing cells")
 
-    def on(self, backend: Backend) -> Self:
-        """The same table, with its cells resident on a backend."""
-        cells = self.cells if sparse.issparse(self.cells) else backend.resident(self.cells)
-        return self._keeping_results(cells=cells, backend=backend)
-
-    def _keeping_results(self, **changes: Any) -> Self:
-        """For changes that leave every cached result true, as they are on every backend."""
-        changed = replace(self, **changes)
-        object.__setattr__(changed, "results", self.results)
-        return changed
-
-    def at(self, rows: Indices) -> Self:
-        """These rows, with the same schema."""
-        if len(rows) == len(self) and (np.diff(rows) > 0).all():
-            return self
-        by_row = {name: getattr(self, name) for name in _BY_ROW}
-        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
-        return replace(self, target=self.target.take(rows), **taken)
-
-    def take(self, rows: Indices) -> "Table":
-        """These rows, as if the others had never been seen: no category is left empty."""
-        return self.at(rows).pooled(lambda counts: counts > 0)
-
-    def relabelled(self, target: Target) -> Self:
-        """With other names for the same classes."""
-        return self._keeping_results(target=target)
-
-    def with_classes_present(self) -> Self:
-        """With the codes of the classes that have rows as their names."""
-        codes = np.sort(self.target.present)
-        return self.relabelled(Target(codes, np.searchsorted(codes, self.target.codes)))
-
-    def with_derived(self, recipes: Mapping[str, Recipe], columns: Mapping[str, pd.Series]) -> Self:
-        """With the columns that these recipes make of those, after its own."""
-        if not recipes:
-            return self
-        added = [recipe.cells(columns[name]) for name, recipe in recipes.items()]
-        xp = namespace(self.cells)
-        cells = xp.hstack([self.cells, *map(xp.asarray, added)])
-        return replace(self, schema=self.schema.with_derived(recipes), cells=cells)
-
-    @property
-    def text_names(self) -> list[str]:
-        return [name for name, recipe in self.schema.recipes.items() if recipe.kind == "text"]
-
-    def select(self, columns: Indices) -> Self:
-        """These ascending columns."""
-        if len(columns) == len(self.schema):
-            return self
-        return replace(
-            self, schema=self.schema.select(columns), cells=columns_of(self.cells, columns)
-        )
-
     def category_codes(self, column: int | np.integer) -> Indices:
-        """A nominal column, on the host."""
+        """A nominal column as integers, on the host."""
         return to_host(self.cells[:, column]).astype(np.int64)
 
-    def with_dates(self, X: Any) -> Self:
-        """With the date columns of the frame that it was made from read into `dates`."""
-        if self.dates is not None or isinstance(X, Table) or not self.schema.dates.any():
-            return self
-        frame = as_table(X)
-        columns = (frame.iloc[:, column] for column in np.flatnonzero(self.schema.dates))
-        return replace(self, dates=np.hstack([readings(column) for column in columns]))
+    # Storage.
 
-    def with_dates_as_numbers(self) -> Self:
-        """With `dates` as further numeric columns."""
-        if self.dates is None:
-            return self
-        cells = np.hstack([to_host(self.cells), self.dates])
-        schema = self.schema.with_numeric(self.dates.shape[1])
-        return replace(self, schema=schema, cells=cells, dates=None)
-
-    def without_left_out(self) -> Self:
-        return self.select(np.flatnonzero(self.schema.learned))
-
-    def pooled(self, kept: Callable[[Indices], Flags]) -> "Table":
-        """Keep the categories that `kept` marks, given their counts. The others share one code."""
-        categories = list(self.schema.categories)
-        for column in np.flatnonzero(self.schema.nominal).tolist():
-            levels = categories[column]
-            counts = np.bincount(self.category_codes(column), minlength=len(levels))
-            staying = [levels[code] for code in np.flatnonzero(kept(counts[: len(levels)]))]
-            categories[column] = staying or [None]  # with no level it would pass for numeric
-        return self.recoded(replace(self.schema, categories=categories))
-
-    def recoded(self, schema: Schema) -> "Table":
-        """The same columns, with their categories numbered as in `schema`."""
-        own = self.schema.categories
-        changed = [c for c in np.flatnonzero(schema.nominal) if schema.categories[c] != own[c]]
-        if not changed:
-            return self
-        cells = self.cells.copy()
-        for column in changed:
-            other = len(schema.categories[column])
-            codes = np.append(schema.codes_of(column, own[column]), other)
-            cells[:, column] = namespace(cells).asarray(codes[self.category_codes(column)])
-        return replace(self, schema=schema, cells=cells)
+    def on(self, backend: Backend) -> Self:
+        """The same table on another backend, with its matrix moved to that backend's memory."""
+        matrix = self.cells if sparse.issparse(self.cells) else backend.resident(self.cells)
+        return self._sharing_cache(replace(self, cells=matrix, backend=backend))
 
     def dense(self, backend: BackendLike) -> Self:
-        """A sparse table with its zeros. Refuses any table that is too large to work on."""
+        """The table with a dense matrix. Raises an error if it is too large to work on."""
         if sparse.issparse(self.cells):
             return replace(self, cells=memory.densify(self.cells, backend))
         if not on_device(self.cells):
             memory.require_memory_to_work(self.cells.shape, self.cells.dtype)
         return self
 
+    def _sharing_cache(self, changed: Self) -> Self:
+        """Give a changed table this one's cache. The change must leave every result valid."""
+        object.__setattr__(changed, "results", self.results)
+        return changed
+
+    # Rows and labels.
+
+    def at(self, rows: Indices) -> Self:
+        """These rows, with the schema unchanged."""
+        if len(rows) == len(self) and (np.diff(rows) > 0).all():
+            return self
+
+        def subset(values: NDArray | None) -> NDArray | None:
+            return None if values is None else values[rows]
+
+        return replace(
+            self,
+            cells=self.cells[rows],
+            target=self.target.take(rows),
+            weights=subset(self.weights),
+            groups=subset(self.groups),
+            times=subset(self.times),
+            dates=subset(self.dates),
+            texts=subset(self.texts),
+        )
+
+    def take(self, rows: Indices) -> "Table":
+        """These rows as a training set: categories that none of them has leave the schema."""
+        return self.at(rows).pooled(lambda counts: counts > 0)
+
+    def relabelled(self, target: Target) -> Self:
+        """The table with its classes renamed. `target` must group the rows as before."""
+        return self._sharing_cache(replace(self, target=target))
+
+    def with_classes_present(self) -> Self:
+        """Drop the classes that have no rows, and name the others by their former codes."""
+        codes = np.sort(self.target.present)
+        return self.relabelled(Target(codes, np.searchsorted(codes, self.target.codes)))
+
+    # Columns.
+
+    def select(self, columns: Indices) -> Self:
+        """These columns, whose indices must be ascending."""
+        if len(columns) == len(self.schema):
+            return self
+        matrix = columns_of(self.cells, columns)
+        return replace(self, schema=self.schema.select(columns), cells=matrix)
+
+    def without_left_out(self) -> Self:
+        """Drop the columns that are not learned from, such as identifiers."""
+        return self.select(np.flatnonzero(self.schema.learned))
+
+    def with_derived(self, recipes: Mapping[str, Recipe], columns: Mapping[str, pd.Series]) -> Self:
+        """Append the columns that each recipe derives from the user's column of the same name."""
+        if not recipes:
+            return self
+        derived = [recipe.cells(columns[name]) for name, recipe in recipes.items()]
+        xp = namespace(self.cells)
+        matrix = xp.hstack([self.cells, *map(xp.asarray, derived)])
+        return replace(self, schema=self.schema.with_derived(recipes), cells=matrix)
+
+    def with_dates(self, X: Any) -> Self:
+        """Fill `dates` from the date columns of X, the frame that this table was made from.
+
+        They stay out of the matrix, and so out of all distances. Only trees use them.
+        """
+        if self.dates is not None or isinstance(X, Table) or not self.schema.dates.any():
+            return self
+        frame = as_table(X)
+        columns = (frame.iloc[:, column] for column in np.flatnonzero(self.schema.dates))
+        return replace(self, dates=np.hstack([possible_timestamps(column) for column in columns]))
+
+    def with_dates_as_numbers(self) -> Self:
+        """Move `dates` into the matrix, as further numeric columns."""
+        if self.dates is None:
+            return self
+        matrix = np.hstack([to_host(self.cells), self.dates])
+        schema = self.schema.with_numeric(self.dates.shape[1])
+        return replace(self, schema=schema, cells=matrix, dates=None)
+
+    # Categories.
+
+    def pooled(self, should_keep: Callable[[Indices], Flags]) -> "Table":
+        """Keep only some categories of each nominal column, and treat the rest as unseen.
+
+        `should_keep` takes the row counts of a column's categories, and flags those to keep.
+        """
+        categories = list(self.schema.categories)
+        for column in self.schema.nominal_columns():
+            n_categories = len(categories[column])
+            counts = np.bincount(self.category_codes(column), minlength=n_categories)
+            kept_codes = np.flatnonzero(should_keep(counts[:n_categories]))
+            kept = [categories[column][code] for code in kept_codes]
+            categories[column] = kept or [None]  # an empty list would mean a numeric column
+        return self.recoded(replace(self.schema, categories=categories))
+
+    def recoded(self, schema: Schema) -> "Table":
+        """Renumber the categories to match `schema`, which must have the same columns."""
+        current = self.schema.categories
+        changed = [
+            column
+            for column in schema.nominal_columns()
+            if schema.categories[column] != current[column]
+        ]
+        if not changed:
+            return self
+        matrix = self.cells.copy()
+        for column in changed:
+            unseen_code = len(schema.categories[column])
+            new_codes = np.append(schema.category_codes(column, current[column]), unseen_code)
+            matrix[:, column] = namespace(matrix).asarray(new_codes[self.category_codes(column)])
+        return replace(self, schema=schema, cells=matrix)
+
+    # Fitting encodings.
+
     @cached_result
     def scaling(self, scale: str | None) -> Scaling:
-        """Each numeric column's median, and how `scale` treats it."""
+        """The imputation and scaling of the numeric columns, fitted for this `scale` option."""
         return Scaling.fit(self.backend, self.cells, self.schema, scale)
 
     @property
     @cached_result
-    def evidence(self) -> dict[int, Evidence]:
-        """What each column of many categories says about the labels."""
-        return fit_evidence(self.schema, self.cells, self.labels, self.weights, self.groups)
+    def evidence(self) -> dict[int, TargetEncoding]:
+        """The target encoding of each high-cardinality column, by column index."""
+        return fit_target_encodings(self.schema, self.cells, self.labels, self.weights, self.groups)
 
     def encoding(self, style: str, scaling: Scaling) -> Encoding:
-        learned = self.evidence if style == "evidence" else {}
-        return Encoding(self.schema, style, scaling, {c: one.book for c, one in learned.items()})
+        """An encoding fitted to this table. `style` is an option of `TableEncoder`'s `nominal`."""
+        fitted = self.evidence if style == TARGET_STYLE else {}
+        by_column = {column: encoding.by_category for column, encoding in fitted.items()}
+        return Encoding(self.schema, style, scaling, by_column)
 
     def features(self, scaling: Scaling) -> EncodedRows:
-        """The rows as numbers, with many categories as their evidence."""
-        encoding, held_out = self.encoding("evidence", scaling), None
-        if self.evidence:
-            outputs = np.flatnonzero(np.isin(encoding.sources, list(self.evidence)))
-            values = np.hstack([one.held_out for one in self.evidence.values()])
-            held_out = HeldOut(np.arange(len(self)), outputs, values)
+        """The rows scaled and one-hot encoded, with out-of-fold target encodings where needed."""
+        encoding = self.encoding(TARGET_STYLE, scaling)
+        held_out = None
+        if fitted := self.evidence:
+            outputs = np.flatnonzero(np.isin(encoding.sources, list(fitted)))
+            values = np.hstack([column.out_of_fold for column in fitted.values()])
+            held_out = OutOfFoldValues(np.arange(len(self)), outputs, values)
         return EncodedRows(self.backend, self.cells, encoding, held_out)
 
 
-def _announced(X: Any, *, dates: bool, text: bool) -> Schema:
-    """A table's schema, with a warning of each choice that was made for the user."""
+def columns_of(matrix: Cells, columns: Indices) -> Cells:
+    """``matrix[:, columns]``, but C-contiguous if it is dense, which plain indexing is not."""
+    if sparse.issparse(matrix):
+        return matrix[:, columns]
+    return matrix.take(namespace(matrix).asarray(columns), axis=1)
+
+
+def _infer_schema_and_warn(X: Any, *, dates: bool, text: bool) -> Schema:
+    """Infer a schema, and warn of each column that is left out or that was hard to interpret."""
     schema = Schema.of(X)
-    prose = np.flatnonzero(schema.left_out_as("text") & text).tolist()
-    fitted = {schema.names[column]: TextProjection.fit(X.iloc[:, column]) for column in prose}
+    text_columns = np.flatnonzero(schema.left_out_as("text")).tolist() if text else []
+    fitted = {
+        schema.names[column]: TextProjection.fit(X.iloc[:, column]) for column in text_columns
+    }
     schema = schema.with_derived({name: recipe for name, recipe in fitted.items() if recipe})
     if not schema.learned.any():
         raise ValueError(" ".join(["X has no column to learn from.", *schema.notes()]))
     for note in schema.notes(dates=not dates):
         warn_about_data(note, stacklevel=4)
     return schema
-
-
-def columns_of(cells: Cells, columns: Indices) -> Cells:
-    """Indexing a dense matrix's columns would leave it in column order."""
-    if sparse.issparse(cells):
-        return cells[:, columns]
-    return cells.take(namespace(cells).asarray(columns), axis=1)

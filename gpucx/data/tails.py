@@ -1,8 +1,12 @@
-"""Columns whose tail squashes their bulk into a sliver of their range, and how to compress them.
+"""Compressing a column whose extreme values would squeeze the rest into a sliver of its range.
 
-The *bulk* is the shortest interval with four fifths of a column's rows. A least or greatest value
-that stands apart counts once, so that a code such as -999 stays outside the bulk even in a third of
-the rows. A value that fills most of the rows, such as 0, counts once too, but is always inside.
+After min-max scaling, one entry of 99999999, or a log-normal tail, leaves all the ordinary values
+nearly equal, so the column stops mattering in distances. `find_tail` detects this, and fits a
+monotonic function that gives most of the range back to the ordinary values.
+
+The *bulk* of a column is the shortest interval that holds four fifths of its rows. A column is
+compressed if its bulk is a small part of its range. Values beyond a wide gap are then *outliers*,
+and the others *inliers*.
 """
 
 import math
@@ -15,139 +19,182 @@ import numpy as np
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.clock import host_work
 from gpucx.backends.protocol import Array, Flags, Floats, Indices
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 
-_BULK = 0.8
-_SLIVER = 1 / 6  # of the range; the bulk of a million normal values spans 1/4
-_CROWD = 1 / 8  # half of the rows must also lie this close, unless a gap breaks the column
-_CORE = 0.1  # the densest part of a long-tailed column, which stays linear
-_MARGIN = 0.5  # how far wild values may lie from the others, as a share of those others' range
-_MOST_LEVELS = 2**14  # distinct values that a tail is judged from
+# How far beyond the inliers an outlier can end up, as a share of their range. It is part of the
+# saved model format.
+_OUTLIER_MARGIN = 0.5
 
 
 class Tail(NamedTuple):
-    """A rising function that leaves most of a column's range to its bulk.
+    """An increasing function that compresses a column's extreme values, in two steps.
 
-    Values are first *bent*: left as they are near `centre`, and made logarithmic far from it. Then
-    those beyond `low` and `high`, which are the wild ones, are drawn in to just outside.
+    1. ``width * arcsinh((x - centre) / width)``, which is linear near `centre` and logarithmic far
+       from it, shortens a long tail. This step is skipped if `width` is 0.
+    2. A result outside `low` to `high`, the inliers' range, is drawn in to just outside it.
+
+    The fields are floats, or after `stacked` arrays with a value for each column.
     """
 
-    centre: Any  # a number, or in `stacked` tails an array with one for each column
-    width: Any  # of the linear part, or 0 not to bend at all
+    centre: Any
+    width: Any
     low: Any
     high: Any
 
     @classmethod
     def stacked(cls, tails: Iterable["Tail"], xp: ModuleType) -> Self:
-        """Several columns' tails as one, for a matrix of those columns."""
+        """Combine several columns' tails into one that applies to a matrix of those columns."""
         return cls._make(xp.asarray(np.array(list(tails)).T.copy()))
 
     def __call__(self, values: Array) -> Array:
-        tame, excess = self._split(values)
-        xp, margin = namespace(values), _MARGIN * (self.high - self.low)
+        xp = namespace(values)
+        clipped, excess = self._clip(values)
+        margin = _OUTLIER_MARGIN * (self.high - self.low)
         with np.errstate(over="ignore"):
-            return tame + margin * xp.sign(excess) * (1 - 1 / (1 + abs(excess / margin)))
+            return clipped + margin * xp.sign(excess) * (1 - 1 / (1 + abs(excess / margin)))
 
     def beyond(self, values: Array) -> Array:
-        """How far each value lies outside the tame ones, as a multiple of their range."""
+        """How far each value lies outside the inliers' range, as a multiple of that range."""
         with np.errstate(over="ignore"):
-            return abs(self._split(values)[1]) / (self.high - self.low)
+            return abs(self._clip(values)[1]) / (self.high - self.low)
 
-    def _split(self, values: Array) -> tuple[Array, Array]:
-        xp, bent = namespace(values), _bent(values, self.centre, self.width)
-        tame = xp.minimum(xp.maximum(bent, self.low), self.high)
-        return tame, bent - tame
+    def _clip(self, values: Array) -> tuple[Array, Array]:
+        """Apply step 1 and clip to the inliers' range. Also returns what was clipped off."""
+        xp = namespace(values)
+        transformed = _arcsinh_transform(values, self.centre, self.width)
+        clipped = xp.minimum(xp.maximum(transformed, self.low), self.high)
+        return clipped, transformed - clipped
 
 
-def may_have_tails(columns: Array) -> Flags:
-    """A quick test of ascending columns (d, n), which spares most of them `find_tail`."""
-    half, ranges = columns.shape[1] // 2, columns[:, -1] - columns[:, 0]
+def may_have_tails(columns: Array, settings: DataSettings = DATA_SETTINGS) -> Flags:
+    """A cheap test of sorted columns (n_columns, n_rows), so that few of them need `find_tail`.
+
+    A column passes if half of its rows are crowded together, or if one gap takes over a third of
+    its range. It must also have two distinct values close enough to form a narrow bulk.
+    """
+    half = columns.shape[1] // 2
     if not half:
         return np.zeros(len(columns), bool)
+    ranges = columns[:, -1] - columns[:, 0]
     gaps = columns[:, 1:] - columns[:, :-1]
-    crowded = (columns[:, half:] - columns[:, :-half]).min(axis=1) < _CROWD * ranges
-    suspect = crowded | (3 * gaps.max(axis=1) > ranges)
-    if suspect.any():
-        suspect &= ((gaps > 0) & (gaps < _SLIVER * ranges[:, None])).any(axis=1)
-    return to_host(suspect)
+    densest_half_widths = (columns[:, half:] - columns[:, :-half]).min(axis=1)
+    is_crowded = densest_half_widths < settings.max_densest_half_width * ranges
+    is_candidate = is_crowded | (3 * gaps.max(axis=1) > ranges)
+    if is_candidate.any():
+        is_candidate &= ((gaps > 0) & (gaps < settings.min_bulk_width * ranges[:, None])).any(
+            axis=1
+        )
+    return to_host(is_candidate)
 
 
-def find_tail(values: Array) -> Tail | None:
-    """The compression that these ascending values need, if any."""
-    levels, counts = _levels(values)
+def find_tail(column: Array, settings: DataSettings = DATA_SETTINGS) -> Tail | None:
+    """Fit the compression that a sorted column needs, or return None if it needs none."""
+    values, counts = _distinct_values(column, settings.max_tail_values)
     with host_work():
-        return _tail_of(levels, counts)
+        return _fit_tail(values, counts, settings)
 
 
-def _tail_of(levels: Floats, counts: Indices) -> Tail | None:
-    prevailing = 2 * counts > counts.sum()
-    weights = np.where(prevailing, 1, counts)
-    gaps = np.diff(levels)
-    weights[[0, -1]] = np.where(gaps[[0, -1]] > 2 * gaps.min(), 1, weights[[0, -1]])
-    ends = [*_shortest(levels, weights, _BULK), *np.flatnonzero(prevailing)]
-    first, last = min(ends), max(ends)
-    bulk = levels[last] - levels[first]
-    if bulk >= _SLIVER * (levels[-1] - levels[0]):
+def _fit_tail(values: Floats, counts: Indices, settings: DataSettings) -> Tail | None:
+    """`find_tail` for ascending distinct values with these counts."""
+    # A value that fills most rows, such as 0, would be the bulk by itself. So it counts once, but
+    # is always included in the bulk.
+    is_majority = 2 * counts > counts.sum()
+    weights = np.where(is_majority, 1, counts)
+    # An isolated minimum or maximum also counts once, so that a sentinel such as -999 stays outside
+    # the bulk even if a third of the rows have it.
+    gaps = np.diff(values)
+    is_isolated = gaps[[0, -1]] > 2 * gaps.min()
+    weights[[0, -1]] = np.where(is_isolated, 1, weights[[0, -1]])
+
+    in_bulk = [
+        *_shortest_interval(values, weights, settings.bulk_share),
+        *np.flatnonzero(is_majority),
+    ]
+    first, last = min(in_bulk), max(in_bulk)
+    bulk_width = values[last] - values[first]
+    if bulk_width >= settings.min_bulk_width * (values[-1] - values[0]):
         return None
-    # Going outwards, the wild values start at the first gap wider than all that was passed.
-    above = np.flatnonzero(gaps[last:] > levels[last:-1] - levels[first])
-    below = np.flatnonzero(gaps[:first] > levels[last] - levels[1 : first + 1])
-    tame = slice(below[-1] + 1 if len(below) else 0, last + above[0] + 1 if len(above) else None)
-    if 2 * counts[tame].sum() < counts.sum():
+    inliers = _inlier_slice(values, gaps, first, last)
+    if 2 * counts[inliers].sum() < counts.sum():  # outliers must be a minority
         return None
-    levels, weights = levels[tame], weights[tame]
+
+    values = values[inliers]
     centre = width = 0.0
-    if bulk < _SLIVER * (levels[-1] - levels[0]):
-        start, stop = levels[list(_shortest(levels, weights, _CORE))].tolist()
-        centre, width = (start + stop) / 2, max(stop - start, 1e-100 * np.ptp(levels))
-    return Tail(centre, float(width), *_bent(levels[[0, -1]], centre, width).tolist())
+    if bulk_width < settings.min_bulk_width * (values[-1] - values[0]):  # they have a long tail
+        core = _shortest_interval(values, weights[inliers], settings.linear_core_share)
+        start, stop = values[list(core)].tolist()
+        centre = (start + stop) / 2
+        width = max(stop - start, 1e-100 * np.ptp(values))  # so that dividing by it cannot overflow
+    low, high = _arcsinh_transform(values[[0, -1]], centre, width).tolist()
+    return Tail(centre, float(width), low, high)
 
 
-def _levels(values: Array) -> tuple[Floats, Indices]:
-    """The distinct values and their counts, on the host.
+def _inlier_slice(values: Floats, gaps: Floats, first: int, last: int) -> slice:
+    """Extend the bulk, ``values[first : last + 1]``, in both directions up to the outliers.
 
-    Of very many, close ones are merged: what stays is evenly spaced by row and by distinct value,
-    and on both sides of every wide gap.
+    They start at the first gap that is wider than the span from the far end of the bulk up to it.
     """
-    xp = namespace(values)
-    starts = xp.concatenate([xp.zeros(1, np.int64), xp.flatnonzero(values[1:] != values[:-1]) + 1])
-    if len(starts) > _MOST_LEVELS:
-        part = _MOST_LEVELS // 4
-        by_row = xp.searchsorted(starts, xp.arange(0, len(values), len(values) // part), "right")
-        widest = xp.argsort(values[starts[:-1]] - values[starts[1:]], kind="stable")[: part // 2]
-        by_level = xp.arange(0, len(starts), len(starts) // part)
-        kept = xp.concatenate([by_row - 1, by_row, by_level, widest, widest + 1, by_row[:1] - 2])
+    gaps_above = np.flatnonzero(gaps[last:] > values[last:-1] - values[first])
+    gaps_below = np.flatnonzero(gaps[:first] > values[last] - values[1 : first + 1])
+    start = gaps_below[-1] + 1 if len(gaps_below) else 0
+    stop = last + gaps_above[0] + 1 if len(gaps_above) else None
+    return slice(start, stop)
+
+
+def _distinct_values(column: Array, max_values: int) -> tuple[Floats, Indices]:
+    """A sorted column's distinct values and their counts, on the host.
+
+    If there are more than `max_values`, about that many are kept, and each absorbs the counts of
+    those just above it.
+    """
+    xp = namespace(column)
+    starts = xp.concatenate([xp.zeros(1, np.int64), xp.flatnonzero(column[1:] != column[:-1]) + 1])
+    if len(starts) > max_values:
+        # Keep the values at evenly spaced rows, each with the next so that a frequent one keeps its
+        # count; evenly spaced distinct values; both sides of the widest gaps; and the maximum.
+        quota = max_values // 4
+        spaced_rows = xp.arange(0, len(column), len(column) // quota)
+        after_rows = xp.searchsorted(starts, spaced_rows, "right")
+        spaced_values = xp.arange(0, len(starts), len(starts) // quota)
+        widest = xp.argsort(column[starts[:-1]] - column[starts[1:]], kind="stable")[: quota // 2]
+        maximum = xp.full(1, -1)
+        kept = xp.concatenate(
+            [after_rows - 1, after_rows, spaced_values, widest, widest + 1, maximum]
+        )
         starts = starts[np.unique(to_host(kept) % len(starts))]
-    return to_host(values[starts]), np.diff(to_host(starts), append=len(values))
+    return to_host(column[starts]), np.diff(to_host(starts), append=len(column))
 
 
-def _shortest(levels: Floats, weights: Floats, share: float) -> tuple[int, int]:
-    """The ends of the shortest run of two levels or more that has this share of the weight."""
-    passed = np.concatenate([[0], np.cumsum(weights)])
-    firsts = np.arange(len(levels))
-    lasts = np.maximum(np.searchsorted(passed, passed[:-1] + share * passed[-1]) - 1, firsts + 1)
-    fitting = lasts < len(levels)
-    first = int((levels[lasts[fitting]] - levels[fitting]).argmin())
+def _shortest_interval(values: Floats, weights: Floats, share: float) -> tuple[int, int]:
+    """The end indices of the narrowest run of two or more values with this share of weight."""
+    cumulative = np.concatenate([[0], np.cumsum(weights)])
+    lasts = np.searchsorted(cumulative, cumulative[:-1] + share * cumulative[-1]) - 1
+    lasts = np.maximum(lasts, np.arange(len(values)) + 1)
+    fits = lasts < len(values)
+    first = int((values[lasts[fits]] - values[fits]).argmin())
     return first, int(lasts[first])
 
 
-def _bent(values: Array, centre: Any, width: Any) -> Array:
-    xp, straight = namespace(values), width == 0
+def _arcsinh_transform(values: Array, centre: Any, width: Any) -> Array:
+    """``width * arcsinh((values - centre) / width)``, or `values` where `width` is 0."""
+    xp = namespace(values)
+    is_skipped = width == 0
     with np.errstate(over="ignore"):
-        return xp.where(
-            xp.asarray(straight), values, width * _arcsinh((values - centre) / (width + straight))
-        )
+        transformed = width * _arcsinh((values - centre) / (width + is_skipped))
+        return xp.where(xp.asarray(is_skipped), values, transformed)
 
 
 def _arcsinh(values: Array) -> Array:
-    """From exactly rounded operations alone, since libraries' versions differ in the last bit.
+    """arcsinh from correctly rounded operations, so that all backends agree to the last bit.
 
     With ``|x| + sqrt(x^2 + 1) = m 2^e`` and ``z = (m - c) / (m + c)`` for c = sqrt(1/2), the
     logarithm is ``(e - 1/2) ln 2 + 2 (z + z^3 / 3 + ...)``.
     """
     xp = namespace(values)
-    size = xp.minimum(abs(values), 1e300)
-    root = xp.maximum(xp.sqrt(xp.square(xp.minimum(size, 1e8)) + 1), size)
-    mantissa, exponent = xp.frexp(size + root)
+    magnitude = xp.minimum(abs(values), 1e300)
+    # From 1e8 on, sqrt(x^2 + 1) rounds to |x|, and squaring could overflow.
+    root = xp.maximum(xp.sqrt(xp.square(xp.minimum(magnitude, 1e8)) + 1), magnitude)
+    mantissa, exponent = xp.frexp(magnitude + root)
     z = (mantissa - math.sqrt(0.5)) / (mantissa + math.sqrt(0.5))
     square = z * z
     series = square * (2 / 19)

@@ -1,4 +1,10 @@
-"""A table's class labels, and the one place where classes are numbered."""
+"""`Target`: a table's class labels, and the two ways in which its classes are numbered.
+
+- `codes` number the classes in sorted order, as scikit-learn's `LabelEncoder` does. They order what
+  users see, and they mean the same in every subset of the rows.
+- `labels` number the classes that have rows, in order of first appearance. Methods work with these,
+  so that renaming the classes cannot change a tie or a random draw.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -18,35 +24,30 @@ from gpucx.data.validation import encode_labels
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The class of each row.
+    """The class of each row."""
 
-    A *code* is a class's position among the sorted `classes`. It is what users see, and it means
-    the same in every subset of the rows. Inside a method, ties and random draws must not depend on
-    what the classes are called, so methods use `labels`, and `present` turns those back into codes.
-    """
-
-    classes: NDArray  # (K,) as the user spelled them; a subset may lack rows of some
-    codes: Indices  # (n,)
+    classes: NDArray  # sorted, as the user gave them; in a subset, some may have no rows
+    codes: Indices  # (n_rows,) each row's index into `classes`
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, y: Any, rows: int, *, any_integers: bool = False) -> Self:
-        """Validate a user's labels. Refuses a quantity, unless it is categorical.
+    def of(cls, y: Any, n_rows: int, *, any_integers: bool = False) -> Self:
+        """Validate a user's labels. A continuous target is refused, unless it is categorical.
 
-        `any_integers` is for a method that has a use for classes of one row each.
+        With `any_integers`, integers always count as classes, even if each row has its own.
         """
-        target = cls(*encode_labels(y, rows))
+        target = cls(*encode_labels(y, n_rows))
         if not (is_categorical(y) or (any_integers and target.classes.dtype.kind in "iu")):
             name = getattr(y, "name", None)
-            called = f"The target {quoted(name)}" if name and isinstance(name, str) else "y"
-            cure = 'pass pd.Series(y, dtype="category")'
-            check_not_quantity(target.classes, target.counts, called, cure)
+            subject = f"The target {quoted(name)}" if name and isinstance(name, str) else "y"
+            advice = 'pass pd.Series(y, dtype="category")'
+            check_not_quantity(target.classes, target.counts, subject, advice)
         return target
 
     @classmethod
-    def blank(cls, rows: int) -> Self:
-        """One class, for a table without labels."""
-        return cls(np.zeros(1), np.zeros(rows, np.int64))
+    def blank(cls, n_rows: int) -> Self:
+        """A placeholder with one class, for a table without labels."""
+        return cls(np.zeros(1), np.zeros(n_rows, np.int64))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -56,24 +57,13 @@ class Target:
 
     @property
     def y(self) -> NDArray:
-        """The labels as the user spelled them."""
+        """Each row's class as the user gave it."""
         return self.classes[self.codes]
 
     @property
-    def labels(self) -> Indices:
-        """Each row's class, numbered from 0 in order of first appearance."""
-        return self._appearances()[0]
-
-    @property
-    def present(self) -> Indices:
-        """The code of each number in `labels`."""
-        return self.codes[self._appearances()[1]]
-
-    def labels_of(self, codes: Indices) -> Indices:
-        """The reverse of `present`, with -1 for a code that no row has."""
-        labels = np.full(max(len(self.classes), codes.max(initial=0) + 1), -1)
-        labels[self.present] = np.arange(len(self.present))
-        return labels[codes]
+    def counts(self) -> Indices:
+        """The number of rows in each class, indexed by code."""
+        return np.bincount(self.codes, minlength=len(self.classes))
 
     @property
     def present_classes(self) -> NDArray:
@@ -81,22 +71,33 @@ class Target:
         return self.classes[np.sort(self.present)]
 
     @property
+    def labels(self) -> Indices:
+        """Each row's class, numbered from 0 in order of first appearance."""
+        return self._labels_and_first_rows()[0]
+
+    @property
+    def present(self) -> Indices:
+        """Each class's code, indexed by label. Indexing it with labels converts them to codes."""
+        return self.codes[self._labels_and_first_rows()[1]]
+
+    def labels_of(self, codes: Indices) -> Indices:
+        """Convert codes to labels, with -1 for a class that has no rows."""
+        labels = np.full(max(len(self.classes), codes.max(initial=0) + 1), -1)
+        labels[self.present] = np.arange(len(self.present))
+        return labels[codes]
+
+    @property
     @cached_result
     def sizes(self) -> Indices:
-        """The rows that have each number in `labels`."""
+        """The number of rows in each class, indexed by label."""
         return np.bincount(self.labels)
 
     @property
     @cached_result
     def members(self) -> list[Indices]:
-        """The ascending rows that have each number in `labels`."""
+        """The sorted row indices of each class, indexed by label."""
         return np.split(np.argsort(self.labels, kind="stable"), offsets_of(self.sizes)[1:-1])
 
-    @property
-    def counts(self) -> Indices:
-        """The rows that have each code."""
-        return np.bincount(self.codes, minlength=len(self.classes))
-
     @cached_result
-    def _appearances(self) -> tuple[Indices, Indices]:
+    def _labels_and_first_rows(self) -> tuple[Indices, Indices]:
         return by_first_appearance(self.codes)

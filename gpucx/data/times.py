@@ -1,4 +1,8 @@
-"""A column that says when each row happened, as numbers that rise with time."""
+"""Parsing a column of dates or times, whether it holds text, numbers or a datetime dtype.
+
+Text such as 03/04/2024 is ambiguous unless some cell of the column shows which number is the day.
+Each function says how it deals with that.
+"""
 
 from typing import Any
 
@@ -8,66 +12,80 @@ import pandas as pd
 from gpucx._utils.text import quoted
 from gpucx.backends.protocol import Floats
 
-EARLIEST_COMPACT, _LATEST_COMPACT = 19000101, 21001231
-_OFFSET = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)\s*$"
-_TWO_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.]"
+# A *compact date* is an integer such as 20200131.
+EARLIEST_COMPACT = 19000101
+_MAX_COMPACT_DATE = 21001231
+_TIME_WITH_UTC_OFFSET = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)\s*$"
+_DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"  # in either order
 
 
 def instants(values: Any, name: str) -> Floats:
-    """Numbers as they are, and dates as seconds since 1970. A missing cell is NaN."""
+    """Convert a column to numbers that increase with time, with NaN for missing values.
+
+    Numbers stay as they are, and dates become seconds since 1970. Raises an error, which calls the
+    column `name`, if a cell is not a date or if ambiguous dates leave the rows' order in doubt.
+    """
     codes, distinct = pd.factorize(pd.Series(values))
     column = pd.Series(distinct.tolist()).infer_objects()
     if column.dtype.kind == "m":
-        found = column.dt.total_seconds()
+        numbers = column.dt.total_seconds()
     elif column.dtype.kind in "iuf":
-        found = column
+        numbers = column
     elif isinstance(column.dtype, pd.PeriodDtype):
-        found = _seconds(column.dt.start_time)
+        numbers = _to_seconds(column.dt.start_time)
+    elif column.dtype.kind == "M":
+        numbers = _to_seconds(column)
     else:
-        found = _seconds(column) if column.dtype.kind == "M" else _read(column.astype(str), name)
-    return np.append(found.to_numpy(np.float64), np.nan)[codes]
+        numbers = _parse_strictly(column.astype(str), name)
+    return np.append(numbers.to_numpy(np.float64), np.nan)[codes]
 
 
 def holds_compact_dates(numbers: Floats) -> bool:
-    """Whether numbers are dates written as 20200131. Missing ones are passed over."""
+    """Whether all the numbers that are not missing are dates written as 20200131."""
     present = numbers[~np.isnan(numbers)]
-    if not (
-        len(present) and present.min() >= EARLIEST_COMPACT and present.max() <= _LATEST_COMPACT
-    ):
+    if not len(present) or present.min() < EARLIEST_COMPACT or present.max() > _MAX_COMPACT_DATE:
         return False
     return bool(compact_dates(pd.Series(np.unique(present))).notna().all())
 
 
 def compact_dates(numbers: pd.Series) -> pd.Series:
-    """Numbers such as 20200131 as dates. Any other is missing."""
-    whole = numbers.where(numbers % 1 == 0).astype("Int64").astype(str)
-    return pd.to_datetime(whole, format="%Y%m%d", errors="coerce")
+    """Convert numbers such as 20200131 to dates. Any other number becomes NaT."""
+    digits = numbers.where(numbers % 1 == 0).astype("Int64").astype(str)
+    return pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
 
 
-def readings(values: pd.Series) -> Floats:
-    """A column of dates as seconds since 1970, (n, 1 or 2), with NaN for any other cell.
+def possible_timestamps(values: pd.Series) -> Floats:
+    """Convert dates to seconds since 1970, (n_rows, 1), with NaN for any other cell.
 
-    Where the day could come first or second, there is a column for each reading.
+    If the dates are ambiguous, there are two columns: month first, and day first.
     """
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return instants(values, "")[:, None]
     codes, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip()
-    found = [np.append(_seconds(text, dayfirst=order), np.nan) for order in day_orders(text)]
-    return np.column_stack(found)[codes]
+    columns = [
+        np.append(_to_seconds(text, day_first=day_first), np.nan)
+        for day_first in day_first_options(text)
+    ]
+    return np.column_stack(columns)[codes]
 
 
-def day_orders(values: pd.Series) -> list[bool]:
-    """Whether the day comes first. A number above 12 must be a day; without one, either may be."""
+def day_first_options(values: pd.Series) -> list[bool]:
+    """The values of `day_first` that fit a column: one, or both if its dates are ambiguous."""
     if values.dtype.kind in "iufM" or isinstance(values.dtype, pd.PeriodDtype):
         return [False]
     text = pd.Series(values.dropna().unique()).astype(str).str.strip()
-    leading = text.str.extract(_TWO_NUMBERS).astype(float).max()
-    return [True] if leading[0] > 12 else [False, True] if leading[1] <= 12 else [False]
+    max_first, max_second = text.str.extract(_DAY_AND_MONTH).astype(float).max()
+    if max_first > 12:
+        return [True]
+    return [False, True] if max_second <= 12 else [False]  # NaN, if no date has that form, fails
 
 
-def wall_clock(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.Series:
-    """The times as a clock showed them: as they are written, or in `zone` if their type has one."""
+def local_times(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.Series:
+    """Parse times as a local clock showed them, with NaT for any other cell.
+
+    A UTC offset in text is ignored. A column whose dtype has a time zone is converted to `zone`.
+    """
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.start_time
     if values.dtype.kind == "M":
@@ -75,35 +93,43 @@ def wall_clock(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.Se
     if values.dtype.kind in "iuf":
         return compact_dates(values)
     codes, distinct = pd.factorize(values)
-    text = pd.Series([*map(str, distinct), ""], dtype=str).str.replace(_OFFSET, r"\1", regex=True)
-    return _parsed(text.str.strip(), day_first).iloc[codes]
+    text = pd.Series([*map(str, distinct), ""], dtype=str)  # missing cells, code -1, get the last
+    text = text.str.replace(_TIME_WITH_UTC_OFFSET, r"\1", regex=True).str.strip()
+    return _to_datetime(text, day_first).iloc[codes]
 
 
-def _read(text: pd.Series, name: str) -> pd.Series:
+def _parse_strictly(text: pd.Series, name: str) -> pd.Series:
+    """`instants` for text, which must be all numbers or all dates."""
     text = text.str.strip()
-    if (numbers := pd.to_numeric(text, errors="coerce")).notna().all():
+    numbers = pd.to_numeric(text, errors="coerce")
+    if numbers.notna().all():
         return numbers
-    first, *others = (_seconds(text, dayfirst=order) for order in day_orders(text))
-    if first.isna().any():
-        raise ValueError(f"{name} has {quoted(text[first.isna().idxmax()])}, which is not a date.")
-    if any(not first.rank().equals(other.rank()) for other in others):
+    options = day_first_options(text)
+    seconds, *alternatives = (_to_seconds(text, day_first=day_first) for day_first in options)
+    if seconds.isna().any():
+        raise ValueError(
+            f"{name} has {quoted(text[seconds.isna().idxmax()])}, which is not a date."
+        )
+    if any(not seconds.rank().equals(other.rank()) for other in alternatives):
         raise ValueError(
             f"{name} has dates such as {quoted(text[0])}, whose day could come first or second. "
             "Write them as year-month-day."
         )
-    return first
+    return seconds
 
 
-def _seconds(dates: pd.Series, *, dayfirst: bool = False) -> pd.Series:
-    return (_parsed(dates, dayfirst) - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds()
+def _to_seconds(dates: pd.Series, *, day_first: bool = False) -> pd.Series:
+    epoch = pd.Timestamp(0, tz="UTC").as_unit("s")
+    return (_to_datetime(dates, day_first) - epoch).dt.total_seconds()
 
 
-def _parsed(dates: pd.Series, day_first: bool) -> pd.Series:
-    """A date that starts with its year has its month next, whatever the others have."""
+def _to_datetime(dates: pd.Series, day_first: bool) -> pd.Series:
+    """Parse ISO dates first, or pandas would apply `day_first` to year-month-day as well."""
     parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
-    if (others := parsed.isna() & dates.notna()).any():
+    is_unparsed = parsed.isna() & dates.notna()
+    if is_unparsed.any():
         rest = pd.to_datetime(
-            dates[others], format="mixed", dayfirst=day_first, utc=True, errors="coerce"
+            dates[is_unparsed], format="mixed", dayfirst=day_first, utc=True, errors="coerce"
         )
         parsed = parsed.dt.as_unit("us").fillna(rest.dt.as_unit("us"))
     return parsed

@@ -1,7 +1,9 @@
-"""Vectors, such as embeddings: lists of numbers in one column, or columns ``name[0]``, ``name[1]``.
+"""Vector columns, such as embeddings.
 
-The first form is unpacked into the second, which any container or file can hold. The columns of a
-vector share one scale and one weight, so distances between vectors keep their proportions.
+A user may give a vector as one column that holds lists of numbers, or as columns called
+``name[0]``, ``name[1]`` and so on, its *components*. This module unpacks the first form into the
+second, which any array or file can hold. The components later share one scale and one weight, so
+that distances between vectors keep their proportions.
 """
 
 import re
@@ -17,132 +19,148 @@ from numpy.typing import NDArray
 
 from gpucx._utils.text import quoted
 
-_UNPACKED = "vector sizes"  # the key, in a frame's `attrs`, of the lists that it was made from
-_COMPONENT = re.compile(r"(.+)\[\d+\]", re.DOTALL)
+_SIZES_ATTR = "vector sizes"  # in a frame's `attrs`: the length of each list column it unpacked
+_COMPONENT_NAME = re.compile(r"(.+)\[\d+\]", re.DOTALL)
 
 
 def component_names(name: Any, size: int) -> list[str]:
     return [f"{name}[{index}]" for index in range(size)]
 
 
-def vector_name(name: str) -> str | None:
-    """The vector that a column belongs to, going by its name."""
-    found = _COMPONENT.fullmatch(name) if name.endswith("]") else None
-    return found[1] if found else None
+def vector_name(column_name: str) -> str | None:
+    """The name of the vector that a column belongs to, such as "v" for "v[3]", or None."""
+    match = _COMPONENT_NAME.fullmatch(column_name) if column_name.endswith("]") else None
+    return match[1] if match else None
 
 
-def holds_number_lists(kind: pa.DataType) -> bool:
-    lists = pa.ListType, pa.LargeListType, pa.FixedSizeListType
-    if not isinstance(kind, lists):
-        return False
-    return pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+def sizes_among(column_names: Iterable[Any]) -> Counter[str]:
+    """The number of components that each vector has among these columns."""
+    vectors = (vector_name(name) for name in column_names if isinstance(name, str))
+    return Counter(filter(None, vectors))
 
 
 def vector_size(column: pa.ChunkedArray) -> int | None:
-    """The length of a column's lists of numbers, if all have the same. An empty one is missing."""
-    if not holds_number_lists(column.type):
+    """The length of a column's non-empty lists of numbers, or None if there is no single one."""
+    if not _is_number_list_type(column.type):
         return None
     lengths = set(pc.unique(pc.list_value_length(column)).to_pylist()) - {None, 0}
     return lengths.pop() if len(lengths) == 1 else None
 
 
-def components(name: Any, column: pa.ChunkedArray) -> pd.DataFrame:
-    """A column of lists as a frame of floats, made without an object for each cell."""
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    present = lengths > 0
-    size = int(lengths[present.argmax()])
-    if (ragged := present & (lengths != size)).any():
-        row = int(ragged.argmax())
-        raise ValueError(
-            f"Column {quoted(name)} holds lists of {size} numbers, but row {row} has "
-            f"{lengths[row]}. Lists are learned from only if all have one length."
-        )
-    values = pc.list_flatten(column).to_numpy()
-    values = values.astype(np.result_type(values, np.float32), copy=False)
-    matrix: NDArray = values.reshape(np.count_nonzero(present), size)
-    if not present.all():
-        matrix, filled = np.full((len(column), size), np.nan, matrix.dtype), matrix
-        matrix[present] = filled
-    return pd.DataFrame(matrix, columns=component_names(name, size), copy=False)
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Convert to pandas, but leave lists of numbers in Arrow's format, which unpacks quickly."""
+    return table.to_pandas(
+        types_mapper=lambda dtype: pd.ArrowDtype(dtype) if _is_number_list_type(dtype) else None
+    )
 
 
 def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
-    """With the components of each column of lists in its place. Any other frame passes through."""
-    objects = [place for place, dtype in enumerate(frame.dtypes) if _may_hold_lists(dtype)]
-    found = {place: _as_lists(frame.iloc[:, place]) for place in objects}
-    if not (lists := {place: own for place, own in found.items() if own is not None}):
+    """Replace each column of lists of numbers by its components."""
+    candidates = [index for index, dtype in enumerate(frame.dtypes) if _may_hold_lists(dtype)]
+    converted = {index: _as_arrow_lists(frame.iloc[:, index]) for index in candidates}
+    list_columns = {index: lists for index, lists in converted.items() if lists is not None}
+    if not list_columns:
         return frame
-    pieces, start, sizes = [], 0, {}
-    for place, column in lists.items():
-        vector = components(frame.columns[place], column).set_axis(frame.index)
-        pieces += [frame.iloc[:, start:place], vector]
-        start, sizes[str(frame.columns[place])] = place + 1, vector.shape[1]
-    return side_by_side([*pieces, frame.iloc[:, start:]], frame.attrs | {_UNPACKED: sizes})
+    pieces = []
+    sizes = {}
+    start = 0
+    for index, lists in list_columns.items():
+        name = frame.columns[index]
+        components = _unpack_lists(name, lists).set_axis(frame.index)
+        pieces += [frame.iloc[:, start:index], components]
+        sizes[str(name)] = components.shape[1]
+        start = index + 1
+    return _concat_columns([*pieces, frame.iloc[:, start:]], frame.attrs | {_SIZES_ATTR: sizes})
 
 
-def sizes_among(names: Iterable[Any]) -> Counter[str]:
-    """How many components each vector has among these columns."""
-    return Counter(filter(None, (vector_name(name) for name in names if isinstance(name, str))))
+def like_training(frame: pd.DataFrame, training_names: Iterable[Any]) -> pd.DataFrame:
+    """Check that an unpacked frame's vectors have the sizes that they had in training.
 
-
-def like_training(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
-    """An unpacked frame, whose lists must be as long as these columns say, or all be empty."""
-    if not (trained := sizes_among(names)):
+    A vector that is missing in every row could not be unpacked, since its size was unknown. It is
+    expanded here, into columns of NaN.
+    """
+    training_sizes = sizes_among(training_names)
+    if not training_sizes:
         return frame
-    for place in reversed(range(frame.shape[1])):
-        if (name := str(frame.columns[place])) in trained and f"{name}[0]" not in frame:
-            cells = frame.iloc[:, place].dropna()
-            if not any(map(np.size, cells)):
-                gaps = pd.DataFrame(np.nan, frame.index, component_names(name, trained[name]))
-                pieces = frame.iloc[:, :place], gaps, frame.iloc[:, place + 1 :]
-                frame = side_by_side(pieces, frame.attrs)
-    # Further columns that are only named like components are ignored, as any others are.
-    lists = frame.attrs.get(_UNPACKED, {})
+    for index in reversed(range(frame.shape[1])):
+        name = str(frame.columns[index])
+        is_packed = name in training_sizes and f"{name}[0]" not in frame
+        if is_packed and not any(map(np.size, frame.iloc[:, index].dropna())):
+            missing = pd.DataFrame(np.nan, frame.index, component_names(name, training_sizes[name]))
+            pieces = frame.iloc[:, :index], missing, frame.iloc[:, index + 1 :]
+            frame = _concat_columns(pieces, frame.attrs)
+    # Only lists are checked. A spare column called name[9] is ignored, like any other spare column.
+    list_sizes = frame.attrs.get(_SIZES_ATTR, {})
     for name, size in sizes_among(frame.columns).items():
-        if name in trained and size == lists.get(name) != trained[name]:
+        if name in training_sizes and size == list_sizes.get(name) != training_sizes[name]:
             raise ValueError(
-                f"The vector {quoted(name)} has {size} numbers, but had {trained[name]} before."
+                f"The vector {quoted(name)} has {size} numbers, but had {training_sizes[name]} in "
+                "the training table."
             )
     return frame
 
 
-def side_by_side(pieces: Sequence[pd.DataFrame], attrs: dict) -> pd.DataFrame:
-    """Frames with one index as one frame, whose columns all have names."""
+def _unpack_lists(name: Any, lists: pa.ChunkedArray) -> pd.DataFrame:
+    """A frame of components, made without a Python object for each cell. Empty lists give NaN."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    is_present = lengths > 0
+    size = int(lengths[is_present.argmax()])
+    has_wrong_size = is_present & (lengths != size)
+    if has_wrong_size.any():
+        row = int(has_wrong_size.argmax())
+        raise ValueError(
+            f"Column {quoted(name)} holds lists of {size} numbers, but row {row} has "
+            f"{lengths[row]}. Give all its lists the same length, or drop the column."
+        )
+    values = pc.list_flatten(lists).to_numpy()
+    values = values.astype(np.result_type(values, np.float32), copy=False)
+    present_rows = values.reshape(np.count_nonzero(is_present), size)
+    matrix: NDArray = present_rows
+    if not is_present.all():
+        matrix = np.full((len(lists), size), np.nan, values.dtype)
+        matrix[is_present] = present_rows
+    return pd.DataFrame(matrix, columns=component_names(name, size), copy=False)
+
+
+def _concat_columns(pieces: Sequence[pd.DataFrame], attrs: dict) -> pd.DataFrame:
+    """Join frames side by side. All names become strings, as the components' are."""
     joined = pd.concat([piece for piece in pieces if piece.shape[1]], axis="columns")
-    joined.columns, joined.attrs = joined.columns.map(str), attrs
+    joined.columns = joined.columns.map(str)
+    joined.attrs = attrs
     return joined
 
 
-def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """With its lists of numbers still in Arrow's memory."""
-    return table.to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if holds_number_lists(kind) else None
-    )
+def _is_number_list_type(dtype: pa.DataType) -> bool:
+    if not isinstance(dtype, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
+        return False
+    return pa.types.is_floating(dtype.value_type) or pa.types.is_integer(dtype.value_type)
 
 
 def _may_hold_lists(dtype: Any) -> bool:
     return dtype.kind == "O" and isinstance(dtype, np.dtype | pd.ArrowDtype)
 
 
-def _as_lists(column: pd.Series) -> pa.ChunkedArray | None:
+def _as_arrow_lists(column: pd.Series) -> pa.ChunkedArray | None:
+    """The column in Arrow's format, if it holds lists of numbers that are not all empty."""
     if isinstance(column.dtype, pd.ArrowDtype):
         lists = pa.array(column)
-    elif column.dtype == object and _starts_with_numbers(column.to_numpy()):
+    elif column.dtype == object and _starts_with_number_list(column.to_numpy()):
         try:
             lists = pa.array(column, from_pandas=True)
         except pa.ArrowException as error:
             raise ValueError(
-                f"Column {quoted(column.name)} holds lists of numbers, and other cells too: {error}"
+                f"Column {quoted(column.name)} mixes lists of numbers with other values: {error}"
             ) from error
     else:
         return None
-    lists = lists if isinstance(lists, pa.ChunkedArray) else pa.chunked_array([lists])
-    has_numbers = holds_number_lists(lists.type) and pc.max(pc.list_value_length(lists)).as_py()
+    if not isinstance(lists, pa.ChunkedArray):
+        lists = pa.chunked_array([lists])
+    has_numbers = _is_number_list_type(lists.type) and pc.max(pc.list_value_length(lists)).as_py()
     return lists if has_numbers else None
 
 
-def _starts_with_numbers(cells: NDArray) -> bool:
-    """Whether the first cell with a value is a list or an array of numbers."""
+def _starts_with_number_list(cells: NDArray) -> bool:
+    """Whether the first cell that is not missing or empty is a list or an array of numbers."""
     for cell in cells:
         if isinstance(cell, list | np.ndarray):
             if np.size(cell):

@@ -99,7 +99,8 @@ def test_every_container_gives_the_same_matrix(container):
 
 @pytest.mark.parametrize("scale", [None, "minmax", "standard"])
 def test_a_saved_encoder_agrees_with_the_fitted_one(scale):
-    X, new = mixed_table(), mixed_table(seed=1)
+    X = mixed_table()
+    new = mixed_table(seed=1)
     encoder = TableEncoder(scale=scale).fit(X)
     loaded = TableEncoder.from_dict(json.loads(json.dumps(encoder.to_dict(), allow_nan=False)))
     assert np.array_equal(loaded.transform(new), encoder.transform(new))

@@ -47,8 +47,8 @@ def test_classes_are_not(y):
 def test_labels_match_by_value_however_they_are_spelled():
     labels = np.array(["01", "2.0", 2, "x", 1.0], object)
     for classes in np.array([1, 2]), np.array([1.0, 2.0]), np.array(["1", "2"]):
-        codes, strangers = codes_among(labels, classes)
-        assert (codes.tolist(), strangers) == ([0, 1, 1, 2, 0], ["x"])
+        codes, unseen = codes_among(labels, classes)
+        assert (codes.tolist(), unseen) == ([0, 1, 1, 2, 0], ["x"])
     assert codes_among(np.array(["1.10", "1.1"]), np.array(["1.1", "1.10"]))[0].tolist() == [1, 0]
 
 

@@ -6,29 +6,32 @@ import pytest
 from gpucx.backends import CpuBackend
 from gpucx.data.features import for_kernel, without_values
 from gpucx.data.table import Table
-from gpucx.data.target_encoding import AdditiveFit, Keys, TargetMeans
+from gpucx.data.target_encoding.additive import AdditiveModel
+from gpucx.data.target_encoding.means import Keys, TargetMeans
 from tests.analysis.tables import tickets
 
 rng = np.random.default_rng(0)
-CODES, TARGETS, WEIGHTS = rng.integers(6, size=60), rng.normal(size=(60, 2)), rng.random(60) + 0.5
+CODES = rng.integers(6, size=60)
+TARGETS = rng.normal(size=(60, 2))
+WEIGHTS = rng.random(60) + 0.5
 ROWS = np.arange(60)
 
 
-def mean_for(row, others, prior=3):
+def mean_for(row, others, smoothing=3):
     chosen = others & (CODES[row] == CODES)
-    return WEIGHTS[chosen] @ TARGETS[chosen] / (WEIGHTS[chosen].sum() + prior)
+    return WEIGHTS[chosen] @ TARGETS[chosen] / (WEIGHTS[chosen].sum() + smoothing)
 
 
 @pytest.mark.parametrize("groups", [None, ROWS // 4])
 def test_a_row_is_left_out_with_its_group(groups):
     means = TargetMeans(Keys(CODES, 7), TARGETS, WEIGHTS, 3, groups)
-    own = ROWS if groups is None else groups
-    expected = np.array([mean_for(row, own != own[row]) for row in ROWS])
-    assert means.left_out() == pytest.approx(expected)
-    others = (CODES[:, None] == CODES) & (own != own[:, None])
+    group = ROWS if groups is None else groups
+    expected = np.array([mean_for(row, group != group[row]) for row in ROWS])
+    assert means.leave_one_out() == pytest.approx(expected)
+    others = (CODES[:, None] == CODES) & (group != group[:, None])
     assert means.other_rows().tolist() == others.sum(axis=1).tolist()
-    errors, total = (WEIGHTS @ np.square(one).sum(axis=1) for one in (TARGETS - expected, TARGETS))
-    observations = len(set(zip(CODES, own, strict=True)))
+    errors, total = (WEIGHTS @ np.square(a).sum(axis=1) for a in (TARGETS - expected, TARGETS))
+    observations = len(set(zip(CODES, group, strict=True)))
     assert means.gain == pytest.approx(observations * (1 - errors / total))
 
 
@@ -38,14 +41,14 @@ def test_folds_and_ordered_chunks_never_see_their_own_labels():
     by_chunk = np.array([mean_for(row, row // 10 > ROWS // 10) for row in ROWS])
     assert means.out_of_fold(ROWS % 5) == pytest.approx(by_fold)
     assert means.ordered(np.split(ROWS, 6)) == pytest.approx(by_chunk)
-    assert not means.table()[-1].any()
+    assert not means.by_key()[-1].any()
 
 
-def test_backfitting_parts_the_effects_of_correlated_columns():
+def test_backfitting_separates_the_effects_of_correlated_columns():
     first = rng.integers(5, size=20_000)
     second = np.where(rng.random(20_000) < 0.5, first, rng.integers(5, size=20_000))
     targets = (first - 2.0)[:, None]
-    fit = AdditiveFit.of({0: Keys(second, 5), 1: Keys(first, 5)}, targets, np.ones(20_000))
+    fit = AdditiveModel.fit({0: Keys(second, 5), 1: Keys(first, 5)}, targets, np.ones(20_000))
     assert fit.effects[1].ravel() == pytest.approx(np.arange(5) - 2, abs=0.1)
     assert fit.effects[0] == pytest.approx(0, abs=0.1)
 
@@ -53,9 +56,10 @@ def test_backfitting_parts_the_effects_of_correlated_columns():
 def test_leaving_out_exact_values_changes_no_other_column():
     X, y, _ = tickets(3000)
     table = Table.of(X, y).on(CpuBackend())
-    rows, every = for_kernel(table), np.arange(3000)
+    rows = for_kernel(table)
+    every = np.arange(3000)
     plain = without_values(rows)
-    dropped = rows.encoding.widths.sum() + np.arange(rows.shape[1] - plain.shape[1])
+    dropped = rows.encoding.output_counts.sum() + np.arange(rows.shape[1] - plain.shape[1])
     assert len(dropped)
     assert np.array_equal(plain[every], np.delete(rows[every], dropped, axis=1))
     assert without_values(plain) is None

@@ -1,4 +1,4 @@
-"""Ordinary tables that break careless distances."""
+"""Tables with sentinels, long tails, ties or many categories, which distort plain distances."""
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ def two_blobs(rows=2000, seed=0):
     return pd.DataFrame(X, columns=list("abcd")), y
 
 
-def _with(values, rows, wild):
-    return np.where(np.isin(np.arange(len(values)), rows), wild, values)
+def _with(values, rows, extreme):
+    return np.where(np.isin(np.arange(len(values)), rows), extreme, values)
 
 
 SENTINELS = {
@@ -41,10 +41,9 @@ def few_patterns(rows=600, seed=0):
 
 
 def towns(rows, count, classes=2, seed=0):
-    """The town alone decides the class, in an order that its name does not betray."""
+    """The town alone decides the class, and its name says nothing about which."""
     rng = np.random.default_rng(seed)
     town = rng.integers(count, size=rows)
     X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["u", "v"])
-    return X.assign(town=np.char.add("t", town.astype(str))), rng.integers(classes, size=count)[
-        town
-    ]
+    class_of_town = rng.integers(classes, size=count)
+    return X.assign(town=np.char.add("t", town.astype(str))), class_of_town[town]

@@ -25,7 +25,7 @@ GAPS = ["", "N/A", "NA", "?", "null", "NaN", " n/a "]
 
 
 def messy_table(rng):
-    """Text as people and programs write it, with a label that several columns tell."""
+    """Text as people and programs write it, with a label that several columns predict."""
     truth = rng.random(ROWS) < 0.5
 
     def with_gaps(cells):
@@ -77,7 +77,8 @@ def file_cells(path, schema):
 @pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
 def test_both_give_the_same_cells_whichever_was_trained_on(tmp_path, seed, reader):
     messy_table(np.random.default_rng(seed)).to_csv(path := tmp_path / "t.csv", index=False)
-    file, frame = load_table(str(path), Options()), features(reader(path))
+    file = load_table(str(path), Options())
+    frame = features(reader(path))
     from_file = Table.unlabelled(file.X).without_left_out()
     whole = Table.unlabelled(frame)
     from_frame = whole.without_left_out()
@@ -116,7 +117,8 @@ def test_models_predict_alike_on_both(folder, name):
     assert run(["train", name, "-o", "file.gpucx"]) == 0
     train(features(frame), frame.label).model.save("frame.gpucx")
     for path in "file.gpucx", "frame.gpucx":
-        model, expected = Model.load(path), predicted(path, name)
+        model = Model.load(path)
+        expected = predicted(path, name)
         assert np.array_equal(probability(model, getattr(pd, f"read_{kind}")(name)), expected)
         assert np.array_equal(probability(model, frame.to_dict("records")), expected)
         assert not model.unseen(frame)
@@ -174,8 +176,8 @@ def test_other_and_test_are_read_as_the_table_was(tmp_path):
     other = pd.read_csv(path).rename(columns=str.upper).iloc[:, ::-1]
     assert audit(X, y, other=other).other.tolist() == list(range(ROWS))
     expected = analyze(X[:40], y[:40], test=(X[40:], y[40:])).test
-    found = analyze(X[:40], y[:40], test=(other[40:], other.LABEL[40:].str.title())).test
-    assert found == expected
+    result = analyze(X[:40], y[:40], test=(other[40:], other.LABEL[40:].str.title())).test
+    assert result == expected
 
 
 def test_a_float_among_text_is_not_read_by_a_decimal_mark():

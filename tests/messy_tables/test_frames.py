@@ -57,7 +57,8 @@ def test_results_are_those_of_pandas(framed, series):
 
 @every_frame
 def test_containers_come_back(framed, series):
-    table, labels = framed(X), series(LABELS)
+    table = framed(X)
+    labels = series(LABELS)
     for kind in ENN, GE:
         X_kept, y_kept = kind().fit_resample(table, labels)
         expected = kind().fit_resample(X, LABELS)
@@ -72,7 +73,8 @@ def test_containers_come_back(framed, series):
 
 @every_frame
 def test_reordered_columns_are_found_by_name_or_refused(framed, series):
-    turned, numbers = framed(X.iloc[:, ::-1]), X[["size", "count"]].fillna(0)
+    turned = framed(X.iloc[:, ::-1])
+    numbers = X[["size", "count"]].fillna(0)
     model = train(framed(X), series(LABELS)).model
     assert model.columns == train(X, LABELS).model.columns
     assert np.array_equal(model.predict(turned), model.predict(X))
@@ -105,7 +107,8 @@ class Tensor:
     """All that DLPack promises."""
 
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
 
 
 def test_tensors_work_or_are_refused_by_name():
@@ -129,9 +132,9 @@ DAYS = pd.date_range("2020-01-01", periods=90)[np.argsort(np.argsort(y, kind="st
 def test_dates_are_left_out_and_named(dates, held_out):
     dated = X.assign(when=dates)[["when", *X]]
     with pytest.warns(UserWarning, match=r"\(dates\): 'when'"):
-        found = profile(dated, LABELS, convention="survey"), ReliefF(5).fit(dated, LABELS)
-    assert found[0] == profile(X, LABELS, convention="survey")
-    assert found[1].get_feature_names_out().tolist() == list(X)
+        result = profile(dated, LABELS, convention="survey"), ReliefF(5).fit(dated, LABELS)
+    assert result[0] == profile(X, LABELS, convention="survey")
+    assert result[1].get_feature_names_out().tolist() == list(X)
     analysis = analyze(dated, LABELS)
     assert "'when'" in analysis.notes[0]
     assert np.array_equal(analysis.model.predict(X), analyze(X, LABELS).model.predict(X))

@@ -35,7 +35,7 @@ NOTE = r"Not learned from \(identifier\): 'id', 'name'; to keep one"
     ],
     ids=["profile", "audit", "AuditFilter", "ENN", "MRMR", "TunedSVC", "TableEncoder"],
 )
-def test_they_change_no_result_and_are_named(result):
+def test_identifiers_change_no_result_and_are_named(result):
     with pytest.warns(UserWarning, match=NOTE):
         assert result(X) == result(PLAIN)
 
@@ -47,7 +47,7 @@ def test_the_users_own_rows_and_columns_come_back():
     assert list(MRMR(2).fit_transform(X.iloc[:, ::-1], y)) == ["age", "size"]
 
 
-def test_a_model_does_not_need_them():
+def test_a_model_does_not_need_identifiers():
     analysis = train(X, y)
     assert any("(identifier): 'id', 'name'" in note for note in analysis.notes)
     assert np.array_equal(analysis.model.predict(PLAIN), analysis.model.predict(X))

@@ -48,8 +48,8 @@ def test_parquet_labels_come_back_in_their_type(classes):
     assert run(["train", "t.parquet"]) == run(["predict", "t.gpucx", "t.parquet"]) == 0
     assert run(["audit", "t.parquet"]) == 0
     for name, column in ("predicted", "prediction"), ("audit", "suggested"):
-        found = pl.read_parquet(f"t.{name}.parquet")
-        assert found[column].equals(found["label"], check_dtypes=True)
+        result = pl.read_parquet(f"t.{name}.parquet")
+        assert result[column].equals(result["label"], check_dtypes=True)
 
 
 @pytest.mark.parametrize("words", [["False", "True"], ["FALSE", "TRUE"]])
@@ -71,8 +71,8 @@ def test_intervals_are_written_as_pandas_writes_them():
     train(X, y).model.save("t.gpucx")
     X.assign(band=y).to_csv("t.csv", index=False)
     assert run(["predict", "t.gpucx", "t.csv"]) == 0
-    found = pd.read_csv("t.predicted.csv")
-    assert accuracy_score(found.band, found.prediction) == 1
+    result = pd.read_csv("t.predicted.csv")
+    assert accuracy_score(result.band, result.prediction) == 1
 
 
 @pytest.mark.parametrize("kind", [TunedSVC, SVC, KNeighborsClassifier])

@@ -22,7 +22,9 @@ def peak_of(job):
 
 
 def test_dcbfs_on_a_large_vocabulary():
-    rng, rows, words = np.random.default_rng(0), 20_000, 50_000
+    rng = np.random.default_rng(0)
+    rows = 20_000
+    words = 50_000
     cells = np.repeat(np.arange(rows), 30), (words * rng.random(30 * rows) ** 3).astype(int)
     X = sparse.coo_array((np.ones(30 * rows), cells), (rows, words))
     y = X.tocsc()[:, [3, 10, 50]].sum(axis=1) > 0
@@ -59,7 +61,8 @@ METHODS = {
 @pytest.mark.parametrize("name", METHODS)
 def test_what_the_default_budget_accepts_fits_the_machine(name):
     """That budget is half the memory. A table that is refused is not made dense first."""
-    X, y = sparse.random_array((300, 3000), density=0.02, random_state=0), np.arange(300) % 2
+    X = sparse.random_array((300, 3000), density=0.02, random_state=0)
+    y = np.arange(300) % 2
     METHODS[name](X, y, backend="cpu")  # compiling would count too
 
     def within(budget):

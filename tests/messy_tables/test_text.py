@@ -29,7 +29,7 @@ def tickets(rows, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.choice(list(TOPICS), rows)
     words = [[*rng.choice(TOPICS[one].split(), 3), *rng.choice(FILLER.split(), 7)] for one in y]
-    text = [" ".join(rng.permutation(own)) for own in words]
+    text = [" ".join(rng.permutation(row)) for row in words]
     return pd.DataFrame({"message": text, "age": rng.integers(18, 80, rows)}), pd.Series(y)
 
 
@@ -58,7 +58,8 @@ def test_a_few_long_answers_stay_categories():
 
 
 def test_the_vectors_keep_the_texts_similarities_whatever_the_row_order():
-    fitted, again = TextProjection.fit(X.message), TextProjection.fit(X.message[::-1])
+    fitted = TextProjection.fit(X.message)
+    again = TextProjection.fit(X.message[::-1])
     vectors = fitted.cells(NEW.message)
     assert (vectors == again.cells(NEW.message)).all()
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-6)
@@ -99,17 +100,18 @@ def test_a_selector_leaves_text_out():
 def test_suspects_and_their_neighbours_show_their_text_as_text():
     table = X.assign(embedding=list(np.eye(3)[pd.factorize(Y)[0]] + X.age.to_numpy()[:, None] / 99))
     table.loc[7, "message"] += " <script>"
-    found = gpucx.audit(table, Y.where(Y.index != 7, next(one for one in TOPICS if one != Y[7])))
-    (suspect,) = found.suspects
+    result = gpucx.audit(table, Y.where(Y.index != 7, next(one for one in TOPICS if one != Y[7])))
+    (suspect,) = result.suspects
     assert (suspect.row, suspect.text) == (7, {"message": table.message[7]})
     assert all(near.text == {"message": X.message[near.row]} for near in suspect.neighbors)
-    assert f"{X.message[7]} &lt;script&gt;" in found.to_html()
+    assert f"{X.message[7]} &lt;script&gt;" in result.to_html()
 
 
 def test_it_is_within_two_points_of_logistic_regression_on_real_questions(shared):
     table = pd.read_csv(shared / "data/text/banking77.csv.gz")
     table = table[table.label.isin(table.label.unique()[:20])].sample(frac=1, random_state=0)
-    known, new = table[:2000], table[2000:]
+    known = table[:2000]
+    new = table[2000:]
     peer = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10, max_iter=300))
     model = train(known[["text"]], known.label, goal="accuracy", model="svm").model
     assert (

@@ -20,7 +20,7 @@ from gpucx.svm import TunedSVC
 
 RNG = np.random.default_rng(0)
 Y = np.arange(240) % 3
-# Standardising each column would blow up the faint ones, which are noise.
+# Standardising each column would amplify the small ones, which are noise.
 VECTORS = ((RNG.normal(size=(240, 24)) + 5 * np.eye(24)[Y]) * np.geomspace(1, 1e-3, 24)).astype(
     "f4"
 )
@@ -54,10 +54,11 @@ def test_every_container_gives_the_components_and_gets_its_own_rows_back(name):
 
 @pytest.mark.parametrize("scale", ["auto", "minmax", "robust", "standard"])
 def test_scaling_keeps_the_proportions_of_distances(scale):
-    wild = VECTORS.copy()
-    wild[0, 5], wild[:, 6] = 500, 1
-    scaled = TableEncoder(scale=scale).fit_transform(FRAME.assign(embedding=list(wild)))
-    assert np.ptp(pdist(scaled[:, 1:]) / pdist(wild)) < 1e-9
+    extreme = VECTORS.copy()
+    extreme[0, 5] = 500
+    extreme[:, 6] = 1
+    scaled = TableEncoder(scale=scale).fit_transform(FRAME.assign(embedding=list(extreme)))
+    assert np.ptp(pdist(scaled[:, 1:]) / pdist(extreme)) < 1e-9
 
 
 def test_the_svm_gives_a_vector_one_weight():
@@ -70,16 +71,17 @@ def test_the_svm_gives_a_vector_one_weight():
 def test_distinct_vectors_are_no_duplicates_and_a_flipped_label_is_found():
     y = Y.copy()
     y[[3, 40, 80]] = 1, 2, 0
-    found = gpucx.audit(FRAME[["embedding"]], y, other=FRAME[:5])
-    assert found.rows.duplicate_of.isna().all()
-    assert found.rows.index[found.rows.wrong].tolist() == [3, 40, 80]
-    assert found.rows.in_other.count() == 5
-    assert all(not suspect.cells for suspect in found.suspects)
+    result = gpucx.audit(FRAME[["embedding"]], y, other=FRAME[:5])
+    assert result.rows.duplicate_of.isna().all()
+    assert result.rows.index[result.rows.wrong].tolist() == [3, 40, 80]
+    assert result.rows.in_other.count() == 5
+    assert all(not suspect.cells for suspect in result.suspects)
 
 
 def test_a_model_takes_a_vector_in_either_form_and_explains_it_as_one():
     analysis = train(FRAME, Y, model="svm")
-    model, unpacked = analysis.model, pd.DataFrame(Table.of(FRAME, Y).cells, columns=NAMES)
+    model = analysis.model
+    unpacked = pd.DataFrame(Table.of(FRAME, Y).cells, columns=NAMES)
     assert (analysis.features.selected, analysis.data.columns) == (["price", "embedding"], 2)
     assert next(iter(analysis.importance)) == "embedding"
     assert model.predict(unpacked).tolist() == model.predict(FRAME).tolist() == Y.tolist()
@@ -124,7 +126,8 @@ def test_parquet_is_read_without_an_object_for_each_cell(tmp_path):
 
 
 def test_later_vectors_may_be_missing_but_not_of_another_length():
-    model, svm = train(FRAME, Y, model="svm").model, TunedSVC().fit(FRAME, Y)
+    model = train(FRAME, Y, model="svm").model
+    svm = TunedSVC().fit(FRAME, Y)
     gap = FRAME[:2].assign(embedding=[None, VECTORS[1]])
     for predict in model.predict, svm.predict:
         assert predict(gap[:1]).tolist() == predict(gap)[:1].tolist()

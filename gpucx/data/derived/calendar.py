@@ -1,6 +1,9 @@
-"""A date's weekday, month and hour, which recur where the date itself never does."""
+"""Deriving the weekday, month and hour from a date column.
 
-from dataclasses import dataclass, replace
+New rows have new dates, but their weekdays, months and hours were seen in training.
+"""
+
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,68 +11,74 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Floats
-from gpucx.data.times import day_orders, wall_clock
+from gpucx.data.times import day_first_options, local_times
 
-_LEVELS: dict[str, list[str | None]] = {
-    "weekday": [*["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]],
-    "month": [
-        *["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
-    ],
-    "hour": [],  # a number
+_CATEGORIES = {
+    "weekday": ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"],
+    "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
+    "hour": [],  # numeric
 }
 
 
 @dataclass(frozen=True)
 class CalendarParts:
+    """The recipe for a date column. Its field names are keys in a saved model."""
+
     kind: ClassVar[str] = "date"
 
-    parts: tuple[str, ...]
-    day_first: bool  # in a date such as 03/04/2024
-    zone: str | None = None  # that training's times were in, if they said
+    parts: tuple[str, ...]  # some of "weekday", "month" and "hour"
+    day_first: bool  # how to read a date such as 03/04/2024
+    zone: str | None = None  # the time zone of the training column, if its dtype had one
 
     @classmethod
     def varying_in(cls, column: pd.Series) -> Self:
-        """The parts that differ between rows, and can mean something.
+        """Choose the parts that are not constant in this column, and that can generalise.
 
-        Where days and months could swap, only the hour is known. Within one year, a month never
-        recurs, and would only mark a period.
+        If day and month cannot be told apart, only the hour is known. If the dates span only a
+        year, no month recurs, so the month would just identify a period of the training data.
         """
-        day_first, *ambiguous = day_orders(column)
-        zone = getattr(column.dtype, "tz", None)
-        every = cls(tuple(_LEVELS), day_first, zone and str(zone))
-        times = wall_clock(column, every.zone, day_first=day_first)
-        possible = {
-            "weekday": not ambiguous,
-            "month": not ambiguous and times.max() - times.min() > pd.Timedelta(days=366),
+        day_first, *alternatives = day_first_options(column)
+        is_ambiguous = bool(alternatives)
+        time_zone = getattr(column.dtype, "tz", None)
+        zone = str(time_zone) if time_zone else None
+        times = local_times(column, zone, day_first=day_first)
+        is_usable = {
+            "weekday": not is_ambiguous,
+            "month": not is_ambiguous and times.max() - times.min() > pd.Timedelta(days=366),
             "hour": True,
         }
-        varies = _parts_of(times).nunique() > 1
-        return replace(every, parts=tuple(p for p in every.parts if possible[p] and varies[p]))
+        varies = _extract_parts(times).nunique() > 1
+        parts = tuple(part for part in _CATEGORIES if is_usable[part] and varies[part])
+        return cls(parts, day_first, zone)
 
     def names(self, source: str) -> list[str]:
         return [f"{source} ({part})" for part in self.parts]
 
     def categories(self) -> list[list[str | None]]:
-        return [[*_LEVELS[part], None] if _LEVELS[part] else [] for part in self.parts]
+        return [[*_CATEGORIES[part], None] if _CATEGORIES[part] else [] for part in self.parts]
 
     def cells(self, column: pd.Series) -> Floats:
-        """(n, parts), as `Schema` codes them. A cell that is no date is missing."""
-        times = wall_clock(column, self.zone, day_first=self.day_first)
-        values = _parts_of(times)[list(self.parts)].to_numpy()
-        gaps = [len(_LEVELS[part]) or np.nan for part in self.parts]
-        return np.where(np.isnan(values), gaps, values)
+        """The parts of each date, (n_rows, n_parts). Any other cell counts as missing."""
+        times = local_times(column, self.zone, day_first=self.day_first)
+        values = _extract_parts(times)[list(self.parts)].to_numpy()
+        # A missing category has the last code, and a missing number is NaN.
+        missing_values = [len(_CATEGORIES[part]) or np.nan for part in self.parts]
+        return np.where(np.isnan(values), missing_values, values)
 
     def saved(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
         return vars(self), {}
 
     @classmethod
     def loaded(cls, header: Any, arrays: dict[str, NDArray]) -> Self:
-        parts, zone = tuple(header["parts"]), header["zone"]
-        if not (parts and set(parts) <= set(_LEVELS) and isinstance(zone, str | None)):
-            raise ValueError("A date's parts are not valid.")
+        parts = tuple(header["parts"])
+        zone = header["zone"]
+        if not (parts and set(parts) <= set(_CATEGORIES) and isinstance(zone, str | None)):
+            raise ValueError("The saved encoding of a date column is not valid.")
         return cls(parts, header["day_first"] is True, zone)
 
 
-def _parts_of(times: pd.Series) -> pd.DataFrame:
+def _extract_parts(times: pd.Series) -> pd.DataFrame:
     parts = {"weekday": times.dt.day_of_week, "month": times.dt.month - 1, "hour": times.dt.hour}
-    return pd.DataFrame({part: own.to_numpy(float, na_value=np.nan) for part, own in parts.items()})
+    return pd.DataFrame(
+        {part: values.to_numpy(float, na_value=np.nan) for part, values in parts.items()}
+    )

@@ -1,11 +1,11 @@
-"""From cells to values, by the same rules whether a table comes from a file or from memory.
+"""The rules for interpreting cells, shared by files and DataFrames so that both are read alike.
 
-    strings     Arrow columns as text
-    numbers     "$58,138" and "1.204,5" as numbers, and the stray cell among them
-    categories  "Red ", "red" and "N/A" as categories, and their match among a model's
-    roles       identifiers, free text and dates, which are not learned from
+    strings     helpers for Arrow columns of text
+    numbers     parsing "$58,138" and "1.204,5", and finding the cells that are not numbers
+    categories  merging "Red " with "red", and matching later spellings to those of training
+    roles       recognising identifiers, free text and dates, which are not ordinary features
 
-`gpucx.data.schema` applies these to a frame, and `gpucx.io.inference` to a file.
+`gpucx.data.columns` applies them to a DataFrame, and `gpucx.io.inference` to a file.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Conventions:
-    """What a table's cells mean, where the cells alone cannot say."""
+    """How to read cells that could mean more than one thing."""
 
-    missing: Sequence[str] = ()  # more cells that mean "no value"
-    match_case: bool | None = None  # by default, case counts only in codes of one or two letters
-    decimal: str | None = None  # the mark for "1,234", unless other numbers prove one
+    missing: Sequence[str] = ()  # markers for a missing value, besides the usual ones
+    match_case: bool | None = None  # if None, case matters only in codes of one or two letters
+    decimal: str | None = None  # the decimal mark for "1,234", unless other numbers settle it

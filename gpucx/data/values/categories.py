@@ -1,4 +1,9 @@
-"""Categories as people and programs spell them: merged in training, and matched afterwards."""
+"""Normalising the spelling of categories.
+
+In training, spellings that differ only by case or spacing are merged into one category. Later, a
+cell is matched to a training category even if another program wrote it differently, as "1.0" for
+"1" or "TRUE" for "true". Categories are always strings, with None for a missing value.
+"""
 
 import re
 from collections import defaultdict
@@ -14,121 +19,139 @@ from gpucx.backends.protocol import Indices
 from gpucx.data.values import Conventions
 from gpucx.data.values.numbers import NO_NUMBER
 
-ABSENT = frozenset({"", "?", "<null>"})
-# A spreadsheet shows its errors in the user's language, and saves them so in a CSV file.
-_ERRORS = """
+ABSENT = frozenset({"", "?", "<null>"})  # these mean a missing value in any column
+# A spreadsheet shows its errors in the user's language, and writes them that way to a CSV file.
+_ERROR_CODES = """
     #BLOCKED! #BUSY! #CALC! #CONNECT! #DIV/0! #ERROR! #FIELD! #GETTING_DATA #N/A #NAME? #NULL! #NUM!
     #PYTHON! #REF! #SPILL! #UNKNOWN! #VALUE! #BEZUG! #NV #WERT! #ZAHL! #NOM? #NOMBRE! #NUL! #VALEUR!
     #¡DIV/0! #¡NULO! #¡NUM! #¡REF! #¡VALOR! #¿NOMBRE? #N/D #NOME? #NULO! #NÚM! #VALOR! #RIF!
     #VALORE! #DEEL/0! #GETAL! #N/B #NAAM? #VERW! #WAARDE!
 """
-SPREADSHEET_ERRORS = frozenset({*_ERRORS.split(), *(f"Err:{code}" for code in range(501, 541))})
+SPREADSHEET_ERRORS = frozenset({*_ERROR_CODES.split(), *(f"Err:{n}" for n in range(501, 541))})
+# These also mean a missing value in a nominal feature. "None" does not: it is often a category.
 NO_CATEGORY = SPREADSHEET_ERRORS | {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
 BOOLEANS = {"false": False, "true": True}
-_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?", re.ASCII)
-_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|\+00:?00)?)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?", re.ASCII)
+_ISO_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|\+00:?00)?)?")
+
+_KeyFunction = Callable[[str], Hashable]
 
 
 def level_name(value: Any) -> str:
-    """A category as text. 1 and 1.0 are one category, since a gap turns integers into floats."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
+    """A category as text. 1.0 becomes "1", since a missing value turns integers into floats."""
+    is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if is_whole_float else value)
 
 
-def tidied(values: Sequence[str], absent: Collection[str]) -> list[str | None]:
-    """Cells without their padding, and None for those that mean "no value"."""
-    return [None if value in absent else value for value in map(normalize_text, values)]
+def tidied(values: Sequence[str], missing_markers: Collection[str]) -> list[str | None]:
+    """Normalise the spacing of each value, and replace the markers for a missing value by None."""
+    return [None if value in missing_markers else value for value in map(normalize_text, values)]
 
 
 def merge_cases(
-    levels: Sequence[str | None], counts: Indices, match_case: bool | None
+    categories: Sequence[str | None], counts: Indices, match_case: bool | None
 ) -> tuple[list[str | None], list[list[str]]]:
-    """Give levels that differ by case or a full stop their commonest spelling.
+    """Give categories that differ only by case or a final full stop their commonest spelling.
 
-    Also returns each set of spellings that became one.
+    Also returns each group of spellings that was merged. For `match_case`, see `Conventions`.
     """
     if match_case:
-        return list(levels), []
-    found: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for level, count in zip(levels, counts.tolist(), strict=True):
-        if level is not None:
-            found[_folded(level, match_case)][level] += count
-    merged = [spellings for spellings in found.values() if len(spellings) > 1]
-    usual: dict[str | None, str] = {}
-    for spellings in merged:
-        usual |= dict.fromkeys(spellings, max(sorted(spellings), key=spellings.__getitem__))
-    return [usual.get(level, level) for level in levels], list(map(list, merged))
+        return list(categories), []
+    counts_by_key: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for category, count in zip(categories, counts.tolist(), strict=True):
+        if category is not None:
+            counts_by_key[_fold_case(category, match_case)][category] += count
+    groups = [spellings for spellings in counts_by_key.values() if len(spellings) > 1]
+    replacements: dict[str | None, str] = {}
+    for spellings in groups:
+        commonest = max(sorted(spellings), key=spellings.__getitem__)
+        replacements |= dict.fromkeys(spellings, commonest)
+    merged = [replacements.get(category, category) for category in categories]
+    return merged, list(map(list, groups))
 
 
 class KnownLevels:
-    """The categories or classes of training, among which those of a later table are found."""
+    """Matches the values of a later table to the categories, or classes, seen in training."""
 
     def __init__(self, known: Collection[str | None], conventions: Conventions) -> None:
-        self.codes = {level: code for code, level in enumerate(known)}
+        self.codes = {category: code for code, category in enumerate(known)}
         self._conventions = conventions
 
-    def respelled(self, level: str) -> str:
-        """The one known level that differs only by padding, case or notation; or else itself."""
-        if level in self.codes:
-            return level
-        level = normalize_text(level)
-        for key, known in self._indexes:
-            if len(twins := known.get(key(level), [])) == 1:
-                return twins[0]
-        return level
+    def match_spelling(self, value: str) -> str:
+        """The one known category that differs only by spacing, case or notation, else `value`."""
+        if value in self.codes:
+            return value
+        value = normalize_text(value)
+        for key_function, known_by_key in self._indexes:
+            matches = known_by_key.get(key_function(value), [])
+            if len(matches) == 1:
+                return matches[0]
+        return value
 
     def category(self, cell: str | None) -> str | None:
-        """A feature's cell as the known category that it means, as missing, or as a new one."""
+        """Like `match_spelling`, but for a feature's cell, which may also mark a missing value."""
         if cell in self.codes:
             return cell
         if cell is None:
-            return self._missing
-        if (cell := normalize_text(cell)) in self.codes:
+            return self._missing_category
+        cell = normalize_text(cell)
+        if cell in self.codes:
             return cell
         if cell in ABSENT or cell in NO_CATEGORY or cell in self._conventions.missing:
-            return self._missing
-        level = self.respelled(cell)
-        return self._missing if level not in self.codes and level.lower() in NO_NUMBER else level
+            return self._missing_category
+        category = self.match_spelling(cell)
+        if category not in self.codes and category.lower() in NO_NUMBER:
+            return self._missing_category
+        return category
 
     @cached_property
-    def _missing(self) -> str | None:
-        """pandas reads a category such as "None" as a gap. If training had no gap, it is that."""
+    def _missing_category(self) -> str | None:
+        """The category that a missing cell stands for, which is normally None.
+
+        But `pandas.read_csv` turns words such as "None" into NaN. So if training had one such
+        category and no missing cells, a missing cell is taken to be that category.
+        """
         words = self.codes.keys() & {"None", *NO_CATEGORY}
         return words.pop() if len(words) == 1 and None not in self.codes else None
 
     @cached_property
-    def _indexes(self) -> list[tuple[Callable[[str], Hashable], dict[Hashable, list[str]]]]:
-        """The known levels by each key that may match them, from the strictest."""
-        keys: list[Callable[[str], Hashable]] = [str, _meaning]
-        if not (match_case := self._conventions.match_case):
-            keys.insert(1, partial(_folded, match_case=match_case))
-        indexes: list[dict[Hashable, list[str]]] = [defaultdict(list) for _ in keys]
-        for level in (level for level in self.codes if level is not None):
-            bare = normalize_text(level)
-            for key, index in zip(keys, indexes, strict=True):
-                index[key(bare)].append(level)
-        return list(zip(keys, indexes, strict=True))
+    def _indexes(self) -> list[tuple[_KeyFunction, dict[Hashable, list[str]]]]:
+        """Each way of comparing spellings, strictest first, with the categories by its key."""
+        key_functions: list[_KeyFunction] = [str]
+        match_case = self._conventions.match_case
+        if not match_case:
+            key_functions.append(partial(_fold_case, match_case=match_case))
+        key_functions.append(_parse_value)
+        indexes: list[dict[Hashable, list[str]]] = [defaultdict(list) for _ in key_functions]
+        for category in self.codes:
+            if category is not None:
+                normalized = normalize_text(category)
+                for key_function, index in zip(key_functions, indexes, strict=True):
+                    index[key_function(normalized)].append(category)
+        return list(zip(key_functions, indexes, strict=True))
 
 
 def respelled(
-    levels: Sequence[str | None], known: Collection[str | None], match_case: bool | None = None
+    values: Sequence[str | None], known: Collection[str | None], match_case: bool | None = None
 ) -> list[str | None]:
-    """Levels in their known spelling, where they have one: 1, 01, 1.0 and true are one."""
-    find = KnownLevels(known, Conventions(match_case=match_case)).respelled
-    return [None if level is None else find(level) for level in levels]
+    """Give each value its spelling in `known`, if it has one. "1", "01", "1.0" and "true" match."""
+    matcher = KnownLevels(known, Conventions(match_case=match_case))
+    return [None if value is None else matcher.match_spelling(value) for value in values]
 
 
-def _folded(level: str, match_case: bool | None) -> str:
-    # In codes as short as the genotypes "Aa" and "aa", case often carries the meaning.
-    folded = level.casefold().removesuffix(".")
+def _fold_case(category: str, match_case: bool | None) -> str:
+    """A key that ignores case and a final full stop."""
+    folded = category.casefold().removesuffix(".")
+    # In short codes, such as the genotypes "Aa" and "aa", case often matters.
     is_word = len(folded) > 2 or folded in ("no", "ok")
-    return folded if is_word or match_case is False else level
+    return folded if is_word or match_case is False else category
 
 
-def _meaning(level: str) -> Hashable:
-    """What a number, a boolean or a timestamp is, however a program wrote it."""
-    if _NUMBER.fullmatch(level):
-        return Decimal(level)
-    if moment := _TIMESTAMP.fullmatch(level):
-        return moment[1], moment[2] or "00:00:00", float(moment[3] or 0)
-    return BOOLEANS.get(level.lower(), level)
+def _parse_value(category: str) -> Hashable:
+    """A key that is equal for all the notations of a number, a boolean or a timestamp."""
+    if _PLAIN_NUMBER.fullmatch(category):
+        return Decimal(category)
+    if match := _ISO_TIMESTAMP.fullmatch(category):
+        date, time, fraction = match.groups()
+        return date, time or "00:00:00", float(fraction or 0)
+    return BOOLEANS.get(category.lower(), category)

@@ -1,4 +1,9 @@
-"""Numbers as people write them. A column of numbers is read right, or the odd cell is found."""
+"""Parsing columns of numbers as people write them: "$58,138", "1.204,5", "(12.5)" or "7%".
+
+A column is numeric only if every cell is a number or missing. The decimal mark may be a point or a
+comma, and is inferred from all of a table's columns together. For a column that does not parse,
+`Strays` finds the cells at fault, and judges whether they are mistakes or categories.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -12,28 +17,36 @@ from numpy.typing import NDArray
 
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.backends.threads import default_threads, parallel
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values import Conventions
 from gpucx.data.values.strings import as_text, is_text, matches, text_column
 
 Numbers = NDArray[np.float64]
-Readings = dict[str, Numbers]  # by decimal mark
+_ParsedByMark = dict[str, Numbers]  # a column's values under each decimal mark that it allows
 
+# In a numeric column, these mean a missing value, in any case.
 NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
-_CODE = r"(?i)[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf|infinity)"  # such as -999, for "no value"
-_USUAL_GAPS = "NA", "?", "<null>"
-_GLIMPSE = 64
-_CURRENCY = r"\p{Sc}"
-_THOUSANDS_OF_MONEY = r"\s*[-+(]?\s*[$£¥].*,\d{3}.*"  # no price is given to a tenth of a cent
-_QUANTITY = r"\s*[<>~]?=? ?[-+]?\d[\d.,]* ?[^\d]{0,8}"  # with a unit or a bound: "12 kg", "<0.5"
+_FAST_MISSING_MARKERS = "NA", "?", "<null>"  # the common ones, which the fast path handles
+
+# Arrow is slow to fail on a long column of words, so its first cells are tried first.
+_PROBE_CELLS = 64
+_MIN_PROBED_LENGTH = 100 * _PROBE_CELLS
+_MIN_THREADED_LENGTH = 10_000
+
+_SENTINEL_NUMBER = r"(?i)[-+]?(\d+(\.\d*)?(e[-+]?\d+)?|inf|infinity)"
+_CURRENCY_SIGN = r"\p{Sc}"
+# In "$1,234" the comma separates thousands, since no price is given to a tenth of a cent.
+_PRICE_WITH_THOUSANDS = r"\s*[-+(]?\s*[$£¥].*,\d{3}.*"
+_NUMBER_WITH_UNIT = r"\s*[<>~]?=? ?[-+]?\d[\d.,]* ?[^\d]{0,8}"  # or with a bound: "12 kg", "<0.5"
 
 
-class Ambiguity(NamedTuple):
-    """A cell such as "1,234", whose decimal mark nothing shows."""
+class AmbiguousNumber(NamedTuple):
+    """A column's first cell, such as "1,234", whose value depends on an unknown decimal mark."""
 
     column: Any
     position: int
-    by_point: float
-    by_comma: float
+    with_point: float
+    with_comma: float
 
 
 @dataclass
@@ -41,9 +54,9 @@ class NumberColumns:
     """The columns in which every cell is a number or missing."""
 
     values: dict[Any, Numbers]
-    decimal: str | None = None  # the mark that was shown, if the text needed one
-    with_commas: set[Any] = field(default_factory=set)  # the columns that have decimal commas
-    ambiguous: list[Ambiguity] = field(default_factory=list)  # these were read by the point
+    decimal: str | None = None  # the table's decimal mark, if one was needed and could be settled
+    with_commas: set[Any] = field(default_factory=set)  # the columns read with a decimal comma
+    ambiguous: list[AmbiguousNumber] = field(default_factory=list)  # read with a decimal point
 
 
 def parse_numbers(
@@ -53,53 +66,66 @@ def parse_numbers(
     marks: str = ".,",
     doubt_points: bool = False,
 ) -> NumberColumns:
-    """Read those of a table's columns that hold numbers, with any of these decimal marks.
+    """Parse those of a table's columns that hold numbers, allowing any of these decimal `marks`.
 
-    "1,234" follows the mark that the other numbers prove, or else the conventions'. So does
-    "1.234" if there are such commas, or under `doubt_points`.
+    A cell such as "1,234" is read with the mark that the table's other numbers require, or else
+    with that of the `conventions`. A point, as in "1.234", is normally taken for the decimal mark.
+    It is questioned too if the table may have decimal commas, or with `doubt_points`.
     """
-    threads = default_threads() if max(map(len, columns.values()), default=0) > 10_000 else 1
+    longest = max(map(len, columns.values()), default=0)
+    n_threads = default_threads() if longest > _MIN_THREADED_LENGTH else 1
 
-    def read(chosen: list[Any], job: Callable[[pa.ChunkedArray], Any]) -> dict[Any, Any]:
-        found = parallel(job, [columns[name] for name in chosen], threads, "Reading numbers")
-        return {name: one for name, one in zip(chosen, found, strict=True) if one is not None}
+    def parse_each(names: list[Any], parse: Callable[[pa.ChunkedArray], Any]) -> dict[Any, Any]:
+        """The results for those of the named columns that parse."""
+        results = parallel(parse, [columns[name] for name in names], n_threads, "Reading numbers")
+        pairs = zip(names, results, strict=True)
+        return {name: result for name, result in pairs if result is not None}
 
-    def both_ways(column: pa.ChunkedArray) -> Readings | None:
-        found = {mark: _parse(column, mark, conventions.missing) for mark in marks}
-        return {mark: values for mark, values in found.items() if values is not None} or None
+    def parse_with_each_mark(column: pa.ChunkedArray) -> _ParsedByMark | None:
+        results = {mark: _parse_formatted(column, mark, conventions.missing) for mark in marks}
+        return {mark: values for mark, values in results.items() if values is not None} or None
 
-    numbers = NumberColumns(read(list(columns), _plain) if "." in marks else {})
-    readings = read([name for name in columns if name not in numbers.values], both_ways)
-    if doubt_points or any(
-        list(found) == [","] or (_differ(found) and matches(columns[name], ".*,.*").any())
-        for name, found in readings.items()
-    ):
-        readings |= read([name for name in numbers.values if is_text(columns[name])], both_ways)
-        numbers.decimal = _decimal_mark(columns, readings, conventions.decimal)
-        for name in (n for n, found in readings.items() if _differ(found) and not numbers.decimal):
-            by_point, by_comma = readings[name].values()
-            at = int((np.abs(by_point - by_comma) > 0).argmax())
-            numbers.ambiguous.append(Ambiguity(name, at, by_point[at], by_comma[at]))
-    for name, found in readings.items():
-        mark = numbers.decimal if numbers.decimal and _differ(found) else next(iter(found))
-        numbers.values[name] = found[mark]
+    numbers = NumberColumns(parse_each(list(columns), _parse_plain) if "." in marks else {})
+    remaining = [name for name in columns if name not in numbers.values]
+    parsed = parse_each(remaining, parse_with_each_mark)
+
+    if doubt_points or any(_may_use_decimal_comma(columns[name], parsed[name]) for name in parsed):
+        # The points in the plain columns might then separate thousands.
+        plain_text = [name for name in numbers.values if is_text(columns[name])]
+        parsed |= parse_each(plain_text, parse_with_each_mark)
+        numbers.decimal = _infer_decimal_mark(columns, parsed, conventions.decimal)
+        if not numbers.decimal:
+            numbers.ambiguous = [
+                _first_ambiguous(name, by_mark)
+                for name, by_mark in parsed.items()
+                if _depends_on_mark(by_mark)
+            ]
+
+    for name, by_mark in parsed.items():
+        mark = next(iter(by_mark))
+        if numbers.decimal and _depends_on_mark(by_mark):
+            mark = numbers.decimal
+        numbers.values[name] = by_mark[mark]
         if mark == ",":
             numbers.with_commas.add(name)
     if conventions.missing:
-        numbers.values = {
-            name: without_codes(own, conventions.missing) for name, own in numbers.values.items()
-        }
+        for name, values in numbers.values.items():
+            numbers.values[name] = sentinels_to_nan(values, conventions.missing)
     return numbers
 
 
-def without_codes(values: Numbers, missing: Sequence[str]) -> Numbers:
-    """With NaN for any number, such as -999, that is among the words for "no value"."""
-    codes = [float(word) for word in missing if re.fullmatch(_CODE, word.strip())]
-    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+def sentinels_to_nan(values: Numbers, missing_markers: Sequence[str]) -> Numbers:
+    """Replace by NaN any number, such as -999, that is among the markers for a missing value."""
+    sentinels = [
+        float(marker)
+        for marker in missing_markers
+        if re.fullmatch(_SENTINEL_NUMBER, marker.strip())
+    ]
+    return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
 
 
 def booleans_as_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column that a model knows as numbers, with 1 for true and 0 for false."""
+    """Replace true by "1" and false by "0", for a column that was numeric in training."""
     if not (is_text(column) or pa.types.is_boolean(column.type)):
         return column
     text = as_text(column)
@@ -108,130 +134,179 @@ def booleans_as_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return text
 
 
-def is_missing(text: pa.ChunkedArray, extra: Sequence[str]) -> Flags:
-    """Which cells would mean "no value" in a column of numbers."""
-    words = pa.array(sorted(NO_NUMBER | {word.strip().lower() for word in extra}), text.type)
-    return np.asarray(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null(""))), words))
+def is_missing(text: pa.ChunkedArray, extra_markers: Sequence[str]) -> Flags:
+    """Which cells would mean a missing value in a numeric column."""
+    markers = sorted(NO_NUMBER | {marker.strip().lower() for marker in extra_markers})
+    normalized = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
+    return np.asarray(pc.is_in(normalized, pa.array(markers, text.type)))
 
 
 class Strays(NamedTuple):
-    """The words in a column that is not all numbers."""
+    """The cells that keep a column from being numeric, and what they seem to be."""
 
-    flags: Flags  # for each distinct cell
-    are_mistakes: bool  # rather than categories, as "5 or more" is beside "2", "3" and "4"
-    are_minority: bool
-    have_units: bool  # so that the column would be numbers without them
+    flags: Flags  # for each distinct value, whether it is neither a number nor missing
+    are_mistakes: bool  # rather than categories, as "5 or more" is among "2", "3" and "4"
+    are_minority: bool  # at least half of the cells that are not missing are numbers
+    have_units: bool  # the column would be numeric without its units, as in "12 kg"
 
     @classmethod
     def among(
-        cls, values: Sequence[str], counts: Indices, missing: Sequence[str], marks: str = ".,"
+        cls,
+        values: Sequence[str],
+        counts: Indices,
+        missing_markers: Sequence[str],
+        marks: str = ".,",
+        settings: DataSettings = DATA_SETTINGS,
     ) -> "Strays":
-        """Of a column's distinct cells, with these counts."""
+        """Examine a column's distinct values, which have these counts."""
         text = text_column(values)
-        present = ~is_missing(text, missing)
-        bare = _undecorated(text)
-        numeric = max(
-            (matches(bare, _pattern(mark)) & present for mark in marks),
-            key=lambda found: counts[found].sum(),
-        )
-        quantities = matches(text, _QUANTITY) & present
-        has_units = quantities.sum() > 12 and not _are_lettered_codes(text)
+        is_present = ~is_missing(text, missing_markers)
+        stripped = _strip_formatting(text)
+        by_mark = (matches(stripped, _number_pattern(mark)) & is_present for mark in marks)
+        is_number = max(by_mark, key=lambda flags: counts[flags].sum())
+        has_unit = matches(text, _NUMBER_WITH_UNIT) & is_present
+        has_many_units = has_unit.sum() > settings.max_numeric_categories
+        may_have_units = bool(has_many_units) and not _are_codes_with_letters(text)
+
+        def dominate(flags: Flags) -> bool:
+            return _is_mostly_numeric(flags[is_present], counts[is_present], settings)
+
         return cls(
-            present & ~numeric,
-            bool(numeric.any()) and _mostly_numbers(numeric[present], counts[present]),
-            bool(2 * counts[numeric].sum() >= counts[present].sum() > 0),
-            bool(has_units) and _mostly_numbers((numeric | quantities)[present], counts[present]),
+            flags=is_present & ~is_number,
+            are_mistakes=bool(is_number.any()) and dominate(is_number),
+            are_minority=bool(2 * counts[is_number].sum() >= counts[is_present].sum() > 0),
+            have_units=may_have_units and dominate(is_number | has_unit),
         )
 
 
-def _are_lettered_codes(text: pa.ChunkedArray) -> bool:
-    """Whether cells such as "21A" end in too many different letters for a unit, or for "10K"."""
-    coded = text.filter(matches(text, r"\d+[A-Z]"))
-    return len({cell[-1] for cell in coded.to_pylist()} - set("KMGT")) > 2
+def _are_codes_with_letters(text: pa.ChunkedArray) -> bool:
+    """Whether cells such as "21A" end in too many different letters for those to be units.
+
+    K, M, G and T are not counted, since they are multipliers, as in "10K".
+    """
+    lettered = text.filter(matches(text, r"\d+[A-Z]"))
+    return len({cell[-1] for cell in lettered.to_pylist()} - set("KMGT")) > 2
 
 
-def _mostly_numbers(numeric: Flags, counts: Indices) -> bool:
-    numbers, words = counts[numeric].sum(), counts[~numeric].sum()
-    rare_words = words <= max(2, 0.05 * numbers) and words < numbers
-    return bool(words == 0 or rare_words or numeric.sum() > max(12, (~numeric).sum()))
+def _is_mostly_numeric(is_number: Flags, counts: Indices, settings: DataSettings) -> bool:
+    """Whether a column's words are rare, or its distinct numbers too many to be categories."""
+    n_numbers = counts[is_number].sum()
+    n_words = counts[~is_number].sum()
+    max_words = max(settings.max_mistaken_words, settings.max_mistaken_word_share * n_numbers)
+    has_few_words = n_words <= max_words and n_words < n_numbers
+    has_many_numbers = is_number.sum() > max(settings.max_numeric_categories, (~is_number).sum())
+    return bool(n_words == 0 or has_few_words or has_many_numbers)
 
 
-def _decimal_mark(
-    columns: Mapping[Any, pa.ChunkedArray], readings: dict[Any, Readings], usual: str | None
+def _may_use_decimal_comma(column: pa.ChunkedArray, by_mark: _ParsedByMark) -> bool:
+    if list(by_mark) == [","]:
+        return True
+    return _depends_on_mark(by_mark) and bool(matches(column, ".*,.*").any())
+
+
+def _infer_decimal_mark(
+    columns: Mapping[Any, pa.ChunkedArray], parsed: dict[Any, _ParsedByMark], default: str | None
 ) -> str | None:
-    """The one mark that some columns can be read with alone. Two such marks prove nothing."""
-    proven = {mark for found in readings.values() if len(found) == 1 for mark in found}
-    if proven:
-        return proven.pop() if len(proven) == 1 else usual
-    in_doubt = (columns[name] for name, found in readings.items() if _differ(found))
-    if not usual and any(matches(column, _THOUSANDS_OF_MONEY).any() for column in in_doubt):
+    """The mark that some columns require, or `default` if none does or if they disagree."""
+    required = {mark for by_mark in parsed.values() if len(by_mark) == 1 for mark in by_mark}
+    if required:
+        return required.pop() if len(required) == 1 else default
+    ambiguous = (columns[name] for name, by_mark in parsed.items() if _depends_on_mark(by_mark))
+    if not default and any(matches(column, _PRICE_WITH_THOUSANDS).any() for column in ambiguous):
         return "."
-    return usual
+    return default
 
 
-def _differ(found: Readings) -> bool:
-    return len(found) == 2 and not np.array_equal(found["."], found[","], equal_nan=True)
+def _depends_on_mark(by_mark: _ParsedByMark) -> bool:
+    """Whether a column parses with both decimal marks, but to different values."""
+    return len(by_mark) == 2 and not np.array_equal(by_mark["."], by_mark[","], equal_nan=True)
 
 
-def _plain(column: pa.ChunkedArray) -> Numbers | None:
-    """The fast way, for a column of numbers and gaps as programs write them."""
-    values = _cast(column)
-    for word in _USUAL_GAPS if is_text(column) else ():  # in turn, which is faster than `is_in`
-        if values is None and pc.any(gaps := pc.equal(column, word)).as_py():
-            column = pc.if_else(gaps, None, column)
-            values = _cast(column)
+def _first_ambiguous(name: Any, by_mark: _ParsedByMark) -> AmbiguousNumber:
+    with_point, with_comma = by_mark.values()
+    position = int((np.abs(with_point - with_comma) > 0).argmax())
+    return AmbiguousNumber(name, position, with_point[position], with_comma[position])
+
+
+def _parse_plain(column: pa.ChunkedArray) -> Numbers | None:
+    """The fast path, for numbers as programs write them. None if any cell is something else."""
+    values = _cast_to_float(column)
+    if not is_text(column):
+        return values
+    for marker in _FAST_MISSING_MARKERS:  # one at a time, which is faster than `is_in`
+        if values is not None:
+            break
+        is_marker = pc.equal(column, marker)
+        if pc.any(is_marker).as_py():
+            column = pc.if_else(is_marker, None, column)
+            values = _cast_to_float(column)
     return values
 
 
-def _cast(column: pa.ChunkedArray) -> Numbers | None:
-    kind = column.type
-    if pa.types.is_duration(kind):
+def _cast_to_float(column: pa.ChunkedArray) -> Numbers | None:
+    """Arrow's own conversion, or None if it fails. A duration becomes seconds."""
+    dtype = column.type
+    if pa.types.is_duration(dtype):
         return column.to_numpy() / np.timedelta64(1, "s")
-    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    if not (numeric or is_text(column) or pa.types.is_null(kind)):
+    is_number = (
+        pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype)
+    )
+    if not (is_number or is_text(column) or pa.types.is_null(dtype)):
         return None
     try:
-        if len(column) > 100 * _GLIMPSE:  # Arrow is slow to give up on a long column of words.
-            column[:_GLIMPSE].cast(pa.float64(), safe=False)
+        if len(column) > _MIN_PROBED_LENGTH:
+            column[:_PROBE_CELLS].cast(pa.float64(), safe=False)
         return column.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowInvalid:
         return None
 
 
-def _parse(column: pa.ChunkedArray, mark: str, missing: Sequence[str]) -> Numbers | None:
+def _parse_formatted(
+    column: pa.ChunkedArray, mark: str, missing_markers: Sequence[str]
+) -> Numbers | None:
+    """Parse a column with this decimal mark, trying the cheapest ways first. None if it fails."""
     if not is_text(column):
-        return _cast(column)
-    if len(column) > 100 * _GLIMPSE and _parse(column[:_GLIMPSE], mark, missing) is None:
+        return _cast_to_float(column)
+    is_long = len(column) > _MIN_PROBED_LENGTH
+    if is_long and _parse_formatted(column[:_PROBE_CELLS], mark, missing_markers) is None:
         return None
+
+    # Plain numbers, perhaps with a decimal comma.
     if mark == "." or not pc.any(pc.match_substring(column, ".")).as_py():
-        values = _plain(column if mark == "." else pc.replace_substring(column, ",", "."))
+        values = _parse_plain(column if mark == "." else pc.replace_substring(column, ",", "."))
         if values is not None:
             return values
-    text = pc.if_else(is_missing(column, missing), None, pc.utf8_trim_whitespace(column))
-    if mark == "." and (values := _cast(text)) is not None:
+
+    # Plain numbers with padding, or with less common markers for missing values.
+    text = pc.if_else(is_missing(column, missing_markers), None, pc.utf8_trim_whitespace(column))
+    if mark == "." and (values := _cast_to_float(text)) is not None:
         return values
 
-    bare = _undecorated(text)
-    if not (matches(bare, _pattern(mark)) | np.asarray(text.is_null())).all():
+    # Currency signs, thousands separators, percentages and accountants' negatives.
+    stripped = _strip_formatting(text)
+    if not (matches(stripped, _number_pattern(mark)) | np.asarray(text.is_null())).all():
         return None
-    digits = pc.replace_substring_regex(bare, rf"^\+|[^-+\deE{mark}]", "")
-    values = _cast(pc.replace_substring(digits, mark, "."))
-    return None if values is None else values / np.where(matches(bare, ".*%"), 100, 1)
+    digits = pc.replace_substring_regex(stripped, rf"^\+|[^-+\deE{mark}]", "")
+    values = _cast_to_float(pc.replace_substring(digits, mark, "."))
+    return None if values is None else values / np.where(matches(stripped, ".*%"), 100, 1)
 
 
-def _undecorated(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells without currency signs and padding, and with any minus as "-" in front."""
+def _strip_formatting(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Remove currency signs and padding, and rewrite "(12)" and "12-" as "-12"."""
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
     text = pc.replace_substring_regex(
-        text, rf"^(\s*[-+(]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}\s*$", r"\1"
+        text, rf"^(\s*[-+(]?)\s*{_CURRENCY_SIGN}\s*|\s*{_CURRENCY_SIGN}\s*$", r"\1"
     )
     return pc.replace_substring_regex(
         pc.utf8_trim_whitespace(text), r"^\((.*)\)$|^(.+)-$", r"-\1\2"
     )
 
 
-def _pattern(mark: str) -> str:
-    group = rf"[{',' if mark == '.' else '.'} '\x{{2019}}]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+def _number_pattern(mark: str) -> str:
+    """A regular expression for a number with this decimal mark, after `_strip_formatting`."""
+    separator = rf"[{',' if mark == '.' else '.'} '\x{{2019}}]"
+    in_thousands = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"  # 1,234,567
+    in_lakhs = rf"[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"  # 12,34,567
+    integer = rf"(?:\d+|{in_thousands}|{in_lakhs})"
     point = re.escape(mark)
-    return rf"[-+]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?(?: ?%)?"
+    return rf"[-+]?(?:{integer}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?(?: ?%)?"

@@ -1,4 +1,9 @@
-"""Columns that are neither numbers nor categories: identifiers, free text, dates, empty ones."""
+"""Recognising columns that are not ordinary features: identifiers, free text and dates.
+
+An identifier would let a model memorise rows, or read the label from the order of a sorted table.
+Free text and dates hardly ever repeat, so they are useless as categories. Such columns are *left
+out* of the features, and the user is told.
+"""
 
 import re
 from collections import Counter
@@ -12,98 +17,126 @@ import pyarrow.compute as pc
 
 from gpucx._utils.text import quoted_list
 from gpucx.backends.protocol import Indices
+from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values.numbers import NO_NUMBER, Numbers
 from gpucx.data.values.strings import as_text, matches, text_column
 
-Reason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
+LeftOutReason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
 
-GLIMPSE = 200  # the cells that decide whether text is dates, or prose
-FEW_ROWS = 12  # in fewer, any column may happen to have all its cells different
-_PROSE_WORDS, _PHRASE_WORDS = 8, 3
-_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")  # Chinese has no spaces
-_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)?[.,!?]?")
+GLIMPSE = DATA_SETTINGS.role_sample_cells
+FEW_ROWS = DATA_SETTINGS.min_role_rows
+
+# Words in a column's name that suggest an identifier: strongly, and weakly.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}
+
+# Chinese and Japanese have no spaces, so two of their characters count as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
+_ALPHABETIC_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)?[.,!?]?")
+_FRACTIONAL_NUMBER = r"\s*-?\d*[.,]\d*[1-9]\d*\s*"
+
 _MONTH = r"[^\W\d_]{3,9}\.?"
 _YEAR = r"(?:\d\d){1,2}"
-_DAY = (
+_DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}"
     rf"|\d\d?[- ]{_MONTH}[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
-_DATE = re.compile(rf"\s*(?:(?:{_DAY})(?:[T ]{_TIME})?|{_TIME})\s*")
+_DATE_OR_TIME = re.compile(rf"\s*(?:(?:{_DATE})(?:[T ]{_TIME})?|{_TIME})\s*")
 
 
-def identifier_share(title: str) -> float | None:
-    """If a column's title suggests an identifier, the share of its cells that must differ."""
-    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower())
+def identifier_share(name: str, settings: DataSettings = DATA_SETTINGS) -> float | None:
+    """The distinct values per row from which a column of this name counts as an identifier.
+
+    The more clearly the name says so, the fewer are needed. None if it does not suggest one.
+    """
+    split_camel_case = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    words = re.findall(r"[a-z]+|#", split_camel_case.lower())
     if words and {words[0], words[-1]} & _ID_WORDS:
-        return 0.5 if len(words) > 1 else 0.0
-    return 0.9 if not title.strip() or (words and words[-1] in _COUNTER_WORDS) else None
+        return settings.min_named_id_distinct_share if len(words) > 1 else 0.0
+    if not name.strip() or (words and words[-1] in _COUNTER_WORDS):
+        return settings.min_identifier_distinct_share
+    return None
 
 
-def identifies_rows(column: pa.ChunkedArray, share: float) -> bool:
-    """Whether the cells agree with such a title: enough of them differ, and none is a fraction."""
+def identifies_rows(column: pa.ChunkedArray, min_distinct_share: float) -> bool:
+    """Whether a column has enough distinct values for an identifier, and is no measurement."""
     text = as_text(column)
-    measured = matches(text[:1000], r"\s*-?\d*[.,]\d*[1-9]\d*\s*").any()
-    return not measured and pc.count_distinct(text).as_py() >= share * len(text)
+    if matches(text[:1000], _FRACTIONAL_NUMBER).any():
+        return False
+    return pc.count_distinct(text).as_py() >= min_distinct_share * len(text)
 
 
-def counts_rows(values: Numbers, first: bool) -> bool:
-    """Whether these are a run of whole numbers, shuffled or not; if `first`, it may have gaps."""
-    if len(values) < FEW_ROWS or len(set(values[:FEW_ROWS])) < FEW_ROWS or values[0] % 1:
+def counts_rows(
+    values: Numbers, is_first_column: bool, settings: DataSettings = DATA_SETTINGS
+) -> bool:
+    """Whether a column holds row numbers: consecutive integers, in any order.
+
+    A table's first column may also skip up to half of the numbers, if it is ascending.
+    """
+    min_rows = settings.min_role_rows
+    if len(set(values[:min_rows])) < min_rows or values[0] % 1:  # settles most columns quickly
         return False
     span = np.ptp(values) + 1
-    if not span <= 2 * len(values) or (values % 1).any():
+    if not span <= 2 * len(values) or (values % 1).any():  # a NaN span fails too
         return False
     if span == len(values):
         return len(np.unique(values)) == len(values)
-    return first and bool((np.diff(values) > 0).all())
+    return is_first_column and bool((np.diff(values) > 0).all())
 
 
-def why_not_categories(values: Sequence[str], counts: Indices) -> Reason | None:
-    """Why cells with these counts are no categories: each names its row, or they are prose."""
-    if counts.sum() < FEW_ROWS:
+def why_not_categories(
+    values: Sequence[str], counts: Indices, settings: DataSettings = DATA_SETTINGS
+) -> LeftOutReason | None:
+    """Whether distinct values with these counts are "text" or an "identifier". None if neither."""
+    n_rows = counts.sum()
+    if n_rows < settings.min_role_rows:
         return None
-    # By Good and Turing, so many new rows would have a category that training lacks.
-    often_new = np.count_nonzero(counts == 1) >= max(FEW_ROWS, 0.1 * counts.sum())
-    if (often_new or 2 * len(counts) >= counts.sum()) and is_prose(values):
+    min_singletons = max(settings.min_role_rows, settings.min_text_singleton_share * n_rows)
+    rarely_repeats = np.count_nonzero(counts == 1) >= min_singletons or 2 * len(counts) >= n_rows
+    if rarely_repeats and _is_free_text(values, settings):
         return "text"
-    return "identifier" if len(counts) >= 0.9 * counts.sum() else None
+    return "identifier" if len(counts) >= settings.min_identifier_distinct_share * n_rows else None
 
 
-def is_prose(values: Sequence[str]) -> bool:
-    """Whether cells are long, or are phrases in small letters, unlike names and addresses."""
-    cells = [_WORD.findall(value) for value in values[:: max(1, len(values) // GLIMPSE)]]
-    length = median(map(len, cells))
-    plain = sum(
-        bool(_PLAIN_WORD.fullmatch(word)) and word == word.lower()
-        for cell in cells
-        for word in cell
-    )
-    return length >= _PROSE_WORDS or (length >= _PHRASE_WORDS and 2 * plain > sum(map(len, cells)))
+def holds_codes(
+    values: Sequence[str], counts: Indices, settings: DataSettings = DATA_SETTINGS
+) -> bool:
+    """Whether distinct values with these counts are serial codes, such as "A17599" and "113803".
 
-
-def holds_codes(values: Sequence[str], counts: Indices) -> bool:
-    """Whether these cells are mostly different codes, of which some happen to be all digits."""
+    Some of those are all digits, so the column could be mistaken for numbers with typos.
+    """
     text = text_column(values)
-    digits, mixed = matches(text, r"\s*\d{3,}\s*"), matches(text, r"\s*\pL.{0,15}\d.{0,15}")
-    coded = digits.any() and counts[digits | mixed].sum() >= 0.8 * counts.sum()
-    return bool(
-        coded and mixed.sum() >= max(3, len(values) / 10) and 2 * len(values) > counts.sum()
-    )
+    is_digits = matches(text, r"\s*\d{3,}\s*")
+    is_alphanumeric = matches(text, r"\s*\pL.{0,15}\d.{0,15}")
+    n_rows = counts.sum()
+    are_mostly_codes = counts[is_digits | is_alphanumeric].sum() >= settings.min_code_share * n_rows
+    has_both_forms = is_digits.any() and is_alphanumeric.sum() >= max(3, len(values) / 10)
+    return bool(are_mostly_codes and has_both_forms and 2 * len(values) > n_rows)
 
 
 def mostly_dates(cells: Iterable[str]) -> bool:
-    """Whether most of these are dates or times, in any of the usual spellings."""
+    """Whether most of the cells that are not missing are dates or times, in a common format."""
     counts = Counter(cells)
     present = {cell: n for cell, n in counts.items() if cell.strip().lower() not in NO_NUMBER}
-    dates = sum(count for cell, count in present.items() if _DATE.fullmatch(cell))
-    return 2 * dates > sum(present.values())
+    n_dates = sum(count for cell, count in present.items() if _DATE_OR_TIME.fullmatch(cell))
+    return 2 * n_dates > sum(present.values())
 
 
-def left_out_notes(left_out: Mapping[str, str], cures: Mapping[str, str]) -> Iterator[str]:
-    """A sentence for each reason that columns are left out for, ending in any cure for it."""
+def left_out_notes(left_out: Mapping[str, str], advice: Mapping[str, str]) -> Iterator[str]:
+    """A sentence for each reason in `left_out`, naming its columns and ending in any `advice`."""
     for reason in dict.fromkeys(left_out.values()):
         names = quoted_list(name for name, why in left_out.items() if why == reason)
-        yield f"Not learned from ({reason}): {names}{cures.get(reason, '')}."
+        yield f"Not learned from ({reason}): {names}{advice.get(reason, '')}."
+
+
+def _is_free_text(values: Sequence[str], settings: DataSettings) -> bool:
+    """Whether values are long, or are phrases in lower case, unlike names and addresses."""
+    sample = values[:: max(1, len(values) // settings.role_sample_cells)]
+    word_lists = [_WORD.findall(value) for value in sample]
+    median_length = median(map(len, word_lists))
+    if median_length >= settings.min_sentence_words:
+        return True
+    words = [word for word_list in word_lists for word in word_list]
+    n_lower = sum(bool(_ALPHABETIC_WORD.fullmatch(word)) and word == word.lower() for word in words)
+    return median_length >= settings.min_phrase_words and 2 * n_lower > len(words)

@@ -1,4 +1,4 @@
-"""Arrow columns as text."""
+"""Helpers for Arrow columns of strings."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 
 def text_column(values: Sequence[str]) -> pa.ChunkedArray:
+    """Make an Arrow column from Python strings."""
     return pa.chunked_array([values], pa.large_string())
 
 
@@ -18,7 +19,7 @@ def is_text(column: pa.ChunkedArray) -> bool:
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any column as strings."""
+    """Convert any column to strings, with Python's `str` for the types that Arrow cannot cast."""
     try:
         return column if is_text(column) else column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -27,5 +28,5 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def matches(text: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
-    """Which cells are wholly this regular expression. Empty ones never are."""
+    """Which cells match a regular expression in full. A null cell never does."""
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))

@@ -23,19 +23,20 @@ def spoiled(name):
 
 @pytest.mark.parametrize("name", SPOILERS)
 def test_measures_and_filters_hardly_move(name):
-    plain, found = (profile(table, y, measures=["N3", "L2"]) for table in (X, spoiled(name)))
-    assert dict(found) == pytest.approx(dict(plain), abs=0.02 if name in SENTINELS else 0.05)
-    assert (plain.compressed_columns, found.compressed_columns) == ([], ["a"])
+    plain, result = (profile(table, y, measures=["N3", "L2"]) for table in (X, spoiled(name)))
+    assert dict(result) == pytest.approx(dict(plain), abs=0.02 if name in SENTINELS else 0.05)
+    assert (plain.compressed_columns, result.compressed_columns) == ([], ["a"])
     enn = ENN().fit(spoiled(name), y)
     assert len(enn.sample_indices_) > 1960
     assert enn.compressed_columns_ == ["a"]
 
 
 def test_every_backend_compresses_alike(backend):
-    table, labels = spoiled("one high")[:60], y[:60]
-    found, expected = (ENN(backend=on).fit(table, labels) for on in (backend, "cpu"))
-    assert np.array_equal(found.noise_score_, expected.noise_score_)
-    assert len(found.sample_indices_) > 55
+    table = spoiled("one high")[:60]
+    labels = y[:60]
+    result, expected = (ENN(backend=on).fit(table, labels) for on in (backend, "cpu"))
+    assert np.array_equal(result.noise_score_, expected.noise_score_)
+    assert len(result.sample_indices_) > 55
 
 
 def test_minmax_still_lets_a_sentinel_squash_its_column():
@@ -44,7 +45,8 @@ def test_minmax_still_lets_a_sentinel_squash_its_column():
 
 @pytest.mark.parametrize("name", ["one high", "log-normal"])
 def test_selectors_and_the_bayes_error_see_the_column(name):
-    table, labels = spoiled(name)[:500], y[:500]
+    table = spoiled(name)[:500]
+    labels = y[:500]
     for selector in Relief(), ReliefF(), ParzenRelief(), BayesErrorSelector():
         assert selector.fit(table, labels).feature_importances_[0] > 0.15
         assert selector.compressed_columns_ == ["a"]
@@ -62,7 +64,8 @@ def test_a_model_learns_from_the_column_and_remembers_how(name, tmp_path):
 
 @pytest.mark.parametrize("values", ["normal", "lognormal", "constant"])
 def test_a_mostly_zero_column_keeps_its_signal(values):
-    rng, rare = np.random.default_rng(0), np.arange(2000) % 10 == 0
+    rng = np.random.default_rng(0)
+    rare = np.arange(2000) % 10 == 0
     sizes = {"normal": rng.normal(1000, 10, 2000), "lognormal": rng.lognormal(5, 0.7, 2000)}
     column = rare * sizes.get(values, 1.0)
     column[10] = 1e12
