@@ -1,12 +1,10 @@
-"""A file's cells as they were written, before anything is made of them."""
+"""What every format's reader takes, the user's `Options`, and what it returns, a `RawTable`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -15,23 +13,18 @@ from numpy.typing import NDArray
 from gpucx._utils.text import quoted
 from gpucx.backends.arrays import spans
 from gpucx.backends.protocol import Indices
+from gpucx.io.settings import ReadSettings
 
-_BLOCK_CELLS = 2**17
-_CODECS = {
-    ".br": "brotli",
-    ".bz2": "bz2",
-    ".gz": "gzip",
-    ".gzip": "gzip",
-    ".lz4": "lz4",
-    ".zst": "zstd",
-    ".zstd": "zstd",
-}
-NOT_INPUT, UNSAVED = "not an input", "formulas with no saved value"
+# Reasons for leaving a column out, as users see them.
+NOT_INPUT = "not an input"
+UNSAVED_FORMULAS = "formulas with no saved value"
+
+_TRANSPOSE_BLOCK_CELLS = 2**17  # a block this small is transposed within the processor's cache
 
 
 @dataclass(frozen=True)
 class Options:
-    """What a user may say about a file. `read_table` describes each field."""
+    """How to read a file. `read_table` documents the fields that users can set."""
 
     target: str | None = None
     labels: str | None = None
@@ -45,6 +38,7 @@ class Options:
     match_case: bool | None = None
     sheet: str | None = None
     encoding: str = "utf-8"
+    settings: ReadSettings = field(default_factory=ReadSettings)
 
 
 @dataclass(frozen=True)
@@ -54,115 +48,125 @@ class Dialect:
     delimiter: str = ","
     newline: str = "\n"
     encoding: str = "utf-8"
-    marks: set[str] = field(default_factory=set)  # the decimal ones, noted as columns are read
+    decimal_marks: set[str] = field(default_factory=set)  # filled in as numbers are parsed
 
 
 @dataclass
 class RawTable:
-    """What a reader returns: text where the format holds text, typed values where it does not."""
+    """A file's cells as they were written: strings, unless the format stores types."""
 
     table: pa.Table
-    rows: Indices  # each row's number where the user would look for it, from 1
-    unit: str = "row"  # what those numbers count
-    titles: dict[str, str] | None = None  # header cells as written; empty if there is no header
+    rows: Indices  # the number of each row as the user's editor shows it, from 1
+    unit: str = "row"  # what those numbers count: "line" in a text file
+    # Column name -> header cell. Empty if the file has no header, None if the format has none.
+    titles: dict[str, str] | None = None
+    notes: list[str] = field(default_factory=list)  # for the user, on how the file was read
+
+    # What the file declares about its columns.
     target: str | None = None
-    numeric: set[str] = field(default_factory=set)  # as the format declares
+    numeric: set[str] = field(default_factory=set)
     nominal: set[str] = field(default_factory=set)
-    unused: dict[str, str] = field(default_factory=dict)  # and why, unless the user keeps them
-    questioning: set[str] = field(default_factory=set)  # columns in which "?" is a value
-    unsaved: set[str] = field(default_factory=set)  # columns with formulas but not their values
-    sparse: bool = False  # whether a column that is absent is all zeros
-    has_blank_column: bool = False  # that was dropped from before another
-    dialect: Dialect | None = None  # of a delimited file
-    sheet: dict[str, NDArray[np.object_]] | None = None  # a workbook's values, in their own types
-    number_formats: Callable[[], dict[tuple[str, int], str]] = dict  # reads them by column and row
-    matrix: NDArray | None = None  # a large file's columns x1, x2, ..., which come before `table`'s
-    notes: list[str] = field(default_factory=list)
-    guess: str = ""  # a note on a choice of the reader's, which any later complaint repeats
+    unused: dict[str, str] = field(default_factory=dict)  # name -> reason; --keep overrides it
 
-    def in_one_table(self, rows: Indices | None = None) -> "RawTable":
-        """Some rows or all, with the columns of any `matrix` in `table` too."""
-        table, numbers, matrix, sheet = self.table, self.rows, self.matrix, self.sheet
-        if rows is not None:
-            table, numbers = table.take(rows), numbers[rows]
-            matrix = None if matrix is None else matrix[rows]
-            sheet = sheet and {name: own[rows] for name, own in sheet.items()}
-        if matrix is not None:
-            columns = np.empty(matrix.shape[::-1], matrix.dtype)
-            for part in spans(len(matrix), _BLOCK_CELLS // matrix.shape[1]):
-                columns[:, part] = matrix[part].T
-            names = unique_names([""] * len(columns) + table.column_names)
-            table = pa.table([*columns, *table.columns], names=names)
-        return replace(self, table=table, rows=numbers, matrix=None, sheet=sheet)
+    # Particular to some formats.
+    dialect: Dialect | None = None  # delimited text
+    dropped_blank_column: bool = False  # whether dropping one has shifted later columns
+    literal_question_mark: set[str] = field(default_factory=set)  # ARFF: "?" is a category there
+    sparse: bool = False  # LIBSVM: an absent column is all zeros
+    matrix: NDArray | None = None  # a memory-mapped .npy: columns x1, x2, ..., before `table`'s
 
-    def note_marks(self, marks: Iterable[str]) -> None:
-        """Remember that some of its numbers have these decimal marks."""
+    # Workbooks.
+    sheet_values: dict[str, NDArray[np.object_]] | None = None  # by column, with their types
+    read_number_formats: Callable[[], dict[tuple[str, int], str]] = dict  # by column and row
+    unsaved_formulas: set[str] = field(default_factory=set)  # the columns that have any
+    sheet_note: str = ""  # names the sheet, if the reader chose among several
+
+    @property
+    def names(self) -> list[str]:
+        """The names of `table`'s columns."""
+        return self.table.column_names
+
+    @property
+    def is_text_file(self) -> bool:
+        return self.unit == "line"
+
+    @property
+    def lacks_header(self) -> bool:
+        """Whether the format allows a header row, and this file has none."""
+        return self.titles == {}
+
+    def materialize(self, indices: Indices | None = None) -> "RawTable":
+        """These rows, or all, with any memory-mapped `matrix` copied into `table`."""
+        raw = self
+        if indices is not None:
+            values = self.sheet_values
+            raw = replace(
+                self,
+                table=self.table.take(indices),
+                rows=self.rows[indices],
+                matrix=None if self.matrix is None else self.matrix[indices],
+                sheet_values=values and {name: values[name][indices] for name in values},
+            )
+        if raw.matrix is None:
+            return raw
+        columns = np.empty(raw.matrix.shape[::-1], raw.matrix.dtype)
+        for block in spans(len(raw.matrix), _TRANSPOSE_BLOCK_CELLS // len(columns)):
+            columns[:, block] = raw.matrix[block].T
+        names = unique_names([""] * len(columns) + raw.names)
+        table = pa.table([*columns, *raw.table.columns], names=names)
+        return replace(raw, table=table, matrix=None)
+
+    def subset(self, indices: Indices) -> "RawTable":
+        """Only these rows of `table`, which must be ascending. Notes stay shared with the whole."""
+        if len(indices) == len(self.rows):
+            return self
+        keep = np.zeros(len(self.rows), bool)
+        keep[indices] = True
+        return replace(self, table=self.table.filter(keep), rows=self.rows[indices])
+
+    def record_decimal_marks(self, marks: Iterable[str]) -> None:
+        """Remember the file's decimal marks, so that numbers added on writing can match them."""
         if self.dialect:
-            self.dialect.marks.update(marks)
+            self.dialect.decimal_marks.update(marks)
 
     @contextmanager
-    def citing_guess(self) -> Iterator[None]:
-        """End every complaint in this block with the reader's `guess`, which may be its cause."""
+    def errors_naming_sheet(self) -> Iterator[None]:
+        """Add `sheet_note` to any ValueError from this block, as the sheet may be the wrong one."""
         try:
             yield
         except ValueError as error:
-            if not self.guess:
+            if not self.sheet_note:
                 raise
-            raise ValueError(f"{error} {self.guess}") from error
+            raise ValueError(f"{error} {self.sheet_note}") from error
 
-    def describe(self, name: str, position: int) -> str:
-        """One cell, as the start of a message."""
-        cell = quoted(self.table[name][position].as_py())
-        return f"{self.unit.capitalize()} {self.rows[position]} has {cell} in column {quoted(name)}"
+    def describe_row(self, index: int) -> str:
+        """The start of a message, such as "Line 7"."""
+        return f"{self.unit.capitalize()} {self.rows[index]}"
+
+    def describe_cell(self, name: str, index: int) -> str:
+        """The start of a message, such as "Line 7 has 'big' in column 'size'"."""
+        cell = self.table[name][index].as_py()
+        return f"{self.describe_row(index)} has {quoted(cell)} in column {quoted(name)}"
 
 
-def numbered(table: pa.Table, **details: Any) -> RawTable:
-    """The cells of a format that has no lines."""
-    return RawTable(table, np.arange(1, table.num_rows + 1), **details)
+def numbered(table: pa.Table, **fields: Any) -> RawTable:
+    """A `RawTable` with rows numbered 1, 2, 3, ..., for a format that has no line numbers."""
+    return RawTable(table, np.arange(1, table.num_rows + 1), **fields)
 
 
 def unique_names(titles: Sequence[str]) -> list[str]:
-    """Column names: "x3" for a third column without one, "size (2)" for a second "size"."""
-    names: dict[str, None] = {}
-    seen: Counter[str] = Counter()
-    for position, title in enumerate(titles, 1):
-        name = base = " ".join(title.split()) or f"x{position}"
+    """Distinct column names: "x3" for an untitled third column, "size (2)" for a second "size"."""
+    names: dict[str, None] = {}  # an ordered set
+    repeats: Counter[str] = Counter()
+    for number, title in enumerate(titles, 1):
+        name = base = " ".join(title.split()) or f"x{number}"
         while name in names:
-            seen[base] += 1
-            name = f"{base} ({seen[base] + 1})"
+            repeats[base] += 1
+            name = f"{base} ({repeats[base] + 1})"
         names[name] = None
     return list(names)
 
 
-def compression(path: Path) -> str | None:
-    """Arrow's name for the compression that a file's name states, if any."""
-    return _CODECS.get(path.suffix.lower())
-
-
-def extension(path: Path) -> str:
-    """The extension that names a file's format, in lower case."""
-    return Path(path.stem if compression(path) else path.name).suffix.lower()
-
-
-def signature(path: Path) -> bytes:
-    """A file's first bytes."""
-    with path.open("rb") as file:
-        return file.read(8)
-
-
-def unzipped_size(archive: ZipFile) -> int:
-    """The bytes that a zip archive says it holds."""
-    return sum(entry.file_size for entry in archive.infolist())
-
-
-@contextmanager
-def parsing(kind: str, cure: str = "") -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into one clear error."""
-    try:
-        yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        raise ValueError(
-            f"It cannot be read as {kind}: {error}" + (f". {cure}" if cure else "")
-        ) from error
+def default_names(n_columns: int) -> list[str]:
+    """The names x1, x2, ... of columns without a header."""
+    return unique_names([""] * n_columns)

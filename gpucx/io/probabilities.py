@@ -1,44 +1,52 @@
-"""A file of a model's probabilities, with a row for each of a table's."""
+"""Reading the user's own predicted probabilities: a row per data row, and a column per class."""
 
 import re
-from typing import Any
 
 import pandas as pd
 
 from gpucx._utils.text import pluralize, quoted_list
-from gpucx.data.columns import level_name, respelled
-from gpucx.io.cells import Options
-from gpucx.io.formats import naming, read_cells
+from gpucx.backends.protocol import Floats
+from gpucx.data.values.categories import respelled
+from gpucx.io.cells import Options, default_names
+from gpucx.io.files import errors_naming
+from gpucx.io.formats import read_cells
 from gpucx.io.inference.numbers import read_numbers
 from gpucx.io.table import LoadedFile
 
 
-def read_probabilities(path: str, file: LoadedFile) -> Any:
-    """The columns named after the classes, as ``cat`` or ``probability_cat``, in their order.
+def read_probabilities(path: str, file: LoadedFile) -> Floats:
+    """A matrix with a row for each of `file.X`, and columns in the order of the sorted classes."""
+    with errors_naming(path):
+        raw = read_cells(path, Options()).materialize()
+        if raw.lacks_header and len(raw.rows) == len(file.cells.rows) + 1:
+            raw = read_cells(path, Options(header=1))  # numeric class names were taken for a row
+        names = _class_columns(raw.names, file.class_names)
+        numbers = read_numbers(raw, names, Options()).values
+        if not_numeric := [name for name in names if name not in numbers]:
+            raise ValueError(f"These columns must hold only numbers: {quoted_list(not_numeric)}.")
+        probabilities = pd.DataFrame(numbers)[names].to_numpy()
+        if len(probabilities) == len(file.X):
+            return probabilities
+        if len(probabilities) == len(file.cells.rows):  # it also covers the rows that were skipped
+            return probabilities[file.positions]
+        raise ValueError(
+            f"It has {pluralize(len(probabilities), 'row')}, but the data has {len(file.X):,}."
+        )
 
-    A file without names must have just those columns, in the order of the sorted labels.
+
+def _class_columns(names: list[str], classes: list[str]) -> list[str]:
+    """The column for each class, named like ``cat`` or ``probability_cat``.
+
+    A file without a header must have exactly one column for each class, in order.
     """
-    classes = [level_name(label) for label in sorted(file.y.unique().tolist())]
-    with naming(path):
-        cells = read_cells(path, Options()).in_one_table()
-        if len(cells.rows) == len(file.cells.rows) + 1 and cells.titles == {}:
-            cells = read_cells(path, Options(header=1))  # the classes are numbers
-        names = cells.table.column_names
-        bare = respelled([re.sub("(?i)^probability_", "", name) for name in names], classes)
-        by_class = dict(zip(bare, names, strict=True))
-        if len(folded := {label.casefold(): label for label in classes}) == len(classes):
-            by_class = {folded.get(str(own).casefold()): name for own, name in by_class.items()}
-        if all(label in by_class for label in classes):
-            names = [by_class[label] for label in classes]
-        elif names != [f"x{place + 1}" for place in range(len(classes))]:
-            lacking = quoted_list(label for label in classes if label not in by_class)
-            raise ValueError(f"It needs a column for each class, but has none for {lacking}.")
-        numbers = read_numbers(cells, names, Options())
-        if strays := [name for name in names if name not in numbers]:
-            raise ValueError(f"These columns hold more than numbers: {quoted_list(strays)}.")
-        values = pd.DataFrame(numbers)[names].to_numpy()
-        if len(values) not in (len(file.X), len(file.cells.rows)):
-            raise ValueError(
-                f"It has {pluralize(len(values), 'row')}, but the data has {len(file.X):,}."
-            )
-        return values if len(values) == len(file.X) else values[file.positions]
+    labels = respelled([re.sub("(?i)^probability_", "", name) for name in names], classes)
+    column_of = dict(zip(labels, names, strict=True))
+    by_casefold = {label.casefold(): label for label in classes}
+    if len(by_casefold) == len(classes):  # no two classes differ only by case
+        column_of = {by_casefold.get(str(key).casefold()): name for key, name in column_of.items()}
+    missing = [label for label in classes if label not in column_of]
+    if not missing:
+        return [column_of[label] for label in classes]
+    if names == default_names(len(classes)):
+        return names
+    raise ValueError(f"It needs a column for each class, but has none for {quoted_list(missing)}.")

@@ -1,4 +1,4 @@
-"""How a table was read, so that a later file can be read to mean the same."""
+"""A record of how the training file was read, so that later files are read the same way."""
 
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, product
@@ -6,70 +6,79 @@ from typing import Any, Self, get_origin
 
 from gpucx.io.cells import Options
 
-_LAYOUT = ["header", "delimiter", "encoding"]
-_SAVING = [*_LAYOUT, "decimal", "sheet"]
+_LAYOUT_OPTIONS = ["header", "delimiter", "encoding"]
+_FORMAT_OPTIONS = [*_LAYOUT_OPTIONS, "decimal", "sheet"]
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The options that were given, as in `Options`, and what the file itself showed."""
+    """The user's `Options` and what was inferred. The fields are keys in a saved model."""
 
-    # What cells mean. These hold for every later file.
+    # Options on what cells mean. They apply to every later file.
     missing: list[str] = field(default_factory=list)
     match_case: bool | None = None
-    # How that one file was saved.
+    # Options on how the file was saved. A later file may differ.
     header: int | None = None
     delimiter: str | None = None
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    # What it held.
-    names: list[str] = field(default_factory=list)  # of all its columns, with the target
-    spare: bool = False  # whether any of those was not learned from
-    proven_decimal: str | None = None  # settles a later "1,234" that nothing else does
-    booleans: list[str] = field(default_factory=list)  # its labels false and true, as spelled
+    # Inferred from the file.
+    names: list[str] = field(default_factory=list)  # of all columns, including the target
+    spare: bool = False  # whether any column was left out of the features
+    proven_decimal: str | None = None  # the mark its numbers showed; decides a later "1,234"
+    booleans: list[str] = field(default_factory=list)  # how its labels spelled false and true
 
     @classmethod
-    def of(cls, options: Options, **shown: Any) -> Self:
-        given = {name: getattr(options, name) for name in ("match_case", *_SAVING)}
-        return cls(list(options.missing), **given, **shown)
+    def of(cls, options: Options, **inferred: Any) -> Self:
+        given = {name: getattr(options, name) for name in ("match_case", *_FORMAT_OPTIONS)}
+        return cls(list(options.missing), **given, **inferred)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """Raises an error if a value is of the wrong type."""
+        """Restore a saved record, checking the type of each value."""
         reading = cls(**saved)
-        for one in fields(cls):
-            value = getattr(reading, one.name)
-            if get_origin(one.type) is list:
-                fits = value == [str(word) for word in value]
+        for declared in fields(cls):
+            value = getattr(reading, declared.name)
+            if get_origin(declared.type) is list:
+                is_valid = value == [str(item) for item in value]
             else:
-                fits = isinstance(value, one.type)  # type: ignore[arg-type]
-            if not fits:
+                is_valid = isinstance(value, declared.type)  # type: ignore[arg-type]
+            if not is_valid:
                 raise ValueError("Its reading options are of the wrong type.")
         if {reading.decimal, reading.proven_decimal} - {None, ".", ","}:
             raise ValueError("Its decimal mark is neither a point nor a comma.")
         return reading
 
-    def names_for(self, count: int, target: str | None) -> list[str] | None:
-        """The names of so many columns, if they are the file's with or without its target."""
-        unlabelled = [name for name in self.names if name != (target or "")]
-        return next((names for names in (self.names, unlabelled) if len(names) == count), None)
+    def names_for(self, n_columns: int, target: str | None) -> list[str] | None:
+        """The training names, with or without the target, if either list has this length."""
+        without_target = [name for name in self.names if name != (target or "")]
+        for names in self.names, without_target:
+            if len(names) == n_columns:
+                return names
+        return None
 
-    def meanings(self, options: Options) -> Options:
-        """These options, with what the cells meant."""
-        case = self.match_case if options.match_case is None else options.match_case
-        return replace(options, missing=[*self.missing, *options.missing], match_case=case)
+    def with_cell_options(self, options: Options) -> Options:
+        """The options for a later file, with the training file's `missing` and `match_case`."""
+        match_case = self.match_case if options.match_case is None else options.match_case
+        return replace(options, missing=[*self.missing, *options.missing], match_case=match_case)
 
-    def attempts(self, options: Options) -> list[Options]:
-        """The options to read a later file with, in turn, if it is silent on how it was saved.
+    def options_to_try(self, options: Options) -> list[Options]:
+        """The options with which to try a later file, in order, until one works.
 
-        A sheet or decimal mark is kept unless it fails, since another could misread in silence.
-        For the same reason the rest serve only if they are needed.
+        Where the user gives no option, the training file's may be reused. Its sheet and decimal
+        mark are tried first, because dropping them could misread the file without an error. Its
+        header, delimiter and encoding are tried last, because applying them could.
         """
-        given = {name: getattr(self, name) for name in _SAVING if getattr(self, name) is not None}
-        open_ = {k: v for k, v in given.items() if getattr(options, k) == getattr(Options, k)}
-        found: list[Options] = []
-        for parts in product((["sheet"], []), (["decimal"], []), ([], _LAYOUT)):
-            attempt = replace(options, **{k: open_[k] for k in chain(*parts) if k in open_})
-            found += [attempt] * (attempt not in found)
-        return found
+        reusable = {
+            name: getattr(self, name)
+            for name in _FORMAT_OPTIONS
+            if getattr(self, name) is not None and getattr(options, name) == getattr(Options, name)
+        }
+        attempts = []
+        for groups in product((["sheet"], []), (["decimal"], []), ([], _LAYOUT_OPTIONS)):
+            reused = {name: reusable[name] for name in chain(*groups) if name in reusable}
+            attempt = replace(options, **reused)
+            if attempt not in attempts:
+                attempts.append(attempt)
+        return attempts

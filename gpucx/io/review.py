@@ -1,4 +1,8 @@
-"""The review sheet: rows for a person to check, and the same sheet read back."""
+"""The review sheet: writing the rows that a person should check, and reading their answers.
+
+Each line of the sheet has a data row's number, an empty `true_label` to fill in, and a fingerprint
+(a hash of the row's cells), which detects a sheet that no longer matches the data.
+"""
 
 import zlib
 from contextlib import suppress
@@ -11,149 +15,169 @@ import pyarrow as pa
 
 from gpucx._utils.text import normalize_text, pluralize, quoted, quoted_list
 from gpucx.backends.protocol import Flags, Indices
-from gpucx.data.columns import level_name
 from gpucx.data.labels import codes_among
+from gpucx.data.values.categories import level_name
 from gpucx.io.cells import Options, RawTable, unique_names
-from gpucx.io.formats import naming, read_cells
+from gpucx.io.files import errors_naming
+from gpucx.io.formats import read_cells
 from gpucx.io.inference.added import added_columns
 from gpucx.io.inference.categories import read_labels
 from gpucx.io.inference.numbers import read_numbers
 from gpucx.io.table import LoadedFile
 from gpucx.io.writing import Extract
 
-_OWN = "row", "label", "suggested", "reason", "true_label", "fingerprint"
+_SHEET_COLUMNS = "row", "label", "suggested", "reason", "true_label", "fingerprint"
+_OUT_OF_DATE = "The data has changed since the sheet was written, or the sheet is for another file."
 
 
 def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
-    """Write `Audit.to_check` with an empty ``true_label``, and each row's own cells after that."""
-    rows = file.positions[to_check.index]
-    own = dict(to_check.items())
-    own |= {name: file.like_labels(own[name]) for name in ("label", "suggested")}
-    own |= {
-        "true_label": pa.nulls(len(rows), pa.string()),
-        "fingerprint": _fingerprints(file, rows),
-    }
-    cells = file.cells.in_one_table(rows)
-    names = cells.table.column_names
-    dropped = {str(file.y.name), *added_columns(cells)}
-    kept = [name for name in names if name not in dropped]
-    # The sheet's own columns keep their names, so one of the file's that has such a name gives way.
-    titles = dict(zip(kept, unique_names([*_OWN, *kept])[len(_OWN) :], strict=True))
-    choices = {"true_label": [level_name(label) for label in sorted(file.y.unique().tolist())]}
+    """Write `Audit.to_check`, an empty ``true_label``, and then each row's cells from the file."""
+    positions = file.positions[to_check.index]
+    columns = dict(to_check.items())
+    for name in "label", "suggested":
+        columns[name] = file.like_labels(columns[name])
+    columns["true_label"] = pa.nulls(len(positions), pa.string())
+    columns["fingerprint"] = _fingerprints(file, positions)
+
+    raw = file.cells.materialize(positions)
+    kept = _data_columns(raw, file)
+    # If the file also has a column called "row", say, that one is renamed to "row (2)".
+    titles = unique_names([*_SHEET_COLUMNS, *kept])[len(_SHEET_COLUMNS) :]
     Extract(
-        replace(cells, titles=titles), np.arange(len(rows)), dropped, own, choices=choices
+        replace(raw, titles=dict(zip(kept, titles, strict=True))),
+        np.arange(len(positions)),
+        dropped=set(raw.names) - set(kept),
+        before=columns,
+        choices={"true_label": file.class_names},
     ).write(path)
 
 
 @dataclass(frozen=True)
 class Reviewed:
-    """A file with the corrections of some sheets applied."""
+    """A file after the corrections from review sheets."""
 
     file: LoadedFile
-    verified: Flags
-    original: pd.Series
-
-    def note(self) -> str:
-        corrected = int((self.file.y.to_numpy() != self.original.to_numpy()).sum())
-        rows = pluralize(int(self.verified.sum()), "row")
-        return f"{rows} checked by a person, and {pluralize(corrected, 'label')} corrected."
+    verified: Flags  # the rows that a person checked
+    original: pd.Series  # the labels before correction
 
 
 def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
-    """Read filled-in sheets, however they were sorted or cut. A later one overrules an earlier."""
+    """Apply filled-in sheets, which may be re-sorted or partial. Later sheets take precedence."""
     codes, classes = pd.factorize(file.y.to_numpy())
-    answers, notes = np.full(len(codes), -1), []
+    true_codes = np.full(len(codes), -1)
+    notes = []
     for path in paths:
-        with naming(path):
+        with errors_naming(path):
             sheet = read_cells(path, Options())
-            places, found = _answers(file, classes, codes, sheet)
-        answers[places] = found
-        if "fingerprint" not in map(str.casefold, sheet.table.column_names):
+            indices, answers = _read_answers(sheet, file, classes, codes)
+        true_codes[indices] = answers
+        if "fingerprint" not in map(str.casefold, sheet.names):
             notes.append(
-                f"{quoted(path)} has lost its fingerprint column, so its row numbers are trusted."
+                f"{quoted(path)} has no fingerprint column, so gpucx cannot check that its row "
+                "numbers still match the data."
             )
-    corrected = np.flatnonzero((answers >= 0) & (answers != codes))
-    # A corrected cell is a copy of one that has that label, so it is spelled and typed alike.
+    verified = true_codes >= 0
+    corrected = np.flatnonzero(verified & (true_codes != codes))
+    notes.append(
+        f"{pluralize(int(verified.sum()), 'row')} checked by a person, and "
+        f"{pluralize(len(corrected), 'label')} corrected."
+    )
+    # Copy each corrected label from a row of its class, to keep the file's spelling and type.
+    first_of_class = np.unique(codes, return_index=True)[1]
     sources = np.arange(len(codes))
-    sources[corrected] = np.unique(codes, return_index=True)[1][answers[corrected]]
-    reviewed = Reviewed(_relabelled(file, sources), answers >= 0, file.y)
-    reviewed.file.cells.notes.extend([*notes, reviewed.note()])
-    return reviewed
+    sources[corrected] = first_of_class[true_codes[corrected]]
+    return Reviewed(_copy_labels(file, sources, notes), verified, file.y)
 
 
-def _answers(
-    file: LoadedFile, classes: np.ndarray, codes: Indices, sheet: RawTable
+def _read_answers(
+    sheet: RawTable, file: LoadedFile, classes: np.ndarray, codes: Indices
 ) -> tuple[Indices, Indices]:
-    """The places in the file of the rows that were checked, and the codes of their true labels."""
-    # A column of the data may be called `Row`: the exact name wins, and else the first.
-    titles = sheet.table.column_names
-    names = {name.casefold(): name for name in reversed(titles)} | {name: name for name in titles}
+    """The indices in `file.X` of the checked rows, and the class codes of their true labels."""
+    # The data may have a column "Row", so prefer the exact name, then the first in another case.
+    names = {name.casefold(): name for name in reversed(sheet.names)}
+    names |= {name: name for name in sheet.names}
     if missing := [name for name in ("row", "true_label") if name not in names]:
         raise ValueError(f"It is not a review sheet: it has no column {quoted_list(missing)}.")
-    options = Options(match_case=file.reading.meanings(Options()).match_case)
-    known = [level_name(label) for label in classes]
-    # In a CSV file, a class that looks like a formula was written with an apostrophe.
-    guarded = {f"'{label}": label for label in known if f"'{label}" not in known}
-    truth = read_labels(sheet, names["true_label"], options, known).replace(guarded)
-    lines = np.flatnonzero(truth.notna())
-    if not len(lines):
+    options = Options(match_case=file.reading.match_case)
+    class_names = [level_name(label) for label in classes]
+    # In a CSV file, a class that looks like a formula was written after an apostrophe.
+    unescaped = {f"'{name}": name for name in class_names if f"'{name}" not in class_names}
+
+    true_labels = read_labels(sheet, names["true_label"], options, class_names).replace(unescaped)
+    answered = np.flatnonzero(true_labels.notna())
+    if not len(answered):
         raise ValueError("No true_label is filled in. Give one for each row that you checked.")
-    sheet = replace(sheet, table=sheet.table.take(lines), rows=sheet.rows[lines])
-    numbers = read_numbers(sheet, [names["row"]], options).get(names["row"])
-    if numbers is None or np.isnan(numbers).any():
-        raise ValueError("Each checked line needs its number in the column 'row'.")
+    true_labels = true_labels.iloc[answered].to_numpy()
+    sheet = sheet.subset(answered)
+    row_numbers = read_numbers(sheet, [names["row"]], options).values.get(names["row"])
+    if row_numbers is None or np.isnan(row_numbers).any():
+        raise ValueError("Each line with a true_label needs its number in the column 'row'.")
 
-    def refuse(faulty: Flags, problem: str) -> None:
-        if faulty.any():
-            at = int(faulty.argmax())
-            where = f"{sheet.unit.capitalize()} {sheet.rows[at]}, for row {numbers[at]:.15g},"
-            raise ValueError(f"{where} {problem.format(label=quoted(truth.iloc[lines[at]]))}")
+    def refuse(is_faulty: Flags, problem: str) -> None:
+        if is_faulty.any():
+            first = int(is_faulty.argmax())
+            raise ValueError(
+                f"{sheet.describe_row(first)}, for row {row_numbers[first]:.15g}, {problem}"
+            )
 
-    stale = "The data has changed since the sheet was written, or this is another file's sheet."
-    places = file.X.index.get_indexer(pd.Index(numbers))
-    refuse(places < 0, f"names a row that has no label in the data. {stale}")
-    answers, _ = codes_among(truth.iloc[lines].to_numpy(), classes)
-    every = quoted_list(sorted(known), 12).replace("{", "{{").replace("}", "}}")
-    refuse(answers >= len(classes), f"has {{label}}, which is not a class. There are {every}.")
+    indices = file.X.index.get_indexer(pd.Index(row_numbers))
+    refuse(indices < 0, f"names a row that has no label in the data. {_OUT_OF_DATE}")
+    answers, _ = codes_among(true_labels, classes)
+    is_unknown = answers >= len(classes)
+    refuse(
+        is_unknown,
+        f"has {quoted(true_labels[is_unknown.argmax()])}, which is not a class. The classes are "
+        f"{quoted_list(sorted(class_names), 12)}.",
+    )
     if "fingerprint" in names:
-        given = np.array([_plain(cell) for cell in sheet.table[names["fingerprint"]].to_pylist()])
-        refuse(given != _fingerprints(file, file.positions[places]), f"has other cells. {stale}")
+        written = np.array(list(map(_canonical, sheet.table[names["fingerprint"]].to_pylist())))
+        differs = written != _fingerprints(file, file.positions[indices])
+        refuse(differs, f"does not match that row of the data. {_OUT_OF_DATE}")
     if "label" in names:
-        given = read_labels(sheet, names["label"], options, known).replace(guarded)
-        given = given.fillna("").to_numpy()
-        current = codes[places]
-        changed = (codes_among(given, classes)[0] != current) & (answers != current) & (given != "")
-        refuse(changed, f"has another label than the data. {stale}")
-    last = pd.Series(answers).groupby(places).transform("last").to_numpy()
-    refuse(answers != last, "comes again later with another true_label.")
-    return places, answers
+        labels = read_labels(sheet, names["label"], options, class_names).replace(unescaped)
+        labels = labels.fillna("").to_numpy()
+        differs = (codes_among(labels, classes)[0] != codes[indices]) & (labels != "")
+        is_already_applied = answers == codes[indices]
+        refuse(differs & ~is_already_applied, f"has a label that the data does not. {_OUT_OF_DATE}")
+    last_answers = pd.Series(answers).groupby(indices).transform("last").to_numpy()
+    refuse(answers != last_answers, "is repeated further down with a different true_label.")
+    return indices, answers
 
 
-def _fingerprints(file: LoadedFile, rows: Indices) -> list[str]:
-    """A hash of each row's cells besides its label, which saving the file again does not change."""
-    cells = file.cells.in_one_table(rows)
-    skipped = {str(file.y.name), *added_columns(cells)}
-    columns = [name for name in cells.table.column_names if name not in skipped]
-    texts = ([_plain(cell) for cell in cells.table[name].to_pylist()] for name in columns)
-    lines = ("\t".join(line) for line in zip(*texts, strict=True))
+def _data_columns(raw: RawTable, file: LoadedFile) -> list[str]:
+    """All columns but the target and those that gpucx added."""
+    excluded = {str(file.y.name), *added_columns(raw)}
+    return [name for name in raw.names if name not in excluded]
+
+
+def _fingerprints(file: LoadedFile, positions: Indices) -> list[str]:
+    """A hash of each row's cells, without its label. Saving the file again does not change it."""
+    raw = file.cells.materialize(positions)
+    columns = (map(_canonical, raw.table[name].to_pylist()) for name in _data_columns(raw, file))
+    lines = ("\t".join(row) for row in zip(*columns, strict=True))
     return [f"r{zlib.crc32(line.encode()):08x}" for line in lines]
 
 
-def _plain(cell: object) -> str:
+def _canonical(cell: object) -> str:
+    """A cell as text, without the differences in case and digits that a spreadsheet may add."""
     text = "" if cell is None else normalize_text(str(cell)).casefold()
     with suppress(ValueError):
         return f"{float(text.replace(',', '.')):.6g}"
     return text
 
 
-def _relabelled(file: LoadedFile, sources: Indices) -> LoadedFile:
-    """With each row's label taken from the row at its place in `sources`."""
-    cells, name = file.cells, str(file.y.name)
-    picks = np.arange(len(cells.rows))
-    picks[file.positions] = file.positions[sources]
-    table = cells.table.set_column(
-        cells.table.column_names.index(name), name, cells.table[name].take(picks)
+def _copy_labels(file: LoadedFile, sources: Indices, notes: list[str]) -> LoadedFile:
+    """A copy of the file, with these notes added, in which row i has row `sources[i]`'s label."""
+    raw = file.cells
+    target = str(file.y.name)
+    raw_sources = np.arange(len(raw.rows))
+    raw_sources[file.positions] = file.positions[sources]
+    labels = raw.table[target].take(raw_sources)
+    values = raw.sheet_values
+    raw = replace(
+        raw,
+        table=raw.table.set_column(raw.names.index(target), target, labels),
+        sheet_values=values and values | {target: values[target][raw_sources]},
+        notes=[*raw.notes, *notes],
     )
-    sheet = cells.sheet and cells.sheet | {name: cells.sheet[name][picks]}
-    cells = replace(cells, table=table, sheet=sheet, notes=list(cells.notes))
-    return replace(file, cells=cells, y=file.y.iloc[sources].set_axis(file.y.index))
+    return replace(file, cells=raw, y=file.y.iloc[sources].set_axis(file.y.index))

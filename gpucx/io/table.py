@@ -1,4 +1,8 @@
-"""A file as features and labels, with an account of everything that was left out."""
+"""Loading a file as features X and labels y, with a record of what was left out and why.
+
+`load_table` infers the target and the type of each column, for training. `load_for_model` reads
+the columns that a fitted model expects, in the types that it expects.
+"""
 
 import os
 import warnings
@@ -7,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -20,39 +23,47 @@ from gpucx.data.values.numbers import is_missing
 from gpucx.data.values.roles import left_out_notes
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import vector_name
-from gpucx.io.cells import NOT_INPUT, Options, RawTable, unique_names
-from gpucx.io.formats import naming, read_cells
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, default_names
+from gpucx.io.files import errors_naming
+from gpucx.io.formats import read_cells
 from gpucx.io.inference import target as targets
-from gpucx.io.inference.added import ADDED, added_columns
+from gpucx.io.inference.added import ADDED_BY_GPUCX, added_columns
 from gpucx.io.inference.categories import read_labels
-from gpucx.io.inference.features import Wanted, discover_features, match_features
-from gpucx.io.inference.headerless import header_is_a_row, with_training_names
-from gpucx.io.inference.remarks import remarks
+from gpucx.io.inference.data_rows import find_data_rows
+from gpucx.io.inference.features import ModelColumns, infer_features, read_model_features
+from gpucx.io.inference.headerless import header_looks_like_data, with_training_names
 from gpucx.io.reading import Reading
+from gpucx.io.settings import ReadSettings
 
-_KEEPABLE = "identifier", NOT_INPUT, ADDED
+_KEEPABLE_REASONS = "identifier", NOT_INPUT, ADDED_BY_GPUCX
+_COUNTING_BLOCK_CELLS = 2**24  # bounds the memory taken to count missing values
 
 
 @dataclass
 class LoadedFile:
-    """What was made of a file. `X` and `y` are indexed by the file's own row numbers."""
+    """A file's features and labels. `X` and `y` are indexed by the file's row numbers."""
 
     cells: RawTable
     X: pd.DataFrame
-    y: pd.Series  # for a model to predict, only the labels that are there
-    positions: Indices  # of the rows of X among the cells
-    left_out: dict[str, str]  # column -> why it is not a feature
+    y: pd.Series  # from `load_for_model`, it has only the rows that have a label
+    positions: Indices  # the index in `cells` of each row of X
+    left_out: dict[str, str]  # column name -> why it is not a feature
     reading: Reading
-    unlabelled: int = 0
+    n_unlabelled: int = 0
 
     @property
     def text_names(self) -> list[str]:
         """The columns of X that hold free text."""
         return self.X.iloc[:0].select_dtypes(exclude=["number", "category"]).columns.tolist()
 
+    @property
+    def class_names(self) -> list[str]:
+        """The sorted classes, as text."""
+        return [level_name(label) for label in sorted(self.y.unique().tolist())]
+
     def column(self, name: str) -> pd.Series:
-        """A column that is not a feature, for the rows of X: as it is typed, or else as text."""
-        name = find_name(name, self.cells.table.column_names, "column")
+        """Any column of the file, for the rows of X. Text is stripped but not parsed."""
+        name = find_name(name, self.cells.names, "column")
         column = self.cells.table[name].take(self.positions)
         values = column.to_pandas().set_axis(self.X.index).rename(name)
         if not is_text(column):
@@ -60,54 +71,55 @@ class LoadedFile:
         return values.str.strip().mask(is_missing(column, self.reading.missing))
 
     def with_dates(self) -> pd.DataFrame:
-        """`X` and the date columns, which the audit and the score on the latest rows read."""
+        """`X` plus the date columns, which the audit and the test on the latest rows use."""
         dates = {name: self.column(name) for name, why in self.left_out.items() if why == "dates"}
         return self.X.assign(**dates) if dates else self.X
 
     def like_labels(self, labels: Any) -> pa.Array:
-        """Predicted or suggested labels as a column to write, typed and spelled as the file's."""
+        """Predicted or suggested labels as a column to write, in the file's type and spelling."""
         try:
             column = pa.array(pd.Series(labels), from_pandas=True)
         except pa.ArrowException:
             column = None
         if column is None or isinstance(column.type, pa.ExtensionType):  # such as intervals
             return pa.array([None if pd.isna(label) else str(label) for label in labels])
-        if self.cells.unit == "line":
+        if self.cells.is_text_file:
             if pa.types.is_boolean(column.type) and len(self.reading.booleans) == 2:
                 return pa.array(self.reading.booleans).take(column.cast(pa.int8()))
-        elif self.y.name in self.cells.table.column_names:
-            own = self.cells.table[self.y.name]
+        elif self.y.name in self.cells.names and not is_text(self.cells.table[self.y.name]):
             with suppress(pa.ArrowException):
-                if not is_text(own) and (cast := column.cast(own.type)).cast(column.type) == column:
-                    return cast
+                converted = column.cast(self.cells.table[self.y.name].type)
+                if converted.cast(column.type) == column:  # no label was changed
+                    return converted
         return column
 
     def summary(self) -> dict[str, Any]:
-        """What was read, in plain values."""
-        nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in self.X.dtypes)
-        text = len(self.text_names)
-        vectors = [name for name in map(vector_name, self.X.columns) if name]
-        blocks = spans(len(self.X), 2**24 // self.X.shape[1])
-        counts = self.y.value_counts().sort_index().to_dict()
+        """What was read, for the JSON output."""
+        X = self.X
+        n_nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes)
+        n_text = len(self.text_names)
+        vector_of_component = [name for name in map(vector_name, X.columns) if name]
+        blocks = spans(len(X), _COUNTING_BLOCK_CELLS // X.shape[1])
+        class_sizes = self.y.value_counts().sort_index().to_dict()
         return {
-            "rows": len(self.X),
-            "numeric_columns": self.X.shape[1] - nominal - text - len(vectors),
-            "nominal_columns": nominal,
-            "text_columns": text,
-            "vector_columns": len(set(vectors)),
-            "missing_cells": sum(int(self.X.iloc[part].isna().to_numpy().sum()) for part in blocks),
+            "rows": len(X),
+            "numeric_columns": X.shape[1] - n_nominal - n_text - len(vector_of_component),
+            "nominal_columns": n_nominal,
+            "text_columns": n_text,
+            "vector_columns": len(set(vector_of_component)),
+            "missing_cells": sum(int(X.iloc[block].isna().to_numpy().sum()) for block in blocks),
             "target": self.y.name,
-            "classes": {str(label): count for label, count in counts.items()},
-            "unlabelled_rows": self.unlabelled,
+            "classes": {str(label): size for label, size in class_sizes.items()},
+            "unlabelled_rows": self.n_unlabelled,
             "left_out": self.left_out,
             "notes": self.notes(),
         }
 
     def notes(self) -> list[str]:
-        """Every choice made for the user, as sentences."""
+        """A sentence for each choice that was made on the user's behalf."""
         notes = [*self.cells.notes, *_left_out_notes(self.left_out)]
-        if self.unlabelled:
-            notes.append(f"{pluralize(self.unlabelled, 'row')} without a label set aside.")
+        if self.n_unlabelled:
+            notes.append(f"Skipped {pluralize(self.n_unlabelled, 'row')} without a label.")
         return notes
 
 
@@ -121,8 +133,8 @@ def read_table(
     """Read a labelled table from CSV, TSV, Parquet, Feather, a workbook, arrays, ARFF or LIBSVM.
 
     Identifier and date columns, and rows without a label, are left out with a warning that names
-    them. Where a file is ambiguous, the error names the cell and an option such as ``--decimal``,
-    which is a keyword here.
+    them. If a file is ambiguous, the error names the cell and a command-line option such as
+    ``--decimal``. Pass that option here as a keyword, such as ``decimal=","``.
 
     Parameters
     ----------
@@ -130,15 +142,17 @@ def read_table(
         The file, which may be compressed text, or a Parquet folder; or "demo:digits", "demo:wine",
         "demo:breast-cancer" or "demo:iris".
     target : str, optional
-        The column of labels. By default the one that the format declares, else the last.
+        The column of labels. By default the one that the file declares, or else the last.
     ignore : sequence of str
         Columns to leave out.
     labels : path, optional
         The labels of a .npy matrix: another .npy file, or text with one on each line.
-    keep, nominal : sequence of str
-        Columns to learn from although they look like identifiers, and to read as categories.
+    keep : sequence of str
+        Columns to learn from although they look like identifiers.
+    nominal : sequence of str
+        Columns to read as categories, even if they hold numbers.
     missing : sequence of str
-        More cells that mean "no value".
+        Extra spellings of a missing value, such as "-999".
     header : int, optional
         The line or row that holds the column names, from 1, or 0 if none does.
     delimiter, decimal : str, optional
@@ -156,7 +170,8 @@ def read_table(
         Numeric, categorical and text columns, with a column ``name[i]`` for each component of a
         vector. It is indexed by each row's position in the table, from 0.
     y : Series
-        The labels: in the file's own type. From text, numbers or booleans if all of them are.
+        The labels, in the type that the file stores. Labels in a text file become numbers or
+        booleans if all of them can.
 
     Examples
     --------
@@ -164,150 +179,150 @@ def read_table(
     >>> X.shape, y.iloc[0]
     ((150, 3), 'setosa')
     """
-    table = load_table(os.fspath(path), Options(target=target, ignore=ignore, **options))
-    for note in table.notes():
+    given = Options(target=target, ignore=ignore, settings=ReadSettings(), **options)
+    file = load_table(os.fspath(path), given)
+    for note in file.notes():
         warnings.warn(note, stacklevel=2)
-    index = pd.Index(table.positions)
-    return table.X.set_axis(index), table.y.set_axis(index)
+    index = pd.Index(file.positions)
+    return file.X.set_axis(index), file.y.set_axis(index)
 
 
 def load_table(source: str, options: Options) -> LoadedFile:
-    """A labelled table to learn from."""
-    with naming(source):
-        names_columns = options.target or options.ignore or options.nominal or options.missing
-        cells, options = _open(source, options, mapped=not (names_columns or options.keep))
-    with naming(source), cells.citing_guess():
-        target = targets.find_target(source, cells, options)
-        names = [name for name in cells.table.column_names if name != target]
-        rows = _data_rows(cells)
-        y = read_labels(_subset(cells, rows), target, options)
-        labelled = y.notna().to_numpy()
-        if not labelled.any():
-            raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
-        text, rows = y[labelled], rows[labelled]
-        data = _subset(cells, rows)
-        y = targets.in_own_type(text, data).rename(target)
-        if guessed := not options.target and not cells.target:
-            targets.check_guess(y, names)
-        y = targets.as_classes(cells, y, guessed=guessed)
+    """The labelled rows of a file, to learn from."""
+    with errors_naming(source):
+        # These options act on single columns, which a memory-mapped matrix does not have.
+        by_column = options.target, options.ignore, options.keep, options.nominal, options.missing
+        raw, options = _read_raw(source, options, allow_mapping=not any(by_column))
+        with raw.errors_naming_sheet():
+            target = targets.find_target(source, raw, options)
+            return _split_features_and_labels(raw, target, options)
 
-        used = [name for name in names if name not in options.ignore]
-        X, left_out, decimal = discover_features(data, used, options)
-        if (matrix := cells.matrix) is not None:
-            matrix = matrix if len(rows) == len(matrix) else matrix[rows]
-            X = pd.DataFrame(matrix, X.index, unique_names([""] * matrix.shape[1]), copy=False)
-        if not X.shape[1]:
-            unfit = "".join(f" {note}" for note in _left_out_notes(left_out))
-            raise ValueError(
-                f"There is no column to learn from besides the target {quoted(target)}."
-                + (unfit or f" Check {'--ignore' if names else '--delimiter'}.")
-            )
+
+def _split_features_and_labels(raw: RawTable, target: str, options: Options) -> LoadedFile:
+    other_names = [name for name in raw.names if name != target]
+    is_guessed = not options.target and not raw.target
+
+    positions = find_data_rows(raw, options.settings)
+    labels = read_labels(raw.subset(positions), target, options)
+    has_label = labels.notna().to_numpy()
+    n_unlabelled = int((~has_label).sum())
+    if not has_label.any():
+        raise ValueError(f"Column {quoted(target)} has no labels. Name another with --target.")
+    labels = labels[has_label]
+    positions = positions[has_label]
+    labelled = raw.subset(positions)
+
+    y = targets.restore_type(labels, labelled).rename(target)
+    if is_guessed:
+        targets.check_guessed_target(y, other_names)
+    y = targets.as_classes(raw, y, is_guessed=is_guessed)
+
+    candidates = [name for name in other_names if name not in options.ignore]
+    X, left_out, decimal = infer_features(labelled, candidates, options)
+    if raw.matrix is not None:
+        matrix = raw.matrix if len(positions) == len(raw.matrix) else raw.matrix[positions]
+        X = pd.DataFrame(matrix, X.index, default_names(matrix.shape[1]), copy=False)
+    if not X.shape[1]:
+        reasons = " ".join(_left_out_notes(left_out))
+        advice = "Check --ignore." if other_names else "Check --delimiter."
+        raise ValueError(
+            f"There is no column to learn from besides the target {quoted(target)}. "
+            f"{reasons or advice}"
+        )
     left_out |= {name: "ignored" for name in options.ignore if name != target}
-    unlabelled = int((~labelled).sum())
-    if guessed:
-        cells.notes.extend(targets.doubts(X, y, unlabelled))
+    if is_guessed:
+        raw.notes.extend(targets.guessed_target_notes(X, y, n_unlabelled))
     reading = Reading.of(
         options,
-        names=[*([] if cells.matrix is None else X.columns), *cells.table.column_names],
+        names=raw.names if raw.matrix is None else [*X.columns, *raw.names],
         spare=bool(left_out),
         proven_decimal=decimal,
-        booleans=targets.boolean_spellings(text) if cells.unit == "line" else [],
+        booleans=targets.boolean_spellings(labels) if raw.is_text_file else [],
     )
-    return LoadedFile(cells, X, y.set_axis(X.index), rows, left_out, reading, unlabelled)
+    return LoadedFile(raw, X, y.set_axis(X.index), positions, left_out, reading, n_unlabelled)
 
 
 def load_for_model(
     source: str,
     options: Options,
-    categories: Wanted,
+    columns: ModelColumns,
     target: str | None,
     classes: Iterable[Any],
     reading: Reading = Reading(),  # noqa: B008 (it is frozen)
 ) -> LoadedFile:
-    """Every row of the columns that a model needs, and whatever labels the file has.
+    """Every row of the `columns` that a model needs, and any labels that the file has.
 
-    `categories` says which columns those are, and how each is read.
+    `reading` says how the model's training file was read.
     """
-    known = [level_name(label) for label in classes]
+    class_names = [level_name(label) for label in classes]
+    categories = {level for levels in columns.values() for level in levels or () if level}
 
-    levels = {*known, *(level for own in categories.values() for level in own or () if level)}
+    def load(attempt: Options) -> LoadedFile:
+        raw, resolved = _read_raw(source, attempt)
+        may_lack_header = attempt.header is None
+        if may_lack_header and header_looks_like_data(raw, columns, {*class_names, *categories}):
+            raw, resolved = _read_raw(source, replace(attempt, header=0))
+        raw = with_training_names(raw, reading, target, class_names)
+        positions = find_data_rows(raw, options.settings)
+        data = raw.subset(positions)
+        X = read_model_features(data, columns, resolved, reading.proven_decimal)
 
-    def load(options: Options) -> LoadedFile:
-        cells, exact = _open(source, options)
-        if options.header is None and header_is_a_row(cells, categories, levels):
-            cells, exact = _open(source, replace(options, header=0))
-        cells = with_training_names(cells, reading, target, known)
-        rows = _data_rows(cells)
-        data = _subset(cells, rows)
-        X = match_features(data, categories, exact, reading.proven_decimal)
-        names, y, booleans = cells.table.column_names, pd.Series(dtype=object), []
-        labels = [name] if (name := exact.target or target) else []
-        for place in find_columns(labels, names, "It", optional=labels).values():
-            y = read_labels(data, names[place], exact, known).set_axis(X.index).dropna()
-            booleans = targets.boolean_spellings(data.table[names[place]].to_pandas().dropna())
-        own = replace(reading, booleans=booleans or reading.booleans)
-        return LoadedFile(cells, X, targets.as_integers(y), rows, {}, own)
+        y = pd.Series(dtype=object)
+        booleans = []
+        wanted = resolved.target or target
+        if wanted and (indices := find_columns([wanted], raw.names, "It", optional=[wanted])):
+            name = raw.names[indices[wanted]]
+            y = read_labels(data, name, resolved, class_names).set_axis(X.index).dropna()
+            booleans = targets.boolean_spellings(data.table[name].to_pandas().dropna())
+        this_reading = replace(reading, booleans=booleans or reading.booleans)
+        return LoadedFile(raw, X, targets.to_integers_if_whole(y), positions, {}, this_reading)
 
-    options, errors = reading.meanings(options), {}
-    with naming(source):
-        for attempt in reading.attempts(options):
+    options = reading.with_cell_options(options)
+    with errors_naming(source):
+        for attempt in reading.options_to_try(options):
             try:
                 return load(attempt)
             except ValueError as error:
-                errors[attempt == options] = error
-        raise errors[True]
+                if attempt == options:  # always one of the attempts
+                    error_with_given_options = error
+        raise error_with_given_options
 
 
 def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
-    unasked = {name: why for name, why in left_out.items() if why != "ignored"}
-    return left_out_notes(unasked, dict.fromkeys(_KEEPABLE, "; --keep overrides that"))
+    """Sentences on the columns that were left out without the user's asking."""
+    automatic = {name: why for name, why in left_out.items() if why != "ignored"}
+    return left_out_notes(automatic, dict.fromkeys(_KEEPABLE_REASONS, "; --keep overrides that"))
 
 
-def _open(source: str, options: Options, *, mapped: bool = False) -> tuple[RawTable, Options]:
-    """The file's cells, and the options with every column called by its exact name.
+def _read_raw(
+    source: str, options: Options, *, allow_mapping: bool = False
+) -> tuple[RawTable, Options]:
+    """The file's cells, and the options with each column name spelled exactly as in the file."""
+    raw = read_cells(source, options)
+    if not allow_mapping:
+        raw = raw.materialize()
+    raw.unused.update(dict.fromkeys(added_columns(raw), ADDED_BY_GPUCX))
+    names = raw.names
 
-    A large matrix may stay `mapped`, outside the table.
-    """
-    cells = read_cells(source, options)
-    cells = cells if mapped else cells.in_one_table()
-    cells.unused.update(dict.fromkeys(added_columns(cells), ADDED))
-    names = cells.table.column_names
-
-    def listed(given: Sequence[str]) -> list[str]:
+    def as_list(given: Sequence[str]) -> list[str]:
         return [given] if isinstance(given, str) else list(map(str, given))
 
-    def exact(given: Sequence[str]) -> list[str]:
-        parts = [p for g in listed(given) for p in ([g] if g in names else g.split(","))]
-        return [find_name(part, names, "column") for part in parts]
+    def resolve(given: Sequence[str]) -> list[str]:
+        """An item may list several columns with commas, unless it is itself a column's name."""
+        groups = ([item] if item in names else item.split(",") for item in as_list(given))
+        return [find_name(name, names, "column") for group in groups for name in group]
 
-    with cells.citing_guess():
-        if not cells.table.num_rows:
+    with raw.errors_naming_sheet():
+        if not raw.table.num_rows:
             raise ValueError("It has no rows of data.")
+        if options.target is not None:
+            options = replace(options, target=find_name(str(options.target), names, "column"))
         options = replace(
             options,
-            target=None
-            if options.target is None
-            else find_name(str(options.target), names, "column"),
-            ignore=exact(options.ignore),
-            keep=exact(options.keep),
-            nominal=exact(options.nominal),
-            missing=listed(options.missing),
+            ignore=resolve(options.ignore),
+            keep=resolve(options.keep),
+            nominal=resolve(options.nominal),
+            missing=as_list(options.missing),
         )
-    cells.nominal.update(options.nominal)
-    return cells, options
-
-
-def _data_rows(cells: RawTable) -> Indices:
-    found = remarks(cells)
-    for position, kind in found.items():
-        place = f"{cells.unit.capitalize()} {cells.rows[position]}"
-        cells.notes.append(f"{place} holds {kind}, and is set aside.")
-    return np.delete(np.arange(cells.table.num_rows), list(found))
-
-
-def _subset(cells: RawTable, rows: Indices) -> RawTable:
-    if len(rows) == len(cells.rows):
-        return cells
-    chosen = np.zeros(len(cells.rows), bool)
-    chosen[rows] = True
-    return replace(cells, table=cells.table.filter(chosen), rows=cells.rows[rows])
+    raw.nominal.update(options.nominal)
+    return raw, options

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from gpucx.io.settings import ReadSettings
 from tests.io.samples import ROWS, assert_is_the_sample, grid, joined, load
 
 HEADER, *BODY = CLEAN = grid()
@@ -77,7 +78,8 @@ SAME_TABLE = {
     "spaces and decimal commas": spaced(" ", lambda value: f"{value:.10g}".replace(".", ",")),
     "some tabs doubled": spaced("\t").replace("\tred", "\t\tred", 2),
     "R's write.table": "".join(
-        f'"{at}" ' * (at > 0) + line + "\n" for at, line in enumerate(spaced(" ").splitlines())
+        f'"{number}" {line}\n' if number else f"{line}\n"
+        for number, line in enumerate(spaced(" ").splitlines())
     ),
     "label spellings": joined(CLEAN).replace("dog", " DOG", 1).replace("owl", "owl.", 1),
     "split accent": joined(CLEAN).replace("é", "e\u0301", 1),
@@ -139,7 +141,7 @@ def test_the_header_settles_which_delimiter_it_is(tmp_path):
     assert (list(table.X), set(table.y)) == (["x", "codes"], {"no", "yes"})
 
 
-def test_spaces_inside_cells_do_not_part_them(tmp_path):
+def test_spaces_inside_cells_do_not_split_them(tmp_path):
     for header in ("age group,class\n", ""):
         assert set(load(tmp_path, header + "under 30,0\nover 30,1\n" * 9).y) == {0, 1}
 
@@ -167,7 +169,8 @@ def test_cells_that_start_with_a_hash_are_data(tmp_path):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_any_valid_cell_reads_as_pythons_csv_module_wrote_it(tmp_path, seed):
-    rng, delimiter = random.Random(seed), ",;\t"[seed % 3]
+    rng = random.Random(seed)
+    delimiter = ",;\t"[seed % 3]
     pieces = ["a", " ", '"', "\n", "\r\n", ",", ";", "\t", "#", "é", "x" * 200_000 * (seed == 0)]
     notes = ["n" + "".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(25)]
     rows = [["x", "note", "y"], *([f"{at}.5", f" {n}", "uv"[at % 2]] for at, n in enumerate(notes))]
@@ -230,7 +233,7 @@ def test_a_first_row_that_could_be_either_is_not_guessed(tmp_path):
         ("c,x,y\n" + "red,1,u\ntan,2,v\n" * 3 + "#ff0000,3,u,x\n", "Line 8, .* has 4 cells"),
         ("x,z,y\n" + "1.5,1,u\n2.5,2,v\n" * 9 + "#DIV/0!,3,u\n", "Line 20 has '#DIV/0!'"),
         ("a:b:c\n" + "1:2:x\n2:3:y\n" * 5, "--delimiter"),
-        ("1.5,red,1|3|2,no\n2.5,tan,2|2|1,yes\n" * 9, r"parted by ',', '\|'.*--delimiter"),
+        ("1.5,red,1|3|2,no\n2.5,tan,2|2|1,yes\n" * 9, r"could be any of ',', '\|'.*--delimiter"),
         ('x\tn\ty\n1\tok\ta\n2\t"big\tb\n3\t"big\ta\n4\tok\tb\n', "Line 3 has a quote"),
         ('n,y\n"two\nlines",a\n"big,b\nok,a\n"big,a\n', "Line 3 has a quote"),
     ],
@@ -246,21 +249,15 @@ def test_a_cut_off_gzip_file_is_refused(tmp_path):
         load(tmp_path, content[:-200], "table.csv.gz")
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr("gpucx.io.formats.lines._CHUNK", 40)
-    monkeypatch.setattr("gpucx.io.formats.lines._BLOCK_LINES", 1)
-
-
-@pytest.mark.usefixtures("small_blocks")
 def test_cells_and_line_numbers_carry_across_blocks(tmp_path):
+    small_blocks = ReadSettings(min_block_chars=40, min_block_lines=1)
     note = "first, line\n" * 9 + "# last"
     text = "x,note,y\n" + f'1.5,"{note}",u\n# aside\n2.5, "a,b",v,\n' * 6
-    table = load(tmp_path, text)
+    table = load(tmp_path, text, settings=small_blocks)
     assert table.cells.table["note"].to_pylist() == [note, "a,b"] * 6
     assert table.X.index.tolist() == [line for line in range(2, 20) if line % 3]
     with pytest.raises(ValueError, match="Line 20 has a quote that is never closed"):
-        load(tmp_path, text + '3,"a,u\n' + "4,b,v\n" * 30)
+        load(tmp_path, text + '3,"a,u\n' + "4,b,v\n" * 30, settings=small_blocks)
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_arff_as_wekas_tokenizer_reads_it(tmp_path):
     rows = "@data\n1 2 a%x\n3,\t4 'b c'\n5 ? '?'\n6 7 ?\n{0 8 1 9}\n"
     table = load(tmp_path, header + rows, "t.arff")
     assert table.X.fillna(-1).to_numpy().tolist() == [[1, 2], [3, 4], [5, -1], [8, 9]]
-    assert (table.y.tolist(), table.unlabelled) == (["a", "b c", "?", "a"], 1)
+    assert (table.y.tolist(), table.n_unlabelled) == (["a", "b c", "?", "a"], 1)
 
 
 def test_an_arff_string_is_never_a_number_and_prose_is_left_out(tmp_path):

@@ -69,7 +69,7 @@ def test_an_ambiguous_mark_needs_the_option(tmp_path, cell, delimiter):
         ("name", [f"patient {i}" for i in range(ROWS)], "identifier"),
         (
             "ticket",
-            [f"{'PC ' * (i % 4 == 0)}{7001 + i % 22 * 37}" for i in range(ROWS)],
+            [f"{'' if i % 4 else 'PC '}{7001 + i % 22 * 37}" for i in range(ROWS)],
             "identifier",
         ),
         ("seen", [f"{i + 1}/01/2024" for i in range(ROWS)], "dates"),
@@ -102,7 +102,7 @@ def test_identifiers_and_dates_are_not_learned_from(tmp_path, name, cells, reaso
 )
 def test_labels(tmp_path, labels, classes, unlabelled):
     table = load(tmp_path, labelled(labels))
-    assert (sorted(set(table.y)), table.unlabelled) == (classes, unlabelled)
+    assert (sorted(set(table.y)), table.n_unlabelled) == (classes, unlabelled)
 
 
 @pytest.mark.parametrize("spellings", [["1", "1.0"], ["m2", "m²"]])
@@ -129,7 +129,7 @@ def test_labels_that_could_be_read_two_ways_need_an_option(tmp_path):
     text = labelled(["EU", "US", "NA"], gap="NA")
     with pytest.raises(ValueError, match="--missing NA"):
         load(tmp_path, text)
-    assert load(tmp_path, text, missing=["NA"]).unlabelled == 6
+    assert load(tmp_path, text, missing=["NA"]).n_unlabelled == 6
     assert load(tmp_path, text, nominal=["y"]).y.nunique() == 3
 
 

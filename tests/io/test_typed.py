@@ -65,7 +65,7 @@ def test_compressed_text_is_read_and_written(tmp_path, suffix, codec):
     assert_is_the_sample(table := read(path))
     Extract(table.cells, table.positions).write(copy := tmp_path / f"out{usual_extension(path)}")
     assert pa.input_stream(copy, codec).read() == joined(grid()).encode()
-    with pytest.raises(ValueError, match=f"not a whole {codec} file"):
+    with pytest.raises(ValueError, match=f"not a complete {codec} file"):
         load(tmp_path, path.read_bytes()[:-30], path.name)
 
 
@@ -117,7 +117,7 @@ def test_labels_in_the_names_of_folders(tmp_path):
     part = pd.DataFrame({"x": [1.5, 2.5]})
     keys = "ash", "red%20elm", "__HIVE_DEFAULT_PARTITION__"
     table = read(spark_folder(tmp_path, {f"kind={key}/part-0.parquet": part for key in keys}))
-    assert (table.y.tolist(), table.unlabelled) == (["ash", "ash", "red elm", "red elm"], 2)
+    assert (table.y.tolist(), table.n_unlabelled) == (["ash", "ash", "red elm", "red elm"], 2)
     assert "not in 'kind', use --target" in table.notes()[0]
 
 
@@ -126,7 +126,7 @@ def test_parts_that_differ_lose_no_column(tmp_path):
     parts = {"part-0.parquet": first, "part-1.parquet": first.assign(x=[0.5, 3], z=[7.5, 8])}
     table = read(spark_folder(tmp_path, parts), target="y")
     assert table.X.fillna(-1).to_dict("list") == {"x": [1, 2, 0.5, 3], "z": [-1, -1, 7.5, 8]}
-    assert table.notes() == ["Some of its files lack 'z', so those cells are missing."]
+    assert table.notes() == ["Some files in the folder lack 'z', so those cells are missing."]
 
 
 def test_folders_that_are_no_whole_table_are_refused(tmp_path):
@@ -175,7 +175,7 @@ def test_minus_one_is_no_class_where_hugging_face_says_so(tmp_path, kind, labels
 def test_keels_marks_are_no_class(tmp_path, declared):
     header = f"@relation r\n@attribute x real\n@attribute y {declared}\n@inputs x\n@outputs y\n"
     table = load(tmp_path, header + "@data\n1, a\n2, unlabeled\n3, <Null>\n4, ?\n5, b\n", "t.dat")
-    assert (table.y.tolist(), table.unlabelled) == (["a", "b"], 3)
+    assert (table.y.tolist(), table.n_unlabelled) == (["a", "b"], 3)
 
 
 def test_weka_has_no_such_mark(tmp_path):
@@ -191,7 +191,7 @@ def test_a_spreadsheets_error_is_no_class(tmp_path, error, classes):
     data.to_excel(tmp_path / "t.xlsx", index=False)
     for path in tmp_path.iterdir():
         table = read(path)
-        assert (table.y.tolist(), table.unlabelled) == (classes * 4, 4)
+        assert (table.y.tolist(), table.n_unlabelled) == (classes * 4, 4)
 
 
 def test_a_partition_s_name_may_have_spaces_and_its_values_leading_zeros(tmp_path):

@@ -106,7 +106,7 @@ def test_merged_cells_fill_their_span(tmp_path):
     )
     for path in paths:
         table = read(path)
-        assert (table.y.tolist(), table.unlabelled) == ([*"uuuvv"], 1)
+        assert (table.y.tolist(), table.n_unlabelled) == ([*"uuuvv"], 1)
 
 
 def test_a_merged_title_or_footnote_is_no_value(tmp_path):
@@ -201,7 +201,7 @@ def test_a_whole_column_past_a_blank_one_is_data(saved):
 
 def test_labels_past_a_blank_column_may_end_early(saved):
     table = saved([[*row[:4], None, row[4] if at < 10 else None] for at, row in enumerate(CLEAN)])
-    assert (table.y.name, len(table.y), table.unlabelled) == ("kind", 9, 21)
+    assert (table.y.name, len(table.y), table.n_unlabelled) == ("kind", 9, 21)
 
 
 def test_blank_rows_of_a_sheet_are_counted(saved):
@@ -248,7 +248,7 @@ def test_a_far_cell_in_ods_is_refused_before_its_range_is_made(tmp_path, monkeyp
     path = ods(
         tmp_path / "t.ods", rows, {(len(rows) - 1, 0): 'table:number-columns-repeated="9999"'}
     )
-    with pytest.raises(MemoryBudgetError, match=r"The workbook needs 170.* stray cells"):
+    with pytest.raises(MemoryBudgetError, match=r"The workbook needs 170.* far outside"):
         read(path)
 
 

@@ -84,7 +84,8 @@ def test_every_digit_of_a_float_reaches_every_format(tmp_path):
 
 
 def test_text_from_elsewhere_is_no_formula_in_a_csv(tmp_path):
-    risky, harmless = ["=1+1", "@SUM(A1)", "+A1", " -2+3"], ["-", "+1", "-1.5e3", "<=50K"]
+    risky = ["=1+1", "@SUM(A1)", "+A1", " -2+3"]
+    harmless = ["-", "+1", "-1.5e3", "<=50K"]
     frame = pd.DataFrame({"=n": risky + harmless, "x": -np.arange(8.0) - 1, "y": ["u", "v"] * 4})
     frame.to_parquet(tmp_path / "in.parquet")
     with pytest.warns(UserWarning, match="apostrophe was put before 5 cells"):
@@ -100,7 +101,8 @@ def test_text_from_elsewhere_is_no_formula_in_a_csv(tmp_path):
 
 
 def test_a_workbook_keeps_control_characters_and_long_integers(tmp_path):
-    notes, longs = ["a\r\nb", "c\x01", "_x000D_", "d"], [10**15, 10**15 - 1, 2**53, 5]
+    notes = ["a\r\nb", "c\x01", "_x000D_", "d"]
+    longs = [10**15, 10**15 - 1, 2**53, 5]
     pd.DataFrame({"n": notes, "k": longs, "y": ["u", "v"] * 2}).to_parquet(tmp_path / "in.parquet")
     everything(load_table(str(tmp_path / "in.parquet"), Options())).write(tmp_path / "out.xlsx")
     assert load_table(str(tmp_path / "out.xlsx"), Options()).cells.table["n"].to_pylist() == notes
@@ -108,7 +110,7 @@ def test_a_workbook_keeps_control_characters_and_long_integers(tmp_path):
     assert (sheet["A2"].value, [c.data_type for c in sheet["B"][1:]]) == ("a_x000D_\nb", [*"snsn"])
 
 
-def test_a_table_parted_by_spaces_is_written_so_that_it_reads_back(tmp_path):
+def test_a_table_separated_by_spaces_is_written_so_that_it_reads_back(tmp_path):
     table = load(tmp_path, '1,5  "a b" u\n2,5  c     v\n' * 3, "t.data")
     everything(table).write(tmp_path / "out.csv")
     assert load_table(str(tmp_path / "out.csv"), Options()).X.equals(table.X)

@@ -1,29 +1,24 @@
-"""Which reader takes a file."""
+"""Choosing the reader for a file, by its first bytes, its extension or its first lines.
+
+A reader takes a path and `Options`, and returns a `RawTable`. Delimited text and workbooks share
+`header` and `layout`, which find the table in a grid of cells that a person has laid out.
+"""
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from gpucx.data.validation import check_count, check_option
-from gpucx.io.cells import Options, RawTable, compression, extension, signature
+from gpucx.io.cells import Options, RawTable
+from gpucx.io.files import compression, errors_naming, extension, first_bytes
+from gpucx.io.formats import arrays, typed
 from gpucx.io.formats.arff import read_arff
-from gpucx.io.formats.arrays import read_mat, read_npy, read_npz
 from gpucx.io.formats.delimited import read_delimited
 from gpucx.io.formats.libsvm import read_libsvm
 from gpucx.io.formats.lines import read_lines
-from gpucx.io.formats.typed import (
-    IPC_STREAM,
-    PARQUET,
-    PARQUET_FILE,
-    read_demo,
-    read_feather,
-    read_parquet,
-    read_parquet_folder,
-)
 
 Reader = Callable[[Path, Options], RawTable]
 
@@ -34,97 +29,101 @@ def _read_workbook(path: Path, options: Options) -> RawTable:
     return read_workbook(path, options)
 
 
-_BINARY: dict[str, Reader] = {
-    **dict.fromkeys(PARQUET, read_parquet),
-    **dict.fromkeys((".arrow", ".feather"), read_feather),
+_READERS_BY_MAGIC: dict[bytes, Reader] = {
+    typed.PARQUET_MAGIC: typed.read_parquet,
+    typed.ARROW_FILE_MAGIC: typed.read_feather,
+    typed.ARROW_STREAM_MAGIC: typed.read_feather,
+}
+_BINARY_READERS: dict[str, Reader] = {
+    **dict.fromkeys(typed.PARQUET_EXTENSIONS, typed.read_parquet),
+    **dict.fromkeys((".arrow", ".feather"), typed.read_feather),
     **dict.fromkeys((".ods", ".xls", ".xlsb", ".xlsm", ".xlsx"), _read_workbook),
-    ".npz": read_npz,
-    ".npy": read_npy,
-    ".mat": read_mat,
+    ".npz": arrays.read_npz,
+    ".npy": arrays.read_npy,
+    ".mat": arrays.read_mat,
 }
-_SIGNATURES: dict[bytes, Reader] = {
-    PARQUET_FILE: read_parquet,
-    b"ARROW1\0": read_feather,
-    IPC_STREAM: read_feather,
-}
-_TEXT: dict[str, Reader] = {
+_TEXT_READERS: dict[str, Reader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".arff": read_arff,
     ".libsvm": read_libsvm,
     ".svm": read_libsvm,
 }
-_FOREIGN = {".h5", ".json", ".jsonl", ".pkl", ".xz", ".zip"}
+_UNSUPPORTED = {".h5", ".json", ".jsonl", ".pkl", ".xz", ".zip"}
+_DELIMITER_NAMES: dict[str | None, str] = {"tab": "\t", r"\t": "\t", "space": " "}
+_LIBSVM_LINE = re.compile(r"[-+.,\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)")
 
 
 def read_cells(source: str, options: Options) -> RawTable:
-    """The cells of a file or of a ``demo:`` set."""
+    """Read a file, a Parquet folder or a ``demo:`` set, without interpreting its cells."""
     if source.startswith("demo:"):
-        return read_demo(source.removeprefix("demo:"))
-    path, options = Path(source), _checked(options)
+        return typed.read_demo(source.removeprefix("demo:"))
+    options = _validate(options)
+    path = Path(source)
     if not path.exists():
         raise FileNotFoundError(f"There is no file {source}.")
     if path.is_dir():
-        return read_parquet_folder(path, options)
+        return typed.read_parquet_folder(path, options)
     if not path.is_file():
-        raise ValueError("It is a pipe or a device, but a file is needed.")
+        raise ValueError("It is a pipe or a device. Save the data to a file first.")
     if not path.stat().st_size:
         raise ValueError("It is empty.")
     if options.labels is not None and extension(path) != ".npy":
-        raise ValueError("--labels is for a .npy file. Name a column with --target.")
-    return _reader_for(path, options.encoding)(path, options)
+        raise ValueError("--labels is for a .npy file only. Name a column with --target.")
+    return _choose_reader(path, options)(path, options)
 
 
-def names_own_format(source: str, path: Path, encoding: str) -> bool:
-    """Whether the source has a row to a line, as ARFF and LIBSVM do, and `path` asks for that."""
-    own, suffix = Path(source), extension(path)
-    if not own.is_file():
+def names_own_format(source: str, output: Path, encoding: str) -> bool:
+    """Whether the source is ARFF or LIBSVM, and `output` asks for the same format.
+
+    gpucx has no writer for those, but they have one row per line, so lines can be copied.
+    """
+    path = Path(source)
+    if not path.is_file():
         return False
-    with naming(source):
-        reader = _reader_for(own, encoding)
-    same = _TEXT.get(suffix, reader if suffix == extension(own) else None) is reader
-    return same and reader in (read_arff, read_libsvm)
+    with errors_naming(source):
+        reader = _choose_reader(path, Options(encoding=encoding))
+    if reader not in (read_arff, read_libsvm):
+        return False
+    if extension(output) in _TEXT_READERS:
+        return _TEXT_READERS[extension(output)] is reader
+    return extension(output) == extension(path)
 
 
-def _reader_for(path: Path, encoding: str) -> Reader:
-    """The reader for this extension; for .dat, .txt and the like, for the first bytes or lines."""
+def _choose_reader(path: Path, options: Options) -> Reader:
     suffix = extension(path)
-    if suffix in _FOREIGN:
+    if suffix in _UNSUPPORTED:
         raise ValueError(f"gpucx does not read {suffix} files. Save it as CSV, xlsx or Parquet.")
-    for start, reader in _SIGNATURES.items():
-        if signature(path).startswith(start):  # t.parquet.gzip is compressed only inside
+    # The magic number comes first, because t.parquet.gzip is Parquet and not a gzip file.
+    for magic, reader in _READERS_BY_MAGIC.items():
+        if first_bytes(path).startswith(magic):
             return reader
-    if suffix in _BINARY and compression(path):
-        raise ValueError(f"Only text is read compressed. Unpack it to a {suffix} file.")
-    if suffix in _BINARY | _TEXT:
-        return (_BINARY | _TEXT)[suffix]
-    lines = map(str.strip, read_lines(path, encoding))
+    if suffix in _BINARY_READERS:
+        if compression(path):
+            raise ValueError(
+                f"Only text files can be read compressed. Unpack it to a {suffix} file."
+            )
+        return _BINARY_READERS[suffix]
+    if suffix in _TEXT_READERS:
+        return _TEXT_READERS[suffix]
+
+    # For an extension such as .dat or .txt, the first lines that are not comments decide.
+    lines = (line.strip() for line in read_lines(path, options))
     content = (line for line in lines if line[:1] not in ("", "%", "#"))
-    top = list(islice(content, 20))
-    if top and top[0].lower().startswith(("@relation", "@attribute")):
+    sample = list(islice(content, options.settings.format_sample_lines))
+    if sample and sample[0].lower().startswith(("@relation", "@attribute")):
         return read_arff
-    sparse = any(re.match(r"[-+.,\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)", line) for line in top)
-    return read_libsvm if sparse else read_delimited
+    return read_libsvm if any(map(_LIBSVM_LINE.match, sample)) else read_delimited
 
 
-@contextmanager
-def naming(source: str) -> Iterator[None]:
-    """Begin every complaint in this block with the name of the file."""
+def _validate(options: Options) -> Options:
+    """Check the options, and give the encoding and the delimiter their standard spelling."""
     try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from error
-
-
-def _checked(options: Options) -> Options:
-    try:
-        "".encode(options.encoding)
+        "".encode(options.encoding)  # `lookup` alone accepts codecs that are not for text
         encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
     except LookupError:
         raise ValueError(f"There is no text encoding called {options.encoding!r}.") from None
-    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(
-        options.delimiter or "", options.delimiter
-    )
+    delimiter = _DELIMITER_NAMES.get(options.delimiter, options.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise ValueError(f"--delimiter must be one character, 'tab' or 'space', not {delimiter!r}.")
     if options.decimal is not None:

@@ -1,4 +1,4 @@
-"""Files of arrays: NumPy's .npz and .npy, and MATLAB's .mat."""
+"""Reading files of arrays: NumPy's .npz and .npy, and MATLAB's .mat. Nothing is unpickled."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,128 +12,130 @@ from scipy import io, sparse
 
 from gpucx._utils.memory import require_memory_to_build, require_memory_to_work
 from gpucx._utils.text import quoted_list
-from gpucx.io.cells import (
-    NOT_INPUT,
-    Options,
-    RawTable,
-    extension,
-    numbered,
-    parsing,
-    unique_names,
-    unzipped_size,
-)
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, numbered, unique_names
+from gpucx.io.files import extension, first_bytes, parsing_as, unzipped_size
 from gpucx.io.formats.delimited import read_delimited
 
-_MATRIX_NAMES, _LABEL_NAMES = ("x", "fea"), ("y", "target", "label", "labels", "gnd")
-_MAPPED_CELLS = 2**24  # a matrix of floats this large is used where it lies
+MIN_MAPPED_CELLS = 2**24  # a .npy matrix of floats this large is memory-mapped, not copied
+
+_MATRIX_NAMES = "x", "fea"
+_LABEL_NAMES = "y", "target", "label", "labels", "gnd"
 
 
 def read_npz(path: Path, options: Options) -> RawTable:
-    """An archive with a matrix `X`, labels `y` and perhaps `feature_names`, or else columns."""
+    """A matrix `X`, labels `y` and optional `feature_names`; or else one array per column."""
     with (
-        parsing("a NumPy archive"),
+        parsing_as("a NumPy archive"),
         path.open("rb") as stream,
         np.lib.npyio.NpzFile(stream) as archive,
     ):
-        size = unzipped_size(ZipFile(stream))
-        require_memory_to_build((size // 8,), "Its arrays, as numbers")
+        require_memory_to_build((unzipped_size(ZipFile(stream)) // 8,), "The data in it")
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
-    return _cells(arrays)
+    return _table_from_arrays(arrays)
 
 
 def read_npy(path: Path, options: Options) -> RawTable:
-    """A matrix, with its labels from the file that `options` names."""
-    X = _load_npy(path)
+    """A matrix, with its labels from the file `options.labels`."""
+    X = _map_npy(path)
     if X.ndim != 2:
         raise ValueError(f"It should hold a matrix of rows and columns, not shape {X.shape}.")
     if options.labels is None:
-        return _cells({"X": X})
-    labels = Path(options.labels)
-    if extension(labels) == ".npy":
-        y = _load_npy(labels)
-    else:
-        columns = read_delimited(labels, replace(options, header=0, delimiter=",")).table.columns
-        if len(columns) != 1:
-            raise ValueError(
-                f"{labels} should have one label on each line, not {len(columns)} cells."
-            )
-        y = columns[0].to_numpy()
-        y = y[len(y) == len(X) + 1 and y[0] not in y[1:] :]  # a header
-    mappable = X.size >= _MAPPED_CELLS and X.dtype in (np.float32, np.float64)
-    if not mappable or y.size != len(X) or _may_number_rows(X):
-        return _cells({"X": X, "label": y})
-    return replace(_cells({"label": y.ravel()}), matrix=X)
+        return _table_from_arrays({"X": X})
+    y = _read_label_file(Path(options.labels), len(X), options)
+    is_mappable = X.size >= MIN_MAPPED_CELLS and X.dtype in (np.float32, np.float64)
+    # The columns of a mapped matrix are all used, so one that may hold an identifier is copied.
+    if not is_mappable or y.size != len(X) or _may_have_identifier(X):
+        return _table_from_arrays({"X": X, "label": y})
+    return replace(_table_from_arrays({"label": y.ravel()}), matrix=X)
 
 
 def read_mat(path: Path, options: Options) -> RawTable:
     """A MATLAB file up to version 7, with variables like those of `read_npz`."""
-    with path.open("rb") as stream:
-        if stream.read(10) == b"MATLAB 7.3":
-            raise ValueError("It is a version 7.3 file. In MATLAB, save it with '-v7'.")
-    with parsing("a MATLAB file"):
+    if first_bytes(path) == b"MATLAB 7.3":
+        raise ValueError("It is a version 7.3 file. In MATLAB, save it with '-v7'.")
+    with parsing_as("a MATLAB file"):
         for _, shape, _ in io.whosmat(path):
             require_memory_to_build(shape, "A variable in it")
         variables = io.loadmat(path)
-        arrays = {name: _plain(value) for name, value in variables.items() if name[:2] != "__"}
-    return _cells(arrays)
+        arrays = {name: _from_matlab(variables[name]) for name in variables if name[:2] != "__"}
+    return _table_from_arrays(arrays)
 
 
-def _may_number_rows(X: NDArray) -> bool:
-    """Whether any column starts with different whole numbers, and so needs a closer look."""
-    first = np.sort(X[:1000], axis=0)
-    return bool(((first == first.round()).all(axis=0) & (first[1:] > first[:-1]).all(axis=0)).any())
+def _read_label_file(path: Path, n_rows: int, options: Options) -> NDArray:
+    if extension(path) == ".npy":
+        return _map_npy(path)
+    columns = read_delimited(path, replace(options, header=0, delimiter=",")).table.columns
+    if len(columns) != 1:
+        raise ValueError(f"{path} should have one label on each line, not {len(columns)} cells.")
+    y = columns[0].to_numpy()
+    has_header = len(y) == n_rows + 1 and y[0] not in y[1:]
+    return y[1:] if has_header else y
 
 
-def _load_npy(path: Path) -> NDArray:
-    with parsing("a NumPy array"):
-        array = np.lib.format.open_memmap(path, mode="r")  # which never unpickles
+def _may_have_identifier(X: NDArray) -> bool:
+    """Whether any column holds distinct integers in its first thousand rows."""
+    head = np.sort(X[:1000], axis=0)
+    are_integers = (head == head.round()).all(axis=0)
+    are_distinct = (head[1:] > head[:-1]).all(axis=0)
+    return bool((are_integers & are_distinct).any())
+
+
+def _map_npy(path: Path) -> NDArray:
+    with parsing_as("a NumPy array"):
+        array = np.lib.format.open_memmap(path, mode="r")
     require_memory_to_work(array.shape or (1,), array.dtype)
     return array
 
 
-def _plain(value: Any) -> NDArray:
-    """MATLAB has no vectors, and keeps each string of a cell array in an array of its own."""
+def _from_matlab(value: Any) -> NDArray:
+    """MATLAB stores a vector as a matrix, and each string of a cell array as a nested array."""
     array = value.toarray() if sparse.issparse(value) else np.asarray(value)
     if array.dtype == object:
         array = np.array(["".join(map(str, np.ravel(cell))) for cell in array.ravel()])
     return array.ravel() if array.ndim == 2 and len(array) == 1 else array
 
 
-def _cells(arrays: dict[str, NDArray]) -> RawTable:
-    titles = arrays.pop("feature_names", None)
-    matrices = [name for name, array in arrays.items() if array.ndim == 2]
-    matrices = [name for name in matrices if name.lower() in _MATRIX_NAMES] or [
-        name for name in matrices if arrays[name].shape[1] > 1
-    ]
+def _table_from_arrays(arrays: dict[str, NDArray]) -> RawTable:
+    """The columns of the one matrix, if there is one, followed by the vectors of its length."""
+    feature_names = arrays.pop("feature_names", None)
+    two_dimensional = [name for name, array in arrays.items() if array.ndim == 2]
+    matrices = [name for name in two_dimensional if name.lower() in _MATRIX_NAMES]
+    matrices = matrices or [name for name in two_dimensional if arrays[name].shape[1] > 1]
     if len(matrices) > 1 or not arrays:
         raise ValueError(
             f"It should hold one matrix X and labels y, not {quoted_list(arrays) or 'nothing'}."
         )
-
-    columns: dict[str, NDArray] = {}
     if matrices:
-        X = arrays.pop(matrices[0])
-        if titles is not None and titles.size != X.shape[1]:
-            raise ValueError(f"It has {titles.size} feature_names for {X.shape[1]} columns.")
-        require_memory_to_build(
-            X.shape, "The array", X.dtype if X.dtype.kind == "f" else np.float64
-        )
-        given = [""] * X.shape[1] if titles is None else titles.astype(str).ravel().tolist()
-        X = X.astype(np.float32) if X.dtype == np.float16 else X
-        columns = dict(zip(unique_names(given), X.T, strict=True))
-    count = len(X) if matrices else max(array.size for array in arrays.values())
-    vectors = {
-        name: array for name, array in arrays.items() if array.shape in ((count,), (count, 1))
-    }
+        n_rows = len(arrays[matrices[0]])
+        columns = _matrix_columns(arrays.pop(matrices[0]), feature_names)
+    else:
+        n_rows = max(array.size for array in arrays.values())
+        columns = {}
+
+    vectors = [name for name in arrays if arrays[name].shape in ((n_rows,), (n_rows, 1))]
     target = next((name for name in arrays if name.lower() in _LABEL_NAMES), None)
     if target and target not in vectors:
-        raise ValueError(f"It has {count} rows, but {target} has shape {arrays[target].shape}.")
+        raise ValueError(f"It has {n_rows} rows, but {target} has shape {arrays[target].shape}.")
     if not matrices and len(vectors) < len(arrays):
         raise ValueError(f"Its arrays {quoted_list(arrays)} differ in shape, and none is a matrix.")
-    with parsing("a table of arrays"):
-        every = [*columns.values(), *(vector.ravel() for vector in vectors.values())]
-        native = [array.astype(array.dtype.newbyteorder("="), copy=False) for array in every]
-        table = pa.table(native, names=unique_names([*columns, *vectors]))
-    named = dict(zip(vectors, table.column_names[len(columns) :], strict=True))
-    unused = named.values() if matrices and target else ()
-    return numbered(table, target=named.get(target or ""), unused=dict.fromkeys(unused, NOT_INPUT))
+    with parsing_as("a table of arrays"):
+        values = [*columns.values(), *(arrays[name].ravel() for name in vectors)]
+        # Arrow needs the machine's byte order.
+        values = [array.astype(array.dtype.newbyteorder("="), copy=False) for array in values]
+        table = pa.table(values, names=unique_names([*columns, *vectors]))
+    vector_columns = table.column_names[len(columns) :]
+    if not target:
+        return numbered(table)
+    unused = dict.fromkeys(vector_columns, NOT_INPUT) if matrices else {}
+    return numbered(table, target=vector_columns[vectors.index(target)], unused=unused)
+
+
+def _matrix_columns(X: NDArray, feature_names: NDArray | None) -> dict[str, NDArray]:
+    if feature_names is None:
+        feature_names = np.full(X.shape[1], "")
+    if feature_names.size != X.shape[1]:
+        raise ValueError(f"It has {feature_names.size} feature_names for {X.shape[1]} columns.")
+    require_memory_to_build(X.shape, "The array", X.dtype if X.dtype.kind == "f" else np.float64)
+    if X.dtype == np.float16:
+        X = X.astype(np.float32)
+    return dict(zip(unique_names(feature_names.astype(str).ravel().tolist()), X.T, strict=True))

@@ -1,7 +1,11 @@
-"""CSV, TSV and tables parted by spaces: which records are the header, comments and rows."""
+"""Reading CSV, TSV and space-separated text.
+
+A sample of the first lines decides the delimiter (`sniffing`), the header (`header`) and the
+number of columns. `records` then parses the whole file. This module adds the rules for comment
+lines, and for rows with too few or too many cells.
+"""
 
 import codecs
-from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -9,164 +13,170 @@ import numpy as np
 
 from gpucx._utils.text import pluralize, quoted
 from gpucx.io.cells import Dialect, Options, RawTable
-from gpucx.io.formats.header import (
-    SAMPLE_ROWS,
-    find_header,
-    header_notes,
-    looks_like_units,
-    read_header,
-)
+from gpucx.io.files import first_bytes
+from gpucx.io.formats.header import find_header, header_notes, looks_like_units, read_header
 from gpucx.io.formats.layout import (
-    assemble,
-    blank_note,
-    fits_numbers,
+    blank_row_notes,
+    has_numbers_in,
     looks_like_number,
-    usual_width,
+    most_common_width,
+    mostly_numbers,
+    table_from_grid,
 )
 from gpucx.io.formats.lines import read_lines
-from gpucx.io.formats.records import Records
+from gpucx.io.formats.records import RecordReader
 from gpucx.io.formats.sniffing import SPACES, choose_delimiter
-
-_JUDGED_ROWS = 30  # to find the columns of numbers
 
 
 def read_delimited(path: Path, options: Options) -> RawTable:
     """Every cell of a delimited file, as text."""
-    skipped = (options.header or 1) - 1
-    preamble = takewhile(lambda line: line[0] == "#", read_lines(path, options.encoding))
-    sampled = SAMPLE_ROWS + max(skipped, sum(1 for _ in preamble))
-    if not (lines := list(islice(read_lines(path, options.encoding), sampled))):
+    n_above_header = (options.header or 1) - 1
+    n_comments = sum(1 for _ in takewhile(lambda line: line[0] == "#", read_lines(path, options)))
+    n_sampled = options.settings.layout_sample_rows + max(n_above_header, n_comments)
+    lines = list(islice(read_lines(path, options), n_sampled))
+    if not lines:
         raise ValueError("It is empty.")
-    delimiter = options.delimiter or choose_delimiter(lines[skipped:])
-    records = Records(path, options.encoding, delimiter)
-    top = records.top(sampled)
-    grid = list(map(records.cells, top))
-    typical = _TypicalRow.of(top, grid, delimiter)
-    hashed = list(map(typical.is_hashed, top, grid))
-    comments = list(map(typical.is_comment, top, grid))
-    start, named = _find_header(grid, hashed, options.header, delimiter)
-    header = read_header(grid, start, named, given=bool(options.header))
-    first = header.end
-    body = [row for row, comment in zip(grid[first:], comments[first:], strict=True) if not comment]
-    width = usual_width(body) or len(grid[start])
-    titles = header.titles and _titles(header.titles, body, width, start + 1)
-    width = len(titles) if titles else width
-    needed = min(width, max(map(len, map(_trimmed, [titles] if titles else body)), default=0))
-    commented: list[int] = []
+    delimiter = options.delimiter or choose_delimiter(lines[n_above_header:], options.settings)
+    reader = RecordReader(path, options, delimiter)
 
-    def is_row(number: int, record: str) -> bool:
-        """A row may differ from the table's width in its empty cells after the `needed`."""
-        row = records.cells(record)
-        if number <= first or not _trimmed(row):
+    records = reader.head(n_sampled)
+    grid = list(map(reader.split_cells, records))
+    comment_rule = _CommentRule(records, grid, delimiter, options)
+    may_be_comment = list(map(comment_rule.may_be_comment, records, grid))
+    is_comment = list(map(comment_rule.is_comment, records, grid))
+    if delimiter == SPACES:  # in the header "# x y" of NumPy's savetxt, the # is not a cell
+        for index in np.flatnonzero(may_be_comment):
+            grid[index] = grid[index][1:] if grid[index][0] == "#" else grid[index]
+
+    start, has_header = _find_header_among_comments(grid, may_be_comment, delimiter, options)
+    header = read_header(grid, start, has_header, options)
+    body = [grid[index] for index in range(header.end, len(grid)) if not is_comment[index]]
+    width = most_common_width(body) or len(grid[start])
+    titles = header.titles and _one_title_per_column(header.titles, body, width, start + 1)
+    if titles:
+        width = len(titles)
+    # A row may omit trailing columns that are empty throughout.
+    min_width = min(width, max(map(_filled_width, [titles] if titles else body), default=0))
+    comment_lines: list[int] = []
+
+    def is_data_row(number: int, record: str) -> bool:
+        row = reader.split_cells(record)
+        if number <= header.end or not _filled_width(row):
             return False
-        if typical.is_comment(record, row):
-            commented.append(number)
+        if comment_rule.is_comment(record, row):
+            comment_lines.append(number)
             return False
-        if len(_trimmed(row)) > width or len(row) < needed:
+        if _filled_width(row) > width or len(row) < min_width:
             raise ValueError(
                 f"Line {number}, {quoted(record.rstrip())}, has {pluralize(len(row), 'cell')}, but "
-                f"the table has {needed} columns. Correct it, or check --delimiter and --header."
+                f"the table has {min_width} columns. Correct it, or check --delimiter and --header."
             )
         return True
 
-    columns = [column[first:] for column in records.columns(width, is_row)]
-    cells, _ = assemble(columns, titles, first + 1 + np.arange(len(columns[0])), "line")
-    cells.notes += header_notes(grid, header, "line") + blank_note(cells, first, commented)
-    if named and comments[start] and not options.header:
-        cells.notes.append(
-            f"The comment in line {start + 1} names the columns; --header 0 skips it."
+    columns = [column[header.end :] for column in reader.read_columns(width, is_data_row)]
+    line_numbers = header.end + 1 + np.arange(len(columns[0]))
+    raw, _ = table_from_grid(columns, titles, line_numbers, "line", options.settings)
+    raw.notes += header_notes(grid, header, "line")
+    raw.notes += blank_row_notes(raw, header.end, comment_lines)
+    if has_header and is_comment[start] and not options.header:
+        raw.notes.append(
+            f"The comment in line {start + 1} is read as the header. Use --header 0 if it is not."
         )
-    if commented:
-        cells.notes.append(f"{pluralize(len(commented), 'line')} starting with # skipped.")
+    if comment_lines:
+        raw.notes.append(f"{pluralize(len(comment_lines), 'line')} starting with # skipped.")
     newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
-    cells.dialect = Dialect(delimiter, newline, _saved_as(path, options.encoding))
-    return cells
+    raw.dialect = Dialect(delimiter, newline, _encoding_for_output(path, options.encoding))
+    return raw
 
 
-@dataclass(frozen=True)
-class _TypicalRow:
-    """What the table's rows look like, by which a line that starts with # is judged."""
+class _CommentRule:
+    """Tells comments from rows that start with #, such as "#ff0000,1,a", by their likeness to data.
 
-    width: int
-    numeric: list[int]
-    spaced: bool
+    What data looks like is learned from the lower half of the sample, to avoid titles.
+    """
 
-    @classmethod
-    def of(cls, records: list[str], grid: list[list[str]], delimiter: str) -> "_TypicalRow":
-        plain = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"][1:]
-        rows = [row for row in plain[len(plain) // 2 :] or grid[-1:] if _trimmed(row)]
-        width = usual_width(rows)
-        columns = zip(*[row for row in rows if len(row) == width][:_JUDGED_ROWS], strict=True)
-        numeric = [
-            at
-            for at, cells in enumerate(columns)
-            if 2 * sum(map(looks_like_number, cells)) > len(cells)
-        ]
-        return cls(width, numeric, delimiter == SPACES)
+    def __init__(
+        self, records: list[str], grid: list[list[str]], delimiter: str, options: Options
+    ) -> None:
+        rows = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"][1:]
+        rows = [row for row in rows[len(rows) // 2 :] or grid[-1:] if _filled_width(row)]
+        self._width = most_common_width(rows)
+        rows = [row for row in rows if len(row) == self._width]
+        columns = zip(*rows[: options.settings.comment_sample_rows], strict=True)
+        self._numeric_columns = [j for j, cells in enumerate(columns) if mostly_numbers(cells)]
+        self._delimiter = delimiter
 
-    def is_hashed(self, record: str, row: list[str]) -> bool:
-        """Whether a line starts with #, and does not look like a row."""
+    def may_be_comment(self, record: str, row: list[str]) -> bool:
+        """Whether the line starts with #, and does not look like a row of data."""
         if not record.startswith("#") or row[0] == "#N/A":
             return False
-        numeric = [at for at in self.numeric if at < len(row)]
-        return not (fits_numbers(row, numeric) and (numeric or len(row) == self.width))
+        if numeric_columns := [j for j in self._numeric_columns if j < len(row)]:
+            return not has_numbers_in(row, numeric_columns)
+        return len(row) != self._width
 
     def is_comment(self, record: str, row: list[str]) -> bool:
-        """Without a space after the #, a line that fits may be a header or a faulty row."""
-        remark = row[0].lstrip("#").startswith(" ") or (self.spaced and not row[0].strip("#"))
-        return self.is_hashed(record, row) and (len(row) != self.width or remark)
+        """Whether it is certain. Otherwise the line may be a header, or a row with a mistake."""
+        after_hash = row[0].lstrip("#")
+        has_space = after_hash.startswith(" ") or (self._delimiter == SPACES and not after_hash)
+        return self.may_be_comment(record, row) and (has_space or len(row) != self._width)
 
 
-def _find_header(
-    grid: list[list[str]], hashed: list[bool], header: int | None, delimiter: str
+def _find_header_among_comments(
+    grid: list[list[str]], may_be_comment: list[bool], delimiter: str, options: Options
 ) -> tuple[int, bool]:
-    """A line with a # is the header only if it fits and lies just above the rows or units."""
-    if delimiter == SPACES:  # NumPy's savetxt writes "# x y"
-        grid[:] = [
-            row[row[0] == "#" :] if mark else row for row, mark in zip(grid, hashed, strict=False)
-        ]
-    if header:
-        return find_header(grid, header, "line")
-    plain = [[] if mark else row for row, mark in zip(grid, hashed, strict=False)]
-    start, named = find_header(
-        plain if any(plain) else grid, header, "line", spaced=delimiter == SPACES
-    )
-    if header == 0:
-        return start, named
+    """Like `find_header`, but a comment may be the header too.
 
-    width = max(len(_trimmed(row)) for row in plain[start:] + grid[start : start + 1])
-    for at in (at for at in reversed(range(start)) if "".join(grid[at]).strip()):
-        fits = hashed[at] and len(grid[at]) == len(grid[start])
-        fits = fits and not looks_like_number(grid[at][0].lstrip("#"))
-        if not fits or (named and not looks_like_units(grid[start][:width])):
+    It must be as wide as the table, and stand just above the data or a row of units.
+    """
+    if options.header:
+        return find_header(grid, "line", options)
+    uncommented = [[] if skip else row for row, skip in zip(grid, may_be_comment, strict=True)]
+    start, has_header = find_header(
+        uncommented if any(uncommented) else grid, "line", options, by_spaces=delimiter == SPACES
+    )
+    if options.header == 0:
+        return start, has_header
+
+    width = max(map(_filled_width, [grid[start], *uncommented[start:]]))
+    non_blank_above = [index for index in range(start) if _filled_width(grid[index])]
+    for index in reversed(non_blank_above):
+        could_be_header = (
+            may_be_comment[index]
+            and len(grid[index]) == len(grid[start])
+            and not looks_like_number(grid[index][0].lstrip("#"))
+        )
+        if not could_be_header or (has_header and not looks_like_units(grid[start][:width])):
             break
-        start, named = at, True
-    return start, named
+        start = index
+        has_header = True
+    return start, has_header
 
 
-def _titles(header: list[str], rows: list[list[str]], width: int, line: int) -> list[str]:
-    """The header's cells, one for each column of the data."""
+def _one_title_per_column(
+    header: list[str], rows: list[list[str]], width: int, line_number: int
+) -> list[str]:
+    """Cut or pad the header to the width of the rows."""
     if len(header) >= width:
-        return header[: max(width, len(_trimmed(header)))]
-    if all(len(_trimmed(row)) <= len(header) for row in rows):
+        return header[: max(width, _filled_width(header))]
+    if all(_filled_width(row) <= len(header) for row in rows):
         return header + [""] * (width - len(header))
-    firsts = [row[0] for row in rows if len(row) == width]
-    if len(header) == width - 1 and len(set(firsts)) == len(firsts):
-        return ["", *header]  # R gives its row names no title.
+    first_cells = [row[0] for row in rows if len(row) == width]
+    if len(header) == width - 1 and len(set(first_cells)) == len(first_cells):
+        return ["", *header]  # R writes row names without a title
     raise ValueError(
-        f"The header in line {line} has {len(header)} cells, but the rows have {width}. Quote "
-        "numbers that hold the delimiter, or name the header's line with --header."
+        f"The header in line {line_number} has {len(header)} cells, but the rows have {width}. Put "
+        "quotes around cells that contain the delimiter, or name the header's line with --header."
     )
 
 
-def _trimmed(row: list[str]) -> list[str]:
-    end = len(row)
-    while end and not row[end - 1].strip():
-        end -= 1
-    return row[:end]
+def _filled_width(row: list[str]) -> int:
+    """The number of cells, without the trailing blank ones."""
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
 
 
-def _saved_as(path: Path, encoding: str) -> str:
-    """The encoding to write with. Excel needs a UTF-8 file to keep its byte-order mark."""
-    with path.open("rb") as stream:
-        return "utf-8-sig" if stream.read(3) == codecs.BOM_UTF8 else encoding
+def _encoding_for_output(path: Path, encoding: str) -> str:
+    """Keep a UTF-8 byte-order mark, without which Excel misreads the file."""
+    return "utf-8-sig" if first_bytes(path).startswith(codecs.BOM_UTF8) else encoding

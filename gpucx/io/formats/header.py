@@ -1,4 +1,9 @@
-"""Which rows of a grid of text name its columns, among titles, groups, units and data."""
+"""Finding the header in a grid of text, among titles, group names, units and data.
+
+The lower half of the sample is assumed to be data. It shows which columns are numeric and which
+hold repeated categories. Each of the first rows is then compared with those columns: data has
+numbers and repeated categories there, and a header has words that occur nowhere else.
+"""
 
 import re
 from collections import Counter
@@ -11,115 +16,140 @@ import numpy as np
 
 from gpucx._utils.text import pluralize
 from gpucx.data.values.numbers import NO_NUMBER
-from gpucx.io.formats.layout import fits_numbers, looks_like_number, side_columns
+from gpucx.io.cells import Options
+from gpucx.io.formats.layout import (
+    find_summary_columns,
+    has_numbers_in,
+    looks_like_number,
+    mostly_numbers,
+)
+from gpucx.io.settings import ReadSettings
 
-SAMPLE_ROWS = 300
-_TOP_ROWS, _EDGE_COLUMNS = 40, 20
+_COLUMN_NUMBER = re.compile(r"[^\W\d]*[ (]?([0-9]{1,6})[).]?")  # "3", "(3)", "3." or "X3"
 
 
 class Header(NamedTuple):
-    """The rows of a grid that name the columns, from 0, and the names. There may be none."""
+    """The header is ``grid[start:end]``, which may be empty, and the data starts at `end`."""
 
     start: int
-    end: int  # where the data starts
+    end: int
     titles: list[str] | None
 
 
 @dataclass(frozen=True)
-class _Agreement:
+class _RowComparison:
     """How one row's cells compare with the rest of their columns."""
 
-    numbers: list[str]  # in columns of numbers
-    words: int  # in columns of numbers
-    familiar: int  # categories that recur
-    strange: int  # categories that do not
+    numbers: list[str]  # its numbers in numeric columns
+    n_words: int  # its other cells in numeric columns
+    n_repeated: int  # its cells in nominal columns that other rows have too
+    n_unique: int  # its cells in nominal columns that no other row has
 
     @property
-    def foreign(self) -> int:
-        return self.words + self.strange
+    def n_unlike_data(self) -> int:
+        return self.n_words + self.n_unique
 
     @property
     def is_all_words(self) -> bool:
-        return self.words > 0 and not (self.numbers or self.familiar)
+        return self.n_words > 0 and not (self.numbers or self.n_repeated)
 
     @property
-    def could_be_names(self) -> bool:
-        return self.is_all_words or (self.strange > 1 and not (self.numbers or self.familiar))
+    def could_be_header(self) -> bool:
+        return self.is_all_words or (self.n_unique > 1 and not (self.numbers or self.n_repeated))
 
     @property
     def could_be_data(self) -> bool:
-        native = len(self.numbers) + self.familiar
-        return native > self.foreign or (bool(self.numbers) and not self.words)
+        n_like_data = len(self.numbers) + self.n_repeated
+        return n_like_data > self.n_unlike_data or (bool(self.numbers) and not self.n_words)
 
 
 def looks_like_units(row: list[str]) -> bool:
-    """Whether cells are all in brackets, mostly repeat, or leave the last column without a name."""
+    """Whether the cells are all in brackets, or mostly repeat, or leave the last column empty."""
     cells = [cell.strip() for cell in row]
     words = [cell for cell in cells if cell.strip("-=_") and cell.lower() not in NO_NUMBER]
-    bracketed = all(word[0] in "[(" for word in words)
-    return bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
+    all_bracketed = all(word[0] in "[(" for word in words)
+    return all_bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
 
 
 def find_header(
-    grid: list[list[str]], header: int | None, unit: str, *, spaced: bool = False
+    grid: list[list[str]], unit: str, options: Options, *, by_spaces: bool = False
 ) -> tuple[int, bool]:
-    """Where in the grid's first rows the table starts, and whether it starts with a header."""
-    positions = [position for position, row in enumerate(grid) if _filled(row)]
-    if not positions:
+    """The index of the table's first row, and whether that row is a header.
+
+    `unit` is "line" or "row", for messages. `by_spaces` says that the delimiter is a space.
+    """
+    grid_index = [index for index, row in enumerate(grid) if _count_filled(row)]
+    if not grid_index:
         raise ValueError("It is empty.")
-    if header is not None:
-        if header and header - 1 not in positions:
-            raise ValueError(f"--header {header} names a {unit} that is empty or too far down.")
-        return (header - 1, True) if header else (positions[0], False)
+    if options.header == 0:
+        return grid_index[0], False
+    if options.header:
+        if options.header - 1 not in grid_index:
+            raise ValueError(
+                f"--header {options.header} names a {unit} that is blank or past the end."
+            )
+        return options.header - 1, True
 
-    rows = _without_side_columns([[cell.strip() for cell in grid[at]] for at in positions])
-    fits = _fits(rows)
-    typical = median(map(_filled, rows[len(rows) // 2 :]))
-    full = [row for row in range(len(fits)) if 2 * _filled(rows[row]) > typical]
-    for row, below in pairwise(full[:4]):  # a row that numbers the names below it is a title
-        names = fits[below].could_be_names and not looks_like_units(rows[below])
-        if names and _counts_columns(rows[row]):
-            full = full[full.index(below) :]
-    data = next((row for row in full if fits[row].could_be_data), len(fits))
-    if above := [row for row in full if row < data]:
-        worded = [positions[row] for row in above if fits[row].is_all_words]
-        if spaced and (found := _spaced_header(grid, worded, len(rows[-1]))) is not None:
-            return found, True
-        # Group names above a header, and units below it, repeat themselves or leave gaps.
-        best = max(above, key=lambda row: len({rows[row][0], *filter(None, rows[row])}))
-        return positions[best], True
-    if data == len(fits):
-        return positions[0], True
+    rows = [[cell.strip() for cell in grid[index]] for index in grid_index]
+    rows = _drop_summary_columns(rows, options.settings)
+    compared = _compare_first_rows(rows, options.settings)
+    # A title fills few cells, so the candidates are the rows that are over half full.
+    usual_filled = median(map(_count_filled, rows[len(rows) // 2 :]))
+    candidates = [i for i in range(len(compared)) if 2 * _count_filled(rows[i]) > usual_filled]
+    for upper, lower in pairwise(candidates[:4]):  # skip column numbers that stand above names
+        has_names_below = compared[lower].could_be_header and not looks_like_units(rows[lower])
+        if has_names_below and _is_column_numbering(rows[upper]):
+            candidates = candidates[candidates.index(lower) :]
 
-    fit = fits[data]
-    if _names_are_numbers(fit):
-        return positions[data], True
-    if fit.foreign and fit.foreign >= fit.familiar:
-        number = positions[data] + 1
+    first_data = next((i for i in candidates if compared[i].could_be_data), len(compared))
+    if above_data := [i for i in candidates if i < first_data]:
+        if by_spaces:
+            all_words = [grid_index[i] for i in above_data if compared[i].is_all_words]
+            if (
+                index := _choose_space_separated_header(grid, all_words, len(rows[-1]))
+            ) is not None:
+                return index, True
+        # Group names and units repeat or leave gaps, so the header has the most distinct cells.
+        # Its first cell counts even if blank, since an index column needs no title.
+        best = max(above_data, key=lambda i: len({rows[i][0], *filter(None, rows[i])}))
+        return grid_index[best], True
+    if first_data == len(compared):
+        return grid_index[0], True
+
+    # Nothing stands above the first row that looks like data, but it may still be a header.
+    first = compared[first_data]
+    if _is_numeric_header(first, options.settings):
+        return grid_index[first_data], True
+    if first.n_unlike_data and first.n_unlike_data >= first.n_repeated:
+        number = grid_index[first_data] + 1
         raise ValueError(
             f"{unit.capitalize()} {number} could be column names or data. Say which with "
-            f"--header {number} or --header 0."
+            f"--header {number} or --header 0 (no header)."
         )
-    return positions[next(row for row, fit in enumerate(fits) if fit.could_be_data)], False
+    return grid_index[next(i for i, row in enumerate(compared) if row.could_be_data)], False
 
 
-def read_header(grid: list[list[str]], start: int, named: bool, *, given: bool) -> Header:
-    """The header that was found or `given` at this row, with any second row that it has."""
-    if not named:
+def read_header(grid: list[list[str]], start: int, has_header: bool, options: Options) -> Header:
+    """Extend the result of `find_header` to a second header row, if there is one."""
+    if not has_header:
         return Header(start, start, None)
     header = Header(start, start + 1, grid[start])
-    if given or len(grid) < start + 3:
+    if options.header or len(grid) < start + 3:
         return header
-    if start and (names := _joined_names(grid[start - 1], grid[start])):
-        return Header(start - 1, start + 1, names)
-    if names := _joined_names(grid[start], grid[start + 1]):
-        spanned = any(a.strip() and a == b for a, b in zip(*grid[start : start + 2], strict=False))
-        if spanned or not _fits(list(filter(_filled, grid[start + 1 :])))[0].could_be_data:
-            return Header(start, start + 2, names)
-    # Official tables number their columns under the names. Data would look like the next row.
-    numbers = [cell.strip(" ()") for cell in grid[start + 1] if cell.strip()]
-    numbered = len(numbers) > 3 and numbers == [str(at + 1) for at in range(_filled(grid[start]))]
-    if numbered and not fits_numbers(grid[start + 2], range(len(grid[start + 2]))):
+    row, second, third = grid[start : start + 3]
+    if start and (titles := _join_group_names(grid[start - 1], row)):
+        return Header(start - 1, start + 1, titles)
+    if titles := _join_group_names(row, second):
+        # A cell that is merged across both rows appears in both.
+        has_merged_cell = any(a.strip() and a == b for a, b in zip(row, second, strict=False))
+        below = list(filter(_count_filled, grid[start + 1 :]))
+        if has_merged_cell or not _compare_first_rows(below, options.settings)[0].could_be_data:
+            return Header(start, start + 2, titles)
+    # Official tables number their columns under the names. If the row after that is all numbers
+    # too, then "1, 2, 3, 4" may be data.
+    numbers = [cell.strip(" ()") for cell in second if cell.strip()]
+    is_numbering = len(numbers) > 3 and numbers == [str(j + 1) for j in range(_count_filled(row))]
+    if is_numbering and not has_numbers_in(third, range(len(third))):
         return header._replace(end=start + 2)
     return header
 
@@ -127,102 +157,121 @@ def read_header(grid: list[list[str]], start: int, named: bool, *, given: bool) 
 def header_notes(grid: list[list[str]], header: Header, unit: str) -> list[str]:
     """Notes on any titles above the table, and on a header of two rows."""
     notes = []
-    if count := sum(1 for row in grid[: header.start] if _filled(row)):
+    if n_titles := sum(1 for row in grid[: header.start] if _count_filled(row)):
         notes.append(
-            f"The table starts at {unit} {header.start + 1}; {pluralize(count, unit)} above it "
+            f"The table starts at {unit} {header.start + 1}; {pluralize(n_titles, unit)} above it "
             "skipped."
         )
     if header.end - header.start > 1:
         notes.append(
-            f"{unit.capitalize()}s {header.start + 1} and {header.end} are read as one header; "
-            "--header takes just one."
+            f"{unit.capitalize()}s {header.start + 1} and {header.end} are read as one header. To "
+            "use only one of them, give its number with --header."
         )
     return notes
 
 
-def _joined_names(upper: list[str], lower: list[str]) -> list[str] | None:
-    """Names such as "leaf width", if the upper row has groups and the lower is not enough alone."""
-    pairs = [(a.strip(), b.strip()) for a, b in zip_longest(upper, lower, fillvalue="")]
-    repeats = Counter(below for above, below in pairs if below and below != above)
-    # The first column may be an index, which needs no name.
-    lacking = any(above and below not in repeats for above, below in pairs[1:])
-    if not (repeats and (lacking or repeats.total() > len(repeats))):
-        return None
-    # Where cells are not merged, as in a CSV file, only a group's first column has its name.
-    groups = [above for above, _ in pairs]
-    for at, (above, below) in enumerate(pairs[1:], 1):
-        if below and not above and (repeats[below] > 1 or any(a and not b for a, b in pairs[at:])):
-            groups[at] = groups[at - 1]
-    if len({*groups} - {""}) < 2 or not any(a and a == b for a, b in pairwise(groups)):
-        return None
-    parts = ((group, below) for group, (_, below) in zip(groups, pairs, strict=True))
-    return [" ".join(filter(None, dict.fromkeys(part))) for part in parts]
-
-
-def _counts_columns(row: list[str]) -> bool:
-    """Whether a row is 1, 2, 3 or X1, X2, X3, or the same from 0, with at most one other cell."""
-    found = [re.fullmatch(r"[^\W\d]*[ (]?([0-9]{1,6})[).]?", cell) for cell in row if cell]
-    numbers = [int(number[1]) for number in found if number]
-    rising = all(after == before + 1 for before, after in pairwise(numbers))
-    return len(numbers) >= max(2, len(found) - 1) and numbers[0] <= 1 and rising
-
-
-def _without_side_columns(rows: list[list[str]]) -> list[list[str]]:
-    if all(rows[-1]) and len(rows[-1]) == max(map(len, rows)):
-        return rows
-    filled = np.array([list(map(bool, column)) for column in zip_longest(*rows)]).T
-    kept = (~side_columns(filled)).tolist()
-    return [list(compress(row, kept)) for row in rows]
-
-
-def _spaced_header(grid: list[list[str]], lines: list[int], width: int) -> int | None:
-    """The one line, if any, with a different word for each column, as a title may have too."""
-    fitting = [at for at in lines if len(grid[at]) == len(set(grid[at])) == width]
-    found = [at for at in fitting if not looks_like_units(grid[at])]
-    for other in (at for at in found if grid[at] != grid[found[0]]):
-        raise ValueError(
-            f"Either line {found[0] + 1} or line {other + 1} could be the column names. "
-            f"Say which with --header {found[0] + 1} or --header {other + 1}."
-        )
-    return found[0] if found else None
-
-
-def _filled(row: list[str]) -> int:
-    return sum(1 for cell in row if cell and not cell.isspace())
-
-
-def _fits(rows: list[list[str]]) -> list[_Agreement]:
+def _compare_first_rows(rows: list[list[str]], settings: ReadSettings) -> list[_RowComparison]:
+    """Compare the rows that may hold the header with the data, in the columns at both edges."""
     width = max(map(len, rows))
-    judged = [j for j in range(width) if j < _EDGE_COLUMNS or j >= width - _EDGE_COLUMNS]
-    numeric, recurring = set(), {}
-    for j in judged:
+    edge = settings.header_edge_columns
+    columns = [j for j in range(width) if j < edge or j >= width - edge]
+    numeric = set()
+    category_counts = {}
+    for j in columns:
         cells = [row[j] for row in rows if j < len(row) and row[j].lower() not in NO_NUMBER]
-        lower = cells[len(cells) // 2 :]
-        if 2 * sum(map(looks_like_number, lower)) > len(lower):
+        lower_half = cells[len(cells) // 2 :]
+        if mostly_numbers(lower_half):
             numeric.add(j)
-        elif 2 * len(set(lower)) <= len(lower):
-            recurring[j] = Counter(cell.casefold() for cell in cells)
+        elif 2 * len(set(lower_half)) <= len(lower_half):
+            category_counts[j] = Counter(cell.casefold() for cell in cells)
 
-    def fit(row: list[str]) -> _Agreement:
-        cells = {j: row[j] for j in judged if j < len(row) and row[j].lower() not in NO_NUMBER}
-        numbers = [cell for j, cell in cells.items() if j in numeric and looks_like_number(cell)]
-        familiar = sum(recurring[j][cells[j].casefold()] > 1 for j in cells.keys() & recurring)
-        words = len(cells.keys() & numeric) - len(numbers)
-        return _Agreement(numbers, words, familiar, len(cells.keys() & recurring) - familiar)
+    def compare(row: list[str]) -> _RowComparison:
+        cells = {j: row[j] for j in columns if j < len(row) and row[j].lower() not in NO_NUMBER}
+        in_numeric = [cell for j, cell in cells.items() if j in numeric]
+        numbers = list(filter(looks_like_number, in_numeric))
+        counts = [category_counts[j][cells[j].casefold()] for j in cells if j in category_counts]
+        n_unique = counts.count(1)
+        n_words = len(in_numeric) - len(numbers)
+        return _RowComparison(numbers, n_words, len(counts) - n_unique, n_unique)
 
-    return [fit(row) for row in rows[:_TOP_ROWS]]
+    return [compare(row) for row in rows[: settings.header_search_rows]]
 
 
-def _names_are_numbers(fit: _Agreement) -> bool:
-    """Whether a row reads like "0, 1, 2, 3" or like "2019, 2020, 2021, class"."""
+def _join_group_names(upper: list[str], lower: list[str]) -> list[str] | None:
+    """Titles such as "leaf width", from group names above names that are ambiguous alone.
+
+    None if the two rows are not like that.
+    """
+    pairs = [(a.strip(), b.strip()) for a, b in zip_longest(upper, lower, fillvalue="")]
+    name_counts = Counter(name for group, name in pairs if name and name != group)
+    has_repeats = name_counts.total() > len(name_counts)
+    # The first column may be an index, which needs no name.
+    has_unnamed = any(group and name not in name_counts for group, name in pairs[1:])
+    if not (name_counts and (has_unnamed or has_repeats)):
+        return None
+    # Without merged cells, as in a CSV file, a group's name stands only above its first column.
+    groups = [group for group, _ in pairs]
+    for j, (group, name) in enumerate(pairs[1:], 1):
+        if name and not group and (name_counts[name] > 1 or any(a and not b for a, b in pairs[j:])):
+            groups[j] = groups[j - 1]
+    some_group_spans_columns = any(a and a == b for a, b in pairwise(groups))
+    if len(set(groups) - {""}) < 2 or not some_group_spans_columns:
+        return None
+    return [
+        name if name == group else f"{group} {name}".strip()
+        for group, (_, name) in zip(groups, pairs, strict=True)
+    ]
+
+
+def _is_column_numbering(row: list[str]) -> bool:
+    """Whether a row is 1, 2, 3 or X1, X2, X3, or the same from 0, with at most one other cell."""
+    matches = [_COLUMN_NUMBER.fullmatch(cell) for cell in row if cell]
+    numbers = [int(match[1]) for match in matches if match]
+    are_consecutive = all(after == before + 1 for before, after in pairwise(numbers))
+    return len(numbers) >= max(2, len(matches) - 1) and numbers[0] <= 1 and are_consecutive
+
+
+def _is_numeric_header(row: _RowComparison, settings: ReadSettings) -> bool:
+    """Whether the numbers are evenly spaced, as in "0, 1, 2, 3" or "2019, 2020, 2021, class"."""
     try:
-        numbers = [float(cell) for cell in fit.numbers]
+        numbers = [float(cell) for cell in row.numbers]
     except ValueError:
         return False
     steps = [after - before for before, after in pairwise(numbers)]
-    if fit.familiar or len(steps) < 2:
+    if row.n_repeated or len(steps) < 2:
         return False
-    # Only the edges of a wide table are judged, so one step may span its middle.
-    uneven = sum(abs(step - steps[0]) > abs(steps[0]) / 10 for step in steps)
-    even = steps[0] != 0 and uneven <= (len(numbers) >= _EDGE_COLUMNS)
-    return even and (fit.foreign > 0 or fit.numbers[:2] == ["0", "1"])
+    n_uneven = sum(abs(step - steps[0]) > abs(steps[0]) / 10 for step in steps)
+    # Only the edges of a wide table are compared, so one step may jump over its middle.
+    max_uneven = 1 if len(numbers) >= settings.header_edge_columns else 0
+    is_even = steps[0] != 0 and n_uneven <= max_uneven
+    return is_even and (row.n_unlike_data > 0 or row.numbers[:2] == ["0", "1"])
+
+
+def _choose_space_separated_header(
+    grid: list[list[str]], candidates: list[int], width: int
+) -> int | None:
+    """The candidate with a different word for each column, if any.
+
+    Split at spaces, a title can have that form too, so two such lines are refused as ambiguous.
+    """
+    full = [i for i in candidates if len(grid[i]) == len(set(grid[i])) == width]
+    headers = [i for i in full if not looks_like_units(grid[i])]
+    for other in headers[1:]:
+        if grid[other] != grid[headers[0]]:
+            raise ValueError(
+                f"Either line {headers[0] + 1} or line {other + 1} could be the column names. "
+                f"Say which with --header {headers[0] + 1} or --header {other + 1}."
+            )
+    return headers[0] if headers else None
+
+
+def _drop_summary_columns(rows: list[list[str]], settings: ReadSettings) -> list[list[str]]:
+    if all(rows[-1]) and len(rows[-1]) == max(map(len, rows)):  # every column reaches the end
+        return rows
+    is_filled = np.array([list(map(bool, column)) for column in zip_longest(*rows)]).T
+    keep = (~find_summary_columns(is_filled, settings)).tolist()
+    return [list(compress(row, keep)) for row in rows]
+
+
+def _count_filled(row: list[str]) -> int:
+    return sum(1 for cell in row if cell and not cell.isspace())

@@ -1,4 +1,4 @@
-"""From a grid of text to a table: its blank rows and columns, and what stands beside it."""
+"""Making a `RawTable` from a grid of text: dropping blank rows and columns, finding summaries."""
 
 import re
 from collections import Counter
@@ -12,86 +12,103 @@ from gpucx._utils.text import pluralize
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.io.cells import NOT_INPUT, RawTable, unique_names
+from gpucx.io.settings import ReadSettings
 
-_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
+_LOOSE_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,'\s\uff0e]*(?:[eE][-+]?\d+)?[-)%$€£]*")
 
 
 def looks_like_number(cell: str) -> bool:
-    """A loose test, in any country's spelling."""
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    """A loose test that accepts any country's separators, for inferring the layout only."""
+    return _LOOSE_NUMBER.fullmatch(cell.strip()) is not None
 
 
-def fits_numbers(row: list[str], numeric: Sequence[int]) -> bool:
-    """Whether a row has a number, or a word for none, in each of these columns."""
-    return all(looks_like_number(row[at]) or row[at].strip().lower() in NO_NUMBER for at in numeric)
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(looks_like_number, cells)) > len(cells)
 
 
-def usual_width(rows: list[list[str]]) -> int:
-    """The commonest count of cells among rows that are not blank; of a tie, the greater."""
+def has_numbers_in(row: list[str], columns: Sequence[int]) -> bool:
+    """Whether the row has a number or a missing value in each of these columns."""
+    return all(looks_like_number(row[j]) or row[j].strip().lower() in NO_NUMBER for j in columns)
+
+
+def most_common_width(rows: list[list[str]]) -> int:
+    """The most common number of cells among non-blank rows. A tie goes to the greater."""
     widths = Counter(len(row) for row in rows if "".join(row).strip())
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def assemble(
-    columns: list[pa.ChunkedArray], titles: list[str] | None, numbers: Indices, unit: str
+def table_from_grid(
+    columns: list[pa.ChunkedArray],
+    titles: list[str] | None,
+    row_numbers: Indices,
+    unit: str,
+    settings: ReadSettings,
 ) -> tuple[RawTable, list[int]]:
-    """The cells of a grid with these row numbers, less blank rows and nameless blank columns.
+    """The table without blank rows and untitled blank columns, and the indices of its columns."""
+    has_title = [bool(title.strip()) for title in titles or [""] * len(columns)]
+    kept = [j for j, column in enumerate(columns) if has_title[j] or _has_text(column)]
+    kept_titles = [titles[j] if titles else "" for j in kept]
+    names = unique_names(kept_titles)
+    table = pa.table([columns[j] for j in kept], names=names)
 
-    Also returns which of the grid's columns they come from.
+    is_data = np.ones(len(row_numbers), bool)
+    blank_rows = _find_blank_rows(table.columns, len(row_numbers))
+    if len(blank_rows):
+        is_data[blank_rows] = False
+        all_trailing = blank_rows[0] == is_data.sum()  # then a slice avoids a copy
+        table = table[: blank_rows[0]] if all_trailing else table.filter(is_data)
+
+    raw = RawTable(
+        table,
+        row_numbers[is_data],
+        unit,
+        titles=dict(zip(names, kept_titles, strict=True)) if titles else {},
+        dropped_blank_column=bool(kept) and kept[-1] >= len(kept),
+    )
+    if titles and kept[-1] - kept[0] >= len(kept):  # a blank column splits the grid
+        is_filled = np.vstack([has_title, ~np.transpose([*map(_is_blank, columns)])])
+        is_summary = find_summary_columns(is_filled, settings)
+        raw.unused = {name: NOT_INPUT for name, j in zip(names, kept, strict=True) if is_summary[j]}
+    return raw, kept
+
+
+def blank_row_notes(raw: RawTable, header_end: int, comment_lines: Sequence[int] = ()) -> list[str]:
+    """A note that counts any blank rows between the header and the last row of data."""
+    last = raw.rows.max(initial=header_end)
+    n_comments = sum(number < last for number in comment_lines)
+    n_blank = last - header_end - len(raw.rows) - n_comments
+    return [f"{pluralize(n_blank, 'blank row')} skipped."] if n_blank else []
+
+
+def find_summary_columns(is_filled: Flags, settings: ReadSettings) -> Flags:
+    """Which columns of a grid form a small summary table beside the data.
+
+    Blank columns divide the grid into blocks. A block is a summary if it ends well above the end
+    of the grid's fullest column.
     """
-    count = len(columns[0])
-    used = [
-        at
-        for at, column in enumerate(columns)
-        if (titles and titles[at].strip()) or _has_text(column)
-    ]
-    names = unique_names([titles[position] if titles else "" for position in used])
-    table = pa.table([columns[position] for position in used], names=names)
-    rows = np.arange(count)
-    if len(blank := _blank(table.columns, count)):
-        rows = np.delete(rows, blank)
-        trailing = len(rows) == blank[0]
-        table = table[: len(rows)] if trailing else table.filter(np.isin(np.arange(count), rows))
-    written = {name: titles[at] for name, at in zip(names, used, strict=True)} if titles else {}
-    gapped = bool(used) and used[-1] >= len(used)
-    cells = RawTable(table, numbers[rows], unit, written, has_blank_column=gapped)
-    if titles and used[-1] - used[0] >= len(used):
-        named = [bool(title.strip()) for title in titles]
-        beside = side_columns(np.vstack([named, ~np.transpose([*map(_is_blank, columns)])]))
-        cells.unused = {name: NOT_INPUT for name, at in zip(names, used, strict=True) if beside[at]}
-    return cells, used
-
-
-def blank_note(cells: RawTable, above: int, comments: Sequence[int] = ()) -> list[str]:
-    """A note on any blank rows between the first `above` and the table's last."""
-    last = cells.rows.max(initial=above)
-    count = last - above - len(cells.rows) - sum(number < last for number in comments)
-    return [f"{pluralize(count, 'blank row')} skipped."] if count else []
-
-
-def side_columns(filled: Flags) -> Flags:
-    """Which columns lie past a blank one and end well above the table, as a summary does."""
-    depths = np.where(filled.any(axis=0), len(filled) - filled[::-1].argmax(axis=0), 0)
-    blocks = np.cumsum(depths == 0)
-    deepest = np.zeros(blocks[-1] + 1, int)
-    np.maximum.at(deepest, blocks, depths)
-    short = deepest[blocks] < 0.75 * depths[filled.sum(axis=0).argmax()]
-    # One column with a name is data, such as labels that have been given only so far.
-    lone = (np.bincount(blocks, depths > 0)[blocks] == 1) & filled[0]
-    return (depths > 0) & short & ~lone
+    lengths = np.where(is_filled.any(axis=0), len(is_filled) - is_filled[::-1].argmax(axis=0), 0)
+    block = np.cumsum(lengths == 0)
+    block_lengths = np.zeros(block[-1] + 1, int)
+    np.maximum.at(block_lengths, block, lengths)
+    table_length = lengths[is_filled.sum(axis=0).argmax()]
+    is_short = block_lengths[block] < settings.max_summary_length_share * table_length
+    # A single titled column is data, such as labels that are only partly filled in.
+    is_single_titled = (np.bincount(block, lengths > 0)[block] == 1) & is_filled[0]
+    return (lengths > 0) & is_short & ~is_single_titled
 
 
 def _has_text(column: pa.ChunkedArray) -> bool:
-    return not all(_is_blank(part).all() for part in (column[:10], column))
+    """The first few cells nearly always decide, which saves scanning the column."""
+    return not (_is_blank(column[:10]).all() and _is_blank(column).all())
 
 
-def _blank(columns: list[pa.ChunkedArray], count: int) -> Indices:
-    rows = np.arange(count)
+def _find_blank_rows(columns: list[pa.ChunkedArray], n_rows: int) -> Indices:
+    """Each column is checked only in the rows that are blank so far."""
+    blank = np.arange(n_rows)
     for column in columns:
-        if len(rows):
-            cells = column if len(rows) == count else column.take(rows)
-            rows = rows[_is_blank(cells)]
-    return rows
+        if len(blank):
+            blank = blank[_is_blank(column if len(blank) == n_rows else column.take(blank))]
+    return blank
 
 
 def _is_blank(column: pa.ChunkedArray) -> Flags:

@@ -1,4 +1,8 @@
-"""A text file in blocks of whole lines, refused as soon as it proves too large."""
+"""Streaming a text file, compressed or not, in blocks of whole lines.
+
+The memory that the table will need is estimated along the way, so a file that is too large is
+refused early, even if it is small when compressed.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,96 +16,110 @@ import pyarrow as pa
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
-from gpucx.io.cells import compression
+from gpucx.io.cells import Options
+from gpucx.io.files import compression
 from gpucx.progress import progress_reporter
 
-MAX_LINE = 2**26  # characters
-_CHUNK = 2**20  # characters
-_BLOCK_LINES = 2000  # with fewer, Arrow's cost for each column of each block would show
-_GLIMPSE = 2**12  # bytes
-# What reading and then using a table takes, beside two copies of its text.
-_CELL_BYTES, _LINE_BYTES = 24, 64
+_PEEK_BYTES = 2**12
+# The memory taken to read and then use a table, besides two copies of its text.
+_BYTES_PER_CELL = 24
+_BYTES_PER_LINE = 64
 
 
 class Block(NamedTuple):
-    """Whole lines in UTF-8."""
+    """Whole lines in UTF-8, with their original line ends."""
 
-    number: int  # of the first, from 1
+    first_line: int  # counting from 1
     text: bytes
 
 
-def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
-    """The text of a file, compressed or not, with its line ends left as they are."""
+def read_blocks(path: Path, options: Options) -> Iterator[Block]:
+    settings = options.settings
+    max_chars = settings.max_line_chars
+    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
+    codec = compression(path)
     backend = CpuBackend()
-    with path.open("rb") as file, progress_reporter("Reading") as report, _decoding(path, encoding):
-        source = pa.CompressedInputStream(file, codec) if (codec := compression(path)) else file
-        stream = TextIOWrapper(source, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-        count = needed = 0
-        size = _CHUNK
-        while chunk := stream.read(size):
-            if len(rest := stream.readline(MAX_LINE)) == MAX_LINE:
-                number = count + 1 + count_lines(chunk.encode())
-                raise ValueError(f"Line {number} has over {MAX_LINE:,} characters, the limit.")
-            text = (chunk + rest).encode()
-            lines = count_lines(text)
-            top = text[:_GLIMPSE]
-            cells = max(map(top.count, b",;|\t ")) * len(text) // len(top)
-            needed += 2 * len(text) + _CELL_BYTES * cells + _LINE_BYTES * lines
-            report(share := file.tell() / path.stat().st_size)
-            # Even if the rest of the file holds half as much as its start, byte for byte.
-            growth = max(1, 0.5 / share)
-            what = f"A table of about {growth * (count + lines):,.0f} lines or more"
-            require_memory(backend, growth * needed, what, "Use fewer rows or columns.")
-            yield Block(count + 1, text)
-            count += lines
-            size = max(_CHUNK, min(_BLOCK_LINES * len(text) // (lines + 1), MAX_LINE))
+    with (
+        path.open("rb") as file,
+        progress_reporter("Reading") as report,
+        _explaining_decode_errors(path, options.encoding),
+    ):
+        source = pa.CompressedInputStream(file, codec) if codec else file
+        stream = TextIOWrapper(source, encoding, newline="")
+        total_lines = total_bytes = 0
+        block_chars = settings.min_block_chars
+        while chunk := stream.read(block_chars):
+            rest_of_line = stream.readline(max_chars)
+            if len(rest_of_line) == max_chars:
+                number = total_lines + 1 + count_lines(chunk.encode())
+                raise ValueError(f"Line {number} has over {max_chars:,} characters, the limit.")
+            block = Block(total_lines + 1, (chunk + rest_of_line).encode())
+            n_lines = count_lines(block.text)
+            total_lines += n_lines
+            total_bytes += _estimate_memory(block.text, n_lines)
+            share_read = file.tell() / path.stat().st_size
+            report(share_read)
+            # Extrapolate to only half the file, in case the rest is less dense than its start.
+            scale = max(1, 0.5 / share_read)
+            what = f"A table of about {scale * total_lines:,.0f} lines or more"
+            require_memory(backend, scale * total_bytes, what, "Use fewer rows or columns.")
+            yield block
+            chars_for_min_lines = settings.min_block_lines * len(block.text) // (n_lines + 1)
+            block_chars = max(settings.min_block_chars, min(chars_for_min_lines, max_chars))
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """Every line, with its end."""
-    for block in read_blocks(path, encoding):
+def read_lines(path: Path, options: Options) -> Iterator[str]:
+    """Every line, with its line end."""
+    for block in read_blocks(path, options):
         yield from map(bytes.decode, block.text.splitlines(keepends=True))
 
 
-def numbered_lines(path: Path, encoding: str) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, each with its number from 1."""
-    lines = enumerate(read_lines(path, encoding), 1)
+def numbered_lines(path: Path, options: Options) -> list[tuple[int, str]]:
+    """The non-blank lines, stripped, each with its line number from 1."""
+    lines = enumerate(read_lines(path, options), 1)
     return [(number, text) for number, line in lines if (text := line.strip())]
 
 
 def count_lines(text: bytes) -> int:
-    """The line ends in some text. NumPy finds a byte faster than `bytes.count`."""
+    """The number of LF, CR and CRLF line ends. NumPy finds a byte faster than `bytes.count`."""
     codes = np.frombuffer(text, np.uint8)
-    ends = codes == ord("\n")
+    is_end = codes == ord("\n")
     if b"\r" in text:
-        ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
-    return int(np.count_nonzero(ends))
+        is_end |= (codes == ord("\r")) & ~np.append(is_end[1:], False)
+    return int(np.count_nonzero(is_end))
+
+
+def _estimate_memory(text: bytes, n_lines: int) -> int:
+    """In bytes. The cells are counted from the most frequent delimiter at the text's start."""
+    start = text[:_PEEK_BYTES]
+    n_cells = max(map(start.count, b",;|\t ")) * len(text) // len(start)
+    return 2 * len(text) + _BYTES_PER_CELL * n_cells + _BYTES_PER_LINE * n_lines
 
 
 @contextmanager
-def _decoding(path: Path, encoding: str) -> Iterator[None]:
+def _explaining_decode_errors(path: Path, encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        if _is_binary(pa.input_stream(path, compression(path)).read(_GLIMPSE)):
+        if _is_binary(pa.input_stream(path, compression(path)).read(_PEEK_BYTES)):
             raise ValueError(
-                "It is a binary file, but its name states no format that gpucx reads. Correct the "
-                "extension, unpack it, or save it as CSV, xlsx or Parquet."
+                "It is a binary file, but its extension is not that of a binary format that gpucx "
+                "reads. Correct the extension, unpack it, or save it as CSV, xlsx or Parquet."
             ) from error
         raise ValueError(
             f"It is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding "
             "utf-16, or save it as UTF-8."
         ) from error
     except OSError as error:
-        if error.errno:  # the system's, and not the decompressor's
+        if error.errno:  # from the operating system, not from the decompressor
             raise
-        raise ValueError(f"It is not a whole {compression(path)} file: {error}") from error
+        raise ValueError(f"It is not a complete {compression(path)} file: {error}") from error
 
 
 def _is_binary(start: bytes) -> bool:
-    """Whether no width of character reads it as cells or lines, free of control codes."""
-    codecs = "latin-1", "utf-16-le", "utf-16-be", "utf-32"
-    texts = (start.decode(codec, "replace")[:-1] for codec in codecs)
+    """Whether it has control codes or lacks separators, with 1, 2 and 4 bytes per character."""
+    encodings = "latin-1", "utf-16-le", "utf-16-be", "utf-32"
+    texts = (start.decode(encoding, "replace")[:-1] for encoding in encodings)
     return all(
         re.search("[\0-\b\x0e-\x19\ufffd]", text) or not re.search("[\t\n\r ,;|]", text)
         for text in texts

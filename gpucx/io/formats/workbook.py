@@ -1,4 +1,8 @@
-"""The table in an xlsx, xls, xlsb or ods workbook, through calamine."""
+"""Reading the table in an xlsx, xls, xlsb or ods workbook, through calamine.
+
+The cells are turned into text, so that the header and the column types are inferred as for a CSV
+file. Their typed values are kept too, for writing a workbook back.
+"""
 
 import datetime
 import re
@@ -23,206 +27,224 @@ from gpucx._utils.memory import require_memory_to_build
 from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
-from gpucx.backends.protocol import Indices
-from gpucx.io.cells import UNSAVED, Options, RawTable, parsing, unzipped_size
+from gpucx.backends.protocol import Flags, Indices
+from gpucx.io.cells import UNSAVED_FORMULAS, Options, RawTable
+from gpucx.io.files import parsing_as, unzipped_size
 from gpucx.io.formats import sheet_xml
-from gpucx.io.formats.header import SAMPLE_ROWS, find_header, header_notes, read_header
-from gpucx.io.formats.layout import assemble, blank_note
-from gpucx.io.formats.sheet_xml import UNSAVED_MARK, Span
+from gpucx.io.formats.header import find_header, header_notes, read_header
+from gpucx.io.formats.layout import blank_row_notes, table_from_grid
+from gpucx.io.formats.sheet_xml import UNSAVED_FORMULA_PREFIX, CellRange
+from gpucx.io.settings import ReadSettings
 
-_JUDGED_ROWS = 50  # of each sheet, to choose among them
-_CELL_BYTES = 32  # that calamine takes for each cell of a range
-_CODEBOOK = re.compile(r"(?i)code[ _-]?book|dictionary|^(legend|meta ?data|read ?me|variables)$")
-_CODEBOOK_HEADER = re.compile(
+Values = NDArray[np.object_]  # with None for an empty cell
+
+_CALAMINE_BYTES_PER_CELL = 32
+_CODEBOOK_TITLE = re.compile(
+    r"(?i)code[ _-]?book|dictionary|^(legend|meta ?data|read ?me|variables)$"
+)
+_CODEBOOK_HEADER = re.compile(  # matched against the row printed as a list
     r"(?i)'(variable|column|attribute|feature|field)( ?name)?'.*'(description|meaning|definition)'"
 )
 
 
-class _Unsaved(str):
+class _UnsavedFormula(str):
     """The text of a formula that has no saved value."""
 
 
 class _Sheet(NamedTuple):
-    """The rows and columns that hold something, and where they stand, from 0.
+    """A sheet without its blank rows, and with each run of blank columns shortened to one."""
 
-    One blank column stands for each run of them.
-    """
+    values: Values
+    rows: Indices  # the index in the whole sheet of each row of `values`
+    columns: Indices  # likewise
+    merged: list[CellRange]
 
-    values: NDArray[np.object_]
-    rows: Indices
-    columns: Indices
-    merged: list[Span]
-
-    def filled_in(self, first: int = 0) -> NDArray[np.object_]:
-        """The values, with those of merged cells from the `first` row on all over their spans."""
+    def fill_merged(self, first_row: int = 0) -> Values:
+        """The values, with each merged cell from `first_row` down repeated over its range."""
         values = self.values.copy()
         for (top, left), (bottom, right) in self.merged:
             rows = slice(*np.searchsorted(self.rows, [top, bottom + 1]))
             columns = slice(*np.searchsorted(self.columns, [left, right + 1]))
-            span = self.values[rows, columns]
-            if top >= first and span.size > 1 and span[0, 0] is not None:
-                # A title or a footnote has its row to itself, and is no value of those columns.
-                alone = sum(value is not None for value in self.values[rows.start]) == 1
-                if not (alone and span.shape[1] > 1):
-                    values[rows, columns] = span[0, 0]
-        # A column that is merged into its neighbour in every row would be a copy of it.
-        values[:, (self.values == None).all(axis=0)] = None  # noqa: E711 (cell by cell)
+            area = self.values[rows, columns]
+            if top >= first_row and area.size > 1 and area[0, 0] is not None:
+                is_alone_in_row = _is_filled(self.values[rows.start]).sum() == 1
+                is_title_or_footnote = is_alone_in_row and area.shape[1] > 1
+                if not is_title_or_footnote:
+                    values[rows, columns] = area[0, 0]
+        # A column that is merged into its neighbour in every row would become a copy of it.
+        values[:, ~_is_filled(self.values).any(axis=0)] = None
         return values
 
-    def top(self, values: NDArray[np.object_], count: int) -> list[list[str]]:
-        """The first rows as text, blank ones too, up to this many after the first filled one."""
-        grid: list[list[str]] = [[]] * min(self.rows[0] + count, self.rows[-1] + 1)
-        for number, row in zip(self.rows[self.rows < len(grid)], values, strict=False):
-            grid[number] = [_text(value) or "" for value in row]
+    def head_as_text(self, values: Values, n_rows: int) -> list[list[str]]:
+        """The top of the sheet, blank rows included, to `n_rows` after its first non-blank row."""
+        grid: list[list[str]] = [[]] * min(self.rows[0] + n_rows, self.rows[-1] + 1)
+        for index, row in zip(self.rows[self.rows < len(grid)], values, strict=False):
+            grid[index] = [_to_text(value) or "" for value in row]
         return grid
 
 
 class _Workbook:
-    """The sheets of a file, each checked against the memory budget before it is allocated."""
+    """Loads a file's sheets, checking each against the memory budget before calamine allocates."""
 
     def __init__(self, content: bytes) -> None:
-        self._packings: dict[str, sheet_xml.Packing] = {}
-        self._ods_merged: dict[str, list[Span]] | None = None
+        self._original_indices: dict[str, sheet_xml.OriginalIndices] = {}
+        self._ods_merged: dict[str, list[CellRange]] | None = None
         self._loaded: dict[str, CalamineSheet] = {}
-        copy = None
-        if content.startswith(b"PK"):
+        rewritten = None
+        if content.startswith(b"PK"):  # a zip archive: any format but xls
             with ZipFile(BytesIO(content)) as archive:
                 _require_bytes(4 * unzipped_size(archive))
                 if "content.xml" in archive.namelist():
-                    self._ods_merged, area = sheet_xml.survey_ods(archive)
-                    _require_bytes(_CELL_BYTES * area)
+                    self._ods_merged, n_cells = sheet_xml.scan_ods(archive)
+                    _require_bytes(_CALAMINE_BYTES_PER_CELL * n_cells)
                 else:
-                    copy, self._packings = sheet_xml.prepare_xlsx(archive)
-        # Given bytes, calamine goes by what they are, and not by the name's extension.
-        self._book = CalamineWorkbook.from_filelike(copy or BytesIO(content))
-        sheets = [one for one in self._book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-        self.titles = [one.name for one in sheets]
-        self.visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
+                    rewritten, self._original_indices = sheet_xml.rewrite_xlsx(archive)
+        # Given bytes, calamine detects the format itself, so a wrong extension does no harm.
+        self._calamine = CalamineWorkbook.from_filelike(rewritten or BytesIO(content))
+        sheets = [s for s in self._calamine.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        self.titles = [sheet.name for sheet in sheets]
+        self.visible_titles = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
 
-    def read(self, title: str, height: int | None = None) -> _Sheet:
-        """A sheet, or its first rows."""
-        if packing := self._packings.get(title):
-            _require_bytes(_CELL_BYTES * len(packing.rows) * len(packing.columns))
+    def read(self, title: str, max_rows: int | None = None) -> _Sheet:
+        original = self._original_indices.get(title)
+        if original:
+            _require_bytes(_CALAMINE_BYTES_PER_CELL * len(original.rows) * len(original.columns))
         if title not in self._loaded:
-            merged = self._ods_merged is None
-            self._loaded[title] = self._book.get_sheet_by_name(title, load_merged_cells=merged)
+            self._loaded[title] = self._calamine.get_sheet_by_name(
+                title, load_merged_cells=self._ods_merged is None
+            )
         sheet = self._loaded[title]
-        shape = min(sheet.height, height or sheet.height), sheet.width
+        shape = min(sheet.height, max_rows or sheet.height), sheet.width
         require_memory_to_build(shape, "The used part of the sheet")
-        cells = sheet.to_python(nrows=height, preserve_errors=True, empty_as_none=True)
-        values = np.frompyfunc(_value, 1, 1)(np.array(cells, object).reshape(shape))
-        filled = values != None  # noqa: E711 (cell by cell)
-        rows, columns = (np.flatnonzero(filled.any(axis)) for axis in (1, 0))
+        cells = sheet.to_python(nrows=max_rows, preserve_errors=True, empty_as_none=True)
+        values = np.frompyfunc(_normalise, 1, 1)(np.array(cells, object).reshape(shape))
+
+        is_filled = _is_filled(values)
+        rows = np.flatnonzero(is_filled.any(axis=1))
+        columns = np.flatnonzero(is_filled.any(axis=0))
         values = values[np.ix_(rows, columns)]
         top, left = sheet.start or (0, 0)
         rows, columns = top + rows, left + columns
-        if packing:
-            rows, columns = packing.rows[rows], packing.columns[columns]
-        gaps = np.flatnonzero(np.diff(columns, prepend=-1) > 1)
+        if original:
+            rows, columns = original.rows[rows], original.columns[columns]
+        after_gap = np.flatnonzero(np.diff(columns, prepend=-1) > 1)
         return _Sheet(
-            np.insert(values, gaps, np.array(None), axis=1),
+            np.insert(values, after_gap, np.array(None), axis=1),
             rows,
-            np.insert(columns, gaps, columns[gaps] - 1),
+            np.insert(columns, after_gap, columns[after_gap] - 1),
             sheet.merged_cell_ranges if self._ods_merged is None else self._ods_merged[title],
         )
 
 
 def read_workbook(path: Path, options: Options) -> RawTable:
     """The cells of one sheet. A formula gives the value that was saved with it."""
-    with parsing("a workbook", "It may be damaged, need a password, or be text under this name."):
-        book = _Workbook(content := path.read_bytes())
-        chosen = options.sheet or _first_table(book)
-    title = find_name(chosen, book.titles, "sheet")
-    with parsing("a workbook"):
-        sheet = book.read(title)
+    with parsing_as("a workbook", "It may be damaged, need a password, or be text or HTML."):
+        content = path.read_bytes()
+        workbook = _Workbook(content)
+        title = options.sheet or _choose_sheet(workbook, options.settings)
+    title = find_name(title, workbook.titles, "sheet")
+    with parsing_as("a workbook"):
+        sheet = workbook.read(title)
     if not sheet.values.size:
         raise ValueError(f"Its sheet {quoted(title)} is empty.")
 
-    sampled = SAMPLE_ROWS + (options.header or 0)
-    start, named = find_header(sheet.top(sheet.values, sampled), options.header, "row")
-    top = sheet.top(sheet.filled_in(), sampled)
-    header = read_header(top, start, named, given=bool(options.header))
-    values = sheet.filled_in(header.end)
-    body = sheet.rows >= header.end
-    texts = [[_text(value, options.decimal) for value in column] for column in values[body].T]
+    # Merged cells stay unfilled while the header is located, or a title would look like one.
+    n_sampled = options.settings.layout_sample_rows + (options.header or 0)
+    start, has_header = find_header(sheet.head_as_text(sheet.values, n_sampled), "row", options)
+    head = sheet.head_as_text(sheet.fill_merged(), n_sampled)
+    header = read_header(head, start, has_header, options)
+
+    values = sheet.fill_merged(header.end)
+    in_body = sheet.rows >= header.end
+    texts = [[_to_text(value, options.decimal) for value in column] for column in values[in_body].T]
     columns = [pa.chunked_array([text], pa.string()) for text in texts]
-    cells, used = assemble(columns, header.titles, sheet.rows[body] + 1, "row")
-    names = cells.table.column_names
-    values = values[np.ix_(np.searchsorted(sheet.rows, cells.rows - 1), np.array(used, int))]
-    cells.sheet = dict(zip(names, values.T, strict=True))
-    places = dict(zip(sheet.columns[used].tolist(), names, strict=True))
-    cells.number_formats = partial(sheet_xml.number_formats, content, title, places)
-    cells.notes += header_notes(top, header, "row") + blank_note(cells, header.end)
-    _set_unsaved_aside(cells, values)
-    if len(book.titles) > 1 and not options.sheet:
-        cells.guess = f"Sheet {quoted(title)} was read; --sheet chooses another."
-        cells.notes.append(cells.guess)
-    return cells
+    row_numbers = sheet.rows[in_body] + 1
+    raw, kept = table_from_grid(columns, header.titles, row_numbers, "row", options.settings)
+
+    values = values[np.ix_(np.searchsorted(sheet.rows, raw.rows - 1), np.array(kept, int))]
+    raw.sheet_values = dict(zip(raw.names, values.T, strict=True))
+    name_by_column = dict(zip(sheet.columns[kept].tolist(), raw.names, strict=True))
+    raw.read_number_formats = partial(sheet_xml.read_number_formats, content, title, name_by_column)
+    raw.notes += header_notes(head, header, "row") + blank_row_notes(raw, header.end)
+    _report_unsaved_formulas(raw, values)
+    if len(workbook.titles) > 1 and not options.sheet:
+        raw.sheet_note = f"Sheet {quoted(title)} was read; --sheet chooses another."
+        raw.notes.append(raw.sheet_note)
+    return raw
 
 
-def _first_table(book: _Workbook) -> str:
-    """The first visible sheet that is no codebook, nor dwarfed by another as notes would be."""
-    if len(titles := book.visible or book.titles) == 1:
+def _choose_sheet(workbook: _Workbook, settings: ReadSettings) -> str:
+    """The first visible sheet that is not much smaller than another, preferring non-codebooks."""
+    titles = workbook.visible_titles or workbook.titles
+    if len(titles) == 1:
         return titles[0]
-    tops = {title: book.read(title, _JUDGED_ROWS).values for title in titles}
-    sizes = {title: sum(value is not None for value in top.flat) for title, top in tops.items()}
-    tables = {title: tops[title] for title in titles if 4 * sizes[title] >= max(sizes.values())}
-    return min(tables, key=lambda title: _is_codebook(title, tables))
+    heads = {title: workbook.read(title, settings.sheet_sample_rows).values for title in titles}
+    sizes = {title: _is_filled(head).sum() for title, head in heads.items()}
+    min_size = settings.min_sheet_size_share * max(sizes.values())
+    heads = {title: head for title, head in heads.items() if sizes[title] >= min_size}
+    return min(heads, key=lambda title: _is_codebook(title, heads, settings))
 
 
-def _is_codebook(title: str, tops: dict[str, NDArray[np.object_]]) -> bool:
-    """By its title and text, its header, or because a column lists the names of another sheet's."""
-    own = tops[title]
-    is_text = [isinstance(value, str) for value in own.flat if value is not None]
-    if _CODEBOOK.search(title) and sum(is_text) > 0.75 * len(is_text):
+def _is_codebook(title: str, heads: dict[str, Values], settings: ReadSettings) -> bool:
+    """Whether a sheet describes another's columns, by its title, header or first columns."""
+    head = heads[title]
+    is_text = [isinstance(value, str) for value in head.flat if value is not None]
+    is_mostly_text = sum(is_text) > settings.min_codebook_text_share * len(is_text)
+    if is_mostly_text and _CODEBOOK_TITLE.search(title):
         return True
-    if any(_CODEBOOK_HEADER.search(str(list(row))) for row in own[:3]):
+    if any(_CODEBOOK_HEADER.search(str(list(row))) for row in head[:3]):
         return True
-    lists = [_words(column) for column in own.T[:3]]
-    headers = [{*_words(row)} for other in tops.keys() - {title} for row in tops[other][:3]]
+    # A codebook has a column that lists most of the names in another sheet's header, once each.
+    columns = [set(words) for words in map(_words, head.T[:3]) if len(set(words)) == len(words)]
+    headers = [set(_words(row)) for other in heads.keys() - {title} for row in heads[other][:3]]
     return any(
-        len(words) == len({*words}) and len(names & {*words}) > max(2, len(names) / 2)
-        for words in lists
-        for names in headers
+        len(header & column) > max(2, len(header) / 2) for column in columns for header in headers
     )
 
 
-def _words(values: NDArray[np.object_]) -> list[str]:
+def _words(values: Values) -> list[str]:
     return [value.strip().casefold() for value in values if isinstance(value, str)]
 
 
-def _set_unsaved_aside(cells: RawTable, values: NDArray[np.object_]) -> None:
-    """Name the formulas with no saved value, and leave out the columns that are mostly those."""
-    counts = [list(map(type, column)).count(_Unsaved) for column in values.T]
-    for name, count in zip(cells.table.column_names, counts, strict=True):
+def _report_unsaved_formulas(raw: RawTable, values: Values) -> None:
+    """Note the formulas with no saved value, and leave out the columns that are mostly those."""
+    counts = [list(map(type, column)).count(_UnsavedFormula) for column in values.T]
+    for name, count in zip(raw.names, counts, strict=True):
         if count:
-            cells.unsaved.add(name)
+            raw.unsaved_formulas.add(name)
         if 2 * count > len(values):
-            cells.unused[name] = UNSAVED
-    if total := sum(counts):
-        cells.notes.append(
-            f"{pluralize(total, 'formula')} with no saved value read as text. Open and save the "
-            "workbook in a spreadsheet to have them worked out."
+            raw.unused[name] = UNSAVED_FORMULAS
+    if any(counts):
+        raw.notes.append(
+            f"The workbook has {pluralize(sum(counts), 'formula')} with no saved value, read as "
+            "text. To calculate the values, open and save it in a spreadsheet program."
         )
 
 
 def _require_bytes(size: int) -> None:
-    cure = "Delete any stray cells in its sheets, or save it as CSV or Parquet."
-    require_memory(CpuBackend(), size, "The workbook", cure)
+    advice = "Delete any cells far outside its tables, or save it as CSV or Parquet."
+    require_memory(CpuBackend(), size, "The workbook", advice)
 
 
-def _value(cell: Any) -> Any:
-    """A cell in one type for its kind, whichever format it came from."""
+def _is_filled(values: Values) -> Flags:
+    return values != None  # noqa: E711 (elementwise)
+
+
+def _normalise(cell: Any) -> Any:
+    """Give a cell the same Python type, whichever workbook format it came from."""
     if type(cell) is float:
         return int(cell) if cell.is_integer() and abs(cell) < 1e16 else cell
     if type(cell) is str:
-        return _Unsaved(cell[1:]) if cell.startswith(UNSAVED_MARK) else cell or None
-    if type(cell) is datetime.date:  # which calamine makes of any time at midnight
+        return (
+            _UnsavedFormula(cell[1:]) if cell.startswith(UNSAVED_FORMULA_PREFIX) else cell or None
+        )
+    if type(cell) is datetime.date:  # calamine returns a date for any time at midnight
         return datetime.datetime.combine(cell, datetime.time())
     return cell.value if isinstance(cell, CellError) else cell
 
 
-def _text(value: Any, decimal: str | None = None) -> str | None:
+def _to_text(value: Any, decimal: str | None = None) -> str | None:
+    """Floats are printed with the user's decimal mark, since they will be parsed with it."""
     if isinstance(value, float) and decimal:
         return str(value).replace(".", decimal)
     return None if value is None else str(value)

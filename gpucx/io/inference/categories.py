@@ -1,9 +1,13 @@
-"""A file's categories and class labels, with a note of the spellings that become one."""
+"""Reading nominal columns and class labels, and telling the user which spellings were merged.
+
+The work is done on a column's distinct `values`. Their cleaned forms are `levels`, with None for
+a missing value, and `codes` gives each row's index into either list.
+"""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,121 +29,138 @@ from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.data.values.strings import as_text, is_text, matches
 from gpucx.io.cells import Options, RawTable
 
-# 1,500 could be either of two numbers, and 1.000 need not be the same as 1.
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII)
-_TRAILING_ZEROS = re.compile(r"^\+|[.,](?!000$)0+$")
+# Both patterns exclude three digits after the mark: "1,500" and "1.000" may be thousands.
+_NUMERIC_LABEL = re.compile(
+    r"[-+]?(0|[1-9]\d{0,14})(\.\d+|,(?!\d{3}$)\d+)?([eE][-+]?\d\d?)?", re.ASCII
+)
+_PLUS_OR_ZERO_FRACTION = re.compile(r"^\+|[.,](?!000$)0+$")
 
 
-def distinct(cells: RawTable, name: str) -> tuple[Indices, list[str]]:
-    """Each cell's position among a column's different cells, and those cells as text."""
-    text = as_text(cells.table[name]).fill_null("")
+def factorize(raw: RawTable, name: str) -> tuple[Indices, list[str]]:
+    """Like `pandas.factorize`, for the column as text: the codes and the distinct values."""
+    text = as_text(raw.table[name]).fill_null("")
     values = pc.unique(text)
     return pc.index_in(text, values).to_numpy(), values.to_pylist()
 
 
-def read_categories(cells: RawTable, name: str, options: Options) -> pd.Categorical:
-    """A nominal feature to learn from."""
-    codes, values = distinct(cells, name)
-    absent = _absent(cells, name, options)
-    if name in cells.nominal:
-        return pd.Categorical(tidied(values, absent)).take(codes)
-    levels = _merge_cases(cells, name, tidied(values, absent | NO_CATEGORY), codes, options)
+def read_categories(raw: RawTable, name: str, options: Options) -> pd.Categorical:
+    """A nominal feature for training. One that is declared nominal is taken literally."""
+    codes, values = factorize(raw, name)
+    missing = _missing_markers(raw, name, options)
+    if name in raw.nominal:
+        return pd.Categorical(tidied(values, missing)).take(codes)
+    levels = _merge_cases(raw, name, tidied(values, missing | NO_CATEGORY), codes, options)
     return pd.Categorical(levels).take(codes)
 
 
 def match_categories(
-    cells: RawTable, name: str, options: Options, known: Collection[str | None]
+    raw: RawTable, name: str, options: Options, known: Collection[str | None]
 ) -> pd.Categorical:
-    """A nominal feature that a model knows these categories of."""
-    codes, values = distinct(cells, name)
-    find = KnownLevels(known, Conventions(options.missing, options.match_case)).category
-    return pd.Categorical([find(value) for value in values]).take(codes)
+    """A nominal feature for a model, spelled as the `known` categories of its training."""
+    codes, values = factorize(raw, name)
+    training_levels = KnownLevels(known, Conventions(options.missing, options.match_case))
+    return pd.Categorical([training_levels.category(value) for value in values]).take(codes)
 
 
 def read_labels(
-    cells: RawTable, name: str, options: Options, known: Collection[str] = ()
+    raw: RawTable, name: str, options: Options, known: Collection[str] = ()
 ) -> pd.Series:
-    """Each row's class, if it has one: as a number if all are, else spelled as any `known` one."""
-    codes, values = distinct(cells, name)
-    absent = _absent(cells, name, options) | SPREADSHEET_ERRORS
-    levels = respelled(tidied(values, absent), known, options.match_case)
-    words = {level for level in levels if level and not _NUMBER.fullmatch(level)}
-    doubtful = {word for word in words if word.lower() in NO_NUMBER} - set(known)
-    literal = name in cells.nominal
+    """Each row's label, or NaN: floats if all are numbers, and otherwise text.
 
-    # Beside classes 1, 2 and 3, NA is a gap, but None may well be a fourth class.
-    gaps = set() if literal else {word for word in doubtful if word.lower() != "none"}
-    numbered = all(map(_NUMBER.fullmatch, known))
-    if numbered and words == gaps and set(levels) - {None, *words}:
-        numbers = [
-            np.nan if v is None or v in words else float(v.replace(",", ".")) for v in levels
-        ]
-        # 1 and 1.0 are one class, but 1.1 and 1.10 or 1 and 1,000 may well be two.
-        spellings = {
-            level and (level if literal else _TRAILING_ZEROS.sub("", level)) for level in levels
-        }
-        if len(spellings - {None, *words}) == len({n for n in numbers if n == n}):
-            _note_merges(cells, name, values, [None if n != n else n for n in numbers], known)
-            cells.note_marks({".", ","} & set("".join(filter(None, levels))))
-            return pd.Series(np.array(numbers)[codes], name=name)
-    _note_merges(cells, name, values, levels, known)
-    unclear = [] if literal or options.missing else sorted(doubtful)
-    for word in (word for word in unclear if _marks_missing_numbers(cells, name, word)):
-        raise ValueError(
-            f"{quoted(word)} marks missing numbers in this file, and is also a label in column "
-            f"{quoted(name)}. Use --missing {word} if those rows have no label, or --nominal "
-            f"{quoted(name)} if it is a class."
-        )
-    if not (literal or known):
-        levels = _merge_cases(cells, name, levels, codes, options)
-        if options.match_case is None and (twins := _twins(levels)):
+    If a model's classes are `known`, labels take their spelling.
+    """
+    codes, values = factorize(raw, name)
+    missing = _missing_markers(raw, name, options) | SPREADSHEET_ERRORS
+    levels = respelled(tidied(values, missing), known, options.match_case)
+    is_literal = name in raw.nominal
+    words = {level for level in levels if level and not _NUMERIC_LABEL.fullmatch(level)}
+    maybe_missing = {word for word in words if word.lower() in NO_NUMBER} - set(known)
+
+    # Beside the classes 1, 2 and 3, "NA" is a missing label, but "None" may be a fourth class.
+    gaps = set() if is_literal else {word for word in maybe_missing if word.lower() != "none"}
+    if words == gaps and all(map(_NUMERIC_LABEL.fullmatch, known)):
+        numbers = _to_numbers([None if level in gaps else level for level in levels], is_literal)
+        if numbers:
+            if not known:
+                _note_merged_labels(raw, name, values, numbers)
+            raw.record_decimal_marks({".", ","} & set("".join(filter(None, levels))))
+            return pd.Series(np.array(numbers, float)[codes], name=name)
+
+    if not known:
+        _note_merged_labels(raw, name, values, levels)
+    if not (is_literal or options.missing):
+        for word in sorted(maybe_missing):
+            _refuse_if_missing_elsewhere(raw, name, word)
+    if not (is_literal or known):
+        levels = _merge_cases(raw, name, levels, codes, options)
+        variants = _groups((level.casefold(), level) for level in levels if level)
+        if variants and options.match_case is None:
             raise ValueError(
-                f"The labels {quoted_list(twins)} in column {quoted(name)} differ only by case. Use "
-                "--ignore-case if they are one class, or --match-case if they are not."
+                f"The labels {quoted_list(sorted(variants[0]))} in column {quoted(name)} differ "
+                "only by case. Use --ignore-case if they are one class, or --match-case if not."
             )
     return pd.Series(pd.Series(levels).array.take(codes), name=name)
 
 
-def _absent(cells: RawTable, name: str, options: Options) -> frozenset[str]:
-    return ABSENT - ({"?"} if name in cells.questioning else set()) | {*options.missing}
+def _missing_markers(raw: RawTable, name: str, options: Options) -> frozenset[str]:
+    markers = ABSENT - {"?"} if name in raw.literal_question_mark else ABSENT
+    return markers | set(options.missing)
 
 
-def _note_merges(
-    cells: RawTable, name: str, values: list[str], labels: Sequence[object], known: Collection[str]
+def _to_numbers(levels: list[str | None], is_literal: bool) -> list[float | None] | None:
+    """Numeric labels as numbers. None if there are none, or if two classes would become one.
+
+    "1" and "1.0" are one class unless `is_literal`, but "1.1" and "1.10" may be two.
+    """
+    numbers = [None if level is None else float(level.replace(",", ".")) for level in levels]
+    spellings = set(filter(None, levels))
+    if not is_literal:
+        spellings = {_PLUS_OR_ZERO_FRACTION.sub("", spelling) for spelling in spellings}
+    return numbers if 0 < len(spellings) == len(set(numbers) - {None}) else None
+
+
+def _groups(pairs: Iterable[tuple[object, str]]) -> list[list[str]]:
+    """From (key, spelling) pairs, the distinct spellings of each key that has several."""
+    spellings: dict[object, dict[str, None]] = defaultdict(dict)  # of ordered sets
+    for key, spelling in pairs:
+        spellings[key][spelling] = None
+    return [list(group) for group in spellings.values() if len(group) > 1]
+
+
+def _note_merged_labels(
+    raw: RawTable, name: str, values: list[str], labels: Sequence[object]
 ) -> None:
-    """Say which cells, other than by their padding, differ in the file but are one label."""
-    spellings: dict[object, dict[str, None]] = defaultdict(dict)
-    for value, label in zip(values, labels, strict=True):
-        if label is not None and not known:
-            spellings[label][" ".join(unicodedata.normalize("NFC", value).split())] = None
-    if merged := [quoted_list(found) for found in spellings.values() if len(found) > 1]:
-        also = f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else ""
-        cells.notes.append(f"In column {quoted(name)}, {merged[0]} are read as one label{also}.")
+    """Note the values that look different in the file, but were read as the same label."""
+    visible = (" ".join(unicodedata.normalize("NFC", value).split()) for value in values)
+    merged = _groups(pair for pair in zip(labels, visible, strict=True) if pair[0] is not None)
+    if merged:
+        more = f", and likewise for {len(merged) - 1} more" if len(merged) > 1 else ""
+        raw.notes.append(
+            f"In column {quoted(name)}, {quoted_list(merged[0])} are read as one label{more}."
+        )
 
 
-def _marks_missing_numbers(cells: RawTable, target: str, word: str) -> bool:
-    return any(
-        pc.any(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py()
-        and matches(column, r"\s*-?[\d.,]+\s*").any()
-        for column in filter(is_text, cells.table.drop_columns(target).columns)
-    )
+def _refuse_if_missing_elsewhere(raw: RawTable, target: str, label: str) -> None:
+    """A label such as "NA" is ambiguous if a column with numbers has it too."""
+    for column in filter(is_text, raw.table.drop_columns(target).columns):
+        has_label = pc.any(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py()
+        if has_label and matches(column, r"\s*-?[\d.,]+\s*").any():
+            raise ValueError(
+                f"{quoted(label)} marks missing numbers in this file, and is also a label in "
+                f"column {quoted(target)}. Use --missing {label} if those rows have no label, or "
+                f"--nominal {quoted(target)} if it is a class."
+            )
 
 
 def _merge_cases(
-    cells: RawTable, name: str, levels: list[str | None], codes: Indices, options: Options
+    raw: RawTable, name: str, levels: list[str | None], codes: Indices, options: Options
 ) -> list[str | None]:
+    """Merge levels such as "Red" and "red", with a note for each merge."""
     counts = np.bincount(codes, minlength=len(levels))
     levels, merged = merge_cases(levels, counts, options.match_case)
-    cells.notes.extend(
-        f"In column {quoted(name)}, {quoted_list(spellings)} are read as one; --match-case keeps them "
-        "apart."
-        for spellings in merged
-    )
+    for spellings in merged:
+        raw.notes.append(
+            f"In column {quoted(name)}, {quoted_list(spellings)} are read as one value. Use "
+            "--match-case to keep them apart."
+        )
     return levels
-
-
-def _twins(levels: list[str | None]) -> list[str]:
-    spellings = defaultdict(set)
-    for level in filter(None, levels):
-        spellings[level.casefold()].add(level)
-    return next((sorted(found) for found in spellings.values() if len(found) > 1), [])

@@ -1,4 +1,8 @@
-"""From cells to a DataFrame of numeric and nominal columns."""
+"""Turning a file's columns into a DataFrame of features: numbers, categories, text and vectors.
+
+`infer_features` decides each column's type for training, and leaves out identifiers and dates.
+`read_model_features` reads columns in the types that a fitted model expects.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,138 +27,147 @@ from gpucx.data.vectors import (
     with_vectors_unpacked,
 )
 from gpucx.io.cells import Options, RawTable
-from gpucx.io.inference.categories import distinct, match_categories, read_categories
-from gpucx.io.inference.numbers import number_columns
+from gpucx.io.inference.categories import factorize, match_categories, read_categories
+from gpucx.io.inference.numbers import read_numbers
+from gpucx.io.settings import ReadSettings
 
-# For each column: its known categories, none for a number, or None for text or dates as they are.
-Wanted: TypeAlias = Mapping[str, Sequence[str | None] | None]
+# Column name -> its training categories, or [] if it is numeric, or None if it is text or dates.
+ModelColumns: TypeAlias = Mapping[str, Sequence[str | None] | None]
 
 
-def discover_features(
-    cells: RawTable, names: list[str], options: Options
+def infer_features(
+    raw: RawTable, names: list[str], options: Options
 ) -> tuple[pd.DataFrame, dict[str, str], str | None]:
-    """The columns worth learning from, why the others are left out, and any proven decimal mark."""
-    asked = {*options.keep, *options.nominal}
-    lists = [name for name in names if name not in cells.nominal and vector_size(cells.table[name])]
-    left_out = {
-        name: reason
-        for name in names
-        if name not in asked and name not in lists and (reason := _unfit(cells, name))
-    }
-    order = [name for name in names if name not in left_out]
-    names = [name for name in order if name not in lists]
-    found = number_columns(cells, [name for name in names if name not in cells.nominal], options)
-    numbers = found.values
-    first = cells.table.field(0).name
-    columns: dict[str, Any] = {}
+    """The features among these columns, why each other is left out, and any decimal mark seen."""
+    forced = {*options.keep, *options.nominal}
+    vectors = {name for name in names if name not in raw.nominal and vector_size(raw.table[name])}
+    left_out = {}
     for name in names:
-        earlier_notes = len(cells.notes)
-        if name in numbers:
-            columns[name] = values = _finite(cells, name, numbers[name])
-            # A lone column of numbers is all that there is to learn from.
-            counting = len(order) > 1 and roles.counts_rows(values, name == first)
-            reason = "identifier" if counting else None
-            nameless = name == first and cells.titles == {} and name not in asked
-            if nameless and not counting and _looks_like_serials(values):
-                cells.notes.append(
-                    f"Column {quoted(name)} looks like an identifier. If so, use --ignore {name}."
-                )
-        else:
-            columns[name], reason = _nominal(cells, name, options)
-        if reason == "text" and name not in cells.nominal:
-            columns[name] = _prose(cells, name, options)
-            del cells.notes[earlier_notes:]
-        elif reason and (name not in asked or columns[name] is None):
+        if name not in forced and name not in vectors and (reason := _reason_to_skip(raw, name)):
             left_out[name] = reason
-            del columns[name]
-            del cells.notes[earlier_notes:]  # how it would have been read no longer matters
-    columns |= {name: pd.arrays.ArrowExtensionArray(cells.table[name]) for name in lists}
-    columns = {name: columns[name] for name in order if name in columns}
-    X = with_vectors_unpacked(pd.DataFrame(columns, cells.rows, copy=False))
-    # X is judged again as a frame, which must not undo a --keep, nor doubt its new first column.
-    if kept := [
+    candidates = [name for name in names if name not in left_out]
+    to_parse = [name for name in candidates if name not in vectors and name not in raw.nominal]
+    parsed = read_numbers(raw, to_parse, options)
+    numbers = parsed.values
+
+    first_name = raw.table.field(0).name
+    columns: dict[str, Any] = {}
+    for name in candidates:
+        n_notes = len(raw.notes)
+        reason = None
+        if name in vectors:
+            column = pd.arrays.ArrowExtensionArray(raw.table[name])
+        elif name in numbers:
+            column = _check_finite(raw, name, numbers[name])
+            # If it is the only candidate, even a run of integers is kept.
+            if len(candidates) > 1 and roles.counts_rows(column, name == first_name):
+                reason = "identifier"
+            elif name == first_name and raw.lacks_header and name not in forced:
+                _note_if_serial_numbers(raw, name, column, options.settings)
+        else:
+            column, reason = _read_nominal(raw, name, options)
+
+        if reason == "text" and name not in raw.nominal:
+            columns[name] = _read_verbatim(raw, name, options)
+        elif reason and (name not in forced or column is None):
+            left_out[name] = reason
+        else:
+            columns[name] = column
+            continue
+        del raw.notes[n_notes:]  # they describe categories that are not used after all
+
+    X = with_vectors_unpacked(pd.DataFrame(columns, raw.rows, copy=False))
+    # Methods look for identifiers in X again. Exempt the columns named by --keep, and a column
+    # that would look like a row number only because it is now first.
+    exempt = [
         name
-        for place, name in enumerate(columns)
+        for index, name in enumerate(columns)
         if name in options.keep
-        or (name in numbers and not place and roles.counts_rows(numbers[name], True))
-    ]:
-        X.attrs[KEEP] = kept
-    return X, left_out, found.decimal
+        or (index == 0 and name in numbers and roles.counts_rows(numbers[name], True))
+    ]
+    if exempt:
+        X.attrs[KEEP] = exempt
+    return X, left_out, parsed.decimal
 
 
-def _nominal(
-    cells: RawTable, name: str, options: Options
+def read_model_features(
+    raw: RawTable, needed: ModelColumns, options: Options, training_decimal: str | None
+) -> pd.DataFrame:
+    """The columns that a model needs, matched by name."""
+    raw = _unpack_vectors(raw, needed)
+    names = raw.names
+    absent_is_zero = raw.sparse and all(re.fullmatch(r"x\d+", name) for name in needed)
+    indices = find_columns(list(needed), names, "It", optional=needed if absent_is_zero else ())
+    file_names = {name: names[index] for name, index in indices.items()}
+
+    numeric = [file_name for name, file_name in file_names.items() if needed[name] == []]
+    numbers = read_numbers(raw, numeric, options, training_decimal).values
+    if unparsed := [name for name in numeric if name not in numbers]:
+        digits = pa.table({name: booleans_as_digits(raw.table[name]) for name in unparsed})
+        numbers |= read_numbers(replace(raw, table=digits), unparsed, options).values
+
+    columns: dict[str, Any] = dict.fromkeys(needed, np.zeros(len(raw.rows)))
+    for name, file_name in file_names.items():
+        categories = needed[name]
+        if categories is None:
+            columns[name] = _read_verbatim(raw, file_name, options)
+        elif categories:
+            columns[name] = match_categories(raw, file_name, options, categories)
+        elif file_name in numbers:
+            columns[name] = _check_finite(raw, file_name, numbers[file_name], can_ignore=False)
+        else:
+            _check_non_numbers(raw, file_name, options, must_be_numeric=True, can_ignore=False)
+    return pd.DataFrame(columns, raw.rows, copy=False)
+
+
+def _reason_to_skip(raw: RawTable, name: str) -> str | None:
+    """Why a column can be left out before it is parsed: its type, its role or its title."""
+    column = raw.table[name]
+    if pa.types.is_nested(column.type):
+        return "nested"
+    if name in raw.unused:
+        return raw.unused[name]
+    has_title = (raw.titles or {}).get(name, name).strip()
+    min_distinct_share = roles.identifier_share(name if has_title else "")
+    if min_distinct_share is not None and roles.identifies_rows(column, min_distinct_share):
+        return "identifier"
+    return None
+
+
+def _read_nominal(
+    raw: RawTable, name: str, options: Options
 ) -> tuple[pd.Categorical | None, str | None]:
-    """A column that is not all numbers as categories, and any reason not to learn from it."""
-    if name not in cells.nominal and _holds_dates(cells.table[name]):
+    """A non-numeric column as categories, and any reason not to use it so. Dates give None."""
+    is_declared = name in raw.nominal
+    if not is_declared and _holds_dates(raw.table[name]):
         return None, "dates"
-    column = read_categories(cells, name, options)
-    values, counts = list(column.categories), np.bincount(column.codes[column.codes >= 0])
-    if name not in cells.nominal and is_text(cells.table[name]):
-        if roles.holds_codes(values, counts):
+    column = read_categories(raw, name, options)
+    levels = list(column.categories)
+    counts = np.bincount(column.codes[column.codes >= 0])
+    if not is_declared and is_text(raw.table[name]):
+        if roles.holds_codes(levels, counts):
             return column, "identifier"
-        _refuse_strays(cells, name, options, declared=name in cells.numeric)
-    return column, roles.why_not_categories(values, counts)
+        _check_non_numbers(raw, name, options, must_be_numeric=name in raw.numeric)
+    return column, roles.why_not_categories(levels, counts)
 
 
-def _prose(cells: RawTable, name: str, options: Options) -> Any:
-    """A column as it is written, but for the cells that mean "no value"."""
-    column = cells.table[name]
+def _read_verbatim(raw: RawTable, name: str, options: Options) -> Any:
+    """Free text or dates as they are written, with NaN for missing values."""
+    column = raw.table[name]
     if not is_text(column):
         return column.to_pandas().array
     return column.to_pandas().mask(is_missing(column, options.missing)).array
 
 
-def match_features(
-    cells: RawTable, wanted: Wanted, options: Options, mark: str | None
-) -> pd.DataFrame:
-    """The columns that a model needs, by name.
-
-    `mark` is the decimal mark that training proved, if any.
-    """
-    cells = _with_components(cells, wanted)
-    names = cells.table.column_names
-    zeros = cells.sparse and all(re.fullmatch(r"x\d+", name) for name in wanted)  # if absent
-    places = find_columns(list(wanted), names, "It", optional=wanted if zeros else ())
-    found = {name: names[place] for name, place in places.items()}
-    numeric = [column for name, column in found.items() if wanted[name] == []]
-    numbers = number_columns(cells, numeric, options, mark).values
-    if others := [column for column in numeric if column not in numbers]:
-        digits = {column: booleans_as_digits(cells.table[column]) for column in others}
-        numbers |= number_columns(replace(cells, table=pa.table(digits)), others, options).values
-    columns: dict[str, Any] = dict.fromkeys(wanted, np.zeros(len(cells.rows)))
-    for name, column in found.items():
-        if (known := wanted[name]) is None:
-            columns[name] = _prose(cells, column, options)
-        elif known:
-            columns[name] = match_categories(cells, column, options, known)
-        elif column in numbers:
-            columns[name] = _finite(cells, column, numbers[column], training=False)
-        else:
-            _refuse_strays(cells, column, options, declared=True, training=False)
-    return pd.DataFrame(columns, cells.rows, copy=False)
-
-
-def _with_components(cells: RawTable, wanted: Wanted) -> RawTable:
-    """With a column for each component of the wanted vectors, where the file has them as lists."""
-    table = cells.table
-    if names := [name for name in sizes_among(wanted) if name in table.column_names]:
-        parts = like_training(with_vectors_unpacked(from_arrow(table.select(names))), wanted)
-        parts = parts.drop(columns=table.column_names, errors="ignore")
-        matrix = np.ascontiguousarray(parts.to_numpy().T)
-        table = pa.table([*table.columns, *matrix], [*table.column_names, *parts.columns])
-    return replace(cells, table=table)
-
-
-def _unfit(cells: RawTable, name: str) -> str | None:
-    column = cells.table[name]
-    if pa.types.is_nested(column.type):
-        return "nested"
-    if name in cells.unused:
-        return cells.unused[name]
-    title = name if (cells.titles or {}).get(name, name).strip() else ""
-    share = roles.identifier_share(title)
-    return "identifier" if share is not None and roles.identifies_rows(column, share) else None
+def _unpack_vectors(raw: RawTable, needed: ModelColumns) -> RawTable:
+    """Add a column for each component of the needed vectors that the file stores as lists."""
+    table = raw.table
+    if names := [name for name in sizes_among(needed) if name in table.column_names]:
+        components = like_training(with_vectors_unpacked(from_arrow(table.select(names))), needed)
+        components = components.drop(columns=table.column_names, errors="ignore")
+        matrix = np.ascontiguousarray(components.to_numpy().T)
+        table = pa.table([*table.columns, *matrix], [*table.column_names, *components.columns])
+    return replace(raw, table=table)
 
 
 def _holds_dates(column: pa.ChunkedArray) -> bool:
@@ -163,42 +176,52 @@ def _holds_dates(column: pa.ChunkedArray) -> bool:
     return roles.mostly_dates(column.drop_null()[: roles.GLIMPSE].to_pylist())
 
 
-def _looks_like_serials(values: Numbers) -> bool:
-    """Whether numbers are long, whole and nearly all different, as sample codes are."""
-    if len(values) < roles.FEW_ROWS or not ((values >= 10**4) & (values % 1 == 0)).all():
-        return False
-    return len(np.unique(values)) >= 0.9 * len(values)
+def _note_if_serial_numbers(
+    raw: RawTable, name: str, values: Numbers, settings: ReadSettings
+) -> None:
+    """Long, nearly unique integers may be sample codes, but only a title could confirm it."""
+    if (
+        len(values) >= roles.FEW_ROWS
+        and ((values >= settings.min_serial_number) & (values % 1 == 0)).all()
+        and len(np.unique(values)) >= settings.min_serial_distinct_share * len(values)
+    ):
+        raw.notes.append(
+            f"Column {quoted(name)} looks like an identifier. If it is, use --ignore {name}."
+        )
 
 
-def _finite(cells: RawTable, name: str, values: Numbers, *, training: bool = True) -> Numbers:
-    if (infinite := np.isinf(values)).any():
-        row = int(infinite.argmax())
-        cell = str(cells.table[name][row].as_py()).strip()
+def _check_finite(raw: RawTable, name: str, values: Numbers, *, can_ignore: bool = True) -> Numbers:
+    is_infinite = np.isinf(values)
+    if is_infinite.any():
+        index = int(is_infinite.argmax())
+        cell = str(raw.table[name][index].as_py()).strip()
         raise ValueError(
-            f"{cells.describe(name, row)}, which is infinity. Correct it, or read it as "
-            f"missing with --missing {quoted(cell)}{_or_ignore(name, training)}."
+            f"{raw.describe_cell(name, index)}, which is infinity. Correct it, or read it as "
+            f"missing with --missing {quoted(cell)}.{_ignore_advice(name, can_ignore)}"
         )
     return values
 
 
-def _or_ignore(name: str, training: bool) -> str:
-    """A model needs all its columns, so only training can leave one out."""
-    return f". To leave the column out, use --ignore {quoted(name)}" if training else ""
-
-
-def _refuse_strays(
-    cells: RawTable, name: str, options: Options, *, declared: bool, training: bool = True
+def _check_non_numbers(
+    raw: RawTable, name: str, options: Options, *, must_be_numeric: bool, can_ignore: bool = True
 ) -> None:
-    """Name the first cell that keeps a column of numbers from being read as one."""
-    codes, values = distinct(cells, name)
-    strays = Strays.among(values, np.bincount(codes), options.missing, options.decimal or ".,")
-    row = int(strays.flags[codes].argmax())
-    if declared or strays.are_mistakes or strays.have_units:
-        cures = "" if declared else f", read categories with --nominal {quoted(name)}"
+    """Refuse a column whose non-numeric cells look like mistakes rather than categories."""
+    codes, values = factorize(raw, name)
+    non_numbers = Strays.among(values, np.bincount(codes), options.missing, options.decimal or ".,")
+    index = int(non_numbers.flags[codes].argmax())
+    if must_be_numeric or non_numbers.are_mistakes or non_numbers.have_units:
+        as_nominal = f" To read the column as categories, use --nominal {quoted(name)}."
         raise ValueError(
-            f"{cells.describe(name, row)}, where a plain number is expected. Correct it"
-            f"{cures}, or read it as missing with --missing {quoted(values[codes[row]].strip())}"
-            f"{_or_ignore(name, training)}."
+            f"{raw.describe_cell(name, index)}, where a plain number is expected. Correct it, or "
+            f"read it as missing with --missing {quoted(values[codes[index]].strip())}."
+            f"{'' if must_be_numeric else as_nominal}{_ignore_advice(name, can_ignore)}"
         )
-    if strays.are_minority:
-        cells.notes.append(f"{cells.describe(name, row)}, so that column is nominal.")
+    if non_numbers.are_minority:
+        raw.notes.append(
+            f"{raw.describe_cell(name, index)}, so that column is read as categories, not numbers."
+        )
+
+
+def _ignore_advice(name: str, can_ignore: bool) -> str:
+    """A fitted model needs all its columns, so --ignore is suggested only for training."""
+    return f" To leave the column out, use --ignore {quoted(name)}." if can_ignore else ""

@@ -1,4 +1,4 @@
-"""Naming the columns of a later file that has no header, after those of the training table."""
+"""Giving a file without a header the column names of the model's training table, by position."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,74 +7,81 @@ import numpy as np
 
 from gpucx._utils.text import pluralize, quoted_list
 from gpucx.data.values.categories import ABSENT, respelled, tidied
-from gpucx.io.cells import RawTable, unique_names
-from gpucx.io.inference.categories import distinct
+from gpucx.io.cells import RawTable, default_names
+from gpucx.io.inference.categories import factorize
 from gpucx.io.reading import Reading
 
 
 def with_training_names(
-    cells: RawTable, reading: Reading, target: str | None, classes: list[str]
+    raw: RawTable, reading: Reading, target: str | None, classes: list[str]
 ) -> RawTable:
-    """A file that has names of its own is left as it is."""
-    names, count = cells.table.column_names, cells.table.num_columns
-    if cells.titles is None and "x0" in reading.names and "x0" not in names:
-        # The columns of an array are numbered from 0, and those of a file from 1.
-        lower = {f"x{place + 1}": f"x{place}" for place in range(count)}
-        return _renamed(cells, [lower.get(name, name) for name in names])
-    bare_matrix = cells.titles is None and not cells.sparse and names == unique_names([""] * count)
-    if not (cells.titles == {} or bare_matrix) or not (reading.names or reading.spare):
-        return cells
-    trained = reading.names_for(count, target)
+    """Name the columns as in training, or refuse if that is unsafe. Named columns are kept."""
+    names = raw.names
+    n_columns = len(names)
+    if raw.titles is None and "x0" in reading.names and "x0" not in names:
+        # The model was trained on an array, whose columns count from x0. A file's count from x1.
+        from_zero = {f"x{index + 1}": f"x{index}" for index in range(n_columns)}
+        return _rename(raw, [from_zero.get(name, name) for name in names])
+    is_bare_matrix = raw.titles is None and not raw.sparse and names == default_names(n_columns)
+    if not (raw.lacks_header or is_bare_matrix) or not (reading.names or reading.spare):
+        return raw
+
+    training_names = reading.names_for(n_columns, target)
     if not reading.names:
-        problem = "the model does not record that file's columns"
-    elif trained is None or (cells.has_blank_column and trained != reading.names):
+        problem = "the model does not record the order of its training columns"
+    elif training_names is None or (raw.dropped_blank_column and training_names != reading.names):
         problem = (
-            f"{pluralize(count, 'column')} with values, not {len(reading.names) - 1} and the target"
+            f"it has {pluralize(n_columns, 'column')} with values, not {len(reading.names) - 1} "
+            "and the target"
         )
-    elif not (problem := _misfit(cells, reading, target, classes)):
-        if trained != names:
-            cells.notes.append(
-                f"It has no header, so its columns are taken as {quoted_list(trained)}."
-            )
-        return _renamed(cells, trained)
+    elif not (problem := _target_position_problem(raw, reading, target, classes)):
+        if training_names != names:
+            listed = quoted_list(training_names)
+            raw.notes.append(f"The file has no header, so its columns are taken as {listed}.")
+        return _rename(raw, training_names)
     raise ValueError(
-        f"It has no header and {problem}, so it cannot be lined up with the training table. "
+        f"It has no header, and cannot be lined up with the training table: {problem}. "
         "Add a header."
     )
 
 
-def header_is_a_row(cells: RawTable, columns: Collection[str], levels: Collection[str]) -> bool:
-    """Whether what was taken for a header names no column, but is mostly known categories."""
-    titles = [title.strip() for title in (cells.titles or {}).values()]
-    return set(columns).isdisjoint(titles) and 2 * len(set(titles) & set(levels)) > len(set(titles))
+def header_looks_like_data(
+    raw: RawTable, model_columns: Collection[str], known_levels: Collection[str]
+) -> bool:
+    """Whether the supposed header names none of the model's columns, and is mostly categories."""
+    titles = {title.strip() for title in (raw.titles or {}).values()}
+    return titles.isdisjoint(model_columns) and 2 * len(titles & set(known_levels)) > len(titles)
 
 
-def _misfit(cells: RawTable, reading: Reading, target: str | None, classes: list[str]) -> str:
-    """Any sign that the labels are not where the number of columns puts them."""
-    count = cells.table.num_columns
-    place = reading.names.index(target) if target in reading.names else len(reading.names) - 1
-    if count == len(reading.names):
-        if _holds_classes(cells, place, classes) is False:
-            return f"its column {place + 1} does not hold the model's classes"
-    elif reading.spare and any(
-        _holds_classes(cells, at, classes) for at in {max(0, place - 1), min(place, count - 1)}
-    ):
-        return "the column that it lacks could be the target, or one that is not used"
+def _target_position_problem(
+    raw: RawTable, reading: Reading, target: str | None, classes: list[str]
+) -> str:
+    """Any sign that the file lacks the target although its width implies it, or the reverse."""
+    n_columns = raw.table.num_columns
+    index = reading.names.index(target) if target in reading.names else len(reading.names) - 1
+    if n_columns == len(reading.names):
+        if _holds_classes(raw, index, classes) is False:
+            return f"its column {index + 1} does not hold the model's classes"
+    elif reading.spare:
+        # If an unused column is absent, and not the target, the labels are at one of these.
+        candidates = {max(0, index - 1), min(index, n_columns - 1)}
+        if any(_holds_classes(raw, candidate, classes) for candidate in candidates):
+            return "it has one column fewer, which could be the target or an unused column"
     return ""
 
 
-def _holds_classes(cells: RawTable, place: int, classes: list[str]) -> bool | None:
-    """Whether most cells of a column are classes. None if it is blank, or one placeholder."""
-    codes, values = distinct(cells, cells.table.column_names[place])
+def _holds_classes(raw: RawTable, index: int, classes: list[str]) -> bool | None:
+    """Whether most cells of a column are classes. None if it is blank or a constant placeholder."""
+    codes, values = factorize(raw, raw.names[index])
     levels = respelled(tidied(values, ABSENT), classes, match_case=False)
-    known = np.array([level in classes for level in levels])
-    present = np.array([level is not None for level in levels])
-    if known[codes].sum() * 2 > present[codes].sum():
+    is_class = np.array([level in classes for level in levels])
+    is_present = np.array([level is not None for level in levels])
+    if 2 * is_class[codes].sum() > is_present[codes].sum():
         return True
-    return False if present.sum() > 1 else None
+    return False if is_present.sum() > 1 else None
 
 
-def _renamed(cells: RawTable, names: list[str]) -> RawTable:
-    new = dict(zip(cells.table.column_names, names, strict=True))
-    sheet = cells.sheet and {new[name]: own for name, own in cells.sheet.items()}
-    return replace(cells, table=cells.table.rename_columns(names), sheet=sheet)
+def _rename(raw: RawTable, names: list[str]) -> RawTable:
+    new_name = dict(zip(raw.names, names, strict=True))
+    values = raw.sheet_values and {new_name[old]: raw.sheet_values[old] for old in raw.sheet_values}
+    return replace(raw, table=raw.table.rename_columns(names), sheet_values=values)

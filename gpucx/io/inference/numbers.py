@@ -1,4 +1,4 @@
-"""A file's columns of numbers. One that could be read in two ways is refused."""
+"""Parsing a file's numeric columns, and refusing numbers such as "1,234" that have two readings."""
 
 import re
 
@@ -6,49 +6,64 @@ import pyarrow.compute as pc
 
 from gpucx._utils.text import quoted
 from gpucx.data.values import Conventions
-from gpucx.data.values.numbers import NumberColumns, Numbers, parse_numbers
+from gpucx.data.values.numbers import NumberColumns, parse_numbers
 from gpucx.data.values.strings import is_text
 from gpucx.io.cells import Options, RawTable
 
-
-def read_numbers(cells: RawTable, names: list[str], options: Options) -> dict[str, Numbers]:
-    """Those of these columns in which every cell is a number or missing."""
-    return number_columns(cells, names, options).values
+_POINT_MAY_GROUP_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 
 
-def number_columns(
-    cells: RawTable, names: list[str], options: Options, usual_mark: str | None = None
+def read_numbers(
+    raw: RawTable, names: list[str], options: Options, default_decimal: str | None = None
 ) -> NumberColumns:
-    """The cells are told of any decimal comma, and of any point beside it."""
+    """Parse those of these columns in which every cell is a number or missing.
+
+    `default_decimal` applies if the file's numbers do not show which decimal mark it uses.
+    """
     numbers = parse_numbers(
-        {name: cells.table[name] for name in names},
-        Conventions(options.missing, decimal=usual_mark),
+        {name: raw.table[name] for name in names},
+        Conventions(options.missing, decimal=default_decimal),
         marks=options.decimal or ".,",
-        doubt_points=bool(cells.dialect and cells.dialect.delimiter == ";"),
+        # Semicolons are the delimiter in countries that write a thousand as 1.000.
+        doubt_points=bool(raw.dialect and raw.dialect.delimiter == ";"),
     )
-    for name, position, by_point, by_comma in numbers.ambiguous:
-        raise _ambiguous(cells.describe(name, position), name, by_point, by_comma)
+    if numbers.ambiguous:
+        raise _ambiguity_error(raw, *numbers.ambiguous[0])
     if numbers.with_commas:
-        others = (cells.table[name] for name in numbers.values.keys() - numbers.with_commas)
-        points = any(pc.any(pc.match_substring(c, ".")).as_py() for c in filter(is_text, others))
-        cells.note_marks(",." if points else ",")
-    if cells.sheet and not options.decimal:
-        _refuse_typed_points(cells, list(numbers.values))
+        others = (raw.table[name] for name in numbers.values.keys() - numbers.with_commas)
+        has_points = any(
+            pc.any(pc.match_substring(column, ".")).as_py() for column in filter(is_text, others)
+        )
+        raw.record_decimal_marks(",." if has_points else ",")
+    if not options.decimal:
+        _check_numbers_stored_as_text(raw, list(numbers.values))
     return numbers
 
 
-def _refuse_typed_points(cells: RawTable, names: list[str]) -> None:
-    """A sheet's true numbers do not show what the point means in one that was kept as text."""
-    sheet = cells.sheet or {}
-    typed = [(n, v) for n in names for v in sheet[n] if isinstance(v, str) and "." in v]
-    if typed and all(re.fullmatch(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*", value) for _, value in typed):
-        name, value = typed[0]
-        where = cells.describe(name, cells.table[name].index(value).as_py())
-        raise _ambiguous(where, name, float(value), float(value.replace(".", "")))
+def _check_numbers_stored_as_text(raw: RawTable, names: list[str]) -> None:
+    """Refuse a workbook if its only text cells with a point are like "1.234".
+
+    Its true numbers are stored without a mark, so they do not show what the point means.
+    """
+    if not raw.sheet_values:
+        return
+    with_points = [
+        (name, value)
+        for name in names
+        for value in raw.sheet_values[name]
+        if isinstance(value, str) and "." in value
+    ]
+    if with_points and all(_POINT_MAY_GROUP_THOUSANDS.fullmatch(text) for _, text in with_points):
+        name, text = with_points[0]
+        index = raw.table[name].index(text).as_py()
+        raise _ambiguity_error(raw, name, index, float(text), float(text.replace(".", "")))
 
 
-def _ambiguous(where: str, name: str, by_point: float, by_comma: float) -> ValueError:
+def _ambiguity_error(
+    raw: RawTable, name: str, index: int, with_point: float, with_comma: float
+) -> ValueError:
     return ValueError(
-        f"{where}, which could be {by_point:.12g} or {by_comma:.12g}. Say which with --decimal '.' "
-        f"or --decimal ',', or leave it out with --ignore {quoted(name)}."
+        f"{raw.describe_cell(name, index)}, which could be {with_point:.12g} or {with_comma:.12g}. "
+        "Give the decimal mark with --decimal '.' or --decimal ',', or leave the column out with "
+        f"--ignore {quoted(name)}."
     )

@@ -1,140 +1,161 @@
-"""A file's target: which column it is, whether that is in doubt, and the type of its labels."""
+"""Choosing a file's target column, checking that it holds classes, and restoring their type.
+
+If neither the user nor the file names the target, it is *guessed* to be the last column. A guess
+gets stricter checks, and a note if it looks doubtful.
+"""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gpucx._utils.text import pluralize, quoted
 from gpucx.data.labels import FEW_CLASSES, check_not_quantity
 from gpucx.data.values.categories import BOOLEANS
 from gpucx.data.values.strings import is_text
-from gpucx.io.cells import NOT_INPUT, UNSAVED, Options, RawTable
-from gpucx.io.inference.added import ADDED
+from gpucx.io.cells import NOT_INPUT, UNSAVED_FORMULAS, Options, RawTable
+from gpucx.io.inference.added import ADDED_BY_GPUCX
 
 _TARGET_WORDS = {"class", "label", "target", "outcome", "diagnosis"}
 _TIME_NAMES = {"year", "month", "day", "date", "time"}
-_FEW_LEVELS = 10
 
 
-def find_target(source: str, cells: RawTable, options: Options) -> str:
-    """The column that the user names, or that the format declares, or else the last."""
-    if source.lower().endswith(".npy") and not (options.target or cells.target):
-        raise ValueError("It holds no labels. Give their file with --labels, or name a --target.")
-    target = options.target or cells.target or _last_column(cells, options)
-    if target in cells.unsaved:
+def find_target(source: str, raw: RawTable, options: Options) -> str:
+    """The column that the user names, or that the file declares, or else the last."""
+    if source.lower().endswith(".npy") and not (options.target or raw.target):
         raise ValueError(
-            f"The target {quoted(target)} holds {UNSAVED}. Open and save the workbook in a "
-            "spreadsheet, or name another column with --target."
+            "It holds no labels. Name their file with --labels, or their column with --target."
+        )
+    target = options.target or raw.target or _last_data_column(raw, options)
+    if target in raw.unsaved_formulas:
+        raise ValueError(
+            f"The target {quoted(target)} holds {UNSAVED_FORMULAS}. Open and save the workbook in "
+            "a spreadsheet program, or name another column with --target."
         )
     return target
 
 
-def in_own_type(y: pd.Series, cells: RawTable) -> pd.Series:
-    """Labels that were read from the text of these cells, in the type that the file gives them."""
-    column = cells.table[y.name]
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    typed_table = bool(cells.titles) and cells.unit != "line" and not cells.sheet  # as in Parquet
-    declared_text = typed_table and is_text(pa.chunked_array([], kind))
-    if pa.types.is_temporal(kind) or (declared_text and y.dtype.kind == "f"):
+def restore_type(y: pd.Series, raw: RawTable) -> pd.Series:
+    """Give the floats or text from `read_labels` the type that the labels have in the file."""
+    column = raw.table[y.name]
+    dtype = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    stores_types = bool(raw.titles) and not raw.is_text_file and not raw.sheet_values  # Parquet
+    is_stored_as_text = stores_types and is_text(pa.chunked_array([], dtype))
+    if pa.types.is_temporal(dtype) or (is_stored_as_text and y.dtype.kind == "f"):
+        # Represent each class by the file's cell in the first row of that class.
         codes = pd.factorize(y)[0]
-        examples = column.take(np.unique(codes, return_index=True)[1]).cast(kind).to_pandas()
-        return (examples.str.strip() if declared_text else examples).iloc[codes].set_axis(y.index)
-    if not declared_text and (spellings := boolean_spellings(y)):
+        classes = column.take(np.unique(codes, return_index=True)[1]).cast(dtype).to_pandas()
+        if is_stored_as_text:
+            classes = classes.str.strip()
+        return classes.iloc[codes].set_axis(y.index)
+    if not is_stored_as_text and (spellings := boolean_spellings(y)):
         return y == spellings[1]
-    return as_integers(y)
+    return to_integers_if_whole(y)
 
 
-def as_integers(y: pd.Series) -> pd.Series:
-    """If the labels are all whole numbers."""
-    whole = y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53
-    return y.astype(np.int64) if whole else y
+def to_integers_if_whole(y: pd.Series) -> pd.Series:
+    are_whole = y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53
+    return y.astype(np.int64) if are_whole else y
 
 
 def boolean_spellings(y: pd.Series) -> list[str]:
-    """How text labels spell false and true, if those are their two classes."""
+    """How the labels spell false and true, or [] if those are not their only two classes."""
     classes = sorted(map(str, y.unique()[:3]), key=str.lower)
     return classes if [label.lower() for label in classes] == list(BOOLEANS) else []
 
 
-def as_classes(cells: RawTable, y: pd.Series, *, guessed: bool) -> pd.Series:
-    """Refuse a quantity; or, if the user calls it nominal, mark it so that no method will."""
-    counts, name, declared = y.value_counts(), quoted(y.name), y.name in cells.nominal
-    values, cure = counts.index.to_numpy(), f"add --nominal {name}"
+def as_classes(raw: RawTable, y: pd.Series, *, is_guessed: bool) -> pd.Series:
+    """Refuse a quantity. One declared nominal becomes categorical, which every method accepts."""
+    counts = y.value_counts()
+    classes = counts.index.to_numpy()
+    name = quoted(y.name)
+    is_declared = y.name in raw.nominal
     try:
-        check_not_quantity(values, counts.to_numpy(), f"The target {name}", cure)
+        check_not_quantity(
+            classes, counts.to_numpy(), f"The target {name}", f"add --nominal {name}"
+        )
     except ValueError as error:
-        if declared:
+        if is_declared:
             return y.astype("category")
-        if guessed:
-            raise ValueError(f"{error} It is the last column; --target names another.") from error
+        if is_guessed:
+            raise ValueError(
+                f"{error} It was chosen because it is the last column; --target names another."
+            ) from error
         raise
-    if values.dtype.kind in "iu" and len(values) > FEW_CLASSES and not declared:
-        cells.notes.append(f"Each number of {name} is taken as a class, not as an amount.")
+    if classes.dtype.kind in "iu" and len(classes) > FEW_CLASSES and not is_declared:
+        raw.notes.append(f"Each number in {name} is taken as a class, not as an amount.")
     return y
 
 
-def check_guess(y: pd.Series, others: list[str]) -> None:
-    """Refuse the last column as the target if it cannot be labels."""
-    classes = y.nunique()
-    if others and not 1 < classes <= max(10, len(y) / 2):
+def check_guessed_target(y: pd.Series, other_names: list[str]) -> None:
+    """Refuse the last column as the target if it is constant, or has too many distinct values."""
+    n_classes = y.nunique()
+    if other_names and (n_classes < 2 or has_too_many_classes(n_classes, len(y))):
+        content = "only one class" if n_classes == 1 else f"{n_classes:,} different values"
+        advice = _target_advice(next(filter(_is_target_name, other_names), None))
         raise ValueError(
-            f"The last column, {quoted(y.name)}, does not look like labels: it has "
-            f"{'only one class' if classes == 1 else f'{classes:,} different values'} in "
-            f"{pluralize(len(y), 'row')}. gpucx does classification: name the labels with "
-            f"--target{_example(next(filter(_names_a_target, others), None))}."
+            f"The last column, {quoted(y.name)}, does not look like labels: it has {content} in "
+            f"{pluralize(len(y), 'row')}. gpucx does classification. {advice}"
         )
 
 
-def doubts(X: pd.DataFrame, y: pd.Series, unlabelled: int) -> list[str]:
-    """A note if the last column does not look like the target, or another does."""
-    if _names_a_target(str(y.name)):
+def guessed_target_notes(X: pd.DataFrame, y: pd.Series, n_unlabelled: int) -> list[str]:
+    """A note if the last column does not look like the target, or if another column does."""
+    if _is_target_name(str(y.name)):
         return []
-    likely = next(filter(_names_a_target, X.columns), None)
     classes = y.unique()
-    # Labels that are not last are nearly always first.
+    likely_target = next(filter(_is_target_name, X.columns), None)
+    # Labels that are not in the last column are nearly always in the first.
     first = X.iloc[:, 0]
     if isinstance(first.dtype, pd.CategoricalDtype) and 1 < first.nunique() <= FEW_CLASSES:
-        alone = X.select_dtypes("category").shape[1] == 1
-        if alone and len(classes) > (2 if y.dtype.kind in "if" else FEW_CLASSES):
-            likely = likely or str(first.name)
-    timelike = str(y.name).lower() in _TIME_NAMES or y.dtype.kind in "Mm"
-    if not (likely or timelike or unlabelled > len(y) or _could_be_measured(np.asarray(classes))):
-        return []
-    return [
-        f"The target, {quoted(y.name)}, is a guess: the last column. Name another with "
-        f"--target{_example(likely)}."
-    ]
+        is_only_nominal = X.select_dtypes("category").shape[1] == 1
+        if is_only_nominal and len(classes) > (2 if y.dtype.kind in "if" else FEW_CLASSES):
+            likely_target = likely_target or str(first.name)
+    is_time = str(y.name).lower() in _TIME_NAMES or y.dtype.kind in "Mm"
+    is_mostly_blank = n_unlabelled > len(y)
+    if likely_target or is_time or is_mostly_blank or may_be_quantity(np.asarray(classes)):
+        advice = _target_advice(likely_target)
+        return [f"The target, {quoted(y.name)}, is a guess: it is the last column. {advice}"]
+    return []
 
 
-def _could_be_measured(classes: Any) -> bool:
-    """Whether they are years, or other numbers than a short run or one that counts from 0 or 1."""
+def has_too_many_classes(n_classes: int, n_rows: int) -> bool:
+    """Whether there are over ten distinct labels, with under two rows each on average."""
+    return n_classes > max(10, n_rows / 2)
+
+
+def may_be_quantity(classes: NDArray) -> bool:
+    """Whether labels that pass `check_not_quantity` are still doubtful enough for a note.
+
+    Years are. So are three or more numbers, unless they are consecutive integers (allowing one
+    gap) that either start from 1 or below, or are as few as the points of a rating scale.
+    """
     if classes.dtype.kind not in "if":
         return False
     if 1900 <= classes.min() <= classes.max() <= 2100:
         return True
     is_run = classes.dtype.kind == "i" and np.ptp(classes) <= len(classes)
-    return len(classes) > 2 and not (is_run and (len(classes) <= _FEW_LEVELS or classes.min() <= 1))
+    return len(classes) > 2 and not (is_run and (len(classes) <= 10 or classes.min() <= 1))
 
 
-def _names_a_target(name: str) -> bool:
+def _is_target_name(name: str) -> bool:
+    """Whether the name's last word is one such as "class", as in "risk_class" or "riskClass"."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return bool(words) and words[-1] in _TARGET_WORDS
 
 
-def _example(likely: str | None) -> str:
-    return f", as in --target {quoted(likely)}" if likely else ""
+def _target_advice(likely_target: str | None) -> str:
+    example = f", as in --target {quoted(likely_target)}" if likely_target else ""
+    return f"Name the column of labels with --target{example}."
 
 
-def _last_column(cells: RawTable, options: Options) -> str:
-    names = cells.table.column_names
-    skipped = {
-        *(n for n, why in cells.unused.items() if why in (NOT_INPUT, ADDED)),
-        *options.ignore,
-    }
-    skipped |= {name for name, title in (cells.titles or {}).items() if not title.strip()}
-    if "true_label" in skipped and "label" in names:  # a review sheet
+def _last_data_column(raw: RawTable, options: Options) -> str:
+    """The last column that is not untitled, ignored, declared unused or added by gpucx."""
+    skipped = set(options.ignore)
+    skipped |= {name for name, why in raw.unused.items() if why in (NOT_INPUT, ADDED_BY_GPUCX)}
+    skipped |= {name for name, title in (raw.titles or {}).items() if not title.strip()}
+    if "true_label" in skipped and "label" in raw.names:  # a review sheet
         return "label"
-    return next((name for name in reversed(names) if name not in skipped), names[-1])
+    return next((name for name in reversed(raw.names) if name not in skipped), raw.names[-1])
