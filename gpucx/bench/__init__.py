@@ -1,4 +1,4 @@
-"""The hardware benchmark: the same jobs on every backend present."""
+"""The hardware benchmark, which times the same jobs on the CPU and on any GPU."""
 
 from gpucx.bench.cases import CASES, synthetic
 from gpucx.bench.plot import plot

@@ -1,4 +1,4 @@
-"""What is timed, on what data, and when two backends count as agreeing."""
+"""The jobs that the benchmark times, their data, and how their results are compared."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,19 +15,19 @@ from gpucx.backends.protocol import Array, Floats, Indices
 
 @dataclass(frozen=True)
 class Case:
-    """`job(backend, X, y)` is timed; `digest` picks the part of its answer that is compared."""
+    """One job to time, called as ``job(backend, X, y)``."""
 
     title: str
     job: Callable[[Backend, Array, Indices], Array]
-    agree: Callable[[Array, Array], bool] = np.array_equal
-    prepare: Callable[[Floats], Array] = np.asarray
-    digest: Callable[[Array], Array] = lambda answer: answer
-    resident: bool = False  # whether it takes and returns device arrays
-    most_rows: float = np.inf
+    agree: Callable[[Array, Array], bool] = np.array_equal  # compares two backends' results
+    prepare: Callable[[Floats], Array] = np.asarray  # applied to X before the timing
+    part_to_compare: Callable[[Array], Array] = lambda result: result
+    takes_device_arrays: bool = False  # if so, it is also timed without transfers
+    max_rows: float = np.inf
 
 
 def synthetic(rows: int, columns: int) -> tuple[Floats, Indices]:
-    """Two standardised classes with half the columns informative and a tenth of labels flipped."""
+    """A standardised two-class table, with half its columns informative and 10% label noise."""
     from sklearn.datasets import make_classification
 
     X, y = make_classification(
@@ -40,7 +40,8 @@ def synthetic(rows: int, columns: int) -> tuple[Floats, Indices]:
     )
     X -= X.mean(axis=0)
     X /= X.std(axis=0)
-    return X, y ^ (np.random.default_rng(0).random(rows) < 0.1)
+    is_flipped = np.random.default_rng(0).random(rows) < 0.1
+    return X, y ^ is_flipped
 
 
 def quartiles(X: Floats) -> Array:
@@ -48,67 +49,72 @@ def quartiles(X: Floats) -> Array:
     return sum((cut < X).view(np.uint8) for cut in np.quantile(X, [0.25, 0.5, 0.75], axis=0))
 
 
-def _many_quartiles(X: Floats) -> Array:
-    """SU is quadratic in columns, so a narrow table is widened with shifted copies of itself."""
+def _wide_quartiles(X: Floats) -> Array:
+    """Widen the table with shifted copies, since the SU matrix's cost is quadratic in columns."""
     codes = quartiles(X)
     return np.hstack([np.roll(codes, shift, axis=0) for shift in range(ceil_div(1024, X.shape[1]))])
 
 
-def _some_rows(matrix: Array) -> Array:
+def _sample_rows(matrix: Array) -> Array:
+    """About 16 rows, copied so that the n x n matrix can be freed."""
     return matrix[:: len(matrix) // 16 + 1].copy()
 
 
-def _filter(name: str, backend: Backend, X: Floats, y: Indices) -> Indices:
+def _run_filter(name: str, backend: Backend, X: Floats, y: Indices) -> Indices:
     return gpucx.filters.FILTERS[name](backend=backend).fit(X, y).sample_indices_
 
 
-def _profile(backend: Backend, X: Floats, y: Indices) -> Floats:
+def _run_profile(backend: Backend, X: Floats, y: Indices) -> Floats:
     return np.array(list(gpucx.complexity.profile(X, y, backend=backend).values()))
 
 
-def _audit(backend: Backend, X: Floats, y: Indices) -> Floats:
+def _run_audit(backend: Backend, X: Floats, y: Indices) -> Floats:
     return gpucx.audit(X, y, backend=backend).rows.chance_wrong.to_numpy()
 
 
-def _analyze(backend: Backend, X: Floats, y: Indices) -> Floats:
+def _run_analyze(backend: Backend, X: Floats, y: Indices) -> Floats:
     test = gpucx.analyze(X, y, backend=backend).test
     return np.array([test.accuracy] if test else [])
 
 
-def _svm(backend: Backend, X: Floats, y: Indices) -> Floats:
+def _run_svm(backend: Backend, X: Floats, y: Indices) -> Floats:
     return gpucx.svm.SVC(backend=backend).fit(X, y).decision_function(X[:100])
 
 
-_MATRIX: dict[str, Any] = {"digest": _some_rows, "resident": True, "most_rows": 16_000}
+_SQUARE_MATRIX: dict[str, Any] = {
+    "part_to_compare": _sample_rows,
+    "takes_device_arrays": True,
+    "max_rows": 16_000,  # the result then takes 2 GB
+}
 
 CASES = {
     "distances": Case(
         "Distance matrix",
         lambda backend, X, _: gpucx.pairwise_distances(X, backend=backend),
         np.allclose,
-        **_MATRIX,
+        **_SQUARE_MATRIX,
     ),
     "knn": Case(
         "5 nearest neighbours",
         lambda backend, X, _: gpucx.kneighbors(X, 5, backend=backend)[1],
-        resident=True,
+        takes_device_arrays=True,
     ),
-    "enn": Case("ENN filter", partial(_filter, "ENN")),
-    "renn": Case("RENN filter", partial(_filter, "RENN")),
+    "enn": Case("ENN filter", partial(_run_filter, "ENN")),
+    "renn": Case("RENN filter", partial(_run_filter, "RENN")),
     "su": Case(
         "SU matrix, 1,024+ columns",
         lambda backend, codes, _: gpucx.su_matrix(codes, backend=backend),
-        prepare=_many_quartiles,
-        resident=True,
+        prepare=_wide_quartiles,
+        takes_device_arrays=True,
     ),
     "gram": Case(
         "GRPF Gram",
         lambda backend, X, _: gpucx.grpf_kernel(X, d=2, r=1.5, sigma=4, backend=backend),
         np.allclose,
-        **_MATRIX,
+        **_SQUARE_MATRIX,
     ),
-    "svm": Case("GRPF SVM", _svm, partial(np.allclose, atol=0.02)),
-    "profile": Case("Classic profile", _profile, np.allclose),
-    "audit": Case("Audit", _audit, partial(np.allclose, atol=0.02)),
-    "analyze": Case("Whole analysis", _analyze, partial(np.allclose, atol=0.01)),
+    "svm": Case("GRPF SVM", _run_svm, partial(np.allclose, atol=0.02)),
+    "profile": Case("Classic profile", _run_profile, np.allclose),
+    "audit": Case("Audit", _run_audit, partial(np.allclose, atol=0.02)),
+    "analyze": Case("Whole analysis", _run_analyze, partial(np.allclose, atol=0.01)),
 }

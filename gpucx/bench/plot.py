@@ -1,4 +1,4 @@
-"""A benchmark as log-log plots of time against rows."""
+"""Drawing a benchmark as log-log plots of time against the number of rows."""
 
 from typing import Any
 
@@ -15,18 +15,19 @@ def plot(benchmark: Benchmark) -> Any:
     width = max(1, min(4, len(cases)))
     height = max(1, ceil_div(len(cases), width))
     figure = figures.Figure(figsize=(3 * width, 2.6 * height + 0.6), layout="constrained")
-    for place, case in enumerate(cases, start=1):
-        axes = figure.add_subplot(height, width, place, title=CASES[case].title)
+    for position, case in enumerate(cases, start=1):
+        axes = figure.add_subplot(height, width, position, title=CASES[case].title)
         axes.set(xscale="log", yscale="log", xlabel="rows", ylabel="seconds")
         axes.tick_params(which="minor", labelbottom=False, labelleft=False)
         axes.grid(alpha=0.3)
         for number, backend in enumerate(benchmark.backends):
-            own = [t for t in benchmark.timings if (t.case, t.backend) == (case, backend)]
-            rows, style = [t.rows for t in own], {"color": f"C{number}", "marker": "."}
-            axes.plot(rows, [t.seconds for t in own], label=backend, **style)
-            if any(t.resident_seconds for t in own):
-                label = f"{backend}, no transfers"
-                axes.plot(rows, [t.resident_seconds for t in own], label=label, ls="--", **style)
+            timings = [t for t in benchmark.timings if (t.case, t.backend) == (case, backend)]
+            rows = [t.rows for t in timings]
+            style = {"color": f"C{number}", "marker": "."}
+            axes.plot(rows, [t.seconds for t in timings], label=backend, **style)
+            if any(t.resident_seconds for t in timings):
+                seconds = [t.resident_seconds for t in timings]
+                axes.plot(rows, seconds, label=f"{backend}, no transfers", ls="--", **style)
         axes.legend(fontsize="small")
-    figure.suptitle("; ".join(f"{name}: {what}" for name, what in benchmark.backends.items()))
+    figure.suptitle("; ".join(f"{name}: {device}" for name, device in benchmark.backends.items()))
     return figure

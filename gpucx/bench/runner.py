@@ -1,10 +1,11 @@
-"""Timing the cases up a ladder of sizes."""
+"""Timing each case at increasing numbers of rows, on each backend, within a time budget."""
 
 import platform
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from importlib.metadata import distributions
 from statistics import median
 from time import perf_counter
@@ -22,22 +23,24 @@ from gpucx.data.sampling import stratified_sample
 from gpucx.data.validation import check_count, check_option, encode_labels
 from gpucx.errors import BackendUnavailableError, MemoryBudgetError
 
-LADDER = tuple(1000 * 2**step for step in range(11))
-_WARM_UP_ROWS = 4000  # enough to reach every kernel
-_PACKAGES = ("gpucx", "numpy", "numba", "cupy")
+_DEFAULT_SIZES = tuple(1000 * 2**step for step in range(11))
+_WARM_UP_ROWS = 4000  # enough to compile every code path that larger sizes use
+_REPORTED_PACKAGES = ("gpucx", "numpy", "numba", "cupy")
+
+Sampler = Callable[[int], tuple[Floats, Indices]]  # gives X and y with that many rows
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One case at one size on one backend. Seconds are medians."""
+    """The measurements of one case at one size on one backend. Times are medians."""
 
     case: str
     rows: int
     backend: str
     seconds: float
-    host_seconds: float  # the part that no backend could speed up
+    host_seconds: float  # the part of `seconds` spent outside the backend
     resident_seconds: float | None  # with input and result left on the device
-    host_bytes: int
+    host_bytes: int  # peak memory
     device_bytes: int
     agrees: bool = True  # with the first backend
     speedup: float | None = None  # over the first backend, and only if they agree
@@ -54,13 +57,18 @@ class Benchmark:
     timings: list[Timing] = field(default_factory=list)
 
     def crossovers(self) -> dict[str, dict[str, int | None]]:
-        """For each later backend and case, the rows from which it wins at every size measured."""
-        found: dict[str, dict[str, int | None]] = {name: {} for name in list(self.backends)[1:]}
-        for timing in self.timings:
-            if (cases := found.get(timing.backend)) is not None:
-                wins = (timing.speedup or 0) > 1
-                cases[timing.case] = (cases.get(timing.case) or timing.rows) if wins else None
-        return found
+        """By backend and case, the number of rows from which it always beats the first backend.
+
+        None if it does not win at the largest size.
+        """
+        result: dict[str, dict[str, int | None]] = {name: {} for name in list(self.backends)[1:]}
+        for timing in self.timings:  # by increasing size
+            if timing.backend in result:
+                by_case = result[timing.backend]
+                is_faster = (timing.speedup or 0) > 1
+                winning_since = by_case.get(timing.case) or timing.rows
+                by_case[timing.case] = winning_since if is_faster else None
+        return result
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "crossovers": self.crossovers()}
@@ -83,15 +91,15 @@ def run(
     Parameters
     ----------
     X, y : table and labels, optional
-        Sizes are stratified samples of it. By default, synthetic data with `columns` columns.
+        Each size is a stratified sample of it. By default, synthetic data with `columns` columns.
     backends : sequence of Backend, optional
         The first is the baseline. By default the CPU, and the GPU if there is one.
     cases : sequence of str
         Keys of `CASES`.
     sizes : sequence of int, optional
-        Rows. By default they double from 1,000, as far as the run can go in about `seconds`.
+        Numbers of rows. By default they double from 1,000, until about `seconds` are used up.
     repeats : int
-        Timed runs, after one that warms up and measures memory.
+        The number of timed runs, after one that warms up and measures memory.
 
     Examples
     --------
@@ -102,40 +110,45 @@ def run(
     for name in cases:
         check_option(name, "case", CASES)
     check_count(repeats, "repeats")
-    ladder = sorted({check_count(size, "size", low=10) for size in sizes or LADDER})
+    row_counts = [check_count(size, "size", low=10) for size in sizes or _DEFAULT_SIZES]
+    sample: Sampler
     if X is None:
         check_count(columns, "columns", low=2)
-        draw = lambda rows: synthetic(rows, columns)  # noqa: E731
+        sample = partial(synthetic, columns=columns)
     else:
-        draw, (count, columns) = _sampler(X, y)
-        ladder = sorted({min(size, count) for size in ladder})
-    backends, notes = (backends, []) if backends else _present()
+        sample, (n_rows, columns) = _table_sampler(X, y)
+        row_counts = [min(size, n_rows) for size in row_counts]
+    notes: list[str] = []
+    if not backends:
+        backends, notes = _available_backends()
     result = Benchmark({b.name: b.describe() for b in backends}, _versions(), columns, notes)
-    allowance = np.inf if sizes else seconds / len(cases)
+    seconds_per_case = np.inf if sizes else seconds / len(cases)
     with progress.progress_bars(verbose):
         for name in progress.track(cases, len(cases), "Benchmark"):
+            timings = _time_sizes(name, sample, row_counts, backends, repeats, seconds_per_case)
             try:
-                result.timings.extend(_climb(name, draw, ladder, backends, repeats, allowance))
+                result.timings.extend(timings)
             except MemoryBudgetError as error:
                 notes.append(f"{CASES[name].title} stopped early: {error}")
     return result
 
 
 def timed(backend: Backend, job: Callable[[], Any], repeats: int) -> tuple[float, float]:
-    """The median seconds of `job`, with the work it leaves queued on the device; and the host's."""
-    seconds, on_host = [], []
+    """The median seconds of `job`: in total, including queued device work, and on the host."""
+    total_seconds = []
+    host_seconds = []
     for _ in range(repeats):
         backend.synchronize()
         with stopwatch() as watch:
             job()
             backend_work(backend.synchronize)()
-        seconds.append(watch.seconds)
-        on_host.append(watch.host_seconds)
-    return median(seconds), median(on_host)
+        total_seconds.append(watch.seconds)
+        host_seconds.append(watch.host_seconds)
+    return median(total_seconds), median(host_seconds)
 
 
-def metered(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int, int]:
-    """The result of `job`, and the most bytes it allocated on the host and on the device."""
+def _measure_memory(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int, int]:
+    """The result of `job`, and its peak bytes on the host and on the device."""
     backend.release_memory()
     tracemalloc.start()
     try:
@@ -144,37 +157,38 @@ def metered(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int, int]:
         tracemalloc.stop()
 
 
-def _climb(
+def _time_sizes(
     name: str,
-    draw: Callable[[int], tuple[Floats, Indices]],
-    ladder: list[int],
+    sample: Sampler,
+    row_counts: list[int],
     backends: Sequence[Backend],
     repeats: int,
-    allowance: float,
+    max_seconds: float,
 ) -> Iterator[Timing]:
+    """Time one case from the smallest size up, until the next size might overrun `max_seconds`."""
     case = CASES[name]
-    X, y = draw(min(ladder[-1], _WARM_UP_ROWS))
+    X, y = sample(min(max(row_counts), _WARM_UP_ROWS))
     for backend in backends:
         with suppress(MemoryBudgetError):  # smaller sizes may still fit
-            case.job(backend, case.prepare(X), y)  # imports and compiles, outside the allowance
-    deadline = perf_counter() + allowance
-    for rows in sorted({int(min(rows, case.most_rows)) for rows in ladder}):
+            case.job(backend, case.prepare(X), y)  # import and compile before the clock starts
+    deadline = perf_counter() + max_seconds
+    for n_rows in sorted({int(min(count, case.max_rows)) for count in row_counts}):
         started = perf_counter()
-        X, y = draw(rows)
-        yield from _compare(name, case.prepare(X), y, backends, repeats)
+        X, y = sample(n_rows)
+        yield from _compare_backends(name, case.prepare(X), y, backends, repeats)
         # Twice the rows take up to four times as long.
         if perf_counter() + 4 * (perf_counter() - started) > deadline:
             return
 
 
-def _compare(
+def _compare_backends(
     name: str, X: Array, y: Indices, backends: Sequence[Backend], repeats: int
 ) -> Iterator[Timing]:
     expected, baseline = _measure(name, backends[0], X, y, repeats)
     yield baseline
     for backend in backends[1:]:
-        answer, timing = _measure(name, backend, X, y, repeats)
-        agrees = bool(CASES[name].agree(answer, expected))
+        result, timing = _measure(name, backend, X, y, repeats)
+        agrees = bool(CASES[name].agree(result, expected))
         speedup = baseline.seconds / timing.seconds if agrees else None
         yield replace(timing, agrees=agrees, speedup=speedup)
 
@@ -182,29 +196,44 @@ def _compare(
 def _measure(
     name: str, backend: Backend, X: Array, y: Indices, repeats: int
 ) -> tuple[Array, Timing]:
+    """The part of the result that backends must agree on, and the timing."""
     case = CASES[name]
-    answer, host, device = metered(backend, lambda: case.digest(case.job(backend, X, y)))
-    seconds, resident = timed(backend, lambda: case.job(backend, X, y), repeats), None
-    if case.resident and backend.xp is not np:
-        moved = backend.asarray(X)
-        resident = timed(backend, lambda: case.job(backend, moved, y), repeats)[0]
-    return to_host(answer), Timing(name, len(X), backend.name, *seconds, resident, host, device)
+    job = partial(case.job, backend, X, y)
+    result, host_bytes, device_bytes = _measure_memory(backend, lambda: case.part_to_compare(job()))
+    seconds, host_seconds = timed(backend, job, repeats)
+    resident_seconds = None
+    if case.takes_device_arrays and backend.xp is not np:
+        device_job = partial(case.job, backend, backend.asarray(X), y)
+        resident_seconds, _ = timed(backend, device_job, repeats)
+    timing = Timing(
+        name,
+        len(X),
+        backend.name,
+        seconds,
+        host_seconds,
+        resident_seconds,
+        host_bytes,
+        device_bytes,
+    )
+    return to_host(result), timing
 
 
-def _sampler(X: Any, y: Any) -> tuple[Callable[[int], tuple[Floats, Indices]], tuple[int, ...]]:
+def _table_sampler(X: Any, y: Any) -> tuple[Sampler, tuple[int, ...]]:
+    """A stratified sampler of the user's table, once encoded as numbers, and the encoded shape."""
     from gpucx.data import TableEncoder
 
-    rows = TableEncoder(scale="standard").fit_transform(X)
-    codes = encode_labels(y, len(rows))[1]
+    encoded = TableEncoder(scale="standard").fit_transform(X)
+    _, codes = encode_labels(y, len(encoded))
 
-    def draw(size: int) -> tuple[Floats, Indices]:
-        chosen = stratified_sample(codes, size, np.random.default_rng(0))
-        return rows[chosen], codes[chosen]
+    def sample(n_rows: int) -> tuple[Floats, Indices]:
+        indices = stratified_sample(codes, n_rows, np.random.default_rng(0))
+        return encoded[indices], codes[indices]
 
-    return draw, rows.shape
+    return sample, encoded.shape
 
 
-def _present() -> tuple[list[Backend], list[str]]:
+def _available_backends() -> tuple[list[Backend], list[str]]:
+    """The CPU and any GPU, and a note on why there is no GPU."""
     try:
         return [CpuBackend(), CudaBackend()], []
     except BackendUnavailableError as error:
@@ -213,5 +242,6 @@ def _present() -> tuple[list[Backend], list[str]]:
 
 def _versions() -> dict[str, str]:
     installed = {package.name: package.version for package in distributions()}
-    ours = {name: installed[name] for name in sorted(installed) if name.startswith(_PACKAGES)}
-    return {"python": platform.python_version(), **ours}
+    # By prefix, since CuPy is installed under a name such as cupy-cuda13x.
+    names = sorted(name for name in installed if name.startswith(_REPORTED_PACKAGES))
+    return {"python": platform.python_version(), **{name: installed[name] for name in names}}

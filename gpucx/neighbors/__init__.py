@@ -1,4 +1,4 @@
-"""scikit-learn's nearest-neighbour estimators, on gpucx's exact search."""
+"""Drop-in replacements for scikit-learn's nearest-neighbour estimators, on any backend."""
 
 from gpucx.neighbors.classifier import KNeighborsClassifier
 from gpucx.neighbors.transformer import KNeighborsTransformer

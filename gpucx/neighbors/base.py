@@ -1,4 +1,4 @@
-"""What both estimators share: their parameters, and scikit-learn's neighbour queries."""
+"""The base class of both estimators: their parameters, validation and `kneighbors` methods."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -29,7 +29,7 @@ _METRICS = METRICS | {"l2": EUCLIDEAN, "l1": MANHATTAN, "cityblock": MANHATTAN}
 
 @dataclass(repr=False, eq=False)
 class BaseNeighbors(BaseEstimator):
-    """Fitted rows, and exact searches of them."""
+    """Stores the training rows, and finds their exact nearest neighbours."""
 
     n_neighbors: int = 5
     _: KW_ONLY
@@ -45,42 +45,45 @@ class BaseNeighbors(BaseEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Floats, Indices] | Indices:
-        """The distances and the positions of each row's nearest fitted rows, both (q, k).
+        """The distances to each row's nearest training rows, and their indices.
 
-        They are in (distance, position) order. Without X, the queries are the fitted rows, and each
-        is left out of its own answer.
+        Both have shape (n_queries, n_neighbors), sorted by distance and then by index. Without X,
+        the queries are the training rows, and a row is not its own neighbour.
         """
-        found = self._nearest(self._queries(X), n_neighbors)
-        return found if return_distance else found[1]
+        distances, indices = self._search(self._as_queries(X), n_neighbors)
+        return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> sparse.csr_matrix:
-        """`kneighbors` as a sparse (q, n) matrix, of ones or of distances."""
+        """`kneighbors` as a sparse (n_queries, n_samples_fit) matrix of ones or of distances."""
         check_option(mode, "mode", MODES)
-        return self._graph(*self._nearest(self._queries(X), n_neighbors), mode)
+        return self._to_graph(*self._search(self._as_queries(X), n_neighbors), mode)
 
-    def _fit_rows(self, X: Any) -> Array:
-        """Check the parameters and X. `_keep` then makes the estimator fitted."""
+    def _validate_for_fit(self, X: Any) -> Array:
+        """Check the parameters, and return X as a matrix. This does not change the estimator."""
         check_count(self.n_neighbors, "n_neighbors")
         check_option(self.metric_params, "metric_params", (None, {}))
-        self._metric()
+        self._resolve_metric()
         return check_matrix(as_numbers(X, self.backend))
 
-    def _keep(self, X: Any, rows: Array) -> None:
+    def _store(self, X: Any, rows: Array) -> None:
+        """Set the fitted attributes from the user's X and its validated matrix."""
         check_columns(self, X, rows, reset=True)
-        self._fitted = FittedRows(rows, self._metric())
+        self._fitted = FittedRows(rows, self._resolve_metric())
         self.effective_metric_params_: dict[str, Any] = {}
-        self.effective_metric_, self.n_samples_fit_ = self._fitted.metric.name, len(rows)
+        self.effective_metric_ = self._fitted.metric.name
+        self.n_samples_fit_ = len(rows)
 
-    def _metric(self) -> Metric:
+    def _resolve_metric(self) -> Metric:
         check_option(self.metric, "metric", ["minkowski", *_METRICS])
         if self.metric != "minkowski":
             return _METRICS[self.metric]
         check_option(self.p, "p", (1, 2))
         return MANHATTAN if self.p == 1 else EUCLIDEAN
 
-    def _queries(self, X: Any) -> Queries:
+    def _as_queries(self, X: Any) -> Queries:
+        """The validated rows of X; or for None, the indices of the training rows."""
         check_is_fitted(self)
         if X is None:
             return Queries(np.arange(len(self._fitted)))
@@ -89,37 +92,42 @@ class BaseNeighbors(BaseEstimator):
         check_columns(self, X, rows, reset=False)
         return Queries(points=check_matrix(rows))
 
-    def _count(self, queries: Queries, wanted: int | None = None) -> int:
-        """How many neighbours to find."""
-        k = check_count(self.n_neighbors if wanted is None else wanted, "n_neighbors")
-        if k > (others := len(self._fitted) - (queries.points is None)):
+    def _check_n_neighbors(self, queries: Queries, n_neighbors: int | None = None) -> int:
+        k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
+        n_candidates = len(self._fitted)
+        if queries.points is None:  # a training row is not its own neighbour
+            n_candidates -= 1
+        if k > n_candidates:
             raise ValueError(
-                f"{k} neighbours are needed, but a query has only {others} to choose from "
+                f"{k} neighbours are needed, but a query has only {n_candidates} to choose from "
                 f"(n_samples_fit = {len(self._fitted)}). Lower n_neighbors."
             )
         return k
 
     def _run(self, job: Callable[[Backend], Result], queries: Queries) -> Result:
+        """Run a search on the backend that suits its size and where its arrays are."""
         work = search_work(len(queries), *self._fitted.rows.shape)
         work = work_on(self._fitted.rows, work_on(queries.points, work))
         return run_on(self.backend, job, work=work, verbose=self.verbose)
 
-    def _nearest(self, queries: Queries, wanted: int | None) -> tuple[Floats, Indices]:
-        k, fitted = self._count(queries, wanted), self._fitted
+    def _search(self, queries: Queries, n_neighbors: int | None) -> tuple[Floats, Indices]:
+        k = self._check_n_neighbors(queries, n_neighbors)
         require_lists(len(queries), k, self.backend, "n_neighbors")
+        fitted = self._fitted
 
         def search(backend: Backend) -> Neighbors:
-            return fitted.index(backend).nearest(fitted.placed(backend, queries), k)
+            return fitted.index(backend).nearest(fitted.prepare_queries(backend, queries), k)
 
+        # The search ranks by a sum over columns, such as the squared Euclidean distance.
         sums, indices = self._run(search, queries)
         return fitted.metric.distances(sums), indices
 
-    def _graph(self, distances: NDArray, indices: NDArray, mode: str) -> sparse.csr_matrix:
+    def _to_graph(self, distances: NDArray, indices: NDArray, mode: str) -> sparse.csr_matrix:
+        n_queries, k = indices.shape
         values = distances.ravel() if mode == "distance" else np.ones(distances.size)
-        offsets = np.arange(len(indices) + 1) * indices.shape[1]
-        return sparse.csr_matrix(
-            (values, indices.ravel(), offsets), (len(indices), self.n_samples_fit_)
-        )
+        indptr = np.arange(n_queries + 1) * k
+        shape = n_queries, self.n_samples_fit_
+        return sparse.csr_matrix((values, indices.ravel(), indptr), shape)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

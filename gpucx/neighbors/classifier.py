@@ -1,4 +1,8 @@
-"""Classification by the vote of the nearest rows."""
+"""The k-nearest-neighbours classifier.
+
+Training rows with equal values and label are merged into one *pattern* with a count, so that many
+duplicates cost no more than one row.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,16 +27,16 @@ from gpucx.geometry.ties import Links
 from gpucx.neighbors.base import BaseNeighbors
 
 _WEIGHTS = "uniform", "distance", None
-_BLOCK_CELLS = 2**22  # of the votes by query and class
+_VOTE_BLOCK_SIZE = 2**22  # the (queries, classes) votes are made dense in blocks of this size
 
 
 @dataclass(repr=False, eq=False)
 class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
-    """Give each row the label that leads among its k nearest training rows.
+    """Predict the most common label among each row's k nearest training rows.
 
-    It stands in for scikit-learn's, and like it takes numeric columns as they are. Rows tied at the
-    k-th distance share the last places, so the order of the training rows changes no prediction.
-    If classes tie, the first in `classes_` wins.
+    It is a drop-in replacement for scikit-learn's, and likewise does not scale the columns. Rows
+    tied at the k-th distance share the remaining votes equally, so predictions do not depend on
+    the order of the training rows. If classes tie, the first in `classes_` wins.
 
     Parameters
     ----------
@@ -43,11 +47,11 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
     metric : {"minkowski", "euclidean", "manhattan", "cosine", "sqeuclidean"}
         "l2", "l1" and "cityblock" are accepted too.
     p : {2, 1}
-        The power of "minkowski".
+        The exponent of "minkowski": 2 is Euclidean, and 1 is Manhattan.
     metric_params : None
-        None of these metrics has any.
+        Only None is accepted, as these metrics have no parameters.
     algorithm, leaf_size, n_jobs
-        Accepted and unused, as they change no answer. ``CpuBackend(threads=...)`` sets the threads.
+        Accepted for compatibility, and ignored. ``CpuBackend(threads=...)`` sets the threads.
     backend : {"auto", "cpu", "cuda"} or Backend
     verbose : bool
         Whether to show progress.
@@ -76,59 +80,67 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
     weights: str | None = "uniform"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Remember the rows and their labels."""
+        """Store the training rows and their labels."""
         check_option(self.weights, "weights", _WEIGHTS)
         X = as_pandas(X)
-        rows = self._fit_rows(X)
+        rows = self._validate_for_fit(X)
         target = Target.of(y, len(rows), any_integers=True)
-        self.classes_, labels = target.classes, target.codes
-        copies = partial(Copies.of, rows, labels)
-        self._copies = run_on(self.backend if on_device(rows) else "cpu", copies, work=math.inf)
-        self._labels = labels[self._copies.first]
+        self.classes_ = target.classes
+        # Find the patterns wherever the rows already are, to avoid a transfer.
+        backend = self.backend if on_device(rows) else "cpu"
+        self._copies = run_on(backend, partial(Copies.of, rows, target.codes), work=math.inf)
+        self._labels = target.codes[self._copies.first]  # one for each pattern
         self.outputs_2d_ = False
-        self._keep(X, rows)
+        self._store(X, rows)
         return self
 
     def predict(self, X: Any) -> NDArray:
-        """The label of each row. With ``X=None``, that of each training row from the others."""
-        # Rounded, so that the order of summation cannot break a tie.
-        leaders = self._tally(X, lambda shares: shares.round(12).argmax(axis=1))
-        return self.classes_[leaders]
+        """The label of each row. ``X=None`` gives the training rows' leave-one-out predictions."""
+        # Round first, so that the order of summation cannot break a tie.
+        codes = self._vote(X, lambda probabilities: probabilities.round(12).argmax(axis=1))
+        return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the vote, in the order of `classes_`."""
-        return self._tally(X, lambda shares: shares)
+        return self._vote(X, lambda probabilities: probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, for labels of any type."""
         return accuracy(y, self.predict(X), self.classes_, sample_weight)
 
-    def _tally(self, X: Any, summary: Callable[[Floats], NDArray]) -> NDArray:
+    def _vote(self, X: Any, reduce: Callable[[Floats], NDArray]) -> NDArray:
+        """Apply `reduce` to the class probabilities block by block, to bound the memory used."""
         check_option(self.weights, "weights", _WEIGHTS)
-        queries = self._queries(X)
-        k, classes = self._count(queries), len(self.classes_)
-        if X is None:
+        queries = self._as_queries(X)
+        k = self._check_n_neighbors(queries)
+        n_classes = len(self.classes_)
+        if X is None:  # one query for each pattern
             queries = Queries(np.arange(len(self._labels)))
 
         def job(backend: Backend) -> NDArray:
-            asked, found = [], []
-            placed = self._fitted.placed(backend, queries)
-            for links in self._fitted.pool(backend, self._copies).links(placed, k):
-                layout = self._votes(links), self._labels[links.rows], links.offsets
-                votes = sparse.csr_array(layout, (len(links.queries), classes))
-                asked.append(links.queries)
-                for block in spans(len(links.queries), _BLOCK_CELLS // classes):
-                    counted = votes[block].toarray()
-                    found.append(summary(counted / counted.sum(axis=1, keepdims=True)))
-            return np.concatenate(found)[np.argsort(np.concatenate(asked))]
+            query_indices = []
+            results = []
+            prepared = self._fitted.prepare_queries(backend, queries)
+            # Each batch lists, in CSR form, the neighbours of some queries in no fixed order.
+            for batch in self._fitted.pool(backend, self._copies).links(prepared, k):
+                csr = self._vote_weights(batch), self._labels[batch.rows], batch.offsets
+                votes = sparse.csr_array(csr, (len(batch.queries), n_classes))
+                query_indices.append(batch.queries)
+                for block in spans(len(batch.queries), _VOTE_BLOCK_SIZE // n_classes):
+                    totals = votes[block].toarray()
+                    results.append(reduce(totals / totals.sum(axis=1, keepdims=True)))
+            return np.concatenate(results)[np.argsort(np.concatenate(query_indices))]
 
-        found = self._run(job, queries)
-        return found[self._copies.pattern] if X is None else found
+        results = self._run(job, queries)
+        return results[self._copies.pattern] if X is None else results
 
-    def _votes(self, links: Links) -> Floats:
+    def _vote_weights(self, batch: Links) -> Floats:
+        """Each neighbour's share of its query's k votes, divided by its distance if asked."""
         if self.weights != "distance":
-            return links.places
-        distances = self._fitted.metric.distances(links.sums)
-        least = np.repeat(distances[links.offsets[:-1]], np.diff(links.offsets))
-        ratios = np.divide(least, distances, out=np.ones_like(least), where=distances > 0)
-        return links.places * ratios
+            return batch.places
+        # Relative to the nearest neighbour's, the weights cannot overflow. If that one is at
+        # distance 0, all those farther away get weight 0.
+        distances = self._fitted.metric.distances(batch.sums)
+        nearest = np.repeat(distances[batch.offsets[:-1]], np.diff(batch.offsets))
+        relative = np.divide(nearest, distances, out=np.ones_like(nearest), where=distances > 0)
+        return batch.places * relative

@@ -1,4 +1,4 @@
-"""The rows that an estimator was fitted on, and the searches of them."""
+"""An estimator's training rows, and the cache of search structures built on them."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,9 +18,9 @@ Search = TypeVar("Search", Index, Pool)
 
 
 class FittedRows:
-    """Training rows in their own precision, with their search structures.
+    """Training rows in the precision that they were given in, with their search structures.
 
-    On the CPU those are cached between calls. On other backends they are rebuilt for each call, so
+    On the CPU the structures are cached between calls. Other backends rebuild them each time, so
     that a fitted estimator holds no device or cluster memory. Rows that the user gave on a GPU do
     stay there, until the estimator is pickled.
     """
@@ -34,31 +34,33 @@ class FittedRows:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def placed(self, backend: Backend, queries: Queries) -> Queries:
-        """Queries as the metric's sum takes them."""
+    def prepare_queries(self, backend: Backend, queries: Queries) -> Queries:
+        """The queries, converted in the same way as the training rows."""
         if queries.points is None:
             return queries
-        return Queries(points=self._placed(backend, queries.points))
+        return Queries(points=self._prepare(backend, queries.points))
 
     def index(self, backend: Backend) -> Index:
-        """An index of every row, for listing neighbours."""
-        rows = self._placed(backend, self.rows)
-        return self._search(Index, backend, lambda: backend.index(rows, self.metric))
+        """A search index over every row, for `kneighbors`."""
+        rows = self._prepare(backend, self.rows)
+        return self._cached(Index, backend, lambda: backend.index(rows, self.metric))
 
     def pool(self, backend: Backend, copies: Copies) -> Pool:
-        """The rows with their copies merged, for voting."""
-        rows = self._placed(backend, self.rows, copies.first)
-        return self._search(Pool, backend, lambda: Pool(backend, rows, copies.counts, self.metric))
+        """A search over the rows with duplicates merged and ties shared, for voting."""
+        rows = self._prepare(backend, self.rows, copies.first)
+        return self._cached(Pool, backend, lambda: Pool(backend, rows, copies.counts, self.metric))
 
-    def _placed(self, backend: Backend, rows: Array, picks: Indices | None = None) -> Rows:
-        if picks is None and rows.dtype == np.float64 and not self.metric.spherical:
+    def _prepare(self, backend: Backend, rows: Array, indices: Indices | None = None) -> Rows:
+        """These rows, or all, converted lazily to float64, and to unit length for cosine."""
+        if indices is None and rows.dtype == np.float64 and not self.metric.spherical:
             return rows
-        return MetricRows(backend, rows, self.metric, self.metric.spherical, picks)
+        return MetricRows(backend, rows, self.metric, self.metric.spherical, indices)
 
-    def _search(self, kind: type, backend: Backend, build: Callable[[], Search]) -> Search:
+    def _cached(self, kind: type, backend: Backend, build: Callable[[], Search]) -> Search:
         if not backend.indexes_on_host:
             return build()
-        if (key := (kind, backend.threads)) not in self._cache:
+        key = kind, backend.threads
+        if key not in self._cache:
             self._cache[key] = build()
         return self._cache[key]
 

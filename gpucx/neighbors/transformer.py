@@ -1,4 +1,4 @@
-"""Rows as a sparse graph of their nearest neighbours."""
+"""The transformer that turns rows into a sparse graph of their nearest neighbours."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -15,17 +15,17 @@ from gpucx.neighbors.base import MODES, BaseNeighbors
 
 @dataclass(repr=False, eq=False)
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNeighbors):
-    """Turn rows into the graph of their nearest fitted rows.
+    """Turn rows into the graph of their nearest training rows.
 
-    It stands in for scikit-learn's, before any estimator that takes ``metric="precomputed"`` as a
-    sparse graph, such as ``TSNE``, ``DBSCAN`` or ``Isomap``.
+    It is a drop-in replacement for scikit-learn's. Put it before an estimator that accepts a sparse
+    graph with ``metric="precomputed"``, such as ``TSNE``, ``DBSCAN`` or ``Isomap``.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-        In "distance" mode each row gets one more, because a fitted row is its own nearest.
+        In "distance" mode each row gets one more, because a training row is its own nearest.
     mode : {"distance", "connectivity"}
-        Whether the graph holds distances, with any 0 stored, or ones.
+        Whether the graph holds distances, including explicit zeros, or ones.
     metric, p, metric_params, algorithm, leaf_size, n_jobs, backend, verbose
         As in `KNeighborsClassifier`.
 
@@ -48,32 +48,35 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     mode: str = "distance"
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Remember the rows. `y` is unused."""
+        """Store the training rows. `y` is ignored."""
         check_option(self.mode, "mode", MODES)
         X = as_pandas(X)
-        self._keep(X, self._fit_rows(X))
+        self._store(X, self._validate_for_fit(X))
         self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: Any) -> sparse.csr_matrix:
-        """A sparse (q, n) matrix, with each row's entries from the nearest to the farthest."""
-        return self.kneighbors_graph(X, self._entries, self.mode)
+        """A sparse (n_queries, n_samples_fit) matrix, with each row's nearest neighbour first."""
+        return self.kneighbors_graph(X, self._entries_per_row, self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
-        """``fit(X).transform(X)``, in a search that meets each pair of rows once."""
-        if self.fit(X).n_samples_fit_ <= self._entries:
+        """``fit(X).transform(X)``, but faster, as each pair's distance is computed only once."""
+        self.fit(X)
+        k = self._entries_per_row
+        if self.n_samples_fit_ <= k:
             return self.transform(X)
-        distances, indices = self._nearest(self._queries(None), self._entries)
-        # That search leaves each row out. It goes back in after its copies of lower position.
+        distances, indices = self._search(self._as_queries(None), k)
+        # That search excludes each row from its own list, while `transform` includes it. Insert it
+        # in (distance, index) order, after its duplicates of lower index, and drop the last entry.
         rows = np.arange(len(indices))
-        before = np.count_nonzero((distances == 0) & (indices < rows[:, None]), axis=1)
-        places = rows * self._entries + before
+        n_earlier_copies = np.count_nonzero((distances == 0) & (indices < rows[:, None]), axis=1)
+        flat_positions = rows * k + n_earlier_copies
 
-        def with_own(found: NDArray, own: NDArray | int) -> NDArray:
-            return np.insert(found.ravel(), places, own).reshape(len(rows), -1)[:, :-1]
+        def insert(lists: NDArray, values: NDArray | int) -> NDArray:
+            return np.insert(lists.ravel(), flat_positions, values).reshape(len(rows), -1)[:, :-1]
 
-        return self._graph(with_own(distances, 0), with_own(indices, rows), self.mode)
+        return self._to_graph(insert(distances, 0), insert(indices, rows), self.mode)
 
     @property
-    def _entries(self) -> int:
-        return self.n_neighbors + (self.mode == "distance")
+    def _entries_per_row(self) -> int:
+        return self.n_neighbors + 1 if self.mode == "distance" else self.n_neighbors

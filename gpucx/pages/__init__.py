@@ -1,7 +1,8 @@
-"""Self-contained HTML pages. Their charts are HTML, CSS and inline SVG, so they fetch nothing.
+"""Rendering the HTML reports with Jinja. Charts are CSS and inline SVG, so a page fetches nothing.
 
-A page is a template beside its result. It extends page.html.jinja, and is made of the sections
-in sections.html.jinja, which use the small pieces in parts.html.jinja and charts.html.jinja.
+Each report's template is in the package that computes its result, and extends page.html.jinja.
+The sections that reports share are in sections.html.jinja, which is built from the small macros
+in parts.html.jinja and charts.html.jinja.
 """
 
 import re
@@ -12,16 +13,16 @@ from typing import Any
 from gpucx import __version__
 from gpucx._utils.text import cell_text, digits_apart, pluralize, printable
 from gpucx.errors import import_extra
-from gpucx.pages.captions import placed
+from gpucx.pages.captions import place_captions
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without their black.
 _COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9b800"
-# Up to where a name may break across lines: after a separator, or between camelCase words.
+# One word of a column name. A line may break after a separator, or between camelCase words.
 _WORD = re.compile(r".+?(?:[_./-]+|(?<=[a-z])(?=[A-Z])|$)")
 
 
 def require_report() -> None:
-    """Raise now, before the work, if the ``report`` extra is missing.
+    """Raise an error if the ``report`` extra is missing. Call it before any long computation.
 
     Examples
     --------
@@ -31,23 +32,25 @@ def require_report() -> None:
 
 
 def render(template: str, title: str, values: dict[str, Any], *, whole_page: bool = True) -> str:
-    """A template, named from the package's root, as a page."""
+    """Render a template, whose path is relative to the gpucx package."""
     page = _environment().get_template(template)
     return page.render(values, title=title, whole_page=whole_page, version=__version__)
 
 
 def fragment(template: str, title: str, values: dict[str, Any]) -> str | None:
-    """The same for a notebook; or None without the ``report`` extra, so that it shows the text."""
+    """HTML to embed in a notebook. None without the ``report`` extra, so that text is shown."""
     try:
         return render(template, title, values, whole_page=False)
     except ModuleNotFoundError:
         return None
 
 
-def _colour(place: int, classes: int) -> str:
-    if classes <= len(_COLOURS):
-        return _COLOURS[place]
-    return f"hsl({(205 + 137.5 * place) % 360:.0f} 62% {(42, 60, 33)[place % 3]}%)"
+def _class_colour(class_index: int, n_classes: int) -> str:
+    if n_classes <= len(_COLOURS):
+        return _COLOURS[class_index]
+    hue = (205 + 137.5 * class_index) % 360  # steps of the golden angle keep hues well apart
+    lightness = (42, 60, 33)[class_index % 3]
+    return f"hsl({hue:.0f} 62% {lightness}%)"
 
 
 @cache
@@ -65,9 +68,9 @@ def _environment() -> Any:
         "pluralize": pluralize,
         "cell": cell_text,
         "digits_apart": digits_apart,
-        "colour": _colour,
+        "colour": _class_colour,
         "words": _WORD.findall,
-        "placed": placed,
+        "place_captions": place_captions,
         "percent": "{:.1%}".format,
         "whole_percent": "{:.0%}".format,
         "grouped": "{:,}".format,

@@ -1,4 +1,4 @@
-"""What every page opens with: the table in figures, and a map of its rows."""
+"""What every report starts with: a summary of the table, and a t-SNE map of its rows."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -16,33 +16,36 @@ from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
 from gpucx.geometry.distances import distance_matrix
 from gpucx.geometry.space import Space
-
-_MOST_DOTS = 1000
-_CLOSE = 0.05  # of the map's width
+from gpucx.pages.settings import DEFAULT_MAP_SETTINGS, MapSettings
 
 
 @dataclass(frozen=True)
 class Overview:
-    """The size of a table, and of each of its classes in the order of their labels."""
+    """A table's columns, missing values and class sizes."""
 
-    columns: str  # how many of each kind
-    missing: int  # cells
-    classes: list[Any]
-    sizes: list[int]
+    columns: str  # such as "4 numeric and 1 nominal columns"
+    n_missing: int
+    classes: list[Any]  # sorted
+    sizes: list[int]  # the number of rows in each class
     notes: list[str]  # on columns that are not learned from
 
     @classmethod
     def of(cls, table: Table) -> Self:
-        schema, missing = table.schema, table.missing_cells[np.unique(table.schema.leaders)].sum()
+        schema = table.schema
+        # A vector takes several columns, but is missing only once.
+        n_missing = table.missing_cells[np.unique(schema.leaders)].sum()
         for column, levels in enumerate(schema.categories):
             if None in levels:
-                missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
-        classes, sizes = pd.Series(table.target.classes).tolist(), table.target.counts
-        plain = ~schema.in_vector & np.equal(schema.names, schema.sources)
-        texts = len(table.text_names)
-        counts = (schema.numeric & plain).sum(), (schema.nominal & plain).sum()
-        columns = column_counts(*counts, texts, len(set(schema.vectors) - set(table.text_names)))
-        return cls(columns, int(missing), classes, sizes.tolist(), schema.notes())
+                n_missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
+        is_original = ~schema.in_vector & np.equal(schema.names, schema.sources)
+        columns = column_counts(
+            (schema.numeric & is_original).sum(),
+            (schema.nominal & is_original).sum(),
+            len(table.text_names),
+            len(set(schema.vectors) - set(table.text_names)),
+        )
+        classes = pd.Series(table.target.classes).tolist()  # as Python's and pandas' scalars
+        return cls(columns, int(n_missing), classes, table.target.counts.tolist(), schema.notes())
 
 
 class Dot(NamedTuple):
@@ -50,71 +53,87 @@ class Dot(NamedTuple):
 
     x: float  # from 0 to 1
     y: float
-    row: int
-    place: int  # of its class in the overview
+    row: int  # its number, as the user knows it
+    class_index: int  # in `Overview.classes`
     flagged: bool
 
 
 @dataclass(frozen=True, eq=False)
 class RowMap:
-    """The distances among a sample of rows. Laying them out takes seconds, so that waits."""
+    """A sample of rows and their distances. The slow layout is computed when it is first drawn."""
 
     distances: NDArray[np.float32]
-    numbers: Indices
-    places: Indices
+    row_numbers: Indices
+    class_indices: Indices
     flagged: Flags
-    drawn_from: int  # rows
-    results: dict[tuple, Any] = field(default_factory=dict, init=False)
+    n_table_rows: int
+    settings: MapSettings
+    results: dict[tuple, Any] = field(default_factory=dict, init=False)  # for `cached_result`
 
     @classmethod
     def of(
-        cls, space: Space, places: Indices, numbers: Indices, flagged: Flags, wanted: Indices
+        cls,
+        space: Space,
+        class_indices: Indices,
+        row_numbers: Indices,
+        flagged: Flags,
+        required_rows: Indices,
+        settings: MapSettings | None = None,
     ) -> Self:
-        """The rows `wanted`, and a sample in which a rare class has more than its share."""
-        shuffled = tilted_order(space.table.labels, 0.5, np.random.default_rng(0))
-        rows = pd.unique(np.append(wanted, shuffled[:_MOST_DOTS]))[:_MOST_DOTS]
-        # On the host, because t-SNE would turn a backend's rounding into another picture.
+        """Sample the `required_rows` first, and then others, favouring rare classes.
+
+        `space` holds the table's distinct rows, scaled for a metric. The next three arguments have
+        a value for each row of the table.
+        """
+        settings = settings or DEFAULT_MAP_SETTINGS
+        rng = np.random.default_rng(0)
+        shuffled = tilted_order(space.table.labels, settings.class_size_power, rng)
+        rows = pd.unique(np.append(required_rows, shuffled[: settings.max_dots]))
+        rows = rows[: settings.max_dots]
+        # On the host, since t-SNE would magnify a backend's rounding into a different picture.
         points = to_host(space.points.rows[space.pattern[rows]])
         with host_only():
             distances = distance_matrix(space.backend.host, points, None, space.metric)
         distances = (distances / (distances.max() or 1)).astype(np.float32)
-        return cls(distances, numbers[rows], places[rows], flagged[rows], len(space.table))
+        sampled = row_numbers[rows], class_indices[rows], flagged[rows]
+        return cls(distances, *sampled, len(space.table), settings)
 
     @property
     @cached_result
     def dots(self) -> list[Dot]:
-        """With the flagged ones last, so that they are drawn on top."""
-        x, y = _laid_out(self.distances).T
-        facts = x, y, self.numbers, self.places, self.flagged
-        dots = map(Dot._make, zip(*(fact.tolist() for fact in facts), strict=True))
+        """The laid-out rows, with the flagged ones last so that they are drawn on top."""
+        x, y = _tsne_layout(self.distances, self.settings).T
+        columns = x, y, self.row_numbers, self.class_indices, self.flagged
+        dots = map(Dot._make, zip(*(column.tolist() for column in columns), strict=True))
         return sorted(dots, key=lambda dot: dot.flagged)
 
     @property
     def centres(self) -> list[Dot]:
-        """For each class, the dot with the most of its own class close by."""
+        """For each class, the dot with the most others of that class nearby."""
         centres = []
-        for place in np.unique(self.places):
-            own = [dot for dot in self.dots if dot.place == place]
-            spots = np.array([complex(dot.x, dot.y) for dot in own])
-            crowding = np.count_nonzero(np.abs(spots[:, None] - spots) < _CLOSE, axis=1)
-            centres.append(own[crowding.argmax()])
+        for class_index in np.unique(self.class_indices):
+            dots = [dot for dot in self.dots if dot.class_index == class_index]
+            points = np.array([complex(dot.x, dot.y) for dot in dots])
+            is_near = np.abs(points[:, None] - points) < self.settings.density_radius
+            centres.append(dots[is_near.sum(axis=1).argmax()])
         return centres
 
 
-def _laid_out(distances: NDArray[np.float32]) -> Floats:
-    """By t-SNE, in the unit square."""
+def _tsne_layout(distances: NDArray[np.float32], settings: MapSettings) -> Floats:
+    """Coordinates in the unit square."""
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
     if not distances.any():
         return np.full((len(distances), 2), 0.5)
+    # TSNE refuses init="pca" with precomputed distances, so compute and scale it as TSNE would.
     start = PCA(2, random_state=0).fit_transform(distances)
-    spots = TSNE(
-        perplexity=min(30, len(distances) / 3),
-        max_iter=400,
+    points = TSNE(
+        perplexity=min(settings.max_perplexity, len(distances) / 3),
+        max_iter=settings.tsne_iterations,
         metric="precomputed",
         init=start * (1e-4 / start[:, 0].std()),
         random_state=0,
     ).fit_transform(distances)
-    spots -= spots.min(axis=0)
-    return spots / np.maximum(spots.max(axis=0), 1e-30)
+    points -= points.min(axis=0)
+    return points / np.maximum(points.max(axis=0), 1e-30)

@@ -22,16 +22,16 @@ class Wrong(CpuBackend):
 
 
 def test_every_case_runs_and_agrees_across_backends():
-    found = bench.run(backends=[CpuBackend(), Twin(threads=1)], sizes=[60], repeats=1)
-    twins = [timing for timing in found.timings if timing.backend == "twin"]
+    result = bench.run(backends=[CpuBackend(), Twin(threads=1)], sizes=[60], repeats=1)
+    twins = [timing for timing in result.timings if timing.backend == "twin"]
     assert [timing.case for timing in twins] == list(bench.CASES)
     assert all(t.agrees and t.speedup > 0 and t.host_bytes > 0 for t in twins)
 
 
 def test_a_wrong_answer_gets_no_speedup():
-    found = bench.run(backends=[CpuBackend(), Wrong()], cases=["distances"], sizes=[50])
-    assert (found.timings[1].agrees, found.timings[1].speedup) == (False, None)
-    assert found.crossovers() == {"wrong": {"distances": None}}
+    result = bench.run(backends=[CpuBackend(), Wrong()], cases=["distances"], sizes=[50])
+    assert (result.timings[1].agrees, result.timings[1].speedup) == (False, None)
+    assert result.crossovers() == {"wrong": {"distances": None}}
 
 
 def test_the_crossover_is_where_winning_starts_for_good():
@@ -39,13 +39,13 @@ def test_the_crossover_is_where_winning_starts_for_good():
     timings = [
         bench.Timing("knn", n, "cuda", 1, 0, None, 0, 0, True, s) for n, s in speedups.items()
     ]
-    found = bench.Benchmark({"cpu": "", "cuda": ""}, {}, 2, [], timings)
-    assert found.crossovers() == {"cuda": {"knn": 40}}
+    result = bench.Benchmark({"cpu": "", "cuda": ""}, {}, 2, [], timings)
+    assert result.crossovers() == {"cuda": {"knn": 40}}
 
 
 def test_a_gpu_is_timed_with_and_without_transfers(cuda, request):
-    found = bench.run(backends=[CpuBackend(), cuda], cases=["knn"], sizes=[20], repeats=1)
-    on_cpu, on_gpu = found.timings
+    result = bench.run(backends=[CpuBackend(), cuda], cases=["knn"], sizes=[20], repeats=1)
+    on_cpu, on_gpu = result.timings
     assert (on_cpu.resident_seconds, on_cpu.device_bytes) == (None, 0)
     assert on_gpu.agrees
     assert on_gpu.resident_seconds > 0
@@ -67,15 +67,15 @@ def test_the_gpu_table_runs_at_tiny_sizes(cuda):
 
 def test_a_users_table_is_sampled_up_to_its_own_size():
     X, y = load_wine(return_X_y=True)
-    found = bench.run(X, y, backends=[CpuBackend()], cases=["enn"], sizes=[50, 5000], repeats=1)
-    assert ([timing.rows for timing in found.timings], found.columns) == ([50, 178], 13)
+    result = bench.run(X, y, backends=[CpuBackend()], cases=["enn"], sizes=[50, 5000], repeats=1)
+    assert ([timing.rows for timing in result.timings], result.columns) == ([50, 178], 13)
 
 
-def test_a_matrix_beyond_the_budget_ends_its_ladder_with_a_note():
+def test_a_matrix_beyond_the_budget_stops_its_case_with_a_note():
     backend = CpuBackend(memory_budget=10**6)
-    found = bench.run(backends=[backend], cases=["gram"], sizes=[100, 900], repeats=1)
-    assert [timing.rows for timing in found.timings] == [100]
-    assert "memory budget" in found.notes[0]
+    result = bench.run(backends=[backend], cases=["gram"], sizes=[100, 900], repeats=1)
+    assert [timing.rows for timing in result.timings] == [100]
+    assert "memory budget" in result.notes[0]
 
 
 def test_labels_are_a_tenth_flipped_and_quartiles_even():
@@ -87,7 +87,8 @@ def test_labels_are_a_tenth_flipped_and_quartiles_even():
 
 @pytest.mark.parametrize("data", [[], ["demo:iris"]])
 def test_the_command_writes_json_and_a_plot(data, tmp_path, capsys):
-    figures, picture = tmp_path / "bench.json", tmp_path / "bench.png"
+    figures = tmp_path / "bench.json"
+    picture = tmp_path / "bench.png"
     options = ["--case", "knn", "--rows", "40", "--rows", "80", "--backend", "cpu"]
     assert run(["bench", *data, *options, "-o", str(figures), "--plot", str(picture)]) == 0
     assert "5 nearest neighbours" in capsys.readouterr().out

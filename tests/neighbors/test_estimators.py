@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from gpucx.backends import CpuBackend
-from gpucx.neighbors import KNeighborsClassifier, KNeighborsTransformer, classifier
+from gpucx.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from tests import oracles
 from tests.filters.tables import awkward
 
@@ -40,8 +40,7 @@ def test_column_names_are_checked(kind):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("metric", METRICS, ids=str)
-def test_the_classifier_agrees_with_scikit_learn(metric, weights, monkeypatch):
-    monkeypatch.setattr(classifier, "_BLOCK_CELLS", 50)
+def test_the_classifier_agrees_with_scikit_learn(metric, weights):
     X, codes = make_blobs(200, 4, centers=4, cluster_std=6, random_state=0)
     y = np.array(["d", "b", "a", "c"])[codes]
     ours, theirs = (
@@ -55,11 +54,20 @@ def test_the_classifier_agrees_with_scikit_learn(metric, weights, monkeypatch):
         assert_same_graph(ours.kneighbors_graph(rows), theirs.kneighbors_graph(rows))
 
 
+def test_votes_among_many_classes_are_counted_in_several_blocks():
+    """3,000 queries by 3,000 classes are over twice the size of a block."""
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    y = np.arange(3000)
+    assert_array_equal(KNeighborsClassifier(1).fit(X, y).predict(X), y)
+
+
 @pytest.mark.parametrize("seed", range(1, 30, 2))
 def test_tied_rows_share_their_votes_in_any_order(seed):
     X, y = awkward(seed)
-    k, order = min(4, len(X) - 1), np.random.default_rng(seed).permutation(len(X))
-    members, queries = y[:, None] == np.unique(y), np.vstack([X, X + 0.5])
+    k = min(4, len(X) - 1)
+    order = np.random.default_rng(seed).permutation(len(X))
+    members = y[:, None] == np.unique(y)
+    queries = np.vstack([X, X + 0.5])
     model = KNeighborsClassifier(k).fit(X[order], y[order])
     assert_allclose(
         model.predict_proba(queries), oracles.shares(oracles.sums(queries, X), k) @ members / k
@@ -93,7 +101,9 @@ def test_every_backend_gives_the_same_votes_and_graph(backend):
 def test_a_search_is_built_once_and_never_saved(monkeypatch):
     X, y = load_wine(return_X_y=True)
     model = KNeighborsClassifier().fit(X, y)
-    size, expected, queries = len(pickle.dumps(model)), model.predict(X), X.copy()
+    size = len(pickle.dumps(model))
+    expected = model.predict(X)
+    queries = X.copy()
     X[:] = 0
     assert len(pickle.dumps(model)) == size
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(queries), expected)

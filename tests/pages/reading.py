@@ -6,7 +6,9 @@ class Page(HTMLParser):
 
     def __init__(self, html):
         super().__init__()
-        self.tags, self.attributes, self.texts = [], set(), []
+        self.tags = []
+        self.attributes = set()
+        self.texts = []
         self.feed(html)
 
     def after(self, text):

@@ -7,14 +7,15 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
-from gpucx.pages import overview
 from gpucx.pages.overview import Overview, RowMap
+from gpucx.pages.settings import MapSettings
 
 
-def map_of(X, y, wanted=()):
-    rows, table = np.arange(len(y)), Table.of(X, y)
-    space = Space(CpuBackend(), table, EUCLIDEAN, "auto")
-    return RowMap.of(space, np.array(y), rows, np.isin(rows, wanted), np.array(wanted, int))
+def map_of(X, y, required=(), settings=None):
+    rows = np.arange(len(y))
+    space = Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, "auto")
+    flagged = np.isin(rows, required)
+    return RowMap.of(space, np.array(y), rows, flagged, np.array(required, int), settings)
 
 
 def test_the_overview_counts_columns_gaps_and_sorted_classes():
@@ -24,19 +25,17 @@ def test_the_overview_counts_columns_gaps_and_sorted_classes():
     )
 
 
-def test_the_map_keeps_clusters_together_and_shows_rare_and_wanted_rows(monkeypatch):
-    monkeypatch.setattr(overview, "_MOST_DOTS", 100)
+def test_the_map_keeps_clusters_together_and_shows_rare_and_required_rows():
     y = np.repeat([0, 1, 2], [2000, 1000, 30])
-    found = map_of(
-        np.random.default_rng(0).normal(size=(len(y), 8)) + 9 * np.eye(8)[y], y, [7, 2500]
-    )
-    assert [dot.row for dot in found.dots[-2:]] == [7, 2500]
-    x, up, _, places, _ = map(np.array, zip(*found.dots, strict=True))
-    spots = np.c_[x, up]
-    assert (len(spots), spots.min(), spots.max()) == (100, 0, 1)
-    assert (places[cKDTree(spots).query(spots, 2)[1][:, 1]] == places).all()
-    assert np.bincount(places)[2] >= 5
-    assert [dot.place for dot in found.centres] == [0, 1, 2]
+    X = np.random.default_rng(0).normal(size=(len(y), 8)) + 9 * np.eye(8)[y]
+    row_map = map_of(X, y, [7, 2500], MapSettings(max_dots=100))
+    assert [dot.row for dot in row_map.dots[-2:]] == [7, 2500]
+    points = np.array([(dot.x, dot.y) for dot in row_map.dots])
+    classes = np.array([dot.class_index for dot in row_map.dots])
+    assert (len(points), points.min(), points.max()) == (100, 0, 1)
+    assert (classes[cKDTree(points).query(points, 2)[1][:, 1]] == classes).all()
+    assert np.bincount(classes)[2] >= 5
+    assert [dot.class_index for dot in row_map.centres] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("X", [[[0], [1]], [[5]] * 2, [[5]] * 6, [[0], [0], [0], [1]], np.eye(8)])
