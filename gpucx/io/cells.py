@@ -99,13 +99,12 @@ class RawTable:
         """These rows, or all, with any memory-mapped `matrix` copied into `table`."""
         raw = self
         if indices is not None:
-            values = self.sheet_values
             raw = replace(
                 self,
                 table=self.table.take(indices),
                 rows=self.rows[indices],
                 matrix=None if self.matrix is None else self.matrix[indices],
-                sheet_values=values and {name: values[name][indices] for name in values},
+                sheet_values=self._sheet_values_at(indices),
             )
         if raw.matrix is None:
             return raw
@@ -117,12 +116,19 @@ class RawTable:
         return replace(raw, table=table, matrix=None)
 
     def subset(self, indices: Indices) -> "RawTable":
-        """Only these rows of `table`, which must be ascending. Notes stay shared with the whole."""
+        """Only these rows, which must be ascending. `matrix` stays whole, and notes are shared."""
         if len(indices) == len(self.rows):
             return self
         keep = np.zeros(len(self.rows), bool)
         keep[indices] = True
-        return replace(self, table=self.table.filter(keep), rows=self.rows[indices])
+        values = self._sheet_values_at(indices)
+        return replace(
+            self, table=self.table.filter(keep), rows=self.rows[indices], sheet_values=values
+        )
+
+    def _sheet_values_at(self, indices: Indices) -> dict[str, NDArray[np.object_]] | None:
+        values = self.sheet_values
+        return values and {name: column[indices] for name, column in values.items()}
 
     def record_decimal_marks(self, marks: Iterable[str]) -> None:
         """Remember the file's decimal marks, so that numbers added on writing can match them."""

@@ -260,3 +260,13 @@ def test_a_sheet_of_numbers_is_data_whatever_its_title(tmp_path):
             sheet.append(row)
     book.save(tmp_path / "t.xlsx")
     assert len(load_table(str(tmp_path / "t.xlsx"), Options()).X) == 60
+
+
+def test_a_skipped_row_has_no_say_in_the_decimal_mark(tmp_path):
+    header = ["area", "x", "y"]
+    ambiguous = [["1.169", 0.5, "u"], ["250", 1.5, "v"]] * 3
+    with pytest.raises(ValueError, match=r"Row 3 has '1\.169'.*--decimal"):
+        read(xlsx(tmp_path / "t.xlsx", [header, ["sq. m", "kg"], *ambiguous]))
+    clear = [[100, 0.5, "u"], [250, 1.5, "v"]] * 3
+    table = read(xlsx(tmp_path / "t.xlsx", [header, ["1.169", 2.5], *clear]))
+    assert (table.X["area"].tolist(), table.n_unlabelled) == ([100, 250] * 3, 1)
