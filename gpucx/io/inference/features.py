@@ -94,7 +94,7 @@ def read_model_features(
     raw: RawTable, needed: ModelColumns, options: Options, training_decimal: str | None
 ) -> pd.DataFrame:
     """The columns that a model needs, matched by name."""
-    raw = _unpack_vectors(raw, needed)
+    raw = _add_vector_components(raw, needed)
     names = raw.names
     absent_is_zero = raw.sparse and all(re.fullmatch(r"x\d+", name) for name in needed)
     indices = find_columns(list(needed), names, "It", optional=needed if absent_is_zero else ())
@@ -159,7 +159,7 @@ def _read_verbatim(raw: RawTable, name: str, options: Options) -> Any:
     return column.to_pandas().mask(is_missing(column, options.missing)).array
 
 
-def _unpack_vectors(raw: RawTable, needed: ModelColumns) -> RawTable:
+def _add_vector_components(raw: RawTable, needed: ModelColumns) -> RawTable:
     """Add a column for each component of the needed vectors that the file stores as lists."""
     table = raw.table
     if names := [name for name in sizes_among(needed) if name in table.column_names]:
