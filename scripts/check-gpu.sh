@@ -38,7 +38,7 @@ sanitize() {
         (timeout 470 compute-sanitizer --tool "$tool" --error-exitcode 1 "$python" -c \
             'import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main())' \
             "${options[@]}" tests/backends/cuda/test_{searches,tensor,tree,gram,matrices}.py \
-            -k 'random or pieces or ragged or round or (grpf and None) or contingency' 2>&1 |
+            -k 'random or pieces or ragged or round or launches or (grpf and None) or contingency' 2>&1 |
             sed -u "s/^/$tool: /") &
         jobs+=($!)
     done

@@ -15,7 +15,7 @@ from benchmarks.common import fashion_mnist
 from gpucx.backends import CudaBackend
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, leading_directions
+from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, find_sketch_directions
 from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import EUCLIDEAN
 from tests.emulator import device
@@ -38,8 +38,8 @@ def sampled_tiles(rows, tile_size):
 
 
 def visited_share(backend, tree, queries, radii):
-    visits = tree.visit_within(backend.asarray(queries), backend.asarray(radii), len(queries))
-    return visits.lengths[0] / visits.pitch
+    visits = tree.plan_within(backend.asarray(queries), backend.asarray(radii), len(queries))
+    return visits.host_counts[0] / visits.pitch
 
 
 def count_radius_searches(backend, name, X, y):
@@ -58,7 +58,7 @@ def count_radius_searches(backend, name, X, y):
 
 
 def count_sketched_searches(backend, name, X):
-    directions = leading_directions(X)
+    directions = find_sketch_directions(X)
     if directions is None:
         print(f"{name}: too many directions to sketch", flush=True)
         return

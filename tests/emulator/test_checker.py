@@ -103,9 +103,13 @@ def test_arguments_are_checked_against_the_compiled_signature(xp):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("interleaved(rows);\n      __syncthreads();", "interleaved(rows);\n", "shared array"),
-        ("left = passing;\n      __syncwarp();", "left = passing;\n", "race on argument"),
-        ("row < shortlists.visibility.rows ?", "true ?", "out of bounds"),
+        (
+            "load_interleaved(rows);\n      __syncthreads();",
+            "load_interleaved(rows);\n",
+            "shared array",
+        ),
+        ("remaining = carried;\n      __syncwarp();", "remaining = carried;\n", "race on argument"),
+        ("row < shortlists.visibility.n_rows ?", "true ?", "out of bounds"),
     ],
     ids=["barrier", "warp barrier", "bounds check"],
 )
@@ -118,6 +122,6 @@ def test_dropping_a_safeguard_from_a_real_kernel_is_caught(xp, monkeypatch, righ
         return CheckedKernel(source, kernel.name)
 
     index = CudaBackend().index(np.random.default_rng(0).normal(size=(70, 3)), EUCLIDEAN)
-    monkeypatch.setattr(launch, "_compiled", mutant)
+    monkeypatch.setattr(launch, "compile_kernel", mutant)
     with pytest.raises(KernelError, match=message):
         index.nearest(Queries(np.arange(2)), 3)

@@ -1,4 +1,4 @@
-"""The backend for an NVIDIA GPU."""
+"""`CudaBackend`, which passes each primitive of `Backend` to the module that implements it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -22,8 +22,9 @@ from gpucx.backends.cuda.index import CudaIndex
 from gpucx.backends.cuda.pairwise import pairwise
 from gpucx.backends.cuda.peeling import peel_overlap
 from gpucx.backends.cuda.probe import probe
-from gpucx.backends.cuda.rounds import BLOCK_SIZE
-from gpucx.backends.cuda.tensor import TESTED_WIDTHS, tensor_fault
+from gpucx.backends.cuda.rounds import MAX_WORKING_SET
+from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
+from gpucx.backends.cuda.tensor import TESTED_WIDTHS, tensor_core_problem
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
@@ -32,8 +33,6 @@ from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import in_background
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
-
-_FEW_PIECES, _LEAST_PIECE_BYTES = 50, 2**20
 
 
 class CudaBackend(Backend):
@@ -49,8 +48,8 @@ class CudaBackend(Backend):
     Raises
     ------
     BackendUnavailableError
-        If the device cannot run a small kernel and a small matrix product. The message gives the
-        cause and the cure.
+        If the device cannot run a small kernel and a small matrix product. The message says
+        why, and how to fix it.
 
     Examples
     --------
@@ -65,10 +64,11 @@ class CudaBackend(Backend):
 
     name = "cuda"
     cache_bytes = block_bytes = 2**27  # enough to hide the cost of a launch
-    single_rows = BLOCK_SIZE + 1  # with one working set, a solve is all SMO
+    single_rows = MAX_WORKING_SET + 1  # a smaller SVM spends its time in SMO, which is float64
     memory_error = DeviceMemoryError
+    settings: CudaSettings = DEFAULT_SETTINGS
 
-    # It holds only its two settings, so it pickles, and loads on a machine with no GPU.
+    # No CuPy object is stored, so that a backend can be pickled, and loaded where there is no GPU.
     def __init__(self, device: int | None = None, memory_budget: float | None = None) -> None:
         if device is not None and not (isinstance(device, Integral) and device >= 0):
             raise ValueError(f"device must be a GPU's number, from 0, not {device!r}.")
@@ -81,7 +81,10 @@ class CudaBackend(Backend):
 
     @property
     def card(self) -> Card:
-        return replace(probe(self._device), memory_limit=self._memory_budget)
+        """The GPU to work on now, with this backend's budget and settings."""
+        return replace(
+            probe(self._device), memory_limit=self._memory_budget, settings=self.settings
+        )
 
     @property
     def xp(self) -> ModuleType:
@@ -102,9 +105,10 @@ class CudaBackend(Backend):
 
     def features(self) -> dict[str, str]:
         with self.active():
-            faults = (tensor_fault(self.card, columns) for columns in TESTED_WIDTHS)
-            fault = next(filter(None, faults), None)
-        return {"tensor cores": f"off, because {fault}" if fault else "passed their test"}
+            for n_columns in TESTED_WIDTHS:
+                if problem := tensor_core_problem(self.card, n_columns):
+                    return {"tensor cores": f"off, because {problem}"}
+        return {"tensor cores": "passed their test"}
 
     def active(self) -> AbstractContextManager[None]:
         return self.card.active()
@@ -115,9 +119,9 @@ class CudaBackend(Backend):
     def release_memory(self) -> int:
         with self.active():
             pool = self.xp.get_default_memory_pool()
-            held = pool.total_bytes()
+            held_bytes = pool.total_bytes()
             pool.free_all_blocks()
-        return held
+        return held_bytes
 
     def asarray(self, array: Rows) -> Array:
         with self.active():
@@ -127,13 +131,13 @@ class CudaBackend(Backend):
         return self.card.resident(array)
 
     def for_whole_array(self, size: int, pieces: int = 1) -> Backend:
-        bound_by_launches = pieces > max(_FEW_PIECES, size / _LEAST_PIECE_BYTES)
-        return self if self.card.has_room_for(size) and not bound_by_launches else self.host
+        max_pieces = max(self.settings.max_small_pieces, size / self.settings.min_piece_bytes)
+        return self if self.card.has_room_for(size) and pieces <= max_pieces else self.host
 
     @backend_work
     def pairwise(self, A: Array, B: Array | None, formula: Formula) -> Array:
         card = self.card
-        return card.shrinking(pairwise, card, A, B, formula)
+        return card.run_with_budget(pairwise, card, A, B, formula)
 
     @backend_work
     def difference_sums(self, A: Array, B: Array, weights: Array, nominal: int = 0) -> Array:
@@ -167,7 +171,7 @@ class CudaBackend(Backend):
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:
         card = self.card
         B = None if B is None else card.resident(B)
-        return card.shrinking(contingency_sums, card, card.resident(A), B, cell_values)
+        return card.run_with_budget(contingency_sums, card, card.resident(A), B, cell_values)
 
     @backend_work
     def gram(self, rows: Array, formula: Formula | None) -> Gram:
@@ -177,7 +181,7 @@ class CudaBackend(Backend):
 
     def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
         def on_this_device() -> Result:
-            with self.active():  # it may download its input
+            with self.active():  # the job may need to download its input
                 return job()
 
         return in_background(on_this_device)

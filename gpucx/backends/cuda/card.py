@@ -1,4 +1,4 @@
-"""One GPU: its memory, and how much work to give it at a time."""
+"""`Card`, which manages one GPU's memory and decides how much work to launch on it at a time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,73 +10,69 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpucx.backends.arrays import on_device
+from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
 from gpucx.backends.protocol import Array, Result
 from gpucx.backends.rows import Rows
 from gpucx.errors import DeviceMemoryError
 
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and the driver's CUDA_ERROR_OUT_OF_MEMORY
 
-# A multiprocessor starts 64 or 128 float32 instructions a cycle, so this many should keep it busy
-# for tenths of a second: too short for a display's watchdog, or for Ctrl-C to feel stuck.
-_LAUNCH_INSTRUCTIONS = 2e10
-_FREE_SHARE = 0.8
-_LEAST_BUDGET = 2**16
-
 
 @dataclass(frozen=True)
 class Card:
-    """A device that has passed the probe."""
+    """A GPU that has passed the test in probe.py."""
 
-    xp: ModuleType
+    xp: ModuleType  # CuPy
     number: int
     name: str
     capability: int  # 90 for compute capability 9.0
     multiprocessors: int
     float64_cost: int  # in float32 instructions: 2 on data-centre cards, 32 or 64 on others
-    memory_limit: int | None = None
+    memory_limit: int | None = None  # the user's budget, in bytes
+    settings: CudaSettings = DEFAULT_SETTINGS
 
     @property
     def budget(self) -> int:
-        """The user's limit, or most of what is free now, counting blocks idle in CuPy's pool."""
+        """Bytes that a call may use: the user's limit, or else most of what is free now."""
         if self.memory_limit is not None:
             return self.memory_limit
         with self.xp.cuda.Device(self.number):
             pool = self.xp.get_default_memory_pool()
             free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-            if cap := pool.get_limit():
-                free = min(free, cap - pool.used_bytes())
-        return int(_FREE_SHARE * free)
+            if pool_limit := pool.get_limit():
+                free = min(free, pool_limit - pool.used_bytes())
+        return int(self.settings.free_memory_share * free)
 
     @property
     def full_grid(self) -> int:
-        """Four rounds of two blocks on each multiprocessor, so a ragged last one matters little."""
-        return 8 * self.multiprocessors
+        """How many thread blocks a launch needs to keep the whole GPU busy."""
+        return self.settings.blocks_per_multiprocessor * self.multiprocessors
 
-    def per_launch(self, instructions: float) -> int:
-        """How many items of this many float32 instructions each make one launch."""
-        return max(1, int(_LAUNCH_INSTRUCTIONS * self.multiprocessors / instructions))
+    def items_per_launch(self, item_cost: float) -> int:
+        """How many items fit in one short launch, if each costs this many float32 instructions."""
+        return max(1, int(self.settings.launch_instructions * self.multiprocessors / item_cost))
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Make this the thread's current device, and report a lack of memory as our own error."""
+        """Make this the thread's current device, and raise `DeviceMemoryError` if it fills up."""
         cuda = self.xp.cuda
         try:
             with cuda.Device(self.number):
                 yield
         except MemoryError as error:
-            # Thrust's sorts raise the plain error. Other subclasses, such as NumPy's, are not ours.
+            # Thrust's sorts raise a plain MemoryError. NumPy's subclass is about the host's memory.
             if type(error) not in (MemoryError, cuda.memory.OutOfMemoryError):
                 raise
-            raise self._exhausted(error) from error
+            raise self._memory_error(error) from error
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
             if error.status != OUT_OF_MEMORY:
                 raise
-            raise self._exhausted(error) from error
+            raise self._memory_error(error) from error
 
-    def shrinking(self, job: Callable[..., Result], *arguments: Any) -> Result:
-        """Run ``job(budget, *arguments)``, with a smaller budget each time that memory runs out."""
+    def run_with_budget(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        """Run ``job(budget, *arguments)``, and retry with a smaller budget if memory runs out."""
         budget = self.budget
-        while budget > _LEAST_BUDGET:
+        while budget > self.settings.min_retry_budget:
             with suppress(DeviceMemoryError), self.active():
                 return job(budget, *arguments)
             budget //= 4
@@ -101,7 +97,7 @@ class Card:
         return size <= self.budget / 4
 
     def resident(self, array: Rows) -> Rows:
-        """`array` on this device if there is room; else as it is, to be sent in blocks."""
+        """`array` on this device if there is room, or else unchanged, to be sent in blocks."""
         if on_device(array) or (isinstance(array, np.ndarray) and self.has_room_for(array.nbytes)):
             with suppress(DeviceMemoryError), self.active():
                 array = self.upload(array)
@@ -109,11 +105,11 @@ class Card:
         return array
 
     def wait(self) -> None:
-        """Let the current stream catch up, so that progress is true and Ctrl-C is heard."""
+        """Wait for the current stream, which keeps progress bars accurate and Ctrl-C prompt."""
         self.xp.cuda.get_current_stream().synchronize()
 
-    def _exhausted(self, error: Exception) -> DeviceMemoryError:
+    def _memory_error(self, error: Exception) -> DeviceMemoryError:
         return DeviceMemoryError(
             f"GPU {self.number} ({self.name}) has too little free memory for this job. Free some, "
-            f"or use backend='cpu'. CuPy says: {error}"
+            f"or use backend='cpu'. CuPy reported: {error}"
         )

@@ -1,4 +1,4 @@
-"""Factorising a positive definite matrix, through cuSOLVER and cuBLAS."""
+"""The inverse of a positive definite matrix's Cholesky factor, through cuSOLVER and cuBLAS."""
 
 import numpy as np
 
@@ -11,6 +11,6 @@ def inverse_cholesky(card: Card, matrix: Array) -> Array:
     from cupyx import errstate
     from cupyx.scipy.linalg import solve_triangular
 
-    with errstate(linalg="raise"):  # CuPy's default is to go on with a wrong factor
+    with errstate(linalg="raise"):  # by default CuPy returns a wrong factor without an error
         factor = card.xp.linalg.cholesky(card.upload(matrix, np.float64))
     return solve_triangular(factor, card.xp.eye(len(factor)), lower=True)

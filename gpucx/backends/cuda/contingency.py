@@ -1,4 +1,8 @@
-"""Sums over the contingency tables of all pairs of columns."""
+"""Sums over the contingency tables of all pairs of discrete columns.
+
+contingency.cu has two ways to count a table: bit planes, which suit columns with few bins, and
+histograms. This file estimates which is cheaper, and runs it on blocks of columns.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,114 +15,155 @@ from gpucx.backends.cuda.panels import (
     PANEL,
     Symmetry,
     block_side,
-    blocks,
+    count_tiles,
     panels_shape,
-    query_tiles,
-    room_beside,
+    result_blocks,
+    working_bytes,
 )
 from gpucx.backends.protocol import Array, Indices
 
-_CODES = ("unsigned char", "int")
-SET_PLANES = {code: Kernel("contingency.cu", "set_planes", (code,)) for code in _CODES}
+_CODE_TYPES = ("unsigned char", "int")
+SET_PLANES = {code: Kernel("contingency.cu", "set_planes", (code,)) for code in _CODE_TYPES}
 COUNT_PLANES = Kernel("contingency.cu", "count_planes")
-COUNT_TABLES = {code: Kernel("contingency.cu", "count_tables", (code,)) for code in _CODES}
+COUNT_TABLES = {code: Kernel("contingency.cu", "count_tables", (code,)) for code in _CODE_TYPES}
 
-_SHARED_CELLS = 8000  # as in contingency.cu
-# Estimates of what one row of one pair costs, in float32 instructions. A population count costs 8.
-_PLANE_PAIR_COST, _SHARED_COST, _HASHED_COST = 8 / 32, 24, 2000
-_MOST_PLANES = 256  # of one column
+_MAX_SHARED_CELLS = 8000  # as in contingency.cu
 
 
-class _Columns(NamedTuple):
-    codes: Array  # (n, columns)
-    bins: Indices  # (columns,)
+class _DiscreteColumns(NamedTuple):
+    codes: Array  # (n_rows, n_columns)
+    bins: Indices  # (n_columns,) how many bins each column has
 
-    def part(self, span: slice) -> "_Columns":
-        return _Columns(self.codes[:, span], self.bins[span])
+    @classmethod
+    def from_codes(cls, codes: Array) -> "_DiscreteColumns":
+        return cls(codes, to_host(codes.max(axis=0)).astype(np.int64) + 1)
+
+    def select(self, columns: slice) -> "_DiscreteColumns":
+        return _DiscreteColumns(self.codes[:, columns], self.bins[columns])
 
 
 def contingency_sums(
     budget: int, card: Card, A: Array, B: Array | None, cell_values: Indices
 ) -> Array:
-    a = _Columns(A, to_host(A.max(axis=0)).astype(np.int64) + 1)
-    b = a if B is None else _Columns(B, to_host(B.max(axis=0)).astype(np.int64) + 1)
+    """See `Backend.contingency_sums`."""
+    a = _DiscreteColumns.from_codes(A)
+    b = a if B is None else _DiscreteColumns.from_codes(B)
     out = card.xp.zeros((len(a.bins), len(b.bins)), np.int64)
     values = card.upload(cell_values, np.int64).view(np.uint64)
-    target = {"cell_values": values, "out": out.view(np.uint64), "stride": len(b.bins)}
 
-    plane_cost, table_cost = _plane_cost(card, a.bins, b.bins), _table_cost(a.bins, b.bins)
-    count = _count_planes if plane_cost <= table_cost else _count_tables
+    plane_cost = _plane_cost(card, a.bins, b.bins)
+    table_cost = _table_cost(card, a.bins, b.bins)
+    pairs_per_launch = card.items_per_launch(min(plane_cost, table_cost) * len(A))
+    max_planes = card.settings.max_planes_per_column
+    column_bytes = (8 + max_planes // 8) * len(A)  # copies of its codes, and its bit planes
     side = min(
-        block_side(len(a.bins), len(b.bins), card.per_launch(min(plane_cost, table_cost) * len(A))),
-        room_beside(budget, out) // (2 * (8 + _MOST_PLANES // 8) * len(A)),
-        MAX_GRID_Y * PANEL // _MOST_PLANES,
+        block_side(len(a.bins), len(b.bins), pairs_per_launch),
+        working_bytes(budget, out) // (2 * column_bytes),
+        MAX_GRID_Y * PANEL // max_planes,
     )
-    others = None if B is None else len(b.bins)
-    for lines, columns, symmetry in blocks(card, len(a.bins), others, side, "Counting pairs"):
-        own = a.part(lines)
-        other = own if symmetry == Symmetry.ON_DIAGONAL else b.part(columns)
-        corner = {"symmetry": symmetry, "first_a": lines.start, "first_b": columns.start}
-        count(budget, card, own, other, target | corner)
+
+    b_count = None if B is None else len(b.bins)
+    for a_span, b_span, symmetry in result_blocks(
+        card, len(a.bins), b_count, side, "Counting pairs"
+    ):
+        a_block = a.select(a_span)
+        b_block = a_block if symmetry == Symmetry.ON_DIAGONAL else b.select(b_span)
+        output_arguments = {
+            "cell_values": values,
+            "symmetry": symmetry,
+            "first_a": a_span.start,
+            "first_b": b_span.start,
+            "out": out.view(np.uint64),
+            "stride": len(b.bins),
+        }
+        if plane_cost <= table_cost:
+            _count_planes(card, a_block, b_block, output_arguments)
+        else:
+            _count_tables(budget, card, a_block, b_block, output_arguments)
     return out
 
 
 def _plane_cost(card: Card, a_bins: Indices, b_bins: Indices) -> float:
-    if max(a_bins.max(), b_bins.max()) > _MOST_PLANES:
+    """The mean cost of one row of one pair of columns, counted by bit planes."""
+    if max(a_bins.max(), b_bins.max()) > card.settings.max_planes_per_column:
         return np.inf
-    # One block goes through all rows of a tile, so fewer tiles than multiprocessors save no time.
-    tiles = max(ceil_div(a_bins.sum(), PANEL) * ceil_div(b_bins.sum(), PANEL), card.multiprocessors)
-    return _PLANE_PAIR_COST * tiles * PANEL**2 / (len(a_bins) * len(b_bins))
+    n_blocks = ceil_div(a_bins.sum(), PANEL) * ceil_div(b_bins.sum(), PANEL)
+    # Each thread block reads all rows, so having fewer blocks than multiprocessors saves no time.
+    n_blocks = max(n_blocks, card.multiprocessors)
+    return card.settings.plane_pair_cost * n_blocks * PANEL**2 / (len(a_bins) * len(b_bins))
 
 
-def _table_cost(a_bins: Indices, b_bins: Indices) -> float:
-    fitting = np.searchsorted(np.sort(b_bins), _SHARED_CELLS // a_bins, side="right")
-    return _SHARED_COST + _HASHED_COST * (1 - fitting.mean() / len(b_bins))
+def _table_cost(card: Card, a_bins: Indices, b_bins: Indices) -> float:
+    """The mean cost of one row of one pair of columns, counted by histograms."""
+    # For each column of A, how many columns of B make a table that fits in shared memory.
+    n_fitting = np.searchsorted(np.sort(b_bins), _MAX_SHARED_CELLS // a_bins, side="right")
+    hashed_share = 1 - n_fitting.mean() / len(b_bins)
+    return card.settings.shared_table_cost + card.settings.hashed_table_cost * hashed_share
 
 
-def _count_planes(_: int, card: Card, a: _Columns, b: _Columns, target: dict[str, Any]) -> None:
-    rows = len(a.codes)
-    words = ceil_div(rows, 32)
+def _count_planes(
+    card: Card, a: _DiscreteColumns, b: _DiscreteColumns, output_arguments: dict[str, Any]
+) -> None:
+    n_rows = len(a.codes)
+    n_words = ceil_div(n_rows, 32)
 
-    def planes(columns: _Columns) -> dict[str, Any]:
-        codes, firsts = card.upload(columns.codes), offsets_of(columns.bins)
-        panels = card.xp.zeros(panels_shape(firsts[-1], words, np.uint32), np.uint32)
+    def make_planes(columns: _DiscreteColumns) -> dict[str, Any]:
+        codes = card.upload(columns.codes)
+        first_planes = offsets_of(columns.bins)
+        panels = card.xp.zeros(panels_shape(first_planes[-1], n_words, np.uint32), np.uint32)
         SET_PLANES[c_type(codes.dtype)](
-            (ceil_div(words * codes.shape[1], THREADS),),
+            (ceil_div(n_words * codes.shape[1], THREADS),),
             codes=codes,
-            rows=rows,
-            columns=codes.shape[1],
-            first_planes=card.upload(firsts, np.int32),
+            n_rows=n_rows,
+            n_columns=codes.shape[1],
+            first_planes=card.upload(first_planes, np.int32),
             panels=panels,
         )
-        owners = np.repeat(np.arange(len(columns.bins)), columns.bins)
-        return {"panels": panels, "columns": card.upload(owners, np.int32), "planes": len(owners)}
+        plane_columns = np.repeat(np.arange(len(columns.bins)), columns.bins)
+        return {
+            "panels": panels,
+            "columns": card.upload(plane_columns, np.int32),
+            "planes": len(plane_columns),
+        }
 
-    own = planes(a)
-    other = own if b is a else planes(b)
-    grid = query_tiles(own["planes"], np.uint32), len(other["panels"])
-    COUNT_PLANES(grid, **prefixed("a", own), **prefixed("b", other), words=words, **target)
+    a_planes = make_planes(a)
+    b_planes = a_planes if b is a else make_planes(b)
+    COUNT_PLANES(
+        (count_tiles(a_planes["planes"], np.uint32), len(b_planes["panels"])),
+        **prefixed("a", a_planes),
+        **prefixed("b", b_planes),
+        n_words=n_words,
+        **output_arguments,
+    )
 
 
 def _count_tables(
-    budget: int, card: Card, a: _Columns, b: _Columns, target: dict[str, Any]
+    budget: int,
+    card: Card,
+    a: _DiscreteColumns,
+    b: _DiscreteColumns,
+    output_arguments: dict[str, Any],
 ) -> None:
-    rows, dtype = len(a.codes), np.promote_types(a.codes.dtype, b.codes.dtype)
+    n_rows = len(a.codes)
+    dtype = np.promote_types(a.codes.dtype, b.codes.dtype)
 
-    def by_column(columns: _Columns) -> dict[str, Any]:
+    def transpose(columns: _DiscreteColumns) -> dict[str, Any]:
         codes = card.upload(card.upload(columns.codes).T, dtype)
         return {"codes": codes, "bins": card.upload(columns.bins, np.int32), "count": len(codes)}
 
-    own = by_column(a)
-    other = own if b is a else by_column(b)
-    slots = 2 * rows if a.bins.max() * b.bins.max() > _SHARED_CELLS else 0
-    grid = max(1, min(len(a.bins) * len(b.bins), card.full_grid, budget // 4 // max(1, 12 * slots)))
+    a_columns = transpose(a)
+    b_columns = a_columns if b is a else transpose(b)
+    # Each thread block needs a hash table, at 12 bytes a slot, unless all tables fit shared memory.
+    n_slots = 2 * n_rows if a.bins.max() * b.bins.max() > _MAX_SHARED_CELLS else 0
+    max_blocks = budget // 4 // max(1, 12 * n_slots)
+    n_blocks = max(1, min(len(a.bins) * len(b.bins), card.full_grid, max_blocks))
     COUNT_TABLES[c_type(dtype)](
-        (grid,),
-        **prefixed("a", own),
-        **prefixed("b", other),
-        rows=rows,
-        hashed_cells=card.xp.zeros((grid, slots), np.uint64),
-        hashed_counts=card.xp.zeros((grid, slots), np.uint32),
-        slots=slots,
-        **target,
+        (n_blocks,),
+        **prefixed("a", a_columns),
+        **prefixed("b", b_columns),
+        n_rows=n_rows,
+        hashed_cells=card.xp.zeros((n_blocks, n_slots), np.uint64),
+        hashed_counts=card.xp.zeros((n_blocks, n_slots), np.uint32),
+        n_slots=n_slots,
+        **output_arguments,
     )

@@ -1,22 +1,36 @@
-"""Each column's weighted sum of absolute differences over all pairs of rows."""
+"""Each column's weighted sum of absolute differences over all pairs of rows, as Relief needs."""
 
 from gpucx.backends.arrays import ceil_div
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
 from gpucx.backends.protocol import Array
 
-GAP_SUMS = Kernel("differences.cu", "difference_sums", ("Gap",))
-MISMATCH_SUMS = Kernel("differences.cu", "difference_sums", ("Mismatch",))
-_HEIGHT = 128  # as in differences.cu
+NUMERIC_SUMS = Kernel("differences.cu", "difference_sums", ("AbsoluteDifference",))
+NOMINAL_SUMS = Kernel("differences.cu", "difference_sums", ("Mismatch",))
+_A_ROWS_PER_BLOCK = 128  # HEIGHT in differences.cu
 
 
-def difference_sums(card: Card, A: Array, B: Array, weights: Array, nominal: int) -> Array:
-    A, B, weights = card.upload(A), card.upload(B), card.upload(weights)
-    blocks = ceil_div(len(A), _HEIGHT) * ceil_div(len(B), THREADS)
-    partial = card.xp.empty((blocks * WARPS, A.shape[1]))
-    columns, numeric = A.shape[1], A.shape[1] - nominal
-    sides = {"A": A, "a_count": len(A), "B": B, "b_count": len(B), "columns": columns}
-    for kernel, start, stop in (GAP_SUMS, 0, numeric), (MISMATCH_SUMS, numeric, columns):
+def difference_sums(card: Card, A: Array, B: Array, weights: Array, n_nominal: int) -> Array:
+    """See `Backend.difference_sums`."""
+    A = card.upload(A)
+    B = card.upload(B)
+    weights = card.upload(weights)
+    n_columns = A.shape[1]
+    n_numeric = n_columns - n_nominal
+    n_blocks = ceil_div(len(A), _A_ROWS_PER_BLOCK) * ceil_div(len(B), THREADS)
+    warp_sums = card.xp.empty((n_blocks * WARPS, n_columns))
+    for kernel, start, stop in (NUMERIC_SUMS, 0, n_numeric), (NOMINAL_SUMS, n_numeric, n_columns):
         if start < stop:
-            kernel((blocks,), **sides, start=start, stop=stop, weights=weights, partial=partial)
-    return partial.sum(axis=0)
+            kernel(
+                (n_blocks,),
+                A=A,
+                a_count=len(A),
+                B=B,
+                b_count=len(B),
+                n_columns=n_columns,
+                start=start,
+                stop=stop,
+                weights=weights,
+                warp_sums=warp_sums,
+            )
+    return warp_sums.sum(axis=0)

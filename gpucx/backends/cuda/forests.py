@@ -1,4 +1,4 @@
-"""The scores of a forest."""
+"""The predictions of boosted trees, computed by forests.cu for a batch of rows at a time."""
 
 from dataclasses import fields
 
@@ -9,23 +9,23 @@ from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Array
 
 FOREST_SCORES = Kernel("forests.cu", "forest_scores")
-_STEP_INSTRUCTIONS = 200  # four dependent loads
 
 
 def forest_scores(card: Card, forest: Forest, rows: Array) -> Array:
     """See `Backend.forest_scores`."""
     rows = card.upload(rows)
-    arrays = {field.name: card.upload(getattr(forest, field.name)) for field in fields(forest)}
+    trees = {field.name: card.upload(getattr(forest, field.name)) for field in fields(forest)}
     scores = card.xp.empty((len(rows), len(forest.baseline)))
-    for part in spans(len(rows), card.per_launch(_STEP_INSTRUCTIONS * (1 + forest.depths.sum()))):
-        count = part.stop - part.start
+    row_cost = card.settings.tree_node_cost * (1 + forest.depths.sum())
+    for batch in spans(len(rows), card.items_per_launch(row_cost)):
+        n_rows = batch.stop - batch.start
         FOREST_SCORES(
-            (ceil_div(count, THREADS), len(forest.baseline)),
-            rows=rows[part],
-            count=count,
-            width=rows.shape[1],
-            trees=len(forest.roots),
-            **arrays,
-            scores=scores[part],
+            (ceil_div(n_rows, THREADS), len(forest.baseline)),
+            rows=rows[batch],
+            n_rows=n_rows,
+            n_columns=rows.shape[1],
+            n_trees=len(forest.roots),
+            **trees,
+            scores=scores[batch],
         )
     return scores

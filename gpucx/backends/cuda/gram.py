@@ -1,13 +1,13 @@
-"""The kernel matrix as the SVM solver sees it."""
+"""The SVM solver's interface to its kernel (Gram) matrix on a GPU."""
 
 import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.kernel_values import KernelValues, Runs
-from gpucx.backends.cuda.panels import block_side, whole_panels
-from gpucx.backends.cuda.rounds import BLOCK_SIZE, CudaRounds
+from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
+from gpucx.backends.cuda.panels import block_side, floor_to_panels
+from gpucx.backends.cuda.rounds import MAX_WORKING_SET, CudaRounds
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Array, Combinations, Floats, Gram, Indices, Rounds
 from gpucx.backends.variables import Variables
@@ -15,45 +15,65 @@ from gpucx.progress import track
 
 
 class CudaGram(Gram):
-    block_size = BLOCK_SIZE
+    """See `Gram`. `KernelValues` decides whether the matrix is stored or computed on demand."""
+
+    block_size = MAX_WORKING_SET
 
     def __init__(self, card: Card, rows: Array, formula: Formula | None) -> None:
-        self._card, self._values = card, KernelValues(card, rows, formula)
+        self._card = card
+        self._values = KernelValues(card, rows, formula)
 
     @backend_work
     def rounds(self, variables: Variables) -> Rounds:
-        return self._card.shrinking(CudaRounds, self._card, self._values, variables)
+        return self._card.run_with_budget(CudaRounds, self._card, self._values, variables)
 
     @backend_work
     def combine(self, combinations: Combinations) -> Floats:
-        return self._card.shrinking(self._combine, combinations)
+        return self._card.run_with_budget(self._combine, combinations)
 
-    def _combine(self, budget: int, wanted: Combinations) -> Floats:
-        card, values, result = self._card, self._values, np.empty(len(wanted.targets))
-        longest = int(np.diff(wanted.source_offsets).max(initial=1))
-        side = block_side(len(result), longest, values.pairs_per_launch)
-        size = whole_panels(side, budget / 4 / values.row_bytes)
-        pieces = spans(len(result), size)
-        for piece in track(pieces, len(pieces), "Evaluating the kernel"):
-            # Only the problems that this piece's targets belong to.
+    def _combine(self, budget: int, combinations: Combinations) -> Floats:
+        """Compute the weighted sums of kernel rows, in blocks of targets by blocks of sources."""
+        card = self._card
+        values = self._values
+        result = np.empty(len(combinations.targets))
+        max_sources = int(np.diff(combinations.source_offsets).max(initial=1))
+        side = block_side(len(result), max_sources, values.pairs_per_launch)
+        side = floor_to_panels(side, budget / 4 / values.row_bytes)
+
+        target_spans = spans(len(result), side)
+        for target_span in track(target_spans, len(target_spans), "Evaluating the kernel"):
+            # Keep only the problems that these targets belong to.
             first, last = np.searchsorted(
-                wanted.target_offsets, [piece.start, piece.stop - 1], "right"
+                combinations.target_offsets, [target_span.start, target_span.stop - 1], "right"
             )
-            target_offsets = wanted.target_offsets[first - 1 : last + 1]
-            source_offsets = wanted.source_offsets[first - 1 : last + 1]
-            targets = card.upload(wanted.targets[piece], np.int32)
+            target_offsets = combinations.target_offsets[first - 1 : last + 1]
+            source_offsets = combinations.source_offsets[first - 1 : last + 1]
+            targets = card.upload(combinations.targets[target_span], np.int32)
             out = card.xp.zeros(len(targets))
-            for start in range(source_offsets[0], source_offsets[-1], size):
-                block = slice(start, min(start + size, source_offsets[-1]))
-                offsets = [_within(target_offsets, piece), _within(source_offsets, block)]
-                own, others = card.upload(np.stack(offsets), np.int64)
-                sources = Runs(card.upload(wanted.sources[block], np.int32), others, others[1:])
-                weights = card.upload(wanted.weights[block], np.float64)
-                values.add(budget, sources, min(longest, size), weights, targets, own, out)
+            for start in range(source_offsets[0], source_offsets[-1], side):
+                source_span = slice(start, min(start + side, source_offsets[-1]))
+                offsets = [
+                    _offsets_within(target_offsets, target_span),
+                    _offsets_within(source_offsets, source_span),
+                ]
+                block_target_offsets, block_source_offsets = card.upload(
+                    np.stack(offsets), np.int64
+                )
+                source_rows = card.upload(combinations.sources[source_span], np.int32)
+                values.add_weighted_rows(
+                    budget,
+                    sources=RowLists(source_rows, block_source_offsets, block_source_offsets[1:]),
+                    max_sources=min(max_sources, side),
+                    weights=card.upload(combinations.weights[source_span], np.float64),
+                    targets=targets,
+                    target_offsets=block_target_offsets,
+                    out=out,
+                )
                 card.wait()
-            result[piece] = out.get()
+            result[target_span] = out.get()
         return result
 
 
-def _within(offsets: Indices, span: slice) -> Indices:
+def _offsets_within(offsets: Indices, span: slice) -> Indices:
+    """Offsets into an array, converted to offsets into its slice `span`."""
     return np.clip(offsets, span.start, span.stop) - span.start

@@ -1,7 +1,7 @@
-"""The one way that our kernels are compiled and launched.
+"""Compiles and launches the CUDA kernels. Every launch goes through `Kernel`.
 
-CuPy passes whatever it is given, and a wrong order, dtype or layout corrupts memory in silence. So
-each launch is checked against the parameters that the kernel's own source declares.
+CuPy does not check a kernel's arguments, so a wrong order, dtype or layout silently corrupts
+memory. `Kernel` takes arguments by name, and checks them against the kernel's source.
 """
 
 import operator
@@ -17,8 +17,8 @@ from gpucx.backends.arrays import on_device
 
 THREADS = 256  # as in warp.cuh
 WARPS = THREADS // 32
-MAX_GRID_Y = 65535
-OPTIONS = ("--std=c++17",)
+MAX_GRID_Y = 65535  # CUDA's limit
+COMPILER_OPTIONS = ("--std=c++17",)
 
 _DTYPES = {
     "double": np.float64,
@@ -29,10 +29,13 @@ _DTYPES = {
     "unsigned": np.uint32,
     "unsigned char": np.uint8,
 }
-_DECLARATION = r"(?:template <([^>]*)>\s*)?__global__ void\s+(?:__launch_bounds__\(.*?\)\s*)?"
+# What comes before a kernel's name. The group captures the template parameters, if any.
+_KERNEL_PREFIX = r"(?:template <([^>]*)>\s*)?__global__ void\s+(?:__launch_bounds__\(.*?\)\s*)?"
 
 
 class Parameter(NamedTuple):
+    """One parameter of a kernel."""
+
     name: str
     dtype: np.dtype
     is_array: bool
@@ -44,7 +47,7 @@ class Kernel:
 
     file: str
     function: str
-    types: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()  # the template arguments
 
     @property
     def name(self) -> str:
@@ -57,24 +60,30 @@ class Kernel:
 
     @cached_property
     def parameters(self) -> list[Parameter]:
+        """The parameters in order, parsed from the source."""
         code = re.sub(r"//.*", "", self.source)
-        ((template, declared),) = re.findall(rf"{_DECLARATION}{self.function}\(([^)]*)\)", code)
-        types = dict(zip(re.findall(r"class (\w+)", template), self.types, strict=True))
-        found = re.findall(r"\s*(?:const )?([\w ]+?)(\*?) (\w+)(?:,|$)", declared)
+        ((template, signature),) = re.findall(rf"{_KERNEL_PREFIX}{self.function}\(([^)]*)\)", code)
+        template_types = dict(zip(re.findall(r"class (\w+)", template), self.types, strict=True))
+        declarations = re.findall(r"\s*(?:const )?([\w ]+?)(\*?) (\w+)(?:,|$)", signature)
         return [
-            Parameter(name, np.dtype(_DTYPES[types.get(kind, kind)]), bool(star))
-            for kind, star, name in found
+            Parameter(name, np.dtype(_DTYPES[template_types.get(type_name, type_name)]), bool(star))
+            for type_name, star, name in declarations
         ]
 
     def __call__(self, grid: tuple[int, ...], *, threads: int = THREADS, **arguments: Any) -> None:
         """Queue the kernel on the current device and stream. None stands for a null pointer."""
-        if odd := arguments.keys() ^ {parameter.name for parameter in self.parameters}:
-            raise TypeError(f"{self.name}: missing or unknown arguments: {', '.join(sorted(odd))}.")
-        values = tuple(self._checked(each, arguments[each.name]) for each in self.parameters)
-        if 0 not in grid:  # CuPy would launch one block
-            _compiled(self)(grid, (threads,), values)
+        mismatched = arguments.keys() ^ {parameter.name for parameter in self.parameters}
+        if mismatched:
+            names = ", ".join(sorted(mismatched))
+            raise TypeError(f"{self.name}: missing or unknown arguments: {names}.")
+        values = tuple(
+            self._convert(parameter, arguments[parameter.name]) for parameter in self.parameters
+        )
+        if 0 not in grid:  # for an empty grid CuPy would launch one block
+            compile_kernel(self)(grid, (threads,), values)
 
-    def _checked(self, parameter: Parameter, value: Any) -> Any:
+    def _convert(self, parameter: Parameter, value: Any) -> Any:
+        """The value as CuPy must be given it. Raises if it does not suit the parameter."""
         name, dtype, is_array = parameter
         if not is_array:
             # Through a Python int, so that a value out of range raises instead of wrapping round.
@@ -87,25 +96,28 @@ class Kernel:
 
 
 def prefixed(prefix: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Arguments for one of the two sides of a kernel: ``count`` becomes ``a_count``."""
+    """The arguments with a prefix on each name: with ``"a"``, ``count`` becomes ``a_count``."""
     return {f"{prefix}_{name}": value for name, value in arguments.items()}
 
 
 def c_type(dtype: np.dtype) -> str:
-    """How the kernels spell a dtype."""
+    """The name of a dtype in the kernels' source."""
     return next(name for name, known in _DTYPES.items() if known == dtype)
 
 
 @cache
-def _compiled(kernel: Kernel) -> Any:
-    """CuPy loads the result on each device that it is launched on."""
+def compile_kernel(kernel: Kernel) -> Any:
+    """The compiled function. CuPy loads it on each device that it is launched on."""
     import cupy
 
-    module = cupy.RawModule(code=kernel.source, options=OPTIONS, name_expressions=[kernel.name])
+    module = cupy.RawModule(
+        code=kernel.source, options=COMPILER_OPTIONS, name_expressions=[kernel.name]
+    )
     return module.get_function(kernel.name)
 
 
 def _with_headers(file: str, seen: set[str]) -> str:
+    """A file's text with each #include expanded, unless that header is already in `seen`."""
     if file in seen:
         return ""
     seen.add(file)

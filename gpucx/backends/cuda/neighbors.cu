@@ -1,133 +1,146 @@
 // Exact nearest neighbours within one block of rows, in two steps.
 //
-// First each query gets shortlists (shortlists.cuh), here or from tensor.cu. Then `settle` ranks
-// the shortlisted rows by their defining sums, and checks that no row left off a shortlist could
-// have beaten them.
+// First `shortlist`, or its counterpart in tensor.cu, collects each query's candidates by a cheap
+// lower bound (shortlists.cuh). Then `rank_shortlists` sorts the candidates by their exact sums,
+// and checks that no row outside the shortlists could be nearer.
 #include "shortlists.cuh"
 
+// The reduction for `sweep` (tile.cuh) that keeps each query's lowest keys.
 template <class T>
 struct KeepLowest {
   static constexpr int HEIGHT = Tile<T>::HEIGHT;
   Shortlists<T> shortlists;
-  const float* row_lows;
-  T* worst_keys;  // (HEIGHT,) in shared memory
-  int* worst_rows;
+  const float* row_biases;
+  T* worst_keys;    // (HEIGHT,) the last entry of each query's shortlist, in shared memory
+  int* worst_rows;  // (HEIGHT,)
 
-  __device__ void remember(int i, Entry<T> worst) const {
+  __device__ void set_worst(int i, Entry<T> worst) const {
     __syncwarp();
     if (lane() == 0) worst_keys[i] = worst.key, worst_rows[i] = worst.row;
   }
 
-  __device__ T start(int row) const {
-    return row_lows && row < shortlists.visibility.rows ? row_lows[row] : 0;
+  __device__ T initial_sum(int row) const {
+    return row_biases && row < shortlists.visibility.n_rows ? row_biases[row] : 0;
   }
 
-  __device__ bool wants(const T (&keys)[HEIGHT], int) const {
+  __device__ bool needs(const T (&keys)[HEIGHT], int) const {
     bool any = false;
 #pragma unroll
     for (int i = 0; i < HEIGHT; i++) any |= keys[i] <= worst_keys[i];
     return any;
   }
 
-  __device__ void take(typename Tile<T>::Strip& strip, int row) const {
-    const int number = shortlists.visibility.number(min(row, shortlists.visibility.rows - 1));
+  __device__ void consume(typename Tile<T>::Strip& strip, int row) const {
+    const int index = shortlists.visibility.table_index(min(row, shortlists.visibility.n_rows - 1));
 #pragma unroll 1
     for (int i = 0; i < HEIGHT; i++) {
       const T key = strip[i][lane()];
       if (!__any_sync(WHOLE_WARP, key <= worst_keys[i])) continue;
-      // No sum is negative. Raising bounds to 0 puts duplicates in row order, which settles their
-      // ties.
+      // No sum is negative, so a negative bound is raised to 0. Duplicates of the query then tie,
+      // and sort by row index, as they must in the result.
       const int query = Tile<T>::first_of_warp() + i;
-      const Entry<T> entry{max(key, T(-shortlists.keys.low(query))), number};
-      const bool offers =
-          entry < Entry<T>{worst_keys[i], worst_rows[i]} && shortlists.visibility.sees(query, row);
-      if (!__any_sync(WHOLE_WARP, offers)) continue;
-      shortlists.of(query).merge(entry, offers);
-      remember(i, shortlists.of(query).last());
+      const Entry<T> entry{max(key, T(-shortlists.converter.bias(query))), index};
+      const bool enters = entry < Entry<T>{worst_keys[i], worst_rows[i]} &&
+                          shortlists.visibility.allows(query, row);
+      if (!__any_sync(WHOLE_WARP, enters)) continue;
+      shortlists.for_query(query).merge(entry, enters);
+      set_worst(i, shortlists.for_query(query).last());
     }
   }
 };
 
-// Shortlists from the tile loop.
+// Fills the shortlists with rows whose sum may be within each query's limit.
 template <class T, class Sum>
 __global__ void __launch_bounds__(THREADS, 2)
-    shortlist(const T* query_panels, const T* row_panels, int columns, int numeric, T mismatch,
-              const int* visits, const int* visit_counts, int pitch, int first_share, int shares,
-              int queries, int rows, int first_row, const int* row_numbers,
-              const int* selves, const i64* query_groups, const i64* row_groups, int same,
-              const float* query_lows, const float* query_blurs, const float* row_lows,
-              double unit, const double* limits,
-              T* keys, int* listed, int size) {  // both (splits, queries, size)
+    shortlist(const T* query_panels, const T* row_panels, int n_columns, int n_numeric, T mismatch,
+              const int* visits, const int* visit_counts, int pitch, int first_split, int n_splits,
+              int n_queries, int n_rows, int first_row, const int* row_indices,
+              const int* self_indices, const i64* query_groups, const i64* row_groups,
+              int same_group, const float* query_biases, const float* query_roundoffs,
+              const float* row_biases, double sum_scale, const double* limits,
+              T* keys, int* candidates,  // both (gridDim.y, n_queries, shortlist_size)
+              int shortlist_size) {
   constexpr int HEIGHT = Tile<T>::HEIGHT;
   __shared__ Vector<T> worst_keys[WARPS][HEIGHT / Vector<T>::SIZE];
   __shared__ int worst_rows[WARPS][HEIGHT];
   KeepLowest<T> keep{
-      {{queries, rows, first_row, row_numbers, selves, query_groups, row_groups, same},
-       {query_lows, nullptr, unit},
-       {keys, listed, size}},
-      row_lows, reinterpret_cast<T*>(worst_keys[warp()]), worst_rows[warp()]};
+      {{n_queries, n_rows, first_row, row_indices, self_indices, query_groups, row_groups,
+        same_group},
+       {query_biases, nullptr, sum_scale},
+       {keys, candidates, shortlist_size}},
+      row_biases, reinterpret_cast<T*>(worst_keys[warp()]), worst_rows[warp()]};
 #pragma unroll 1
   for (int i = 0, query = Tile<T>::first_of_warp(); i < HEIGHT; i++, query++)
-    keep.remember(i, query < queries ? keep.shortlists.open(query, limits[query])
-                                     : Entry<T>{-infinity(), -1});
-  const Walk walk = Visits{visits, visit_counts, pitch, first_share, shares}.walk();
-  sweep<T, Sum>(query_panels, row_panels, Columns<T>{columns, numeric, mismatch}, walk, keep);
+    keep.set_worst(i, query < n_queries ? keep.shortlists.reset(query, limits[query])
+                                        : Entry<T>{-infinity(), -1});
+  const PanelRange range =
+      VisitLists{visits, visit_counts, pitch, first_split, n_splits}.block_range();
+  sweep<T, Sum>(query_panels, row_panels, Columns<T>{n_columns, n_numeric, mismatch}, range, keep);
 }
 
-// Merges a query's shortlists into its neighbours so far, and lowers its limit to the last of them.
-// The query is in doubt if a full shortlist ends with a bound that beats that neighbour, for the
-// rows left off it might too. A warp takes a query.
+// Merges each query's shortlists into its k best neighbours so far, and lowers its limit to the
+// k-th sum. Each warp takes one query.
+//
+// The result is *unproven* if a shortlist is full and its last bound is below the k-th sum, because
+// a row that did not fit on that shortlist could then be nearer.
 template <class T, class Metric>
-__global__ void settle(const double* points,  // (queries, columns)
-                       const double* block,   // (rows, columns)
-                       int queries, int columns, int numeric, double mismatch, int first_row,
-                       int fresh,             // whether there are no neighbours so far
-                       const float* query_lows, const float* query_blurs, double unit,
-                       T* keys, int* listed, int size, int splits,
-                       double* limits,        // (queries,)
-                       double* sums, int* neighbors, int k,  // both (queries, k)
-                       int* doubts) {         // (queries,)
+__global__ void rank_shortlists(const double* points,  // (n_queries, n_columns)
+                                const double* rows,    // (rows in the block, n_columns)
+                                int n_queries, int n_columns, int n_numeric, double mismatch,
+                                int first_row,
+                                int is_first,          // whether there are no neighbours so far
+                                const float* query_biases, const float* query_roundoffs,
+                                double sum_scale,
+                                T* keys, int* candidates, int shortlist_size, int n_shortlists,
+                                double* limits,                // (n_queries,)
+                                double* sums, int* neighbors,  // both (n_queries, k)
+                                int k,
+                                int* unproven) {               // (n_queries,)
   const i64 query = warp_in_grid();
-  if (query >= queries) return;
+  if (query >= n_queries) return;
   const Ranking<double> best = Ranking<double>{sums, neighbors, k}.at(query);
-  if (fresh) best.open(limits[query]);
-  const auto bound = [=](i64 split, int slot) {
-    const Entry<T> entry = Ranking<T>{keys, listed, size}.at(split * queries + query)[slot];
-    const Keys converter{query_lows, query_blurs, unit};
-    return Entry<double>{entry.row < 0 ? 0 : converter.to_sum(query, entry.key), entry.row};
+  if (is_first) best.reset(limits[query]);
+  const auto lower_bound = [=](i64 list, int slot) {
+    const Entry<T> entry =
+        Ranking<T>{keys, candidates, shortlist_size}.at(list * n_queries + query)[slot];
+    const KeyConverter converter{query_biases, query_roundoffs, sum_scale};
+    return Entry<double>{entry.row < 0 ? 0 : converter.min_sum(query, entry.key), entry.row};
   };
 
-  for (i64 base = 0; base < i64(splits) * size; base += 32) {
-    const i64 at = base + lane();
+  for (i64 base = 0; base < i64(n_shortlists) * shortlist_size; base += 32) {
+    const i64 item = base + lane();
     Entry<double> entry{0, -1};
-    if (at < i64(splits) * size) entry = bound(at / size, at % size);
-    const bool promising = entry.row >= 0 && entry < best.last();
-    if (promising && query_lows) {
-      const double* const point = points + query * columns;
-      const double* const row = block + i64(entry.row - first_row) * columns;
-      entry.key = defining_sum<typename Metric::Exact>(point, row, {columns, numeric, mismatch});
+    if (item < i64(n_shortlists) * shortlist_size)
+      entry = lower_bound(item / shortlist_size, item % shortlist_size);
+    const bool may_enter = entry.row >= 0 && entry < best.last();
+    if (may_enter && query_biases) {  // without biases the key is already the exact sum
+      const double* const point = points + query * n_columns;
+      const double* const row = rows + i64(entry.row - first_row) * n_columns;
+      entry.key = exact_sum<typename Metric::Exact>(point, row, {n_columns, n_numeric, mismatch});
     }
-    best.merge(entry, promising && entry < best.last());
+    best.merge(entry, may_enter && entry < best.last());
   }
 
-  bool doubt = false;
-  for (int split = lane(); split < splits; split += 32) {
-    const Entry<double> last = bound(split, size - 1);
-    doubt |= last.row >= 0 && last < best.last();
+  bool is_unproven = false;
+  for (int list = lane(); list < n_shortlists; list += 32) {
+    const Entry<double> last = lower_bound(list, shortlist_size - 1);
+    is_unproven |= last.row >= 0 && last < best.last();
   }
-  doubt = __any_sync(WHOLE_WARP, doubt);
+  is_unproven = __any_sync(WHOLE_WARP, is_unproven);
   if (lane() != 0) return;
   limits[query] = best.last().key;
-  doubts[query] = doubt || (!fresh && doubts[query]);
+  unproven[query] = is_unproven || (!is_first && unproven[query]);
 }
 
-// The answers as `Index.nearest` gives them, back in the caller's order. A thread takes one.
-__global__ void deliver(const double* sums, const int* neighbors, int queries, int k,
-                        const i64* order,  // (queries,) each one's place, or null
-                        double* sums_out, i64* neighbors_out) {
-  const i64 at = thread_in_grid(), query = at / k;
-  if (query >= queries) return;
-  const i64 place = order ? order[query] * k + at % k : at;
-  sums_out[place] = neighbors[at] < 0 ? infinity() : sums[at];
-  neighbors_out[place] = neighbors[at];
+// Writes the results as `Index.nearest` returns them, with the queries back in the caller's order.
+// Each thread takes one neighbour.
+__global__ void write_neighbors(const double* sums, const int* neighbors, int n_queries, int k,
+                                const i64* order,  // (n_queries,) the caller's indices, or null
+                                double* sums_out, i64* neighbors_out) {
+  const i64 item = thread_in_grid();
+  const i64 query = item / k;
+  if (query >= n_queries) return;
+  const i64 destination = order ? order[query] * k + item % k : item;
+  sums_out[destination] = neighbors[item] < 0 ? infinity() : sums[item];
+  neighbors_out[destination] = neighbors[item];
 }

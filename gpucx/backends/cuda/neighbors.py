@@ -1,4 +1,15 @@
-"""Exact k nearest neighbours: screen, settle, and search again wherever that left doubt."""
+"""Exact k nearest neighbours.
+
+Neighbours are ordered by their *sum*, the squared Euclidean or the Manhattan distance in float64.
+Each query has a *limit*, an upper bound on its k-th smallest sum, which falls as rows are found.
+
+1. A cheap lower bound on the sum gives each query a *shortlist* of a few more than k candidates.
+2. The candidates are ranked by their exact sums.
+3. A result is *unproven* if a row that did not fit on the shortlist could still be nearer. Those
+   queries are searched again with a longer shortlist or a tighter bound, and at last in float64.
+
+A large search also uses a k-d tree, to skip the panels (groups of 128 rows) beyond the limits.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,51 +19,52 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
-from gpucx.backends.cuda import mirror
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
-from gpucx.backends.cuda.panels import PANEL
-from gpucx.backends.cuda.screen import NORMS
-from gpucx.backends.cuda.search import Batch, Block, IndexedRows
-from gpucx.backends.cuda.shortlists import SHORTLIST, Direct, Half, Lister, Single
-from gpucx.backends.cuda.tensor import tensor_fault
-from gpucx.backends.cuda.tree import Tree, Visits, queries_to_plan, visit_all
+from gpucx.backends.cuda.panels import PANEL, PackedRows
+from gpucx.backends.cuda.screen import METRIC_TYPES
+from gpucx.backends.cuda.search import IndexedRows, QueryBatch, RowBlock
+from gpucx.backends.cuda.shortlists import (
+    SHORTLIST,
+    Float16Shortlister,
+    Float32Shortlister,
+    Float64Shortlister,
+    Shortlister,
+)
+from gpucx.backends.cuda.symmetric import SymmetricShortlister, inbox_size
+from gpucx.backends.cuda.tensor import tensor_core_problem
+from gpucx.backends.cuda.tree import Tree, VisitLists, plan_full_scan, queries_per_plan
 from gpucx.backends.protocol import Array, Floats, GroupMask, Neighbors, Queries
 from gpucx.progress import track
 
-SETTLE = {
-    (real, power): Kernel("neighbors.cu", "settle", (real, NORMS[power]))
+RANK_SHORTLISTS = {
+    (real, power): Kernel("neighbors.cu", "rank_shortlists", (real, METRIC_TYPES[power]))
     for real, power in SHORTLIST
 }
-DELIVER = Kernel("neighbors.cu", "deliver")
+WRITE_NEIGHBORS = Kernel("neighbors.cu", "write_neighbors")
 
-TENSOR_TERMS = 2**32  # smaller searches are over before the tensor cores are tested
-_SAMPLED_ONE_IN = 128
-# Testing each sum for both of its rows pays only beside this many columns of products, and if the
-# tree leaves more of the panels than a sample and half of the pairs would cost.
-MIRROR_COLUMNS, MIRROR_SHARE = 256, 0.8
-_JUDGED_TILES = 16
-
-Plan = Callable[[slice, int], Visits]  # for these queries, in tiles of this size
+# Lists the panels to visit for a slice of the queries, in tiles of the given size.
+_Planner = Callable[[slice, int], VisitLists]
 
 
-class Attempt(NamedTuple):
-    lister: type[Lister]
-    size: int  # of a shortlist
+class _Attempt(NamedTuple):
+    """One way to search. The queries that it leaves unproven go on to the next attempt."""
+
+    shortlister: type[Shortlister]
+    shortlist_size: int
 
 
-class Pending(NamedTuple):
-    """Queries on the device, and what is known of their neighbours. See `settle`."""
+class _SearchState(NamedTuple):
+    """Queries on the device, and their best neighbours so far."""
 
-    points: Array
-    selves: Array | None
-    groups: Array | None
-    limits: Array
-    sums: Array
-    neighbors: Array
-    doubts: Array
+    queries: QueryBatch
+    limits: Array  # (q,)
+    sums: Array  # (q, k)
+    neighbors: Array  # (q, k)
+    unproven: Array  # (q,)
 
-    def part(self, picks: slice | Array) -> "Pending":
-        return Pending._make(None if array is None else array[picks] for array in self)
+    def view(self, span: slice) -> "_SearchState":
+        """The state of some consecutive queries. Writing to it changes this state."""
+        return _SearchState(self.queries.select(span), *(array[span] for array in self[1:]))
 
 
 def nearest(
@@ -63,204 +75,303 @@ def nearest(
     limits: Floats | None,
     resident: bool = False,
 ) -> Neighbors:
-    count, (rows, columns), metric = len(queries), indexed.rows.shape, indexed.metric
-    short, long = (min(size, rows + 1) for size in (k + 8 + k // 4, 2 * k + 120))
-    # The longer shortlist gets past most ties, which spares the slower listers.
-    attempts = [Attempt(Single, short), Attempt(Single, long), Attempt(Direct, k)]
-    large = metric.power == 2 and not metric.nominal and count * rows * columns >= TENSOR_TERMS
-    if large and not tensor_fault(indexed.card, columns):
-        attempts[:1] = Attempt(Half, short), Attempt(Half, long)
+    """See `Index.nearest`. With `resident`, the result stays on the device if there is room."""
+    n_queries = len(queries)
+    attempts = _choose_attempts(indexed, n_queries, k)
+    search = _Search(indexed, queries.mask, k, budget, indexed.choose_tree(n_queries, budget))
 
-    search = _Search(indexed, queries.mask, k, budget, indexed.tree_for(count, budget))
-    stays = resident and 16 * count * k <= budget / 4
-    xp = indexed.card.xp if stays else np
-    result = Neighbors(xp.empty((count, k)), xp.empty((count, k), np.int64))
-    batches = spans(count, indexed.batch_size(budget, 40 * k, 2**24))
-    for part in track(batches, len(batches), "Finding neighbours"):
-        found = search.answer(queries[part], None if limits is None else limits[part], attempts)
-        for batch, whole in zip(found, result, strict=True):
-            if stays:
-                whole[part] = batch
+    stays_on_device = resident and 16 * n_queries * k <= budget / 4
+    xp = indexed.card.xp if stays_on_device else np
+    result = Neighbors(xp.empty((n_queries, k)), xp.empty((n_queries, k), np.int64))
+    batches = spans(n_queries, indexed.batch_size(budget, result_bytes=40 * k))
+    for batch in track(batches, len(batches), "Finding neighbours"):
+        batch_limits = None if limits is None else limits[batch]
+        batch_result = search.run(queries[batch], batch_limits, attempts)
+        for source, destination in zip(batch_result, result, strict=True):
+            if stays_on_device:
+                destination[batch] = source
             else:
-                batch.get(out=whole[part])
+                source.get(out=destination[batch])
     return result
+
+
+def _choose_attempts(indexed: IndexedRows, n_queries: int, k: int) -> list[_Attempt]:
+    """The ways to search, cheapest first. The last one always proves its result."""
+    n_rows, n_columns = indexed.rows.shape
+    short = min(k + 8 + k // 4, n_rows + 1)
+    # The long shortlist has room for most ties, so few queries need a slower shortlister.
+    long = min(2 * k + 120, n_rows + 1)
+    fallbacks = [_Attempt(Float32Shortlister, long), _Attempt(Float64Shortlister, k)]
+    if (
+        indexed.is_numeric_euclidean
+        and n_queries * n_rows * n_columns >= indexed.card.settings.min_tensor_multiply_adds
+        and not tensor_core_problem(indexed.card, n_columns)
+    ):
+        return [_Attempt(Float16Shortlister, short), _Attempt(Float16Shortlister, long), *fallbacks]
+    return [_Attempt(Float32Shortlister, short), *fallbacks]
 
 
 @dataclass(frozen=True)
 class _Search:
+    """What all batches of one search have in common."""
+
     indexed: IndexedRows
     mask: GroupMask | None
     k: int
     budget: int
     tree: Tree | None
 
-    def answer(
-        self, queries: Queries, limits: Floats | None, attempts: list[Attempt]
-    ) -> list[Array]:
-        """The sums and neighbours of one batch, on the device."""
-        card, xp, shape = self.indexed.card, self.indexed.card.xp, (len(queries), self.k)
-        limits = xp.full(len(queries), np.inf) if limits is None else card.upload(limits, "f8")
-        asked, order = (*self.indexed.batch(queries), limits), None
-        mirrored = False
-        if tree := self.tree:
-            self_join = queries.is_self_join(len(self.indexed.rows))
-            order, homes = tree.line_up_rows() if self_join else tree.line_up(asked[0])
-            pending = self._start(asked, order)
-            self._lower_limits(pending, attempts[0].lister, tree, homes)
-            mirrored = self_join and attempts[0].lister is Half and self._mirror_pays(pending, tree)
+    def run(
+        self, queries: Queries, limits: Floats | None, attempts: list[_Attempt]
+    ) -> tuple[Array, Array]:
+        """The sums and the neighbours of one batch of queries, on the device."""
+        first, *retries = attempts
+        is_pruned_self_join = self.tree is not None and queries.is_self_join(len(self.indexed.rows))
+        state, order, homes = self._upload(queries, limits, is_pruned_self_join)
+        if self.tree is not None:
+            self._find_first_limits(state, first.shortlister, self.tree, homes)
+        if (
+            is_pruned_self_join
+            and first.shortlister is Float16Shortlister
+            and self._symmetry_pays(state)
+        ):
+            self._scan_symmetric(state, first.shortlist_size)
         else:
-            pending = self._start(asked, None)
-        del asked
-        if mirrored:
-            self._scan_mirrored(pending, attempts[0].size)
+            self._scan(state, first.shortlister(self.indexed), first.shortlist_size)
+        self._retry_unproven(state, retries)
+        return self._write_result(state, order)
+
+    def _upload(
+        self, queries: Queries, limits: Floats | None, is_self_join: bool
+    ) -> tuple[_SearchState, Array | None, Array | None]:
+        """A new search's state, and the order and the homes that the tree, if any, gives it."""
+        card = self.indexed.card
+        if limits is None:
+            device_limits = card.xp.full(len(queries), np.inf)
         else:
-            self._scan(pending, attempts[0].lister(self.indexed), attempts[0].size)
-        self._retry(pending, attempts[1:])
-        sums, neighbors = xp.empty(shape), xp.empty(shape, np.int64)
-        DELIVER(
+            device_limits = card.upload(limits, np.float64)
+        batch = self.indexed.upload_queries(queries)
+        if self.tree is None:
+            return self._new_state(batch, device_limits), None, None
+        if is_self_join:
+            order, homes = self.tree.sort_self_join()
+        else:
+            order, homes = self.tree.sort_queries(batch.points)
+        return self._new_state(batch.select(order), device_limits[order]), order, homes
+
+    def _new_state(self, queries: QueryBatch, limits: Array) -> _SearchState:
+        xp = self.indexed.card.xp
+        n_queries = len(limits)
+        return _SearchState(
+            queries,
+            limits,
+            sums=xp.empty((n_queries, self.k)),
+            neighbors=xp.empty((n_queries, self.k), np.int32),
+            unproven=xp.empty(n_queries, np.int32),
+        )
+
+    def _find_first_limits(
+        self, state: _SearchState, shortlister_type: type[Shortlister], tree: Tree, homes: Array
+    ) -> None:
+        """Lower the limits by searching the rows near each query, so that the tree can prune."""
+        shortlister = shortlister_type(self.indexed)
+
+        def plan_home_branches(span: slice, tile_size: int) -> VisitLists:
+            return tree.plan_home_branches(homes[span], tile_size)
+
+        self._scan(state, shortlister, self.k, plan_home_branches)
+        if self.mask is not None:  # it may exclude all of those rows
+            one_in = self.indexed.card.settings.masked_sample_one_in
+            self._scan(state, shortlister, self.k, partial(self._plan_sample, one_in))
+
+    def _plan_sample(self, one_in: int, span: slice, tile_size: int) -> VisitLists:
+        n_tiles = ceil_div(span.stop - span.start, tile_size)
+        return plan_full_scan(self.indexed.card, len(self.indexed.rows), n_tiles, one_in)
+
+    def _symmetry_pays(self, state: _SearchState) -> bool:
+        """Whether this self-join is wide, has room for inboxes, and is hardly pruned."""
+        indexed = self.indexed
+        card = indexed.card
+        settings = card.settings
+        n_rows, n_columns = indexed.rows.shape
+        inbox_bytes = 8 * n_rows * inbox_size(settings, self.k)
+        if n_columns < settings.min_symmetric_columns or inbox_bytes > self.budget / 4:
+            return False
+
+        # Measure the pruning on a few evenly spaced tiles of queries.
+        tile_size = Float16Shortlister(indexed).tile_size
+        tiles = np.arange(n_rows) // tile_size
+        spacing = ceil_div(n_rows, tile_size * settings.visit_share_tiles)
+        sample = card.upload(np.flatnonzero(tiles % spacing == 0))
+        (block,) = indexed.blocks(self.mask, self.budget, tree=self.tree)
+        radii = indexed.metric.lengths(state.limits[sample])
+        visits = block.plan_visits(card, state.queries.select(sample), radii, tile_size)
+        return visits.host_counts.mean() >= settings.min_symmetric_visit_share * visits.pitch
+
+    def _scan_symmetric(self, state: _SearchState, shortlist_size: int) -> None:
+        """Like `_scan`, but compute each pair of a self-join only once."""
+        indexed = self.indexed
+        card = indexed.card
+        # The limits must be tight from the start, or the inboxes would overflow.
+        plan_sample = partial(self._plan_sample, card.settings.symmetric_sample_one_in)
+        self._scan(state, Float16Shortlister(indexed), self.k, plan_sample)
+
+        shortlister = SymmetricShortlister(indexed, state.limits, self.k)
+        self._scan(state, shortlister, shortlist_size, shortlister.plan_upper_triangle)
+
+        inbox_cost = shortlister.inbox_size * Float64Shortlister(indexed).pair_cost
+        for span in spans(len(state.limits), card.items_per_launch(inbox_cost)):
+            view = state.view(span)
+            packed_queries = shortlister.pack(view.queries.points)
+            keys, candidates = shortlister.inboxes(span)
+            inboxes = _shortlist_arguments(view, shortlister, packed_queries, keys, candidates)
+            self._rank(view, inboxes, indexed.rows, first_row=0, is_first=False)
+
+    def _retry_unproven(self, state: _SearchState, attempts: list[_Attempt]) -> None:
+        """Make each attempt in order, on the queries that are still unproven."""
+        for attempt in attempts:
+            unproven = np.flatnonzero(state.unproven.get())
+            if not len(unproven):
+                return
+            indices = self.indexed.card.upload(unproven)
+            retry = self._new_state(state.queries.select(indices), state.limits[indices])
+            self._scan(retry, attempt.shortlister(self.indexed), attempt.shortlist_size)
+            state.limits[indices] = retry.limits
+            state.sums[indices] = retry.sums
+            state.neighbors[indices] = retry.neighbors
+            state.unproven[indices] = retry.unproven
+
+    def _scan(
+        self,
+        state: _SearchState,
+        shortlister: Shortlister,
+        shortlist_size: int,
+        planner: _Planner | None = None,
+    ) -> None:
+        """Search all rows within the limits, or only the panels that a `planner` lists.
+
+        This replaces the neighbours found so far. Only the limits carry over from earlier scans.
+        """
+        indexed = self.indexed
+        card = indexed.card
+        tile_size = shortlister.tile_size
+        query_bytes = shortlister.shortlist_bytes(shortlist_size)
+        for block in indexed.blocks(self.mask, self.budget, tree=self.tree):
+            packed_rows = shortlister.pack(block.rows, block.order)
+            span_size = queries_per_plan(card, len(block.rows), tile_size, self.budget, query_bytes)
+            query_spans = spans(len(state.limits), span_size)
+            for span in track(query_spans, len(query_spans), "Comparing rows"):
+                view = state.view(span)
+                if planner:
+                    visits = planner(span, tile_size)
+                else:
+                    # Only a tree reads the radii, so without one they are not worth a launch.
+                    radii = indexed.metric.lengths(view.limits) if self.tree else view.limits
+                    visits = block.plan_visits(card, view.queries, radii, tile_size)
+                self._search_block(view, shortlister, shortlist_size, block, packed_rows, visits)
+            del packed_rows  # free them before the next block is packed
+
+    def _search_block(
+        self,
+        state: _SearchState,
+        shortlister: Shortlister,
+        shortlist_size: int,
+        block: RowBlock,
+        packed_rows: PackedRows,
+        visits: VisitLists,
+    ) -> None:
+        """Shortlist and rank the rows of the listed panels, in as many short launches as needed."""
+        card = self.indexed.card
+        n_queries = len(state.limits)
+        n_launches, n_splits = visits.count_launches_and_splits(
+            card,
+            shortlister.tile_size,
+            pair_cost=shortlister.pair_cost + shortlist_size / 8,
+            min_split_rows=max(PANEL, 16 * shortlist_size),
+        )
+        # Each split of a launch needs its own shortlist for every query.
+        split_bytes = n_queries * shortlister.shortlist_bytes(shortlist_size)
+        n_splits = max(1, min(n_splits, self.budget // 8 // split_bytes))
+
+        packed_queries = shortlister.pack(state.queries.points)
+        keys = card.xp.empty((n_splits, n_queries, shortlist_size), shortlister.key_dtype)
+        candidates = card.xp.empty(keys.shape, np.int32)
+        shortlists = _shortlist_arguments(state, shortlister, packed_queries, keys, candidates)
+        visibility = block.visibility_arguments(state.queries)
+        first_row = block.span.start
+        for launch in track(range(n_launches), n_launches, "Screening rows"):
+            shortlister.shortlist(
+                packed_queries,
+                packed_rows,
+                **visits.launch_arguments(launch, n_launches, n_splits),
+                **visibility,
+                **shortlists,
+            )
+            is_first = first_row == 0 and launch == 0
+            self._rank(state, shortlists, block.rows, first_row, is_first=is_first)
+
+    def _rank(
+        self,
+        state: _SearchState,
+        shortlists: dict[str, Any],
+        rows: Array,
+        first_row: int,
+        *,
+        is_first: bool,
+    ) -> None:
+        """Merge the shortlists into the state by exact sums, or replace it if `is_first`."""
+        indexed = self.indexed
+        keys = shortlists["keys"]
+        n_queries = len(state.limits)
+        RANK_SHORTLISTS[c_type(keys.dtype), indexed.metric.power](
+            (ceil_div(n_queries, WARPS),),
+            points=state.queries.points,
+            rows=rows,
+            n_queries=n_queries,
+            **indexed.column_arguments,
+            first_row=first_row,
+            is_first=is_first,
+            **shortlists,
+            n_shortlists=len(keys),
+            sums=state.sums,
+            neighbors=state.neighbors,
+            k=self.k,
+            unproven=state.unproven,
+        )
+        indexed.card.wait()
+
+    def _write_result(self, state: _SearchState, order: Array | None) -> tuple[Array, Array]:
+        """The state's neighbours as `Index.nearest` returns them, with `order` undone."""
+        xp = self.indexed.card.xp
+        sums = xp.empty(state.sums.shape)
+        neighbors = xp.empty(state.sums.shape, np.int64)
+        WRITE_NEIGHBORS(
             (ceil_div(sums.size, THREADS),),
-            sums=pending.sums,
-            neighbors=pending.neighbors,
-            queries=len(queries),
+            sums=state.sums,
+            neighbors=state.neighbors,
+            n_queries=len(sums),
             k=self.k,
             order=order,
             sums_out=sums,
             neighbors_out=neighbors,
         )
-        return [sums, neighbors]
-
-    def _start(self, asked: tuple[Array, ...], picks: Array | None) -> Pending:
-        """A fresh search for these points, selves, groups and limits, or for some of them."""
-        xp = self.indexed.card.xp
-        points, selves, groups, limits = (
-            array if array is None or picks is None else array.take(picks, axis=0)
-            for array in asked
-        )
-        shape = len(points), self.k
-        answers = xp.empty(shape), xp.empty(shape, np.int32), xp.empty(len(points), np.int32)
-        return Pending(points, selves, groups, limits, *answers)
-
-    def _lower_limits(self, pending: Pending, kind: type[Lister], tree: Tree, homes: Array) -> None:
-        """To the k-th sum around each query's home, and in a sample if a mask may hide that."""
-        lister = kind(self.indexed)
-        self._scan(pending, lister, self.k, lambda span, size: tree.visit_homes(homes[span], size))
-        if self.mask is not None:
-            self._scan(pending, lister, self.k, partial(self._visit_sample, _SAMPLED_ONE_IN))
-
-    def _mirror_pays(self, pending: Pending, tree: Tree) -> bool:
-        """Whether this self-join is wide, has room for inboxes, and is hardly pruned."""
-        card, (count, columns) = self.indexed.card, self.indexed.rows.shape
-        if columns < MIRROR_COLUMNS or 8 * count * mirror.inbox_size(self.k) > self.budget / 4:
-            return False
-        size = Half(self.indexed).tile_size
-        tiles = np.arange(count) // size
-        judged = np.flatnonzero(tiles % ceil_div(count, size * _JUDGED_TILES) == 0)
-        own = pending.part(card.upload(judged))
-        (block,) = self.indexed.blocks(self.mask, self.budget, tree=tree)
-        visits = block.visits(card, Batch(*own[:3]), self.indexed.metric.lengths(own.limits), size)
-        return visits.lengths.mean() >= MIRROR_SHARE * visits.pitch
-
-    def _scan_mirrored(self, pending: Pending, size: int) -> None:
-        """Search afresh, computing each pair of a self-join once."""
-        indexed, card = self.indexed, self.indexed.card
-        sample = partial(self._visit_sample, mirror.SAMPLED_ONE_IN)
-        self._scan(pending, Half(indexed), self.k, sample)
-        lister = mirror.Mirrored(indexed, pending.limits, self.k)
-        self._scan(pending, lister, size, lister.visit_later)
-        exact_sum = Direct(indexed).instructions
-        for span in spans(
-            len(pending.points), card.per_launch(mirror.inbox_size(self.k) * exact_sum)
-        ):
-            own = pending.part(span)
-            inboxes = _shortlists(own, lister, lister.prepare(own.points), *lister.inboxes(span))
-            self._settle(own, inboxes, indexed.rows, 0, fresh=False)
-
-    def _retry(self, pending: Pending, attempts: list[Attempt]) -> None:
-        """Make each attempt in turn, on the queries that are still in doubt."""
-        for attempt in attempts:
-            doubtful = np.flatnonzero(pending.doubts.get())
-            if not len(doubtful):
-                return
-            picks = self.indexed.card.upload(doubtful)
-            again = self._start(pending[:4], picks)
-            self._scan(again, attempt.lister(self.indexed), attempt.size)
-            for whole, part in zip(pending[3:], again[3:], strict=True):
-                whole[picks] = part
-
-    def _scan(self, pending: Pending, lister: Lister, size: int, plan: Plan | None = None) -> None:
-        """Search afresh: every row that could matter, or only those that a `plan` lists."""
-        indexed, card, tile_size = self.indexed, self.indexed.card, lister.tile_size
-        bytes_each = 12 * size + lister.scratch_bytes
-        for block in indexed.blocks(self.mask, self.budget, tree=self.tree):
-            prepared = lister.prepare(block.rows, block.order)
-            at_once = queries_to_plan(card, len(block.rows), tile_size, self.budget, bytes_each)
-            todo = spans(len(pending.points), at_once)
-            for span in track(todo, len(todo), "Comparing rows"):
-                own = pending.part(span)
-                if plan:
-                    visits = plan(span, tile_size)
-                else:
-                    # Only a tree reads the radii, so without one no launch is spent on them.
-                    radii = indexed.metric.lengths(own.limits) if self.tree else own.limits
-                    visits = block.visits(card, Batch(*own[:3]), radii, tile_size)
-                self._visit(own, lister, size, block, prepared, visits)
-            del prepared  # before the next block's are made
-
-    def _visit_sample(self, one_in: int, queries: slice, tile_size: int) -> Visits:
-        tiles = ceil_div(queries.stop - queries.start, tile_size)
-        return visit_all(self.indexed.card, len(self.indexed.rows), tiles, one_in)
-
-    def _visit(
-        self, own: Pending, lister: Lister, size: int, block: Block, prepared: Any, visits: Visits
-    ) -> None:
-        """Shortlist and settle, in as many rounds as keep each launch short."""
-        card, count = self.indexed.card, len(own.points)
-        rounds, splits = visits.rounds_and_splits(
-            card, lister.tile_size, lister.instructions + size / 8, max(PANEL, 16 * size)
-        )
-        fitting = self.budget // 8 // (count * (12 * size + lister.scratch_bytes))
-        splits = max(1, min(splits, fitting))
-        asking = lister.prepare(own.points)
-        keys = card.xp.empty((splits, count, size), lister.dtype)
-        shortlists = _shortlists(own, lister, asking, keys, card.xp.empty(keys.shape, np.int32))
-        visibility, first_row = block.visibility(Batch(*own[:3])), block.span.start
-        for round_ in track(range(rounds), rounds, "Screening"):
-            shares = visits.arguments(round_ * splits, rounds * splits)
-            lister.shortlist(asking, prepared, **shares, **visibility, **shortlists)
-            self._settle(own, shortlists, block.rows, first_row, fresh=first_row == round_ == 0)
-
-    def _settle(
-        self, own: Pending, shortlists: dict[str, Any], rows: Array, first_row: int, *, fresh: bool
-    ) -> None:
-        indexed, keys = self.indexed, shortlists["keys"]
-        SETTLE[c_type(keys.dtype), indexed.metric.power](
-            (ceil_div(len(own.points), WARPS),),
-            points=own.points,
-            block=rows,
-            queries=len(own.points),
-            **indexed.columns,
-            first_row=first_row,
-            fresh=fresh,
-            **shortlists,
-            splits=len(keys),
-            sums=own.sums,
-            neighbors=own.neighbors,
-            k=self.k,
-            doubts=own.doubts,
-        )
-        indexed.card.wait()
+        return sums, neighbors
 
 
-def _shortlists(
-    own: Pending, lister: Lister, asking: Any, keys: Array, listed: Array
+def _shortlist_arguments(
+    state: _SearchState,
+    shortlister: Shortlister,
+    packed_queries: PackedRows,
+    keys: Array,
+    candidates: Array,
 ) -> dict[str, Any]:
-    """The arguments by which one kernel fills shortlists and `settle` reads them."""
+    """The arguments shared by the kernel that fills the shortlists and the one that ranks them."""
     return {
-        "query_lows": asking[1],
-        "query_blurs": asking[2],
-        "unit": lister.unit,
-        "limits": own.limits,
+        "query_biases": packed_queries.biases,
+        "query_roundoffs": packed_queries.roundoffs,
+        "sum_scale": shortlister.sum_scale,
+        "limits": state.limits,
         "keys": keys,
-        "listed": listed,
-        "size": keys.shape[2],
+        "candidates": candidates,
+        "shortlist_size": keys.shape[2],
     }

@@ -1,4 +1,4 @@
-"""Distance and kernel matrices."""
+"""Full distance and kernel matrices, computed by pairwise.cu one block at a time."""
 
 from typing import Any
 
@@ -7,73 +7,83 @@ import numpy as np
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import Kernel, c_type
 from gpucx.backends.cuda.panels import (
+    FLOAT_TYPES,
     Symmetry,
     block_side,
-    blocks,
-    pack,
-    query_tiles,
-    room_beside,
-    whole_panels,
+    count_tiles,
+    floor_to_panels,
+    pack_panels,
+    result_blocks,
+    working_bytes,
 )
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.protocol import Array
 
-# Differences, not products: one more instruction a term, but nothing cancels and equal rows give 0.
-SUMS = dict.fromkeys(Kind, "FusedSquares") | {Kind.MANHATTAN: "Absolutes", Kind.DOT: "Products"}
+# The struct in sums.cuh for each kind of formula. Squared distances add squared differences, which
+# costs one more instruction per term than |a|^2 + |b|^2 - 2 a.b does. In return there is no
+# cancellation, and equal rows are exactly 0 apart.
+SUM_TYPES = dict.fromkeys(Kind, "FusedSquares") | {
+    Kind.MANHATTAN: "Absolutes",
+    Kind.DOT: "Products",
+}
 PAIRWISE = {
-    (real, kind): Kernel("pairwise.cu", "pairwise", (real, SUMS[kind]))
-    for real in ("float", "double")
+    (real, kind): Kernel("pairwise.cu", "pairwise", (real, SUM_TYPES[kind]))
+    for real in FLOAT_TYPES
     for kind in Kind
 }
-_TERM_INSTRUCTIONS = 150  # a logarithm and two exponentials
 
 
 def formula_arguments(card: Card, formula: Formula, dtype: np.dtype) -> dict[str, Any]:
-    """A formula as the kernels take it: its kind, its terms on the device, and their count."""
+    """The kernel arguments that make up a `Formula` in formula.cuh."""
     terms = np.minimum(formula.coefficients(), np.finfo(dtype).max)
-    return {"kind": formula.kind, "terms": card.upload(terms, dtype), "term_count": len(terms)}
+    return {"kind": formula.kind, "terms": card.upload(terms, dtype), "n_terms": len(terms)}
 
 
-def pair_instructions(card: Card, formula: Formula, columns: int, dtype: np.dtype) -> int:
-    """About how many float32 instructions one value costs."""
-    cost = card.float64_cost if dtype == np.float64 else 1
-    return cost * (2 * columns + 20 + _TERM_INSTRUCTIONS * len(formula.terms))
+def pair_cost(card: Card, formula: Formula, n_columns: int, dtype: np.dtype) -> int:
+    """The cost of one value of the matrix, in float32 instructions."""
+    instruction_cost = card.float64_cost if dtype == np.float64 else 1
+    n_instructions = 2 * n_columns + 20 + card.settings.grpf_term_cost * len(formula.terms)
+    return instruction_cost * n_instructions
 
 
 def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formula) -> Array:
-    other = A if B is None else B
-    (a, columns), b, dtype = A.shape, len(other), A.dtype
-    out = card.xp.empty((a, b), dtype)
-    side = whole_panels(
-        block_side(a, b, card.per_launch(pair_instructions(card, formula, columns, dtype))),
-        room_beside(budget, out) / (4 * (columns + 8) * dtype.itemsize),
+    """See `Backend.pairwise`."""
+    b_rows = A if B is None else B
+    n_columns = A.shape[1]
+    dtype = A.dtype
+    out = card.xp.empty((len(A), len(b_rows)), dtype)
+    pairs_per_launch = card.items_per_launch(pair_cost(card, formula, n_columns, dtype))
+    side = floor_to_panels(
+        block_side(len(A), len(b_rows), pairs_per_launch),
+        # The rows of both sides of a block are each held as uploaded and as panels.
+        working_bytes(budget, out) / (4 * (n_columns + 8) * dtype.itemsize),
     )
-    layout = {
-        "columns": columns,
-        "numeric": columns - formula.nominal,
+    arguments = {
+        "n_columns": n_columns,
+        "n_numeric": n_columns - formula.nominal,
         "mismatch": formula.mismatch,
+        **formula_arguments(card, formula, dtype),
     }
-    arguments = layout | formula_arguments(card, formula, dtype)
 
-    def fill(lines: slice, others: slice, symmetry: Symmetry) -> None:
-        a_panels = b_panels = pack(card, card.upload(A[lines]))
+    def fill_block(a_span: slice, b_span: slice, symmetry: Symmetry) -> None:
+        a_panels = b_panels = pack_panels(card, card.upload(A[a_span]))
         if symmetry != Symmetry.ON_DIAGONAL:
-            b_panels = pack(card, card.upload(other[others]))
-        a_count, b_count = lines.stop - lines.start, others.stop - others.start
+            b_panels = pack_panels(card, card.upload(b_rows[b_span]))
+        a_count = a_span.stop - a_span.start
         PAIRWISE[c_type(dtype), formula.kind](
-            (query_tiles(a_count, dtype), len(b_panels)),
+            (count_tiles(a_count, dtype), len(b_panels)),
             a_panels=a_panels,
             a_count=a_count,
             b_panels=b_panels,
-            b_count=b_count,
+            b_count=b_span.stop - b_span.start,
             **arguments,
             symmetry=symmetry,
-            first_a=lines.start,
-            first_b=others.start,
+            first_a=a_span.start,
+            first_b=b_span.start,
             out=out,
-            stride=b,
+            stride=len(b_rows),
         )
 
-    for block in blocks(card, a, None if B is None else b, side, "Comparing rows"):
-        fill(*block)
+    for block in result_blocks(card, len(A), None if B is None else len(B), side, "Comparing rows"):
+        fill_block(*block)
     return out

@@ -1,8 +1,13 @@
-"""The layout and the geometry of the tile loop in tile.cuh."""
+"""Lays out rows for the loop of tile.cuh, and cuts a large result into launches of that loop.
+
+A *panel* is 128 rows stored column by column, padded with zeros. A *tile* is the group of queries
+that one thread block compares with a panel.
+"""
 
 from collections.abc import Iterator
 from enum import IntEnum
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,68 +18,87 @@ from gpucx.backends.cuda.launch import MAX_GRID_Y, Kernel, c_type
 from gpucx.backends.protocol import Array
 from gpucx.progress import track
 
-PANEL = 128
-PACK = {real: Kernel("panels.cu", "pack", (real,)) for real in ("float", "double")}
+PANEL = 128  # as in tile.cuh
+FLOAT_TYPES = ("float", "double")
+PACK_PANELS = {real: Kernel("panels.cu", "pack_panels", (real,)) for real in FLOAT_TYPES}
 
 
 class Symmetry(IntEnum):
-    """Which part of a symmetric result a launch covers."""
+    """Where a block of a result lies, if that result is symmetric. As in tile.cuh."""
 
     ASYMMETRIC = 0
     ON_DIAGONAL = 1
     ABOVE_DIAGONAL = 2
 
 
-def panels_shape(count: int, columns: int, dtype: DTypeLike) -> tuple[int, int, int]:
-    depth = 32 // np.dtype(dtype).itemsize
-    return ceil_div(count, PANEL), round_up(columns, depth), PANEL
+class PackedRows(NamedTuple):
+    """Rows in the layout of a search kernel, with each row's terms of its lower bound, if any."""
+
+    values: Array
+    biases: Array | None = None  # see screen.cu and tensor.cu
+    roundoffs: Array | None = None  # see tensor.cu
 
 
-def pack(card: Card, rows: Array, picks: Array | None = None) -> Array:
-    """Device rows, or those that int32 `picks` names, as panels."""
-    count, columns = len(rows if picks is None else picks), rows.shape[1]
-    panels = card.xp.empty(panels_shape(count, columns, rows.dtype), rows.dtype)
-    grid = (len(panels) * PANEL // 32,)
-    PACK[c_type(rows.dtype)](
-        grid, rows=rows, picks=picks, count=count, columns=columns, panels=panels
+def panels_shape(n_rows: int, n_columns: int, dtype: DTypeLike) -> tuple[int, int, int]:
+    """The shape of a matrix as panels, whose columns are padded to a multiple of 32 bytes."""
+    columns_per_chunk = 32 // np.dtype(dtype).itemsize
+    return ceil_div(n_rows, PANEL), round_up(n_columns, columns_per_chunk), PANEL
+
+
+def pack_panels(card: Card, rows: Array, indices: Array | None = None) -> Array:
+    """Copy rows on the device into panels: all of them, or those at the int32 `indices`."""
+    n_rows = len(rows if indices is None else indices)
+    n_columns = rows.shape[1]
+    panels = card.xp.empty(panels_shape(n_rows, n_columns, rows.dtype), rows.dtype)
+    PACK_PANELS[c_type(rows.dtype)](
+        (len(panels) * PANEL // 32,),
+        rows=rows,
+        indices=indices,
+        n_rows=n_rows,
+        n_columns=n_columns,
+        panels=panels,
     )
     return panels
 
 
-def query_tiles(count: int, dtype: DTypeLike) -> int:
-    """The x of a grid: a block takes 128 queries of 4-byte numbers, or 64 of float64."""
-    return ceil_div(count, 512 // np.dtype(dtype).itemsize)
+def count_tiles(n_queries: int, dtype: DTypeLike) -> int:
+    """How many tiles the queries fill. One holds 128 queries of a 4-byte type, or 64 of float64."""
+    return ceil_div(n_queries, 512 // np.dtype(dtype).itemsize)
 
 
-def whole_panels(*limits: float) -> int:
-    """The most rows in whole panels within all these limits, but never less than one panel."""
-    return PANEL * max(1, min(int(min(limits)) // PANEL, MAX_GRID_Y))
+def floor_to_panels(*max_rows: float) -> int:
+    """The smallest of these row counts, rounded down to whole panels, but at least one panel."""
+    return PANEL * max(1, min(int(min(max_rows)) // PANEL, MAX_GRID_Y))
 
 
-def room_beside(budget: int, result: Array) -> int:
-    """Bytes to work with. Never none: tiny blocks would need millions of launches."""
+def working_bytes(budget: int, result: Array) -> int:
+    """The budget left beside a result. Never 0, as tiny blocks need millions of launches."""
     return max(budget - result.nbytes, budget // 16)
 
 
-def block_side(a: int, b: int, pairs: int) -> int:
-    """The side of the square blocks that cut an (a, b) result into at most `pairs` entries each."""
-    return max(isqrt(pairs), pairs // max(1, min(a, b)))
+def block_side(a_count: int, b_count: int, max_pairs: int) -> int:
+    """The side of blocks that cut an (a_count, b_count) result into at most `max_pairs` each."""
+    return max(isqrt(max_pairs), max_pairs // max(1, min(a_count, b_count)))
 
 
-def blocks(
-    card: Card, a: int, b: int | None, side: int, description: str
+def result_blocks(
+    card: Card, a_count: int, b_count: int | None, side: int, description: str
 ) -> Iterator[tuple[slice, slice, Symmetry]]:
-    """The blocks of an (a, b) result to compute, a launch each. ``b=None`` means symmetric."""
-    lines = spans(a, side)
-    if b is None:
-        todo = [
-            (line, other, Symmetry.ON_DIAGONAL if other is line else Symmetry.ABOVE_DIAGONAL)
-            for at, line in enumerate(lines)
-            for other in lines[at:]
+    """Yield the blocks of an (a_count, b_count) result, with a progress bar.
+
+    ``b_count=None`` means a symmetric result, of which only the upper triangle is yielded.
+    """
+    a_spans = spans(a_count, side)
+    if b_count is None:
+        blocks = [
+            (a_span, b_span, Symmetry.ON_DIAGONAL if b_span is a_span else Symmetry.ABOVE_DIAGONAL)
+            for i, a_span in enumerate(a_spans)
+            for b_span in a_spans[i:]
         ]
     else:
-        todo = [(line, other, Symmetry.ASYMMETRIC) for line in lines for other in spans(b, side)]
-    for block in track(todo, len(todo), description):
+        b_spans = spans(b_count, side)
+        blocks = [(a_span, b_span, Symmetry.ASYMMETRIC) for a_span in a_spans for b_span in b_spans]
+    for block in track(blocks, len(blocks), description):
         yield block
-        if len(todo) > 1:
+        if len(blocks) > 1:
             card.wait()

@@ -1,6 +1,8 @@
-"""Peeling off, feature by feature, the rows outside the range that two classes share.
+"""Counts the rows that no feature separates, for the complexity measure F4.
 
-Each round reads every value afresh, which a GPU does sooner than it could track what changed.
+For each pair of classes, each step picks the feature with the most rows outside the range that the
+two classes share, and removes those rows. Every step recomputes the ranges from all the values,
+which on a GPU is faster than updating them.
 """
 
 import numpy as np
@@ -11,23 +13,24 @@ from gpucx.backends.protocol import Array, Indices
 
 def peel_overlap(card: Card, pairs: Array, splits: Indices) -> Indices:
     """See `Backend.peel_overlap`."""
-    xp, pairs = card.xp, card.upload(pairs)
-    count, width, rows = pairs.shape
-    second = xp.arange(rows) >= card.upload(splits)[:, None]
-    alive = xp.ones((count, rows), bool)
-    unused = xp.ones((count, width), bool)
-    every_pair = xp.arange(count)
-    for _ in range(width):
-        sides = [(alive & side)[:, None] for side in (~second, second)]
-        low = xp.maximum(*(xp.where(side, pairs, np.inf).min(axis=2) for side in sides))
-        high = xp.minimum(*(xp.where(side, pairs, -np.inf).max(axis=2) for side in sides))
-        outside = ((pairs < low[..., None]) | (pairs > high[..., None])) & alive[:, None]
+    xp = card.xp
+    pairs = card.upload(pairs)
+    n_pairs, n_features, n_rows = pairs.shape
+    in_second_class = xp.arange(n_rows) >= card.upload(splits)[:, None]
+    remaining = xp.ones((n_pairs, n_rows), bool)
+    unused_features = xp.ones((n_pairs, n_features), bool)
+    pair_indices = xp.arange(n_pairs)
+    for _ in range(n_features):
+        class_masks = [(remaining & mask)[:, None] for mask in (~in_second_class, in_second_class)]
+        low = xp.maximum(*(xp.where(mask, pairs, np.inf).min(axis=2) for mask in class_masks))
+        high = xp.minimum(*(xp.where(mask, pairs, -np.inf).max(axis=2) for mask in class_masks))
+        outside = ((pairs < low[..., None]) | (pairs > high[..., None])) & remaining[:, None]
         both_classes_left = low < np.inf
-        outside &= (unused & both_classes_left)[..., None]
-        best = outside.sum(axis=2).argmax(axis=1)
-        peeled = outside[every_pair, best]
-        if not peeled.any():
+        outside &= (unused_features & both_classes_left)[..., None]
+        best_features = outside.sum(axis=2).argmax(axis=1)
+        removed = outside[pair_indices, best_features]
+        if not removed.any():
             break
-        alive &= ~peeled
-        unused &= xp.arange(width) != best[:, None]
-    return alive.sum(axis=1).get()
+        remaining &= ~removed
+        unused_features &= xp.arange(n_features) != best_features[:, None]
+    return remaining.sum(axis=1).get()

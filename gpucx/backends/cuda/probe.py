@@ -1,6 +1,7 @@
-"""Whether CUDA works here, found by using it; and if not, the cause and the cure.
+"""Tests whether CUDA works on this machine, and if not, says why and how to fix it.
 
-``cupy.is_available()`` only counts devices. It gives no reason, and passes without NVRTC.
+The test compiles and runs a small kernel and calls cuBLAS and cuSOLVER. ``cupy.is_available()`` is
+not enough: it only counts devices, gives no reason, and passes even without the compiler.
 """
 
 import os
@@ -16,70 +17,80 @@ from gpucx.backends.cuda.cholesky import inverse_cholesky
 from gpucx.backends.cuda.launch import Kernel
 from gpucx.errors import BackendUnavailableError, DeviceFaultError, install_command
 
-_NOT_INITIALISED, _OLD_DRIVER, _NO_DEVICE = 3, 35, 100  # cudaError_t
-_INSTALL = (
+# Values of cudaError_t.
+_NOT_INITIALISED = 3
+_OLD_DRIVER = 35
+_NO_DEVICE = 100
+
+_HOW_TO_INSTALL = (
     f"Install CuPy with its CUDA libraries: {install_command('cuda13')}, or cuda12 for CUDA 12."
 )
-_DOWNGRADE = (
+_HOW_TO_DOWNGRADE = (
     f"Remove this CuPy first, with pip uninstall cupy-cuda13x. Then {install_command('cuda12')}."
 )
-_WRITABLE = "Set CUPY_CACHE_DIR to a folder that you can write to."
-OLDEST_CAPABILITY = 60  # the P100; the tests compile every kernel for it and the later generations
-_FIRST_FOR_CUDA_13 = 75
+_HOW_TO_SET_CACHE = "Set CUPY_CACHE_DIR to a folder that you can write to."
+
+MIN_CAPABILITY = 60  # the P100; the tests compile every kernel for it and the later generations
+_MIN_CAPABILITY_FOR_CUDA_13 = 75
 
 COUNT_UP = Kernel("probe.cu", "count_up")
-_faults: dict[int, str] = {}
+
+# The error message for each GPU that has given a wrong answer in this process, by its number.
+disabled_devices: dict[int, str] = {}
 
 
 def probe(device: int | None) -> Card:
-    """The given device, or the thread's current one, if it can compile, launch and multiply."""
+    """The given GPU, or the thread's current one. Raises if it cannot be used."""
     cupy = _import_cupy()
     runtime = cupy.cuda.runtime
     try:
-        count = runtime.getDeviceCount()
+        n_devices = runtime.getDeviceCount()
         number = runtime.getDevice() if device is None else device
     except runtime.CUDARuntimeError as error:
-        raise BackendUnavailableError(_explain(error.status, runtime) or f"{error}.") from error
-    if number >= count:
+        message = _explain_driver_error(error.status, runtime) or f"{error}."
+        raise BackendUnavailableError(message) from error
+    if number >= n_devices:
         raise BackendUnavailableError(
-            f"There is no GPU {number}: CUDA sees {count}, numbered from 0. Check "
+            f"There is no GPU {number}: CUDA sees {n_devices}, numbered from 0. Check "
             "CUDA_VISIBLE_DEVICES."
         )
-    if number in _faults:
-        raise DeviceFaultError(_faults[number])
-    return _exercise(cupy, number)
+    if number in disabled_devices:
+        raise DeviceFaultError(disabled_devices[number])
+    return start_device(cupy, number)
 
 
 def has_started() -> bool:
-    """Whether this process has already paid for starting a GPU."""
-    return _exercise.cache_info().currsize > 0
+    """Whether this process has already started a GPU, which takes seconds."""
+    return start_device.cache_info().currsize > 0
 
 
-def distrust(card: Card, deed: str) -> DeviceFaultError:
-    """Keep this process off a card that gave a wrong answer, and return the error to raise."""
-    _faults[card.number] = (
-        f"GPU {card.number} ({card.name}) {deed}. Use backend='cpu', and please report this with "
-        "the output of gpucx info."
+def disable_device(card: Card, failure: str) -> DeviceFaultError:
+    """Stop using a GPU that gave a wrong answer, and return the error to raise."""
+    disabled_devices[card.number] = (
+        f"GPU {card.number} ({card.name}) {failure}. Use backend='cpu', and please report this "
+        "with the output of gpucx info."
     )
-    return DeviceFaultError(_faults[card.number])
+    return DeviceFaultError(disabled_devices[card.number])
 
 
 def _import_cupy() -> ModuleType:
     try:
         import cupy
     except Exception as error:  # an unwritable cache folder gives an OSError
-        absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        cause = "is not installed" if absent else f"cannot be imported ({gist(error)})"
-        cure = _WRITABLE if isinstance(error, OSError) and error.filename else _INSTALL
-        raise BackendUnavailableError(f"CuPy {cause}. {cure}") from error
+        is_missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        cause = "is not installed" if is_missing else f"cannot be imported ({short_message(error)})"
+        is_unwritable = isinstance(error, OSError) and error.filename
+        fix = _HOW_TO_SET_CACHE if is_unwritable else _HOW_TO_INSTALL
+        raise BackendUnavailableError(f"CuPy {cause}. {fix}") from error
     return cupy
 
 
-def _explain(status: int, runtime: ModuleType) -> str | None:
+def _explain_driver_error(status: int, runtime: ModuleType) -> str | None:
+    """A message for the user, or None if this status is not a common one."""
     if status == _OLD_DRIVER and (version := runtime.driverGetVersion()):
         return (
             f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, too old "
-            f"for this CuPy. Update the driver, or use CUDA 12. {_DOWNGRADE}"
+            f"for this CuPy. Update the driver, or use CUDA 12. {_HOW_TO_DOWNGRADE}"
         )
     return {
         _OLD_DRIVER: "No NVIDIA driver was found. Install one; in Docker, run with --gpus all.",
@@ -92,8 +103,12 @@ def _explain(status: int, runtime: ModuleType) -> str | None:
 
 
 @cache
-def _exercise(cupy: ModuleType, number: int) -> Card:
-    with _step(f"GPU {number} cannot be started", "Check nvidia-smi."), cupy.cuda.Device(number):
+def start_device(cupy: ModuleType, number: int) -> Card:
+    """Start and test a GPU. Only a success is cached, so one that fails is tried again later."""
+    with (
+        _reporting(f"GPU {number} cannot be started", "Check nvidia-smi."),
+        cupy.cuda.Device(number),
+    ):
         runtime = cupy.cuda.runtime
         card = Card(
             cupy,
@@ -103,44 +118,47 @@ def _exercise(cupy: ModuleType, number: int) -> Card:
             runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number),
             runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, number),
         )
-        if card.capability < OLDEST_CAPABILITY:
+        if card.capability < MIN_CAPABILITY:
             raise BackendUnavailableError(
                 f"The {card.name} has compute capability {card.capability / 10}, but gpucx needs "
-                f"{OLDEST_CAPABILITY / 10} or later. Use backend='cpu'."
+                f"{MIN_CAPABILITY / 10} or later. Use backend='cpu'."
             )
-        square = cupy.empty((2, 2))
-        cause, cure = "NVRTC, the CUDA compiler, is missing or does not work", _INSTALL
-        if card.capability < _FIRST_FOR_CUDA_13 and runtime.runtimeGetVersion() >= 13000:
-            cause, cure = f"CUDA 13 no longer supports the {card.name}", _DOWNGRADE
-        with _step(cause, cure):
-            COUNT_UP((1,), threads=4, out=square)
-        with _step("cuBLAS is missing or does not work", _INSTALL):
-            product = cupy.matmul(square, square)
-        with _step("cuSOLVER is missing or does not work", _INSTALL):
+        matrix = cupy.empty((2, 2))
+        cause = "NVRTC, the CUDA compiler, is missing or does not work"
+        fix = _HOW_TO_INSTALL
+        if card.capability < _MIN_CAPABILITY_FOR_CUDA_13 and runtime.runtimeGetVersion() >= 13000:
+            cause = f"CUDA 13 no longer supports the {card.name}"
+            fix = _HOW_TO_DOWNGRADE
+        with _reporting(cause, fix):
+            COUNT_UP((1,), threads=4, out=matrix)
+        with _reporting("cuBLAS is missing or does not work", _HOW_TO_INSTALL):
+            product = cupy.matmul(matrix, matrix)
+        with _reporting("cuSOLVER is missing or does not work", _HOW_TO_INSTALL):
             inverse_cholesky(card, np.eye(2))
         if product.get().tolist() != [[2, 3], [6, 11]]:
-            raise RuntimeError("it got a test product wrong")
+            raise RuntimeError("it computed a test matrix product wrongly")
     return card
 
 
 @contextmanager
-def _step(cause: str, cure: str) -> Iterator[None]:
-    # Whatever goes wrong, and CuPy has many types for it, the GPU cannot be used.
+def _reporting(cause: str, fix: str) -> Iterator[None]:
+    """Turn any of CuPy's many exception types into a `BackendUnavailableError` with this text."""
     try:
         yield
     except BackendUnavailableError:
         raise
     except Exception as error:
         if isinstance(error, MemoryError) or getattr(error, "status", None) == OUT_OF_MEMORY:
-            cause, cure = "The GPU has no free memory", "See what holds it with nvidia-smi."
-        raise BackendUnavailableError(f"{cause} ({gist(error)}). {cure}") from error
+            cause = "The GPU has no free memory"
+            fix = "Run nvidia-smi to see which processes are using it."
+        raise BackendUnavailableError(f"{cause} ({short_message(error)}). {fix}") from error
 
 
-def gist(error: Exception) -> str:
-    """The start of a message that may run to pages."""
+def short_message(error: Exception) -> str:
+    """The start of an error's message, on one line. A compiler's can run to pages."""
     return " ".join(str(error).split())[:200]
 
 
 if hasattr(os, "register_at_fork"):
-    # CUDA does not survive a fork, so a child must find that out for itself.
-    os.register_at_fork(after_in_child=_exercise.cache_clear)
+    # CUDA does not survive a fork, so a child process must probe again.
+    os.register_at_fork(after_in_child=start_device.cache_clear)

@@ -1,74 +1,92 @@
-"""Edges of the relative-neighbourhood and Gabriel graphs."""
+"""The edges of the relative-neighbourhood and Gabriel graphs.
+
+An edge exists unless a third row blocks it. For a batch of rows, this file computes their exact
+distances to all rows and finds their nearest neighbours, which block most edges. proximity.cu then
+tests the edges.
+"""
 
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.cuda.bitmasks import allocate_bitmask, list_set_bits
 from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel
-from gpucx.backends.cuda.marks import blank_marks, list_marks
 from gpucx.backends.cuda.neighbors import nearest
-from gpucx.backends.cuda.panels import PANEL, Symmetry, pack, query_tiles
-from gpucx.backends.cuda.screen import NORMS
+from gpucx.backends.cuda.panels import PANEL, Symmetry, count_tiles, pack_panels
+from gpucx.backends.cuda.screen import METRIC_TYPES
 from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.protocol import Graph, Indices, Queries
 from gpucx.progress import track
 
-DEFINING_SUMS = {
-    power: Kernel("pairwise.cu", "pairwise", ("double", sums))
-    for power, sums in [(1, "Absolutes"), (2, "Squares")]
+# Both are by `Metric.power`.
+EXACT_SUMS = {
+    1: Kernel("pairwise.cu", "pairwise", ("double", "Absolutes")),
+    2: Kernel("pairwise.cu", "pairwise", ("double", "Squares")),
 }
-MARK_EDGES = {power: Kernel("proximity.cu", "mark_edges", (norm,)) for power, norm in NORMS.items()}
-_WITNESSES = 32
+MARK_EDGES = {
+    power: Kernel("proximity.cu", "mark_edges", (metric,)) for power, metric in METRIC_TYPES.items()
+}
 
 
 def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: Graph) -> Indices:
-    card, metric, (count, columns) = indexed.card, indexed.metric, indexed.rows.shape
-    if count == 1:
-        return np.empty((0, 2), np.int64)
-    if count > MAX_GRID_Y * PANEL:
-        raise ValueError(f"A proximity graph on a GPU takes at most {MAX_GRID_Y * PANEL:,} rows.")
-    members, depth = np.sort(members), min(_WITNESSES, count - 1)
-    near = nearest(budget, indexed, Queries(members), depth, None)
-    rows = card.upload(indexed.rows[:])  # any row may block any edge, so these cannot stream
-    panels = pack(card, rows)
+    """See `Index.proximity_edges`."""
+    card = indexed.card
+    metric = indexed.metric
+    n_rows, n_columns = indexed.rows.shape
+    no_edges = np.empty((0, 2), np.int64)
+    if n_rows == 1:
+        return no_edges
+    if n_rows > MAX_GRID_Y * PANEL:
+        raise ValueError(
+            f"A proximity graph on a GPU takes at most {MAX_GRID_Y * PANEL:,} rows. "
+            "Use backend='cpu', or a sample of the rows."
+        )
+    members = np.sort(members)
+    n_neighbors = min(card.settings.proximity_neighbors, n_rows - 1)
+    neighbors = nearest(budget, indexed, Queries(members), n_neighbors, None)
+    rows = card.upload(indexed.rows[:])  # any row may block any edge, so all must be on the GPU
+    panels = pack_panels(card, rows)
 
-    def edges_of(piece: slice) -> Indices:
-        own, size = card.upload(members[piece], np.int32), piece.stop - piece.start
-        sums, (counts, marks) = card.xp.empty((size, count)), blank_marks(card, size, count)
-        DEFINING_SUMS[metric.power](
-            (query_tiles(size, np.float64), len(panels)),
-            a_panels=pack(card, rows, own),
-            a_count=size,
+    def find_edges(span: slice) -> Indices:
+        batch = card.upload(members[span], np.int32)
+        sums = card.xp.empty((len(batch), n_rows))
+        counts, bitmask = allocate_bitmask(card, len(batch), n_rows)
+        EXACT_SUMS[metric.power](
+            (count_tiles(len(batch), np.float64), len(panels)),
+            a_panels=pack_panels(card, rows, batch),
+            a_count=len(batch),
             b_panels=panels,
-            b_count=count,
-            **indexed.columns,
+            b_count=n_rows,
+            **indexed.column_arguments,
             kind=metric.formula.kind,
             terms=None,
-            term_count=0,
+            n_terms=0,
             symmetry=Symmetry.ASYMMETRIC,
             first_a=0,
             first_b=0,
             out=sums,
-            stride=count,
+            stride=n_rows,
         )
         MARK_EDGES[metric.power](
-            (ceil_div(ceil_div(count, 32), WARPS), size),
+            (ceil_div(ceil_div(n_rows, 32), WARPS), len(batch)),
             panels=panels,
-            rows=count,
-            **indexed.columns,
+            n_rows=n_rows,
+            **indexed.column_arguments,
             gabriel=graph == "gabriel",
-            members=own,
+            members=batch,
             sums=sums,
-            witnesses=card.upload(near.indices[piece], np.int32),
-            depth=depth,
+            neighbors=card.upload(neighbors.indices[span], np.int32),
+            n_neighbors=n_neighbors,
             counts=counts,
-            marks=marks,
+            bitmask=bitmask,
         )
-        lines, others = list_marks(card, counts, marks)
-        return np.column_stack([members[piece][lines], others])
+        in_batch, other_ends = list_set_bits(card, counts, bitmask)
+        return np.column_stack([members[span][in_batch], other_ends])
 
-    # A row has about 2^columns Gabriel edges, and each may need a pass over all rows.
-    passes = _WITNESSES + (min(count, 2**columns) if graph == "gabriel" else 0)
-    affordable = card.per_launch(4 * card.float64_cost * passes * count * columns)
-    pieces = spans(len(members), min(affordable, budget // (32 * count), MAX_GRID_Y))
-    found = [edges_of(piece) for piece in track(pieces, len(pieces), "Testing edges")]
-    return np.concatenate([np.empty((0, 2), np.int64), *found])
+    n_passes = card.settings.proximity_neighbors  # over all rows, for each member
+    if graph == "gabriel":
+        n_passes += min(n_rows, 2**n_columns)  # a row has about that many edges, each a pass
+    member_cost = 4 * card.float64_cost * n_passes * n_rows * n_columns
+    batch_size = min(card.items_per_launch(member_cost), budget // (32 * n_rows), MAX_GRID_Y)
+    batches = spans(len(members), batch_size)
+    edges = [find_edges(span) for span in track(batches, len(batches), "Testing edges")]
+    return np.concatenate([no_edges, *edges])

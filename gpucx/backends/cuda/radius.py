@@ -1,4 +1,8 @@
-"""Counting and listing the rows within a radius."""
+"""Counts or lists the rows within a radius of each query.
+
+The search is cut into tasks, each of some queries against one block of rows, which fit the memory
+budget. radius.cu does the comparisons.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,120 +10,144 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.cuda.bitmasks import allocate_bitmask, list_set_bits
 from gpucx.backends.cuda.launch import Kernel, prefixed
-from gpucx.backends.cuda.marks import blank_marks, list_marks
-from gpucx.backends.cuda.panels import PANEL, pack, query_tiles, whole_panels
-from gpucx.backends.cuda.screen import NORMS
-from gpucx.backends.cuda.search import Batch, Block, IndexedRows
-from gpucx.backends.cuda.tree import queries_to_plan
+from gpucx.backends.cuda.panels import PANEL, count_tiles, floor_to_panels, pack_panels
+from gpucx.backends.cuda.screen import METRIC_TYPES
+from gpucx.backends.cuda.search import IndexedRows, QueryBatch, RowBlock
+from gpucx.backends.cuda.tree import queries_per_plan
 from gpucx.backends.protocol import Array, Floats, Indices, Queries
 from gpucx.progress import track
 
-MARK_WITHIN = {power: Kernel("radius.cu", "mark_within", (norm,)) for power, norm in NORMS.items()}
+MARK_WITHIN = {
+    power: Kernel("radius.cu", "mark_within", (metric,)) for power, metric in METRIC_TYPES.items()
+}
 
 
-class _Piece(NamedTuple):
-    """Some queries and a block of rows, with both as `mark_within` takes them."""
+class _Task(NamedTuple):
+    """Some queries to compare with one block of rows."""
 
-    lines: Indices  # each query's number in the search
-    batch: Batch
-    block: Block
-    queries: dict[str, Any]
-    rows: dict[str, Any]
+    query_indices: Indices  # in the whole search
+    queries: QueryBatch
+    block: RowBlock
+    packed_queries: dict[str, Any]  # see `_pack`
+    packed_rows: dict[str, Any]
 
 
 def count_within(
     budget: int, indexed: IndexedRows, queries: Queries, radii: Floats, row_radii: Floats | None
 ) -> Indices:
+    """See `Index.count_within`."""
     result = np.zeros(len(queries), np.int64)
-    for piece in _pieces(budget, indexed, queries, radii, row_radii, np.inf):
-        counts = indexed.card.xp.zeros(len(piece.lines), np.int32)
-        _mark(indexed, piece, counts, None)
-        result[piece.lines] += counts.get()
-        del piece  # before the next is made
+    for task in _make_tasks(budget, indexed, queries, radii, row_radii, max_pairs=np.inf):
+        counts = indexed.card.xp.zeros(len(task.query_indices), np.int32)
+        _run_task(indexed, task, counts, None)
+        result[task.query_indices] += counts.get()
+        del task  # free its arrays before the next task's are allocated
     return result
 
 
 def list_within(
     budget: int, indexed: IndexedRows, queries: Queries, radii: Floats
 ) -> tuple[Indices, Indices]:
-    card, found = indexed.card, [np.empty(0, np.int64)]
-    # Every pair may be marked, and then takes four bytes.
-    for piece in _pieces(budget, indexed, queries, radii, None, budget / 16):
-        block = piece.block
-        marked = blank_marks(card, len(piece.lines), len(block.rows))
-        _mark(indexed, piece, *marked)
-        lines, rows = list_marks(card, *marked, block.order)
-        found.append(piece.lines[lines] << 32 | rows + block.span.start)
-        del piece, block, marked  # before the next are made
-    pairs = np.sort(np.concatenate(found))
-    return offsets_of(np.bincount(pairs >> 32, minlength=len(queries))), pairs & 0xFFFFFFFF
+    """See `Index.list_within`."""
+    card = indexed.card
+    matches = [np.empty(0, np.int64)]  # each is query << 32 | row, so that one sort orders both
+    # Every pair may match, and a match takes four bytes. Allow those a quarter of the budget.
+    for task in _make_tasks(budget, indexed, queries, radii, None, max_pairs=budget / 16):
+        counts, bitmask = allocate_bitmask(card, len(task.query_indices), len(task.block.rows))
+        _run_task(indexed, task, counts, bitmask)
+        in_task, in_block = list_set_bits(card, counts, bitmask, task.block.order)
+        matches.append(task.query_indices[in_task] << 32 | (in_block + task.block.span.start))
+        del task, counts, bitmask  # free them before the next task's are allocated
+    pairs = np.sort(np.concatenate(matches))
+    offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(queries)))
+    return offsets, pairs & 0xFFFFFFFF
 
 
-def _pieces(
+def _make_tasks(
     budget: int,
     indexed: IndexedRows,
     queries: Queries,
     radii: Floats,
     row_radii: Floats | None,
-    most_pairs: float,
-) -> Iterator[_Piece]:
-    card, most_rows = indexed.card, most_pairs / PANEL
-    tree = indexed.tree_for(len(queries), budget) if len(indexed.rows) <= most_rows else None
-    parts = spans(len(queries), indexed.batch_size(budget, 4 * PANEL, 2**24))
-    for part in track(parts, len(parts), "Searching within radii"):
-        batch = indexed.batch(queries[part])
-        lines = np.arange(part.start, part.stop)
+    max_pairs: float,
+) -> Iterator[_Task]:
+    """Yield tasks of at most `max_pairs` pairs each, which together cover the search."""
+    card = indexed.card
+    max_block_rows = max_pairs / PANEL
+    tree = None
+    if len(indexed.rows) <= max_block_rows:  # a tree needs all rows in one block
+        tree = indexed.choose_tree(len(queries), budget)
+    batch_spans = spans(len(queries), indexed.batch_size(budget, result_bytes=4 * PANEL))
+    for batch_span in track(batch_spans, len(batch_spans), "Searching within radii"):
+        batch = indexed.upload_queries(queries[batch_span])
+        query_indices = np.arange(batch_span.start, batch_span.stop)
         if tree:
-            order, _ = tree.line_up(batch.points)
-            batch = batch.part(order)
-            lines = lines[order.get()]
-        asking = _prepare(indexed, batch.points, radii[lines])
-        for block in indexed.blocks(queries.mask, budget, most_rows, tree):
+            order, _ = tree.sort_queries(batch.points)
+            batch = batch.select(order)
+            query_indices = query_indices[order.get()]
+        packed_queries = _pack(indexed, batch.points, radii[query_indices])
+        for block in indexed.blocks(queries.mask, budget, max_block_rows, tree):
             block_radii = None if row_radii is None else row_radii[block.span]
-            rows = _prepare(indexed, block.rows, block_radii, block.order)
-            plannable = queries_to_plan(card, len(block.rows), PANEL, budget, 4)
-            todo = spans(len(lines), whole_panels(plannable, most_pairs / len(block.rows)))
-            for span in track(todo, len(todo), "Comparing rows"):
-                yield _Piece(lines[span], batch.part(span), block, _part(asking, span), rows)
-            del rows  # before the next block's are made
+            packed_rows = _pack(indexed, block.rows, block_radii, block.order)
+            max_planned = queries_per_plan(card, len(block.rows), PANEL, budget, query_bytes=4)
+            task_size = floor_to_panels(max_planned, max_pairs / len(block.rows))
+            task_spans = spans(len(query_indices), task_size)
+            for span in track(task_spans, len(task_spans), "Comparing rows"):
+                yield _Task(
+                    query_indices[span],
+                    batch.select(span),
+                    block,
+                    _slice_packed(packed_queries, span),
+                    packed_rows,
+                )
+            del packed_rows  # free them before the next block is packed
 
 
-def _prepare(
+def _pack(
     indexed: IndexedRows, rows: Array, radii: Floats | None, order: Array | None = None
 ) -> dict[str, Any]:
-    card, centred = indexed.card, indexed.screen.centred(rows, order)
-    own_radii = card.upload(radii, np.float64)
+    """The arguments of `mark_within` that describe its queries or its rows, in this `order`."""
+    card = indexed.card
+    centred = indexed.screen.centre_rows(rows, order)
+    device_radii = card.upload(radii, np.float64)
+    if device_radii is not None and order is not None:
+        device_radii = device_radii.take(order)
     return {
-        "screen": pack(card, centred.rows),
-        "panels": pack(card, rows, order),
-        "lows": centred.lows,
-        "widths": centred.widths,
-        "radii": own_radii if own_radii is None or order is None else own_radii.take(order),
+        "centred": pack_panels(card, centred.rows),
+        "panels": pack_panels(card, rows, order),
+        "biases": centred.biases,
+        "margins": centred.margins,
+        "radii": device_radii,
     }
 
 
-def _part(prepared: dict[str, Any], span: slice) -> dict[str, Any]:
-    """The prepared queries of a span that starts with a panel."""
+def _slice_packed(packed: dict[str, Any], span: slice) -> dict[str, Any]:
+    """The packed queries of a span, which must begin at the start of a panel."""
     panels = slice(span.start // PANEL, None)
-    return {name: array[span if array.ndim == 1 else panels] for name, array in prepared.items()}
+    return {name: array[span if array.ndim == 1 else panels] for name, array in packed.items()}
 
 
-def _mark(indexed: IndexedRows, piece: _Piece, counts: Array, marks: Array | None) -> None:
-    card, screen, block = indexed.card, indexed.screen, piece.block
-    visits = block.visits(card, piece.batch, piece.queries["radii"], PANEL, piece.rows["radii"])
-    rounds, splits = visits.rounds_and_splits(card, PANEL, 2 * indexed.rows.shape[1] + 32)
-    for round_ in track(range(rounds), rounds, "Screening"):
+def _run_task(indexed: IndexedRows, task: _Task, counts: Array, bitmask: Array | None) -> None:
+    """Add each query's matches to `counts`, and set their bits in `bitmask` if there is one."""
+    card = indexed.card
+    visits = task.block.plan_visits(
+        card, task.queries, task.packed_queries["radii"], PANEL, task.packed_rows["radii"]
+    )
+    pair_cost = 2 * indexed.rows.shape[1] + 32
+    n_launches, n_splits = visits.count_launches_and_splits(card, PANEL, pair_cost)
+    for launch in track(range(n_launches), n_launches, "Screening rows"):
         MARK_WITHIN[indexed.metric.power](
-            (query_tiles(len(counts), np.float32), splits),
-            **prefixed("query", piece.queries),
-            **prefixed("row", piece.rows),
-            **indexed.columns,
-            screen_mismatch=screen.columns["mismatch"],
-            scale=screen.scale,
-            **visits.arguments(round_ * splits, rounds * splits),
-            **block.visibility(piece.batch),
+            (count_tiles(len(counts), np.float32), n_splits),
+            **prefixed("query", task.packed_queries),
+            **prefixed("row", task.packed_rows),
+            **indexed.column_arguments,
+            screen_mismatch=indexed.screen.column_arguments["mismatch"],
+            scale=indexed.screen.scale,
+            **visits.launch_arguments(launch, n_launches, n_splits),
+            **task.block.visibility_arguments(task.queries),
             counts=counts,
-            marks=marks,
+            bitmask=bitmask,
         )
         card.wait()

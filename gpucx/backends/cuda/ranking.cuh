@@ -1,11 +1,13 @@
-// The best few rows of one query, kept in order by one warp. They live in global memory, so that
-// there can be any number of them; once a search is under way, few rows get in.
+// A sorted list of the rows with the lowest keys for one query, updated by one warp.
+//
+// The list is in global memory, so it can have any length. That costs little, because few rows
+// enter it once a search is under way.
 #include "warp.cuh"
 
 template <class T>
 struct Entry {
   T key;
-  int row;  // -1 marks a vacancy, which a row with the same key beats
+  int row;  // -1 marks an empty slot, which sorts after any row with the same key
 
   __device__ bool operator<(const Entry& other) const {
     return key < other.key || (key == other.key && unsigned(row) < unsigned(other.row));
@@ -18,49 +20,55 @@ struct Ranking {
   int* rows;
   int size;
 
-  // The ranking at `position` among many that lie end to end, starting with this one.
-  __device__ Ranking at(i64 position) const {
-    return {keys + position * size, rows + position * size, size};
+  // The ranking at `index` in an array of rankings that starts with this one.
+  __device__ Ranking at(i64 index) const {
+    return {keys + index * size, rows + index * size, size};
   }
   __device__ Entry<T> operator[](int slot) const { return {keys[slot], rows[slot]}; }
   __device__ Entry<T> last() const { return (*this)[size - 1]; }
   __device__ void set(int slot, Entry<T> entry) const {
-    keys[slot] = entry.key, rows[slot] = entry.row;
+    keys[slot] = entry.key;
+    rows[slot] = entry.row;
   }
 
-  // Empties it. Only keys up to `limit` will get in.
-  __device__ void open(T limit) const {
+  // Empties the list. From then on it accepts only keys up to `limit`.
+  __device__ void reset(T limit) const {
     for (int slot = lane(); slot < size; slot += 32) set(slot, {limit, -1});
     __syncwarp();
   }
 
-  // Takes in the entry of every lane that `offers` one, in one pass from the end, 32 slots at a
-  // time. An old entry moves back by the number of offers that beat it. An offer that beats all 32
-  // passes on; the others land behind all that beat them, old and new.
-  __device__ void merge(Entry<T> mine, bool offers) const {
-    unsigned left = __ballot_sync(WHOLE_WARP, offers);
-    int place = size;
+  // Inserts the `entry` of every lane whose `has_entry` is true.
+  //
+  // It makes one pass from the end of the list, 32 slots at a time. An old entry moves back by the
+  // number of new entries that sort before it. A new entry that sorts before all 32 slots is
+  // carried on to the next step. Any other goes behind all the entries, old and new, that sort
+  // before it.
+  __device__ void merge(Entry<T> entry, bool has_entry) const {
+    unsigned remaining = __ballot_sync(WHOLE_WARP, has_entry);
+    int destination = size;
 #pragma unroll 1
-    for (int base = (size - 1) / 32 * 32; left; base -= 32) {
+    for (int base = (size - 1) / 32 * 32; remaining; base -= 32) {
       const int slot = base + lane();
       const Entry<T> old = (*this)[min(slot, size - 1)];
-      const unsigned passing = __ballot_sync(WHOLE_WARP, offers && base && mine < (*this)[base]);
-      int shift = __popc(passing), ahead = base + shift;
+      const unsigned carried =
+          __ballot_sync(WHOLE_WARP, has_entry && base && entry < (*this)[base]);
+      int shift = __popc(carried);
+      int n_before = base + shift;
 #pragma unroll 1
-      for (unsigned landing = left & ~passing; landing; landing &= landing - 1) {
-        const int from = __ffs(landing) - 1;
-        const Entry<T> offer{__shfl_sync(WHOLE_WARP, mine.key, from),
-                             __shfl_sync(WHOLE_WARP, mine.row, from)};
-        const unsigned unbeaten = __ballot_sync(WHOLE_WARP, slot < size && !(offer < old));
-        shift += offer < old;
-        ahead += lane() == from ? __popc(unbeaten) : offer < mine;
+      for (unsigned inserted = remaining & ~carried; inserted; inserted &= inserted - 1) {
+        const int source = __ffs(inserted) - 1;
+        const Entry<T> incoming{__shfl_sync(WHOLE_WARP, entry.key, source),
+                                __shfl_sync(WHOLE_WARP, entry.row, source)};
+        const unsigned old_before = __ballot_sync(WHOLE_WARP, slot < size && !(incoming < old));
+        shift += incoming < old;
+        n_before += lane() == source ? __popc(old_before) : incoming < entry;
       }
-      if ((left & ~passing) >> lane() & 1) place = ahead;
-      left = passing;
+      if ((remaining & ~carried) >> lane() & 1) destination = n_before;
+      remaining = carried;
       __syncwarp();
       if (shift && slot + shift < size) set(slot + shift, old);
     }
-    if (place < size) set(place, mine);
+    if (destination < size) set(destination, entry);
     __syncwarp();
   }
 };

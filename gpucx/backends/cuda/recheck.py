@@ -1,66 +1,72 @@
-"""A second computation of a few answers to each large search, in case a kernel is at fault.
+"""A spot check of each large neighbour search, in case a kernel or the GPU is faulty.
 
-It uses none of our kernels, only plain array operations, so the rows need not leave the device.
+A few random queries are compared with every row by brute force. The check uses plain array
+operations and none of gpucx's kernels, and runs wherever the rows already are.
 """
 
 import numpy as np
 
 from gpucx.backends.arrays import namespace, spans, to_host
+from gpucx.backends.cuda.settings import CudaSettings
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Floats, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Array, Flags, Floats, Indices, Neighbors, Queries
 from gpucx.backends.rows import Rows
 
-LEAST_QUERIES = 2**13  # with fewer, the check would cost as much as the search
-_CHECKED = 4
-_MOST_CELLS = 2**22  # of the rows in one block, which may be on the host
-_ROUNDING = 1e-9  # a reduction need not add as the defining sum does
 
-
-def answers_hold(
+def passes_spot_check(
     budget: int,
     rows: Rows,
     metric: Metric,
     queries: Queries,
     limits: Floats | None,
-    found: Neighbors,
+    neighbors: Neighbors,
+    settings: CudaSettings,
 ) -> bool:
-    """Whether some random queries were given true sums, and no row that they see is nearer."""
-    if len(queries) < LEAST_QUERIES:
+    """Whether some random queries' neighbours have the right distances, and none was missed."""
+    if len(queries) < settings.min_queries_to_recheck:
         return True
-    picks = np.random.default_rng().integers(len(queries), size=_CHECKED)
-    asked = queries[picks]
-    sums, indices = (to_host(part[picks]) for part in found)
-    points = to_host(asked.points if asked.members is None else rows[asked.members])
-    reach = sums[:, -1] if limits is None else np.minimum(sums[:, -1], limits[picks])
+    tolerance = settings.recheck_tolerance
+    sampled = np.random.default_rng().integers(len(queries), size=settings.rechecked_queries)
+    sample = queries[sampled]
+    sums, indices = (to_host(array[sampled]) for array in neighbors)
+    points = to_host(sample.points if sample.members is None else rows[sample.members])
+    max_sums = sums[:, -1] if limits is None else np.minimum(sums[:, -1], limits[sampled])
 
-    def visible(query: Indices, row: Indices) -> Array:
-        mask = asked.mask
-        other = True if asked.members is None else asked.members[query] != row
-        return other & (mask is None or (mask.queries[query] == mask.rows[row]) == mask.same)
-
-    def nothing_missed(part: slice) -> bool:
-        block = _sums(points, rows[part], metric)
-        xp = namespace(block)
-        nearer = xp.nonzero(block < xp.asarray(reach[:, None] * (1 - _ROUNDING)))
+    def has_missed_neighbor(span: slice) -> bool:
+        block_sums = _brute_force_sums(points, rows[span], metric)
+        xp = namespace(block_sums)
+        nearer = xp.nonzero(block_sums < xp.asarray(max_sums[:, None] * (1 - tolerance)))
         query, row = map(to_host, nearer)
-        listed = (indices[query] == row[:, None] + part.start).any(axis=1)
-        return not (visible(query, row + part.start) & ~listed).any()
+        row = row + span.start
+        was_returned = (indices[query] == row[:, None]).any(axis=1)
+        return bool((_may_match(sample, query, row) & ~was_returned).any())
 
     query, rank = np.nonzero(indices >= 0)
     row = indices[query, rank]
-    true_sums = to_host(_sums(points, rows[row], metric))[query, np.arange(len(row))]
-    block_rows = budget // 16 // (8 * _CHECKED * rows.shape[1])
-    return bool(
-        np.allclose(sums[query, rank], true_sums, rtol=_ROUNDING, atol=1e-300)
-        and np.all(visible(query, row))
-        and all(
-            map(nothing_missed, spans(len(rows), min(block_rows, _MOST_CELLS // rows.shape[1])))
-        )
-    )
+    true_sums = to_host(_brute_force_sums(points, rows[row], metric))[query, np.arange(len(row))]
+    if not np.allclose(sums[query, rank], true_sums, rtol=tolerance, atol=1e-300):
+        return False
+    if not _may_match(sample, query, row).all():
+        return False
+
+    max_block_values = min(budget // 16 // (8 * len(sample)), settings.max_recheck_block_values)
+    blocks = spans(len(rows), max_block_values // rows.shape[1])
+    return not any(map(has_missed_neighbor, blocks))
 
 
-def _sums(points: Floats, rows: Array, metric: Metric) -> Array:
-    numeric = rows.shape[1] - metric.nominal
-    gaps = abs(rows - namespace(rows).asarray(points)[:, None])
-    sums = (gaps[..., :numeric] ** metric.power).sum(axis=2)
-    return sums + metric.mismatch * (gaps[..., numeric:] > 0).sum(axis=2)
+def _may_match(queries: Queries, query: Indices, row: Indices) -> Flags:
+    """For each pair, whether the row is not the query itself, and the group mask allows it."""
+    allowed = np.ones(len(query), bool)
+    if queries.members is not None:
+        allowed &= queries.members[query] != row
+    if queries.mask is not None:
+        allowed &= (queries.mask.queries[query] == queries.mask.rows[row]) == queries.mask.same
+    return allowed
+
+
+def _brute_force_sums(points: Floats, rows: Array, metric: Metric) -> Array:
+    """The squared Euclidean, or the Manhattan, distance from each point to each row."""
+    n_numeric = rows.shape[1] - metric.nominal
+    differences = abs(rows - namespace(rows).asarray(points)[:, None])
+    sums = (differences[..., :n_numeric] ** metric.power).sum(axis=2)
+    return sums + metric.mismatch * (differences[..., n_numeric:] > 0).sum(axis=2)

@@ -1,51 +1,62 @@
-"""Working-set rounds on a GPU. The variables stay there, and a round downloads only its survey."""
+"""The rounds of the SVM's working-set solver, on a GPU.
+
+A round runs SMO on one working set of each dual problem (smo.cu), updates the whole gradient
+(kernel_values.cu), then chooses the next working set and measures the optimality gap (rounds.cu).
+The variables stay on the GPU, and a round downloads only four numbers for each problem.
+"""
 
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, offsets_of, spans
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.kernel_values import KernelValues, Runs
+from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
 from gpucx.backends.protocol import Array, Floats, Rounds, Survey
 from gpucx.backends.variables import Variables
 
 SMO = Kernel("smo.cu", "smo")
-CHOOSE_SETS = Kernel("rounds.cu", "choose_sets")
-SURVEY = Kernel("rounds.cu", "survey")
+CHOOSE_WORKING_SETS = Kernel("rounds.cu", "choose_working_sets")
+MEASURE_GAPS = Kernel("rounds.cu", "measure_gaps")
 
-_OWNED, _BUCKETS = 4, 256  # as in smo.cu and rounds.cu
-BLOCK_SIZE = _OWNED * THREADS
-# A step waits on memory for a microsecond or two, or for ten where float64 is slow. This keeps a
-# launch far from a display's watchdog.
-MOST_STEPS = 2**14
+_VARIABLES_PER_THREAD = 4  # PER_THREAD in smo.cu
+_VARIABLES_PER_WARP = 32 * _VARIABLES_PER_THREAD
+_BUCKETS = 256  # as in rounds.cu
+_REPORT_SIZE = 4  # as in variables.cuh
+MAX_WORKING_SET = _VARIABLES_PER_THREAD * THREADS
 
 
 class CudaRounds(Rounds):
+    """See `Rounds`. The problems are solved in groups that share their launches."""
+
     def __init__(self, budget: int, card: Card, values: KernelValues, variables: Variables) -> None:
-        self._card, self._values, self._budget = card, values, budget
-        # A launch takes a few waves of as many warps as the card can run, if their squares fit.
-        largest = min(int(variables.sizes.max()), BLOCK_SIZE)
-        at_once = min(
-            card.full_grid * BLOCK_SIZE // max(largest, 32 * _OWNED),
-            self._budget // 4 // (largest * (8 * largest + values.row_bytes)),
+        self._card = card
+        self._values = values
+        self._budget = budget
+        self._problem_sizes = variables.sizes
+        # A group has enough warps to keep the GPU busy, if their submatrices fit the budget.
+        max_set_size = min(int(variables.sizes.max()), MAX_WORKING_SET)
+        set_bytes = max_set_size * (8 * max_set_size + values.row_bytes)
+        group_size = min(
+            card.full_grid * MAX_WORKING_SET // max(max_set_size, _VARIABLES_PER_WARP),
+            budget // 4 // set_bytes,
         )
-        self._spans, self._sizes = spans(len(variables.sizes), at_once), variables.sizes
-        self._groups = [_Group(card, variables, span) for span in self._spans]
-        self._reports = card.xp.zeros((len(self._sizes), 4))
+        self._spans = spans(len(self._problem_sizes), group_size)
+        self._groups = [_ProblemGroup(card, variables, span) for span in self._spans]
+        self._reports = card.xp.zeros((len(self._problem_sizes), _REPORT_SIZE))
 
     @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> Survey:
-        steps = min(max_steps, MOST_STEPS)
+        max_steps = min(max_steps, self._card.settings.max_smo_steps)
         with self._card.active():
-            for group, own in zip(self._groups, self._spans, strict=True):
-                group.advance(
-                    self._budget, self._values, tolerances[own], steps, self._reports[own]
+            for group, span in zip(self._groups, self._spans, strict=True):
+                group.run_round(
+                    self._budget, self._values, tolerances[span], max_steps, self._reports[span]
                 )
             gaps, *counts = self._reports.get().T
-            movable, steps_taken, moved = np.array(counts, np.int64)
-            self._values.note(int(moved @ self._sizes))
-        return Survey(gaps, movable, steps_taken, int(moved.sum()))
+            n_movable, n_steps, n_changed = np.array(counts, np.int64)
+            self._values.record_use(int(n_changed @ self._problem_sizes))
+        return Survey(gaps, n_movable, n_steps, int(n_changed.sum()))
 
     def finish(self) -> None:
         with self._card.active():
@@ -53,86 +64,107 @@ class CudaRounds(Rounds):
                 group.download()
 
 
-class _Group:
-    """Consecutive problems whose working sets share a launch."""
+class _ProblemGroup:
+    """The variables and the working sets of some consecutive problems, on the device."""
 
     def __init__(self, card: Card, variables: Variables, problems: slice) -> None:
-        offsets, sizes = variables.offsets[problems.start : problems.stop + 1], variables.sizes
-        own, sizes, offsets = slice(offsets[0], offsets[-1]), sizes[problems], offsets - offsets[0]
-        self._card, self._host = card, (variables.beta[own], variables.gradient[own])
-        bounds = variables.lower[own], variables.upper[own], variables.ridge[own]
-        self._state = card.upload(np.stack([*self._host, *bounds]))
-        self._on_state = {"state": self._state, "total": offsets[-1]}
+        self._card = card
+        offsets = variables.offsets[problems.start : problems.stop + 1]
+        span = slice(offsets[0], offsets[-1])
+        offsets = offsets - offsets[0]
+        sizes = variables.sizes[problems]
+        rows = variables.rows[span]
 
-        # A small problem's set is all of it, for good. Each large one's is chosen below.
-        self._set_sizes = np.minimum(sizes, BLOCK_SIZE)
-        starts, squares = offsets_of(self._set_sizes), offsets_of(self._set_sizes**2)
-        self._set_starts, self._square_cells = starts[:-1], int(squares[-1])
-        members = np.arange(starts[-1]) + np.repeat(offsets[:-1] - starts[:-1], self._set_sizes)
-        rows = variables.rows[own]
+        # The order of the state's rows is that of `Variables` in variables.cuh.
+        self._host_beta = variables.beta[span]
+        self._host_gradient = variables.gradient[span]
+        fixed = variables.lower[span], variables.upper[span], variables.ridge[span]
+        self._state = card.upload(np.stack([self._host_beta, self._host_gradient, *fixed]))
+        self._state_arguments = {"state": self._state, "n_variables": offsets[-1]}
+
+        # Each working set starts as the problem's first variables. For a small problem that is all
+        # of them, and it never changes.
+        self._set_sizes = np.minimum(sizes, MAX_WORKING_SET)
+        set_offsets = offsets_of(self._set_sizes)
+        matrix_offsets = offsets_of(self._set_sizes**2)
+        self._set_starts = set_offsets[:-1]
+        self._n_matrix_values = int(matrix_offsets[-1])
+        shifts = np.repeat(offsets[:-1] - self._set_starts, self._set_sizes)
+        members = np.arange(set_offsets[-1]) + shifts
+
+        # Arrays of one length are stacked, so that they share an upload.
         self._offsets, self._set_offsets, self._matrix_offsets = card.upload(
-            np.stack([offsets, starts, squares])
+            np.stack([offsets, set_offsets, matrix_offsets])
         )
-        self._members, self._member_rows, self._sources, self._fresh = card.upload(
-            np.stack([members, rows[members], rows[members], 0 * members]), np.int32
+        self._members, self._member_rows, self._changed_rows, self._is_new = card.upload(
+            np.stack([members, rows[members], rows[members], np.zeros_like(members)]), np.int32
         )
         self._rows = card.upload(rows, np.int32)
-        self._large = card.upload(np.flatnonzero(sizes > BLOCK_SIZE), np.int32)
-        self._choose()
+        self._large_problems = card.upload(np.flatnonzero(sizes > MAX_WORKING_SET), np.int32)
+        self._choose_working_sets()
 
-    def advance(
+    def run_round(
         self, budget: int, values: KernelValues, tolerances: Floats, max_steps: int, reports: Array
     ) -> None:
-        card, xp, problems = self._card, self._card.xp, len(tolerances)
-        set_ends = card.upload(self._set_starts + self._set_sizes * (tolerances < np.inf))
-        sets = Runs(self._member_rows, self._set_offsets, set_ends)
-        matrices, weights = xp.empty(self._square_cells), xp.empty(len(self._members))
-        moved, largest = (
-            Runs(self._sources, self._set_offsets, xp.empty_like(set_ends)),
-            self._set_sizes.max(),
+        """Queue one round, which fills `reports`. An infinite tolerance skips that problem."""
+        card = self._card
+        n_problems = len(tolerances)
+        max_set_size = self._set_sizes.max()
+        active_sizes = np.where(tolerances < np.inf, self._set_sizes, 0)
+        sets = RowLists(
+            self._member_rows, self._set_offsets, card.upload(self._set_starts + active_sizes)
         )
-        wanted = card.upload(tolerances)
-        values.fill_squares(sets, largest, self._matrix_offsets, matrices)
+        matrices = card.xp.empty(self._n_matrix_values)
+        device_tolerances = card.upload(tolerances)
+        values.fill_submatrices(sets, max_set_size, self._matrix_offsets, matrices)
+
+        changed = RowLists(self._changed_rows, self._set_offsets, card.xp.empty_like(sets.ends))
+        weights = card.xp.empty(len(self._members))
         SMO(
-            (problems,),
-            threads=32 * ceil_div(int(largest), 32 * _OWNED),
+            (n_problems,),
+            threads=32 * ceil_div(int(max_set_size), _VARIABLES_PER_WARP),
             set_offsets=self._set_offsets,
-            set_ends=set_ends,
+            set_ends=sets.ends,
             members=self._members,
             member_rows=self._member_rows,
             matrix_offsets=self._matrix_offsets,
             matrices=matrices,
-            **self._on_state,
-            tolerances=wanted,
+            **self._state_arguments,
+            tolerances=device_tolerances,
             max_steps=max_steps,
-            sources=moved.rows,
+            sources=changed.rows,
             weights=weights,
-            source_ends=moved.ends,
+            source_ends=changed.ends,
             reports=reports,
         )
-        values.add(budget, moved, largest, weights, self._rows, self._offsets, self._state[1])
-        self._choose()
-        SURVEY(
-            (problems,),
+        gradient = self._state[1]
+        values.add_weighted_rows(
+            budget, changed, max_set_size, weights, self._rows, self._offsets, gradient
+        )
+
+        self._choose_working_sets()
+        MEASURE_GAPS(
+            (n_problems,),
             offsets=self._offsets,
             set_offsets=self._set_offsets,
             members=self._members,
-            **self._on_state,
+            **self._state_arguments,
             reports=reports,
         )
 
     def download(self) -> None:
-        self._host[0][:], self._host[1][:] = self._state[:2].get()
+        """Copy beta and the gradient back into the host's `Variables`."""
+        self._host_beta[:], self._host_gradient[:] = self._state[:2].get()
 
-    def _choose(self) -> None:
-        CHOOSE_SETS(
-            (_BUCKETS // WARPS, len(self._large)),
-            problems=self._large,
+    def _choose_working_sets(self) -> None:
+        CHOOSE_WORKING_SETS(
+            (_BUCKETS // WARPS, len(self._large_problems)),
+            problems=self._large_problems,
             offsets=self._offsets,
             set_offsets=self._set_offsets,
             rows=self._rows,
-            **self._on_state,
+            **self._state_arguments,
             members=self._members,
             member_rows=self._member_rows,
-            fresh=self._fresh,
+            is_new=self._is_new,
         )

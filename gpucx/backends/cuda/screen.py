@@ -1,4 +1,8 @@
-"""Rows made ready for the float32 screen. The bound is derived in screen.cu."""
+"""Prepares rows for the float32 *screen*: cheap bounds on distances, derived in screen.cu.
+
+The bounds hold for rows that are centred at any point and scaled by any power of two. They are
+tight only if most rows are then near the origin, so the centre and the scale come from a sample.
+"""
 
 from typing import NamedTuple
 
@@ -10,58 +14,78 @@ from gpucx.backends.cuda.launch import WARPS, Kernel
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array
 
-NORMS = {1: "Manhattan", 2: "Euclidean"}  # the struct in sums.cuh for each `Metric.power`
-CENTRE_ROWS = {power: Kernel("screen.cu", "centre_rows", (norm,)) for power, norm in NORMS.items()}
-_SAMPLE = 64
-# A larger scale would magnify float64's underflow past the slack, and its square could overflow.
-_MAX_EXPONENT = 480
+METRIC_TYPES = {1: "Manhattan", 2: "Euclidean"}  # the struct in sums.cuh for each `Metric.power`
+CENTRE_ROWS = {
+    power: Kernel("screen.cu", "centre_rows", (metric,)) for power, metric in METRIC_TYPES.items()
+}
+# A larger scale would magnify float64's underflow beyond what the bounds allow for, and its square
+# could overflow.
+_MAX_SCALE_EXPONENT = 480
 
 
-class Centred(NamedTuple):
+class CentredRows(NamedTuple):
+    """Centred and scaled float32 rows, with each row's terms of the bounds in screen.cu."""
+
     rows: Array  # (n, d)
-    lows: Array  # (n,)
-    widths: Array  # (n,)
+    biases: Array  # (n,)
+    margins: Array  # (n,)
 
 
 class Screen:
-    """A centre and a scale. Any would keep the bound true; these, from a sample, keep it tight."""
+    """The centre and the scale of a table's numeric columns."""
 
     def __init__(self, card: Card, rows: Array, metric: Metric) -> None:
-        self._card, self.power, numeric = card, metric.power, rows.shape[1] - metric.nominal
-        sample = to_host(rows[:: ceil_div(len(rows), _SAMPLE)])[:, :numeric]
+        self._card = card
+        self.power = metric.power
+        n_rows, n_columns = rows.shape
+        n_numeric = n_columns - metric.nominal
+        mismatch = metric.mismatch if metric.nominal else 0.0
+
+        sample = to_host(rows[:: ceil_div(n_rows, card.settings.screen_sample_rows)])[:, :n_numeric]
         centre = np.median(sample, axis=0)
-        gaps, mismatch = np.abs(sample - centre), metric.mismatch if metric.nominal else 0.0
-        # Not the largest: beside one outlier, every other row would round to 0 in float16.
-        extents = np.sort(gaps.max(axis=1, initial=mismatch))
-        spread = extents[len(extents) * 7 // 8] or extents[-1] or np.abs(centre).max()
-        self.centre, self.spreads = card.upload(centre), gaps.mean(axis=0)
-        self.scale = 2.0 ** -float(np.clip(np.frexp(spread)[1], -_MAX_EXPONENT, _MAX_EXPONENT))
-        self.unit = self.scale**metric.power / metric.power
-        # The fields of `Columns` in sums.cuh, for the screen's sum.
-        self.columns = {"columns": rows.shape[1], "numeric": numeric}
-        self.columns["mismatch"] = mismatch * self.unit
-        self._error = rows.shape[1] * (2.0**-22 + 2.0**-50) + 2.0**-19
+        deviations = np.abs(sample - centre)
+        self.centre = card.upload(centre)
+        self.column_spreads = deviations.mean(axis=0)
+
+        # Scale by a high quantile, not the maximum, or one outlier would make every other row round
+        # to 0 in float16. The alternatives serve when that quantile is 0.
+        extents = np.sort(deviations.max(axis=1, initial=mismatch))
+        extent = extents[len(extents) * 7 // 8] or extents[-1] or np.abs(centre).max()
+        exponent = np.clip(np.frexp(extent)[1], -_MAX_SCALE_EXPONENT, _MAX_SCALE_EXPONENT)
+        self.scale = 2.0 ** -float(exponent)
+        # Converts an exact sum to what the screen estimates, `screened(length)` in sums.cuh.
+        self.sum_scale = self.scale**metric.power / metric.power
+
+        # The kernel arguments that make up `Columns` in sums.cuh, for the screen's sum.
+        self.column_arguments = {
+            "n_columns": n_columns,
+            "n_numeric": n_numeric,
+            "mismatch": mismatch * self.sum_scale,
+        }
+        self._relative_error = n_columns * (2.0**-22 + 2.0**-50) + 2.0**-19
         card.wait()  # it may be used from another thread's stream
 
-    def centred(self, rows: Array, order: Array | None = None) -> Centred:
-        """Device rows in float32, centred and scaled, with their bounds."""
-        xp, count = self._card.xp, len(rows)
-        result = Centred(xp.empty(rows.shape, np.float32), *xp.empty((2, count), np.float32))
+    def centre_rows(self, rows: Array, order: Array | None = None) -> CentredRows:
+        """Centre and scale rows on the device, and put them in this `order` if one is given."""
+        xp = self._card.xp
+        n_rows = len(rows)
+        centred = xp.empty(rows.shape, np.float32)
+        biases, margins = xp.empty((2, n_rows), np.float32)
         CENTRE_ROWS[self.power](
-            (ceil_div(count, WARPS),),
+            (ceil_div(n_rows, WARPS),),
             rows=rows,
-            picks=order,
-            count=count,
-            **self.columns,
+            indices=order,
+            n_rows=n_rows,
+            **self.column_arguments,
             centre=self.centre,
             scale=self.scale,
-            error=self._error,
-            centred=result.rows,
-            lows=result.lows,
-            widths=result.widths,
+            relative_error=self._relative_error,
+            centred=centred,
+            biases=biases,
+            margins=margins,
         )
-        return result
+        return CentredRows(centred, biases, margins)
 
-    def norms(self, centred: Centred) -> Array:
-        """About the length of each centred Euclidean row, or infinity if it was clamped."""
-        return self._card.xp.sqrt(centred.widths.astype(np.float64) / self._error)
+    def approximate_norms(self, centred: CentredRows) -> Array:
+        """Each Euclidean row's norm, recovered from its margin. A clamped row's is infinite."""
+        return self._card.xp.sqrt(centred.margins.astype(np.float64) / self._relative_error)

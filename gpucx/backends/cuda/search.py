@@ -1,4 +1,8 @@
-"""What all searches share: queries go to the device in batches, and rows pass by in blocks."""
+"""What the neighbour and radius searches share: memory management, and the choice of a tree.
+
+Queries are uploaded in batches. Each batch is compared with the rows one block at a time, so the
+rows need not fit on the GPU. If they fit in one block, a large search is pruned by a k-d tree.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,77 +13,75 @@ import numpy as np
 
 from gpucx.backends.arrays import ceil_div, on_device, spans
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.cuda.panels import whole_panels
+from gpucx.backends.cuda.panels import floor_to_panels
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, leading_directions
-from gpucx.backends.cuda.tensor import tensor_fault
-from gpucx.backends.cuda.tree import DeviceMask, Tree, Visits, visit_all
+from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, find_sketch_directions
+from gpucx.backends.cuda.tensor import tensor_core_problem
+from gpucx.backends.cuda.tree import DeviceMask, Tree, VisitLists, plan_full_scan
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, GroupMask, Queries
 from gpucx.backends.rows import Rows
 from gpucx.progress import track
 
-# Smaller searches are over before the tree is built.
-TREE_ROWS, TREE_QUERIES = 2**16, 2**13
-# Sketches that prune nothing add at most an eighth to the products of this many columns, and the
-# search around each query's home as much again to those of this many rows.
-SKETCH_ROWS, SKETCH_COLUMNS = 2**15, 8 * SKETCH_WIDTH
-SKETCH_TERMS = 2**36  # for each multiprocessor, to outweigh finding the directions on the host
 
-
-class Batch(NamedTuple):
+class QueryBatch(NamedTuple):
     """Queries on the device."""
 
     points: Array
-    selves: Array | None
-    groups: Array | None
+    self_indices: Array | None  # each query's own row, if the queries are rows of the index
+    groups: Array | None  # if the search has a group mask
 
-    def part(self, picks: slice | Array) -> "Batch":
-        return Batch._make(None if array is None else array[picks] for array in self)
+    def select(self, indices: slice | Array) -> "QueryBatch":
+        return QueryBatch._make(None if array is None else array[indices] for array in self)
 
 
-class Block(NamedTuple):
-    """Consecutive rows on the device, to be taken as they lie or in the order of a `tree`."""
+class RowBlock(NamedTuple):
+    """Consecutive rows on the device. With a `tree`, the kernels take them in the tree's order."""
 
-    span: slice
-    rows: Array
+    span: slice  # of all the rows
+    rows: Array  # in their original order
     tree: Tree | None
-    groups: Array | None
-    same: bool
+    groups: Array | None  # in the order that the kernels take, if the search has a group mask
+    same_group: bool  # whether that mask allows a query's own group, or the others
 
     @property
     def order(self) -> Array | None:
         return None if self.tree is None else self.tree.order
 
-    def visits(
-        self, card: Card, batch: Batch, radii: Array, tile_size: int, row_radii: Array | None = None
-    ) -> Visits:
+    def plan_visits(
+        self,
+        card: Card,
+        queries: QueryBatch,
+        radii: Array,
+        tile_size: int,
+        row_radii: Array | None = None,
+    ) -> VisitLists:
         """The panels that each tile of queries must visit to find the rows within these radii."""
         if self.tree is None:
-            return visit_all(card, len(self.rows), ceil_div(len(radii), tile_size))
-        mask = DeviceMask(batch.groups, self.groups, self.same)
-        return self.tree.visit_within(batch.points, radii, tile_size, mask, row_radii)
+            return plan_full_scan(card, len(self.rows), ceil_div(len(radii), tile_size))
+        mask = DeviceMask(queries.groups, self.groups, self.same_group)
+        return self.tree.plan_within(queries.points, radii, tile_size, mask, row_radii)
 
-    def visibility(self, batch: Batch) -> dict[str, Any]:
-        """The fields of `Visibility` in visibility.cuh."""
+    def visibility_arguments(self, queries: QueryBatch) -> dict[str, Any]:
+        """The kernel arguments that make up `Visibility` in visibility.cuh."""
         return {
-            "queries": len(batch.points),
-            "rows": len(self.rows),
+            "n_queries": len(queries.points),
+            "n_rows": len(self.rows),
             "first_row": self.span.start,
-            "row_numbers": self.order,
-            "selves": batch.selves,
-            "query_groups": batch.groups,
+            "row_indices": self.order,
+            "self_indices": queries.self_indices,
+            "query_groups": queries.groups,
             "row_groups": self.groups,
-            "same": self.same,
+            "same_group": self.same_group,
         }
 
 
 @dataclass(frozen=True)
 class IndexedRows:
-    """The rows of an index: on the device if they fit, else on the host or lazy."""
+    """The rows to search, with the screen and the trees that are built for them on first use."""
 
     card: Card
-    rows: Rows
+    rows: Rows  # on the device if they fit, or else on the host or computed on demand
     metric: Metric
 
     @cached_property
@@ -92,64 +94,93 @@ class IndexedRows:
 
     @cached_property
     def sketch_tree(self) -> SketchTree | None:
-        """None if the rows have too many directions, or the card no sound tensor cores."""
-        if tensor_fault(self.card, SKETCH_WIDTH):
+        """None if a few directions do not describe the rows, or tensor cores cannot be used."""
+        if tensor_core_problem(self.card, SKETCH_WIDTH):
             return None
-        directions = leading_directions(self.rows)
+        directions = find_sketch_directions(self.rows, self.card.settings)
         if directions is None:
             return None
         return SketchTree(self.card, self.rows, self.screen, directions)
 
     @property
-    def columns(self) -> dict[str, Any]:
-        """The fields of `Columns` in sums.cuh, for the defining sum."""
-        count, metric = self.rows.shape[1], self.metric
-        return {"columns": count, "numeric": count - metric.nominal, "mismatch": metric.mismatch}
+    def is_numeric_euclidean(self) -> bool:
+        """Whether distances follow from dot products, as tensor cores and sketches require."""
+        return self.metric.power == 2 and not self.metric.nominal
+
+    @property
+    def column_arguments(self) -> dict[str, Any]:
+        """The kernel arguments that make up `Columns` in sums.cuh, for the exact sum."""
+        n_columns = self.rows.shape[1]
+        return {
+            "n_columns": n_columns,
+            "n_numeric": n_columns - self.metric.nominal,
+            "mismatch": self.metric.mismatch,
+        }
 
     @property
     def row_bytes(self) -> int:
-        """What a row or a query takes on the device: itself, centred, and as panels."""
+        """The device memory of a row or a query: in float64 and float32, each also as panels."""
         return 24 * self.rows.shape[1] + 128
 
-    def make_one_block(self, budget: int) -> bool:
+    def fits_one_block(self, budget: int) -> bool:
         return on_device(self.rows) and len(self.rows) * self.row_bytes <= budget / 2
 
-    def tree_for(self, queries: int, budget: int) -> Tree | None:
-        """A tree, if a search of this many queries should be pruned."""
-        (rows, columns), metric = self.rows.shape, self.metric
-        if queries < TREE_QUERIES or metric.nominal == columns or not self.make_one_block(budget):
+    def choose_tree(self, n_queries: int, budget: int) -> Tree | None:
+        """The tree that should prune a search of this many queries, or None if none would pay."""
+        settings = self.card.settings
+        n_rows, n_columns = self.rows.shape
+        if (
+            n_queries < settings.min_tree_queries
+            or self.metric.nominal == n_columns
+            or not self.fits_one_block(budget)
+        ):
             return None
-        wide = metric.power == 2 and not metric.nominal and columns >= SKETCH_COLUMNS
-        large = queries * rows * columns >= SKETCH_TERMS * self.card.multiprocessors
-        if wide and large and rows >= SKETCH_ROWS and self.sketch_tree:
+        min_multiply_adds = settings.min_sketch_multiply_adds * self.card.multiprocessors
+        sketching_pays = (
+            self.is_numeric_euclidean
+            and n_columns >= settings.min_sketch_columns
+            and n_rows >= settings.min_sketch_rows
+            and n_queries * n_rows * n_columns >= min_multiply_adds
+        )
+        if sketching_pays and self.sketch_tree:
             return self.sketch_tree
-        return self.tree if rows >= TREE_ROWS else None
+        return self.tree if n_rows >= settings.min_tree_rows else None
 
-    def batch_size(self, budget: int, bytes_each: int, most: float) -> int:
-        """How many queries to take at a time, if each needs this many bytes for its answer."""
-        return whole_panels(budget / 4 / (self.row_bytes + bytes_each), most)
+    def batch_size(self, budget: int, result_bytes: int) -> int:
+        """How many queries to upload at a time, if the result of each takes this many bytes."""
+        n_fitting = budget / 4 / (self.row_bytes + result_bytes)
+        return floor_to_panels(n_fitting, self.card.settings.max_batch_queries)
 
-    def batch(self, queries: Queries) -> Batch:
-        card, points = self.card, queries.points
-        selves = card.upload(queries.members, np.int32)
-        if selves is not None:
-            resident = on_device(self.rows)
-            points = self.rows.take(selves, axis=0) if resident else self.rows[queries.members]
+    def upload_queries(self, queries: Queries) -> QueryBatch:
+        card = self.card
+        self_indices = card.upload(queries.members, np.int32)
+        if self_indices is None:
+            points = queries.points
+        elif on_device(self.rows):
+            points = self.rows.take(self_indices, axis=0)
+        else:
+            points = self.rows[queries.members]
         groups = None if queries.mask is None else card.upload(queries.mask.queries, np.int64)
-        return Batch(card.upload(points), selves, groups)
+        return QueryBatch(card.upload(points), self_indices, groups)
 
     def blocks(
-        self, mask: GroupMask | None, budget: int, most: float = np.inf, tree: Tree | None = None
-    ) -> Iterator[Block]:
-        """All rows, `most` at a time or fewer. With a `tree` they must `make_one_block`."""
-        card, count = self.card, len(self.rows)
-        # A block is uploaded while the previous one is still in memory.
-        fitting = np.inf if self.make_one_block(budget) else budget / 6 / self.row_bytes
-        todo = spans(count, count if min(fitting, most) >= count else whole_panels(fitting, most))
-        for span in track(todo, len(todo), "Scanning rows"):
+        self,
+        mask: GroupMask | None,
+        budget: int,
+        max_rows: float = np.inf,
+        tree: Tree | None = None,
+    ) -> Iterator[RowBlock]:
+        """Yield all rows in blocks of at most `max_rows`. With a `tree` they must fit one block."""
+        card = self.card
+        n_rows = len(self.rows)
+        if not self.fits_one_block(budget):
+            # A block is uploaded while the previous one is still in memory, so each gets less.
+            max_rows = min(max_rows, budget / 6 / self.row_bytes)
+        block_spans = spans(n_rows, n_rows if max_rows >= n_rows else floor_to_panels(max_rows))
+        same_group = mask is not None and bool(mask.same)
+        for span in track(block_spans, len(block_spans), "Scanning rows"):
             groups = None if mask is None else card.upload(mask.rows[span], np.int64)
             if groups is not None and tree is not None:
                 groups = groups.take(tree.order)
-            same = mask is not None and bool(mask.same)
-            yield Block(span, card.upload(self.rows[span]), tree, groups, same)
+            yield RowBlock(span, card.upload(self.rows[span]), tree, groups, same_group)
             card.wait()

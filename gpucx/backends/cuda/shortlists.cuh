@@ -1,49 +1,53 @@
-// A query's *shortlist* holds the rows with the lowest keys. A key is a lower bound from a screen
-// (screen.cu, tensor.cu) or, in the direct search, the defining sum itself.
+// A query's *shortlist* holds its candidate neighbours: the rows with the lowest *keys*.
+//
+// In a float64 search, a key is the pair's exact sum (sums.cuh). Otherwise it comes from a
+// *screen*, a cheap lower bound on that sum, in float32 (screen.cu) or float16 (tensor.cu).
 #include "ranking.cuh"
 #include "visibility.cuh"
 
-// Rounding to float16 moves a row by at most this share of its length, if nothing is subnormal.
+// Rounding to float16 moves a row by at most this fraction of its norm, if nothing is subnormal.
 constexpr double HALF_ROUNDING = 0x1p-11 + 0x1p-21;
 
-// Converts between keys and defining sums. With null `lows` they are the same thing.
-struct Keys {
-  const float* lows;   // (queries,)
-  const float* blurs;  // (queries,) for the float16 screen, or null
-  double unit;         // what a sum of 1 measures in the screen
+// Converts between keys and exact sums. The screens' files define `biases` and `roundoffs`.
+struct KeyConverter {
+  const float* biases;     // (n_queries,), or null if keys are exact sums
+  const float* roundoffs;  // (n_queries,) for the float16 screen, or null
+  double sum_scale;        // converts an exact sum to the screen's units
 
-  __device__ float low(int query) const { return lows ? lows[query] : 0; }
+  __device__ float bias(int query) const { return biases ? biases[query] : 0; }
 
-  // No row within this sum has a higher key.
-  __device__ double of_sum(int query, double sum) const {
-    if (!blurs) return sum * unit - low(query);
-    const double length = sqrt(2 * sum * unit) * (1 + HALF_ROUNDING) + blurs[query];
-    return length * length / 2 - low(query);
+  // An upper bound on the key of any row whose exact sum is at most `sum`.
+  __device__ double max_key(int query, double sum) const {
+    if (!roundoffs) return sum * sum_scale - bias(query);
+    const double length = sqrt(2 * sum * sum_scale) * (1 + HALF_ROUNDING) + roundoffs[query];
+    return length * length / 2 - bias(query);
   }
 
-  // No row with this key or a higher one has a lower sum.
-  __device__ double to_sum(int query, double key) const {
-    if (!blurs) return (key + low(query)) / unit;
-    const double length = (sqrt(2 * max(key + low(query), 0.0)) - blurs[query]) / (1 + HALF_ROUNDING);
-    return length * fabs(length) / 2 / unit;
+  // A lower bound on the exact sum of any row whose key is at least `key`.
+  __device__ double min_sum(int query, double key) const {
+    if (!roundoffs) return (key + bias(query)) / sum_scale;
+    const double length =
+        (sqrt(2 * max(key + bias(query), 0.0)) - roundoffs[query]) / (1 + HALF_ROUNDING);
+    return length * fabs(length) / 2 / sum_scale;
   }
 };
 
-// Each query has one for each `blockIdx.y`, which is how a few queries fill the card.
+// The shortlists of a launch. Each query has one for each `blockIdx.y`, so that many blocks can
+// split the rows between them when there are too few queries to keep the GPU busy.
 template <class T>
 struct Shortlists {
   Visibility visibility;
-  Keys keys;
-  Ranking<T> rankings;  // (splits, queries)
+  KeyConverter converter;
+  Ranking<T> rankings;  // (gridDim.y, n_queries)
 
-  __device__ Ranking<T> of(int query) const {
-    return rankings.at(i64(blockIdx.y) * visibility.queries + query);
+  __device__ Ranking<T> for_query(int query) const {
+    return rankings.at(i64(blockIdx.y) * visibility.n_queries + query);
   }
 
-  // Returns the entry that a row must beat.
-  __device__ Entry<T> open(int query, double limit) const {
-    const T key = T(keys.of_sum(query, limit));
-    of(query).open(key);
+  // Empties a query's shortlist, and returns the entry that a row must sort before to enter it.
+  __device__ Entry<T> reset(int query, double limit) const {
+    const T key = T(converter.max_key(query, limit));
+    for_query(query).reset(key);
     return {key, -1};
   }
 };

@@ -1,4 +1,9 @@
-"""Three ways to shortlist the rows that may be nearest to each query."""
+"""Three ways to collect each query's *shortlist* of candidate neighbours.
+
+A shortlist holds the rows with the lowest *keys*. In float64 a key is the exact sum by which
+neighbours are ordered. In float32 and float16 it gives a lower bound on that sum, which is cheaper
+to compute, but may leave the search unable to prove its result.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -6,12 +11,19 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div
-from gpucx.backends.cuda import tensor
 from gpucx.backends.cuda.launch import Kernel, c_type
-from gpucx.backends.cuda.panels import pack
+from gpucx.backends.cuda.panels import PackedRows, pack_panels
 from gpucx.backends.cuda.search import IndexedRows
+from gpucx.backends.cuda.tensor import (
+    BUFFER_BYTES,
+    FLOAT16_SCALE,
+    TensorLoop,
+    pack_float16,
+    shortlist_float16,
+)
 from gpucx.backends.protocol import Array
 
+# By the keys' type and `Metric.power`.
 SHORTLIST = {
     ("double", 2): Kernel("neighbors.cu", "shortlist", ("double", "Squares")),
     ("double", 1): Kernel("neighbors.cu", "shortlist", ("double", "Absolutes")),
@@ -20,83 +32,93 @@ SHORTLIST = {
 }
 
 
-class Lister(ABC):
-    """One way, for one index. `prepare` gives rows as (numbers, lows, blurs); see `Keys`."""
+class Shortlister(ABC):
+    """Packs the rows and queries of one index, and launches the kernel that fills shortlists."""
 
-    dtype: np.dtype  # of the keys
-    tile_size: int  # queries in a block of threads
-    instructions: float  # in float32, for a pair
-    unit: float  # what a sum of 1 measures
-    scratch_bytes = 0  # for each shortlist
+    key_dtype: np.dtype
+    tile_size: int  # queries per thread block
+    pair_cost: float  # in float32 instructions
+    sum_scale: float  # converts an exact sum to the units of the keys
+    buffer_bytes = 0  # of working memory for each shortlist
 
     def __init__(self, indexed: IndexedRows) -> None:
-        self.indexed, self.card, self.width = indexed, indexed.card, indexed.rows.shape[1]
+        self.indexed = indexed
+        self.card = indexed.card
+        self.n_columns = indexed.rows.shape[1]
+
+    def shortlist_bytes(self, shortlist_size: int) -> int:
+        """The most device memory that one shortlist takes."""
+        return 12 * shortlist_size + self.buffer_bytes
 
     @abstractmethod
-    def prepare(self, rows: Array, order: Array | None = None) -> Any:
-        """Device rows as `shortlist` takes them."""
+    def pack(self, rows: Array, order: Array | None = None) -> PackedRows:
+        """Lay out rows or queries for the kernel, in this `order` if one is given."""
 
     @abstractmethod
-    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
-        """Launch the kernel. `rest` has the arguments that all the listers share."""
+    def shortlist(self, queries: PackedRows, rows: PackedRows, **arguments: Any) -> None:
+        """Launch the kernel. `arguments` are those that all three kernels take."""
 
 
-class Direct(Lister):
-    """By the defining sums, in the tile loop. This leaves no doubt."""
+class Float64Shortlister(Shortlister):
+    """Uses the exact sums, in the loop of tile.cuh. Its results are always proven."""
 
-    dtype: np.dtype = np.dtype(np.float64)
-    tile_size, unit = 64, 1.0
+    key_dtype: np.dtype = np.dtype(np.float64)
+    tile_size = 64
+    sum_scale = 1.0
 
     def __init__(self, indexed: IndexedRows) -> None:
         super().__init__(indexed)
-        self.columns, self.instructions = indexed.columns, self.card.float64_cost * 3 * self.width
+        self.column_arguments = indexed.column_arguments
+        self.pair_cost = self.card.float64_cost * 3 * self.n_columns
 
-    def prepare(self, rows: Array, order: Array | None = None) -> Any:
-        return pack(self.card, rows, order), None, None
+    def pack(self, rows: Array, order: Array | None = None) -> PackedRows:
+        return PackedRows(pack_panels(self.card, rows, order))
 
-    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
-        splits, count, _ = rest["keys"].shape
-        SHORTLIST[c_type(self.dtype), self.indexed.metric.power](
-            (ceil_div(count, self.tile_size), splits),
-            query_panels=asking[0],
-            row_panels=block[0],
-            row_lows=block[1],
-            **self.columns,
-            **rest,
+    def shortlist(self, queries: PackedRows, rows: PackedRows, **arguments: Any) -> None:
+        n_splits, n_queries, _ = arguments["keys"].shape
+        SHORTLIST[c_type(self.key_dtype), self.indexed.metric.power](
+            (ceil_div(n_queries, self.tile_size), n_splits),
+            query_panels=queries.values,
+            row_panels=rows.values,
+            row_biases=rows.biases,
+            **self.column_arguments,
+            **arguments,
         )
 
 
-class Single(Direct):
-    """By float32 lower bounds, in the same loop."""
+class Float32Shortlister(Float64Shortlister):
+    """Uses the lower bounds of screen.cu, in the same loop."""
 
-    dtype, tile_size = np.dtype(np.float32), 128
-
-    def __init__(self, indexed: IndexedRows) -> None:
-        super().__init__(indexed)
-        self.columns, self.unit = indexed.screen.columns, indexed.screen.unit
-        self.instructions = 2 * self.width
-
-    def prepare(self, rows: Array, order: Array | None = None) -> Any:
-        centred = self.indexed.screen.centred(rows, order)
-        return pack(self.card, centred.rows), centred.lows, None
-
-
-class Half(Lister):
-    """By float16 lower bounds, on tensor cores."""
-
-    dtype, scratch_bytes = np.dtype(np.float32), tensor.WAITING_BYTES
+    key_dtype = np.dtype(np.float32)
+    tile_size = 128
 
     def __init__(self, indexed: IndexedRows) -> None:
         super().__init__(indexed)
-        self.loop = tensor.Loop.for_width(self.width)
-        self.tile_size, self.instructions = self.loop.tile_size, self.loop.instructions
-        self.unit = indexed.screen.unit * tensor.HALF_SCALE**2
+        self.column_arguments = indexed.screen.column_arguments
+        self.sum_scale = indexed.screen.sum_scale
+        self.pair_cost = 2 * self.n_columns
 
-    def prepare(self, rows: Array, order: Array | None = None) -> Any:
+    def pack(self, rows: Array, order: Array | None = None) -> PackedRows:
+        centred = self.indexed.screen.centre_rows(rows, order)
+        return PackedRows(pack_panels(self.card, centred.rows), centred.biases)
+
+
+class Float16Shortlister(Shortlister):
+    """Uses the lower bounds of tensor.cu, on tensor cores."""
+
+    key_dtype = np.dtype(np.float32)
+    buffer_bytes = BUFFER_BYTES
+
+    def __init__(self, indexed: IndexedRows) -> None:
+        super().__init__(indexed)
+        self.loop = TensorLoop.for_width(self.n_columns)
+        self.tile_size = self.loop.tile_size
+        self.pair_cost = self.loop.pair_cost
+        self.sum_scale = indexed.screen.sum_scale * FLOAT16_SCALE**2
+
+    def pack(self, rows: Array, order: Array | None = None) -> PackedRows:
         screen = self.indexed.screen
-        return tensor.pack_halves(
-            self.card, rows, order, screen.centre, screen.scale * tensor.HALF_SCALE
-        )
+        return pack_float16(self.card, rows, order, screen.centre, screen.scale * FLOAT16_SCALE)
 
-    def shortlist(self, asking: Any, block: Any, **rest: Any) -> None:
-        tensor.shortlist_halves(self.card, self.loop, asking, block, **rest)
+    def shortlist(self, queries: PackedRows, rows: PackedRows, **arguments: Any) -> None:
+        shortlist_float16(self.card, self.loop, queries, rows, **arguments)

@@ -1,13 +1,14 @@
-"""Pruning for wide rows, which mostly have far fewer directions than columns.
+"""Prunes searches over wide rows, whose variance mostly lies in a few principal directions.
 
-A row's *sketch* is its coordinates along 64 leading directions. These are orthonormal, so two
-sketches are no further apart than their rows. The rows take the order of a k-d tree on their
-sketches, and a tile of queries visits only the panels where some pair of sketches is within reach.
+A row's *sketch* is its coordinates along 64 such directions. The directions are orthonormal, so two
+sketches are no further apart than their rows. The rows are sorted by a k-d tree on their sketches.
+A tile of queries then visits a panel of 128 rows only if one of their sketches is near enough to
+one of the queries' sketches.
 
-Sketches are float32 products of the screen's centred rows. With d columns, rounding moves each
-coordinate by under (d + 4) 2^-24 of the row's length, and so the sketch by 8 times that. Call
-twice this share e. A row within R of a query x is no longer than |x| + R, so their sketches are
-within R + e (2 |x| + R).
+Sketches are float32 products of the centred rows (screen.py), so "near enough" must allow for
+rounding. With d columns, each coordinate errs by less than (d + 4) 2^-24 times the row's norm, and
+the whole sketch by 8 times that. Let e be twice the latter factor. A row within R of a query x has
+a norm of at most |x| + R, so their sketches are within R + e (2 |x| + R).
 """
 
 import numpy as np
@@ -19,96 +20,106 @@ from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import Kernel
 from gpucx.backends.cuda.pairwise import pairwise
-from gpucx.backends.cuda.screen import Centred, Screen
-from gpucx.backends.cuda.tensor import HALF_SCALE, Halves, Loop, pack_halves
-from gpucx.backends.cuda.tree import UNMASKED, DeviceMask, Tree, Visits
+from gpucx.backends.cuda.panels import PackedRows
+from gpucx.backends.cuda.screen import CentredRows, Screen
+from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
+from gpucx.backends.cuda.tensor import FLOAT16_SCALE, TensorLoop, pack_float16
+from gpucx.backends.cuda.tree import NO_MASK, DeviceMask, Tree, VisitLists
 from gpucx.backends.formulas import DOT
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Array, Floats
 
-SIFT_VISITS = Kernel("sketches.cu", "sift_visits")
+FILTER_VISITS = Kernel("sketches.cu", "filter_visits")
 
-SKETCH_WIDTH = 64  # the most that the tensor cores' loop keeps in registers
-_LOOP = Loop.for_width(SKETCH_WIDTH)
-_SAMPLE = 4096
+SKETCH_WIDTH = 64  # the most columns that the tensor cores' loop keeps in registers
+_SKETCH_LOOP = TensorLoop.for_width(SKETCH_WIDTH)
 
 
-def leading_directions(rows: Array) -> Floats | None:
-    """Orthonormal columns (d, 64), if the CPU would sketch these rows too."""
-    sample = to_host(rows[:: max(1, len(rows) // _SAMPLE)])
-    found = directions_of(sample, frame_of(sample, Terms.of(EUCLIDEAN, rows.shape[1]), 1))
-    return None if found is None else found[:, :SKETCH_WIDTH]
+def find_sketch_directions(rows: Array, settings: CudaSettings = DEFAULT_SETTINGS) -> Floats | None:
+    """Orthonormal directions (d, 64), or None if the CPU backend would not sketch these rows."""
+    sample = to_host(rows[:: max(1, len(rows) // settings.sketch_sample_rows)])
+    directions = directions_of(sample, frame_of(sample, Terms.of(EUCLIDEAN, rows.shape[1]), 1))
+    return None if directions is None else directions[:, :SKETCH_WIDTH]
 
 
 class SketchTree(Tree):
-    """A tree on the sketches of Euclidean rows. Its methods take whole rows and their radii."""
+    """A tree on the sketches of Euclidean rows. Its methods take the original rows and radii."""
 
     def __init__(self, card: Card, rows: Array, screen: Screen, directions: Floats) -> None:
         self._card = card
-        self._row_screen = screen
+        self._row_screen = screen  # `Tree` keeps another screen, for the sketches
         self._directions = card.upload(directions.T, np.float32)
-        sketches = self._sketch(screen.centred(rows))
+        sketches = self._sketch(screen.centre_rows(rows))
         super().__init__(card, sketches, Screen(card, sketches, EUCLIDEAN))
-        self._halves = self._pack(sketches, self.order)
+        self._packed_sketches = self._pack(sketches, self.order)
         card.wait()  # it may be used from another thread's stream
 
-    def line_up(self, queries: Array) -> tuple[Array, Array]:
-        return super().line_up(self._sketch(self._row_screen.centred(queries)))
+    def sort_queries(self, queries: Array) -> tuple[Array, Array]:
+        return super().sort_queries(self._sketch(self._row_screen.centre_rows(queries)))
 
-    def visit_within(
+    def plan_within(
         self,
         queries: Array,
         radii: Array,
         tile_size: int,
-        mask: DeviceMask = UNMASKED,
+        mask: DeviceMask = NO_MASK,
         row_radii: Array | None = None,
-    ) -> Visits:
-        centred = self._row_screen.centred(queries)
+    ) -> VisitLists:
+        """Prune by the tree's boxes, and then by every pair of sketches in the panels left."""
+        centred = self._row_screen.centre_rows(queries)
         sketches = self._sketch(centred)
-        reaches = self._reaches(centred, radii if row_radii is None else radii + row_radii.max())
-        boxed = super().visit_within(sketches, reaches, _LOOP.tile_size, mask)
-        return self._sift(boxed, self._pack(sketches, None), reaches * reaches, tile_size)
+        if row_radii is not None:
+            radii = radii + row_radii.max()
+        sketch_radii = self._sketch_radii(centred, radii)
+        visits = super().plan_within(sketches, sketch_radii, _SKETCH_LOOP.tile_size, mask)
+        limits = sketch_radii * sketch_radii
+        return self._filter_visits(visits, self._pack(sketches, None), limits, tile_size)
 
-    def _sketch(self, centred: Centred) -> Array:
+    def _sketch(self, centred: CentredRows) -> Array:
         card = self._card
         return pairwise(card.budget, card, centred.rows, self._directions, DOT).astype(np.float64)
 
-    def _reaches(self, centred: Centred, radii: Array) -> Array:
+    def _sketch_radii(self, centred: CentredRows, radii: Array) -> Array:
         """How far from each query's sketch the sketch of a row within its radius can be."""
-        screen, columns = self._row_screen, centred.rows.shape[1]
-        error = (columns + 4) * 2.0**-20
-        scaled = self._card.xp.maximum(radii, 0) * screen.scale
-        # The last term covers underflow, in the sketches and in the defining sum.
-        return scaled + error * (2 * screen.norms(centred) + scaled) + columns * 2.0**-50
+        n_columns = centred.rows.shape[1]
+        relative_error = (n_columns + 4) * 2.0**-20
+        scaled = self._card.xp.maximum(radii, 0) * self._row_screen.scale
+        norms = self._row_screen.approximate_norms(centred)
+        # The last term covers underflow, in the sketches and in the exact distance.
+        return scaled + relative_error * (2 * norms + scaled) + n_columns * 2.0**-50
 
-    def _pack(self, sketches: Array, order: Array | None) -> Halves:
-        screen = self._screen
-        return pack_halves(self._card, sketches, order, screen.centre, screen.scale * HALF_SCALE)
+    def _pack(self, sketches: Array, order: Array | None) -> PackedRows:
+        scale = self._screen.scale * FLOAT16_SCALE
+        return pack_float16(self._card, sketches, order, self._screen.centre, scale)
 
-    def _sift(self, boxed: Visits, asking: Halves, limits: Array, tile_size: int) -> Visits:
-        """Those visits in which some pair of sketches may be within its query's limit."""
-        card, xp = self._card, self._card.xp
-        shape = ceil_div(len(limits), tile_size), boxed.pitch
-        seen = xp.zeros(shape, np.int32)
-        kept = xp.empty(shape, np.int32)
-        counts = xp.zeros(len(kept), np.int32)
-        rounds, splits = boxed.rounds_and_splits(card, _LOOP.tile_size, _LOOP.instructions)
-        for round_ in range(rounds):
-            SIFT_VISITS(
-                (len(boxed.lengths), splits),
-                query_fragments=asking.fragments,
-                row_fragments=self._halves.fragments,
-                **boxed.arguments(round_ * splits, rounds * splits),
-                queries=len(limits),
-                query_lows=asking.lows,
-                query_blurs=asking.blurs,
-                row_lows=self._halves.lows,
-                unit=self._screen.unit * HALF_SCALE**2,
+    def _filter_visits(
+        self, visits: VisitLists, queries: PackedRows, limits: Array, tile_size: int
+    ) -> VisitLists:
+        """Keep the panels with a sketch whose squared distance may be within a query's limit."""
+        card = self._card
+        n_tiles = ceil_div(len(limits), tile_size)
+        is_listed = card.xp.zeros((n_tiles, visits.pitch), np.int32)
+        kept = card.xp.empty((n_tiles, visits.pitch), np.int32)
+        counts = card.xp.zeros(n_tiles, np.int32)
+        n_launches, n_splits = visits.count_launches_and_splits(
+            card, _SKETCH_LOOP.tile_size, _SKETCH_LOOP.pair_cost
+        )
+        for launch in range(n_launches):
+            FILTER_VISITS(
+                (len(visits.host_counts), n_splits),
+                query_fragments=queries.values,
+                row_fragments=self._packed_sketches.values,
+                **visits.launch_arguments(launch, n_launches, n_splits),
+                n_queries=len(limits),
+                query_biases=queries.biases,
+                query_roundoffs=queries.roundoffs,
+                row_biases=self._packed_sketches.biases,
+                sum_scale=self._screen.sum_scale * FLOAT16_SCALE**2,
                 limits=limits,
                 tile_size=tile_size,
-                seen=seen,
+                is_listed=is_listed,
                 kept=kept,
                 kept_counts=counts,
             )
             card.wait()
-        return Visits(kept, counts, boxed.pitch, counts.get().astype(np.int64))
+        return VisitLists.from_device(kept, counts)

@@ -1,4 +1,8 @@
-"""The float16 screen on tensor cores, and the test that a card must pass before it is used."""
+"""Launches the float16 *screen*, a lower bound on Euclidean distances that runs on tensor cores.
+
+The bound, derived in tensor.cu, assumes a precision that NVIDIA does not promise. So this file also
+has the self-test that a GPU must pass before a search uses its tensor cores.
+"""
 
 import re
 from dataclasses import replace
@@ -7,160 +11,179 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, round_up
+from gpucx.backends.arrays import ceil_div, round_up, to_host
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import WARPS, Kernel
-from gpucx.backends.cuda.panels import PANEL
-from gpucx.backends.cuda.probe import gist
-from gpucx.backends.cuda.tree import visit_all
+from gpucx.backends.cuda.panels import PANEL, PackedRows
+from gpucx.backends.cuda.probe import short_message
+from gpucx.backends.cuda.settings import DEFAULT_SETTINGS
+from gpucx.backends.cuda.tree import plan_full_scan
 from gpucx.backends.protocol import Array, Floats
 
-PACK_HALVES = Kernel("tensor.cu", "pack_halves")
-SHORTLIST_HALVES = {
-    loop: Kernel("tensor.cu", "shortlist_halves", (loop,))
+PACK_FLOAT16 = Kernel("tensor.cu", "pack_float16")
+SHORTLIST_FLOAT16 = {
+    loop: Kernel("tensor.cu", "shortlist_float16", (loop,))
     for loop in ("Narrow<1>", "Narrow<2>", "Narrow<4>", "Wide")
 }
-WAITING_BYTES = 8 * (32 + PANEL)  # for each shortlist, as in `Collector`
-HALF_SCALE = 256  # puts the bulk of a screen's rows in the middle of float16's range
-TESTED_WIDTHS = 16, 32, 64, 128  # one for each loop
-_FIRST_CAPABILITY = 75
-_NO_TENSOR_CORES = r"GTX 16|MX\d|\bT\d{3,4}\b"  # these take the instruction, but slowly
+BUFFER_BYTES = 8 * (32 + PANEL)  # for each shortlist; see `Collector` in tensor.cu
+FLOAT16_SCALE = 256  # moves typical rows of a `Screen` to the middle of float16's range
+TESTED_WIDTHS = 16, 32, 64, 128  # one number of columns for each loop
+_MIN_TENSOR_CAPABILITY = 75
+# Cards of that capability without tensor cores. They accept the instruction, but run it slowly.
+_CARDS_WITHOUT_TENSOR_CORES = r"GTX 16|MX\d|\bT\d{3,4}\b"
 
 
-class Loop(NamedTuple):
-    """The variant of the kernel that takes rows of some width."""
+class TensorLoop(NamedTuple):
+    """The variant of the kernel's loop for rows of some width."""
 
-    name: str
-    steps: int  # of 16 columns, in a padded row
-    tile_size: int  # queries in a block
+    name: str  # of its struct in tensor.cu
+    n_steps: int  # of 16 columns each, in a padded row
+    tile_size: int  # queries per thread block
 
     @classmethod
-    def for_width(cls, columns: int) -> "Loop":
-        if columns > 64:
-            return cls("Wide", 2 * ceil_div(columns, 32), 256)
-        steps = 1 << (ceil_div(columns, 16) - 1).bit_length()
-        return cls(f"Narrow<{steps}>", steps, 512)
+    def for_width(cls, n_columns: int) -> "TensorLoop":
+        if n_columns > 64:
+            return cls("Wide", 2 * ceil_div(n_columns, 32), 256)
+        n_steps = 1 << (ceil_div(n_columns, 16) - 1).bit_length()  # 1, 2 or 4
+        return cls(f"Narrow<{n_steps}>", n_steps, 512)
 
     @property
-    def instructions(self) -> int:
-        """What a pair costs, in float32 instructions."""
-        return 2 * self.steps
+    def pair_cost(self) -> int:
+        """The cost of comparing two rows, in float32 instructions."""
+        return 2 * self.n_steps
+
+    @property
+    def relative_error(self) -> float:
+        """A row's slack, as a fraction of half its squared norm.
+
+        That is twice the tensor cores' error in tensor.cu, with four more columns to cover
+        rounding the bias to float32.
+        """
+        return (16 * self.n_steps + 20) * 2.0**-21
 
 
-class Halves(NamedTuple):
-    """Rows as tensor.cu lays them out, padded to whole tiles."""
-
-    fragments: Array
-    lows: Array
-    blurs: Array
-
-
-def pack_halves(
-    card: Card, rows: Array, picks: Array | None, centre: Array, scale: float
-) -> Halves:
-    count, columns = rows.shape
-    loop = Loop.for_width(columns)
-    padded = round_up(count, loop.tile_size)
-    fragments = card.xp.empty((padded, 8 * loop.steps), np.uint32)
-    result = Halves(fragments, *card.xp.empty((2, padded), np.float32))
-    PACK_HALVES(
-        (padded // 16 // WARPS,),
+def pack_float16(
+    card: Card, rows: Array, order: Array | None, centre: Array, scale: float
+) -> PackedRows:
+    """Centre, scale and round rows to the fragments of tensor.cu, padded to whole tiles."""
+    n_rows, n_columns = rows.shape
+    loop = TensorLoop.for_width(n_columns)
+    n_padded = round_up(n_rows, loop.tile_size)
+    fragments = card.xp.empty((n_padded, 8 * loop.n_steps), np.uint32)
+    biases, roundoffs = card.xp.empty((2, n_padded), np.float32)
+    PACK_FLOAT16(
+        (n_padded // 16 // WARPS,),
         rows=rows,
-        picks=picks,
-        count=count,
-        columns=columns,
-        steps=loop.steps,
+        indices=order,
+        n_rows=n_rows,
+        n_columns=n_columns,
+        n_steps=loop.n_steps,
         centre=centre,
         scale=scale,
-        error=_error(loop),
-        **result._asdict(),
+        relative_error=loop.relative_error,
+        fragments=fragments,
+        biases=biases,
+        roundoffs=roundoffs,
     )
-    return result
+    return PackedRows(fragments, biases, roundoffs)
 
 
-def shortlist_halves(
-    card: Card, loop: Loop, asking: Halves, block: Halves, kernel: Kernel | None = None, **rest: Any
+def shortlist_float16(
+    card: Card,
+    loop: TensorLoop,
+    queries: PackedRows,
+    rows: PackedRows,
+    kernel: Kernel | None = None,
+    **arguments: Any,
 ) -> None:
-    """Launch the loop's kernel, or another with its parameters."""
-    splits, count, _ = rest["keys"].shape
-    (kernel or SHORTLIST_HALVES[loop.name])(
-        (ceil_div(count, loop.tile_size), splits),
-        query_fragments=asking.fragments,
-        row_fragments=block.fragments,
-        steps=loop.steps,
-        row_lows=block.lows,
-        waiting=card.xp.empty((splits, count, WAITING_BYTES // 4), np.int32),
-        **rest,
+    """Fill the shortlists by the loop's kernel, or by a `kernel` that extends its parameters."""
+    kernel = kernel or SHORTLIST_FLOAT16[loop.name]
+    n_splits, n_queries, _ = arguments["keys"].shape
+    kernel(
+        (ceil_div(n_queries, loop.tile_size), n_splits),
+        query_fragments=queries.values,
+        row_fragments=rows.values,
+        n_steps=loop.n_steps,
+        row_biases=rows.biases,
+        buffers=card.xp.empty((n_splits, n_queries, BUFFER_BYTES // 4), np.int32),
+        **arguments,
     )
 
 
-def tensor_fault(card: Card, columns: int) -> str | None:
-    """Why this card's tensor cores cannot screen rows of this width, or None if they can."""
-    if card.capability < _FIRST_CAPABILITY:
+def tensor_core_problem(card: Card, n_columns: int) -> str | None:
+    """Why this GPU's tensor cores cannot be used for rows of this width, or None if they can."""
+    if card.capability < _MIN_TENSOR_CAPABILITY:
         return f"they need compute capability 7.5, and this card has {card.capability / 10}"
-    if card.capability == _FIRST_CAPABILITY and re.search(_NO_TENSOR_CORES, card.name):
+    if card.capability == _MIN_TENSOR_CAPABILITY and re.search(
+        _CARDS_WITHOUT_TENSOR_CORES, card.name
+    ):
         return f"the {card.name} has none"
-    name = Loop.for_width(columns).name
-    return _test(
-        replace(card, memory_limit=None),
-        next(d for d in TESTED_WIDTHS if Loop.for_width(d).name == name),
-    )
-
-
-def _error(loop: Loop) -> float:
-    """A row's slack, as a share of its size. Four more columns pay for storing it in float32."""
-    return (16 * loop.steps + 20) * 2.0**-21
+    # The test is cached by its arguments, and should run only once for each GPU and loop.
+    loop_name = TensorLoop.for_width(n_columns).name
+    width = next(d for d in TESTED_WIDTHS if TensorLoop.for_width(d).name == loop_name)
+    return run_self_test(replace(card, memory_limit=None, settings=DEFAULT_SETTINGS), width)
 
 
 @cache
-def _test(card: Card, columns: int) -> str | None:
-    """Have the real kernel list every pair of rows that float16 holds exactly, with its key."""
-    rng = np.random.default_rng(0)
-    whole = rng.integers(-3, 4, (PANEL, columns)).astype(np.float64)
-    # One product of 2^20 among many that each lie just under some step of truncation.
-    lopsided = np.outer((1 - 2.0**-11) * 2.0 ** np.linspace(-8, 7, 16), np.ones(columns))
-    lopsided[:, 0], lopsided[8, 1:] = 2.0**10, 1
+def run_self_test(card: Card, n_columns: int) -> str | None:
+    """Run the real kernel on rows that float16 holds exactly. Return what went wrong, or None."""
+    # Small integers have exact products, so an error here means a wrong layout.
+    integers = np.random.default_rng(0).integers(-3, 4, (PANEL, n_columns)).astype(np.float64)
+    # The worst case for truncation: one product of 2^20, among many that are each just below a
+    # power of two.
+    worst_case = np.outer((1 - 2.0**-11) * 2.0 ** np.linspace(-8, 7, 16), np.ones(n_columns))
+    worst_case[:, 0] = 2.0**10
+    worst_case[8, 1:] = 1
     cuda = card.xp.cuda
     try:
         with card.active():
-            if not _keys_are_bounds(card, whole[:64], whole):
-                return "they put the sums of small integers in the wrong places"
-            if not _keys_are_bounds(card, lopsided, lopsided):
-                return "their sums are less exact than the screen's bound allows"
+            if not _bounds_hold(card, integers[:64], integers):
+                return "they gave wrong results in a test on small integers"
+            if not _bounds_hold(card, worst_case, worst_case):
+                return "they are less precise than an exact neighbour search needs"
     except (cuda.compiler.CompileException, cuda.driver.CUDADriverError) as error:
-        return f"their kernel does not run here ({gist(error)})"
+        return f"the code that uses them does not run on this card ({short_message(error)})"
     return None
 
 
-def _keys_are_bounds(card: Card, queries: Floats, rows: Floats) -> bool:
-    xp, loop, shape = card.xp, Loop.for_width(rows.shape[1]), (1, len(queries), len(rows))
-    origin, visits = card.upload(np.zeros(rows.shape[1])), visit_all(card, len(rows), 1)
-    asking, block = (pack_halves(card, card.upload(X), None, origin, 1) for X in (queries, rows))
-    keys, listed = xp.empty(shape, np.float32), xp.empty(shape, np.int32)
-    shortlist_halves(
+def _bounds_hold(card: Card, queries: Floats, rows: Floats) -> bool:
+    """Whether the kernel lists every pair, each with a lower bound that is true and tight."""
+    n_rows, n_columns = rows.shape
+    loop = TensorLoop.for_width(n_columns)
+    origin = card.upload(np.zeros(n_columns))
+    packed_queries = pack_float16(card, card.upload(queries), None, origin, scale=1)
+    packed_rows = pack_float16(card, card.upload(rows), None, origin, scale=1)
+    keys = card.xp.empty((1, len(queries), n_rows), np.float32)
+    candidates = card.xp.empty(keys.shape, np.int32)
+    shortlist_float16(
         card,
         loop,
-        asking,
-        block,
-        **visits.arguments(0, 1),
-        queries=len(queries),
-        rows=len(rows),
+        packed_queries,
+        packed_rows,
+        **plan_full_scan(card, n_rows, n_tiles=1).launch_arguments(0, n_launches=1, n_splits=1),
+        n_queries=len(queries),
+        n_rows=n_rows,
         first_row=0,
-        **dict.fromkeys(["row_numbers", "selves", "query_groups", "row_groups"]),
-        same=False,
-        query_lows=asking.lows,
-        query_blurs=asking.blurs,
-        unit=0.5,
+        row_indices=None,
+        self_indices=None,
+        query_groups=None,
+        row_groups=None,
+        same_group=False,
+        query_biases=packed_queries.biases,
+        query_roundoffs=packed_queries.roundoffs,
+        sum_scale=0.5,
         limits=card.upload(np.full(len(queries), np.inf)),
         keys=keys,
-        listed=listed,
-        size=len(rows),
+        candidates=candidates,
+        shortlist_size=n_rows,
     )
-    found = listed.get()[0]
-    if (np.sort(found) != np.arange(len(rows))).any():
+    listed_rows = candidates.get()[0]
+    if (np.sort(listed_rows) != np.arange(n_rows)).any():
         return False
-    bounds = keys.get()[0].astype(np.float64) + asking.lows.get()[: len(queries), None]
-    pairs = queries[:, None], rows[found]
-    shortfall = np.square(pairs[0] - pairs[1]).sum(axis=2) / 2 - bounds
-    slack = _error(loop) * sum(np.square(side).sum(axis=2) for side in pairs) / 2
+
+    bounds = keys.get()[0].astype(np.float64) + to_host(packed_queries.biases)[: len(queries), None]
+    x = queries[:, None]
+    y = rows[listed_rows]
+    shortfall = np.square(x - y).sum(axis=2) / 2 - bounds
+    slack = loop.relative_error * (np.square(x).sum(axis=2) + np.square(y).sum(axis=2)) / 2
     return bool(((shortfall >= 0) & (shortfall <= 2 * slack)).all())

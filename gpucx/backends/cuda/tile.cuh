@@ -1,13 +1,16 @@
-// The one loop over pairs of rows. Every kernel that compares rows plugs a sum and a reduction into
-// it, and no pair's sum reaches global memory unless the reduction stores it.
+// The tiled loop over pairs of rows, `sweep`, which works like a blocked matrix product.
 //
-// Rows come as *panels*: 128 rows at a time, column after column, padded with zeros (panels.cu). So
-// the next few columns of a panel are one contiguous 4 KB chunk, of which each thread fetches 16
-// bytes, with no bounds to check.
+// A kernel gives it a sum over columns (sums.cuh) and a *reduction*, which decides what to keep.
+// A pair's sum reaches global memory only if the reduction stores it.
 //
-// A block takes a tile of queries against a panel of rows. Each warp owns HEIGHT of the queries,
-// and each of its lanes 4 of the rows: 64 registers of sums, fed by 5 or 6 shared loads a column.
-// As all of a query's sums lie in one warp, reductions need no barrier.
+// Rows arrive as *panels* (panels.cu): 128 rows stored column by column and padded with zeros. The
+// next few columns of a panel are thus one contiguous 4 KB *chunk*. Each thread loads 16 bytes of
+// it, with no bounds to check.
+//
+// A thread block compares a *tile* of queries with one panel at a time. Each warp takes HEIGHT of
+// the queries, and each of its lanes takes 4 of the rows. That makes 64 registers of sums per
+// thread, fed by 5 or 6 loads from shared memory per column. All the sums of a query are in one
+// warp, so reductions need no block-wide barrier.
 #include "sums.cuh"
 
 constexpr int PANEL = 128;
@@ -15,21 +18,21 @@ constexpr int STRIPS = PANEL / 32;
 
 template <class T>
 struct Tile {
-  static constexpr int DEPTH = 32 / sizeof(T);   // columns in a chunk
-  static constexpr int HEIGHT = 64 / sizeof(T);  // queries of a warp
-  static constexpr int QUERIES = WARPS * HEIGHT;
+  static constexpr int DEPTH = 32 / sizeof(T);    // columns per chunk
+  static constexpr int HEIGHT = 64 / sizeof(T);   // queries per warp
+  static constexpr int QUERIES = WARPS * HEIGHT;  // queries per block
 
-  // A warp's queries by 32 rows. The extra column lets it be read either way without bank
-  // conflicts.
+  // The sums of a warp's queries with 32 rows. The 33rd column is padding, which avoids bank
+  // conflicts whether a strip is read by row or by column.
   using Strip = T[HEIGHT][33];
 
   static __device__ int first_of_block() { return blockIdx.x * QUERIES; }
   static __device__ int first_of_warp() { return first_of_block() + warp() * HEIGHT; }
-  static __device__ int padded(int columns) { return ceil_div(columns, DEPTH) * DEPTH; }
+  static __device__ int padded(int n_columns) { return ceil_div(n_columns, DEPTH) * DEPTH; }
 
-  // Where a row starts among the panels. Its columns lie PANEL apart.
-  static __device__ i64 start_of(int row, int columns) {
-    return i64(row / PANEL) * padded(columns) * PANEL + row % PANEL;
+  // The offset of a row's first value in an array of panels. Its columns are PANEL elements apart.
+  static __device__ i64 row_offset(int row, int n_columns) {
+    return i64(row / PANEL) * padded(n_columns) * PANEL + row % PANEL;
   }
 };
 
@@ -40,9 +43,9 @@ struct alignas(16) Vector {
   T at[SIZE];
 };
 
-// The panels that a block visits: `count` of them from `first`, `step` apart, or else the entries
-// of a list at those places.
-struct Walk {
+// The panels that a block visits: `count` indices from `first`, `step` apart. If there is a `list`,
+// these are indices into it.
+struct PanelRange {
   int first, count = 1, step = 1;
   const int* list = nullptr;
 
@@ -51,41 +54,45 @@ struct Walk {
   }
 };
 
-// Which part of a symmetric result a launch covers, and so which of its tiles are also transposed.
+// Where a launch's part of the result lies, if the result is symmetric. Tiles above the diagonal
+// are also written transposed.
 enum Symmetry { ASYMMETRIC, ON_DIAGONAL, ABOVE_DIAGONAL };
 
-// Negative if this block's tile is left to its mirror image, positive if it must write that too.
+// Negative if this block has nothing to do, because another writes its tile transposed. Positive if
+// it must write its own tile both ways. Zero if it writes it once.
 template <class T>
 __device__ int side_of_diagonal(int symmetry) {
   if (symmetry != ON_DIAGONAL) return symmetry == ABOVE_DIAGONAL;
   return int(blockIdx.y) - Tile<T>::first_of_block() / PANEL;
 }
 
-// The base of reductions that see every sum. Any other says which strips it `wants`.
+// The base of reductions that consume every sum. Other reductions define `needs`; see `sweep`.
 template <class T>
 struct EveryPair {
-  __device__ T start(int row) const { return 0; }
+  __device__ T initial_sum(int row) const { return 0; }
 };
 
-// A thread's part of a chunk of rows, reordered so that what a lane needs of a column lies together.
+// Loads a thread's 16 bytes of a chunk, reordered so that a lane's rows of a column are adjacent.
 template <class T>
-__device__ __forceinline__ Vector<T> interleaved(const T* from) {
-  Vector<T> part;
+__device__ __forceinline__ Vector<T> load_interleaved(const T* source) {
+  Vector<T> vector;
 #pragma unroll
-  for (int i = 0; i < Vector<T>::SIZE; i++) part.at[i] = from[32 * i];
-  return part;
+  for (int i = 0; i < Vector<T>::SIZE; i++) vector.at[i] = source[32 * i];
+  return vector;
 }
 
+// Fills `values` from vectors that are `stride` apart.
 template <int COUNT, class T>
-__device__ __forceinline__ void unpack(T (&values)[COUNT], const Vector<T>* from, int stride) {
+__device__ __forceinline__ void unpack(T (&values)[COUNT], const Vector<T>* source, int stride) {
 #pragma unroll
-  for (int part = 0; part < COUNT / Vector<T>::SIZE; part++) {
-    const Vector<T> vector = from[part * stride];
+  for (int v = 0; v < COUNT / Vector<T>::SIZE; v++) {
+    const Vector<T> vector = source[v * stride];
 #pragma unroll
-    for (int i = 0; i < Vector<T>::SIZE; i++) values[part * Vector<T>::SIZE + i] = vector.at[i];
+    for (int i = 0; i < Vector<T>::SIZE; i++) values[v * Vector<T>::SIZE + i] = vector.at[i];
   }
 }
 
+// Adds one column's term to each of a thread's sums.
 template <class T, class Add>
 __device__ __forceinline__ void add_column(T (&sums)[STRIPS][Tile<T>::HEIGHT],
                                            const Vector<T>* queries, const Vector<T>* rows,
@@ -100,26 +107,26 @@ __device__ __forceinline__ void add_column(T (&sums)[STRIPS][Tile<T>::HEIGHT],
       sums[strip][i] = add(sums[strip][i], query[i], row[strip]);
 }
 
+// Adds the terms of a chunk of numeric columns.
 template <class T, class Sum>
 __device__ __forceinline__ void add_chunk(T (&sums)[STRIPS][Tile<T>::HEIGHT],
                                           const Vector<T>* queries, const Vector<T>* rows) {
-  // Unrolling saves issue slots but costs registers, which only the leanest sum can spare.
-  constexpr int UNROLLED = IS_LEAN<Sum> ? Tile<T>::DEPTH : Tile<T>::DEPTH / 4;
+  // Full unrolling saves instructions but costs registers, which only the cheapest sum can spare.
+  constexpr int UNROLLED = IS_ONE_INSTRUCTION<Sum> ? Tile<T>::DEPTH : Tile<T>::DEPTH / 4;
 #pragma unroll UNROLLED
   for (int column = 0; column < Tile<T>::DEPTH; column++)
     add_column(sums, queries, rows, column, [](T sum, T a, T b) { return Sum::add(sum, a, b); });
 }
 
-// The same for a chunk with category numbers, which starts at column `first`. All threads branch
-// alike.
+// Adds the terms of a chunk that includes category codes. Threads do not diverge here.
 template <class T, class Sum>
 __device__ __forceinline__ void add_mixed_chunk(T (&sums)[STRIPS][Tile<T>::HEIGHT],
                                                 const Vector<T>* queries, const Vector<T>* rows,
-                                                int first, Columns<T> columns) {
-  const int depth = min(Tile<T>::DEPTH, columns.count - first);
+                                                int first_column, Columns<T> columns) {
+  const int depth = min(Tile<T>::DEPTH, columns.count - first_column);
   int column = 0;
 #pragma unroll 1
-  for (; first + column < columns.numeric; column++)
+  for (; first_column + column < columns.n_numeric; column++)
     add_column(sums, queries, rows, column, [](T sum, T a, T b) { return Sum::add(sum, a, b); });
 #pragma unroll 1
   for (; column < depth; column++)
@@ -127,96 +134,108 @@ __device__ __forceinline__ void add_mixed_chunk(T (&sums)[STRIPS][Tile<T>::HEIGH
                [=](T sum, T a, T b) { return columns.add_code(sum, a, b); });
 }
 
-// Sums this block's queries with the rows of every panel of `walk`. For each strip of 32 rows that
-// some lane `wants`, the whole warp calls `reduction.take(strip, row)`, each lane with its own row.
-// Padding takes part like any query or row: the reduction knows where the real ones end.
+// Computes the sums of this block's queries with the rows of every panel in `range`.
+//
+// The reduction supplies three methods, and each lane passes its own `row` to them:
+//
+//     initial_sum(row)     the value that the row's sums start from
+//     needs(sums, row)     whether any of these sums, still in registers, is worth a closer look
+//     consume(strip, row)  called by the whole warp, for each strip of 32 rows that any lane needs
+//
+// Padding is treated like any other query or row, so the reduction must ignore it.
 template <class T, class Sum, class Layout, class Reduction>
 __device__ __forceinline__ void sweep(const T* query_panels, const T* row_panels, Layout columns,
-                                      Walk walk, Reduction& reduction) {
+                                      PanelRange range, Reduction& reduction) {
   using Shape = Tile<T>;
-  // Under 32 KB in all, so that a T4 has room for two blocks. A warp's queries are its own.
+  // Under 32 KB in all, so that a T4 has room for two blocks. Only the rows are shared by warps.
   __shared__ Vector<T> query_chunks[WARPS][32];
   __shared__ Vector<T> row_chunks[2][THREADS];
   __shared__ typename Shape::Strip strips[WARPS];
-  if (walk.count <= 0) return;
+  if (range.count <= 0) return;
 
-  constexpr int SIZE = Vector<T>::SIZE, CHUNK = THREADS * SIZE;
-  const int chunks = ceil_div(columns.count, Shape::DEPTH);
-  const auto start_of = [=](int panel) { return i64(panel) * chunks * CHUNK; };
-  int panel = walk[0], buffer = 0;
-  const T* queries = query_panels + Shape::start_of(Shape::first_of_warp(), columns.count) +
+  constexpr int SIZE = Vector<T>::SIZE;
+  constexpr int CHUNK = THREADS * SIZE;
+  const int n_chunks = ceil_div(columns.count, Shape::DEPTH);
+  const auto panel_offset = [=](int panel) { return i64(panel) * n_chunks * CHUNK; };
+  int panel = range[0];
+  int buffer = 0;
+  const T* queries = query_panels + Shape::row_offset(Shape::first_of_warp(), columns.count) +
                      lane() / 4 % Shape::DEPTH * PANEL + lane() % 4 * SIZE;
-  const T* rows = row_panels + start_of(panel) + warp() * 32 * SIZE + lane();
+  const T* rows = row_panels + panel_offset(panel) + warp() * 32 * SIZE + lane();
   query_chunks[warp()][lane()] = *reinterpret_cast<const Vector<T>*>(queries);
-  row_chunks[buffer][threadIdx.x] = interleaved(rows);
+  row_chunks[buffer][threadIdx.x] = load_interleaved(rows);
 
-  for (int visit = 1; visit <= walk.count; visit++) {
+  for (int visit = 1; visit <= range.count; visit++) {
     const int first_row = panel * PANEL + lane();
     T sums[STRIPS][Shape::HEIGHT];
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
-      const T start = reduction.start(first_row + 32 * strip);
+      const T initial = reduction.initial_sum(first_row + 32 * strip);
 #pragma unroll
-      for (int i = 0; i < Shape::HEIGHT; i++) sums[strip][i] = start;
+      for (int i = 0; i < Shape::HEIGHT; i++) sums[strip][i] = initial;
     }
 
-    // The next chunk is on its way while this one is summed. The very last is fetched in vain.
-    const int step = visit < walk.count ? walk[visit] - panel : 0;
+    // Double buffering: the next chunk loads while this one is summed. The last load is unused.
+    const int step = visit < range.count ? range[visit] - panel : 0;
     panel += step;
 #pragma unroll 1
-    for (int chunk = chunks; chunk > 0; chunk--, buffer ^= 1) {
-      queries += CHUNK, rows += CHUNK;
-      if (chunk == 1) queries -= start_of(1), rows += start_of(step - 1);
-      const Vector<T> next_queries = *reinterpret_cast<const Vector<T>*>(queries);
-      const Vector<T> next_rows = interleaved(rows);
-      __syncthreads();
-      const Vector<T>* const own = query_chunks[warp()];
-      const Vector<T>* const others = row_chunks[buffer] + lane();
-      bool mixed = false;
-      if constexpr (Layout::MIXED) {
-        const int first = (chunks - chunk) * Shape::DEPTH;
-        mixed = columns.numeric < min(first + Shape::DEPTH, columns.count);
-        if (mixed) add_mixed_chunk<T, Sum>(sums, own, others, first, columns);
+    for (int chunks_left = n_chunks; chunks_left > 0; chunks_left--, buffer ^= 1) {
+      queries += CHUNK;
+      rows += CHUNK;
+      if (chunks_left == 1) {  // go back to the first columns, and on to the next panel
+        queries -= panel_offset(1);
+        rows += panel_offset(step - 1);
       }
-      if (!mixed) add_chunk<T, Sum>(sums, own, others);
+      const Vector<T> next_queries = *reinterpret_cast<const Vector<T>*>(queries);
+      const Vector<T> next_rows = load_interleaved(rows);
+      __syncthreads();
+      const Vector<T>* const query_chunk = query_chunks[warp()];
+      const Vector<T>* const row_chunk = row_chunks[buffer] + lane();
+      bool has_codes = false;
+      if constexpr (Layout::MIXED) {
+        const int first_column = (n_chunks - chunks_left) * Shape::DEPTH;
+        has_codes = columns.n_numeric < min(first_column + Shape::DEPTH, columns.count);
+        if (has_codes) add_mixed_chunk<T, Sum>(sums, query_chunk, row_chunk, first_column, columns);
+      }
+      if (!has_codes) add_chunk<T, Sum>(sums, query_chunk, row_chunk);
       __syncwarp();
       query_chunks[warp()][lane()] = next_queries;
       row_chunks[buffer ^ 1][threadIdx.x] = next_rows;
     }
 
-    unsigned wanted = 0;
+    unsigned needed_strips = 0;
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
-      // A vote on a constant would crash NVRTC 12.9 on cards before the V100.
+      // A warp vote on a constant would crash NVRTC 12.9 for cards older than the V100.
       if constexpr (__is_base_of(EveryPair<T>, Reduction)) {
-        wanted |= 1 << strip;
+        needed_strips |= 1 << strip;
       } else {
-        const bool wants = reduction.wants(sums[strip], first_row + 32 * strip);
-        wanted |= __any_sync(WHOLE_WARP, wants) << strip;
+        const bool needed = reduction.needs(sums[strip], first_row + 32 * strip);
+        needed_strips |= __any_sync(WHOLE_WARP, needed) << strip;
       }
     }
 
-    // Registers cannot be indexed at run time, so a wanted strip moves to shared memory.
+    // Registers cannot be indexed at run time, so each needed strip is copied to shared memory.
 #pragma unroll 1
-    for (; wanted; wanted &= wanted - 1) {
-      const int next = __ffs(wanted) - 1;
+    for (; needed_strips; needed_strips &= needed_strips - 1) {
+      const int next = __ffs(needed_strips) - 1;
 #pragma unroll
       for (int strip = 0; strip < STRIPS; strip++) {
         if (strip != next) continue;
 #pragma unroll
         for (int i = 0; i < Shape::HEIGHT; i++) strips[warp()][i][lane()] = sums[strip][i];
       }
-      reduction.take(strips[warp()], first_row + 32 * next);
+      reduction.consume(strips[warp()], first_row + 32 * next);
       __syncwarp();
     }
   }
 }
 
-// One pair's defining sum. Lanes that share `a` and hold consecutive `b` read whole lines of
-// memory.
+// The exact sum of one pair of rows that are stored in panels. The loads are coalesced if the lanes
+// share `a` and have consecutive `b`.
 template <class Sum>
-__device__ double pair_sum(const double* a_panels, int a, const double* b_panels, int b,
-                           Columns<double> columns) {
-  return defining_sum<Sum, PANEL>(a_panels + Tile<double>::start_of(a, columns.count),
-                                  b_panels + Tile<double>::start_of(b, columns.count), columns);
+__device__ double exact_sum_in_panels(const double* a_panels, int a, const double* b_panels, int b,
+                                      Columns<double> columns) {
+  return exact_sum<Sum, PANEL>(a_panels + Tile<double>::row_offset(a, columns.count),
+                               b_panels + Tile<double>::row_offset(b, columns.count), columns);
 }

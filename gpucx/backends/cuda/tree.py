@@ -1,4 +1,10 @@
-"""The rows in the order of a k-d tree, and the panels that each tile of queries must visit."""
+"""Prunes searches with a k-d tree, by listing the panels that each tile of queries must visit.
+
+A *panel* is 128 rows, and a *tile* is the queries of one thread block. The tree sorts the rows so
+that each panel is compact, and keeps a bounding box for each panel and for each *branch* of 32
+panels. A query's *home* is the panel nearest to it. Sorting the queries by home makes the tiles
+compact too. tree.cu has the kernels.
+"""
 
 from math import gcd
 from typing import Any, NamedTuple, Self
@@ -14,45 +20,59 @@ from gpucx.backends.protocol import Array, Indices
 
 PROJECT = Kernel("tree.cu", "project")
 SPLIT_KEYS = Kernel("tree.cu", "split_keys")
-BOUND_RUNS = Kernel("tree.cu", "bound_runs")
-BOUND_PANELS = {kind: Kernel("tree.cu", "bound_panels", (kind,)) for kind in ("i64", "double")}
+FIND_BOXES = Kernel("tree.cu", "find_boxes")
+FIND_PANEL_RANGES = {
+    name: Kernel("tree.cu", "find_panel_ranges", (name,)) for name in ("i64", "double")
+}
 FIND_HOMES = Kernel("tree.cu", "find_homes")
-FIND_REACHES = Kernel("tree.cu", "find_reaches")
+PAD_RADII = Kernel("tree.cu", "pad_radii")
 PLAN_VISITS = Kernel("tree.cu", "plan_visits")
 
-_BRANCH, _MOST_COLUMNS = 32, 16  # as in tree.cu
-_GAP_INSTRUCTIONS = 6 * _MOST_COLUMNS
+_PANELS_PER_BRANCH = 32  # BRANCH in tree.cu
+_MAX_TREE_COLUMNS = 16  # 4 * MAX_QUADS in tree.cu
+_BOX_TEST_COST = 6 * _MAX_TREE_COLUMNS  # in float32 instructions
 
 
-class Visits(NamedTuple):
-    """Lists of panels on the device: one for each tile of queries, or one for all."""
+class VisitLists(NamedTuple):
+    """For each tile of queries, the panels that it must visit."""
 
-    panels: Array
-    counts: Array
+    panels: Array  # (tiles, pitch), or one list for all tiles if the pitch is 0
+    counts: Array  # (tiles,) how many of its list's entries each tile visits
     pitch: int
-    lengths: Indices  # of each tile's list, on the host
+    host_counts: Indices
 
     @classmethod
-    def prefixes(cls, card: Card, panels: Indices, lengths: Indices) -> Self:
-        """Each tile takes the first so many of these panels."""
-        both = card.upload(np.append(panels, lengths), np.int32)
-        return cls(both[: len(panels)], both[len(panels) :], 0, lengths)
+    def from_device(cls, panels: Array, counts: Array) -> Self:
+        """The lists that a kernel has filled, one for each tile."""
+        return cls(panels, counts, panels.shape[1], counts.get().astype(np.int64))
 
-    def arguments(self, first_share: int, shares: int) -> dict[str, Any]:
-        """The fields of `Visits` in visibility.cuh."""
-        lists = {"visits": self.panels, "visit_counts": self.counts, "pitch": self.pitch}
-        return lists | {"first_share": first_share, "shares": shares}
+    @classmethod
+    def from_prefixes(cls, card: Card, panels: Indices, counts: Indices) -> Self:
+        """Lists in which tile t visits ``panels[:counts[t]]``."""
+        both = card.upload(np.append(panels, counts), np.int32)
+        return cls(both[: len(panels)], both[len(panels) :], 0, counts)
 
-    def rounds_and_splits(
-        self, card: Card, tile_size: int, instructions: float, least_rows: int = PANEL
+    def count_launches_and_splits(
+        self, card: Card, tile_size: int, pair_cost: float, min_split_rows: int = PANEL
     ) -> tuple[int, int]:
-        """How many launches keep each short, and how many blocks of one launch share a list."""
-        total = max(1, int(self.lengths.sum()))
-        longest = int(self.lengths.max())
-        rounds = ceil_div(total * tile_size * PANEL, card.per_launch(instructions))
-        # Enough that the longest list is a fair share of the card's work, while each stays long.
-        splits = min(card.full_grid * longest // total, longest * PANEL // rounds // least_rows)
-        return rounds, max(1, min(splits, MAX_GRID_Y))
+        """How many launches keep each one short, and how many thread blocks then share a list."""
+        n_visits = max(1, int(self.host_counts.sum()))
+        longest = int(self.host_counts.max())
+        n_launches = ceil_div(n_visits * tile_size * PANEL, card.items_per_launch(pair_cost))
+        # Split the longest list until its blocks are no slower than the rest, but keep them long.
+        balanced_splits = card.full_grid * longest // n_visits
+        max_splits = longest * PANEL // n_launches // min_split_rows
+        return n_launches, max(1, min(balanced_splits, max_splits, MAX_GRID_Y))
+
+    def launch_arguments(self, launch: int, n_launches: int, n_splits: int) -> dict[str, Any]:
+        """The kernel arguments that make up `VisitLists` in visibility.cuh, for one launch."""
+        return {
+            "visits": self.panels,
+            "visit_counts": self.counts,
+            "pitch": self.pitch,
+            "first_split": launch * n_splits,
+            "n_splits": n_launches * n_splits,
+        }
 
 
 class DeviceMask(NamedTuple):
@@ -60,155 +80,188 @@ class DeviceMask(NamedTuple):
 
     query_groups: Array | None = None
     row_groups: Array | None = None
-    same: bool = False
+    same_group: bool = False
 
 
-UNMASKED = DeviceMask()
+NO_MASK = DeviceMask()
 
 
-def queries_to_plan(card: Card, rows: int, tile_size: int, budget: int, bytes_each: int) -> int:
-    """How many queries to list visits for at a time, if each needs this many bytes besides."""
-    panels = ceil_div(rows, PANEL)
-    fitting = budget // 8 // (tile_size * bytes_each + 4 * panels)
-    planned = card.per_launch(_GAP_INSTRUCTIONS * tile_size * panels / 8)
-    return tile_size * max(1, min(2 * card.full_grid, fitting, planned, 2**30 // panels))
+def queries_per_plan(card: Card, n_rows: int, tile_size: int, budget: int, query_bytes: int) -> int:
+    """How many queries to plan visits for at a time, if each also needs `query_bytes` of memory."""
+    n_panels = ceil_div(n_rows, PANEL)
+    n_tiles = min(
+        card.settings.planned_tiles_per_multiprocessor * card.multiprocessors,
+        budget // 8 // (tile_size * query_bytes + 4 * n_panels),
+        card.items_per_launch(_BOX_TEST_COST * tile_size * n_panels / 8),
+        2**30 // n_panels,  # the kernels index the lists with 32 bits
+    )
+    return tile_size * max(1, n_tiles)
 
 
-def visit_all(card: Card, rows: int, tiles: int, one_in: int = 1) -> Visits:
-    """Scattered, because in sorted data each panel would be nearer than the last."""
-    panels = ceil_div(rows, PANEL)
-    count = ceil_div(panels, one_in)
-    scattered = np.arange(count) * _scattering_stride(panels) % panels
-    return Visits.prefixes(card, scattered, np.full(tiles, count))
+def plan_full_scan(card: Card, n_rows: int, n_tiles: int, one_in: int = 1) -> VisitLists:
+    """Lists in which every tile visits all panels, or an evenly spread sample of them.
+
+    The order is scattered. In sorted data each panel could otherwise be nearer than the last, and
+    then nearly every row would enter the shortlists.
+    """
+    n_panels = ceil_div(n_rows, PANEL)
+    n_visited = ceil_div(n_panels, one_in)
+    scattered = np.arange(n_visited) * _scattering_stride(n_panels) % n_panels
+    return VisitLists.from_prefixes(card, scattered, np.full(n_tiles, n_visited))
 
 
 class Tree:
-    """Over the numeric columns that spread the most. Leaving some out only weakens its bounds."""
+    """A k-d tree on the numeric columns that spread the most. `order` is its order of the rows.
+
+    Leaving out the other columns only lowers the distances to its boxes, so no row is missed.
+    """
 
     def __init__(self, card: Card, rows: Array, screen: Screen) -> None:
-        self._card, self._screen, count = card, screen, len(rows)
-        chosen = np.argsort(-screen.spreads, kind="stable")[:_MOST_COLUMNS]
-        self._quads, self._panels = ceil_div(len(chosen), 4), ceil_div(count, PANEL)
-        self._chosen = card.upload(np.append(chosen, [-1] * (-len(chosen) % 4)), np.int32)
-        points = {"points": self._project(rows), "quads": self._quads, "count": count}
+        self._card = card
+        self._screen = screen
+        n_rows = len(rows)
+        self._n_panels = ceil_div(n_rows, PANEL)
+        columns = np.argsort(-screen.column_spreads, kind="stable")[:_MAX_TREE_COLUMNS]
+        self._n_quads = ceil_div(len(columns), 4)  # the kernels load four columns at a time
+        self._columns = card.upload(np.append(columns, [-1] * (-len(columns) % 4)), np.int32)
+        points = {"points": self._project(rows), "n_quads": self._n_quads, "n_rows": n_rows}
 
-        self.order, keys = card.xp.arange(count, dtype=np.int32), card.xp.empty(count, np.uint64)
-        for level in range((self._panels - 1).bit_length(), 0, -1):
-            grid = (ceil_div(count, THREADS),)
+        # From the root down, sort the rows of every node along that node's widest column.
+        self.order = card.xp.arange(n_rows, dtype=np.int32)
+        keys = card.xp.empty(n_rows, np.uint64)
+        for level in range((self._n_panels - 1).bit_length(), 0, -1):
+            grid = (ceil_div(n_rows, THREADS),)
             SPLIT_KEYS(grid, **points, order=self.order, node_size=PANEL << level, keys=keys)
             self.order = self.order.take(keys.argsort())
 
-        def boxes(size: int) -> Array:
-            result = card.xp.empty((ceil_div(count, size), 2, 4 * self._quads), np.float32)
-            grid = (ceil_div(result.size // 2, WARPS),)
-            BOUND_RUNS(grid, **points, order=self.order, size=size, boxes=result)
-            return result
+        def find_boxes(node_size: int) -> Array:
+            boxes = card.xp.empty((ceil_div(n_rows, node_size), 2, 4 * self._n_quads), np.float32)
+            grid = (ceil_div(boxes.size // 2, WARPS),)
+            FIND_BOXES(grid, **points, order=self.order, node_size=node_size, boxes=boxes)
+            return boxes
 
-        self._space = {"quads": self._quads, "power": screen.power}
-        self._boxes = {"panel_boxes": boxes(PANEL), "branch_boxes": boxes(_BRANCH * PANEL)}
+        self._box_arguments = {
+            "n_quads": self._n_quads,
+            "power": screen.power,
+            "panel_boxes": find_boxes(PANEL),
+            "branch_boxes": find_boxes(_PANELS_PER_BRANCH * PANEL),
+            "n_panels": self._n_panels,
+        }
         card.wait()  # it may be used from another thread's stream
 
-    def line_up_rows(self) -> tuple[Array, Array]:
-        """As `line_up`, for queries that are all the rows."""
-        places = self._card.xp.arange(len(self.order), dtype=np.int32)
-        return self.order.astype(np.int64), places // PANEL
-
-    def line_up(self, queries: Array) -> tuple[Array, Array]:
-        """An order of the queries that makes compact tiles, and in it their homes: near panels."""
+    def sort_queries(self, queries: Array) -> tuple[Array, Array]:
+        """The order that sorts the queries by their homes, and the homes in that order."""
         homes = self._card.xp.empty(len(queries), np.int32)
-        at_once = self._card.per_launch(_GAP_INSTRUCTIONS * (self._panels / _BRANCH + _BRANCH))
-        for part in spans(len(queries), at_once):
-            points = self._project(queries[part])
+        n_box_tests = self._n_panels / _PANELS_PER_BRANCH + _PANELS_PER_BRANCH
+        for span in spans(len(queries), self._card.items_per_launch(_BOX_TEST_COST * n_box_tests)):
+            points = self._project(queries[span])
             FIND_HOMES(
                 (ceil_div(len(points), THREADS),),
                 points=points,
-                queries=len(points),
-                **self._space,
-                **self._boxes,
-                panels=self._panels,
-                homes=homes[part],
+                n_queries=len(points),
+                **self._box_arguments,
+                homes=homes[span],
             )
         order = homes.argsort()
         return order, homes.take(order)
 
-    def visit_homes(self, homes: Array, tile_size: int) -> Visits:
-        """The few thousand rows around each query, which give it a first limit."""
+    def sort_self_join(self) -> tuple[Array, Array]:
+        """Like `sort_queries`, for queries that are all the rows. Each is already in its home."""
+        positions = self._card.xp.arange(len(self.order), dtype=np.int32)
+        return self.order.astype(np.int64), positions // PANEL
+
+    def plan_home_branches(self, homes: Array, tile_size: int) -> VisitLists:
+        """List the branch around each query's home: 4,096 rows that are likely to be near it."""
         return self._plan(len(homes), tile_size, homes=homes)
 
-    def visit_within(
+    def plan_within(
         self,
         queries: Array,
         radii: Array,
         tile_size: int,
-        mask: DeviceMask = UNMASKED,
+        mask: DeviceMask = NO_MASK,
         row_radii: Array | None = None,
-    ) -> Visits:
-        """Every panel that may hold a visible row at most its radius and the query's away."""
-        points, count = self._project(queries), len(queries)
-        reaches = self._card.xp.empty(count, np.float32)
-        FIND_REACHES(
-            (ceil_div(count, THREADS),),
+    ) -> VisitLists:
+        """List every panel that may hold a match.
+
+        A match is a row that the mask allows, within the query's radius plus the row's.
+        """
+        n_queries = len(queries)
+        points = self._project(queries)
+        padded_radii = self._card.xp.empty(n_queries, np.float32)
+        PAD_RADII(
+            (ceil_div(n_queries, THREADS),),
             points=points,
-            queries=count,
-            quads=self._quads,
+            n_queries=n_queries,
+            n_quads=self._n_quads,
             scale=self._screen.scale,
             radii=radii,
-            reaches=reaches,
+            padded_radii=padded_radii,
         )
         return self._plan(
-            count,
+            n_queries,
             tile_size,
             mask,
             points=points,
-            reaches=reaches,
-            radius_bounds=self._panel_bounds(row_radii),
+            padded_radii=padded_radii,
+            radius_ranges=self._panel_ranges(row_radii),
         )
 
-    def _panel_bounds(self, values: Array | None) -> Array | None:
+    def _panel_ranges(self, values: Array | None) -> Array | None:
+        """The minimum and maximum over each panel of one value per row. None passes through."""
         if values is None:
             return None
-        bounds = self._card.xp.empty((self._panels, 2), values.dtype)
-        grid = (ceil_div(self._panels, WARPS),)
-        BOUND_PANELS[c_type(values.dtype)](grid, values=values, count=len(values), bounds=bounds)
-        return bounds
+        ranges = self._card.xp.empty((self._n_panels, 2), values.dtype)
+        FIND_PANEL_RANGES[c_type(values.dtype)](
+            (ceil_div(self._n_panels, WARPS),), values=values, n_rows=len(values), ranges=ranges
+        )
+        return ranges
 
     def _plan(
-        self, queries: int, tile_size: int, mask: DeviceMask = UNMASKED, **wanted: Array
-    ) -> Visits:
-        xp, tiles, branches = (
-            self._card.xp,
-            ceil_div(queries, tile_size),
-            ceil_div(self._panels, _BRANCH),
-        )
-        visits, counts = xp.empty((tiles, self._panels), np.int32), xp.zeros(tiles, np.int32)
-        absent: dict[str, Any] = dict.fromkeys(["homes", "points", "reaches", "radius_bounds"])
+        self,
+        n_queries: int,
+        tile_size: int,
+        mask: DeviceMask = NO_MASK,
+        *,
+        homes: Array | None = None,
+        points: Array | None = None,
+        padded_radii: Array | None = None,
+        radius_ranges: Array | None = None,
+    ) -> VisitLists:
+        """Launch `plan_visits`, with either `homes` or the three arguments after it."""
+        n_tiles = ceil_div(n_queries, tile_size)
+        n_branches = ceil_div(self._n_panels, _PANELS_PER_BRANCH)
+        visits = self._card.xp.empty((n_tiles, self._n_panels), np.int32)
+        counts = self._card.xp.zeros(n_tiles, np.int32)
         PLAN_VISITS(
-            (ceil_div(branches, WARPS), tiles),
-            **absent | wanted,
-            query_groups=mask.query_groups,
-            group_bounds=self._panel_bounds(mask.row_groups),
-            same=mask.same,
-            scale=self._screen.scale,
-            queries=queries,
+            (ceil_div(n_branches, WARPS), n_tiles),
+            points=points,
+            padded_radii=padded_radii,
+            homes=homes,
+            n_queries=n_queries,
             tile_size=tile_size,
-            **self._space,
-            **self._boxes,
-            panels=self._panels,
-            stride=_scattering_stride(branches),
+            **self._box_arguments,
+            query_groups=mask.query_groups,
+            group_ranges=self._panel_ranges(mask.row_groups),
+            same_group=mask.same_group,
+            radius_ranges=radius_ranges,
+            scale=self._screen.scale,
+            stride=_scattering_stride(n_branches),
             visits=visits,
             counts=counts,
         )
-        return Visits(visits, counts, self._panels, counts.get().astype(np.int64))
+        return VisitLists.from_device(visits, counts)
 
     def _project(self, rows: Array) -> Array:
-        points = self._card.xp.empty((len(rows), 4 * self._quads), np.float32)
+        """The tree's columns of these rows, centred and scaled, in float32."""
+        points = self._card.xp.empty((len(rows), 4 * self._n_quads), np.float32)
         PROJECT(
             (ceil_div(points.size, THREADS),),
             rows=rows,
-            count=len(rows),
-            columns=rows.shape[1],
-            chosen=self._chosen,
-            quads=self._quads,
+            n_rows=len(rows),
+            n_columns=rows.shape[1],
+            tree_columns=self._columns,
+            n_quads=self._n_quads,
             centre=self._screen.centre,
             scale=self._screen.scale,
             points=points,
@@ -217,5 +270,5 @@ class Tree:
 
 
 def _scattering_stride(count: int) -> int:
-    """A step that visits every item once, and spreads early visits evenly: the golden section."""
+    """A stride that reaches each of `count` items once. The golden ratio spreads them evenly."""
     return next(step for step in range(int(0.618 * count), count + 1) if gcd(step, count) == 1)

@@ -1,37 +1,41 @@
-// SVM duals laid end to end, as in backends/variables.py, and what a round reports on each.
+// The variables of several SVM dual problems, concatenated as in backends/variables.py.
 #include "warp.cuh"
 
-enum Report { GAP, MOVABLE, STEPS, MOVED, REPORTED };
+// What a round of the solver reports on each problem: its optimality gap, how many variables could
+// still improve it, how many SMO steps were taken, and how many variables those changed.
+enum Report { GAP, N_MOVABLE, N_STEPS, N_CHANGED, REPORT_SIZE };
 
 struct Variables {
-  double* state;  // (5, total)
-  i64 total;
+  double* state;  // (5, count)
+  i64 count;
 
-  __device__ double& beta(i64 at) const { return state[at]; }
-  __device__ double& gradient(i64 at) const { return state[total + at]; }
-  __device__ double lower(i64 at) const { return state[2 * total + at]; }
-  __device__ double upper(i64 at) const { return state[3 * total + at]; }
-  __device__ double ridge(i64 at) const { return state[4 * total + at]; }
+  __device__ double& beta(i64 i) const { return state[i]; }
+  __device__ double& gradient(i64 i) const { return state[count + i]; }
+  __device__ double lower(i64 i) const { return state[2 * count + i]; }
+  __device__ double upper(i64 i) const { return state[3 * count + i]; }
+  __device__ double ridge(i64 i) const { return state[4 * count + i]; }
 
-  __device__ double rising(i64 at) const {
-    const double own = gradient(at);
-    return beta(at) < upper(at) ? own : -infinity();
+  // The gradient if the variable can increase, or else -infinity.
+  __device__ double up_gradient(i64 i) const {
+    const double value = gradient(i);
+    return beta(i) < upper(i) ? value : -infinity();
   }
-  __device__ double falling(i64 at) const {
-    const double own = gradient(at);
-    return beta(at) > lower(at) ? own : infinity();
+  // The gradient if the variable can decrease, or else infinity.
+  __device__ double down_gradient(i64 i) const {
+    const double value = gradient(i);
+    return beta(i) > lower(i) ? value : infinity();
   }
 };
 
-// An integer that sorts as the number does. Integers are the quicker to compare across a warp.
-__device__ inline u64 ordered(double value) {
+// An integer that sorts in the same order as `value`. Integers compare faster across a warp.
+__device__ inline u64 sort_key(double value) {
   const u64 bits = __double_as_longlong(value);
   return bits >> 63 ? ~bits : bits | 1ull << 63;
 }
 
 // The first lane with the highest key.
-__device__ inline int best_lane(u64 key) {
-  const bool high = unsigned(key >> 32) == warp_max(unsigned(key >> 32));
-  const unsigned low = warp_max(high ? unsigned(key) : 0u);
-  return __ffs(__ballot_sync(WHOLE_WARP, high && unsigned(key) == low)) - 1;
+__device__ inline int warp_argmax(u64 key) {
+  const bool has_max_high_word = unsigned(key >> 32) == warp_max(unsigned(key >> 32));
+  const unsigned max_low_word = warp_max(has_max_high_word ? unsigned(key) : 0u);
+  return __ffs(__ballot_sync(WHOLE_WARP, has_max_high_word && unsigned(key) == max_low_word)) - 1;
 }

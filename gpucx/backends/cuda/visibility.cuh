@@ -1,35 +1,42 @@
-// Which rows of a block a query may see, and which of its panels a tile of queries visits.
+// Which rows a search may return for each query, and which panels each tile of queries visits.
 #include "tile.cuh"
 
+// A query never matches its own row. A group mask may also limit it to the rows of its own group,
+// or to those of other groups. Here `row` is a position in the block of rows being searched.
 struct Visibility {
-  int queries, rows;
-  int first_row;            // the block's place among all rows
-  const int* row_numbers;   // (rows,) if the block is in the tree's order, or null
-  const int* selves;        // (queries,) each one's own row, or null
-  const i64* query_groups;  // (queries,), or null
-  const i64* row_groups;    // (rows,), or null
-  int same;                 // whether it sees its own group or the others
+  int n_queries, n_rows;
+  int first_row;            // the block's offset in the whole table
+  const int* row_indices;   // (n_rows,) in the whole table if the block is reordered, or null
+  const int* self_indices;  // (n_queries,) each query's own row in the whole table, or null
+  const i64* query_groups;  // (n_queries,), or null
+  const i64* row_groups;    // (n_rows,), or null
+  int same_group;           // whether a query matches its own group or the others
 
-  __device__ int number(int row) const { return row_numbers ? row_numbers[row] : first_row + row; }
+  __device__ int table_index(int row) const {
+    return row_indices ? row_indices[row] : first_row + row;
+  }
   __device__ bool is_self(int query, int row) const {
-    return selves && selves[query] == number(row);
+    return self_indices && self_indices[query] == table_index(row);
   }
   __device__ bool mask_allows(int query, int row) const {
-    return !row_groups || (query_groups[query] == row_groups[row]) == bool(same);
+    return !row_groups || (query_groups[query] == row_groups[row]) == bool(same_group);
   }
-  __device__ bool sees(int query, int row) const {
-    return row < rows && !is_self(query, row) && mask_allows(query, row);
+  __device__ bool allows(int query, int row) const {
+    return row < n_rows && !is_self(query, row) && mask_allows(query, row);
   }
 };
 
-// Each tile's list of panels is split into `shares`, of which a launch takes `gridDim.y`.
-struct Visits {
-  const int* panels;  // (tiles, pitch). With a pitch of 0, each takes the start of one list.
+// A list of panels for each tile of queries. Each list is divided into `n_splits` interleaved
+// splits, of which one launch takes `gridDim.y`, starting at `first_split`.
+struct VisitLists {
+  const int* panels;  // (tiles, pitch). With a pitch of 0, all tiles take prefixes of one list.
   const int* counts;  // (tiles,) the length of each list
-  int pitch, first_share, shares;
+  int pitch, first_split, n_splits;
 
-  __device__ Walk walk() const {
-    const int share = first_share + blockIdx.y, count = counts[blockIdx.x];
-    return {int(blockIdx.x) * pitch + share, ceil_div(count - share, shares), shares, panels};
+  // The panels that this thread block visits.
+  __device__ PanelRange block_range() const {
+    const int split = first_split + blockIdx.y;
+    const int count = counts[blockIdx.x];
+    return {int(blockIdx.x) * pitch + split, ceil_div(count - split, n_splits), n_splits, panels};
   }
 };

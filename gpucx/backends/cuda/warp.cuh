@@ -1,9 +1,10 @@
-// What every kernel uses. NVRTC has no standard headers, so nothing here includes one.
+// Types, thread indices and warp reductions that every kernel uses.
+// NVRTC has no standard headers, so no file here includes one.
 
-using i64 = long long;  // every offset into global memory: n x n passes 2^31 at 46,341 rows
+using i64 = long long;  // for every offset into global memory: n x n passes 2^31 at 46,341 rows
 using u64 = unsigned long long;
 
-constexpr int THREADS = 256;  // in a block
+constexpr int THREADS = 256;  // per block
 constexpr int WARPS = THREADS / 32;
 constexpr unsigned WHOLE_WARP = 0xffffffff;
 
@@ -15,7 +16,7 @@ __device__ inline i64 thread_in_grid() { return i64(blockIdx.x) * THREADS + thre
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
 __device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
-// Over the whole warp, or each run of WIDTH lanes.
+// The sum over each group of WIDTH consecutive lanes, returned to every lane of the group.
 template <int WIDTH = 32, class T>
 __device__ T warp_sum(T value) {
   for (int distance = WIDTH / 2; distance; distance /= 2)

@@ -6,7 +6,7 @@ import re
 from importlib import import_module
 
 from gpucx.backends import cuda
-from gpucx.backends.cuda.launch import OPTIONS, Kernel
+from gpucx.backends.cuda.launch import COMPILER_OPTIONS, Kernel
 from tests.emulator.build import cached
 
 
@@ -24,7 +24,7 @@ def assemble(source, name, architecture):
     """What the assembler says that a kernel uses, and its PTX. The options are CuPy's."""
     from cupy_backends.cuda.libs import nvrtc
 
-    options = [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
+    options = [*COMPILER_OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
 
     def make(path):
         program = nvrtc.createProgram(source, "kernel.cu", [], [])

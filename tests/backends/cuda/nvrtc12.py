@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from importlib.metadata import distribution
 
-from gpucx.backends.cuda.launch import OPTIONS
+from gpucx.backends.cuda.launch import COMPILER_OPTIONS
 from tests.backends.cuda.nvrtc import all_kernels
 from tests.emulator.build import cached
 
@@ -35,10 +35,10 @@ def compile_all(architecture):
     folder = package.locate_file("nvidia/cuda_nvrtc/lib")
     ctypes.CDLL(next(folder.glob("libnvrtc-builtins.so.*")), ctypes.RTLD_GLOBAL)
     nvrtc = ctypes.CDLL(folder / "libnvrtc.so.12")
-    options = [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}"]
+    options = [*COMPILER_OPTIONS, "-ftz=true", f"-arch=sm_{architecture}"]
     files = defaultdict(list)
     for kernel in all_kernels():
-        if "mma.sync" not in kernel.source:  # these cards never run it: see `tensor_fault`
+        if "mma.sync" not in kernel.source:  # these cards never run it: see `tensor_core_problem`
             files[kernel.file, kernel.source].append(kernel.name)
     for (file, source), names in files.items():
         print(file, flush=True)

@@ -8,7 +8,7 @@ from importlib.resources import files
 import pytest
 
 from gpucx.backends.cuda.launch import THREADS
-from gpucx.backends.cuda.probe import OLDEST_CAPABILITY
+from gpucx.backends.cuda.probe import MIN_CAPABILITY
 from tests.backends.cuda.nvrtc import all_kernels, assemble
 
 pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="compiling needs CuPy and NVRTC")
@@ -23,12 +23,12 @@ def test_kernels_compile_without_spills_and_two_blocks_fit(name, architecture):
     built = assemble(KERNELS[name].source, name, architecture)
     assert (built["spilled"], built["stack"], built["warnings"]) == (0, 0, [])
     # The wide loop needs its registers more than a second block.
-    blocks = 1 if name in ("shortlist_halves<Wide>", "shortlist_mirrored") else 2
+    blocks = 1 if name in ("shortlist_float16<Wide>", "shortlist_symmetric") else 2
     assert 0 < blocks * THREADS * built["registers"] <= 65536
     assert blocks * built["shared"] <= T4_SHARED_BYTES
 
 
-@pytest.mark.parametrize("architecture", [OLDEST_CAPABILITY, 61, 70])
+@pytest.mark.parametrize("architecture", [MIN_CAPABILITY, 61, 70])
 def test_kernels_compile_with_cuda_12_for_older_cards(architecture, pytestconfig):
     command = [sys.executable, "-m", "tests.backends.cuda.nvrtc12", str(architecture)]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
@@ -60,12 +60,12 @@ def test_every_kernel_in_the_sources_is_instantiated():
     "name",
     [
         "shortlist<double, Squares>",
-        "settle<float, Euclidean>",
+        "rank_shortlists<float, Euclidean>",
         "mark_within<Euclidean>",
         "mark_edges<Euclidean>",
     ],
 )
-def test_the_defining_sum_cannot_be_fused(name):
+def test_the_exact_sum_cannot_be_fused(name):
     """The emulator never fuses, so only the real compiler can show this. `.rn` forbids it."""
     entries = assemble(KERNELS[name].source, name, 90)["ptx"].split(".entry ")
     (ptx,) = (entry for entry in entries if re.match(rf"_Z\d+{KERNELS[name].function}[IP]", entry))

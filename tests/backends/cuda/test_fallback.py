@@ -26,7 +26,7 @@ def every_job_is_worth_a_gpu(monkeypatch):
 def cupy(emulator):
     import cupy
 
-    probe._exercise.cache_clear()
+    probe.start_device.cache_clear()
     return cupy
 
 
@@ -83,7 +83,7 @@ def test_a_card_that_the_kernels_are_not_compiled_for(cupy, monkeypatch):
 
 @pytest.mark.emulated
 def test_a_card_too_old_for_cuda_13(cupy, monkeypatch):
-    launch._compiled.cache_clear()
+    launch.compile_kernel.cache_clear()
     set_capability(cupy, monkeypatch, "70")
     monkeypatch.setattr(cupy, "RawModule", raising(RuntimeError("invalid --gpu-architecture")))
     assert_unavailable(r"CUDA 13 no longer supports.*uninstall cupy-cuda13x.*\[cuda12\]")
@@ -109,7 +109,7 @@ def test_driver_states(cupy, monkeypatch, status, driver, message):
 
 @pytest.mark.emulated
 def test_nvrtc_missing(cupy, monkeypatch):
-    launch._compiled.cache_clear()
+    launch.compile_kernel.cache_clear()
     monkeypatch.setattr(cupy, "RawModule", raising(RuntimeError("Failure finding libnvrtc.so")))
     assert_unavailable(f"NVRTC.*libnvrtc.*{INSTALL}")
 
@@ -123,7 +123,7 @@ def test_cublas_missing(cupy, monkeypatch):
 @pytest.mark.emulated
 def test_a_card_that_computes_wrongly(cupy, monkeypatch):
     monkeypatch.setattr(cupy, "matmul", lambda a, b: a)
-    assert_unavailable("test product wrong")
+    assert_unavailable("test matrix product wrongly")
 
 
 @pytest.mark.emulated
@@ -145,7 +145,7 @@ def test_tiles_shrink_when_memory_runs_out(emulator):
     backend = CudaBackend()
     emulator.hidden = emulator.capacity - 150_000  # less than the rows alone
     assert_array_equal(gpucx.kneighbors(X, 3, queries=X[:4], backend=backend), expected)
-    assert emulator.launches.count("settle<float, Euclidean>") > 1
+    assert emulator.launches.count("rank_shortlists<float, Euclidean>") > 1
 
 
 @pytest.mark.emulated

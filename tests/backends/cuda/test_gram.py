@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpucx.backends import CpuBackend, CudaBackend
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.cuda import kernel_values, rounds
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.backends.protocol import Combinations
 from gpucx.backends.variables import Variables
@@ -114,15 +113,15 @@ def test_rounds_on_a_large_problem_keep_its_gradient_and_survey_true(backend, na
     assert found.beta[20 + start.extremes().rising[20:].argmax()] > 0
 
 
-def test_one_launch_takes_a_bounded_number_of_steps(cuda, monkeypatch):
-    monkeypatch.setattr(rounds, "MOST_STEPS", 7)
+def test_one_launch_takes_a_bounded_number_of_steps(cuda, change_settings):
+    change_settings(max_smo_steps=7)
     gram = make_gram(cuda, oracles.awkward("normal", 60, 3), "stored")[1]
     assert advanced(gram, duals([60], 60), [1e-8], 10**5)[1].steps.tolist() == [7]
 
 
 @pytest.mark.emulated
-def test_the_matrix_is_stored_once_that_pays(emulator, monkeypatch):
-    monkeypatch.setattr(kernel_values, "_MEMORY_INSTRUCTIONS", 1)
+def test_the_matrix_is_stored_once_that_pays(emulator, change_settings):
+    change_settings(stored_value_cost=1)
     K, gram = make_gram(CudaBackend(), oracles.awkward("normal", 40, 3), "grpf")
     start = duals([60], 40)
     found = advanced(gram, start, [1e-3], 20, count=2)[0]

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpucx.backends import CudaBackend
-from gpucx.backends.cuda import contingency
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.backends.metrics import MANHATTAN
 from tests import oracles
@@ -42,8 +41,8 @@ def test_pairwise_whole_and_in_blocks(cuda, name, dtype, budget):
         (False, [300, 2, 300, 27, 28], np.int32),
     ],
 )
-def test_each_contingency_route(cuda, monkeypatch, planes, bins, dtype, budget):
-    monkeypatch.setattr(contingency, "_plane_cost", lambda *_: 1 if planes else np.inf)
+def test_each_contingency_route(cuda, change_settings, planes, bins, dtype, budget):
+    change_settings(plane_pair_cost=1e-6 if planes else np.inf)
     rng = np.random.default_rng(0)
     A = rng.integers(bins, size=(300, len(bins))).astype(dtype)
     A[0] = np.subtract(bins, 1)

@@ -7,19 +7,21 @@ from numpy.testing import assert_array_equal
 import gpucx
 from gpucx.backends import CpuBackend, choose
 from gpucx.backends.cuda import index, probe, recheck
+from gpucx.backends.cuda.settings import CudaSettings
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Neighbors, Queries
 from gpucx.errors import DeviceFaultError, FallbackWarning
 from tests import oracles
 
 BUDGET = 40_000  # for blocks of about 20 rows
+SETTINGS = CudaSettings(min_queries_to_recheck=0)
 X = oracles.awkward("normal", 40, 3)
 
 
 @pytest.fixture(autouse=True)
-def every_search_is_checked(monkeypatch):
-    monkeypatch.setattr(recheck, "LEAST_QUERIES", 0)
-    monkeypatch.setattr(probe, "_faults", {})
+def every_search_is_checked(change_settings, monkeypatch):
+    change_settings(min_queries_to_recheck=0)
+    monkeypatch.setattr(probe, "disabled_devices", {})
     monkeypatch.delenv("GPUCX_BACKEND", raising=False)
 
 
@@ -33,7 +35,7 @@ def test_right_answers_pass(kind, seed):
     queries = Queries(np.arange(90), mask=mask) if seed < 4 else Queries(None, rows, mask)
     limits = np.sort(oracles.visible_sums(rows, queries, metric))[:, 3] if seed % 2 else None
     found = CpuBackend().index(rows, metric).nearest(queries, 12, limits)
-    assert recheck.answers_hold(BUDGET, rows, metric, queries, limits, found)
+    assert recheck.passes_spot_check(BUDGET, rows, metric, queries, limits, found, SETTINGS)
 
 
 FAULTS = {
@@ -49,7 +51,7 @@ FAULTS = {
 def test_wrong_answers_fail(fault):
     queries = Queries(np.arange(40))
     wrong = Neighbors(*FAULTS[fault](*CpuBackend().index(X, EUCLIDEAN).nearest(queries, 4)))
-    assert not recheck.answers_hold(BUDGET, X, EUCLIDEAN, queries, None, wrong)
+    assert not recheck.passes_spot_check(BUDGET, X, EUCLIDEAN, queries, None, wrong, SETTINGS)
 
 
 @pytest.fixture
@@ -64,11 +66,11 @@ def faulty(cuda, monkeypatch):
 
 
 def test_auto_finishes_on_the_cpu_and_stays_there(faulty):
-    with pytest.warns(FallbackWarning, match="neighbours that a second computation refutes"):
+    with pytest.warns(FallbackWarning, match="wrong nearest neighbours"):
         found = gpucx.kneighbors(faulty.asarray(X), 2)[1]
     assert_array_equal(found.get(), gpucx.kneighbors(X, 2, backend="cpu")[1])
     backend, reason = choose("auto")
-    assert (backend.name, "refutes" in reason) == ("cpu", True)
+    assert (backend.name, "spot check" in reason) == ("cpu", True)
 
 
 def test_cuda_raises(faulty):

@@ -52,14 +52,15 @@ def test_the_bounds_hold_even_if_subnormals_are_flushed(cuda, kind, metric):
     if kind == "subnormal":
         X[4:] *= np.logspace(-15, -45, 20)[:, None]
     screen = Screen(cuda.card, X, metric)
-    rows, lows, widths = (flushed(part.get()) for part in screen.centred(cuda.asarray(X)))
-    keys = np.tile(lows, (24, 1))
+    rows, biases, margins = (flushed(part.get()) for part in screen.centre_rows(cuda.asarray(X)))
+    keys = np.tile(biases, (24, 1))
     for column in rows.T:
         term = abs(column[:, None] - column) if metric.power == 1 else -np.outer(column, column)
         keys = flushed(keys + flushed(term))
-    low, exact = keys + lows[:, None], oracles.sums(X, X, metric) * screen.unit
+    low = keys + biases[:, None]
+    exact = oracles.sums(X, X, metric) * screen.sum_scale
     assert (low <= exact).all()
-    assert (exact <= low + widths[:, None] + widths).all()
+    assert (exact <= low + margins[:, None] + margins).all()
     if kind in ("normal", "offset", "huge"):
         assert (exact - low).max() < 1e-4 * exact.max()
 
@@ -98,7 +99,7 @@ def test_queries_in_several_pieces(cuda):
     assert_array_equal(index.proximity_edges(np.arange(3), "gabriel"), edges[edges[:, 0] < 3])
 
 
-def test_long_lists_of_marks_and_neighbours(cuda):
+def test_long_lists_of_matches_and_neighbours(cuda):
     X = oracles.awkward("normal", 1100, 2)
     assert_within(cuda.index(X, EUCLIDEAN), X, FEW, EUCLIDEAN, rank=900)
     assert_nearest(cuda.index(X, EUCLIDEAN), X, FEW, 700)

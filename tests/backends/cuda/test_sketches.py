@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gpucx.backends.cuda import card as cards
-from gpucx.backends.cuda import neighbors, search
+from gpucx.backends.cuda import search
 from gpucx.backends.cuda.search import IndexedRows
-from gpucx.backends.cuda.sketches import SketchTree, leading_directions
+from gpucx.backends.cuda.sketches import SketchTree, find_sketch_directions
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
@@ -20,10 +19,11 @@ DIRECTIONS = np.linalg.qr(np.random.default_rng(0).normal(size=(COLUMNS, 64)))[0
 
 
 @pytest.fixture(autouse=True)
-def every_search_is_sketched(monkeypatch):
-    for threshold in "TREE_QUERIES", "SKETCH_ROWS", "SKETCH_COLUMNS", "SKETCH_TERMS":
-        monkeypatch.setattr(search, threshold, 0)
-    monkeypatch.setattr(search, "leading_directions", lambda rows: DIRECTIONS)
+def every_search_is_sketched(change_settings, monkeypatch):
+    change_settings(
+        min_tree_queries=0, min_sketch_rows=0, min_sketch_columns=0, min_sketch_multiply_adds=0
+    )
+    monkeypatch.setattr(search, "find_sketch_directions", lambda *_: DIRECTIONS)
 
 
 def spanned(kind, rows, directions=3):
@@ -37,8 +37,8 @@ def test_a_plan_keeps_every_panel_with_a_row_at_the_radius(cuda, kind):
     tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree
     panels = np.sqrt(oracles.sums(X[:1], X[tree.order.get()], EUCLIDEAN))[0, :512].reshape(4, -1)
     for radius in np.sort(panels.min(axis=1))[[1, 3]]:
-        visits = tree.visit_within(cuda.asarray(X[:1]), cuda.asarray(np.array([radius])), 64)
-        visited = visits.panels.get()[0, : visits.lengths[0]]
+        visits = tree.plan_within(cuda.asarray(X[:1]), cuda.asarray(np.array([radius])), 64)
+        visited = visits.panels.get()[0, : visits.host_counts[0]]
         assert set(np.flatnonzero(panels.min(axis=1) <= radius)) <= set(visited)
 
 
@@ -47,8 +47,8 @@ def test_sketches_drop_panels_that_boxes_cannot(cuda):
     X = spanned("normal", 512, 64)
     tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree
     queries = X[tree.order.get()[:140]]
-    visits = tree.visit_within(cuda.asarray(queries), cuda.asarray(np.full(140, 5.0)), 128)
-    assert visits.lengths.tolist() == [1, 1]
+    visits = tree.plan_within(cuda.asarray(queries), cuda.asarray(np.full(140, 5.0)), 128)
+    assert visits.host_counts.tolist() == [1, 1]
     assert visits.panels.get()[:, 0].tolist() == [0, 1]
 
 
@@ -61,9 +61,8 @@ def test_searches_are_exact(cuda, kind):
 
 
 @pytest.mark.parametrize("same", [False, True])
-def test_masked_searches_on_tensor_cores_in_several_rounds(cuda, monkeypatch, same):
-    monkeypatch.setattr(neighbors, "TENSOR_TERMS", 0)
-    monkeypatch.setattr(cards, "_LAUNCH_INSTRUCTIONS", 8e5 / cuda.card.multiprocessors)
+def test_masked_searches_on_tensor_cores_in_several_launches(cuda, change_settings, same):
+    change_settings(min_tensor_multiply_adds=0, launch_instructions=8e5 / cuda.card.multiprocessors)
     X = spanned("normal", 400) + 0.05 * oracles.awkward("normal", 400, COLUMNS)
     groups = (X[:, 0] > 0).astype(np.int64)
     queries = replace(FEW, mask=GroupMask(groups, groups[FEW.members], same))
@@ -77,27 +76,25 @@ def test_queries_far_outside_the_rows(cuda):
 
 
 @pytest.mark.parametrize(
-    ("metric", "fault", "sketched"),
+    ("metric", "capability", "sketched"),
     [
-        (EUCLIDEAN, None, True),
-        (EUCLIDEAN, "the card has none", False),
-        (EUCLIDEAN.with_nominal(1), None, False),
-        (MANHATTAN, None, False),
+        (EUCLIDEAN, 90, True),
+        (EUCLIDEAN, 70, False),
+        (EUCLIDEAN.with_nominal(1), 90, False),
+        (MANHATTAN, 90, False),
     ],
 )
-def test_sketches_need_euclidean_numbers_and_tensor_cores(
-    cuda, monkeypatch, metric, fault, sketched
-):
-    monkeypatch.setattr(search, "tensor_fault", lambda card, columns: fault)
-    indexed = IndexedRows(cuda.card, cuda.asarray(spanned("normal", 20)), metric)
-    assert isinstance(indexed.tree_for(20, 10**9), SketchTree) == sketched
+def test_sketches_need_euclidean_numbers_and_tensor_cores(cuda, metric, capability, sketched):
+    card = replace(cuda.card, capability=capability)
+    indexed = IndexedRows(card, cuda.asarray(spanned("normal", 20)), metric)
+    assert isinstance(indexed.choose_tree(20, 10**9), SketchTree) == sketched
 
 
 def test_only_rows_with_few_directions_get_any():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(4100, 512))
-    assert leading_directions(noise) is None
+    assert find_sketch_directions(noise) is None
     X = noise[:, :20] @ rng.normal(size=(20, 512))
-    found = leading_directions(X)
+    found = find_sketch_directions(X)
     assert_allclose(found.T @ found, np.eye(64), atol=1e-12)
     assert_allclose(np.square(X @ found).sum(), np.square(X).sum(), rtol=0.01)

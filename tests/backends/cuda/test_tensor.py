@@ -16,8 +16,8 @@ from tests.backends.cuda.test_searches import FEW, assert_nearest, shortlists
 
 
 @pytest.fixture(autouse=True)
-def every_search_is_large(monkeypatch):
-    monkeypatch.setattr(neighbors, "TENSOR_TERMS", 0)
+def every_search_is_large(change_settings):
+    change_settings(min_tensor_multiply_adds=0)
 
 
 @pytest.fixture
@@ -26,11 +26,11 @@ def plant(monkeypatch):
     source = launch.Kernel.source.fget
 
     def forget():
-        launch._compiled.cache_clear()
-        tensor._test.cache_clear()
+        launch.compile_kernel.cache_clear()
+        tensor.run_self_test.cache_clear()
 
     def change(old, new):
-        assert old in source(tensor.PACK_HALVES)
+        assert old in source(tensor.PACK_FLOAT16)
         altered = property(
             lambda self: source(self).replace(old, new if self.file == "tensor.cu" else old)
         )
@@ -43,7 +43,7 @@ def plant(monkeypatch):
 
 @pytest.mark.parametrize("columns", tensor.TESTED_WIDTHS)
 def test_a_sound_card_passes(cuda, columns):
-    assert tensor.tensor_fault(cuda.card, columns) is None
+    assert tensor.tensor_core_problem(cuda.card, columns) is None
 
 
 @pytest.mark.parametrize("kind", oracles.KINDS)
@@ -74,7 +74,7 @@ def test_more_queries_than_a_tile(cuda):
 
 
 def test_rows_that_float16_cannot_tell_apart(cuda):
-    """Rounding reorders these, so only the blur in the bound keeps the answer exact."""
+    """Rounding reorders these, so only the roundoff in the bound keeps the answer exact."""
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(300, 2)), 2 + rng.normal(size=(100, 2)) * 3e-3]
     assert_nearest(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(300, 340)), 3)
@@ -90,57 +90,62 @@ def test_queries_past_the_range_of_float16(cuda):
 @pytest.mark.parametrize(
     ("kind", "metric", "capability", "expected"),
     [
-        ("normal", EUCLIDEAN, 75, ["shortlist_halves"]),
-        ("outlier", EUCLIDEAN, 90, ["shortlist_halves"]),
-        ("equal", EUCLIDEAN, 90, ["shortlist_halves", "shortlist_halves", "shortlist"]),
+        ("normal", EUCLIDEAN, 75, ["shortlist_float16"]),
+        ("outlier", EUCLIDEAN, 90, ["shortlist_float16"]),
+        ("equal", EUCLIDEAN, 90, ["shortlist_float16", "shortlist_float16", "shortlist"]),
         ("normal", EUCLIDEAN, 70, ["shortlist"]),
         ("normal", MANHATTAN, 90, ["shortlist"]),
     ],
 )
 def test_what_it_cannot_take_goes_to_float32(emulator, kind, metric, capability, expected):
     X, card = oracles.awkward(kind, 300, 8), replace(CudaBackend().card, capability=capability)
-    tensor.tensor_fault(card, 8)
+    tensor.tensor_core_problem(card, 8)
     emulator.launches.clear()
     assert_nearest(CudaIndex(card, X, metric), X, Queries(np.arange(50, 55)), 3, metric)
     assert [name.partition("<")[0] for name in shortlists(emulator)] == expected
 
 
-SWAPPED = "parts[i].at[half],", "parts[i].at[half ^ 1],"
+SWAPPED = "fetched[i].at[half],", "fetched[i].at[half ^ 1],"
 COARSE = "using Fragment =", "#undef MMA_GUARD_BITS\n#define MMA_GUARD_BITS -4\nusing Fragment ="
 
 
 @pytest.mark.emulated
-@pytest.mark.parametrize(("fault", "reason"), [(SWAPPED, "wrong places"), (COARSE, "less exact")])
+@pytest.mark.parametrize(
+    ("fault", "reason"), [(SWAPPED, "wrong results"), (COARSE, "less precise")]
+)
 def test_a_faulty_card_is_caught_and_served_by_float32(emulator, plant, fault, reason):
     plant(*fault)
     X, backend = oracles.awkward("normal", 300, 8), CudaBackend()
-    assert reason in tensor.tensor_fault(backend.card, 8)
+    assert reason in tensor.tensor_core_problem(backend.card, 8)
     emulator.launches.clear()
     assert_nearest(backend.index(X, EUCLIDEAN), X, FEW, 3)
     assert shortlists(emulator) == ["shortlist<float, NegatedProducts>"]
 
 
 def test_a_kernel_that_does_not_compile_is_switched_off(cuda, plant, monkeypatch):
-    def refuse(*_):
+    def refuse(_kernel):
         raise cuda.xp.cuda.compiler.CompileException("no such instruction", "", "", (), "nvrtc")
 
-    plant("mma.sync", "mma.sync")
-    monkeypatch.setattr(tensor, "_keys_are_bounds", refuse)
-    assert "no such instruction" in cuda.features()["tensor cores"]
+    plant("mma.sync", "mma.sync")  # forget any earlier self-test
+    with monkeypatch.context() as patch:
+        patch.setattr(launch, "compile_kernel", refuse)
+        assert "no such instruction" in cuda.features()["tensor cores"]
 
 
 @pytest.mark.parametrize(
     ("name", "has"), [("GeForce GTX 1660", False), ("T600", False), ("Tesla T4", True)]
 )
 def test_turing_cards_without_tensor_cores(cuda, monkeypatch, name, has):
-    monkeypatch.setattr(tensor, "_test", lambda *_: None)
-    assert (tensor.tensor_fault(replace(cuda.card, name=name, capability=75), 8) is None) == has
+    monkeypatch.setattr(tensor, "run_self_test", lambda *_: None)
+    assert (
+        tensor.tensor_core_problem(replace(cuda.card, name=name, capability=75), 8) is None
+    ) == has
 
 
 def test_a_layout_bug_would_give_wrong_answers_unless_caught(cuda, plant, monkeypatch):
     plant(*SWAPPED)
-    assert "wrong places" in tensor.tensor_fault(cuda.card, 8)
-    monkeypatch.setattr(neighbors, "tensor_fault", lambda *_: None)
+    assert "wrong results" in tensor.tensor_core_problem(cuda.card, 8)
+    monkeypatch.setattr(neighbors, "tensor_core_problem", lambda *_: None)
     X = oracles.awkward("normal", 300, 8)
     with pytest.raises(AssertionError):
         assert_nearest(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(30)), 3)

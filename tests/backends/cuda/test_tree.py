@@ -7,8 +7,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpucx.backends import CudaBackend
-from gpucx.backends.cuda import card as cards
-from gpucx.backends.cuda import neighbors, search
 from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
@@ -18,16 +16,15 @@ from tests.backends.cuda.test_searches import FEW, METRICS, assert_nearest, asse
 
 
 @pytest.fixture(autouse=True)
-def every_search_is_pruned(monkeypatch):
-    monkeypatch.setattr(search, "TREE_ROWS", 0)
-    monkeypatch.setattr(search, "TREE_QUERIES", 0)
+def every_search_is_pruned(change_settings):
+    change_settings(min_tree_rows=0, min_tree_queries=0)
 
 
 @pytest.fixture
 def plans(monkeypatch):
     """The visits that searches plan, in turn."""
-    planned, plan = [], Tree.visit_within
-    monkeypatch.setattr(Tree, "visit_within", lambda *a: planned.append(plan(*a)) or planned[-1])
+    planned, plan = [], Tree.plan_within
+    monkeypatch.setattr(Tree, "plan_within", lambda *a: planned.append(plan(*a)) or planned[-1])
     return planned
 
 
@@ -40,12 +37,10 @@ def test_every_kind_of_data_is_searched_exactly(cuda, kind, metric):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_random_searches(cuda, seed, monkeypatch):
-    rng, (columns, nominal) = (
-        np.random.default_rng(seed),
-        [(1, 0), (3, 0), (5, 2), (20, 0)][seed % 4],
-    )
-    monkeypatch.setattr(neighbors, "TENSOR_TERMS", 0 if seed < 4 else np.inf)
+def test_random_searches(cuda, seed, change_settings):
+    rng = np.random.default_rng(seed)
+    columns, nominal = [(1, 0), (3, 0), (5, 2), (20, 0)][seed % 4]
+    change_settings(min_tensor_multiply_adds=0 if seed < 4 else np.inf)
     rows, metric = [4200, 129, 900, 500][(seed + seed // 4) % 4], METRICS[seed % 5 == 4]
     X, metric = oracles.mixed("normal", rows, columns, nominal), metric.with_nominal(nominal)
     members, groups = rng.integers(rows, size=9), rng.integers(4, size=rows)
@@ -58,8 +53,8 @@ def test_random_searches(cuda, seed, monkeypatch):
     assert_within(cuda.index(X, metric), X, queries, metric, rank=k // 2)
 
 
-def test_several_tiles_and_rounds(cuda, monkeypatch):
-    monkeypatch.setattr(cards, "_LAUNCH_INSTRUCTIONS", 2e5 / cuda.card.multiprocessors)
+def test_several_tiles_and_launches(cuda, change_settings):
+    change_settings(launch_instructions=2e5 / cuda.card.multiprocessors)
     X = oracles.awkward("normal", 700, 2)
     assert_nearest(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(0, 700, 5)), 2)
     assert_within(cuda.index(X, EUCLIDEAN), X, Queries(np.arange(0, 700, 5)), EUCLIDEAN, rank=2)
@@ -89,7 +84,7 @@ def test_one_large_sphere_adds_only_its_own_panel(cuda, plans, metric, shift):
     found = cuda.index(X, metric).count_within(queries, radii, row_radii)
     assert_array_equal(found, (lengths < radii[:, None] + row_radii).sum(axis=1))
     if not shift:
-        assert plans[0].lengths.max() <= 3
+        assert plans[0].host_counts.max() <= 3
 
 
 def test_queries_far_outside_the_rows(cuda):
@@ -107,23 +102,23 @@ def test_a_plan_keeps_every_panel_with_a_row_at_the_limit_and_few_others(cuda, k
     order, sums = tree.order.get(), oracles.sums(X[:12], X, metric)
     assert_array_equal(np.sort(order), np.arange(len(X)))
     limits = np.sort(sums)[:, 20]
-    visits = tree.visit_within(cuda.asarray(X[:12]), cuda.asarray(metric.lengths(limits)), 1)
+    visits = tree.plan_within(cuda.asarray(X[:12]), cuda.asarray(metric.lengths(limits)), 1)
     for lists, length, own, limit in zip(
-        visits.panels.get(), visits.lengths, sums, limits, strict=True
+        visits.panels.get(), visits.host_counts, sums, limits, strict=True
     ):
         assert set(np.flatnonzero(own[order] <= limit) // 128) <= set(lists[:length])
     if kind in ("normal", "offset"):
-        assert visits.lengths.mean() < 4
+        assert visits.host_counts.mean() < 4
 
 
 @pytest.mark.parametrize("same", [False, True])
-def test_a_mask_that_hides_the_home_still_prunes(cuda, monkeypatch, plans, same):
+def test_a_mask_that_hides_the_home_still_prunes(cuda, change_settings, plans, same):
     X = np.random.default_rng(0).random((9000, 2)) * [3, 1]
     groups, members = (X[:, 0] > 2).astype(np.int64), np.argsort(X.sum(axis=1))[:8]
     queries = Queries(members, mask=GroupMask(groups, groups[members] ^ same, same))
-    monkeypatch.setattr(neighbors, "_SAMPLED_ONE_IN", 8)
+    change_settings(masked_sample_one_in=8)
     assert_nearest(cuda.index(X, EUCLIDEAN), X, queries, 1)
-    assert plans[0].lengths.max() < len(X) / 128 / 4
+    assert plans[0].host_counts.max() < len(X) / 128 / 4
 
 
 def test_rows_that_stream_are_searched_without_a_tree(cuda):
