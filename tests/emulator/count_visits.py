@@ -66,7 +66,8 @@ def count_sketched_searches(backend, name, X):
     projected = X @ directions
     rows = backend.asarray(projected)
     screen = Screen(backend.card, rows, EUCLIDEAN)
-    tree = SketchTree(backend.card, rows, screen, np.eye(directions.shape[1], SKETCH_WIDTH))
+    leading = np.eye(directions.shape[1], SKETCH_WIDTH)
+    tree = SketchTree(backend.card, rows, screen, leading, backend.memory_budget)
     order = tree.order.get()
     X, projected = X[order], projected[order]
     shares = []

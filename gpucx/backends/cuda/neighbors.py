@@ -258,7 +258,9 @@ class _Search:
         query_bytes = shortlister.shortlist_bytes(shortlist_size)
         for block in indexed.blocks(self.mask, self.budget, tree=self.tree):
             packed_rows = shortlister.pack(block.rows, block.order)
-            span_size = queries_per_plan(card, len(block.rows), tile_size, self.budget, query_bytes)
+            span_size = queries_per_plan(
+                card, block.tree, len(block.rows), tile_size, self.budget, query_bytes
+            )
             query_spans = spans(len(state.limits), span_size)
             for span in track(query_spans, len(query_spans), "Comparing rows"):
                 view = state.view(span)
@@ -269,6 +271,7 @@ class _Search:
                     radii = indexed.metric.lengths(view.limits) if self.tree else view.limits
                     visits = block.plan_visits(card, view.queries, radii, tile_size)
                 self._search_block(view, shortlister, shortlist_size, block, packed_rows, visits)
+                del visits  # free them before the next are planned
             del packed_rows  # free them before the next block is packed
 
     def _search_block(

@@ -91,7 +91,9 @@ def _make_tasks(
         for block in indexed.blocks(queries.mask, budget, max_block_rows, tree):
             block_radii = None if row_radii is None else row_radii[block.span]
             packed_rows = _pack(indexed, block.rows, block_radii, block.order)
-            max_planned = queries_per_plan(card, len(block.rows), PANEL, budget, query_bytes=4)
+            max_planned = queries_per_plan(
+                card, tree, len(block.rows), PANEL, budget, query_bytes=4
+            )
             task_size = floor_to_panels(max_planned, max_pairs / len(block.rows))
             task_spans = spans(len(query_indices), task_size)
             for span in track(task_spans, len(task_spans), "Comparing rows"):

@@ -5,7 +5,7 @@ rows need not fit on the GPU. If they fit in one block, a large search is pruned
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, find_sketch_d
 from gpucx.backends.cuda.tensor import tensor_core_problem
 from gpucx.backends.cuda.tree import DeviceMask, Tree, VisitLists, plan_full_scan
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, GroupMask, Queries
+from gpucx.backends.protocol import Array, Floats, GroupMask, Queries
 from gpucx.backends.rows import Rows
 from gpucx.progress import track
 
@@ -76,13 +76,14 @@ class RowBlock(NamedTuple):
         }
 
 
-@dataclass(frozen=True)
+@dataclass
 class IndexedRows:
     """The rows to search, with the screen and the trees that are built for them on first use."""
 
     card: Card
     rows: Rows  # on the device if they fit, or else on the host or computed on demand
     metric: Metric
+    _sketch_tree: SketchTree | None = field(default=None, init=False)
 
     @cached_property
     def screen(self) -> Screen:
@@ -93,14 +94,22 @@ class IndexedRows:
         return Tree(self.card, self.rows, self.screen)
 
     @cached_property
-    def sketch_tree(self) -> SketchTree | None:
-        """None if a few directions do not describe the rows, or tensor cores cannot be used."""
+    def _sketch_directions(self) -> Floats | None:
         if tensor_core_problem(self.card, SKETCH_WIDTH):
             return None
-        directions = find_sketch_directions(self.rows, self.card.settings)
-        if directions is None:
+        return find_sketch_directions(self.rows, self.card.settings)
+
+    def sketch_tree(self, budget: int) -> SketchTree | None:
+        """None if a few directions do not describe the rows, or tensor cores cannot be used."""
+        if self._sketch_directions is None:
             return None
-        return SketchTree(self.card, self.rows, self.screen, directions)
+        # The rows take up to half of the budget, the queries a quarter and the plans an eighth.
+        spare_bytes = budget // 8
+        if self._sketch_tree is None:
+            self._sketch_tree = SketchTree(
+                self.card, self.rows, self.screen, self._sketch_directions, spare_bytes
+            )
+        return self._sketch_tree.with_spare_bytes(spare_bytes)
 
     @property
     def is_numeric_euclidean(self) -> bool:
@@ -142,8 +151,8 @@ class IndexedRows:
             and n_rows >= settings.min_sketch_rows
             and n_queries * n_rows * n_columns >= min_multiply_adds
         )
-        if sketching_pays and self.sketch_tree:
-            return self.sketch_tree
+        if sketching_pays and (sketch_tree := self.sketch_tree(budget)):
+            return sketch_tree
         return self.tree if n_rows >= settings.min_tree_rows else None
 
     def batch_size(self, budget: int, result_bytes: int) -> int:

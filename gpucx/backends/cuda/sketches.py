@@ -11,6 +11,9 @@ the whole sketch by 8 times that. Let e be twice the latter factor. A row within
 a norm of at most |x| + R, so their sketches are within R + e (2 |x| + R).
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, to_host
@@ -43,16 +46,35 @@ def find_sketch_directions(rows: Array, settings: CudaSettings = DEFAULT_SETTING
 
 
 class SketchTree(Tree):
-    """A tree on the sketches of Euclidean rows. Its methods take the original rows and radii."""
+    """A tree on the sketches of Euclidean rows. Its methods take the original rows and radii.
 
-    def __init__(self, card: Card, rows: Array, screen: Screen, directions: Floats) -> None:
+    `spare_bytes` is the part of the search's budget that computing sketches may use as working
+    memory. The rest is already promised to the rows, the queries and the plans.
+    """
+
+    def __init__(
+        self, card: Card, rows: Array, screen: Screen, directions: Floats, spare_bytes: int
+    ) -> None:
         self._card = card
+        self._spare_bytes = spare_bytes
         self._row_screen = screen  # `Tree` keeps another screen, for the sketches
         self._directions = card.upload(directions.T, np.float32)
         sketches = self._sketch(screen.centre_rows(rows))
         super().__init__(card, sketches, Screen(card, sketches, EUCLIDEAN))
         self._packed_sketches = self._pack(sketches, self.order)
         card.wait()  # it may be used from another thread's stream
+
+    def with_spare_bytes(self, spare_bytes: int) -> Self:
+        """The same tree, sharing its arrays, for a search with another budget."""
+        tree = copy(self)
+        tree._spare_bytes = spare_bytes
+        return tree
+
+    def plan_bytes(self, tile_size: int) -> int:
+        # `_filter_visits` adds two arrays of the lists' size. Each query is also held centred in
+        # float32, and its sketch in three precisions, which with its radii takes about 1 KB.
+        n_columns = self._directions.shape[1]
+        return 3 * super().plan_bytes(tile_size) + tile_size * (4 * n_columns + 1024)
 
     def sort_queries(self, queries: Array) -> tuple[Array, Array]:
         return super().sort_queries(self._sketch(self._row_screen.centre_rows(queries)))
@@ -76,8 +98,8 @@ class SketchTree(Tree):
         return self._filter_visits(visits, self._pack(sketches, None), limits, tile_size)
 
     def _sketch(self, centred: CentredRows) -> Array:
-        card = self._card
-        return pairwise(card.budget, card, centred.rows, self._directions, DOT).astype(np.float64)
+        sketches = pairwise(self._spare_bytes, self._card, centred.rows, self._directions, DOT)
+        return sketches.astype(np.float64)
 
     def _sketch_radii(self, centred: CentredRows, radii: Array) -> Array:
         """How far from each query's sketch the sketch of a row within its radius can be."""

@@ -86,12 +86,15 @@ class DeviceMask(NamedTuple):
 NO_MASK = DeviceMask()
 
 
-def queries_per_plan(card: Card, n_rows: int, tile_size: int, budget: int, query_bytes: int) -> int:
+def queries_per_plan(
+    card: Card, tree: "Tree | None", n_rows: int, tile_size: int, budget: int, query_bytes: int
+) -> int:
     """How many queries to plan visits for at a time, if each also needs `query_bytes` of memory."""
     n_panels = ceil_div(n_rows, PANEL)
+    plan_bytes = 4 * n_panels if tree is None else tree.plan_bytes(tile_size)
     n_tiles = min(
         card.settings.planned_tiles_per_multiprocessor * card.multiprocessors,
-        budget // 8 // (tile_size * query_bytes + 4 * n_panels),
+        budget // 8 // (tile_size * query_bytes + plan_bytes),
         card.items_per_launch(_BOX_TEST_COST * tile_size * n_panels / 8),
         2**30 // n_panels,  # the kernels index the lists with 32 bits
     )
@@ -148,6 +151,10 @@ class Tree:
             "n_panels": self._n_panels,
         }
         card.wait()  # it may be used from another thread's stream
+
+    def plan_bytes(self, tile_size: int) -> int:
+        """The device memory that planning takes for each tile of queries."""
+        return 4 * self._n_panels
 
     def sort_queries(self, queries: Array) -> tuple[Array, Array]:
         """The order that sorts the queries by their homes, and the homes in that order."""

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gpucx.backends import CudaBackend
 from gpucx.backends.cuda import search
 from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.cuda.sketches import SketchTree, find_sketch_directions
+from gpucx.backends.cuda.tree import queries_per_plan
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
 from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
@@ -34,7 +36,7 @@ def spanned(kind, rows, directions=3):
 @pytest.mark.parametrize("kind", oracles.KINDS)
 def test_a_plan_keeps_every_panel_with_a_row_at_the_radius(cuda, kind):
     X = spanned(kind, 520, 2)
-    tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree
+    tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree(10**9)
     panels = np.sqrt(oracles.sums(X[:1], X[tree.order.get()], EUCLIDEAN))[0, :512].reshape(4, -1)
     for radius in np.sort(panels.min(axis=1))[[1, 3]]:
         visits = tree.plan_within(cuda.asarray(X[:1]), cuda.asarray(np.array([radius])), 64)
@@ -45,7 +47,7 @@ def test_a_plan_keeps_every_panel_with_a_row_at_the_radius(cuda, kind):
 def test_sketches_drop_panels_that_boxes_cannot(cuda):
     """Each tile of queries copies one panel's rows, and is far from all others in 64 directions."""
     X = spanned("normal", 512, 64)
-    tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree
+    tree = IndexedRows(cuda.card, cuda.asarray(X), EUCLIDEAN).sketch_tree(10**9)
     queries = X[tree.order.get()[:140]]
     visits = tree.plan_within(cuda.asarray(queries), cuda.asarray(np.full(140, 5.0)), 128)
     assert visits.host_counts.tolist() == [1, 1]
@@ -88,6 +90,34 @@ def test_sketches_need_euclidean_numbers_and_tensor_cores(cuda, metric, capabili
     card = replace(cuda.card, capability=capability)
     indexed = IndexedRows(card, cuda.asarray(spanned("normal", 20)), metric)
     assert isinstance(indexed.choose_tree(20, 10**9), SketchTree) == sketched
+
+
+@pytest.mark.emulated
+def test_a_plan_and_its_sketches_stay_within_their_quarter_of_the_budget(emulator):
+    backend, budget = CudaBackend(), 4 * 10**6
+    X = spanned("normal", 300)
+    tree = IndexedRows(backend.card, backend.asarray(X), EUCLIDEAN).choose_tree(1, budget)
+    n_queries = queries_per_plan(backend.card, tree, len(X), 128, budget, query_bytes=4)
+    queries = backend.asarray(np.resize(X, (n_queries, COLUMNS)))
+    radii = backend.asarray(np.zeros(n_queries))
+    emulator.peak = already_used = emulator.used
+    tree.plan_within(queries, radii, 128)
+    assert emulator.peak - already_used <= budget / 4
+
+
+@pytest.mark.emulated
+def test_sketching_follows_the_search_s_budget_and_not_the_card_s(emulator):
+    backend = CudaBackend()
+    rows = backend.asarray(spanned("normal", 300))
+    indexed = IndexedRows(backend.card, rows, EUCLIDEAN)
+
+    def count_blocks(budget):
+        tree = indexed.choose_tree(1, budget)
+        emulator.launches.clear()
+        tree.sort_queries(rows)
+        return emulator.launches.count("pairwise<float, Products>")
+
+    assert [count_blocks(10**9), count_blocks(2 * 10**6)] == [1, 3]
 
 
 def test_only_rows_with_few_directions_get_any():
