@@ -1,5 +1,9 @@
-"""A CUDA device made of one CPU thread, on which the real CuPy and our real kernels run.
+"""An emulated CUDA device, which runs the real CuPy and gpucx's real kernels on one CPU thread.
 
-shim.h and scheduler.cpp execute CUDA C++, checker.cpp watches its every load and store, kernels.py
-builds and launches it, and device.py puts all that where CuPy expects its driver.
+shim.h, mma.h   define CUDA's built-in functions for g++
+scheduler.cpp   runs each CUDA thread as a fiber, in shuffled order
+checker.cpp     checks every load and store for bounds, initialisation and races
+build.py        compiles and caches the kernels
+kernels.py      launches them
+device.py       replaces the CUDA driver that CuPy calls
 """

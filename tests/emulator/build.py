@@ -1,4 +1,4 @@
-"""Compiling with g++, once for each distinct source, into a cache outside the checkout."""
+"""Compiles kernels with g++, once for each distinct source, into a cache outside the checkout."""
 
 import hashlib
 import os
@@ -50,9 +50,9 @@ def cached(key, suffix, make):
         with path.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not path.exists():
-                draft = path.with_suffix(".draft")
-                make(draft)
-                draft.replace(path)
+                unfinished = path.with_suffix(".draft")
+                make(unfinished)
+                unfinished.replace(path)
     return path
 
 
@@ -72,14 +72,16 @@ def _library(source, flags, libraries):
     def make(path):
         # Linking is a separate step so that -fsanitize=thread does not bring its own library.
         compiled = path.with_suffix(".o")
-        _run(*FLAGS, *flags, *_includes(), "-c", "-xc++", "-", "-o", compiled, source=source)
-        _run("-shared", "-Wl,-Bsymbolic,-z,defs", compiled, *libraries, "-o", path)
+        _run_compiler(
+            *FLAGS, *flags, *_includes(), "-c", "-xc++", "-", "-o", compiled, source=source
+        )
+        _run_compiler("-shared", "-Wl,-Bsymbolic,-z,defs", compiled, *libraries, "-o", path)
         compiled.unlink()
 
     return cached((source, FLAGS, flags, libraries, _toolchain()), ".so", make)
 
 
-def _run(*arguments, source=None):
+def _run_compiler(*arguments, source=None):
     done = subprocess.run(["g++", *arguments], input=source, text=True, capture_output=True)
     if done.returncode:
         raise BuildError(done.stderr[:4000])
@@ -87,6 +89,7 @@ def _run(*arguments, source=None):
 
 @cache
 def _toolchain():
+    """Everything besides a kernel's source that must invalidate its cached build."""
     sources = [path.read_text() for path in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp")])]
     return sources, [metadata.version(package) for package in PACKAGES]
 
@@ -94,7 +97,7 @@ def _toolchain():
 @cache
 def _includes():
     cupy, runtime, _ = (metadata.distribution(package) for package in PACKAGES)
-    own = cupy.locate_file("cupy/_core/include")
-    bundled = [own / "cupy/_cccl" / name for name in ("cub", "thrust", "libcudacxx")]
-    folders = [HERE, *bundled, own, runtime.locate_file("nvidia/cu13/include")]
+    cupy_headers = cupy.locate_file("cupy/_core/include")
+    bundled = [cupy_headers / "cupy/_cccl" / name for name in ("cub", "thrust", "libcudacxx")]
+    folders = [HERE, *bundled, cupy_headers, runtime.locate_file("nvidia/cu13/include")]
     return [f"-I{folder}" for folder in folders]

@@ -49,9 +49,9 @@ def count_radius_searches(backend, name, X, y):
     X, y = X[order], y[order]
     shares = []
     for tile in sampled_tiles(len(X), PANEL):
-        lengths = euclidean_distances(X[tile], X)
-        to_enemy = np.where(y[tile, None] != y, lengths, np.inf).min(axis=1)
-        to_neighbor = np.partition(lengths, 32)[:, 32]
+        distances = euclidean_distances(X[tile], X)
+        to_enemy = np.where(y[tile, None] != y, distances, np.inf).min(axis=1)
+        to_neighbor = np.partition(distances, 32)[:, 32]
         shares.append([visited_share(backend, tree, X[tile], r) for r in (to_neighbor, to_enemy)])
     near, far = np.mean(shares, axis=0)
     print(f"{name}: {near:.1%} to the 32nd neighbour, {far:.1%} to the nearest enemy", flush=True)

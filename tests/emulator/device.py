@@ -1,4 +1,4 @@
-"""The emulated device, put where CuPy expects the CUDA driver.
+"""Replaces the CUDA driver that CuPy calls with the emulated device.
 
 CuPy's compiled modules reach the driver through function pointers, which they copy from the
 ``__pyx_capi__`` tables of two modules as they load. `install` redirects those pointers, so it must
@@ -28,7 +28,7 @@ _OBJECT, _INT, _UINT, _SIZE = ctypes.py_object, ctypes.c_int, ctypes.c_uint, cty
 
 @dataclass
 class Device:
-    """What the device is like, and what has been asked of it."""
+    """The device's properties, and a log of its use."""
 
     capacity: int = 1 << 30
     hidden: int = 0  # bytes that look free but are not, as when another process takes them
@@ -64,30 +64,36 @@ def install():
     assert "cupy" not in sys.modules, "CuPy was imported before the emulator was installed"
     from cupy_backends.cuda.api import driver, runtime
 
-    def present():
+    def current_device():
         if not _plugged:
             raise runtime.CUDARuntimeError(_NO_DEVICE)
         return _plugged[-1]
 
     def set_device(number):
-        if not 0 <= number < present().count:
+        if not 0 <= number < current_device().count:
             raise runtime.CUDARuntimeError(_INVALID_DEVICE)
-        present().current = number
+        current_device().current = number
 
     def properties(_device):
-        return {"name": b"Emulated GPU", "warpSize": 32, "totalGlobalMem": present().capacity}
+        return {
+            "name": b"Emulated GPU",
+            "warpSize": 32,
+            "totalGlobalMem": current_device().capacity,
+        }
 
     def copy(target, source, size, kind, _stream=0):
         if kind == _DEVICE_TO_HOST:
-            present().downloads.append(size)
+            current_device().downloads.append(size)
         elif kind == _HOST_TO_DEVICE:
-            present().uploads.append(size)
+            current_device().uploads.append(size)
         ctypes.memmove(target, source, size)
 
     def fill(target, byte, size, _stream=0):
         ctypes.memset(target, byte, size)
 
-    sources, functions, pinned = [], [], {}
+    sources = []
+    functions = []
+    pinned = {}
 
     def allocate_pinned(size, _flags=0):
         buffer = np.empty(size, np.uint8)
@@ -104,11 +110,11 @@ def install():
 
     def launch(function, *shape):
         kernel = _generated_kernel(*functions[function - 1])
-        present().launches.append(kernel.name)
+        current_device().launches.append(kernel.name)
         kernel(shape[:3], shape[3:6], shape[8])
 
     for name, result, parameters, replacement in [
-        ("getDeviceCount", _INT, [], lambda: present().count),
+        ("getDeviceCount", _INT, [], lambda: current_device().count),
         ("getDevice", _INT, [], lambda: _plugged[-1].current if _plugged else 0),
         ("setDevice", _OBJECT, [_INT], set_device),
         ("driverGetVersion", _INT, [], lambda: 13000),
@@ -118,7 +124,7 @@ def install():
             "memGetInfo",
             _OBJECT,
             [],
-            lambda: (present().capacity - present().used, present().capacity),
+            lambda: (current_device().capacity - current_device().used, current_device().capacity),
         ),
         ("hostAlloc", _SIZE, [_SIZE], allocate_pinned),
         ("deviceCanAccessPeer", _INT, [], lambda *_: 0),
@@ -144,11 +150,13 @@ def install():
     # Destructors also run as the interpreter exits, when a Python callback would crash it. They
     # get a C function that takes nothing and returns a new object.
     for name in ("eventDestroy", "freeHost", "streamDestroy"):
-        _point(runtime, name, ctypes.pythonapi.PyDict_New, id)
-    _point(driver, "moduleUnload", ctypes.pythonapi.PyDict_New, id)
+        _set_function(runtime, name, ctypes.pythonapi.PyDict_New, id)
+    _set_function(driver, "moduleUnload", ctypes.pythonapi.PyDict_New, id)
 
 
 def _redirect(module, name, result, parameters, replacement):
+    """Make CuPy's C code call `replacement`. Its exceptions are raised when the test ends."""
+
     def guarded(*arguments):
         try:
             return replacement(*arguments)
@@ -160,10 +168,11 @@ def _redirect(module, name, result, parameters, replacement):
 
     callback = ctypes.PYFUNCTYPE(result, *parameters)(guarded)
     ctypes.pythonapi.Py_IncRef(_OBJECT(callback))  # CuPy keeps the bare pointer for good
-    _point(module, name, callback, replacement)
+    _set_function(module, name, callback, replacement)
 
 
-def _point(module, name, for_c, for_python):
+def _set_function(module, name, for_c, for_python):
+    """Replace one function of a Cython module, for its C callers and for its Python callers."""
     capsule = _OBJECT(module.__pyx_capi__[name])
     ctypes.pythonapi.PyCapsule_SetPointer(capsule, ctypes.cast(for_c, ctypes.c_void_p))
     setattr(module, name, for_python)
@@ -185,8 +194,8 @@ class _CheckedModule:
         def launch(grid, block, arguments):
             device = _plugged[-1]
             device.launches.append(name)
-            homes = {array.device.id for array in arguments if on_device(array)}
-            assert homes <= {device.current}, f"{name} was given an array of another device"
+            array_devices = {array.device.id for array in arguments if on_device(array)}
+            assert array_devices <= {device.current}, f"{name} was given an array of another device"
             kernel(grid, block, arguments)
 
         return launch
@@ -259,6 +268,7 @@ def _view(pointer, dtype, shape):
 
 
 def _host_view(array):
+    """A NumPy view of a CuPy array, whose emulated memory is the host's."""
     memory = array.data.mem
     whole = _view(memory.ptr, np.uint8, memory.size)
     return np.ndarray(array.shape, array.dtype, whole, array.data.ptr - memory.ptr, array.strides)

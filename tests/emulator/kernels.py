@@ -1,4 +1,4 @@
-"""Launching CUDA C++ on the CPU: ours under the checker, CuPy's own without it."""
+"""Launches CUDA C++ on the CPU: gpucx's kernels under the checker, and CuPy's without it."""
 
 import ctypes
 import re
@@ -9,8 +9,9 @@ import numpy as np
 from gpucx.backends.arrays import on_device
 from tests.emulator.build import kernel_library, runtime_library
 
-_CHECKED = ("-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
+_CHECKER_FLAGS = ("-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
 _SHARED = re.compile(r"__shared__ ([^;\[]+) (\w+)((?:\[[^;]*\])?);")
+# Moves a shared array into memory that the checker watches.
 _WATCHED_SHARED = (
     r"using \2_type = \1\3; static char \2_declaration; "
     r'auto& \2 = *(\2_type*)emulator::shared(&\2_declaration, sizeof(\2_type), "\2");'
@@ -27,7 +28,8 @@ class CheckedKernel:
 
     def __init__(self, source, name):
         self.name = name
-        self._library = _load(_SHARED.sub(_WATCHED_SHARED, source), name, _CHECKED)
+        self._library = _load(_SHARED.sub(_WATCHED_SHARED, source), name, _CHECKER_FLAGS)
+        # See `describe` in shim.h for how each parameter's type is encoded.
         codes = (ctypes.c_int * 64)()
         self._parameters = [
             (bool(code >> 16), np.dtype(f"{chr(code >> 8 & 255)}{code & 255}"))
@@ -37,16 +39,17 @@ class CheckedKernel:
     def __call__(self, grid, block, arguments):
         if len(arguments) != len(self._parameters):
             raise KernelError(f"{self.name} takes {len(self._parameters)} arguments")
-        values, extents = [], []
+        values = []
+        extents = []
         for position, argument in enumerate(arguments):
             is_array, dtype = self._parameters[position]
-            in_memory = on_device(argument)
+            is_on_device = on_device(argument)
             null = is_array and isinstance(argument, np.uintp) and argument == 0
-            if not null and (in_memory != is_array or getattr(argument, "dtype", None) != dtype):
+            if not null and (is_on_device != is_array or getattr(argument, "dtype", None) != dtype):
                 kind = "device array" if is_array else "scalar"
                 raise KernelError(f"{self.name}: argument {position} must be a {dtype} {kind}")
-            values.append(np.array(np.uintp(argument.data.ptr) if in_memory else argument))
-            extent = (argument.data.ptr, argument.nbytes) if in_memory else (0, 0)
+            values.append(np.array(np.uintp(argument.data.ptr) if is_on_device else argument))
+            extent = (argument.data.ptr, argument.nbytes) if is_on_device else (0, 0)
             extents += [*extent, dtype.itemsize]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         extents = (ctypes.c_size_t * len(extents))(*extents)
