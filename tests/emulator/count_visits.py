@@ -15,7 +15,7 @@ from benchmarks.common import fashion_mnist
 from gpucx.backends import CudaBackend
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, leading_directions
+from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, find_sketch_directions
 from gpucx.backends.cuda.tree import Tree
 from gpucx.backends.metrics import EUCLIDEAN
 from tests.emulator import device
@@ -38,8 +38,8 @@ def sampled_tiles(rows, tile_size):
 
 
 def visited_share(backend, tree, queries, radii):
-    visits = tree.visit_within(backend.asarray(queries), backend.asarray(radii), len(queries))
-    return visits.lengths[0] / visits.pitch
+    visits = tree.plan_within(backend.asarray(queries), backend.asarray(radii), len(queries))
+    return visits.host_counts[0] / visits.pitch
 
 
 def count_radius_searches(backend, name, X, y):
@@ -49,16 +49,16 @@ def count_radius_searches(backend, name, X, y):
     X, y = X[order], y[order]
     shares = []
     for tile in sampled_tiles(len(X), PANEL):
-        lengths = euclidean_distances(X[tile], X)
-        to_enemy = np.where(y[tile, None] != y, lengths, np.inf).min(axis=1)
-        to_neighbor = np.partition(lengths, 32)[:, 32]
+        distances = euclidean_distances(X[tile], X)
+        to_enemy = np.where(y[tile, None] != y, distances, np.inf).min(axis=1)
+        to_neighbor = np.partition(distances, 32)[:, 32]
         shares.append([visited_share(backend, tree, X[tile], r) for r in (to_neighbor, to_enemy)])
     near, far = np.mean(shares, axis=0)
     print(f"{name}: {near:.1%} to the 32nd neighbour, {far:.1%} to the nearest enemy", flush=True)
 
 
 def count_sketched_searches(backend, name, X):
-    directions = leading_directions(X)
+    directions = find_sketch_directions(X)
     if directions is None:
         print(f"{name}: too many directions to sketch", flush=True)
         return
@@ -66,7 +66,8 @@ def count_sketched_searches(backend, name, X):
     projected = X @ directions
     rows = backend.asarray(projected)
     screen = Screen(backend.card, rows, EUCLIDEAN)
-    tree = SketchTree(backend.card, rows, screen, np.eye(directions.shape[1], SKETCH_WIDTH))
+    leading = np.eye(directions.shape[1], SKETCH_WIDTH)
+    tree = SketchTree(backend.card, rows, screen, leading, backend.memory_budget)
     order = tree.order.get()
     X, projected = X[order], projected[order]
     shares = []
