@@ -5,10 +5,9 @@ is safe under joblib, Dask and `fork`.
 """
 
 import os
-import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
@@ -41,16 +40,21 @@ def default_threads() -> int:
     with _blas.lock:
         if _blas.holders:
             return _blas.threads_before
-        # A BLAS with fewer threads than its own settings give it was limited by threadpoolctl.
-        blas_default = min(cores, _OPENBLAS_CAP, *map(_threads_from_environment, _BLAS_VARIABLES))
-        counts = [blas.num_threads or cores for blas in libraries.lib_controllers]
-    limits = [count for count in counts if count < blas_default]
-    return min(cores, _threads_from_environment("OMP_NUM_THREADS"), *limits)
+        blas_threads = [blas.num_threads or cores for blas in libraries.lib_controllers]
+    return allowed_threads(cores, blas_threads, os.environ)
 
 
-def _threads_from_environment(variable: str) -> int:
-    first = os.environ.get(variable, "").split(",")[0].strip()
-    return int(first) if first.isdecimal() and int(first) else sys.maxsize
+def allowed_threads(cores: int, blas_threads: list[int], environment: Mapping[str, str]) -> int:
+    """The thread limit that the user has set, given how many threads each BLAS library has."""
+
+    def limit_from(variable: str) -> int:
+        first = environment.get(variable, "").split(",")[0].strip()
+        return int(first) if first.isdecimal() and int(first) else cores
+
+    # A BLAS with fewer threads than its own settings give it was limited by threadpoolctl.
+    blas_default = min(cores, _OPENBLAS_CAP, *map(limit_from, _BLAS_VARIABLES))
+    limits = [count for count in blas_threads if count < blas_default]
+    return min(cores, limit_from("OMP_NUM_THREADS"), *limits)
 
 
 def parallel(

@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
@@ -48,11 +47,8 @@ def test_derived_backends_keep_the_settings():
         ({"OMP_NUM_THREADS": "80"}, 64, 80),
     ],
 )
-def test_only_threadpoolctl_and_openmp_lower_the_threads(monkeypatch, environment, blas, expected):
-    libraries = SimpleNamespace(lib_controllers=[SimpleNamespace(num_threads=blas)])
-    monkeypatch.setattr(threads, "_host", lambda: (96, libraries))
-    monkeypatch.setattr(os, "environ", environment)
-    assert threads.default_threads() == expected
+def test_only_threadpoolctl_and_openmp_lower_the_threads(environment, blas, expected):
+    assert threads.allowed_threads(96, [blas], environment) == expected
 
 
 def test_threads_that_ask_at_once_share_one_build():

@@ -167,7 +167,7 @@ def test_many_small_classes_are_not_worked_on_launch_by_launch(emulator):
 
 @pytest.mark.parametrize("job", [gpucx.audit, partial(profile, convention="survey"), train])
 def test_only_what_reaches_the_device_counts_as_the_backend_s(emulator, monkeypatch, job):
-    charged, idle = clock._charged, []
+    charged, idle = clock._counted, []
 
     @contextmanager
     def watched(on_backend):
@@ -182,7 +182,7 @@ def test_only_what_reaches_the_device_counts_as_the_backend_s(emulator, monkeypa
     table, labels, _ = tickets(70)
     table["agent"] = np.char.add("a", (np.arange(70) % 35).astype(str))
     backend, map_blocks = CudaBackend(), CudaBackend.map_blocks
-    monkeypatch.setattr(clock, "_charged", watched)
+    monkeypatch.setattr(clock, "_counted", watched)
     # A pass over no rows takes no time.
     monkeypatch.setattr(CudaBackend, "map_blocks", lambda *a: map_blocks(*a) if a[2] else [])
     with clock.stopwatch() as watch:
