@@ -1,7 +1,7 @@
-"""What a filter or a selector really does for a model: cross-validated, with the step in the folds.
+"""Measuring what a noise filter or a feature selector does to a model's scores.
 
-A score on a table that was cleaned or narrowed as a whole runs high, because the step has seen the
-labels of the rows that are then used to test.
+The step is fitted inside each fold of a cross-validation. Scoring a table that was cleaned or
+narrowed as a whole would be too optimistic, because the step has seen the labels of the test rows.
 """
 
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gpucx.analysis.learners import tuned_kernel
+from gpucx.analysis.learners import tune_svm
 from gpucx.analysis.model.members import SvmMember
-from gpucx.analysis.scoring import mean_per_class
-from gpucx.analysis.settings import Request
-from gpucx.analysis.splits import splits, with_groups
+from gpucx.analysis.scoring import macro_average
+from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings, Request
+from gpucx.analysis.splits import leak_free_splits, with_groups
 from gpucx.backends import Backend, run_on
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.encoder import encoder_of
@@ -23,8 +23,6 @@ from gpucx.data.table import Table
 from gpucx.errors import silenced_warnings
 from gpucx.filters import NoiseFilter
 from gpucx.progress import track
-
-_LEAST_ROWS, _MOST_ROWS, _MOST_CLASSES = 20, 4000, 100
 
 
 @dataclass(frozen=True)
@@ -37,53 +35,66 @@ class Change:
 
 @dataclass(frozen=True)
 class Effect:
-    """The scores of the SVM that `analyze` trains, on rows that the step did not see or remove."""
+    """The cross-validated scores of the SVM that `analyze` trains."""
 
-    rows: int
+    rows: int  # that were tested
     accuracy: Change
     balanced_accuracy: Change
 
 
-def effect_of(step: Any, table: Table, seed: int) -> Effect | None:
-    """None if the table has too few rows, or too many classes, to score quickly and fairly."""
-    request, rng = Request(seed), np.random.default_rng(seed)
-    sample = with_groups(table.take(stratified_sample(table.labels, _MOST_ROWS, rng)))
-    folds = list(splits(sample, request.settings.validation_share, rng))
-    if sum(len(fold.test) for fold in folds) < _LEAST_ROWS or len(table.sizes) > _MOST_CLASSES:
+def measure_effect(
+    step: Any, table: Table, seed: int, settings: AnalysisSettings = DEFAULT_SETTINGS
+) -> Effect | None:
+    """Cross-validate an SVM with and without a filter or selector.
+
+    Returns None if the table has too few rows for a useful score, or too many classes for a quick
+    one.
+    """
+    request = Request(seed, settings=settings)
+    rng = np.random.default_rng(seed)
+    sample = with_groups(table.take(stratified_sample(table.labels, settings.max_effect_rows, rng)))
+    folds = list(leak_free_splits(sample, settings.validation_share, rng))
+    n_tested = sum(len(fold.test) for fold in folds)
+    if n_tested < settings.min_effect_rows or len(table.sizes) > settings.max_effect_classes:
         return None
 
-    def job(backend: Backend) -> Flags:
-        right = np.zeros((2, len(sample)), bool)
+    def cross_validate(backend: Backend) -> Flags:
+        def is_correct(train: Indices, columns: Indices, test: Indices) -> Flags:
+            narrowed = sample.select(columns).on(backend)
+            y_pred = _fit_and_predict(narrowed.take(train), narrowed.at(test), request)
+            return y_pred == sample.target.codes[test]
+
+        before = np.zeros(len(sample), bool)
+        after = np.zeros(len(sample), bool)
         for train, test in track(folds, len(folds), "Measuring the effect"):
-            kept, columns = _applied(step, sample.take(train))
-            models = [(train, np.arange(table.width))]
-            if len(kept) < len(train) or len(columns) < table.width:
-                models.append((train[kept], columns))
-            for first, (rows, chosen) in enumerate(models):
-                own = sample.select(chosen).on(backend)
-                predicted = _predicted(own.take(rows), own.at(test), request)
-                right[first:, test] = predicted == sample.target.codes[test]
-        return right
+            rows, columns = _kept_rows_and_columns(step, sample.take(train))
+            before[test] = after[test] = is_correct(train, np.arange(table.width), test)
+            if len(rows) < len(train) or len(columns) < table.width:
+                after[test] = is_correct(train[rows], columns, test)
+        return np.array([before, after])
 
     with silenced_warnings():
-        right = run_on(step.backend, job, work=sample.all_pairs_work)
+        outcomes = run_on(step.backend, cross_validate, work=sample.all_pairs_work)
     tested = np.concatenate([fold.test for fold in folds])
+    before, after = outcomes[:, tested]
+    labels = sample.labels[tested]
     return Effect(
-        len(tested),
-        Change(*right[:, tested].mean(axis=1).tolist()),
-        Change(*(mean_per_class(sample.labels[tested], own[tested]) for own in right)),
+        rows=n_tested,
+        accuracy=Change(float(before.mean()), float(after.mean())),
+        balanced_accuracy=Change(macro_average(labels, before), macro_average(labels, after)),
     )
 
 
-def _predicted(training: Table, test: Table, request: Request) -> Indices:
-    kernel = tuned_kernel(training, request)
-    encoder = encoder_of(kernel.rows.encoding, "robust", "median")
-    svm = SvmMember(encoder, kernel.fit(np.arange(len(training))).machines, softness=0)
-    return kernel.targets.classes[svm.scores(test).argmax(axis=1)]
+def _fit_and_predict(training: Table, test: Table, request: Request) -> Indices:
+    """The class codes that a newly tuned SVM predicts for the test rows."""
+    learner = tune_svm(training, request)
+    encoder = encoder_of(learner.rows.encoding, "robust", "median")
+    svm = SvmMember(encoder, learner.fit(np.arange(len(training))).machines, softness=0)
+    return learner.targets.classes[svm.scores(test).argmax(axis=1)]
 
 
-def _applied(step: Any, table: Table) -> tuple[Indices, Indices]:
-    """The rows and the columns that a fresh copy of the step keeps."""
+def _kept_rows_and_columns(step: Any, table: Table) -> tuple[Indices, Indices]:
+    """What a fresh clone of the step keeps of the table."""
     fitted = clone(step).fit(table, None)
     if isinstance(fitted, NoiseFilter):
         return fitted.sample_indices_, np.arange(table.width)

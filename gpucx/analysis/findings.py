@@ -1,4 +1,8 @@
-"""What each stage of an analysis found, as plain values."""
+"""The plain records in which an `Analysis` holds its findings. Their fields are its JSON keys.
+
+The model is a blend of *members*: an SVM, boosted trees, or both. A *pilot* is a quick fit on a
+sample of the training rows, which is scored on validation rows.
+"""
 
 from dataclasses import dataclass, field
 from heapq import nlargest
@@ -7,7 +11,18 @@ from typing import Any, Literal
 from gpucx.auditing.suspects import Conflict, Suspect
 
 Evidence = Literal["identifier", "oversampling", "near duplicates", "similar rows"]
-Scope = Literal["every split", "test", "none"]  # which splits keep some groups whole
+Scope = Literal["every split", "test", "none"]  # the splits that keep the inferred groups whole
+
+
+class _HasAccuracies:
+    """A record with the two measures that a goal can name."""
+
+    accuracy: Any
+    balanced_accuracy: Any
+
+    def score(self, goal: str) -> float:
+        """The measure that the goal names."""
+        return self.balanced_accuracy if goal == "balanced" else self.accuracy
 
 
 @dataclass(frozen=True)
@@ -20,12 +35,12 @@ class Data:
     test_rows: int
     classes: list[Any]
     method: str | None  # of testing: "hold-out", "cross-validation", "time" or "test table"
-    overlap: float  # the share of a class whose nearest training row is of another, on average
-    calendar: str | None  # the date column that says which rows are the latest
+    overlap: float  # the balanced leave-one-out error of 1-NN on the training rows
+    calendar: str | None  # the date column that was used to find the latest rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Validated:
+class ValidationScores(_HasAccuracies):
     """Scores on validation rows, which are held out from the training rows."""
 
     accuracy: float
@@ -35,13 +50,10 @@ class Validated:
     brier: float
     rows: int
 
-    def score(self, goal: str) -> float:
-        return self.balanced_accuracy if goal == "balanced" else self.accuracy
-
 
 @dataclass(frozen=True, kw_only=True)
-class Trial(Validated):
-    """A pilot of the model, with or without each optional stage."""
+class Trial(ValidationScores):
+    """A pilot of the model, with or without filtering and feature selection."""
 
     filter: bool
     selection: bool
@@ -49,11 +61,11 @@ class Trial(Validated):
 
 
 @dataclass(frozen=True)
-class MemberScores:
-    """One member alone, as `Validated`. It has no scores if no row could be spared."""
+class MemberScores(_HasAccuracies):
+    """The validation scores of one member alone. They are None if there were no validation rows."""
 
     name: str  # "svm" or "trees"
-    weight: float  # its share of the blend's scores; 0 if it was left out
+    weight: float  # its share of the blend; 0 if it was dropped
     training_rows: int
     accuracy: float | None = None
     balanced_accuracy: float | None = None
@@ -65,12 +77,12 @@ class MemberScores:
 
 @dataclass(frozen=True)
 class Repeats:
-    """Training rows that repeat an earlier one, exactly or nearly."""
+    """Training rows that duplicate an earlier one, exactly or nearly."""
 
     rows: int
     conflicts: int  # rows whose label differs from that of one of their duplicates
     worst_conflicts: list[Conflict]
-    set_aside: int  # rows that would have linked the training rows to the test rows
+    set_aside: int  # rows that were neither trained on nor tested, to prevent a leak
 
 
 @dataclass(frozen=True)
@@ -81,61 +93,61 @@ class Filtering:
     used: bool
     reason: str
     audited: int  # rows
-    conclusive: bool  # as in `Audit`
+    conclusive: bool  # whether the classes are separable enough to tell wrong labels from overlap
     flagged: int
     removed: int
-    suspects: list[Suspect]  # the worst few, worst first
+    suspects: list[Suspect]  # the most suspect few, in descending order
 
 
 @dataclass(frozen=True)
 class Redundant:
-    """A column that says nearly the same as a more relevant one."""
+    """A column that carries nearly the same information as a more relevant one."""
 
     column: str
     repeats: str
-    likeness: float  # rank correlation without its sign or, for few values, symmetric uncertainty
+    likeness: float  # absolute rank correlation or, for few values, symmetric uncertainty
 
 
 @dataclass(frozen=True)
 class Curves:
-    """How good the probabilities are: of two classes the positive one's, or else those of all."""
+    """Curves for the positive class of two, or else for all the classes together."""
 
     positive: Any  # that class, or None
-    roc: list[tuple[float, float]]  # false and true positive rates, averaged over the classes
-    calibration: list[tuple[float, float, int]]  # probability, observed share and rows, in bins
+    roc: list[tuple[float, float]]  # false and true positive rates
+    calibration: list[tuple[float, float, int]]  # each bin's probability, observed share and rows
     precision_recall: list[tuple[float, float]] | None = None  # recall and precision
     average_precision: float | None = None
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """What comes of predicting the positive class from this probability on."""
+    """The result of predicting the positive class when its probability is at least `threshold`."""
 
     threshold: float
     flagged: int  # rows
     precision: float
     recall: float
-    lift: float  # the precision over the positive class's share of all the rows
-    chosen: bool  # whether it is the model's own
+    lift: float  # the precision divided by the positive class's share of all the rows
+    chosen: bool  # whether the model uses this threshold
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The columns that the model reads, and what DCBFS made of all of them."""
+    """The columns that the model reads, and what DCBFS and the column checks found."""
 
     used: bool
     reason: str
     selected: list[str]
     relevance: dict[str, float]  # symmetric uncertainty with the class, highest first
-    clusters: list[list[str]]  # each led by the column that stands for it
+    clusters: list[list[str]]  # each starts with its representative column
     redundant: list[Redundant]  # among the most relevant
     stability: dict[str, float] | None  # on a wide table, the share of resamples that keep each
-    giveaways: list[str]  # columns that alone all but tell the label
+    giveaways: list[str]  # columns that alone predict the label almost perfectly
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A model on rows that it has not seen. Intervals are for 95%."""
+class Scores(_HasAccuracies):
+    """A model's scores on rows that it has not seen, with 95% confidence intervals."""
 
     rows: int
     accuracy: float
@@ -146,31 +158,43 @@ class Scores:
     balanced_baseline: float
     recall: dict[Any, float]  # of the classes that have test rows
     precision: dict[Any, float]  # of the classes that were predicted
-    auc: float | None  # each class against the rest, averaged
+    auc: float | None  # one-vs-rest, averaged over the classes
     confusion: list[list[int]]  # [true class][predicted class]
     curves: Curves | None = field(repr=False)
     thresholds: list[Threshold] = field(repr=False)  # for two classes
 
-    def mistakes(self, most: int) -> list[tuple[int, int, int]]:
-        """The commonest, as (true class, predicted class, rows)."""
-        cells = ((a, b, n) for a, line in enumerate(self.confusion) for b, n in enumerate(line))
-        return nlargest(most, (c for c in cells if c[2] and c[0] != c[1]), key=lambda c: c[2])
+    def interval_for(self, goal: str) -> tuple[float, float]:
+        return self.interval if goal == "balanced" else self.accuracy_interval
 
-    def score(self, goal: str) -> float:
-        return self.balanced_accuracy if goal == "balanced" else self.accuracy
+    def baseline_for(self, goal: str) -> float:
+        return self.balanced_baseline if goal == "balanced" else self.baseline
+
+    def beats_guessing(self, goal: str) -> bool:
+        """Whether the whole interval lies above the baseline."""
+        return self.interval_for(goal)[0] > self.baseline_for(goal)
+
+    def commonest_mistakes(self, n_mistakes: int) -> list[tuple[int, int, int]]:
+        """The largest off-diagonal counts, as (true class, predicted class, rows)."""
+        mistakes = (
+            (true, predicted, count)
+            for true, counts in enumerate(self.confusion)
+            for predicted, count in enumerate(counts)
+            if count and true != predicted
+        )
+        return nlargest(n_mistakes, mistakes, key=lambda mistake: mistake[2])
 
 
 @dataclass(frozen=True)
 class Subjects:
-    """Rows that evidently belong together, although no groups were named."""
+    """Groups of rows, such as one patient's, that were inferred because the user named none."""
 
     evidence: Evidence
     columns: list[str]  # in which a group's rows agree
     classes: list[Any]  # that were oversampled
-    groups: int  # of several rows
-    rows: int  # in those
+    groups: int  # that have more than one row
+    rows: int  # in those groups
     scope: Scope
-    seen: Scores | None  # on further rows of its training subjects, of a model that is built for it
+    seen: Scores | None  # of a model that ignores the groups, on other rows of its training groups
 
 
 @dataclass(frozen=True)
@@ -183,6 +207,11 @@ class Stage:
     backend: str
 
 
-def uses(trials: list[Trial], stage: Literal["filter", "selection"]) -> bool:
-    """Whether the chosen trial has this stage. With no trials, neither is used."""
-    return any(trial.chosen and getattr(trial, stage) for trial in trials)
+def chosen_trial(trials: list[Trial]) -> Trial | None:
+    """The trial that the model follows. There is none if there were no validation rows."""
+    return next((trial for trial in trials if trial.chosen), None)
+
+
+def is_stage_used(trials: list[Trial], stage: Literal["filter", "selection"]) -> bool:
+    trial = chosen_trial(trials)
+    return trial is not None and getattr(trial, stage)

@@ -1,4 +1,4 @@
-"""Which columns a model relies on."""
+"""How much a model relies on each column, from its explanations of a sample of training rows."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -19,36 +19,44 @@ from gpucx.selection.base import descending
 
 @dataclass(frozen=True, eq=False)
 class Importance:
-    """A few rows to explain. That can take seconds, so it waits until it is asked for."""
+    """A model and the rows to explain. Explaining can take seconds, so it is done on first use."""
 
     model: Model
-    rows: Table
-    relevance: Floats
-    most_columns: int
+    sample: Table
+    relevance: Floats  # of each column to the label
+    max_columns: int
     results: dict[tuple, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, model: Model, table: Table, relevance: Floats, request: Request) -> Self:
-        """From rows in the model's columns. A rare class has more than its share of the sample."""
-        own = request.settings
-        steps = 2 * min(len(np.unique(table.schema.leaders)), own.most_explained_columns)
-        affordable = own.explanation_work / (steps * model.work)
-        size = int(np.clip(affordable, *own.explained_rows))
-        rows = table.at(np.sort(tilted_order(table.labels, 0.5, request.rng(9))[:size]))
-        sample = Table(rows.schema, to_host(rows.cells), rows.target, backend=CpuBackend())
-        return cls(model, sample, relevance, own.most_explained_columns)
+    def from_training_rows(
+        cls, model: Model, training: Table, relevance: Floats, request: Request
+    ) -> Self:
+        """Sample a table that has the model's columns.
+
+        Each class is sampled by the square root of its size, so that rare classes are represented.
+        """
+        settings = request.settings
+        n_columns = min(len(np.unique(training.schema.leaders)), settings.max_importance_columns)
+        # Explaining a row takes two predictions for each column.
+        affordable_rows = settings.importance_work / (2 * n_columns * model.work)
+        n_rows = int(np.clip(affordable_rows, *settings.importance_rows))
+        taken = training.at(np.sort(tilted_order(training.labels, 0.5, request.rng(9))[:n_rows]))
+        sample = Table(taken.schema, to_host(taken.cells), taken.target, backend=CpuBackend())
+        return cls(model, sample, relevance, settings.max_importance_columns)
 
     @property
     @cached_result
     def shares(self) -> dict[str, float]:
-        """Each column's share of the mean size of the pushes, highest first.
+        """Each column's share of the mean absolute contribution to predictions, highest first.
 
-        Of a very wide table, only the most relevant columns are told apart.
+        A vector counts as one column. Columns past the `max_columns` most relevant are explained
+        as one block, which is not listed.
         """
-        schema = self.rows.schema
-        leaders = pd.unique(schema.leaders[descending(self.relevance)])
-        players = np.minimum(pd.Index(leaders).get_indexer(schema.leaders), self.most_columns)
-        sizes = np.abs(self.model.pushes(self.rows, players)).mean(axis=0)
-        shares = (sizes / (sizes.sum() or 1))[: self.most_columns]
+        schema = self.sample.schema
+        # `leaders` gives all the components of a vector the index of the first.
+        ranked = pd.unique(schema.leaders[descending(self.relevance)])
+        blocks = np.minimum(pd.Index(ranked).get_indexer(schema.leaders), self.max_columns)
+        contributions = np.abs(self.model.pushes(self.sample, blocks)).mean(axis=0)
+        shares = (contributions / (contributions.sum() or 1))[: self.max_columns]
         order = descending(shares)
-        return dict(zip(schema.titles_of(leaders[order]), shares[order].tolist(), strict=True))
+        return dict(zip(schema.titles_of(ranked[order]), shares[order].tolist(), strict=True))

@@ -1,4 +1,8 @@
-"""What a user gives `analyze` or `train`, as one table with its groups, times and test rows."""
+"""Checking the arguments of `analyze` and `train`, and converting them to one table.
+
+If the user gives a test table, its rows are appended to those of X. Groups, times and dates then
+have a value for every row of both.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx._utils.text import find_name, pluralize, quoted, quoted_list
+from gpucx.analysis.settings import AnalysisSettings
 from gpucx.analysis.splits import with_groups
 from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.labels import Hints
@@ -25,185 +30,232 @@ from gpucx.data.target import Target
 from gpucx.data.times import EARLIEST_COMPACT, compact_dates, holds_compact_dates, instants
 from gpucx.data.validation import check_pairable
 
-_LEAST_DAYS = 4
-_ROWS_TO_SCREEN = 1000
+_SECONDS_PER_DAY = 86_400
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`table` has the columns that are learned from."""
+    """The validated data of an analysis."""
 
-    table: Table
-    classes: NDArray  # of y; those that only a test table has follow them in the table's target
-    hints: Hints  # on the rows of X
-    rows: int  # of X; those of any test table come after them
-    schema: Schema  # of all the user's columns
-    target: str | None
-    dates: dict[str, pd.Series]  # for every row; a test table must have a column for it to be here
-    split_named: bool
-    identifiers: dict[str, pd.Series]  # the columns that are left out as such
-    infers_groups: bool
-    kept: list[str]  # columns to learn from although they look like identifiers
-    apart: list[str]  # the columns that were named as groups or times
-    notes: list[str]
+    table: Table  # only the columns to learn from; the rows of X, then those of any test table
+    n_rows_of_X: int
+    classes: NDArray  # of y; the table's target lists any that only the test table has after these
+    target_name: str | None
+    schema: Schema  # of every column of X, including those that are not learned from
+    hints: Hints  # for the audit: which rows of X a person has checked
+    dates: dict[str, pd.Series]  # the date columns that X and any test table both have
+    identifiers: dict[str, pd.Series]  # the columns that are left out for looking like identifiers
+    forced_columns: list[str]  # that the user wants learned from, though they look like identifiers
+    split_columns: list[str]  # that the user named as `groups` or `time`
+    has_custom_split: bool  # whether the user gave groups, times or a test table
+    infers_groups: bool  # whether to search the table for rows that belong together
+    split_notes: list[str]
 
     @classmethod
-    def of(
-        cls, X: Any, y: Any, groups: Any, time: Any, test: Any, backend: BackendLike, **checks: Any
+    def from_arguments(
+        cls,
+        X: Any,
+        y: Any,
+        groups: Any,
+        time: Any,
+        test: Any,
+        backend: BackendLike,
+        settings: AnalysisSettings,
+        **review: Any,
     ) -> Self:
+        """The arguments are those of `analyze`. `review` holds `verified` and `original`."""
         X = as_pandas(X)
-        given = Table.of(X, y).with_dates(X)
-        check_pairable(len(given.classes), "the analysis")
-        schema = given.schema
-        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
-            raise ValueError(
-                f"Columns need different names, but these repeat: {quoted_list(repeated)}."
-            )
+        full_table = Table.of(X, y).with_dates(X)
+        check_pairable(len(full_table.classes), "the analysis")
+        schema = full_table.schema
+        _check_unique_names(schema)
 
-        names = [find_name(v, schema.names, "column") for v in (groups, time) if isinstance(v, str)]
-        apart = np.isin(schema.sources, names)
-        if not len(used := np.flatnonzero(schema.learned & ~apart)):
-            raise ValueError(f"There is no column to learn from besides {quoted_list(names)}.")
-        table = given.select(used).dense(backend)
-        table, parts = replace(table, schema=replace(table.schema, named=True)), [X]
-        hints = Hints.of(given, backend, **checks)
+        split_columns = [
+            find_name(name, schema.names, "column")
+            for name in (groups, time)
+            if isinstance(name, str)
+        ]
+        features = np.flatnonzero(schema.learned & ~np.isin(schema.sources, split_columns))
+        if not len(features):
+            raise ValueError(
+                f"There is no column to learn from besides {quoted_list(split_columns)}."
+            )
+        table = full_table.select(features).dense(backend)
+        table = replace(table, schema=replace(table.schema, named=True))
+        hints = Hints.of(full_table, backend, **review)
+
+        frames = [X]
         if test is not None:
             if not (isinstance(test, tuple | list) and len(test) == 2):
                 raise ValueError("test must be a pair: (X, y).")
-            parts.append(as_pandas(test[0]))
-            other = Table.like(X, schema, used, parts[1], "test").dense(backend)
-            table = _joined(table, other, test[1])
+            X_test, y_test = test
+            frames.append(as_pandas(X_test))
+            test_table = Table.like(X, schema, features, frames[1], "test").dense(backend)
+            table = _append_test_rows(table, test_table, y_test)
 
+        identifiers = {
+            schema.names[column]: _concatenated_column(frames, column)
+            for column in np.flatnonzero(schema.left_out_as("identifier")).tolist()
+        }
         infers_groups = groups is None and time is None
-        left_out = np.flatnonzero(schema.left_out_as("identifier")).tolist()
-        identifiers = {schema.names[column]: _of_all_rows(parts, column) for column in left_out}
-        groups = None if groups is False else groups
-        split_named = any(one is not None for one in (groups, time, test))
-        notes = _split_note(groups, "keeps each group's rows together")
-        notes += _split_note(time, "tests on later rows than it trains on")
-        groups = _values(groups, "groups", parts, schema, len(table))
-        time = _values(time, "time", parts, schema, len(table))
-        table = with_groups(table, None if groups is None else pd.factorize(groups)[0])
-        table = replace(table, times=None if time is None else instants(time, "time"))
+        if groups is False:
+            groups = None
+
+        split_notes = []
+        group_codes = times = None
+        if groups is not None:
+            split_notes.append(_split_note("keeps each group's rows together", groups))
+            group_codes = pd.factorize(_row_values(groups, "groups", frames, schema, len(table)))[0]
+        if time is not None:
+            split_notes.append(_split_note("tests on later rows than it trains on", time))
+            times = instants(_row_values(time, "time", frames, schema, len(table)), "time")
+
+        target_name = getattr(y, "name", None)
         return cls(
-            table=table,
-            classes=given.target.classes,
-            hints=hints,
-            rows=len(given),
+            table=replace(with_groups(table, group_codes), times=times),
+            n_rows_of_X=len(full_table),
+            classes=full_table.target.classes,
+            target_name=None if target_name in (None, "") else str(target_name),
             schema=schema,
-            target=None if (name := getattr(y, "name", None)) in (None, "") else str(name),
-            dates=_date_columns(parts, given),
-            split_named=split_named,
+            hints=hints,
+            dates=_date_columns(frames, full_table, settings),
             identifiers=identifiers,
+            forced_columns=list(X.attrs.get(KEEP, ())) if isinstance(X, pd.DataFrame) else [],
+            split_columns=split_columns,
+            has_custom_split=any(argument is not None for argument in (groups, time, test)),
             infers_groups=infers_groups,
-            kept=list(X.attrs.get(KEEP, ())) if isinstance(X, pd.DataFrame) else [],
-            apart=names,
-            notes=notes,
+            split_notes=split_notes,
         )
 
+    @property
+    def has_test_table(self) -> bool:
+        return self.n_rows_of_X < len(self.table)
+
     def grouped_by(self, grouping: Grouping) -> Self:
-        """With those groups, and without a column that only names them."""
-        kept = np.flatnonzero(~np.isin(self.table.schema.names, grouping.unlearned))
-        return replace(self, table=with_groups(self.table.select(kept), grouping.groups))
+        """With these inferred groups, and without any column that only identifies them."""
+        columns = np.flatnonzero(~np.isin(self.table.schema.names, grouping.unlearned))
+        return replace(self, table=with_groups(self.table.select(columns), grouping.groups))
 
     def with_date_parts(self, recipes: Mapping[str, Recipe]) -> Self:
+        """With further columns, such as the weekday, that the recipes compute from the dates."""
         return replace(self, table=self.table.with_derived(recipes, self.dates))
 
-    def notes_on_columns(self, derived: Mapping[str, Recipe]) -> list[str]:
-        """What is not learned from, but for the columns of which a model reads `derived` ones."""
-        columns = np.flatnonzero(~np.isin(self.schema.names, [*self.apart, *derived]))
-        return self.schema.select(columns).notes()
+    def column_notes(self, recipes: Mapping[str, Recipe]) -> list[str]:
+        """Notes on how the columns were read, and on which are not learned from.
 
-    def calendar(self) -> tuple[pd.Series | None, list[str]]:
-        """The times in the date column that is latest on the whole, and why any is unreadable.
-
-        That column is the likeliest to say when a row happened: an order follows a birth.
+        Columns that split the rows, or that the model's `recipes` derive features from, need none.
         """
-        readable, notes = [], []
+        is_used = np.isin(self.schema.names, [*self.split_columns, *recipes])
+        return self.schema.select(np.flatnonzero(~is_used)).notes()
+
+    def event_times(self, settings: AnalysisSettings) -> tuple[pd.Series | None, list[str]]:
+        """The times at which the rows probably happened, and a note for each unreadable column.
+
+        They come from the date column with the latest median. For example, a customer's order
+        date is later than their date of birth.
+        """
+        candidates = []
+        notes = []
         for column in self.dates.values():
             try:
-                times = pd.Series(
-                    instants(column, f"Column {quoted(column.name)}"), name=column.name
-                )
+                seconds = instants(column, f"Column {quoted(column.name)}")
             except ValueError as error:
-                notes.append(f"{error} It gives no score on the latest rows.")
-            else:
-                readable += [times] * ((times // 86_400).nunique() >= _LEAST_DAYS)
-        return max(readable, key=pd.Series.median, default=None), notes
+                notes.append(f"{error} So it is not used to test the model on the latest rows.")
+                continue
+            times = pd.Series(seconds, name=column.name)
+            if (times // _SECONDS_PER_DAY).nunique() >= settings.min_distinct_days:
+                candidates.append(times)
+        return max(candidates, key=pd.Series.median, default=None), notes
 
 
-def _joined(table: Table, other: Table, y: Any) -> Table:
-    """The table with another's rows after its own. Only its own have `dates` and `texts`."""
+def _check_unique_names(schema: Schema) -> None:
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise ValueError(
+            f"Columns need different names, but these repeat: {quoted_list(repeated)}."
+        )
+
+
+def _append_test_rows(table: Table, test_table: Table, y_test: Any) -> Table:
+    """The table followed by the test rows, with any class that only they have added at the end."""
+    n_test_rows = len(test_table)
+    labels = to_host(as_array(y_test, "y")).ravel()
+    if len(labels) != n_test_rows or pd.isna(labels).any():
+        raise ValueError(f"test needs a label for each of its {pluralize(n_test_rows, 'row')}.")
     classes = table.target.classes
-    labels = to_host(as_array(y, "y")).ravel()
-    if len(labels) != len(other) or pd.isna(labels).any():
-        raise ValueError(f"test needs a label for each of its {pluralize(len(other), 'row')}.")
     codes, new_classes = codes_among(labels, classes)
     if codes.min() >= len(classes):
         raise ValueError(f"None of the labels of test is a class of y: {quoted_list(new_classes)}.")
     if new_classes:
         classes = pd.Series([*pd.Series(classes).tolist(), *new_classes], dtype=object).to_numpy()
+
+    # Only the audit reads `dates` and `texts`, and it never sees the test rows.
     dates = table.dates
     if dates is not None:
-        dates = np.pad(dates, ((0, len(other)), (0, 0)), constant_values=np.nan)
+        dates = np.pad(dates, ((0, n_test_rows), (0, 0)), constant_values=np.nan)
     texts = table.texts
     if texts is not None:
-        texts = np.vstack([texts, np.full((len(other), texts.shape[1]), None)])
-    cells = np.vstack([to_host(table.cells), to_host(other.cells)])
+        texts = np.vstack([texts, np.full((n_test_rows, texts.shape[1]), None)])
+    cells = np.vstack([to_host(table.cells), to_host(test_table.cells)])
     target = Target(classes, np.append(table.target.codes, codes))
     return replace(table, cells=cells, target=target, dates=dates, texts=texts)
 
 
-def _date_columns(parts: list[Any], table: Table) -> dict[str, pd.Series]:
-    """Those that are left out as dates, and numbers such as 20200131."""
-    schema, found = table.schema, {}
+def _date_columns(
+    frames: list[Any], table: Table, settings: AnalysisSettings
+) -> dict[str, pd.Series]:
+    """The columns of dates, including those written as compact numbers such as 20200131."""
+    schema = table.schema
     may_be_compact = np.zeros(table.width, bool)
     if schema.named:
-        may_be_compact |= to_host(table.cells[:_ROWS_TO_SCREEN] >= EARLIEST_COMPACT).any(axis=0)
+        first_rows = table.cells[: settings.compact_date_screen_rows]
+        may_be_compact |= to_host(first_rows >= EARLIEST_COMPACT).any(axis=0)
+    dates = {}
     for column in np.flatnonzero(schema.dates | may_be_compact).tolist():
-        name, cells = schema.names[column], _of_all_rows(parts, column).rename(schema.names[column])
-        if len(parts) > 1 and cells[len(table) :].isna().all():
-            continue
+        name = schema.names[column]
+        values = _concatenated_column(frames, column).rename(name)
+        if len(frames) > 1 and values[len(table) :].isna().all():
+            continue  # the test table lacks this column
         if schema.dates[column]:
-            found[name] = cells
-        elif holds_compact_dates(numbers := pd.to_numeric(cells, errors="coerce").to_numpy(float)):
-            found[name] = compact_dates(pd.Series(numbers, name=name))
-    return found
+            dates[name] = values
+            continue
+        numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
+        if holds_compact_dates(numbers):
+            dates[name] = compact_dates(pd.Series(numbers, name=name))
+    return dates
 
 
-def _of_all_rows(parts: list[Any], column: int) -> pd.Series:
-    """A column of X, and then of any test table, in which it is missing if that lacks it."""
-    first, *others = (pd.DataFrame(part, copy=False) for part in parts)
-    title = first.columns[column]
-    tested = (other.get(title, pd.Series([None] * len(other))) for other in others)
-    return pd.concat([first.iloc[:, column], *tested], ignore_index=True)
+def _concatenated_column(frames: list[Any], column: int) -> pd.Series:
+    """A column of X, followed by that of any test table, or by missing values if it has none."""
+    X, *test_frames = (pd.DataFrame(frame, copy=False) for frame in frames)
+    name = X.columns[column]
+    test_values = (frame.get(name, pd.Series([None] * len(frame))) for frame in test_frames)
+    return pd.concat([X.iloc[:, column], *test_values], ignore_index=True)
 
 
-def _column(X: Any, place: int) -> pd.Series:
-    return pd.DataFrame(X).iloc[:, place]
-
-
-def _split_note(given: Any, effect: str) -> list[str]:
-    name = given if isinstance(given, str) else getattr(given, "name", None)
+def _split_note(effect: str, argument: Any) -> str:
+    """A sentence on what `groups` or `time` does, naming its column if it has one."""
+    name = argument if isinstance(argument, str) else getattr(argument, "name", None)
     source = "" if name is None else f", going by {quoted(name)}"
-    return [] if given is None else [f"Every split {effect}{source}."]
+    return f"Every split {effect}{source}."
 
 
-def _values(given: Any, name: str, parts: list[Any], schema: Schema, rows: int) -> pd.Series | None:
-    """A value for each row of X and any test table: those given, or the column that is named."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        first = _column(parts[0], schema.names.index(find_name(given, schema.names, "column")))
-        if any(first.name not in pd.DataFrame(part) for part in parts[1:]):
-            raise ValueError(f"test needs the column {quoted(given)} too.")
-        given = pd.concat([first, *(pd.DataFrame(part)[first.name] for part in parts[1:])])
-    if np.shape(given) != (rows,):
-        where = " of X and then of test" * (len(parts) > 1)
-        raise ValueError(
-            f"{name} must be a column's name, or a value for each of the {rows} rows{where}."
-        )
-    values = given if isinstance(given, pd.Series) else pd.Series(as_array(given, name))
-    if (missing := values.isna().to_numpy()).any():
-        raise ValueError(f"{name} has a missing value, first in row {missing.argmax()}.")
+def _row_values(
+    argument: Any, parameter: str, frames: list[Any], schema: Schema, n_rows: int
+) -> pd.Series:
+    """`groups` or `time`, which may be a column's name, as one value for each row."""
+    if isinstance(argument, str):
+        X, *test_frames = map(pd.DataFrame, frames)
+        column = X.iloc[:, schema.names.index(find_name(argument, schema.names, "column"))]
+        if any(column.name not in frame for frame in test_frames):
+            raise ValueError(f"test needs the column {quoted(argument)} too.")
+        argument = pd.concat([column, *(frame[column.name] for frame in test_frames)])
+    if np.shape(argument) != (n_rows,):
+        rows = f"{n_rows} rows of X and then of test" if len(frames) > 1 else f"{n_rows} rows"
+        raise ValueError(f"{parameter} must be a column's name, or a value for each of the {rows}.")
+    values = argument
+    if not isinstance(values, pd.Series):
+        values = pd.Series(as_array(argument, parameter))
+    is_missing = values.isna().to_numpy()
+    if is_missing.any():
+        raise ValueError(f"{parameter} has a missing value, first in row {is_missing.argmax()}.")
     return values

@@ -1,4 +1,7 @@
-"""A saved model's predictions against the labels that some new rows came with."""
+"""Scoring a saved model on a file that `predict` finds labels in.
+
+Rows that the model was trained on would inflate its scores, so they are counted separately.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,7 +12,7 @@ import pandas as pd
 from gpucx.analysis import wording
 from gpucx.analysis.findings import Scores
 from gpucx.analysis.model import Model
-from gpucx.analysis.scoring import Predictions, scores
+from gpucx.analysis.scoring import HeldOutPredictions, score_predictions
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.labels import codes_among
 from gpucx.data.target import Target
@@ -17,10 +20,12 @@ from gpucx.data.target import Target
 
 @dataclass(frozen=True)
 class LabelledRows:
-    accuracy: float | None = None  # on all of them
-    training_rows: int = 0  # that the model learned from, and that `test` leaves out
-    test: Scores | None = None
-    classes: list[Any] = field(default_factory=list)  # the model's, and then any that it lacks
+    """How a model's predictions compare with the labels that came with the rows."""
+
+    accuracy: float | None = None  # on every labelled row
+    training_rows: int = 0  # how many of them the model was trained on
+    test: Scores | None = None  # on the others
+    classes: list[Any] = field(default_factory=list)  # the model's, then any that are new to it
     verdict: list[str] = field(default_factory=list)
 
     @classmethod
@@ -29,24 +34,32 @@ class LabelledRows:
         model: Model,
         X: pd.DataFrame,
         y: pd.Series,
-        predicted: Indices,
+        y_pred: Indices,
         probabilities: Floats | None,
     ) -> Self:
-        """`y` has the labels of some rows of X, by its index."""
+        """Score the predictions for X. `y` labels some of its rows, and is matched by index."""
         if not len(y):
             return cls()
         rows = X.index.get_indexer(y.index)
-        truth, unknown_classes = codes_among(y.to_numpy(), model.classes)
-        classes = [*model.classes.tolist(), *unknown_classes]
-        right, is_new = predicted[rows] == truth, ~model.trained_on(X)[rows]
-        seen = int(np.count_nonzero(~is_new))
-        verdict = [wording.training_rows(right[~is_new], len(y))] if seen else []
+        y_true, unseen_classes = codes_among(y.to_numpy(), model.classes)
+        classes = [*model.classes.tolist(), *unseen_classes]
+        is_correct = y_pred[rows] == y_true
+        is_new = ~model.trained_on(X)[rows]
+        n_trained_on = int(np.count_nonzero(~is_new))
+
+        verdict = []
+        if n_trained_on:
+            verdict.append(wording.already_trained_on(is_correct[~is_new], len(y)))
         test = None
         if is_new.any():
-            rows, truth = rows[is_new], truth[is_new]
-            own = None if probabilities is None else probabilities[rows]
-            target = Target(pd.Series(classes, dtype=object).to_numpy(), truth)
-            found = Predictions(truth, predicted[rows], own, rows)
-            test = scores(found, target, target, model.cutoff)
-            verdict += wording.performance(test, model.goal, "new" if seen else "labelled")
-        return cls(float(right.mean()), seen, test, classes, verdict)
+            new_rows = rows[is_new]
+            predictions = HeldOutPredictions(
+                y_true=y_true[is_new],
+                y_pred=y_pred[new_rows],
+                probabilities=None if probabilities is None else probabilities[new_rows],
+                groups=new_rows,
+            )
+            target = Target(pd.Series(classes, dtype=object).to_numpy(), predictions.y_true)
+            test = score_predictions(predictions, target, target, model.cutoff)
+            verdict += wording.performance(test, model.goal, "new" if n_trained_on else "labelled")
+        return cls(float(is_correct.mean()), n_trained_on, test, classes, verdict)

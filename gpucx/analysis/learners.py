@@ -1,4 +1,9 @@
-"""Fitting the model's members to one table: quickly for validation, and then for good."""
+"""Training the model's two possible members, an SVM and boosted trees, on one table.
+
+Each member is first trained as a *pilot*: a quick fit on a sample, which is scored on validation
+rows. Every pilot uses the same splits, so their scores can be compared row by row. The members that
+are chosen are then trained in full.
+"""
 
 import copy
 from dataclasses import replace
@@ -11,7 +16,7 @@ from scipy.stats import rankdata
 from gpucx._utils.caching import cached_result
 from gpucx.analysis.model.members import SvmMember, TreesMember
 from gpucx.analysis.settings import Request
-from gpucx.analysis.splits import groups_of, splits
+from gpucx.analysis.splits import group_ids, leak_free_splits
 from gpucx.backends.forests import Forest
 from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.data.encoder import encoder_of
@@ -30,167 +35,215 @@ from gpucx.trees import Booster
 
 
 class Variant(NamedTuple):
-    """What the optional stages would leave of a table."""
+    """Which of the two optional stages, filtering and feature selection, to apply."""
 
-    rows: Flags | None = None  # None is all of them
-    selected: bool = False  # whether only the columns that DCBFS selects
+    kept_rows: Flags | None = None  # the rows that the filter keeps; None for no filtering
+    selects_columns: bool = False  # whether to use only the columns that DCBFS selects
 
 
-class Learners:
-    """For a table in which every class has rows. The SVM is tuned once, when first needed."""
+class MemberTrainer:
+    """Trains pilots and final members on a table in which every class has rows.
+
+    The trees and the pilots use `sample`, which is the whole table unless that is large. Splits
+    index the sample, while masks and `validation_rows` index the table.
+    """
 
     def __init__(self, table: Table, request: Request) -> None:
-        self.table, self._request, self._settings = table, request, request.settings
+        self.table = table
         self.results: dict = {}
-        own, rng = request.settings, request.rng(2)
-        size = request.limit(table, own.tree_cells, own.tree_rows)
-        self._sampled = stratified_sample(table.labels, size, rng)
-        self.sample = table.at(self._sampled)
-        self._pilots = [self._cut_down(split) for split in self._validation_splits()]
-        self._tested = np.concatenate([np.empty(0, np.int64), *(s.test for s in self._pilots)])
+        self._request = request
+        self._settings = settings = request.settings
+        size = request.row_limit(table, settings.tree_cells, settings.tree_rows)
+        self._sample_rows = stratified_sample(table.labels, size, request.rng(2))
+        self.sample = table.at(self._sample_rows)
+        self._pilot_splits = [self._subsample(split) for split in self._validation_splits()]
+        self._validation_in_sample = np.concatenate(
+            [np.empty(0, np.int64), *(split.test for split in self._pilot_splits)]
+        )
 
-    def for_columns(self, table: Table) -> "Learners":
-        """For other columns of the same rows, with the same splits, so that scores pair up."""
+    def for_columns(self, table: Table) -> "MemberTrainer":
+        """A trainer for other columns of the same rows, with the same splits."""
         other = copy.copy(self)
-        other.table, other.sample, other.results = table, table.at(self._sampled), {}
+        other.table = table
+        other.sample = table.at(self._sample_rows)
+        other.results = {}
         return other
 
-    def on_first_fold(self) -> "Learners":
-        """With only the first pilot. Its `validated` rows are the first of this one's."""
+    def for_first_fold(self) -> "MemberTrainer":
+        """A trainer with only the first split. Its `validation_rows` are the first of these."""
         other = copy.copy(self)
-        other._pilots, other._tested = self._pilots[:1], self._pilots[0].test
+        other._pilot_splits = self._pilot_splits[:1]
+        other._validation_in_sample = self._pilot_splits[0].test
         return other
 
     @property
-    def validated(self) -> Indices:
-        """The rows that pilots are scored on."""
-        return self._sampled[self._tested]
+    def validation_rows(self) -> Indices:
+        """The rows that pilots are scored on, fold after fold."""
+        return self._sample_rows[self._validation_in_sample]
 
     @property
     @cached_result
-    def kernel(self) -> KernelLearner:
-        return tuned_kernel(self.table, self._request)
+    def svm_learner(self) -> KernelLearner:
+        """The SVM's hyperparameters, tuned once for the pilots and the final fit."""
+        return tune_svm(self.table, self._request)
 
-    def pilot_scores(self, members: list[str], variant: Variant) -> dict[str, Floats]:
-        """Each member's scores (m, K) for the `validated` rows, from a quick fit on others."""
-        if not (pilots := self._training_only(self._pilots, variant.rows)):
-            return {name: np.empty((0, len(self.table.sizes))) for name in members}
-        selections = self._selections if variant.selected else None
+    def pilot_scores(self, names: list[str], variant: Variant) -> dict[str, Floats]:
+        """Each named member's class scores, (n_rows, n_classes), for the `validation_rows`."""
+        splits = self._filter_training_rows(self._pilot_splits, variant.kept_rows)
+        if not splits:
+            return {name: np.empty((0, len(self.table.sizes))) for name in names}
+        selections = self._selections_by_fold if variant.selects_columns else None
 
-        def svm() -> Floats:
+        def svm_scores() -> Floats:
             scores = []
-            for number, (train, test) in enumerate(pilots):
-                kernel = self.kernel.reading_only(selections[number]) if selections else self.kernel
-                machines = kernel.fit(self._sampled[train]).machines
+            for fold, (train, test) in enumerate(splits):
+                learner = self.svm_learner
+                if selections:
+                    learner = learner.reading_only(selections[fold])
+                machines = learner.fit(self._sample_rows[train]).machines
                 scores.append(
-                    kernel.margins(machines, self._sampled[test], self._settings.softness)
+                    learner.margins(machines, self._sample_rows[test], self._settings.softness)
                 )
             return np.concatenate(scores)
 
-        def trees() -> Floats:
-            return self._booster.fit(pilots, self._settings.pilot_trees, selections).held_out
+        def tree_scores() -> Floats:
+            return self._booster.fit(splits, self._settings.pilot_trees, selections).held_out
 
-        if len(members) == 1:
-            return {members[0]: svm() if members == ["svm"] else trees()}
-        with self.table.backend.beside(trees) as grow_trees:
-            return {"svm": svm(), "trees": grow_trees()}
+        if names == ["svm"]:
+            return {"svm": svm_scores()}
+        if names == ["trees"]:
+            return {"trees": tree_scores()}
+        with self.table.backend.beside(tree_scores) as wait_for_trees:
+            return {"svm": svm_scores(), "trees": wait_for_trees()}
 
-    def spare_rows(self) -> Flags | None:
-        """Whole groups of `validated` rows that the final SVM can do without, if there are enough.
+    def blending_rows(self) -> Flags | None:
+        """Rows for the final SVM to leave out, so that the final members can be blended on them.
 
-        With times there are none, since they would be the latest rows.
+        They are whole groups of validation rows. Returns None if there would be too few, and also
+        if the table has times, since the SVM would then lose the latest rows.
         """
-        table, own, groups = self.table, self._settings, groups_of(self.table)
+        table = self.table
         if table.times is not None or self._request.exact:
             return None
-        rows = self.validated
+        groups = group_ids(table)
+        rows = self.validation_rows
         positions = group_positions(table.labels[rows], groups[rows], self._request.rng(8))
-        offered = pd.unique(groups[rows[np.argsort(positions, kind="stable")]])
-        affordable = np.bincount(groups)[offered].cumsum() <= own.spared_share * len(table)
-        spared = np.isin(groups, offered[affordable])
-        return spared if spared[rows].sum() >= own.least_spared_rows else None
+        shuffled_groups = pd.unique(groups[rows[np.argsort(positions, kind="stable")]])
+        running_size = np.bincount(groups)[shuffled_groups].cumsum()
+        taken_groups = shuffled_groups[running_size <= self._settings.blending_share * len(table)]
+        is_left_out = np.isin(groups, taken_groups)
+        return is_left_out if is_left_out[rows].sum() >= self._settings.min_blending_rows else None
 
-    def final_svm(self, kept: Flags, *, minor: bool) -> tuple[SvmMember, int]:
-        """The SVM, and how many rows it was fitted on. A `minor` one only assists the trees."""
-        kernel, rng, rows = self.kernel, self._request.rng(3), np.flatnonzero(kept)
+    def final_svm(self, kept_rows: Flags, *, is_secondary: bool) -> tuple[SvmMember, int]:
+        """The SVM, and how many rows it was fitted on. As the weaker member it gets fewer."""
+        learner = self.svm_learner
+        rng = self._request.rng(3)
+        rows = np.flatnonzero(kept_rows)
         if self._request.exact:
-            trained, count = kernel.fit(rows), len(rows)
+            trained = learner.fit(rows)
+            n_rows = len(rows)
         else:
-            rows = kernel.sample(rows, self._settings.minor_svm_rows, rng) if minor else rows
-            trained, count = kernel.fit_bounded(rows, rng)
-        encoder = encoder_of(kernel.rows.encoding, "robust", "median")
-        return SvmMember(encoder, trained.machines, self._settings.softness), count
+            if is_secondary:
+                rows = learner.sample(rows, self._settings.secondary_svm_rows, rng)
+            trained, n_rows = learner.fit_bounded(rows, rng)
+        encoder = encoder_of(learner.rows.encoding, "robust", "median")
+        return SvmMember(encoder, trained.machines, self._settings.softness), n_rows
 
-    def final_trees(self, kept: Flags) -> tuple[TreesMember, int, Floats]:
-        """The trees, how many rows they learned from, and their out-of-fold `validated` scores."""
-        sample, own = self.sample, self._settings
-        count = own.tree_folds[len(sample.sizes) > 2]
-        groups = self._sample_by_periods.groups
-        groups = groups if groups is not None and np.ptp(groups) else None
-        folds = cross_validation_splits(sample.labels, groups, count, self._request.rng(4))
-        forests, held_out = self._booster.fit(self._training_only(folds, kept), own.trees)
-        places = np.argsort(np.concatenate([fold.test for fold in folds]))
+    def final_trees(self, kept_rows: Flags) -> tuple[TreesMember, int, Floats]:
+        """The trees, how many rows they drew on, and out-of-fold scores for the `validation_rows`.
+
+        The member is the mean of one forest for each fold of a cross-validation.
+        """
+        sample = self.sample
+        binary_folds, multiclass_folds = self._settings.tree_folds
+        n_folds = multiclass_folds if len(sample.sizes) > 2 else binary_folds
+        groups = self._sample_with_periods.groups
+        if groups is not None and not np.ptp(groups):
+            groups = None  # a single group cannot be kept whole
+        folds = cross_validation_splits(sample.labels, groups, n_folds, self._request.rng(4))
+        forests, out_of_fold = self._booster.fit(
+            self._filter_training_rows(folds, kept_rows), self._settings.trees
+        )
         encoder = encoder_of(self._booster.encoding, None, "keep")
         member = TreesMember(encoder, Forest.mean_of(forests))
-        return member, len(sample), held_out[places[self._tested]]
+        # The scores come fold after fold, not in the order of the rows.
+        score_index = np.argsort(np.concatenate([fold.test for fold in folds]))
+        return member, len(sample), out_of_fold[score_index[self._validation_in_sample]]
 
     @property
     @cached_result
-    def _selections(self) -> list[Indices]:
-        """For each pilot, from its own training rows: a selection flatters the rows that it saw."""
+    def _selections_by_fold(self) -> list[Indices]:
+        """Columns selected from each pilot's training rows, so that validation stays unbiased."""
         selector = DCBFS(backend=self.table.backend)
-        return [selector.fit(self.sample.take(train), None).selected_ for train, _ in self._pilots]
+        return [
+            selector.fit(self.sample.take(split.train), None).selected_
+            for split in self._pilot_splits
+        ]
 
     @property
     @cached_result
-    def _sample_by_periods(self) -> Table:
-        """The trees' folds and their target encodings must keep the same groups whole."""
-        return _by_periods(self.sample, self._settings.periods)
+    def _sample_with_periods(self) -> Table:
+        """Shared, because the trees' folds and target encodings must keep the same groups whole."""
+        return _with_periods_as_groups(self.sample, self._settings.n_periods)
 
     @property
     @cached_result
     def _booster(self) -> Booster:
-        return Booster(self._sample_by_periods, self._request.seed)
+        return Booster(self._sample_with_periods, self._request.seed)
 
-    def _training_only(self, chosen: list[Split], kept: Flags | None) -> list[Split]:
-        if kept is None:
-            return chosen
-        return [Split(train[kept[self._sampled[train]]], test) for train, test in chosen]
+    def _filter_training_rows(self, splits: list[Split], kept_rows: Flags | None) -> list[Split]:
+        """The splits with only the kept training rows. Test rows are never filtered."""
+        if kept_rows is None:
+            return splits
+        return [Split(train[kept_rows[self._sample_rows[train]]], test) for train, test in splits]
 
     def _validation_splits(self) -> list[Split]:
-        chosen: list[Split] = []
-        for split in splits(self.sample, self._settings.validation_share, self._request.rng(5)):
-            if sum(len(earlier.test) for earlier in chosen) >= self._settings.least_validated_rows:
+        """As many folds of the sample as it takes to reach `min_validation_rows`."""
+        settings = self._settings
+        splits: list[Split] = []
+        for split in leak_free_splits(self.sample, settings.validation_share, self._request.rng(5)):
+            if sum(len(earlier.test) for earlier in splits) >= settings.min_validation_rows:
                 break
-            chosen.append(split)
-        return chosen
+            splits.append(split)
+        return splits
 
-    def _cut_down(self, split: Split) -> Split:
-        own, labels, rng = self._settings, self.sample.labels, self._request.rng(6)
+    def _subsample(self, split: Split) -> Split:
+        """The split reduced to a pilot's size, with at least two training rows of a rare class."""
+        labels = self.sample.labels
+        rng = self._request.rng(6)
         train, test = split
         if not self._request.exact:
-            train = train[sample_with_rare(labels[train], own.pilot_rows, 2, rng)[0]]
-        return Split(train, test[stratified_sample(labels[test], own.most_validated_rows, rng)])
+            train = train[sample_with_rare(labels[train], self._settings.pilot_rows, 2, rng)[0]]
+        test = test[stratified_sample(labels[test], self._settings.max_validation_rows, rng)]
+        return Split(train, test)
 
 
-def tuned_kernel(table: Table, request: Request) -> KernelLearner:
-    """Tuned for the goal, on rows that are held out by whole groups or periods."""
-    own = request.settings
-    table = _by_periods(table, own.periods)
-    grouped = np.count_nonzero(np.bincount(groups_of(table))) < own.mostly_alone * len(table)
-    balance = "balanced" if request.goal == "balanced" else None
-    targets = check_targets(table.target.codes, len(table), None, balance)
-    return KernelLearner.tune(table, targets, request.rng(7), criterion="cv" if grouped else "span")
+def tune_svm(table: Table, request: Request) -> KernelLearner:
+    """Tune the SVM's hyperparameters for the goal.
+
+    The span bound estimates leave-one-out error, which is too optimistic if many rows share a group
+    or a period. Grouped cross-validation is used there instead.
+    """
+    settings = request.settings
+    table = _with_periods_as_groups(table, settings.n_periods)
+    n_groups = np.count_nonzero(np.bincount(group_ids(table)))
+    is_grouped = n_groups < settings.min_groups_per_row_for_tuning * len(table)
+    class_weight = "balanced" if request.goal == "balanced" else None
+    targets = check_targets(table.target.codes, len(table), None, class_weight)
+    return KernelLearner.tune(
+        table, targets, request.rng(7), criterion="cv" if is_grouped else "span"
+    )
 
 
-def _by_periods(table: Table, count: int) -> Table:
-    """If it has times, with so many periods as its groups. No group of its own is cut.
+def _with_periods_as_groups(table: Table, n_periods: int) -> Table:
+    """If the table has times, make periods with equal numbers of rows its groups.
 
-    Groups that last, as in a panel, would mostly fall in one period. They then stay as they are.
+    An existing group goes whole into the period of its first row. Groups that span the whole time,
+    as in panel data, would then mostly land in one period, so such a table is left as it is.
     """
     if table.times is None:
         return table
-    periods = (rankdata(table.times) - 1) * count // len(table)
-    _, first, group = np.unique(groups_of(table), return_index=True, return_inverse=True)
-    periods = periods[first[group]].astype(np.int64)
+    periods = (rankdata(table.times) - 1) * n_periods // len(table)
+    _, first_rows, groups = np.unique(group_ids(table), return_index=True, return_inverse=True)
+    periods = periods[first_rows[groups]].astype(np.int64)
     return table if np.bincount(periods).max() > len(table) / 2 else replace(table, groups=periods)

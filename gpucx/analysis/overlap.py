@@ -1,22 +1,27 @@
-"""How much the classes overlap, with every class counting alike."""
+"""How much the classes overlap, measured so that a rare class counts as much as a common one."""
 
 import numpy as np
 
-from gpucx.analysis.scoring import mean_per_class
+from gpucx.analysis.scoring import macro_average
+from gpucx.analysis.settings import AnalysisSettings
 from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.complexity import Profile
 from gpucx.geometry.space import Space
 
 
-def class_overlap(space: Space, measured: Profile) -> float:
-    """The share of a class whose nearest row has another label, averaged over the classes.
+def class_overlap(space: Space, profile: Profile, settings: AnalysisSettings) -> float:
+    """The balanced leave-one-out error of the nearest-neighbour classifier.
 
-    A row's copies and its group would be nearest, so where those abound they are passed over.
+    A row's nearest neighbour is usually in its own group, which would hide the overlap. So if many
+    rows are in groups, the neighbour is taken from another group.
     """
-    table, groups = space.table, space.table.groups
-    if groups is None or not 1 < len(np.unique(groups)) < 0.99 * len(table):
-        return mean_per_class(table.labels, measured.per_row.misclassified.to_numpy(float))
-    own = groups[space.copies.first]
-    others = Queries(np.arange(len(own)), mask=GroupMask(own, own, same=False))
-    nearest = space.pool.index.nearest(others, 1).indices[:, 0]
-    return mean_per_class(table.labels, (space.labels[nearest] != space.labels)[space.pattern])
+    table = space.table
+    max_groups = settings.min_groups_per_row_for_overlap * len(table)
+    if table.groups is None or not 1 < len(np.unique(table.groups)) < max_groups:
+        return macro_average(table.labels, profile.per_row.misclassified.to_numpy(float))
+    # The space holds each pattern (a distinct pair of row values and label) once.
+    groups = table.groups[space.copies.first]
+    queries = Queries(np.arange(len(groups)), mask=GroupMask(groups, groups, same=False))
+    nearest = space.pool.index.nearest(queries, 1).indices[:, 0]
+    is_misclassified = space.labels[nearest] != space.labels
+    return macro_average(table.labels, is_misclassified[space.pattern])

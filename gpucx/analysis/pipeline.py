@@ -1,159 +1,171 @@
-"""From training rows to a calibrated model: audit, select, validate, and train what earned it."""
+"""Building a calibrated model from training rows.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+The steps are: audit the labels, select columns, use validation to choose the members (SVM, trees)
+and whether to apply the filter and the selection, and then train and blend the members.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from gpucx.analysis.findings import MemberScores, Stage, Trial
-from gpucx.analysis.learners import Learners, Variant
+from gpucx.analysis.findings import MemberScores, Trial
+from gpucx.analysis.learners import MemberTrainer, Variant
 from gpucx.analysis.model.calibration import Calibration
 from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.model.members import Member
-from gpucx.analysis.scoring import Predictions
+from gpucx.analysis.scoring import HeldOutPredictions
 from gpucx.analysis.settings import Request
-from gpucx.analysis.splits import groups_of
-from gpucx.analysis.validation import Blend, Members, choose_members, choose_stages
+from gpucx.analysis.splits import group_ids
+from gpucx.analysis.timing import StageTimer
+from gpucx.analysis.validation import Blend, MemberChoice, choose_members, choose_stages
 from gpucx.auditing import Audit
 from gpucx.auditing.labels import Hints
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.workflow import audit_in
-from gpucx.backends.clock import stopwatch
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
 from gpucx.selection import DCBFS
 
-_ORDER = "profile", "filter", "select", "validate", "train", "test"
-
-
-class Clock:
-    """The time of each stage."""
-
-    def __init__(self, backend: str) -> None:
-        self._backend = backend
-        self._stages: dict[str, Stage] = {}
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        with stopwatch() as watch:
-            yield
-        before = self._stages.get(name, Stage(name, 0, 0, self._backend))
-        self._stages[name] = replace(
-            before,
-            seconds=before.seconds + watch.seconds,
-            host_seconds=before.host_seconds + watch.host_seconds,
-        )
-
-    @property
-    def stages(self) -> list[Stage]:
-        return [self._stages[name] for name in _ORDER if name in self._stages]
-
 
 @dataclass(frozen=True)
-class Fitted:
-    """Every stage, fitted."""
+class FittedPipeline:
+    """The result of every step."""
 
     audit: Audit
     selector: DCBFS
     trials: list[Trial]
-    rows: int  # that the members were given
-    columns: Indices  # that they read
-    codes: Indices  # of the classes that they know
+    n_kept_rows: int  # after any filtering; on a large table, a member may use fewer
+    columns: Indices  # that the members read
+    class_codes: Indices  # of the classes that had training rows
     members: list[Member]
     calibration: Calibration
     member_scores: list[MemberScores]
     svm_parameters: dict[str, float] | None
 
-    def test(self, table: Table, preference: Preference | None) -> Predictions:
-        """Predict rows of the table that it was fitted on a part of."""
-        read = table.select(self.columns)
-        own = self.calibration.probabilities([member.scores(read) for member in self.members])
-        probabilities = np.zeros((len(table), len(table.target.classes)))
-        probabilities[:, self.codes] = own
-        predicted = self.codes[self.calibration.decide(own, preference)]
-        return Predictions(table.target.codes, predicted, probabilities, groups_of(table))
+    def predict(self, test: Table, preference: Preference | None) -> HeldOutPredictions:
+        """Predict held-out rows of the table that the training rows came from."""
+        features = test.select(self.columns)
+        scores = [member.scores(features) for member in self.members]
+        known_probabilities = self.calibration.probabilities(scores)
+        y_pred = self.class_codes[self.calibration.decide(known_probabilities, preference)]
+        # A class that had no training row gets a probability of 0.
+        probabilities = np.zeros((len(test), len(test.target.classes)))
+        probabilities[:, self.class_codes] = known_probabilities
+        return HeldOutPredictions(test.target.codes, y_pred, probabilities, group_ids(test))
 
 
-def space_of(table: Table) -> Space:
+def euclidean_space(table: Table) -> Space:
+    """The table, scaled and ready for neighbour searches."""
     return Space(table.backend, table, EUCLIDEAN, "auto")
 
 
-def fit(space: Space, hints: Hints, numbers: Indices, request: Request, clock: Clock) -> Fitted:
-    """`numbers` are what the user calls the space's rows."""
-    with clock.stage("filter"):
-        settings = AuditSettings(searched_rows=request.sample_size(space.table))
-        audit = audit_in(space, hints, settings, request.rng(), numbers)
-    codes = np.sort(space.table.target.present)
+def fit_pipeline(
+    space: Space, hints: Hints, row_numbers: Indices, request: Request, timer: StageTimer
+) -> FittedPipeline:
+    """Fit every step on the space's table. The audit reports rows by their `row_numbers`."""
+    with timer.stage("filter"):
+        audit_settings = AuditSettings(searched_rows=request.sample_size(space.table))
+        audit = audit_in(space, hints, audit_settings, request.rng(), row_numbers)
+    class_codes = np.sort(space.table.target.present)
     table = space.table.with_classes_present()
-    target = table.target
-    with clock.stage("select"):
-        learners = Learners(table, request)
-        selector = DCBFS(backend=table.backend).fit(learners.sample, None)
+    with timer.stage("select"):
+        trainer = MemberTrainer(table, request)
+        selector = DCBFS(backend=table.backend).fit(trainer.sample, None)
 
-    with clock.stage("validate"):
-        members = choose_members(learners, request)
-        kept = _with_every_class(~audit.rows.sure.to_numpy(), target.codes)
-        # A vector's components mean something only together.
-        selecting = len(selector.selected_) < table.width and not table.schema.vectors
-        trials, chosen = choose_stages(learners, members, kept, selecting, request)
-    with clock.stage("train"):
-        columns = np.sort(selector.selected_) if chosen.selected else np.arange(table.width)
-        if chosen.selected:
-            learners = learners.for_columns(table.select(columns))
-        if chosen.selected or chosen.rows is not None:
-            rescored = learners.pilot_scores(members.kept, Variant(chosen.rows))
-            members = members._replace(scores=members.scores | rescored)
-        kept = np.ones(len(table), bool) if chosen.rows is None else chosen.rows
-        trained, blend, scores = _trained(learners, members, kept, request)
-    rows = int(kept.sum())
-    tuned = learners.kernel.parameters if "svm" in members.scores else None
-    return Fitted(
-        audit, selector, trials, rows, columns, codes, trained, blend.calibration, scores, tuned
+    with timer.stage("validate"):
+        choice = choose_members(trainer, request)
+        filtered_rows = _restore_emptied_classes(~audit.rows.sure.to_numpy(), table.target.codes)
+        # The components of a vector are meaningful only together, so none can be dropped.
+        can_select = len(selector.selected_) < table.width and not table.schema.vectors
+        trials, variant = choose_stages(trainer, choice, filtered_rows, can_select, request)
+
+    with timer.stage("train"):
+        columns = np.arange(table.width)
+        if variant.selects_columns:
+            columns = np.sort(selector.selected_)
+            trainer = trainer.for_columns(table.select(columns))
+        if variant.selects_columns or variant.kept_rows is not None:
+            # The blend must be calibrated on pilots that had the same stages as the final members.
+            new_scores = trainer.pilot_scores(choice.kept, Variant(variant.kept_rows))
+            choice = choice._replace(scores=choice.scores | new_scores)
+        kept_rows = np.ones(len(table), bool) if variant.kept_rows is None else variant.kept_rows
+        members, blend, member_scores = _train_members(trainer, choice, kept_rows, request)
+
+    return FittedPipeline(
+        audit=audit,
+        selector=selector,
+        trials=trials,
+        n_kept_rows=int(kept_rows.sum()),
+        columns=columns,
+        class_codes=class_codes,
+        members=members,
+        calibration=blend.calibration,
+        member_scores=member_scores,
+        svm_parameters=trainer.svm_learner.parameters if "svm" in choice.scores else None,
     )
 
 
-def _with_every_class(kept: Flags, codes: Indices) -> Flags:
+def _restore_emptied_classes(kept: Flags, codes: Indices) -> Flags:
     """A class that would be emptied is kept whole."""
     return kept | (np.bincount(codes, kept) == 0)[codes]
 
 
-def _trained(
-    learners: Learners, members: Members, kept: Flags, request: Request
+def _train_members(
+    trainer: MemberTrainer, choice: MemberChoice, kept_rows: Flags, request: Request
 ) -> tuple[list[Member], Blend, list[MemberScores]]:
-    """The members that are kept, trained on the `kept` rows; their blend; and how each scores."""
-    trained: dict[str, Member] = {}
-    scores, rows = dict(members.scores), dict.fromkeys(members.scores, 0)
-    table, trees_lead = learners.table, members.kept[0] == "trees"
-    spared = learners.spare_rows() if len(members.kept) > 1 else None
-    for_svm = kept if spared is None else _with_every_class(kept & ~spared, table.target.codes)
+    """Train the chosen members in full. Returns them, their blend, and each candidate's scores."""
+    table = trainer.table
+    blending_rows = trainer.blending_rows() if len(choice.kept) > 1 else None
+    svm_rows = kept_rows
+    if blending_rows is not None:
+        svm_rows = _restore_emptied_classes(kept_rows & ~blending_rows, table.target.codes)
+
+    members: dict[str, Member] = {}
+    n_rows = dict.fromkeys(choice.scores, 0)
     with table.backend.beside(
-        lambda: learners.final_trees(kept) if "trees" in members.kept else None
-    ) as grow_trees:
-        if "svm" in members.kept:
-            svm, rows["svm"] = learners.final_svm(for_svm, minor=trees_lead)
-            trained["svm"] = svm
-        trees = grow_trees()
+        lambda: trainer.final_trees(kept_rows) if "trees" in choice.kept else None
+    ) as wait_for_trees:
+        if "svm" in choice.kept:
+            svm, n_rows["svm"] = trainer.final_svm(svm_rows, is_secondary=choice.kept[0] == "trees")
+            members["svm"] = svm
+        trees = wait_for_trees()
+
+    # The blend is calibrated on the pilots' scores, unless the final members can give fair ones.
+    scores = dict(choice.scores)
     if trees:
-        trained["trees"], rows["trees"], out_of_fold = trees
-        if spared is not None:
-            # Not `svm.scores`: its encoder's target means have seen these rows' labels.
-            margins = learners.kernel.margins(svm.machines, learners.validated, svm.softness)
+        members["trees"], n_rows["trees"], out_of_fold = trees
+        if blending_rows is not None:
+            # `svm.scores` would leak, as its target encoding was fitted on these rows' labels too.
+            margins = trainer.svm_learner.margins(
+                svm.machines, trainer.validation_rows, svm.softness
+            )
             scores = {"svm": margins, "trees": out_of_fold}
-        # Otherwise the SVM's scores are its pilot's. The trees keep theirs too if the final SVM is
-        # far larger than its pilot, or if the rows have times: the final folds saw later rows.
-        elif rows.get("svm", 0) <= request.settings.minor_svm_rows and table.times is None:
+        elif n_rows.get("svm", 0) <= request.settings.secondary_svm_rows and table.times is None:
+            # With a much larger final SVM, its pilot would compare unfairly with the final trees.
+            # With times, the trees' final folds were trained on later rows than they scored.
             scores["trees"] = out_of_fold
-    blend = Blend.of(learners, {name: scores[name] for name in trained}, request.goal, spared)
-    spreads = [own.std(axis=1).mean() if own.size else 1.0 for own in blend.scores.values()]
+    blend = Blend.fit(
+        trainer, {name: scores[name] for name in members}, request.goal, blending_rows
+    )
+
+    weights = _member_weights(blend)
+    member_scores = []
+    for name in scores:
+        alone = Blend.fit(trainer, {name: scores[name]}, request.goal, blending_rows)
+        metrics = vars(alone.evaluate()) if len(alone.y_true) else {}
+        member_scores.append(MemberScores(name, weights.get(name, 0.0), n_rows[name], **metrics))
+    return list(members.values()), blend, [*member_scores, *choice.dropped_early]
+
+
+def _member_weights(blend: Blend) -> dict[str, float]:
+    """Each member's share of the blend.
+
+    The members' scores have different scales, so each coefficient is multiplied by their spread.
+    """
+    spreads = [
+        scores.std(axis=1).mean() if scores.size else 1.0 for scores in blend.scores.values()
+    ]
     influence = blend.calibration.weights * np.maximum(spreads, 1e-9)
-    weights = dict(zip(trained, (influence / influence.sum()).tolist(), strict=True))
-
-    def described(name: str) -> MemberScores:
-        alone = Blend.of(learners, {name: scores[name]}, request.goal, spared)
-        found = vars(alone.summary()) if len(alone.truth) else {}
-        return MemberScores(name, weights.get(name, 0.0), rows[name], **found)
-
-    return list(trained.values()), blend, [*map(described, scores), *members.outclassed]
+    return dict(zip(blend.scores, (influence / influence.sum()).tolist(), strict=True))

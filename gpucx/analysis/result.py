@@ -1,4 +1,4 @@
-"""The result of an analysis."""
+"""The result of an analysis, and its text, JSON and HTML forms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import Any
 
 from gpucx import pages
 from gpucx._utils.json_values import json_safe
+from gpucx._utils.text import printable
 from gpucx.analysis import wording
-from gpucx.analysis.columns import LEAST_ROWS
 from gpucx.analysis.findings import (
     Data,
     Filtering,
@@ -18,9 +18,12 @@ from gpucx.analysis.findings import (
     Stage,
     Subjects,
     Trial,
+    chosen_trial,
 )
 from gpucx.analysis.importance import Importance
 from gpucx.analysis.model import Model
+from gpucx.analysis.settings import AnalysisSettings
+from gpucx.analysis.summary import summarize
 from gpucx.auditing import Audit
 from gpucx.auditing.wording import CAVEAT
 from gpucx.complexity import Profile
@@ -29,12 +32,14 @@ from gpucx.efficacy import Recommendations
 from gpucx.pages.overview import Overview
 
 _TEMPLATE = "analysis/report.html.jinja"
-_MOST_MISTAKES = 10
+_MAX_MISTAKES_LISTED = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """What `analyze` or `train` found. A notebook shows it as the report.
+    """What `analyze` or `train` found.
+
+    Printing it gives a short summary. A notebook shows the full report.
 
     Attributes
     ----------
@@ -42,32 +47,34 @@ class Analysis:
         "balanced" or "accuracy".
     data : Data
         ``rows``, ``columns``, ``training_rows``, ``test_rows``, ``classes``, the ``method`` of
-        testing, the classes' ``overlap``, and the date column, or ``calendar``, of `latest`.
+        testing, the classes' ``overlap``, and ``calendar``: the date column behind `latest`.
     complexity : Profile
         The classic measures of the training rows.
     advice : Recommendations
         Whether each filter is expected to help.
     audit : Audit
-        Of every training row. Its rows go by their positions in X.
+        The audit of the training rows, indexed by their positions in X.
     validation : list of Trial
-        A pilot's validation ``accuracy``, ``balanced_accuracy``, ``auc``, ``log_loss`` and
-        ``brier`` score: as it is, then with the ``filter``, then with ``selection``.
+        The validation ``accuracy``, ``balanced_accuracy``, ``auc``, ``log_loss`` and ``brier``
+        score of a quick fit: first plain, then with the ``filter``, then with ``selection``.
     filter : Filtering
         Its ``name``, whether it was ``used`` and the ``reason``, how many rows it ``audited``,
         ``flagged`` and ``removed``, whether it was ``conclusive``, and the worst ``suspects``.
     duplicates : Repeats
-        How many training ``rows`` repeat another's cells, how many are in ``conflicts`` over the
+        How many training ``rows`` duplicate another, how many are in ``conflicts`` over the
         label, the ``worst_conflicts``, and how many were ``set_aside`` to prevent a leak.
     subjects : Subjects or None
-        Rows that evidently belong together: the ``evidence``, the ``columns`` or ``classes`` that
-        show it, how many ``groups`` and ``rows``, and the scores on ``seen`` subjects.
+        Inferred groups of rows, such as one patient's: the ``evidence``, the ``columns`` or
+        ``classes`` that show it, how many ``groups`` and ``rows``, and the scores on further rows
+        of groups ``seen`` in training.
     features : Selection
         Whether selection was ``used`` and the ``reason``, the ``selected`` columns, and every
         column's ``relevance``, the ``clusters`` and the ``redundant`` columns; on a wide table the
-        selection's ``stability``; and the ``giveaways``, which alone all but tell the label.
+        selection's ``stability``; and the ``giveaways``, which alone predict the label almost
+        perfectly.
     models : list of MemberScores
-        The ``name`` of each member that was tried, its ``weight`` in the blend, which is 0 if it
-        was dropped, its ``training_rows``, and the same validation scores for it alone.
+        For the SVM and the trees, if tried: the ``name``, the ``weight`` in the blend (0 if it was
+        dropped), the ``training_rows``, and its validation scores alone.
     svm : dict or None
         The learned ``C``, ``d``, ``r`` and ``sigma``, and the count of ``support_vectors``. None
         with ``model="trees"``.
@@ -76,12 +83,12 @@ class Analysis:
         ``recall`` and ``precision``, the ``auc``, the ``confusion`` matrix, the ``curves``, and
         for two classes a table of ``thresholds``.
     latest : Scores or None
-        The same for a model of the earlier rows on the latest, if X has dates and no split was
-        named.
+        The same scores on the latest rows, for a model trained on earlier ones. Only if X has
+        dates, and `groups`, `time` and `test` were not given.
     stages : list of Stage
         The ``name``, ``seconds``, ``host_seconds`` and ``backend`` of each stage.
     notes : list of str
-        Cautions about this table.
+        Cautions and remarks about this table.
     model : Model
         Predicts new rows, and can be saved.
 
@@ -112,6 +119,9 @@ class Analysis:
     model: Model
     _overview: Overview
     _importance: Importance
+    _settings: AnalysisSettings
+    _column_notes: list[str]  # the notes on which columns are learned from, and how
+    _routine_notes: list[str]  # the notes that the summary leaves out
 
     @property
     def importance(self) -> dict[str, float]:
@@ -125,35 +135,49 @@ class Analysis:
 
     @property
     def verdict(self) -> list[str]:
-        """The findings in plain sentences."""
-        test, features = self.test, self.features
-        said = [wording.untested(self.data)]
-        if test and self.data.method:
-            said = wording.performance(test, self.goal, self.data.method)
-        if self.subjects:
-            said += wording.subjects(self.subjects, self.goal, tested=bool(test))
+        """All the findings, in plain sentences."""
+        sentences = [*self._performance(), *self._leak_cautions()]
         if self.model.cutoff:
-            said.append(wording.decision(self.model))
-        if self.latest:
-            said.append(wording.drift(self.latest, self.data.calendar, self.goal))
-        if features.giveaways:
-            said.append(wording.giveaway(features.giveaways))
-        said += wording.members(self.models, self.goal)
-        said += [wording.difficulty(self.data, self._balanced_error()), self.filter.reason]
-        said += [CAVEAT, features.reason] if self.filter.flagged else [features.reason]
-        return said + ([wording.steadiness(features.stability)] if features.stability else [])
+            sentences.append(wording.decision_rule(self.model))
+        sentences += wording.members(self.models, self.goal)
+        sentences += [self._overlap(), self.filter.reason]
+        if self.filter.flagged:
+            sentences.append(CAVEAT)
+        sentences.append(self.features.reason)
+        if self.features.stability:
+            sentences.append(wording.selection_stability(self.features.stability, self._settings))
+        return sentences
 
-    def _balanced_error(self) -> float | None:
-        scores = self.test or next((trial for trial in self.validation if trial.chosen), None)
-        return 1 - scores.balanced_accuracy if scores else None
+    def _performance(self) -> list[str]:
+        if self.test and self.data.method:
+            return wording.performance(self.test, self.goal, self.data.method)
+        return [wording.untested(self.data)]
+
+    def _leak_cautions(self) -> list[str]:
+        """Reasons why the score may not hold on the rows that the user will predict."""
+        cautions = []
+        if self.subjects:
+            cautions += wording.inferred_groups(self.subjects, self.goal, is_tested=bool(self.test))
+        if self.latest:
+            cautions.append(
+                wording.score_on_latest_rows(self.latest, self.data.calendar, self.goal)
+            )
+        if self.features.giveaways:
+            cautions.append(wording.giveaways(self.features.giveaways))
+        return cautions
+
+    def _overlap(self) -> str:
+        scores = self.test or chosen_trial(self.validation)
+        balanced_error = 1 - scores.balanced_accuracy if scores else None
+        return wording.class_overlap(self.data, balanced_error, self._settings)
 
     def to_dict(self) -> dict[str, Any]:
         """All but `model` and `audit`, as strict JSON values. An infinite measure is None."""
-        found = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        found |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
-        del found["model"], found["audit"]
-        found |= {"positive": self.model.positive, "threshold": self.model.threshold}
-        return json_safe({"backend": self.backend, "verdict": self.verdict} | found)
+        fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        del fields["model"], fields["audit"]
+        fields |= {"complexity": dict(self.complexity), "advice": self.advice.to_dict()}
+        fields |= {"positive": self.model.positive, "threshold": self.model.threshold}
+        return json_safe({"backend": self.backend, "verdict": self.verdict} | fields)
 
     def to_html(self, title: str = "Analysis", *, notes: Sequence[str] = ()) -> str:
         """The report, as one self-contained page. Needs the ``report`` extra.
@@ -169,14 +193,17 @@ class Analysis:
         return vars(self) | {
             "overview": self._overview,
             "exhibits": self.audit._exhibits,
-            "reading": notes,
+            "reading_notes": notes,
             "importance": self.importance,
             "verdict": self.verdict,
-            "columns_checked": self.data.training_rows >= LEAST_ROWS,
-            "aim": wording.MEASURES[self.goal],
-            "mistakes": self.test.mistakes(_MOST_MISTAKES) if self.test else [],
-            "references": len(reference_sets()),
+            "columns_checked": self.data.training_rows >= self._settings.min_column_check_rows,
+            "measure_name": wording.MEASURE_NAMES[self.goal],
+            "mistakes": self.test.commonest_mistakes(_MAX_MISTAKES_LISTED) if self.test else [],
+            "n_references": len(reference_sets()),
         }
 
     def __repr__(self) -> str:
-        return "\n".join([*self.verdict, *self.notes])
+        lines = []
+        for heading, sentences in summarize(self, "python").items():
+            lines += [heading, *(f"  {printable(sentence)}" for sentence in sentences)]
+        return "\n".join([*lines, "  For every finding, see .verdict, .notes or .to_html()."])

@@ -1,4 +1,9 @@
-"""Dividing a table into rows to learn from and rows to test, so that nothing leaks across."""
+"""Splitting a table into training and test rows, so that nothing leaks from one to the other.
+
+Rows of one group stay on one side, and so do copies of a row. If the table has times, the test
+rows come after the training rows. `Table.observations` numbers the rows so that copies share a
+number.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,65 +16,83 @@ from gpucx.data.sampling import Random, Split, group_positions
 from gpucx.data.table import Table
 
 
-def with_groups(table: Table, named: Indices | None = None) -> Table:
-    """The table with the groups that the user names, or else with each row's copies as one."""
-    if named is None or np.bincount(named).max() == 1:
-        named = table.observations
-    return replace(table, groups=named) if np.bincount(named).max() > 1 else table
+def with_groups(table: Table, groups: Indices | None = None) -> Table:
+    """The table with these groups. If none of them has two rows, copies of a row form a group."""
+    if groups is None or np.bincount(groups).max() == 1:
+        groups = table.observations
+    return replace(table, groups=groups) if np.bincount(groups).max() > 1 else table
 
 
-def groups_of(table: Table) -> Indices:
+def group_ids(table: Table) -> Indices:
+    """Each row's group. In a table without groups, each row is a group by itself."""
     return np.arange(len(table)) if table.groups is None else table.groups
 
 
-def splits(table: Table, share: float, rng: Random) -> Iterator[Split]:
-    """Splits that test different rows, each about this share of them.
+def leak_free_splits(table: Table, test_share: float, rng: Random) -> Iterator[Split]:
+    """Splits with disjoint test rows, each about `test_share` of the table.
 
-    Every one trains on two classes or more, and tests no row whose group or copy it trains on. If
-    the table has times, they test the latest rows first, and train only on earlier ones.
+    Every split trains on at least two classes, and tests no row whose group or copy it trains on.
+    If the table has times, the first split tests the latest rows.
     """
-    alike = None if table.groups is None else table.observations
-    for train, test in (_at_random if table.times is None else _in_time)(table, share, rng):
-        if alike is not None:
-            test &= ~np.isin(alike, alike[train])
-        if test.any() and np.count_nonzero(np.bincount(table.labels[train])) > 1:
-            yield Split(np.flatnonzero(train), np.flatnonzero(test))
+    copy_ids = None if table.groups is None else table.observations
+    make_masks = _stratified_masks if table.times is None else _time_ordered_masks
+    for is_train, is_test in make_masks(table, test_share, rng):
+        if copy_ids is not None:
+            # Copies can lie in different groups, and so on different sides.
+            is_test &= ~np.isin(copy_ids, copy_ids[is_train])
+        if is_test.any() and np.count_nonzero(np.bincount(table.labels[is_train])) > 1:
+            yield Split(np.flatnonzero(is_train), np.flatnonzero(is_test))
 
 
-def before_test_rows(table: Table, first: int) -> Split:
-    """Test the rows from `first` on, and train on those before that give nothing away."""
-    train = np.ones(first, bool)
-    for kin in groups_of(table), table.observations:
-        train &= ~np.isin(kin[:first], kin[first:])
+def split_at_test_table(table: Table, start: int) -> Split:
+    """Test every row from `start` on, and train on the earlier rows that would not leak.
+
+    A row leaks if it shares a group with a test row, is a copy of one, or is not before them all.
+    """
+    is_train = np.ones(start, bool)
+    for ids in group_ids(table), table.observations:
+        is_train &= ~np.isin(ids[:start], ids[start:])
     if table.times is not None:
-        train &= table.times[:first] < table.times[first:].min()
-    if len(np.unique(table.labels[:first][train])) < 2:
+        is_train &= table.times[:start] < table.times[start:].min()
+    if len(np.unique(table.labels[:start][is_train])) < 2:
         raise ValueError(
-            "The test rows test nothing: they are copies of the training rows, share their "
-            "groups, or do not come after them in time."
+            "The test rows cannot give a fair score: they are copies of the training rows, share "
+            "their groups, or do not come after them in time. Use test rows that are new."
         )
-    return Split(np.flatnonzero(train), np.arange(first, len(table)))
+    return Split(np.flatnonzero(is_train), np.arange(start, len(table)))
 
 
-def _at_random(table: Table, share: float, rng: Random) -> Iterator[tuple[Flags, Flags]]:
-    groups, labels = groups_of(table), table.labels
-    positions = group_positions(labels, groups, rng)
-    stretch = np.floor((1 - positions) / share)
-    for held in np.unique(stretch):
-        test = stretch == held
-        # A class that would have no training row keeps one of its groups.
-        lost = np.flatnonzero(np.bincount(labels, ~test) == 0)
-        test &= ~np.isin(groups, groups[[table.target.members[label][0] for label in lost]])
-        yield ~test, test
+def _stratified_masks(
+    table: Table, test_share: float, rng: Random
+) -> Iterator[tuple[Flags, Flags]]:
+    """The training and test masks of random stratified folds that keep groups whole."""
+    groups = group_ids(table)
+    positions = group_positions(table.labels, groups, rng)
+    fold_of_row = np.floor((1 - positions) / test_share)
+    for fold in np.unique(fold_of_row):
+        is_test = fold_of_row == fold
+        # A class that would have no training row gets one of its groups back.
+        untrained_classes = np.flatnonzero(np.bincount(table.labels, ~is_test) == 0)
+        first_rows = [table.target.members[label][0] for label in untrained_classes]
+        is_test &= ~np.isin(groups, groups[first_rows])
+        yield ~is_test, is_test
 
 
-def _in_time(table: Table, share: float, rng: Random) -> Iterator[tuple[Flags, Flags]]:
-    groups, ranks = groups_of(table), rankdata(table.times)  # rows of one instant share a rank
-    stretch = np.floor((len(table) + 0.5 - ranks) / len(table) / share)
-    for turn, held in enumerate(np.unique(stretch)):
-        train, test = stretch > held, stretch == held
-        if turn and 2 * train.sum() < len(table):
+def _time_ordered_masks(
+    table: Table, test_share: float, rng: Random
+) -> Iterator[tuple[Flags, Flags]]:
+    """Masks that test one period and train on those before it, from the latest period back.
+
+    They stop once less than half of the table would be left to train on.
+    """
+    groups = group_ids(table)
+    ranks = rankdata(table.times)  # rows with equal times share a rank, and so a period
+    periods_from_end = np.floor((len(table) + 0.5 - ranks) / len(table) / test_share)
+    for n_done, period in enumerate(np.unique(periods_from_end)):
+        is_train = periods_from_end > period
+        is_test = periods_from_end == period
+        if n_done and 2 * is_train.sum() < len(table):
             return
-        # Of the groups on both sides, half give up their earlier rows and half their later ones.
-        both = rng.permutation(np.intersect1d(groups[train], groups[test]))
-        yield train & ~np.isin(groups, both[::2]), test & ~np.isin(groups, both[1::2])
+        # Of the groups on both sides, half lose their training rows and half their test rows.
+        shared = rng.permutation(np.intersect1d(groups[is_train], groups[is_test]))
+        yield is_train & ~np.isin(groups, shared[::2]), is_test & ~np.isin(groups, shared[1::2])

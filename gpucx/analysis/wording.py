@@ -1,176 +1,377 @@
-"""The findings of an analysis in plain sentences."""
+"""The sentences in which an analysis reports its findings.
+
+Each function turns one finding into a sentence, or into a list that is empty if there is nothing
+to report. The terminal, the HTML report and `Analysis.verdict` all use them.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from gpucx._utils.text import pluralize, quoted, quoted_list
-from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial
+from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial, is_stage_used
 from gpucx.analysis.model import Model
-from gpucx.analysis.settings import AnalysisSettings
+from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
 from gpucx.backends.protocol import Flags
 from gpucx.data.derived import CalendarParts, Recipe
 from gpucx.data.table import Table
 
-MEASURES = {"balanced": "balanced accuracy", "accuracy": "accuracy"}
-MEMBER_NAMES = {"svm": "the SVM", "trees": "boosted trees"}
+MEASURE_NAMES = {"balanced": "balanced accuracy", "accuracy": "accuracy"}
+_MEMBER_NAMES = {"svm": "the SVM", "trees": "boosted trees"}
 _TESTED_ON = {
     "hold-out": "on {:,} held-out rows",
-    "cross-validation": "over {:,} rows, in the middle one of "
-    f"{AnalysisSettings.repeats} cross-validations",
+    "cross-validation": "in cross-validation on {:,} rows "
+    f"(the median of {DEFAULT_SETTINGS.cross_validation_repeats} repeats)",
     "time": "on the latest {:,} rows",
     "test table": "on the {:,} test rows",
     "labelled": "on the {:,} labelled rows",
     "new": "on the {:,} other labelled rows",
 }
-_FEW_TEST_ROWS, _MOST_RECALLS, _STABLE = 50, 4, 0.8
-_UNTRIED = "no row could be spared to validate it"
+_MAX_RECALLS_LISTED = 4
+_NO_VALIDATION = "no rows could be held out to check that it helps"
+
+
+# How good the model is.
 
 
 def performance(test: Scores, goal: str, method: str) -> list[str]:
-    """How good the model is: at its goal, and then at each class."""
-    balanced = goal == "balanced"
-    low, _ = test.interval if balanced else test.accuracy_interval
-    baseline = test.balanced_baseline if balanced else test.baseline
-    lead = (
-        f"{MEASURES[goal].capitalize()} is {_with_interval(test, goal)} "
+    """Two paragraphs: the score that the goal names, and then recall, precision and the rest."""
+    baseline = test.baseline_for(goal)
+    headline = (
+        f"{MEASURE_NAMES[goal].capitalize()} is {_score_with_interval(test, goal)} "
         f"{_TESTED_ON[method].format(test.rows)}; guessing gets {baseline:.1%}."
     )
     if len(test.recall) == 1:
-        lead += " Those rows are all of one class, so this says little."
-    elif low <= baseline:
-        shown = "is" if test.score(goal) <= baseline else "may be"
-        lead += f" So the model {shown} no better than guessing."
-    other = "accuracy" if balanced else "balanced"
+        headline += " Those rows are all of one class, so this says little."
+    elif not test.beats_guessing(goal):
+        verb = "is" if test.score(goal) <= baseline else "may be"
+        headline += f" So the model {verb} no better than guessing."
+    other_goal = "accuracy" if goal == "balanced" else "balanced"
     auc = "" if test.auc is None else f", and AUC {test.auc:.3f}"
-    details = [_recalls(test.recall), *_precision(test)]
-    return [lead, f"{' '.join(details)} Its {MEASURES[other]} is {test.score(other):.1%}{auc}."]
+    other_scores = f"Its {MEASURE_NAMES[other_goal]} is {test.score(other_goal):.1%}{auc}."
+    return [headline, " ".join([_recalls(test.recall), *_precision(test), other_scores])]
 
 
-def _with_interval(test: Scores, goal: str) -> str:
-    low, high = test.interval if goal == "balanced" else test.accuracy_interval
+def _score_with_interval(test: Scores, goal: str) -> str:
+    low, high = test.interval_for(goal)
     return f"{test.score(goal):.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
+def _imperfect_percent(share: float) -> str:
+    """A share below 1, which must not be rounded up to 100%."""
+    return f"{min(share, 0.99):.0%}"
+
+
+def _recalls(recall: dict[Any, float]) -> str:
+    """The recall of the classes that the model misses most."""
+    imperfect = sorted((label for label in recall if recall[label] < 1), key=recall.__getitem__)
+    if not imperfect:
+        return "It finds every row of every class."
+    listed = imperfect[:_MAX_RECALLS_LISTED]
+    shares = [f"{_imperfect_percent(recall[label])} of {quoted(label)}" for label in listed]
+    if len(listed) == len(recall):
+        *first, last = shares
+        return f"It finds {', '.join(first)} and {last}." if first else f"It finds {last}."
+    rest = "all of the rest" if listed == imperfect else "at least as much of every other class"
+    return f"It finds {', '.join(shares)}, and {rest}."
+
+
 def _precision(test: Scores) -> list[str]:
-    """Of the positive class, or else of the class that is predicted wrongly most often."""
+    """The precision of the positive class, or else the lowest of any class, unless it is 1."""
     label = test.curves.positive if test.curves else None
     if label is None:
         label = min(test.precision, key=test.precision.__getitem__)
     if test.precision.get(label, 1) == 1:
         return []
-    share = min(test.precision[label], 0.99)
-    return [f"When it predicts {quoted(label)}, it is right {share:.0%} of the time (precision)."]
-
-
-def decision(model: Model) -> str:
-    """How probabilities become a prediction."""
-    if model.cutoff is None:
-        if model.goal == "balanced":
-            return (
-                "Each row gets the class that is likeliest against its usual share, so that all "
-                "classes count alike. That need not be the class with the highest probability."
-            )
-        return "Each row gets its likeliest class."
-    said = f"{quoted(model.positive)} is predicted from a probability of {model.threshold:.3g}"
-    if model.preference and model.preference.threshold is not None:
-        return f"{said}."
-    if model.goal == "balanced":
-        said += ", its usual share, so that both classes count alike"
-    return f"{said}. To change that, give a threshold or a cost (--threshold, --cost)."
-
-
-def training_rows(right: Flags, labelled: int) -> str:
-    """Of the labelled rows that a model learned from, given which of those it gets right."""
-    rows = "these rows" if len(right) == labelled else f"{len(right):,} of the {labelled:,} rows"
-    return (
-        f"The model was trained on {rows}, so they test nothing. It gets {right.mean():.1%} of "
-        "them right, which is more than to expect on new rows; gpucx analyze measures that."
-    )
-
-
-def derived_file(command: str) -> str:
-    """A caution for a file that `clean` or `select` wrote."""
-    effect = {
-        "clean": "removed the rows that are hardest to predict, test rows too",
-        "select": "chose its columns by the labels of every row, test rows too",
-    }[command]
-    return (
-        f"This file looks like the output of gpucx {command}, which {effect}. So the scores here "
-        "may flatter: analyze the original file, which tries that step on the training rows alone."
-    )
-
-
-def subjects(found: Subjects, goal: str, *, tested: bool) -> list[str]:
-    """Which rows were kept together and why, and what a model gets where they are not."""
-    rows, groups = pluralize(found.rows, "row"), pluralize(found.groups, "group")
-    columns = quoted_list(found.columns, 4)
-    seen_as = {
-        "identifier": f"Rows with the same {columns} tend to share their label: {rows} in {groups}",
-        "similar rows": f"{rows} form {groups} that agree closely in {columns} and tend to share "
-        "their label, as one subject's rows would",
-        "near duplicates": f"{rows} form {groups} of near duplicates",
-        "oversampling": f"The rows of {quoted_list(found.classes)} look oversampled, as {rows} repeat "
-        f"{pluralize(found.groups, 'pattern')}",
-    }[found.evidence]
-    if found.scope == "none" or (found.scope == "test" and not tested):
-        return [
-            f"{seen_as}. So scores do not show how the model does on new ones. If those are what "
-            "you will predict, name the groups (--group), and test on other groups."
-        ]
-    scores = [] if found.seen is None else [_with_interval(found.seen, goal)]
-    seen = [
-        f"On further rows of subjects that it has seen, a model gets {score}." for score in scores
-    ]
-    if found.scope == "test":
-        return [
-            f"{seen_as}. So the test is of values that the model has not seen. If those are what "
-            "you will predict, name it as the group (--group), and it is not learned from.",
-            *seen,
-        ]
-    said = f"{seen_as}. No split parts such rows, so the model is built for new ones"
-    if found.evidence == "oversampling":
-        return [
-            f"{said}. Probabilities and precision are too high for the class's real share: the "
-            "table is better used without its copies."
-        ]
-    if found.evidence == "identifier":
-        said += ", and does not learn from that column"
-    return [
-        f"{said}. To predict more rows of the same ones, pass groups=False (--no-group).",
-        *seen,
-    ]
-
-
-def _recalls(recall: dict[Any, float]) -> str:
-    """Of the classes that the model misses most."""
-    missed = sorted((item for item in recall.items() if item[1] < 1), key=lambda item: item[1])
-    if not missed:
-        return "It finds all of every class."
-    worst = missed[:_MOST_RECALLS]
-    found = ", ".join(f"{min(share, 0.99):.0%} of {quoted(label)}" for label, share in worst)
-    rest = "no less of any other class" if missed[_MOST_RECALLS:] else "all of the rest"
-    return f"It finds {found}, and {rest}." if len(recall) > len(worst) else f"It finds {found}."
+    share = _imperfect_percent(test.precision[label])
+    return [f"When it predicts {quoted(label)}, it is right {share} of the time (precision)."]
 
 
 def untested(data: Data) -> str:
     return f"The model was built from all {pluralize(data.rows, 'row')}, so none is left to test."
 
 
-def drift(latest: Scores, calendar: str | None, goal: str) -> str:
-    """What is left of the scores when the test rows come after the training rows."""
-    auc = "" if latest.auc is None else f" and AUC {latest.auc:.3f}"
+def validation_score(trial: Trial, goal: str) -> str:
+    """The nearest thing to a test score for a model that was trained on every row."""
     return (
-        f"Trained on earlier dates of {quoted(calendar)} and tested on the latest "
-        f"{pluralize(latest.rows, 'row')}, {MEASURES[goal]} is {_with_interval(latest, goal)}{auc}. "
-        "If that column says when a row happened, expect this on future rows, and name it (--time) "
-        "to build the model for them."
+        f"In validation, {MEASURE_NAMES[goal]} is {trial.score(goal):.1%}. That can be optimistic, "
+        "as the same rows were used to choose the model."
     )
 
 
-def derived_columns(recipes: Mapping[str, Recipe]) -> list[str]:
-    """What the model reads of dates."""
+def already_trained_on(is_correct: Flags, n_labelled: int) -> str:
+    """For `predict`. `is_correct` covers the labelled rows that the model was trained on."""
+    rows = "these rows"
+    if len(is_correct) < n_labelled:
+        rows = f"{len(is_correct):,} of the {n_labelled:,} rows"
+    return (
+        f"The model was trained on {rows}, so they are not a fair test. It gets "
+        f"{is_correct.mean():.1%} of them right, but expect less on new rows. For a fair score, "
+        "run gpucx analyze."
+    )
+
+
+def decision_rule(model: Model) -> str:
+    """How probabilities become a prediction."""
+    if model.cutoff is None:
+        if model.goal == "balanced":
+            return (
+                "So that rare classes count as much as common ones, each probability is "
+                "divided by its class's share of the training rows before the highest is chosen. "
+                "The predicted class may therefore not be the most probable one."
+            )
+        return "Each row gets its most probable class."
+    positive = quoted(model.positive)
+    rule = f"{positive} is predicted when its probability is at least {model.threshold:.3g}."
+    if model.preference and model.preference.threshold is not None:
+        return rule
+    if model.goal == "balanced":
+        rule += " That is about its share of the rows, so that both classes count equally."
+    return f"{rule} To change it, give a threshold or a cost (--threshold, --cost)."
+
+
+def class_overlap(data: Data, balanced_error: float | None, settings: AnalysisSettings) -> str:
+    """How hard the table is.
+
+    Irrelevant columns make the classes look more mixed than they are, so the model's error caps the
+    estimate. By Cover and Hart's bound, the nearest neighbour in the relevant columns is wrong at
+    most twice as often as the best model.
+    """
+
+    def degree(overlap: float) -> str:
+        if overlap < settings.moderate_overlap:
+            return "little"
+        return "moderately" if overlap < settings.heavy_overlap else "heavily"
+
+    evidence = (
+        f"in an average class, {data.overlap:.1%} of the rows are most similar to a row of another "
+        "class."
+    )
+    capped = data.overlap if balanced_error is None else min(data.overlap, 2 * balanced_error)
+    if degree(capped) == degree(data.overlap):
+        return f"The classes overlap {degree(capped)}: {evidence}"
+    return (
+        f"The classes overlap {degree(capped)} in the columns that the model relies on. Over all "
+        f"columns they look more mixed: {evidence}"
+    )
+
+
+# Reasons to doubt the score.
+
+
+def derived_file(command: str) -> str:
+    """A caution for a file that `clean` or `select` wrote."""
+    effect = {
+        "clean": "removed the rows that are hardest to predict, including would-be test rows",
+        "select": "chose its columns using every row's label, including those of the test rows",
+    }[command]
+    return (
+        f"This file looks like the output of gpucx {command}, which {effect}. So these scores may "
+        "be too high. Analyze the original file, which tries that step on the training rows alone."
+    )
+
+
+def inferred_groups(subjects: Subjects, goal: str, *, is_tested: bool) -> list[str]:
+    """Which rows seem to belong together, what was done about it, and what the user can do."""
+    evidence = _group_evidence(subjects)
+    if subjects.scope == "none" or (subjects.scope == "test" and not is_tested):
+        return [
+            f"{evidence} The same groups were used to train and to score, so the scores do not "
+            "show how the model does on new ones. If you will predict new groups, name their "
+            "column (--group), and test on groups that the training rows lack."
+        ]
+    if subjects.scope == "test":
+        action = (
+            "So the model was tested only on values of that column that it has not seen. If you "
+            "will predict new values, name the column as the group (--group), so that it is not "
+            "learned from."
+        )
+    elif subjects.evidence == "oversampling":
+        return [
+            f"{evidence} Copies were kept on the same side of every split. But oversampling makes "
+            "a class's probabilities and precision too high, so use the table without the copies."
+        ]
+    else:
+        action = "Each group was kept on one side of every split, so the scores are for new groups."
+        if subjects.evidence == "identifier":
+            action += " That column is not learned from."
+        action += " To predict more rows of the same groups, pass groups=False (--no-group)."
+    sentences = [f"{evidence} {action}"]
+    if subjects.seen:
+        score = _score_with_interval(subjects.seen, goal)
+        sentences.append(f"On further rows of groups that it has seen, a model gets {score}.")
+    return sentences
+
+
+def _group_evidence(subjects: Subjects) -> str:
+    rows = pluralize(subjects.rows, "row")
+    groups = pluralize(subjects.groups, "group")
+    columns = quoted_list(subjects.columns, 4)
+    return {
+        "identifier": f"Rows with the same {columns} tend to share a label ({rows} in {groups}).",
+        "similar rows": f"{rows} form {groups} that agree closely in {columns} and tend to share "
+        "a label, as repeated records of one person or thing would.",
+        "near duplicates": f"{rows} form {groups} of near duplicates.",
+        "oversampling": f"The rows of {quoted_list(subjects.classes)} look oversampled: {rows} "
+        f"are copies of {pluralize(subjects.groups, 'distinct row')}.",
+    }[subjects.evidence]
+
+
+def score_on_latest_rows(latest: Scores, date_column: str | None, goal: str) -> str:
+    """The score when the test rows come after the training rows."""
+    auc = "" if latest.auc is None else f" and AUC {latest.auc:.3f}"
+    return (
+        f"Trained on earlier dates of {quoted(date_column)} and tested on the latest "
+        f"{pluralize(latest.rows, 'row')}, a model's {MEASURE_NAMES[goal]} is "
+        f"{_score_with_interval(latest, goal)}{auc}. If that column says when each row happened, "
+        "expect this score on future rows, and name the column (--time) to build a model for them."
+    )
+
+
+def giveaways(names: list[str]) -> str:
+    return (
+        "Each of these columns predicts the label almost perfectly by itself: "
+        f"{quoted_list(names)}. Leave out any that would not be known when you predict (--ignore)."
+    )
+
+
+def set_aside(n_rows: int) -> list[str]:
+    if not n_rows:
+        return []
+    return [
+        f"To keep the test fair, {pluralize(n_rows, 'row')} had to be left out of both training "
+        "and testing. Otherwise the two would have shared duplicate rows, a group or a time period."
+    ]
+
+
+def small_samples(
+    classes: list[Any],
+    training: Table,
+    test: Scores | None,
+    settings: AnalysisSettings,
+    *,
+    is_validated: bool,
+) -> list[str]:
+    """Cautions about classes and splits that have too few rows."""
+    sizes = np.bincount(training.target.codes, minlength=len(classes))
+    is_untested = [test is not None and label not in test.recall for label in classes]
+    class_masks = {
+        "These classes have no training row, so the model cannot predict them": sizes == 0,
+        "These classes have only one training row": sizes == 1,
+        "These classes have no test row, so no score covers them": is_untested,
+    }
+    cautions = [
+        f"{problem}: {quoted_list(classes[code] for code in np.flatnonzero(mask))}."
+        for problem, mask in class_masks.items()
+        if any(mask)
+    ]
+    if test and test.rows < settings.few_test_rows:
+        cautions.append(f"With only {pluralize(test.rows, 'test row')}, the test scores are rough.")
+    if not is_validated:
+        cautions.append(
+            "No rows could be held out for validation, so the probabilities are not calibrated."
+        )
+    return cautions
+
+
+def why_unsplittable(table: Table) -> str:
+    if table.times is not None:
+        return (
+            "The earlier rows must hold two classes, and the later rows a group that the earlier "
+            "ones lack."
+        )
+    if table.groups is not None:
+        return "Every class needs a second group of rows, or a row that is not a copy."
+    return "Every class has only one row. Is the target the right column?"
+
+
+# How the model was built.
+
+
+def members(member_scores: list[MemberScores], goal: str) -> list[str]:
+    """Whether the model is an SVM, trees or a blend, if both were tried."""
+    if len(member_scores) < 2:
+        return []
+    kept = [member for member in member_scores if member.weight]
+    kept.sort(key=lambda member: -member.weight)
+    if len(kept) == 1:
+        dropped = next(member for member in member_scores if not member.weight)
+        makeup = (
+            f"is {_MEMBER_NAMES[kept[0].name]} alone, as {_MEMBER_NAMES[dropped.name]} added too "
+            "little"
+        )
+    else:
+        parts = (f"{_MEMBER_NAMES[member.name]} ({member.weight:.0%})" for member in kept)
+        makeup = f"blends {' with '.join(parts)}"
+    scores = []
+    for member in member_scores:
+        auc = "" if member.auc is None else f" (AUC {member.auc:.3f})"
+        scores.append(f"{member.score(goal):.1%}{auc} for {_MEMBER_NAMES[member.name]}")
+    return [f"The model {makeup}. Validation {MEASURE_NAMES[goal]} is {' and '.join(scores)}."]
+
+
+def filter_reason(
+    n_flagged: int, n_sure: int, is_conclusive: bool, trials: list[Trial], goal: str
+) -> str:
+    """Why the model was, or was not, trained without the rows whose labels are surely wrong."""
+    if not trials:
+        return f"Filtering is left out: {_NO_VALIDATION}."
+    n_left_to_check = n_flagged
+    rows = pluralize(n_sure, "row whose label looks wrong", "rows whose labels look wrong")
+    if is_stage_used(trials, "filter"):
+        n_left_to_check -= n_sure
+        reason = f"The model is trained without {rows}, which {_effect(trials, 'filter', goal)}."
+    elif any(trial.filter for trial in trials):
+        reason = f"No row is removed. Leaving out {rows} {_effect(trials, 'filter', goal)}."
+    elif is_conclusive:
+        reason = "The audit finds no label that is surely wrong, so no row is removed."
+    else:
+        reason = "The audit cannot tell wrong labels from overlapping classes, so it removes none."
+    if n_left_to_check > 0:
+        reason += f" Worth checking: {pluralize(n_left_to_check, 'row')}."
+    return reason
+
+
+def selection_reason(n_selected: int, n_columns: int, trials: list[Trial], goal: str) -> str:
+    """Why the model does, or does not, read only the selected columns."""
+    if not trials:
+        return f"Feature selection is left out: {_NO_VALIDATION}."
+    if n_selected == n_columns:
+        return "Feature selection would keep every column."
+    columns = f"{n_selected:,} of {pluralize(n_columns, 'column')}"
+    effect = _effect(trials, "selection", goal)
+    if is_stage_used(trials, "selection"):
+        return f"Feature selection kept {columns}, which {effect}."
+    return f"Every column is kept. Selecting {columns} {effect}."
+
+
+def _effect(trials: list[Trial], stage: Literal["filter", "selection"], goal: str) -> str:
+    """What a stage did in validation, against the trial that differs only in lacking it."""
+    after = next(trial for trial in trials if getattr(trial, stage))
+    was_filtered = stage == "selection" and after.filter
+    before = next(trial for trial in trials if trial.filter == was_filtered and not trial.selection)
+    outcome = "improved" if is_stage_used(trials, stage) else "did not clearly improve"
+    return (
+        f"{outcome} the predicted probabilities in validation ({MEASURE_NAMES[goal]} went from "
+        f"{before.score(goal):.1%} to {after.score(goal):.1%})"
+    )
+
+
+def selection_stability(
+    shares: dict[str, float], settings: AnalysisSettings = DEFAULT_SETTINGS
+) -> str:
+    """How much of a selection recurs on resamples of the rows."""
+    n_stable = sum(share >= settings.min_stable_share for share in shares.values())
+    return (
+        f"Feature selection picks {pluralize(len(shares), 'column')}. Repeated on random subsets "
+        f"of the rows, it picks {n_stable:,} of them at least {settings.min_stable_share:.0%} of "
+        "the time."
+    )
+
+
+def date_parts(recipes: Mapping[str, Recipe]) -> list[str]:
+    """The parts of dates that the model reads."""
     return [
         f"The model reads the {' and '.join(recipe.parts)} of {quoted(name)}, which helped in "
         "validation."
@@ -179,171 +380,43 @@ def derived_columns(recipes: Mapping[str, Recipe]) -> list[str]:
     ]
 
 
-def giveaway(names: list[str]) -> str:
-    return (
-        f"Alone, each of these columns all but gives the label away: {quoted_list(names)}. Leave out "
-        "any that would not be known when you predict."
-    )
-
-
-def difficulty(data: Data, error: float | None) -> str:
-    """How hard the table is. Every class counts alike, so a large one cannot hide a rare one.
-
-    Columns that are noise make classes look mixed. The model's balanced `error` bounds the real
-    overlap: by Cover and Hart, the nearest row in the right columns errs less than twice as often.
-    """
-    measured = _degree(data.overlap)
-    neighbors = (
-        f"for {data.overlap:.1%} of a class's training rows, on average, the most similar row has "
-        "another label."
-    )
-    degree = measured if error is None else _degree(min(data.overlap, 2 * error))
-    if degree == measured:
-        return f"The classes overlap {degree}: {neighbors}"
-    return (
-        f"The classes overlap {degree} in the columns that the model relies on. With all columns "
-        f"counting alike they look more mixed: {neighbors}"
-    )
-
-
-def _degree(overlap: float) -> str:
-    return "little" if overlap < 0.1 else "moderately" if overlap < 0.25 else "heavily"
-
-
-def steadiness(stability: dict[str, float]) -> str:
-    """How much of a selection recurs on other rows."""
-    stable = sum(share >= _STABLE for share in stability.values())
-    return (
-        f"Selection picks {pluralize(len(stability), 'column')}, and at least {_STABLE:.0%} of "
-        f"resamples keep {stable:,} of them."
-    )
-
-
-def why_unsplittable(table: Table) -> str:
-    if table.times is not None:
-        return "The earlier rows must hold two classes, and the later ones a group of their own."
-    if table.groups is not None:
-        return "Every class needs a second group of rows, or a row that is not a copy."
-    return "Every class has only one row. Is the target the right column?"
-
-
-def members(found: list[MemberScores], goal: str) -> list[str]:
-    """What the model is made of, and so whether a kernel suits the table."""
-    if len(found) < 2:
-        return []
-    kept = sorted((one for one in found if one.weight), key=lambda one: -one.weight)
-    scores = " and ".join(
-        f"{one.balanced_accuracy if goal == 'balanced' else one.accuracy:.1%}"
-        f"{'' if one.auc is None else f' (AUC {one.auc:.3f})'} for {MEMBER_NAMES[one.name]}"
-        for one in found
-    )
-    if len(kept) == 1:
-        other = next(MEMBER_NAMES[one.name] for one in found if not one.weight)
-        made = f"is {MEMBER_NAMES[kept[0].name]} alone, as {other} added too little"
-    else:
-        made = "blends " + " with ".join(f"{MEMBER_NAMES[k.name]} ({k.weight:.0%})" for k in kept)
-    return [f"The model {made}. Validation {MEASURES[goal]} is {scores}."]
-
-
-def filter_reason(flagged: int, sure: int, conclusive: bool, trials: list[Trial], goal: str) -> str:
-    """Why the model was, or was not, trained without the rows that the audit is sure of."""
-    if not trials:
-        return f"Filtering is left out: {_UNTRIED}."
-    removed = 0
-    if not any(trial.filter for trial in trials):
-        found = (
-            "is sure of no wrong label" if conclusive else "cannot tell wrong labels from overlap"
-        )
-        said = f"The audit {found}, so no row is removed."
-    else:
-        rows = pluralize(sure, "row whose label looks", "rows whose labels look")
-        used, effect = _effect(trials, "filter", goal)
-        removed = sure if used else 0
-        said = (
-            f"The model is trained without {rows} wrong: that {effect}."
-            if used
-            else f"No row is removed. Leaving out {rows} wrong {effect}."
-        )
-    if flagged > removed:
-        return f"{said} Worth checking: {pluralize(flagged - removed, 'row')}."
-    return said
-
-
-def selection_reason(selected: int, columns: int, trials: list[Trial], goal: str) -> str:
-    """Why the model does, or does not, read only the selected columns."""
-    if not trials:
-        return f"Feature selection is left out: {_UNTRIED}."
-    if selected == columns:
-        return "Feature selection would keep every column."
-    kept = f"{selected:,} of {pluralize(columns, 'column')}"
-    used, effect = _effect(trials, "selection", goal)
-    if used:
-        return f"Feature selection kept {kept}: that {effect}."
-    return f"Every column is kept. Selecting {kept} {effect}."
-
-
-def bounded(given: int, profiled: int, rows: int, found: list[MemberScores]) -> list[str]:
-    """Which stages saw only some of the training rows. The members were `given` so many."""
-    parts = [
-        f"{MEMBER_NAMES[one.name]} learned from {one.training_rows:,} rows"
-        for one in found
-        if one.weight and one.training_rows < given
-    ]
-    if profiled < rows:
-        sample = f"{profiled:,} of the {rows:,} training rows"
-        parts.insert(0, f"the profile and the audit's neighbours come from {sample}")
-    cure = "exact=True (--exact) does, which is what a GPU is for."
-    return [f"Not every stage used every row: {'; '.join(parts)}. {cure}"] if parts else []
-
-
-def sampled_pairs(pairs: int | None) -> list[str]:
-    if pairs is None:
-        return []
-    return [f"The F and L measures are means over {pairs:,} pairs of classes, drawn at random."]
-
-
-def set_aside(rows: int) -> list[str]:
-    reason = "as a copy, a group or a time would link the training rows to the test rows"
-    return [f"Neither trained on nor tested: {pluralize(rows, 'row')}, {reason}."] * (rows > 0)
-
-
-def notes(
-    classes: list[Any], training: Table, test: Scores | None, *, validated: bool
+def sampled_stages(
+    n_training_rows: int, n_profiled_rows: int, n_kept_rows: int, member_scores: list[MemberScores]
 ) -> list[str]:
-    """Cautions about the rows that trained and tested the model."""
-    sizes = np.bincount(training.target.codes, minlength=len(classes))
-    about_classes = {
-        "These classes have no training row, so the model cannot predict them": sizes == 0,
-        "These classes have only one training row": sizes == 1,
-        "These classes have no test row, so no score covers them": [
-            test is not None and label not in test.recall for label in classes
-        ],
-    }
-    said = [
-        f"{text}: {quoted_list(classes[code] for code in np.flatnonzero(marked))}."
-        for text, marked in about_classes.items()
-        if any(marked)
+    """Which stages used only a sample. `n_kept_rows` is the training rows after any filtering."""
+    stages = []
+    if n_profiled_rows < n_training_rows:
+        stages.append(
+            "the complexity measures and the audit's neighbour search used "
+            f"{n_profiled_rows:,} of the {n_training_rows:,} training rows"
+        )
+    stages += [
+        f"{_MEMBER_NAMES[member.name]} learned from {member.training_rows:,} rows"
+        for member in member_scores
+        if member.weight and member.training_rows < n_kept_rows
     ]
-    copies = len(training) - int(training.observations.max()) - 1
-    if copies > len(training) / 100:
-        rows = pluralize(copies, "training row")
-        said.append(f"Copies of other rows: {rows}. No split parts a row from its copies.")
-    if test and test.rows < _FEW_TEST_ROWS:
-        said.append(f"With only {pluralize(test.rows, 'test row')}, the test scores are rough.")
-    if not validated:
-        said.append("No row could be spared for validation, so probabilities are not calibrated.")
-    return said
+    if not stages:
+        return []
+    return [
+        f"To save time, {'; '.join(stages)}. To use every row, pass exact=True (--exact), which is "
+        "slow without a GPU."
+    ]
 
 
-def _effect(trials: list[Trial], stage: str, goal: str) -> tuple[bool, str]:
-    """Whether a stage was chosen, and what it did in the trial that first had it."""
-    with_it = next(trial for trial in trials if getattr(trial, stage))
-    filtered = stage == "selection" and with_it.filter
-    without = next(t for t in trials if t.filter == filtered and not t.selection)
-    used = any(trial.chosen and getattr(trial, stage) for trial in trials)
-    if used:
-        judged = "improves the probabilities"
-    else:
-        judged = "would not improve the probabilities beyond chance"
-    change = f"from {without.score(goal):.1%} to {with_it.score(goal):.1%}"
-    return used, f"{judged} (validation {MEASURES[goal]} goes {change})"
+def sampled_class_pairs(n_pairs: int | None) -> list[str]:
+    if n_pairs is None:
+        return []
+    return [
+        "To save time, the complexity measures F1 to F4 and L1 to L3 are averaged over "
+        f"{n_pairs:,} pairs of classes, drawn at random."
+    ]
+
+
+def copies(training: Table, settings: AnalysisSettings) -> list[str]:
+    n_copies = len(training) - int(training.observations.max()) - 1
+    if n_copies <= settings.notable_copy_share * len(training):
+        return []
+    return [
+        f"Copies of other rows: {pluralize(n_copies, 'training row')}. A row and its copies stay "
+        "on the same side of every split, so they do not inflate the scores."
+    ]

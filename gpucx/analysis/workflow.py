@@ -1,4 +1,8 @@
-"""The whole job on one table: inputs, splits, the pipeline, and its scores."""
+"""`analyze` and `train`: the whole workflow on one table.
+
+The steps are: check the inputs, infer any groups, plan the test, fit the pipeline on the training
+rows, measure their complexity, test the model, and gather the findings in an `Analysis`.
+"""
 
 from dataclasses import replace
 from numbers import Real
@@ -8,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from gpucx._utils.text import compression_notes
-from gpucx.analysis import pipeline, summaries, testing, wording
-from gpucx.analysis.calendar import helpful_parts
-from gpucx.analysis.findings import Data, Subjects
+from gpucx.analysis import stage_findings, wording
+from gpucx.analysis.date_parts import choose_date_parts
+from gpucx.analysis.evaluation import EvaluationPlan, Evaluator
+from gpucx.analysis.findings import Data
 from gpucx.analysis.importance import Importance
 from gpucx.analysis.inputs import Inputs
 from gpucx.analysis.model import Model
@@ -19,10 +24,11 @@ from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.model.drift import ColumnSummary
 from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.overlap import class_overlap
+from gpucx.analysis.pipeline import FittedPipeline, euclidean_space, fit_pipeline
 from gpucx.analysis.result import Analysis
-from gpucx.analysis.scoring import scores
 from gpucx.analysis.settings import Request
 from gpucx.analysis.subjects import Grouping, evident_groups
+from gpucx.analysis.timing import StageTimer
 from gpucx.auditing.result import indexed_by
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.clock import host_only
@@ -65,10 +71,10 @@ def analyze(
     """Build the best model that a table supports, and test it on rows that it has not seen.
 
     The training rows are profiled and audited, and DCBFS selects columns. A tuned GRPF SVM and
-    boosted trees are blended, and one that adds nothing is dropped. Removing the surely wrong
-    labels, and selecting, must each gain beyond chance on a validation split, or are left out.
-    A table of under 240 rows is scored by repeated cross-validation of all that, and its model
-    learns from every row.
+    boosted trees are blended, unless one of them adds nothing. Removing the surely wrong labels and
+    selecting columns are each applied only if they clearly help in validation. A table of under 240
+    rows is scored by repeated cross-validation of all these steps, and its model is trained on
+    every row.
 
     Parameters
     ----------
@@ -79,12 +85,12 @@ def analyze(
     goal : {"balanced", "accuracy"}
         What the model should be good at. Balanced accuracy counts every class alike, however rare.
     model : {"auto", "svm", "trees"}
-        Whether to choose the members by validation, or to train only the one that is named.
+        "auto" lets validation choose the SVM, the trees or a blend. The others train only one.
     threshold : float, optional
-        Of two classes, the probability from which the positive one is predicted. The model keeps
-        it. By default the goal sets it.
+        With two classes, predict the positive one when its probability is at least this. It is
+        saved with the model. By default it follows from the goal.
     cost : (float, float), optional
-        What a missed positive and a false alarm cost, for the threshold that costs least.
+        The costs of a missed positive and of a false alarm. The cheapest threshold is then used.
     positive : label, optional
         The positive class. `threshold` and `cost` need it, unless it is called 1, true or yes.
     groups : array-like of shape (n,), column name or False, optional
@@ -93,7 +99,7 @@ def analyze(
     time : array-like of shape (n,) or column name, optional
         Numbers or dates. Every split then tests later rows than it trains on.
     test : (X, y), optional
-        The rows to test on. None is then held out. `groups` and `time` then cover them too.
+        Rows to test on, in place of held-out rows. `groups` and `time` must cover them too.
     test_size : float
         The share of rows held out, class by class. Every class keeps a training row.
     verified, original : array-like of shape (n,), optional
@@ -123,11 +129,14 @@ def analyze(
     """
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
-    request = Request(int(check_random_state(random_state).integers(2**31)), goal, model, exact)
+    request = _make_request(random_state, goal, model, exact)
+    review = {"verified": verified, "original": original}
     with silenced_warnings(), host_only():
-        inputs = Inputs.of(X, y, groups, time, test, backend, verified=verified, original=original)
+        inputs = Inputs.from_arguments(
+            X, y, groups, time, test, backend, request.settings, **review
+        )
     request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
-    return run(inputs, request, test_size, row_numbers, backend, verbose)
+    return _run_on_backend(inputs, request, test_size, row_numbers, backend, verbose)
 
 
 def train(
@@ -169,195 +178,238 @@ def train(
     >>> model.predict([[1.5], [8.5]]).tolist()
     ['a', 'b']
     """
-    request = Request(int(check_random_state(random_state).integers(2**31)), goal, model, exact)
+    request = _make_request(random_state, goal, model, exact)
+    review = {"verified": verified, "original": original}
     with silenced_warnings(), host_only():
-        inputs = Inputs.of(X, y, groups, time, None, backend, verified=verified, original=original)
+        inputs = Inputs.from_arguments(
+            X, y, groups, time, None, backend, request.settings, **review
+        )
     request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
-    return run(inputs, request, 0, row_numbers, backend, verbose)
+    return _run_on_backend(inputs, request, 0, row_numbers, backend, verbose)
 
 
-def run(
+def _make_request(random_state: Any, goal: Goal, model: str, exact: bool) -> Request:
+    seed = int(check_random_state(random_state).integers(2**31))
+    return Request(seed, goal, model, exact)
+
+
+def _run_on_backend(
     inputs: Inputs,
     request: Request,
     test_size: float,
-    row_numbers: Any = None,
-    backend: BackendLike = "auto",
-    verbose: bool = False,
+    row_numbers: Any,
+    backend: BackendLike,
+    verbose: bool,
 ) -> Analysis:
-    """With a `test_size` of 0 and no test table, nothing is tested."""
-    numbers = check_row_numbers(row_numbers, inputs.rows)
+    """Choose the backend by the size of the job, and run the analysis there."""
+    row_numbers = check_row_numbers(row_numbers, inputs.n_rows_of_X)
     table = inputs.table
 
-    def job(chosen: Backend) -> Analysis:
+    def job(chosen_backend: Backend) -> Analysis:
         with silenced_warnings():
-            moved = replace(inputs, table=table.on(chosen))
-            return _analysis(moved, request, test_size, numbers)
+            moved = replace(inputs, table=table.on(chosen_backend))
+            return _run_stages(moved, request, test_size, row_numbers)
 
-    size = request.sample_size(table) or len(table)
-    work = table.work + kernel_work(len(table) * size, table.width)
+    n_compared_rows = request.sample_size(table) or len(table)
+    work = table.work + kernel_work(len(table) * n_compared_rows, table.width)
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def _analysis(given: Inputs, request: Request, test_size: float, numbers: Indices) -> Analysis:
-    clock = pipeline.Clock(given.table.backend.name)
-    with clock.stage("filter"):
-        inputs, grouping, subjects = _with_evident_groups(given, request)
+def _run_stages(
+    ungrouped: Inputs, request: Request, test_size: float, row_numbers: Indices
+) -> Analysis:
+    """The analysis itself. With a `test_size` of 0 and no test table, nothing is tested."""
+    settings = request.settings
+    timer = StageTimer(ungrouped.table.backend.name)
+
+    # Decide how to split the rows, and which parts of dates to add as columns.
+    with timer.stage("filter"):
+        grouping = _infer_groups(ungrouped, request)
+        inputs = ungrouped
+        if grouping and grouping.scope != "none":
+            inputs = ungrouped.grouped_by(grouping)
     if grouping and grouping.scope == "test":
         request = replace(request, groups_only_for_testing=True)
     with host_only():
-        plan = testing.Plan.of(inputs, test_size, request)
-        times, undated = inputs.calendar()
+        plan = EvaluationPlan.choose(inputs, test_size, request)
+        event_times, date_notes = inputs.event_times(settings)
     if inputs.dates:
-        with clock.stage("validate"):
-            date_parts = _helpful_date_parts(inputs, plan.train, times, request)
-        given, inputs = given.with_date_parts(date_parts), inputs.with_date_parts(date_parts)
-    if inputs.split_named or not plan.method:
-        times, undated = None, []
+        with timer.stage("validate"):
+            date_parts = _helpful_date_parts(inputs, plan.train, event_times, request)
+        ungrouped = ungrouped.with_date_parts(date_parts)
+        inputs = inputs.with_date_parts(date_parts)
+    if inputs.has_custom_split or not plan.method:
+        # There will be no extra test on the latest rows.
+        event_times = None
+        date_notes = []
+
+    # Build the model, and describe the training rows.
     table = inputs.table
-    training = request.training_rows(table, plan.train)
-    space = pipeline.space_of(training.relabelled(Target(inputs.classes, training.target.codes)))
-    fitted = pipeline.fit(space, inputs.hints.take(plan.train), numbers[plan.train], request, clock)
-    with clock.stage("profile"):
-        profiled = _to_profile(space, request)
-        pairs = request.profiled_pairs(profiled.table)
-        measured = classic_profile_in(profiled, request.seed, pairs)
-        overlap = class_overlap(profiled, measured)
-    with clock.stage("select"), host_only():
-        features = summaries.selection(fitted, training.on(table.backend.host), request.rng(1))
+    training = request.training_table(table, plan.train)
+    # The pipeline must not see the classes that only a test table has.
+    space = euclidean_space(training.relabelled(Target(inputs.classes, training.target.codes)))
+    hints = inputs.hints.take(plan.train)
+    fitted = fit_pipeline(space, hints, row_numbers[plan.train], request, timer)
+    with timer.stage("profile"):
+        profiled = _space_to_profile(space, request)
+        n_class_pairs = request.max_class_pairs(profiled.table)
+        complexity = classic_profile_in(profiled, request.seed, n_class_pairs)
+        overlap = class_overlap(profiled, complexity, settings)
+    with timer.stage("select"), host_only():
+        on_host = training.on(table.backend.host)
+        features = stage_findings.describe_selection(fitted, on_host, request)
+    with timer.stage("train"):
+        model = _assemble_model(inputs, training, fitted, request, grouping)
 
-    with clock.stage("train"):
-        codes = grouping.columns if grouping and grouping.evidence == "identifier" else []
-        model = _model(inputs, training, fitted, request, codes)
-
-    test = latest = None
+    # Test it.
+    test = latest = seen = None
     if plan.method:
-        cutoff = model.cutoff if len(inputs.classes) == 2 else None  # a split can lose a class
-        tester = testing.Tester(inputs.hints, test_size, request, cutoff)
-        with clock.stage("test"):
+        # The model can have two classes where y has more, if a split left some untrained.
+        cutoff = model.cutoff if len(inputs.classes) == 2 else None
+        evaluator = Evaluator(inputs.hints, test_size, request, cutoff)
+        with timer.stage("test"):
             if plan.repeats:
-                test = tester.cross_validated(table, plan.repeats)
+                test = evaluator.cross_validate(table, plan.repeats)
             else:
-                found = fitted.test(table.at(plan.test), request.preference)
-                test = scores(found, table.target, training.target, cutoff)
-            if times is not None:
-                latest = tester.on_latest_rows(table, times.to_numpy())
-            if grouping and subjects and _seen_subjects_matter(given, grouping, request):
-                seen = tester.on_seen_subjects(given.table, grouping.groups)
-                subjects = replace(subjects, seen=seen)
+                predictions = fitted.predict(table.at(plan.test), request.preference)
+                test = evaluator.score(predictions, table.target, training.target)
+            if event_times is not None:
+                latest = evaluator.score_on_latest_rows(table, event_times.to_numpy())
+            if grouping and _should_score_seen_subjects(ungrouped, grouping, request):
+                seen = evaluator.score_on_seen_subjects(ungrouped.table, grouping.groups)
 
-    overview, set_aside = Overview.of(table), len(table) - len(plan.train) - len(plan.test)
-    rows = len(table), len(np.unique(table.schema.leaders)), len(training), test.rows if test else 0
-    calendar = None if times is None else str(times.name)
+    overview = Overview.of(table)
+    n_set_aside = len(table) - len(plan.train) - len(plan.test)
+    column_notes = [*inputs.column_notes(model.recipes), *wording.date_parts(model.recipes)]
+    routine_notes = [
+        *inputs.split_notes,
+        *compression_notes(fitted.audit.compressed_columns),
+        *wording.sampled_class_pairs(n_class_pairs),
+        *wording.copies(training, settings),
+    ]
+    cautions = [
+        *date_notes,
+        *wording.set_aside(n_set_aside),
+        *wording.small_samples(
+            overview.classes, training, test, settings, is_validated=bool(fitted.trials)
+        ),
+        *wording.sampled_stages(
+            len(training), len(profiled.table), fitted.n_kept_rows, fitted.member_scores
+        ),
+    ]
     return Analysis(
         goal=request.goal,
-        data=Data(*rows, overview.classes, plan.method, overlap, calendar),
-        complexity=measured,
-        advice=advise_from(measured),
+        data=Data(
+            rows=len(table),
+            columns=len(np.unique(table.schema.leaders)),  # a vector counts once
+            training_rows=len(training),
+            test_rows=test.rows if test else 0,
+            classes=overview.classes,
+            method=plan.method,
+            overlap=overlap,
+            calendar=None if event_times is None else str(event_times.name),
+        ),
+        complexity=complexity,
+        advice=advise_from(complexity),
         audit=indexed_by(fitted.audit, plan.train),
         validation=fitted.trials,
-        filter=summaries.filtering(fitted),
-        duplicates=summaries.repeats(fitted.audit, set_aside),
-        subjects=subjects,
+        filter=stage_findings.describe_filtering(fitted),
+        duplicates=stage_findings.describe_duplicates(fitted.audit, n_set_aside),
+        subjects=stage_findings.describe_subjects(grouping, seen) if grouping else None,
         features=features,
         models=fitted.member_scores,
-        svm=summaries.svm(fitted),
+        svm=stage_findings.describe_svm(fitted),
         test=test,
         latest=latest,
-        stages=clock.stages,
-        notes=[
-            *inputs.notes_on_columns(model.recipes),
-            *wording.derived_columns(model.recipes),
-            *inputs.notes,
-            *undated,
-            *compression_notes(fitted.audit.compressed_columns),
-            *wording.bounded(fitted.rows, len(profiled.table), len(training), fitted.member_scores),
-            *wording.sampled_pairs(pairs),
-            *wording.set_aside(set_aside),
-            *wording.notes(overview.classes, training, test, validated=bool(fitted.trials)),
-        ],
+        stages=timer.stages,
+        notes=[*column_notes, *cautions, *routine_notes],
         model=model,
         _overview=overview,
-        _importance=Importance.of(
+        _importance=Importance.from_training_rows(
             model,
             training.select(fitted.columns),
             fitted.selector.relevance_[fitted.columns],
             request,
         ),
+        _settings=settings,
+        _column_notes=column_notes,
+        _routine_notes=routine_notes,
     )
 
 
-def _with_evident_groups(
-    inputs: Inputs, request: Request
-) -> tuple[Inputs, Grouping | None, Subjects | None]:
+def _infer_groups(inputs: Inputs, request: Request) -> Grouping | None:
+    """Groups of rows, such as one patient's, that the table shows although the user named none."""
     if not inputs.infers_groups:
-        return inputs, None, None
-    if not (
-        found := evident_groups(
-            inputs.table, inputs.identifiers, request.settings.subjects, inputs.kept
-        )
-    ):
-        return inputs, None, None
-    training, tested = np.split(found.groups, [inputs.rows])
-    shared = np.count_nonzero(np.isin(tested, training))
-    if shared > request.settings.most_shared_subjects * len(tested):
-        found = replace(found, scope="none")
-    sizes = np.bincount(found.groups)
-    counts = int(np.count_nonzero(sizes > 1)), int(sizes[sizes > 1].sum())
-    subjects = Subjects(found.evidence, found.columns, found.classes, *counts, found.scope, None)
-    return inputs if found.scope == "none" else inputs.grouped_by(found), found, subjects
+        return None
+    settings = request.settings
+    grouping = evident_groups(
+        inputs.table, inputs.identifiers, settings.subjects, inputs.forced_columns
+    )
+    if grouping is None:
+        return None
+    # A test table that mostly repeats the training groups is meant to, so they are not kept apart.
+    training_groups, test_groups = np.split(grouping.groups, [inputs.n_rows_of_X])
+    n_shared = np.count_nonzero(np.isin(test_groups, training_groups))
+    if n_shared > settings.max_shared_subject_share * len(test_groups):
+        return replace(grouping, scope="none")
+    return grouping
 
 
-def _seen_subjects_matter(inputs: Inputs, grouping: Grouping, request: Request) -> bool:
-    """Whether many rows have a mate that is more than a copy, and no test table was given."""
-    table = inputs.table
-    if grouping.evidence == "oversampling" or grouping.scope == "none" or inputs.rows < len(table):
+def _should_score_seen_subjects(inputs: Inputs, grouping: Grouping, request: Request) -> bool:
+    """Whether many rows, not counting exact copies, share their group with another row."""
+    if grouping.evidence == "oversampling" or grouping.scope == "none" or inputs.has_test_table:
         return False
-    originals = grouping.groups[np.unique(table.observations, return_index=True)[1]]
-    has_mate = np.bincount(originals)[originals] > 1
-    return bool(has_mate.mean() >= request.settings.least_subject_share)
+    distinct_rows = np.unique(inputs.table.observations, return_index=True)[1]
+    groups = grouping.groups[distinct_rows]
+    shares_group = np.bincount(groups)[groups] > 1
+    return bool(shares_group.mean() >= request.settings.min_repeated_subject_share)
 
 
 def _helpful_date_parts(
-    inputs: Inputs, train: Indices, calendar: pd.Series | None, request: Request
+    inputs: Inputs, train: Indices, event_times: pd.Series | None, request: Request
 ) -> dict[str, CalendarParts]:
-    """Judged on the training rows alone, in the order of any named times, or the calendar."""
-    table = inputs.table.take(train)
-    times = (
-        calendar.to_numpy()[train] if table.times is None and calendar is not None else table.times
-    )
+    """Choose them on the training rows, ordered by the user's times or else by `event_times`."""
+    training = inputs.table.take(train)
+    times = training.times
+    if times is None and event_times is not None:
+        times = event_times.to_numpy()[train]
     dates = {name: column.iloc[train] for name, column in inputs.dates.items()}
-    return helpful_parts(table, dates, times, request)
+    return choose_date_parts(training, dates, times, request)
 
 
-def _model(
-    inputs: Inputs, training: Table, fitted: pipeline.Fitted, request: Request, codes: list[str]
+def _assemble_model(
+    inputs: Inputs,
+    training: Table,
+    fitted: FittedPipeline,
+    request: Request,
+    grouping: Grouping | None,
 ) -> Model:
-    """New rows may well have none of the known `codes` of these columns."""
-    read = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
-    places = {name: place for place, name in enumerate(inputs.schema.names)}
-    recipes = {
-        name: own for name, own in read.schema.recipes.items() if name in read.schema.sources
-    }
+    """The fitted members, with all that is needed to read and check new rows."""
+    features = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
+    schema = features.schema
+    position_of = {name: position for position, name in enumerate(inputs.schema.names)}
+    # New rows are expected to have new identifiers, so those must not be reported as drift.
+    identifiers = grouping.columns if grouping and grouping.evidence == "identifier" else []
     return Model(
         members=tuple(fitted.members),
         calibration=fitted.calibration,
-        classes=inputs.classes[fitted.codes],
-        positions=[places[name] for name in read.schema.inputs],
+        classes=inputs.classes[fitted.class_codes],
+        positions=[position_of[name] for name in schema.inputs],
         width=len(inputs.schema.inputs),
         named=inputs.schema.named,
-        target=inputs.target,
-        recipes=recipes,
+        target=inputs.target_name,
+        recipes={name: recipe for name, recipe in schema.recipes.items() if name in schema.sources},
         preference=request.preference,
-        summary=ColumnSummary.of(read, codes),
-        fingerprints=Fingerprints.of(read, training.observations),
+        summary=ColumnSummary.of(features, identifiers),
+        fingerprints=Fingerprints.of(features, training.observations),
     )
 
 
-def _to_profile(space: Space, request: Request) -> Space:
-    """The audit's own space, which has been searched; or of a large table, a sample."""
-    table, least = space.table, request.settings.rare_class_rows
-    if (size := request.sample_size(table)) is None:
+def _space_to_profile(space: Space, request: Request) -> Space:
+    """A sample of a large table. Otherwise the audit's space, whose neighbours are then reused."""
+    table = space.table
+    size = request.sample_size(table)
+    if size is None:
         return space
-    return pipeline.space_of(
-        table.take(sample_with_rare(table.labels, size, least, request.rng())[0])
-    )
+    rows, _ = sample_with_rare(table.labels, size, request.settings.rare_class_rows, request.rng())
+    return euclidean_space(table.take(rows))

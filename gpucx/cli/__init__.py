@@ -1,7 +1,7 @@
 """The ``gpucx`` command.
 
-Nothing slow is imported until Ctrl-C is handled. Each command then imports the library inside its
-own body, so that ``--help`` need not wait for it.
+The signal handlers are installed before anything slow is imported, so Ctrl-C works from the start.
+Each command imports the library inside its own body, so that ``--help`` need not wait for it.
 """
 
 import gc
@@ -19,8 +19,8 @@ def main() -> None:
     with stopping_promptly():
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        # Importing makes a million objects that all stay. Searching them for garbage again and
-        # again, and once more at exit, took a tenth of a short run.
+        # Imports create about a million objects that live until exit. Scanning them for garbage at
+        # the default rate, and again at exit, would take a tenth of a short run.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         status = run(sys.argv[1:])
     gc.freeze()

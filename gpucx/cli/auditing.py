@@ -1,4 +1,4 @@
-"""The command that finds wrong labels, duplicates and outliers, and removes nothing."""
+"""The ``audit`` command: it finds wrong labels, duplicates and outliers, but removes none."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ import typer
 
 from gpucx.cli.findings import show_suspects
 from gpucx.cli.options import (
-    Engine,
+    BackendOptions,
     Force,
     Json,
     Report,
@@ -16,31 +16,32 @@ from gpucx.cli.options import (
     Scale,
     Seed,
     Source,
-    metric_named,
     metric_option,
     output_option,
-    scale_named,
+    parse_metric,
+    parse_scale,
 )
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import (
-    heading,
-    say,
+    print_heading,
+    print_text,
     show_classes,
     show_compressed,
     show_input,
     show_json,
+    show_paragraphs,
 )
 
 if TYPE_CHECKING:
     from gpucx.auditing import Audit
     from gpucx.io.table import LoadedFile
 
-_ROWS_SHOWN = 10
+_MAX_SUSPECTS_SHOWN = 10
 
 
 def audit(
     source: Source,
-    engine: Engine,
+    compute: BackendOptions,
     output: Annotated[
         Path | None, output_option("The table with the findings. Default: NAME.audit.csv.")
     ] = None,
@@ -48,13 +49,18 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Also find the rows that occur in this file.")
     ] = None,
     review: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write only a sheet of the rows to check.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write a sheet of the rows to check by hand, in place of the table.",
+        ),
     ] = None,
     reviewed: Reviewed = None,
     probabilities: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Your model's out-of-fold ones, a column for each class."
+            metavar="FILE",
+            help="Also use your model's out-of-fold probabilities, one column for each class.",
         ),
     ] = None,
     report: Report = None,
@@ -70,86 +76,100 @@ def audit(
     from gpucx.io.probabilities import read_probabilities
     from gpucx.io.review import write_sheet
 
-    metric, scaling = metric_named(metric), scale_named(scale)
+    metric = parse_metric(metric)
+    scaling = parse_scale(scale)
     if not (output or review):
-        output = source.named(f".audit{writing.usual_extension(source.data)}")
-    tables = [path for path in (output, review) if path]
-    writing.check_formats(*tables)
+        output = source.default_output(f".audit{writing.usual_extension(source.data)}")
+    table_paths = [path for path in (output, review) if path]
+    writing.check_formats(*table_paths)
     inputs = [*source.paths, *filter(None, [against, probabilities]), *(reviewed or [])]
-    outputs = Outputs([*tables, *filter(None, [report])], inputs, force)
+    outputs = Outputs([*table_paths, *filter(None, [report])], inputs, force)
     if report:
         pages.require_report()
-    with engine.started() as backend:
-        table, checks = source.load_reviewed(reviewed)
-        read = show_input(source.data, table, as_json)
-        other = source.load_like(table, against, labelled=False) if against else None
-        given = read_probabilities(probabilities, table) if probabilities else None
-        found = auditing.audit(
-            table.with_dates(),
-            table.y,
+    with compute.started() as backend:
+        file, review_arguments = source.load_reviewed(reviewed)
+        input_summary = show_input(source.data, file, as_json)
+        other = source.load_like(file, against, labelled=False) if against else None
+        user_probabilities = read_probabilities(probabilities, file) if probabilities else None
+        result = auditing.audit(
+            file.with_dates(),
+            file.y,
             other=other and other.X,
-            probabilities=given,
-            **checks,
+            probabilities=user_probabilities,
+            **review_arguments,
             metric=metric,
             scale=scaling,
-            row_numbers=table.X.index,
+            row_numbers=file.X.index,
             random_state=seed,
             backend=backend,
             verbose=True,
         )
-    with outputs.writing() as scratch:
+    with outputs.writing() as temporary_paths:
+        temporary = dict(zip(outputs.paths, temporary_paths, strict=True))
         if output:
-            _write(table, _columns(found, table, other), scratch[0])
+            _write_with_findings(file, _finding_columns(result, file, other), temporary[output])
         if review:
-            write_sheet(table, found.to_check(seed), scratch[len(tables) - 1])
+            write_sheet(file, result.to_check(seed), temporary[review])
         if report:
-            scratch[-1].write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
+            html = result.to_html(**source.report_heading(file))
+            temporary[report].write_text(html, encoding="utf-8")
+    findings = result.to_dict()
     if as_json:
-        return show_json({"input": read} | found.to_dict() | {"output": str(tables[0])})
-    _show(found.to_dict(), table.cells.unit)
-    say(f"Wrote {', '.join(map(str, outputs.paths))}. No row was removed.")
+        return show_json({"input": input_summary} | findings | {"output": str(table_paths[0])})
+    _show_audit(findings, file.cells.unit)
+    print_text(f"Wrote {', '.join(map(str, outputs.paths))}. No row was removed.")
     if review:
-        say("Fill in true_label for each row that you check, and pass the sheet as --reviewed.")
+        print_text(
+            "Fill in true_label for each row that you check, and pass the sheet as --reviewed."
+        )
 
 
-def _write(table: "LoadedFile", findings: dict[str, Any], path: Path) -> None:
-    """In place of an earlier audit's findings. A large matrix is not copied: its rows are named."""
+def _write_with_findings(file: "LoadedFile", findings: dict[str, Any], path: Path) -> None:
+    """Write the file's rows with these columns added, in place of those of any earlier audit.
+
+    A large matrix is not copied. Its row numbers are written instead.
+    """
     import numpy as np
 
     from gpucx.io.inference.added import added_columns
     from gpucx.io.writing import Extract
 
-    cells, rows = table.cells, np.arange(len(table.cells.rows))
-    numbers = {} if cells.matrix is None else {"row": cells.rows}
-    stale = [name for name in added_columns(cells) if name.partition(" (")[0] in findings]
-    Extract(replace(cells, matrix=None), rows, stale, numbers, findings).write(path)
+    cells = file.cells
+    all_rows = np.arange(len(cells.rows))
+    row_numbers = {} if cells.matrix is None else {"row": cells.rows}
+    outdated = [name for name in added_columns(cells) if name.partition(" (")[0] in findings]
+    Extract(replace(cells, matrix=None), all_rows, outdated, row_numbers, findings).write(path)
 
 
-def _columns(found: "Audit", table: "LoadedFile", other: "LoadedFile | None") -> dict[str, Any]:
-    """The findings for every row of the file, with rows called by their files' own numbers."""
+def _finding_columns(
+    result: "Audit", file: "LoadedFile", other: "LoadedFile | None"
+) -> dict[str, Any]:
+    """The findings for every row of the file. Rows are referred to by their file's numbers."""
     import pandas as pd
 
-    rows = found.rows.round({"chance_wrong": 6, "outlier_score": 4})
-    for name, file in ("duplicate_of", table), ("in_other", other):
-        if file:
-            places = rows[name].fillna(-1).to_numpy(int)
-            rows[name] = pd.array(file.X.index, "Int64").take(places, allow_fill=True)
-    gaps_allowed = rows.astype(dict.fromkeys(rows.select_dtypes(["bool", "integer"]), object))
-    columns = dict(gaps_allowed.reindex(table.cells.rows).items())
-    return columns | {"suggested": table.like_labels(columns["suggested"])}
+    rows = result.rows.round({"chance_wrong": 6, "outlier_score": 4})
+    for name, referenced in ("duplicate_of", file), ("in_other", other):
+        if referenced:
+            positions = rows[name].fillna(-1).to_numpy(int)
+            rows[name] = pd.array(referenced.X.index, "Int64").take(positions, allow_fill=True)
+    # Unlabelled rows get empty cells, which would turn booleans and integers into floats.
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(["bool", "integer"]), object))
+    columns = dict(rows.reindex(file.cells.rows).items())
+    return columns | {"suggested": file.like_labels(columns["suggested"])}
 
 
-def _show(found: dict[str, Any], unit: str) -> None:
-    show_compressed(found["compressed_columns"])
-    heading(f"Audit by class, on {found['backend']}")
-    counts = "rows", "wrong", "duplicates", "outliers"
-    lines = [
-        [label, *map(one.get, counts), "" if one["suggested"] is None else str(one["suggested"])]
-        for label, one in found["classes"].items()
+def _show_audit(findings: dict[str, Any], row_unit: str) -> None:
+    show_compressed(findings["compressed_columns"])
+    print_heading(f"Audit by class, on {findings['backend']}")
+    rows = [
+        [
+            label,
+            *(totals[key] for key in ("rows", "wrong", "duplicates", "outliers")),
+            "" if totals["suggested"] is None else str(totals["suggested"]),
+        ]
+        for label, totals in findings["classes"].items()
     ]
-    show_classes(["class", "rows", "flagged", "duplicates", "outliers", "most often really"], lines)
-    show_suspects(found, "chance_wrong", unit, _ROWS_SHOWN)
-    heading("Verdict")
-    for sentence in found["verdict"]:
-        say(f"  {sentence}")
-    say()
+    show_classes(["class", "rows", "flagged", "duplicates", "outliers", "most often really"], rows)
+    show_suspects(findings, "chance_wrong", row_unit, _MAX_SUSPECTS_SHOWN)
+    show_paragraphs("Verdict", findings["verdict"])
+    print_text()

@@ -1,4 +1,4 @@
-"""The command that writes a table back with fewer rows."""
+"""The ``clean`` command, which runs a noise filter and writes the kept and the removed rows."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,29 +7,35 @@ import typer
 
 from gpucx._utils.text import find_name, pluralize, quoted_list, shorten
 from gpucx.cli.options import (
-    Engine,
+    BackendOptions,
     Force,
     Json,
     Reviewed,
     Scale,
     Seed,
     Source,
-    metric_named,
     metric_option,
     output_option,
-    scale_named,
+    parse_metric,
+    parse_scale,
 )
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import (
-    heading,
-    say,
+    print_heading,
+    print_text,
     show_classes,
     show_compressed,
     show_input,
     show_json,
-    show_rows,
+    show_table,
 )
-from gpucx.cli.steps import Validate, configure, show_effect, validated
+from gpucx.cli.steps import (
+    STEP_SETTINGS,
+    Validate,
+    cross_validate_step,
+    set_supported_params,
+    show_effect,
+)
 
 if TYPE_CHECKING:
     from gpucx.backends.protocol import Floats, Indices
@@ -37,19 +43,19 @@ if TYPE_CHECKING:
     from gpucx.filters import NoiseFilter
     from gpucx.io.table import LoadedFile
 
-_ROWS_SHOWN = 10
-_DOUBTED = 0.25  # the noise score of a kept row whose votes are evenly split
+_MAX_REMOVED_ROWS_SHOWN = 10
+_MAX_SHOWN_TEXT_CHARACTERS = 80
 
 
 def clean(
     source: Source,
-    engine: Engine,
+    compute: BackendOptions,
     output: Annotated[Path | None, output_option("The kept rows. Default: NAME.clean.csv.")] = None,
     removed: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The removed rows. Default: OUTPUT.removed.csv."),
     ] = None,
-    name: Annotated[
+    filter_name: Annotated[
         str,
         typer.Option(
             "--filter",
@@ -59,7 +65,8 @@ def clean(
         ),
     ] = "audit",
     k: Annotated[
-        int | None, typer.Option("--k", "-k", metavar="N", help="Neighbours that vote.")
+        int | None,
+        typer.Option("--k", "-k", metavar="N", help="How many nearest rows vote on a label."),
     ] = None,
     metric: Annotated[str, metric_option("euclidean")] = "euclidean",
     scale: Scale = "auto",
@@ -79,129 +86,195 @@ def clean(
     from gpucx.io import writing
     from gpucx.io.formats import names_own_format
 
-    judge = _filter_named(name, k).set_params(metric=metric_named(metric), scale=scale_named(scale))
-    output = output or source.named(f".clean{writing.usual_extension(source.data)}")
+    noise_filter = _make_filter(filter_name, k)
+    noise_filter.set_params(metric=parse_metric(metric), scale=parse_scale(scale))
+    output = output or source.default_output(f".clean{writing.usual_extension(source.data)}")
     removed = removed or writing.companion(output, "removed")
+    # Formats such as ARFF are written by copying the input's lines, so no label can change.
     copies_lines = names_own_format(source.data, output, source.encoding)
     writing.check_formats(removed, *([] if copies_lines else [output]))
     outputs = Outputs([output, removed], [*source.paths, *(reviewed or [])], force)
-    if reviewed and not isinstance(judge, AuditFilter):
+    if reviewed and not isinstance(noise_filter, AuditFilter):
         raise ValueError("--reviewed works only with the audit, which is the default filter.")
     if reviewed and copies_lines:
         raise ValueError(f"Corrected labels cannot be written to {output}. Name a .csv file.")
 
-    with engine.started() as backend:
-        table, checks = source.load_reviewed(reviewed)
-        read = show_input(source.data, table, as_json)
-        labels = {str(label): label for label in table.y.unique().tolist()}
-        spared = [labels[find_name(label, list(labels), "class")] for label in protect or []]
-        # GE would relabel rows, but only a person may change a cell here.
-        configure(judge, k=k, protect=spared, random_state=seed, relabel=False, backend=backend)
-        learned = _with_dates(table)
-        judge.fit(learned, None, **checks)
-        noisy = np.delete(np.arange(len(learned)), judge.sample_indices_)
-        lost = np.bincount(learned.labels[noisy], minlength=len(learned.classes))
-        classes = {
-            str(learned.classes[c]): {"rows": int(learned.sizes[c]), "removed": int(lost[c])}
-            for c in np.argsort(learned.target.present)
-        }
-        cautions = _cautions(judge, learned, classes)
-        effect = validated(judge, learned, seed) if validate else None
+    with compute.started() as backend:
+        file, review = source.load_reviewed(reviewed)
+        input_summary = show_input(source.data, file, as_json)
+        labels = {str(label): label for label in file.y.unique().tolist()}
+        set_supported_params(
+            noise_filter,
+            k=k,
+            protect=[labels[find_name(label, list(labels), "class")] for label in protect or []],
+            relabel=False,  # GE would relabel rows, but this command only removes them
+            random_state=seed,
+            backend=backend,
+        )
+        table = _table_with_dates(file)
+        noise_filter.fit(table, None, **review)
+        noisy = np.delete(np.arange(len(table)), noise_filter.sample_indices_)
+        by_class = _removals_by_class(table, noisy)
+        cautions = _cautions(noise_filter, table, by_class)
+        effect = cross_validate_step(noise_filter, table, seed) if validate else None
 
-    doubtful = getattr(judge, "wrong_", judge.noise_score_ > _DOUBTED)
-    doubted = int(np.count_nonzero(doubtful[judge.sample_indices_]))
-    cells, gone = table.cells, table.positions[noisy]
-    scores = getattr(judge, "chance_wrong_", judge.noise_score_)
+    # The audit has its own flags and probabilities. Other filters have only a noise score.
+    scores = getattr(noise_filter, "chance_wrong_", noise_filter.noise_score_)
+    is_doubtful = getattr(noise_filter, "wrong_", scores > STEP_SETTINGS.doubtful_noise_score)
+    n_doubtful = int(np.count_nonzero(is_doubtful[noise_filter.sample_indices_]))
+
+    # The file can have unlabelled rows that the table lacks. Those are kept.
+    cells = file.cells
+    removed_rows = file.positions[noisy]
+    kept_rows = np.delete(np.arange(len(cells.rows)), removed_rows)
+    row_numbers = cells.rows[removed_rows]
     reasons = {
-        "row": cells.rows[gone],
+        "row": row_numbers,
         "noise_score": scores[noisy].round(6),
-        "suggested_label": table.like_labels(judge.suggested_labels_[noisy]),
+        "suggested_label": file.like_labels(noise_filter.suggested_labels_[noisy]),
     }
-    kept = np.delete(np.arange(len(cells.rows)), gone)
     with outputs.writing() as (kept_path, removed_path):
         if copies_lines:
-            writing.copy_without(source.data, cells.rows[gone], kept_path, source.encoding)
+            writing.copy_without(source.data, row_numbers, kept_path, source.encoding)
         else:
-            writing.Extract(cells, kept).write(kept_path)
-        writing.Extract(cells, gone, before=reasons).write(removed_path)
+            writing.Extract(cells, kept_rows).write(kept_path)
+        writing.Extract(cells, removed_rows, before=reasons).write(removed_path)
 
-    name = type(judge).__name__
+    name = type(noise_filter).__name__
     if as_json:
-        counts = {"name": name, "kept": len(kept), "removed": len(gone), "rows": reasons["row"]}
-        counts |= {"classes": classes, "worth_a_look": doubted, "cautions": cautions}
-        files = {"output": str(output), "removed_output": str(removed)}
-        run = {"backend": judge.backend_, "compressed_columns": judge.compressed_columns_}
-        return show_json({"input": read, **run, "filter": counts, "effect": effect, **files})
-    show_compressed(judge.compressed_columns_)
-    heading(f"{name} removed {len(gone):,} of {len(cells.rows):,} rows, on {judge.backend_}")
-    lines = [[label, one["rows"], one["removed"]] for label, one in classes.items()]
-    show_classes(["class", "rows", "removed"], lines)
-    say(f"  Kept, but worth a look: {pluralize(doubted, 'more row')}.")
+        return show_json(
+            {
+                "input": input_summary,
+                "backend": noise_filter.backend_,
+                "compressed_columns": noise_filter.compressed_columns_,
+                "filter": {
+                    "name": name,
+                    "kept": len(kept_rows),
+                    "removed": len(noisy),
+                    "rows": row_numbers,
+                    "classes": by_class,
+                    "worth_a_look": n_doubtful,
+                    "cautions": cautions,
+                },
+                "effect": effect,
+                "output": str(output),
+                "removed_output": str(removed),
+            }
+        )
+    show_compressed(noise_filter.compressed_columns_)
+    print_heading(
+        f"{name} removed {len(noisy):,} of {len(cells.rows):,} rows, on {noise_filter.backend_}"
+    )
+    rows = [[label, counts["rows"], counts["removed"]] for label, counts in by_class.items()]
+    show_classes(["class", "rows", "removed"], rows)
+    if n_doubtful:
+        print_text(f"  Kept, but worth checking: {pluralize(n_doubtful, 'more row')}.")
     for caution in cautions:
-        say(f"  {caution}")
-    _show_worst(judge, table, noisy, scores)
-    show_effect(effect, "cleaning", asked=validate)
-    say()
-    say(f"Wrote {pluralize(len(kept), 'row')} to {output} and {len(gone):,} to {removed}.")
+        print_text(f"  {caution}")
+    _show_most_suspect(noise_filter, file, noisy, scores)
+    show_effect(effect, "cleaning", was_requested=validate)
+    print_text()
+    print_text(
+        f"Wrote {pluralize(len(kept_rows), 'row')} to {output} and {len(noisy):,} to {removed}."
+    )
 
 
-def _with_dates(file: "LoadedFile") -> "Table":
+def _table_with_dates(file: "LoadedFile") -> "Table":
+    """The columns to learn from, and the dates, which the audit can use."""
     from gpucx.data.table import Table
     from gpucx.errors import silenced_warnings
 
-    with silenced_warnings():  # the reader has named the dates already
+    with silenced_warnings():  # they would repeat the notes that were printed for the file
         X = file.with_dates()
         return Table.of(X, file.y).with_dates(X).without_left_out()
 
 
-def _filter_named(name: str, k: int | None) -> "NoiseFilter":
+def _make_filter(name: str, k: int | None) -> "NoiseFilter":
     from gpucx.auditing import AuditFilter
     from gpucx.filters import FILTERS
 
-    kinds: dict[str, type[NoiseFilter]] = {
+    filter_types: dict[str, type[NoiseFilter]] = {
         "audit": AuditFilter,
         **FILTERS,
         "AuditFilter": AuditFilter,
     }
-    name = find_name(name, list(kinds), "filter")
-    judge = kinds[name](verbose=True)
-    if k is not None and "k" not in judge.get_params():
-        raise ValueError(f"{name} has no use for --k.")
-    return judge
+    name = find_name(name, list(filter_types), "filter")
+    noise_filter = filter_types[name](verbose=True)
+    if k is not None and "k" not in noise_filter.get_params():
+        raise ValueError(f"The filter {name} does not take --k.")
+    return noise_filter
+
+
+def _removals_by_class(table: "Table", noisy: "Indices") -> dict[str, dict[str, int]]:
+    """Each class's size and number of removed rows, in the sorted order of the classes."""
+    import numpy as np
+
+    n_removed = np.bincount(table.labels[noisy], minlength=len(table.classes))
+    return {
+        str(table.classes[c]): {"rows": int(table.sizes[c]), "removed": int(n_removed[c])}
+        for c in np.argsort(table.target.present)
+    }
 
 
 def _cautions(
-    judge: "NoiseFilter", table: "Table", classes: dict[str, dict[str, int]]
+    noise_filter: "NoiseFilter", table: "Table", by_class: dict[str, dict[str, int]]
 ) -> list[str]:
     """Reasons to think twice before using the output."""
     from gpucx.auditing import AuditFilter, wording
     from gpucx.efficacy import advise
 
-    name, said = type(judge).__name__, []
-    if heavy := [label for label, one in classes.items() if one["removed"] > one["rows"] / 4]:
-        said.append(f"{name} takes over a quarter of these classes: {quoted_list(heavy)}.")
-    if isinstance(judge, AuditFilter):
-        if not judge.conclusive_:
-            said.append(f"{wording.INCONCLUSIVE} Nothing is removed.")
-        return [*said, wording.CAVEAT] if judge.wrong_.any() else said
+    name = type(noise_filter).__name__
+    cautions = []
+    share = STEP_SETTINGS.heavy_removal_share
+    depleted = [
+        label for label, counts in by_class.items() if counts["removed"] > share * counts["rows"]
+    ]
+    if depleted:
+        cautions.append(
+            f"{name} removes over {share:.0%} of these classes: {quoted_list(depleted)}."
+        )
+    if isinstance(noise_filter, AuditFilter):
+        if not noise_filter.conclusive_:
+            cautions.append(f"{wording.INCONCLUSIVE} Nothing is removed.")
+        if noise_filter.wrong_.any():
+            cautions.append(wording.CAVEAT)
+        return cautions
+
     advice = advise(
-        table, None, metric=judge.metric, scale=judge.scale, backend=judge.backend, verbose=True
+        table,
+        None,
+        metric=noise_filter.metric,
+        scale=noise_filter.scale,
+        backend=noise_filter.backend,
+        verbose=True,
     )
+    # For a filter that has no rules of its own, go by whether any filter is expected to help.
     if not (advice[name].recommended if name in advice else advice.best):
-        said.append(f"The advice is against {name if name in advice else 'filtering'} here.")
-    if said:
-        said.append("Without --filter, clean removes only the labels that it is sure are wrong.")
-    return [*said, wording.CAVEAT] if len(judge.sample_indices_) < len(table) else said
+        subject = name if name in advice else "Filtering"
+        cautions.append(f"{subject} is not expected to help on this table; gpucx profile says why.")
+    if cautions:
+        cautions.append("Without --filter, clean removes only rows that are surely mislabelled.")
+    if len(noise_filter.sample_indices_) < len(table):
+        cautions.append(wording.CAVEAT)
+    return cautions
 
 
-def _show_worst(
-    judge: "NoiseFilter", file: "LoadedFile", noisy: "Indices", scores: "Floats"
+def _show_most_suspect(
+    noise_filter: "NoiseFilter", file: "LoadedFile", noisy: "Indices", scores: "Floats"
 ) -> None:
-    worst = noisy[(-scores[noisy]).argsort(kind="stable")[:_ROWS_SHOWN]]
-    labels, suggested = file.y.iloc[worst].astype(str), judge.suggested_labels_[worst].astype(str)
-    facts = file.X.index[worst], labels, suggested, scores[worst]
-    texts = file.X[file.text_names].iloc[worst].fillna("").map(lambda text: shorten(text, 80))
-    columns = [*facts, *(texts[name] for name in texts)]
-    if lines := list(zip(*(column.tolist() for column in columns), strict=True)):
-        heading("Most suspect rows")
-        show_rows([file.cells.unit, "label", "suggested", "score", *texts], lines)
+    """Print the removed rows that have the highest scores, with any free text."""
+    worst = noisy[(-scores[noisy]).argsort(kind="stable")[:_MAX_REMOVED_ROWS_SHOWN]]
+    if not len(worst):
+        return
+    texts = file.X[file.text_names].iloc[worst].fillna("")
+    texts = texts.map(lambda text: shorten(text, _MAX_SHOWN_TEXT_CHARACTERS))
+    columns = [
+        file.X.index[worst],
+        file.y.iloc[worst].astype(str),
+        noise_filter.suggested_labels_[worst].astype(str),
+        scores[worst],
+        *(texts[name] for name in texts),
+    ]
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    print_heading("Most suspect rows")
+    show_table([file.cells.unit, "label", "suggested", "score", *texts], rows)

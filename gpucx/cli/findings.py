@@ -1,95 +1,117 @@
-"""The findings that several commands print."""
+"""Printing the findings that several commands share: measures, suspect rows and test scores."""
 
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from gpucx._utils.text import cell_text, digits_apart, quoted, shorten
-from gpucx.cli.printing import Figure, heading, say, show_classes, show_rows
+from gpucx.cli.printing import FormattedNumber, print_heading, print_text, show_classes, show_table
 
 if TYPE_CHECKING:
     from gpucx.analysis.findings import Scores
     from gpucx.complexity import Profile
 
-_NEIGHBORS_SHOWN, _LONGEST, _LONGEST_TEXT = 3, 30, 160
+_MAX_NEIGHBORS_SHOWN = 3
+_MAX_VALUE_CHARACTERS = 30
+_MAX_TEXT_CHARACTERS = 160
 
 
-def show_measures(measured: "Profile", title: str) -> None:
-    """Each measure, with its place among real data sets."""
+def show_measures(profile: "Profile", title: str) -> None:
+    """Print each complexity measure, and how it ranks among the reference data sets."""
     from gpucx.complexity.reference import reference_sets
 
-    heading(title)
-    lines = [
-        [name, measured[name], Figure(f"{standing.harder_than:.0%}"), measured.descriptions[name]]
-        for name, standing in measured.standings.items()
+    print_heading(title)
+    rows = [
+        [
+            name,
+            profile[name],
+            FormattedNumber(f"{standing.harder_than:.0%}"),
+            profile.descriptions[name],
+        ]
+        for name, standing in profile.standings.items()
     ]
-    show_rows(["measure", "value", "harder than", "meaning"], lines)
-    say(f"  'Harder than' is a share of {len(reference_sets())} real data sets.")
+    show_table(["measure", "value", "harder than", "meaning"], rows)
+    print_text(
+        f"  'Harder than' is the share of {len(reference_sets())} real data sets that are easier "
+        "by that measure."
+    )
 
 
-def show_suspects(found: dict[str, Any], chance: str, unit: str, most: int) -> None:
-    """The worst rows of an audit's JSON, in which `chance` says how likely a label is wrong."""
-    if suspects := found["suspects"][:most]:
-        caveat = "" if found["conclusive"] else " (only hints, as the classes overlap)"
-        heading(f"Most suspect rows{caveat}")
-    for one in suspects:
-        say(
-            f"  {unit.capitalize()} {one['row']} is labelled {quoted(one['label'])}, but looks "
-            f"like {quoted(one['suggested'])} (score {min(one[chance], 0.99):.2f})."
+def show_suspects(audit: dict[str, Any], probability_key: str, row_unit: str, limit: int) -> None:
+    """Print the most suspect rows, each with its most telling values and its nearest rows.
+
+    `audit` is JSON, in which `probability_key` names a suspect's probability of a wrong label.
+    """
+    suspects = audit["suspects"][:limit]
+    if not suspects:
+        return
+    caveat = "" if audit["conclusive"] else " (only hints, as the classes overlap)"
+    print_heading(f"Most suspect rows{caveat}")
+    for suspect in suspects:
+        score = min(suspect[probability_key], 0.99)  # 1.00 would claim certainty
+        print_text(
+            f"  {row_unit.capitalize()} {suspect['row']} is labelled {quoted(suspect['label'])}, "
+            f"but looks like {quoted(suspect['suggested'])} (score {score:.2f})."
         )
-        cells = ", ".join(
-            f"{_short(name)} = {_short(cell, digits_apart(cell, one['usual_for_label'][name]))}"
-            for name, cell in one["cells"].items()
+        for line in _evidence_lines(suspect, row_unit):
+            print_text(f"      {line}")
+
+
+def _evidence_lines(suspect: dict[str, Any], row_unit: str) -> list[str]:
+    """One line of values and nearest rows; or with free text, a line for each row's text."""
+    usual = suspect["usual_for_label"]
+    values = ", ".join(
+        f"{_shortened(name)} = {_shortened(value, digits_apart(value, usual[name]))}"
+        for name, value in suspect["cells"].items()
+    )
+    neighbors = suspect["neighbors"][:_MAX_NEIGHBORS_SHOWN]
+    if suspect["text"]:
+        neighbor_texts = (
+            f"near {row_unit} {row['row']} ({_shortened(row['label'])}): {_free_text(row)}"
+            for row in neighbors
         )
-        if one["text"]:
-            _show_texts(one, cells, unit)
-            continue
-        by_label = groupby(one["neighbors"][:_NEIGHBORS_SHOWN], key=lambda near: near["label"])
-        nearest = ", ".join(
-            f"{', '.join(str(near['row']) for near in run)} ({_short(label)})"
-            for label, run in by_label
-        )
-        say(f"      {cells}{'; ' * bool(cells)}nearest {unit}s {nearest}")
+        return [*filter(None, [_free_text(suspect), values]), *neighbor_texts]
+    nearest = ", ".join(
+        f"{', '.join(str(row['row']) for row in rows)} ({_shortened(label)})"
+        for label, rows in groupby(neighbors, key=lambda row: row["label"])
+    )
+    return ["; ".join(filter(None, [values, f"nearest {row_unit}s {nearest}"]))]
 
 
-def _show_texts(suspect: dict[str, Any], cells: str, unit: str) -> None:
-    def text(row: dict[str, Any]) -> str:
-        whole = " | ".join(" ".join(own.split()) for own in row["text"].values() if own)
-        return shorten(whole, _LONGEST_TEXT)
-
-    for line in filter(None, [text(suspect), cells]):
-        say(f"      {line}")
-    for near in suspect["neighbors"][:_NEIGHBORS_SHOWN]:
-        say(f"      near {unit} {near['row']} ({_short(near['label'])}): {text(near)}")
+def _free_text(row: dict[str, Any]) -> str:
+    """A row's text columns on one line."""
+    joined = " | ".join(" ".join(text.split()) for text in row["text"].values() if text)
+    return shorten(joined, _MAX_TEXT_CHARACTERS)
 
 
-def show_test(classes: list[Any], test: "Scores") -> None:
-    """A line for each class that was tested and, of two classes, for each threshold."""
-    lines = [
+def _shortened(value: object, digits: int = 4) -> str:
+    return shorten(cell_text(value, digits), _MAX_VALUE_CHARACTERS)
+
+
+def show_test_scores(classes: list[Any], test: "Scores") -> None:
+    """Print each tested class's scores and, with two classes, the scores at each threshold."""
+    rows = [
         [
             str(label),
-            sum(row),
-            sum(row) - row[place],
+            sum(counts),
+            sum(counts) - counts[code],
             test.recall[label],
-            test.precision.get(label, Figure("-")),
+            test.precision.get(label, FormattedNumber("-")),
         ]
-        for place, (label, row) in enumerate(zip(classes, test.confusion, strict=True))
-        if any(row)
+        for code, (label, counts) in enumerate(zip(classes, test.confusion, strict=True))
+        if any(counts)
     ]
-    show_classes(["class", "rows", "missed", "recall", "precision"], lines)
+    show_classes(["class", "rows", "missed", "recall", "precision"], rows)
     if test.curves and len(test.thresholds) > 1:
-        heading(f"Thresholds for {quoted(test.curves.positive)}")
-        lines = [
+        print_heading(f"Thresholds on the probability of {quoted(test.curves.positive)}")
+        rows = [
             [
-                Figure(f"{one.threshold:.3g}"),
-                one.flagged,
-                *(Figure(f"{share:.1%}") for share in (one.precision, one.recall)),
-                Figure(f"{one.lift:.1f}"),
-                "in use" if one.chosen else "",
+                FormattedNumber(f"{line.threshold:.3g}"),
+                line.flagged,
+                FormattedNumber(f"{line.precision:.1%}"),
+                FormattedNumber(f"{line.recall:.1%}"),
+                FormattedNumber(f"{line.lift:.1f}"),
+                "in use" if line.chosen else "",
             ]
-            for one in test.thresholds
+            for line in test.thresholds
         ]
-        show_rows(["threshold", "rows flagged", "precision", "recall", "lift", ""], lines)
-
-
-def _short(value: object, digits: int = 4) -> str:
-    return shorten(cell_text(value, digits), _LONGEST)
+        show_table(["threshold", "rows flagged", "precision", "recall", "lift", ""], rows)

@@ -1,4 +1,7 @@
-"""The commands that fit a model."""
+"""The ``analyze`` and ``train`` commands.
+
+Both print a short summary. ``--details`` adds the tables behind it and every other finding.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,20 +10,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpucx._utils.text import find_name, pluralize, quoted, quoted_list
-from gpucx.cli.findings import show_measures, show_suspects, show_test
+from gpucx.cli.findings import show_measures, show_suspects, show_test_scores
 from gpucx.cli.options import (
-    Decision,
-    Engine,
+    BackendOptions,
     Force,
     Json,
     Report,
     Reviewed,
     Seed,
     Source,
+    ThresholdOptions,
     output_option,
 )
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import Figure, heading, say, show_input, show_json, show_rows
+from gpucx.cli.printing import (
+    FormattedNumber,
+    print_heading,
+    print_text,
+    show_input,
+    show_json,
+    show_paragraphs,
+    show_table,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,36 +39,57 @@ if TYPE_CHECKING:
     from gpucx.analysis import Analysis
     from gpucx.io.table import LoadedFile
 
-_ROWS_SHOWN, _COLUMNS_SHOWN = 5, 6
+_MAX_SUSPECTS_DETAILED = 5
+_MAX_REDUNDANT_SHOWN = 3
+
+Details = Annotated[
+    bool,
+    typer.Option(
+        "--details", help="Also print scores by class, complexity measures, timings and all notes."
+    ),
+]
 
 
 @dataclass
-class Aim:
-    """What the model is for, which rows must not vouch for each other, and how many to use."""
+class ModelOptions:
+    """The options on building and testing a model that ``analyze`` and ``train`` share."""
 
     goal: Annotated[
         str,
-        typer.Option(metavar="NAME", help="balanced (every class counts alike) or accuracy."),
+        typer.Option(
+            metavar="NAME",
+            help="The score to aim for: balanced (every class counts equally) or accuracy.",
+        ),
     ] = "balanced"
     model: Annotated[
-        str, typer.Option(metavar="NAME", help="auto (what validation favours), svm or trees.")
+        str,
+        typer.Option(metavar="NAME", help="svm, trees, or auto (the better of them, or a blend)."),
     ] = "auto"
     group: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Keep rows of one value in one split.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Keep rows that share this column's value, such as a patient ID, "
+            "on the same side of every split.",
+        ),
     ] = None
     no_group: Annotated[
-        bool, typer.Option("--no-group", help="Infer no groups: let splits part a subject's rows.")
+        bool,
+        typer.Option("--no-group", help="Do not look for groups of related rows to keep together."),
     ] = False
     time: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Test on later rows than are trained on.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Train on earlier rows and test on later ones, by this column."
+        ),
     ] = None
     reviewed: Reviewed = None
     exact: Annotated[
-        bool, typer.Option("--exact", help="Use every row of a large table in every stage.")
+        bool, typer.Option("--exact", help="Use every row of a large table, not samples. Slower.")
     ] = False
 
     def load(self, source: Source) -> tuple["LoadedFile", dict[str, Any]]:
-        """The table without those columns, and the arguments of `analyze` or `train`."""
+        """Read the file. Also returns the keyword arguments for `analyze` or `train`."""
         from gpucx.analysis.model.calibration import GOALS
         from gpucx.analysis.settings import MODELS
         from gpucx.data.columns import holds_dates
@@ -67,116 +99,133 @@ class Aim:
         if self.group and self.no_group:
             raise ValueError("Give --group or --no-group, not both.")
         ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
-        table, checks = replace(source, ignore=ignored).load_reviewed(self.reviewed)
-        X = table.with_dates()
-        if self.time and holds_dates(times := table.column(self.time)):
-            X = X.assign(**{str(times.name): times})  # for the audit
+        file, review = replace(source, ignore=ignored).load_reviewed(self.reviewed)
+        X = file.with_dates()
+        if self.time:
+            times = file.column(self.time)
+            if holds_dates(times):
+                X = X.assign(**{str(times.name): times})  # the audit can use dates
         if not (self.group or self.no_group or self.time):
-            X = X.assign(**_repeating_identifiers(table))
-        given = {"X": X, "y": table.y, "row_numbers": table.X.index} | checks
-        return table, given | self.columns(table) | {
+            X = X.assign(**_repeating_identifiers(file))
+        return file, {
+            "X": X,
+            "y": file.y,
+            "row_numbers": file.X.index,
             "goal": goal,
             "model": model,
             "exact": self.exact,
             "verbose": True,
+            **review,
+            **self.split_arguments(file),
         }
 
-    def columns(self, *tables: "LoadedFile") -> dict[str, Any]:
-        """The arguments `groups` and `time`, with the values of one table after another."""
+    def split_arguments(self, *files: "LoadedFile") -> dict[str, Any]:
+        """The arguments `groups` and `time`, with the values of one file after another."""
         import pandas as pd
 
-        named = {"groups": self.group, "time": self.time}
-        values = {
-            key: pd.concat([_complete(table, name) for table in tables])
-            for key, name in named.items()
-            if name
-        }
-        return values | {"groups": False} if self.no_group else values
+        arguments: dict[str, Any] = {"groups": False} if self.no_group else {}
+        for parameter, column in ("groups", self.group), ("time", self.time):
+            if column:
+                arguments[parameter] = pd.concat([_split_column(file, column) for file in files])
+        return arguments
 
 
 def analyze(
     source: Source,
-    engine: Engine,
-    aim: Aim,
-    decision: Decision,
+    model_options: ModelOptions,
+    threshold_options: ThresholdOptions,
+    compute: BackendOptions,
     test: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Test on this file, and hold no row out.")
+        str | None,
+        typer.Option(metavar="FILE", help="Test on this file, in place of held-out rows."),
     ] = None,
-    report: Report = None,
     test_size: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of rows held out for the test.")
     ] = 0.25,
+    report: Report = None,
+    details: Details = False,
     seed: Seed = 0,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Profile, filter, select and train, then test on held-out rows."""
+    """Build and test a model, find suspect labels, and rank the columns."""
     from gpucx import analysis
     from gpucx.analysis import wording
 
-    outputs = Outputs(
-        [report] if report else [],
-        [*source.paths, test or source.data, *(aim.reviewed or [])],
-        force,
-    )
+    inputs = [*source.paths, *filter(None, [test]), *(model_options.reviewed or [])]
+    outputs = Outputs([report] if report else [], inputs, force)
     if report:
         analysis.require_report()
-    with engine.started() as backend:
-        chosen = decision.arguments()
-        table, arguments = aim.load(source)
-        show_input(source.data, table, as_json)
+    with compute.started() as backend:
+        threshold_arguments = threshold_options.arguments()
+        file, arguments = model_options.load(source)
+        show_input(source.data, file, as_json)
         if test:
-            other = source.load_like(table, test, labelled=True)
-            extra = arguments["X"].columns.difference(other.X.columns)  # dates and identifiers
-            shared = extra.intersection(other.cells.table.column_names)
-            rows = other.X.assign(**{name: other.column(name) for name in shared})
-            arguments |= aim.columns(table, other) | {"test": (rows.loc[other.y.index], other.y)}
-        found = analysis.analyze(
-            **arguments, **chosen, test_size=test_size, random_state=seed, backend=backend
+            test_file = source.load_like(file, test, labelled=True)
+            arguments |= model_options.split_arguments(file, test_file)
+            arguments["test"] = _test_features(test_file, arguments["X"]), test_file.y
+        result = analysis.analyze(
+            **arguments,
+            **threshold_arguments,
+            test_size=test_size,
+            random_state=seed,
+            backend=backend,
         )
-    if not test and (command := _written_by(Path(source.data))):
-        found = replace(found, notes=[wording.derived_file(command), *found.notes])
+    command = None if test else _command_that_wrote(Path(source.data))
+    if command:
+        result = replace(result, notes=[wording.derived_file(command), *result.notes])
     if report:
-        with outputs.writing() as (scratch,):
-            scratch.write_text(found.to_html(**source.page_heading(table)), encoding="utf-8")
-    _show(found, table, report, as_json)
+        with outputs.writing() as (temporary,):
+            temporary.write_text(result.to_html(**source.report_heading(file)), encoding="utf-8")
+    _show_analysis(result, file, report, details=details, as_json=as_json)
 
 
 def train(
     source: Source,
-    engine: Engine,
-    aim: Aim,
-    decision: Decision,
+    model_options: ModelOptions,
+    threshold_options: ThresholdOptions,
+    compute: BackendOptions,
     output: Annotated[Path | None, output_option("The model. Default: NAME.gpucx.")] = None,
+    details: Details = False,
     seed: Seed = 0,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Filter, select and train on every row, and save the model."""
+    """Build a model from every row, and save it for gpucx predict."""
     from gpucx import analysis
 
-    output = output or source.named(".gpucx")
-    outputs = Outputs([output], [*source.paths, *(aim.reviewed or [])], force)
-    with engine.started() as backend:
-        chosen = decision.arguments()
-        table, arguments = aim.load(source)
-        show_input(source.data, table, as_json)
-        found = analysis.train(**arguments, **chosen, random_state=seed, backend=backend)
-    with outputs.writing() as (scratch,):
-        # Dates and identifiers came after the other columns. A new table needs only those in use.
-        width = max(table.X.shape[1], *(place + 1 for place in found.model.positions))
-        replace(found.model, reading=table.reading, width=width).save(scratch)
-    _show(found, table, output, as_json)
+    output = output or source.default_output(".gpucx")
+    outputs = Outputs([output], [*source.paths, *(model_options.reviewed or [])], force)
+    with compute.started() as backend:
+        threshold_arguments = threshold_options.arguments()
+        file, arguments = model_options.load(source)
+        show_input(source.data, file, as_json)
+        result = analysis.train(
+            **arguments, **threshold_arguments, random_state=seed, backend=backend
+        )
+    with outputs.writing() as (temporary,):
+        # Dates and identifiers were appended to X. New rows need only those that the model reads.
+        width = max(file.X.shape[1], *(position + 1 for position in result.model.positions))
+        replace(result.model, reading=file.reading, width=width).save(temporary)
+    _show_analysis(result, file, output, details=details, as_json=as_json)
 
 
-def _repeating_identifiers(table: "LoadedFile") -> dict[str, "pd.Series"]:
-    """Nothing is learned from these, but they may show which rows share a subject."""
-    columns = (table.column(name) for name, why in table.left_out.items() if why == "identifier")
+def _repeating_identifiers(file: "LoadedFile") -> dict[str, "pd.Series"]:
+    """Identifier columns with repeated values. They are not learned from, but may reveal groups."""
+    columns = (file.column(name) for name, why in file.left_out.items() if why == "identifier")
     return {str(column.name): column for column in columns if column.dropna().duplicated().any()}
 
 
-def _written_by(path: Path) -> str | None:
-    """`clean` or `select`, if a file has its default name or lies beside the rows it lost."""
+def _test_features(test_file: "LoadedFile", X: "pd.DataFrame") -> "pd.DataFrame":
+    """The test file's labelled rows, with those of X's dates and identifiers that it has too."""
+    appended = X.columns.difference(test_file.X.columns)
+    available = appended.intersection(test_file.cells.table.column_names)
+    X_test = test_file.X.assign(**{name: test_file.column(name) for name in available})
+    return X_test.loc[test_file.y.index]
+
+
+def _command_that_wrote(path: Path) -> str | None:
+    """Guess from its name, or a file of removed rows beside it, if `clean` or `select` wrote it."""
     from gpucx.io.writing import companion
 
     if ".clean" in path.suffixes or companion(path, "removed").exists():
@@ -184,62 +233,96 @@ def _written_by(path: Path) -> str | None:
     return "select" if ".selected" in path.suffixes else None
 
 
-def _complete(table: "LoadedFile", name: str) -> "pd.Series":
-    column = table.column(name).loc[table.y.index]
-    if column.name == table.y.name:
+def _split_column(file: "LoadedFile", name: str) -> "pd.Series":
+    """The labelled rows' values in the column of ``--group`` or ``--time``. None may be missing."""
+    column = file.column(name).loc[file.y.index]
+    if column.name == file.y.name:
         raise ValueError(f"{quoted(name)} is the target, so it cannot also split the rows.")
     if column.isna().any():
-        place = f"{table.cells.unit.capitalize()} {column.isna().idxmax()}"
-        raise ValueError(f"{place} has no value in column {quoted(name)}, which splits the rows.")
+        row = f"{file.cells.unit.capitalize()} {column.isna().idxmax()}"
+        raise ValueError(f"{row} has no value in column {quoted(name)}, which splits the rows.")
     return column
 
 
-def _show(found: "Analysis", table: "LoadedFile", written: Path | None, as_json: bool) -> None:
-    result = found.to_dict()
+def _show_analysis(
+    analysis: "Analysis", file: "LoadedFile", written: Path | None, *, details: bool, as_json: bool
+) -> None:
+    from gpucx.analysis.summary import summarize
+
     if as_json:
         output = {"output": str(written)} if written else {}
-        return show_json({"input": table.summary()} | result | output)
-    show_measures(found.complexity, "Complexity of the training rows")
-    show_suspects(result["filter"], "score", table.cells.unit, _ROWS_SHOWN)
+        return show_json({"input": file.summary()} | analysis.to_dict() | output)
 
-    selected, svm = result["features"]["selected"], result["svm"]
-    heading("Model")
-    say(f"  Rows removed: {result['filter']['removed']:,}")
-    say(
-        f"  Features kept: {len(selected):,} of {result['data']['columns']:,} ({quoted_list(selected)})"
-    )
-    if relevant := [name for name, relevance in found.features.relevance.items() if relevance]:
-        say(f"  Most relevant: {quoted_list(relevant[:_COLUMNS_SHOWN])}")
-    if repeats := found.features.redundant:
-        pairs = (f"{quoted(one.column)} repeats {quoted(one.repeats)}" for one in repeats[:3])
-        say(
-            f"  Redundant: {', '.join(pairs)}"
-            + f", and {len(repeats) - 3} more" * (len(repeats) > 3)
-        )
-    if found.model.machines:
-        terms = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
-        say(f"  SVM: GRPF kernel, {terms}; {pluralize(svm['support_vectors'], 'support vector')}")
-    if members := [one for one in found.models if one.rows]:
-        lines = [
-            [one.name, Figure(f"{one.weight:.0%}"), one.balanced_accuracy, one.auc, one.log_loss]
-            for one in members
-        ]
-        show_rows(["member", "weight", "balanced accuracy", "AUC", "log loss"], lines)
-
-    heading("Advice")
-    say(f"  {found.advice.summary}")
-    heading("Stages")
-    stages = [
-        [one.name, Figure(f"{one.seconds:.2f}"), Figure(f"{one.host_seconds:.2f}"), one.backend]
-        for one in found.stages
-    ]
-    show_rows(["stage", "seconds", "on the host", "backend"], stages)
-    if found.test:
-        heading(f"Test on {pluralize(found.test.rows, 'row')}")
-        show_test(result["data"]["classes"], found.test)
-    heading("Verdict")
-    for sentence in [*result["verdict"], *result["notes"]]:
-        say(f"  {sentence}")
+    # The notes on reading the file are on the screen already, and the analysis repeats some.
+    file_notes = tuple(note.removesuffix(".") for note in file.notes())
+    printed = set()
+    for title, sentences in summarize(analysis, "command", file.cells.unit).items():
+        show_paragraphs(title, (text for text in sentences if not text.startswith(file_notes)))
+        printed.update(sentences)
+    if details:
+        _show_details(analysis, file.cells.unit)
+        remaining = [text for text in [*analysis.verdict, *analysis.notes] if text not in printed]
+        show_paragraphs("Other findings", remaining)
+    else:
+        print_text("  For every finding and the tables behind them, add --details.")
     if written:
-        say()
-        say(f"Wrote {written}.")
+        print_text()
+        print_text(f"Wrote {written}.")
+
+
+def _show_details(analysis: "Analysis", row_unit: str) -> None:
+    as_dict = analysis.to_dict()
+    if analysis.test:
+        print_heading(f"Test on {pluralize(analysis.test.rows, 'row')}")
+        show_test_scores(as_dict["data"]["classes"], analysis.test)
+    show_suspects(as_dict["filter"], "score", row_unit, _MAX_SUSPECTS_DETAILED)
+    _show_model(analysis)
+    show_measures(analysis.complexity, "Complexity of the training rows")
+    show_paragraphs("Advice on noise filters", [analysis.advice.summary])
+    print_heading("Time by stage")
+    rows = [
+        [
+            stage.name,
+            FormattedNumber(f"{stage.seconds:.2f}"),
+            FormattedNumber(f"{stage.host_seconds:.2f}"),
+            stage.backend,
+        ]
+        for stage in analysis.stages
+    ]
+    show_table(["stage", "seconds", "CPU-only", "backend"], rows)
+    print_text("  'CPU-only' is the part of the seconds that no GPU can speed up.")
+
+
+def _show_model(analysis: "Analysis") -> None:
+    selected = analysis.features.selected
+    lines = [
+        f"Rows removed: {analysis.filter.removed:,}",
+        f"Columns used: {len(selected):,} of {analysis.data.columns:,} ({quoted_list(selected)})",
+    ]
+    if redundant := analysis.features.redundant:
+        pairs = [
+            f"{quoted(pair.column)} nearly repeats {quoted(pair.repeats)}"
+            for pair in redundant[:_MAX_REDUNDANT_SHOWN]
+        ]
+        if len(redundant) > len(pairs):
+            pairs.append(f"and {len(redundant) - len(pairs)} more")
+        lines.append(f"Redundant: {', '.join(pairs)}")
+    if analysis.svm and analysis.model.machines:
+        svm = analysis.svm
+        parameters = ", ".join(f"{name} = {svm[name]:.4g}" for name in ("C", "d", "r", "sigma"))
+        support_vectors = pluralize(int(svm["support_vectors"]), "support vector")
+        lines.append(f"SVM: GRPF kernel, {parameters}; {support_vectors}")
+    show_paragraphs("Model", lines)
+    rows = [
+        [
+            member.name,
+            FormattedNumber(f"{member.weight:.0%}"),
+            member.balanced_accuracy,
+            member.auc,
+            member.log_loss,
+        ]
+        for member in analysis.models
+        if member.rows
+    ]
+    if rows:
+        show_table(["in validation", "weight", "balanced accuracy", "AUC", "log loss"], rows)

@@ -1,4 +1,8 @@
-"""The groups of options that several commands share."""
+"""The options that several commands share.
+
+Related options are the fields of a dataclass, which a command takes as one parameter.
+`expand_option_groups` presents those fields to Typer as separate options.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -20,36 +24,36 @@ if TYPE_CHECKING:
     from gpucx.io.cells import Options
     from gpucx.io.table import LoadedFile
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace output files that exist.")]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds every random choice.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed for every random choice.")]
 Report = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")
+    Path | None, typer.Option(metavar="FILE", help="Also write a report, as one HTML file.")
 ]
 Scale = Annotated[
     str,
     typer.Option(
         metavar="NAME",
-        help="How to scale numbers: auto (min-max, with wild values compressed), minmax, standard "
-        "or none.",
+        help="How to scale numbers: auto (min-max, with extreme values compressed), minmax, "
+        "standard or none.",
     ),
 ]
 
 
 def metric_option(default: str) -> Any:
-    """``--metric``, with what a command uses without it."""
+    """``--metric``, with a description of the command's default."""
     help = f"The distance: euclidean, manhattan or cosine. Default: {default}."
     return typer.Option(metavar="NAME", help=help, show_default=False)
 
 
-def scale_named(name: str) -> str | None:
-    """``--scale`` as the library takes it."""
+def parse_scale(name: str) -> str | None:
+    """The library's value for ``--scale``."""
     name = find_name(name, ["auto", "minmax", "standard", "none"], "scale")
     return None if name == "none" else name
 
 
-def metric_named(name: str) -> str:
-    """``--metric`` as the library takes it."""
+def parse_metric(name: str) -> str:
+    """The library's value for ``--metric``."""
     return find_name(name, ["euclidean", "manhattan", "cosine"], "metric")
 
 
@@ -58,7 +62,7 @@ def output_option(help: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=help)
 
 
-def _reading(metavar: str | None, help: str, *names: str) -> Any:
+def _reading_option(metavar: str | None, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
 
 
@@ -81,27 +85,43 @@ class Source:
         ),
     ]
     target: Annotated[
-        str | None, _reading("COLUMN", "The labels. Default: the format's, else the last column.")
+        str | None,
+        _reading_option(
+            "COLUMN",
+            "The column to predict. Default: the one that the file declares, else the last.",
+        ),
     ] = None
-    labels: Annotated[str | None, _reading("FILE", "The labels of a .npy matrix.")] = None
-    ignore: Annotated[list[str] | None, _reading("COLUMN", "Do not learn from it.")] = None
+    labels: Annotated[
+        str | None, _reading_option("FILE", "The file of labels for a .npy matrix.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None, _reading_option("COLUMN", "Do not learn from this column.")
+    ] = None
     keep: Annotated[
-        list[str] | None, _reading("COLUMN", "Learn from it, though it looks like an identifier.")
+        list[str] | None,
+        _reading_option("COLUMN", "Learn from this column although it looks like an identifier."),
     ] = None
-    nominal: Annotated[list[str] | None, _reading("COLUMN", "Read it as categories.")] = None
-    missing: Annotated[list[str] | None, _reading("TEXT", "This too means 'no value'.")] = None
-    header: Annotated[int | None, _reading("LINE", "Where the column names are; 0 for none.")] = (
+    nominal: Annotated[
+        list[str] | None, _reading_option("COLUMN", "Read this column as categories.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, _reading_option("TEXT", "Read this text as a missing value.")
+    ] = None
+    header: Annotated[
+        int | None, _reading_option("LINE", "The line with the column names; 0 if there is none.")
+    ] = None
+    delimiter: Annotated[
+        str | None, _reading_option("CHAR", "The character between cells, or 'tab' or 'space'.")
+    ] = None
+    decimal: Annotated[str | None, _reading_option("CHAR", "The decimal mark: '.' or ','.")] = None
+    match_case: Annotated[
+        bool | None,
+        _reading_option(None, "Whether 'Cat' and 'cat' differ.", "--match-case/--ignore-case"),
+    ] = None
+    sheet: Annotated[str | None, _reading_option("NAME", "The sheet to read from a workbook.")] = (
         None
     )
-    delimiter: Annotated[
-        str | None, _reading("CHAR", "What separates cells, 'tab' or 'space'.")
-    ] = None
-    decimal: Annotated[str | None, _reading("CHAR", "The decimal mark: '.' or ','.")] = None
-    match_case: Annotated[
-        bool | None, _reading(None, "Whether 'Cat' and 'cat' differ.", "--match-case/--ignore-case")
-    ] = None
-    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
-    encoding: Annotated[str, _reading("NAME", "The encoding of text.")] = "utf-8"
+    encoding: Annotated[str, _reading_option("NAME", "The encoding of a text file.")] = "utf-8"
 
     @property
     def paths(self) -> list[str]:
@@ -109,71 +129,82 @@ class Source:
         return [self.data, *filter(None, [self.labels])]
 
     def options(self) -> "Options":
-        """These options, as the readers take them."""
+        """These options in the form that the file readers take."""
         from gpucx.io.cells import Options
 
-        return Options(**{k: v for k, v in asdict(self).items() if k != "data" and v is not None})
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        del given["data"]
+        return Options(**given)
 
     def load(self) -> "LoadedFile":
-        """The labelled table."""
+        """Read the labelled table."""
         from gpucx.io.table import load_table
 
         with progress_bars(True):
             return load_table(self.data, self.options())
 
     def load_reviewed(self, sheets: list[str] | None) -> tuple["LoadedFile", dict[str, Any]]:
-        """The table with the sheets' corrections, and `audit`'s arguments on those."""
+        """Read the table and apply review sheets. Also returns `verified` and `original`."""
         from gpucx.io.review import apply_sheets
 
         if not sheets:
             return self.load(), {}
-        found = apply_sheets(self.load(), sheets)
-        return found.file, {"verified": found.verified, "original": found.original}
+        review = apply_sheets(self.load(), sheets)
+        return review.file, {"verified": review.verified, "original": review.original}
 
-    def load_like(self, table: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
-        """Another file's rows, in the columns of this one's table."""
+    def load_like(self, file: "LoadedFile", path: str, *, labelled: bool) -> "LoadedFile":
+        """Read another file with the same columns, categories and number format as `file`."""
         import numpy as np
 
         from gpucx.data.schema import Schema
         from gpucx.io.cells import Options
         from gpucx.io.table import load_for_model
 
-        schema, target = Schema.of(table.X), str(table.y.name)
+        schema = Schema.of(file.X)
+        target = str(file.y.name)
         learned = schema.select(np.flatnonzero(schema.learned))
         categories: dict[str, Any] = dict(zip(learned.names, learned.categories, strict=True))
-        categories |= dict.fromkeys(table.text_names)
+        categories |= dict.fromkeys(file.text_names)
         with progress_bars(True):
             other = load_for_model(
-                path, Options(), categories, target, table.y.unique(), table.reading
+                path, Options(), categories, target, file.y.unique(), file.reading
             )
         if labelled and not len(other.y):
-            raise ValueError(f"{path}: It has no labels in a column {quoted(target)}.")
+            raise ValueError(f"{path}: It needs labels, in a column named {quoted(target)}.")
         return other
 
-    def page_heading(self, table: "LoadedFile") -> dict[str, Any]:
+    def report_heading(self, file: "LoadedFile") -> dict[str, Any]:
         """A report's `title`, and its `notes` on how the file was read."""
-        target, unit = quoted(table.y.name), table.cells.unit
-        roles = f"The labels are in {target}. Row numbers count the file's {unit}s from 1."
-        return {"title": Path(self.data).name, "notes": [roles, *table.notes()]}
+        note = (
+            f"The labels are in {quoted(file.y.name)}. "
+            f"Row numbers count the file's {file.cells.unit}s from 1."
+        )
+        return {"title": Path(self.data).name, "notes": [note, *file.notes()]}
 
-    def named(self, ending: str) -> Path:
-        """A default output: the data's own name with this ending, in the current folder."""
+    def default_output(self, ending: str) -> Path:
+        """The data file's name with this ending, in the current folder."""
         from gpucx.io.writing import bare_name
 
         return Path(bare_name(Path(self.data.removeprefix("demo:")).absolute()) + ending)
 
 
 @dataclass
-class Decision:
-    """Of two classes, when to predict the positive one."""
+class ThresholdOptions:
+    """When to predict the positive class, if there are two classes."""
 
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="CHANCE", help="Of two classes, predict the positive one from here."),
+        typer.Option(
+            metavar="CHANCE",
+            help="With two classes, predict the positive one from this probability up.",
+        ),
     ] = None
     cost: Annotated[
         str | None,
-        typer.Option(metavar="MISSED:FALSE_ALARM", help="Or use the threshold that costs least."),
+        typer.Option(
+            metavar="MISSED:FALSE_ALARM",
+            help="Set the threshold from the costs of the two kinds of error, as in 10:1.",
+        ),
     ] = None
     positive: Annotated[
         str | None,
@@ -181,7 +212,7 @@ class Decision:
     ] = None
 
     def arguments(self) -> dict[str, Any]:
-        """As `analyze` takes them."""
+        """The keyword arguments for `analyze` and `train`."""
         if self.cost is None:
             return asdict(self)
         try:
@@ -194,7 +225,7 @@ class Decision:
 
 
 @dataclass
-class Engine:
+class BackendOptions:
     """Where the work runs."""
 
     backend: Annotated[
@@ -206,7 +237,7 @@ class Engine:
 
     @contextmanager
     def started(self) -> Iterator["BackendLike"]:
-        """The backend to pass to the library. One that cannot run is refused before any reading."""
+        """Yield the library's `backend` argument. An unusable backend fails before any reading."""
         from gpucx import backends
 
         if self.scheduler and self.backend != "auto":
@@ -220,34 +251,40 @@ class Engine:
                 yield self.backend
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as if they were the command's own.
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that Typer sees the fields of each dataclass parameter as parameters.
 
     A parameter annotated ``Source | None`` is None when its required field is left out.
     """
     groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
-    flat = []
+    flat_parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
-        optional = isinstance(parameter.annotation, UnionType)
-        kind: Any = get_args(parameter.annotation)[0] if optional else parameter.annotation
-        if is_dataclass(kind) and isinstance(kind, type):
-            fields = list(inspect.signature(kind).parameters.values())
-            groups[name] = kind, fields
-            flat += [
-                f.replace(default=None) if optional and f.default is f.empty else f for f in fields
-            ]
-        else:
-            flat.append(parameter)
+        is_optional = isinstance(parameter.annotation, UnionType)
+        group_type: Any = get_args(parameter.annotation)[0] if is_optional else parameter.annotation
+        if not (is_dataclass(group_type) and isinstance(group_type, type)):
+            flat_parameters.append(parameter)
+            continue
+        fields = list(inspect.signature(group_type).parameters.values())
+        groups[name] = group_type, fields
+        flat_parameters += [
+            field.replace(default=None) if is_optional and _is_required(field) else field
+            for field in fields
+        ]
 
     @wraps(command)
-    def grouped(**given: Any) -> None:
-        for name, (kind, fields) in groups.items():
-            values = {field.name: given.pop(field.name) for field in fields}
-            absent = any(f.default is f.empty and values[f.name] is None for f in fields)
-            given[name] = None if absent else kind(**values)
-        command(**given)
+    def wrapper(**arguments: Any) -> None:
+        for name, (group_type, fields) in groups.items():
+            values = {field.name: arguments.pop(field.name) for field in fields}
+            is_absent = any(_is_required(field) and values[field.name] is None for field in fields)
+            arguments[name] = None if is_absent else group_type(**values)
+        command(**arguments)
 
-    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
-    grouped.__signature__ = signature  # type: ignore[attr-defined]
-    grouped.__annotations__ = {p.name: p.annotation for p in flat}
-    return grouped
+    # Keyword-only parameters may be required after ones that have defaults.
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat_parameters]
+    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return wrapper
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty

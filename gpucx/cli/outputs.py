@@ -1,4 +1,8 @@
-"""Output files: refused before the work if they cannot be written, and written all or nothing."""
+"""Writing a command's output files safely.
+
+The paths are checked before the work starts, so that a mistake costs no time. The files are written
+under temporary names, and renamed only when all of them are complete.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,35 +17,35 @@ from gpucx.progress import progress_bars
 
 @dataclass
 class Outputs:
-    """The files that a command will write."""
+    """The files that a command will write. Creating this checks that they may be written."""
 
     paths: Sequence[Path]
-    inputs: Sequence[str | Path]
-    force: bool
+    inputs: Sequence[str | Path]  # which are never replaced
+    force: bool  # whether other existing files may be
 
     def __post_init__(self) -> None:
         self._check()
 
     @contextmanager
     def writing(self) -> Iterator[list[Path]]:
-        """Scratch paths, which become the outputs only once every one of them is written."""
+        """Yield a temporary path for each output, and rename them all if the block succeeds."""
         self._check()  # again, because the work may have taken hours
         with progress_bars(True), ExitStack() as stack:
             yield [stack.enter_context(atomic_path(path)) for path in self.paths]
             stop_if_interrupted()
             if not self.force:
-                self._claim()
+                self._reserve_paths()
 
-    def _claim(self) -> None:
-        """Create the outputs, which only one of two commands that finish together can do."""
+    def _reserve_paths(self) -> None:
+        """Create each output exclusively, so that two commands cannot overwrite each other."""
         with ExitStack() as undo:
             for path in self.paths:
-                real = Path(os.path.realpath(path))
+                resolved = Path(os.path.realpath(path))
                 try:
-                    real.touch(exist_ok=False)
+                    resolved.touch(exist_ok=False)
                 except FileExistsError:
-                    raise _exists(path) from None
-                undo.callback(real.unlink)
+                    raise _exists_error(path) from None
+                undo.callback(resolved.unlink)
             undo.pop_all()
 
     def _check(self) -> None:
@@ -55,10 +59,12 @@ class Outputs:
             if path.suffix.lower() == ".parquet" and any(
                 folder.resolve() in path.resolve().parents for folder in inputs
             ):
-                raise ValueError(f"{path} would be read as part of the input folder. Use another.")
+                raise ValueError(
+                    f"{path} would be read as part of the input folder. Write it elsewhere."
+                )
             if path.exists() and not self.force:
-                raise _exists(path)
+                raise _exists_error(path)
 
 
-def _exists(path: Path) -> FileExistsError:
+def _exists_error(path: Path) -> FileExistsError:
     return FileExistsError(f"{path} exists. Use --force to replace it.")

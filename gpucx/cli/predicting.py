@@ -1,4 +1,4 @@
-"""The command that labels rows with a saved model."""
+"""The ``predict`` command, which labels rows with a saved model and scores any known labels."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,28 +7,31 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpucx._utils.text import cell_text, quoted, quoted_list, shorten
-from gpucx.cli.findings import show_test
-from gpucx.cli.options import Decision, Engine, Force, Json, Source, output_option
+from gpucx.cli.findings import show_test_scores
+from gpucx.cli.options import BackendOptions, Force, Json, Source, ThresholdOptions, output_option
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_input, show_json, show_rows
+from gpucx.cli.printing import print_heading, print_text, show_input, show_json, show_table
 from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from gpucx.analysis import Model
+    from gpucx.analysis.labelled import LabelledRows
     from gpucx.backends.protocol import Floats, Indices
     from gpucx.io.cells import RawTable
     from gpucx.io.table import LoadedFile
 
-_MOST_UNSEEN, _MOST_REASONS, _LONGEST_CELL = 6, 3, 40
+_MAX_UNSEEN_COLUMNS_SHOWN = 6
+_MAX_REASONS = 3
+_MAX_REASON_CHARACTERS = 40
 
 
 def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from gpucx train.")],
     source: Source,
-    engine: Engine,
-    decision: Decision,
+    compute: BackendOptions,
+    threshold_options: ThresholdOptions,
     output: Annotated[
         Path | None, output_option("The table with its predictions. Default: NAME.predicted.csv.")
     ] = None,
@@ -39,7 +42,7 @@ def predict(
         bool, typer.Option("--explain", help="Write the strongest reasons for each prediction.")
     ] = False,
     check: Annotated[
-        bool, typer.Option(help="Compare the columns with those of the training rows.")
+        bool, typer.Option(help="Check that the columns resemble those of the training rows.")
     ] = True,
     force: Force = False,
     as_json: Json = False,
@@ -48,82 +51,110 @@ def predict(
     import numpy as np
     import pandas as pd
 
-    from gpucx.analysis import wording
     from gpucx.analysis.labelled import LabelledRows
     from gpucx.data.labels import codes_among
     from gpucx.io import writing
 
-    output = output or source.named(f".predicted{writing.usual_extension(source.data)}")
+    output = output or source.default_output(f".predicted{writing.usual_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs([output], [*source.paths, model_file], force)
-    model = _load_model(model_file, decision)
-    with engine.started() as backend:
-        table = _load_table(source, model)
-        read = show_input(source.data, table, as_json)
-        how: dict[str, Any] = {"backend": backend, "verbose": True}
+    model = _load_model(model_file, threshold_options)
+    with compute.started() as backend:
+        file = _load_file(source, model)
+        input_summary = show_input(source.data, file, as_json)
+        run_options: dict[str, Any] = {"backend": backend, "verbose": True}
         if model.calibration or model.preference or every_class:
-            probabilities = model.predict_proba(table.X, check=check, **how)
+            probabilities = model.predict_proba(file.X, check=check, **run_options)
             codes = model.decide(probabilities)
-        else:
+        else:  # a model in the first file format has no probabilities
             probabilities = None
-            codes = codes_among(model.predict(table.X, **how), model.classes)[0]
-        added = _probability_columns(model, probabilities, codes, every_class)
-        reasons = _reasons(table.X, model.explain(table.X, check=False, **how)) if explain else {}
+            codes = codes_among(model.predict(file.X, **run_options), model.classes)[0]
+        new_columns = _probability_columns(model, probabilities, codes, every_class)
+        reasons = {}
+        if explain:
+            reasons = _reason_columns(file.X, model.explain(file.X, check=False, **run_options))
 
-    added |= reasons | {"prediction": pd.array(model.classes[codes])}
-    cells, renamed = _with_old_predictions_renamed(table.cells, model, list(added))
-    with outputs.writing() as (scratch,):
-        columns = pd.DataFrame(added, table.X.index).reindex(cells.rows)
-        after = dict(columns.items()) | {"prediction": table.like_labels(columns["prediction"])}
-        writing.Extract(cells, np.arange(len(cells.rows)), after=after).write(scratch)
+    new_columns |= reasons | {"prediction": pd.array(model.classes[codes])}
+    cells, renamed = _rename_old_predictions(file.cells, model, list(new_columns))
+    with outputs.writing() as (temporary,):
+        frame = pd.DataFrame(new_columns, file.X.index).reindex(cells.rows)
+        appended = dict(frame.items()) | {"prediction": file.like_labels(frame["prediction"])}
+        writing.Extract(cells, np.arange(len(cells.rows)), after=appended).write(temporary)
 
-    unseen = model.unseen(table.X)
-    labelled = LabelledRows.of(model, table.X, table.y, codes, probabilities)
+    unseen = model.unseen(file.X)
+    labelled = LabelledRows.of(model, file.X, file.y, codes, probabilities)
     if as_json:
-        result = {"input": read, "predictions": added["prediction"], "unseen": unseen}
-        result |= {"probability": added.get("probability"), "reasons": reasons or None}
-        result |= {"positive": model.positive, "threshold": model.threshold, "renamed": renamed}
-        result |= {"accuracy": labelled.accuracy, "training_rows": labelled.training_rows}
-        result |= {"test": labelled.test, "verdict": labelled.verdict, "output": str(output)}
-        return show_json(result)
-    heading("Predictions")
-    counts = np.bincount(codes, minlength=len(model.classes)).tolist()
-    lines = [[name, count] for name, count in zip(_names(model), counts, strict=True) if count]
-    show_rows(["class", "rows"], lines)
-    say(f"  {wording.decision(model)}")
-    if worst := sorted(unseen.items(), key=lambda item: -item[1])[:_MOST_UNSEEN]:
-        shares = ", ".join(f"{share:.1%} of {quoted(name)}" for name, share in worst)
-        say(f"  Categories that training did not have, and so say nothing: {shares}.")
-    if renamed:
-        say(
-            f"  The file's earlier columns are kept under new names: {quoted_list(renamed.values())}."
+        return show_json(
+            {
+                "input": input_summary,
+                "predictions": new_columns["prediction"],
+                "unseen": unseen,
+                "probability": new_columns.get("probability"),
+                "reasons": reasons or None,
+                "positive": model.positive,
+                "threshold": model.threshold,
+                "renamed": renamed,
+                "accuracy": labelled.accuracy,
+                "training_rows": labelled.training_rows,
+                "test": labelled.test,
+                "verdict": labelled.verdict,
+                "output": str(output),
+            }
         )
+    _show_predictions(model, codes, unseen, renamed)
+    _show_scores(labelled)
+    print_text()
+    print_text(f"Wrote {output}.")
+
+
+def _show_predictions(
+    model: "Model", codes: "Indices", unseen: dict[str, float], renamed: dict[str, str]
+) -> None:
+    import numpy as np
+
+    from gpucx.analysis import wording
+
+    print_heading("Predictions")
+    counts = np.bincount(codes, minlength=len(model.classes)).tolist()
+    rows = [[name, count] for name, count in zip(_class_names(model), counts, strict=True) if count]
+    show_table(["class", "rows"], rows)
+    print_text(f"  {wording.decision_rule(model)}")
+    if unseen:
+        worst = sorted(unseen, key=lambda name: -unseen[name])[:_MAX_UNSEEN_COLUMNS_SHOWN]
+        shares = ", ".join(f"{unseen[name]:.1%} of {quoted(name)}" for name in worst)
+        print_text(f"  The model cannot use categories that it did not see in training: {shares}.")
+    if renamed:
+        new_names = quoted_list(renamed.values())
+        print_text(f"  The file's earlier predictions are kept under new names: {new_names}.")
+
+
+def _show_scores(labelled: "LabelledRows") -> None:
     if labelled.verdict:
-        heading("Against the file's labels")
+        print_heading("Compared with the file's labels")
     if labelled.test:
-        show_test(labelled.classes, labelled.test)
+        show_test_scores(labelled.classes, labelled.test)
     for sentence in labelled.verdict:
-        say(f"  {sentence}")
-    say()
-    say(f"Wrote {output}.")
+        print_text(f"  {sentence}")
 
 
-def _load_model(path: Path, decision: Decision) -> "Model":
-    """With any threshold or cost that is given in place of its own."""
+def _load_model(path: Path, threshold_options: ThresholdOptions) -> "Model":
+    """Load the model. A threshold or cost on the command line replaces the saved one."""
     from gpucx.analysis import Model
     from gpucx.analysis.model.cutoff import Preference
 
-    model, given = Model.load(path), decision.arguments()
-    if given["threshold"] is None and given["cost"] is None:
-        if decision.positive is not None:
+    model = Model.load(path)
+    arguments = threshold_options.arguments()
+    if arguments["threshold"] is None and arguments["cost"] is None:
+        if arguments["positive"] is not None:
             raise ValueError("--positive needs --threshold or --cost.")
         return model
-    if decision.positive is None and model.preference:
-        given["positive"] = model.positive
-    return replace(model, preference=Preference.of(model.classes, **given))
+    if arguments["positive"] is None and model.preference:
+        arguments["positive"] = model.positive
+    return replace(model, preference=Preference.of(model.classes, **arguments))
 
 
-def _load_table(source: Source, model: "Model") -> "LoadedFile":
+def _load_file(source: Source, model: "Model") -> "LoadedFile":
+    """Read the rows to predict, in the same way as the model's training file was read."""
     from gpucx.analysis.model.alignment import file_reading
     from gpucx.io.table import load_for_model
 
@@ -136,7 +167,7 @@ def _load_table(source: Source, model: "Model") -> "LoadedFile":
         )
 
 
-def _names(model: "Model") -> list[str]:
+def _class_names(model: "Model") -> list[str]:
     from gpucx.data.values.categories import level_name
 
     return [level_name(label) for label in model.classes]
@@ -145,49 +176,58 @@ def _names(model: "Model") -> list[str]:
 def _probability_columns(
     model: "Model", probabilities: "Floats | None", codes: "Indices", every_class: bool
 ) -> dict[str, Any]:
-    """That of the predicted class; then every class's, or else that of any positive one."""
+    """The probability of the predicted class, then of every class or else of any positive one."""
     import numpy as np
 
     if probabilities is None:
         return {}
-    rounded, names = probabilities.round(6), _names(model)
-    positive = [model.cutoff.positive] if model.cutoff else []
-    shown = range(len(names)) if every_class else positive
-    of_classes = {f"probability_{names[code]}": rounded[:, code] for code in shown}
-    return {"probability": rounded[np.arange(len(codes)), codes]} | of_classes
+    rounded = probabilities.round(6)
+    columns = {"probability": rounded[np.arange(len(codes)), codes]}
+    for code, name in enumerate(_class_names(model)):
+        if every_class or (model.cutoff and code == model.cutoff.positive):
+            columns[f"probability_{name}"] = rounded[:, code]
+    return columns
 
 
-def _reasons(X: "pd.DataFrame", pushes: "pd.DataFrame") -> dict[str, Any]:
-    """The cells that push each row most towards its prediction, as "age = 71 (+1.20)"."""
+def _reason_columns(X: "pd.DataFrame", explanation: "pd.DataFrame") -> dict[str, Any]:
+    """The values that contribute most to each row's prediction, written as "age = 71 (+1.20)"."""
     import numpy as np
 
     from gpucx.analysis.model.alignment import with_vectors_summed
 
-    pushes = with_vectors_summed(pushes)
-    values = pushes.to_numpy().round(2)
-    strongest = np.argsort(-values, axis=1, kind="stable")[:, :_MOST_REASONS]
+    explanation = with_vectors_summed(explanation)
+    contributions = explanation.to_numpy().round(2)
+    strongest = np.argsort(-contributions, axis=1, kind="stable")[:, :_MAX_REASONS]
     reasons = np.full(strongest.shape, None, object)
     for column in np.unique(strongest).tolist():
-        rows, ranks = np.nonzero((strongest == column) & (values[:, [column]] > 0))
-        name = pushes.columns[column]
-        cells = [name] * len(rows)  # a vector's numbers would tell a reader nothing
+        rows, ranks = np.nonzero((strongest == column) & (contributions[:, [column]] > 0))
+        name = explanation.columns[column]
         if name in X:
-            own = X[name].iloc[rows].astype(object)
-            texts = (cell_text(cell) for cell in own.where(own.notna(), None))
-            cells = [f"{name} = {shorten(text, _LONGEST_CELL)}" for text in texts]
-        found = zip(cells, values[rows, column], strict=True)
-        reasons[rows, ranks] = [f"{cell} ({push:+.2f})" for cell, push in found]
-    return {f"reason_{rank}": own for rank, own in enumerate(reasons.T, 1)}
+            values = X[name].iloc[rows].astype(object)
+            texts = (cell_text(value) for value in values.where(values.notna(), None))
+            causes = [f"{name} = {shorten(text, _MAX_REASON_CHARACTERS)}" for text in texts]
+        else:  # a vector, whose numbers would tell a reader nothing
+            causes = [name] * len(rows)
+        reasons[rows, ranks] = [
+            f"{cause} ({contribution:+.2f})"
+            for cause, contribution in zip(causes, contributions[rows, column], strict=True)
+        ]
+    return {f"reason_{rank}": column for rank, column in enumerate(reasons.T, 1)}
 
 
-def _with_old_predictions_renamed(
-    cells: "RawTable", model: "Model", added: list[str]
+def _rename_old_predictions(
+    cells: "RawTable", model: "Model", new_names: list[str]
 ) -> tuple["RawTable", dict[str, str]]:
-    """So that `prediction` is always the new one. What the model itself reads keeps its name."""
+    """Rename the columns of an earlier run, so that `prediction` always holds the newest.
+
+    A column that the model reads keeps its name. Returns the table, and old names mapped to new.
+    """
     from gpucx.io.inference.added import OLD, prediction_columns
 
     names = cells.table.column_names
-    stale = {*prediction_columns(names), *(name for name in names if name.lower() in added)}
-    stale -= {*model.columns, model.target}
-    renamed = {name: name + OLD for name in names if name in stale}
-    return replace(cells, titles=(cells.titles or {}) | renamed) if renamed else cells, renamed
+    outdated = {*prediction_columns(names), *(name for name in names if name.lower() in new_names)}
+    outdated -= {*model.columns, model.target}
+    renamed = {name: name + OLD for name in names if name in outdated}
+    if renamed:
+        cells = replace(cells, titles=(cells.titles or {}) | renamed)
+    return cells, renamed

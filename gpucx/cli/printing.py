@@ -1,10 +1,10 @@
-"""What commands print. Results go to standard output and everything else to standard error."""
+"""Printing text, tables and JSON. Results go to standard output, and notices to standard error."""
 
 import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -16,36 +16,42 @@ from gpucx._utils.text import column_counts, compression_notes, pluralize, print
 if TYPE_CHECKING:
     from gpucx.io.table import LoadedFile
 
-_MOST_CLASSES, _MOST_CLASS_LINES = 12, 40
+_MAX_CLASSES_NAMED = 12
+_MAX_CLASS_TABLE_ROWS = 40
+_MAX_TERMINAL_WIDTH = 110
 
 
-class Figure(str):
-    """A number that is already written out, to be aligned as one."""
+class FormattedNumber(str):
+    """A number that is already text, but should still be right-aligned in a table."""
 
 
-def say(text: str = "") -> None:
-    """Print a paragraph, wrapped on a terminal. Control characters in it are spelled out."""
+def print_text(text: str = "") -> None:
+    """Print a paragraph, wrapped on a terminal. Control characters are escaped."""
     text = printable(text)
     if sys.stdout.isatty():
         indent = " " * (len(text) - len(text.lstrip()))
         text = textwrap.fill(
-            text, _width(), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            text,
+            _terminal_width(),
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
         )
     typer.echo(text)
 
 
-def heading(text: str) -> None:
+def print_heading(text: str) -> None:
     """Start a section."""
     typer.secho(f"\n{printable(text)}", bold=True)
 
 
-def complain(kind: str, text: str) -> None:
-    """One line on standard error."""
+def print_notice(kind: str, text: str) -> None:
+    """Print one line, such as an error or a warning, on standard error."""
     print(f"{kind}: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
 
 
-def explain(error: Exception) -> str:
-    """An error that a user can put right, in a sentence."""
+def error_message(error: Exception) -> str:
+    """One sentence for an error that a user can fix."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return str(error) or ("Out of memory." if isinstance(error, MemoryError) else repr(error))
@@ -56,7 +62,7 @@ def show_json(result: Mapping[str, Any]) -> None:
     typer.echo(json.dumps(json_safe(result), indent=2, allow_nan=False))
 
 
-def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def show_table(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Print a table, with numbers to the right and words to the left."""
     from rich.console import Console
     from rich.table import Table
@@ -64,12 +70,12 @@ def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
     table = Table(box=None, header_style="dim")
     for title, value in zip(titles, rows[0], strict=True):
-        words = isinstance(value, str) and not isinstance(value, Figure)
-        table.add_column(Text(title), justify="left" if words else "right", overflow="fold")
+        is_text = isinstance(value, str) and not isinstance(value, FormattedNumber)
+        table.add_column(Text(title), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(_format_cell(value)) for value in row))
     # A file or a pipe gets each row on one line, however long.
-    console = Console(width=_width() - 1 if sys.stdout.isatty() else 10**6)
+    console = Console(width=_terminal_width() - 1 if sys.stdout.isatty() else 10**6)
     with console.capture() as captured:
         console.print(table)
     for line in captured.get().splitlines():
@@ -77,54 +83,63 @@ def show_rows(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """A line for each class, which starts with its label, its rows, and a count of some of those.
+    """Print a table whose columns start with the class, its size, and a count of some of its rows.
 
-    Of very many classes, only those where that count takes the greatest share are shown.
+    With very many classes, only those in which that count is the largest share are shown.
     """
-    ranked = sorted(range(len(rows)), key=lambda line: -rows[line][2] / rows[line][1])
-    show_rows(titles, [rows[line] for line in sorted(ranked[:_MOST_CLASS_LINES])])
-    if (rest := len(rows) - _MOST_CLASS_LINES) > 0:
-        say(f"  and {pluralize(rest, 'other class', 'other classes')}; --json lists them all")
+    ranked = sorted(range(len(rows)), key=lambda index: -rows[index][2] / rows[index][1])
+    show_table(titles, [rows[index] for index in sorted(ranked[:_MAX_CLASS_TABLE_ROWS])])
+    n_hidden = len(rows) - _MAX_CLASS_TABLE_ROWS
+    if n_hidden > 0:
+        hidden = pluralize(n_hidden, "other class", "other classes")
+        print_text(f"  and {hidden}; --json lists them all")
 
 
-def show_input(name: str, table: "LoadedFile", as_json: bool) -> dict[str, Any]:
-    """Say what was read, before the work starts, and return it for the JSON."""
-    read = table.summary()
+def show_input(name: str, file: "LoadedFile", as_json: bool) -> dict[str, Any]:
+    """Print what was read, unless the output is JSON, and return the same facts as a dict."""
+    summary = file.summary()
     if as_json:
-        return read
+        return summary
     columns = column_counts(
-        *(read[f"{kind}_columns"] for kind in ("numeric", "nominal", "text", "vector"))
+        *(summary[f"{kind}_columns"] for kind in ("numeric", "nominal", "text", "vector"))
     )
-    gaps = pluralize(read["missing_cells"], "missing cell")
-    say(f"Read {name}: {pluralize(read['rows'], 'row')}, {columns}, {gaps}.")
-    if classes := read["classes"]:
-        shown = [f"{label} ({count:,})" for label, count in classes.items()][:_MOST_CLASSES]
-        more = ", ..." if len(classes) > _MOST_CLASSES else "."
-        count = pluralize(len(classes), "class", "classes")
-        say(f"Target {read['target']!r} has {count}: {', '.join(shown)}{more}")
-    for note in read["notes"]:
-        say(note)
-    return read
+    missing = pluralize(summary["missing_cells"], "missing cell")
+    print_text(f"Read {name}: {pluralize(summary['rows'], 'row')}, {columns}, {missing}.")
+    if classes := summary["classes"]:
+        named = [f"{label} ({size:,})" for label, size in classes.items()][:_MAX_CLASSES_NAMED]
+        ending = ", ..." if len(classes) > _MAX_CLASSES_NAMED else "."
+        n_classes = pluralize(len(classes), "class", "classes")
+        print_text(f"Target {summary['target']!r} has {n_classes}: {', '.join(named)}{ending}")
+    for note in summary["notes"]:
+        print_text(note)
+    return summary
+
+
+def show_paragraphs(title: str, paragraphs: Iterable[str]) -> None:
+    """Print a section of indented paragraphs."""
+    print_heading(title)
+    for paragraph in paragraphs:
+        print_text(f"  {paragraph}")
 
 
 def show_compressed(names: list[str]) -> None:
     """Name the columns that were compressed, if any were."""
     for note in compression_notes(names):
-        say(note)
+        print_text(note)
 
 
 @contextmanager
 def announcing_compilation() -> Iterator[None]:
-    """Explain the wait, once, if Numba finds nothing in its cache."""
+    """Explain the wait, once, when Numba starts to compile a loop that is not in its cache."""
     from numba.core import event
 
     class Notice(event.Listener):
-        given = False
+        is_printed = False
 
         def on_start(self, started: event.Event) -> None:
-            if not self.given:
-                self.given = True
-                print("Now compiling a step that this machine has not run before.", file=sys.stderr)
+            if not self.is_printed:
+                self.is_printed = True
+                print("Now compiling code for this machine. Later runs reuse it.", file=sys.stderr)
 
         def on_end(self, ended: event.Event) -> None:
             pass
@@ -133,11 +148,11 @@ def announcing_compilation() -> Iterator[None]:
         yield
 
 
-def _width() -> int:
-    return min(shutil.get_terminal_size().columns, 110)
+def _terminal_width() -> int:
+    return min(shutil.get_terminal_size().columns, _MAX_TERMINAL_WIDTH)
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
     return f"{value:,}" if isinstance(value, int) else printable(value)

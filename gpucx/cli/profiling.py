@@ -1,4 +1,8 @@
-"""The command that measures how hard one table is, or each of many."""
+"""The ``profile`` command, which measures how hard tables are to classify.
+
+One file gets its measures and advice printed. Several files get a table with a row for each, and
+a file that fails is skipped.
+"""
 
 import warnings
 from contextlib import suppress
@@ -11,28 +15,28 @@ import typer
 from gpucx._utils.text import find_name, pluralize, printable
 from gpucx.cli.findings import show_measures
 from gpucx.cli.options import (
-    Engine,
+    BackendOptions,
     Force,
     Json,
     Report,
     Scale,
     Seed,
     Source,
-    metric_named,
     metric_option,
     output_option,
-    scale_named,
+    parse_metric,
+    parse_scale,
 )
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import (
-    complain,
-    explain,
-    heading,
-    say,
+    error_message,
+    print_notice,
+    print_text,
     show_compressed,
     show_input,
     show_json,
-    show_rows,
+    show_paragraphs,
+    show_table,
 )
 from gpucx.errors import ConvergenceError
 from gpucx.progress import progress_bars, track
@@ -44,11 +48,13 @@ if TYPE_CHECKING:
     from gpucx.efficacy import Recommendations
     from gpucx.io.table import LoadedFile
 
-_FACTS = "file", "target", "rows", "columns", "classes"
+_LEADING_COLUMNS = "file", "target", "rows", "columns", "classes"
 _MEASURES_SHOWN = "F1", "L2", "N1", "N3"
 
 
-class Measured(NamedTuple):
+class ProfiledFile(NamedTuple):
+    """One file with its measures and advice."""
+
     file: "LoadedFile"
     table: "Table"
     profile: "Profile"
@@ -67,19 +73,20 @@ class Measured(NamedTuple):
 
 
 @dataclass
-class Method:
+class ProfileOptions:
     """What to measure, and how."""
 
     convention: Annotated[
         str, typer.Option(metavar="NAME", help="The set of measures: classic or survey.")
     ] = "classic"
-    metric: Annotated[str | None, metric_option("the convention's own")] = None
+    metric: Annotated[str | None, metric_option("the one that the convention uses")] = None
     scale: Scale = "auto"
     sample: Annotated[
         int | None, typer.Option(metavar="ROWS", help="Measure a stratified sample of this size.")
     ] = None
     rules: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Advise from your own gpucx study.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the advice from rules that gpucx study wrote."),
     ] = None
     seed: Seed = 0
 
@@ -88,45 +95,50 @@ class Method:
         from gpucx.efficacy import Study
 
         self.convention = find_name(self.convention, list(CONVENTIONS), "convention")
-        self.metric, self.scaling = (
-            self.metric and metric_named(self.metric),
-            scale_named(self.scale),
-        )
+        self.metric = self.metric and parse_metric(self.metric)
+        self.scaling = parse_scale(self.scale)
         self._study: Study | None = Study.load(self.rules) if self.rules else None
 
-    def measure(self, file: "LoadedFile", backend: "BackendLike") -> Measured:
+    def measure(self, file: "LoadedFile", backend: "BackendLike") -> ProfiledFile:
         from gpucx import complexity, efficacy
         from gpucx.data.table import Table
 
         table = Table.of(file.X, file.y)
-        settings: dict[str, Any] = {"scale": self.scaling, "random_state": self.seed}
-        settings |= {"backend": backend, "verbose": True}
-        found = complexity.profile(
+        shared: dict[str, Any] = {
+            "scale": self.scaling,
+            "random_state": self.seed,
+            "backend": backend,
+            "verbose": True,
+        }
+        measures = complexity.profile(
             table,
             None,
             convention=self.convention,
             metric=self.metric,
             sample=self.sample,
-            **settings,
+            **shared,
         )
         if self.convention == "classic":
-            advice = efficacy.advise_from(found, study=self._study)
-        else:
+            advice = efficacy.advise_from(measures, study=self._study)
+        else:  # the advice needs the classic measures, so it computes them
             metric = self.metric or "euclidean"
-            advice = efficacy.advise(table, None, study=self._study, metric=metric, **settings)
-        return Measured(file, table, found, advice)
+            advice = efficacy.advise(table, None, study=self._study, metric=metric, **shared)
+        return ProfiledFile(file, table, measures, advice)
 
 
 def profile(
     source: Source,
-    engine: Engine,
-    method: Method,
+    compute: BackendOptions,
+    options: ProfileOptions,
     more: Annotated[
         list[str] | None,
         typer.Argument(metavar="[MORE]...", help="More files. Any of them may be a folder."),
     ] = None,
     output: Annotated[
-        Path | None, output_option("A table with a row for each file. For several: profiles.csv.")
+        Path | None,
+        output_option(
+            "Write a table with a row for each file. Default for several files: profiles.csv."
+        ),
     ] = None,
     report: Report = None,
     force: Force = False,
@@ -136,158 +148,182 @@ def profile(
     from gpucx import pages
     from gpucx.io.writing import check_formats
 
-    several = bool(more) or _holds_tables(source.data)
-    if several and (report or source.labels):
+    has_several = bool(more) or _is_folder_of_tables(source.data)
+    if has_several and (report or source.labels):
         raise ValueError(f"{'--report' if report else '--labels'} takes one data file.")
-    output = output or (Path("profiles.csv") if several else None)
-    names = _files([source.data, *(more or [])], output)
-    inputs = [*names, *filter(None, [source.labels, method.rules])]
+    if has_several and not output:
+        output = Path("profiles.csv")
+    names = _expand_folders([source.data, *(more or [])], output)
+    inputs = [*names, *filter(None, [source.labels, options.rules])]
     outputs = Outputs([*filter(None, [output, report])], inputs, force)
     check_formats(*filter(None, [output]))
     if report:
         pages.require_report()
-    with engine.started() as backend:
-        if several:
-            return _profile_each(source, names, method, backend, outputs, as_json)
+    with compute.started() as backend:
+        if has_several:
+            return _profile_several(source, names, options, backend, outputs, as_json)
         file = source.load()
         show_input(source.data, file, as_json)
-        found = method.measure(file, backend)
-    with outputs.writing() as scratches:
+        profiled = options.measure(file, backend)
+    with outputs.writing() as temporary:
         if output:
-            _write({source.data: found.to_dict()}, scratches[0])
+            _write_table({source.data: profiled.to_dict()}, temporary[0])
         if report:
-            scratches[-1].write_text(_page(source, method, found), encoding="utf-8")
+            temporary[-1].write_text(_report_html(source, options, profiled), encoding="utf-8")
     if as_json:
-        return show_json(
-            found.to_dict() | ({"output": str(outputs.paths[0])} if outputs.paths else {})
-        )
-    _show(found)
+        written = {"output": str(outputs.paths[0])} if outputs.paths else {}
+        return show_json(profiled.to_dict() | written)
+    _show_profile(profiled.profile, profiled.advice)
     if outputs.paths:
-        say()
-        say(f"Wrote {' and '.join(map(str, outputs.paths))}.")
+        print_text()
+        print_text(f"Wrote {' and '.join(map(str, outputs.paths))}.")
 
 
-def _holds_tables(name: str) -> bool:
-    """Whether it is a folder of several tables, and not of one table's parts."""
+def _is_folder_of_tables(name: str) -> bool:
+    """False for a file, and for a Parquet folder that holds the parts of one table."""
     from gpucx.io.formats.typed import is_data_set
 
     return Path(name).is_dir() and not is_data_set(Path(name))
 
 
-def _files(given: list[str], output: Path | None) -> list[str]:
-    """Each name once, with a folder replaced by its files, less this command's earlier output."""
+def _expand_folders(arguments: list[str], output: Path | None) -> list[str]:
+    """The distinct files to profile. A folder's hidden files and earlier output are skipped."""
     names = []
-    for name in given:
-        if not _holds_tables(name):
+    for name in arguments:
+        if not _is_folder_of_tables(name):
             names.append(name)
             continue
-        visible = [p for p in sorted(Path(name).iterdir()) if p.is_file() and p.name[0] != "."]
-        if not (found := [str(path) for path in visible if not _is_output(path, output)]):
+        in_folder = [
+            str(path)
+            for path in sorted(Path(name).iterdir())
+            if path.is_file() and path.name[0] != "." and not _is_earlier_output(path, output)
+        ]
+        if not in_folder:
             raise ValueError(f"The folder {name} has no files.")
-        names += found
+        names += in_folder
     return list(dict.fromkeys(names))
 
 
-def _is_output(path: Path, output: Path | None) -> bool:
-    """A data file of the output's name must stay an input, so that it is never replaced."""
+def _is_earlier_output(path: Path, output: Path | None) -> bool:
+    """Whether it has the output's name and columns.
+
+    A data file that merely has that name must count as an input, so that it is never replaced.
+    """
     from gpucx.io.cells import Options
     from gpucx.io.formats import read_cells
 
     if not (output and output.exists() and path.samefile(output)):
         return False
     with suppress(ValueError):
-        return tuple(read_cells(str(path), Options()).table.column_names[: len(_FACTS)]) == _FACTS
+        columns = read_cells(str(path), Options()).table.column_names
+        return tuple(columns[: len(_LEADING_COLUMNS)]) == _LEADING_COLUMNS
     return False
 
 
-def _profile_each(
+def _profile_several(
     source: Source,
     names: list[str],
-    method: Method,
+    options: ProfileOptions,
     backend: "BackendLike",
     outputs: Outputs,
     as_json: bool,
 ) -> None:
     with progress_bars(True):
         results = {
-            name: _result_of(replace(source, data=name), method, backend)
+            name: _try_to_profile(replace(source, data=name), options, backend)
             for name in track(names, len(names), "Files", even=False)
         }
-    failed = {name: result["error"] for name, result in results.items() if "error" in result}
-    for name, reason in failed.items():
-        complain("Skipped", f"{name}: {reason}")
-    if len(failed) == len(names):
+    errors = {name: result["error"] for name, result in results.items() if "error" in result}
+    for name, message in errors.items():
+        print_notice("Skipped", f"{name}: {message}")
+    if len(errors) == len(names):
         raise ValueError("No file could be profiled.")
-    with outputs.writing() as (scratch,):
-        _write(results, scratch)
+    with outputs.writing() as (temporary,):
+        _write_table(results, temporary)
     if as_json:
         files = [{"file": name} | result for name, result in results.items()]
         return show_json({"files": files, "output": str(outputs.paths[0])})
-    lines = [_line(name, result) for name, result in results.items() if name not in failed]
-    titles = [*_FACTS, *_MEASURES_SHOWN, "filter"]
-    show_rows(titles, [["" if line[t] is None else line[t] for t in titles] for line in lines])
-    for line in lines:
-        if line["notes"]:
-            say(f"{line['file']}: {line['notes']}")
-    say()
-    skipped = f" Skipped: {pluralize(len(failed), 'file')}." * bool(failed)
-    say(f"Wrote every measure of {pluralize(len(lines), 'file')} to {outputs.paths[0]}.{skipped}")
+    rows = [_table_row(name, result) for name, result in results.items() if name not in errors]
+    titles = [*_LEADING_COLUMNS, *_MEASURES_SHOWN, "filter"]
+    cells = [["" if row[title] is None else row[title] for title in titles] for row in rows]
+    show_table(titles, cells)
+    for row in rows:
+        if row["notes"]:
+            print_text(f"{row['file']}: {row['notes']}")
+    print_text()
+    closing = f"Wrote every measure of {pluralize(len(rows), 'file')} to {outputs.paths[0]}."
+    if errors:
+        closing += f" Skipped: {pluralize(len(errors), 'file')}."
+    print_text(closing)
 
 
-def _result_of(source: Source, method: Method, backend: "BackendLike") -> dict[str, Any]:
-    """One file's JSON, with any warnings among its notes; or its error."""
+def _try_to_profile(
+    source: Source, options: ProfileOptions, backend: "BackendLike"
+) -> dict[str, Any]:
+    """One file's JSON, with any warnings added to its notes; or else its error."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            result = method.measure(source.load(), backend).to_dict()
+            result = options.measure(source.load(), backend).to_dict()
         except (ValueError, OSError, MemoryError, ConvergenceError) as error:
-            return {"error": explain(error).removeprefix(f"{source.data}: ")}
+            return {"error": error_message(error).removeprefix(f"{source.data}: ")}
     result["input"]["notes"] += list(dict.fromkeys(str(warning.message) for warning in caught))
     return result
 
 
-def _line(name: str, result: dict[str, Any]) -> dict[str, Any]:
-    name = printable(name)  # a file's name need not be valid text
+def _table_row(name: str, result: dict[str, Any]) -> dict[str, Any]:
+    """One file's JSON, flattened into a row of the output."""
+    name = printable(name)  # a file's name need not be valid Unicode
     if "error" in result:
         return {"file": name, "error": printable(result["error"])}
-    read = result["input"]
-    columns = read["numeric_columns"] + read["nominal_columns"]
-    facts = name, str(read["target"]), read["rows"], columns, len(read["classes"])
-    last = {"filter": result["advice"]["best"], "notes": " ".join(read["notes"]) or None}
-    return dict(zip(_FACTS, facts, strict=True)) | result["complexity"] | last | {"error": None}
+    summary = result["input"]
+    n_columns = summary["numeric_columns"] + summary["nominal_columns"]
+    leading = name, str(summary["target"]), summary["rows"], n_columns, len(summary["classes"])
+    return {
+        **dict(zip(_LEADING_COLUMNS, leading, strict=True)),
+        **result["complexity"],
+        "filter": result["advice"]["best"],
+        "notes": " ".join(summary["notes"]) or None,
+        "error": None,
+    }
 
 
-def _write(results: dict[str, dict[str, Any]], path: Path) -> None:
+def _write_table(results: dict[str, dict[str, Any]], path: Path) -> None:
     import numpy as np
     import pyarrow as pa
 
     from gpucx.io.cells import numbered
     from gpucx.io.writing import Extract
 
-    lines = [_line(name, result) for name, result in results.items()]
-    table = pa.table({title: [line.get(title) for line in lines] for title in max(lines, key=len)})
-    Extract(numbered(table), np.arange(len(lines))).write(path)
+    rows = [_table_row(name, result) for name, result in results.items()]
+    titles = max(rows, key=len)  # a failed file's row lacks most columns
+    table = pa.table({title: [row.get(title) for row in rows] for title in titles})
+    Extract(numbered(table), np.arange(len(rows))).write(path)
 
 
-def _page(source: Source, method: Method, found: Measured) -> str:
+def _report_html(source: Source, options: ProfileOptions, profiled: ProfiledFile) -> str:
     from gpucx.efficacy.report import profile_page
 
-    file, table, measured, advice = found
-    settings: dict[str, Any] = {"metric": method.metric, "scale": method.scaling}
-    settings |= source.page_heading(file)
-    return profile_page(table, measured, advice, numbers=file.X.index.to_numpy(), **settings)
+    return profile_page(
+        profiled.table,
+        profiled.profile,
+        profiled.advice,
+        numbers=profiled.file.X.index.to_numpy(),
+        metric=options.metric,
+        scale=options.scaling,
+        **source.report_heading(profiled.file),
+    )
 
 
-def _show(found: Measured) -> None:
+def _show_profile(measures: "Profile", advice: "Recommendations") -> None:
     from gpucx.complexity.reference import summary_of
 
-    _, _, measured, advice = found
-    show_compressed(measured.compressed_columns)
-    show_measures(measured, f"Complexity ({measured.convention} measures, on {measured.backend})")
-    say(f"  {summary_of(measured.convention, measured['N3'])}")
-    heading("Advice")
-    say(f"  {advice.summary}")
-    for sentence in advice.outside:
-        say(f"  {sentence}")
+    show_compressed(measures.compressed_columns)
+    show_measures(measures, f"Complexity ({measures.convention} measures, on {measures.backend})")
+    print_text(f"  {summary_of(measures.convention, measures['N3'])}")
+    show_paragraphs("Advice", [advice.summary, *advice.outside])
     if advice.best:
-        say(f"  Try: gpucx clean DATA --filter {advice.best}. For other models, omit --filter.")
+        print_text(
+            f"  For a nearest-neighbour classifier, try: gpucx clean DATA --filter {advice.best}. "
+            "For other models, omit --filter."
+        )

@@ -1,4 +1,4 @@
-"""The command that writes a table back with fewer columns."""
+"""The ``select`` command, which writes a table back with only the selected columns."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,30 +6,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpucx._utils.text import find_name
-from gpucx.cli.options import (
-    Engine,
-    Force,
-    Json,
-    Scale,
-    Seed,
-    Source,
-    output_option,
-)
+from gpucx.cli.options import BackendOptions, Force, Json, Scale, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
-from gpucx.cli.printing import heading, say, show_compressed, show_input, show_json, show_rows
-from gpucx.cli.steps import Validate, configure, show_effect, validated
+from gpucx.cli.printing import (
+    print_heading,
+    print_text,
+    show_compressed,
+    show_input,
+    show_json,
+    show_table,
+)
+from gpucx.cli.steps import Validate, cross_validate_step, set_supported_params, show_effect
 from gpucx.progress import progress_bars
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS_SHOWN = 30
+_MAX_COLUMNS_SHOWN = 30
 
 
 def select(
     source: Source,
-    engine: Engine,
-    output: Annotated[Path | None, output_option("The table. Default: NAME.selected.csv.")] = None,
+    compute: BackendOptions,
+    output: Annotated[
+        Path | None, output_option("The narrower table. Default: NAME.selected.csv.")
+    ] = None,
     method: Annotated[
         str,
         typer.Option(
@@ -39,7 +40,10 @@ def select(
         ),
     ] = "DCBFS",
     features: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many. Default: the method decides.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="How many columns to keep. Default: the method decides."
+        ),
     ] = None,
     scale: Scale = "auto",
     validate: Validate = True,
@@ -51,62 +55,88 @@ def select(
     import numpy as np
 
     from gpucx.analysis import wording
-    from gpucx.analysis.columns import stability
+    from gpucx.analysis.column_checks import selection_stability
     from gpucx.analysis.splits import with_groups
     from gpucx.data.table import Table
     from gpucx.io import writing
     from gpucx.selection import SELECTORS
 
     method = find_name(method, list(SELECTORS), "method")
-    output = output or source.named(f".selected{writing.usual_extension(source.data)}")
+    output = output or source.default_output(f".selected{writing.usual_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs([output], source.paths, force)
-    with engine.started() as backend:
-        table = source.load()
-        read = show_input(source.data, table, as_json)
-        X = _selectable(table.X)
+    with compute.started() as backend:
+        file = source.load()
+        input_summary = show_input(source.data, file, as_json)
+        X = _selectable_columns(file.X)
         if features and features > X.shape[1]:
             raise ValueError(f"--features is {features}, but there are only {X.shape[1]}.")
         selector = SELECTORS[method](verbose=True)
-        configure(selector, n_features_to_select=features, random_state=seed, backend=backend)
-        configure(selector, scale=find_name(scale, ["auto", "minmax", "standard"], "scale"))
-        learned = Table.of(X, table.y)
-        selector.fit(learned, None)
-        effect = validated(selector, learned, seed) if validate else None
-        with progress_bars(True):
-            rng = np.random.default_rng(seed)
-            shares = stability(selector, with_groups(learned), rng) if validate else None
+        set_supported_params(
+            selector,
+            n_features_to_select=features,
+            scale=find_name(scale, ["auto", "minmax", "standard"], "scale"),
+            random_state=seed,
+            backend=backend,
+        )
+        table = Table.of(X, file.y)
+        selector.fit(table, None)
+        effect = stability = None
+        if validate:
+            effect = cross_validate_step(selector, table, seed)
+            with progress_bars(True):
+                rng = np.random.default_rng(seed)
+                stability = selection_stability(selector, with_groups(table), rng)
 
     scores = dict(zip(X.columns, selector.feature_importances_.tolist(), strict=True))
-    chosen = X.columns[selector.selected_].tolist()
-    with outputs.writing() as (scratch,):
-        rows = np.arange(len(table.cells.rows))
-        writing.Extract(table.cells, rows, dropped=scores.keys() - set(chosen)).write(scratch)
+    selected = X.columns[selector.selected_].tolist()
+    with outputs.writing() as (temporary,):
+        all_rows = np.arange(len(file.cells.rows))
+        dropped = scores.keys() - set(selected)
+        writing.Extract(file.cells, all_rows, dropped=dropped).write(temporary)
 
     compressed = getattr(selector, "compressed_columns_", [])
     if as_json:
-        found = {"method": method, "selected": chosen, "scores": scores, "stability": shares}
-        result = {"input": read, "backend": selector.backend_, "compressed_columns": compressed}
-        return show_json(result | {"features": found, "effect": effect, "output": str(output)})
+        return show_json(
+            {
+                "input": input_summary,
+                "backend": selector.backend_,
+                "compressed_columns": compressed,
+                "features": {
+                    "method": method,
+                    "selected": selected,
+                    "scores": scores,
+                    "stability": stability,
+                },
+                "effect": effect,
+                "output": str(output),
+            }
+        )
     show_compressed(compressed)
-    heading(f"{method} kept {len(chosen):,} of {len(scores):,} features, on {selector.backend_}")
-    facts = {"score": scores} | ({"stability": shares} if shares else {})
-    lines = [[name, *(fact[name] for fact in facts.values())] for name in chosen[:_COLUMNS_SHOWN]]
-    show_rows(["feature", *facts], lines)
-    if len(chosen) > _COLUMNS_SHOWN:
-        say(f"  and {len(chosen) - _COLUMNS_SHOWN:,} more")
-    if shares:
-        say(f"  {wording.steadiness(shares)}")
-    show_effect(effect, "selection", asked=validate)
-    say()
-    say(f"Wrote {output}.")
+    print_heading(
+        f"{method} kept {len(selected):,} of {len(scores):,} features, on {selector.backend_}"
+    )
+    figures = {"score": scores, "stability": stability} if stability else {"score": scores}
+    rows = [
+        [name, *(figure[name] for figure in figures.values())]
+        for name in selected[:_MAX_COLUMNS_SHOWN]
+    ]
+    show_table(["feature", *figures], rows)
+    if len(selected) > _MAX_COLUMNS_SHOWN:
+        print_text(f"  and {len(selected) - _MAX_COLUMNS_SHOWN:,} more")
+    if stability:
+        print_text(f"  {wording.selection_stability(stability)}")
+    show_effect(effect, "selection", was_requested=validate)
+    print_text()
+    print_text(f"Wrote {output}.")
 
 
-def _selectable(X: "pd.DataFrame") -> "pd.DataFrame":
-    """Without text and vectors, which are kept whole."""
+def _selectable_columns(X: "pd.DataFrame") -> "pd.DataFrame":
+    """X without its text and vector columns, which are always kept."""
     from gpucx.data.schema import Schema
 
     schema = Schema.of(X)
-    if (whole := schema.left_out_as("text") | schema.in_vector).all():
+    is_always_kept = schema.left_out_as("text") | schema.in_vector
+    if is_always_kept.all():
         raise ValueError("There is nothing to select from: text and vectors are kept whole.")
-    return X.loc[:, ~whole] if whole.any() else X
+    return X.loc[:, ~is_always_kept] if is_always_kept.any() else X

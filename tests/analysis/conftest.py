@@ -1,17 +1,18 @@
 import pytest
 
-from gpucx.analysis.testing import Plan
+from gpucx.analysis.evaluation import EvaluationPlan
 
 
 @pytest.fixture
 def split(monkeypatch):
     """The training and test rows of the latest analysis."""
-    rows, make_plan = [], Plan.of
+    rows = []
+    make_plan = EvaluationPlan.choose
 
     def record(*arguments):
         plan = make_plan(*arguments)
         rows[:] = plan.train, plan.test
         return plan
 
-    monkeypatch.setattr(Plan, "of", record)
+    monkeypatch.setattr(EvaluationPlan, "choose", record)
     return rows

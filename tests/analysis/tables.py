@@ -21,15 +21,23 @@ def flowers():
 
 def tickets(rows, seed=0):
     """A table with something for every encoding, which of its rows are late, and how likely."""
-    rng, effects = np.random.default_rng(seed), np.random.default_rng(99).normal(size=(2, 40))
+    rng = np.random.default_rng(seed)
+    effects = np.random.default_rng(99).normal(size=(2, 40))
     agent, code = rng.integers(40, size=(2, rows))
-    amount, hours = rng.lognormal(0, 1.5, rows), rng.normal(size=rows)
+    amount = rng.lognormal(0, 1.5, rows)
+    hours = rng.normal(size=rows)
     unknown = rng.random(rows) < 0.15
     odds = effects[0, agent] + 2 * effects[1, code] + np.log(amount) + np.sin(2 * hours)
     late = expit(odds + 2 * unknown)
     X = pd.DataFrame({"agent": np.char.add("a", agent.astype(str)), "code": code, "amount": amount})
-    X["hours"], X["desk"] = np.where(unknown, np.nan, hours), rng.choice(["north", "south"], rows)
+    X["hours"] = np.where(unknown, np.nan, hours)
+    X["desk"] = rng.choice(["north", "south"], rows)
     return X, pd.Series(np.where(rng.random(rows) < late, "late", "in time"), name="outcome"), late
+
+
+def all_sentences(analysis):
+    """Every finding and note, including those that the printed summary leaves out."""
+    return "\n".join([*analysis.verdict, *analysis.notes])
 
 
 def advise(monkeypatch, name):

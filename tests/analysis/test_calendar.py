@@ -16,7 +16,8 @@ def orders(rows, start="2021-01-01", days=300, seed=0):
     return pd.DataFrame({"amount": rng.normal(size=rows), "placed": placed})
 
 
-X, LATER = orders(600), orders(200, "2022-03-01", 20, seed=1)
+X = orders(600)
+LATER = orders(200, "2022-03-01", 20, seed=1)
 
 
 def at_weekends(table):

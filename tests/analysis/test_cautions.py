@@ -11,10 +11,11 @@ def test_only_columns_that_give_the_label_away_are_named():
     rng = np.random.default_rng(0)
     y = rng.random(400) < 0.05
     X = pd.DataFrame({"refund": np.where(y, rng.random(400), np.nan), "id": np.arange(400) * 1.0})
-    X["status"], X["good"] = np.where(y, "closed", "open"), y + rng.normal(size=400) / 2
+    X["status"] = np.where(y, "closed", "open")
+    X["good"] = y + rng.normal(size=400) / 2
     analysis = train(X, y)
     assert sorted(analysis.features.giveaways) == ["refund", "status"]
-    assert "all but gives the label away" in repr(analysis)
+    assert "predicts the label almost perfectly" in repr(analysis)
 
 
 def test_a_real_column_is_stable_and_lucky_ones_are_not():

@@ -16,7 +16,7 @@ from gpucx.backends import CpuBackend
 from gpucx.data import add_label_noise
 from gpucx.data.features import for_kernel
 from gpucx.data.table import Table
-from tests.analysis.tables import tickets
+from tests.analysis.tables import all_sentences, tickets
 
 NEW, OUTCOMES, TRUE = tickets(4000, seed=1)
 
@@ -27,7 +27,8 @@ def auc_of(model, X=NEW, y=OUTCOMES):
 
 @pytest.mark.parametrize("model", ["auto", "svm", "trees"])
 def test_each_choice_learns_categories_codes_gaps_and_tails(model):
-    analysis, file = train(*tickets(3000)[:2], model=model), BytesIO()
+    analysis = train(*tickets(3000)[:2], model=model)
+    file = BytesIO()
     assert auc_of(analysis.model) > roc_auc_score(OUTCOMES, TRUE) - 0.035
     assert abs(analysis.model.predict_proba(NEW)[:, 1] - TRUE).mean() < 0.1
     assert [one.name for one in analysis.models] == (
@@ -42,7 +43,8 @@ def test_each_choice_learns_categories_codes_gaps_and_tails(model):
 
 def test_a_large_table_s_blend_is_weighed_on_rows_that_neither_final_member_saw():
     rng = np.random.default_rng(0)
-    (a, b), customer = rng.normal(size=(2, 15_000)), rng.integers(2500, size=15_000)
+    a, b = rng.normal(size=(2, 15_000))
+    customer = rng.integers(2500, size=15_000)
     odds = a + b + np.sign(np.sin(9 * a)) + rng.normal(size=2500)[customer]
     X = pd.DataFrame({"a": a, "b": b, "customer": pd.Categorical(customer)})
     y = odds + rng.logistic(size=15_000) > 0
@@ -58,11 +60,12 @@ def test_a_large_table_s_blend_is_weighed_on_rows_that_neither_final_member_saw(
 def test_images_do_not_pay_for_trees():
     analysis = train(*load_digits(return_X_y=True))
     assert [member.name for member in analysis.model.members] == ["svm"]
-    assert "the SVM alone, as boosted trees added too little" in repr(analysis)
+    assert "the SVM alone, as boosted trees added too little" in all_sentences(analysis)
 
 
 def test_trees_must_earn_more_beside_a_kernel_on_many_columns(analysis_settings):
-    rng, kept = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    kept = []
     X = rng.normal(size=(1500, 10))
     y = 2 * X[:, 1:].sum(axis=1) + 2 * np.sign(np.sin(6 * X[:, 0])) + rng.logistic(size=1500) > 0
     for columns in 10, 0.01:
@@ -82,9 +85,11 @@ def test_trees_find_what_only_a_pair_of_categories_tells(kind):
 
 
 def test_a_few_more_categories_do_not_cost_the_svm_its_signal():
-    rng, scores = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    scores = []
     for levels in 31, 35:
-        town, size = rng.integers(levels, size=5000), rng.normal(size=5000)
+        town = rng.integers(levels, size=5000)
+        size = rng.normal(size=5000)
         y = (size > 0) ^ (town % 2 == 0)  # no town tells anything alone
         X = pd.DataFrame({"town": pd.Categorical(town), "size": size})
         scores.append(auc_of(train(X[:3000], y[:3000], model="svm").model, X[3000:], y[3000:]))
@@ -92,7 +97,8 @@ def test_a_few_more_categories_do_not_cost_the_svm_its_signal():
 
 
 def test_a_column_that_names_each_group_is_not_memorised():
-    rng, patient = np.random.default_rng(0), np.arange(2400) // 6
+    rng = np.random.default_rng(0)
+    patient = np.arange(2400) // 6
     height, risk = rng.normal(size=(2, 400))
     y = (risk + rng.normal(size=400) > 0)[patient]
     X = pd.DataFrame({"height": height[patient], "risk": risk[patient] + rng.normal(size=2400) / 9})
@@ -141,7 +147,8 @@ def test_many_categories_do_not_leak_random_labels(levels, columns):
 
 
 def test_trees_are_judged_on_later_rows_too():
-    rng, day = np.random.default_rng(0), np.arange(3000) // 30
+    rng = np.random.default_rng(0)
+    day = np.arange(3000) // 30
     X = pd.DataFrame({"weather": rng.normal(size=100)[day], "size": rng.normal(size=3000)})
     y = 3 * rng.normal(size=100)[day] + rng.logistic(size=3000) > 0
     assert train(X, y, time=day, model="trees").models[0].auc < 0.65
@@ -153,7 +160,8 @@ def test_trees_learn_from_a_single_group():
 
 
 def test_a_panel_s_trees_can_use_many_categories():
-    rng, (store, week) = np.random.default_rng(0), np.divmod(np.arange(3000), 30)
+    rng = np.random.default_rng(0)
+    store, week = np.divmod(np.arange(3000), 30)
     item = rng.integers(40, size=3000)
     X = pd.DataFrame({"item": pd.Categorical(item), "price": rng.random(3000)})
     y = rng.normal(0, 3, 40)[item] + rng.logistic(size=3000) > 0
@@ -161,7 +169,8 @@ def test_a_panel_s_trees_can_use_many_categories():
 
 
 def test_a_category_of_two_large_groups_does_not_give_either_away():
-    rng, patient = np.random.default_rng(0), np.arange(6000) // 50
+    rng = np.random.default_rng(0)
+    patient = np.arange(6000) // 50
     risk = rng.normal(0, 2, 60)[patient // 2] + rng.logistic(size=120)[patient]
     table = Table.of(
         pd.DataFrame({"ward": pd.Categorical(patient // 2), "x": rng.random(6000)}), risk > 0

@@ -63,7 +63,9 @@ def test_users_text_stays_text_and_nothing_is_fetched(monkeypatch):
 
 def test_only_columns_that_are_really_alike_are_redundant():
     rng = np.random.default_rng(0)
-    hour, wind, grade = rng.random(600), rng.random(600), rng.integers(4, size=600)
+    hour = rng.random(600)
+    wind = rng.random(600)
+    grade = rng.integers(4, size=600)
     X = pd.DataFrame({"hour": hour, "left": np.exp(-hour), "wind": wind + hour / 2, "grade": grade})
     X["letter"], X["gust"] = np.array(list("dacb"))[grade], X.wind + rng.normal(size=600) / 4
     analysis = train(X, hour + wind + grade / 3 > 1.5)
@@ -73,7 +75,8 @@ def test_only_columns_that_are_really_alike_are_redundant():
 
 
 def test_sparse_columns_are_not_alike_for_sharing_their_zeros():
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
     X = pd.DataFrame(rng.random((400, 2)) * (rng.random((400, 1)) < 0.15 * y[:, None]))
     found = train(X.add_prefix("x").assign(twice=2 * X[0]), y).features.redundant
     assert [{one.column, one.repeats} for one in found] == [{"x0", "twice"}]

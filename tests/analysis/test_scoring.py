@@ -6,34 +6,39 @@ from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from gpucx.analysis import wording
-from gpucx.analysis.scoring import Predictions, scores
+from gpucx.analysis.scoring import HeldOutPredictions, score_predictions
 from gpucx.data.target import Target
 
 
 def scored(truth, right, groups=None):
     groups = np.arange(len(truth)) if groups is None else groups
-    found = Predictions(truth, np.where(right, truth, 1 - truth), None, groups)
-    return scores(found, Target(np.arange(2), truth), Target(np.arange(2), truth))
+    found = HeldOutPredictions(truth, np.where(right, truth, 1 - truth), None, groups)
+    return score_predictions(found, Target(np.arange(2), truth), Target(np.arange(2), truth))
 
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_scores_are_scikit_learns(classes):
     rng = np.random.default_rng(classes)
-    truth, chances = rng.integers(classes, size=200), rng.integers(1, 5, (200, classes)) * 1.0
-    chances[np.arange(200), truth] += 1
-    chances /= chances.sum(axis=1, keepdims=True)
-    predicted = chances.argmax(axis=1)
+    truth = rng.integers(classes, size=200)
+    probabilities = rng.integers(1, 5, (200, classes)) * 1.0
+    probabilities[np.arange(200), truth] += 1
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    predicted = probabilities.argmax(axis=1)
     target = Target(np.arange(classes), truth)
-    found = scores(Predictions(truth, predicted, chances, np.arange(200)), target, target)
+    found = score_predictions(
+        HeldOutPredictions(truth, predicted, probabilities, np.arange(200)), target, target
+    )
     assert found.balanced_accuracy == pytest.approx(balanced_accuracy_score(truth, predicted))
-    assert found.auc == pytest.approx(roc_auc_score(np.eye(classes)[truth], chances))
+    assert found.auc == pytest.approx(roc_auc_score(np.eye(classes)[truth], probabilities))
     wilson = binomtest((truth == predicted).sum(), 200).proportion_ci(method="wilson")
     assert found.accuracy_interval == pytest.approx(tuple(wilson), abs=1e-4)
 
 
 @pytest.mark.parametrize("copies", [1, 10])
 def test_the_interval_holds_the_truth_with_a_rare_class_and_with_groups(copies):
-    rng, truth, held = np.random.default_rng(0), np.repeat([0, 1], [180, 20]), []
+    rng = np.random.default_rng(0)
+    truth = np.repeat([0, 1], [180, 20])
+    held = []
     for _ in range(400):
         right = rng.random(200) < np.array([0.9, 0.6])[truth]
         found = scored(*(np.repeat(part, copies) for part in (truth, right, np.arange(200))))

@@ -8,23 +8,25 @@ import pytest
 from sklearn.datasets import load_wine
 
 from gpucx import analyze
-from gpucx.analysis import testing, train
-from gpucx.analysis.learners import Learners, Variant
+from gpucx.analysis import evaluation, train
+from gpucx.analysis.learners import MemberTrainer, Variant
 from gpucx.analysis.settings import Request
-from gpucx.analysis.splits import splits, with_groups
+from gpucx.analysis.splits import leak_free_splits, with_groups
 from gpucx.data.table import Table
 
 
 def patients(count=80, visits=5):
     """A patient's visits look alike and share a label, which nothing else predicts."""
-    rng, patient = np.random.default_rng(0), np.repeat(np.arange(count), visits)
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(count), visits)
     X = rng.normal(size=(count, 6))[patient] + 0.02 * rng.normal(size=(len(patient), 6))
     return X, patient % 2, patient
 
 
 def drifting(rows=600):
     """The label follows the level of one column, which wanders with the days."""
-    rng, day = np.random.default_rng(0), np.arange(rows) // 10
+    rng = np.random.default_rng(0)
+    day = np.arange(rows) // 10
     X = pd.DataFrame({"level": day + rng.random(rows) / 10, "other": rng.random(rows)})
     X["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
     order = rng.permutation(rows)
@@ -34,11 +36,12 @@ def drifting(rows=600):
 @pytest.mark.parametrize("seed", range(30))
 def test_splits_keep_their_promises(seed):
     rng = np.random.default_rng(seed)
-    rows, timed = rng.integers(20, 200), seed % 2
+    rows = rng.integers(20, 200)
+    timed = seed % 2
     X = rng.normal(size=(rows, 3))[rng.permutation(2 * rows)[:rows] // 2]
     y, named, times = (rng.integers(top, size=rows) for top in (3, rows, 30))
     table = replace(with_groups(Table.of(X, y), named), times=times * 1.0 if timed else None)
-    found = list(splits(table, 0.25, rng))
+    found = list(leak_free_splits(table, 0.25, rng))
     tested = [row for split in found for row in split.test]
     assert len(set(tested)) == len(tested)
     assert found or timed
@@ -79,7 +82,7 @@ def test_a_row_that_every_group_has_does_not_join_them(split):
     analysis = analyze(X, y, groups=patient)
     assert analysis.test.rows == 60
     assert not set(patient[split[0]]) & set(patient[split[1]])
-    assert "Neither trained on nor tested: 15 rows" in repr(analysis)
+    assert "15 rows had to be left out of both training and testing" in repr(analysis)
 
 
 def test_groups_that_recur_through_time_leave_rows_on_both_sides(split):
@@ -91,7 +94,8 @@ def test_groups_that_recur_through_time_leave_rows_on_both_sides(split):
 def test_a_test_table_s_groups_and_times_are_kept_from_training(split):
     X, y, patient = patients(30)
     X = pd.DataFrame(X).add_prefix("v").assign(patient=patient, day=np.arange(150))
-    old, new = X[:102], (X[102:], y[102:])
+    old = X[:102]
+    new = (X[102:], y[102:])
     analyze(old, y[:102], test=new, groups="patient")
     assert split[0].tolist() == list(range(100))
     analyze(old, y[:102], test=new, time=np.r_[:102, 90:138])
@@ -128,23 +132,25 @@ def test_a_date_column_adds_the_score_on_the_latest_rows():
 
 def test_a_test_table_is_scored_whole_and_its_copies_are_not_trained_on():
     X, y = load_wine(return_X_y=True, as_frame=True)
-    new, labels = X.iloc[np.r_[1:178:2, 0]], y.iloc[np.r_[1:178:2, 0]].astype(str)
+    new = X.iloc[np.r_[1:178:2, 0]]
+    labels = y.iloc[np.r_[1:178:2, 0]].astype(str)
     labels.iloc[0] = "stranger"
     analysis = analyze(X[::2], y[::2], test=(new.iloc[:, ::-1], labels))
     assert (analysis.data.training_rows, analysis.test.rows) == (88, 90)
     assert analysis.test.accuracy == (analysis.model.predict(new).astype(str) == labels).mean()
     assert analysis.test.recall["stranger"] == 0
-    assert "Neither trained on nor tested: 1 row," in repr(analysis)
+    assert ", 1 row had to be left out" in repr(analysis)
 
 
 def test_a_small_table_is_cross_validated_with_every_stage_inside_the_folds(monkeypatch):
-    sizes, fit = [], testing.fit
+    sizes = []
+    fit = evaluation.fit_pipeline
 
     def counted_fit(space, *rest):
         sizes.append(len(space.table))
         return fit(space, *rest)
 
-    monkeypatch.setattr(testing, "fit", counted_fit)
+    monkeypatch.setattr(evaluation, "fit_pipeline", counted_fit)
     analysis = analyze(np.random.default_rng(0).normal(size=(40, 300)), np.arange(40) % 2)
     assert sizes == [30] * 12
     assert (analysis.data.training_rows, analysis.test.rows) == (40, 40)
@@ -155,6 +161,8 @@ def test_selected_columns_keep_the_splits_although_their_rows_then_repeat():
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(400, size=(200, 2)).repeat(2, axis=0), rng.normal(size=400)]
     table = replace(Table.of(X, rng.integers(2, size=400)), groups=np.arange(400) % 200)
-    learners = Learners(table, Request(0))
-    narrow = learners.for_columns(table.select(np.arange(2)))
-    assert len(narrow.pilot_scores(["svm"], Variant())["svm"]) == len(learners.validated) == 400
+    trainer = MemberTrainer(table, Request(0))
+    narrow = trainer.for_columns(table.select(np.arange(2)))
+    assert (
+        len(narrow.pilot_scores(["svm"], Variant())["svm"]) == len(trainer.validation_rows) == 400
+    )

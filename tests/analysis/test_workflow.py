@@ -12,7 +12,7 @@ from gpucx import analyze
 from gpucx.analysis import pipeline, train
 from gpucx.data import add_label_noise, read_table
 from gpucx.svm import reduction
-from tests.analysis.tables import flowers
+from tests.analysis.tables import all_sentences, flowers
 
 pytestmark = pytest.mark.usefixtures("held_out")
 DISTINCT = np.arange(80).reshape(20, 4)
@@ -46,20 +46,22 @@ def test_wide_gappy_and_small_class_files(shared, name):
 def test_the_scores_are_the_models_on_a_stratified_test_set(split):
     X, y = make_classification(160, 5, weights=[0.75], flip_y=0, class_sep=0.6, random_state=0)
     analysis = analyze(X, y)
-    truth, predicted = y[split[1]], analysis.model.predict(X[split[1]])
+    truth = y[split[1]]
+    predicted = analysis.model.predict(X[split[1]])
     assert np.bincount(truth).tolist() == [30, 10]
     assert analysis.test.confusion == confusion_matrix(truth, predicted).tolist()
     assert analysis.test.accuracy == (truth == predicted).mean() < 1
     assert analysis.test.balanced_accuracy == balanced_accuracy_score(truth, predicted)
     assert (analysis.test.baseline, analysis.test.balanced_baseline) == (0.75, 0.5)
     assert list(analysis.test.recall.values()) == list(recall_score(truth, predicted, average=None))
-    chances = analysis.model.predict_proba(X[split[1]])[:, 1]
-    assert analysis.test.auc == pytest.approx(roc_auc_score(truth, chances))
+    probabilities = analysis.model.predict_proba(X[split[1]])[:, 1]
+    assert analysis.test.auc == pytest.approx(roc_auc_score(truth, probabilities))
 
 
 def test_nothing_is_learned_from_the_test_rows(split):
     X, y = flowers()
-    first, changed = analyze(X, y), X.copy()
+    first = analyze(X, y)
+    changed = X.copy()
     changed.iloc[split[1], :4] *= 100
     changed.iloc[split[1], 4] = "elsewhere"
     second = analyze(changed, y)
@@ -83,8 +85,8 @@ def test_a_stage_that_does_harm_is_left_out_and_said_to_be(monkeypatch):
     assert analysis.features.selected == analysis.model.columns == ["x0", "x1"]
     assert analysis.filter.removed == 0 < analysis.filter.flagged
     for reason in analysis.filter.reason, analysis.features.reason:
-        assert "would not improve the probabilities beyond chance" in reason
-        assert reason in repr(analysis)
+        assert "did not clearly improve the predicted probabilities" in reason
+        assert reason in all_sentences(analysis)
 
 
 def test_stages_that_only_tie_are_reported_but_not_applied(split):
@@ -107,8 +109,9 @@ def test_stages_that_only_tie_are_reported_but_not_applied(split):
 
 
 def test_stages_that_pass_their_bar_are_applied(analysis_settings):
-    analysis_settings(least_standard_errors=-100, least_brier_gain=-1)
-    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    analysis_settings(min_standard_errors=-100, min_brier_gain=-1)
+    rng = np.random.default_rng(0)
+    truth = np.arange(400) % 2
     X = np.c_[rng.random(400), 6 * truth + rng.normal(size=400)]
     analysis = train(X, add_label_noise(truth, 0.05, random_state=0))
     assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(True, True)]
@@ -242,7 +245,7 @@ def test_many_wide_classes_are_profiled_on_a_sample_of_their_pairs(analysis_sett
     y = np.arange(600) % 30
     X = rng.normal(size=(30, 4))[y] + rng.normal(size=(600, 4))
     whole = train(X, y).complexity
-    analysis_settings(pair_work=0, least_profiled_pairs=200)
+    analysis_settings(pair_work=0, min_profiled_pairs=200)
     sampled = train(X, y)
     assert any("200 pairs of classes" in note for note in sampled.notes)
     for name in "F3", "L2", "L3":

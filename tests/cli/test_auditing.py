@@ -78,7 +78,7 @@ def test_audit_finds_the_rows_of_another_file(gpucx, survey):
 def test_suspects_among_overlapping_classes_are_called_hints(gpucx, command):
     X, y, _ = blobs(600, classes=2, gap=1.5)
     pd.DataFrame(X).add_prefix("v").assign(state=y).to_csv("trips.csv", index=False)
-    assert "Most suspect rows (only hints" in gpucx(f"{command} trips.csv").out
+    assert "only hints, as the classes overlap" in gpucx(f"{command} trips.csv").out
     assert "--report" not in command or "only hints" in Path("page.html").read_text()
 
 
@@ -91,11 +91,12 @@ def test_clean_by_default_removes_nothing_from_overlap_and_says_why(gpucx, overl
 
 def test_a_named_filter_that_does_harm_is_called_out(gpucx, overlapping):
     result = gpucx("clean trips.csv --filter ENN --json").json
-    late, cautions = result["filter"]["classes"]["late"], " ".join(result["filter"]["cautions"])
+    late = result["filter"]["classes"]["late"]
+    cautions = " ".join(result["filter"]["cautions"])
     kept = pd.read_csv("trips.clean.csv").state.eq("late").sum()
     assert late == {"rows": overlapping, "removed": overlapping - kept}
-    assert "over a quarter of these classes: 'late'" in cautions
-    assert "advice is against ENN" in cautions
+    assert "over 25% of these classes: 'late'" in cautions
+    assert "ENN is not expected to help" in cautions
     assert result["effect"]["accuracy"]["after"] < 0.83
 
 

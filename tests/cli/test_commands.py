@@ -206,7 +206,12 @@ def test_names_and_labels_cannot_steer_the_terminal(gpucx, survey):
 def test_a_wild_column_is_compressed_and_named(gpucx):
     X, y = two_blobs(400)
     X.assign(a=SENTINELS["a hundredth"](X.a), label=y).to_csv("wild.csv", index=False)
-    for command in "profile", "clean --force", "select --force --method ReliefF", "analyze":
+    for command in (
+        "profile",
+        "clean --force",
+        "select --force --method ReliefF",
+        "analyze --details",
+    ):
         assert "do not squash the rest: 'a'" in gpucx(f"{command} wild.csv").out
     assert "squash" not in gpucx("select wild.csv --force --method Relief --scale minmax").out
     found, plain = (gpucx(f"profile wild.csv --json {o}").json for o in ("", "--scale minmax"))

@@ -131,7 +131,7 @@ def test_group_and_time_name_columns_that_are_not_learned_from(gpucx):
     assert result["verdict"][0].startswith("Accuracy is")
     assert result["test"]["accuracy"] < 0.8
     pd.read_csv("p.csv")[:7].assign(v0=0).to_csv("q.csv", index=False)
-    assert "nor tested: 10 rows" in gpucx("analyze p.csv --group who --test q.csv").out
+    assert "10 rows had to be left out" in gpucx("analyze p.csv --group who --test q.csv").out
 
     X, y = drifting(300)
     X.assign(label=y).to_csv("d.csv", index=False)

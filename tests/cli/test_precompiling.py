@@ -1,4 +1,4 @@
-"""A first run's helpers."""
+"""The helper processes that compile on a first run."""
 
 import subprocess
 
@@ -6,11 +6,11 @@ import pytest
 
 from gpucx.backends import jit, threads
 from gpucx.backends.cpu import peeling, smo
-from gpucx.cli import precompiling, rehearsals
+from gpucx.cli import precompiling, warm_up
 
 
-def test_the_rehearsals_run_and_leave_their_loops_on_disk():
-    rehearsals.rehearse(0, 1)
+def test_the_warm_up_runs_and_leaves_its_loops_on_disk():
+    warm_up.warm_up(0, 1)
     assert not jit.awaits_caching(smo.smo)
     assert peeling._peel.signatures
 
@@ -19,7 +19,8 @@ def test_the_rehearsals_run_and_leave_their_loops_on_disk():
 def test_helpers_start_only_on_a_cold_cache_and_end_with_the_command(
     monkeypatch, cold, cores, helpers
 ):
-    started, start = [], subprocess.Popen
+    started = []
+    start = subprocess.Popen
 
     def record(*arguments, **options):
         started.append(start(*arguments, **options))
@@ -28,6 +29,6 @@ def test_helpers_start_only_on_a_cold_cache_and_end_with_the_command(
     monkeypatch.setattr(jit, "awaits_caching", lambda _: cold)
     monkeypatch.setattr(threads, "default_threads", lambda: cores)
     monkeypatch.setattr(subprocess, "Popen", record)
-    with precompiling.compiling_ahead():
+    with precompiling.compiling_ahead("cpu"):
         assert [one.poll() for one in started] == [None] * helpers
     assert all(one.poll() is not None for one in started)

@@ -20,9 +20,9 @@ def trained(gpucx):
 
 def test_the_saved_threshold_is_used_said_and_can_be_replaced(gpucx, trained):
     for options, threshold in ("", 0.2), ("--threshold 0.6", 0.6), ("--cost 1:9", 0.9):
-        said = gpucx(f"predict old.gpucx new.csv --force {options}").out
+        printed = gpucx(f"predict old.gpucx new.csv --force {options}").out
         written = pd.read_csv("new.predicted.csv")
-        assert f"'bad' is predicted from a probability of {threshold}." in said
+        assert f"'bad' is predicted when its probability is at least {threshold}." in printed
         assert list(written)[-3:] == ["probability", "probability_bad", "prediction"]
         assert ((written.probability_bad >= threshold) == (written.prediction == "bad")).all()
     assert "such as 10:1" in gpucx("predict old.gpucx new.csv --force --cost 4").err
@@ -80,7 +80,8 @@ def test_of_two_commands_that_finish_together_one_is_refused(tmp_path):
                 path.write_text(str(len(paths)))
             meanwhile()
 
-    first, second = tmp_path / "a.csv", tmp_path / "b.csv"
+    first = tmp_path / "a.csv"
+    second = tmp_path / "b.csv"
     with pytest.raises(FileExistsError, match="Use --force"):
         write([first, second], lambda: write([second], lambda: None))
     assert (list(tmp_path.iterdir()), second.read_text()) == ([second], "1")

@@ -32,9 +32,9 @@ def test_a_signal_stops_a_write_and_a_busy_thread_and_leaves_nothing(tmp_path, n
     script = f"""
 import threading, time
 from gpucx.cli.interrupts import stopping_promptly
-from gpucx._utils.atomic import replacing
+from gpucx._utils.atomic import atomic_path
 
-with stopping_promptly(), replacing({str(tmp_path / "out.csv")!r}) as scratch:
+with stopping_promptly(), atomic_path({str(tmp_path / "out.csv")!r}) as scratch:
     threading.Thread(target=time.sleep, args=[600]).start()
     scratch.write_text("half")
     print(flush=True)

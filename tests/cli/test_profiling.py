@@ -30,7 +30,8 @@ def test_a_folder_gives_a_row_for_each_file_and_a_bad_one_stops_nothing(gpucx, f
         "absent.csv": True,
         "demo:iris": False,
     }
-    expected, wine = profile(*load_wine(return_X_y=True)), table.loc["data/wine.parquet"]
+    expected = profile(*load_wine(return_X_y=True))
+    wine = table.loc["data/wine.parquet"]
     assert wine[list(expected)].to_dict() == pytest.approx(dict(expected))
     assert wine[["rows", "columns", "classes"]].tolist() == [178, 13, 3]
 

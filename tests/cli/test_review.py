@@ -154,7 +154,8 @@ def test_a_large_matrix_is_audited_in_place_and_its_rows_are_named(gpucx, monkey
     gpucx("audit X.npy --labels y.npy -o small.csv")
     monkeypatch.setattr(arrays, "_MAPPED_CELLS", 100)
     assert gpucx("audit X.npy --labels y.npy -o large.csv --review sheet.csv").status == 0
-    small, large = pd.read_csv("small.csv"), pd.read_csv("large.csv")
+    small = pd.read_csv("small.csv")
+    large = pd.read_csv("large.csv")
     assert large.row.tolist() == list(range(1, 301))
     assert large.wrong.equals(small.wrong)
     pd.read_csv("sheet.csv").eval("true_label = suggested").to_csv("done.csv", index=False)
