@@ -38,6 +38,9 @@ def stopping_promptly() -> Iterator[None]:
 
     signal.signal(signal.SIGINT, on_signal)
     signal.signal(signal.SIGTERM, on_signal)
+    # Windows has no SIGHUP, and under nohup it must stay ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, on_signal)
     sys.unraisablehook = on_unraisable
     try:
         yield

@@ -50,6 +50,45 @@ with stopping_promptly(), atomic_path({str(tmp_path / "out.csv")!r}) as scratch:
 
 
 @posix
+def test_a_hang_up_ends_the_compiling_helpers():
+    script = """
+import signal, subprocess, sys, time
+from gpucx.backends import jit, threads
+from gpucx.cli.interrupts import stopping_promptly
+from gpucx.cli.precompiling import compiling_ahead
+
+def start_sleeper(command, start=subprocess.Popen, **options):
+    helper = start([sys.executable, "-c", "import time; time.sleep(30)"], **options)
+    print(helper.pid, flush=True)
+    return helper
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+jit.awaits_caching = lambda _: True
+threads.default_threads = lambda: 2
+subprocess.Popen = start_sleeper
+with stopping_promptly(), compiling_ahead("cpu"):
+    signal.raise_signal(signal.SIGHUP)
+"""
+    done = python("-c", script, cwd=ROOT)
+    assert done.returncode == 128 + signal.SIGHUP
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(done.stdout), 0)
+
+
+@posix
+def test_a_hang_up_stays_ignored_under_nohup():
+    script = """
+import signal
+from gpucx.cli.interrupts import stopping_promptly
+
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+with stopping_promptly():
+    signal.raise_signal(signal.SIGHUP)
+"""
+    assert python("-c", script, cwd=ROOT).returncode == 0
+
+
+@posix
 def test_a_signal_inside_an_import_is_not_lost(tmp_path):
     (tmp_path / "optional.py").write_text(
         "import os, time\ntry:\n    os.kill(os.getpid(), 2); time.sleep(0.1)\n"
