@@ -42,6 +42,11 @@ def compiling_ahead(backend_name: str) -> Iterator[None]:
 
 def _count_helpers(backend_name: str) -> int:
     """One for each spare core; or 0 if the loops are cached, or a GPU will do their work."""
+    if backend_name == "auto":
+        backend_name = os.environ.get("GPUCX_BACKEND", "auto")
+    if backend_name == "cuda":
+        return 0
+
     from gpucx.backends.cpu.smo import smo
     from gpucx.backends.jit import awaits_caching
     from gpucx.backends.threads import default_threads

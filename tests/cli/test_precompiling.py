@@ -32,3 +32,27 @@ def test_helpers_start_only_on_a_cold_cache_and_end_with_the_command(
     with precompiling.compiling_ahead("cpu"):
         assert [one.poll() for one in started] == [None] * helpers
     assert all(one.poll() is not None for one in started)
+
+
+@pytest.mark.parametrize(
+    ("options", "default", "starts"),
+    [
+        ("--backend cuda", "auto", False),
+        ("", "cuda", False),
+        ("--backend cpu", "cuda", True),
+        ("", "auto", True),
+    ],
+)
+def test_no_helper_starts_for_a_gpu(gpucx, monkeypatch, options, default, starts):
+    attempts = []
+
+    def refuse(command, **_):
+        attempts.append(command)
+        raise FileNotFoundError
+
+    monkeypatch.setenv("GPUCX_BACKEND", default)
+    monkeypatch.setattr(jit, "awaits_caching", lambda _: True)
+    monkeypatch.setattr(threads, "default_threads", lambda: 2)
+    monkeypatch.setattr(subprocess, "Popen", refuse)
+    assert "no folder" in gpucx(f"train demo:iris -o absent/iris.gpucx {options}").err
+    assert bool(attempts) == starts
