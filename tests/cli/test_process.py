@@ -32,9 +32,9 @@ def test_a_signal_stops_a_write_and_a_busy_thread_and_leaves_nothing(tmp_path, n
     script = f"""
 import threading, time
 from gpucx.cli.interrupts import stopping_promptly
-from gpucx._utils.atomic import replacing
+from gpucx._utils.atomic import atomic_path
 
-with stopping_promptly(), replacing({str(tmp_path / "out.csv")!r}) as scratch:
+with stopping_promptly(), atomic_path({str(tmp_path / "out.csv")!r}) as scratch:
     threading.Thread(target=time.sleep, args=[600]).start()
     scratch.write_text("half")
     print(flush=True)
@@ -47,6 +47,45 @@ with stopping_promptly(), replacing({str(tmp_path / "out.csv")!r}) as scratch:
         assert process.communicate(timeout=60)[1] == b"Interrupted.\n"
     assert process.returncode == 128 + number
     assert not list(tmp_path.iterdir())
+
+
+@posix
+def test_a_hang_up_ends_the_compiling_helpers():
+    script = """
+import signal, subprocess, sys, time
+from gpucx.backends import jit, threads
+from gpucx.cli.interrupts import stopping_promptly
+from gpucx.cli.precompiling import compiling_ahead
+
+def start_sleeper(command, start=subprocess.Popen, **options):
+    helper = start([sys.executable, "-c", "import time; time.sleep(30)"], **options)
+    print(helper.pid, flush=True)
+    return helper
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+jit.awaits_caching = lambda _: True
+threads.default_threads = lambda: 2
+subprocess.Popen = start_sleeper
+with stopping_promptly(), compiling_ahead("cpu"):
+    signal.raise_signal(signal.SIGHUP)
+"""
+    done = python("-c", script, cwd=ROOT)
+    assert done.returncode == 128 + signal.SIGHUP
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(done.stdout), 0)
+
+
+@posix
+def test_a_hang_up_stays_ignored_under_nohup():
+    script = """
+import signal
+from gpucx.cli.interrupts import stopping_promptly
+
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+with stopping_promptly():
+    signal.raise_signal(signal.SIGHUP)
+"""
+    assert python("-c", script, cwd=ROOT).returncode == 0
 
 
 @posix
