@@ -7,8 +7,8 @@ import sys
 import pytest
 
 CASES = {
-    "gpucx.kneighbors(np.broadcast_to(0.0, (2**31, 1)), 1)": "the most is 2,147,483,647",
-    "gpucx.filters.ENN().fit(np.broadcast_to(0.0, (2**31, 1)), y)": "the most is 2,147,483,647",
+    "gpucx.kneighbors(np.broadcast_to(0.0, (2**31, 1)), 1)": "the limit is 2,147,483,647",
+    "gpucx.filters.ENN().fit(np.broadcast_to(0.0, (2**31, 1)), y)": "the limit is 2,147,483,647",
     "gpucx.kneighbors(X, len(X))": "k must be a whole number from 1 to 999999",
     "gpucx.kneighbors(X, 500_000)": "Lower k",
     "gpucx.kneighbors(X * 1e200, 1)": "Rescale the data",

@@ -17,7 +17,7 @@ from gpucx._utils.text import find_name, pluralize, quoted, quoted_list
 from gpucx.analysis.settings import AnalysisSettings
 from gpucx.analysis.splits import with_groups
 from gpucx.analysis.subjects import Grouping
-from gpucx.auditing.labels import Hints
+from gpucx.auditing.hints import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
 from gpucx.data.columns import KEEP

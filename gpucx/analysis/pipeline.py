@@ -19,12 +19,13 @@ from gpucx.analysis.splits import group_ids
 from gpucx.analysis.timing import StageTimer
 from gpucx.analysis.validation import Blend, MemberChoice, choose_members, choose_stages
 from gpucx.auditing import Audit
-from gpucx.auditing.labels import Hints
+from gpucx.auditing.hints import Hints
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.workflow import audit_in
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.table import Table
+from gpucx.filters.base import emptied_classes
 from gpucx.geometry.space import Space
 from gpucx.selection import DCBFS
 
@@ -109,7 +110,7 @@ def fit_pipeline(
 
 def _restore_emptied_classes(kept: Flags, codes: Indices) -> Flags:
     """A class that would be emptied is kept whole."""
-    return kept | (np.bincount(codes, kept) == 0)[codes]
+    return kept | emptied_classes(codes, kept)[codes]
 
 
 def _train_members(

@@ -227,9 +227,13 @@ class Audit:
 def indexed_by(audit: Audit, positions: Indices) -> Audit:
     """Renumber an audit of some of a table's rows, by their `positions` in the whole table."""
     rows = audit.rows.set_axis(positions)
-    first_duplicates = rows.duplicate_of.fillna(-1).to_numpy(int)
-    rows["duplicate_of"] = pd.array(positions, "Int64").take(first_duplicates, allow_fill=True)
+    rows["duplicate_of"] = renumber_references(rows.duplicate_of, positions)
     return replace(audit, rows=rows, _positions=positions)
+
+
+def renumber_references(references: pd.Series, numbers: Indices | pd.Index) -> Any:
+    """Replace each row position with that row's number. Missing values stay missing."""
+    return pd.array(numbers, "Int64").take(references.fillna(-1).to_numpy(int), allow_fill=True)
 
 
 def _masks_by_total(rows: pd.DataFrame) -> dict[str, Any]:

@@ -145,13 +145,12 @@ def _finding_columns(
     result: "Audit", file: "LoadedFile", other: "LoadedFile | None"
 ) -> dict[str, Any]:
     """The findings for every row of the file. Rows are referred to by their file's numbers."""
-    import pandas as pd
+    from gpucx.auditing.result import renumber_references
 
     rows = result.rows.round({"chance_wrong": 6, "outlier_score": 4})
     for name, referenced in ("duplicate_of", file), ("in_other", other):
         if referenced:
-            positions = rows[name].fillna(-1).to_numpy(int)
-            rows[name] = pd.array(referenced.X.index, "Int64").take(positions, allow_fill=True)
+            rows[name] = renumber_references(rows[name], referenced.X.index)
     # Unlabelled rows get empty cells, which would turn booleans and integers into floats.
     rows = rows.astype(dict.fromkeys(rows.select_dtypes(["bool", "integer"]), object))
     columns = dict(rows.reindex(file.cells.rows).items())
@@ -169,7 +168,9 @@ def _show_audit(findings: dict[str, Any], row_unit: str) -> None:
         ]
         for label, totals in findings["classes"].items()
     ]
-    show_classes(["class", "rows", "flagged", "duplicates", "outliers", "most often really"], rows)
+    show_classes(
+        ["class", "rows", "flagged", "duplicates", "outliers", "commonest suggested label"], rows
+    )
     show_suspects(findings, "chance_wrong", row_unit, _MAX_SUSPECTS_SHOWN)
     show_paragraphs("Verdict", findings["verdict"])
     print_text()

@@ -18,9 +18,7 @@ from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.protocol import Indices
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import Conventions, roles
-from gpucx.data.values.categories import ABSENT, NO_CATEGORY, merge_cases, tidied
-from gpucx.data.values.categories import level_name as level_name
-from gpucx.data.values.categories import respelled as respelled
+from gpucx.data.values.categories import ABSENT, NO_CATEGORY, level_name, merge_cases, tidied
 from gpucx.data.values.numbers import (
     AmbiguousNumber,
     Numbers,

@@ -20,8 +20,6 @@ from gpucx.data.values.categories import level_name, respelled
 from gpucx.data.values.numbers import parse_numbers
 from gpucx.data.values.strings import text_column
 
-FEW_CLASSES = DATA_SETTINGS.max_typical_classes
-
 
 class _JsonCodec(NamedTuple):
     """How to save labels of a type that JSON lacks."""
@@ -74,6 +72,28 @@ def check_not_quantity(
             "gpucx does classification, and cannot predict a continuous value. Cut it into ranges, "
             f"or {advice} if they are classes."
         )
+
+
+def has_too_many_classes(
+    n_classes: int, n_rows: int, settings: DataSettings = DATA_SETTINGS
+) -> bool:
+    """Whether there are more than a few distinct labels, with under two rows each on average."""
+    return n_classes > max(settings.max_unchecked_classes, n_rows / 2)
+
+
+def may_be_quantity(classes: NDArray, settings: DataSettings = DATA_SETTINGS) -> bool:
+    """Whether labels that pass `check_not_quantity` are still doubtful enough for a note.
+
+    Years are. So are three or more numbers, unless they are consecutive integers (allowing one
+    gap) that either start from 1 or below, or are as few as the points of a rating scale.
+    """
+    if classes.dtype.kind not in "if":
+        return False
+    if 1900 <= classes.min() <= classes.max() <= 2100:
+        return True
+    is_run = classes.dtype.kind == "i" and np.ptp(classes) <= len(classes)
+    are_few = len(classes) <= settings.max_unchecked_classes
+    return len(classes) > 2 and not (is_run and (are_few or classes.min() <= 1))
 
 
 def codes_among(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
@@ -164,7 +184,7 @@ def _looks_continuous(values: NDArray, counts: Indices, settings: DataSettings) 
     are_few = n_values <= settings.max_typical_classes
     if are_few and np.array_equal(np.sort(values), np.arange(n_values)):
         return False
-    if n_values > max(settings.max_unchecked_classes, n_rows / 2):
+    if has_too_many_classes(n_values, n_rows, settings):
         return True
     has_fractions = bool((values % 1).any())
     if are_few:  # fractions are classes if they repeat often, as half-star ratings do

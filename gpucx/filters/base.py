@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 
 from gpucx._utils.text import quoted_list
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Flags
+from gpucx.backends.protocol import Flags, Indices
 from gpucx.data.containers import take_rows
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option
@@ -130,7 +130,7 @@ class NoiseFilter(BaseEstimator, ABC):
         is_unprotected = self._unprotected_classes(table)
         verdict = self._judge(space, **judge_options)
         flagged = verdict.noisy & is_unprotected[table.labels]
-        would_be_empty = np.bincount(table.labels[~flagged], minlength=len(table.classes)) == 0
+        would_be_empty = emptied_classes(table.labels, ~flagged)
 
         self.classes_ = table.target.present_classes
         self.spared_classes_ = table.classes[would_be_empty]
@@ -153,6 +153,11 @@ class NoiseFilter(BaseEstimator, ABC):
         tags.target_tags.required = True
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def emptied_classes(labels: Indices, kept: Flags) -> Flags:
+    """Which classes have no kept row. Filtering keeps such a class whole."""
+    return np.bincount(labels, kept) == 0
 
 
 def fit_on_space(noise_filter: NoiseFilter, space: Space, **judge_options: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace, offsets_of, to_host
 from gpucx.backends.protocol import Floats, Indices, Queries
-from gpucx.data.evidence import HIGH_CARDINALITY
+from gpucx.data.settings import DATA_SETTINGS
 from gpucx.geometry.space import Points, Space
 from gpucx.geometry.ties import Links
 from gpucx.progress import track
@@ -86,7 +86,7 @@ def _one_hot_encode(points: Points) -> Points:
     rows = points.rows
     metric = points.metric
     xp = namespace(rows)
-    to_encode = points.nominal & (to_host(rows.max(axis=0)) < HIGH_CARDINALITY)
+    to_encode = points.nominal & (to_host(rows.max(axis=0)) < DATA_SETTINGS.max_one_hot_categories)
     if not to_encode.any():
         return points
     # Two categories differ in two indicators, so each must contribute half of a mismatch.

@@ -248,7 +248,7 @@ def load_for_model(
     columns: ModelColumns,
     target: str | None,
     classes: Iterable[Any],
-    reading: Reading = Reading(),  # noqa: B008 (it is frozen)
+    reading: Reading = Reading(),
 ) -> LoadedFile:
     """Every row of the `columns` that a model needs, and any labels that the file has.
 

@@ -105,7 +105,7 @@ def test_duplicates_and_their_conflicts_are_counted_and_listed():
 def test_no_precision_is_claimed_outside_the_study_s_range():
     rng = np.random.default_rng(0)
     usual, lopsided = (train(rng.normal(size=(400, 3)), np.arange(400) < n) for n in (200, 4))
-    assert f"{usual.complexity.editing_gain:.3g}" in usual.advice.summary
+    assert f"by {100 * abs(usual.complexity.editing_gain):.2f} percentage" in usual.advice.summary
     for analysis, claimed in (usual, True), (lopsided, False):
         texts = Page(analysis.to_html()).after("Will a noise filter help?")
         assert (

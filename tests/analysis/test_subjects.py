@@ -118,7 +118,7 @@ def test_the_interval_holds_the_fresh_score_and_seen_subjects_score_higher(make,
     low, high = analysis.test.interval
     assert low < balanced_accuracy_score(y, analysis.model.predict(X)) < high
     assert analysis.subjects.seen.balanced_accuracy > high
-    assert "On further rows of subjects that it has seen" in repr(analysis)
+    assert "On further rows of groups that it has seen" in repr(analysis)
     assert "customer" not in analysis.model.columns
 
 

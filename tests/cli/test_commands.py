@@ -18,7 +18,7 @@ def lines_of(name):
 
 def test_info_says_whether_tensor_cores_passed(gpucx, cuda, monkeypatch):
     assert "Tensor cores: passed their test" in gpucx("info --backend cuda").out
-    monkeypatch.setattr("gpucx.backends.cuda.tensor._test", lambda *_: "of a planted fault")
+    monkeypatch.setattr("gpucx.backends.cuda.tensor.run_self_test", lambda *_: "of a planted fault")
     features = gpucx("info --backend cuda --json").json["features"]
     assert features == {"tensor cores": "off, because of a planted fault"}
 

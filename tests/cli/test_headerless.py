@@ -29,7 +29,7 @@ def test_it_has_the_training_columns_with_or_without_the_target(gpucx, source):
     assert predict(gpucx, table).json["accuracy"] > 0.9
     unlabelled = predict(gpucx, table.drop(columns="label")).json
     assert unlabelled["predictions"] == expected
-    assert "It has no header, so its columns are taken as" in unlabelled["input"]["notes"][0]
+    assert "The file has no header, so its columns are taken as" in unlabelled["input"]["notes"][0]
     assert model.predict(pd.read_csv("new.csv", header=None)).tolist() == expected
     assert "could be the target" in predict(gpucx, table.drop(columns="id")).err
     assert "2 columns with values, not 3" in predict(gpucx, table[["a", "b"]]).err

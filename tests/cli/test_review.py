@@ -92,7 +92,7 @@ def test_clean_analyze_and_train_take_the_sheet(gpucx, sheet):
     [
         ("true_label", "yew", "Line 5, for row {row}, has 'yew', which is not a class"),
         ("row", 9999, "Line 5, for row 9999, names a row that has no label"),
-        ("row", 2, "Line 5, for row 2, has other cells"),
+        ("row", 2, "Line 5, for row 2, does not match that row"),
         ("row", None, "needs its number"),
     ],
 )
@@ -152,7 +152,7 @@ def test_a_large_matrix_is_audited_in_place_and_its_rows_are_named(gpucx, monkey
     np.save("X.npy", X.astype(np.float32))
     np.save("y.npy", y)
     gpucx("audit X.npy --labels y.npy -o small.csv")
-    monkeypatch.setattr(arrays, "_MAPPED_CELLS", 100)
+    monkeypatch.setattr(arrays, "MIN_MAPPED_CELLS", 100)
     assert gpucx("audit X.npy --labels y.npy -o large.csv --review sheet.csv").status == 0
     small = pd.read_csv("small.csv")
     large = pd.read_csv("large.csv")
@@ -166,7 +166,7 @@ def test_a_large_matrix_is_audited_in_place_and_its_rows_are_named(gpucx, monkey
 
 
 def test_a_large_matrix_s_row_numbers_are_not_learned_from(gpucx, monkeypatch):
-    monkeypatch.setattr(arrays, "_MAPPED_CELLS", 100)
+    monkeypatch.setattr(arrays, "MIN_MAPPED_CELLS", 100)
     np.save("X.npy", np.c_[np.arange(300), X])
     np.save("y.npy", y)
     read = gpucx("profile X.npy --labels y.npy --json").json["input"]

@@ -23,9 +23,6 @@ from gpucx.data.values.strings import as_text, matches, text_column
 
 LeftOutReason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
 
-GLIMPSE = DATA_SETTINGS.role_sample_cells
-FEW_ROWS = DATA_SETTINGS.min_role_rows
-
 # Words in a column's name that suggest an identifier: strongly, and weakly.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_WORDS = {"#", "idx", "index", "key", "line", "no", "nr", "number", "row", "unnamed"}

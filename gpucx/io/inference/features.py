@@ -16,6 +16,7 @@ import pyarrow as pa
 from gpucx._utils.text import quoted
 from gpucx.data.alignment import find_columns
 from gpucx.data.columns import KEEP
+from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import roles
 from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
@@ -173,7 +174,7 @@ def _add_vector_components(raw: RawTable, needed: ModelColumns) -> RawTable:
 def _holds_dates(column: pa.ChunkedArray) -> bool:
     if not is_text(column):
         return pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type)
-    return roles.mostly_dates(column.drop_null()[: roles.GLIMPSE].to_pylist())
+    return roles.mostly_dates(column.drop_null()[: DATA_SETTINGS.role_sample_cells].to_pylist())
 
 
 def _note_if_serial_numbers(
@@ -181,7 +182,7 @@ def _note_if_serial_numbers(
 ) -> None:
     """Long, nearly unique integers may be sample codes, but only a title could confirm it."""
     if (
-        len(values) >= roles.FEW_ROWS
+        len(values) >= DATA_SETTINGS.min_role_rows
         and ((values >= settings.min_serial_number) & (values % 1 == 0)).all()
         and len(np.unique(values)) >= settings.min_serial_distinct_share * len(values)
     ):

@@ -9,10 +9,10 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gpucx._utils.text import pluralize, quoted
-from gpucx.data.labels import FEW_CLASSES, check_not_quantity
+from gpucx.data.labels import check_not_quantity, has_too_many_classes, may_be_quantity
+from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values.categories import BOOLEANS
 from gpucx.data.values.strings import is_text
 from gpucx.io.cells import NOT_INPUT, UNSAVED_FORMULAS, Options, RawTable
@@ -84,7 +84,11 @@ def as_classes(raw: RawTable, y: pd.Series, *, is_guessed: bool) -> pd.Series:
                 f"{error} It was chosen because it is the last column; --target names another."
             ) from error
         raise
-    if classes.dtype.kind in "iu" and len(classes) > FEW_CLASSES and not is_declared:
+    if (
+        classes.dtype.kind in "iu"
+        and len(classes) > DATA_SETTINGS.max_typical_classes
+        and not is_declared
+    ):
         raw.notes.append(f"Each number in {name} is taken as a class, not as an amount.")
     return y
 
@@ -109,9 +113,14 @@ def guessed_target_notes(X: pd.DataFrame, y: pd.Series, n_unlabelled: int) -> li
     likely_target = next(filter(_is_target_name, X.columns), None)
     # Labels that are not in the last column are nearly always in the first.
     first = X.iloc[:, 0]
-    if isinstance(first.dtype, pd.CategoricalDtype) and 1 < first.nunique() <= FEW_CLASSES:
+    if (
+        isinstance(first.dtype, pd.CategoricalDtype)
+        and 1 < first.nunique() <= DATA_SETTINGS.max_typical_classes
+    ):
         is_only_nominal = X.select_dtypes("category").shape[1] == 1
-        if is_only_nominal and len(classes) > (2 if y.dtype.kind in "if" else FEW_CLASSES):
+        if is_only_nominal and len(classes) > (
+            2 if y.dtype.kind in "if" else DATA_SETTINGS.max_typical_classes
+        ):
             likely_target = likely_target or str(first.name)
     is_time = str(y.name).lower() in _TIME_NAMES or y.dtype.kind in "Mm"
     is_mostly_blank = n_unlabelled > len(y)
@@ -119,25 +128,6 @@ def guessed_target_notes(X: pd.DataFrame, y: pd.Series, n_unlabelled: int) -> li
         advice = _target_advice(likely_target)
         return [f"The target, {quoted(y.name)}, is a guess: it is the last column. {advice}"]
     return []
-
-
-def has_too_many_classes(n_classes: int, n_rows: int) -> bool:
-    """Whether there are over ten distinct labels, with under two rows each on average."""
-    return n_classes > max(10, n_rows / 2)
-
-
-def may_be_quantity(classes: NDArray) -> bool:
-    """Whether labels that pass `check_not_quantity` are still doubtful enough for a note.
-
-    Years are. So are three or more numbers, unless they are consecutive integers (allowing one
-    gap) that either start from 1 or below, or are as few as the points of a rating scale.
-    """
-    if classes.dtype.kind not in "if":
-        return False
-    if 1900 <= classes.min() <= classes.max() <= 2100:
-        return True
-    is_run = classes.dtype.kind == "i" and np.ptp(classes) <= len(classes)
-    return len(classes) > 2 and not (is_run and (len(classes) <= 10 or classes.min() <= 1))
 
 
 def _is_target_name(name: str) -> bool:

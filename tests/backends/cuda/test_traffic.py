@@ -9,7 +9,7 @@ import pytest
 
 import gpucx
 from gpucx.analysis import train
-from gpucx.auditing.labels import Hints
+from gpucx.auditing.hints import Hints
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.workflow import audit_in
 from gpucx.backends import CudaBackend, clock
@@ -19,6 +19,7 @@ from gpucx.data.table import Table
 from gpucx.filters import CVCF, ENN, RENN, NCNEdit
 from gpucx.geometry.space import Space
 from gpucx.neighbors import KNeighborsClassifier
+from gpucx.pages.settings import MapSettings
 from gpucx.selection import DCBFS, ReliefF
 from gpucx.svm import SVC, TunedSVC
 from tests.analysis.tables import tickets
@@ -101,7 +102,7 @@ ON_DEVICE = {
 @pytest.mark.parametrize("name", ON_DEVICE)
 def test_a_table_on_the_device_makes_no_round_trip(emulator, monkeypatch, name):
     """What grows with the rows is a few numbers for each, however wide the table is."""
-    monkeypatch.setattr("gpucx.pages.overview._MOST_DOTS", 30)  # the rows in the report's map
+    monkeypatch.setattr("gpucx.pages.overview.DEFAULT_MAP_SETTINGS", MapSettings(max_dots=30))
     moved = []
     for rows in 240, 360:
         table, labels = separable(rows, 160)
