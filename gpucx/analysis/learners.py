@@ -230,8 +230,9 @@ def tune_svm(table: Table, request: Request) -> KernelLearner:
     is_grouped = n_groups < settings.min_groups_per_row_for_tuning * len(table)
     class_weight = "balanced" if request.goal == "balanced" else None
     targets = check_targets(table.target.codes, len(table), None, class_weight)
+    criterion = "cv" if is_grouped else "span"
     return KernelLearner.tune(
-        table, targets, request.rng(7), criterion="cv" if is_grouped else "span"
+        table, targets, request.rng(7), criterion=criterion, settings=settings.svm
     )
 
 

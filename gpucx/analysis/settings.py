@@ -17,6 +17,7 @@ from gpucx.backends.protocol import Indices
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option
+from gpucx.svm.settings import SvmSettings
 from gpucx.trees import TreeSettings
 
 MODELS = "auto", "svm", "trees"
@@ -121,6 +122,7 @@ class AnalysisSettings:
     # if their log loss is more than this many times the SVM's.
     min_cost_for_early_check: float = 4.0
     max_early_log_loss_ratio: float = 1.25
+    svm: SvmSettings = SvmSettings()
     trees: TreeSettings = TreeSettings()
     tree_folds: tuple[int, int] = 6, 4  # for two classes, and for more
     # The members gain unequally from the rows that their pilots lack, so pilots can give the wrong

@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_sc
 from gpucx import analyze
 from gpucx.analysis import pipeline, train
 from gpucx.data import add_label_noise, read_table
-from gpucx.svm import reduction
+from gpucx.svm.settings import SubsampleSettings, SvmSettings
 from tests.analysis.tables import all_sentences, flowers
 
 pytestmark = pytest.mark.usefixtures("held_out")
@@ -148,9 +148,9 @@ def test_overlapping_classes_lose_no_row():
     assert "cannot tell wrong labels from overlap" in found.reason
 
 
-def test_a_large_table_s_work_is_bounded_and_said_to_be(monkeypatch, analysis_settings):
-    analysis_settings(large_rows=(400, 400), sample_rows=(300, 300))
-    monkeypatch.setattr(reduction, "MOST_PAIR_ROWS", 250)
+def test_a_large_table_s_work_is_bounded_and_said_to_be(analysis_settings):
+    svm = SvmSettings(subsample=SubsampleSettings(max_pair_rows=250))
+    analysis_settings(large_rows=(400, 400), sample_rows=(300, 300), svm=svm)
     truth = np.arange(900) % 2
     X = np.random.default_rng(0).normal(size=(900, 2)) + 5 * truth[:, None]
     y = add_label_noise(truth, 0.05, random_state=0)
