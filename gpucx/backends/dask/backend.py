@@ -111,15 +111,7 @@ class DaskBackend(Backend):
 
     @property
     def workers(self) -> int:
-        if not (threads := self.client.nthreads()):
-            try:
-                self.client.wait_for_workers(1, timeout=self._timeout)
-            except TimeoutError as error:
-                raise BackendUnavailableError(
-                    f"The Dask scheduler at {self._address} has no workers. "
-                    f"To start one here: dask worker --host 127.0.0.1 {self._address}"
-                ) from error
-        return max(1, sum(threads.values()))
+        return self._pool().count
 
     @cached_property
     def on_cpus(self) -> bool:
@@ -193,7 +185,18 @@ class DaskBackend(Backend):
 
     def _pool(self) -> Workers:
         """The workers as they are now, since they may come and go."""
-        return Workers(self.client, self.workers, self._worker_backend, self.settings)
+        while not (threads := self.client.nthreads()):
+            try:
+                self.client.wait_for_workers(1, timeout=self._timeout)
+            except TimeoutError as error:
+                raise BackendUnavailableError(
+                    f"The Dask scheduler at {self._address} has no workers. "
+                    f"To start one here: dask worker --host 127.0.0.1 {self._address}"
+                ) from error
+        # Each worker gets a first task before any gets a second.
+        turns = range(max(threads.values()))
+        addresses = [address for turn in turns for address in threads if turn < threads[address]]
+        return Workers(self.client, addresses, self._worker_backend, self.settings)
 
 
 def _fill(result: np.ndarray, shards: list[slice], blocks: Iterator[np.ndarray]) -> np.ndarray:

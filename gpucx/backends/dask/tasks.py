@@ -33,9 +33,13 @@ class Workers:
     """A cluster's worker threads, and the backend that each computes on."""
 
     client: Any
-    count: int
+    addresses: list[str]  # of the workers, once for each thread
     backend: BackendLike
     settings: DaskSettings
+
+    @property
+    def count(self) -> int:
+        return len(self.addresses)
 
     def shards(self, n_items: int, work_per_item: int, max_items: float = inf) -> list[slice]:
         """Enough consecutive slices of the items to keep every worker busy to the end."""
@@ -69,8 +73,16 @@ class Workers:
         pending = deque[Any]()
         for number, task in enumerate(tasks):
             call = _Call(job, task, self.backend)
-            # Tasks start in order, so that a caller can put the long ones first.
-            future = self.client.submit(_run, call, *broadcasts, pure=False, priority=-number)
+            future = self.client.submit(
+                _run,
+                call,
+                *broadcasts,
+                pure=False,
+                priority=-number,  # in order, so that a caller can put the long tasks first
+                # Otherwise Dask queues every task on the worker that holds a large broadcast.
+                workers=[self.addresses[number % self.count]],
+                allow_other_workers=True,
+            )
             pending.append(future)
             if len(pending) > self.settings.queued_tasks_per_worker * self.count:
                 yield pending.popleft().result()
