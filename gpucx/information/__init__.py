@@ -1,4 +1,4 @@
-"""Entropy, symmetric uncertainty and discretisation."""
+"""Entropy, symmetric uncertainty (SU) and supervised discretisation."""
 
 from gpucx.information.uncertainty import su_matrix
 

@@ -17,35 +17,41 @@ from gpucx.backends.threads import default_threads, parallel
 from gpucx.data.encoder import table_as_fitted
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter
-from gpucx.information.scan import scan_columns
+from gpucx.information.scan import map_sorted_columns
 
-_TASK_CELLS = 2**21
+_MAX_BINNED_VALUES_PER_TASK = 2**21
+_STRIP_ROWS = 64  # compared with a cut point at once, so that the compiler can vectorise
 
 
 class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Cut each numeric column wherever that shortens the description of the labels.
+    """Discretise columns by Fayyad and Irani's minimum description length (MDL) rule.
 
-    A value equal to a cut goes to the lower bin. A column that says nothing about the labels gets
-    no cut, so all of it falls in bin 0. Nominal columns, and numeric ones with at most 10 different
-    values, keep each value as a bin. Missing numbers take no part in the search; they, and
-    categories not seen in `fit`, get the number after the column's last bin.
+    Each numeric column is cut where that leaves the least class entropy. The cut is kept if it
+    saves more bits than it takes to describe, and the same is then tried on both sides of it.
+
+    A value equal to a cut point goes to the lower bin. A column that says nothing about the labels
+    gets no cut, so all its values fall in bin 0. Nominal columns, and numeric ones with at most 10
+    distinct values, get one bin for each value. `fit` ignores missing numbers. `transform` gives
+    them, and categories that `fit` did not see, the number after the column's last bin.
 
     Parameters
     ----------
-    backend : {"auto", "cpu", "cuda"} or Backend
-        The search is sequential, so it runs on the host, a column to each of the backend's threads.
-    verbose : bool
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Sets only the number of threads. The search is sequential within a column, so it always
+        runs on the CPU, several columns at a time.
+    verbose : bool, default=False
         Whether to show progress.
 
     Attributes
     ----------
     cuts_ : list of ndarray
-        Each column's cuts, ascending. Those of a nominal column lie between its level numbers.
+        Each column's cut points, ascending. Those of a nominal column lie between its codes.
     n_bins_ : ndarray of int
         How many bins each column has, not counting the one for missing numbers.
     categories_ : list of list
-        The levels of each nominal column, in bin order. Empty for a numeric column.
+        The categories of each nominal column, in bin order. Empty for a numeric column.
     backend_ : str
+        The name of the backend that `fit` used.
 
     References
     ----------
@@ -67,32 +73,33 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn each column's cuts from the labels."""
+        """Learn each column's cut points from the labels."""
         table = Table.of(X, y, text=False)
-        schema, cutter = table.schema, Cutter(table.sizes)
+        schema = table.schema
+        cutter = Cutter(table.sizes)
 
-        def cut(column: int, values: Floats) -> Floats:
+        def find_cuts(column: int, values: Floats) -> Floats:
             return cutter.cuts(values, schema.nominal[column])
 
         def job(backend: Backend) -> tuple[list[Floats], str]:
-            return scan_columns(
-                to_host(table.cells), table.labels, cut, backend.threads
-            ), backend.name
+            rows = to_host(table.cells)
+            return map_sorted_columns(rows, table.labels, find_cuts, backend.threads), backend.name
 
         self.cuts_, self.backend_ = run_on(self.backend, job, work=0, verbose=self.verbose)
         self.n_bins_ = np.array([len(cuts) + 1 for cuts in self.cuts_])
-        self.categories_, self._schema = schema.categories, schema
+        self.categories_ = schema.categories
+        self._schema = schema
         schema.stamp(self)
         return self
 
     def transform(self, X: Any) -> NDArray[np.int32]:
-        """Each cell's bin number."""
+        """Replace each value of `X` by its bin number."""
         check_is_fitted(self)
         rows = to_host(table_as_fitted(self, self._schema, X).dense(self.backend).cells)
-        # A backend's name is not resolved: a model fitted beside a GPU must work without one.
+        # Do not look up a backend by name: a model fitted with "cuda" must work without a GPU.
         threads = self.backend.threads if isinstance(self.backend, Backend) else default_threads()
-        bins = assign_bins(rows, self.cuts_, threads)
-        bins = bins.astype(np.int32, copy=False)
+        bins = assign_bins(rows, self.cuts_, threads).astype(np.int32, copy=False)
+        # A category's code is its bin, which puts unseen categories after the last bin.
         nominal = self._schema.nominal
         bins[:, nominal] = rows[:, nominal]
         return like(bins, X)
@@ -105,31 +112,34 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def assign_bins(rows: Floats, cuts: Sequence[Floats], threads: int) -> NDArray:
-    """The bin numbers of the cells, as uint8 if they fit and otherwise as int32."""
-    counts = [len(own) for own in cuts]
-    offsets, flat = offsets_of(counts), np.concatenate([np.empty(0), *cuts])
-    bins = np.empty(rows.shape, np.uint8 if max(counts) < 255 else np.int32)
+    """Each value's bin number, given each column's cut points: uint8 if they fit, else int32."""
+    n_cuts = [len(column_cuts) for column_cuts in cuts]
+    cut_offsets = offsets_of(n_cuts)
+    all_cuts = np.concatenate([np.empty(0), *cuts])
+    bins = np.empty(rows.shape, np.uint8 if max(n_cuts) < 255 else np.int32)
 
-    def assign(part: slice) -> None:
-        _assign(frozen(rows[part]), offsets, flat, bins[part])
+    def assign_block(block: slice) -> None:
+        _count_cuts_below(frozen(rows[block]), cut_offsets, all_cuts, bins[block])
 
-    parallel(assign, spans(len(rows), _TASK_CELLS // len(cuts)), threads, "Binning")
+    blocks = spans(len(rows), _MAX_BINNED_VALUES_PER_TASK // len(cuts))
+    parallel(assign_block, blocks, threads, "Binning")
     return bins
 
 
 @loop
-def _assign(rows: Floats, offsets: Indices, cuts: Floats, out: NDArray) -> None:
-    # A strip of one column at a time, so that each comparison runs on whole vectors.
-    strip, below = np.empty(64), np.empty(64, np.int64)
+def _count_cuts_below(rows: Floats, cut_offsets: Indices, cuts: Floats, out: NDArray) -> None:
+    """Write how many of its column's cuts lie below each value; for NaN, one more than all."""
+    strip = np.empty(_STRIP_ROWS)
+    n_below = np.empty(_STRIP_ROWS, np.int64)
     for start in range(0, len(rows), len(strip)):
         size = min(len(strip), len(rows) - start)
-        for j in range(rows.shape[1]):
+        for column in range(rows.shape[1]):
             for i in range(size):
-                strip[i] = rows[start + i, j]
-                below[i] = np.isnan(strip[i])
-            for k in range(offsets[j], offsets[j + 1]):
-                cut = cuts[k]
+                strip[i] = rows[start + i, column]
+                n_below[i] = np.isnan(strip[i])
+            for cut_index in range(cut_offsets[column], cut_offsets[column + 1]):
+                cut = cuts[cut_index]
                 for i in range(size):
-                    below[i] += not strip[i] <= cut
+                    n_below[i] += not strip[i] <= cut  # unlike `>`, this counts NaN
             for i in range(size):
-                out[start + i, j] = below[i]
+                out[start + i, column] = n_below[i]

@@ -1,4 +1,4 @@
-"""Each column's symmetric uncertainty with the labels."""
+"""How much each column says about the labels, once it is discretised."""
 
 from typing import NamedTuple
 
@@ -7,30 +7,39 @@ import numpy as np
 from gpucx.backends.protocol import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter
-from gpucx.information.scan import scan_columns
-from gpucx.information.uncertainty import cell_values, uncertainty_from
+from gpucx.information.scan import map_sorted_columns
+from gpucx.information.uncertainty import FixedPointEntropy, su_from_entropies
 
 
 class Relevance(NamedTuple):
-    """What each column says about the labels, once it is cut into bins."""
+    """Each field has one entry for each column."""
 
     cuts: list[Floats]
-    su: Floats
-    information: Floats  # in bits, over all the rows
-    entropy: Indices  # its own, in the unit of `cell_values`
+    su: Floats  # symmetric uncertainty with the labels
+    mutual_information: Floats  # with the labels, in bits, times the number of rows
+    entropy: Indices  # of the column's bins, as a `FixedPointEntropy`
 
 
-def relevance_of(table: Table, threads: int) -> Relevance:
-    """For a table without missing numbers. The sorted columns give the counts with no binning."""
-    cutter, (values, unit) = Cutter(table.sizes), cell_values(len(table))
+def measure_relevance(table: Table, threads: int) -> Relevance:
+    """Discretise every column, and compare it with the labels. No number may be missing.
 
-    def judge(column: int, runs: Floats) -> tuple[Floats, tuple[int, int]]:
-        cuts = cutter.cuts(runs, table.schema.nominal[column])
-        return cuts, cutter.contingency_sums(runs, cuts, values)
+    The counts come from binary searches in the sorted columns, so no bin numbers are computed.
+    """
+    cutter = Cutter(table.sizes)
+    fixed_point = FixedPointEntropy(len(table))
 
-    cuts, sums = zip(*scan_columns(table.cells, table.labels, judge, threads), strict=True)
-    joint, own = values[-1] - np.array(sums).T
-    apart = own + (values[-1] - values[table.sizes].sum())
+    def cut_and_count(column: int, values: Floats) -> tuple[Floats, tuple[int, int]]:
+        cuts = cutter.cuts(values, table.schema.nominal[column])
+        return cuts, cutter.contingency_sums(values, cuts, fixed_point.cell_values)
+
+    results = map_sorted_columns(table.cells, table.labels, cut_and_count, threads)
+    cuts, sums = zip(*results, strict=True)
+    joint_entropy, column_entropy = fixed_point.entropy(np.array(sums).T)
+    label_entropy = fixed_point.entropy(fixed_point.cell_values[table.sizes].sum())
+    entropy_sum = column_entropy + label_entropy
     return Relevance(
-        list(cuts), uncertainty_from(apart, joint), np.maximum(apart - joint, 0) * unit, own
+        cuts=list(cuts),
+        su=su_from_entropies(entropy_sum, joint_entropy),
+        mutual_information=fixed_point.mutual_information(entropy_sum, joint_entropy),
+        entropy=column_entropy,
     )

@@ -1,4 +1,7 @@
-"""A pass over a table's columns, each as one sorted run of values per class."""
+"""Applying a function to every column of a table, with its values sorted by class and then value.
+
+That is the order in which `cuts.Cutter` takes a column. Blocks of columns run in parallel.
+"""
 
 from collections.abc import Callable
 from itertools import chain, pairwise
@@ -14,60 +17,81 @@ from gpucx.backends.threads import parallel
 from gpucx.data.schema import Cells
 
 Result = TypeVar("Result")
-Visit = Callable[[int, Floats], Result]
+ColumnFunction = Callable[[int, Floats], Result]
 
-_TASK_CELLS = 2**21
-_DENSE_COLUMNS, _SPARSE_COLUMNS = 64, 1024  # in a task
-
-
-def scan_columns(cells: Cells, labels: Indices, visit: Visit[Result], threads: int) -> list[Result]:
-    """``visit(column, values)`` for every column. Missing values end their class's run."""
-    runs, (rows, width) = offsets_of(np.bincount(labels)), cells.shape
-    if sparse.issparse(cells):
-        by_column, tasks = cells.tocsc(), spans(width, _SPARSE_COLUMNS)
-
-        def scan(block: slice) -> list[Result]:
-            return _scan_sparse(by_column[:, block], block.start, labels, runs, visit)
-    else:
-        places = np.argsort(np.argsort(labels, kind="stable"))
-        tasks = spans(width, min(_DENSE_COLUMNS, _TASK_CELLS // rows))
-
-        def scan(block: slice) -> list[Result]:
-            columns = np.empty((block.stop - block.start, rows))
-            _gather_columns(frozen(cells), places, block.start, columns)
-            for start, stop in pairwise(runs):
-                columns[:, start:stop].sort()
-            return [visit(column, values) for column, values in enumerate(columns, block.start)]
-
-    return list(chain.from_iterable(parallel(scan, tasks, threads, "Discretising")))
+# The size of one thread's task. It affects speed and memory only.
+_MAX_SORTED_VALUES_PER_TASK = 2**21
+_MAX_DENSE_COLUMNS_PER_TASK = 64
+_MAX_SPARSE_COLUMNS_PER_TASK = 1024
 
 
-def _scan_sparse(
-    block: sparse.csc_array, first: int, labels: Indices, runs: Indices, visit: Visit[Result]
+def map_sorted_columns(
+    X: Cells, labels: Indices, function: ColumnFunction[Result], threads: int
 ) -> list[Result]:
-    """One buffer of zeros serves every column, so the time follows the entries, not the cells.
+    """``function(column_index, sorted_values)`` for every column of X.
 
-    Negative entries go to the front of their class's run, and the others to its back.
+    Missing values come last in each class. `function` must not keep or change `sorted_values`.
     """
-    classes = labels[block.indices]
-    groups = np.repeat(np.arange(block.shape[1]) * len(runs), np.diff(block.indptr)) + classes
+    n_rows, n_columns = X.shape
+    class_offsets = offsets_of(np.bincount(labels))
+    if sparse.issparse(X):
+        csc = X.tocsc()
+        blocks = spans(n_columns, _MAX_SPARSE_COLUMNS_PER_TASK)
+
+        def map_block(block: slice) -> list[Result]:
+            return _map_sparse_block(csc[:, block], block.start, labels, class_offsets, function)
+    else:
+        destinations = np.argsort(np.argsort(labels, kind="stable"))
+        block_size = min(_MAX_DENSE_COLUMNS_PER_TASK, _MAX_SORTED_VALUES_PER_TASK // n_rows)
+        blocks = spans(n_columns, block_size)
+
+        def map_block(block: slice) -> list[Result]:
+            columns = np.empty((block.stop - block.start, n_rows))
+            _gather_columns(frozen(X), destinations, block.start, columns)
+            for start, stop in pairwise(class_offsets):
+                columns[:, start:stop].sort()
+            return [function(column, values) for column, values in enumerate(columns, block.start)]
+
+    return list(chain.from_iterable(parallel(map_block, blocks, threads, "Discretising")))
+
+
+def _map_sparse_block(
+    block: sparse.csc_array,
+    first_column: int,
+    labels: Indices,
+    class_offsets: Indices,
+    function: ColumnFunction[Result],
+) -> list[Result]:
+    """Apply `function` to each column of a sparse block, in time that follows the stored entries.
+
+    Each column's entries are written into one shared buffer of zeros, and cleared afterwards.
+    """
+    entry_labels = labels[block.indices]
+    entry_columns = np.repeat(np.arange(block.shape[1]), np.diff(block.indptr))
+    groups = entry_columns * len(class_offsets) + entry_labels  # one for each column and class
     order = np.lexsort((block.data, groups))
-    entries, classes, groups = block.data[order], classes[order], groups[order]
-    places = np.arange(len(order)) + np.where(
+    entries = block.data[order]
+    entry_labels = entry_labels[order]
+    groups = groups[order]
+    # Within a class, the negative entries come before the zeros, and the others after them.
+    destinations = np.arange(len(order)) + np.where(
         entries < 0,
-        runs[classes] - np.searchsorted(groups, groups),
-        runs[classes + 1] - np.searchsorted(groups, groups, side="right"),
+        class_offsets[entry_labels] - np.searchsorted(groups, groups),
+        class_offsets[entry_labels + 1] - np.searchsorted(groups, groups, side="right"),
     )
-    values, results = np.zeros(len(labels)), []
-    for column, (start, stop) in enumerate(pairwise(block.indptr.tolist()), first):
-        values[places[start:stop]] = entries[start:stop]
-        results.append(visit(column, values))
-        values[places[start:stop]] = 0
+
+    values = np.zeros(len(labels))
+    results = []
+    for column, (start, stop) in enumerate(pairwise(block.indptr.tolist()), first_column):
+        values[destinations[start:stop]] = entries[start:stop]
+        results.append(function(column, values))
+        values[destinations[start:stop]] = 0
     return results
 
 
 @loop
-def _gather_columns(rows: Floats, places: Indices, first: int, out: Floats) -> None:
-    for row, place in enumerate(places):
+def _gather_columns(X: Floats, destinations: Indices, first_column: int, out: Floats) -> None:
+    """Transpose consecutive columns of X into `out`, moving row i to index ``destinations[i]``."""
+    for row, destination in enumerate(destinations):
         for column in range(len(out)):
-            out[column, place] = rows[row, first + column]
+            out[column, destination] = X[row, first_column + column]

@@ -1,7 +1,8 @@
-"""Symmetric uncertainty between discrete columns.
+"""Symmetric uncertainty (SU) between discrete columns.
 
-With T the sum of c log2 c over a table's counts, its entropy is (n log2 n - T) / n. Backends add up
-T in fixed point, as integers, so every order of summation gives the same bits.
+If T is the sum of c log2 c over the counts c of a contingency table of n rows, then the table's
+entropy is (n log2 n - T) / n. Backends add up T in fixed point, as integers, so the result does not
+depend on the order of summation and is identical on all of them.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, namespace, require_memory, spans, to_host
 from gpucx.backends.effort import counting_work, work_on
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.protocol import Array, Floats
 from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
 
@@ -22,11 +23,12 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
     Parameters
     ----------
     codes : array or DataFrame of shape (n, m)
-        Each different value in a column, missing included, is a category. Discretise measurements
-        first, for instance with `gpucx.selection.MDLDiscretizer`.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
-        Show progress on a terminal.
+        Each distinct value in a column is a category, and so is a missing value. Discretise
+        continuous columns first, for instance with `gpucx.selection.MDLDiscretizer`.
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
+        Whether to show progress.
 
     Returns
     -------
@@ -43,62 +45,91 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
     >>> su_matrix([[0, 0], [0, 0], [1, 0], [1, 1]]).round(6).tolist()
     [[1.0, 0.343711], [0.343711, 1.0]]
     """
-    compact = _compact(codes)
-    rows, columns = compact.shape
+    integer_codes = _as_integer_codes(codes)
+    n_rows, n_columns = integer_codes.shape
 
     def job(backend: Backend) -> Array:
-        what = f"The {columns:,} x {columns:,} matrix"
-        require_memory(backend, 16 * columns**2, what, "Pass fewer columns.")
-        return like(symmetric_uncertainty(backend, compact), codes)
+        what = f"The {n_columns:,} x {n_columns:,} matrix"
+        require_memory(backend, 16 * n_columns**2, what, "Pass fewer columns.")
+        return like(symmetric_uncertainty(backend, integer_codes), codes)
 
-    work = work_on(codes, counting_work(rows, columns))
+    work = work_on(codes, counting_work(n_rows, n_columns))
     return run_on(backend, job, work=work, verbose=verbose)
 
 
 def symmetric_uncertainty(backend: Backend, A: Array, B: Array | None = None) -> Array:
-    """SU of each column of A with each of B, on the device; codes as in `contingency_sums`."""
-    xp, values = backend.xp, cell_values(len(A))[0]
-    joint = backend.contingency_sums(A, B, values)
+    """The SU of each column of A with each column of B (by default A), on the device.
+
+    A and B hold integer codes, as `Backend.contingency_sums` takes them.
+    """
+    fixed_point = FixedPointEntropy(len(A))
+    joint_sums = backend.contingency_sums(A, B, fixed_point.cell_values)
     if B is None:
-        own_a = own_b = values[-1] - xp.diagonal(joint)
+        entropy_a = entropy_b = fixed_point.entropy(backend.xp.diagonal(joint_sums))
     else:
-        own_a, own_b = (values[-1] - _column_sums(backend, codes, values) for codes in (A, B))
-    result = xp.empty(joint.shape)
-    for part in spans(len(joint), backend.cache_bytes // joint[0].nbytes):
-        result[part] = uncertainty_from(own_a[part, None] + own_b, values[-1] - joint[part])
-    return result
+        entropy_a = _column_entropies(backend, A, fixed_point)
+        entropy_b = _column_entropies(backend, B, fixed_point)
+    su = backend.xp.empty(joint_sums.shape)
+    for block in spans(len(joint_sums), backend.cache_bytes // joint_sums[0].nbytes):
+        entropy_sum = entropy_a[block, None] + entropy_b
+        su[block] = su_from_entropies(entropy_sum, fixed_point.entropy(joint_sums[block]))
+    return su
 
 
-def uncertainty_from(apart: Array, joint: Array) -> Array:
-    """SU from H(A) + H(B) and H(A, B)."""
-    xp = namespace(joint)
-    return xp.rint(xp.clip((apart - joint) / xp.maximum(apart, 1), 0, 0.5) * 2e12) / 1e12
+def su_from_entropies(entropy_sum: Array, joint_entropy: Array) -> Array:
+    """SU to 12 decimals, from H(A) + H(B) and H(A, B) in fixed point."""
+    xp = namespace(joint_entropy)
+    half_su = xp.clip((entropy_sum - joint_entropy) / xp.maximum(entropy_sum, 1), 0, 0.5)
+    return xp.rint(half_su * 2e12) / 1e12
 
 
-def cell_values(rows: int) -> tuple[Indices, float]:
-    """c log2 c for c = 0..rows, in the finest unit that lets three of them add up in an int64."""
-    counts = np.arange(rows + 1.0)
-    exact = counts * np.log2(np.maximum(counts, 1))
-    unit = 2.0 ** (np.frexp(exact[-1])[1] - 61)
-    return np.rint(exact / unit).astype(np.int64), unit
+def count_log_counts(n_rows: int) -> Floats:
+    """A lookup table of c log2 c, for every count c from 0 to `n_rows`."""
+    counts = np.arange(n_rows + 1.0)
+    return counts * np.log2(np.maximum(counts, 1))
 
 
-def _column_sums(backend: Backend, codes: Array, values: Indices) -> Array:
+class FixedPointEntropy:
+    """Entropies of contingency tables of `n_rows` rows, as int64.
+
+    Such an integer stands for the entropy in bits times `n_rows`, in the finest unit at which
+    three entropies can be added without overflow.
+    """
+
+    def __init__(self, n_rows: int) -> None:
+        exact = count_log_counts(n_rows)
+        self._unit = 2.0 ** (np.frexp(exact[-1])[1] - 61)
+        # c log2 c for each count c, which is the table that `Backend.contingency_sums` takes.
+        self.cell_values = np.rint(exact / self._unit).astype(np.int64)
+
+    def entropy(self, contingency_sums: Array) -> Array:
+        """The entropy of each table, from the sum of `cell_values` over its counts."""
+        return self.cell_values[-1] - contingency_sums
+
+    def mutual_information(self, entropy_sum: Array, joint_entropy: Array) -> Floats:
+        """I(A; B) in bits times the number of rows, from H(A) + H(B) and H(A, B)."""
+        return np.maximum(entropy_sum - joint_entropy, 0) * self._unit
+
+
+def _column_entropies(backend: Backend, codes: Array, fixed_point: FixedPointEntropy) -> Array:
+    """Each column's entropy, which equals its joint entropy with a constant column."""
     constant = np.zeros((len(codes), 1), codes.dtype)
-    return backend.contingency_sums(codes, constant, values)[:, 0]
+    sums = backend.contingency_sums(codes, constant, fixed_point.cell_values)
+    return fixed_point.entropy(sums[:, 0])
 
 
-def _compact(codes: Any) -> Array:
-    """Codes that `contingency_sums` takes. Small integers already are."""
+def _as_integer_codes(codes: Any) -> Array:
+    """Validate the user's categories, and number them as `Backend.contingency_sums` requires."""
     if hasattr(codes, "toarray"):
         raise TypeError("codes is sparse, but dense data is required: pass codes.toarray().")
     codes = as_array(codes, "codes")
     check_shape(codes.shape, "codes")
     if codes.dtype.kind == "f" and bool(namespace(codes).isinf(codes).any()):
         raise ValueError("codes contains infinity.")
-    if codes.dtype in (np.uint8, np.bool_) or (
+    fits_in_a_byte = codes.dtype in (np.uint8, np.bool_) or (
         codes.dtype.kind in "iu" and int(codes.min()) >= 0 and int(codes.max()) < 256
-    ):
+    )
+    if fits_in_a_byte:
         return codes.astype(np.uint8, order="C", copy=False)
     import pandas as pd
 
