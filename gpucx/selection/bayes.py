@@ -1,4 +1,4 @@
-"""The Bayes error, estimated from leave-one-out posteriors, and selection by it."""
+"""Estimating the Bayes error, and selecting the columns that minimise that estimate."""
 
 from typing import Any
 
@@ -13,9 +13,10 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Points, without_identifiers
 from gpucx.selection.base import Ranking, Selector
-from gpucx.selection.posteriors import Estimates, Smoother
+from gpucx.selection.posteriors import ErrorEstimates, ErrorEstimator
 
-_SCALES = {"auto": "robust", "standard": "standard"}
+# The values of the `scale` parameter, and the table scaling that each stands for.
+_SCALINGS = {"auto": "robust", "standard": "standard"}
 
 
 def bayes_error(
@@ -30,31 +31,43 @@ def bayes_error(
     backend: BackendLike = "auto",
     verbose: bool = False,
 ) -> float:
-    """Estimate the least error rate that any classifier could reach on these columns.
+    """Estimate the lowest error rate that any classifier could reach on these columns.
 
-    Each row's class posterior is estimated from all the other rows, with numeric columns
-    standardised and a nominal mismatch counting 1. The formulation is ours. Like every local
-    estimate it errs high when there are many columns for the number of rows.
+    Each row's class posterior is estimated from all the other rows. Distances are Euclidean, with
+    numeric columns standardised and a mismatch in a nominal column counting 1. The formulation is
+    ours. Like every estimate from neighbours, it is too high when there are many columns for the
+    number of rows.
 
     Parameters
     ----------
     X : array, sparse matrix or DataFrame of shape (n, m)
+        The features.
     y : array-like of shape (n,)
-    method : {"parzen", "knn"}
-        Weigh rows by a Gaussian window, or count the k nearest, sharing out ties.
-    estimate : {"counting", "plug_in", "soft"}
-        The share of rows whose most probable class is wrong; the mean of one less the highest
-        posterior; or the mean of one less the posterior of the row's own class, which is smooth
-        but overstates the error.
+        The class labels.
+    method : {"parzen", "knn"}, default="parzen"
+        "parzen" weights the other rows by a Gaussian window. "knn" counts the k nearest rows;
+        those tied at the k-th distance share the remaining votes equally.
+    estimate : {"counting", "plug_in", "soft"}, default="counting"
+        "counting" is the fraction of rows whose most probable class is wrong. "plug_in" is the mean
+        of 1 minus the highest posterior. "soft" is the mean of 1 minus the posterior of the row's
+        own class, which is smooth but overstates the error.
     bandwidth : float, optional
-        For "parzen". By default ``n^(-1/(m+4))``, where m leaves out constant columns.
+        The window's standard deviation, for "parzen". By default ``n^(-1/(m+4))``, where m does
+        not count constant columns.
     n_neighbors : int, optional
-        For "knn". By default ``sqrt(n)``, rounded down, and 50 at most.
-    scale : {"auto", "standard"}
-        "auto" compresses any column whose tail squashes its bulk, before standardising.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
+        k, for "knn". By default ``sqrt(n)``, rounded down, and at most 50.
+    scale : {"auto", "standard"}, default="auto"
+        "standard" only standardises. "auto" first compresses the tails of any column whose extreme
+        values would squeeze the rest into a small part of its range.
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
         Whether to show progress.
+
+    Returns
+    -------
+    float
+        The estimated error rate, from 0 to 1.
 
     References
     ----------
@@ -70,54 +83,61 @@ def bayes_error(
     >>> round(bayes_error(X, y), 2)
     0.16
     """
-    check_option(estimate, "estimate", Estimates._fields)
-    smoother = Smoother(method, bandwidth, n_neighbors)
+    check_option(estimate, "estimate", ErrorEstimates._fields)
+    estimator = ErrorEstimator(method, bandwidth, n_neighbors)
     table = Table.of(X, y, text=False).dense(backend).on(host_of(backend))
-    points, _ = _standardised(table, scale, np.arange(len(table)))
+    points, _ = _standardize(table, scale, np.arange(len(table)))
 
-    def job(backend: Backend) -> Estimates:
-        return smoother.estimates(backend, points, table.labels, [_varying(points)])[0]
+    def job(backend: Backend) -> ErrorEstimates:
+        columns = _non_constant_columns(points)
+        if len(columns) == 0:
+            return estimator.estimate_without_columns(table.labels)
+        return estimator.estimate(backend, points, table.labels, [columns])[0]
 
     return getattr(run_on(backend, job, work=table.all_pairs_work, verbose=verbose), estimate)
 
 
 class BayesErrorSelector(Selector):
-    """Add columns one at a time, each time the one that lowers the estimated Bayes error most.
+    """Forward selection: repeatedly add the column that lowers the estimated Bayes error most.
 
-    This is our formulation of the discriminative optimal criterion. The search follows the "soft"
-    estimate of `bayes_error`. A step tries every column on every pair of rows, so this is the
-    dearest of the selectors, and the only one that judges the chosen columns as a whole.
+    This is our formulation of the discriminative optimal criterion. The search minimises the "soft"
+    estimate of `bayes_error`. Each step tries every remaining column on every pair of rows, so this
+    is the slowest selector. It is also the only one that scores the selected columns jointly.
 
     Parameters
     ----------
     n_features_to_select : int or float, optional
-        How many columns to keep, or what share of them. By default the search stops when no column
-        lowers the estimate.
+        The number of columns to keep, or a fraction of them. By default, the search stops when no
+        column lowers the estimate.
     method, bandwidth, n_neighbors, scale
         As in `bayes_error`.
-    max_samples : int or None
-        A table with more rows is judged on a stratified sample of this many. None uses every row.
-    random_state : int, Generator or None
-        Draws that sample.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
+    max_samples : int or None, default=5000
+        If there are more rows, use a stratified sample of this size. None uses every row.
+    random_state : int, Generator or None, default=0
+        The seed for that sample.
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
         Whether to show progress.
 
     Attributes
     ----------
     selected_ : ndarray of int
-        The columns kept, in the order in which they were added.
+        The indices of the selected columns, in the order in which they were added.
     errors_ : ndarray
-        The soft estimate after each was added.
+        The soft estimate after each column was added.
     bayes_error_ : float
-        The counting estimate for them all. It errs low, as they were chosen on the same rows.
+        The counting estimate for the selected columns. It is optimistic, because they were chosen
+        on the same rows.
     feature_importances_ : ndarray of shape (n_features,)
-        How far each column lowered the soft estimate when it was added; 0 for the rest.
+        How much each column lowered the soft estimate when it was added; 0 if it was not added.
     ranking_ : ndarray of shape (n_features,)
-        Each column's place, from 1. Those not kept follow in the order of their last estimate.
+        Each column's rank; 1 is the best. Columns that were not selected are ranked by their
+        estimate in the last step.
     compressed_columns_ : list of str
-        The columns that ``scale="auto"`` compressed.
+        The names of the columns that ``scale="auto"`` compressed.
     backend_ : str
+        The name of the backend that `fit` used.
 
     References
     ----------
@@ -152,47 +172,54 @@ class BayesErrorSelector(Selector):
         self.max_samples = max_samples
         self.random_state = random_state
 
-    def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+    def _rank(self, backend: Backend, table: Table, n_requested: int | None) -> Ranking:
         sample = np.arange(len(table))
         if self.max_samples is not None:
             size = check_count(self.max_samples, "max_samples", low=2)
             sample = stratified_sample(table.labels, size, check_random_state(self.random_state))
-        points, self.compressed_columns_ = _standardised(table, self.scale, sample)
+        points, self.compressed_columns_ = _standardize(table, self.scale, sample)
         labels = table.labels[sample]
-        smoother = Smoother(self.method, self.bandwidth, self.n_neighbors)
+        estimator = ErrorEstimator(self.method, self.bandwidth, self.n_neighbors, self._settings)
 
-        chosen = np.empty(0, np.int64)
-        path = smoother.estimates(backend, points, labels, [chosen])
-        candidates = _varying(points)
-        while len(candidates) and len(chosen) != wanted:
-            subsets = [np.append(chosen, column) for column in candidates]
-            estimates = smoother.estimates(backend, points, labels, subsets)
-            order = np.lexsort((candidates, np.array([one.soft for one in estimates])))
-            candidates, best = candidates[order], estimates[order[0]]
-            if wanted is None and len(chosen) and best.soft >= path[-1].soft:
+        selected = np.empty(0, np.int64)
+        candidates = _non_constant_columns(points)
+        history = [estimator.estimate_without_columns(labels)]  # and then after each step
+        while len(candidates) and len(selected) != n_requested:
+            subsets = [np.append(selected, column) for column in candidates]
+            estimates = estimator.estimate(backend, points, labels, subsets)
+            by_error = np.lexsort((candidates, np.array([errors.soft for errors in estimates])))
+            candidates = candidates[by_error]
+            best = estimates[by_error[0]]
+            if n_requested is None and len(selected) and best.soft >= history[-1].soft:
                 break
-            chosen, candidates = subsets[order[0]], candidates[1:]
-            path.append(best)
+            selected = np.append(selected, candidates[0])
+            candidates = candidates[1:]
+            history.append(best)
 
-        # Constant columns come last, and change nothing if they are asked for.
-        order = np.concatenate([chosen, candidates])
-        order = np.concatenate([order, np.setdiff1d(np.arange(len(table.schema)), order)])
-        path += path[-1:] * ((wanted or 1) - len(chosen))
-        soft = np.array([step.soft for step in path])
-        self.errors_, self.bayes_error_ = soft[1:], path[-1].counting
-        importances = np.zeros(len(table.schema))
-        importances[order[: len(self.errors_)]] = soft[:-1] - soft[1:]
-        return Ranking(importances, order, len(chosen) if soft[-1] < soft[0] else 0)
+        # Constant columns rank last. If they are needed to make up the count, the error stays put.
+        n_columns = len(table.schema)
+        order = np.concatenate([selected, candidates])
+        order = np.concatenate([order, np.setdiff1d(np.arange(n_columns), order)])
+        n_constant_kept = (n_requested or 1) - len(selected)
+        history += [history[-1]] * n_constant_kept
+
+        soft_errors = np.array([errors.soft for errors in history])
+        self.errors_ = soft_errors[1:]
+        self.bayes_error_ = history[-1].counting
+        importances = np.zeros(n_columns)
+        importances[order[: len(self.errors_)]] = soft_errors[:-1] - soft_errors[1:]
+        improved = soft_errors[-1] < soft_errors[0]
+        return Ranking(importances, order, len(selected) if improved else 0)
 
 
-def _standardised(table: Table, scale: str, rows: Indices) -> tuple[Points, list[str]]:
-    """Those rows, and the names of the columns that were compressed."""
-    check_option(scale, "scale", _SCALES)
-    scaling = table.scaling(_SCALES[scale])
+def _standardize(table: Table, scale: str, rows: Indices) -> tuple[Points, list[str]]:
+    """These rows of the table, standardised, and the names of the columns that were compressed."""
+    check_option(scale, "scale", _SCALINGS)
+    scaling = table.scaling(_SCALINGS[scale])
     points = Points.of(without_identifiers(table), EUCLIDEAN, scaling, rows).on_host()
     return points, scaling.compressed(table.schema)
 
 
-def _varying(points: Points) -> Indices:
-    """The user's columns that are not constant."""
+def _non_constant_columns(points: Points) -> Indices:
+    """The indices, in the user's table, of the columns that vary among these points."""
     return np.unique(points.sources[np.ptp(points.rows, axis=0) > 0])

@@ -1,4 +1,8 @@
-"""Relief with a neighbourhood that each row's own distances set."""
+"""MultiSURF, the form of Relief in which each row's distances set the radius of its neighbourhood.
+
+The distances between rows are turned into signed weights, positive for near misses and negative for
+near hits. A column's summed margin is then the weighted sum of its differences over all pairs.
+"""
 
 import numpy as np
 
@@ -6,20 +10,17 @@ from gpucx.backends.arrays import dots, namespace, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats
 from gpucx.geometry.space import Space
-from gpucx.selection import windows
-from gpucx.selection.base import class_slices
-from gpucx.selection.relief import MarginSelector
-
-_ROUNDING = 1e-9  # a row exactly on the radius is outside it, on every backend
-_STORED_BYTES = 2**28  # the most distances that are kept, so as to compute each only once
+from gpucx.selection.blocks import class_slices, split_into_blocks, split_into_tasks
+from gpucx.selection.relief import MarginSelector, rows_sorted_by_class
 
 
 class MultiSURF(MarginSelector):
-    """Weigh columns by each row's near hits and near misses, with no k to choose.
+    """Weight columns by comparing each row with all rows near it, with no k to choose.
 
-    Like `Relief`, but a row's neighbours are all those nearer than the mean of its distances less
-    half their standard deviation. A column's weight is the mean, over all rows, of its mean
-    difference to the near misses less that to the near hits. Misses of all classes count alike.
+    Like `Relief`, but a row's neighbours are all the rows nearer than the mean of its distances
+    minus half their standard deviation. A column's weight is the mean, over all rows, of the mean
+    difference to the near misses minus the mean difference to the near hits. The misses of all
+    other classes are pooled.
 
     Parameters
     ----------
@@ -43,62 +44,99 @@ class MultiSURF(MarginSelector):
     [1, 4]
     """
 
-    def _margins(self, space: Space) -> Floats:
-        backend, target = space.backend, space.table.target
-        rows = space.points.on_host(space.pattern[np.concatenate(target.members)]).rows
+    def _margin_sums(self, space: Space) -> Floats:
+        backend = space.backend
+        rows = rows_sorted_by_class(space)
         classes = class_slices(space.table.labels)
-        # A cluster gains more by sharing out the rows than by meeting each pair once.
-        room = min(_STORED_BYTES, backend.memory_budget // 4) if backend.workers == 1 else 0
-        if 8 * len(rows) ** 2 <= room:
-            return _all_margins(backend, classes, backend.asarray(rows), space.metric)
-        tasks = [(part, own) for own in classes for part in windows.tasks(own, *rows.shape)]
-        sums = backend.map(_some_margins, tasks, rows, space.metric, description="Weighing")
-        return sum(sums, np.zeros(rows.shape[1]))
+        tolerance = self._settings.radius_tolerance
+        # A full matrix lets each distance be computed once, not twice. But on a cluster it is
+        # faster to divide the rows among the workers.
+        max_bytes = min(self._settings.max_distance_matrix_bytes, backend.memory_budget // 4)
+        if backend.workers == 1 and 8 * len(rows) ** 2 <= max_bytes:
+            device_rows = backend.asarray(rows)
+            return _sum_all_margins(backend, classes, device_rows, space.metric, tolerance)
+        tasks = [
+            (span, class_rows)
+            for class_rows in classes
+            for span in split_into_tasks(class_rows, len(rows), rows.shape[1], self._settings)
+        ]
+        shared = rows, space.metric, tolerance
+        task_sums = backend.map(_sum_task_margins, tasks, *shared, description="Scoring columns")
+        return sum(task_sums, np.zeros(rows.shape[1]))
 
 
-def _all_margins(backend: Backend, classes: list[slice], rows: Array, metric: Metric) -> Floats:
-    """The summed margins of all rows, from one symmetric matrix. `rows` lie class after class."""
-    pairs = backend.pairwise(rows, None, metric.formula)
-    for own in classes:
-        _weigh(backend, pairs[own], own.start, own)
-    return to_host(backend.difference_sums(rows, rows, pairs, metric.nominal))
-
-
-def _some_margins(
-    backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric
+def _sum_all_margins(
+    backend: Backend, classes: list[slice], rows: Array, metric: Metric, tolerance: float
 ) -> Floats:
-    """The same for some rows of one class, a block at a time."""
-    part, own = task
+    """Each column's margins, summed over all rows, from their full distance matrix.
+
+    `rows` are sorted by class, and `classes` holds the slice of each class.
+    """
+    weights = backend.pairwise(rows, None, metric.formula)
+    for class_rows in classes:
+        _distances_to_weights(backend, weights[class_rows], class_rows.start, class_rows, tolerance)
+    return to_host(backend.difference_sums(rows, rows, weights, metric.nominal))
+
+
+def _sum_task_margins(
+    backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric, tolerance: float
+) -> Floats:
+    """Each column's margins, summed over some rows of one class, a block of rows at a time.
+
+    `rows` are sorted by class. `task` holds the slice of the rows to sum, and that of their class.
+    """
+    span, class_rows = task
     total = np.zeros(rows.shape[1])
-    for block in windows.blocks(backend, part, len(rows)):
-        pairs = backend.pairwise(rows[block], rows, metric.formula)
-        _weigh(backend, pairs, block.start, own)
-        total += to_host(backend.difference_sums(rows[block], rows, pairs, metric.nominal))
+    for block in split_into_blocks(backend, span, len(rows)):
+        weights = backend.pairwise(rows[block], rows, metric.formula)
+        _distances_to_weights(backend, weights, block.start, class_rows, tolerance)
+        total += to_host(backend.difference_sums(rows[block], rows, weights, metric.nominal))
     return total
 
 
-def _weigh(backend: Backend, pairs: Array, first: int, own: slice) -> None:
-    """Turn the distances of the rows from `first` on into weights, in place."""
+def _distances_to_weights(
+    backend: Backend, distances: Array, first_row: int, class_rows: slice, tolerance: float
+) -> None:
+    """Turn distances into weights in place: a row's near misses share 1, and its near hits -1.
 
-    def job(_: Backend, part: slice) -> None:
-        _to_weights(pairs[part], first + part.start, own)
+    `distances` go from consecutive rows of the class `class_rows`, starting with `first_row`, to
+    all the rows.
+    """
 
-    backend.map_blocks(job, len(pairs), 8 * pairs.shape[1], "Finding neighbours")
+    def convert_block(_: Backend, block: slice) -> None:
+        is_near = _find_near_rows(distances[block], first_row + block.start, tolerance)
+        _write_weights(is_near, class_rows, out=distances[block])
+
+    backend.map_blocks(convert_block, len(distances), 8 * distances.shape[1], "Finding neighbours")
 
 
-def _to_weights(pairs: Array, first: int, own: slice) -> None:
-    """A row's near misses share 1, and its near hits -1."""
-    xp, others = namespace(pairs), pairs.shape[1] - 1
-    means = pairs.sum(axis=1, keepdims=True) / others
-    pairs -= means
-    xp.fill_diagonal(pairs[:, first : first + len(pairs)], 0)
-    deviations = xp.sqrt(dots(pairs, pairs)[:, None] / others)
-    near = pairs < -deviations / 2 - _ROUNDING * means
-    before, hits, after = (
-        near[:, side].sum(axis=1, dtype=np.int32, keepdims=True)
-        for side in (slice(own.start), own, slice(own.stop, None))
-    )
-    pairs[:] = near
-    pairs[:, own] *= -1 / xp.maximum(hits, 1)
-    for misses in pairs[:, : own.start], pairs[:, own.stop :]:
-        misses *= 1 / xp.maximum(before + after, 1)
+def _find_near_rows(distances: Array, first_row: int, tolerance: float) -> Array:
+    """Which distances are below their row's mean minus half its standard deviation.
+
+    A row is not near itself. `distances` is overwritten, to save a copy.
+    """
+    xp = namespace(distances)
+    n_others = distances.shape[1] - 1
+    means = distances.sum(axis=1, keepdims=True) / n_others
+    centered = distances
+    centered -= means
+    xp.fill_diagonal(centered[:, first_row : first_row + len(centered)], 0)
+    standard_deviations = xp.sqrt(dots(centered, centered)[:, None] / n_others)
+    return centered < -standard_deviations / 2 - tolerance * means
+
+
+def _write_weights(is_near: Array, class_rows: slice, out: Array) -> None:
+    """Give each near hit the weight -1 / n_hits, each near miss 1 / n_misses, and the rest 0."""
+    xp = namespace(out)
+    earlier_classes = slice(class_rows.start)
+    later_classes = slice(class_rows.stop, None)
+
+    def count_near(span: slice) -> Array:
+        return is_near[:, span].sum(axis=1, dtype=np.int32, keepdims=True)
+
+    n_hits = count_near(class_rows)
+    n_misses = count_near(earlier_classes) + count_near(later_classes)
+    out[:] = is_near
+    out[:, class_rows] *= -1 / xp.maximum(n_hits, 1)
+    for misses in out[:, earlier_classes], out[:, later_classes]:
+        misses *= 1 / xp.maximum(n_misses, 1)

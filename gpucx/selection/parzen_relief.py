@@ -1,4 +1,4 @@
-"""Relief with a Gaussian window over all rows in place of the nearest one."""
+"""ParzenRelief, which averages over all rows under a Gaussian window where Relief takes one."""
 
 import numpy as np
 
@@ -7,30 +7,32 @@ from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Array, Backend, Floats, Queries
 from gpucx.geometry.space import Space
-from gpucx.selection import windows
-from gpucx.selection.base import class_slices
-from gpucx.selection.relief import MarginSelector
-
-_BANDWIDTH_NEIGHBOR = 10
+from gpucx.selection.blocks import class_slices, split_into_blocks, split_into_tasks
+from gpucx.selection.parzen import check_bandwidth, exclude_self, to_gaussian_weights
+from gpucx.selection.relief import MarginSelector, rows_sorted_by_class
+from gpucx.selection.settings import SelectionSettings
 
 
 class ParzenRelief(MarginSelector):
-    """Weigh columns by each row's hits and misses under a Gaussian window.
+    """Weight columns by comparing each row with all other rows, under a Gaussian window.
 
-    Like `Relief`, but a row's hit and miss are means over all rows of its own class and of the
-    others, weighted by ``exp(-distance^2 / (2 bandwidth^2))``. That makes it the steadiest of the
+    Like `Relief`, but the differences to the nearest hit and the nearest miss are replaced by
+    weighted means over all rows of the same class, and over all rows of the other classes. The
+    weights are ``exp(-distance^2 / (2 bandwidth^2))``. That makes it the most stable of the Relief
     family, and the slowest. This is our formulation of the idea, not a published equation.
 
     Parameters
     ----------
     n_features_to_select : int or float, optional
-        How many columns to keep, or what share of them. By default, those of positive weight.
+        The number of columns to keep, or a fraction of them. By default, those of positive weight.
     bandwidth : float, optional
-        By default, half the mean distance from a row to its tenth nearest, or 1 if that is 0.
-    scale : {"auto", "minmax"}
+        The window's standard deviation. By default, half the mean distance from a row to its tenth
+        nearest neighbour, or 1 if that is 0.
+    scale : {"auto", "minmax"}, default="auto"
         As in `Relief`.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
         Whether to show progress.
 
     Attributes
@@ -64,42 +66,53 @@ class ParzenRelief(MarginSelector):
         super().__init__(n_features_to_select, scale=scale, backend=backend, verbose=verbose)
         self.bandwidth = bandwidth
 
-    def _margins(self, space: Space) -> Floats:
-        windows.check_bandwidth(self.bandwidth)
-        backend, table, metric = space.backend, space.table, space.metric
-        rows = space.points.on_host().rows[space.pattern[np.concatenate(table.target.members)]]
-        self.bandwidth_ = float(self.bandwidth or _default_bandwidth(backend, rows, metric))
+    def _margin_sums(self, space: Space) -> Floats:
+        check_bandwidth(self.bandwidth)
+        backend = space.backend
+        rows = rows_sorted_by_class(space)
+        self.bandwidth_ = float(
+            self.bandwidth or _default_bandwidth(backend, rows, space.metric, self._settings)
+        )
         tasks = [
-            (part, own)
-            for own in class_slices(table.labels)
-            if own.stop - own.start > 1
-            for part in windows.tasks(own, *rows.shape)
+            (span, class_rows)
+            for class_rows in class_slices(space.table.labels)
+            if class_rows.stop - class_rows.start > 1  # the only row of a class has no hits
+            for span in split_into_tasks(class_rows, len(rows), rows.shape[1], self._settings)
         ]
-        sums = backend.map(_margins, tasks, rows, metric, self.bandwidth_, description="Weighing")
-        return sum(sums, np.zeros(rows.shape[1]))
+        shared = rows, space.metric, self.bandwidth_
+        task_sums = backend.map(_sum_task_margins, tasks, *shared, description="Scoring columns")
+        return sum(task_sums, np.zeros(rows.shape[1]))
 
 
-def _default_bandwidth(backend: Backend, rows: Floats, metric: Metric) -> float:
-    k = min(_BANDWIDTH_NEIGHBOR, len(rows) - 1)
+def _default_bandwidth(
+    backend: Backend, rows: Floats, metric: Metric, settings: SelectionSettings
+) -> float:
+    k = min(settings.bandwidth_neighbor, len(rows) - 1)
     nearest = backend.index(rows, metric).nearest(Queries(np.arange(len(rows))), k)
-    return float(nearest.sums[:, -1].mean()) / 2 or 1.0
+    mean_distance = float(nearest.sums[:, -1].mean())
+    return mean_distance / 2 or 1.0
 
 
-def _margins(
+def _sum_task_margins(
     backend: Backend, task: tuple[slice, slice], rows: Array, metric: Metric, bandwidth: float
 ) -> Floats:
-    """The summed margins of some rows of one class. `rows` lie class after class."""
-    part, own = task
+    """Each column's margins, summed over some rows of one class.
+
+    `rows` are sorted by class. `task` holds the slice of the rows to sum, and that of their class.
+    """
+    span, class_rows = task
     total = np.zeros(rows.shape[1])
-    for block in windows.blocks(backend, part, len(rows)):
+    for block in split_into_blocks(backend, span, len(rows)):
+        # One array holds the distances, then their squares, then the weights.
         weights = backend.pairwise(rows[block], rows, metric.formula)
         weights *= weights
-        windows.hide_self(weights, block)
-        hits = weights[:, own].copy()
-        weights[:, own] = np.inf
-        for side in (hits, weights):
-            windows.to_window(side, bandwidth)
-            side /= side.sum(axis=1, keepdims=True)
-        weights[:, own] = -hits
+        exclude_self(weights, block)
+        # A row's misses get weights that sum to 1, and its hits get weights that sum to -1.
+        hit_weights = weights[:, class_rows].copy()
+        weights[:, class_rows] = np.inf
+        for group in (hit_weights, weights):
+            to_gaussian_weights(group, bandwidth)
+            group /= group.sum(axis=1, keepdims=True)
+        weights[:, class_rows] = -hit_weights
         total += to_host(backend.difference_sums(rows[block], rows, weights, metric.nominal))
     return total

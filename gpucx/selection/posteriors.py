@@ -1,4 +1,8 @@
-"""Leave-one-out class posteriors, and the estimates of the Bayes error that they give."""
+"""Leave-one-out class posteriors, and the estimates of the Bayes error that follow from them.
+
+A row's posterior is the distribution of the labels of the other rows near it: of all of them under
+a Gaussian (Parzen) window, or of the k nearest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,117 +19,150 @@ from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Points
 from gpucx.progress import track
-from gpucx.selection import windows
-from gpucx.selection.base import class_slices
+from gpucx.selection.blocks import class_slices, split_into_blocks, split_into_tasks
+from gpucx.selection.parzen import check_bandwidth, exclude_self, to_gaussian_weights
+from gpucx.selection.settings import DEFAULT_SETTINGS, SelectionSettings
 
-_MOST_NEIGHBORS = 50
 
+class ErrorEstimates(NamedTuple):
+    """Three estimates of the Bayes error from the same posteriors. Each is a mean over rows."""
 
-class Estimates(NamedTuple):
-    """Three estimates of the Bayes error from the same posteriors."""
-
-    counting: float
-    plug_in: float
-    soft: float
+    counting: float  # of whether the most probable class is wrong
+    plug_in: float  # of 1 minus the highest posterior
+    soft: float  # of 1 minus the posterior of the row's own class
 
 
 @dataclass(frozen=True)
-class Smoother:
-    """How posteriors are estimated: by a Parzen window or by the k nearest rows."""
+class ErrorEstimator:
+    """Estimates the Bayes error of subsets of the columns. The fields are as in `bayes_error`."""
 
     method: str
     bandwidth: float | None
     n_neighbors: int | None
+    settings: SelectionSettings = DEFAULT_SETTINGS
 
     def __post_init__(self) -> None:
         check_option(self.method, "method", ("parzen", "knn"))
-        windows.check_bandwidth(self.bandwidth)
+        check_bandwidth(self.bandwidth)
         unused = "n_neighbors" if self.method == "parzen" else "bandwidth"
         if getattr(self, unused) is not None:
-            raise ValueError(f"{unused} has no meaning with method={self.method!r}.")
-
-    def estimates(
-        self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
-    ) -> list[Estimates]:
-        """The estimates for each subset of the user's columns. An empty one must come alone."""
-        if len(subsets[0]) == 0:
-            totals = [_prior_errors(labels)]
-        else:
-            totals = (self._parzen if self.method == "parzen" else self._knn)(
-                backend, points, labels, subsets
+            raise ValueError(
+                f"{unused} has no meaning with method={self.method!r}. Leave it as None."
             )
-        # Rounding keeps the order of summation from breaking a tie.
-        return [Estimates(*(total / len(labels)).round(12).tolist()) for total in totals]
 
-    def _parzen(
+    def estimate(
+        self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
+    ) -> list[ErrorEstimates]:
+        """The estimates for each subset of the user's columns. No subset may be empty."""
+        sum_errors = self._parzen_error_sums if self.method == "parzen" else self._knn_error_sums
+        error_sums = sum_errors(backend, points, labels, subsets)
+        return [self._mean_errors(sums, len(labels)) for sums in error_sums]
+
+    def estimate_without_columns(self, labels: Indices) -> ErrorEstimates:
+        """The estimates when a row's posterior is just the class frequencies of the other rows."""
+        class_sizes = np.bincount(labels)
+        posteriors = (class_sizes - np.eye(len(class_sizes))) / (len(labels) - 1)
+        errors = _row_errors(posteriors, np.arange(len(class_sizes)), self.settings)
+        return self._mean_errors(errors @ class_sizes, len(labels))
+
+    def _mean_errors(self, error_sums: Floats, n_rows: int) -> ErrorEstimates:
+        return ErrorEstimates(*(error_sums / n_rows).round(self.settings.score_decimals).tolist())
+
+    def _parzen_error_sums(
         self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
     ) -> list[Floats]:
-        n, by_class = len(labels), np.argsort(labels, kind="stable")
-        rows, labels = points.rows[by_class], labels[by_class]
-        owners, tasks = [], []
-        for owner, subset in enumerate(subsets):
+        n_rows = len(labels)
+        order = np.argsort(labels, kind="stable")
+        rows = points.rows[order]
+        labels = labels[order]
+
+        tasks = []
+        subset_of_task = []
+        for subset_index, subset in enumerate(subsets):
             columns, metric = points.standing_for(subset)
-            bandwidth = self.bandwidth or n ** (-1 / (len(subset) + 4))
-            for part in windows.tasks(slice(0, n), n, len(columns)):
-                owners.append(owner)
-                tasks.append((part, columns, metric.formula, bandwidth, labels[part]))
-        found = backend.map(
-            _window_errors, tasks, rows, class_slices(labels), description="Estimating"
-        )
-        totals = np.zeros((len(subsets), len(Estimates._fields)))
-        np.add.at(totals, owners, list(found))
-        return list(totals)
+            bandwidth = self.bandwidth or n_rows ** (-1 / (len(subset) + 4))  # Scott's rule
+            for span in split_into_tasks(slice(0, n_rows), n_rows, len(columns), self.settings):
+                tasks.append(_ParzenTask(span, labels[span], columns, metric.formula, bandwidth))
+                subset_of_task.append(subset_index)
+        shared = rows, class_slices(labels), self.settings
+        task_sums = backend.map(_sum_parzen_errors, tasks, *shared, description="Estimating")
+        error_sums = np.zeros((len(subsets), len(ErrorEstimates._fields)))
+        np.add.at(error_sums, subset_of_task, list(task_sums))
+        return list(error_sums)
 
-    def _knn(
+    def _knn_error_sums(
         self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
     ) -> list[Floats]:
-        n, k = len(labels), self.n_neighbors
-        k = min(isqrt(n), _MOST_NEIGHBORS) if k is None else check_count(k, "n_neighbors", 1, n - 1)
+        n_rows = len(labels)
+        if self.n_neighbors is None:
+            k = min(isqrt(n_rows), self.settings.max_default_neighbors)
+        else:
+            k = check_count(self.n_neighbors, "n_neighbors", 1, n_rows - 1)
         return [
-            _neighbor_errors(backend, points, subset, labels, k)
+            _sum_knn_errors(backend, points, subset, labels, k, self.settings)
             for subset in track(subsets, len(subsets), "Estimating")
         ]
 
 
-def _window_errors(
+class _ParzenTask(NamedTuple):
+    """Some rows whose posteriors are to be estimated, from some of the columns."""
+
+    span: slice
+    labels: Indices  # of the rows in `span`
+    columns: Indices
+    squared_distance: Formula
+    bandwidth: float
+
+
+def _sum_parzen_errors(
     backend: Backend,
-    task: tuple[slice, Indices, Formula, float, Indices],
+    task: _ParzenTask,
     rows: Array,
     classes: list[slice],
+    settings: SelectionSettings,
 ) -> Floats:
-    part, columns, formula, bandwidth, labels = task
-    rows = rows.take(backend.asarray(columns), axis=1)
-    masses = []
-    for block in windows.blocks(backend, part, len(rows)):
-        weights = backend.pairwise(rows[block], rows, formula)
-        windows.hide_self(weights, block)
-        windows.to_window(weights, bandwidth)
-        masses.append([to_host(weights[:, own].sum(axis=1)) for own in classes])
-    mass = np.concatenate(masses, axis=1).T
-    return _errors(mass / mass.sum(axis=1, keepdims=True), labels).sum(axis=1)
+    """The three errors, summed over the task's rows. `rows` are sorted by class."""
+    rows = rows.take(backend.asarray(task.columns), axis=1)
+    block_sums = []
+    for block in split_into_blocks(backend, task.span, len(rows)):
+        weights = backend.pairwise(rows[block], rows, task.squared_distance)
+        exclude_self(weights, block)
+        to_gaussian_weights(weights, task.bandwidth)
+        block_sums.append([to_host(weights[:, class_rows].sum(axis=1)) for class_rows in classes])
+    class_weights = np.concatenate(block_sums, axis=1).T
+    posteriors = class_weights / class_weights.sum(axis=1, keepdims=True)
+    return _row_errors(posteriors, task.labels, settings).sum(axis=1)
 
 
-def _neighbor_errors(
-    backend: Backend, points: Points, subset: Indices, labels: Indices, k: int
+def _sum_knn_errors(
+    backend: Backend,
+    points: Points,
+    subset: Indices,
+    labels: Indices,
+    k: int,
+    settings: SelectionSettings,
 ) -> Floats:
+    """The three errors, summed over all rows, with k-NN posteriors from the columns `subset`."""
     columns, metric = points.standing_for(subset)
     rows = points.rows.take(columns, axis=1)
-    _, first, counts, _ = Copies.of(rows, labels)
-    labels, posteriors = labels[first], np.zeros((len(first), labels.max() + 1))
-    for links in Pool(backend, rows[first], counts, metric).member_links(np.arange(len(first)), k):
+    # On a few columns many rows are equal, so search each distinct (row, label) pair only once.
+    _, distinct, counts, _ = Copies.of(rows, labels)
+    posteriors = np.zeros((len(distinct), labels.max() + 1))
+    labels = labels[distinct]
+    pool = Pool(backend, rows[distinct], counts, metric)
+    for links in pool.member_links(np.arange(len(distinct)), k):
         np.add.at(posteriors, (links.owners, labels[links.rows]), links.places / k)
-    return _errors(posteriors, labels) @ counts
+    return _row_errors(posteriors, labels, settings) @ counts
 
 
-def _prior_errors(labels: Indices) -> Floats:
-    sizes = np.bincount(labels)
-    others = sizes - np.eye(len(sizes))
-    return _errors(others / (len(labels) - 1), np.arange(len(sizes))) @ sizes
+def _row_errors(posteriors: Floats, labels: Indices, settings: SelectionSettings) -> Floats:
+    """Each row's term in each of the `ErrorEstimates`, as an array of shape (3, n_rows).
 
-
-def _errors(posteriors: Floats, labels: Indices) -> Floats:
-    """Each row's part in each of the `Estimates`, (3, n). Classes tied for first share the win."""
-    own, highest = posteriors[np.arange(len(labels)), labels], posteriors.max(axis=1)
-    winning = highest - 1e-9
-    winners = (posteriors >= winning[:, None]).sum(axis=1)
-    return 1 - np.array([(own >= winning) / winners, highest, own])
+    If a row's class is one of t classes tied for the highest posterior, it counts as 1/t correct.
+    """
+    true_posterior = posteriors[np.arange(len(labels)), labels]
+    max_posterior = posteriors.max(axis=1)
+    tie_threshold = max_posterior - settings.posterior_tolerance
+    n_tied = (posteriors >= tie_threshold[:, None]).sum(axis=1)
+    correct = (true_posterior >= tie_threshold) / n_tied
+    return 1 - np.array([correct, max_posterior, true_posterior])

@@ -1,4 +1,9 @@
-"""Relief and its kin: a column is good if it differs more across classes than within them."""
+"""Relief, ReliefF and MAPRelief, and the base class of the whole Relief family.
+
+These methods compare each row with nearby rows of its own class (*hits*) and of other classes
+(*misses*). A row's *margin* in a column is its difference to the misses minus its difference to the
+hits. A column's weight is its mean margin, so it is high if the column separates the classes.
+"""
 
 from abc import abstractmethod
 
@@ -11,11 +16,15 @@ from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Space
 from gpucx.selection.base import Ranking, Selector, descending
-from gpucx.selection.gaps import class_gaps, hit_gaps, miss_gaps
+from gpucx.selection.neighbor_differences import (
+    hit_differences,
+    per_class_miss_differences,
+    pooled_miss_differences,
+)
 
 
 class MarginSelector(Selector):
-    """Ranks columns by their mean margin over all rows, and by default keeps the positive ones."""
+    """Ranks columns by their mean margin, and by default keeps those where it is positive."""
 
     def __init__(
         self,
@@ -29,48 +38,69 @@ class MarginSelector(Selector):
         self.scale = scale
 
     @abstractmethod
-    def _margins(self, space: Space) -> Floats:
-        """The margin of each column of the space's points, summed over the rows."""
+    def _margin_sums(self, space: Space) -> Floats:
+        """For each column of `space.points`, the sum of the rows' margins."""
 
-    def _rank(self, backend: Backend, table: Table, wanted: int | None) -> Ranking:
+    def _rank(self, backend: Backend, table: Table, n_requested: int | None) -> Ranking:
         check_option(self.scale, "scale", ("auto", "minmax"))
         space = Space(backend, table, MANHATTAN, self.scale)
-        margins = np.bincount(space.points.sources, self._margins(space), len(table.schema))
-        # Rounding keeps the order of summation from breaking a tie.
-        weights = (margins / len(table)).round(12) + 0.0
+        # The space reorders the columns and omits some, so map its sums back to the user's.
+        margin_sums = np.bincount(space.points.sources, self._margin_sums(space), len(table.schema))
+        weights = (margin_sums / len(table)).round(self._settings.score_decimals)
+        weights += 0.0  # turns -0.0 into 0.0
         self.compressed_columns_ = space.compressed
         return Ranking(weights, descending(weights), int((weights > 0).sum()))
 
 
-class Relief(MarginSelector):
-    """Weigh columns by each row's nearest row of its own class and its nearest of any other.
+def rows_sorted_by_class(space: Space) -> Floats:
+    """All the table's rows, duplicates included, scaled and sorted by class."""
+    order = np.concatenate(space.table.target.members)
+    return space.points.on_host(space.pattern[order]).rows
 
-    Two rows differ in a numeric column by their gap over the column's range, and in a nominal one
-    by 0 or 1; their distance is the sum. A column's weight is the mean, over all rows, of its
-    difference to the nearest miss less that to the nearest hit. Rows tied for nearest count
-    equally, and the only row of a class counts 0.
+
+def _pattern_weights(space: Space, class_weights: Floats) -> Floats:
+    """The total weight of each set of identical rows, given the weight of one row of each class.
+
+    The only row of a class has no hit, and so no margin. It gets the weight 0.
+    """
+    return space.counts * np.where(space.table.sizes > 1, class_weights, 0.0)[space.labels]
+
+
+class Relief(MarginSelector):
+    """Weight columns by comparing each row with its nearest hit and its nearest miss.
+
+    A *hit* is a row of the same class, and a *miss* is a row of any other. In a numeric column, the
+    difference between two rows is their absolute difference divided by the column's range. In a
+    nominal column it is 0 or 1. Their distance is the sum over columns.
+
+    A column's weight is the mean, over all rows, of the difference to the nearest miss minus the
+    difference to the nearest hit. Rows tied for nearest count equally, so the order of the rows
+    does not matter. The only row of a class contributes 0.
 
     Parameters
     ----------
     n_features_to_select : int or float, optional
-        How many columns to keep, or what share of them. By default, those of positive weight.
-    scale : {"auto", "minmax"}
-        "auto" first compresses any column whose tail squashes its bulk.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
+        The number of columns to keep, or a fraction of them. By default, those of positive weight.
+    scale : {"auto", "minmax"}, default="auto"
+        "minmax" divides each numeric column by its range. "auto" first compresses the tails of any
+        column whose extreme values would squeeze the rest into a small part of that range.
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
         Whether to show progress.
 
     Attributes
     ----------
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's weight: from -1 to 1, unless the column was compressed.
+        Each column's weight. It lies between -1 and 1, unless the column was compressed.
     selected_ : ndarray of int
-        The columns kept, best first.
+        The indices of the selected columns, best first.
     ranking_ : ndarray of shape (n_features,)
-        Each column's place, from 1 for the best.
+        Each column's rank; 1 is the best.
     compressed_columns_ : list of str
-        The columns that ``scale="auto"`` compressed.
+        The names of the columns that ``scale="auto"`` compressed.
     backend_ : str
+        The name of the backend that `fit` used.
 
     References
     ----------
@@ -83,27 +113,29 @@ class Relief(MarginSelector):
     array([ 0.46, -0.32])
     """
 
-    def _margins(self, space: Space) -> Floats:
-        votes = (space.counts * (space.table.sizes > 1)[space.labels]).astype(np.float64)
-        return miss_gaps(space, 1, votes) - hit_gaps(space, 1, votes)
+    def _margin_sums(self, space: Space) -> Floats:
+        weights = _pattern_weights(space, np.ones(len(space.table.sizes)))
+        return pooled_miss_differences(space, 1, weights) - hit_differences(space, 1, weights)
 
 
 class ReliefF(MarginSelector):
-    """Weigh columns by each row's k nearest rows in every class.
+    """Weight columns by comparing each row with its k nearest rows in every class.
 
-    Like `Relief`, but with the mean difference to k hits and to k misses from each other class,
-    the classes weighted by their shares. Rows tied at the k-th distance share the last places.
+    Like `Relief`, but with the mean difference to k hits, and to k misses from each other class.
+    The other classes are weighted by their frequencies. Rows tied at the k-th distance share the
+    remaining weight equally.
 
     Parameters
     ----------
     n_features_to_select : int or float, optional
-        How many columns to keep, or what share of them. By default, those of positive weight.
-    n_neighbors : int
-        k. A class with fewer rows gives all it has.
-    scale : {"auto", "minmax"}
+        The number of columns to keep, or a fraction of them. By default, those of positive weight.
+    n_neighbors : int, default=10
+        k. If a class has fewer rows, all of them are used.
+    scale : {"auto", "minmax"}, default="auto"
         As in `Relief`.
-    backend : {"auto", "cpu", "cuda"} or Backend
-    verbose : bool
+    backend : {"auto", "cpu", "cuda"} or Backend, default="auto"
+        Where to compute.
+    verbose : bool, default=False
         Whether to show progress.
 
     Attributes
@@ -134,27 +166,28 @@ class ReliefF(MarginSelector):
         super().__init__(n_features_to_select, scale=scale, backend=backend, verbose=verbose)
         self.n_neighbors = n_neighbors
 
-    def _row_weights(self, shares: Floats) -> Floats:
-        """What a row of each class counts for."""
-        return np.ones_like(shares)
+    def _class_weights(self, priors: Floats) -> Floats:
+        """The weight of one row of each class, given the class frequencies."""
+        return np.ones_like(priors)
 
-    def _margins(self, space: Space) -> Floats:
-        k, sizes = check_count(self.n_neighbors, "n_neighbors"), space.table.sizes
-        shares = sizes / len(space.table)
-        votes = space.counts * (self._row_weights(shares) * (sizes > 1))[space.labels]
-        if len(sizes) == 2:  # one search then serves both classes, and meets each pair once
-            misses = miss_gaps(space, k, votes)
+    def _margin_sums(self, space: Space) -> Floats:
+        k = check_count(self.n_neighbors, "n_neighbors")
+        priors = space.table.sizes / len(space.table)
+        weights = _pattern_weights(space, self._class_weights(priors))
+        if len(priors) == 2:  # the result is the same, but each distance is computed only once
+            misses = pooled_miss_differences(space, k, weights)
         else:
-            misses = class_gaps(space, k, votes, shares)
-        return misses - hit_gaps(space, k, votes)
+            misses = per_class_miss_differences(space, k, weights, priors)
+        return misses - hit_differences(space, k, weights)
 
 
 class MAPRelief(ReliefF):
-    """`ReliefF` with rare classes counted up, for imbalanced data.
+    """`ReliefF` for imbalanced data, in which the rows of rare classes have more weight.
 
-    A row of a class with share p counts ``(1 - p) / (1 - sum(p^2))``, so each of two classes
-    carries half of the weight, and equal classes give `ReliefF`. This is our formulation of the
-    idea of putting the class distribution into the margin, not a published equation.
+    A row of a class with frequency p has the weight ``(1 - p) / (1 - sum(p^2))``. With two classes,
+    each then carries half of the total weight. With classes of equal size, the result is that of
+    `ReliefF`. This is our formulation of the idea of putting the class distribution into the
+    margin, not a published equation.
 
     Parameters
     ----------
@@ -178,5 +211,5 @@ class MAPRelief(ReliefF):
     array([ 0.5458, -0.3333])
     """
 
-    def _row_weights(self, shares: Floats) -> Floats:
-        return (1 - shares) / (1 - shares @ shares)
+    def _class_weights(self, priors: Floats) -> Floats:
+        return (1 - priors) / (1 - priors @ priors)

@@ -42,13 +42,13 @@ def test_cuts_equal_a_scan_of_every_candidate(seed):
 
 
 def test_mirror_image_ties_go_to_the_lowest_cut():
-    # Whichever end is cut first, the other is not worth its price afterwards.
+    # Whichever end is cut first, a cut at the other end then fails the MDL test.
     y = np.concatenate([np.ones(16), np.arange(41) % 4 == 2, np.ones(16)]).astype(int)
     for labels in (y, 1 - y):
         assert cuts_of(np.arange(len(y)), labels) == mdl_cuts(np.arange(len(y)), labels)
 
 
-def test_neighbouring_floats_are_parted():
+def test_neighbouring_floats_are_separated():
     x = 1 + np.arange(1, 21) * np.finfo(float).eps
     for size in (9, 10):
         y = np.arange(20) >= size

@@ -5,12 +5,13 @@ from sklearn.metrics import normalized_mutual_info_score
 
 
 def entropy(labels):
-    shares = np.unique(labels, return_counts=True)[1] / len(labels)
-    return -(shares * np.log2(shares)).sum()
+    priors = np.unique(labels, return_counts=True)[1] / len(labels)
+    return -(priors * np.log2(priors)).sum()
 
 
 def mdl_cuts(x, y):
-    n, values = len(x), np.unique(x)
+    n = len(x)
+    values = np.unique(x)
     candidates = (values[:-1] + values[1:]) / 2
     if not len(candidates):
         return []
@@ -18,10 +19,11 @@ def mdl_cuts(x, y):
         [sum(len(side) * entropy(side) for side in (y[x <= c], y[x > c])) / n for c in candidates]
     )
     best = np.argmax(costs <= costs.min() + 1e-12)
-    low, gain = x <= candidates[best], entropy(y) - costs[best]
+    low = x <= candidates[best]
+    gain = entropy(y) - costs[best]
     whole, left, right = (len(set(part)) * entropy(part) for part in (y, y[low], y[~low]))
-    price = np.log2(n - 1) + np.log2(float(3 ** len(set(y)) - 2)) - (whole - left - right)
-    if gain <= 1e-12 or gain <= price / n:
+    penalty = np.log2(n - 1) + np.log2(float(3 ** len(set(y)) - 2)) - (whole - left - right)
+    if gain <= 1e-12 or gain <= penalty / n:
         return []
     return [*mdl_cuts(x[low], y[low]), candidates[best], *mdl_cuts(x[~low], y[~low])]
 
@@ -31,18 +33,19 @@ def su(a, b):
 
 
 def differences(X, nominal=()):
-    """(n, n, m): the gap over the range, or the mismatch."""
+    """(n, n, m): the absolute difference divided by the range, or 1 for a nominal mismatch."""
     ranges = np.ptp(X, axis=0)
-    gaps = np.abs(X[:, None] - X) / np.where(ranges, ranges, 1)
-    gaps[:, :, list(nominal)] = gaps[:, :, list(nominal)] > 0
-    return gaps
+    diffs = np.abs(X[:, None] - X) / np.where(ranges, ranges, 1)
+    diffs[:, :, list(nominal)] = diffs[:, :, list(nominal)] > 0
+    return diffs
 
 
 def nearest_weights(distances, allowed, k):
     distances = np.where(allowed, distances.round(10), np.inf)
     k = min(k, allowed.sum())
-    edge = np.sort(distances)[k - 1]
-    inside, tied = distances < edge, distances == edge
+    kth_distance = np.sort(distances)[k - 1]
+    inside = distances < kth_distance
+    tied = distances == kth_distance
     return (inside + tied * (k - inside.sum()) / tied.sum()) / k
 
 
@@ -53,13 +56,15 @@ def window_weights(distances, allowed, bandwidth):
 
 
 def relief(name, X, y, nominal=(), k=10, bandwidth=None):
-    n, gaps = len(X), differences(X, nominal)
-    distances = gaps.sum(axis=2)
-    shares = {c: np.mean(y == c) for c in set(y)}
+    n = len(X)
+    diffs = differences(X, nominal)
+    distances = diffs.sum(axis=2)
+    priors = {c: np.mean(y == c) for c in set(y)}
     bandwidth = bandwidth or np.sort(distances)[:, min(10, n - 1)].mean() / 2 or 1
     total = np.zeros(X.shape[1])
     for i, row in enumerate(distances):
-        hits, misses = (y == y[i]) & (np.arange(n) != i), y != y[i]
+        hits = (y == y[i]) & (np.arange(n) != i)
+        misses = y != y[i]
         if not hits.any():
             continue
         if name == "Relief":
@@ -69,20 +74,21 @@ def relief(name, X, y, nominal=(), k=10, bandwidth=None):
         else:
             weights = -nearest_weights(row, hits, k)
             for c in set(y) - {y[i]}:
-                weights += shares[c] / (1 - shares[y[i]]) * nearest_weights(row, y == c, k)
+                weights += priors[c] / (1 - priors[y[i]]) * nearest_weights(row, y == c, k)
             if name == "MAPRelief":
-                weights *= (1 - shares[y[i]]) / (1 - sum(p**2 for p in shares.values()))
-        total += weights @ gaps[i]
+                weights *= (1 - priors[y[i]]) / (1 - sum(p**2 for p in priors.values()))
+        total += weights @ diffs[i]
     return total / n
 
 
 def multisurf(X, y, nominal=()):
-    gaps, total = differences(X, nominal), np.zeros(X.shape[1])
-    for i, row in enumerate(gaps.sum(axis=2)):
+    diffs = differences(X, nominal)
+    total = np.zeros(X.shape[1])
+    for i, row in enumerate(diffs.sum(axis=2)):
         others = np.arange(len(X)) != i
         near = others & (row < row[others].mean() - row[others].std() / 2 - 1e-9)
         for sign, side in (1, near & (y != y[i])), (-1, near & (y == y[i])):
-            total += sign * gaps[i, side].sum(axis=0) / max(1, side.sum())
+            total += sign * diffs[i, side].sum(axis=0) / max(1, side.sum())
     return total / len(X)
 
 

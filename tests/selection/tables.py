@@ -1,16 +1,17 @@
-"""Seeded tables full of what selectors find awkward."""
+"""Seeded tables with ties, duplicates, nominal columns and missing values."""
 
 import numpy as np
 import pandas as pd
 
 
 def awkward(seed, rows=None):
-    """Numbers, the same as a DataFrame with text and holes, labels, and the nominal columns.
+    """An array, the same as a DataFrame with text and NaN, the labels, and the nominal columns.
 
     The seed decides how many levels the values have, so some tables are all ties and duplicates.
     """
     rng = np.random.default_rng(seed)
-    n, m = rows or rng.integers(12, 70), rng.integers(2, 7)
+    n = rows or rng.integers(12, 70)
+    m = rng.integers(2, 7)
     y = np.append(rng.integers(0, rng.integers(2, 5), n - 3), [0, 1, 9])
     X = rng.integers(0, [2, 3, 10, 10**6][seed % 4], (n, m)) / 10
     X[:2] = [[0], [0.1]]

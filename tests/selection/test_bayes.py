@@ -16,15 +16,15 @@ methods = pytest.mark.parametrize(("method", "k"), [("parzen", None), ("knn", 4)
 def test_estimates_equal_brute_force(method, k, seed):
     X, frame, y, nominal = awkward(seed)
     for estimate, expected in bayes_estimates(X, y, nominal, k).items():
-        found = bayes_error(frame, y, method=method, n_neighbors=k, estimate=estimate)
-        assert found == pytest.approx(expected, abs=1e-9)
+        actual = bayes_error(frame, y, method=method, n_neighbors=k, estimate=estimate)
+        assert actual == pytest.approx(expected, abs=1e-9)
 
 
 @methods
 def test_every_backend_equals_brute_force(method, k, backend):
     X, frame, y, nominal = awkward(1, rows=40)
-    found = bayes_error(frame, y, method=method, n_neighbors=k, estimate="soft", backend=backend)
-    assert found == pytest.approx(bayes_estimates(X, y, nominal, k)["soft"], abs=1e-9)
+    actual = bayes_error(frame, y, method=method, n_neighbors=k, estimate="soft", backend=backend)
+    assert actual == pytest.approx(bayes_estimates(X, y, nominal, k)["soft"], abs=1e-9)
 
 
 @pytest.mark.parametrize("method", ["parzen", "knn"])
@@ -38,8 +38,8 @@ def test_constant_columns_and_the_budget_change_nothing():
     X, _, y, _ = awkward(3, rows=300)
     padded = np.column_stack([X, np.ones(300)])
     tight = CpuBackend(threads=2, memory_budget=2**20)
-    found = bayes_error(padded, y, estimate="soft", backend=tight)
-    assert found == pytest.approx(bayes_error(X, y, estimate="soft"), abs=1e-10)
+    actual = bayes_error(padded, y, estimate="soft", backend=tight)
+    assert actual == pytest.approx(bayes_error(X, y, estimate="soft"), abs=1e-10)
 
 
 @pytest.mark.parametrize("method", ["parzen", "knn"])
@@ -54,10 +54,11 @@ def test_selection_is_greedy_on_the_soft_estimate(method, k, seed):
     selector = BayesErrorSelector(1.0, method=method, n_neighbors=k).fit(frame, y)
 
     def estimates(columns):
-        places = [place for place, column in enumerate(columns) if column in nominal]
-        return bayes_estimates(X[:, columns], y, places, k)
+        nominal_indices = [i for i, column in enumerate(columns) if column in nominal]
+        return bayes_estimates(X[:, columns], y, nominal_indices, k)
 
-    chosen, errors = [], []
+    chosen = []
+    errors = []
     for _ in range(X.shape[1]):
         left = set(range(X.shape[1])) - set(chosen)
         error, column = min((round(estimates([*chosen, c])["soft"], 12), c) for c in left)

@@ -61,7 +61,7 @@ def test_the_users_own_columns_come_back(selector):
 
 
 @every_selector
-def test_lists_with_text_and_holes(selector):
+def test_lists_with_text_and_missing_values(selector):
     X = [["a", 1, None], ["a", 2, 0.5], ["b", 1, 0.5], ["b", 2, None]] * 3
     assert selector(n_features_to_select=1).fit(X, [0, 0, 1, 1] * 3).selected_.tolist() == [0]
     kept = selector(n_features_to_select=2).fit(X, [0, 0, 1, 1] * 3)
@@ -72,12 +72,10 @@ def test_lists_with_text_and_holes(selector):
 def test_sparse_word_counts_equal_dense(selector, shared):
     X, y = (part.to_numpy()[::16] for part in read(shared, "pcmac.csv.gz"))
     X = X[:, :60] if selector is BayesErrorSelector else X
-    dense, found = (
-        selector(n_features_to_select=3).fit(X, y),
-        selector(n_features_to_select=3).fit(sparse.csr_array(X), y),
-    )
-    assert_array_equal(found.feature_importances_, dense.feature_importances_)
-    assert_array_equal(found.transform(sparse.csr_array(X)).toarray(), dense.transform(X))
+    dense = selector(n_features_to_select=3).fit(X, y)
+    actual = selector(n_features_to_select=3).fit(sparse.csr_array(X), y)
+    assert_array_equal(actual.feature_importances_, dense.feature_importances_)
+    assert_array_equal(actual.transform(sparse.csr_array(X)).toarray(), dense.transform(X))
 
 
 @pytest.mark.parametrize("selector", [ReliefF, BayesErrorSelector])
@@ -152,5 +150,5 @@ def test_bad_data_is_named(selector, X, y, cause):
 def test_device_arrays_stay_on_the_device(estimator, cuda):
     X, _, y, _ = awkward(3)
     with cuda.active():
-        found = estimator(backend="cpu").fit_transform(cuda.asarray(X), cuda.asarray(y))
-        assert_array_equal(found.get(), estimator().fit_transform(X, y))
+        actual = estimator(backend="cpu").fit_transform(cuda.asarray(X), cuda.asarray(y))
+        assert_array_equal(actual.get(), estimator().fit_transform(X, y))

@@ -50,8 +50,8 @@ def test_a_wide_table_shrinks_to_relevant_columns(shared):
 @pytest.mark.parametrize("tree", ["split", "maximum"])
 def test_planted_groups_are_the_clusters(tree):
     clusters = DCBFS(tree).fit(*planted(1000, 5, 8, 160)).clusters_
-    found = sorted(sorted(cluster) for cluster in clusters if cluster[0] < 40)
-    assert found == np.arange(40).reshape(5, 8).tolist()
+    actual = sorted(sorted(cluster) for cluster in clusters if cluster[0] < 40)
+    assert actual == np.arange(40).reshape(5, 8).tolist()
     assert len(clusters) <= 6
 
 
@@ -69,26 +69,27 @@ def test_the_tree_and_clusters_meet_their_definitions(tree):
     selector = DCBFS(tree, threshold=0.001).fit(X, y)
     bins = MDLDiscretizer().fit_transform(X, y).T
     relevance = np.array([su(column, y) for column in bins])
-    likeness = np.array([[su(a, b) for a in bins] for b in bins])
+    pairwise_su = np.array([[su(a, b) for a in bins] for b in bins])
     nodes = np.flatnonzero(relevance > 0.001)
     assert sorted(np.concatenate(selector.clusters_)) == nodes.tolist()
 
     sign = 1 if tree == "minimum" else -1
-    lightest = minimum_spanning_tree(2 + sign * likeness[np.ix_(nodes, nodes)]).sum()
+    lightest = minimum_spanning_tree(2 + sign * pairwise_su[np.ix_(nodes, nodes)]).sum()
     assert (2 + sign * selector.tree_weights_).sum() == pytest.approx(lightest)
     a, b = selector.tree_edges_.T
-    assert_allclose(selector.tree_weights_, likeness[a, b], atol=1e-11)
-    weak = (likeness[a, b] < relevance[a]) & (likeness[a, b] < relevance[b])
+    assert_allclose(selector.tree_weights_, pairwise_su[a, b], atol=1e-11)
+    weak = (pairwise_su[a, b] < relevance[a]) & (pairwise_su[a, b] < relevance[b])
     assert_array_equal(selector.tree_cut_, weak)
-    for head, *members in selector.clusters_:
-        assert (relevance[members] <= relevance[head]).all()
-        assert tree != "split" or (likeness[head, members] >= relevance[members]).all()
+    for representative, *members in selector.clusters_:
+        assert (relevance[members] <= relevance[representative]).all()
+        assert tree != "split" or (pairwise_su[representative, members] >= relevance[members]).all()
     assert tree == "split" or len(selector.clusters_) == weak.sum() + 1
 
 
 def test_a_count_takes_representatives_then_the_most_relevant():
     X, y = planted(300, 3, 3, 3)
-    default, seven = DCBFS().fit(X, y), DCBFS(n_features_to_select=7).fit(X, y)
+    default = DCBFS().fit(X, y)
+    seven = DCBFS(n_features_to_select=7).fit(X, y)
     rest = [c for c in np.argsort(-default.relevance_, kind="stable") if c not in default.selected_]
     assert seven.selected_.tolist() == [*default.selected_, *rest][:7]
 
@@ -100,20 +101,21 @@ def test_the_best_column_is_kept_when_none_passes():
     assert selector.selected_.tolist() == [selector.relevance_.argmax()]
 
 
-def test_missing_numbers_stand_at_the_median():
+def test_missing_numbers_are_filled_with_the_median():
     X, y = planted(300, 2, 2, 1)
-    holed = pd.DataFrame(X).mask(np.random.default_rng(0).random(X.shape) < 0.2)
-    expected = DCBFS().fit(holed.fillna(holed.median()), y).relevance_
-    assert_array_equal(DCBFS().fit(holed, y).relevance_, expected)
+    incomplete = pd.DataFrame(X).mask(np.random.default_rng(0).random(X.shape) < 0.2)
+    expected = DCBFS().fit(incomplete.fillna(incomplete.median()), y).relevance_
+    assert_array_equal(DCBFS().fit(incomplete, y).relevance_, expected)
 
 
 def test_every_backend_gives_the_same_clusters(backend):
     X, y = planted(120, 2, 3, 2)
-    expected, found = DCBFS(backend="cpu").fit(X, y), DCBFS(backend=backend).fit(X, y)
-    assert_array_equal(found.relevance_, expected.relevance_)
-    assert_array_equal(found.tree_edges_, expected.tree_edges_)
-    assert_array_equal(found.selected_, expected.selected_)
-    assert found.backend_ == backend.name
+    expected = DCBFS(backend="cpu").fit(X, y)
+    actual = DCBFS(backend=backend).fit(X, y)
+    assert_array_equal(actual.relevance_, expected.relevance_)
+    assert_array_equal(actual.tree_edges_, expected.tree_edges_)
+    assert_array_equal(actual.selected_, expected.selected_)
+    assert actual.backend_ == backend.name
 
 
 def test_too_many_columns_to_cluster_are_refused():

@@ -3,39 +3,38 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpucx.backends import CpuBackend
-from gpucx.selection import MultiSURF, multisurf, windows
+from gpucx.selection import MultiSURF
 from tests.selection import oracles
 from tests.selection.tables import awkward
+from tests.selection.variants import with_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpucx.selection.NoRelevantFeatureWarning")
+stored_or_in_blocks = pytest.mark.parametrize("max_bytes", [2**28, 0], ids=["stored", "in blocks"])
 
 
-@pytest.fixture(params=["stored", "in blocks"])
-def either_way(request, monkeypatch):
-    if request.param == "in blocks":
-        monkeypatch.setattr(multisurf, "_STORED_BYTES", 0)
-
-
-@pytest.mark.usefixtures("either_way")
+@stored_or_in_blocks
 @pytest.mark.parametrize("seed", range(16))
-def test_matches_the_definition(seed, monkeypatch):
-    monkeypatch.setattr(windows, "_TASK_WORK", 20_000)
+def test_matches_the_definition(seed, max_bytes):
+    selector = with_settings(MultiSURF, max_distance_matrix_bytes=max_bytes, max_task_work=20_000)
     X, frame, y, nominal = awkward(seed)
-    found = MultiSURF(scale="minmax").fit(frame, y).feature_importances_
-    assert_allclose(found, oracles.multisurf(X, y, nominal), atol=1e-11)
+    weights = selector(scale="minmax").fit(frame, y).feature_importances_
+    assert_allclose(weights, oracles.multisurf(X, y, nominal), atol=1e-11)
 
 
-@pytest.mark.usefixtures("either_way")
-def test_same_weights_on_every_backend(backend):
+@stored_or_in_blocks
+def test_same_weights_on_every_backend(backend, max_bytes):
+    selector = with_settings(MultiSURF, max_distance_matrix_bytes=max_bytes)
     X, frame, y, nominal = awkward(1, rows=40)
-    found = MultiSURF(scale="minmax", backend=backend).fit(frame, y).feature_importances_
-    assert_allclose(found, oracles.multisurf(X, y, nominal), atol=1e-11)
+    weights = selector(scale="minmax", backend=backend).fit(frame, y).feature_importances_
+    assert_allclose(weights, oracles.multisurf(X, y, nominal), atol=1e-11)
 
 
 def test_no_matrix_is_stored_beyond_the_budget(monkeypatch):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(300, 5)), rng.integers(3, size=300)
-    sizes, pairwise = [], CpuBackend.pairwise
+    X = rng.normal(size=(300, 5))
+    y = rng.integers(3, size=300)
+    sizes = []
+    pairwise = CpuBackend.pairwise
 
     def recorded(*arguments):
         matrix = pairwise(*arguments)

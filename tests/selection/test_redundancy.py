@@ -7,21 +7,22 @@ import pytest
 from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.metrics import mutual_info_score
 
+from gpucx import selection
 from gpucx.data import read_table
-from gpucx.selection import CFS, FCBF, MRMR, binned
 from tests.selection.oracles import su
+from tests.selection.variants import with_settings
 
 each_seed = pytest.mark.parametrize("seed", range(8))
 
+# Tiny blocks and a tiny cache, so that even nine columns span blocks and evict cached ones.
+MRMR, FCBF, CFS = (
+    with_settings(selector, redundancy_block_columns=3, max_cached_redundancy_blocks=2)
+    for selector in (selection.MRMR, selection.FCBF, selection.CFS)
+)
 
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(binned, "_LINES_AT_ONCE", 3)
-    monkeypatch.setattr(binned, "_BLOCKS_KEPT", 2)
 
-
-def echoes(seed, rows=140):
-    """Noisy echoes of three causes of the label."""
+def noisy_copies(seed, rows=140):
+    """Nine columns, each a noisy copy of one of three causes of the label."""
     rng = np.random.default_rng(seed)
     causes = rng.integers(3, size=(rows, 3))
     noisy = rng.random((rows, 9)) < rng.random(9) * 0.7
@@ -30,7 +31,8 @@ def echoes(seed, rows=140):
 
 
 def mrmr(X, y, count, combine):
-    relevance, chosen = [mutual_info_score(column, y) for column in X.T], []
+    relevance = [mutual_info_score(column, y) for column in X.T]
+    chosen = []
 
     def score(column):
         shared = [mutual_info_score(X[:, column], X[:, other]) for other in chosen]
@@ -42,9 +44,9 @@ def mrmr(X, y, count, combine):
     return chosen
 
 
-def merit(subset, relevance, likeness):
+def merit(subset, relevance, pairwise_su):
     k = len(subset)
-    mutual = np.mean([likeness[a, b] for a, b in combinations(subset, 2)]) if k > 1 else 0
+    mutual = np.mean([pairwise_su[a, b] for a, b in combinations(subset, 2)]) if k > 1 else 0
     return k * relevance[list(subset)].mean() / np.sqrt(k + k * (k - 1) * mutual)
 
 
@@ -53,7 +55,7 @@ def merit(subset, relevance, likeness):
     ("scheme", "combine"), [("difference", np.subtract), ("quotient", np.divide)]
 )
 def test_mrmr_matches_its_definition(seed, scheme, combine):
-    X, y = echoes(seed)
+    X, y = noisy_copies(seed)
     chosen = mrmr(X, y, 9, combine)
     assert MRMR(9, scheme=scheme, threshold=0).fit(X, y).selected_.tolist() == chosen
     assert MRMR(scheme=scheme, threshold=0).fit(X, y).selected_.tolist() == chosen[:5]
@@ -67,7 +69,7 @@ def test_by_default_mrmr_takes_at_most_fifty_columns_and_no_copy():
 
 @each_seed
 def test_fcbf_matches_its_definition(seed):
-    X, y = echoes(seed)
+    X, y = noisy_copies(seed)
     left = sorted((c for c in range(9) if su(X[:, c], y) > 0.02), key=lambda c: -su(X[:, c], y))
     kept = []
     while left:
@@ -79,12 +81,15 @@ def test_fcbf_matches_its_definition(seed):
 @each_seed
 @pytest.mark.parametrize("patience", [1, 5, 512])
 def test_cfs_matches_a_plain_best_first_search(seed, patience):
-    X, y = echoes(seed)
+    X, y = noisy_copies(seed)
     tables = np.array([su(a, y) for a in X.T]), np.array([[su(a, b) for a in X.T] for b in X.T])
     merits = {
         frozenset(s): merit(s, *tables) for k in range(9) for s in combinations(range(9), k + 1)
     }
-    waiting, done, best, stale = {frozenset()}, set(), None, 0
+    waiting = {frozenset()}
+    done = set()
+    best = None
+    stale = 0
     while waiting and stale < patience:
         done.add(subset := max(waiting, key=lambda s: merits.get(s, 0)))
         waiting = (waiting | {subset | {column} for column in range(9)}) - done
@@ -112,7 +117,7 @@ def test_an_identifier_and_noise_are_not_selected(selector, shared):
 
 @pytest.mark.parametrize("selector", [MRMR, FCBF, CFS])
 def test_same_columns_on_every_backend(selector, backend):
-    X, y = echoes(0)
+    X, y = noisy_copies(0)
     ours, expected = (selector(5, threshold=0, backend=on).fit(X, y) for on in (backend, "cpu"))
     assert ours.ranking_.tolist() == expected.ranking_.tolist()
 

@@ -47,7 +47,8 @@ def test_every_backend_equals_brute_force(selector, backend):
 @pytest.mark.parametrize("columns", [3, 12, 40])
 def test_ties_are_shared_in_any_row_order_and_budget(selector, columns):
     rng = np.random.default_rng(columns)
-    X, y = 1.0 * (rng.random((300, columns)) < 2 / columns), rng.integers(0, 3, 300)
+    X = 1.0 * (rng.random((300, columns)) < 2 / columns)
+    y = rng.integers(0, 3, 300)
     expected = oracles.relief(selector.__name__, X, y)
     shuffle = rng.permutation(300)
     tight = selector(backend=CpuBackend(threads=2, memory_budget=2**20))
@@ -57,8 +58,8 @@ def test_ties_are_shared_in_any_row_order_and_budget(selector, columns):
 @pytest.mark.parametrize("k", [1, 3, 10**9])
 def test_any_number_of_neighbours(k):
     X, frame, y, nominal = awkward(2)
-    found = ReliefF(n_neighbors=k).fit(frame, y).feature_importances_
-    assert_allclose(found, oracles.relief("ReliefF", X, y, nominal, k=k), atol=1e-10)
+    actual = ReliefF(n_neighbors=k).fit(frame, y).feature_importances_
+    assert_allclose(actual, oracles.relief("ReliefF", X, y, nominal, k=k), atol=1e-10)
 
 
 def test_a_narrow_window_is_relief():
