@@ -17,8 +17,8 @@ from scipy.optimize import minimize
 
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.clock import backend_work
-from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
+from gpucx.backends.types import Array, Floats, Indices
 
 USUAL_SVM_WEIGHT = 1.5  # the prior mean of the weight on an SVM's margins
 LEAST_WEIGHT = 0.01  # callers clip to this, so that a model fitted a weight of 0 still ranks rows

@@ -14,7 +14,7 @@ from gpucx.analysis.findings import Redundant
 from gpucx.analysis.scoring import macro_average
 from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
 from gpucx.analysis.splits import leak_free_splits
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import Random, stratified_sample
 from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table

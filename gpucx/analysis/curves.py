@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 from gpucx.analysis.findings import Curves, Threshold
 from gpucx.analysis.model.cutoff import Cutoff
 from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 
 _FALSE_POSITIVE_GRID = np.linspace(0, 1, 41) ** 2  # denser near 0, where a good curve bends
 _RECALL_GRID = np.linspace(0, 1, 51)

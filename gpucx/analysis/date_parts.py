@@ -12,7 +12,7 @@ import pandas as pd
 from gpucx.analysis.learners import MemberTrainer, Variant
 from gpucx.analysis.settings import Request
 from gpucx.analysis.validation import Blend, improves_significantly
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.data.derived import CalendarParts
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table

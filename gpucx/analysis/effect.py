@@ -16,7 +16,7 @@ from gpucx.analysis.scoring import macro_average
 from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings, Request
 from gpucx.analysis.splits import leak_free_splits, with_groups
 from gpucx.backends import Backend, run_on
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.encoder import encoder_of
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table

@@ -20,7 +20,7 @@ from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import leak_free_splits, split_at_test_table, with_groups
 from gpucx.analysis.timing import StageTimer
 from gpucx.auditing.hints import Hints
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import Split, group_positions, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.target import Target

@@ -11,7 +11,7 @@ from gpucx.analysis.model import Model
 from gpucx.analysis.settings import Request
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
 from gpucx.selection.base import descending

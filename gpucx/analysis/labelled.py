@@ -13,7 +13,7 @@ from gpucx.analysis import wording
 from gpucx.analysis.findings import Scores
 from gpucx.analysis.model import Model
 from gpucx.analysis.scoring import HeldOutPredictions, score_predictions
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.labels import codes_among
 from gpucx.data.target import Target
 

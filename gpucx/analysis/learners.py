@@ -18,7 +18,7 @@ from gpucx.analysis.model.members import SvmMember, TreesMember
 from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import group_ids, leak_free_splits
 from gpucx.backends.forests import Forest
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.encoder import encoder_of
 from gpucx.data.sampling import (
     Split,

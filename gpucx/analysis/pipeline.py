@@ -23,7 +23,7 @@ from gpucx.auditing.hints import Hints
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.workflow import audit_in
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.table import Table
 from gpucx.filters.base import emptied_classes
 from gpucx.geometry.space import Space

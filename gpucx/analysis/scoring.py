@@ -16,7 +16,7 @@ from gpucx.analysis.curves import classes_with_roc, compute_curves, threshold_ta
 from gpucx.analysis.findings import Scores
 from gpucx.analysis.model.cutoff import Cutoff
 from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.target import Target
 
 _Z_95 = 1.96

@@ -13,7 +13,7 @@ from gpucx.analysis.model.calibration import GOALS, Goal
 from gpucx.analysis.model.cutoff import Preference
 from gpucx.analysis.splits import with_groups
 from gpucx.analysis.subjects.settings import SubjectSettings
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.sampling import Random
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option

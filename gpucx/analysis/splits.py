@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import rankdata
 
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.sampling import Random, Split, group_positions
 from gpucx.data.table import Table
 

@@ -14,7 +14,7 @@ from gpucx.analysis.learners import MemberTrainer, Variant
 from gpucx.analysis.model.calibration import Calibration, Goal
 from gpucx.analysis.scoring import macro_auc, macro_average
 from gpucx.analysis.settings import AnalysisSettings, Request
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.table import Table
 
 

@@ -13,7 +13,7 @@ from gpucx._utils.text import pluralize, quoted, quoted_list
 from gpucx.analysis.findings import Data, MemberScores, Scores, Subjects, Trial, is_stage_used
 from gpucx.analysis.model import Model
 from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
-from gpucx.backends.protocol import Flags
+from gpucx.backends.types import Flags
 from gpucx.data.derived import CalendarParts, Recipe
 from gpucx.data.table import Table
 

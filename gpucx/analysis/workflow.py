@@ -33,7 +33,7 @@ from gpucx.auditing.result import indexed_by
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity.profiles import classic_profile_in
 from gpucx.data.derived import CalendarParts
 from gpucx.data.encoder import schema_of

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.protocol import Flags, Floats
+from gpucx.backends.types import Flags, Floats
 
 # The grid of all pairs of rates. It is finest where they usually are: hits near 1, misses near 0.
 _GRID_STEPS = np.linspace(0, 1, 200, endpoint=False) ** 2

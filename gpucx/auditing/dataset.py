@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random, sample_with_rare
 from gpucx.data.table import Table
 from gpucx.data.target import Target

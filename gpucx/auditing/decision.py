@@ -14,7 +14,7 @@ import numpy as np
 from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.noise import LabelPosterior, NoiseModel, class_overlap
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 
 
 def flagging_threshold(probabilities: Floats, counts: Indices, min_threshold: float) -> float:

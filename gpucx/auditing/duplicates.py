@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Backend, Floats, Indices, Queries
+from gpucx.backends.protocol import Backend, Queries
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.geometry.space import Space
 

@@ -11,7 +11,7 @@ from gpucx._utils.text import quoted_list
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import require_memory, to_host
 from gpucx.backends.choice import host_of
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.labels import codes_among
 from gpucx.data.schema import as_table

@@ -24,8 +24,8 @@ from gpucx.auditing.rule_exceptions import find_exceptions
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.tree_voter import TreePilot, add_tree_scores
 from gpucx.auditing.voters import collect_scores, user_probabilities
-from gpucx.backends.protocol import Flags, Floats, Indices
 from gpucx.backends.threads import one_blas_thread
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import Random
 from gpucx.geometry.space import Space
 from gpucx.stacking import Scored

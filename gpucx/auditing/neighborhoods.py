@@ -14,7 +14,8 @@ import pandas as pd
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import like, namespace, to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Floats, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Backend, Neighbors, Queries
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.target import Target
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space

@@ -22,7 +22,8 @@ from scipy.special import gammaln, softmax
 from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import namespace, to_host
-from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.progress import track
 from gpucx.stacking import Scored, Stack
 

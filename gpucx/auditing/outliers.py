@@ -10,7 +10,8 @@ import numpy as np
 from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats
 from gpucx.data.tails import Tail
 from gpucx.geometry.space import Space
 

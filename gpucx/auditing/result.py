@@ -17,7 +17,7 @@ from gpucx.auditing.neighborhoods import NearestRows
 from gpucx.auditing.review import rows_to_check
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.suspects import Conflict, Exhibits, Suspect
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.sampling import check_random_state
 from gpucx.data.validation import check_count
 from gpucx.pages.overview import Overview

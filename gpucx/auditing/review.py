@@ -7,7 +7,7 @@ from gpucx._utils.text import quoted
 from gpucx.auditing.labels import LabelFindings
 from gpucx.auditing.neighborhoods import NearestRows
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.sampling import Random
 
 RANDOM_REASON = "Random sample, not flagged. Check it to help estimate the errors that were missed."

@@ -18,7 +18,8 @@ from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import dots, to_host
 from gpucx.backends.formulas import Formula, Grpf, Kind
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.features import for_kernel
 from gpucx.data.sampling import Random

@@ -17,7 +17,7 @@ from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.tree_folds import TreeFolds
 from gpucx.backends.arrays import namespace, to_host
-from gpucx.backends.protocol import Array, Flags, Indices
+from gpucx.backends.types import Array, Flags, Indices
 from gpucx.data.sampling import Random
 from gpucx.data.target import Target
 

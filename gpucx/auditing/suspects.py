@@ -14,7 +14,7 @@ from gpucx.auditing.labels import LabelFindings
 from gpucx.auditing.neighborhoods import NearestRows
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import ceil_div, to_host
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.geometry.space import Space

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.protocol import Array, Backend, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Indices
 from gpucx.data.sampling import Random, Split, cross_validation_splits
 from gpucx.data.table import Table
 from gpucx.trees import Booster, TreeSettings

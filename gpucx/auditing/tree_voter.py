@@ -14,7 +14,7 @@ from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.tree_folds import TreeFolds
 from gpucx.auditing.voters import keep_candidates
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random
 from gpucx.stacking import Scored, Stack
 

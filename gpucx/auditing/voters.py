@@ -21,7 +21,8 @@ from gpucx.auditing.neighborhoods import Neighborhoods
 from gpucx.auditing.ridge import RidgeVoter
 from gpucx.auditing.settings import AuditSettings
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random, Split, cross_validation_splits
 from gpucx.filters.learners import seeded
 from gpucx.geometry.ties import Voters

@@ -16,7 +16,7 @@ from gpucx.auditing.result import Audit
 from gpucx.auditing.settings import AuditSettings
 from gpucx.auditing.suspects import Exhibits, list_conflicts
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.sampling import Random, check_random_state
 from gpucx.data.table import Table
 from gpucx.data.validation import check_row_numbers

@@ -105,7 +105,3 @@ def check_budget(memory_budget: float | None) -> int | None:
     if not (isinstance(memory_budget, Real) and 1 <= memory_budget < np.inf):
         raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}.")
     return int(memory_budget)
-
-
-def require_memory(backend: Any, size: float, what: str, cure: str) -> None:
-    backend.require_memory(size, what, cure)

@@ -16,13 +16,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gpucx.backends.clock import backend_work
-from gpucx.backends.duals import Combinations, Gram, Rounds, Survey  # noqa: F401
+from gpucx.backends.duals import Gram
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
-from gpucx.backends.types import Array, Flags, Floats, Indices  # noqa: F401
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.errors import MemoryBudgetError
 
 Graph: TypeAlias = Literal["relative", "gabriel"]

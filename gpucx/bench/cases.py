@@ -10,7 +10,7 @@ import numpy as np
 import gpucx
 from gpucx.backends import Backend
 from gpucx.backends.arrays import ceil_div
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from gpucx import progress
 from gpucx.backends import Backend, CpuBackend, CudaBackend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work, stopwatch
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.bench.cases import CASES, synthetic
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.validation import check_count, check_option, encode_labels

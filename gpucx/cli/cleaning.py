@@ -38,7 +38,7 @@ from gpucx.cli.steps import (
 )
 
 if TYPE_CHECKING:
-    from gpucx.backends.protocol import Floats, Indices
+    from gpucx.backends.types import Floats, Indices
     from gpucx.data.table import Table
     from gpucx.filters import NoiseFilter
     from gpucx.io.table import LoadedFile

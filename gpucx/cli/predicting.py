@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from gpucx.analysis import Model
     from gpucx.analysis.labelled import LabelledRows
-    from gpucx.backends.protocol import Floats, Indices
+    from gpucx.backends.types import Floats, Indices
     from gpucx.io.cells import RawTable
     from gpucx.io.table import LoadedFile
 

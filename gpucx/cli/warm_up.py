@@ -9,10 +9,11 @@ import sys
 import numpy as np
 
 from gpucx.backends import CpuBackend
+from gpucx.backends.duals import Variables
 from gpucx.backends.formulas import Formula, Grpf
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Floats, Queries
-from gpucx.backends.variables import Variables
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Floats
 
 
 def _peel_overlap(backend: CpuBackend, rows: Floats) -> None:

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import require_memory, round_up, spans, to_host
+from gpucx.backends.arrays import round_up, spans, to_host
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Backend, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Indices
 from gpucx.complexity.subject import Subject
 
 WORD_BITS = 64
@@ -42,7 +43,7 @@ def require_adjacency(subject: Subject) -> None:
         "Pass sample= (a number of rows) to measure a stratified subsample, or leave Density, "
         "ClsCoef and Hubs out of measures=."
     )
-    require_memory(subject.backend, n_bytes, f"The graph of {n_rows:,} rows", advice)
+    subject.backend.require_memory(n_bytes, f"The graph of {n_rows:,} rows", advice)
 
 
 def rows_per_block(subject: Subject) -> int:

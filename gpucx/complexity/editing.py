@@ -9,7 +9,7 @@ accuracy.
 import numpy as np
 
 from gpucx.backends.jit import loop
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity.neighborhood import neighbors
 from gpucx.complexity.subject import Subject
 

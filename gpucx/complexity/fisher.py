@@ -12,7 +12,8 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, namespace, offsets_of, to_host, via_host
-from gpucx.backends.protocol import Array, Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats
 from gpucx.complexity.pairs import PairBatch, columns_by_class, map_class_pairs, pair_backend
 from gpucx.complexity.subject import Subject
 

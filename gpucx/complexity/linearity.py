@@ -11,7 +11,8 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import dots, to_host
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.complexity.pairs import PairBatch, class_pairs, map_class_pairs
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import map_synthetic_features, synthetic_counts

@@ -19,17 +19,8 @@ from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import folded_sums, to_host
-from gpucx.backends.protocol import (
-    Array,
-    Backend,
-    Flags,
-    Floats,
-    GroupMask,
-    Index,
-    Indices,
-    Neighbors,
-    Queries,
-)
+from gpucx.backends.protocol import Backend, GroupMask, Index, Neighbors, Queries
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
 from gpucx.geometry.spanning_tree import boruvka

@@ -14,7 +14,8 @@ from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu.simd import count_lanes, pop_lane
 from gpucx.backends.jit import loop
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats
 from gpucx.complexity.adjacency import (
     WORD_BITS,
     Bits,

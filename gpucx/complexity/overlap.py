@@ -8,7 +8,7 @@ the pairs of classes.
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.types import Array, Floats
 from gpucx.complexity.pairs import PairBatch, map_class_pairs
 from gpucx.complexity.subject import Subject
 

@@ -13,8 +13,9 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import like, offsets_of, to_host
 from gpucx.backends.clock import backend_work, host_only
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.threads import one_blas_thread
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.complexity.subject import Subject
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity.adjacency import require_adjacency
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.editing import editing_gain

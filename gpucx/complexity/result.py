@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.plot import plot_standings
 from gpucx.complexity.reference import Standing, standing_of

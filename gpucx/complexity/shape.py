@@ -5,7 +5,8 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work
-from gpucx.backends.protocol import Array, Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats
 from gpucx.complexity.pairs import columns_by_class
 from gpucx.complexity.subject import Subject
 

@@ -9,7 +9,8 @@ import heapq
 import numpy as np
 
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Floats, Indices
 from gpucx.complexity.neighborhood import enemies, neighbor_lengths, neighbors, sphere_sizes
 from gpucx.complexity.subject import Subject
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from gpucx.backends.arrays import spans
 from gpucx.backends.clock import backend_work
-from gpucx.backends.protocol import Array, Backend, Floats, Indices, Result
+from gpucx.backends.protocol import Backend, Result
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.complexity.subject import Subject
 from gpucx.progress import track
 

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpucx._utils.text import quoted, quoted_list
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import Conventions, roles
 from gpucx.data.values.categories import ABSENT, NO_CATEGORY, level_name, merge_cases, tidied

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gpucx.backends.arrays import from_cuda_tensor, is_cuda_tensor, namespace, on_device
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 
 def as_array(X: Any, name: str = "X") -> Array:

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import namespace, offsets_of, to_host
-from gpucx.backends.protocol import Array, Backend, Flags, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Flags, Indices
 
 Hashes = NDArray[np.uint64]
 

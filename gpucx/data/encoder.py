@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpucx._utils.json_values import json_safe
 from gpucx._utils.memory import require_memory_to_build
 from gpucx.backends import CpuBackend
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.encoding import STYLES, TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
 from gpucx.data.scaling import SCALES, Scaling, check_magnitude
 from gpucx.data.schema import Categories, Schema, as_table

@@ -11,8 +11,9 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import namespace, offsets_of
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import LazyRows
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.scaling import Scaling
 from gpucx.data.schema import Schema
 from gpucx.data.target_encoding.lookups import Lookup

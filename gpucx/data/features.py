@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import offsets_of, to_host
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.scaling import Scaling

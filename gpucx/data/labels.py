@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 
 from gpucx._utils.text import pluralize, quoted_list
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.containers import as_array
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values import Conventions

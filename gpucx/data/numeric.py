@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from gpucx._utils.memory import densify
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import on_device, to_host
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
 

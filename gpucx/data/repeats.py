@@ -13,7 +13,7 @@ split. But equal rows are not always copies. They are taken to be separate obser
 import numpy as np
 
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Array, Flags, Indices
+from gpucx.backends.types import Array, Flags, Indices
 from gpucx.data.copies import Copies, row_hashes
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 
 Random = np.random.Generator
 

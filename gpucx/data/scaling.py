@@ -15,7 +15,8 @@ from scipy import sparse
 from gpucx._utils.memory import densify
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
-from gpucx.backends.protocol import Array, Backend, Flags, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.data.schema import Cells, Schema
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.tails import Tail, find_tail, may_have_tails

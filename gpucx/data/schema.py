@@ -20,7 +20,7 @@ from sklearn.utils import check_array
 from gpucx._utils.memory import lossless_float_dtype
 from gpucx._utils.text import quoted_list
 from gpucx.backends.arrays import namespace, to_host
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.columns import (
     NUMERIC_INFERRED_DTYPES,
     InferredColumns,

@@ -20,7 +20,7 @@ from gpucx._utils.caching import cached_result
 from gpucx.backends import Backend, BackendLike, CpuBackend
 from gpucx.backends.arrays import namespace, on_device, to_host
 from gpucx.backends.effort import kernel_work, search_work, work_on
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.alignment import line_up
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies

@@ -18,7 +18,7 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.clock import host_work
-from gpucx.backends.protocol import Array, Flags, Floats, Indices
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 
 # How far beyond the inliers an outlier can end up, as a share of their range. It is part of the

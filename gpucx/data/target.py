@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gpucx._utils.caching import cached_result
 from gpucx._utils.text import quoted
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.columns import is_categorical
 from gpucx.data.labels import check_not_quantity
 from gpucx.data.sampling import by_first_appearance

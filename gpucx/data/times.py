@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpucx._utils.text import quoted
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 
 # A *compact date* is an integer such as 20200131.
 EARLIEST_COMPACT = 19000101

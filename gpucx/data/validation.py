@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.types import Array, Indices
 from gpucx.data.containers import as_array, column_names
 
 MAX_TABLE_ROWS = 2**31 - 1  # the compiled code stores row indices in 32 bits

@@ -12,7 +12,7 @@ from scipy.stats import rankdata, wilcoxon
 from sklearn.base import clone
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import check_random_state, stratified_folds
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.protocol import Flags, Floats
+from gpucx.backends.types import Flags, Floats
 from gpucx.efficacy.problems import ProblemResult
 from gpucx.efficacy.rules import EDITING_GAIN, PREDICTORS, Condition, Rule, Study
 from gpucx.efficacy.settings import DEFAULT_SETTINGS, EfficacySettings

@@ -16,7 +16,7 @@ import pandas as pd
 
 from gpucx.backends import Backend
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity import profile
 from gpucx.data import add_feature_noise, add_label_noise, read_table
 from gpucx.data.sampling import stratified_sample

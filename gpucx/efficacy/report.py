@@ -7,7 +7,7 @@ import numpy as np
 from gpucx import pages
 from gpucx._utils.text import compression_notes
 from gpucx.backends import CpuBackend
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CONVENTIONS
 from gpucx.complexity.reference import reference_sets, summary_of

@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 
 from gpucx._utils.text import quoted_list
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.containers import take_rows
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option

@@ -12,7 +12,8 @@ A *pattern* is the rows of one site that have one label.
 import numpy as np
 
 from gpucx.backends.arrays import namespace, offsets_of, to_host
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.geometry.space import Points, Space
 from gpucx.geometry.ties import Links

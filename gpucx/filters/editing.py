@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.protocol import Flags
+from gpucx.backends.types import Flags
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter, check_share

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.sampling import Split, check_random_state, stratified_folds
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import Split, check_random_state
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count

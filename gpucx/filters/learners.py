@@ -17,8 +17,8 @@ from sklearn.base import clone
 
 from gpucx._utils.caching import cached_result
 from gpucx._utils.memory import require_memory_to_build
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import Split
 from gpucx.filters import tree
 from gpucx.filters.pruning import prune

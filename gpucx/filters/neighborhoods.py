@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpucx.backends.protocol import Graph, Indices
+from gpucx.backends.protocol import Graph
+from gpucx.backends.types import Indices
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter

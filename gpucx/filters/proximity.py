@@ -11,7 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Graph, Index, Indices
+from gpucx.backends.protocol import Graph, Index
+from gpucx.backends.types import Indices
 from gpucx.progress import track
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.jit import inline, loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Floats, Indices
 from gpucx.filters.tree import LEAF, VALUES_PER_CALL, most_frequent_label
 
 _PRUNING_SLACK = 0.1  # the extra estimated errors that C4.5 accepts for a simpler tree

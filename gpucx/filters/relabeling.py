@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.protocol import Flags
+from gpucx.backends.types import Flags
 from gpucx.data.containers import take_rows
 from gpucx.data.sampling import by_first_appearance
 from gpucx.data.table import Table

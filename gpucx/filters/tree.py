@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from gpucx.backends.jit import inline, loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Floats, Indices
 
 LEAF = -1
 # Compiled code cannot be interrupted. So it returns to Python after reading about this many values,

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.geometry.space import Space
 from gpucx.geometry.ties import Links
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, require_memory
+from gpucx.backends.arrays import like
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Kind
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.data.validation import check_pair
 from gpucx.geometry.points import check_metric, prepare_for_pairwise
 
@@ -80,7 +80,7 @@ def full_matrix(
     def job(backend: Backend) -> Array:
         what = f"A {n_rows:,} x {n_columns:,} {X.dtype} matrix"
         remedy = "Pass X in blocks of rows, or use kneighbors, which stores no matrix."
-        require_memory(backend, n_bytes, what, remedy)
+        backend.require_memory(n_bytes, what, remedy)
         return like(compute(backend, X, Y), X)
 
     work = work_on(X, kernel_work(n_rows * n_columns, X.shape[1]))

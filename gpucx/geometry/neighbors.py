@@ -8,7 +8,8 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like, on_device, require_memory
 from gpucx.backends.choice import host_of
 from gpucx.backends.effort import search_work, work_on
-from gpucx.backends.protocol import Array, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Array
 from gpucx.data.validation import check_count, check_pair
 from gpucx.geometry.points import check_metric, prepare_for_search
 

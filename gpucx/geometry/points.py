@@ -11,8 +11,9 @@ import numpy as np
 
 from gpucx.backends.arrays import folded_sums, namespace, on_device, spans
 from gpucx.backends.metrics import METRICS, Metric
-from gpucx.backends.protocol import Array, Backend, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import LazyRows, Rows
+from gpucx.backends.types import Array, Indices
 from gpucx.data.validation import check_option
 
 # How many values are normalised at a time. A CPU is fastest on blocks that fit in its cache.

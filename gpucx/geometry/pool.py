@@ -17,18 +17,9 @@ import numpy as np
 
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import (
-    Array,
-    Backend,
-    Flags,
-    Floats,
-    GroupMask,
-    Indices,
-    Neighbors,
-    Queries,
-    Result,
-)
+from gpucx.backends.protocol import Backend, GroupMask, Neighbors, Queries, Result
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.geometry.ties import Links, Voters, largest_tied_sum, vote_weights
 from gpucx.progress import track
 

@@ -18,8 +18,9 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Backend, Flags, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.scaling import Scaling

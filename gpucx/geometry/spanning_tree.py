@@ -16,7 +16,8 @@ import numpy as np
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import like
 from gpucx.backends.effort import search_work, work_on
-from gpucx.backends.protocol import Array, Floats, GroupMask, Index, Indices, Neighbors, Queries
+from gpucx.backends.protocol import GroupMask, Index, Neighbors, Queries
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.validation import check_matrix
 from gpucx.geometry.points import MetricRows, check_metric

@@ -20,7 +20,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpucx.backends.arrays import namespace, offsets_of, to_host
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.geometry.settings import DEFAULT_SETTINGS
 
 

@@ -26,7 +26,7 @@ import numpy as np
 
 from gpucx.backends.arrays import offsets_of
 from gpucx.backends.jit import inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.information.uncertainty import count_log_counts
 
 _MAX_DISCRETE_VALUES = 10  # a column with no more distinct values gets one bin for each

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import like, offsets_of, spans, to_host
 from gpucx.backends.jit import frozen, loop
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.threads import default_threads, parallel
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoder import table_as_fitted
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter

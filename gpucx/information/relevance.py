@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter
 from gpucx.information.scan import map_sorted_columns

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from gpucx.backends.arrays import offsets_of, spans
 from gpucx.backends.jit import frozen, loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.schema import Cells
 
 Result = TypeVar("Result")

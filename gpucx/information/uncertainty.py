@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, namespace, require_memory, spans, to_host
+from gpucx.backends.arrays import like, namespace, spans, to_host
 from gpucx.backends.effort import counting_work, work_on
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.types import Array, Floats
 from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
 
@@ -50,7 +50,7 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
 
     def job(backend: Backend) -> Array:
         what = f"The {n_columns:,} x {n_columns:,} matrix"
-        require_memory(backend, 16 * n_columns**2, what, "Pass fewer columns.")
+        backend.require_memory(16 * n_columns**2, what, "Pass fewer columns.")
         return like(symmetric_uncertainty(backend, integer_codes), codes)
 
     work = work_on(codes, counting_work(n_rows, n_columns))

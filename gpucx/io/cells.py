@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpucx._utils.text import quoted
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.io.settings import ReadSettings
 
 # Reasons for leaving a column out, as users see them.

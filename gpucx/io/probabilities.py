@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from gpucx._utils.text import pluralize, quoted_list
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.data.values.categories import respelled
 from gpucx.io.cells import Options, default_names
 from gpucx.io.files import errors_naming

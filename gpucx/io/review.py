@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpucx._utils.text import normalize_text, pluralize, quoted, quoted_list
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.labels import codes_among
 from gpucx.data.values.categories import level_name
 from gpucx.io.cells import Options, RawTable, unique_names

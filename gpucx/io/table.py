@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.alignment import find_columns
 from gpucx.data.values.categories import level_name
 from gpucx.data.values.numbers import is_missing

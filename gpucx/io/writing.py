@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from gpucx._utils.text import pluralize, quoted
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.values.strings import as_text, is_text, matches
 from gpucx.errors import warn_about_data
 from gpucx.io.cells import Dialect, Options, RawTable, unique_names

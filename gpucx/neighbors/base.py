@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN, METRICS, Metric
-from gpucx.backends.protocol import Array, Floats, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Neighbors, Queries
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.containers import as_pandas
 from gpucx.data.numeric import as_numbers, check_columns
 from gpucx.data.validation import check_count, check_matrix, check_option

@@ -17,7 +17,8 @@ from sklearn.base import ClassifierMixin
 
 from gpucx.backends import Backend, run_on
 from gpucx.backends.arrays import on_device, spans
-from gpucx.backends.protocol import Floats, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Floats
 from gpucx.data.containers import as_pandas
 from gpucx.data.copies import Copies
 from gpucx.data.labels import accuracy

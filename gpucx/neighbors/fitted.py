@@ -8,8 +8,9 @@ import numpy as np
 from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Index, Indices, Queries
+from gpucx.backends.protocol import Index, Queries
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Indices
 from gpucx.data.copies import Copies
 from gpucx.geometry.points import MetricRows
 from gpucx.geometry.pool import Pool

@@ -11,7 +11,7 @@ from gpucx._utils.caching import cached_result
 from gpucx._utils.text import column_counts
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import host_only
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import tilted_order
 from gpucx.data.table import Table
 from gpucx.geometry.distances import distance_matrix

@@ -19,7 +19,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.arrays import on_device
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.containers import as_array, as_pandas, take_columns
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count

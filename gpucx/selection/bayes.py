@@ -7,7 +7,8 @@ import numpy as np
 from gpucx.backends import BackendLike, run_on
 from gpucx.backends.choice import host_of
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Backend, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Indices
 from gpucx.data.sampling import check_random_state, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option

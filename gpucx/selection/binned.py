@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.special import chdtrc
 
 from gpucx._utils.memory import densify
-from gpucx.backends.arrays import require_memory, spans, to_host
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.scaling import fill_gaps
 from gpucx.data.table import Table, columns_of
 from gpucx.information.discretization import assign_bins
@@ -54,7 +55,7 @@ class BinnedTable:
         """The bin numbers of these columns. Sparse columns are made dense a block at a time."""
         n_rows = len(self._table)
         what = f"Binning {len(columns):,} columns of {n_rows:,} rows"
-        require_memory(self.backend.host, 2 * n_rows * len(columns), what, "Raise the threshold.")
+        self.backend.host.require_memory(2 * n_rows * len(columns), what, "Raise the threshold.")
         X = self._table.cells
         if sparse.issparse(X):
             X = X.tocsc()

@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, require_memory, spans
-from gpucx.backends.protocol import Backend, Indices
+from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Indices
 from gpucx.selection.settings import SelectionSettings
 
 _EXTRA_WORK_PER_PAIR = 50  # a pair's exponential costs about as much as this many multiply-adds
@@ -34,7 +35,7 @@ def split_into_blocks(backend: Backend, span: slice, n_rows: int) -> list[slice]
     """Divide `span` into blocks whose distances to `n_rows` rows fit in the memory budget."""
     row_bytes = _BYTES_PER_PAIR * n_rows
     what = f"Comparing one row with all {n_rows:,} rows"
-    require_memory(backend, row_bytes, what, "Use fewer rows.")
+    backend.require_memory(row_bytes, what, "Use fewer rows.")
     preferred_size = max(backend.cache_bytes // (8 * n_rows), _MIN_ROWS_PER_BLOCK)
     return _split(span, min(preferred_size, backend.memory_budget // row_bytes))
 

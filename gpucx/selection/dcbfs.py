@@ -3,9 +3,10 @@
 import numpy as np
 
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import require_memory, to_host
+from gpucx.backends.arrays import to_host
 from gpucx.backends.effort import counting_work
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.data.validation import check_option
 from gpucx.information.uncertainty import symmetric_uncertainty
@@ -108,7 +109,7 @@ class DCBFS(Selector):
         columns = relevant if len(relevant) else binned.by_relevance[:1]
 
         what = f"Clustering {len(columns):,} columns"
-        require_memory(backend, 8 * len(columns) ** 2, what, "Raise the threshold.")
+        backend.require_memory(8 * len(columns) ** 2, what, "Raise the threshold.")
         pairwise_su = to_host(symmetric_uncertainty(backend, binned.codes(columns)))
         self._fit_clusters(columns, binned.relevance.su[columns], pairwise_su)
         self.relevance_ = binned.relevance.su

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpucx.backends.arrays import dots, namespace, to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats
 from gpucx.geometry.space import Space
 from gpucx.selection.blocks import class_slices, split_into_blocks, split_into_tasks
 from gpucx.selection.relief import MarginSelector, rows_sorted_by_class

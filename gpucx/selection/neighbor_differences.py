@@ -14,8 +14,9 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import spans
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Backend, Floats, GroupMask, Indices, Queries
+from gpucx.backends.protocol import Backend, GroupMask, Queries
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
 from gpucx.progress import track

@@ -3,7 +3,7 @@
 from numbers import Real
 
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 # A weight below exp(-60) is negligible beside the nearest row's 1, and subnormal numbers are slow.
 _MIN_WINDOW_EXPONENT = -60.0

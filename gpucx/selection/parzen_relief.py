@@ -5,7 +5,8 @@ import numpy as np
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Floats, Queries
+from gpucx.backends.protocol import Backend, Queries
+from gpucx.backends.types import Array, Floats
 from gpucx.geometry.space import Space
 from gpucx.selection.blocks import class_slices, split_into_blocks, split_into_tasks
 from gpucx.selection.parzen import check_bandwidth, exclude_self, to_gaussian_weights

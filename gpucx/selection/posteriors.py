@@ -13,7 +13,8 @@ import numpy as np
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.pool import Pool

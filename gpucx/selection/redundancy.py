@@ -13,8 +13,9 @@ import numpy as np
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import ceil_div
 from gpucx.backends.effort import counting_work
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.progress import track

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpucx.backends import BackendLike
 from gpucx.backends.metrics import MANHATTAN
-from gpucx.backends.protocol import Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
 from gpucx.geometry.space import Space
@@ -63,7 +64,8 @@ def _pattern_weights(space: Space, class_weights: Floats) -> Floats:
 
     The only row of a class has no hit, and so no margin. It gets the weight 0.
     """
-    return space.counts * np.where(space.table.sizes > 1, class_weights, 0.0)[space.labels]
+    row_weights: Floats = np.where(space.table.sizes > 1, class_weights, 0.0)[space.labels]
+    return row_weights * space.counts
 
 
 class Relief(MarginSelector):

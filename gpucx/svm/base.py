@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.labels import accuracy
 from gpucx.data.validation import check_option
 from gpucx.svm import model

@@ -10,7 +10,7 @@ from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
 from gpucx.backends.arrays import namespace, spans
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import DOT, Formula
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.types import Array, Floats
 from gpucx.data.containers import as_pandas
 from gpucx.data.numeric import as_numbers, check_columns
 from gpucx.data.table import columns_of

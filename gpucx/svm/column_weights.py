@@ -19,9 +19,9 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import check_cancelled, one_blas_thread
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.sampling import Random, by_first_appearance, tilted_order
 from gpucx.data.target_encoding import class_vectors

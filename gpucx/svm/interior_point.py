@@ -15,8 +15,8 @@ import numpy as np
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import dots, namespace, spans, to_host, via_host
-from gpucx.backends.protocol import Array
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Array
 from gpucx.errors import ConvergenceError
 from gpucx.svm.settings import LinearSettings
 

@@ -12,7 +12,7 @@ import numpy as np
 from gpucx.backends import Backend
 from gpucx.backends.arrays import dots, namespace, to_host
 from gpucx.backends.clock import host_work
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 
 
 class KernelRidge(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpucx.backends import BackendLike
 from gpucx.backends.formulas import Formula, Grpf
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.geometry.distances import full_matrix
 
 MAX_DEGREE = 1000

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import PickedRows
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import EncodedRows
 from gpucx.data.features import for_kernel, with_ranks, without_values
 from gpucx.data.sampling import Random, sample_with_rare

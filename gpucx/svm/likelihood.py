@@ -16,8 +16,8 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.formulas import Formula, Grpf, Kind
-from gpucx.backends.protocol import Array, Floats
 from gpucx.backends.threads import check_cancelled
+from gpucx.backends.types import Array, Floats
 from gpucx.svm.kernel_ridge import fit_kernel_ridge, gradient_factors
 from gpucx.svm.settings import ColumnWeightSettings
 

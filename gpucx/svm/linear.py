@@ -16,7 +16,7 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import namespace, to_host, via_host
 from gpucx.backends.clock import host_work
 from gpucx.backends.formulas import DOT
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.errors import ConvergenceError
 from gpucx.svm.interior_point import matvec, solve_primal_dual, vecmat
 from gpucx.svm.settings import LinearSettings

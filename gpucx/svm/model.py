@@ -16,9 +16,9 @@ from gpucx.backends.arrays import namespace, offsets_of, spans, to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Floats, Indices
 from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.svm.kernels import check_grpf, check_positive
 
 # Each tile costs a Python step for every class, and a pass over the support vectors.

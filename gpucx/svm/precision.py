@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace, spans
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 _CENTRED_VALUES_PER_BLOCK = 2**22
 _UNIT_ROUNDOFF = 2.0**-24

@@ -13,8 +13,8 @@ from scipy.stats import rankdata
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.protocol import Indices
 from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.types import Indices
 from gpucx.data.sampling import Random, tilted_order
 from gpucx.progress import track
 from gpucx.svm.model import Machines, class_margins

@@ -21,7 +21,7 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.duals import Combinations, Gram, Variables
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Flags, Floats, Indices
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.errors import ConvergenceError
 from gpucx.progress import progress_reporter
 from gpucx.svm.precision import centred_float32, float32_error

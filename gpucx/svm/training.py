@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of, spans, to_host
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.validation import check_pairable, encode_labels
 from gpucx.progress import track
 from gpucx.svm.model import Machines

@@ -12,8 +12,8 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.arrays import on_device
 from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work, work_on
-from gpucx.backends.protocol import Floats
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Floats
 from gpucx.data.encoder import encoded_rows, encoder_of, schema_of, table_as_fitted
 from gpucx.data.sampling import Random, check_random_state, cross_validation_splits
 from gpucx.data.scaling import check_magnitude

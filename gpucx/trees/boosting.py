@@ -14,7 +14,7 @@ import numpy as np
 from gpucx.backends import CpuBackend
 from gpucx.backends.clock import host_only
 from gpucx.backends.forests import Forest
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import Encoding
 from gpucx.data.features import for_trees
 from gpucx.data.sampling import Random, Split, by_first_appearance

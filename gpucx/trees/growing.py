@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends.forests import Forest
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_openmp_thread
+from gpucx.backends.types import Floats, Indices
 
 _MAX_BIN_EDGES = 254  # scikit-learn does not merge values if a column has at most 255 of them
 

@@ -6,7 +6,7 @@ Each column is binned, and ranked by the chi-squared statistic of its bins again
 import numpy as np
 
 from gpucx.backends.arrays import spans
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.trees.settings import TreeSettings
 
 _SCREENING_BLOCK_CELLS = 2**17  # keeps the temporary arrays small

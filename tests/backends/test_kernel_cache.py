@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from gpucx.backends.duals import Combinations
 from gpucx.backends.formulas import Formula, Grpf
-from gpucx.backends.protocol import Combinations
 from tests import oracles
 from tests.backends.cpu_helpers import tuned_backend
 

@@ -8,9 +8,10 @@ from gpucx.backends.cpu import screen, sketches
 from gpucx.backends.cpu.frames import frame_of
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.sums import Terms
+from gpucx.backends.duals import Combinations
 from gpucx.backends.formulas import DOT, Formula, Grpf, Kind
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Combinations, GroupMask, Queries
+from gpucx.backends.protocol import GroupMask, Queries
 from tests import oracles
 from tests.backends.cpu_helpers import tuned_backend
 

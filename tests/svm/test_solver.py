@@ -8,8 +8,8 @@ from sklearn.datasets import make_classification
 
 from gpucx import ConvergenceError
 from gpucx.backends import CpuBackend
+from gpucx.backends.duals import Combinations
 from gpucx.backends.formulas import DOT, Formula, Grpf
-from gpucx.backends.protocol import Combinations
 from gpucx.svm import solver
 from gpucx.svm.precision import float32_error
 from gpucx.svm.settings import SolverSettings

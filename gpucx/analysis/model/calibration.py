@@ -12,7 +12,7 @@ import numpy as np
 from gpucx.analysis.model.cutoff import Cutoff, Preference
 from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.clock import host_only
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Scored, Stack
 
 Goal = Literal["balanced", "accuracy"]

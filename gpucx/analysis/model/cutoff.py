@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx._utils.text import find_name, quoted_list
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.validation import check_count
 from gpucx.data.values.categories import level_name
 

@@ -18,7 +18,7 @@ from gpucx._utils.text import cell_text, quoted, quoted_list
 from gpucx.analysis.model.members import Arrays
 from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import ceil_div, to_host
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.times import holds_compact_dates

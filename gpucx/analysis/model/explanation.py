@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gpucx.backends.arrays import spans, to_host
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.progress import track

@@ -8,7 +8,8 @@ import numpy as np
 from gpucx.analysis.model.members import Arrays
 from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Backend, Flags, Indices
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.copies import row_hashes
 from gpucx.data.table import Table
 

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from gpucx.backends.arrays import to_host
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula, Grpf
-from gpucx.backends.protocol import Backend, Floats
+from gpucx.backends.protocol import Backend
+from gpucx.backends.types import Floats
 from gpucx.data import TableEncoder
 from gpucx.data.encoder import encoded_rows
 from gpucx.data.table import Table

@@ -25,7 +25,7 @@ from gpucx.analysis.model.explanation import column_contributions
 from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.model.members import Member, SvmMember
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data import TableEncoder
 from gpucx.data.derived import Recipe
 from gpucx.data.encoder import schema_of

@@ -22,7 +22,7 @@ from gpucx.analysis.subjects.identifiers import find_identifier
 from gpucx.analysis.subjects.oversampling import oversampled_classes
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.clock import host_only
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.table import Table
 
 

@@ -18,7 +18,8 @@ from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import host_only
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Indices, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Indices
 from gpucx.data.encoding import EncodedRows, Encoding
 from gpucx.data.table import Table
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpucx.analysis.subjects.settings import SubjectSettings
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 
 
 def groups_leak_labels(labels: Indices, max_error_ratio: float, settings: SubjectSettings) -> bool:

@@ -14,7 +14,7 @@ import pandas as pd
 from gpucx.analysis.subjects.criteria import can_split_by, groups_leak_labels
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.table import Table
 from gpucx.data.times import holds_compact_dates
 

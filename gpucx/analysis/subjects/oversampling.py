@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.copies import row_hashes
 from gpucx.data.sampling import Random, sample_with_rare
 from gpucx.data.table import Table

@@ -20,7 +20,8 @@ from scipy.stats import chi2
 
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Backend, Flags, Floats, Indices, Queries
+from gpucx.backends.protocol import Backend, Queries
+from gpucx.backends.types import Flags, Floats, Indices
 
 _NON_MATCH_VARIANCE = 2  # of the difference between two unrelated rows, in a standardised column
 

@@ -19,12 +19,14 @@ from gpucx.backends.cpu.memory import total_memory
 from gpucx.backends.cpu.pairwise import pairwise
 from gpucx.backends.cpu.peeling import peel_overlap
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
+from gpucx.backends.duals import Gram
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
+from gpucx.backends.protocol import Backend, Index, Result, Task
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import default_threads, one_blas_thread, stream
+from gpucx.backends.types import Array, Indices
 
 
 class CpuBackend(Backend):

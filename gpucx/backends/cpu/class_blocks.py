@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.tiles import Tile, new_tile
+from gpucx.backends.duals import Variables
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
-from gpucx.backends.variables import Variables
+from gpucx.backends.types import Floats, Indices
 
 
 class _ClassBlock(NamedTuple):

@@ -18,8 +18,8 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, popcount, store
 from gpucx.backends.jit import aligned, frozen, inline, tight_loop
-from gpucx.backends.protocol import Indices
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Indices
 
 _BLOCK_PLANES = 32  # bit planes in a block, which is one vector. No column spans two blocks.
 _MAX_PACKED_CODES = _BLOCK_PLANES // 2 + 1  # so that at least two columns fit in a block

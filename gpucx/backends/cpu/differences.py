@@ -20,8 +20,8 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, fma, full, load, load_first, pop_lane, store
 from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 
 _STRIP_WIDTH = max(WIDTH, 16)  # enough registers to hide the latency of a multiply-add
 _TILE_SIDE = 64  # rows of A and of B in a tile, so that an int64 has a bit for each

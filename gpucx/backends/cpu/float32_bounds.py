@@ -40,7 +40,7 @@ from gpucx.backends.cpu.simd import Vector, assume_nonnegative, load, pop_lane
 from gpucx.backends.cpu.sketches import OrderedSketches, Sketcher
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.jit import inline, tight_loop
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 
 
 class _Float32Operands(NamedTuple):

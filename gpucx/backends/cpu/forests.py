@@ -8,8 +8,8 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.forests import Forest
 from gpucx.backends.jit import frozen, tight_loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 
 _WORK_PER_NODE = 16  # visiting a node takes about as long as so many multiply-adds
 

@@ -24,9 +24,9 @@ from gpucx.backends.arrays import round_up, spans, to_host
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.jit import WIDTH, frozen, tight_loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 
 PANEL_ROWS = 2 * WIDTH  # rows that a screen compares with a query at once, one in each vector lane
 MAX_MAGNITUDE = 1e30  # beyond it a bound could overflow float32, so such a query gets none

@@ -28,11 +28,11 @@ from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, load, store
 from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, N_STATE_ROWS, UPPER, smo
 from gpucx.backends.cpu.tiles import TILE_ROWS, Tile, evaluate_tile, new_tile
+from gpucx.backends.duals import Combinations, Gram, Rounds, Variables
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
-from gpucx.backends.protocol import Combinations, Floats, Gram, Indices, Rounds
 from gpucx.backends.threads import check_cancelled, one_blas_thread, parallel
-from gpucx.backends.variables import Variables
+from gpucx.backends.types import Floats, Indices
 
 _WORK_PER_KERNEL_VALUE = 16  # multiply-adds, besides one for each column
 

@@ -7,7 +7,8 @@ column 0 of a query's heap is its worst neighbour so far, which a new row has to
 import numpy as np
 
 from gpucx.backends.jit import inline, tight_loop
-from gpucx.backends.protocol import Floats, Neighbors
+from gpucx.backends.protocol import Neighbors
+from gpucx.backends.types import Floats
 
 _EMPTY_SLOT = 2**53  # an index that sorts after every row's, and is exact as a float
 

@@ -29,18 +29,10 @@ from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.jit import frozen
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import (
-    Backend,
-    Floats,
-    Graph,
-    GroupMask,
-    Index,
-    Indices,
-    Neighbors,
-    Queries,
-)
+from gpucx.backends.protocol import Backend, Graph, GroupMask, Index, Neighbors, Queries
 from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import built_once, parallel
+from gpucx.backends.types import Floats, Indices
 
 
 class CpuIndex(Index):

@@ -23,8 +23,8 @@ from gpucx.backends.arrays import ceil_div, round_up, spans
 from gpucx.backends.cpu.frames import PANEL_ROWS, RowSubset, Scaling
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import BYTE_DOT
-from gpucx.backends.protocol import Floats
 from gpucx.backends.threads import one_blas_thread, parallel
+from gpucx.backends.types import Floats
 
 MAX_INT8_COLUMNS = 2**16
 WORDS_PER_RUN = 8 if BYTE_DOT.int16_sums else MAX_INT8_COLUMNS // 4  # int32 needs only one run

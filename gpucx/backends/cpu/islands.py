@@ -19,8 +19,9 @@ import numpy as np
 from gpucx.backends.arrays import spans, to_host
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Backend, Floats, Indices
+from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Floats, Indices
 
 _RELATIVE_MARGIN = 2.0**-20  # far above the rounding error of a float64 sum from `pairwise`
 _ABSOLUTE_MARGIN = 1e-155  # above any length whose square underflows

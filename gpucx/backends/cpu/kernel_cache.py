@@ -18,10 +18,11 @@ from gpucx.backends.arrays import spans
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.tiles import new_tile
+from gpucx.backends.duals import Combinations
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Combinations, Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
+from gpucx.backends.types import Floats, Indices
 
 
 class KernelCache:

@@ -24,7 +24,8 @@ from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tree import LEAF_SIZE, box_sums, panel_sums
 from gpucx.backends.jit import inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices, Neighbors
+from gpucx.backends.protocol import Neighbors
+from gpucx.backends.types import Floats, Indices
 
 
 def fill_heaps(

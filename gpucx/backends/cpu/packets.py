@@ -18,8 +18,9 @@ from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load
 from gpucx.backends.cpu.tree import LEAF_SIZE, RowValues, Tree, arrange_values, find_leaves, root
 from gpucx.backends.jit import aligned, frozen, inline
-from gpucx.backends.protocol import Floats, GroupMask, Indices, Queries
+from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 
 Result = TypeVar("Result")
 

@@ -18,8 +18,8 @@ from gpucx.backends.cpu.simd import cast_like, gather, load, store
 from gpucx.backends.cpu.tiles import TILE_ROWS, Tile, evaluate_tile, new_tile
 from gpucx.backends.formulas import Formula
 from gpucx.backends.jit import WIDTH, frozen, inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import one_blas_thread, parallel
+from gpucx.backends.types import Floats, Indices
 
 
 def pairwise(

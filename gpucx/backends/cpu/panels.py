@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.cpu import simd
 from gpucx.backends.jit import aligned, inline
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 
 
 def to_panels(rows: NDArray, width: int) -> NDArray:

@@ -8,7 +8,7 @@ step takes the unused feature with the most such rows and removes them, which is
 import numpy as np
 
 from gpucx.backends.jit import inline, loop
-from gpucx.backends.protocol import Flags, Floats, Indices
+from gpucx.backends.types import Flags, Floats, Indices
 
 
 def peel_overlap(pairs: Floats, splits: Indices) -> Indices:

@@ -17,7 +17,7 @@ from gpucx.backends.cpu.simd import load, pop_lane, store
 from gpucx.backends.cpu.tiles import Tile, grpf
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import WIDTH, inline, tight_loop
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 
 _CANCELLATION_RATIO = 1 / 16  # a result below this share of |a|^2 + |b|^2 has lost four bits
 _ROW_PADDING = 4 * WIDTH  # the number of values that `grpf` takes at once in float32

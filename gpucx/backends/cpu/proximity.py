@@ -24,8 +24,9 @@ from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.cpu.sums import squared_lengths
 from gpucx.backends.cpu.tree import LEAF_SIZE, RowValues, Tree, panel_sums
 from gpucx.backends.jit import aligned, inline, tight_loop
-from gpucx.backends.protocol import Flags, Floats, Indices, Neighbors
+from gpucx.backends.protocol import Neighbors
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Flags, Floats, Indices
 
 _N_SHELLS = 8
 

@@ -24,7 +24,7 @@ from gpucx.backends.cpu.simd import load, pop_lane
 from gpucx.backends.cpu.sums import lengths
 from gpucx.backends.cpu.tree import LEAF_SIZE, RowValues, arrange_values, box_sums, panel_sums
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 
 
 def count_within(

@@ -14,7 +14,8 @@ from gpucx.backends.cpu.panels import take_four
 from gpucx.backends.cpu.shortlists import POSITION_BITS, Scanner, Shortlists, count_below
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.jit import tight_loop
-from gpucx.backends.protocol import Floats, Indices, Neighbors
+from gpucx.backends.protocol import Neighbors
+from gpucx.backends.types import Floats, Indices
 
 _VALUES_PER_CACHE_LINE = 8
 

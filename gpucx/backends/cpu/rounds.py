@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gpucx.backends.clock import backend_work
-from gpucx.backends.protocol import Flags, Floats, Gram, Indices, Rounds, Survey
-from gpucx.backends.variables import Variables
+from gpucx.backends.duals import Gram, Rounds, Survey, Variables
+from gpucx.backends.types import Flags, Floats, Indices
 
 # Given (working sets, tolerances, max_steps), it optimises the sets in place and counts the steps.
 WorkingSetSolver = Callable[[Variables, Floats, int], Indices]

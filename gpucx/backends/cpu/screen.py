@@ -38,9 +38,10 @@ from gpucx.backends.cpu.shortlists import (
 )
 from gpucx.backends.cpu.sketches import Sketcher, directions_of
 from gpucx.backends.cpu.sums import Terms
-from gpucx.backends.protocol import Floats, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Neighbors, Queries
 from gpucx.backends.rows import PickedRows, Rows
 from gpucx.backends.threads import built_once, parallel
+from gpucx.backends.types import Floats, Indices
 
 
 class _PassResult(NamedTuple):

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpucx.backends.cpu.settings import BoundKind, CpuSettings
 from gpucx.backends.cpu.sketches import coarse_width, fine_width
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 
 
 class ScreenPass(NamedTuple):

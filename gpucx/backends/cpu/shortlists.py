@@ -19,7 +19,8 @@ from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.frames import PANEL_ROWS, Float32s
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.jit import aligned, inline
-from gpucx.backends.protocol import Flags, Indices, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Flags, Indices
 
 QUERY_BLOCK = 256  # queries that meet each panel in turn, and stay in the processor's cache
 

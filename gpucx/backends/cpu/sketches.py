@@ -24,9 +24,9 @@ from gpucx.backends.cpu import tree
 from gpucx.backends.cpu.frames import Float32Rows, RowSubset, Scaling, to_float32_rows
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.jit import frozen
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread, parallel
+from gpucx.backends.types import Floats, Indices
 
 
 class OrderedSketches(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.simd import load, store
 from gpucx.backends.jit import WIDTH, inline, tight_loop
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 
 # The rows of the state array, which has a column for each variable. RISE_MASK and FALL_MASK are 0
 # where a variable can move that way and -inf where it cannot, so adding them excludes it from a

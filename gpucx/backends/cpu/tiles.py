@@ -17,7 +17,7 @@ from gpucx.backends.cpu.simd import Vector, fma, load, store
 from gpucx.backends.cpu.vector_math import exp2, log2
 from gpucx.backends.formulas import Formula, Kind
 from gpucx.backends.jit import WIDTH, aligned, inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 
 TILE_ROWS = 256
 

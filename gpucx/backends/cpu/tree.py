@@ -20,8 +20,8 @@ from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, load
 from gpucx.backends.cpu.sums import Terms, numeric_term
 from gpucx.backends.jit import aligned, inline, tight_loop
-from gpucx.backends.protocol import Floats, Indices
 from gpucx.backends.threads import parallel
+from gpucx.backends.types import Floats, Indices
 
 LEAF_SIZE = 32
 

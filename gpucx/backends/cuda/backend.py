@@ -25,12 +25,14 @@ from gpucx.backends.cuda.probe import probe
 from gpucx.backends.cuda.rounds import MAX_WORKING_SET
 from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
 from gpucx.backends.cuda.tensor import TESTED_WIDTHS, tensor_core_problem
+from gpucx.backends.duals import Gram
 from gpucx.backends.forests import Forest
 from gpucx.backends.formulas import Formula
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Backend, Gram, Index, Indices, Result, Task
+from gpucx.backends.protocol import Backend, Index, Result, Task
 from gpucx.backends.rows import LazyRows, Rows
 from gpucx.backends.threads import in_background
+from gpucx.backends.types import Array, Indices
 from gpucx.errors import DeviceMemoryError
 from gpucx.progress import track
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpucx.backends.arrays import ceil_div, offsets_of
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import WARPS, Kernel
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.types import Array, Indices
 
 LIST_SET_BITS = Kernel("bitmasks.cu", "list_set_bits")
 

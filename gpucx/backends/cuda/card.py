@@ -11,8 +11,9 @@ from numpy.typing import DTypeLike
 
 from gpucx.backends.arrays import on_device
 from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
-from gpucx.backends.protocol import Array, Result
+from gpucx.backends.protocol import Result
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array
 from gpucx.errors import DeviceMemoryError
 
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and the driver's CUDA_ERROR_OUT_OF_MEMORY

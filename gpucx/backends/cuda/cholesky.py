@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 
 def inverse_cholesky(card: Card, matrix: Array) -> Array:

@@ -20,7 +20,7 @@ from gpucx.backends.cuda.panels import (
     result_blocks,
     working_bytes,
 )
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.types import Array, Indices
 
 _CODE_TYPES = ("unsigned char", "int")
 SET_PLANES = {code: Kernel("contingency.cu", "set_planes", (code,)) for code in _CODE_TYPES}

@@ -3,7 +3,7 @@
 from gpucx.backends.arrays import ceil_div
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 NUMERIC_SUMS = Kernel("differences.cu", "difference_sums", ("AbsoluteDifference",))
 NOMINAL_SUMS = Kernel("differences.cu", "difference_sums", ("Mismatch",))

@@ -6,7 +6,7 @@ from gpucx.backends.arrays import ceil_div, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, Kernel
 from gpucx.backends.forests import Forest
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 FOREST_SCORES = Kernel("forests.cu", "forest_scores")
 

@@ -8,9 +8,9 @@ from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
 from gpucx.backends.cuda.panels import block_side, floor_to_panels
 from gpucx.backends.cuda.rounds import MAX_WORKING_SET, CudaRounds
+from gpucx.backends.duals import Combinations, Gram, Rounds, Variables
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Array, Combinations, Floats, Gram, Indices, Rounds
-from gpucx.backends.variables import Variables
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.progress import track
 
 

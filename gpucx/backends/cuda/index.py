@@ -12,8 +12,9 @@ from gpucx.backends.cuda.radius import count_within, list_within
 from gpucx.backends.cuda.recheck import passes_spot_check
 from gpucx.backends.cuda.search import IndexedRows
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Floats, Graph, Index, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Graph, Index, Neighbors, Queries
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Floats, Indices
 
 
 class CudaIndex(Index):

@@ -13,7 +13,7 @@ from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.pairwise import SUM_TYPES, formula_arguments, pair_cost, pairwise
 from gpucx.backends.cuda.panels import FLOAT_TYPES, PANEL, count_tiles, floor_to_panels, pack_panels
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.errors import DeviceMemoryError
 
 GATHER_SUBMATRICES = {

@@ -33,7 +33,8 @@ from gpucx.backends.cuda.shortlists import (
 from gpucx.backends.cuda.symmetric import SymmetricShortlister, inbox_size
 from gpucx.backends.cuda.tensor import tensor_core_problem
 from gpucx.backends.cuda.tree import Tree, VisitLists, plan_full_scan, queries_per_plan
-from gpucx.backends.protocol import Array, Floats, GroupMask, Neighbors, Queries
+from gpucx.backends.protocol import GroupMask, Neighbors, Queries
+from gpucx.backends.types import Array, Floats
 from gpucx.progress import track
 
 RANK_SHORTLISTS = {

@@ -17,7 +17,7 @@ from gpucx.backends.cuda.panels import (
     working_bytes,
 )
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 # The struct in sums.cuh for each kind of formula. Squared distances add squared differences, which
 # costs one more instruction per term than |a|^2 + |b|^2 - 2 a.b does. In return there is no

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from gpucx.backends.arrays import ceil_div, round_up, spans
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import MAX_GRID_Y, Kernel, c_type
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 from gpucx.progress import track
 
 PANEL = 128  # as in tile.cuh

@@ -8,7 +8,7 @@ which on a GPU is faster than updating them.
 import numpy as np
 
 from gpucx.backends.cuda.card import Card
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.types import Array, Indices
 
 
 def peel_overlap(card: Card, pairs: Array, splits: Indices) -> Indices:

@@ -14,7 +14,8 @@ from gpucx.backends.cuda.neighbors import nearest
 from gpucx.backends.cuda.panels import PANEL, Symmetry, count_tiles, pack_panels
 from gpucx.backends.cuda.screen import METRIC_TYPES
 from gpucx.backends.cuda.search import IndexedRows
-from gpucx.backends.protocol import Graph, Indices, Queries
+from gpucx.backends.protocol import Graph, Queries
+from gpucx.backends.types import Indices
 from gpucx.progress import track
 
 # Both are by `Metric.power`.

@@ -16,7 +16,8 @@ from gpucx.backends.cuda.panels import PANEL, count_tiles, floor_to_panels, pack
 from gpucx.backends.cuda.screen import METRIC_TYPES
 from gpucx.backends.cuda.search import IndexedRows, QueryBatch, RowBlock
 from gpucx.backends.cuda.tree import queries_per_plan
-from gpucx.backends.protocol import Array, Floats, Indices, Queries
+from gpucx.backends.protocol import Queries
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.progress import track
 
 MARK_WITHIN = {

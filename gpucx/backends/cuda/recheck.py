@@ -9,8 +9,9 @@ import numpy as np
 from gpucx.backends.arrays import namespace, spans, to_host
 from gpucx.backends.cuda.settings import CudaSettings
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Flags, Floats, Indices, Neighbors, Queries
+from gpucx.backends.protocol import Neighbors, Queries
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Flags, Floats, Indices
 
 
 def passes_spot_check(

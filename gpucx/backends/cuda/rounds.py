@@ -12,8 +12,8 @@ from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
-from gpucx.backends.protocol import Array, Floats, Rounds, Survey
-from gpucx.backends.variables import Variables
+from gpucx.backends.duals import Rounds, Survey, Variables
+from gpucx.backends.types import Array, Floats
 
 SMO = Kernel("smo.cu", "smo")
 CHOOSE_WORKING_SETS = Kernel("rounds.cu", "choose_working_sets")

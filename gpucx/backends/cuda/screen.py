@@ -12,7 +12,7 @@ from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import WARPS, Kernel
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 METRIC_TYPES = {1: "Manhattan", 2: "Euclidean"}  # the struct in sums.cuh for each `Metric.power`
 CENTRE_ROWS = {

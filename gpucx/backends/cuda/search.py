@@ -19,8 +19,9 @@ from gpucx.backends.cuda.sketches import SKETCH_WIDTH, SketchTree, find_sketch_d
 from gpucx.backends.cuda.tensor import tensor_core_problem
 from gpucx.backends.cuda.tree import DeviceMask, Tree, VisitLists, plan_full_scan
 from gpucx.backends.metrics import Metric
-from gpucx.backends.protocol import Array, Floats, GroupMask, Queries
+from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Array, Floats
 from gpucx.progress import track
 
 

@@ -21,7 +21,7 @@ from gpucx.backends.cuda.tensor import (
     pack_float16,
     shortlist_float16,
 )
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 # By the keys' type and `Metric.power`.
 SHORTLIST = {

@@ -30,7 +30,7 @@ from gpucx.backends.cuda.tensor import FLOAT16_SCALE, TensorLoop, pack_float16
 from gpucx.backends.cuda.tree import NO_MASK, DeviceMask, Tree, VisitLists
 from gpucx.backends.formulas import DOT
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.types import Array, Floats
 
 FILTER_VISITS = Kernel("sketches.cu", "filter_visits")
 

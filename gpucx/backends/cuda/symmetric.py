@@ -17,7 +17,7 @@ from gpucx.backends.cuda.settings import CudaSettings
 from gpucx.backends.cuda.shortlists import Float16Shortlister
 from gpucx.backends.cuda.tensor import shortlist_float16
 from gpucx.backends.cuda.tree import VisitLists
-from gpucx.backends.protocol import Array
+from gpucx.backends.types import Array
 
 FIND_INBOX_THRESHOLDS = Kernel("symmetric.cu", "find_inbox_thresholds")
 SHORTLIST_SYMMETRIC = Kernel("symmetric.cu", "shortlist_symmetric")

@@ -18,7 +18,7 @@ from gpucx.backends.cuda.panels import PANEL, PackedRows
 from gpucx.backends.cuda.probe import short_message
 from gpucx.backends.cuda.settings import DEFAULT_SETTINGS
 from gpucx.backends.cuda.tree import plan_full_scan
-from gpucx.backends.protocol import Array, Floats
+from gpucx.backends.types import Array, Floats
 
 PACK_FLOAT16 = Kernel("tensor.cu", "pack_float16")
 SHORTLIST_FLOAT16 = {

@@ -16,7 +16,7 @@ from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
 from gpucx.backends.cuda.screen import Screen
-from gpucx.backends.protocol import Array, Indices
+from gpucx.backends.types import Array, Indices
 
 PROJECT = Kernel("tree.cu", "project")
 SPLIT_KEYS = Kernel("tree.cu", "split_keys")

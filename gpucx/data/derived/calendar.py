@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.data.times import day_first_options, local_times
 
 _CATEGORIES = {

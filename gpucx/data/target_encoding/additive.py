@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.target_encoding.means import Keys, TargetMeans
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.arrays import to_host
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.target_encoding.means import (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpucx.backends.arrays import namespace
-from gpucx.backends.protocol import Array, Floats, Indices
+from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.target_encoding.means import Keys
 
 # Larger than any category code, and its square is exact in float64. Saved models depend on it.

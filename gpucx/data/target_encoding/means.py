@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpucx.backends.clock import host_only
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.repeats import observation_ids
 from gpucx.data.sampling import by_first_appearance

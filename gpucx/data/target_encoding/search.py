@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucx._utils.caching import cached_result
 from gpucx.backends.arrays import namespace, to_host
-from gpucx.backends.protocol import Array, Flags, Floats, Indices
+from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.settings import DataSettings
 from gpucx.data.target_encoding.additive import AdditiveModel

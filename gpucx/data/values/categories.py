@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpucx._utils.text import normalize_text
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.values import Conventions
 from gpucx.data.values.numbers import NO_NUMBER
 

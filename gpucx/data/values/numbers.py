@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpucx.backends.protocol import Flags, Indices
 from gpucx.backends.threads import default_threads, parallel
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values import Conventions
 from gpucx.data.values.strings import as_text, is_text, matches, text_column

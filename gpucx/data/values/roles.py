@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucx._utils.text import quoted_list
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values.numbers import NO_NUMBER, Numbers
 from gpucx.data.values.strings import as_text, matches, text_column

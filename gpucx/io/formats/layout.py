@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucx._utils.text import pluralize
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.io.cells import NOT_INPUT, RawTable, unique_names
 from gpucx.io.settings import ReadSettings

@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 
 from gpucx.backends import CpuBackend
-from gpucx.backends.arrays import require_memory
 from gpucx.io.cells import Options
 from gpucx.io.files import compression
 from gpucx.progress import progress_reporter
@@ -62,7 +61,7 @@ def read_blocks(path: Path, options: Options) -> Iterator[Block]:
             # Extrapolate to only half the file, in case the rest is less dense than its start.
             scale = max(1, 0.5 / share_read)
             what = f"A table of about {scale * total_lines:,.0f} lines or more"
-            require_memory(backend, scale * total_bytes, what, "Use fewer rows or columns.")
+            backend.require_memory(scale * total_bytes, what, "Use fewer rows or columns.")
             yield block
             chars_for_min_lines = settings.min_block_lines * len(block.text) // (n_lines + 1)
             block_chars = max(settings.min_block_chars, min(chars_for_min_lines, max_chars))

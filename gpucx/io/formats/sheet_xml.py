@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.io.files import parsing_as
 
 CellRange = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), from 0

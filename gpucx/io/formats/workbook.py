@@ -27,7 +27,7 @@ from gpucx._utils.memory import require_memory_to_build
 from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import require_memory
-from gpucx.backends.protocol import Flags, Indices
+from gpucx.backends.types import Flags, Indices
 from gpucx.io.cells import UNSAVED_FORMULAS, Options, RawTable
 from gpucx.io.files import parsing_as, unzipped_size
 from gpucx.io.formats import sheet_xml

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from gpucx._utils.text import quoted, quoted_list
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import (
     ABSENT,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucx.backends.protocol import Indices
+from gpucx.backends.types import Indices
 from gpucx.data.values.numbers import NO_NUMBER
 from gpucx.data.values.strings import is_text
 from gpucx.io.cells import RawTable

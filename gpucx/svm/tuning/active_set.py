@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 
 _MAX_PIVOT_ROUNDS = 200
 _BLOCK_PIVOTS_WITHOUT_PROGRESS = 3

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from gpucx.backends import Backend
 from gpucx.backends.arrays import offsets_of
-from gpucx.backends.protocol import Floats, Indices
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import Random, group_folds, stratified_folds
 from gpucx.svm.settings import TuningSettings
 from gpucx.svm.solver import Duals, solve_duals

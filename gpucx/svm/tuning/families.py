@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gpucx.backends.formulas import Formula, Grpf
-from gpucx.backends.protocol import Floats
+from gpucx.backends.types import Floats
 from gpucx.svm.kernels import sigma_for
 
 # exp(-u) is 0 to any purpose long before this, and would slow to a crawl on nearing underflow.

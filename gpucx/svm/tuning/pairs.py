@@ -7,8 +7,9 @@ import numpy as np
 from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.metrics import EUCLIDEAN
-from gpucx.backends.protocol import Floats, Indices, Queries
+from gpucx.backends.protocol import Queries
 from gpucx.backends.rows import Rows
+from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import Random, by_first_appearance, stratified_sample
 from gpucx.geometry.distances import distance_matrix
 from gpucx.svm.settings import TuningSettings

@@ -9,8 +9,8 @@ from scipy.spatial.distance import squareform
 
 from gpucx.backends import Backend
 from gpucx.backends.formulas import Formula
-from gpucx.backends.protocol import Floats
 from gpucx.backends.threads import one_blas_thread
+from gpucx.backends.types import Floats
 from gpucx.data.sampling import Random
 from gpucx.progress import track
 from gpucx.svm.settings import TuningSettings

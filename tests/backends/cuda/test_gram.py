@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpucx.backends import CpuBackend, CudaBackend
 from gpucx.backends.arrays import offsets_of
+from gpucx.backends.duals import Combinations, Variables
 from gpucx.backends.formulas import DOT, Formula, Grpf
-from gpucx.backends.protocol import Combinations
-from gpucx.backends.variables import Variables
 from gpucx.svm import SVC
 from tests import oracles
 

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpucx
 from gpucx.backends import CpuBackend, CudaBackend
+from gpucx.backends.duals import Combinations
 from gpucx.backends.formulas import DOT
 from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN
-from gpucx.backends.protocol import Combinations, Queries
+from gpucx.backends.protocol import Queries
 from tests import oracles
 
 pytestmark = pytest.mark.gpu

@@ -1,1 +1,0 @@
-from gpucx.backends.duals import Extremes, Variables  # noqa: F401
