@@ -15,7 +15,7 @@ from distributed import Client
 import gpucx
 from benchmarks.common import check_target, print_table, publish
 from gpucx.bench import synthetic
-from gpucx.bench.runner import timed
+from gpucx.bench.runner import time_job
 
 ROWS = 200_000
 ONE_THREAD = gpucx.backends.CpuBackend(threads=1)
@@ -32,7 +32,7 @@ def measure(backend, rows):
     indices = job()[1]
     moved = loopback_bytes() - before
     assert np.array_equal(indices, gpucx.kneighbors(X, 5, backend="cpu")[1])
-    return timed(backend, job, 2)[0], moved
+    return time_job(backend, job, 2)[0], moved
 
 
 def results():

@@ -10,7 +10,7 @@ import numpy as np
 import gpucx
 from benchmarks.common import check_target, print_table, publish
 from gpucx.bench import synthetic
-from gpucx.bench.runner import timed
+from gpucx.bench.runner import time_job
 
 HEADER = "Case", "Seconds", "Against"
 CPU = gpucx.backends.CpuBackend()
@@ -39,14 +39,14 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
 
     def on_gpu(job, X, y=None, repeats=repeats):
         """Return the answer of a warm-up run, and the median time of further runs."""
-        return job(X, y, gpu), timed(gpu, lambda: job(X, y, gpu), repeats)[0]
+        return job(X, y, gpu), time_job(gpu, lambda: job(X, y, gpu), repeats)[0]
 
     def time_once(job, X, y=None):
         """Return the answer and time of a single run, after a warm-up on a few rows."""
         answers = []
         n_warm_up = max(20, len(X) // 20)
         job(X[:n_warm_up], None if y is None else y[:n_warm_up], CPU)
-        seconds = timed(CPU, lambda: answers.append(job(X, y, CPU)), 1)[0]
+        seconds = time_job(CPU, lambda: answers.append(job(X, y, CPU)), 1)[0]
         return answers[0], seconds
 
     def row(case, seconds, limit=None, against=""):

@@ -39,7 +39,9 @@ def trial(make, rows, seed):
         return [("", analysis.test, fresh)]
     # Also score as `gpucx predict` would on the whole file, three quarters of which was trained on.
     probabilities = model.predict_proba(X)
-    rescored = LabelledRows.of(model, X, pd.Series(y), model.decide(probabilities), probabilities)
+    rescored = LabelledRows.from_predictions(
+        model, X, pd.Series(y), model.decide(probabilities), probabilities
+    )
     return [("", analysis.test, fresh), (", predicting the training file", rescored.test, fresh)]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpucx.complexity import profile
 from gpucx.complexity.catalog import CONVENTIONS
-from gpucx.complexity.reference import REFERENCE, rounded
+from gpucx.complexity.reference import REFERENCE_PATH, round_like_reference
 from gpucx.data import read_table
 from gpucx.efficacy import Study
 
@@ -23,9 +23,7 @@ if __name__ == "__main__":
     sections = [f' "sets": {json.dumps(list(tables))}']
     for convention in CONVENTIONS:
         profiles = [profile(X, y, convention=convention) for X, y in tables.values()]
-        lines = [
-            f'  "{name}": {json.dumps([rounded(p[name]) for p in profiles], allow_nan=False)}'
-            for name in profiles[0]
-        ]
+        rounded = {name: [round_like_reference(p[name]) for p in profiles] for name in profiles[0]}
+        lines = [f'  "{name}": {json.dumps(rounded[name], allow_nan=False)}' for name in rounded]
         sections.append(f' "{convention}": {{\n' + ",\n".join(lines) + "\n }")
-    REFERENCE.write_text("{\n" + ",\n".join(sections) + "\n}\n")
+    REFERENCE_PATH.write_text("{\n" + ",\n".join(sections) + "\n}\n")

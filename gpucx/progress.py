@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_QUIET_SECONDS, _TICKS = 0.3, 10**6
+_QUIET_SECONDS = 0.3
+_TICKS = 10**6
 _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
@@ -61,7 +62,9 @@ def track(steps: Iterable[T], total: int, description: str, *, even: bool = True
 @contextmanager
 def progress_reporter(description: str, *, even: bool = True) -> Iterator[Callable[[float], None]]:
     """A function to report the share done to. Its bar appears once the work has lasted a while."""
-    display, started, bar = _display.get(), monotonic(), None
+    display = _display.get()
+    started = monotonic()
+    bar = None
 
     def report(share: float) -> None:
         nonlocal bar

@@ -20,12 +20,14 @@ from gpucx.backends.clock import backend_work
 from gpucx.backends.threads import one_blas_thread
 from gpucx.backends.types import Array, Floats, Indices
 
-USUAL_SVM_WEIGHT = 1.5  # the prior mean of the weight on an SVM's margins
-LEAST_WEIGHT = 0.01  # callers clip to this, so that a model fitted a weight of 0 still ranks rows
+PRIOR_SVM_WEIGHT = 1.5  # the prior mean of the weight on an SVM's margins
+MIN_STACK_WEIGHT = (
+    0.01  # callers clip to this, so that a model fitted a weight of 0 still ranks rows
+)
 _LBFGS_OPTIONS = {"maxiter": 100, "gtol": 1e-3, "ftol": 1e-10}
 
 
-class Scored(NamedTuple):
+class ClassScores(NamedTuple):
     """Each model's class scores for n rows.
 
     If there are `candidates`, each row's last one is the extra class K, which stands for every
@@ -35,9 +37,9 @@ class Scored(NamedTuple):
     scores: Array  # (n_models, C, n)
     candidates: Array | None = None  # (C, n) the class of each score; None for all, in order
 
-    def take(self, rows: Indices | slice) -> "Scored":
+    def take(self, rows: Indices | slice) -> "ClassScores":
         candidates = None if self.candidates is None else self.candidates[:, rows]
-        return Scored(self.scores[:, :, rows], candidates)
+        return ClassScores(self.scores[:, :, rows], candidates)
 
     def classes(self) -> Array:
         """The class of each score, in an array that broadcasts to (C, n)."""
@@ -45,7 +47,7 @@ class Scored(NamedTuple):
             return namespace(self.scores).arange(self.scores.shape[1])[:, None]
         return self.candidates
 
-    def is_class(self, labels: Array, n_classes: int) -> Array:
+    def one_hot(self, labels: Array, n_classes: int) -> Array:
         """A one-hot mask (C, n) of the labels. One that is not a candidate counts as class K."""
         is_label = self.classes() == labels
         return is_label | ((self.classes() == n_classes) & ~is_label.any(axis=0))
@@ -71,7 +73,7 @@ class Stack(NamedTuple):
     mixing: Floats | None = None  # (K, K)
 
     @classmethod
-    def uniform(cls, scored: Scored, n_classes: int, *, mixing: bool = False) -> Self:
+    def uniform(cls, scored: ClassScores, n_classes: int, *, mixing: bool = False) -> Self:
         """The stack that averages the models. Scores of candidates get no mixing matrix."""
         n_models = len(scored.scores)
         weights = np.full(n_models, 1 / n_models)
@@ -80,12 +82,12 @@ class Stack(NamedTuple):
         matrix = np.zeros((n_classes, n_classes)) if mixing else None
         return cls(weights, np.zeros(n_classes), matrix)
 
-    def log_losses(self, scored: Scored, likelihoods: Array) -> Array:
+    def log_losses(self, scored: ClassScores, likelihoods: Array) -> Array:
         """Each row's negative log likelihood. `likelihoods` is as in `fitted`."""
         marginal = (self.probabilities(scored) * likelihoods).sum(axis=0)
         return -namespace(marginal).log(marginal + 1e-300)
 
-    def probabilities(self, scored: Scored) -> Array:
+    def probabilities(self, scored: ClassScores) -> Array:
         """The probability of each scored class, (C, n)."""
         xp = namespace(scored.scores)
         n_models, n_scores, n_rows = scored.scores.shape
@@ -103,7 +105,7 @@ class Stack(NamedTuple):
 
     def fitted(
         self,
-        scored: Scored,
+        scored: ClassScores,
         likelihoods: Array,
         row_weights: Array | None = None,
         prior: Prior = Prior(),

@@ -52,10 +52,11 @@ def test_a_memory_map_and_a_float32_frame_are_not_widened(tmp_path):
     X, y = single()
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert np.shares_memory(Table.of(mapped, y).cells, mapped)
-    assert Table.of(pd.DataFrame(X), y).cells.dtype == np.float32
+    assert np.shares_memory(Table.from_input(mapped, y).matrix, mapped)
+    assert Table.from_input(pd.DataFrame(X), y).matrix.dtype == np.float32
     assert (
-        Table.of(pd.DataFrame(X).add_prefix("x").assign(big=2**25 + 1), y).cells[0, -1] == 2**25 + 1
+        Table.from_input(pd.DataFrame(X).add_prefix("x").assign(big=2**25 + 1), y).matrix[0, -1]
+        == 2**25 + 1
     )
 
 

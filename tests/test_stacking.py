@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from gpucx.stacking import Scored, Stack
+from gpucx.stacking import ClassScores, Stack
 
 
 def test_the_stack_maximises_the_likelihood_of_noisy_labels(backend):
@@ -21,7 +21,7 @@ def test_the_stack_maximises_the_likelihood_of_noisy_labels(backend):
 
     best = minimize(loss, np.ones(4), method="SLSQP", bounds=[(0, 9)] * 3 + [(-9, 9)]).x
     with backend.active():
-        scored = Scored(backend.asarray(scores))
+        scored = ClassScores(backend.asarray(scores))
         found = Stack.uniform(scored, 2).fitted(scored, backend.asarray(noise[:, labels]))
     assert found.weights == pytest.approx(best[:3], abs=0.05)
     assert found.weights[2] == 0

@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import require_memory
 from gpucx.backends.choice import host_of
 from gpucx.backends.cpu.memory import total_memory
 from gpucx.errors import MemoryBudgetError
@@ -34,7 +33,7 @@ def require_memory_to_build(
     """
     n_bytes = 2 * _table_bytes(shape, dtype) + _working_bytes(shape, dtype)
     description = f"{what} ({_format_shape(shape)}), with its working copies,"
-    require_memory(host_of(backend), n_bytes, description, _MEMORY_ADVICE)
+    host_of(backend).require_memory(n_bytes, description, _MEMORY_ADVICE)
 
 
 def require_memory_to_work(shape: tuple[int, ...], dtype: DTypeLike, row_bytes: int = 0) -> None:

@@ -24,7 +24,7 @@ def shorten(text: str, max_length: int) -> str:
     return text if len(text) <= max_length else f"{text[: max_length - 3]}..."
 
 
-def cell_text(value: object, digits: int = 4) -> str:
+def format_cell(value: object, digits: int = 4) -> str:
     """Format a cell for display.
 
     A float is rounded to `digits` significant digits, but keeps all those before the point.
@@ -36,13 +36,13 @@ def cell_text(value: object, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
-def digits_apart(a: object, b: object) -> int:
-    """The `digits` at which `cell_text` shows clearly that two cells differ.
+def digits_to_distinguish(a: object, b: object) -> int:
+    """The `digits` at which `format_cell` shows clearly that two cells differ.
 
     That is one more than the fewest that tell them apart, and at least four.
     """
     for digits in range(3, 16):
-        if cell_text(a, digits) != cell_text(b, digits):
+        if format_cell(a, digits) != format_cell(b, digits):
             return digits + 1
     return 4
 
@@ -63,7 +63,7 @@ def pluralize(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun}"
 
 
-def column_counts(numeric: int, nominal: int, text: int, vector: int) -> str:
+def describe_column_counts(numeric: int, nominal: int, text: int, vector: int) -> str:
     """Describe a table's columns, as in "4 numeric, 1 nominal and 1 text columns"."""
     counts = {"numeric": numeric, "nominal": nominal}
     if text:

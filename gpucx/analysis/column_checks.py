@@ -16,7 +16,7 @@ from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings
 from gpucx.analysis.splits import leak_free_splits
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import Random, stratified_sample
-from gpucx.data.scaling import fill_gaps
+from gpucx.data.scaling import impute_medians
 from gpucx.data.table import Table
 from gpucx.errors import silenced_warnings
 from gpucx.information import su_matrix
@@ -31,7 +31,9 @@ def selection_stability(
 
     None unless the table is wide, as only then is a selection likely to be luck.
     """
-    if table.width < max(settings.min_wide_columns, len(table) / settings.max_wide_rows_per_column):
+    if table.n_columns < max(
+        settings.min_wide_columns, len(table) / settings.max_wide_rows_per_column
+    ):
         return None
     sample = _sample_without_times(table, settings.column_check_rows, rng)
     resamples = [
@@ -41,12 +43,12 @@ def selection_stability(
     ]
     if not resamples:
         return None
-    times_selected = np.zeros(table.width)
+    times_selected = np.zeros(table.n_columns)
     with silenced_warnings():
         for rows in track(resamples, len(resamples), "Resampling the selection"):
-            times_selected[clone(selector).fit(sample.take(rows), None).selected_] += 1
+            times_selected[clone(selector).fit(sample.training_subset(rows), None).selected_] += 1
     shares = times_selected[selector.selected_] / len(resamples)
-    return dict(zip(table.schema.names_of(selector.selected_), shares.tolist(), strict=True))
+    return dict(zip(table.schema.column_names(selector.selected_), shares.tolist(), strict=True))
 
 
 def find_giveaways(
@@ -55,7 +57,7 @@ def find_giveaways(
     """The columns that alone predict the label almost perfectly in cross-validation."""
     sample = _sample_without_times(table, settings.giveaway_rows, rng)
     folds = list(leak_free_splits(sample, settings.giveaway_test_share, rng))
-    if len(sample) < settings.min_column_check_rows or table.width < 2 or not folds:
+    if len(sample) < settings.min_column_check_rows or table.n_columns < 2 or not folds:
         return []
     y_true = sample.labels[np.concatenate([fold.test for fold in folds])]
     ranked = descending(relevance)
@@ -63,7 +65,7 @@ def find_giveaways(
     giveaways = []
     for column in candidates:
         # Being missing can give the label away too, so it counts as a value far from all others.
-        values = np.nan_to_num(sample.cells[:, column].astype(np.float64), nan=-1e300)
+        values = np.nan_to_num(sample.matrix[:, column].astype(np.float64), nan=-1e300)
         y_pred = [
             _predict_from_nearest_value(values[train], sample.labels[train], values[test])
             for train, test in folds
@@ -80,7 +82,7 @@ def find_redundant(table: Table, relevance: Floats, settings: AnalysisSettings) 
     if len(columns) < 2 or len(table) < settings.min_column_check_rows:
         return []
     rows = stratified_sample(table.labels, settings.column_check_rows, np.random.default_rng(0))
-    X = fill_gaps(table.cells[np.ix_(rows, columns)])
+    X = impute_medians(table.matrix[np.ix_(rows, columns)])
     correlation = _absolute_rank_correlation(X, table.schema.numeric[columns])
 
     # Any two columns of mostly unique values would seem to determine each other. Zeroing them
@@ -98,7 +100,7 @@ def find_redundant(table: Table, relevance: Floats, settings: AnalysisSettings) 
         correlation_of_rest = abs(spearmanr(rest).statistic) if np.ptp(rest, axis=0).all() else 0
         return max(uncertainty[a, b], min(correlation[a, b], correlation_of_rest))
 
-    names = table.schema.names_of(columns)
+    names = table.schema.column_names(columns)
     distinct = [0]
     redundant = []
     for column in range(1, len(columns)):
@@ -114,7 +116,7 @@ def find_redundant(table: Table, relevance: Floats, settings: AnalysisSettings) 
 
 def _sample_without_times(table: Table, size: int, rng: Random) -> Table:
     """A stratified sample whose splits are random, so that they test every row."""
-    return replace(table, times=None).take(stratified_sample(table.labels, size, rng))
+    return replace(table, times=None).training_subset(stratified_sample(table.labels, size, rng))
 
 
 def _absolute_rank_correlation(X: Floats, is_numeric: Flags) -> Floats:

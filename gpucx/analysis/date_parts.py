@@ -31,8 +31,8 @@ def choose_date_parts(
         training.labels[rows], settings.max_date_trial_rows, request.rng(10)
     )
     rows = rows[sampled]
-    sample = replace(training, times=times).take(rows).with_classes_present()
-    suits_trees = 1 < len(sample.sizes) <= settings.max_classes_for_trees
+    sample = replace(training, times=times).training_subset(rows).drop_empty_classes()
+    suits_trees = 1 < len(sample.class_sizes) <= settings.max_classes_for_trees
     if len(sample) < settings.min_date_trial_rows or not suits_trees:
         return {}
     sampled_dates = {name: column.iloc[rows] for name, column in dates.items()}
@@ -47,7 +47,7 @@ def choose_date_parts(
     chosen: dict[str, CalendarParts] = {}
     best = validate(chosen)
     for name in list(dates)[: settings.max_date_columns]:
-        available = CalendarParts.varying_in(dates[name])
+        available = CalendarParts.fit(dates[name])
         # Try each part alone, and then all at once in case they help only together.
         additions = dict.fromkeys([*((part,) for part in available.parts), available.parts])
         for added in additions:

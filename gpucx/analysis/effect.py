@@ -17,7 +17,7 @@ from gpucx.analysis.settings import DEFAULT_SETTINGS, AnalysisSettings, Request
 from gpucx.analysis.splits import leak_free_splits, with_groups
 from gpucx.backends import Backend, run_on
 from gpucx.backends.types import Flags, Indices
-from gpucx.data.encoder import encoder_of
+from gpucx.data.encoder import wrap_encoding
 from gpucx.data.sampling import stratified_sample
 from gpucx.data.table import Table
 from gpucx.errors import silenced_warnings
@@ -52,29 +52,33 @@ def measure_effect(
     """
     request = Request(seed, settings=settings)
     rng = np.random.default_rng(seed)
-    sample = with_groups(table.take(stratified_sample(table.labels, settings.max_effect_rows, rng)))
+    sample = with_groups(
+        table.training_subset(stratified_sample(table.labels, settings.max_effect_rows, rng))
+    )
     folds = list(leak_free_splits(sample, settings.validation_share, rng))
     n_tested = sum(len(fold.test) for fold in folds)
-    if n_tested < settings.min_effect_rows or len(table.sizes) > settings.max_effect_classes:
+    if n_tested < settings.min_effect_rows or len(table.class_sizes) > settings.max_effect_classes:
         return None
 
     def cross_validate(backend: Backend) -> Flags:
         def is_correct(train: Indices, columns: Indices, test: Indices) -> Flags:
-            narrowed = sample.select(columns).on(backend)
-            y_pred = _fit_and_predict(narrowed.take(train), narrowed.at(test), request)
+            narrowed = sample.select_columns(columns).to_backend(backend)
+            y_pred = _fit_and_predict(
+                narrowed.training_subset(train), narrowed.subset(test), request
+            )
             return y_pred == sample.target.codes[test]
 
         before = np.zeros(len(sample), bool)
         after = np.zeros(len(sample), bool)
         for train, test in track(folds, len(folds), "Measuring the effect"):
-            rows, columns = _kept_rows_and_columns(step, sample.take(train))
-            before[test] = after[test] = is_correct(train, np.arange(table.width), test)
-            if len(rows) < len(train) or len(columns) < table.width:
+            rows, columns = _kept_rows_and_columns(step, sample.training_subset(train))
+            before[test] = after[test] = is_correct(train, np.arange(table.n_columns), test)
+            if len(rows) < len(train) or len(columns) < table.n_columns:
                 after[test] = is_correct(train[rows], columns, test)
         return np.array([before, after])
 
     with silenced_warnings():
-        outcomes = run_on(step.backend, cross_validate, work=sample.all_pairs_work)
+        outcomes = run_on(step.backend, cross_validate, work=sample.all_pairs_cost)
     tested = np.concatenate([fold.test for fold in folds])
     before, after = outcomes[:, tested]
     labels = sample.labels[tested]
@@ -88,7 +92,7 @@ def measure_effect(
 def _fit_and_predict(training: Table, test: Table, request: Request) -> Indices:
     """The class codes that a newly tuned SVM predicts for the test rows."""
     learner = tune_svm(training, request)
-    encoder = encoder_of(learner.rows.encoding, "robust", "median")
+    encoder = wrap_encoding(learner.rows.encoding, "robust", "median")
     svm = SvmMember(encoder, learner.fit(np.arange(len(training))).machines, softness=0)
     return learner.targets.classes[svm.scores(test).argmax(axis=1)]
 
@@ -97,5 +101,5 @@ def _kept_rows_and_columns(step: Any, table: Table) -> tuple[Indices, Indices]:
     """What a fresh clone of the step keeps of the table."""
     fitted = clone(step).fit(table, None)
     if isinstance(fitted, NoiseFilter):
-        return fitted.sample_indices_, np.arange(table.width)
+        return fitted.sample_indices_, np.arange(table.n_columns)
     return np.arange(len(table)), np.sort(fitted.selected_)

@@ -88,7 +88,7 @@ class Evaluator:
         """The scores on the latest rows of a model that is trained on earlier ones."""
         rng = self.request.rng()
         dated_rows = np.flatnonzero(np.isfinite(times))
-        dated = replace(table, times=times).take(dated_rows)
+        dated = replace(table, times=times).training_subset(dated_rows)
         split = next(leak_free_splits(dated, self.test_share, rng), None)
         if split is None:
             return None
@@ -106,7 +106,7 @@ class Evaluator:
         # A large table is sampled by whole subjects.
         positions = group_positions(ungrouped.labels, subjects, rng)
         rows = np.flatnonzero(positions < self.request.settings.second_model_rows / len(ungrouped))
-        table = with_groups(ungrouped.take(rows))
+        table = with_groups(ungrouped.training_subset(rows))
         subjects = subjects[rows]
         split = next(leak_free_splits(table, self.test_share, rng), None)
         if split is None:
@@ -122,7 +122,7 @@ class Evaluator:
         space = euclidean_space(self.request.training_table(table, split.train))
         timer = StageTimer(table.backend.name)  # discarded: the caller times all this as "test"
         fitted = fit_pipeline(space, hints.take(split.train), split.train, self.request, timer)
-        predictions = fitted.predict(table.at(split.test), self.request.preference)
+        predictions = fitted.predict(table.subset(split.test), self.request.preference)
         if table.groups is None:
             # Each row is a group, and its number must stay unique when folds are pooled.
             return predictions._replace(groups=split.test)

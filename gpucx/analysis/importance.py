@@ -12,7 +12,7 @@ from gpucx.analysis.settings import Request
 from gpucx.backends import CpuBackend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.types import Floats
-from gpucx.data.sampling import tilted_order
+from gpucx.data.sampling import rebalanced_order
 from gpucx.data.table import Table
 from gpucx.selection.base import descending
 
@@ -36,12 +36,16 @@ class Importance:
         Each class is sampled by the square root of its size, so that rare classes are represented.
         """
         settings = request.settings
-        n_columns = min(len(np.unique(training.schema.leaders)), settings.max_importance_columns)
+        n_columns = min(
+            len(np.unique(training.schema.vector_starts)), settings.max_importance_columns
+        )
         # Explaining a row takes two predictions for each column.
-        affordable_rows = settings.importance_work / (2 * n_columns * model.work)
+        affordable_rows = settings.importance_work / (2 * n_columns * model.work_per_row)
         n_rows = int(np.clip(affordable_rows, *settings.importance_rows))
-        taken = training.at(np.sort(tilted_order(training.labels, 0.5, request.rng(9))[:n_rows]))
-        sample = Table(taken.schema, to_host(taken.cells), taken.target, backend=CpuBackend())
+        taken = training.subset(
+            np.sort(rebalanced_order(training.labels, 0.5, request.rng(9))[:n_rows])
+        )
+        sample = Table(taken.schema, to_host(taken.matrix), taken.target, backend=CpuBackend())
         return cls(model, sample, relevance, settings.max_importance_columns)
 
     @property
@@ -53,10 +57,10 @@ class Importance:
         as one block, which is not listed.
         """
         schema = self.sample.schema
-        # `leaders` gives all the components of a vector the index of the first.
-        ranked = pd.unique(schema.leaders[descending(self.relevance)])
-        blocks = np.minimum(pd.Index(ranked).get_indexer(schema.leaders), self.max_columns)
-        contributions = np.abs(self.model.pushes(self.sample, blocks)).mean(axis=0)
+        # `vector_starts` gives all the components of a vector the index of the first.
+        ranked = pd.unique(schema.vector_starts[descending(self.relevance)])
+        blocks = np.minimum(pd.Index(ranked).get_indexer(schema.vector_starts), self.max_columns)
+        contributions = np.abs(self.model.group_contributions(self.sample, blocks)).mean(axis=0)
         shares = (contributions / (contributions.sum() or 1))[: self.max_columns]
         order = descending(shares)
-        return dict(zip(schema.titles_of(ranked[order]), shares[order].tolist(), strict=True))
+        return dict(zip(schema.display_names(ranked[order]), shares[order].tolist(), strict=True))

@@ -20,15 +20,20 @@ from gpucx.analysis.subjects import Grouping
 from gpucx.auditing.hints import Hints
 from gpucx.backends import BackendLike
 from gpucx.backends.arrays import to_host
-from gpucx.data.columns import KEEP
+from gpucx.data.columns import KEEP_ATTR
 from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.derived import Recipe
-from gpucx.data.labels import codes_among
+from gpucx.data.labels import match_labels
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.target import Target
-from gpucx.data.times import EARLIEST_COMPACT, compact_dates, holds_compact_dates, instants
-from gpucx.data.validation import check_pairable
+from gpucx.data.validation import check_pairwise_class_count
+from gpucx.data.values.dates import (
+    MIN_COMPACT_DATE,
+    holds_compact_dates,
+    parse_compact_dates,
+    to_time_values,
+)
 
 _SECONDS_PER_DAY = 86_400
 
@@ -65,8 +70,8 @@ class Inputs:
     ) -> Self:
         """The arguments are those of `analyze`. `review` holds `verified` and `original`."""
         X = as_pandas(X)
-        full_table = Table.of(X, y).with_dates(X)
-        check_pairable(len(full_table.classes), "the analysis")
+        full_table = Table.from_input(X, y).with_dates(X)
+        check_pairwise_class_count(len(full_table.classes), "the analysis")
         schema = full_table.schema
         _check_unique_names(schema)
 
@@ -75,14 +80,14 @@ class Inputs:
             for name in (groups, time)
             if isinstance(name, str)
         ]
-        features = np.flatnonzero(schema.learned & ~np.isin(schema.sources, split_columns))
+        features = np.flatnonzero(schema.used & ~np.isin(schema.sources, split_columns))
         if not len(features):
             raise ValueError(
                 f"There is no column to learn from besides {quoted_list(split_columns)}."
             )
-        table = full_table.select(features).dense(backend)
+        table = full_table.select_columns(features).to_dense(backend)
         table = replace(table, schema=replace(table.schema, named=True))
-        hints = Hints.of(full_table, backend, **review)
+        hints = Hints.from_arguments(full_table, backend, **review)
 
         frames = [X]
         if test is not None:
@@ -90,7 +95,9 @@ class Inputs:
                 raise ValueError("test must be a pair: (X, y).")
             X_test, y_test = test
             frames.append(as_pandas(X_test))
-            test_table = Table.like(X, schema, features, frames[1], "test").dense(backend)
+            test_table = Table.from_second_input(X, schema, features, frames[1], "test").to_dense(
+                backend
+            )
             table = _append_test_rows(table, test_table, y_test)
 
         identifiers = {
@@ -108,7 +115,7 @@ class Inputs:
             group_codes = pd.factorize(_row_values(groups, "groups", frames, schema, len(table)))[0]
         if time is not None:
             split_notes.append(_split_note("tests on later rows than it trains on", time))
-            times = instants(_row_values(time, "time", frames, schema, len(table)), "time")
+            times = to_time_values(_row_values(time, "time", frames, schema, len(table)), "time")
 
         target_name = getattr(y, "name", None)
         return cls(
@@ -120,7 +127,7 @@ class Inputs:
             hints=hints,
             dates=_date_columns(frames, full_table, settings),
             identifiers=identifiers,
-            forced_columns=list(X.attrs.get(KEEP, ())) if isinstance(X, pd.DataFrame) else [],
+            forced_columns=list(X.attrs.get(KEEP_ATTR, ())) if isinstance(X, pd.DataFrame) else [],
             split_columns=split_columns,
             has_custom_split=any(argument is not None for argument in (groups, time, test)),
             infers_groups=infers_groups,
@@ -133,8 +140,8 @@ class Inputs:
 
     def grouped_by(self, grouping: Grouping) -> Self:
         """With these inferred groups, and without any column that only identifies them."""
-        columns = np.flatnonzero(~np.isin(self.table.schema.names, grouping.unlearned))
-        return replace(self, table=with_groups(self.table.select(columns), grouping.groups))
+        columns = np.flatnonzero(~np.isin(self.table.schema.names, grouping.excluded_columns))
+        return replace(self, table=with_groups(self.table.select_columns(columns), grouping.groups))
 
     def with_date_parts(self, recipes: Mapping[str, Recipe]) -> Self:
         """With further columns, such as the weekday, that the recipes compute from the dates."""
@@ -158,7 +165,7 @@ class Inputs:
         notes = []
         for column in self.dates.values():
             try:
-                seconds = instants(column, f"Column {quoted(column.name)}")
+                seconds = to_time_values(column, f"Column {quoted(column.name)}")
             except ValueError as error:
                 notes.append(f"{error} So it is not used to test the model on the latest rows.")
                 continue
@@ -182,7 +189,7 @@ def _append_test_rows(table: Table, test_table: Table, y_test: Any) -> Table:
     if len(labels) != n_test_rows or pd.isna(labels).any():
         raise ValueError(f"test needs a label for each of its {pluralize(n_test_rows, 'row')}.")
     classes = table.target.classes
-    codes, new_classes = codes_among(labels, classes)
+    codes, new_classes = match_labels(labels, classes)
     if codes.min() >= len(classes):
         raise ValueError(f"None of the labels of test is a class of y: {quoted_list(new_classes)}.")
     if new_classes:
@@ -195,9 +202,9 @@ def _append_test_rows(table: Table, test_table: Table, y_test: Any) -> Table:
     texts = table.texts
     if texts is not None:
         texts = np.vstack([texts, np.full((n_test_rows, texts.shape[1]), None)])
-    cells = np.vstack([to_host(table.cells), to_host(test_table.cells)])
+    cells = np.vstack([to_host(table.matrix), to_host(test_table.matrix)])
     target = Target(classes, np.append(table.target.codes, codes))
-    return replace(table, cells=cells, target=target, dates=dates, texts=texts)
+    return replace(table, matrix=cells, target=target, dates=dates, texts=texts)
 
 
 def _date_columns(
@@ -205,10 +212,10 @@ def _date_columns(
 ) -> dict[str, pd.Series]:
     """The columns of dates, including those written as compact numbers such as 20200131."""
     schema = table.schema
-    may_be_compact = np.zeros(table.width, bool)
+    may_be_compact = np.zeros(table.n_columns, bool)
     if schema.named:
-        first_rows = table.cells[: settings.compact_date_screen_rows]
-        may_be_compact |= to_host(first_rows >= EARLIEST_COMPACT).any(axis=0)
+        first_rows = table.matrix[: settings.compact_date_screen_rows]
+        may_be_compact |= to_host(first_rows >= MIN_COMPACT_DATE).any(axis=0)
     dates = {}
     for column in np.flatnonzero(schema.dates | may_be_compact).tolist():
         name = schema.names[column]
@@ -220,7 +227,7 @@ def _date_columns(
             continue
         numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
         if holds_compact_dates(numbers):
-            dates[name] = compact_dates(pd.Series(numbers, name=name))
+            dates[name] = parse_compact_dates(pd.Series(numbers, name=name))
     return dates
 
 

@@ -14,7 +14,7 @@ from gpucx.analysis.findings import Scores
 from gpucx.analysis.model import Model
 from gpucx.analysis.scoring import HeldOutPredictions, score_predictions
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.labels import codes_among
+from gpucx.data.labels import match_labels
 from gpucx.data.target import Target
 
 
@@ -29,7 +29,7 @@ class LabelledRows:
     verdict: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(
+    def from_predictions(
         cls,
         model: Model,
         X: pd.DataFrame,
@@ -41,7 +41,7 @@ class LabelledRows:
         if not len(y):
             return cls()
         rows = X.index.get_indexer(y.index)
-        y_true, unseen_classes = codes_among(y.to_numpy(), model.classes)
+        y_true, unseen_classes = match_labels(y.to_numpy(), model.classes)
         classes = [*model.classes.tolist(), *unseen_classes]
         is_correct = y_pred[rows] == y_true
         is_new = ~model.trained_on(X)[rows]

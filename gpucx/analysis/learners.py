@@ -19,12 +19,12 @@ from gpucx.analysis.settings import Request
 from gpucx.analysis.splits import group_ids, leak_free_splits
 from gpucx.backends.forests import Forest
 from gpucx.backends.types import Flags, Floats, Indices
-from gpucx.data.encoder import encoder_of
+from gpucx.data.encoder import wrap_encoding
 from gpucx.data.sampling import (
     Split,
     cross_validation_splits,
     group_positions,
-    sample_with_rare,
+    sample_keeping_rare_classes,
     stratified_sample,
 )
 from gpucx.data.table import Table
@@ -55,7 +55,7 @@ class MemberTrainer:
         self._settings = settings = request.settings
         size = request.row_limit(table, settings.tree_cells, settings.tree_rows)
         self._sample_rows = stratified_sample(table.labels, size, request.rng(2))
-        self.sample = table.at(self._sample_rows)
+        self.sample = table.subset(self._sample_rows)
         self._pilot_splits = [self._subsample(split) for split in self._validation_splits()]
         self._validation_in_sample = np.concatenate(
             [np.empty(0, np.int64), *(split.test for split in self._pilot_splits)]
@@ -65,7 +65,7 @@ class MemberTrainer:
         """A trainer for other columns of the same rows, with the same splits."""
         other = copy.copy(self)
         other.table = table
-        other.sample = table.at(self._sample_rows)
+        other.sample = table.subset(self._sample_rows)
         other.results = {}
         return other
 
@@ -91,7 +91,7 @@ class MemberTrainer:
         """Each named member's class scores, (n_rows, n_classes), for the `validation_rows`."""
         splits = self._filter_training_rows(self._pilot_splits, variant.kept_rows)
         if not splits:
-            return {name: np.empty((0, len(self.table.sizes))) for name in names}
+            return {name: np.empty((0, len(self.table.class_sizes))) for name in names}
         selections = self._selections_by_fold if variant.selects_columns else None
 
         def svm_scores() -> Floats:
@@ -99,7 +99,7 @@ class MemberTrainer:
             for fold, (train, test) in enumerate(splits):
                 learner = self.svm_learner
                 if selections:
-                    learner = learner.reading_only(selections[fold])
+                    learner = learner.restricted_to(selections[fold])
                 machines = learner.fit(self._sample_rows[train]).machines
                 scores.append(
                     learner.margins(machines, self._sample_rows[test], self._settings.softness)
@@ -113,7 +113,7 @@ class MemberTrainer:
             return {"svm": svm_scores()}
         if names == ["trees"]:
             return {"trees": tree_scores()}
-        with self.table.backend.beside(tree_scores) as wait_for_trees:
+        with self.table.backend.start_on_host(tree_scores) as wait_for_trees:
             return {"svm": svm_scores(), "trees": wait_for_trees()}
 
     def blending_rows(self) -> Flags | None:
@@ -146,7 +146,7 @@ class MemberTrainer:
             if is_secondary:
                 rows = learner.sample(rows, self._settings.secondary_svm_rows, rng)
             trained, n_rows = learner.fit_bounded(rows, rng)
-        encoder = encoder_of(learner.rows.encoding, "robust", "median")
+        encoder = wrap_encoding(learner.rows.encoding, "robust", "median")
         return SvmMember(encoder, trained.machines, self._settings.softness), n_rows
 
     def final_trees(self, kept_rows: Flags) -> tuple[TreesMember, int, Floats]:
@@ -156,7 +156,7 @@ class MemberTrainer:
         """
         sample = self.sample
         binary_folds, multiclass_folds = self._settings.tree_folds
-        n_folds = multiclass_folds if len(sample.sizes) > 2 else binary_folds
+        n_folds = multiclass_folds if len(sample.class_sizes) > 2 else binary_folds
         groups = self._sample_with_periods.groups
         if groups is not None and not np.ptp(groups):
             groups = None  # a single group cannot be kept whole
@@ -164,7 +164,7 @@ class MemberTrainer:
         forests, out_of_fold = self._booster.fit(
             self._filter_training_rows(folds, kept_rows), self._settings.trees
         )
-        encoder = encoder_of(self._booster.encoding, None, "keep")
+        encoder = wrap_encoding(self._booster.encoding, None, "keep")
         member = TreesMember(encoder, Forest.mean_of(forests))
         # The scores come fold after fold, not in the order of the rows.
         score_index = np.argsort(np.concatenate([fold.test for fold in folds]))
@@ -176,7 +176,7 @@ class MemberTrainer:
         """Columns selected from each pilot's training rows, so that validation stays unbiased."""
         selector = DCBFS(backend=self.table.backend)
         return [
-            selector.fit(self.sample.take(split.train), None).selected_
+            selector.fit(self.sample.training_subset(split.train), None).selected_
             for split in self._pilot_splits
         ]
 
@@ -213,7 +213,9 @@ class MemberTrainer:
         rng = self._request.rng(6)
         train, test = split
         if not self._request.exact:
-            train = train[sample_with_rare(labels[train], self._settings.pilot_rows, 2, rng)[0]]
+            train = train[
+                sample_keeping_rare_classes(labels[train], self._settings.pilot_rows, 2, rng)[0]
+            ]
         test = test[stratified_sample(labels[test], self._settings.max_validation_rows, rng)]
         return Split(train, test)
 

@@ -20,7 +20,7 @@ def class_overlap(space: Space, profile: Profile, settings: AnalysisSettings) ->
     if table.groups is None or not 1 < len(np.unique(table.groups)) < max_groups:
         return macro_average(table.labels, profile.per_row.misclassified.to_numpy(float))
     # The space holds each pattern (a distinct pair of row values and label) once.
-    groups = table.groups[space.copies.first]
+    groups = table.groups[space.copies.first_rows]
     queries = Queries(np.arange(len(groups)), mask=GroupMask(groups, groups, same=False))
     nearest = space.pool.index.nearest(queries, 1).indices[:, 0]
     is_misclassified = space.labels[nearest] != space.labels

@@ -21,7 +21,7 @@ from gpucx.analysis.validation import Blend, MemberChoice, choose_members, choos
 from gpucx.auditing import Audit
 from gpucx.auditing.hints import Hints
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.workflow import audit_in
+from gpucx.auditing.workflow import audit_space
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.types import Flags, Indices
 from gpucx.data.table import Table
@@ -47,7 +47,7 @@ class FittedPipeline:
 
     def predict(self, test: Table, preference: Preference | None) -> HeldOutPredictions:
         """Predict held-out rows of the table that the training rows came from."""
-        features = test.select(self.columns)
+        features = test.select_columns(self.columns)
         scores = [member.scores(features) for member in self.members]
         known_probabilities = self.calibration.probabilities(scores)
         y_pred = self.class_codes[self.calibration.decide(known_probabilities, preference)]
@@ -68,9 +68,9 @@ def fit_pipeline(
     """Fit every step on the space's table. The audit reports rows by their `row_numbers`."""
     with timer.stage("filter"):
         audit_settings = AuditSettings(searched_rows=request.sample_size(space.table))
-        audit = audit_in(space, hints, audit_settings, request.rng(), row_numbers)
-    class_codes = np.sort(space.table.target.present)
-    table = space.table.with_classes_present()
+        audit = audit_space(space, hints, audit_settings, request.rng(), row_numbers)
+    class_codes = np.sort(space.table.target.code_by_label)
+    table = space.table.drop_empty_classes()
     with timer.stage("select"):
         trainer = MemberTrainer(table, request)
         selector = DCBFS(backend=table.backend).fit(trainer.sample, None)
@@ -79,14 +79,14 @@ def fit_pipeline(
         choice = choose_members(trainer, request)
         filtered_rows = _restore_emptied_classes(~audit.rows.sure.to_numpy(), table.target.codes)
         # The components of a vector are meaningful only together, so none can be dropped.
-        can_select = len(selector.selected_) < table.width and not table.schema.vectors
+        can_select = len(selector.selected_) < table.n_columns and not table.schema.vectors
         trials, variant = choose_stages(trainer, choice, filtered_rows, can_select, request)
 
     with timer.stage("train"):
-        columns = np.arange(table.width)
+        columns = np.arange(table.n_columns)
         if variant.selects_columns:
             columns = np.sort(selector.selected_)
-            trainer = trainer.for_columns(table.select(columns))
+            trainer = trainer.for_columns(table.select_columns(columns))
         if variant.selects_columns or variant.kept_rows is not None:
             # The blend must be calibrated on pilots that had the same stages as the final members.
             new_scores = trainer.pilot_scores(choice.kept, Variant(variant.kept_rows))
@@ -125,7 +125,7 @@ def _train_members(
 
     members: dict[str, Member] = {}
     n_rows = dict.fromkeys(choice.scores, 0)
-    with table.backend.beside(
+    with table.backend.start_on_host(
         lambda: trainer.final_trees(kept_rows) if "trees" in choice.kept else None
     ) as wait_for_trees:
         if "svm" in choice.kept:

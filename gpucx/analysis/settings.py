@@ -101,7 +101,7 @@ class AnalysisSettings:
     max_validation_rows: int = 5000  # in one fold
     pilot_rows: int = 4000
     pilot_trees: TreeSettings = TreeSettings(
-        learning_rate=0.2, most_trees=200, least_rounds=12, patience=6, most_columns=64
+        learning_rate=0.2, max_trees=200, min_rounds=12, patience=6, max_columns=64
     )
     n_periods: int = 10  # rows with times are cut into periods, which then serve as groups
     # With fewer groups for each row, leave-one-out estimates are too optimistic. Tuning and the
@@ -174,7 +174,7 @@ class Request:
 
     def training_table(self, table: Table, rows: Indices) -> Table:
         """These rows, with the groups that validation and tuning must keep whole."""
-        training = table.take(rows)
+        training = table.training_subset(rows)
         if self.groups_only_for_testing:
             return with_groups(replace(training, groups=None))
         return training
@@ -189,9 +189,9 @@ class Request:
     def max_class_pairs(self, table: Table) -> int | None:
         """How many pairs of classes the profile can afford to measure. None means all of them."""
         settings = self.settings
-        n_classes = len(table.sizes)
+        n_classes = len(table.class_sizes)
         rows_per_pair = 2 * len(table) / n_classes
-        work_per_pair = rows_per_pair * table.width * min(rows_per_pair, table.width)
+        work_per_pair = rows_per_pair * table.n_columns * min(rows_per_pair, table.n_columns)
         affordable = max(settings.min_profiled_pairs, int(settings.pair_work / work_per_pair))
         if self.exact or affordable >= n_classes * (n_classes - 1) // 2:
             return None
@@ -199,4 +199,4 @@ class Request:
 
     def row_limit(self, table: Table, n_cells: int, bounds: tuple[int, int]) -> int:
         """The number of rows that hold `n_cells`, within the bounds. With `exact`, every row."""
-        return len(table) if self.exact else int(np.clip(n_cells // table.width, *bounds))
+        return len(table) if self.exact else int(np.clip(n_cells // table.n_columns, *bounds))

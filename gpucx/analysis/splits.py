@@ -1,7 +1,7 @@
 """Splitting a table into training and test rows, so that nothing leaks from one to the other.
 
 Rows of one group stay on one side, and so do copies of a row. If the table has times, the test
-rows come after the training rows. `Table.observations` numbers the rows so that copies share a
+rows come after the training rows. `Table.observation_ids` numbers the rows so that copies share a
 number.
 """
 
@@ -19,7 +19,7 @@ from gpucx.data.table import Table
 def with_groups(table: Table, groups: Indices | None = None) -> Table:
     """The table with these groups. If none of them has two rows, copies of a row form a group."""
     if groups is None or np.bincount(groups).max() == 1:
-        groups = table.observations
+        groups = table.observation_ids
     return replace(table, groups=groups) if np.bincount(groups).max() > 1 else table
 
 
@@ -34,7 +34,7 @@ def leak_free_splits(table: Table, test_share: float, rng: Random) -> Iterator[S
     Every split trains on at least two classes, and tests no row whose group or copy it trains on.
     If the table has times, the first split tests the latest rows.
     """
-    copy_ids = None if table.groups is None else table.observations
+    copy_ids = None if table.groups is None else table.observation_ids
     make_masks = _stratified_masks if table.times is None else _time_ordered_masks
     for is_train, is_test in make_masks(table, test_share, rng):
         if copy_ids is not None:
@@ -50,7 +50,7 @@ def split_at_test_table(table: Table, start: int) -> Split:
     A row leaks if it shares a group with a test row, is a copy of one, or is not before them all.
     """
     is_train = np.ones(start, bool)
-    for ids in group_ids(table), table.observations:
+    for ids in group_ids(table), table.observation_ids:
         is_train &= ~np.isin(ids[:start], ids[start:])
     if table.times is not None:
         is_train &= table.times[:start] < table.times[start:].min()
@@ -73,7 +73,7 @@ def _stratified_masks(
         is_test = fold_of_row == fold
         # A class that would have no training row gets one of its groups back.
         untrained_classes = np.flatnonzero(np.bincount(table.labels, ~is_test) == 0)
-        first_rows = [table.target.members[label][0] for label in untrained_classes]
+        first_rows = [table.target.rows_by_label[label][0] for label in untrained_classes]
         is_test &= ~np.isin(groups, groups[first_rows])
         yield ~is_test, is_test
 

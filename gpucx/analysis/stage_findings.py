@@ -65,7 +65,7 @@ def describe_selection(fitted: FittedPipeline, training: Table, request: Request
 
     # A vector is listed once, with the relevance of its best component.
     ranked = descending(relevance)
-    listed = pd.Series(ranked).groupby(schema.leaders[ranked], sort=False).first().tolist()
+    listed = pd.Series(ranked).groupby(schema.vector_starts[ranked], sort=False).first().tolist()
     # A relevance of 0 keeps the components of vectors out of the column checks.
     scalar_relevance = np.where(schema.in_vector, 0, relevance)
 
@@ -80,10 +80,10 @@ def describe_selection(fitted: FittedPipeline, training: Table, request: Request
     return Selection(
         used=is_stage_used(fitted.trials, "selection"),
         reason=reason,
-        selected=schema.titles_of(fitted.columns),
-        relevance=dict(zip(schema.titles_of(listed), relevance[listed].tolist(), strict=True)),
+        selected=schema.display_names(fitted.columns),
+        relevance=dict(zip(schema.display_names(listed), relevance[listed].tolist(), strict=True)),
         clusters=[
-            schema.titles_of(cluster)
+            schema.display_names(cluster)
             for cluster in selector.clusters_
             if not schema.in_vector[cluster].all()
         ],

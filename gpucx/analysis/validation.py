@@ -106,7 +106,7 @@ def choose_members(trainer: MemberTrainer, request: Request) -> MemberChoice:
     stronger, weaker = sorted(names, key=losses.__getitem__)
     gain = losses[stronger] - Blend.fit(trainer, scores, request.goal).log_loss
     # The entropy of the class sizes is the log loss of guessing.
-    scale = min(losses[stronger], entropy(table.sizes) - losses[stronger])
+    scale = min(losses[stronger], entropy(table.class_sizes) - losses[stronger])
     cost = tree_cost if weaker == "trees" else 1
     if gain >= settings.min_member_gain * cost * abs(scale):
         return MemberChoice(scores, [stronger, weaker])
@@ -118,15 +118,15 @@ def _candidate_members(trainer: MemberTrainer, request: Request) -> list[str]:
         return [request.model]
     suits_trees = (
         len(trainer.table) >= request.settings.min_rows_for_trees
-        and len(trainer.table.sizes) <= request.settings.max_classes_for_trees
+        and len(trainer.table.class_sizes) <= request.settings.max_classes_for_trees
     )
     return ["svm", "trees"] if suits_trees and len(trainer.validation_rows) else ["svm"]
 
 
 def _relative_tree_cost(table: Table, settings: AnalysisSettings) -> float:
     """1 for a table on which trees are cheap, and more with many classes or columns."""
-    class_factor = max(1, len(table.sizes) / settings.cheap_tree_classes)
-    column_factor = max(1, table.width / settings.cheap_tree_columns)
+    class_factor = max(1, len(table.class_sizes) / settings.cheap_tree_classes)
+    column_factor = max(1, table.n_columns / settings.cheap_tree_columns)
     return class_factor**2 * column_factor
 
 

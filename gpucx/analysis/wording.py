@@ -413,7 +413,7 @@ def sampled_class_pairs(n_pairs: int | None) -> list[str]:
 
 
 def copies(training: Table, settings: AnalysisSettings) -> list[str]:
-    n_copies = len(training) - int(training.observations.max()) - 1
+    n_copies = len(training) - int(training.observation_ids.max()) - 1
     if n_copies <= settings.notable_copy_share * len(training):
         return []
     return [

@@ -27,17 +27,17 @@ from gpucx.analysis.overlap import class_overlap
 from gpucx.analysis.pipeline import FittedPipeline, euclidean_space, fit_pipeline
 from gpucx.analysis.result import Analysis
 from gpucx.analysis.settings import Request
-from gpucx.analysis.subjects import Grouping, evident_groups
+from gpucx.analysis.subjects import Grouping, detect_groups
 from gpucx.analysis.timing import StageTimer
-from gpucx.auditing.result import indexed_by
+from gpucx.auditing.result import renumber_rows
 from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work
 from gpucx.backends.types import Indices
-from gpucx.complexity.profiles import classic_profile_in
+from gpucx.complexity.profiles import classic_profile_of_space
 from gpucx.data.derived import CalendarParts
-from gpucx.data.encoder import schema_of
-from gpucx.data.sampling import check_random_state, sample_with_rare
+from gpucx.data.encoder import fitted_schema
+from gpucx.data.sampling import check_random_state, sample_keeping_rare_classes
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.data.validation import check_row_numbers
@@ -135,7 +135,9 @@ def analyze(
         inputs = Inputs.from_arguments(
             X, y, groups, time, test, backend, request.settings, **review
         )
-    request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
+    request = replace(
+        request, preference=Preference.from_arguments(inputs.classes, positive, threshold, cost)
+    )
     return _run_on_backend(inputs, request, test_size, row_numbers, backend, verbose)
 
 
@@ -184,7 +186,9 @@ def train(
         inputs = Inputs.from_arguments(
             X, y, groups, time, None, backend, request.settings, **review
         )
-    request = replace(request, preference=Preference.of(inputs.classes, positive, threshold, cost))
+    request = replace(
+        request, preference=Preference.from_arguments(inputs.classes, positive, threshold, cost)
+    )
     return _run_on_backend(inputs, request, 0, row_numbers, backend, verbose)
 
 
@@ -207,11 +211,11 @@ def _run_on_backend(
 
     def job(chosen_backend: Backend) -> Analysis:
         with silenced_warnings():
-            moved = replace(inputs, table=table.on(chosen_backend))
+            moved = replace(inputs, table=table.to_backend(chosen_backend))
             return _run_stages(moved, request, test_size, row_numbers)
 
     n_compared_rows = request.sample_size(table) or len(table)
-    work = table.work + kernel_work(len(table) * n_compared_rows, table.width)
+    work = table.search_cost + kernel_work(len(table) * n_compared_rows, table.n_columns)
     return run_on(backend, job, work=work, verbose=verbose)
 
 
@@ -247,16 +251,16 @@ def _run_stages(
     table = inputs.table
     training = request.training_table(table, plan.train)
     # The pipeline must not see the classes that only a test table has.
-    space = euclidean_space(training.relabelled(Target(inputs.classes, training.target.codes)))
+    space = euclidean_space(training.rename_classes(Target(inputs.classes, training.target.codes)))
     hints = inputs.hints.take(plan.train)
     fitted = fit_pipeline(space, hints, row_numbers[plan.train], request, timer)
     with timer.stage("profile"):
         profiled = _space_to_profile(space, request)
         n_class_pairs = request.max_class_pairs(profiled.table)
-        complexity = classic_profile_in(profiled, request.seed, n_class_pairs)
+        complexity = classic_profile_of_space(profiled, request.seed, n_class_pairs)
         overlap = class_overlap(profiled, complexity, settings)
     with timer.stage("select"), host_only():
-        on_host = training.on(table.backend.host)
+        on_host = training.to_backend(table.backend.host)
         features = stage_findings.describe_selection(fitted, on_host, request)
     with timer.stage("train"):
         model = _assemble_model(inputs, training, fitted, request, grouping)
@@ -271,14 +275,14 @@ def _run_stages(
             if plan.repeats:
                 test = evaluator.cross_validate(table, plan.repeats)
             else:
-                predictions = fitted.predict(table.at(plan.test), request.preference)
+                predictions = fitted.predict(table.subset(plan.test), request.preference)
                 test = evaluator.score(predictions, table.target, training.target)
             if event_times is not None:
                 latest = evaluator.score_on_latest_rows(table, event_times.to_numpy())
             if grouping and _should_score_seen_subjects(ungrouped, grouping, request):
                 seen = evaluator.score_on_seen_subjects(ungrouped.table, grouping.groups)
 
-    overview = Overview.of(table)
+    overview = Overview.from_table(table)
     n_set_aside = len(table) - len(plan.train) - len(plan.test)
     column_notes = [*inputs.column_notes(model.recipes), *wording.date_parts(model.recipes)]
     routine_notes = [
@@ -301,7 +305,7 @@ def _run_stages(
         goal=request.goal,
         data=Data(
             rows=len(table),
-            columns=len(np.unique(table.schema.leaders)),  # a vector counts once
+            columns=len(np.unique(table.schema.vector_starts)),  # a vector counts once
             training_rows=len(training),
             test_rows=test.rows if test else 0,
             classes=overview.classes,
@@ -311,7 +315,7 @@ def _run_stages(
         ),
         complexity=complexity,
         advice=advise_from(complexity),
-        audit=indexed_by(fitted.audit, plan.train),
+        audit=renumber_rows(fitted.audit, plan.train),
         validation=fitted.trials,
         filter=stage_findings.describe_filtering(fitted),
         duplicates=stage_findings.describe_duplicates(fitted.audit, n_set_aside),
@@ -327,7 +331,7 @@ def _run_stages(
         _overview=overview,
         _importance=Importance.from_training_rows(
             model,
-            training.select(fitted.columns),
+            training.select_columns(fitted.columns),
             fitted.selector.relevance_[fitted.columns],
             request,
         ),
@@ -342,7 +346,7 @@ def _infer_groups(inputs: Inputs, request: Request) -> Grouping | None:
     if not inputs.infers_groups:
         return None
     settings = request.settings
-    grouping = evident_groups(
+    grouping = detect_groups(
         inputs.table, inputs.identifiers, settings.subjects, inputs.forced_columns
     )
     if grouping is None:
@@ -359,7 +363,7 @@ def _should_score_seen_subjects(inputs: Inputs, grouping: Grouping, request: Req
     """Whether many rows, not counting exact copies, share their group with another row."""
     if grouping.evidence == "oversampling" or grouping.scope == "none" or inputs.has_test_table:
         return False
-    distinct_rows = np.unique(inputs.table.observations, return_index=True)[1]
+    distinct_rows = np.unique(inputs.table.observation_ids, return_index=True)[1]
     groups = grouping.groups[distinct_rows]
     shares_group = np.bincount(groups)[groups] > 1
     return bool(shares_group.mean() >= request.settings.min_repeated_subject_share)
@@ -369,7 +373,7 @@ def _helpful_date_parts(
     inputs: Inputs, train: Indices, event_times: pd.Series | None, request: Request
 ) -> dict[str, CalendarParts]:
     """Choose them on the training rows, ordered by the user's times or else by `event_times`."""
-    training = inputs.table.take(train)
+    training = inputs.table.training_subset(train)
     times = training.times
     if times is None and event_times is not None:
         times = event_times.to_numpy()[train]
@@ -385,7 +389,9 @@ def _assemble_model(
     grouping: Grouping | None,
 ) -> Model:
     """The fitted members, with all that is needed to read and check new rows."""
-    features = training.select(fitted.columns).recoded(schema_of(fitted.members[0].encoder))
+    features = training.select_columns(fitted.columns).recode_categories(
+        fitted_schema(fitted.members[0].encoder)
+    )
     schema = features.schema
     position_of = {name: position for position, name in enumerate(inputs.schema.names)}
     # New rows are expected to have new identifiers, so those must not be reported as drift.
@@ -400,8 +406,8 @@ def _assemble_model(
         target=inputs.target_name,
         recipes={name: recipe for name, recipe in schema.recipes.items() if name in schema.sources},
         preference=request.preference,
-        summary=ColumnSummary.of(features, identifiers),
-        fingerprints=Fingerprints.of(features, training.observations),
+        summary=ColumnSummary.from_table(features, identifiers),
+        fingerprints=Fingerprints.from_table(features, training.observation_ids),
     )
 
 
@@ -411,5 +417,7 @@ def _space_to_profile(space: Space, request: Request) -> Space:
     size = request.sample_size(table)
     if size is None:
         return space
-    rows, _ = sample_with_rare(table.labels, size, request.settings.rare_class_rows, request.rng())
-    return euclidean_space(table.take(rows))
+    rows, _ = sample_keeping_rare_classes(
+        table.labels, size, request.settings.rare_class_rows, request.rng()
+    )
+    return euclidean_space(table.training_subset(rows))

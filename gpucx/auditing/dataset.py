@@ -15,7 +15,7 @@ import numpy as np
 
 from gpucx.backends.arrays import namespace
 from gpucx.backends.types import Array, Floats, Indices
-from gpucx.data.sampling import Random, sample_with_rare
+from gpucx.data.sampling import Random, sample_keeping_rare_classes
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 from gpucx.geometry.space import Space
@@ -33,20 +33,20 @@ class AuditDataset:
     dates: Floats | None  # in each date column, the earliest over the pattern's rows
 
     @classmethod
-    def of(cls, space: Space) -> Self:
+    def from_space(cls, space: Space) -> Self:
         copies = space.copies
-        target = space.table.target.take(copies.first)
+        target = space.table.target.take(copies.first_rows)
         n_patterns = len(target)
-        rows = copies.shuffled()[0]
-        is_first_copy = np.diff(space.pooled_table.observations[rows], prepend=-1) > 0
+        rows = copies.rows_by_site()[0]
+        is_first_copy = np.diff(space.pooled_table.observation_ids[rows], prepend=-1) > 0
         n_observations = np.bincount(copies.pattern[rows[is_first_copy]], minlength=n_patterns)
         # The models need every class, even one whose rows are all copies of other classes' rows.
-        for members in target.members:
+        for members in target.rows_by_label:
             if not n_observations[members].any():
                 n_observations[members[0]] = 1
 
         is_observed = n_observations > 0
-        observed_at_site = np.empty(copies.sites, np.int64)
+        observed_at_site = np.empty(copies.n_sites, np.int64)
         observed_at_site[copies.site[is_observed]] = np.flatnonzero(is_observed)
         representative = np.where(is_observed, np.arange(n_patterns), observed_at_site[copies.site])
 
@@ -66,7 +66,7 @@ class AuditDataset:
 
     @property
     def n_classes(self) -> int:
-        return len(self.target.sizes)
+        return len(self.target.class_sizes)
 
     def sample(self, size: int, min_class_rows: int, rng: Random) -> tuple[Indices, Floats]:
         """A stratified sample of the observed patterns, and their sample weights.
@@ -74,7 +74,9 @@ class AuditDataset:
         Rare classes are oversampled up to `min_class_rows`, which the weights compensate for.
         """
         observed = np.flatnonzero(self.n_observations)
-        chosen, weights = sample_with_rare(self.labels[observed], size, min_class_rows, rng)
+        chosen, weights = sample_keeping_rare_classes(
+            self.labels[observed], size, min_class_rows, rng
+        )
         patterns = observed[chosen]
         return patterns, weights * self.n_observations[patterns]
 
@@ -87,7 +89,7 @@ class AuditDataset:
         copies = self.space.copies
         return replace(
             table,
-            cells=table.cells[copies.first[patterns]],
+            matrix=table.matrix[copies.first_rows[patterns]],
             target=Target(np.arange(self.n_classes), self.labels[patterns]),
             weights=None if weights is None else weights / weights.mean(),
             groups=copies.site[patterns],
@@ -97,7 +99,7 @@ class AuditDataset:
 
     def values_with_dates(self, patterns: Indices) -> Array:
         """The matrix of ``to_table(patterns).with_dates_as_numbers()``, without making a table."""
-        values = self.space.table.cells[self.space.copies.first[patterns]]
+        values = self.space.table.matrix[self.space.copies.first_rows[patterns]]
         if self.dates is None:
             return values
         xp = namespace(values)

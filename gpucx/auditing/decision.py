@@ -41,7 +41,7 @@ class Separability(NamedTuple):
     conclusive: bool  # the same for the whole table
 
     @classmethod
-    def of(
+    def estimate(
         cls,
         model: NoiseModel,
         posterior: LabelPosterior,

@@ -46,14 +46,14 @@ class DuplicateGroups(NamedTuple):
         sources, targets = sites[np.hstack(pairs)]
         if not len(sources):
             return cls(sites, radii)
-        n_sites = space.copies.sites
+        n_sites = space.copies.n_sites
         graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (n_sites, n_sites))
         _, components = connected_components(graph, directed=False)
         return cls(components[sites].astype(np.int64), radii)
 
     def match(self, space: Space, other: Table) -> Indices:
         """For each row of another table, the pattern that it duplicates, or -1."""
-        points = space.points.of_other(other.recoded(space.pooled_table.schema))
+        points = space.points.encode_other(other.recode_categories(space.pooled_table.schema))
         nearest = space.pool.index.nearest(Queries(points=points), 1)
         patterns = nearest.indices[:, 0]
         distances = space.metric.lengths(nearest.sums[:, 0])

@@ -59,7 +59,7 @@ class AuditFilter(NoiseFilter):
 
     def fit(self, X: Any, y: Any, verified: Any = None, original: Any = None) -> Self:
         """Judge every row of X. `verified` and `original` are as in `gpucx.audit`."""
-        table = Table.of(X, y, dates=True)
+        table = Table.from_input(X, y, dates=True)
         return self._fit_table(table, verified=verified, original=original)
 
     def fit_resample(
@@ -71,7 +71,7 @@ class AuditFilter(NoiseFilter):
 
     def _judge(self, space: Space, **checks: Any) -> Verdict:
         space = space.standalone()
-        hints = Hints.of(space.table, space.backend, estimator=self.estimator, **checks)
+        hints = Hints.from_arguments(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
         neighborhoods = Neighborhoods.search(space, settings)
         rng = check_random_state(self.random_state)
@@ -80,4 +80,6 @@ class AuditFilter(NoiseFilter):
         self.conclusive_ = findings.conclusive
         self.wrong_ = findings.wrong
         scores = np.clip(findings.chance_wrong, 1e-9, 1 - 1e-9)
-        return Verdict(findings.sure, scores, space.table.target.labels_of(findings.suggested))
+        return Verdict(
+            findings.sure, scores, space.table.target.codes_to_labels(findings.suggested)
+        )

@@ -9,12 +9,12 @@ import pandas as pd
 from gpucx._utils.memory import require_memory_to_work
 from gpucx._utils.text import quoted_list
 from gpucx.backends import BackendLike
-from gpucx.backends.arrays import require_memory, to_host
+from gpucx.backends.arrays import to_host
 from gpucx.backends.choice import host_of
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.containers import as_array, as_pandas
-from gpucx.data.labels import codes_among
-from gpucx.data.schema import as_table
+from gpucx.data.labels import match_labels
+from gpucx.data.schema import as_frame_or_matrix
 from gpucx.data.table import Table
 from gpucx.data.target import Target
 
@@ -32,7 +32,7 @@ class Hints:
     original: Indices | None = None  # each row's class code before any correction
 
     @classmethod
-    def of(
+    def from_arguments(
         cls,
         table: Table,
         backend: BackendLike,
@@ -66,14 +66,13 @@ class Hints:
 
 
 def _require_memory_for_audit(table: Table, backend: BackendLike) -> None:
-    n_classes = len(table.sizes)
-    require_memory(
-        host_of(backend),
+    n_classes = len(table.class_sizes)
+    host_of(backend).require_memory(
         _AUDIT_BYTES_PER_CLASS_PAIR * n_classes**2,
         f"Comparing every pair of {n_classes:,} classes",
         "Merge some classes, or find wrong labels with the ENN filter instead.",
     )
-    require_memory_to_work((len(table), table.width), table.cells.dtype, _AUDIT_BYTES_PER_ROW)
+    require_memory_to_work((len(table), table.n_columns), table.matrix.dtype, _AUDIT_BYTES_PER_ROW)
 
 
 def _check_original(original: Any, verified: Flags | None, target: Target) -> Indices:
@@ -83,7 +82,7 @@ def _check_original(original: Any, verified: Flags | None, target: Target) -> In
         raise ValueError("original needs verified too, to say which rows were checked.")
     if original.shape != verified.shape or pd.isna(original).any():
         raise ValueError(f"original must be {len(verified)} labels, one for each row.")
-    codes = codes_among(original, target.classes)[0]
+    codes = match_labels(original, target.classes)[0]
     changed_unverified = (codes != target.codes) & ~verified
     if changed_unverified.any():
         raise ValueError(
@@ -97,7 +96,7 @@ def _check_probabilities(probabilities: Any, target: Target) -> Floats:
     """Return them with a column for each class code. A frame's columns are matched by name."""
     frame = as_pandas(probabilities)
     classes = target.classes
-    values = np.asarray(to_host(as_table(frame)), dtype=np.float64)
+    values = np.asarray(to_host(as_frame_or_matrix(frame)), dtype=np.float64)
     shape = (len(target), len(classes))
     if values.shape != shape:
         raise ValueError(
@@ -105,7 +104,7 @@ def _check_probabilities(probabilities: Any, target: Target) -> Floats:
             f"not {values.shape}."
         )
     if isinstance(frame, pd.DataFrame):
-        codes, unknown = codes_among(frame.columns.to_numpy(), classes)
+        codes, unknown = match_labels(frame.columns.to_numpy(), classes)
         if not unknown and len(set(codes)) == len(classes):
             values = values[:, np.argsort(codes)]
         elif not frame.columns.equals(pd.RangeIndex(len(classes))):

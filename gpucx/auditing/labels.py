@@ -28,7 +28,7 @@ from gpucx.backends.threads import one_blas_thread
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.sampling import Random
 from gpucx.geometry.space import Space
-from gpucx.stacking import Scored
+from gpucx.stacking import ClassScores
 
 
 class LabelFindings(NamedTuple):
@@ -53,7 +53,7 @@ def judge_labels(
 ) -> LabelFindings:
     """Judge the label of every row of the table that `neighborhoods` was searched in."""
     space = neighborhoods.space
-    dataset = AuditDataset.of(space)
+    dataset = AuditDataset.from_space(space)
     labels = dataset.labels
     original_labels = _labels_before_review(dataset, hints.original)
     verified = np.zeros(len(dataset), bool)
@@ -62,7 +62,7 @@ def judge_labels(
     unverified_counts = space.counts * ~verified
 
     # Fit the voters and the noise model.
-    sample_size = max(settings.sample_rows, settings.sample_rows_a_class * dataset.n_classes)
+    sample_size = max(settings.sample_rows, settings.sample_rows_per_class * dataset.n_classes)
     sample, weights = dataset.sample(sample_size, settings.rare_class_rows, rng)
     scored = _run_voters(dataset, neighborhoods, sample, weights, hints, settings, rng)
     with one_blas_thread():
@@ -70,7 +70,7 @@ def judge_labels(
             dataset, original_labels, scored, sample, weights, verified, settings
         )
         posterior = model.posterior(space.backend, scored, original_labels, settings)
-        separability = Separability.of(model, posterior, labels, unverified_counts, settings)
+        separability = Separability.estimate(model, posterior, labels, unverified_counts, settings)
         is_suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
         is_suspect &= original_labels == labels
         likely_classes = np.where(is_suspect, posterior.alternative, labels)
@@ -100,7 +100,7 @@ def judge_labels(
     row_fractions = unverified_counts / len(space.pattern)
     noise_rate = float(row_fractions @ chance_wrong)
     low, high = _noise_bounds(posterior, uncorrected, correction, row_fractions)
-    codes = dataset.target.present
+    codes = dataset.target.code_by_label
     is_class_conclusive = np.zeros(len(dataset.target.classes), bool)
     is_class_conclusive[codes] = separability.is_class_conclusive
     return LabelFindings(
@@ -123,12 +123,14 @@ def _run_voters(
     hints: Hints,
     settings: AuditSettings,
     rng: Random,
-) -> Scored:
+) -> ClassScores:
     """Every voter's scores for every pattern. The ridge is fitted to the weighted `sample`."""
     # The pilot may run in another thread, so it has a random generator to itself.
     pilot_rng = np.random.default_rng(rng.integers(2**63))
     backend = dataset.space.backend
-    with backend.beside(lambda: TreePilot.fit(dataset, settings, pilot_rng)) as wait_for_pilot:
+    with backend.start_on_host(
+        lambda: TreePilot.fit(dataset, settings, pilot_rng)
+    ) as wait_for_pilot:
         ridge = RidgeVoter(dataset, sample, weights, settings, rng)
         user_voters = user_probabilities(dataset, hints, settings, rng)
         scored = collect_scores(dataset, neighborhoods, ridge, user_voters, settings)
@@ -146,7 +148,8 @@ def _labels_before_review(dataset: AuditDataset, original: Indices | None) -> In
     labels = dataset.labels.copy()
     if original is not None:
         pattern_of_row = dataset.space.pattern
-        before = dataset.target.labels_of(original)  # negative if no row has that class any more
+        # Negative if no row has that class any more.
+        before = dataset.target.codes_to_labels(original)
         changed = (before != labels[pattern_of_row]) & (before >= 0)
         labels[pattern_of_row[changed]] = before[changed]
     return labels
@@ -190,7 +193,7 @@ def _reported_noise_matrix(
     target = dataset.target
     counts = dataset.space.counts
     n_codes = len(target.classes)
-    true_and_given = (target.present[alternatives], target.codes)
+    true_and_given = (target.code_by_label[alternatives], target.codes)
     joint = sparse.csr_array((counts * chance_wrong, true_and_given), (n_codes, n_codes))
     n_correct = np.bincount(target.codes, counts * (1 - chance_wrong), n_codes)
     joint += sparse.diags_array(n_correct + 1e-9)  # so that a class without rows sums to 1 too

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.arrays import like, namespace, to_host
+from gpucx.backends.arrays import namespace, same_kind_as, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Neighbors, Queries
 from gpucx.backends.types import Array, Floats, Indices
@@ -52,7 +52,7 @@ class Neighborhoods:
         of_rest = pool.index.nearest_resident(Queries(points=space.points.at(rest)), k + 1)
         xp = namespace(of_rest.sums)
         joined = (
-            xp.concatenate([like(top[:, : k + 1], bottom), bottom])
+            xp.concatenate([same_kind_as(top[:, : k + 1], bottom), bottom])
             for top, bottom in zip(of_searched, of_rest, strict=True)
         )
         return cls(space, pool, Neighbors(*joined), k)
@@ -64,7 +64,7 @@ class Neighborhoods:
         `Voters.queries`; one without may be skipped.
         """
         n_searched = len(self.pool.rows)
-        pool = self.pool.among(n_votes[:n_searched])
+        pool = self.pool.with_counts(n_votes[:n_searched])
 
         def with_pattern_indices(patterns: Indices) -> VoteCallback:
             """`Pool.vote` numbers its queries from 0, but `callback` needs their patterns."""
@@ -99,7 +99,9 @@ class NearestRows(NamedTuple):
     metric: Metric
 
     @classmethod
-    def of(cls, neighborhoods: Neighborhoods, row_numbers: Indices, max_neighbors: int) -> Self:
+    def from_neighborhoods(
+        cls, neighborhoods: Neighborhoods, row_numbers: Indices, max_neighbors: int
+    ) -> Self:
         space = neighborhoods.space
         k = min(max_neighbors, neighborhoods.k)
         # Copies, so that the longer lists can be freed.

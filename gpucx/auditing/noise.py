@@ -25,7 +25,7 @@ from gpucx.backends.arrays import namespace, to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.progress import track
-from gpucx.stacking import Scored, Stack
+from gpucx.stacking import ClassScores, Stack
 
 
 class PredictedSample(NamedTuple):
@@ -69,7 +69,7 @@ class NoiseModel:
         cls,
         dataset: AuditDataset,
         original_labels: Indices,
-        scored: Scored,
+        scored: ClassScores,
         sample: Indices,
         weights: Floats,
         verified: Flags,
@@ -86,7 +86,7 @@ class NoiseModel:
         scored = scored.take(sample)
         labels = dataset.labels[sample]
         device_weights = backend.asarray(weights)
-        exact = scored.is_class(backend.asarray(labels), n_classes) + settings.min_likelihood
+        exact = scored.one_hot(backend.asarray(labels), n_classes) + settings.min_likelihood
         stack = Stack.uniform(scored, n_classes)
         stack = stack.fitted(scored, exact, device_weights, settings.prior)
 
@@ -110,7 +110,7 @@ class NoiseModel:
         return cls(stack, predicted, anchor_counts, noise_matrix, bool(informative))
 
     def posterior(
-        self, backend: Backend, scored: Scored, labels: Indices, settings: AuditSettings
+        self, backend: Backend, scored: ClassScores, labels: Indices, settings: AuditSettings
     ) -> LabelPosterior:
         """Apply Bayes' rule to rows with these scores and labels."""
         noise_matrix = backend.asarray(self.noise_matrix)
@@ -121,7 +121,7 @@ class NoiseModel:
             scores = scored.take(block)
             given = backend.asarray(labels[block])
             prior = self.stack.probabilities(scores)
-            prior_if_wrong = prior * ~scores.is_class(given, n_classes)
+            prior_if_wrong = prior * ~scores.one_hot(given, n_classes)
             other_class = prior_if_wrong.sum(axis=0)
             joint = prior * _label_likelihoods(scores, given, noise_matrix, settings)
             joint_if_wrong = joint * (prior_if_wrong > 0)
@@ -212,7 +212,7 @@ def estimate_noise_matrix(anchor_counts: Floats, settings: AuditSettings) -> Flo
 
 
 def _label_likelihoods(
-    scored: Scored, labels: Array, noise_matrix: Array, settings: AuditSettings
+    scored: ClassScores, labels: Array, noise_matrix: Array, settings: AuditSettings
 ) -> Array:
     """P(the row's label | true class) for each scored class, (C, n)."""
     xp = namespace(labels)
@@ -223,14 +223,14 @@ def _label_likelihoods(
         # them may be the label's own class.
         mean_off_diagonal = (1 - noise_matrix.diagonal().mean()) / n_classes
         n_unscored = n_classes - len(likelihoods) + 1
-        is_label_unscored = scored.is_class(labels, n_classes)[-1]
+        is_label_unscored = scored.one_hot(labels, n_classes)[-1]
         if_correct = is_label_unscored * noise_matrix[labels, labels] / n_unscored
         likelihoods[-1] = mean_off_diagonal + if_correct
     return likelihoods + settings.min_likelihood
 
 
 def _predict_sample(
-    stack: Stack, scored: Scored, labels: Indices, weights: Floats, n_classes: int
+    stack: Stack, scored: ClassScores, labels: Indices, weights: Floats, n_classes: int
 ) -> PredictedSample:
     probabilities = to_host(stack.probabilities(scored))
     if scored.candidates is None:

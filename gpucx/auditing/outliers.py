@@ -55,7 +55,7 @@ def _extreme_value_scores(space: Space, max_repeats: float) -> Floats:
     are that extreme, since the value is then likely a code.
     """
     tails = space.scaling.tails
-    first_rows = space.copies.first
+    first_rows = space.copies.first_rows
     scores = np.zeros(len(first_rows))
     if not tails:
         return scores
@@ -64,12 +64,14 @@ def _extreme_value_scores(space: Space, max_repeats: float) -> Floats:
     def find_excesses(backend: Backend, block: slice) -> Floats:
         """The pattern, the column and the excess of each value that has one, as three rows."""
         xp = backend.xp
-        values = backend.asarray(space.table.cells[first_rows[block]])
-        excess = Tail.stacked(tails.values(), xp).beyond(values[:, compressed].astype(np.float64))
+        values = backend.asarray(space.table.matrix[first_rows[block]])
+        excess = Tail.stacked(tails.values(), xp).outlier_distance(
+            values[:, compressed].astype(np.float64)
+        )
         rows, columns = xp.nonzero(excess > 0)
         return to_host(xp.stack([rows + block.start, columns, excess[rows, columns]]))
 
-    row_bytes = 8 * space.table.width
+    row_bytes = 8 * space.table.n_columns
     entries = np.hstack(
         space.backend.map_blocks(find_excesses, len(scores), row_bytes, "Finding extreme values")
     )

@@ -171,7 +171,7 @@ class Audit:
         }
         suggestions = self._commonest_suggestions()
         by_class = {}
-        for code in np.sort(target.present).tolist():
+        for code in np.sort(target.code_by_label).tolist():
             by_class[class_names[code]] = {
                 **{total: int(counts[code]) for total, counts in class_counts.items()},
                 "suggested": class_names[suggestions[code]] if code in suggestions else None,
@@ -224,7 +224,7 @@ class Audit:
         }
 
 
-def indexed_by(audit: Audit, positions: Indices) -> Audit:
+def renumber_rows(audit: Audit, positions: Indices) -> Audit:
     """Renumber an audit of some of a table's rows, by their `positions` in the whole table."""
     rows = audit.rows.set_axis(positions)
     rows["duplicate_of"] = renumber_references(rows.duplicate_of, positions)

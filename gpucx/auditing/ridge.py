@@ -16,12 +16,12 @@ import numpy as np
 
 from gpucx.auditing.dataset import AuditDataset
 from gpucx.auditing.settings import AuditSettings
-from gpucx.backends.arrays import dots, to_host
+from gpucx.backends.arrays import row_dots, to_host
 from gpucx.backends.formulas import Formula, Grpf, Kind
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.encoding import EncodedRows
-from gpucx.data.features import for_kernel
+from gpucx.data.features import encode_for_kernel
 from gpucx.data.sampling import Random
 from gpucx.svm.kernels import sigma_for
 
@@ -51,7 +51,7 @@ class RidgeVoter:
         self._settings = settings
         self._labels = dataset.labels
         self._n_classes = dataset.n_classes
-        self._first_rows = dataset.space.copies.first
+        self._first_rows = dataset.space.copies.first_rows
         self._encoded = _encode_table(dataset, sample, weights)
         self._total_weight = weights.sum()
         # A pattern may stand for several independent rows, of which only one is left out.
@@ -138,7 +138,7 @@ class RidgeVoter:
                 residuals = (
                     self._leave_one_out(backend, solution, kernel, patterns[block]) - one_hot
                 )
-                errors.append(float(dots(residuals, residuals).sum()))
+                errors.append(float(row_dots(residuals, residuals).sum()))
             return np.array(errors)
 
         return backend.sum_blocks(block_errors, len(patterns), self.row_bytes, _RIDGE_PROGRESS)
@@ -154,7 +154,7 @@ class RidgeVoter:
         if len(in_sample):
             trained = patterns[in_sample]
             whitened = xp.matmul(kernel[in_sample], solution.inverse_factor.T)
-            leverages = dots(whitened, whitened) + 1 / self._total_weight
+            leverages = row_dots(whitened, whitened) + 1 / self._total_weight
             leverages = leverages * backend.asarray(self._left_out_weights[trained])
             leverages = xp.minimum(leverages, self._settings.max_leverage)
             predictions[in_sample, self._labels[trained]] -= leverages
@@ -165,16 +165,16 @@ class RidgeVoter:
 def _encode_table(dataset: AuditDataset, sample: Indices, weights: Floats) -> EncodedRows:
     """Learn the encoding from the sample, and apply it lazily to the whole table."""
     space = dataset.space
-    encoded = for_kernel(dataset.to_table(sample, weights))
+    encoded = encode_for_kernel(dataset.to_table(sample, weights))
     if space.scale is None:
         encoded = encoded.with_encoding(scaling=space.scaling)
     # Sampled rows keep their out-of-fold target encodings, now indexed by the table's rows.
     out_of_fold = encoded.held_out
     if out_of_fold:
         positions = np.full(len(space.table), -1)
-        positions[space.copies.first[sample]] = out_of_fold.positions
+        positions[space.copies.first_rows[sample]] = out_of_fold.positions
         out_of_fold = out_of_fold._replace(positions=positions)
-    return replace(encoded, cells=space.table.cells, held_out=out_of_fold)
+    return replace(encoded, matrix=space.table.matrix, held_out=out_of_fold)
 
 
 def _median_distance(backend: Backend, rows: Array) -> float:

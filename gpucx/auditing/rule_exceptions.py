@@ -61,10 +61,10 @@ def find_exceptions(
     table = replace(
         table,
         schema=table.schema.with_numeric(2),
-        cells=get_values(sample),
+        matrix=get_values(sample),
         target=Target(np.arange(2), is_suspect[sample].astype(np.int64)),
     )
-    TreeFolds.of(sample, table, settings.tree_folds, rng).predict_out_of_fold(
+    TreeFolds.split(sample, table, settings.tree_folds, rng).predict_out_of_fold(
         dataset.space.backend,
         settings.exception_trees,
         suspects,

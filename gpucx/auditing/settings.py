@@ -33,7 +33,7 @@ class AuditSettings:
 
     # The sample that kernel ridge and the noise model are fitted to, which bounds their cost.
     sample_rows: int = 20_000
-    sample_rows_a_class: int = 100  # enlarges the sample if there are very many classes
+    sample_rows_per_class: int = 100  # enlarges the sample if there are very many classes
     rare_class_rows: int = 300  # that the sample takes of each class, if it can
 
     # Kernel ridge regression (ridge.py).
@@ -52,10 +52,10 @@ class AuditSettings:
     tree_folds: int = 3
     pilot_rows: int = 4500
     pilot_trees: TreeSettings = TreeSettings(
-        learning_rate=0.3, most_trees=60, least_rounds=8, patience=4, most_columns=48
+        learning_rate=0.3, max_trees=60, min_rounds=8, patience=4, max_columns=48
     )
     trees: TreeSettings = TreeSettings(
-        learning_rate=0.2, most_trees=300, patience=6, column_fraction=0.5, most_columns=64
+        learning_rate=0.2, max_trees=300, patience=6, column_fraction=0.5, max_columns=64
     )
     min_tree_gain: float = 0.01  # the fraction by which the pilot must lower the voters' log loss
     pilot_label_smoothing: float = 0.01  # caps what one wrong label adds to that log loss
@@ -106,13 +106,13 @@ class AuditSettings:
     max_compared_columns: int = 100  # among which a row's equal values are counted
     exception_trees: TreeSettings = TreeSettings(
         learning_rate=0.3,
-        most_trees=40,
+        max_trees=40,
         patience=4,
         n_leaves_range=(10, 10),
         min_leaf_rows=3,
         l2_penalty=0.3,
         column_fraction=1.0,
-        most_columns=32,
+        max_columns=32,
     )
 
     # The review sheet (review.py), and what its answers change (correction.py).

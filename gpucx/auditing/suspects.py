@@ -66,12 +66,12 @@ class Exhibits(NamedTuple):
     map: RowMap
 
     @classmethod
-    def of(
+    def from_findings(
         cls, space: Space, findings: LabelFindings, nearest: NearestRows, settings: AuditSettings
     ) -> "Exhibits":
         worst = findings.flagged_worst_first()[: settings.max_listed_rows]
         codes = space.table.target.codes
-        row_map = RowMap.of(space, codes, nearest.row_numbers, findings.wrong, worst)
+        row_map = RowMap.sample(space, codes, nearest.row_numbers, findings.wrong, worst)
         return cls(_describe_suspects(space, worst, findings, nearest, settings), row_map)
 
 
@@ -105,9 +105,10 @@ def _describe_suspects(
     class_names = pd.Series(target.classes).tolist()
 
     def describe(row: int) -> Suspect:
-        classes = target.labels_of(np.array([target.codes[row], findings.suggested[row]]))
+        classes = target.codes_to_labels(np.array([target.codes[row], findings.suggested[row]]))
         labelled_rows, suggested_rows = (
-            _subsample(target.members[label], row, settings.comparison_rows) for label in classes
+            _subsample(target.rows_by_label[label], row, settings.comparison_rows)
+            for label in classes
         )
         columns = _key_columns(space, row, labelled_rows, suggested_rows, settings)
         neighbors = [
@@ -159,7 +160,7 @@ def _key_columns(
     points = space.points
     rows = np.concatenate([[row], labelled_rows, suggested_rows])
     values = points.rows[space.pattern[rows]]
-    missing = xp.isnan(space.backend.asarray(space.table.cells[rows]))[:, points.sources]
+    missing = xp.isnan(space.backend.asarray(space.table.matrix[rows]))[:, points.sources]
     tolerance = values.std(axis=0) / 2 * xp.asarray(~points.nominal)
     matches = (abs(values[1:] - values[0]) <= tolerance) & (missing[1:] == missing[0])
     n_labelled = len(labelled_rows)
@@ -184,7 +185,7 @@ def _typical_values(table: Table, columns: Indices, rows: Indices | list[int]) -
     for column in columns:
         name = table.schema.names[column]
         categories = table.schema.categories[column]
-        values = to_host(table.cells[np.asarray(rows), column])
+        values = to_host(table.matrix[np.asarray(rows), column])
         if categories:
             typical[name] = [*categories, None][np.bincount(values.astype(np.int64)).argmax()]
         else:

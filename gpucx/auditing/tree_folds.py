@@ -24,7 +24,7 @@ class TreeFolds(NamedTuple):
     booster: Booster
 
     @classmethod
-    def of(cls, sample: Indices, table: Table, n_folds: int, rng: Random) -> Self:
+    def split(cls, sample: Indices, table: Table, n_folds: int, rng: Random) -> Self:
         """`table` has a row for each pattern of the sample."""
         splits = cross_validation_splits(table.labels, table.groups, n_folds, rng)
         return cls(sample, splits, Booster(table, int(rng.integers(2**31))))

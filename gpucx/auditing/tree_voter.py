@@ -16,7 +16,7 @@ from gpucx.auditing.voters import keep_candidates
 from gpucx.backends.arrays import namespace
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random
-from gpucx.stacking import Scored, Stack
+from gpucx.stacking import ClassScores, Stack
 
 
 class TreePilot(NamedTuple):
@@ -36,11 +36,11 @@ class TreePilot(NamedTuple):
 
 def add_tree_scores(
     dataset: AuditDataset,
-    scored: Scored,
+    scored: ClassScores,
     pilot: TreePilot | None,
     settings: AuditSettings,
     rng: Random,
-) -> Scored:
+) -> ClassScores:
     """Append the trees' out-of-fold scores to the other voters', if the pilot shows a gain."""
     if pilot is None or not _lowers_log_loss(pilot, dataset, scored, settings):
         return scored
@@ -73,15 +73,15 @@ def _sample_folds(
 ) -> TreeFolds:
     sample, weights = dataset.sample(size, min_class_rows, rng)
     table = dataset.to_table(sample, weights).with_dates_as_numbers()
-    return TreeFolds.of(sample, table, settings.tree_folds, rng)
+    return TreeFolds.split(sample, table, settings.tree_folds, rng)
 
 
-def _append_voter(scored: Scored, scores: Array) -> Scored:
+def _append_voter(scored: ClassScores, scores: Array) -> ClassScores:
     return scored._replace(scores=namespace(scores).concatenate([scored.scores, scores[None]]))
 
 
 def _log_probabilities(scores: Array, candidates: Array | None, settings: AuditSettings) -> Array:
-    """Turn a forest's scores (n_rows, n_classes) into a voter's, in the layout of `Scored`."""
+    """Turn a forest's scores (n_rows, n_classes) into a voter's, in the layout of `ClassScores`."""
     xp = namespace(scores)
     probabilities = xp.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities /= probabilities.sum(axis=1, keepdims=True)
@@ -91,18 +91,18 @@ def _log_probabilities(scores: Array, candidates: Array | None, settings: AuditS
 
 
 def _lowers_log_loss(
-    pilot: TreePilot, dataset: AuditDataset, scored: Scored, settings: AuditSettings
+    pilot: TreePilot, dataset: AuditDataset, scored: ClassScores, settings: AuditSettings
 ) -> bool:
     """Whether stacking the pilot with the other voters fits its test rows clearly better."""
     backend = dataset.space.backend
     patterns = pilot.folds.sample[pilot.folds.splits[0].test]
     others = scored.take(patterns)
     trees = _log_probabilities(backend.asarray(pilot.test_scores), others.candidates, settings)
-    one_hot = others.is_class(backend.asarray(dataset.labels[patterns]), dataset.n_classes)
+    one_hot = others.one_hot(backend.asarray(dataset.labels[patterns]), dataset.n_classes)
     likelihoods = one_hot + settings.pilot_label_smoothing
     weights = backend.asarray(dataset.n_observations[patterns].astype(np.float64))
 
-    def log_loss(voters: Scored) -> float:
+    def log_loss(voters: ClassScores) -> float:
         stack = Stack.uniform(voters, dataset.n_classes).fitted(voters, likelihoods, weights)
         return float((stack.log_losses(voters, likelihoods) * weights).sum())
 

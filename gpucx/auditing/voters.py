@@ -24,9 +24,9 @@ from gpucx.backends.arrays import namespace
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random, Split, cross_validation_splits
-from gpucx.filters.learners import seeded
+from gpucx.filters.learners import clone_with_seed
 from gpucx.geometry.ties import Voters
-from gpucx.stacking import Scored
+from gpucx.stacking import ClassScores
 
 
 def collect_scores(
@@ -35,7 +35,7 @@ def collect_scores(
     ridge: RidgeVoter,
     user_voters: list[Floats],
     settings: AuditSettings,
-) -> Scored:
+) -> ClassScores:
     """The scores of the neighbours, the ridge and the `user_probabilities`, on the device."""
     backend = dataset.space.backend
     xp = backend.xp
@@ -48,7 +48,7 @@ def collect_scores(
     candidates = None if n_scores == n_classes else xp.zeros(scores.shape[1:], np.int32)
 
     def score_queries(backend: Backend, neighbors: Voters) -> None:
-        for block in backend.block_parts(len(neighbors.queries), ridge.row_bytes):
+        for block in backend.block_slices(len(neighbors.queries), ridge.row_bytes):
             patterns = neighbors.queries[block]
             neighbor_labels = labels.take(neighbors.rows[block])
             by_voter = [
@@ -73,7 +73,7 @@ def collect_scores(
         scores[..., unobserved] = scores[..., representatives]
         if candidates is not None:
             candidates[..., unobserved] = candidates[..., representatives]
-    return Scored(scores, candidates)
+    return ClassScores(scores, candidates)
 
 
 def keep_candidates(probabilities: Array, candidates: Array) -> Array:
@@ -95,11 +95,13 @@ def user_probabilities(
     space = dataset.space
     by_voter = []
     if hints.estimator is not None:
-        by_voter.append(_cross_val_predict(dataset, seeded(hints.estimator, rng), settings, rng))
+        by_voter.append(
+            _cross_val_predict(dataset, clone_with_seed(hints.estimator, rng), settings, rng)
+        )
     if hints.probabilities is not None:
         rows = np.arange(len(space.pattern))
         mean_by_pattern = sparse.csr_array((1 / space.counts[space.pattern], (space.pattern, rows)))
-        by_voter.append((mean_by_pattern @ hints.probabilities)[:, dataset.target.present])
+        by_voter.append((mean_by_pattern @ hints.probabilities)[:, dataset.target.code_by_label])
     return by_voter
 
 
@@ -125,13 +127,13 @@ def _cross_val_predict(
     """A scikit-learn classifier's out-of-fold probabilities. Equal rows stay in one fold."""
     space = dataset.space
     table = dataset.to_table(np.arange(len(dataset)))
-    X = space.backend.computed(table.features(space.scaling), for_host=True)
+    X = space.backend.materialize(table.features(space.scaling), for_host=True)
     splits = cross_validation_splits(dataset.labels, table.groups, settings.estimator_folds, rng)
     # Not every estimator takes sample weights, so a pattern is repeated for each observation.
     splits = [
         Split(np.repeat(train, dataset.n_observations[train]), test) for train, test in splits
     ]
-    class_names = dataset.target.classes[dataset.target.present]
+    class_names = dataset.target.classes[dataset.target.code_by_label]
     results = space.backend.map_on_host(
         _fit_and_predict, splits, estimator, X, dataset.labels, class_names, description="Training"
     )

@@ -99,9 +99,9 @@ def audit(
     >>> result.rows.duplicate_of.dropna().to_dict()
     {142: 101}
     """
-    host_table = Table.of(X, y, dates=True).dense(backend)
+    host_table = Table.from_input(X, y, dates=True).to_dense(backend)
     distance = check_metric(metric)
-    hints = Hints.of(
+    hints = Hints.from_arguments(
         host_table,
         backend,
         estimator=estimator,
@@ -113,24 +113,26 @@ def audit(
     rng = check_random_state(random_state)
     other_table = None
     if other is not None:
-        used_columns = np.flatnonzero(host_table.schema.learned)
-        other_table = Table.like(X, host_table.schema, used_columns, other, "other").dense(backend)
+        used_columns = np.flatnonzero(host_table.schema.used)
+        other_table = Table.from_second_input(
+            X, host_table.schema, used_columns, other, "other"
+        ).to_dense(backend)
 
     def job(chosen: Backend) -> Audit:
-        table = host_table.on(chosen)
-        space = Space(chosen, table.without_left_out(), distance, scale)
+        table = host_table.to_backend(chosen)
+        space = Space(chosen, table.drop_unused_columns(), distance, scale)
         # The generator is copied so that a retry on the CPU draws the same numbers.
-        result = audit_in(space, hints, AuditSettings(), deepcopy(rng), row_numbers, other_table)
+        result = audit_space(space, hints, AuditSettings(), deepcopy(rng), row_numbers, other_table)
         if isinstance(X, pd.DataFrame):
             result.rows.index = X.index
         if table.dates is not None:  # the space lacks the date columns, which the report lists
-            result = replace(result, _overview=Overview.of(table))
+            result = replace(result, _overview=Overview.from_table(table))
         return result
 
-    return run_on(backend, job, work=host_table.work, verbose=verbose)
+    return run_on(backend, job, work=host_table.search_cost, verbose=verbose)
 
 
-def audit_in(
+def audit_space(
     space: Space,
     hints: Hints,
     settings: AuditSettings,
@@ -170,21 +172,21 @@ def audit_in(
         columns["in_other"] = _nullable(_first_index(groups, other_groups))
         other = pd.Series(_nullable(_first_index(other_groups, groups)))
 
-    nearest = NearestRows.of(neighborhoods, row_numbers, settings.stored_neighbors)
+    nearest = NearestRows.from_neighborhoods(neighborhoods, row_numbers, settings.stored_neighbors)
     return Audit(
         rows=pd.DataFrame(columns, copy=False),
         conclusive=findings.conclusive,
         noise_range=findings.noise_range,
         other=other,
-        compressed_columns=space.compressed,
+        compressed_columns=space.compressed_columns,
         backend=space.backend.name,
         _settings=settings,
         _findings=findings,
         _verified=np.zeros(len(table), bool) if hints.verified is None else hints.verified,
         _has_dates=table.dates is not None,
         _nearest=nearest,
-        _overview=Overview.of(table),
-        _exhibits=Exhibits.of(space, findings, nearest, settings),
+        _overview=Overview.from_table(table),
+        _exhibits=Exhibits.from_findings(space, findings, nearest, settings),
         _conflicts=list_conflicts(target, first_duplicates, row_numbers, settings.max_listed_rows),
     )
 

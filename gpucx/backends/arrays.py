@@ -45,7 +45,7 @@ def from_cuda_tensor(tensor: object) -> Array:
     return import_extra("cupy", "cuda13").from_dlpack(tensor)
 
 
-def like(result: Array, given: object) -> Array:
+def same_kind_as(result: Array, given: object) -> Array:
     """`result` as the kind of array that the caller gave."""
     return namespace(given).asarray(result) if on_device(given) else to_host(result)
 
@@ -60,18 +60,18 @@ def round_up(count: int, size: int) -> int:
     return ceil_div(count, size) * size
 
 
-def spans(count: int, size: int) -> list[slice]:
+def batch_slices(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into consecutive slices of at most `size` (and at least 1) items."""
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def offsets_of(counts: Array) -> NDArray[np.int64]:
+def offsets_from_counts(counts: Array) -> NDArray[np.int64]:
     """The start of each segment of these lengths when concatenated, and the end of the last."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
-def dots(a: Array, b: Array) -> Array:
+def row_dots(a: Array, b: Array) -> Array:
     """Dot products along the last axis. cuBLAS would leave each long one to a single block."""
     if on_device(a):
         return (a * b).sum(axis=-1)
@@ -89,7 +89,7 @@ def via_host(function: Callable[..., Any], *arrays: Array) -> Any:
     return tuple(map(xp.asarray, result)) if isinstance(result, tuple) else xp.asarray(result)
 
 
-def folded_sums(terms: Array) -> Array:
+def reproducible_row_sums(terms: Array) -> Array:
     """Each row's sum, (n, 1), with the same rounding in NumPy and CuPy. This overwrites `terms`."""
     while (width := terms.shape[1]) > 1:
         half = width // 2

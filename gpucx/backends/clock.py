@@ -35,27 +35,27 @@ class Stopwatch:
             self.backend_seconds += seconds
 
 
-class Timing(NamedTuple):
+class TimeAccount(NamedTuple):
     """The stopwatches that count one thread's time, and how they count it."""
 
     watches: tuple[Stopwatch, ...] = ()
     weight: float = 1.0  # below 1 in a thread that shares the wall time with others
     on_backend: bool = False
 
-    def shared_by(self, threads: int) -> "Timing":
+    def shared_by(self, threads: int) -> "TimeAccount":
         return self._replace(weight=self.weight / threads)
 
 
-_UNTIMED = Timing()
+_UNTIMED = TimeAccount()
 _timing = ContextVar("timing", default=_UNTIMED)
 
 
-def current_timing() -> Timing:
+def current_timing() -> TimeAccount:
     return _timing.get()
 
 
 @contextmanager
-def timed_as(timing: Timing) -> Iterator[None]:
+def timed_as(timing: TimeAccount) -> Iterator[None]:
     """Count this thread's time under `timing`. A pool's thread takes over its caller's this way."""
     token = _timing.set(timing)
     try:

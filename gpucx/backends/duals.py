@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.types import Flags, Floats, Indices
 
 
@@ -50,7 +50,7 @@ class Variables:
     def sizes(self) -> Indices:
         return np.diff(self.offsets)
 
-    def spread(self, per_problem: NDArray) -> NDArray:
+    def per_variable(self, per_problem: NDArray) -> NDArray:
         """A value for each problem, repeated for each of its variables."""
         return np.repeat(per_problem, self.sizes)
 
@@ -59,7 +59,7 @@ class Variables:
         sizes = np.diff(np.searchsorted(indices, self.offsets))
         present = sizes > 0
         arrays = (getattr(self, field.name)[indices] for field in fields(self)[1:])
-        return Variables(offsets_of(sizes[present]), *arrays), present
+        return Variables(offsets_from_counts(sizes[present]), *arrays), present
 
     def extremes(self) -> Extremes:
         rising = np.where(self.beta < self.upper, self.gradient, -np.inf)
@@ -71,7 +71,7 @@ class Variables:
     def movable(self, extremes: Extremes) -> Flags:
         """Which variables are in some violating pair, so that an SMO step could move them."""
         rising, falling, highest, lowest = extremes
-        return (rising > self.spread(lowest)) | (falling < self.spread(highest))
+        return (rising > self.per_variable(lowest)) | (falling < self.per_variable(highest))
 
     def move(self, gram: "Gram", indices: Indices, beta: Floats) -> None:
         """Give the variables at these ascending indices a new beta, and update every gradient."""
@@ -85,7 +85,7 @@ class Variables:
         self.gradient[changed] -= self.ridge[changed] * change
 
 
-class Survey(NamedTuple):
+class RoundResult(NamedTuple):
     """The state of each of p problems after a round."""
 
     gaps: Floats  # (p,) as in `Extremes`
@@ -98,7 +98,7 @@ class Rounds(ABC):
     """Working-set rounds on some `Variables`, which stay in the backend's memory meanwhile."""
 
     @abstractmethod
-    def advance(self, tolerances: Floats, max_steps: int) -> Survey:
+    def advance(self, tolerances: Floats, max_steps: int) -> RoundResult:
         """Improve a working set of each problem whose tolerance is finite; update the gradient.
 
         A small problem's working set is all of it. A large one's holds the most violating
@@ -125,7 +125,7 @@ class Combinations(NamedTuple):
     target_offsets: Indices  # (p + 1,)
     targets: Indices
 
-    def among(self, is_kept: Flags) -> "Combinations":
+    def with_sources(self, is_kept: Flags) -> "Combinations":
         """The same sums, over only the sources that are kept."""
         offsets = np.append(0, np.cumsum(is_kept))[self.source_offsets]
         return self._replace(

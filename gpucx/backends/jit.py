@@ -51,7 +51,7 @@ def awaits_caching(compiled: Any) -> bool:
     return isinstance(on_disk, FunctionCache) and not Path(on_disk._cache_file._index_path).exists()
 
 
-def frozen(array: NDArray) -> NDArray:
+def read_only(array: NDArray) -> NDArray:
     """A read-only view. Users' arrays may be read-only, and Numba would compile for both kinds."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

@@ -119,7 +119,7 @@ class Backend(ABC):
     cache_bytes: int = 2**18  # a good size for each block of a chain of `xp` operations
     block_bytes: int = 2**20  # the same for `map_blocks`, where threads also contend for the GIL
     indexes_on_host: bool = False  # if so, a fitted estimator may keep its index
-    single_rows: int = 4000  # from this many, an SVM gains from kernel values in float32
+    min_float32_rows: int = 4000  # from this many, an SVM gains from kernel values in float32
     memory_error: type[MemoryBudgetError] = MemoryBudgetError
 
     @property
@@ -147,7 +147,7 @@ class Backend(ABC):
         """How many separate machines, processes or devices `map` spreads over."""
         return 1
 
-    def within(self, memory: int) -> "Backend":
+    def with_process_memory(self, memory: int) -> "Backend":
         """This backend, in a process that may use only that many bytes of the host's memory."""
         return self
 
@@ -186,7 +186,7 @@ class Backend(ABC):
         """
         return self
 
-    def computed(self, rows: LazyRows, *, for_host: bool = False) -> Array:
+    def materialize(self, rows: LazyRows, *, for_host: bool = False) -> Array:
         """All the rows: on the device or, a block at a time, in a host array."""
         result = (np if for_host else self.xp).empty(rows.shape)
 
@@ -286,16 +286,16 @@ class Backend(ABC):
         a CPU's threads. `row_bytes` is a row's size in the job's largest array. The job must work
         with `xp` arrays, since its time counts as the backend's.
         """
-        return list(self._blocks(job, self.block_parts(rows, row_bytes), description))
+        return list(self._blocks(job, self.block_slices(rows, row_bytes), description))
 
     @backend_work
     def sum_blocks(
         self, job: BlockJob[Array], rows: int | slice, row_bytes: int, description: str
     ) -> Array:
         """The sum of what `map_blocks` would return, without holding it all."""
-        return sum(self._blocks(job, self.block_parts(rows, row_bytes), description))
+        return sum(self._blocks(job, self.block_slices(rows, row_bytes), description))
 
-    def block_parts(self, rows: int | slice, row_bytes: int) -> list[slice]:
+    def block_slices(self, rows: int | slice, row_bytes: int) -> list[slice]:
         """How `map_blocks` cuts the rows."""
         block_bytes = min(self.block_bytes, self.memory_budget // _MAX_ARRAYS_PER_BLOCK)
         size = max(1, block_bytes // max(1, row_bytes))
@@ -316,7 +316,9 @@ class Backend(ABC):
         with one_blas_thread() if len(tasks) >= threads else nullcontext():
             yield from stream(lambda task: job(task, *shared), tasks, threads, description)
 
-    def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
+    def start_on_host(
+        self, job: Callable[[], Result]
+    ) -> AbstractContextManager[Callable[[], Result]]:
         """A function that returns the result of a `job` for the host.
 
         If this backend leaves the host idle, as a GPU does, the job starts at once in a thread.

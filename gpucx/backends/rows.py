@@ -34,7 +34,7 @@ class LazyRows(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class PickedRows(LazyRows):
+class SelectedRows(LazyRows):
     """Some of a float64 matrix's rows."""
 
     matrix: Any

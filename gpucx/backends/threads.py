@@ -19,7 +19,7 @@ from typing import TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from gpucx.backends.clock import Timing, current_timing, timed_as
+from gpucx.backends.clock import TimeAccount, current_timing, timed_as
 from gpucx.progress import track
 
 Task = TypeVar("Task")
@@ -87,7 +87,7 @@ def in_background(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
     def run() -> Result:
         _worker.cancelled = cancelled
-        with timed_as(Timing()):  # it overlaps the caller's work, which is being timed
+        with timed_as(TimeAccount()):  # it overlaps the caller's work, which is being timed
             return job()
 
     with ThreadPoolExecutor(1, thread_name_prefix="gpucx") as thread:

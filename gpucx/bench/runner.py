@@ -133,7 +133,7 @@ def run(
     return result
 
 
-def timed(backend: Backend, job: Callable[[], Any], repeats: int) -> tuple[float, float]:
+def time_job(backend: Backend, job: Callable[[], Any], repeats: int) -> tuple[float, float]:
     """The median seconds of `job`: in total, including queued device work, and on the host."""
     total_seconds = []
     host_seconds = []
@@ -200,11 +200,11 @@ def _measure(
     case = CASES[name]
     job = partial(case.job, backend, X, y)
     result, host_bytes, device_bytes = _measure_memory(backend, lambda: case.part_to_compare(job()))
-    seconds, host_seconds = timed(backend, job, repeats)
+    seconds, host_seconds = time_job(backend, job, repeats)
     resident_seconds = None
     if case.takes_device_arrays and backend.xp is not np:
         device_job = partial(case.job, backend, backend.asarray(X), y)
-        resident_seconds, _ = timed(backend, device_job, repeats)
+        resident_seconds, _ = time_job(backend, device_job, repeats)
     timing = Timing(
         name,
         len(X),

@@ -79,7 +79,7 @@ def audit(
     metric = parse_metric(metric)
     scaling = parse_scale(scale)
     if not (output or review):
-        output = source.default_output(f".audit{writing.usual_extension(source.data)}")
+        output = source.default_output(f".audit{writing.default_extension(source.data)}")
     table_paths = [path for path in (output, review) if path]
     writing.check_formats(*table_paths)
     inputs = [*source.paths, *filter(None, [against, probabilities]), *(reviewed or [])]
@@ -116,7 +116,7 @@ def audit(
     findings = result.to_dict()
     if as_json:
         return show_json({"input": input_summary} | findings | {"output": str(table_paths[0])})
-    _show_audit(findings, file.cells.unit)
+    _show_audit(findings, file.raw.unit)
     print_text(f"Wrote {', '.join(map(str, outputs.paths))}. No row was removed.")
     if review:
         print_text(
@@ -134,9 +134,9 @@ def _write_with_findings(file: "LoadedFile", findings: dict[str, Any], path: Pat
     from gpucx.io.inference.added import added_columns
     from gpucx.io.writing import Extract
 
-    cells = file.cells
-    all_rows = np.arange(len(cells.rows))
-    row_numbers = {} if cells.matrix is None else {"row": cells.rows}
+    cells = file.raw
+    all_rows = np.arange(len(cells.row_numbers))
+    row_numbers = {} if cells.matrix is None else {"row": cells.row_numbers}
     outdated = [name for name in added_columns(cells) if name.partition(" (")[0] in findings]
     Extract(replace(cells, matrix=None), all_rows, outdated, row_numbers, findings).write(path)
 
@@ -153,8 +153,8 @@ def _finding_columns(
             rows[name] = renumber_references(rows[name], referenced.X.index)
     # Unlabelled rows get empty cells, which would turn booleans and integers into floats.
     rows = rows.astype(dict.fromkeys(rows.select_dtypes(["bool", "integer"]), object))
-    columns = dict(rows.reindex(file.cells.rows).items())
-    return columns | {"suggested": file.like_labels(columns["suggested"])}
+    columns = dict(rows.reindex(file.raw.row_numbers).items())
+    return columns | {"suggested": file.format_labels(columns["suggested"])}
 
 
 def _show_audit(findings: dict[str, Any], row_unit: str) -> None:

@@ -84,14 +84,14 @@ def clean(
 
     from gpucx.auditing import AuditFilter
     from gpucx.io import writing
-    from gpucx.io.formats import names_own_format
+    from gpucx.io.formats import can_copy_lines
 
     noise_filter = _make_filter(filter_name, k)
     noise_filter.set_params(metric=parse_metric(metric), scale=parse_scale(scale))
-    output = output or source.default_output(f".clean{writing.usual_extension(source.data)}")
-    removed = removed or writing.companion(output, "removed")
+    output = output or source.default_output(f".clean{writing.default_extension(source.data)}")
+    removed = removed or writing.related_path(output, "removed")
     # Formats such as ARFF are written by copying the input's lines, so no label can change.
-    copies_lines = names_own_format(source.data, output, source.encoding)
+    copies_lines = can_copy_lines(source.data, output, source.encoding)
     writing.check_formats(removed, *([] if copies_lines else [output]))
     outputs = Outputs([output, removed], [*source.paths, *(reviewed or [])], force)
     if reviewed and not isinstance(noise_filter, AuditFilter):
@@ -124,18 +124,18 @@ def clean(
     n_doubtful = int(np.count_nonzero(is_doubtful[noise_filter.sample_indices_]))
 
     # The file can have unlabelled rows that the table lacks. Those are kept.
-    cells = file.cells
+    cells = file.raw
     removed_rows = file.positions[noisy]
-    kept_rows = np.delete(np.arange(len(cells.rows)), removed_rows)
-    row_numbers = cells.rows[removed_rows]
+    kept_rows = np.delete(np.arange(len(cells.row_numbers)), removed_rows)
+    row_numbers = cells.row_numbers[removed_rows]
     reasons = {
         "row": row_numbers,
         "noise_score": scores[noisy].round(6),
-        "suggested_label": file.like_labels(noise_filter.suggested_labels_[noisy]),
+        "suggested_label": file.format_labels(noise_filter.suggested_labels_[noisy]),
     }
     with outputs.writing() as (kept_path, removed_path):
         if copies_lines:
-            writing.copy_without(source.data, row_numbers, kept_path, source.encoding)
+            writing.copy_without_lines(source.data, row_numbers, kept_path, source.encoding)
         else:
             writing.Extract(cells, kept_rows).write(kept_path)
         writing.Extract(cells, removed_rows, before=reasons).write(removed_path)
@@ -162,9 +162,8 @@ def clean(
             }
         )
     show_compressed(noise_filter.compressed_columns_)
-    print_heading(
-        f"{name} removed {len(noisy):,} of {len(cells.rows):,} rows, on {noise_filter.backend_}"
-    )
+    n_rows = len(cells.row_numbers)
+    print_heading(f"{name} removed {len(noisy):,} of {n_rows:,} rows, on {noise_filter.backend_}")
     rows = [[label, counts["rows"], counts["removed"]] for label, counts in by_class.items()]
     show_classes(["class", "rows", "removed"], rows)
     if n_doubtful:
@@ -186,7 +185,7 @@ def _table_with_dates(file: "LoadedFile") -> "Table":
 
     with silenced_warnings():  # they would repeat the notes that were printed for the file
         X = file.with_dates()
-        return Table.of(X, file.y).with_dates(X).without_left_out()
+        return Table.from_input(X, file.y).with_dates(X).drop_unused_columns()
 
 
 def _make_filter(name: str, k: int | None) -> "NoiseFilter":
@@ -211,8 +210,8 @@ def _removals_by_class(table: "Table", noisy: "Indices") -> dict[str, dict[str, 
 
     n_removed = np.bincount(table.labels[noisy], minlength=len(table.classes))
     return {
-        str(table.classes[c]): {"rows": int(table.sizes[c]), "removed": int(n_removed[c])}
-        for c in np.argsort(table.target.present)
+        str(table.classes[c]): {"rows": int(table.class_sizes[c]), "removed": int(n_removed[c])}
+        for c in np.argsort(table.target.code_by_label)
     }
 
 
@@ -277,4 +276,4 @@ def _show_most_suspect(
     ]
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     print_heading("Most suspect rows")
-    show_table([file.cells.unit, "label", "suggested", "score", *texts], rows)
+    show_table([file.raw.unit, "label", "suggested", "score", *texts], rows)

@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from gpucx._utils.text import cell_text, digits_apart, quoted, shorten
+from gpucx._utils.text import digits_to_distinguish, format_cell, quoted, shorten
 from gpucx.cli.printing import FormattedNumber, print_heading, print_text, show_classes, show_table
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _evidence_lines(suspect: dict[str, Any], row_unit: str) -> list[str]:
     """One line of values and nearest rows; or with free text, a line for each row's text."""
     usual = suspect["usual_for_label"]
     values = ", ".join(
-        f"{_shortened(name)} = {_shortened(value, digits_apart(value, usual[name]))}"
+        f"{_shortened(name)} = {_shortened(value, digits_to_distinguish(value, usual[name]))}"
         for name, value in suspect["cells"].items()
     )
     neighbors = suspect["neighbors"][:_MAX_NEIGHBORS_SHOWN]
@@ -84,7 +84,7 @@ def _free_text(row: dict[str, Any]) -> str:
 
 
 def _shortened(value: object, digits: int = 4) -> str:
-    return shorten(cell_text(value, digits), _MAX_VALUE_CHARACTERS)
+    return shorten(format_cell(value, digits), _MAX_VALUE_CHARACTERS)
 
 
 def show_test_scores(classes: list[Any], test: "Scores") -> None:

@@ -219,16 +219,16 @@ def _repeating_identifiers(file: "LoadedFile") -> dict[str, "pd.Series"]:
 def _test_features(test_file: "LoadedFile", X: "pd.DataFrame") -> "pd.DataFrame":
     """The test file's labelled rows, with those of X's dates and identifiers that it has too."""
     appended = X.columns.difference(test_file.X.columns)
-    available = appended.intersection(test_file.cells.table.column_names)
+    available = appended.intersection(test_file.raw.table.column_names)
     X_test = test_file.X.assign(**{name: test_file.column(name) for name in available})
     return X_test.loc[test_file.y.index]
 
 
 def _command_that_wrote(path: Path) -> str | None:
     """Guess from its name, or a file of removed rows beside it, if `clean` or `select` wrote it."""
-    from gpucx.io.writing import companion
+    from gpucx.io.writing import related_path
 
-    if ".clean" in path.suffixes or companion(path, "removed").exists():
+    if ".clean" in path.suffixes or related_path(path, "removed").exists():
         return "clean"
     return "select" if ".selected" in path.suffixes else None
 
@@ -239,7 +239,7 @@ def _split_column(file: "LoadedFile", name: str) -> "pd.Series":
     if column.name == file.y.name:
         raise ValueError(f"{quoted(name)} is the target, so it cannot also split the rows.")
     if column.isna().any():
-        row = f"{file.cells.unit.capitalize()} {column.isna().idxmax()}"
+        row = f"{file.raw.unit.capitalize()} {column.isna().idxmax()}"
         raise ValueError(f"{row} has no value in column {quoted(name)}, which splits the rows.")
     return column
 
@@ -256,11 +256,11 @@ def _show_analysis(
     # The notes on reading the file are on the screen already, and the analysis repeats some.
     file_notes = tuple(note.removesuffix(".") for note in file.notes())
     printed = set()
-    for title, sentences in summarize(analysis, "command", file.cells.unit).items():
+    for title, sentences in summarize(analysis, "command", file.raw.unit).items():
         show_paragraphs(title, (text for text in sentences if not text.startswith(file_notes)))
         printed.update(sentences)
     if details:
-        _show_details(analysis, file.cells.unit)
+        _show_details(analysis, file.raw.unit)
         remaining = [text for text in [*analysis.verdict, *analysis.notes] if text not in printed]
         show_paragraphs("Other findings", remaining)
     else:

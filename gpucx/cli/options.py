@@ -160,9 +160,9 @@ class Source:
         from gpucx.io.cells import Options
         from gpucx.io.table import load_for_model
 
-        schema = Schema.of(file.X)
+        schema = Schema.infer(file.X)
         target = str(file.y.name)
-        learned = schema.select(np.flatnonzero(schema.learned))
+        learned = schema.select(np.flatnonzero(schema.used))
         categories: dict[str, Any] = dict(zip(learned.names, learned.categories, strict=True))
         categories |= dict.fromkeys(file.text_names)
         with progress_bars(True):
@@ -177,7 +177,7 @@ class Source:
         """A report's `title`, and its `notes` on how the file was read."""
         note = (
             f"The labels are in {quoted(file.y.name)}. "
-            f"Row numbers count the file's {file.cells.unit}s from 1."
+            f"Row numbers count the file's {file.raw.unit}s from 1."
         )
         return {"title": Path(self.data).name, "notes": [note, *file.notes()]}
 

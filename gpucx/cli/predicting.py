@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpucx._utils.text import cell_text, quoted, quoted_list, shorten
+from gpucx._utils.text import format_cell, quoted, quoted_list, shorten
 from gpucx.cli.findings import show_test_scores
 from gpucx.cli.options import BackendOptions, Force, Json, Source, ThresholdOptions, output_option
 from gpucx.cli.outputs import Outputs
@@ -52,10 +52,10 @@ def predict(
     import pandas as pd
 
     from gpucx.analysis.labelled import LabelledRows
-    from gpucx.data.labels import codes_among
+    from gpucx.data.labels import match_labels
     from gpucx.io import writing
 
-    output = output or source.default_output(f".predicted{writing.usual_extension(source.data)}")
+    output = output or source.default_output(f".predicted{writing.default_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs([output], [*source.paths, model_file], force)
     model = _load_model(model_file, threshold_options)
@@ -68,21 +68,21 @@ def predict(
             codes = model.decide(probabilities)
         else:  # a model in the first file format has no probabilities
             probabilities = None
-            codes = codes_among(model.predict(file.X, **run_options), model.classes)[0]
+            codes = match_labels(model.predict(file.X, **run_options), model.classes)[0]
         new_columns = _probability_columns(model, probabilities, codes, every_class)
         reasons = {}
         if explain:
             reasons = _reason_columns(file.X, model.explain(file.X, check=False, **run_options))
 
     new_columns |= reasons | {"prediction": pd.array(model.classes[codes])}
-    cells, renamed = _rename_old_predictions(file.cells, model, list(new_columns))
+    cells, renamed = _rename_old_predictions(file.raw, model, list(new_columns))
     with outputs.writing() as (temporary,):
-        frame = pd.DataFrame(new_columns, file.X.index).reindex(cells.rows)
-        appended = dict(frame.items()) | {"prediction": file.like_labels(frame["prediction"])}
-        writing.Extract(cells, np.arange(len(cells.rows)), after=appended).write(temporary)
+        frame = pd.DataFrame(new_columns, file.X.index).reindex(cells.row_numbers)
+        appended = dict(frame.items()) | {"prediction": file.format_labels(frame["prediction"])}
+        writing.Extract(cells, np.arange(len(cells.row_numbers)), after=appended).write(temporary)
 
     unseen = model.unseen(file.X)
-    labelled = LabelledRows.of(model, file.X, file.y, codes, probabilities)
+    labelled = LabelledRows.from_predictions(model, file.X, file.y, codes, probabilities)
     if as_json:
         return show_json(
             {
@@ -150,7 +150,7 @@ def _load_model(path: Path, threshold_options: ThresholdOptions) -> "Model":
         return model
     if arguments["positive"] is None and model.preference:
         arguments["positive"] = model.positive
-    return replace(model, preference=Preference.of(model.classes, **arguments))
+    return replace(model, preference=Preference.from_arguments(model.classes, **arguments))
 
 
 def _load_file(source: Source, model: "Model") -> "LoadedFile":
@@ -168,9 +168,9 @@ def _load_file(source: Source, model: "Model") -> "LoadedFile":
 
 
 def _class_names(model: "Model") -> list[str]:
-    from gpucx.data.values.categories import level_name
+    from gpucx.data.values.categories import category_name
 
-    return [level_name(label) for label in model.classes]
+    return [category_name(label) for label in model.classes]
 
 
 def _probability_columns(
@@ -193,9 +193,9 @@ def _reason_columns(X: "pd.DataFrame", explanation: "pd.DataFrame") -> dict[str,
     """The values that contribute most to each row's prediction, written as "age = 71 (+1.20)"."""
     import numpy as np
 
-    from gpucx.analysis.model.alignment import with_vectors_summed
+    from gpucx.analysis.model.alignment import sum_vector_components
 
-    explanation = with_vectors_summed(explanation)
+    explanation = sum_vector_components(explanation)
     contributions = explanation.to_numpy().round(2)
     strongest = np.argsort(-contributions, axis=1, kind="stable")[:, :_MAX_REASONS]
     reasons = np.full(strongest.shape, None, object)
@@ -204,7 +204,7 @@ def _reason_columns(X: "pd.DataFrame", explanation: "pd.DataFrame") -> dict[str,
         name = explanation.columns[column]
         if name in X:
             values = X[name].iloc[rows].astype(object)
-            texts = (cell_text(value) for value in values.where(values.notna(), None))
+            texts = (format_cell(value) for value in values.where(values.notna(), None))
             causes = [f"{name} = {shorten(text, _MAX_REASON_CHARACTERS)}" for text in texts]
         else:  # a vector, whose numbers would tell a reader nothing
             causes = [name] * len(rows)
@@ -222,12 +222,12 @@ def _rename_old_predictions(
 
     A column that the model reads keeps its name. Returns the table, and old names mapped to new.
     """
-    from gpucx.io.inference.added import OLD, prediction_columns
+    from gpucx.io.inference.added import OLD_SUFFIX, prediction_columns
 
     names = cells.table.column_names
     outdated = {*prediction_columns(names), *(name for name in names if name.lower() in new_names)}
     outdated -= {*model.columns, model.target}
-    renamed = {name: name + OLD for name in names if name in outdated}
+    renamed = {name: name + OLD_SUFFIX for name in names if name in outdated}
     if renamed:
         cells = replace(cells, titles=(cells.titles or {}) | renamed)
     return cells, renamed

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from gpucx._utils.json_values import json_safe
-from gpucx._utils.text import column_counts, compression_notes, pluralize, printable
+from gpucx._utils.text import compression_notes, describe_column_counts, pluralize, printable
 
 if TYPE_CHECKING:
     from gpucx.io.table import LoadedFile
@@ -100,7 +100,7 @@ def show_input(name: str, file: "LoadedFile", as_json: bool) -> dict[str, Any]:
     summary = file.summary()
     if as_json:
         return summary
-    columns = column_counts(
+    columns = describe_column_counts(
         *(summary[f"{kind}_columns"] for kind in ("numeric", "nominal", "text", "vector"))
     )
     missing = pluralize(summary["missing_cells"], "missing cell")

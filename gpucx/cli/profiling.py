@@ -103,7 +103,7 @@ class ProfileOptions:
         from gpucx import complexity, efficacy
         from gpucx.data.table import Table
 
-        table = Table.of(file.X, file.y)
+        table = Table.from_input(file.X, file.y)
         shared: dict[str, Any] = {
             "scale": self.scaling,
             "random_state": self.seed,
@@ -181,9 +181,9 @@ def profile(
 
 def _is_folder_of_tables(name: str) -> bool:
     """False for a file, and for a Parquet folder that holds the parts of one table."""
-    from gpucx.io.formats.typed import is_data_set
+    from gpucx.io.formats.typed import is_parquet_dataset
 
-    return Path(name).is_dir() and not is_data_set(Path(name))
+    return Path(name).is_dir() and not is_parquet_dataset(Path(name))
 
 
 def _expand_folders(arguments: list[str], output: Path | None) -> list[str]:
@@ -210,12 +210,12 @@ def _is_earlier_output(path: Path, output: Path | None) -> bool:
     A data file that merely has that name must count as an input, so that it is never replaced.
     """
     from gpucx.io.cells import Options
-    from gpucx.io.formats import read_cells
+    from gpucx.io.formats import read_raw_table
 
     if not (output and output.exists() and path.samefile(output)):
         return False
     with suppress(ValueError):
-        columns = read_cells(str(path), Options()).table.column_names
+        columns = read_raw_table(str(path), Options()).table.column_names
         return tuple(columns[: len(_LEADING_COLUMNS)]) == _LEADING_COLUMNS
     return False
 
@@ -292,13 +292,13 @@ def _write_table(results: dict[str, dict[str, Any]], path: Path) -> None:
     import numpy as np
     import pyarrow as pa
 
-    from gpucx.io.cells import numbered
+    from gpucx.io.cells import with_row_numbers
     from gpucx.io.writing import Extract
 
     rows = [_table_row(name, result) for name, result in results.items()]
     titles = max(rows, key=len)  # a failed file's row lacks most columns
     table = pa.table({title: [row.get(title) for row in rows] for title in titles})
-    Extract(numbered(table), np.arange(len(rows))).write(path)
+    Extract(with_row_numbers(table), np.arange(len(rows))).write(path)
 
 
 def _report_html(source: Source, options: ProfileOptions, profiled: ProfiledFile) -> str:
@@ -316,11 +316,11 @@ def _report_html(source: Source, options: ProfileOptions, profiled: ProfiledFile
 
 
 def _show_profile(measures: "Profile", advice: "Recommendations") -> None:
-    from gpucx.complexity.reference import summary_of
+    from gpucx.complexity.reference import difficulty_summary
 
     show_compressed(measures.compressed_columns)
     show_measures(measures, f"Complexity ({measures.convention} measures, on {measures.backend})")
-    print_text(f"  {summary_of(measures.convention, measures['N3'])}")
+    print_text(f"  {difficulty_summary(measures.convention, measures['N3'])}")
     show_paragraphs("Advice", [advice.summary, *advice.outside])
     if advice.best:
         print_text(

@@ -62,7 +62,7 @@ def select(
     from gpucx.selection import SELECTORS
 
     method = find_name(method, list(SELECTORS), "method")
-    output = output or source.default_output(f".selected{writing.usual_extension(source.data)}")
+    output = output or source.default_output(f".selected{writing.default_extension(source.data)}")
     writing.check_formats(output)
     outputs = Outputs([output], source.paths, force)
     with compute.started() as backend:
@@ -79,7 +79,7 @@ def select(
             random_state=seed,
             backend=backend,
         )
-        table = Table.of(X, file.y)
+        table = Table.from_input(X, file.y)
         selector.fit(table, None)
         effect = stability = None
         if validate:
@@ -91,9 +91,9 @@ def select(
     scores = dict(zip(X.columns, selector.feature_importances_.tolist(), strict=True))
     selected = X.columns[selector.selected_].tolist()
     with outputs.writing() as (temporary,):
-        all_rows = np.arange(len(file.cells.rows))
+        all_rows = np.arange(len(file.raw.row_numbers))
         dropped = scores.keys() - set(selected)
-        writing.Extract(file.cells, all_rows, dropped=dropped).write(temporary)
+        writing.Extract(file.raw, all_rows, dropped=dropped).write(temporary)
 
     compressed = getattr(selector, "compressed_columns_", [])
     if as_json:
@@ -135,7 +135,7 @@ def _selectable_columns(X: "pd.DataFrame") -> "pd.DataFrame":
     """X without its text and vector columns, which are always kept."""
     from gpucx.data.schema import Schema
 
-    schema = Schema.of(X)
+    schema = Schema.infer(X)
     is_always_kept = schema.left_out_as("text") | schema.in_vector
     if is_always_kept.all():
         raise ValueError("There is nothing to select from: text and vectors are kept whole.")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import round_up, spans, to_host
+from gpucx.backends.arrays import batch_slices, round_up, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Indices
@@ -37,7 +37,7 @@ class ClassGraph(NamedTuple):
 def require_adjacency(subject: Subject) -> None:
     """Refuse a graph that the memory budget cannot hold."""
     n_rows = len(subject.table)
-    class_sizes = subject.table.sizes
+    class_sizes = subject.table.class_sizes
     n_bytes = class_sizes @ _row_bytes(class_sizes) + _WORKING_BYTES_PER_PAIR * n_rows
     advice = (
         "Pass sample= (a number of rows) to measure a stratified subsample, or leave Density, "
@@ -60,16 +60,16 @@ def unpack(bits: Bits, n_columns: int) -> NDArray[np.uint8]:
 def class_graphs(subject: Subject) -> list[ClassGraph]:
     """The graph of each class."""
     space = subject.space
-    order, _ = space.copies.shuffled()
+    order, _ = space.copies.rows_by_site()
     patterns = space.pattern[order]
     labels = subject.table.labels[order]
-    class_sizes = subject.table.sizes
+    class_sizes = subject.table.class_sizes
     class_members = np.split(np.argsort(labels, kind="stable"), np.cumsum(class_sizes)[:-1])
 
     blocks = [
         (label, block)
         for label, size in enumerate(class_sizes)
-        for block in spans(size, rows_per_block(subject))
+        for block in batch_slices(size, rows_per_block(subject))
     ]
     neighbor_bits = subject.backend.map(
         _same_class_neighbor_bits,
@@ -96,7 +96,8 @@ def _same_class_neighbor_bits(
     distances = backend.pairwise(rows[backend.asarray(members[block])], rows, formula)
     # A few rows at a time, so that the working copies stay in the cache.
     masks = [
-        _k_nearest_mask(backend, distances[few], k) for few in spans(len(distances), WORD_BITS // 4)
+        _k_nearest_mask(backend, distances[few], k)
+        for few in batch_slices(len(distances), WORD_BITS // 4)
     ]
     return np.packbits(np.vstack(masks).take(members, axis=1), axis=1, bitorder="little")
 
@@ -122,7 +123,7 @@ def _symmetrize(bits: Bits) -> Indices:
     """Turn a directed graph into an undirected one's upper triangle, in place. Returns degrees."""
     n_nodes = len(bits)
     degrees = np.zeros(n_nodes, np.int64)
-    for block in spans(n_nodes, WORD_BITS):
+    for block in batch_slices(n_nodes, WORD_BITS):
         start = block.start
         height = block.stop - start
         first_byte = start // 8

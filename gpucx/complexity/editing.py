@@ -37,18 +37,18 @@ def editing_gain(subject: Subject) -> float:
         undecided = undecided[~is_kept]
     correct_before = np.bincount(labels, labels[nearest_rows[:, 0]] == labels)
     correct_after = np.bincount(labels, labels[nearest_kept] == labels)
-    recall_changes = (correct_after - correct_before) / subject.table.sizes
+    recall_changes = (correct_after - correct_before) / subject.table.class_sizes
     # Sorted, so that the order of the classes cannot change how the mean is rounded.
     return float(np.sort(recall_changes).mean())
 
 
 def _labels_and_nearest_rows(subject: Subject) -> tuple[Indices, Indices]:
-    """Every row's label and nearest rows, with rows numbered in the order of `Copies.shuffled`.
+    """Every row's label and nearest rows, with rows numbered in the order of `Copies.rows_by_site`.
 
     That order does not depend on how the table was sorted, and puts equal rows next to each other.
     """
     copies = subject.space.copies
-    rows, site_starts = copies.shuffled()
+    rows, site_starts = copies.rows_by_site()
     neighbor_sites = np.append(copies.site, -1)[neighbors(subject).indices]  # padding stays -1
     n_neighbors = min(subject.settings.listed_neighbors, len(rows) - 1)
     nearest_rows = np.empty((len(rows), n_neighbors), np.int64)

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import dots, namespace, offsets_of, to_host, via_host
+from gpucx.backends.arrays import namespace, offsets_from_counts, row_dots, to_host, via_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats
 from gpucx.complexity.pairs import PairBatch, columns_by_class, map_class_pairs, pair_backend
@@ -31,8 +31,8 @@ def classic_f1v(subject: Subject) -> float:
 def survey_f1(subject: Subject) -> float:
     """From the best feature's between-class over within-class sum of squares, for all classes."""
     columns = columns_by_class(subject)
-    class_sizes = subject.table.sizes
-    class_slices = [slice(*ends) for ends in pairwise(offsets_of(class_sizes).tolist())]
+    class_sizes = subject.table.class_sizes
+    class_slices = [slice(*ends) for ends in pairwise(offsets_from_counts(class_sizes).tolist())]
 
     def feature_ratios(backend: Backend, block: slice) -> Floats:
         xp = backend.xp
@@ -47,7 +47,7 @@ def survey_f1(subject: Subject) -> float:
             class_mean = scaled[:, rows].mean(axis=1, keepdims=True)
             between += size * xp.square(class_mean - overall_mean)
             scaled[:, rows] -= class_mean
-        return to_host(_divide_variances(between[:, 0], within=dots(scaled, scaled)))
+        return to_host(_divide_variances(between[:, 0], within=row_dots(scaled, scaled)))
 
     backend = pair_backend(subject)
     column_bytes = 8 * class_sizes.sum()
@@ -86,7 +86,7 @@ def _pair_ratios(unscaled: bool, min_variance_share: float, batch: PairBatch) ->
     # Centre and weight the rows so that a feature's sum of squares is variance_0 + variance_1.
     columns -= xp.matmul(means, membership)
     columns *= xp.sqrt(xp.matmul(1 / xp.maximum(class_sizes - 1, 1), membership))
-    variances = dots(columns, columns)
+    variances = row_dots(columns, columns)
     best_feature = _divide_variances(mean_differences**2, variances).max(axis=1)
 
     # Weight each class by its share of the rows, so that the Gram matrix is the pooled covariance.

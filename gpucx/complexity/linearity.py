@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import dots, to_host
+from gpucx.backends.arrays import row_dots, to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.complexity.pairs import PairBatch, class_pairs, map_class_pairs
@@ -87,7 +87,7 @@ def _fit_batch(C: float, standardize: bool, tolerance: float, batch: PairBatch) 
     if standardize:
         means = columns.mean(axis=2)
         columns -= means[..., None]
-        deviations = xp.sqrt(dots(columns, columns) / (columns.shape[2] - 1))
+        deviations = xp.sqrt(row_dots(columns, columns) / (columns.shape[2] - 1))
         deviations += deviations == 0
         columns /= deviations[..., None]
         offsets = offsets + scales * means
@@ -101,5 +101,5 @@ def _fit_batch(C: float, standardize: bool, tolerance: float, batch: PairBatch) 
 
     # Undo the scaling, so that L3 can apply the hyperplane to unscaled rows.
     coefficients = planes.weights / scales
-    intercepts = planes.intercepts - dots(coefficients, offsets)
+    intercepts = planes.intercepts - row_dots(coefficients, offsets)
     return xp.hstack([errors.mean(axis=2).T, intercepts[:, None], coefficients])

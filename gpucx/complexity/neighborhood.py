@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import folded_sums, to_host
+from gpucx.backends.arrays import reproducible_row_sums, to_host
 from gpucx.backends.protocol import Backend, GroupMask, Index, Neighbors, Queries
 from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.complexity.subject import Subject
@@ -85,7 +85,7 @@ def n1_per_row(subject: Subject) -> dict[str, NDArray]:
 def n2_per_row(subject: Subject) -> dict[str, NDArray]:
     space = subject.space
     is_gower = subject.convention.gower and space.metric.name == "manhattan"
-    divisor = subject.table.width if is_gower else 1
+    divisor = subject.table.n_columns if is_gower else 1
     return {
         "friend_distance": space.metric.distances(friends(subject).sums)[space.pattern] / divisor,
         "enemy_distance": space.metric.distances(enemies(subject).sums)[space.pattern] / divisor,
@@ -127,7 +127,7 @@ def is_on_boundary(subject: Subject) -> Flags:
     """
     copies = subject.space.copies
     labels = subject.table.labels
-    rows, site_starts = copies.shuffled()
+    rows, site_starts = copies.rows_by_site()
     pattern_edges, _ = boruvka(subject.space.pool.index, neighbors(subject))
     site_edges = copies.site[pattern_edges]
 
@@ -165,7 +165,7 @@ def friends(subject: Subject) -> Nearest:
     A pattern with duplicates is its own friend, at distance 0. So is the only row of a class.
     """
     space = subject.space
-    is_only_row = subject.table.sizes[space.labels] == 1
+    is_only_row = subject.table.class_sizes[space.labels] == 1
     return _find_nearest(subject, same_class=True, needed=(space.counts == 1) & ~is_only_row)
 
 
@@ -207,7 +207,7 @@ def _index_of_all_rows(subject: Subject) -> Index:
 def _weight_of_other_labels(voters: Voters, labels: Array, query_labels: Array) -> Floats:
     """For each query, the total weight of the voters whose label differs from its own."""
     disagrees = labels.take(voters.rows) != query_labels
-    return to_host(folded_sums(voters.weights * disagrees))[:, 0]
+    return to_host(reproducible_row_sums(voters.weights * disagrees))[:, 0]
 
 
 def _total_distance(subject: Subject, nearest: Nearest) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.cpu.simd import count_lanes, pop_lane
 from gpucx.backends.jit import loop
 from gpucx.backends.metrics import Metric
@@ -52,8 +52,8 @@ def clustering(subject: Subject) -> float:
     n_paths = sum(graph.degrees @ (graph.degrees - 1) // 2 for graph in graphs)
     tasks = [
         (label, block)
-        for label, count in enumerate(subject.table.sizes)
-        for block in spans(count, _ROWS_PER_TRIANGLE_TASK)
+        for label, count in enumerate(subject.table.class_sizes)
+        for block in batch_slices(count, _ROWS_PER_TRIANGLE_TASK)
     ]
     triangles = sum(
         subject.backend.map_on_host(_triangles_in_block, tasks, graphs, description="Triangles")
@@ -109,7 +109,7 @@ def _adjacency_product(subject: Subject, graph: ClassGraph) -> Callable[[Floats]
     backend = subject.backend
     metric = subject.space.metric
     rows = subject.space.points.rows[graph.patterns]
-    blocks = spans(len(rows), rows_per_block(subject))
+    blocks = batch_slices(len(rows), rows_per_block(subject))
     strips = [_Strip(block.start, graph.bits[block]) for block in blocks]
 
     weight_bytes = graph.degrees.sum() / 2 * _BYTES_PER_STORED_EDGE

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import like, offsets_of, to_host
+from gpucx.backends.arrays import offsets_from_counts, same_kind_as, to_host
 from gpucx.backends.clock import backend_work, host_only
 from gpucx.backends.protocol import Backend
 from gpucx.backends.threads import one_blas_thread
@@ -56,14 +56,14 @@ def pair_backend(subject: Subject) -> Backend:
 def columns_by_class(subject: Subject) -> Array:
     """The features, (n_features, n_rows), on `pair_backend`, with the rows sorted by class."""
     features = subject.features
-    row_order = np.concatenate(subject.table.target.members)
+    row_order = np.concatenate(subject.table.target.rows_by_label)
     # Float32 input that needs no encoding stays float32, which halves the memory.
-    is_unchanged = features.encoding.changes_nothing and not subject.table.missing_cells.any()
-    dtype = features.cells.dtype if is_unchanged else np.float64
+    is_unchanged = features.encoding.only_imputes and not subject.table.missing_counts.any()
+    dtype = features.matrix.dtype if is_unchanged else np.float64
     columns = pair_backend(subject).xp.empty(features.shape[::-1], dtype)
 
     def transpose(backend: Backend, block: slice) -> None:
-        columns[:, block] = like(features[row_order[block]], columns).T
+        columns[:, block] = same_kind_as(features[row_order[block]], columns).T
 
     row_bytes = 8 * features.shape[1]
     subject.backend.map_blocks(transpose, len(features), row_bytes, "Sorting rows by class")
@@ -73,7 +73,7 @@ def columns_by_class(subject: Subject) -> Array:
 @cached_result
 def class_pairs(subject: Subject) -> Indices:
     """The pairs of classes to measure, (n_pairs, 2), from the fewest rows to the most."""
-    pairs = np.column_stack(np.triu_indices(len(subject.table.sizes), 1))
+    pairs = np.column_stack(np.triu_indices(len(subject.table.class_sizes), 1))
     if subject.max_pairs is not None:
         pairs = np.random.default_rng(subject.seed).permutation(pairs)[: subject.max_pairs]
     return pairs[np.argsort(_pair_sizes(subject, pairs), kind="stable")]
@@ -90,10 +90,10 @@ def map_class_pairs(
     batches = [
         pairs_of_size[block]
         for size, pairs_of_size in zip(sizes, np.split(pairs, starts[1:]), strict=True)
-        for block in backend.block_parts(len(pairs_of_size), 8 * size * len(columns))
+        for block in backend.block_slices(len(pairs_of_size), 8 * size * len(columns))
     ]
     # A list, because `Backend.map` would move an array to the device.
-    class_offsets = offsets_of(subject.table.sizes).tolist()
+    class_offsets = offsets_from_counts(subject.table.class_sizes).tolist()
     with (
         # With a batch for every thread, BLAS's own threads would only compete with them.
         one_blas_thread() if len(batches) >= backend.threads else nullcontext(),
@@ -108,7 +108,7 @@ def map_class_pairs(
 
 def _pair_sizes(subject: Subject, pairs: Indices) -> Indices:
     """How many rows each pair of classes has."""
-    return subject.table.sizes[pairs].sum(axis=1)
+    return subject.table.class_sizes[pairs].sum(axis=1)
 
 
 @backend_work

@@ -15,7 +15,7 @@ from gpucx.complexity.result import Profile
 from gpucx.complexity.subject import Convention, Measure, Subject
 from gpucx.data.sampling import check_random_state, stratified_sample
 from gpucx.data.table import Table
-from gpucx.data.validation import check_count, check_option, check_pairable
+from gpucx.data.validation import check_count, check_option, check_pairwise_class_count
 from gpucx.errors import warn_about_data
 from gpucx.geometry.points import check_metric
 from gpucx.geometry.space import Space
@@ -93,9 +93,9 @@ def profile(
     chosen_convention = CONVENTIONS[convention]
     chosen_measures = _check_measures(chosen_convention, measures)
     checked_metric = check_metric(chosen_convention.metric if metric is None else metric)
-    table = Table.of(X, y).without_left_out()
+    table = Table.from_input(X, y).drop_unused_columns()
     if any(measure.by_pairs for measure in chosen_measures.values()):
-        check_pairable(
+        check_pairwise_class_count(
             len(table.classes), "each F and L measure", "Leave those out with measures=."
         )
     rng = check_random_state(random_state)
@@ -103,8 +103,8 @@ def profile(
     sampled_rows = None
     if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
         sampled_rows = stratified_sample(table.labels, sample, rng)
-        table = table.take(sampled_rows)
-    table = table.dense(backend)
+        table = table.training_subset(sampled_rows)
+    table = table.to_dense(backend)
     _warn_about_one_row_classes(table)
 
     def job(backend: Backend) -> Profile:
@@ -112,11 +112,11 @@ def profile(
         return _compute_profile(subject, chosen_measures, sampled_rows)
 
     needs_graph = any(measure.on_graph for measure in chosen_measures.values())
-    work = table.all_pairs_work if needs_graph else 3 * table.work
+    work = table.all_pairs_cost if needs_graph else 3 * table.search_cost
     return run_on(backend, job, work=work, verbose=verbose)
 
 
-def classic_profile_in(space: Space, seed: int, max_pairs: int | None = None) -> Profile:
+def classic_profile_of_space(space: Space, seed: int, max_pairs: int | None = None) -> Profile:
     """All the classic measures of an existing space, so that its neighbour search is reused.
 
     With `max_pairs`, the F and L measures average over that many random pairs of classes.
@@ -146,16 +146,16 @@ def _compute_profile(
         subject.convention.name,
         per_row=pd.DataFrame(per_row, positions),
         editing_gain=gain,
-        n_columns=table.width,
-        class_sizes=table.target.counts[np.sort(table.target.present)],
+        n_columns=table.n_columns,
+        class_sizes=table.target.counts[np.sort(table.target.code_by_label)],
         sample=sampled_rows,
-        compressed_columns=subject.space.compressed,
+        compressed_columns=subject.space.compressed_columns,
         backend=subject.backend.name,
     )
 
 
 def _warn_about_one_row_classes(table: Table) -> None:
-    one_row_classes = table.classes[table.sizes == 1]
+    one_row_classes = table.classes[table.class_sizes == 1]
     if not len(one_row_classes):
         return
     others = f", like {len(one_row_classes) - 1} more" if len(one_row_classes) > 1 else ""

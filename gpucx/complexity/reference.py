@@ -14,7 +14,7 @@ import numpy as np
 
 from gpucx.complexity.catalog import CONVENTIONS
 
-REFERENCE = Path(__file__).with_name("reference.json")
+REFERENCE_PATH = Path(__file__).with_name("reference.json")
 _STORED_DIGITS = 4  # the significant digits of the values in that file
 
 
@@ -36,7 +36,7 @@ def standing_of(convention: str, measure: str, value: float) -> Standing:
     """Compare a value of one measure with the reference data sets."""
     reference_values = np.array(_load_reference()[convention][measure], np.float64)
     # Rounded as the stored values are, so that a reference data set ties with itself.
-    share_below = float(np.sign(rounded(value) - reference_values).mean() + 1) / 2
+    share_below = float(np.sign(round_like_reference(value) - reference_values).mean() + 1) / 2
     high_is_harder = CONVENTIONS[convention].measures[measure].harder == "high"
     finite_value = min(value, reference_values.max())
     return Standing(
@@ -46,7 +46,7 @@ def standing_of(convention: str, measure: str, value: float) -> Standing:
     )
 
 
-def summary_of(convention: str, n3: float) -> str:
+def difficulty_summary(convention: str, n3: float) -> str:
     """Two sentences for the user on how hard a table is, judged by its N3."""
     standing = standing_of(convention, "N3", n3)
     return (
@@ -56,11 +56,11 @@ def summary_of(convention: str, n3: float) -> str:
     )
 
 
-def rounded(value: float) -> float:
+def round_like_reference(value: float) -> float:
     """A value rounded to the significant digits of the reference file."""
     return float(f"{value:.{_STORED_DIGITS}g}")
 
 
 @cache
 def _load_reference() -> dict[str, Any]:
-    return json.loads(REFERENCE.read_bytes())
+    return json.loads(REFERENCE_PATH.read_bytes())

@@ -13,7 +13,7 @@ from gpucx.complexity.subject import Subject
 
 def classic_t2(subject: Subject) -> float:
     """Rows per column."""
-    return len(subject.table) / subject.table.width
+    return len(subject.table) / subject.table.n_columns
 
 
 def survey_t2(subject: Subject) -> float:
@@ -33,13 +33,13 @@ def t4(subject: Subject) -> float:
 
 def c1(subject: Subject) -> float:
     """The entropy of the class proportions, over the largest that it could be."""
-    shares = subject.table.sizes / len(subject.table)
+    shares = subject.table.class_sizes / len(subject.table)
     return min(1.0, -(shares @ np.log(shares)) / np.log(len(shares)))
 
 
 def c2(subject: Subject) -> float:
     """1 - 1 / IR, where the multi-class imbalance ratio IR is 1 for classes of equal size."""
-    sizes = subject.table.sizes
+    sizes = subject.table.class_sizes
     imbalance_ratio = (len(sizes) - 1) * (sizes / (len(subject.table) - sizes)).mean()
     return max(0.0, 1 - 1 / imbalance_ratio)
 

@@ -8,7 +8,7 @@ import heapq
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.protocol import Queries
 from gpucx.backends.types import Floats, Indices
 from gpucx.complexity.neighborhood import enemies, neighbor_lengths, neighbors, sphere_sizes
@@ -108,7 +108,11 @@ def _sphere_members(subject: Subject, centres: Indices, radii: Floats) -> dict[i
     large = centres[needs_search]
     is_inside = is_inside[~needs_search]
     lists = [
-        (small, offsets_of(is_inside.sum(axis=1)), neighbors(subject).indices[small][is_inside])
+        (
+            small,
+            offsets_from_counts(is_inside.sum(axis=1)),
+            neighbors(subject).indices[small][is_inside],
+        )
     ]
     if len(large):
         index = subject.space.pool.index

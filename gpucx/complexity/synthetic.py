@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.clock import backend_work
 from gpucx.backends.protocol import Backend, Result
 from gpucx.backends.rows import Rows
@@ -23,7 +23,7 @@ _MAX_SYNTHETIC_BLOCK_VALUES = 2**22
 
 def synthetic_counts(subject: Subject) -> Indices:
     """How many synthetic rows each class gets."""
-    sizes = subject.table.sizes
+    sizes = subject.table.class_sizes
     if not subject.convention.equal_synthetic_counts:
         return sizes
     mean_size = sizes.sum() // len(sizes)
@@ -62,18 +62,18 @@ def _draw_parents(
     """
     rng = np.random.default_rng(subject.seed)
     table = subject.table
-    block_values = max(_MIN_SYNTHETIC_BLOCK_VALUES, table.cells.size)
+    block_values = max(_MIN_SYNTHETIC_BLOCK_VALUES, table.matrix.size)
     block_rows = min(_MAX_SYNTHETIC_BLOCK_VALUES, block_values) // len(sources)
     counts = synthetic_counts(subject)
     for label, count in track(enumerate(counts), len(counts), description):
-        members = table.target.members[label]
+        members = table.target.rows_by_label[label]
         first = rng.integers(len(members), size=count)
         # A step of at least 1 makes the parents differ, unless the class has only one row.
         second = (first + rng.integers(1, max(len(members), 2), size=count)) % len(members)
-        for block in spans(count, block_rows):
+        for block in batch_slices(count, block_rows):
             n_rows = block.stop - block.start
             if subject.convention.interpolates_by_column:
-                weights = rng.random((n_rows, table.width)).take(sources, axis=1)
+                weights = rng.random((n_rows, table.n_columns)).take(sources, axis=1)
             else:
                 weights = rng.random((n_rows, 1))
             yield label, members[first[block]], members[second[block]], weights

@@ -3,7 +3,7 @@
 # A map of the private modules. Start with `table`.
 #
 #   Input       containers, vectors, alignment   accept any library's array or frame
-#               validation, numeric              check matrices and parameters
+#               validation, sklearn_input        check matrices and parameters
 #   Columns     values/, columns, schema         infer each column's type and parse its cells
 #               derived/                         turn free text and dates into further columns
 #   Labels      labels, target                   validate and number the classes

@@ -12,11 +12,11 @@ import pandas as pd
 
 from gpucx._utils.text import normalize_text, quoted_list
 from gpucx.data.containers import as_pandas, take_columns
-from gpucx.data.schema import as_table
-from gpucx.data.vectors import like_training, vector_name
+from gpucx.data.schema import as_frame_or_matrix
+from gpucx.data.vectors import match_training_vectors, vector_name
 
 
-def line_up(
+def align_columns(
     X: Any,
     wanted: Sequence[Any],
     positions: Sequence[int],
@@ -25,7 +25,7 @@ def line_up(
     named: bool,
     what: str = "The table",
 ) -> Any:
-    """Select the `wanted` columns of X in that order, as a table like those of `as_table`.
+    """Select the `wanted` columns of X in that order, in the form of `as_frame_or_matrix`.
 
     They stood at these `positions` in the training table, and `named` says whether it had column
     names. Dicts and lists of dicts are always matched by name. `what` names X in error messages.
@@ -36,11 +36,11 @@ def line_up(
     if isinstance(X, pd.DataFrame):
         # Two frames that both have integer column labels are matched by those.
         by_name |= named and (has_names(X.columns) or not has_names(wanted))
-        X = like_training(X, wanted)
+        X = match_training_vectors(X, wanted)
         by_name |= named and has_names(X.columns)  # expanding a vector turns labels into text
     if by_name:
         positions = list(find_columns(wanted, X.columns.tolist(), what).values())
-    X = as_table(X)
+    X = as_frame_or_matrix(X)
     if not by_name and X.shape[1] != n_training_columns:
         raise ValueError(
             f"{what} has {X.shape[1]} columns, but the training table had {n_training_columns}."

@@ -18,11 +18,17 @@ from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.types import Indices
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import Conventions, roles
-from gpucx.data.values.categories import ABSENT, NO_CATEGORY, level_name, merge_cases, tidied
+from gpucx.data.values.categories import (
+    MISSING_MARKERS,
+    NOMINAL_MISSING_MARKERS,
+    category_name,
+    merge_cases,
+    normalize_categories,
+)
 from gpucx.data.values.numbers import (
     AmbiguousNumber,
+    NonNumbers,
     Numbers,
-    Strays,
     booleans_as_digits,
     parse_numbers,
     sentinels_to_nan,
@@ -31,7 +37,9 @@ from gpucx.data.values.strings import text_column
 from gpucx.data.vectors import vector_name
 from gpucx.errors import warn_about_data
 
-KEEP = "keep"  # `X.attrs[KEEP]` lists columns to learn from although they look like identifiers
+KEEP_ATTR = (
+    "keep"  # `X.attrs[KEEP]` lists columns to learn from although they look like identifiers
+)
 # What `pandas.api.types.infer_dtype` returns for objects that are all numbers.
 NUMERIC_INFERRED_DTYPES = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
@@ -60,7 +68,7 @@ class _TextColumn(NamedTuple):
     def from_series(cls, column: pd.Series) -> "_TextColumn":
         codes, distinct = _factorize(column)
         numbers = {index: float(value) for index, value in enumerate(distinct) if _is_number(value)}
-        return cls(column.name, codes, list(map(level_name, distinct)), numbers)
+        return cls(column.name, codes, list(map(category_name, distinct)), numbers)
 
     @property
     def counts(self) -> Indices:
@@ -85,7 +93,7 @@ class _TextColumn(NamedTuple):
             "column to numbers."
         )
 
-    def non_number_error(self, non_numbers: Strays) -> ValueError:
+    def non_number_error(self, non_numbers: NonNumbers) -> ValueError:
         """An error that names the first cell that is not a number."""
         row = int(np.append(non_numbers.flags, False)[self.codes].argmax())
         return ValueError(
@@ -98,14 +106,16 @@ class _TextColumn(NamedTuple):
 def infer_columns(X: pd.DataFrame) -> InferredColumns:
     """Infer each column's type from its dtype, its name and its values."""
     inferred = InferredColumns()
-    kept_names = set(X.attrs.get(KEEP, ()))
+    kept_names = set(X.attrs.get(KEEP_ATTR, ()))
     numbers: dict[int, Numbers] = {}
     texts: dict[int, _TextColumn] = {}
     for index in _columns_to_inspect(X):
         column = X.iloc[:, index]
         if is_categorical(column) or column.dtype.kind == "b":
             codes, values = factorize_as_text(column)
-            inferred.categories[index] = _sorted_categories(tidied(values, [""]), codes)
+            inferred.categories[index] = _sorted_categories(
+                normalize_categories(values, [""]), codes
+            )
         elif column.name not in kept_names and _is_named_identifier(column):
             inferred.left_out[index] = "identifier"
         elif holds_dates(column):
@@ -134,7 +144,7 @@ def infer_columns(X: pd.DataFrame) -> InferredColumns:
             continue
         if np.isnan(column_numbers).all():
             inferred.left_out[index] = "empty"
-        elif has_other_columns and roles.counts_rows(column_numbers, index == 0):
+        elif has_other_columns and roles.holds_row_numbers(column_numbers, index == 0):
             inferred.left_out[index] = "identifier"
     return inferred
 
@@ -159,7 +169,9 @@ def read_numeric_columns(
         for index, text in texts.items():
             if index not in parsed.values:
                 values = strings[index].to_pylist()
-                raise text.non_number_error(Strays.among(values, text.counts, conventions.missing))
+                raise text.non_number_error(
+                    NonNumbers.find(values, text.counts, conventions.missing)
+                )
             numbers[index] = text.row_numbers(parsed.values[index])
         for ambiguous in parsed.ambiguous:
             warn_about_data(texts[ambiguous.column].ambiguity_note(ambiguous), stacklevel=5)
@@ -171,7 +183,7 @@ def read_numeric_columns(
 def factorize_as_text(column: pd.Series) -> tuple[Indices, list[str]]:
     """Each row's index among the distinct values (-1 if missing), and those values as text."""
     codes, distinct = _factorize(column)
-    return codes, list(map(level_name, distinct))
+    return codes, list(map(category_name, distinct))
 
 
 def is_categorical(column: Any) -> bool:
@@ -188,7 +200,7 @@ def holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "biufcm" or is_categorical(column):
         return False
     first_values = column.dropna().iloc[: DATA_SETTINGS.role_sample_cells].tolist()
-    return roles.mostly_dates(map(str, first_values))
+    return roles.are_mostly_dates(map(str, first_values))
 
 
 def is_numpy_number_dtype(dtype: Any) -> bool:
@@ -212,13 +224,13 @@ def _columns_to_inspect(X: pd.DataFrame) -> list[int]:
     return [
         index
         for index, name in enumerate(X.columns)
-        if index not in features or roles.identifier_share(str(name)) is not None
+        if index not in features or roles.identifier_threshold(str(name)) is not None
     ]
 
 
 def _is_named_identifier(column: pd.Series) -> bool:
     """Whether a column's name suggests an identifier, and its values agree."""
-    min_distinct_share = roles.identifier_share(str(column.name))
+    min_distinct_share = roles.identifier_threshold(str(column.name))
     if min_distinct_share is None:
         return False
     if column.dtype.kind in "iuf":
@@ -226,7 +238,7 @@ def _is_named_identifier(column: pd.Series) -> bool:
     else:
         codes, values = factorize_as_text(column)
         arrow_column = text_column(values).take(pa.array(codes, mask=codes < 0))
-    return roles.identifies_rows(arrow_column, min_distinct_share)
+    return roles.is_identifier(arrow_column, min_distinct_share)
 
 
 def _infer_non_numeric(
@@ -237,19 +249,21 @@ def _infer_non_numeric(
     Raises an error if it looks like numbers with a few mistakes.
     """
     counts = text.counts
-    names, merged_spellings = merge_cases(tidied(text.values, ABSENT | NO_CATEGORY), counts, None)
+    names, merged_spellings = merge_cases(
+        normalize_categories(text.values, MISSING_MARKERS | NOMINAL_MISSING_MARKERS), counts, None
+    )
     codes, distinct = pd.factorize(np.array(names, object), sort=True)
     categories = distinct.tolist()
     category_counts = np.bincount(codes + 1, counts)[1:].astype(np.int64)  # without the missing
 
-    non_numbers = Strays.among(text.values, counts, ())
+    non_numbers = NonNumbers.find(text.values, counts, ())
     reason: roles.LeftOutReason | None
-    if roles.holds_codes(categories, category_counts):
+    if roles.holds_serial_codes(categories, category_counts):
         reason = "identifier"
     elif non_numbers.are_mistakes:
         raise text.non_number_error(non_numbers)
     else:
-        reason = roles.why_not_categories(categories, category_counts)
+        reason = roles.left_out_reason(categories, category_counts)
     if reason == "text" or (reason and not keep):
         inferred.left_out[index] = reason
         return

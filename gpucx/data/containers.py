@@ -53,7 +53,7 @@ def as_pandas(X: Any) -> Any:
         X = view.to_pandas()
     elif is_arrow:
         X = vectors.from_arrow(X) if hasattr(X, "columns") else X.to_pandas()
-    return vectors.with_vectors_unpacked(X) if X.ndim == 2 else X
+    return vectors.unpack_vectors(X) if X.ndim == 2 else X
 
 
 def column_names(X: Any) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends import CpuBackend
-from gpucx.backends.arrays import namespace, offsets_of, to_host
+from gpucx.backends.arrays import namespace, offsets_from_counts, to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import Rows
 from gpucx.backends.types import Array, Flags, Indices
@@ -25,12 +25,12 @@ class Copies(NamedTuple):
     """How a table's rows group into patterns. The patterns of a site are numbered consecutively."""
 
     pattern: Indices  # (n_rows,) each row's pattern
-    first: Indices  # (n_patterns,) the lowest index among each pattern's rows
+    first_rows: Indices  # (n_patterns,) the lowest index among each pattern's rows
     counts: Indices  # (n_patterns,) each pattern's number of rows
     site: Indices  # (n_patterns,) each pattern's site, ascending from 0
 
     @classmethod
-    def of(cls, matrix: Rows, labels: Indices, backend: Backend | None = None) -> Self:
+    def find(cls, matrix: Rows, labels: Indices, backend: Backend | None = None) -> Self:
         """Group the rows of `matrix` by their values and labels."""
         backend = backend or CpuBackend()
         n_rows = len(matrix)
@@ -50,25 +50,25 @@ class Copies(NamedTuple):
         return cls(pattern, order[starts], counts, np.cumsum(starts_site[starts]) - 1)
 
     @property
-    def sites(self) -> int:
+    def n_sites(self) -> int:
         """The number of sites."""
         return int(self.site[-1]) + 1
 
-    def shuffled(self) -> tuple[Indices, Indices]:
+    def rows_by_site(self) -> tuple[Indices, Indices]:
         """The row indices sorted by site, and the offsets at which the sites start and end.
 
         Each site's rows are shuffled, with a fixed seed, so that they are not sorted by label.
         """
-        if len(self.pattern) == self.sites:
-            return self.first, np.arange(self.sites + 1)
+        if len(self.pattern) == self.n_sites:
+            return self.first_rows, np.arange(self.n_sites + 1)
         rows = np.argsort(self.pattern, kind="stable")
         row_sites = self.site[self.pattern[rows]]
         tie_breakers = np.random.default_rng(0).permutation(len(rows))
         rows = rows[np.argsort(row_sites * len(rows) + tie_breakers)]
-        return rows, offsets_of(np.bincount(row_sites))
+        return rows, offsets_from_counts(np.bincount(row_sites))
 
 
-def row_hashes(matrix: Array, first_column: int = 0) -> Array:
+def hash_rows(matrix: Array, first_column: int = 0) -> Array:
     """A 64-bit hash of each row, the same in float32 as in float64.
 
     It is a sum over the cells of a hash of value and column index. So blocks of columns can be
@@ -89,7 +89,7 @@ def row_hashes(matrix: Array, first_column: int = 0) -> Array:
 
 def _hash_in_blocks(backend: Backend, matrix: Rows) -> Hashes:
     def hash_block(backend: Backend, block: slice) -> Hashes:
-        return to_host(row_hashes(backend.asarray(matrix[block])))
+        return to_host(hash_rows(backend.asarray(matrix[block])))
 
     row_bytes = 8 * matrix.shape[1]
     return np.concatenate(backend.map_blocks(hash_block, len(matrix), row_bytes, "Hashing rows"))

@@ -15,14 +15,14 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.encoding import STYLES, TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
 from gpucx.data.scaling import SCALES, Scaling, check_magnitude
-from gpucx.data.schema import Categories, Schema, as_table
+from gpucx.data.schema import Categories, Schema, as_frame_or_matrix
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.table import Table
 from gpucx.data.tails import Tail
 from gpucx.data.target_encoding.lookups import Lookup
-from gpucx.data.validation import LARGEST, check_option
+from gpucx.data.validation import MAX_MAGNITUDE, check_option
 from gpucx.data.values import Conventions
-from gpucx.data.vectors import like_training
+from gpucx.data.vectors import match_training_vectors
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -94,9 +94,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Encode a table with the columns seen in `fit`."""
         check_is_fitted(self)
         schema = self._encoding.schema
-        table = table_as_fitted(self, schema, X).dense("cpu").on(CpuBackend())
+        table = read_for_estimator(self, schema, X).to_dense("cpu").to_backend(CpuBackend())
         encoded = self._encode(table)
-        check_magnitude(encoded, LARGEST, schema.names, (table.cells, self.source_columns_))
+        check_magnitude(encoded, MAX_MAGNITUDE, schema.names, (table.matrix, self.source_columns_))
         return encoded
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
@@ -166,19 +166,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any) -> Table:
         self._check_parameters()
-        table = Table.of(X, y, text=False) if self.nominal == TARGET_STYLE else Table.unlabelled(X)
-        table = table.dense("cpu").on(CpuBackend())
+        table = (
+            Table.from_input(X, y, text=False)
+            if self.nominal == TARGET_STYLE
+            else Table.unlabelled(X)
+        )
+        table = table.to_dense("cpu").to_backend(CpuBackend())
         if self.nominal not in (TARGET_STYLE, "codes"):
-            table = table.pooled(_is_among_commonest)
+            table = table.keep_categories(_is_among_commonest)
         self._set_encoding(table.encoding(self.nominal, table.scaling(self.scale)))
         return table
 
     def _encode(self, table: Table, held_out: OutOfFoldValues | None = None) -> Floats:
         fill = self.missing == "median"
-        if self._encoding.changes_nothing:
-            return self._encoding.apply(table.cells, fill=fill)  # avoids a copy if it can
-        rows = EncodedRows(table.backend, table.cells, self._encoding, held_out, fill)
-        if rows.shape[1] > table.width:
+        if self._encoding.only_imputes:
+            return self._encoding.apply(table.matrix, fill=fill)  # avoids a copy if it can
+        rows = EncodedRows(table.backend, table.matrix, self._encoding, held_out, fill)
+        if rows.shape[1] > table.n_columns:
             require_memory_to_build(rows.shape, "X with its categories encoded")
         return table.backend.asarray(rows)
 
@@ -186,7 +190,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Store an encoding, and set the fitted attributes from it."""
         schema = encoding.schema
         scaling = encoding.scaling
-        schema.stamp(self)
+        schema.set_features_in(self)
         self._encoding = encoding
         self.source_columns_ = encoding.sources
         self.nominal_ = schema.nominal
@@ -194,7 +198,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.medians_ = scaling.medians
         self.offsets_ = scaling.offsets
         self.spreads_ = scaling.spreads
-        self.compressed_columns_ = scaling.compressed(schema)
+        self.compressed_columns_ = scaling.compressed_names(schema)
 
     def _check_parameters(self) -> None:
         check_option(self.nominal, "nominal", STYLES)
@@ -209,30 +213,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def encoder_of(encoding: Encoding, scale: str | None, missing: str) -> TableEncoder:
+def wrap_encoding(encoding: Encoding, scale: str | None, missing: str) -> TableEncoder:
     """Wrap a model's encoding in a fitted encoder."""
     encoder = TableEncoder(encoding.style, scale, missing).set_output(transform="default")
     encoder._set_encoding(encoding)
     return encoder
 
 
-def schema_of(encoder: TableEncoder) -> Schema:
+def fitted_schema(encoder: TableEncoder) -> Schema:
     """The schema of the table that an encoder was fitted on."""
     return encoder._encoding.schema
 
 
-def encoded_rows(encoder: TableEncoder, table: Table) -> EncodedRows:
+def transform_lazily(encoder: TableEncoder, table: Table) -> EncodedRows:
     """Like `transform`, but for a `Table`, and each row is encoded only when it is indexed."""
-    matrix = table.recoded(schema_of(encoder)).cells
+    matrix = table.recode_categories(fitted_schema(encoder)).matrix
     return EncodedRows(table.backend, matrix, encoder._encoding, fill=encoder.missing == "median")
 
 
-def table_as_fitted(estimator: Any, schema: Schema, X: Any) -> Table:
+def read_for_estimator(estimator: Any, schema: Schema, X: Any) -> Table:
     """Read new rows for a fitted estimator, after checking their column names and order."""
     if not isinstance(X, Table):
-        X = as_table(X)
+        X = as_frame_or_matrix(X)
         if hasattr(X, "columns"):
-            X = like_training(X, schema.inputs)
+            X = match_training_vectors(X, schema.inputs)
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return Table.unlabelled(X, schema)
 

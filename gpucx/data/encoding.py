@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import namespace, offsets_of
+from gpucx.backends.arrays import namespace, offsets_from_counts
 from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import LazyRows
 from gpucx.backends.types import Array, Floats, Indices
@@ -54,7 +54,7 @@ class Encoding:
     @cached_result
     def output_counts(self) -> Indices:
         """The number of outputs of each input column, not counting the lookups."""
-        counts = self.schema.learned.astype(np.int64)
+        counts = self.schema.used.astype(np.int64)
         for column in self.schema.nominal_columns():
             n_categories = len(self.schema.categories[column])
             if column in self.target_encodings:
@@ -72,16 +72,16 @@ class Encoding:
         return np.concatenate([of_columns, *of_lookups])
 
     @property
-    def weight_ties(self) -> Indices:
+    def weight_groups(self) -> Indices:
         """A group number for each output. A vector's outputs share one, and so one weight."""
         groups = np.arange(len(self.sources))
         sources = self.sources[: self.output_counts.sum()]
-        vector_starts = offsets_of(self.output_counts)[self.schema.leaders[sources]]
+        vector_starts = offsets_from_counts(self.output_counts)[self.schema.vector_starts[sources]]
         in_vector = np.flatnonzero(self.schema.in_vector[sources])
         groups[in_vector] = vector_starts[in_vector]
         return np.unique(groups, return_inverse=True)[1]
 
-    def outputs_of(self, columns: Indices) -> Indices:
+    def outputs_from(self, columns: Indices) -> Indices:
         """The outputs that can be computed from these input columns alone."""
         is_given = np.isin(np.arange(len(self.schema)), columns)
         of_columns = np.repeat(is_given, self.output_counts)
@@ -92,10 +92,10 @@ class Encoding:
         return np.flatnonzero(np.concatenate([of_columns, *of_lookups]))
 
     @property
-    def changes_nothing(self) -> bool:
+    def only_imputes(self) -> bool:
         """Whether the outputs equal the inputs, except that missing values are imputed."""
         only_scales = bool(self.schema.numeric.all()) and not self.lookups and self.weights is None
-        return only_scales and self.scaling.changes_nothing
+        return only_scales and self.scaling.only_imputes
 
     def apply(self, matrix: Array, *, fill: bool = True) -> Array:
         """Encode rows in float64, on the host or device that holds them. May return `matrix`.
@@ -113,7 +113,7 @@ class Encoding:
         numeric = np.flatnonzero(self.schema.numeric)
         if len(numeric) == len(self.schema):
             return self.scaling.apply(matrix, fill=fill)
-        starts = offsets_of(self.output_counts)
+        starts = offsets_from_counts(self.output_counts)
         encoded = namespace(matrix).zeros((len(matrix), int(starts[-1])))
         encoded[:, starts[numeric]] = self.scaling.apply(matrix[:, numeric], fill=fill)
         for column in self.schema.nominal_columns():
@@ -149,17 +149,17 @@ class EncodedRows(LazyRows):
     """A matrix of encoded rows, each computed on the backend when it is indexed."""
 
     backend: Backend
-    cells: Array  # the table's matrix, before encoding
+    matrix: Array  # the table's matrix, before encoding
     encoding: Encoding
     held_out: OutOfFoldValues | None = None
     fill: bool = True  # whether missing numbers are imputed
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.cells), len(self.encoding.sources)
+        return len(self.matrix), len(self.encoding.sources)
 
     def __getitem__(self, rows: Any) -> Array:
-        encoded = self.encoding.apply(self.backend.asarray(self.cells[rows]), fill=self.fill)
+        encoded = self.encoding.apply(self.backend.asarray(self.matrix[rows]), fill=self.fill)
         if self.held_out:
             outputs = self.held_out.outputs
             positions = self.held_out.positions[rows]

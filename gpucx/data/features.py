@@ -1,9 +1,9 @@
 """The features that the models learn from.
 
-`for_kernel` encodes a table for kernel methods, which need comparable scales. `for_trees` encodes
-it for boosted trees, which do not. Both add the target encodings that `EncodingSearch` finds
-useful. A *key* is what a target encoding averages over: a category, an exact value, or a pair of
-categories.
+`encode_for_kernel` encodes a table for kernel methods, which need comparable scales.
+`encode_for_trees` encodes it for boosted trees, which do not. Both add the target encodings that
+`EncodingSearch` finds useful. A *key* is what a target encoding averages over: a category, an exact
+value, or a pair of categories.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import offsets_of, to_host
+from gpucx.backends.arrays import offsets_from_counts, to_host
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import TARGET_STYLE, EncodedRows, Encoding, OutOfFoldValues
 from gpucx.data.sampling import stratified_sample
@@ -32,7 +32,7 @@ class TreeFeatures(NamedTuple):
     means: list[tuple[int, TargetMeans]]  # each target encoding, after its first output column
 
 
-def for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> EncodedRows:
+def encode_for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> EncodedRows:
     """Encode a table for a kernel method.
 
     Numbers are scaled robustly, and get an indicator if any are missing. Categories are one-hot
@@ -57,23 +57,23 @@ def for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> EncodedR
         lookups.append(lookup._replace(outputs=by_key))
         training_values.append(out_of_fold)
     # A vector is missing as a whole, so its first column stands for it.
-    incomplete_columns = np.unique(schema.leaders[table.missing_cells > 0]).tolist()
+    incomplete_columns = np.unique(schema.vector_starts[table.missing_counts > 0]).tolist()
     lookups += [Lookup.missing_indicator(column) for column in incomplete_columns]
 
     scaling = table.scaling("robust")
     encoding = Encoding(schema, TARGET_STYLE, scaling, target_encodings, tuple(lookups))
     if not training_values:
-        return EncodedRows(table.backend, table.cells, encoding)
+        return EncodedRows(table.backend, table.matrix, encoding)
     first_outputs = _first_outputs(encoding, high_cardinality)[: len(training_values)]
     outputs = (first_outputs[:, None] + np.arange(training_values[0].shape[1])).ravel()
     positions = np.full(len(table), -1)
     positions[search.rows] = np.arange(len(search.rows))
     held_out = OutOfFoldValues(positions, outputs, np.hstack(training_values))
-    return EncodedRows(table.backend, table.cells, encoding, held_out)
+    return EncodedRows(table.backend, table.matrix, encoding, held_out)
 
 
-def without_values(rows: EncodedRows) -> EncodedRows | None:
-    """`for_kernel`'s rows without the target encodings of exact values. None if there are none."""
+def without_value_encodings(rows: EncodedRows) -> EncodedRows | None:
+    """A kernel's rows without the target encodings of exact values. None if there are none."""
     encoding = rows.encoding
     other_lookups = tuple(lookup for lookup in encoding.lookups if lookup.name != "value")
     if len(other_lookups) == len(encoding.lookups) or rows.held_out is None:
@@ -84,15 +84,17 @@ def without_values(rows: EncodedRows) -> EncodedRows | None:
     return replace(rows.with_encoding(lookups=other_lookups), held_out=held_out)
 
 
-def with_ranks(rows: EncodedRows, settings: DataSettings = DATA_SETTINGS) -> EncodedRows | None:
-    """`for_kernel`'s rows with skewed numeric columns rank transformed. None if none is skewed."""
+def with_rank_transform(
+    rows: EncodedRows, settings: DataSettings = DATA_SETTINGS
+) -> EncodedRows | None:
+    """A kernel's rows with skewed numeric columns rank transformed. None if none is skewed."""
     encoding = rows.encoding
     numeric = np.flatnonzero(encoding.schema.numeric)
     is_scalar = ~encoding.schema.in_vector[numeric]
     if not 0 < is_scalar.sum() <= settings.max_searched_columns:
         return None
     sample = np.random.default_rng(0).permutation(len(rows))[: settings.rank_sample_rows]
-    columns = rows[np.sort(sample)][:, offsets_of(encoding.output_counts)[numeric]].T
+    columns = rows[np.sort(sample)][:, offsets_from_counts(encoding.output_counts)[numeric]].T
     centred = columns - columns.mean(axis=1, keepdims=True)
     variances, third_moments = (to_host((centred**power).mean(axis=1)) for power in (2, 3))
     is_skewed = np.abs(third_moments) > settings.min_rank_skewness * variances**1.5
@@ -106,7 +108,7 @@ def with_ranks(rows: EncodedRows, settings: DataSettings = DATA_SETTINGS) -> Enc
     return rows.with_encoding(scaling=replace(encoding.scaling, rank_knots=knots))
 
 
-def for_trees(table: Table, settings: DataSettings = DATA_SETTINGS) -> TreeFeatures:
+def encode_for_trees(table: Table, settings: DataSettings = DATA_SETTINGS) -> TreeFeatures:
     """Encode a table for boosted trees.
 
     Numbers stay as they are, and columns of few categories are one-hot encoded. A target encoding
@@ -135,7 +137,7 @@ def _start_search(table: Table, n_rows: int, settings: DataSettings) -> Encoding
     """A search on a stratified sample. It is cached on the table, for both models to share."""
     rows = stratified_sample(table.labels, n_rows, np.random.default_rng(0))
     return EncodingSearch(
-        table.schema, table.cells, table.labels, table.weights, table.groups, rows, settings
+        table.schema, table.matrix, table.labels, table.weights, table.groups, rows, settings
     )
 
 
@@ -192,5 +194,5 @@ def _means_and_counts(means: TargetMeans) -> Floats:
 def _first_outputs(encoding: Encoding, columns: list[int]) -> Indices:
     """The index of the first output of each of these columns, and then of each lookup."""
     lookup_counts = [lookup.n_outputs for lookup in encoding.lookups]
-    starts = offsets_of([*encoding.output_counts, *lookup_counts])
+    starts = offsets_from_counts([*encoding.output_counts, *lookup_counts])
     return np.append(starts[columns], starts[len(encoding.output_counts) : -1])

@@ -16,7 +16,7 @@ from gpucx.backends.types import Indices
 from gpucx.data.containers import as_array
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.values import Conventions
-from gpucx.data.values.categories import level_name, respelled
+from gpucx.data.values.categories import category_name, match_spellings
 from gpucx.data.values.numbers import parse_numbers
 from gpucx.data.values.strings import text_column
 
@@ -44,13 +44,13 @@ _CODECS = {
     ),
     "interval": _JsonCodec(
         pd.Interval,
-        lambda label: [to_json(label.left), to_json(label.right), label.closed],
+        lambda label: [label_to_json(label.left), label_to_json(label.right), label.closed],
         lambda saved: pd.Interval(_label_from_json(saved[0]), _label_from_json(saved[1]), saved[2]),
     ),
 }
 
 
-def check_not_quantity(
+def check_not_continuous(
     values: NDArray,
     counts: Indices,
     subject: str,
@@ -82,7 +82,7 @@ def has_too_many_classes(
 
 
 def may_be_quantity(classes: NDArray, settings: DataSettings = DATA_SETTINGS) -> bool:
-    """Whether labels that pass `check_not_quantity` are still doubtful enough for a note.
+    """Whether labels that pass `check_not_continuous` are still doubtful enough for a note.
 
     Years are. So are three or more numbers, unless they are consecutive integers (allowing one
     gap) that either start from 1 or below, or are as few as the points of a rating scale.
@@ -96,16 +96,16 @@ def may_be_quantity(classes: NDArray, settings: DataSettings = DATA_SETTINGS) ->
     return len(classes) > 2 and not (is_run and (are_few or classes.min() <= 1))
 
 
-def codes_among(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
+def match_labels(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
     """Each label's index in `classes`, matched by value or else by text, so that "01" matches 1.
 
     Also returns the distinct labels that match no class. They are numbered after the classes.
     """
     codes, distinct = pd.factorize(labels)
-    class_texts = [level_name(label) for label in classes]
+    class_texts = [category_name(label) for label in classes]
     index_by_value = {label: index for index, label in enumerate(classes)}
     index_by_text = {text: index for index, text in enumerate(class_texts)}
-    texts = respelled([level_name(label) for label in distinct], class_texts)
+    texts = match_spellings([category_name(label) for label in distinct], class_texts)
     indices: list[int] = []
     unseen: list[Any] = []
     for label, text in zip(distinct, texts, strict=True):
@@ -125,17 +125,17 @@ def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> floa
         raise ValueError(
             f"y has a missing label (NaN or None), first in row {is_missing.argmax()}."
         )
-    true_codes, unseen = codes_among(labels, classes)
+    true_codes, unseen = match_labels(labels, classes)
     if unseen and true_codes.min() >= len(classes) and type(unseen[0]) is not type(classes[0]):
         raise ValueError(
             f"No label in y matches a class of the model: y has {quoted_list(unseen)}, but the "
             f"classes are {quoted_list(classes)}. Pass labels of the same type as in training."
         )
-    predicted_codes, _ = codes_among(predicted, classes)
+    predicted_codes, _ = match_labels(predicted, classes)
     return float(accuracy_score(true_codes, predicted_codes, sample_weight=weights))
 
 
-def to_json(label: Any) -> Any:
+def label_to_json(label: Any) -> Any:
     """A label as itself if JSON has its type, as ``[kind, value]`` by a codec, or as text."""
     for kind, codec in _CODECS.items():
         if isinstance(label, codec.types):
@@ -146,7 +146,7 @@ def to_json(label: Any) -> Any:
 
 
 def labels_from_json(saved: list[Any], dtype: str | None) -> NDArray:
-    """Restore labels that `to_json` saved, as an array of this dtype if one is given."""
+    """Restore labels that `label_to_json` saved, as an array of this dtype if one is given."""
     labels = [_label_from_json(label) for label in saved]
     if dtype is None:
         return pd.Series(labels).to_numpy()
@@ -169,7 +169,7 @@ def _as_numbers_if_possible(labels: NDArray, counts: Indices) -> NDArray:
     are_digits = all(isinstance(label, str) and label.isdigit() for label in labels)
     if are_digits and len(labels) <= counts.sum() / 2:
         return labels
-    text = text_column([level_name(label) for label in labels])
+    text = text_column([category_name(label) for label in labels])
     numbers = parse_numbers({"y": text}, Conventions()).values.get("y")
     if numbers is None or not np.isfinite(numbers).all():
         return labels

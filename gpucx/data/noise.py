@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import like, to_host
+from gpucx.backends.arrays import same_kind_as, to_host
 from gpucx.data.containers import as_array, as_pandas, frame_like, take_rows
-from gpucx.data.sampling import by_first_appearance, check_random_state
+from gpucx.data.sampling import check_random_state, number_by_first_appearance
 from gpucx.data.target import Target
 from gpucx.data.validation import check_shape
 
@@ -37,7 +37,7 @@ def add_label_noise(y: Any, share: float, *, random_state: Any = None) -> Any:
     6
     """
     rng = check_random_state(random_state)
-    classes, first_rows = by_first_appearance(Target.of(y, len(y)).codes)
+    classes, first_rows = number_by_first_appearance(Target.from_input(y, len(y)).codes)
     n_classes = len(first_rows)
     rows = _draw_rows(len(classes), share, rng)
     new_classes = (classes[rows] + rng.integers(1, n_classes, len(rows))) % n_classes
@@ -81,7 +81,7 @@ def add_feature_noise(X: Any, share: float, *, random_state: Any = None) -> Any:
     frame = table.infer_objects()
     columns = [_add_column_noise(column, share, rng) for _, column in frame.items()]
     noisy = pd.concat(columns, axis=1)
-    return frame_like(noisy, X) if is_frame else like(noisy.to_numpy(copy=True), X)
+    return frame_like(noisy, X) if is_frame else same_kind_as(noisy.to_numpy(copy=True), X)
 
 
 def _add_column_noise(column: pd.Series, share: float, rng: np.random.Generator) -> pd.Series:
@@ -92,7 +92,7 @@ def _add_column_noise(column: pd.Series, share: float, rng: np.random.Generator)
         # A weighted mean of the ends, since their difference could overflow.
         values[rows] = (1 - fractions) * np.fmin.reduce(values) + fractions * np.fmax.reduce(values)
         return pd.Series(values, column.index, name=column.name)
-    _, first_rows = by_first_appearance(pd.factorize(column)[0])
+    _, first_rows = number_by_first_appearance(pd.factorize(column)[0])
     source_rows = np.arange(len(column))
     source_rows[rows] = rng.choice(first_rows, len(rows))
     return column.iloc[source_rows].set_axis(column.index)

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.types import Array, Flags, Indices
-from gpucx.data.copies import Copies, row_hashes
+from gpucx.data.copies import Copies, hash_rows
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 
 _MAX_SHUFFLED_CELLS = 2**20  # at a time, to bound memory
@@ -24,9 +24,9 @@ def observation_ids(
     matrix: Array, copies: Copies, settings: DataSettings = DATA_SETTINGS
 ) -> Indices:
     """Number the observations from 0, and return each row's number. Only copies share one."""
-    rows, site_starts = copies.shuffled()  # a site is a set of rows with equal values
+    rows, site_starts = copies.rows_by_site()  # a site is a set of rows with equal values
     site_sizes = np.diff(site_starts)
-    n_repeats = len(rows) - copies.sites
+    n_repeats = len(rows) - copies.n_sites
 
     has_separate_rows = _is_very_common(site_sizes, len(rows), settings)
     if n_repeats > settings.max_untested_repeat_share * len(rows):
@@ -61,7 +61,7 @@ def _repeats_survive_shuffling(matrix: Array, rows: Indices, min_repeats: float)
     while start < matrix.shape[1]:
         stop = start + max(1, min(start, _MAX_SHUFFLED_CELLS // len(rows)))
         shuffled = rng.permuted(to_host(matrix[:, start:stop])[rows], axis=0)
-        hashes += row_hashes(shuffled, start)
+        hashes += hash_rows(shuffled, start)
         if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min_repeats:
             return False
         start = stop

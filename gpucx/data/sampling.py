@@ -37,7 +37,7 @@ class _ClassRanks(NamedTuple):
 
     @classmethod
     def draw(cls, codes: NDArray, rng: Random) -> Self:
-        classes, _ = by_first_appearance(codes)
+        classes, _ = number_by_first_appearance(codes)
         counts = np.bincount(classes)
         rows = rng.permutation(len(classes))
         # NumPy uses a radix sort for small integer types.
@@ -93,7 +93,7 @@ def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
     return ranked.sample(ranked.quantiles, size, min_per_class=1)
 
 
-def sample_with_rare(
+def sample_keeping_rare_classes(
     codes: Indices, size: int, min_per_class: int, rng: Random
 ) -> tuple[Indices, Floats]:
     """Like `stratified_sample`, but oversample rare classes to `min_per_class` rows each.
@@ -111,7 +111,7 @@ def sample_with_rare(
     return rows, weights / weights.mean()
 
 
-def tilted_order(codes: NDArray, power: float, rng: Random) -> Indices:
+def rebalanced_order(codes: NDArray, power: float, rng: Random) -> Indices:
     """Shuffle the rows so that any prefix holds each class in proportion to ``size ** power``.
 
     A power of 1 keeps the classes' proportions, and 0 balances them while their rows last.
@@ -135,8 +135,8 @@ def group_positions(codes: NDArray, groups: Indices, rng: Random) -> Floats:
     the positions gives a stratified split that keeps groups whole. A group is stratified by the
     rarest class among its rows.
     """
-    groups, _ = by_first_appearance(groups)
-    classes, _ = by_first_appearance(codes)
+    groups, _ = number_by_first_appearance(groups)
+    classes, _ = number_by_first_appearance(codes)
     group_sizes = np.bincount(groups)
     size_ranks = np.argsort(np.argsort(np.bincount(classes), kind="stable"))  # 0 is the rarest
     strata = np.full(len(group_sizes), len(size_ranks))
@@ -166,7 +166,7 @@ def cross_validation_splits(
     ]
 
 
-def by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
+def number_by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
     """Renumber values from 0 in order of first appearance. Also returns each one's first row."""
     numbers = pd.factorize(codes)[0].astype(np.int64, copy=False)
     first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))

@@ -14,13 +14,13 @@ from scipy import sparse
 
 from gpucx._utils.memory import densify
 from gpucx.backends import CpuBackend
-from gpucx.backends.arrays import ceil_div, folded_sums, namespace, spans, to_host
+from gpucx.backends.arrays import batch_slices, ceil_div, namespace, reproducible_row_sums, to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Flags, Floats, Indices
-from gpucx.data.schema import Cells, Schema
+from gpucx.data.schema import DataMatrix, Schema
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.tails import Tail, find_tail, may_have_tails
-from gpucx.data.validation import LARGEST, MIN_MAGNITUDE, check_option
+from gpucx.data.validation import MAX_MAGNITUDE, MIN_MAGNITUDE, check_option
 
 # "auto" is "minmax", and "robust" is "standard", after compressing extreme values.
 SCALES = ("auto", "minmax", "robust", "standard", None)
@@ -71,7 +71,7 @@ class Scaling:
             start = strips.start * _STRIP_COLUMNS
             stop = strips.stop * _STRIP_COLUMNS
             transposed = _transposed_columns(backend, matrix, numeric[start:stop])
-            for block in backend.block_parts(len(transposed), 8 * len(matrix)):
+            for block in backend.block_slices(len(transposed), 8 * len(matrix)):
                 indices = slice(start + block.start, start + block.stop)
                 columns, medians[indices] = _sort_and_impute(backend.asarray(transposed[block]))
                 varies[indices] = to_host(columns[:, 0] < columns[:, -1])
@@ -93,16 +93,16 @@ class Scaling:
                 spreads[components] = _vector_spread(component_spreads, settings.max_vector_weight)
         return cls(medians, offsets, spreads, dict(sorted(tails.items())))
 
-    def compressed(self, schema: Schema) -> list[str]:
+    def compressed_names(self, schema: Schema) -> list[str]:
         """The names of the columns whose extreme values are compressed."""
-        return schema.names_of(np.flatnonzero(schema.numeric)[list(self.tails)])
+        return schema.column_names(np.flatnonzero(schema.numeric)[list(self.tails)])
 
     def unscaled(self) -> Self:
         """Only the imputation and compression, which leave each column in its own units."""
         return replace(self, offsets=0 * self.offsets, spreads=np.ones_like(self.spreads))
 
     @property
-    def changes_nothing(self) -> bool:
+    def only_imputes(self) -> bool:
         """Whether the outputs equal the inputs, except that missing values are imputed."""
         return not (
             self.tails or self.rank_knots or self.offsets.any() or (self.spreads != 1).any()
@@ -115,7 +115,7 @@ class Scaling:
         """
         xp = namespace(numbers)
         must_impute = fill and numbers.size > 0 and bool(xp.isnan(numbers.min()))
-        if self.changes_nothing and not must_impute:
+        if self.only_imputes and not must_impute:
             return xp.ascontiguousarray(numbers, np.float64)
         values = numbers.astype(np.float64, order="C")
         if must_impute:
@@ -131,7 +131,7 @@ class Scaling:
         return values
 
 
-def fill_gaps(matrix: Cells) -> Cells:
+def impute_medians(matrix: DataMatrix) -> DataMatrix:
     """Replace NaN by its column's median. Unlike `Scaling`, it sorts only the columns with NaN."""
     if sparse.issparse(matrix):
         is_missing = np.isnan(matrix.data)
@@ -149,7 +149,10 @@ def fill_gaps(matrix: Cells) -> Cells:
 
 
 def check_magnitude(
-    matrix: Cells, limit: float, names: Sequence[str], origin: tuple[Array, Indices] | None = None
+    matrix: DataMatrix,
+    limit: float,
+    names: Sequence[str],
+    origin: tuple[Array, Indices] | None = None,
 ) -> float:
     """Return the largest absolute value, or raise an error that names it if it exceeds `limit`.
 
@@ -177,13 +180,13 @@ def _largest_magnitude(values: Array) -> float:
     if not np.isnan(largest):
         return largest
     xp = namespace(values)
-    blocks = spans(len(values), _MAGNITUDE_BLOCK_CELLS * len(values) // values.size)
+    blocks = batch_slices(len(values), _MAGNITUDE_BLOCK_CELLS * len(values) // values.size)
     return max(float(xp.fmax(abs(values[block]), 0).max()) for block in blocks)
 
 
 def _check_usable_unscaled(matrix: Array, schema: Schema) -> None:
     """Refuse values so large or so small that their squares do not fit in float64."""
-    largest = check_magnitude(matrix, LARGEST, schema.names)
+    largest = check_magnitude(matrix, MAX_MAGNITUDE, schema.names)
     if 0 < largest < MIN_MAGNITUDE:
         raise ValueError(
             f"The largest magnitude in X is {largest:.3g}. Below {MIN_MAGNITUDE:g}, squared "
@@ -195,7 +198,7 @@ def _column_medians(matrix: Floats, columns: Indices) -> Floats:
     backend = CpuBackend()
     medians = [
         _sort_and_impute(_transposed_columns(backend, matrix, columns[strip]))[1]
-        for strip in spans(len(columns), _STRIP_COLUMNS)
+        for strip in batch_slices(len(columns), _STRIP_COLUMNS)
     ]
     return np.concatenate([[], *medians])
 
@@ -205,7 +208,7 @@ def _transposed_columns(backend: Backend, matrix: Array, columns: Indices) -> Ar
     transposed = namespace(matrix).empty((len(columns), len(matrix)), matrix.dtype)
     are_adjacent = columns[-1] - columns[0] == len(columns) - 1
     selection = slice(columns[0], columns[-1] + 1) if are_adjacent else columns
-    for block in spans(len(matrix), backend.cache_bytes // (8 * len(columns))):
+    for block in batch_slices(len(matrix), backend.cache_bytes // (8 * len(columns))):
         transposed[:, block] = matrix[block, selection].T
     return transposed
 
@@ -272,8 +275,8 @@ def _offsets_and_spreads(
     # Take the moments on the unit interval, where squares can neither overflow nor underflow.
     columns -= xp.asarray(low[:, None])
     columns /= xp.asarray(ranges[:, None])
-    means = folded_sums(columns.copy()) / n_rows
+    means = reproducible_row_sums(columns.copy()) / n_rows
     columns -= means
-    variances = to_host(folded_sums(columns * columns))[:, 0] / n_rows
+    variances = to_host(reproducible_row_sums(columns * columns))[:, 0] / n_rows
     deviations = np.sqrt(variances) + (low == high)  # 1 for a constant column
     return low + ranges * to_host(means)[:, 0], ranges * deviations

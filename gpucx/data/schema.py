@@ -33,7 +33,7 @@ from gpucx.data.containers import as_array, as_pandas
 from gpucx.data.derived import Recipe
 from gpucx.data.validation import check_shape
 from gpucx.data.values import Conventions
-from gpucx.data.values.categories import KnownLevels
+from gpucx.data.values.categories import CategoryMatcher
 from gpucx.data.values.roles import LeftOutReason, left_out_notes
 from gpucx.data.vectors import vector_name
 
@@ -42,7 +42,7 @@ Categories: TypeAlias = list[str | None]  # sorted, then None if any cell was mi
 # A table as an (n_rows, n_columns) matrix of float32 or float64: a NumPy, CuPy or CSR array. A
 # missing number is NaN. A category is its index among the column's categories, and an unseen one is
 # the index after the last. A column that is left out is all 0.
-Cells: TypeAlias = Any
+DataMatrix: TypeAlias = Any
 
 # Each is appended to the note on the columns that were left out for that reason.
 _LEFT_OUT_ADVICE = {
@@ -65,8 +65,8 @@ class Schema:
     recipes: dict[str, Recipe] = field(default_factory=dict)  # by the name of their source column
 
     @classmethod
-    def of(cls, X: Any) -> Self:
-        """Infer the schema of a table that `as_table` returned."""
+    def infer(cls, X: Any) -> Self:
+        """Infer the schema of a table that `as_frame_or_matrix` returned."""
         columns = range(X.shape[1])
         is_frame = isinstance(X, pd.DataFrame)
         is_text = [isinstance(name, str) for name in X.columns] if is_frame else []
@@ -93,7 +93,7 @@ class Schema:
     # The types of the columns, as boolean masks.
 
     @cached_property
-    def learned(self) -> Flags:
+    def used(self) -> Flags:
         """Which columns are not left out."""
         return np.array([reason is None for reason in self.left_out], bool)
 
@@ -103,7 +103,7 @@ class Schema:
 
     @property
     def numeric(self) -> Flags:
-        return self.learned & ~self.nominal
+        return self.used & ~self.nominal
 
     @property
     def dates(self) -> Flags:
@@ -138,7 +138,7 @@ class Schema:
         return underived + only_sources
 
     @property
-    def input_of(self) -> Indices:
+    def input_indices(self) -> Indices:
         """For each column, the index in `inputs` of the column that it is read from."""
         indices = [
             column if name == source else self.inputs.index(source)
@@ -158,7 +158,7 @@ class Schema:
         return {name: np.array(columns) for name, columns in by_name.items() if len(columns) > 1}
 
     @cached_property
-    def leaders(self) -> Indices:
+    def vector_starts(self) -> Indices:
         """For each column, the index of the first column of its vector, or else its own index."""
         starts = np.arange(len(self))
         for columns in self.vectors.values():
@@ -167,17 +167,19 @@ class Schema:
 
     @property
     def in_vector(self) -> Flags:
-        return np.bincount(self.leaders)[self.leaders] > 1
+        return np.bincount(self.vector_starts)[self.vector_starts] > 1
 
     # Text for the user.
 
-    def names_of(self, columns: Sequence[int] | Indices) -> list[str]:
+    def column_names(self, columns: Sequence[int] | Indices) -> list[str]:
         return [self.names[column] for column in columns]
 
-    def titles_of(self, columns: Sequence[int] | Indices) -> list[str]:
-        """Like `names_of`, but a vector is listed once, under its own name."""
-        vector_names = {self.leaders[members[0]]: name for name, members in self.vectors.items()}
-        distinct = dict.fromkeys(self.leaders[np.asarray(columns, np.int64)].tolist())
+    def display_names(self, columns: Sequence[int] | Indices) -> list[str]:
+        """Like `column_names`, but a vector is listed once, under its own name."""
+        vector_names = {
+            self.vector_starts[members[0]]: name for name, members in self.vectors.items()
+        }
+        distinct = dict.fromkeys(self.vector_starts[np.asarray(columns, np.int64)].tolist())
         return [vector_names.get(column, self.names[column]) for column in distinct]
 
     def notes(self, *, dates: bool = True) -> list[str]:
@@ -193,7 +195,7 @@ class Schema:
         column_notes = [self.column_notes[name] for name in self.names if name in self.column_notes]
         return [*column_notes, *left_out_notes(left_out, _LEFT_OUT_ADVICE)]
 
-    def stamp(self, estimator: Any) -> None:
+    def set_features_in(self, estimator: Any) -> None:
         """Set scikit-learn's `n_features_in_` and `feature_names_in_` on an estimator."""
         estimator.n_features_in_ = len(self.inputs)
         vars(estimator).pop("feature_names_in_", None)
@@ -205,7 +207,9 @@ class Schema:
     def select(self, columns: Indices) -> Self:
         categories = [self.categories[column] for column in columns]
         left_out = [self.left_out[column] for column in columns]
-        return replace(self, names=self.names_of(columns), categories=categories, left_out=left_out)
+        return replace(
+            self, names=self.column_names(columns), categories=categories, left_out=left_out
+        )
 
     def with_numeric(self, count: int) -> Self:
         """Append this many numeric columns."""
@@ -233,8 +237,8 @@ class Schema:
 
     # Reading tables.
 
-    def read(self, X: Any) -> Cells:
-        """Convert a table from `as_table`, which has the columns `inputs`, to a matrix.
+    def read(self, X: Any) -> DataMatrix:
+        """Convert a table from `as_frame_or_matrix`, which has the columns `inputs`, to a matrix.
 
         Float32 stays float32, and a C-contiguous matrix of floats is not copied.
         """
@@ -249,13 +253,13 @@ class Schema:
             if self.categories[column]:
                 indices, categories = self._match_categories(series, column)
                 transposed[column] = self.category_codes(column, categories)[indices]
-            elif self.learned[column]:
+            elif self.used[column]:
                 numeric[column] = series
         for column, numbers in read_numeric_columns(numeric, self.conventions).items():
             transposed[column] = numbers
         return np.ascontiguousarray(transposed.T)
 
-    def unseen(self, X: pd.DataFrame) -> dict[str, float]:
+    def unseen_category_shares(self, X: pd.DataFrame) -> dict[str, float]:
         """The share of X's rows with an unseen category, for each column that has any."""
         shares = {}
         for column, matcher in self._matchers.items():
@@ -273,9 +277,9 @@ class Schema:
         return np.array([codes.get(category, len(codes)) for category in categories], np.int64)
 
     @cached_property
-    def _matchers(self) -> dict[int, KnownLevels]:
+    def _matchers(self) -> dict[int, CategoryMatcher]:
         return {
-            column: KnownLevels(self.categories[column], self.conventions)
+            column: CategoryMatcher(self.categories[column], self.conventions)
             for column in self.nominal_columns()
         }
 
@@ -283,9 +287,9 @@ class Schema:
         """Each row's index among a column's distinct values, and those as spelled in training."""
         indices, values = factorize_as_text(series)
         # A missing cell has the index -1, which picks the None at the end.
-        return indices, [self._matchers[column].category(value) for value in [*values, None]]
+        return indices, [self._matchers[column].match_cell(value) for value in [*values, None]]
 
-    def _read_with_derived(self, X: pd.DataFrame) -> Cells:
+    def _read_with_derived(self, X: pd.DataFrame) -> DataMatrix:
         """Read the user's own columns, which come first, and then append the derived ones."""
         underived = np.flatnonzero(np.equal(self.names, self.sources))
         blocks = []
@@ -295,14 +299,14 @@ class Schema:
             blocks.append(self._derive(source, X.iloc[:, self.inputs.index(source)]))
         return np.hstack(blocks)
 
-    def _derive(self, source: str, series: pd.Series) -> Cells:
+    def _derive(self, source: str, series: pd.Series) -> DataMatrix:
         """Apply a recipe, and adapt its output to this schema.
 
         Since the recipe was fitted, some of its columns or categories may have been dropped.
         """
         recipe = self.recipes[source]
         names = recipe.names(source)
-        matrix = recipe.cells(series)
+        matrix = recipe.transform(series)
         column_by_name = {name: column for column, name in enumerate(self.names)}
         for output, (name, categories) in enumerate(zip(names, recipe.categories(), strict=True)):
             if categories and name in column_by_name:
@@ -311,7 +315,7 @@ class Schema:
         return matrix[:, [name in column_by_name for name in names]]
 
 
-def as_table(X: Any) -> Any:
+def as_frame_or_matrix(X: Any) -> Any:
     """Convert any input to a pandas DataFrame, or to a dense or sparse matrix of numbers.
 
     It must have at least one row and one column.
@@ -340,7 +344,7 @@ def _has_only_number_dtypes(X: Any) -> bool:
     return all(map(is_numpy_number_dtype, set(X.dtypes)))
 
 
-def _as_float_matrix(X: Any) -> Cells:
+def _as_float_matrix(X: Any) -> DataMatrix:
     dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
     dtype = lossless_float_dtype(*dtypes)
     if not sparse.issparse(X):

@@ -53,7 +53,7 @@ class Tail(NamedTuple):
         with np.errstate(over="ignore"):
             return clipped + margin * xp.sign(excess) * (1 - 1 / (1 + abs(excess / margin)))
 
-    def beyond(self, values: Array) -> Array:
+    def outlier_distance(self, values: Array) -> Array:
         """How far each value lies outside the inliers' range, as a multiple of that range."""
         with np.errstate(over="ignore"):
             return abs(self._clip(values)[1]) / (self.high - self.low)

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
 from gpucx._utils.text import quoted
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.types import Indices
 from gpucx.data.columns import is_categorical
-from gpucx.data.labels import check_not_quantity
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.labels import check_not_continuous
+from gpucx.data.sampling import number_by_first_appearance
 from gpucx.data.validation import encode_labels
 
 
@@ -31,7 +31,7 @@ class Target:
     results: dict[tuple, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, y: Any, n_rows: int, *, any_integers: bool = False) -> Self:
+    def from_input(cls, y: Any, n_rows: int, *, any_integers: bool = False) -> Self:
         """Validate a user's labels. A continuous target is refused, unless it is categorical.
 
         With `any_integers`, integers always count as classes, even if each row has its own.
@@ -41,7 +41,7 @@ class Target:
             name = getattr(y, "name", None)
             subject = f"The target {quoted(name)}" if name and isinstance(name, str) else "y"
             advice = 'pass pd.Series(y, dtype="category")'
-            check_not_quantity(target.classes, target.counts, subject, advice)
+            check_not_continuous(target.classes, target.counts, subject, advice)
         return target
 
     @classmethod
@@ -68,7 +68,7 @@ class Target:
     @property
     def present_classes(self) -> NDArray:
         """The classes that have rows, sorted."""
-        return self.classes[np.sort(self.present)]
+        return self.classes[np.sort(self.code_by_label)]
 
     @property
     def labels(self) -> Indices:
@@ -76,28 +76,30 @@ class Target:
         return self._labels_and_first_rows()[0]
 
     @property
-    def present(self) -> Indices:
+    def code_by_label(self) -> Indices:
         """Each class's code, indexed by label. Indexing it with labels converts them to codes."""
         return self.codes[self._labels_and_first_rows()[1]]
 
-    def labels_of(self, codes: Indices) -> Indices:
+    def codes_to_labels(self, codes: Indices) -> Indices:
         """Convert codes to labels, with -1 for a class that has no rows."""
         labels = np.full(max(len(self.classes), codes.max(initial=0) + 1), -1)
-        labels[self.present] = np.arange(len(self.present))
+        labels[self.code_by_label] = np.arange(len(self.code_by_label))
         return labels[codes]
 
     @property
     @cached_result
-    def sizes(self) -> Indices:
+    def class_sizes(self) -> Indices:
         """The number of rows in each class, indexed by label."""
         return np.bincount(self.labels)
 
     @property
     @cached_result
-    def members(self) -> list[Indices]:
+    def rows_by_label(self) -> list[Indices]:
         """The sorted row indices of each class, indexed by label."""
-        return np.split(np.argsort(self.labels, kind="stable"), offsets_of(self.sizes)[1:-1])
+        return np.split(
+            np.argsort(self.labels, kind="stable"), offsets_from_counts(self.class_sizes)[1:-1]
+        )
 
     @cached_result
     def _labels_and_first_rows(self) -> tuple[Indices, Indices]:
-        return by_first_appearance(self.codes)
+        return number_by_first_appearance(self.codes)

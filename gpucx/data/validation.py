@@ -16,9 +16,9 @@ MAX_PAIRWISE_CLASSES = 1000  # for methods that work on every pair of classes
 
 # If a matrix's largest magnitude is outside these, squared differences underflow or overflow.
 MIN_MAGNITUDE = 1e-152
-LARGEST = 1e152
+MAX_MAGNITUDE = 1e152
 _MAGNITUDE_RANGES = {
-    np.dtype(np.float64): (MIN_MAGNITUDE, LARGEST),
+    np.dtype(np.float64): (MIN_MAGNITUDE, MAX_MAGNITUDE),
     np.dtype(np.float32): (1e-16, 1e17),
 }
 
@@ -72,7 +72,9 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
         raise ValueError(f"{name} has {shape[0]:,} rows, but the limit is {MAX_TABLE_ROWS:,}.")
 
 
-def check_pair(X: Any, Y: Any, name: str = "Y", *, float32_sums: bool = False) -> tuple[Array, Any]:
+def check_matrix_pair(
+    X: Any, Y: Any, name: str = "Y", *, float32_sums: bool = False
+) -> tuple[Array, Any]:
     """`check_matrix` for two matrices, which must have the same columns and get the same dtype.
 
     `Y` may be None.
@@ -118,7 +120,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray, Indices]:
     return np.asarray(classes, dtype=labels.dtype), codes.astype(np.int64, copy=False)
 
 
-def check_pairable(
+def check_pairwise_class_count(
     n_classes: int, job: str, advice: str = "Is the target the right column?"
 ) -> None:
     """Refuse too many classes for a method that works on every pair. `job` names the method."""

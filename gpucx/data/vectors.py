@@ -33,7 +33,7 @@ def vector_name(column_name: str) -> str | None:
     return match[1] if match else None
 
 
-def sizes_among(column_names: Iterable[Any]) -> Counter[str]:
+def vector_sizes(column_names: Iterable[Any]) -> Counter[str]:
     """The number of components that each vector has among these columns."""
     vectors = (vector_name(name) for name in column_names if isinstance(name, str))
     return Counter(filter(None, vectors))
@@ -54,7 +54,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     )
 
 
-def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
+def unpack_vectors(frame: pd.DataFrame) -> pd.DataFrame:
     """Replace each column of lists of numbers by its components."""
     candidates = [index for index, dtype in enumerate(frame.dtypes) if _may_hold_lists(dtype)]
     converted = {index: _as_arrow_lists(frame.iloc[:, index]) for index in candidates}
@@ -73,13 +73,13 @@ def with_vectors_unpacked(frame: pd.DataFrame) -> pd.DataFrame:
     return _concat_columns([*pieces, frame.iloc[:, start:]], frame.attrs | {_SIZES_ATTR: sizes})
 
 
-def like_training(frame: pd.DataFrame, training_names: Iterable[Any]) -> pd.DataFrame:
+def match_training_vectors(frame: pd.DataFrame, training_names: Iterable[Any]) -> pd.DataFrame:
     """Check that an unpacked frame's vectors have the sizes that they had in training.
 
     A vector that is missing in every row could not be unpacked, since its size was unknown. It is
     expanded here, into columns of NaN.
     """
-    training_sizes = sizes_among(training_names)
+    training_sizes = vector_sizes(training_names)
     if not training_sizes:
         return frame
     for index in reversed(range(frame.shape[1])):
@@ -91,7 +91,7 @@ def like_training(frame: pd.DataFrame, training_names: Iterable[Any]) -> pd.Data
             frame = _concat_columns(pieces, frame.attrs)
     # Only lists are checked. A spare column called name[9] is ignored, like any other spare column.
     list_sizes = frame.attrs.get(_SIZES_ATTR, {})
-    for name, size in sizes_among(frame.columns).items():
+    for name, size in vector_sizes(frame.columns).items():
         if name in training_sizes and size == list_sizes.get(name) != training_sizes[name]:
             raise ValueError(
                 f"The vector {quoted(name)} has {size} numbers, but had {training_sizes[name]} in "

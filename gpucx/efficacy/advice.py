@@ -178,13 +178,13 @@ def advise(
     True
     """
     study = study or Study.load()
-    table = Table.of(X, y)
-    class_sizes = table.sizes
+    table = Table.from_input(X, y)
+    class_sizes = table.class_sizes
     measures = _measures_needed(study)
     max_classes = DEFAULT_SETTINGS.max_advice_classes
     if len(class_sizes) > max_classes and any(CLASSIC.measures[name].by_pairs for name in measures):
         largest = np.argsort(-class_sizes, kind="stable")[:max_classes]
-        table = table.take(np.flatnonzero(np.isin(table.labels, largest)))
+        table = table.training_subset(np.flatnonzero(np.isin(table.labels, largest)))
     measured = profile(
         table,
         None,

@@ -109,14 +109,14 @@ def measure(
     if not isinstance(filter, NoiseFilter):
         check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
         filter = FILTERS[filter]()
-    table = Table.of(X, y).without_left_out().dense(backend)
+    table = Table.from_input(X, y).drop_unused_columns().to_dense(backend)
     metric = check_metric(filter.metric)
     test_folds = draw_test_folds(table.labels, folds, repeats, check_random_state(random_state))
 
     def job(backend: Backend) -> Gain:
         return GainEstimator(Space(backend, table, metric, filter.scale), test_folds).gain(filter)
 
-    return run_on(backend, job, work=table.work, verbose=verbose)
+    return run_on(backend, job, work=table.search_cost, verbose=verbose)
 
 
 def draw_test_folds(
@@ -200,8 +200,8 @@ class GainEstimator:
         credit = np.zeros(len(space.counts))
         # A test row is not in the pool, so all its duplicates among the training rows may vote.
         for links in pool.member_links(test_patterns, 1, voting_copies=pool.counts[test_patterns]):
-            is_correct = training_labels[links.rows] == space.labels[links.owners]
-            credit[links.queries] = links.totals(links.places * is_correct)
+            is_correct = training_labels[links.rows] == space.labels[links.query_of_link]
+            credit[links.queries] = links.sum_by_query(links.weights * is_correct)
 
         y_test = self._table.labels[test]
         class_sizes = np.bincount(y_test)

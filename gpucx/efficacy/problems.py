@@ -58,7 +58,7 @@ def make_problems(
 ) -> list[Problem]:
     """All the problems of one data file. If it gives none, a ValueError says why."""
     X, y = read_table(path)
-    labels = Table.of(X, y, text=False).labels
+    labels = Table.from_input(X, y, text=False).labels
     with path.open("rb") as file:
         file_key = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {max_rows} {seed}"
     rng = _rng_from_hash(_hash_text(file_key))
@@ -96,7 +96,7 @@ def run_problem(
         X = add_feature_noise(X, problem.noise_rate, random_state=rng)
     elif problem.noise_kind == "class":
         labels = add_label_noise(labels, problem.noise_rate, random_state=rng)
-    table = Table.of(X, labels)
+    table = Table.from_input(X, labels)
     space = Space(backend, table, EUCLIDEAN, "auto")
     test_folds = draw_test_folds(labels, settings.folds, settings.repeats, rng)
     estimator = GainEstimator(space, test_folds, settings)

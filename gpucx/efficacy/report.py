@@ -10,7 +10,7 @@ from gpucx.backends import CpuBackend
 from gpucx.backends.types import Indices
 from gpucx.complexity import Profile
 from gpucx.complexity.catalog import CONVENTIONS
-from gpucx.complexity.reference import reference_sets, summary_of
+from gpucx.complexity.reference import difficulty_summary, reference_sets
 from gpucx.data.table import Table
 from gpucx.efficacy.advice import Recommendations
 from gpucx.geometry.points import check_metric
@@ -34,20 +34,22 @@ def profile_page(
     `table` is dense, and `profile` was computed on it with this `metric` and `scale`. `numbers` has
     the number by which the user knows each row. `notes` are remarks on how the file was read.
     """
-    overview = Overview.of(table)
+    overview = Overview.from_table(table)
     rows = profile.per_row.index.to_numpy()
     if len(rows) < len(table):
         notes = [*notes, f"The measures and the map use a sample of {len(rows):,} rows."]
     checked_metric = check_metric(metric or CONVENTIONS[profile.convention].metric)
-    space = Space(CpuBackend(), table.take(rows).without_left_out(), checked_metric, scale)
+    space = Space(
+        CpuBackend(), table.training_subset(rows).drop_unused_columns(), checked_metric, scale
+    )
     # A profile flags no rows, so the map highlights none.
-    row_map = RowMap.of(
+    row_map = RowMap.sample(
         space, table.target.codes[rows], numbers[rows], np.zeros(len(rows), bool), rows[:0]
     )
     values = {
         "overview": overview,
         "reading": [*notes, *compression_notes(profile.compressed_columns)],
-        "verdict": [summary_of(profile.convention, profile["N3"])],
+        "verdict": [difficulty_summary(profile.convention, profile["N3"])],
         "map": row_map,
         "complexity": profile,
         "references": len(reference_sets()),

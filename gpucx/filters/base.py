@@ -92,19 +92,19 @@ class NoiseFilter(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Decide which rows of X to keep, and set the fitted attributes."""
-        return self._fit_table(Table.of(X, y))
+        return self._fit_table(Table.from_input(X, y))
 
     def _fit_table(self, table: Table, **judge_options: Any) -> Self:
         """Fit a validated table. `judge_options` are passed on to `_judge`."""
         metric = check_metric(self.metric)
-        table = table.dense(self.backend)
+        table = table.to_dense(self.backend)
 
         def job(backend: Backend) -> None:
-            space = Space(backend, table.without_left_out(), metric, self.scale)
+            space = Space(backend, table.drop_unused_columns(), metric, self.scale)
             fit_on_space(self, space, **judge_options)
 
-        run_on(self.backend, job, work=table.work, verbose=self.verbose)
-        table.schema.stamp(self)
+        run_on(self.backend, job, work=table.search_cost, verbose=self.verbose)
+        table.schema.set_features_in(self)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -137,7 +137,7 @@ class NoiseFilter(BaseEstimator, ABC):
         # Flagged rows score above 0.5 and the others below. The disagreement ranks each group.
         self.noise_score_ = (verdict.noisy + verdict.disagreement) / 2
         self.suggested_labels_ = table.classes[verdict.suggested]
-        self.compressed_columns_ = space.compressed
+        self.compressed_columns_ = space.compressed_columns
         self.backend_ = space.backend.name
         self._apply_verdict(table, verdict, flagged & ~would_be_empty[table.labels])
         if would_be_empty.any():

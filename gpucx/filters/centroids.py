@@ -11,7 +11,7 @@ A *pattern* is the rows of one site that have one label.
 
 import numpy as np
 
-from gpucx.backends.arrays import namespace, offsets_of, to_host
+from gpucx.backends.arrays import namespace, offsets_from_counts, to_host
 from gpucx.backends.protocol import Queries
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.settings import DATA_SETTINGS
@@ -34,7 +34,7 @@ def centroid_links(space: Space, k: int) -> Links:
     backend = space.backend
     site_rows = space.points.at(patterns[site_starts])
     fits_on_device = backend.for_whole_array(2 * site_rows.nbytes) is backend
-    sites = space.points._replace(rows=backend.computed(site_rows, for_host=not fits_on_device))
+    sites = space.points._replace(rows=backend.materialize(site_rows, for_host=not fits_on_device))
     neighbor_sites = _choose_neighbor_sites(space, _one_hot_encode(sites), rows_per_site, k)
     site_sums = np.column_stack([_sums_to(sites, others) for others in neighbor_sites.T])
 
@@ -42,7 +42,7 @@ def centroid_links(space: Space, k: int) -> Links:
     chosen_sites = neighbor_sites[site_of_pattern].ravel()
     choosers = np.repeat(np.arange(len(patterns)), k)
     n_links = patterns_per_site[chosen_sites]
-    offsets = offsets_of(n_links)
+    offsets = offsets_from_counts(n_links)
     voters = np.arange(offsets[-1]) + np.repeat(site_starts[chosen_sites] - offsets[:-1], n_links)
     sums = np.repeat(site_sums[site_of_pattern].ravel(), n_links)
 

@@ -91,7 +91,7 @@ class RENN(NoiseFilter):
         while len(to_judge) and pool.counts.sum() > 1:
             verdict.update(to_judge, Poll.of(space, find_voters()).verdict().at(to_judge))
             removed = verdict.noisy & is_removable & (pool.counts > 0)
-            pool = pool.among(np.where(removed, 0, pool.counts))
+            pool = pool.with_counts(np.where(removed, 0, pool.counts))
             # The verdict can change only for a row that has lost one of its voters.
             to_judge = pool.rows_near(removed, farthest_voter_sums)
         return verdict.at(space.pattern)
@@ -245,7 +245,7 @@ class NCR(NoiseFilter):
         # Count the votes that each pattern casts on the outvoted rare rows.
         votes_cast = np.zeros(len(space.labels))
         for links in space.pool.member_links(np.flatnonzero(outvoted & is_rare), k):
-            np.add.at(votes_cast, links.rows, links.places * space.counts[links.owners])
+            np.add.at(votes_cast, links.rows, links.weights * space.counts[links.query_of_link])
         # A tied neighbour casts part of a vote. It is removed if its parts add up to over a half.
         near_outvoted_rare = votes_cast > (0.5 + VOTE_TOLERANCE) * space.counts
 
@@ -257,6 +257,8 @@ class NCR(NoiseFilter):
     def _classes_of_interest(self, table: Table) -> Flags:
         """For each class, whether it is a rare one, as the `rare` parameter defines that."""
         if self.rare is None:
-            return (table.sizes == table.sizes.min()) & (table.sizes < table.sizes.max())
+            return (table.class_sizes == table.class_sizes.min()) & (
+                table.class_sizes < table.class_sizes.max()
+            )
         check_option(self.rare, "rare", table.target.present_classes.tolist())
         return np.array([label == self.rare for label in table.classes.tolist()])

@@ -204,9 +204,9 @@ def _inffc_noise_scores(space: Space, rows: Indices, flagged: Flags, k: int) -> 
     votes_on_flagged = np.zeros(n_patterns)
     neighborhood_noise = np.zeros(n_patterns)  # half the share of its neighbours that are flagged
     for links in pool.member_links(np.flatnonzero(pool.counts), k):
-        flagged_queries = (flagged_share * counts)[links.owners]
-        votes_on_flagged += np.bincount(links.rows, links.places * flagged_queries, n_patterns)
-        flagged_neighbors = links.totals(links.places * flagged_share[links.rows])
+        flagged_queries = (flagged_share * counts)[links.query_of_link]
+        votes_on_flagged += np.bincount(links.rows, links.weights * flagged_queries, n_patterns)
+        flagged_neighbors = links.sum_by_query(links.weights * flagged_share[links.rows])
         neighborhood_noise[links.queries] = flagged_neighbors / (2 * k)
     # An unflagged row is cleanest among unflagged rows. A flagged one is least clean there.
     cleanness = flagged_share * neighborhood_noise + (1 - flagged_share) * (1 - neighborhood_noise)
@@ -214,8 +214,8 @@ def _inffc_noise_scores(space: Space, rows: Indices, flagged: Flags, k: int) -> 
 
     scores = np.zeros(n_patterns)
     for links in pool.member_links(np.flatnonzero(flagged_share), k):
-        signs = np.where(labels[links.rows] != labels[links.owners], 1, -1)
-        scores[links.queries] = links.totals(signs * links.places * weights[links.rows])
+        signs = np.where(labels[links.rows] != labels[links.query_of_link], 1, -1)
+        scores[links.queries] = links.sum_by_query(signs * links.weights * weights[links.rows])
     return scores[patterns]
 
 

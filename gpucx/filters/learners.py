@@ -177,7 +177,7 @@ def make_learner(estimator: Any, default: Learner, rng: np.random.Generator) -> 
         return default
     if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
         raise ValueError(f"An estimator must be a scikit-learn classifier, not {estimator!r}.")
-    return SklearnLearner(seeded(estimator, rng))
+    return SklearnLearner(clone_with_seed(estimator, rng))
 
 
 def make_learners(
@@ -191,7 +191,7 @@ def make_learners(
     return [make_learner(estimator, defaults[0], rng) for estimator in estimators]
 
 
-def seeded(estimator: Any, rng: np.random.Generator) -> Any:
+def clone_with_seed(estimator: Any, rng: np.random.Generator) -> Any:
     """A clone in which every `random_state` that was None, nested ones too, is drawn from `rng`."""
     copy = clone(estimator)
     for name, value in copy.get_params().items():
@@ -210,10 +210,10 @@ def stack_predictions(predictions: Sequence[LabelsAndConfidence]) -> ClassifierV
 def _host_features(space: Space) -> Floats:
     """The table as a scaled numeric matrix, with its categories encoded, in a NumPy array."""
     features = space.table.features(space.scaling)
-    if features.shape[1] > space.table.width:
+    if features.shape[1] > space.table.n_columns:
         what = "X with its categories one-hot encoded"
         require_memory_to_build(features.shape, what, backend=space.backend)
-    return space.backend.computed(features, for_host=True)
+    return space.backend.materialize(features, for_host=True)
 
 
 @cached_result

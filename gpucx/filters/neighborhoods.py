@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from gpucx.backends.protocol import Graph
 from gpucx.backends.types import Indices
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.sampling import number_by_first_appearance
 from gpucx.data.validation import check_count, check_option
 from gpucx.filters.base import NoiseFilter
 from gpucx.filters.centroids import centroid_links
@@ -91,7 +91,7 @@ class RNG(NoiseFilter):
         n_nodes = len(patterns)
         # A tie between other classes goes to the lower number. So renumber the classes in the order
         # of the patterns, which does not depend on how the table is sorted.
-        labels, first_of_class = by_first_appearance(space.labels[patterns])
+        labels, first_of_class = number_by_first_appearance(space.labels[patterns])
         original_labels = space.labels[patterns[first_of_class]]
 
         index = space.backend.index(space.points.at(patterns), space.metric)
@@ -139,8 +139,8 @@ class TomekLinks(NoiseFilter):
         tomek_share = np.zeros(len(labels))
         for links in space.links(1):
             is_mutual = links.sums <= largest_tied_sum(nearest_sums[links.rows])
-            is_tomek_link = is_mutual & (labels[links.rows] != labels[links.owners])
-            tomek_share[links.queries] = links.totals(links.places * is_tomek_link)
+            is_tomek_link = is_mutual & (labels[links.rows] != labels[links.query_of_link])
+            tomek_share[links.queries] = links.sum_by_query(links.weights * is_tomek_link)
         noisy = tomek_share > 0.5 + VOTE_TOLERANCE
         return Poll.of(space, space.links(1)).verdict(noisy).at(space.pattern)
 

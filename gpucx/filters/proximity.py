@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.protocol import Graph, Index
 from gpucx.backends.types import Indices
 from gpucx.progress import track
@@ -31,7 +31,7 @@ class ProximityGraph:
         With `groups`, only the neighbours in the node's own group count.
         """
         nodes = np.arange(len(self.counts))
-        blocks = spans(len(nodes), self.nodes_per_block)
+        blocks = batch_slices(len(nodes), self.nodes_per_block)
         totals = csr_array(values.shape)
         for block in track(blocks, len(blocks), "Proximity graph"):
             edges = self.index.proximity_edges(nodes[block], self.kind)

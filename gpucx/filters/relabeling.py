@@ -7,7 +7,7 @@ import numpy as np
 
 from gpucx.backends.types import Flags
 from gpucx.data.containers import take_rows
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.sampling import number_by_first_appearance
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.filters.base import NoiseFilter
@@ -79,6 +79,6 @@ class GE(NoiseFilter):
         relabeled = flagged & self._has_quorum & bool(self.relabel)
         super()._apply_verdict(table, verdict, flagged & ~relabeled)
         self.relabeled_indices_ = np.flatnonzero(relabeled)
-        _, first_of_class = by_first_appearance(table.labels)
+        _, first_of_class = number_by_first_appearance(table.labels)
         sources = np.where(relabeled, first_of_class[verdict.suggested], np.arange(len(table)))
         self._label_sources = sources[self.sample_indices_]  # where in y to read each kept label

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like
+from gpucx.backends.arrays import same_kind_as
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Kind
 from gpucx.backends.metrics import Metric
 from gpucx.backends.types import Array
-from gpucx.data.validation import check_pair
+from gpucx.data.validation import check_matrix_pair
 from gpucx.geometry.points import check_metric, prepare_for_pairwise
 
 
@@ -72,7 +72,7 @@ def full_matrix(
     X: Any, Y: Any, compute: Callable[..., Array], backend: BackendLike, verbose: bool
 ) -> Array:
     """Validate X and Y, check that the result can fit, and run ``compute(backend, X, Y)``."""
-    X, Y = check_pair(X, Y, float32_sums=True)
+    X, Y = check_matrix_pair(X, Y, float32_sums=True)
     n_rows = len(X)
     n_columns = len(X if Y is None else Y)
     n_bytes = n_rows * n_columns * X.itemsize
@@ -81,7 +81,7 @@ def full_matrix(
         what = f"A {n_rows:,} x {n_columns:,} {X.dtype} matrix"
         remedy = "Pass X in blocks of rows, or use kneighbors, which stores no matrix."
         backend.require_memory(n_bytes, what, remedy)
-        return like(compute(backend, X, Y), X)
+        return same_kind_as(compute(backend, X, Y), X)
 
     work = work_on(X, kernel_work(n_rows * n_columns, X.shape[1]))
     return run_on(backend, job, work=work, result_bytes=n_bytes, verbose=verbose)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, on_device, require_memory
+from gpucx.backends.arrays import on_device, same_kind_as
 from gpucx.backends.choice import host_of
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import Queries
 from gpucx.backends.types import Array
-from gpucx.data.validation import check_count, check_pair
+from gpucx.data.validation import check_count, check_matrix_pair
 from gpucx.geometry.points import check_metric, prepare_for_search
 
 
@@ -52,7 +52,7 @@ def kneighbors(
     [1.0, 3.0]
     """
     checked_metric = check_metric(metric)
-    X, queries = check_pair(X, queries, "queries")
+    X, queries = check_matrix_pair(X, queries, "queries")
     if queries is None and len(X) == 1:
         raise ValueError("X has only one row, which has no neighbours.")
     k = check_count(k, "k", high=len(X) - 1 if queries is None else len(X))
@@ -68,17 +68,17 @@ def kneighbors(
             sums, indices = search(Queries(points=points), k)
         return checked_metric.distances(sums), indices
 
-    require_lists(n_queries, k, backend)
+    require_memory_for_lists(n_queries, k, backend)
     work = work_on(X, search_work(n_queries, *X.shape))
     distances, indices = run_on(backend, job, work=work, verbose=verbose)
-    return like(distances, X), like(indices, X)
+    return same_kind_as(distances, X), same_kind_as(indices, X)
 
 
-def require_lists(n_queries: int, k: int, backend: BackendLike, name: str = "k") -> None:
+def require_memory_for_lists(n_queries: int, k: int, backend: BackendLike, name: str = "k") -> None:
     """Raise if the neighbour lists cannot fit in the host's memory, whichever backend finds them.
 
     `name` is what the user's call names k.
     """
     n_bytes = 16 * k * n_queries  # a float64 distance and an int64 index for each neighbour
     what = f"A list of {k:,} neighbours for each of {n_queries:,} rows"
-    require_memory(host_of(backend), n_bytes, what, f"Lower {name}, or pass fewer queries.")
+    host_of(backend).require_memory(n_bytes, what, f"Lower {name}, or pass fewer queries.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import folded_sums, namespace, on_device, spans
+from gpucx.backends.arrays import batch_slices, namespace, on_device, reproducible_row_sums
 from gpucx.backends.metrics import METRICS, Metric
 from gpucx.backends.protocol import Backend
 from gpucx.backends.rows import LazyRows, Rows
@@ -89,11 +89,13 @@ def normalize_rows(rows: Array, zero_row_column: bool) -> Array:
     n_rows, n_columns = rows.shape
     block_size = _DEVICE_NORMALIZE_BLOCK if on_device(rows) else _HOST_NORMALIZE_BLOCK
     result = xp.empty((n_rows, n_columns + zero_row_column), rows.dtype)
-    for span in spans(n_rows, block_size // n_columns):
+    for span in batch_slices(n_rows, block_size // n_columns):
         block = rows[span].astype(xp.float64)
         largest = xp.abs(block).max(axis=1, keepdims=True)
         block /= largest + (largest == 0)  # so that no square overflows or underflows
-        result[span, :n_columns] = block / xp.maximum(xp.sqrt(folded_sums(block * block)), 1)
+        result[span, :n_columns] = block / xp.maximum(
+            xp.sqrt(reproducible_row_sums(block * block)), 1
+        )
         if zero_row_column:
             result[span, n_columns:] = largest == 0
     return result

@@ -15,7 +15,7 @@ from typing import Generic, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, GroupMask, Neighbors, Queries, Result
 from gpucx.backends.rows import Rows
@@ -54,7 +54,7 @@ class Pool:
         self._cached_lists: dict[str, Neighbors] = {}
         self._max_links = min(_MAX_LINKS_PER_BATCH, backend.memory_budget // _BYTES_PER_LINK)
 
-    def among(self, counts: Indices) -> Self:
+    def with_counts(self, counts: Indices) -> Self:
         """A pool with other counts that shares this one's search. A count of 0 leaves a row out."""
         subset = copy.copy(self)
         subset.counts = counts
@@ -138,7 +138,7 @@ class Pool:
 
         # Where even that list ends inside a tie, a radius search finds the rest of the tied rows.
         list_indices = np.searchsorted(retried, remaining)
-        batches = spans(len(remaining), self._max_links // len(self.rows))
+        batches = batch_slices(len(remaining), self._max_links // len(self.rows))
         for batch in track(batches, len(batches), "Finding tied neighbours"):
             incomplete = Neighbors._make(array[list_indices[batch]] for array in listed)
             complete = self._add_tied_rows(queries[remaining[batch]], incomplete, max_sums[batch])
@@ -151,7 +151,9 @@ class Pool:
     ) -> Iterator[Links]:
         """Yield each query's k nearest rows, with one vote each, in batches. See `vote`."""
         rank_weights = np.ones(min(k, self.counts.sum() + 1))
-        return self.vote(lambda _, voters: Links.of(voters), queries, rank_weights, voting_copies)
+        return self.vote(
+            lambda _, voters: Links.from_voters(voters), queries, rank_weights, voting_copies
+        )
 
     def member_links(
         self, members: Indices, k: int, voting_copies: Indices | None = None
@@ -225,7 +227,7 @@ class Pool:
             return [request.count_votes(backend, voters)] if len(voters.queries) else []
 
         row_bytes = 8 * width
-        for batch in spans(len(query_indices), _QUERIES_PER_BATCH):
+        for batch in batch_slices(len(query_indices), _QUERIES_PER_BATCH):
             blocks = self.backend.map_blocks(vote_in_block, batch, row_bytes, "Counting votes")
             for results in blocks:
                 yield from results

@@ -19,7 +19,7 @@ import numpy as np
 from gpucx._utils.caching import cached_result
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.types import Flags, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.encoding import EncodedRows
@@ -39,9 +39,9 @@ class Points(NamedTuple):
     metric: Metric
 
     @classmethod
-    def of(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
+    def from_table(cls, table: Table, metric: Metric, scaling: Scaling, rows: Indices) -> Self:
         """Encode these rows of a table lazily: the backend computes them as they are read."""
-        encoded = EncodedRows(table.backend, table.cells, table.encoding("codes", scaling))
+        encoded = EncodedRows(table.backend, table.matrix, table.encoding("codes", scaling))
         sources = encoded.encoding.sources
         nominal = table.schema.nominal[sources]
         if not metric.spherical:
@@ -60,24 +60,24 @@ class Points(NamedTuple):
 
     def at(self, indices: Indices) -> Rows:
         """A lazy view of these rows."""
-        return PickedRows(self.rows, indices)
+        return SelectedRows(self.rows, indices)
 
-    def of_other(self, table: Table) -> Rows:
+    def encode_other(self, table: Table) -> Rows:
         """The rows of another table with the same schema, encoded and scaled as these are."""
-        encoded = replace(self.rows.matrix, cells=table.cells)
+        encoded = replace(self.rows.matrix, cells=table.matrix)
         return replace(self.rows, matrix=encoded, picks=None)
 
     def on_host(self, indices: Indices | None = None) -> "Points":
         """Compute these rows (by default all) into a host array, for loops over single rows."""
         rows = self.rows if indices is None else self.at(indices)
-        return self._replace(rows=self.rows.backend.computed(rows, for_host=True))
+        return self._replace(rows=self.rows.backend.materialize(rows, for_host=True))
 
     @property
     def nominal(self) -> Flags:
         """Which columns hold category codes."""
         return np.arange(len(self.sources)) >= len(self.sources) - self.metric.nominal
 
-    def standing_for(self, sources: Indices) -> tuple[Indices, Metric]:
+    def columns_from(self, sources: Indices) -> tuple[Indices, Metric]:
         """The columns that come from these of the user's columns, and the metric for them alone."""
         columns = np.flatnonzero(np.isin(self.sources, sources))
         return columns, self.metric.with_nominal(int(self.nominal[columns].sum()))
@@ -92,7 +92,7 @@ class Space:
 
     def __init__(self, backend: Backend, table: Table, metric: Metric, scale: str | None) -> None:
         self.backend = backend
-        self.table = table.on(backend)
+        self.table = table.to_backend(backend)
         # Scaling the columns would change the angles that cosine measures, so "auto" does not.
         self.scale = None if metric.spherical and scale == "auto" else scale
         self.results: dict[tuple, Any] = {}  # filled by `cached_result`
@@ -135,7 +135,9 @@ class Space:
         """One encoded row for each pattern."""
         if self._parent:
             return self._parent.points
-        return Points.of(self.pooled_table, self._metric, self.scaling, self.copies.first)
+        return Points.from_table(
+            self.pooled_table, self._metric, self.scaling, self.copies.first_rows
+        )
 
     @property
     def scaling(self) -> Scaling:
@@ -153,13 +155,13 @@ class Space:
     def pool(self) -> Pool:
         """The neighbour search over the patterns."""
         if self._parent:
-            return self._parent.pool.among(self.counts)
+            return self._parent.pool.with_counts(self.counts)
         return Pool(self.backend, self.points.rows, self.counts, self.metric)
 
     @property
-    def compressed(self) -> list[str]:
+    def compressed_columns(self) -> list[str]:
         """The names of the columns whose extreme values the scaling compressed."""
-        return self.scaling.compressed(self.table.schema)
+        return self.scaling.compressed_names(self.table.schema)
 
     def links(self, k: int) -> Iterator[Links]:
         """Yield the k nearest neighbours of every pattern that has rows, in batches."""
@@ -167,12 +169,12 @@ class Space:
 
     def pool_of_rows(self, rows: Indices) -> Pool:
         """The same search, in which only these rows of the table can be neighbours."""
-        return self.pool.among(np.bincount(self.pattern[rows], minlength=len(self.counts)))
+        return self.pool.with_counts(np.bincount(self.pattern[rows], minlength=len(self.counts)))
 
     def take(self, rows: Indices) -> Self:
         """A subset of the rows. This space must not be a subset itself."""
         subset = copy.copy(self)
-        subset.table = self.table.take(rows)
+        subset.table = self.table.training_subset(rows)
         subset.results = {}
         subset._parent = self
         subset._rows_in_parent = rows
@@ -185,15 +187,15 @@ class Space:
     @property
     @cached_result
     def pooled_table(self) -> Table:
-        """The table after `without_identifiers`, which is what the patterns are found in."""
-        return without_identifiers(self.table)
+        """The table after `merge_unique_categories`, which is what the patterns are found in."""
+        return merge_unique_categories(self.table)
 
 
-def without_identifiers(table: Table) -> Table:
+def merge_unique_categories(table: Table) -> Table:
     """In each column of very many categories, merge the categories that occur only once.
 
     Such a category matches no other row, so it would only add the same amount to every distance
     from its row, and create ties.
     """
     max_categories = DEFAULT_SETTINGS.max_unmerged_categories
-    return table.pooled(lambda counts: (counts > 1) | (len(counts) <= max_categories))
+    return table.keep_categories(lambda counts: (counts > 1) | (len(counts) <= max_categories))

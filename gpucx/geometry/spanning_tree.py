@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like
+from gpucx.backends.arrays import same_kind_as
 from gpucx.backends.effort import search_work, work_on
 from gpucx.backends.protocol import GroupMask, Index, Neighbors, Queries
 from gpucx.backends.types import Array, Floats, Indices
@@ -67,16 +67,16 @@ def minimum_spanning_tree(
             backend, backend.resident(X), checked_metric, zero_row_column=checked_metric.spherical
         )
         # Duplicates would tie in every search, so the tree is built on the first of each.
-        copies = Copies.of(rows, np.zeros(len(rows), np.int64), backend)
-        distinct_rows = np.sort(copies.first)
+        copies = Copies.find(rows, np.zeros(len(rows), np.int64), backend)
+        distinct_rows = np.sort(copies.first_rows)
         index = backend.index(replace(rows, picks=distinct_rows), checked_metric)
         neighbors = index.nearest(Queries(np.arange(len(distinct_rows))), _INITIAL_NEIGHBORS)
         edges, sums = boruvka(index, neighbors)
-        return _attach_duplicates(distinct_rows[edges], sums, copies.first[copies.pattern])
+        return _attach_duplicates(distinct_rows[edges], sums, copies.first_rows[copies.pattern])
 
     work = work_on(X, 2 * search_work(len(X), *X.shape))
     edges, sums = run_on(backend, job, work=work, verbose=verbose)
-    return like(edges, X), like(checked_metric.distances(sums), X)
+    return same_kind_as(edges, X), same_kind_as(checked_metric.distances(sums), X)
 
 
 def _attach_duplicates(edges: Indices, sums: Floats, first_copy: Indices) -> tuple[Indices, Floats]:

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import namespace, offsets_of, to_host
+from gpucx.backends.arrays import namespace, offsets_from_counts, to_host
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.geometry.settings import DEFAULT_SETTINGS
 
@@ -49,23 +49,23 @@ class Links(NamedTuple):
     offsets: Indices
     rows: Indices  # the voter of each link
     sums: Floats
-    places: Floats  # how many of the query's k votes the voter and its duplicates cast
+    weights: Floats  # how many of the query's k votes the voter and its duplicates cast
 
     @classmethod
-    def of(cls, voters: Voters) -> Self:
+    def from_voters(cls, voters: Voters) -> Self:
         """Drop the entries of weight 0, and copy the rest to the host."""
         has_weight = voters.weights > 0
         entries = namespace(has_weight).flatnonzero(has_weight)
         return cls(
             voters.queries,
-            offsets_of(to_host(has_weight.sum(axis=1))),
+            offsets_from_counts(to_host(has_weight.sum(axis=1))),
             to_host(voters.rows.take(entries)),
             to_host(voters.sums.take(entries)),
             to_host(voters.weights.take(entries)),
         )
 
     @property
-    def owners(self) -> Indices:
+    def query_of_link(self) -> Indices:
         """The query of each link."""
         return np.repeat(self.queries, np.diff(self.offsets))
 
@@ -74,7 +74,7 @@ class Links(NamedTuple):
         """The sum from each query to its farthest voter. Every query must have a voter."""
         return self.sums[self.offsets[1:] - 1]
 
-    def totals(self, values: Floats) -> Floats:
+    def sum_by_query(self, values: Floats) -> Floats:
         """Given a value for each link, add up those of each query."""
         positions = np.repeat(np.arange(len(self.queries)), np.diff(self.offsets))
         return np.bincount(positions, values, len(self.queries)).astype(np.float64, copy=False)

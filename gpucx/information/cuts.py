@@ -24,7 +24,7 @@ import math
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.types import Floats, Indices
 from gpucx.information.uncertainty import count_log_counts
@@ -41,7 +41,7 @@ class Cutter:
     """
 
     def __init__(self, class_sizes: Indices) -> None:
-        self._class_offsets = offsets_of(class_sizes)
+        self._class_offsets = offsets_from_counts(class_sizes)
         self._xlogx = count_log_counts(class_sizes.sum())
 
     def cuts(self, values: Floats, nominal: bool) -> Floats:

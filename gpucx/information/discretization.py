@@ -10,12 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpucx.backends import BackendLike, run_on
-from gpucx.backends.arrays import like, offsets_of, spans, to_host
-from gpucx.backends.jit import frozen, loop
+from gpucx.backends.arrays import batch_slices, offsets_from_counts, same_kind_as, to_host
+from gpucx.backends.jit import loop, read_only
 from gpucx.backends.protocol import Backend
 from gpucx.backends.threads import default_threads, parallel
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.encoder import table_as_fitted
+from gpucx.data.encoder import read_for_estimator
 from gpucx.data.table import Table
 from gpucx.information.cuts import Cutter
 from gpucx.information.scan import map_sorted_columns
@@ -75,35 +75,35 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's cut points from the labels."""
-        table = Table.of(X, y, text=False)
+        table = Table.from_input(X, y, text=False)
         schema = table.schema
-        cutter = Cutter(table.sizes)
+        cutter = Cutter(table.class_sizes)
 
         def find_cuts(column: int, values: Floats) -> Floats:
             return cutter.cuts(values, schema.nominal[column])
 
         def job(backend: Backend) -> tuple[list[Floats], str]:
-            rows = to_host(table.cells)
+            rows = to_host(table.matrix)
             return map_sorted_columns(rows, table.labels, find_cuts, backend.threads), backend.name
 
         self.cuts_, self.backend_ = run_on(self.backend, job, work=0, verbose=self.verbose)
         self.n_bins_ = np.array([len(cuts) + 1 for cuts in self.cuts_])
         self.categories_ = schema.categories
         self._schema = schema
-        schema.stamp(self)
+        schema.set_features_in(self)
         return self
 
     def transform(self, X: Any) -> NDArray[np.int32]:
         """Replace each value of `X` by its bin number."""
         check_is_fitted(self)
-        rows = to_host(table_as_fitted(self, self._schema, X).dense(self.backend).cells)
+        rows = to_host(read_for_estimator(self, self._schema, X).to_dense(self.backend).matrix)
         # Do not look up a backend by name: a model fitted with "cuda" must work without a GPU.
         threads = self.backend.threads if isinstance(self.backend, Backend) else default_threads()
         bins = assign_bins(rows, self.cuts_, threads).astype(np.int32, copy=False)
         # A category's code is its bin, which puts unseen categories after the last bin.
         nominal = self._schema.nominal
         bins[:, nominal] = rows[:, nominal]
-        return like(bins, X)
+        return same_kind_as(bins, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -115,14 +115,14 @@ class MDLDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def assign_bins(rows: Floats, cuts: Sequence[Floats], threads: int) -> NDArray:
     """Each value's bin number, given each column's cut points: uint8 if they fit, else int32."""
     n_cuts = [len(column_cuts) for column_cuts in cuts]
-    cut_offsets = offsets_of(n_cuts)
+    cut_offsets = offsets_from_counts(n_cuts)
     all_cuts = np.concatenate([np.empty(0), *cuts])
     bins = np.empty(rows.shape, np.uint8 if max(n_cuts) < 255 else np.int32)
 
     def assign_block(block: slice) -> None:
-        _count_cuts_below(frozen(rows[block]), cut_offsets, all_cuts, bins[block])
+        _count_cuts_below(read_only(rows[block]), cut_offsets, all_cuts, bins[block])
 
-    blocks = spans(len(rows), _MAX_BINNED_VALUES_PER_TASK // len(cuts))
+    blocks = batch_slices(len(rows), _MAX_BINNED_VALUES_PER_TASK // len(cuts))
     parallel(assign_block, blocks, threads, "Binning")
     return bins
 

@@ -25,17 +25,17 @@ def measure_relevance(table: Table, threads: int) -> Relevance:
 
     The counts come from binary searches in the sorted columns, so no bin numbers are computed.
     """
-    cutter = Cutter(table.sizes)
+    cutter = Cutter(table.class_sizes)
     fixed_point = FixedPointEntropy(len(table))
 
     def cut_and_count(column: int, values: Floats) -> tuple[Floats, tuple[int, int]]:
         cuts = cutter.cuts(values, table.schema.nominal[column])
         return cuts, cutter.contingency_sums(values, cuts, fixed_point.cell_values)
 
-    results = map_sorted_columns(table.cells, table.labels, cut_and_count, threads)
+    results = map_sorted_columns(table.matrix, table.labels, cut_and_count, threads)
     cuts, sums = zip(*results, strict=True)
     joint_entropy, column_entropy = fixed_point.entropy(np.array(sums).T)
-    label_entropy = fixed_point.entropy(fixed_point.cell_values[table.sizes].sum())
+    label_entropy = fixed_point.entropy(fixed_point.cell_values[table.class_sizes].sum())
     entropy_sum = column_entropy + label_entropy
     return Relevance(
         cuts=list(cuts),

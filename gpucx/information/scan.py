@@ -10,11 +10,11 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.jit import frozen, loop
+from gpucx.backends.arrays import batch_slices, offsets_from_counts
+from gpucx.backends.jit import loop, read_only
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.schema import Cells
+from gpucx.data.schema import DataMatrix
 
 Result = TypeVar("Result")
 ColumnFunction = Callable[[int, Floats], Result]
@@ -26,28 +26,28 @@ _MAX_SPARSE_COLUMNS_PER_TASK = 1024
 
 
 def map_sorted_columns(
-    X: Cells, labels: Indices, function: ColumnFunction[Result], threads: int
+    X: DataMatrix, labels: Indices, function: ColumnFunction[Result], threads: int
 ) -> list[Result]:
     """``function(column_index, sorted_values)`` for every column of X.
 
     Missing values come last in each class. `function` must not keep or change `sorted_values`.
     """
     n_rows, n_columns = X.shape
-    class_offsets = offsets_of(np.bincount(labels))
+    class_offsets = offsets_from_counts(np.bincount(labels))
     if sparse.issparse(X):
         csc = X.tocsc()
-        blocks = spans(n_columns, _MAX_SPARSE_COLUMNS_PER_TASK)
+        blocks = batch_slices(n_columns, _MAX_SPARSE_COLUMNS_PER_TASK)
 
         def map_block(block: slice) -> list[Result]:
             return _map_sparse_block(csc[:, block], block.start, labels, class_offsets, function)
     else:
         destinations = np.argsort(np.argsort(labels, kind="stable"))
         block_size = min(_MAX_DENSE_COLUMNS_PER_TASK, _MAX_SORTED_VALUES_PER_TASK // n_rows)
-        blocks = spans(n_columns, block_size)
+        blocks = batch_slices(n_columns, block_size)
 
         def map_block(block: slice) -> list[Result]:
             columns = np.empty((block.stop - block.start, n_rows))
-            _gather_columns(frozen(X), destinations, block.start, columns)
+            _gather_columns(read_only(X), destinations, block.start, columns)
             for start, stop in pairwise(class_offsets):
                 columns[:, start:stop].sort()
             return [function(column, values) for column, values in enumerate(columns, block.start)]

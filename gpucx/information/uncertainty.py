@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import like, namespace, spans, to_host
+from gpucx.backends.arrays import batch_slices, namespace, same_kind_as, to_host
 from gpucx.backends.effort import counting_work, work_on
 from gpucx.backends.types import Array, Floats
 from gpucx.data.containers import as_array
@@ -51,7 +51,7 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
     def job(backend: Backend) -> Array:
         what = f"The {n_columns:,} x {n_columns:,} matrix"
         backend.require_memory(16 * n_columns**2, what, "Pass fewer columns.")
-        return like(symmetric_uncertainty(backend, integer_codes), codes)
+        return same_kind_as(symmetric_uncertainty(backend, integer_codes), codes)
 
     work = work_on(codes, counting_work(n_rows, n_columns))
     return run_on(backend, job, work=work, verbose=verbose)
@@ -70,7 +70,7 @@ def symmetric_uncertainty(backend: Backend, A: Array, B: Array | None = None) ->
         entropy_a = _column_entropies(backend, A, fixed_point)
         entropy_b = _column_entropies(backend, B, fixed_point)
     su = backend.xp.empty(joint_sums.shape)
-    for block in spans(len(joint_sums), backend.cache_bytes // joint_sums[0].nbytes):
+    for block in batch_slices(len(joint_sums), backend.cache_bytes // joint_sums[0].nbytes):
         entropy_sum = entropy_a[block, None] + entropy_b
         su[block] = su_from_entropies(entropy_sum, fixed_point.entropy(joint_sums[block]))
     return su

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gpucx._utils.text import quoted
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.types import Indices
 from gpucx.io.settings import ReadSettings
 
@@ -56,7 +56,7 @@ class RawTable:
     """A file's cells as they were written: strings, unless the format stores types."""
 
     table: pa.Table
-    rows: Indices  # the number of each row as the user's editor shows it, from 1
+    row_numbers: Indices  # the number of each row as the user's editor shows it, from 1
     unit: str = "row"  # what those numbers count: "line" in a text file
     # Column name -> header cell. Empty if the file has no header, None if the format has none.
     titles: dict[str, str] | None = None
@@ -102,14 +102,14 @@ class RawTable:
             raw = replace(
                 self,
                 table=self.table.take(indices),
-                rows=self.rows[indices],
+                row_numbers=self.row_numbers[indices],
                 matrix=None if self.matrix is None else self.matrix[indices],
                 sheet_values=self._sheet_values_at(indices),
             )
         if raw.matrix is None:
             return raw
         columns = np.empty(raw.matrix.shape[::-1], raw.matrix.dtype)
-        for block in spans(len(raw.matrix), _TRANSPOSE_BLOCK_CELLS // len(columns)):
+        for block in batch_slices(len(raw.matrix), _TRANSPOSE_BLOCK_CELLS // len(columns)):
             columns[:, block] = raw.matrix[block].T
         names = unique_names([""] * len(columns) + raw.names)
         table = pa.table([*columns, *raw.table.columns], names=names)
@@ -117,13 +117,16 @@ class RawTable:
 
     def subset(self, indices: Indices) -> "RawTable":
         """Only these rows, which must be ascending. `matrix` stays whole, and notes are shared."""
-        if len(indices) == len(self.rows):
+        if len(indices) == len(self.row_numbers):
             return self
-        keep = np.zeros(len(self.rows), bool)
+        keep = np.zeros(len(self.row_numbers), bool)
         keep[indices] = True
         values = self._sheet_values_at(indices)
         return replace(
-            self, table=self.table.filter(keep), rows=self.rows[indices], sheet_values=values
+            self,
+            table=self.table.filter(keep),
+            row_numbers=self.row_numbers[indices],
+            sheet_values=values,
         )
 
     def _sheet_values_at(self, indices: Indices) -> dict[str, NDArray[np.object_]] | None:
@@ -147,7 +150,7 @@ class RawTable:
 
     def describe_row(self, index: int) -> str:
         """The start of a message, such as "Line 7"."""
-        return f"{self.unit.capitalize()} {self.rows[index]}"
+        return f"{self.unit.capitalize()} {self.row_numbers[index]}"
 
     def describe_cell(self, name: str, index: int) -> str:
         """The start of a message, such as "Line 7 has 'big' in column 'size'"."""
@@ -155,7 +158,7 @@ class RawTable:
         return f"{self.describe_row(index)} has {quoted(cell)} in column {quoted(name)}"
 
 
-def numbered(table: pa.Table, **fields: Any) -> RawTable:
+def with_row_numbers(table: pa.Table, **fields: Any) -> RawTable:
     """A `RawTable` with rows numbered 1, 2, 3, ..., for a format that has no line numbers."""
     return RawTable(table, np.arange(1, table.num_rows + 1), **fields)
 

@@ -6,10 +6,10 @@ import pandas as pd
 
 from gpucx._utils.text import pluralize, quoted_list
 from gpucx.backends.types import Floats
-from gpucx.data.values.categories import respelled
+from gpucx.data.values.categories import match_spellings
 from gpucx.io.cells import Options, default_names
 from gpucx.io.files import errors_naming
-from gpucx.io.formats import read_cells
+from gpucx.io.formats import read_raw_table
 from gpucx.io.inference.numbers import read_numbers
 from gpucx.io.table import LoadedFile
 
@@ -17,9 +17,10 @@ from gpucx.io.table import LoadedFile
 def read_probabilities(path: str, file: LoadedFile) -> Floats:
     """A matrix with a row for each of `file.X`, and columns in the order of the sorted classes."""
     with errors_naming(path):
-        raw = read_cells(path, Options()).materialize()
-        if raw.lacks_header and len(raw.rows) == len(file.cells.rows) + 1:
-            raw = read_cells(path, Options(header=1))  # numeric class names were taken for a row
+        raw = read_raw_table(path, Options()).materialize()
+        if raw.lacks_header and len(raw.row_numbers) == len(file.raw.row_numbers) + 1:
+            # Numeric class names were taken for a row.
+            raw = read_raw_table(path, Options(header=1))
         names = _class_columns(raw.names, file.class_names)
         numbers = read_numbers(raw, names, Options()).values
         if not_numeric := [name for name in names if name not in numbers]:
@@ -27,7 +28,9 @@ def read_probabilities(path: str, file: LoadedFile) -> Floats:
         probabilities = pd.DataFrame(numbers)[names].to_numpy()
         if len(probabilities) == len(file.X):
             return probabilities
-        if len(probabilities) == len(file.cells.rows):  # it also covers the rows that were skipped
+        if len(probabilities) == len(
+            file.raw.row_numbers
+        ):  # it also covers the rows that were skipped
             return probabilities[file.positions]
         raise ValueError(
             f"It has {pluralize(len(probabilities), 'row')}, but the data has {len(file.X):,}."
@@ -39,7 +42,7 @@ def _class_columns(names: list[str], classes: list[str]) -> list[str]:
 
     A file without a header must have exactly one column for each class, in order.
     """
-    labels = respelled([re.sub("(?i)^probability_", "", name) for name in names], classes)
+    labels = match_spellings([re.sub("(?i)^probability_", "", name) for name in names], classes)
     column_of = dict(zip(labels, names, strict=True))
     by_casefold = {label.casefold(): label for label in classes}
     if len(by_casefold) == len(classes):  # no two classes differ only by case

@@ -11,7 +11,7 @@ _FORMAT_OPTIONS = [*_LAYOUT_OPTIONS, "decimal", "sheet"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingRecord:
     """The user's `Options` and what was inferred. The fields are keys in a saved model."""
 
     # Options on what cells mean. They apply to every later file.
@@ -30,7 +30,7 @@ class Reading:
     booleans: list[str] = field(default_factory=list)  # how its labels spelled false and true
 
     @classmethod
-    def of(cls, options: Options, **inferred: Any) -> Self:
+    def from_options(cls, options: Options, **inferred: Any) -> Self:
         given = {name: getattr(options, name) for name in ("match_case", *_FORMAT_OPTIONS)}
         return cls(list(options.missing), **given, **inferred)
 

@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from gpucx._utils.text import normalize_text, pluralize, quoted, quoted_list
 from gpucx.backends.types import Flags, Indices
-from gpucx.data.labels import codes_among
-from gpucx.data.values.categories import level_name
+from gpucx.data.labels import match_labels
+from gpucx.data.values.categories import category_name
 from gpucx.io.cells import Options, RawTable, unique_names
 from gpucx.io.files import errors_naming
-from gpucx.io.formats import read_cells
+from gpucx.io.formats import read_raw_table
 from gpucx.io.inference.added import added_columns
 from gpucx.io.inference.categories import read_labels
 from gpucx.io.inference.numbers import read_numbers
@@ -35,11 +35,11 @@ def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
     positions = file.positions[to_check.index]
     columns = dict(to_check.items())
     for name in "label", "suggested":
-        columns[name] = file.like_labels(columns[name])
+        columns[name] = file.format_labels(columns[name])
     columns["true_label"] = pa.nulls(len(positions), pa.string())
     columns["fingerprint"] = _fingerprints(file, positions)
 
-    raw = file.cells.materialize(positions)
+    raw = file.raw.materialize(positions)
     kept = _data_columns(raw, file)
     # If the file also has a column called "row", say, that one is renamed to "row (2)".
     titles = unique_names([*_SHEET_COLUMNS, *kept])[len(_SHEET_COLUMNS) :]
@@ -68,7 +68,7 @@ def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
     notes = []
     for path in paths:
         with errors_naming(path):
-            sheet = read_cells(path, Options())
+            sheet = read_raw_table(path, Options())
             indices, answers = _read_answers(sheet, file, classes, codes)
         true_codes[indices] = answers
         if "fingerprint" not in map(str.casefold, sheet.names):
@@ -99,7 +99,7 @@ def _read_answers(
     if missing := [name for name in ("row", "true_label") if name not in names]:
         raise ValueError(f"It is not a review sheet: it has no column {quoted_list(missing)}.")
     options = Options(match_case=file.reading.match_case)
-    class_names = [level_name(label) for label in classes]
+    class_names = [category_name(label) for label in classes]
     # In a CSV file, a class that looks like a formula was written after an apostrophe.
     unescaped = {f"'{name}": name for name in class_names if f"'{name}" not in class_names}
 
@@ -122,7 +122,7 @@ def _read_answers(
 
     indices = file.X.index.get_indexer(pd.Index(row_numbers))
     refuse(indices < 0, f"names a row that has no label in the data. {_OUT_OF_DATE}")
-    answers, _ = codes_among(true_labels, classes)
+    answers, _ = match_labels(true_labels, classes)
     is_unknown = answers >= len(classes)
     refuse(
         is_unknown,
@@ -136,7 +136,7 @@ def _read_answers(
     if "label" in names:
         labels = read_labels(sheet, names["label"], options, class_names).replace(unescaped)
         labels = labels.fillna("").to_numpy()
-        differs = (codes_among(labels, classes)[0] != codes[indices]) & (labels != "")
+        differs = (match_labels(labels, classes)[0] != codes[indices]) & (labels != "")
         is_already_applied = answers == codes[indices]
         refuse(differs & ~is_already_applied, f"has a label that the data does not. {_OUT_OF_DATE}")
     last_answers = pd.Series(answers).groupby(indices).transform("last").to_numpy()
@@ -152,7 +152,7 @@ def _data_columns(raw: RawTable, file: LoadedFile) -> list[str]:
 
 def _fingerprints(file: LoadedFile, positions: Indices) -> list[str]:
     """A hash of each row's cells, without its label. Saving the file again does not change it."""
-    raw = file.cells.materialize(positions)
+    raw = file.raw.materialize(positions)
     columns = (map(_canonical, raw.table[name].to_pylist()) for name in _data_columns(raw, file))
     lines = ("\t".join(row) for row in zip(*columns, strict=True))
     return [f"r{zlib.crc32(line.encode()):08x}" for line in lines]
@@ -168,9 +168,9 @@ def _canonical(cell: object) -> str:
 
 def _copy_labels(file: LoadedFile, sources: Indices, notes: list[str]) -> LoadedFile:
     """A copy of the file, with these notes added, in which row i has row `sources[i]`'s label."""
-    raw = file.cells
+    raw = file.raw
     target = str(file.y.name)
-    raw_sources = np.arange(len(raw.rows))
+    raw_sources = np.arange(len(raw.row_numbers))
     raw_sources[file.positions] = file.positions[sources]
     labels = raw.table[target].take(raw_sources)
     values = raw.sheet_values
@@ -180,4 +180,4 @@ def _copy_labels(file: LoadedFile, sources: Indices, notes: list[str]) -> Loaded
         sheet_values=values and values | {target: values[target][raw_sources]},
         notes=[*raw.notes, *notes],
     )
-    return replace(file, cells=raw, y=file.y.iloc[sources].set_axis(file.y.index))
+    return replace(file, raw=raw, y=file.y.iloc[sources].set_axis(file.y.index))

@@ -15,24 +15,24 @@ import pandas as pd
 import pyarrow as pa
 
 from gpucx._utils.text import find_name, pluralize, quoted
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.types import Indices
 from gpucx.data.alignment import find_columns
-from gpucx.data.values.categories import level_name
+from gpucx.data.values.categories import category_name
 from gpucx.data.values.numbers import is_missing
 from gpucx.data.values.roles import left_out_notes
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import vector_name
 from gpucx.io.cells import NOT_INPUT, Options, RawTable, default_names
 from gpucx.io.files import errors_naming
-from gpucx.io.formats import read_cells
+from gpucx.io.formats import read_raw_table
 from gpucx.io.inference import target as targets
 from gpucx.io.inference.added import ADDED_BY_GPUCX, added_columns
 from gpucx.io.inference.categories import read_labels
 from gpucx.io.inference.data_rows import find_data_rows
 from gpucx.io.inference.features import ModelColumns, infer_features, read_model_features
 from gpucx.io.inference.headerless import header_looks_like_data, with_training_names
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 from gpucx.io.settings import ReadSettings
 
 _KEEPABLE_REASONS = "identifier", NOT_INPUT, ADDED_BY_GPUCX
@@ -43,12 +43,12 @@ _COUNTING_BLOCK_CELLS = 2**24  # bounds the memory taken to count missing values
 class LoadedFile:
     """A file's features and labels. `X` and `y` are indexed by the file's row numbers."""
 
-    cells: RawTable
+    raw: RawTable
     X: pd.DataFrame
     y: pd.Series  # from `load_for_model`, it has only the rows that have a label
     positions: Indices  # the index in `cells` of each row of X
     left_out: dict[str, str]  # column name -> why it is not a feature
-    reading: Reading
+    reading: ReadingRecord
     n_unlabelled: int = 0
 
     @property
@@ -59,12 +59,12 @@ class LoadedFile:
     @property
     def class_names(self) -> list[str]:
         """The sorted classes, as text."""
-        return [level_name(label) for label in sorted(self.y.unique().tolist())]
+        return [category_name(label) for label in sorted(self.y.unique().tolist())]
 
     def column(self, name: str) -> pd.Series:
         """Any column of the file, for the rows of X. Text is stripped but not parsed."""
-        name = find_name(name, self.cells.names, "column")
-        column = self.cells.table[name].take(self.positions)
+        name = find_name(name, self.raw.names, "column")
+        column = self.raw.table[name].take(self.positions)
         values = column.to_pandas().set_axis(self.X.index).rename(name)
         if not is_text(column):
             return values
@@ -75,7 +75,7 @@ class LoadedFile:
         dates = {name: self.column(name) for name, why in self.left_out.items() if why == "dates"}
         return self.X.assign(**dates) if dates else self.X
 
-    def like_labels(self, labels: Any) -> pa.Array:
+    def format_labels(self, labels: Any) -> pa.Array:
         """Predicted or suggested labels as a column to write, in the file's type and spelling."""
         try:
             column = pa.array(pd.Series(labels), from_pandas=True)
@@ -83,12 +83,12 @@ class LoadedFile:
             column = None
         if column is None or isinstance(column.type, pa.ExtensionType):  # such as intervals
             return pa.array([None if pd.isna(label) else str(label) for label in labels])
-        if self.cells.is_text_file:
+        if self.raw.is_text_file:
             if pa.types.is_boolean(column.type) and len(self.reading.booleans) == 2:
                 return pa.array(self.reading.booleans).take(column.cast(pa.int8()))
-        elif self.y.name in self.cells.names and not is_text(self.cells.table[self.y.name]):
+        elif self.y.name in self.raw.names and not is_text(self.raw.table[self.y.name]):
             with suppress(pa.ArrowException):
-                converted = column.cast(self.cells.table[self.y.name].type)
+                converted = column.cast(self.raw.table[self.y.name].type)
                 if converted.cast(column.type) == column:  # no label was changed
                     return converted
         return column
@@ -99,7 +99,7 @@ class LoadedFile:
         n_nominal = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes)
         n_text = len(self.text_names)
         vector_of_component = [name for name in map(vector_name, X.columns) if name]
-        blocks = spans(len(X), _COUNTING_BLOCK_CELLS // X.shape[1])
+        blocks = batch_slices(len(X), _COUNTING_BLOCK_CELLS // X.shape[1])
         class_sizes = self.y.value_counts().sort_index().to_dict()
         return {
             "rows": len(X),
@@ -117,7 +117,7 @@ class LoadedFile:
 
     def notes(self) -> list[str]:
         """A sentence for each choice that was made on the user's behalf."""
-        notes = [*self.cells.notes, *_left_out_notes(self.left_out)]
+        notes = [*self.raw.notes, *_left_out_notes(self.left_out)]
         if self.n_unlabelled:
             notes.append(f"Skipped {pluralize(self.n_unlabelled, 'row')} without a label.")
         return notes
@@ -232,7 +232,7 @@ def _split_features_and_labels(raw: RawTable, target: str, options: Options) -> 
     left_out |= {name: "ignored" for name in options.ignore if name != target}
     if is_guessed:
         raw.notes.extend(targets.guessed_target_notes(X, y, n_unlabelled))
-    reading = Reading.of(
+    reading = ReadingRecord.from_options(
         options,
         names=raw.names if raw.matrix is None else [*X.columns, *raw.names],
         spare=bool(left_out),
@@ -248,13 +248,13 @@ def load_for_model(
     columns: ModelColumns,
     target: str | None,
     classes: Iterable[Any],
-    reading: Reading = Reading(),
+    reading: ReadingRecord = ReadingRecord(),
 ) -> LoadedFile:
     """Every row of the `columns` that a model needs, and any labels that the file has.
 
     `reading` says how the model's training file was read.
     """
-    class_names = [level_name(label) for label in classes]
+    class_names = [category_name(label) for label in classes]
     categories = {level for levels in columns.values() for level in levels or () if level}
 
     def load(attempt: Options) -> LoadedFile:
@@ -298,7 +298,7 @@ def _read_raw(
     source: str, options: Options, *, allow_mapping: bool = False
 ) -> tuple[RawTable, Options]:
     """The file's cells, and the options with each column name spelled exactly as in the file."""
-    raw = read_cells(source, options)
+    raw = read_raw_table(source, options)
     if not allow_mapping:
         raw = raw.materialize()
     raw.unused.update(dict.fromkeys(added_columns(raw), ADDED_BY_GPUCX))

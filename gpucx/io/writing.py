@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucx._utils.text import pluralize, quoted
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.types import Flags, Indices
 from gpucx.data.values.strings import as_text, is_text, matches
 from gpucx.errors import warn_about_data
@@ -92,7 +92,7 @@ class Extract:
             )
             if self._has_header:
                 writer.writerow(titles.to_pylist())
-            batches = spans(len(self.indices), _CSV_BATCH_CELLS // len(columns))
+            batches = batch_slices(len(self.indices), _CSV_BATCH_CELLS // len(columns))
             for batch in track(batches, len(batches), "Writing"):
                 writer.writerows(zip(*[text[batch].to_numpy() for text in texts], strict=True))
 
@@ -129,7 +129,7 @@ class Extract:
         names = self._titles if are_distinct else unique_names(self._titles)
         table = pa.table(columns, names=names, metadata=self.raw.table.schema.metadata)
         group_rows = max(_MIN_ROW_GROUP_ROWS, _ROW_GROUP_CELLS // len(columns))
-        batches = spans(len(self.indices), group_rows)
+        batches = batch_slices(len(self.indices), group_rows)
         with parquet.ParquetWriter(path, table.schema) as writer:
             for batch in track(batches, len(batches), "Writing"):
                 writer.write_table(table[batch])
@@ -142,7 +142,7 @@ class Extract:
 
         def to_cells(name: str | None, column: pa.ChunkedArray) -> Iterator[Cell]:
             if name and raw.sheet_values:
-                row_numbers = raw.rows[self.indices]
+                row_numbers = raw.row_numbers[self.indices]
                 formats = (number_formats.get((name, row), "General") for row in row_numbers)
                 return zip(raw.sheet_values[name][self.indices], formats, strict=True)
             parse_numbers = raw.is_text_file and is_text(column)
@@ -155,7 +155,7 @@ class Extract:
         write_workbook(path, chain(header, body), shape, choices)
 
 
-def usual_extension(source: str | Path) -> str:
+def default_extension(source: str | Path) -> str:
     """The default extension for output made from this file: the closest format, or else .csv."""
     path = Path(source)
     suffix = ".parquet" if path.is_dir() else extension(path)
@@ -167,9 +167,9 @@ def usual_extension(source: str | Path) -> str:
     return suffix
 
 
-def companion(path: Path, tag: str) -> Path:
+def related_path(path: Path, tag: str) -> Path:
     """The path for a related file, such as kept.removed.csv for kept.csv and "removed"."""
-    return path.parent / f"{bare_name(path)}.{tag}{usual_extension(path)}"
+    return path.parent / f"{bare_name(path)}.{tag}{default_extension(path)}"
 
 
 def bare_name(path: Path) -> str:
@@ -186,7 +186,7 @@ def check_formats(*paths: Path) -> None:
             )
 
 
-def copy_without(source: str, line_numbers: Indices, path: Path, encoding: str) -> None:
+def copy_without_lines(source: str, line_numbers: Indices, path: Path, encoding: str) -> None:
     """Copy a text file, leaving out these lines, which count from 1."""
     dropped = set(line_numbers.tolist())
     lines = enumerate(read_lines(Path(source), Options(encoding=encoding)), 1)

@@ -17,9 +17,9 @@ from gpucx.backends.metrics import EUCLIDEAN, MANHATTAN, METRICS, Metric
 from gpucx.backends.protocol import Neighbors, Queries
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.containers import as_pandas
-from gpucx.data.numeric import as_numbers, check_columns
+from gpucx.data.sklearn_input import as_float_matrix, check_features_in
 from gpucx.data.validation import check_count, check_matrix, check_option
-from gpucx.geometry.neighbors import require_lists
+from gpucx.geometry.neighbors import require_memory_for_lists
 from gpucx.neighbors.fitted import FittedRows
 
 Result = TypeVar("Result")
@@ -66,11 +66,11 @@ class BaseNeighbors(BaseEstimator):
         check_count(self.n_neighbors, "n_neighbors")
         check_option(self.metric_params, "metric_params", (None, {}))
         self._resolve_metric()
-        return check_matrix(as_numbers(X, self.backend))
+        return check_matrix(as_float_matrix(X, self.backend))
 
     def _store(self, X: Any, rows: Array) -> None:
         """Set the fitted attributes from the user's X and its validated matrix."""
-        check_columns(self, X, rows, reset=True)
+        check_features_in(self, X, rows, reset=True)
         self._fitted = FittedRows(rows, self._resolve_metric())
         self.effective_metric_params_: dict[str, Any] = {}
         self.effective_metric_ = self._fitted.metric.name
@@ -89,8 +89,8 @@ class BaseNeighbors(BaseEstimator):
         if X is None:
             return Queries(np.arange(len(self._fitted)))
         X = as_pandas(X)
-        rows = as_numbers(X, self.backend)
-        check_columns(self, X, rows, reset=False)
+        rows = as_float_matrix(X, self.backend)
+        check_features_in(self, X, rows, reset=False)
         return Queries(points=check_matrix(rows))
 
     def _check_n_neighbors(self, queries: Queries, n_neighbors: int | None = None) -> int:
@@ -113,7 +113,7 @@ class BaseNeighbors(BaseEstimator):
 
     def _search(self, queries: Queries, n_neighbors: int | None) -> tuple[Floats, Indices]:
         k = self._check_n_neighbors(queries, n_neighbors)
-        require_lists(len(queries), k, self.backend, "n_neighbors")
+        require_memory_for_lists(len(queries), k, self.backend, "n_neighbors")
         fitted = self._fitted
 
         def search(backend: Backend) -> Neighbors:

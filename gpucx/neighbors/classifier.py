@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from gpucx.backends import Backend, run_on
-from gpucx.backends.arrays import on_device, spans
+from gpucx.backends.arrays import batch_slices, on_device
 from gpucx.backends.protocol import Queries
 from gpucx.backends.types import Floats
 from gpucx.data.containers import as_pandas
@@ -85,12 +85,12 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         check_option(self.weights, "weights", _WEIGHTS)
         X = as_pandas(X)
         rows = self._validate_for_fit(X)
-        target = Target.of(y, len(rows), any_integers=True)
+        target = Target.from_input(y, len(rows), any_integers=True)
         self.classes_ = target.classes
         # Find the patterns wherever the rows already are, to avoid a transfer.
         backend = self.backend if on_device(rows) else "cpu"
-        self._copies = run_on(backend, partial(Copies.of, rows, target.codes), work=math.inf)
-        self._labels = target.codes[self._copies.first]  # one for each pattern
+        self._copies = run_on(backend, partial(Copies.find, rows, target.codes), work=math.inf)
+        self._labels = target.codes[self._copies.first_rows]  # one for each pattern
         self.outputs_2d_ = False
         self._store(X, rows)
         return self
@@ -127,7 +127,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
                 csr = self._vote_weights(batch), self._labels[batch.rows], batch.offsets
                 votes = sparse.csr_array(csr, (len(batch.queries), n_classes))
                 query_indices.append(batch.queries)
-                for block in spans(len(batch.queries), _VOTE_BLOCK_SIZE // n_classes):
+                for block in batch_slices(len(batch.queries), _VOTE_BLOCK_SIZE // n_classes):
                     totals = votes[block].toarray()
                     results.append(reduce(totals / totals.sum(axis=1, keepdims=True)))
             return np.concatenate(results)[np.argsort(np.concatenate(query_indices))]
@@ -138,10 +138,10 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
     def _vote_weights(self, batch: Links) -> Floats:
         """Each neighbour's share of its query's k votes, divided by its distance if asked."""
         if self.weights != "distance":
-            return batch.places
+            return batch.weights
         # Relative to the nearest neighbour's, the weights cannot overflow. If that one is at
         # distance 0, all those farther away get weight 0.
         distances = self._fitted.metric.distances(batch.sums)
         nearest = np.repeat(distances[batch.offsets[:-1]], np.diff(batch.offsets))
         relative = np.divide(nearest, distances, out=np.ones_like(nearest), where=distances > 0)
-        return batch.places * relative
+        return batch.weights * relative

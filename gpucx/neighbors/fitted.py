@@ -48,7 +48,7 @@ class FittedRows:
 
     def pool(self, backend: Backend, copies: Copies) -> Pool:
         """A search over the rows with duplicates merged and ties shared, for voting."""
-        rows = self._prepare(backend, self.rows, copies.first)
+        rows = self._prepare(backend, self.rows, copies.first_rows)
         return self._cached(Pool, backend, lambda: Pool(backend, rows, copies.counts, self.metric))
 
     def _prepare(self, backend: Backend, rows: Array, indices: Indices | None = None) -> Rows:

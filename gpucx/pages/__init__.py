@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gpucx import __version__
-from gpucx._utils.text import cell_text, digits_apart, pluralize, printable
+from gpucx._utils.text import digits_to_distinguish, format_cell, pluralize, printable
 from gpucx.errors import import_extra
 from gpucx.pages.captions import place_captions
 
@@ -66,8 +66,8 @@ def _environment() -> Any:
     environment.filters |= {
         "printable": printable,
         "pluralize": pluralize,
-        "cell": cell_text,
-        "digits_apart": digits_apart,
+        "cell": format_cell,
+        "digits_to_distinguish": digits_to_distinguish,
         "colour": _class_colour,
         "words": _WORD.findall,
         "place_captions": place_captions,

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
-from gpucx._utils.text import column_counts
+from gpucx._utils.text import describe_column_counts
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import host_only
 from gpucx.backends.types import Flags, Floats, Indices
-from gpucx.data.sampling import tilted_order
+from gpucx.data.sampling import rebalanced_order
 from gpucx.data.table import Table
 from gpucx.geometry.distances import distance_matrix
 from gpucx.geometry.space import Space
@@ -30,15 +30,15 @@ class Overview:
     notes: list[str]  # on columns that are not learned from
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def from_table(cls, table: Table) -> Self:
         schema = table.schema
         # A vector takes several columns, but is missing only once.
-        n_missing = table.missing_cells[np.unique(schema.leaders)].sum()
+        n_missing = table.missing_counts[np.unique(schema.vector_starts)].sum()
         for column, levels in enumerate(schema.categories):
             if None in levels:
                 n_missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
         is_original = ~schema.in_vector & np.equal(schema.names, schema.sources)
-        columns = column_counts(
+        columns = describe_column_counts(
             (schema.numeric & is_original).sum(),
             (schema.nominal & is_original).sum(),
             len(table.text_names),
@@ -71,7 +71,7 @@ class RowMap:
     results: dict[tuple, Any] = field(default_factory=dict, init=False)  # for `cached_result`
 
     @classmethod
-    def of(
+    def sample(
         cls,
         space: Space,
         class_indices: Indices,
@@ -87,7 +87,7 @@ class RowMap:
         """
         settings = settings or DEFAULT_MAP_SETTINGS
         rng = np.random.default_rng(0)
-        shuffled = tilted_order(space.table.labels, settings.class_size_power, rng)
+        shuffled = rebalanced_order(space.table.labels, settings.class_size_power, rng)
         rows = pd.unique(np.append(required_rows, shuffled[: settings.max_dots]))
         rows = rows[: settings.max_dots]
         # On the host, since t-SNE would magnify a backend's rounding into a different picture.

@@ -63,17 +63,17 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
 
     def _estimate_work(self, table: Table) -> float:
         """About how many multiply-adds `_rank` takes. This guides the choice of backend."""
-        return table.all_pairs_work
+        return table.all_pairs_cost
 
     def fit(self, X: Any, y: Any) -> Self:
         """Rank the columns of `X` by what they say about the classes `y`, and select the best."""
-        table = Table.of(X, y, text=False)
+        table = Table.from_input(X, y, text=False)
         if not self._supports_sparse:
-            table = table.dense(self.backend)
+            table = table.to_dense(self.backend)
         n_requested = self._requested_count(len(table.schema))
 
         def job(backend: Backend) -> tuple[Ranking, str]:
-            return self._rank(backend, table.on(backend.host), n_requested), backend.name
+            return self._rank(backend, table.to_backend(backend.host), n_requested), backend.name
 
         ranking, self.backend_ = run_on(
             self.backend, job, work=self._estimate_work(table), verbose=self.verbose
@@ -85,9 +85,9 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
                 NoRelevantFeatureWarning,
                 stacklevel=2,
             )
-        table.schema.stamp(self)
+        table.schema.set_features_in(self)
         # Columns that the table ignores, such as identifiers and free text, rank last.
-        is_ignored = ~table.schema.learned[ranking.order]
+        is_ignored = ~table.schema.used[ranking.order]
         order = ranking.order[np.argsort(is_ignored, kind="stable")]
         self.feature_importances_ = ranking.importances
         self.ranking_ = np.argsort(order) + 1

@@ -12,7 +12,7 @@ from gpucx.backends.types import Indices
 from gpucx.data.sampling import check_random_state, stratified_sample
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count, check_option
-from gpucx.geometry.space import Points, without_identifiers
+from gpucx.geometry.space import Points, merge_unique_categories
 from gpucx.selection.base import Ranking, Selector
 from gpucx.selection.posteriors import ErrorEstimates, ErrorEstimator
 
@@ -86,7 +86,7 @@ def bayes_error(
     """
     check_option(estimate, "estimate", ErrorEstimates._fields)
     estimator = ErrorEstimator(method, bandwidth, n_neighbors)
-    table = Table.of(X, y, text=False).dense(backend).on(host_of(backend))
+    table = Table.from_input(X, y, text=False).to_dense(backend).to_backend(host_of(backend))
     points, _ = _standardize(table, scale, np.arange(len(table)))
 
     def job(backend: Backend) -> ErrorEstimates:
@@ -95,7 +95,7 @@ def bayes_error(
             return estimator.estimate_without_columns(table.labels)
         return estimator.estimate(backend, points, table.labels, [columns])[0]
 
-    return getattr(run_on(backend, job, work=table.all_pairs_work, verbose=verbose), estimate)
+    return getattr(run_on(backend, job, work=table.all_pairs_cost, verbose=verbose), estimate)
 
 
 class BayesErrorSelector(Selector):
@@ -217,8 +217,8 @@ def _standardize(table: Table, scale: str, rows: Indices) -> tuple[Points, list[
     """These rows of the table, standardised, and the names of the columns that were compressed."""
     check_option(scale, "scale", _SCALINGS)
     scaling = table.scaling(_SCALINGS[scale])
-    points = Points.of(without_identifiers(table), EUCLIDEAN, scaling, rows).on_host()
-    return points, scaling.compressed(table.schema)
+    points = Points.from_table(merge_unique_categories(table), EUCLIDEAN, scaling, rows).on_host()
+    return points, scaling.compressed_names(table.schema)
 
 
 def _non_constant_columns(points: Points) -> Indices:

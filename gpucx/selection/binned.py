@@ -14,11 +14,11 @@ from scipy import sparse
 from scipy.special import chdtrc
 
 from gpucx._utils.memory import densify
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.scaling import fill_gaps
-from gpucx.data.table import Table, columns_of
+from gpucx.data.scaling import impute_medians
+from gpucx.data.table import Table, select_columns
 from gpucx.information.discretization import assign_bins
 from gpucx.information.relevance import measure_relevance
 from gpucx.information.uncertainty import FixedPointEntropy, su_from_entropies
@@ -56,13 +56,13 @@ class BinnedTable:
         n_rows = len(self._table)
         what = f"Binning {len(columns):,} columns of {n_rows:,} rows"
         self.backend.host.require_memory(2 * n_rows * len(columns), what, "Raise the threshold.")
-        X = self._table.cells
+        X = self._table.matrix
         if sparse.issparse(X):
             X = X.tocsc()
         block_size = max(_MIN_COLUMNS_PER_BINNING_BLOCK, _MAX_VALUES_PER_BINNING_BLOCK // n_rows)
         binned_blocks = []
-        for block in spans(len(columns), block_size):
-            values = densify(columns_of(X, columns[block]), self.backend)
+        for block in batch_slices(len(columns), block_size):
+            values = densify(select_columns(X, columns[block]), self.backend)
             cuts = [self.relevance.cuts[column] for column in columns[block]]
             binned_blocks.append(assign_bins(values, cuts, self.backend.threads))
         return np.hstack(binned_blocks)
@@ -132,11 +132,11 @@ def _impute_and_encode(table: Table) -> Table:
     labels. Its out-of-fold target encoding does not. For more than two classes that encoding is a
     vector, and the index of its largest entry is used.
     """
-    X = fill_gaps(table.cells)
-    if table.evidence:
+    X = impute_medians(table.matrix)
+    if table.target_encodings:
         X = X.astype(np.float64)
     categories = list(table.schema.categories)
-    for column, (_, encoded) in table.evidence.items():
+    for column, (_, encoded) in table.target_encodings.items():
         X[:, column] = encoded[:, 0] if encoded.shape[1] == 1 else encoded.argmax(axis=1)
         categories[column] = []  # the column is now numeric
-    return replace(table, schema=replace(table.schema, categories=categories), cells=X)
+    return replace(table, schema=replace(table.schema, categories=categories), matrix=X)

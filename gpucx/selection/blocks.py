@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.arrays import batch_slices, offsets_from_counts
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Indices
 from gpucx.selection.settings import SelectionSettings
@@ -20,7 +20,7 @@ _MIN_ROWS_PER_BLOCK = 64  # each block reads all the rows, which a smaller one w
 
 def class_slices(labels: Indices) -> list[slice]:
     """The slice of rows that each class takes up once the rows are sorted by class."""
-    return [slice(*ends) for ends in pairwise(offsets_of(np.bincount(labels)).tolist())]
+    return [slice(*ends) for ends in pairwise(offsets_from_counts(np.bincount(labels)).tolist())]
 
 
 def split_into_tasks(
@@ -41,5 +41,5 @@ def split_into_blocks(backend: Backend, span: slice, n_rows: int) -> list[slice]
 
 
 def _split(span: slice, max_size: int) -> list[slice]:
-    pieces = spans(span.stop - span.start, max_size)
+    pieces = batch_slices(span.stop - span.start, max_size)
     return [slice(span.start + piece.start, span.start + piece.stop) for piece in pieces]

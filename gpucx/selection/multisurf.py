@@ -6,7 +6,7 @@ near hits. A column's summed margin is then the weighted sum of its differences 
 
 import numpy as np
 
-from gpucx.backends.arrays import dots, namespace, to_host
+from gpucx.backends.arrays import namespace, row_dots, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats
@@ -122,7 +122,7 @@ def _find_near_rows(distances: Array, first_row: int, tolerance: float) -> Array
     centered = distances
     centered -= means
     xp.fill_diagonal(centered[:, first_row : first_row + len(centered)], 0)
-    standard_deviations = xp.sqrt(dots(centered, centered)[:, None] / n_others)
+    standard_deviations = xp.sqrt(row_dots(centered, centered)[:, None] / n_others)
     return centered < -standard_deviations / 2 - tolerance * means
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.protocol import Backend, GroupMask, Queries
 from gpucx.backends.threads import parallel
@@ -105,11 +105,11 @@ def _sum_differences(
     # A link joins a query to a neighbouring pattern, which may count as several of its k
     # neighbours (if the pattern has several rows) or as a fraction of one (in a tie).
     for links in pool.links(queries, k):
-        n_neighbors = np.maximum(links.totals(links.places), 1)
+        n_neighbors = np.maximum(links.sum_by_query(links.weights), 1)
         weight_per_neighbor = query_weights[links.queries] / n_neighbors
-        link_weights = links.places * np.repeat(weight_per_neighbor, np.diff(links.offsets))
-        job = partial(sum_block, links.owners, links.rows, link_weights)
-        blocks = spans(len(link_weights), _MAX_DIFFERENCES_PER_TASK // n_columns)
+        link_weights = links.weights * np.repeat(weight_per_neighbor, np.diff(links.offsets))
+        job = partial(sum_block, links.query_of_link, links.rows, link_weights)
+        blocks = batch_slices(len(link_weights), _MAX_DIFFERENCES_PER_TASK // n_columns)
         total += sum(parallel(job, blocks, backend.threads, "Scoring columns"))
     return total
 

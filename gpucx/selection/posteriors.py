@@ -80,7 +80,7 @@ class ErrorEstimator:
         tasks = []
         subset_of_task = []
         for subset_index, subset in enumerate(subsets):
-            columns, metric = points.standing_for(subset)
+            columns, metric = points.columns_from(subset)
             bandwidth = self.bandwidth or n_rows ** (-1 / (len(subset) + 4))  # Scott's rule
             for span in split_into_tasks(slice(0, n_rows), n_rows, len(columns), self.settings):
                 tasks.append(_ParzenTask(span, labels[span], columns, metric.formula, bandwidth))
@@ -144,15 +144,15 @@ def _sum_knn_errors(
     settings: SelectionSettings,
 ) -> Floats:
     """The three errors, summed over all rows, with k-NN posteriors from the columns `subset`."""
-    columns, metric = points.standing_for(subset)
+    columns, metric = points.columns_from(subset)
     rows = points.rows.take(columns, axis=1)
     # On a few columns many rows are equal, so search each distinct (row, label) pair only once.
-    _, distinct, counts, _ = Copies.of(rows, labels)
+    _, distinct, counts, _ = Copies.find(rows, labels)
     posteriors = np.zeros((len(distinct), labels.max() + 1))
     labels = labels[distinct]
     pool = Pool(backend, rows[distinct], counts, metric)
     for links in pool.member_links(np.arange(len(distinct)), k):
-        np.add.at(posteriors, (links.owners, labels[links.rows]), links.places / k)
+        np.add.at(posteriors, (links.query_of_link, labels[links.rows]), links.weights / k)
     return _row_errors(posteriors, labels, settings) @ counts
 
 

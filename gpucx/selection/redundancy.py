@@ -51,7 +51,7 @@ class RedundancySelector(Selector):
         """
 
     def _estimate_work(self, table: Table) -> float:
-        return counting_work(len(table), min(table.width, _TYPICAL_CANDIDATE_COUNT))
+        return counting_work(len(table), min(table.n_columns, _TYPICAL_CANDIDATE_COUNT))
 
     def _rank(self, backend: Backend, table: Table, n_requested: int | None) -> Ranking:
         check_threshold(self.threshold)

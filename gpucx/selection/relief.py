@@ -49,13 +49,13 @@ class MarginSelector(Selector):
         margin_sums = np.bincount(space.points.sources, self._margin_sums(space), len(table.schema))
         weights = (margin_sums / len(table)).round(self._settings.score_decimals)
         weights += 0.0  # turns -0.0 into 0.0
-        self.compressed_columns_ = space.compressed
+        self.compressed_columns_ = space.compressed_columns
         return Ranking(weights, descending(weights), int((weights > 0).sum()))
 
 
 def rows_sorted_by_class(space: Space) -> Floats:
     """All the table's rows, duplicates included, scaled and sorted by class."""
-    order = np.concatenate(space.table.target.members)
+    order = np.concatenate(space.table.target.rows_by_label)
     return space.points.on_host(space.pattern[order]).rows
 
 
@@ -64,7 +64,7 @@ def _pattern_weights(space: Space, class_weights: Floats) -> Floats:
 
     The only row of a class has no hit, and so no margin. It gets the weight 0.
     """
-    row_weights: Floats = np.where(space.table.sizes > 1, class_weights, 0.0)[space.labels]
+    row_weights: Floats = np.where(space.table.class_sizes > 1, class_weights, 0.0)[space.labels]
     return row_weights * space.counts
 
 
@@ -116,7 +116,7 @@ class Relief(MarginSelector):
     """
 
     def _margin_sums(self, space: Space) -> Floats:
-        weights = _pattern_weights(space, np.ones(len(space.table.sizes)))
+        weights = _pattern_weights(space, np.ones(len(space.table.class_sizes)))
         return pooled_miss_differences(space, 1, weights) - hit_differences(space, 1, weights)
 
 
@@ -174,7 +174,7 @@ class ReliefF(MarginSelector):
 
     def _margin_sums(self, space: Space) -> Floats:
         k = check_count(self.n_neighbors, "n_neighbors")
-        priors = space.table.sizes / len(space.table)
+        priors = space.table.class_sizes / len(space.table)
         weights = _pattern_weights(space, self._class_weights(priors))
         if len(priors) == 2:  # the result is the same, but each distance is computed only once
             misses = pooled_miss_differences(space, k, weights)

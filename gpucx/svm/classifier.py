@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gpucx.backends import Backend, BackendLike, CpuBackend, run_on
-from gpucx.backends.arrays import namespace, spans
+from gpucx.backends.arrays import batch_slices, namespace
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import DOT, Formula
 from gpucx.backends.types import Array, Floats
 from gpucx.data.containers import as_pandas
-from gpucx.data.numeric import as_numbers, check_columns
-from gpucx.data.table import columns_of
+from gpucx.data.sklearn_input import as_float_matrix, check_features_in
+from gpucx.data.table import select_columns
 from gpucx.data.target import Target
 from gpucx.data.validation import check_count, check_matrix, check_option
 from gpucx.svm.base import BaseSVC
@@ -130,7 +130,7 @@ class SVC(BaseSVC):
         rows = self._check_input(X).astype(np.float64, copy=False)
         if self.kernel == "precomputed" and len(rows) != rows.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {rows.shape}.")
-        target = Target.of(y, len(rows))
+        target = Target.from_input(y, len(rows))
         targets = check_targets(target.y, len(rows), sample_weight, self.class_weight)
         formula = self._formula(rows, targets.weights)
 
@@ -146,7 +146,7 @@ class SVC(BaseSVC):
                 max_steps=max_steps,
                 settings=self.settings.solver,
             )
-            check_columns(self, X, rows, reset=True)
+            check_features_in(self, X, rows, reset=True)
             self._store_fit(targets, trained, backend.name)
 
         work = work_on(rows, kernel_work(len(rows) ** 2, rows.shape[1]) if formula else 0)
@@ -170,13 +170,13 @@ class SVC(BaseSVC):
                 f"X has {rows.shape[1]} features, but SVC is expecting {self.n_features_in_} "
                 "features as input: a precomputed kernel has a column for each training row."
             )
-        check_columns(self, X, rows, reset=False)
-        return columns_of(rows, self.support_) if precomputed else rows
+        check_features_in(self, X, rows, reset=False)
+        return select_columns(rows, self.support_) if precomputed else rows
 
     def _check_input(self, X: Any) -> Array:
         # Kernel values need only be finite. Features must also be in a range that suits distances.
         precomputed = self.kernel == "precomputed"
-        rows = as_numbers(X, self.backend, finite=precomputed)
+        rows = as_float_matrix(X, self.backend, finite=precomputed)
         return rows if precomputed else check_matrix(rows)
 
     def _warn_of_unused_parameters(self) -> None:
@@ -219,7 +219,7 @@ class SVC(BaseSVC):
 
 def _rms_distance(rows: Array, centre: Any, row_weights: Array) -> float:
     """The root-mean-square distance of the rows from `centre`, or 1 if that is 0."""
-    blocks = spans(len(rows), _DEVIATIONS_PER_BLOCK // rows.shape[1])
+    blocks = batch_slices(len(rows), _DEVIATIONS_PER_BLOCK // rows.shape[1])
     squares = (
         namespace(rows).matmul(row_weights[block], (rows[block] - centre) ** 2) for block in blocks
     )

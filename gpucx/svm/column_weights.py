@@ -19,11 +19,11 @@ from gpucx.backends import Backend
 from gpucx.backends.arrays import to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.formulas import Formula, Kind
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.threads import check_cancelled, one_blas_thread
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.copies import Copies
-from gpucx.data.sampling import Random, by_first_appearance, tilted_order
+from gpucx.data.sampling import Random, number_by_first_appearance, rebalanced_order
 from gpucx.data.target_encoding import class_vectors
 from gpucx.progress import track
 from gpucx.svm.kernel_ridge import fit_kernel_ridge, gradient_factors
@@ -180,11 +180,11 @@ def _draw(
     rng: Random,
 ) -> _RegressionSample:
     """Up to `n_rows` distinct rows, with each class in proportion to that power of its size."""
-    drawn = tilted_order(labels, class_size_power, rng)[: 2 * n_rows]
-    values = backend.asarray(PickedRows(rows, drawn))
-    distinct = np.sort(Copies.of(values, labels[drawn], backend).first)[:n_rows]
+    drawn = rebalanced_order(labels, class_size_power, rng)[: 2 * n_rows]
+    values = backend.asarray(SelectedRows(rows, drawn))
+    distinct = np.sort(Copies.find(values, labels[drawn], backend).first_rows)[:n_rows]
     values = values[distinct]
-    classes, _ = by_first_appearance(labels[drawn[distinct]])
+    classes, _ = number_by_first_appearance(labels[drawn[distinct]])
     targets = class_vectors(classes.max() + 1)[classes]
     return _RegressionSample(
         backend,

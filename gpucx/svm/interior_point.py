@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import dots, namespace, spans, to_host, via_host
+from gpucx.backends.arrays import batch_slices, namespace, row_dots, to_host, via_host
 from gpucx.backends.threads import check_cancelled
 from gpucx.backends.types import Array
 from gpucx.errors import ConvergenceError
@@ -137,11 +137,11 @@ def _weighted_gram(backend: Backend, columns: Array, weights: Array) -> Array:
     n_problems, n_columns, n_rows = columns.shape
     products = xp.zeros((n_problems, n_columns, n_columns))
     roots = xp.sqrt(weights)
-    for rows in spans(n_rows, max(backend.cache_bytes // (4 * n_columns), 4 * n_columns)):
+    for rows in batch_slices(n_rows, max(backend.cache_bytes // (4 * n_columns), 4 * n_columns)):
         block = columns[:, :, rows] * roots[:, None, rows]
         products += xp.matmul(block, block.mT)
     return products
 
 
 def _duality_gaps(duals: Array, primals: Array) -> Array:
-    return dots(duals, primals).sum(axis=0)
+    return row_dots(duals, primals).sum(axis=0)

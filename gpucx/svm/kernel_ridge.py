@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import dots, namespace, to_host
+from gpucx.backends.arrays import namespace, row_dots, to_host
 from gpucx.backends.clock import host_work
 from gpucx.backends.types import Array, Floats, Indices
 
@@ -25,7 +25,7 @@ class KernelRidge(NamedTuple):
     def left_out_residuals(self, groups: list[Indices]) -> Floats:
         """Each row's residual when it is left out, together with its group if it is in one."""
         factor = self.inverse_factor
-        residuals = to_host(self.coefficients / dots(factor.T, factor.T)[:, None])
+        residuals = to_host(self.coefficients / row_dots(factor.T, factor.T)[:, None])
         if groups:
             columns = to_host(factor).T
             coefficients = to_host(self.coefficients)

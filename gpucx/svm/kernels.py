@@ -69,7 +69,8 @@ def check_grpf(d: Any, r: Any, sigma: Any) -> Grpf:
         raise ValueError(f"d must be a whole number from 0 to {MAX_DEGREE}, not {d!r}.")
     if not (_is_real(r) and 0 < r <= 2):
         raise ValueError(f"r must be above 0 and at most 2 for a valid kernel, not {r!r}.")
-    r, sigma = float(r), check_positive(sigma, "sigma")
+    r = float(r)
+    sigma = check_positive(sigma, "sigma")
     if not 1e-307 < r * sigma * sigma < 1e307:
         raise ValueError(f"With sigma={sigma:g}, r sigma^2 does not fit float64. Rescale the data.")
     return Grpf(int(d), r, sigma)

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from gpucx.backends.formulas import Formula
-from gpucx.backends.rows import PickedRows
+from gpucx.backends.rows import SelectedRows
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import EncodedRows
-from gpucx.data.features import for_kernel, with_ranks, without_values
-from gpucx.data.sampling import Random, sample_with_rare
+from gpucx.data.features import encode_for_kernel, with_rank_transform, without_value_encodings
+from gpucx.data.sampling import Random, sample_keeping_rare_classes
 from gpucx.data.table import Table
 from gpucx.svm.column_weights import best_encoding, learn_weights
 from gpucx.svm.model import Machines, class_margins
@@ -56,14 +56,14 @@ class KernelLearner:
         relative_weights = targets.weights / targets.weights.mean()
         targets = targets._replace(weights=np.maximum(relative_weights, settings.min_row_weight))
 
-        rows = for_kernel(table)
-        for reencode in without_values, with_ranks:
+        rows = encode_for_kernel(table)
+        for reencode in without_value_encodings, with_rank_transform:
             if alternative := reencode(rows):
                 rows = best_encoding(
                     backend, [alternative, rows], labels, groups, rng, settings.column_weights
                 )
         if weigh_columns:
-            ties = rows.encoding.weight_ties
+            ties = rows.encoding.weight_groups
             weights = learn_weights(
                 backend, rows, labels, groups, rng, ties, settings.column_weights
             )
@@ -76,11 +76,11 @@ class KernelLearner:
         loss = CRITERIA[criterion].loss
         return cls(rows, targets, best.formula, loss, best.parameters, best.path, settings)
 
-    def reading_only(self, columns: Indices) -> Self:
+    def restricted_to(self, columns: Indices) -> Self:
         """A copy that uses only these columns, weighted to keep distances about as large."""
         encoding = self.rows.encoding
         weights = np.ones(self.rows.shape[1]) if encoding.weights is None else encoding.weights
-        kept = weights * np.isin(np.arange(len(weights)), encoding.outputs_of(columns))
+        kept = weights * np.isin(np.arange(len(weights)), encoding.outputs_from(columns))
         kept *= np.linalg.norm(weights) / (np.linalg.norm(kept) or 1)
         return replace(self, rows=self.rows.with_encoding(weights=kept))
 
@@ -105,12 +105,12 @@ class KernelLearner:
 
     def sample(self, rows: Indices, size: int, rng: Random) -> Indices:
         """At most about `size` of these rows, with every class."""
-        return rows[sample_with_rare(self.targets.codes[rows], size, 1, rng)[0]]
+        return rows[sample_keeping_rare_classes(self.targets.codes[rows], size, 1, rng)[0]]
 
     def margins(self, machines: Machines, rows: Indices, softness: float = 0.0) -> Floats:
         """`class_margins` of some of the table's rows."""
         return machines.summarize(
-            PickedRows(self.rows, rows),
+            SelectedRows(self.rows, rows),
             partial(class_margins, softness=softness),
             backend=self.rows.backend,
             verbose=False,
@@ -120,7 +120,7 @@ class KernelLearner:
         backend = self.rows.backend
         trained = train(
             backend,
-            backend.asarray(PickedRows(self.rows, rows)),
+            backend.asarray(SelectedRows(self.rows, rows)),
             self.formula,
             targets,
             self.parameters["C"],

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends import Backend, BackendLike, run_on
-from gpucx.backends.arrays import namespace, offsets_of, spans, to_host
+from gpucx.backends.arrays import batch_slices, namespace, offsets_from_counts, to_host
 from gpucx.backends.clock import backend_work
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.formulas import Formula
@@ -85,7 +85,7 @@ class Machines:
         def job(backend: Backend) -> NDArray:
             size = max(_MIN_TILE_BYTES, backend.cache_bytes) // _bytes_per_row(n_vectors, n_classes)
             size = max(size, np.clip(rows.shape[1], *_MIN_TILE_ROWS))
-            tiles = _Tiles(rows, spans(len(rows), size))
+            tiles = _Tiles(rows, batch_slices(len(rows), size))
             with one_blas_thread():
                 results = backend.map(
                     _summarize, tiles, summary, self.formula, *shared, description="Predicting"
@@ -148,7 +148,7 @@ def combine_pairs(
     product with every machine would cost s K^2 / 2.
     """
     n_classes = len(counts)
-    starts = offsets_of(counts)
+    starts = offsets_from_counts(counts)
     pair_starts = _pair_starts(n_classes)
     sums = backend.xp.zeros((int(pair_starts[-1]), columns.shape[1]))
     for c in np.flatnonzero(counts).tolist():
@@ -186,7 +186,7 @@ def _summarize(
 ) -> NDArray:
     results = []
     row_bytes = _bytes_per_row(len(vectors), len(counts))
-    for part in spans(len(rows), backend.memory_budget // row_bytes):
+    for part in batch_slices(len(rows), backend.memory_budget // row_bytes):
         block = backend.asarray(rows[part]).astype(np.float64, copy=False)
         kernel = block.T if formula is None else backend.pairwise(vectors, block, formula)
         values = combine_pairs(backend, kernel, coefficients, counts)
@@ -201,7 +201,7 @@ def _bytes_per_row(n_vectors: int, n_classes: int) -> int:
 
 def _pair_starts(n_classes: int) -> Indices:
     """Where each class's pairs with the later classes start, and where the last ends, (K + 1,)."""
-    return offsets_of(np.arange(n_classes - 1, -1, -1))
+    return offsets_from_counts(np.arange(n_classes - 1, -1, -1))
 
 
 def _votes(values: Array, n_classes: int) -> Array:

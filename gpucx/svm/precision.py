@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.arrays import namespace, spans
+from gpucx.backends.arrays import batch_slices, namespace
 from gpucx.backends.formulas import Formula
 from gpucx.backends.types import Array
 
@@ -42,4 +42,4 @@ def centred_float32(rows: Array) -> Array:
 
 
 def _blocks(rows: Array) -> list[slice]:
-    return spans(len(rows), _CENTRED_VALUES_PER_BLOCK // rows.shape[1])
+    return batch_slices(len(rows), _CENTRED_VALUES_PER_BLOCK // rows.shape[1])

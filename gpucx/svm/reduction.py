@@ -12,10 +12,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import offsets_of, spans
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.arrays import batch_slices, offsets_from_counts
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.types import Indices
-from gpucx.data.sampling import Random, tilted_order
+from gpucx.data.sampling import Random, rebalanced_order
 from gpucx.progress import track
 from gpucx.svm.model import Machines, class_margins
 from gpucx.svm.settings import SubsampleSettings, SvmSettings
@@ -60,7 +60,7 @@ def train_on_subsample(
 
     # The pilot has more of a rare class than its share, and weights that make up for that.
     n_pilot_rows = max(int(settings.pilot_share * max_rows), n_classes)
-    pilot = tilted_order(labels, settings.pilot_class_size_power, rng)[:n_pilot_rows]
+    pilot = rebalanced_order(labels, settings.pilot_class_size_power, rng)[:n_pilot_rows]
     rates = np.bincount(labels[pilot], minlength=n_classes)[labels] / np.bincount(labels)[labels]
     sampling_weights = np.zeros(len(rows))  # 0 for a row that is not trained on
     sampling_weights[eligible[pilot]] = rates.min() / rates[pilot]
@@ -103,9 +103,11 @@ def _nearest_boundary_first(
     best_margins = np.empty(len(candidates))
     label_margins = np.empty(len(candidates))  # absolute, of the row's own class
     rivals = np.empty_like(candidates)  # the strongest other class
-    for block in spans(len(candidates), _SCORED_VALUES_PER_BLOCK // max(n_classes, rows.shape[1])):
+    for block in batch_slices(
+        len(candidates), _SCORED_VALUES_PER_BLOCK // max(n_classes, rows.shape[1])
+    ):
         margins = machines.summarize(
-            PickedRows(rows, candidates[block]), class_margins, backend=backend, verbose=False
+            SelectedRows(rows, candidates[block]), class_margins, backend=backend, verbose=False
         )
         at_labels = np.arange(len(margins)), labels[block]
         best_margins[block] = margins.max(axis=1)
@@ -116,7 +118,9 @@ def _nearest_boundary_first(
     pairs = np.minimum(labels, rivals) * n_classes + np.maximum(labels, rivals)
     by_pair = np.lexsort((label_margins, pairs))
     _, pair_sizes = np.unique(pairs, return_counts=True)
-    rank_in_pair = np.arange(len(candidates)) - np.repeat(offsets_of(pair_sizes)[:-1], pair_sizes)
+    rank_in_pair = np.arange(len(candidates)) - np.repeat(
+        offsets_from_counts(pair_sizes)[:-1], pair_sizes
+    )
     priority = np.minimum(
         rankdata(best_margins, "ordinal")[by_pair],
         rank_in_pair * len(pair_sizes) / settings.evenly_shared,

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.duals import Combinations, Gram, Variables
 from gpucx.backends.formulas import Formula
 from gpucx.backends.types import Array, Flags, Floats, Indices
@@ -75,7 +75,7 @@ def solve_duals(
     batch_size = min(
         ceil_div(n_problems, backend.workers), backend.memory_budget // 4 // problem_bytes
     )
-    batches = [duals.take(batch) for batch in spans(n_problems, batch_size)]
+    batches = [duals.take(batch) for batch in batch_slices(n_problems, batch_size)]
     solutions = backend.map(
         _solve_batch, batches, rows, formula, tol, max_steps, settings, description="Training"
     )
@@ -125,7 +125,7 @@ def _float32_gradient_error(
     backend: Backend, duals: Duals, rows: Array, formula: Formula | None
 ) -> float:
     """About the most that float32 would change a gradient; infinite if float32 would not pay."""
-    if len(rows) < backend.single_rows:
+    if len(rows) < backend.min_float32_rows:
         return np.inf
     # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
     # Under the squared hinge, the same holds of 1 / ridge.
@@ -178,7 +178,7 @@ class _Solver:
             unsolved = self._unsolved(goals, extremes.gaps)
             if not unsolved.any():
                 return
-            active = np.flatnonzero(variables.movable(extremes) & variables.spread(unsolved))
+            active = np.flatnonzero(variables.movable(extremes) & variables.per_variable(unsolved))
             if self._should_shrink(variables, len(active)):
                 shrunk, present = variables.take(active)
                 tolerances = self._subproblem_tolerances(goals, extremes.gaps)
@@ -255,7 +255,7 @@ def _correct_gradients(
 
     indices = np.arange(len(signs))
     strides = ceil_div(variables.sizes, settings.n_checked_gradients)
-    sample = indices[indices % variables.spread(strides) == 0]
+    sample = indices[indices % variables.per_variable(strides) == 0]
     if np.abs(exact_gradient(sample) - variables.gradient[sample]).max() > max_error:
         variables.gradient[:] = exact_gradient(indices)
 

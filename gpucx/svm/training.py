@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import offsets_of, spans, to_host
+from gpucx.backends.arrays import batch_slices, offsets_from_counts, to_host
 from gpucx.backends.formulas import Formula
 from gpucx.backends.types import Array, Floats, Indices
-from gpucx.data.validation import check_pairable, encode_labels
+from gpucx.data.validation import check_pairwise_class_count, encode_labels
 from gpucx.progress import track
 from gpucx.svm.model import Machines
 from gpucx.svm.settings import SolverSettings
@@ -43,7 +43,7 @@ class Trained(NamedTuple):
 def check_targets(y: Any, n_rows: int, sample_weight: Any, class_weight: Any) -> Targets:
     """Validate the labels and weights, which must leave at least two classes to tell apart."""
     classes, codes = encode_labels(y, n_rows)
-    check_pairable(len(classes), "an SVM")
+    check_pairwise_class_count(len(classes), "an SVM")
     class_weights = np.ones(len(classes))
     if class_weight is not None:
         class_weights = compute_class_weight(class_weight, classes=classes, y=classes[codes])
@@ -81,7 +81,7 @@ def train(
     steps = np.zeros(len(pairs), np.int64)
 
     batch_size = settings.max_batch_variables * len(solvable) // coefficients.size
-    batches = spans(len(solvable), batch_size)
+    batches = batch_slices(len(solvable), batch_size)
     for batch in track(batches, len(batches), "Training class pairs"):
         batch_pairs = solvable[batch]
         offsets, grouped_rows, own_class, other_class = _variables_of_pairs(
@@ -127,9 +127,9 @@ def _variables_of_pairs(
     own_class = pairs.ravel()
     other_class = pairs[:, ::-1].ravel()
     lengths = sizes[own_class]
-    starts = offsets_of(lengths)
+    starts = offsets_from_counts(lengths)
     grouped_rows = np.arange(starts[-1]) + np.repeat(
-        offsets_of(sizes)[own_class] - starts[:-1], lengths
+        offsets_from_counts(sizes)[own_class] - starts[:-1], lengths
     )
     return (
         starts[::2].copy(),

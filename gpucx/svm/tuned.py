@@ -14,12 +14,12 @@ from gpucx.backends.clock import host_only
 from gpucx.backends.effort import kernel_work, work_on
 from gpucx.backends.rows import Rows
 from gpucx.backends.types import Floats
-from gpucx.data.encoder import encoded_rows, encoder_of, schema_of, table_as_fitted
+from gpucx.data.encoder import fitted_schema, read_for_estimator, transform_lazily, wrap_encoding
 from gpucx.data.sampling import Random, check_random_state, cross_validation_splits
 from gpucx.data.scaling import check_magnitude
 from gpucx.data.table import Table
-from gpucx.data.validation import LARGEST, check_count, check_option
-from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Prior, Scored, Stack
+from gpucx.data.validation import MAX_MAGNITUDE, check_count, check_option
+from gpucx.stacking import MIN_STACK_WEIGHT, PRIOR_SVM_WEIGHT, ClassScores, Prior, Stack
 from gpucx.svm.base import BaseSVC
 from gpucx.svm.learning import KernelLearner
 from gpucx.svm.model import class_margins
@@ -136,10 +136,10 @@ class TunedSVC(BaseSVC):
         self._check_output_options()
         max_samples = check_count(self.max_samples, "max_samples", 4, MAX_SAMPLES)
         seed = check_random_state(self.random_state).integers(2**63)
-        table = Table.of(X, y).dense(self.backend)
+        table = Table.from_input(X, y).to_dense(self.backend)
         targets = check_targets(table.y, len(table), sample_weight, self.class_weight)
         weighted_rows = np.flatnonzero(targets.weights > 0)
-        table = replace(table, weights=targets.weights).take(weighted_rows)
+        table = replace(table, weights=targets.weights).training_subset(weighted_rows)
         table_targets = targets._replace(
             codes=targets.codes[weighted_rows], weights=targets.weights[weighted_rows]
         )
@@ -147,7 +147,7 @@ class TunedSVC(BaseSVC):
         def job(backend: Backend) -> None:
             rng = np.random.default_rng(seed)
             learner = KernelLearner.tune(
-                table.on(backend),
+                table.to_backend(backend),
                 table_targets,
                 rng,
                 kernel=self.kernel,
@@ -162,14 +162,14 @@ class TunedSVC(BaseSVC):
             else:
                 trained, self.n_samples_fit_ = learner.fit_bounded(np.arange(len(table)), rng)
             self.column_weights_ = _input_column_weights(learner, table)
-            self.encoder_ = encoder_of(learner.rows.encoding, "robust", "median")
+            self.encoder_ = wrap_encoding(learner.rows.encoding, "robust", "median")
             self.best_params_ = learner.parameters
             self.search_path_ = learner.path
             self.margin_scale_ = _calibrated_scale(learner, table, rng)
             support = weighted_rows[trained.support]
             self._store_fit(targets, trained._replace(support=support), backend.name)
 
-        work = work_on(table.cells, kernel_work(len(table) ** 2, table.width))
+        work = work_on(table.matrix, kernel_work(len(table) ** 2, table.n_columns))
         run_on(self.backend, job, work=work, verbose=self.verbose)
         return self
 
@@ -194,15 +194,17 @@ class TunedSVC(BaseSVC):
         return self.encoder_.feature_names_in_
 
     def _kernel_input(self, X: Any) -> Rows:
-        table = table_as_fitted(self.encoder_, schema_of(self.encoder_), X).dense(self.backend)
-        if not on_device(table.cells):
+        table = read_for_estimator(self.encoder_, fitted_schema(self.encoder_), X).to_dense(
+            self.backend
+        )
+        if not on_device(table.matrix):
             return self.encoder_.transform(table)
         return run_on(self.backend, lambda on: self._encoded_on(on, table), work=np.inf)
 
     def _encoded_on(self, backend: Backend, table: Table) -> Rows:
-        rows = backend.asarray(encoded_rows(self.encoder_, table.on(backend)))
+        rows = backend.asarray(transform_lazily(self.encoder_, table.to_backend(backend)))
         check_magnitude(
-            rows, LARGEST, table.schema.names, (table.cells, self.encoder_.source_columns_)
+            rows, MAX_MAGNITUDE, table.schema.names, (table.matrix, self.encoder_.source_columns_)
         )
         return rows
 
@@ -216,7 +218,7 @@ def _input_column_weights(learner: KernelLearner, table: Table) -> Floats:
     """For each of the user's columns, the root mean square weight of the columns that encode it."""
     encoding = learner.rows.encoding
     weights = np.ones(len(encoding.sources)) if encoding.weights is None else encoding.weights
-    inputs = table.schema.input_of[encoding.sources]
+    inputs = table.schema.input_indices[encoding.sources]
     n_inputs = len(table.schema.inputs)
     squares = np.bincount(inputs, np.square(weights), n_inputs)
     return np.sqrt(squares / np.maximum(np.bincount(inputs, minlength=n_inputs), 1))
@@ -231,18 +233,18 @@ def _calibrated_scale(learner: KernelLearner, table: Table, rng: Random) -> floa
     folds = cross_validation_splits(labels[rows], groups, settings.calibration_folds, rng)
     folds = [fold for fold in folds if len(np.unique(labels[rows[fold.train]])) > 1]
     if not folds:
-        return USUAL_SVM_WEIGHT
+        return PRIOR_SVM_WEIGHT
     margins = np.concatenate(
         [learner.margins(learner.fit(rows[train]).machines, rows[test]) for train, test in folds]
     )
     tested = rows[np.concatenate([fold.test for fold in folds])]
     n_classes = margins.shape[1]
-    scored = Scored(margins.T[None])
+    scored = ClassScores(margins.T[None])
     with host_only():
-        stack = Stack(np.array([USUAL_SVM_WEIGHT]), np.zeros(n_classes)).fitted(
+        stack = Stack(np.array([PRIOR_SVM_WEIGHT]), np.zeros(n_classes)).fitted(
             scored,
-            scored.is_class(labels[tested], n_classes),
+            scored.one_hot(labels[tested], n_classes),
             learner.targets.weights[tested],
             _NO_BIASES,
         )
-    return max(float(stack.weights[0]), LEAST_WEIGHT)
+    return max(float(stack.weights[0]), MIN_STACK_WEIGHT)

@@ -4,7 +4,7 @@ scikit-learn grows them on the host, from a sample of bounded size. They are the
 `Forest` of plain arrays, which any backend can evaluate.
 """
 
-from gpucx.trees.boosting import Boosted, Booster
+from gpucx.trees.boosting import BoostedFolds, Booster
 from gpucx.trees.settings import TreeSettings
 
-__all__ = ["Boosted", "Booster", "TreeSettings"]
+__all__ = ["BoostedFolds", "Booster", "TreeSettings"]

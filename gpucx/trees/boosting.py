@@ -16,15 +16,15 @@ from gpucx.backends.clock import host_only
 from gpucx.backends.forests import Forest
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.encoding import Encoding
-from gpucx.data.features import for_trees
-from gpucx.data.sampling import Random, Split, by_first_appearance
+from gpucx.data.features import encode_for_trees
+from gpucx.data.sampling import Random, Split, number_by_first_appearance
 from gpucx.data.table import Table
-from gpucx.trees.growing import grow
+from gpucx.trees.growing import fit_forest
 from gpucx.trees.screening import best_columns
 from gpucx.trees.settings import TreeSettings
 
 
-class Boosted(NamedTuple):
+class BoostedFolds(NamedTuple):
     """A model for each split. Each gives a score for every class code of the table."""
 
     forests: list[Forest]
@@ -37,10 +37,10 @@ class Booster:
     def __init__(self, table: Table, seed: int) -> None:
         self._backend = table.backend
         self._seed = seed
-        table = table.on(table.backend.host)
+        table = table.to_backend(table.backend.host)
         with host_only():
-            self._features = for_trees(table)
-        self._encoded = self.encoding.apply(table.cells, fill=False)
+            self._features = encode_for_trees(table)
+        self._encoded = self.encoding.apply(table.matrix, fill=False)
         self._target = table.target
         self._groups = table.groups
         self._weights = table.weights
@@ -52,19 +52,19 @@ class Booster:
 
     def fit(
         self, splits: list[Split], settings: TreeSettings, columns: list[Indices] | None = None
-    ) -> Boosted:
+    ) -> BoostedFolds:
         """Fit a model to each split's training rows, with early stopping on its test rows.
 
         `columns` lists, for each split, the table's columns that its model may use: by default all.
         """
         columns = columns or [np.arange(len(self.encoding.schema))] * len(splits)
-        features = map(self.encoding.outputs_of, columns)
+        features = map(self.encoding.outputs_from, columns)
         tasks = list(zip(range(len(splits)), splits, features, strict=True))
         results = self._backend.map_on_host(
             _run_task, tasks, self, settings, description="Growing trees"
         )
         forests, scores = zip(*results, strict=True)
-        return Boosted(list(forests), np.concatenate(scores))
+        return BoostedFolds(list(forests), np.concatenate(scores))
 
     def fit_split(
         self, split_index: int, split: Split, features: Indices, settings: TreeSettings
@@ -81,15 +81,17 @@ class Booster:
                 start = np.searchsorted(features, first_feature)
                 stop = start + means.targets.shape[1]
                 X[:, start:stop] = means.ordered(chunks)
-                X[:, stop] = means.other_rows()[order]  # a new row would not count itself either
+                X[:, stop] = means.count_other_rows()[
+                    order
+                ]  # a new row would not count itself either
 
         labels = self._target.labels[order]
         weights = None if self._weights is None else self._weights[order]
         n_train = len(split.train)
-        n_classes = len(self._target.present)
+        n_classes = len(self._target.code_by_label)
         parameters = settings.sklearn_parameters(n_train, n_classes)
         parameters["random_state"] = rng.integers(2**31)
-        forest = grow(X, labels, weights, n_train, n_classes, **parameters)
+        forest = fit_forest(X, labels, weights, n_train, n_classes, **parameters)
         forest = self._with_all_classes(forest, settings)
         with host_only():
             test_scores = CpuBackend(1).forest_scores(forest, X[n_train:])
@@ -97,7 +99,7 @@ class Booster:
 
     def _with_all_classes(self, forest: Forest, settings: TreeSettings) -> Forest:
         """Renumber a forest's outputs to the table's class codes, some of which may lack rows."""
-        present = self._target.present
+        present = self._target.code_by_label
         absent_score = forest.baseline.min() - settings.absent_class_penalty
         baseline = np.full(len(self._target.classes), absent_score)
         baseline[present] = forest.baseline
@@ -107,7 +109,7 @@ class Booster:
         self, features: Indices, train: Indices, settings: TreeSettings
     ) -> Indices:
         """If there are too many, keep the most informative, and all that are target encoded."""
-        if len(features) <= settings.most_columns:
+        if len(features) <= settings.max_columns:
             return features
         plain = np.setdiff1d(features, self._target_encoded_features())
         sample = train[:: 1 + len(train) * len(plain) // settings.screening_cells]
@@ -126,7 +128,7 @@ class Booster:
         """The training rows in random chunks that keep each group whole, and then the test rows."""
         if self._groups is None:
             return [*np.array_split(rng.permutation(split.train), n_chunks), split.test]
-        groups = by_first_appearance(self._groups[split.train])[0]
+        groups = number_by_first_appearance(self._groups[split.train])[0]
         chunk_of_row = rng.permutation(groups.max() + 1)[groups] % n_chunks
         return [*(split.train[chunk_of_row == chunk] for chunk in range(n_chunks)), split.test]
 

@@ -15,7 +15,7 @@ from gpucx.backends.types import Floats, Indices
 _MAX_BIN_EDGES = 254  # scikit-learn does not merge values if a column has at most 255 of them
 
 
-def grow(
+def fit_forest(
     X: Floats,
     labels: Indices,
     weights: Floats | None,

@@ -5,7 +5,7 @@ Each column is binned, and ranked by the chi-squared statistic of its bins again
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.types import Floats, Indices
 from gpucx.trees.settings import TreeSettings
 
@@ -13,13 +13,13 @@ _SCREENING_BLOCK_CELLS = 2**17  # keeps the temporary arrays small
 
 
 def best_columns(X: Floats, labels: Indices, settings: TreeSettings) -> Indices:
-    """The ascending indices of the `most_columns` columns that depend most on the labels."""
+    """The ascending indices of the `max_columns` columns that depend most on the labels."""
     n_rows, n_columns = X.shape
-    if n_columns <= settings.most_columns:
+    if n_columns <= settings.max_columns:
         return np.arange(n_columns)
-    blocks = spans(n_columns, max(8, _SCREENING_BLOCK_CELLS // n_rows))
+    blocks = batch_slices(n_columns, max(8, _SCREENING_BLOCK_CELLS // n_rows))
     scores = np.concatenate([_chi_squared(X[:, block], labels, settings) for block in blocks])
-    return np.sort(np.argsort(-scores, kind="stable")[: settings.most_columns])
+    return np.sort(np.argsort(-scores, kind="stable")[: settings.max_columns])
 
 
 def _chi_squared(X: Floats, labels: Indices, settings: TreeSettings) -> Floats:

@@ -11,8 +11,8 @@ class TreeSettings:
 
     # Boosting. A round adds one tree for two classes, and otherwise one tree for each class.
     learning_rate: float = 0.1
-    most_trees: int = 1500  # over all classes, which bounds the time to train and to predict
-    least_rounds: int = 10  # always allowed, even if many classes then exceed that bound
+    max_trees: int = 1500  # over all classes, which bounds the time to train and to predict
+    min_rounds: int = 10  # always allowed, even if many classes then exceed that bound
     patience: int = 12  # stop early after this many rounds without a gain in validation loss
     tolerance: float = 1e-4  # a smaller gain does not count
 
@@ -24,7 +24,7 @@ class TreeSettings:
     column_fraction: float = 0.3  # of the columns, that each split may choose from
 
     # Training time grows with the columns, so a wider table keeps only its most informative ones.
-    most_columns: int = 200
+    max_columns: int = 200
     screening_cells: int = 4_000_000  # rows are subsampled so that ranking reads about so many
     screening_bins: int = 12  # of equal width, for the chi-squared statistic
     screening_deviations: float = 2.5  # the bins cover so many standard deviations either way
@@ -39,7 +39,7 @@ class TreeSettings:
         trees_per_round = n_classes if n_classes > 2 else 1
         return {
             "learning_rate": self.learning_rate,
-            "max_iter": max(self.least_rounds, self.most_trees // trees_per_round),
+            "max_iter": max(self.min_rounds, self.max_trees // trees_per_round),
             "n_iter_no_change": self.patience,
             "tol": self.tolerance,
             "max_leaf_nodes": int(np.clip(n_rows // self.rows_per_leaf, *self.n_leaves_range)),

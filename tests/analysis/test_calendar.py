@@ -59,16 +59,16 @@ def test_a_date_that_says_nothing_is_not_needed(seed):
 
 
 def test_the_order_of_day_and_month_is_that_of_training():
-    parts = CalendarParts.varying_in(orders(99, days=800).placed.dt.strftime("%d/%m/%Y %H:%M"))
-    cells = parts.cells(pd.Series(["03/04/2024 07:30", "2024-04-03T07:30:00+09:00", "soon", None]))
+    parts = CalendarParts.fit(orders(99, days=800).placed.dt.strftime("%d/%m/%Y %H:%M"))
+    cells = parts.transform(
+        pd.Series(["03/04/2024 07:30", "2024-04-03T07:30:00+09:00", "soon", None])
+    )
     assert cells[:2].tolist() == [[2, 3, 7]] * 2
     assert np.nan_to_num(cells[2:], nan=-1).tolist() == [[7, 12, -1]] * 2
-    assert CalendarParts.varying_in(pd.Series(["03/04/2024 07:30", "05/06/2024 09:00"])).parts == (
-        "hour",
-    )
+    assert CalendarParts.fit(pd.Series(["03/04/2024 07:30", "05/06/2024 09:00"])).parts == ("hour",)
 
 
 def test_a_time_in_another_zone_is_read_in_that_of_training():
     local = X.placed.dt.tz_localize("Asia/Tokyo")
-    parts = CalendarParts.varying_in(local)
-    assert (parts.cells(local.dt.tz_convert("UTC")) == parts.cells(X.placed)).all()
+    parts = CalendarParts.fit(local)
+    assert (parts.transform(local.dt.tz_convert("UTC")) == parts.transform(X.placed)).all()

@@ -14,7 +14,7 @@ from gpucx.analysis import Model, analyze, train
 from gpucx.analysis.model.calibration import Calibration
 from gpucx.backends import CpuBackend
 from gpucx.data import add_label_noise
-from gpucx.data.features import for_kernel
+from gpucx.data.features import encode_for_kernel
 from gpucx.data.table import Table
 from tests.analysis.tables import all_sentences, tickets
 
@@ -172,10 +172,12 @@ def test_a_category_of_two_large_groups_does_not_give_either_away():
     rng = np.random.default_rng(0)
     patient = np.arange(6000) // 50
     risk = rng.normal(0, 2, 60)[patient // 2] + rng.logistic(size=120)[patient]
-    table = Table.of(
+    table = Table.from_input(
         pd.DataFrame({"ward": pd.Categorical(patient // 2), "x": rng.random(6000)}), risk > 0
     )
-    rows = for_kernel(replace(table.on(CpuBackend()), groups=patient))[np.arange(6000)]
+    rows = encode_for_kernel(replace(table.to_backend(CpuBackend()), groups=patient))[
+        np.arange(6000)
+    ]
     assert rows[:, 0].any()
     alone = (risk > 0) != (risk > 0)[(patient ^ 1) * 50]  # from the ward's other patient
     assert roc_auc_score(risk[alone] > 0, rows[alone, 0]) < 0.5

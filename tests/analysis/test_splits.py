@@ -40,7 +40,9 @@ def test_splits_keep_their_promises(seed):
     timed = seed % 2
     X = rng.normal(size=(rows, 3))[rng.permutation(2 * rows)[:rows] // 2]
     y, named, times = (rng.integers(top, size=rows) for top in (3, rows, 30))
-    table = replace(with_groups(Table.of(X, y), named), times=times * 1.0 if timed else None)
+    table = replace(
+        with_groups(Table.from_input(X, y), named), times=times * 1.0 if timed else None
+    )
     found = list(leak_free_splits(table, 0.25, rng))
     tested = [row for split in found for row in split.test]
     assert len(set(tested)) == len(tested)
@@ -160,9 +162,9 @@ def test_a_small_table_is_cross_validated_with_every_stage_inside_the_folds(monk
 def test_selected_columns_keep_the_splits_although_their_rows_then_repeat():
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(400, size=(200, 2)).repeat(2, axis=0), rng.normal(size=400)]
-    table = replace(Table.of(X, rng.integers(2, size=400)), groups=np.arange(400) % 200)
+    table = replace(Table.from_input(X, rng.integers(2, size=400)), groups=np.arange(400) % 200)
     trainer = MemberTrainer(table, Request(0))
-    narrow = trainer.for_columns(table.select(np.arange(2)))
+    narrow = trainer.for_columns(table.select_columns(np.arange(2)))
     assert (
         len(narrow.pilot_scores(["svm"], Variant())["svm"]) == len(trainer.validation_rows) == 400
     )

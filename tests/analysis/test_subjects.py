@@ -8,14 +8,16 @@ from sklearn.metrics import adjusted_rand_score, balanced_accuracy_score
 
 from benchmarks import leaky_tables as tables
 from gpucx.analysis import analyze, train
-from gpucx.analysis.subjects import evident_groups
+from gpucx.analysis.subjects import detect_groups
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.data.table import Table
 
 
 def grouping(X, y, backend=None, **identifiers):
-    table = Table.of(X, y)
-    return evident_groups(table.on(backend) if backend else table, identifiers, SubjectSettings())
+    table = Table.from_input(X, y)
+    return detect_groups(
+        table.to_backend(backend) if backend else table, identifiers, SubjectSettings()
+    )
 
 
 def shuffled(X, y, rng):
@@ -72,7 +74,11 @@ def test_every_backend_finds_the_same_groups(backend):
 def test_an_identifier_that_repeats_is_a_group(name, spelling, dropped):
     X, y = tables.customers(600, np.random.default_rng(0), name)
     found = grouping(X.assign(**{name: X[name].map(spelling)}), y)
-    assert (found.evidence, found.columns, bool(found.unlearned)) == ("identifier", [name], dropped)
+    assert (found.evidence, found.columns, bool(found.excluded_columns)) == (
+        "identifier",
+        [name],
+        dropped,
+    )
     assert adjusted_rand_score(X[name], found.groups) == 1
 
 

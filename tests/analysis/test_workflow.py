@@ -73,12 +73,12 @@ def test_nothing_is_learned_from_the_test_rows(split):
 
 def test_a_stage_that_does_harm_is_left_out_and_said_to_be(monkeypatch):
     def careless(space, *rest):
-        found = audit_in(space, *rest)
+        found = audit_space(space, *rest)
         found.rows["sure"] = found.rows["wrong"] = space.table.cells[:, 0] > 0
         return found
 
-    audit_in = pipeline.audit_in
-    monkeypatch.setattr(pipeline, "audit_in", careless)
+    audit_space = pipeline.audit_in
+    monkeypatch.setattr(pipeline, "audit_space", careless)
     X = np.random.default_rng(0).uniform(-2, 2, size=(400, 2))
     analysis = analyze(X, np.floor(X).sum(axis=1) % 2)  # a chessboard: no column helps alone
     assert [(t.filter, t.selection) for t in analysis.validation if t.chosen] == [(False, False)]

@@ -27,7 +27,9 @@ SETTINGS = AuditSettings()
 
 
 def dataset_of(X, y, backend):
-    return AuditDataset.of(Space(backend, Table.of(X, y).on(backend), EUCLIDEAN, None))
+    return AuditDataset.from_space(
+        Space(backend, Table.from_input(X, y).to_backend(backend), EUCLIDEAN, None)
+    )
 
 
 def ridge_of(dataset, settings):
@@ -46,7 +48,7 @@ def test_ridge_predictions_are_those_of_refitting_without_each_row(backend):
         dataset = dataset_of(X, y, backend)
         ridge = ridge_of(dataset, replace(SETTINGS, ridge_penalties=(1e4, 0.3)))
         found = to_host(ridge.predict_left_out(backend, np.arange(45)))
-    X = X[dataset.space.copies.first]
+    X = X[dataset.space.copies.first_rows]
     y = dataset.labels
     kernel = np.exp(-((cdist(X, X) / np.median(pdist(X))) ** 1.5))
     design = np.c_[kernel, np.ones(45)]
@@ -76,7 +78,7 @@ def test_neighbours_count_by_their_rank(backend, searched):
     with backend.active():
         dataset = dataset_of(X, y, backend)
         found = to_host(scores_of(dataset, replace(SETTINGS, searched_rows=searched)).scores[0])
-    X = X[dataset.space.copies.first]
+    X = X[dataset.space.copies.first_rows]
     y = dataset.labels
     nearest = (cdist(X, X) + 1e9 * np.eye(90))[:, :searched].argsort(axis=1)
     weights = {1: 0.1, 2: 0.1, 4: 0.2, 8: 0.2, 16: 0.2, 30: 0.2}

@@ -33,7 +33,7 @@ def test_the_memory_limit_of_any_enclosing_cgroup_counts(tmp_path, membership, l
 def test_derived_backends_keep_the_settings():
     backend = tuned_backend(threads=2, task_work=1)
     for_tasks = backend.map(lambda task_backend, _: task_backend, [0, 1], description="Testing")
-    for derived in backend.within(10**9), backend.with_host_budget(10**9), *for_tasks:
+    for derived in backend.with_process_memory(10**9), backend.with_host_budget(10**9), *for_tasks:
         assert derived.settings.task_work == 1
 
 

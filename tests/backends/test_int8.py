@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from gpucx.backends.cpu import int8_bounds, screen
 from gpucx.backends.cpu.byte_dots import choose_byte_dot
-from gpucx.backends.cpu.frames import RowSubset, frame_of
+from gpucx.backends.cpu.float32_rows import RowSubset, fit_scaling
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.cpu.shortlists import new_shortlists
 from gpucx.backends.cpu.simd import BYTE_DOT
@@ -79,7 +79,7 @@ def test_every_form_that_runs_here_is_exact_at_its_limits():
 
 def bounds_and_thresholds(X, points, settings=DEFAULT_SETTINGS):
     """The compiled bound of every point and row, and the threshold that each must be below."""
-    scaling = frame_of(X, Terms.of(EUCLIDEAN, X.shape[1]), 1)
+    scaling = fit_scaling(X, Terms.from_metric(EUCLIDEAN, X.shape[1]), 1)
     bounds = int8_bounds.Int8Bounds(scaling, RowSubset(X, np.arange(len(X))), 1, settings)
     scanner = bounds.scanner(RowSubset(points, np.arange(len(points))))
     accept_all = np.full(len(points), np.inf, np.float32)
@@ -165,7 +165,7 @@ def test_queries_too_far_out_for_the_bound():
 
 def first_pass(X, metric=EUCLIDEAN):
     settings = CpuSettings(int8_speedup=VNNI_SPEEDUP)
-    planner = screen.Screen(X, Terms.of(metric, X.shape[1]), 1, settings)
+    planner = screen.Screen(X, Terms.from_metric(metric, X.shape[1]), 1, settings)
     return planner.plan(Queries(np.arange(len(X))), 5, None, True)[0]
 
 

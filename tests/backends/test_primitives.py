@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from gpucx.backends.arrays import to_host
 from gpucx.backends.forests import Forest
-from gpucx.trees.growing import grow
+from gpucx.trees.growing import fit_forest
 
 
 def rows_left_by_peeling(first, second):
@@ -46,7 +46,7 @@ def test_a_forest_scores_rows_as_the_library_that_grew_it(backend, classes):
     rows[rng.random(rows.shape) < 0.1] = np.nan
     weights = rng.random(900) + labels
     settings = {"max_iter": 4, "random_state": 0}
-    forest = grow(rows, labels, weights, 600, classes, **settings)
+    forest = fit_forest(rows, labels, weights, 600, classes, **settings)
     peer = HistGradientBoostingClassifier(**settings).fit(rows[:600], labels[:600], weights[:600])
     with backend.active():
         doubled = Forest.mean_of([forest, forest])

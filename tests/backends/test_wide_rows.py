@@ -5,7 +5,7 @@ import pytest
 
 from gpucx.backends import CpuBackend
 from gpucx.backends.cpu import screen, sketches
-from gpucx.backends.cpu.frames import frame_of
+from gpucx.backends.cpu.float32_rows import fit_scaling
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.duals import Combinations
@@ -35,8 +35,8 @@ each_table = pytest.mark.parametrize("X", TABLES.values(), ids=TABLES)
 @each_table
 def test_sketched_searches_are_exact(X):
     backend = tuned_backend(min_sketch_rows=0, forced_bound="sketched")
-    scaling = frame_of(X, Terms.of(EUCLIDEAN, COLUMNS), 1)
-    assert sketches.directions_of(X, scaling, backend.settings) is not None
+    scaling = fit_scaling(X, Terms.from_metric(EUCLIDEAN, COLUMNS), 1)
+    assert sketches.principal_directions(X, scaling, backend.settings) is not None
     index = backend.index(X, EUCLIDEAN)
     everyone = np.arange(ROWS)
     groups = everyone % 4
@@ -60,7 +60,7 @@ def test_sketches_are_used_only_where_they_pay():
     noise = rng.normal(size=(6000, COLUMNS))
     flat = rng.normal(size=(6000, 4)) @ rng.normal(size=(4, COLUMNS)) + 0.01 * noise
     queries = Queries(np.arange(6000))
-    terms = Terms.of(EUCLIDEAN, COLUMNS)
+    terms = Terms.from_metric(EUCLIDEAN, COLUMNS)
     tables = flat, noise, noise + 10 * (np.arange(6000) % 2)[:, None]
     screens = [screen.Screen(X, terms, 1, without_int8) for X in tables]
     kinds = [each.plan(queries, 1, None, False)[0].kind for each in screens]

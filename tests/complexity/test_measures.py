@@ -54,7 +54,7 @@ TABLES = {
 
 def in_tie_order(X, y):
     """Sorted so that the oracles, which give ties to the lower row, break them as gpucx does."""
-    order, _ = Table.of(X, y).copies.shuffled()
+    order, _ = Table.from_input(X, y).copies.rows_by_site()
     return take_rows(X, order), y[order]
 
 
@@ -108,7 +108,7 @@ def test_a_small_budget_changes_nothing(convention, threads):
 
 def survey_measure(name, X, y, backend, **settings):
     survey = CONVENTIONS["survey"]
-    space = Space(backend, Table.of(X, y), METRICS[survey.metric], "minmax")
+    space = Space(backend, Table.from_input(X, y), METRICS[survey.metric], "minmax")
     subject = Subject(space, survey, seed=0, settings=ComplexitySettings(**settings))
     return survey.measures[name].compute(subject)
 
@@ -158,7 +158,7 @@ def test_nominal_and_missing_cells(convention):
     flag = rng.random(90) < 0.5
     names = np.array(["red", "green", "blue", None])
     frame = pd.DataFrame({"size": size, "colour": names[colour], "flag": flag})
-    order, _ = Table.of(frame, y).copies.shuffled()
+    order, _ = Table.from_input(frame, y).copies.rows_by_site()
     frame, y, size, colour, flag = (take_rows(a, order) for a in (frame, y, size, colour, flag))
     result = profile(frame, y, convention=convention, backend="cpu")
 

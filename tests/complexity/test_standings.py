@@ -8,13 +8,13 @@ from sklearn.datasets import load_iris, load_wine
 
 from gpucx.complexity import profile
 from gpucx.complexity.catalog import CONVENTIONS
-from gpucx.complexity.reference import REFERENCE, reference_sets, standing_of
+from gpucx.complexity.reference import REFERENCE_PATH, reference_sets, standing_of
 from gpucx.efficacy import Study
 from gpucx.errors import silenced_warnings
 from tests import oracles
 from tests.filters.tables import awkward
 
-SAVED = json.loads(REFERENCE.read_text())
+SAVED = json.loads(REFERENCE_PATH.read_text())
 
 
 @pytest.mark.parametrize("convention", CONVENTIONS)

@@ -2,11 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpucx.data.alignment import find_columns, line_up
+from gpucx.data.alignment import align_columns, find_columns
 
 
 def lined_up(X):
-    return pd.DataFrame(line_up(X, ["size", "colour"], [2, 0], 3, named=True)).to_numpy().tolist()
+    return (
+        pd.DataFrame(align_columns(X, ["size", "colour"], [2, 0], 3, named=True))
+        .to_numpy()
+        .tolist()
+    )
 
 
 @pytest.mark.parametrize(

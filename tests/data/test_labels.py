@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from gpucx.data.labels import check_not_quantity, codes_among
+from gpucx.data.labels import check_not_continuous, match_labels
 
 RNG = np.random.default_rng(0)
 
 
 def check(y):
-    check_not_quantity(*np.unique(y, return_counts=True), "y", "say so")
+    check_not_continuous(*np.unique(y, return_counts=True), "y", "say so")
 
 
 @pytest.mark.parametrize(
@@ -47,9 +47,9 @@ def test_classes_are_not(y):
 def test_labels_match_by_value_however_they_are_spelled():
     labels = np.array(["01", "2.0", 2, "x", 1.0], object)
     for classes in np.array([1, 2]), np.array([1.0, 2.0]), np.array(["1", "2"]):
-        codes, unseen = codes_among(labels, classes)
+        codes, unseen = match_labels(labels, classes)
         assert (codes.tolist(), unseen) == ([0, 1, 1, 2, 0], ["x"])
-    assert codes_among(np.array(["1.10", "1.1"]), np.array(["1.1", "1.10"]))[0].tolist() == [1, 0]
+    assert match_labels(np.array(["1.10", "1.1"]), np.array(["1.1", "1.10"]))[0].tolist() == [1, 0]
 
 
 def test_numbered_classes_stay_classes_in_a_split_that_lacks_some():

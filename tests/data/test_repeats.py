@@ -12,8 +12,8 @@ UNIQUE = RNG.normal(size=(200, 3))
 
 
 def ids(X, settings=DATA_SETTINGS):
-    table = Table.of(X, np.arange(len(X)) % 2)
-    return observation_ids(table.cells, table.copies, settings)
+    table = Table.from_input(X, np.arange(len(X)) % 2)
+    return observation_ids(table.matrix, table.copies, settings)
 
 
 @pytest.mark.parametrize("rows", [UNIQUE, RNG.integers(4, size=(200, 12))], ids=["real", "codes"])

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from gpucx.data.sampling import sample_with_rare, stratified_folds, stratified_sample, tilted_order
+from gpucx.data.sampling import (
+    rebalanced_order,
+    sample_keeping_rare_classes,
+    stratified_folds,
+    stratified_sample,
+)
 
 
 def uneven_codes(seed):
@@ -33,7 +38,7 @@ def test_folds_are_even_within_every_class(seed):
 
 def test_rare_classes_are_oversampled_and_weighted_back():
     codes = np.repeat([0, 1], [980, 20])
-    rows, weights = sample_with_rare(codes, 100, 10, np.random.default_rng(0))
+    rows, weights = sample_keeping_rare_classes(codes, 100, 10, np.random.default_rng(0))
     assert np.bincount(codes[rows]).tolist() == [90, 10]
     assert np.bincount(codes[rows], weights) == pytest.approx([98, 2])
 
@@ -41,6 +46,6 @@ def test_rare_classes_are_oversampled_and_weighted_back():
 @pytest.mark.parametrize(("power", "expected"), [(0, [20, 20]), (0.5, [30, 10]), (1, [36, 4])])
 def test_a_prefix_holds_each_class_by_a_power_of_its_size(power, expected):
     codes = np.repeat([0, 1], [900, 100])
-    order = tilted_order(codes, power, np.random.default_rng(0))
+    order = rebalanced_order(codes, power, np.random.default_rng(0))
     assert sorted(order) == list(range(1000))
     assert np.bincount(codes[order[:40]]).tolist() == expected

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpucx.backends import CpuBackend
-from gpucx.data.features import for_kernel, without_values
+from gpucx.data.features import encode_for_kernel, without_value_encodings
 from gpucx.data.table import Table
 from gpucx.data.target_encoding.additive import AdditiveModel
 from gpucx.data.target_encoding.means import Keys, TargetMeans
@@ -29,7 +29,7 @@ def test_a_row_is_left_out_with_its_group(groups):
     expected = np.array([mean_for(row, group != group[row]) for row in ROWS])
     assert means.leave_one_out() == pytest.approx(expected)
     others = (CODES[:, None] == CODES) & (group != group[:, None])
-    assert means.other_rows().tolist() == others.sum(axis=1).tolist()
+    assert means.count_other_rows().tolist() == others.sum(axis=1).tolist()
     errors, total = (WEIGHTS @ np.square(a).sum(axis=1) for a in (TARGETS - expected, TARGETS))
     observations = len(set(zip(CODES, group, strict=True)))
     assert means.gain == pytest.approx(observations * (1 - errors / total))
@@ -55,11 +55,11 @@ def test_backfitting_separates_the_effects_of_correlated_columns():
 
 def test_leaving_out_exact_values_changes_no_other_column():
     X, y, _ = tickets(3000)
-    table = Table.of(X, y).on(CpuBackend())
-    rows = for_kernel(table)
+    table = Table.from_input(X, y).to_backend(CpuBackend())
+    rows = encode_for_kernel(table)
     every = np.arange(3000)
-    plain = without_values(rows)
+    plain = without_value_encodings(rows)
     dropped = rows.encoding.output_counts.sum() + np.arange(rows.shape[1] - plain.shape[1])
     assert len(dropped)
     assert np.array_equal(plain[every], np.delete(rows[every], dropped, axis=1))
-    assert without_values(plain) is None
+    assert without_value_encodings(plain) is None

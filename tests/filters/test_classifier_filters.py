@@ -32,7 +32,7 @@ def overlapping():
 
 
 def predicted(learner, X, y, train, test):
-    table = Table.of(X, y)
+    table = Table.from_input(X, y)
     space = Space(CpuBackend(), table, EUCLIDEAN, None)
     [(labels, confidence)] = learner.predict(space, [Split(train, test)])
     return table.classes[labels], confidence

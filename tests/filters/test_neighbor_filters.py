@@ -114,7 +114,7 @@ def test_renn_searches_again_when_a_deep_list_runs_out():
 @pytest.mark.parametrize("same_class_only", [False, True])
 def test_a_proximity_graph_is_unchanged_by_the_size_of_its_blocks(same_class_only):
     for seed in range(6):
-        space = Space(CpuBackend(), Table.of(*awkward(seed)), EUCLIDEAN, None)
+        space = Space(CpuBackend(), Table.from_input(*awkward(seed)), EUCLIDEAN, None)
         identity = csr_array(np.eye(len(space.counts)))
         groups = space.labels if same_class_only else None
         in_blocks, at_once = (
@@ -155,5 +155,5 @@ def test_a_search_shared_between_folds_changes_nothing(name, seed):
     X, y = awkward(seed)
     train = np.flatnonzero(np.arange(len(X)) % 3 != 2)
     alone, helped = FILTERS[name](scale=None).fit(X[train], y[train]), FILTERS[name]()
-    fit_on_space(helped, Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, None).take(train))
+    fit_on_space(helped, Space(CpuBackend(), Table.from_input(X, y), EUCLIDEAN, None).take(train))
     assert np.allclose(helped.noise_score_, alone.noise_score_)

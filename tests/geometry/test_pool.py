@@ -21,8 +21,10 @@ def check(backend, rows, counts, metric, queries, k):
         total[np.arange(len(total)), np.cumsum(counts)[queries.members] - 1] = np.inf
     expected = oracles.shares(total, k) @ np.eye(len(rows)).repeat(counts, axis=0)
     weights = np.zeros_like(expected)
-    for links in Pool(backend, rows, np.ones_like(counts), metric).among(counts).links(queries, k):
-        np.add.at(weights, (links.owners, links.rows), links.places)
+    for links in (
+        Pool(backend, rows, np.ones_like(counts), metric).with_counts(counts).links(queries, k)
+    ):
+        np.add.at(weights, (links.query_of_link, links.rows), links.weights)
     assert_allclose(weights, expected, atol=1e-12)
 
 

@@ -178,7 +178,7 @@ def test_formulas_with_no_saved_value_are_named_and_kept(tmp_path):
     book.save(tmp_path / "t.xlsx")
     table = load_table(str(tmp_path / "t.xlsx"), Options())
     assert table.left_out == {"twice": "formulas with no saved value"}
-    assert (table.cells.table["twice"][0].as_py(), table.cells.table.num_columns) == ("=A2*2", 3)
+    assert (table.raw.table["twice"][0].as_py(), table.raw.table.num_columns) == ("=A2*2", 3)
     with pytest.raises(ValueError, match="Open and save"):
         read_table(tmp_path / "t.xlsx", target="twice")
 

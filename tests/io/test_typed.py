@@ -14,9 +14,9 @@ from pyarrow import feather, parquet
 
 from gpucx.cli import run
 from gpucx.io.cells import Options
-from gpucx.io.formats import read_cells
+from gpucx.io.formats import read_raw_table
 from gpucx.io.table import load_table
-from gpucx.io.writing import Extract, usual_extension
+from gpucx.io.writing import Extract, default_extension
 from tests.io.samples import ROWS, assert_is_the_sample, frame, grid, joined, load
 
 
@@ -63,7 +63,7 @@ def test_compressed_text_is_read_and_written(tmp_path, suffix, codec):
     with pa.output_stream(path := tmp_path / f"t.csv.{suffix}", codec) as file:
         file.write(joined(grid()).encode())
     assert_is_the_sample(table := read(path))
-    Extract(table.cells, table.positions).write(copy := tmp_path / f"out{usual_extension(path)}")
+    Extract(table.cells, table.positions).write(copy := tmp_path / f"out{default_extension(path)}")
     assert pa.input_stream(copy, codec).read() == joined(grid()).encode()
     with pytest.raises(ValueError, match=f"not a complete {codec} file"):
         load(tmp_path, path.read_bytes()[:-30], path.name)
@@ -157,7 +157,7 @@ def test_a_list_column_stays_in_arrow(tmp_path):
     vectors = pa.array(np.eye(4, dtype=np.float32).tolist(), pa.list_(pa.float32()))
     parquet.write_table(pa.table({"e": vectors, "y": [0, 1, 0, 1]}), tmp_path / "t.parquet")
     for source in (tmp_path / "t.parquet", tmp_path):
-        assert read_cells(str(source), Options()).table["e"].type == vectors.type
+        assert read_raw_table(str(source), Options()).table["e"].type == vectors.type
 
 
 @pytest.mark.parametrize(("kind", "labels"), [("ClassLabel", [0, 1]), ("Value", [-1, 0, 1])])

@@ -105,7 +105,7 @@ def test_a_workbook_keeps_control_characters_and_long_integers(tmp_path):
     longs = [10**15, 10**15 - 1, 2**53, 5]
     pd.DataFrame({"n": notes, "k": longs, "y": ["u", "v"] * 2}).to_parquet(tmp_path / "in.parquet")
     everything(load_table(str(tmp_path / "in.parquet"), Options())).write(tmp_path / "out.xlsx")
-    assert load_table(str(tmp_path / "out.xlsx"), Options()).cells.table["n"].to_pylist() == notes
+    assert load_table(str(tmp_path / "out.xlsx"), Options()).raw.table["n"].to_pylist() == notes
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert (sheet["A2"].value, [c.data_type for c in sheet["B"][1:]]) == ("a_x000D_\nb", [*"snsn"])
 

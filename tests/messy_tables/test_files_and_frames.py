@@ -70,7 +70,7 @@ def features(frame):
 def file_cells(path, schema):
     wanted = dict(zip(schema.names, schema.categories, strict=True))
     X = load_for_model(str(path), Options(), wanted, "label", ["no", "yes"]).X
-    return Table.unlabelled(X, schema).cells
+    return Table.unlabelled(X, schema).matrix
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -79,18 +79,18 @@ def test_both_give_the_same_cells_whichever_was_trained_on(tmp_path, seed, reade
     messy_table(np.random.default_rng(seed)).to_csv(path := tmp_path / "t.csv", index=False)
     file = load_table(str(path), Options())
     frame = features(reader(path))
-    from_file = Table.unlabelled(file.X).without_left_out()
+    from_file = Table.unlabelled(file.X).drop_unused_columns()
     whole = Table.unlabelled(frame)
-    from_frame = whole.without_left_out()
+    from_frame = whole.drop_unused_columns()
 
     reasons = dict(zip(whole.schema.names, whole.schema.left_out, strict=True))
     assert {name: why for name, why in reasons.items() if why} == file.left_out | {"blank": "empty"}
     assert from_frame.schema.nominal.tolist() == from_file.schema.nominal.tolist()
     for trained in from_file, from_frame:
         schema = trained.schema
-        again = Table.unlabelled(frame[schema.names], schema).cells
-        np.testing.assert_array_equal(again, trained.cells)
-        np.testing.assert_array_equal(file_cells(path, schema), trained.cells)
+        again = Table.unlabelled(frame[schema.names], schema).matrix
+        np.testing.assert_array_equal(again, trained.matrix)
+        np.testing.assert_array_equal(file_cells(path, schema), trained.matrix)
 
 
 @pytest.fixture
@@ -125,7 +125,9 @@ def test_models_predict_alike_on_both(folder, name):
 
 
 def cells(trained, later):
-    return Schema.of(pd.DataFrame({"x": trained})).read(pd.DataFrame({"x": later})).ravel().tolist()
+    return (
+        Schema.infer(pd.DataFrame({"x": trained})).read(pd.DataFrame({"x": later})).ravel().tolist()
+    )
 
 
 @pytest.mark.parametrize("trained", [[False, True], ["false", "true"], [0, 1], ["FALSE", "TRUE"]])
@@ -194,6 +196,6 @@ def test_lettered_codes_are_categories_and_units_are_named(tmp_path):
     frame = pd.DataFrame({"sponsor": codes, "label": ["a", "b"] * 30})
     frame.to_csv(tmp_path / "t.csv", index=False)
     for X in features(frame), read_table(tmp_path / "t.csv")[0]:
-        assert (len(Schema.of(X).categories[0]), Schema.of(X).notes()) == (20, [])
+        assert (len(Schema.infer(X).categories[0]), Schema.infer(X).notes()) == (20, [])
     loads = pd.DataFrame({"load": [f"{row % 20} kg" for row in range(ROWS)]})
-    assert "numbers with units" in Schema.of(loads).notes()[0]
+    assert "numbers with units" in Schema.infer(loads).notes()[0]

@@ -67,20 +67,20 @@ def test_a_model_does_not_need_identifiers():
 )
 def test_the_schema_says_why(name, cells, reason):
     frame = PLAIN.assign(**{name: cells})
-    assert Schema.of(frame).left_out == [None, None, reason]
+    assert Schema.infer(frame).left_out == [None, None, reason]
     if name != "id":
-        assert Table.of(pl.from_pandas(frame), y).schema.left_out[2] == reason
+        assert Table.from_input(pl.from_pandas(frame), y).schema.left_out[2] == reason
 
 
 def test_a_kept_column_of_a_file_stays_kept(tmp_path):
     X[["id", "size"]].assign(label=y).to_csv(tmp_path / "t.csv", index=False)
     kept, _ = read_table(tmp_path / "t.csv", keep=["id"])
-    assert Schema.of(kept[::2]).numeric.all()
+    assert Schema.infer(kept[::2]).numeric.all()
 
 
 def test_plain_numbers_are_not_copied_and_an_array_has_no_identifiers():
     cells = rng.normal(size=(60, 3))
-    assert np.shares_memory(Table.of(pd.DataFrame(cells, copy=False), y).cells, cells)
+    assert np.shares_memory(Table.from_input(pd.DataFrame(cells, copy=False), y).matrix, cells)
     cells[:, 0] = np.arange(60)
-    assert Table.of(cells, y).schema.learned.all()
-    assert Table.of(cells.tolist(), y).schema.learned.all()
+    assert Table.from_input(cells, y).schema.used.all()
+    assert Table.from_input(cells.tolist(), y).schema.used.all()

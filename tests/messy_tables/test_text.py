@@ -49,23 +49,23 @@ NEW, NEW_Y = tickets(100, seed=1)
 )
 def test_phrases_are_text_but_names_and_codes_are_not(spelling, reason):
     frame = pd.DataFrame({"cell": [spelling.format(n) for n in range(100, 150)], "x": 0.5})
-    assert Schema.of(frame).left_out[0] == reason
+    assert Schema.infer(frame).left_out[0] == reason
 
 
 def test_a_few_long_answers_stay_categories():
     answers = X.message[np.arange(300) % 20].to_numpy()
-    assert Schema.of(pd.DataFrame({"answer": answers})).nominal.all()
+    assert Schema.infer(pd.DataFrame({"answer": answers})).nominal.all()
 
 
 def test_the_vectors_keep_the_texts_similarities_whatever_the_row_order():
     fitted = TextProjection.fit(X.message)
     again = TextProjection.fit(X.message[::-1])
-    vectors = fitted.cells(NEW.message)
-    assert (vectors == again.cells(NEW.message)).all()
+    vectors = fitted.transform(NEW.message)
+    assert (vectors == again.transform(NEW.message)).all()
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-6)
-    nearest = (vectors @ fitted.cells(X.message).T).argmax(axis=1)
+    nearest = (vectors @ fitted.transform(X.message).T).argmax(axis=1)
     assert np.mean(Y[nearest].to_numpy() == NEW_Y) > 0.9
-    odd = fitted.cells(pd.Series([None, " ", "zzzzzz"]))
+    odd = fitted.transform(pd.Series([None, " ", "zzzzzz"]))
     assert (np.isnan(odd[:2]).all(), odd[2].any()) == (True, False)
 
 

@@ -45,9 +45,9 @@ def containers():
 @pytest.mark.parametrize("name", containers())
 def test_every_container_gives_the_components_and_gets_its_own_rows_back(name):
     X = containers()[name]
-    table = Table.of(X, Y)
+    table = Table.from_input(X, Y)
     assert (table.schema.names, list(table.schema.vectors)) == (NAMES, ["embedding"])
-    assert (table.cells[:, 1:] == VECTORS).all()
+    assert (table.matrix[:, 1:] == VECTORS).all()
     kept, _ = ENN().fit_resample(X, Y)
     assert (type(kept), kept.shape[1]) == (type(X), 2)
 
@@ -81,7 +81,7 @@ def test_distinct_vectors_are_no_duplicates_and_a_flipped_label_is_found():
 def test_a_model_takes_a_vector_in_either_form_and_explains_it_as_one():
     analysis = train(FRAME, Y, model="svm")
     model = analysis.model
-    unpacked = pd.DataFrame(Table.of(FRAME, Y).cells, columns=NAMES)
+    unpacked = pd.DataFrame(Table.from_input(FRAME, Y).matrix, columns=NAMES)
     assert (analysis.features.selected, analysis.data.columns) == (["price", "embedding"], 2)
     assert next(iter(analysis.importance)) == "embedding"
     assert model.predict(unpacked).tolist() == model.predict(FRAME).tolist() == Y.tolist()
@@ -101,13 +101,13 @@ def test_a_selector_hands_back_components():
 
 
 def test_a_missing_vector_is_missing_and_ragged_lists_are_refused_by_name():
-    cells = Table.of(FRAME.assign(embedding=[None, [], *VECTORS[2:].tolist()]), Y).cells
+    cells = Table.from_input(FRAME.assign(embedding=[None, [], *VECTORS[2:].tolist()]), Y).matrix
     assert np.isnan(cells[:2, 1:]).all()
     assert (cells[2:, 1:] == VECTORS[2:]).all()
     with pytest.raises(
         ValueError, match="'embedding' holds lists of 24 numbers, but row 239 has 2"
     ):
-        Table.of(FRAME.assign(embedding=[*VECTORS[:-1].tolist(), [1.0, 2.0]]), Y)
+        Table.from_input(FRAME.assign(embedding=[*VECTORS[:-1].tolist(), [1.0, 2.0]]), Y)
 
 
 def test_parquet_is_read_without_an_object_for_each_cell(tmp_path):

@@ -13,14 +13,14 @@ from gpucx.pages.settings import MapSettings
 
 def map_of(X, y, required=(), settings=None):
     rows = np.arange(len(y))
-    space = Space(CpuBackend(), Table.of(X, y), EUCLIDEAN, "auto")
+    space = Space(CpuBackend(), Table.from_input(X, y), EUCLIDEAN, "auto")
     flagged = np.isin(rows, required)
-    return RowMap.of(space, np.array(y), rows, flagged, np.array(required, int), settings)
+    return RowMap.sample(space, np.array(y), rows, flagged, np.array(required, int), settings)
 
 
 def test_the_overview_counts_columns_gaps_and_sorted_classes():
     X = pd.DataFrame({"a": [1, None, 3], "b": ["u", None, None], "c": [0, 0, 1]})
-    assert Overview.of(Table.of(X, list("zyz"))) == Overview(
+    assert Overview.from_table(Table.from_input(X, list("zyz"))) == Overview(
         "2 numeric and 1 nominal columns", 3, ["y", "z"], [1, 2], []
     )
 

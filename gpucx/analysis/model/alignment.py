@@ -10,10 +10,10 @@ import pandas as pd
 from gpucx._utils.memory import densify
 from gpucx.analysis.model import migrations
 from gpucx.backends.arrays import to_host
-from gpucx.data.alignment import has_names, line_up
+from gpucx.data.alignment import align_columns, has_names
 from gpucx.data.containers import as_pandas, column_names
 from gpucx.data.vectors import vector_name
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 
 if TYPE_CHECKING:
     from gpucx.analysis.model.model import Model
@@ -26,7 +26,7 @@ def select_model_columns(model: "Model", X: Any) -> pd.DataFrame:
         names = model.reading.names_for(X.shape[1], model.target)
         if names:
             X = X.set_axis(names, axis="columns")
-    frame = line_up(X, model.columns, model.positions, model.width, named=model.named)
+    frame = align_columns(X, model.columns, model.positions, model.width, named=model.named)
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame(densify(to_host(frame)), copy=False)
     if frame.columns.tolist() != model.columns:
@@ -36,7 +36,7 @@ def select_model_columns(model: "Model", X: Any) -> pd.DataFrame:
     return frame
 
 
-def file_reading(model: "Model") -> Reading:
+def file_reading(model: "Model") -> ReadingRecord:
     """The options and column names with which to read a file of new rows for this model.
 
     A model that was trained from Python had no file. It is treated as if it had one, with the
@@ -67,10 +67,10 @@ def expand_to_user_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.D
     frame = pd.DataFrame(expanded, values.index, columns)
     # `as_pandas` splits a column of vectors into one column for each component.
     has_vector_columns = len(column_names(X)) < len(column_names(table))
-    return with_vectors_summed(frame) if has_vector_columns else frame
+    return sum_vector_components(frame) if has_vector_columns else frame
 
 
-def with_vectors_summed(values: pd.DataFrame) -> pd.DataFrame:
+def sum_vector_components(values: pd.DataFrame) -> pd.DataFrame:
     """Replace the columns of each vector's components with their sum, under the vector's name."""
     names = [vector_name(name) or name for name in values.columns]
     return values.T.groupby(names, sort=False).sum().T

@@ -13,13 +13,13 @@ from gpucx.analysis.model.cutoff import Cutoff, Preference
 from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.clock import host_only
 from gpucx.backends.types import Floats, Indices
-from gpucx.stacking import LEAST_WEIGHT, USUAL_SVM_WEIGHT, Scored, Stack
+from gpucx.stacking import MIN_STACK_WEIGHT, PRIOR_SVM_WEIGHT, ClassScores, Stack
 
 Goal = Literal["balanced", "accuracy"]
 GOALS = "balanced", "accuracy"
 
 # The prior mean of each member's weight when it is alone. Trees already give log-probabilities.
-_PRIOR_MEMBER_WEIGHTS = {"svm": USUAL_SVM_WEIGHT, "trees": 1.0}
+_PRIOR_MEMBER_WEIGHTS = {"svm": PRIOR_SVM_WEIGHT, "trees": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +66,14 @@ class Calibration:
         if len(labels):
             scored = _stack_input(list(scores.values()))
             with host_only():
-                one_hot = scored.is_class(labels, n_classes)
+                one_hot = scored.one_hot(labels, n_classes)
                 stack = stack.fitted(scored, one_hot, prior=settings.calibration_prior)
             # A class with no validation rows has a frequency near 0. `decide` divides by that, and
             # would then predict it everywhere, so its mean probability is used instead.
             mean_probabilities = stack.probabilities(scored).mean(axis=1)
             fallback = np.maximum(mean_probabilities, class_sizes / class_sizes.sum())
             frequencies = np.where(counts > 0, frequencies, fallback)
-        return cls(goal, np.maximum(stack.weights, LEAST_WEIGHT), stack.biases, frequencies)
+        return cls(goal, np.maximum(stack.weights, MIN_STACK_WEIGHT), stack.biases, frequencies)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], n_members: int, n_classes: int) -> Self:
@@ -104,5 +104,5 @@ class Calibration:
         return (probabilities / (self.shares if self.goal == "balanced" else 1)).argmax(axis=1)
 
 
-def _stack_input(scores: list[Floats]) -> Scored:
-    return Scored(np.array([member_scores.T for member_scores in scores]))
+def _stack_input(scores: list[Floats]) -> ClassScores:
+    return ClassScores(np.array([member_scores.T for member_scores in scores]))

@@ -17,10 +17,10 @@ from gpucx.analysis.model.fingerprints import Fingerprints
 from gpucx.analysis.model.members import MEMBER_TYPES, Arrays, Member
 from gpucx.data import TableEncoder
 from gpucx.data.derived import RECIPES
-from gpucx.data.encoder import schema_of
-from gpucx.data.labels import labels_from_json, to_json
+from gpucx.data.encoder import fitted_schema
+from gpucx.data.labels import label_to_json, labels_from_json
 from gpucx.data.validation import check_count
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 
 if TYPE_CHECKING:
     from gpucx.analysis.model.model import Model
@@ -44,7 +44,7 @@ def serialize(model: "Model") -> tuple[dict[str, Any], Arrays]:
 
     header = {
         "target": model.target,
-        "classes": [to_json(label) for label in model.classes],
+        "classes": [label_to_json(label) for label in model.classes],
         "dtype": model.classes.dtype.str,
         "named": model.named,
         "dates_as_seconds": model.dates_as_seconds,
@@ -76,7 +76,7 @@ def deserialize(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         )
         for index, entry in enumerate(header.get("derived", []))
     }
-    schema = replace(schema_of(members[0].encoder), recipes=recipes)
+    schema = replace(fitted_schema(members[0].encoder), recipes=recipes)
     positions = [check_count(index, "A position", 0, width - 1) for index in header["positions"]]
     preference = header.get("preference")
     calibration = header["calibration"]
@@ -109,7 +109,7 @@ def deserialize(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         "preference": None if preference is None else Preference.from_dict(preference),
         "summary": ColumnSummary.deserialize(summary, schema, n_classes) if summary else None,
         "fingerprints": Fingerprints.deserialize(fingerprints) if fingerprints else None,
-        "reading": Reading.from_dict(header["reading"]),
+        "reading": ReadingRecord.from_dict(header["reading"]),
         "dates_as_seconds": header["dates_as_seconds"] is True,
     }
 

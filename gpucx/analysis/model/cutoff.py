@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpucx._utils.text import find_name, quoted_list
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.validation import check_count
-from gpucx.data.values.categories import level_name
+from gpucx.data.values.categories import category_name
 
 _NEGATIVE_POSITIVE_NAMES = ("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y")
 
@@ -32,7 +32,9 @@ class Preference(NamedTuple):
     threshold: float | None = None  # None leaves it to the model's goal
 
     @classmethod
-    def of(cls, classes: NDArray, positive: Any, threshold: Any, cost: Any = None) -> Self | None:
+    def from_arguments(
+        cls, classes: NDArray, positive: Any, threshold: Any, cost: Any = None
+    ) -> Self | None:
         """Validate the user's arguments. Returns None if none was given."""
         if positive is None and threshold is None and cost is None:
             return None
@@ -47,9 +49,9 @@ class Preference(NamedTuple):
         if cost is not None and threshold is not None:
             raise ValueError("Give a threshold or a cost, not both.")
         threshold = _check_threshold(threshold) if cost is None else _threshold_for_cost(cost)
-        names = [level_name(label) for label in classes]
+        names = [category_name(label) for label in classes]
         if positive is not None:
-            return cls(names.index(find_name(level_name(positive), names, "class")), threshold)
+            return cls(names.index(find_name(category_name(positive), names, "class")), threshold)
         by_name = _positive_by_name(classes)
         if by_name is None:
             raise ValueError(
@@ -71,7 +73,7 @@ def default_positive(classes: NDArray, frequencies: NDArray) -> int:
 
 def _positive_by_name(classes: NDArray) -> int | None:
     """The index of the positive class, if the two have names like no and yes."""
-    names = tuple(level_name(label).lower() for label in classes)
+    names = tuple(category_name(label).lower() for label in classes)
     if names in _NEGATIVE_POSITIVE_NAMES:
         return 1
     if names[::-1] in _NEGATIVE_POSITIVE_NAMES:

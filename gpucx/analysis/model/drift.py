@@ -14,14 +14,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from gpucx._utils.text import cell_text, quoted, quoted_list
+from gpucx._utils.text import format_cell, quoted, quoted_list
 from gpucx.analysis.model.members import Arrays
 from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import ceil_div, to_host
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
-from gpucx.data.times import holds_compact_dates
+from gpucx.data.values.dates import holds_compact_dates
 from gpucx.data.vectors import vector_name
 
 _SAVED_QUANTILES = np.array([0, 0.05, 0.5, 0.95, 1])  # fixed by the model format
@@ -49,7 +49,7 @@ class ColumnSummary:
     unknown: Floats  # the probability that it is an unseen category
 
     @classmethod
-    def of(
+    def from_table(
         cls, table: Table, identifiers: list[str], settings: ModelSettings = DEFAULT_MODEL_SETTINGS
     ) -> Self:
         """Summarise a training table. In the `identifiers` columns, unseen values are expected."""
@@ -58,12 +58,14 @@ class ColumnSummary:
         # Laplace's rule of succession.
         missing = (_is_missing(values, schema).sum(axis=0) + 1) / (len(values) + 2)
         # The Good-Turing estimate: unseen categories are about as common as those seen once.
-        n_singletons = np.zeros(table.width)
+        n_singletons = np.zeros(table.n_columns)
         for column in np.flatnonzero(schema.nominal).tolist():
             n_singletons[column] = np.count_nonzero(np.bincount(table.category_codes(column)) == 1)
         unknown = (n_singletons + 1) / (len(table) + 2)
         unknown[np.isin(schema.names, identifiers)] = 1
-        rows_by_class = (table.target.members[label] for label in np.argsort(table.target.present))
+        rows_by_class = (
+            table.target.rows_by_label[label] for label in np.argsort(table.target.code_by_label)
+        )
         typical = np.array([_typical_row(table, rows, settings) for rows in rows_by_class])
         return cls(_quantiles(values), _magnitude_quantiles(values), typical, missing, unknown)
 
@@ -107,7 +109,7 @@ class ColumnSummary:
         is_all_unusable = unusable == 1
         # If training had no missing value, missing and unseen share a code. Only the frame can tell
         # them apart.
-        with_unseen = schema.unseen(frame) if is_all_unusable.any() else {}
+        with_unseen = schema.unseen_category_shares(frame) if is_all_unusable.any() else {}
         has_unseen = np.isin(schema.names, list(with_unseen))
 
         log_p_empty = len(values) * np.log(self.missing)
@@ -175,15 +177,15 @@ class ColumnSummary:
             new = _range_text(_quantiles(values[:, [column]])[:, 0])
             old = _range_text(self.quantiles[:, column])
             clauses.append(f"{quoted(schema.names[column])} is {new} here, but was {old}")
-        if others := schema.names_of(columns[settings.max_described_columns :]):
+        if others := schema.column_names(columns[settings.max_described_columns :]):
             clauses.append(f"likewise {quoted_list(others)}")
         ranges = "; ".join(clauses)
         return [f"Values are far from those in training, so check their units: {ranges}."]
 
 
 def _range_text(quantiles: Floats) -> str:
-    minimum = cell_text(float(quantiles[0]))
-    maximum = cell_text(float(quantiles[-1]))
+    minimum = format_cell(float(quantiles[0]))
+    maximum = format_cell(float(quantiles[-1]))
     return minimum if minimum == maximum else f"{minimum} to {maximum}"
 
 
@@ -195,7 +197,7 @@ def _list_columns(schema: Schema, mask: Flags) -> str:
 
 def _sample_values(table: Table, settings: ModelSettings) -> Floats:
     """A fixed random sample of the table's rows, on the host."""
-    values = table.cells
+    values = table.matrix
     if len(table) > settings.sample_rows:
         rows = np.random.default_rng(0).choice(len(table), settings.sample_rows, replace=False)
         values = values[np.sort(rows)]
@@ -205,7 +207,7 @@ def _sample_values(table: Table, settings: ModelSettings) -> Floats:
 def _typical_row(table: Table, rows: Indices, settings: ModelSettings) -> Floats:
     """Each column's median or commonest category, over a sample of these rows."""
     sample = rows[:: ceil_div(len(rows), settings.typical_row_sample)]
-    values = to_host(table.cells[sample]).astype(float)
+    values = to_host(table.matrix[sample]).astype(float)
     typical = np.nan_to_num(_quantiles(values)[_MEDIAN_INDEX])
     for column in np.flatnonzero(table.schema.nominal):
         typical[column] = np.bincount(values[:, column].astype(np.int64)).argmax()

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.table import Table
 from gpucx.data.target import Target
@@ -39,16 +39,18 @@ def column_contributions(
     # has them in the groups from s on. So the backward pass takes one group out at each step.
     steps = np.arange(n_groups + 1)
     contributions = np.empty((len(table), n_groups))
-    batches = spans(len(table), _EXPLANATION_BATCH_CELLS // (2 * len(steps) * table.width))
+    batches = batch_slices(
+        len(table), _EXPLANATION_BATCH_CELLS // (2 * len(steps) * table.n_columns)
+    )
     for batch in track(batches, len(batches), "Explaining"):
-        values = to_host(table.cells[batch]).astype(np.float64)
+        values = to_host(table.matrix[batch]).astype(np.float64)
         baseline_values = baselines[baseline_of_row[batch]]
         log_odds = []
-        for step_block in spans(len(steps), _EXPLANATION_BATCH_CELLS // (2 * values.size)):
+        for step_block in batch_slices(len(steps), _EXPLANATION_BATCH_CELLS // (2 * values.size)):
             is_before = column_groups < steps[step_block, None]
             uses_row = np.array([is_before, ~is_before])[:, :, None, :]  # (pass, step, 1, column)
-            mixed = np.where(uses_row, values, baseline_values).reshape(-1, table.width)
-            mixed_table = replace(table, cells=mixed, target=Target.blank(len(mixed)))
+            mixed = np.where(uses_row, values, baseline_values).reshape(-1, table.n_columns)
+            mixed_table = replace(table, matrix=mixed, target=Target.blank(len(mixed)))
             mixed_classes = np.resize(classes[batch], len(mixed))
             block_log_odds = _log_odds(logits(mixed_table), mixed_classes)
             log_odds.append(block_log_odds.reshape(2, -1, len(values)))

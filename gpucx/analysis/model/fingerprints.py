@@ -10,7 +10,7 @@ from gpucx.analysis.model.settings import DEFAULT_MODEL_SETTINGS, ModelSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Flags, Indices
-from gpucx.data.copies import row_hashes
+from gpucx.data.copies import hash_rows
 from gpucx.data.table import Table
 
 
@@ -24,7 +24,7 @@ class Fingerprints:
     natural_share: float
 
     @classmethod
-    def of(cls, table: Table, observations: Indices) -> Self:
+    def from_table(cls, table: Table, observations: Indices) -> Self:
         """Rows with the same number in `observations` are copies, not coincidences."""
         hashes = _hash_table_rows(table)
         without_copies = hashes[np.unique(observations, return_index=True)[1]]
@@ -54,8 +54,8 @@ def _hash_table_rows(table: Table) -> Indices:
 
     def hash_block(backend: Backend, block: slice) -> Indices:
         with np.errstate(over="ignore"):
-            values = backend.asarray(table.cells[block]).astype(np.float32)
-        return to_host(row_hashes(values)).view(np.int64)
+            values = backend.asarray(table.matrix[block]).astype(np.float32)
+        return to_host(hash_rows(values)).view(np.int64)
 
-    blocks = table.backend.map_blocks(hash_block, len(table), 8 * table.width, "Hashing rows")
+    blocks = table.backend.map_blocks(hash_block, len(table), 8 * table.n_columns, "Hashing rows")
     return np.concatenate(blocks)

@@ -17,7 +17,7 @@ from gpucx.backends.formulas import Formula, Grpf
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Floats
 from gpucx.data import TableEncoder
-from gpucx.data.encoder import encoded_rows
+from gpucx.data.encoder import transform_lazily
 from gpucx.data.table import Table
 from gpucx.data.validation import check_count
 from gpucx.svm.model import Machines, class_margins
@@ -39,7 +39,7 @@ class SvmMember:
     softness: float  # the soft minimum's temperature; 0 gives the plain minimum
 
     def scores(self, table: Table) -> Floats:
-        rows = encoded_rows(self.encoder, table)
+        rows = transform_lazily(self.encoder, table)
         to_scores = partial(class_margins, softness=self.softness)
         return self.machines.summarize(rows, to_scores, backend=table.backend, verbose=False)
 
@@ -90,7 +90,7 @@ class TreesMember:
     forest: Forest
 
     def scores(self, table: Table) -> Floats:
-        rows = encoded_rows(self.encoder, table)
+        rows = transform_lazily(self.encoder, table)
 
         def score_block(backend: Backend, block: slice) -> Floats:
             return to_host(backend.forest_scores(self.forest, rows[block]))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpucx.analysis.model.members import Arrays
 from gpucx.io.cells import unique_names
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 
 _MAX_SAVED_COLUMN_COUNT = 2**17  # so that a damaged count cannot exhaust the memory
 
@@ -50,7 +50,7 @@ def _upgrade_version_1(header: dict[str, Any]) -> dict[str, Any]:
     return header | {
         "dtype": None,
         "calibration": None,
-        "reading": asdict(Reading()),
+        "reading": asdict(ReadingRecord()),
         "dates_as_seconds": True,
     }
 

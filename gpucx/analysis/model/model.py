@@ -28,13 +28,13 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.types import Flags, Floats, Indices
 from gpucx.data import TableEncoder
 from gpucx.data.derived import Recipe
-from gpucx.data.encoder import schema_of
-from gpucx.data.labels import codes_among
+from gpucx.data.encoder import fitted_schema
+from gpucx.data.labels import match_labels
 from gpucx.data.schema import Schema
 from gpucx.data.table import Table
 from gpucx.data.values import Conventions
 from gpucx.errors import warn_about_data
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 from gpucx.svm.model import Machines
 
 
@@ -83,7 +83,7 @@ class Model:
     preference: Preference | None = None  # the positive class and threshold given in training
     summary: ColumnSummary | None = None  # older files lack this and the fingerprints
     fingerprints: Fingerprints | None = None
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadingRecord = field(default_factory=ReadingRecord)
     dates_as_seconds: bool = False  # true of a version 1 model
 
     @property
@@ -93,7 +93,7 @@ class Model:
     @cached_property
     def schema(self) -> Schema:
         """The types of its columns, and how the training file wrote missing values and numbers."""
-        schema = schema_of(self.encoder)
+        schema = fitted_schema(self.encoder)
         reading = self.reading
         decimal = reading.decimal or reading.proven_decimal or schema.conventions.decimal
         conventions = Conventions(reading.missing, reading.match_case, decimal)
@@ -147,7 +147,7 @@ class Model:
         return Cutoff(positive, threshold)
 
     @property
-    def work(self) -> float:
+    def work_per_row(self) -> float:
         """The cost of predicting one row, in the units of `backends.effort`."""
         return sum(member.work_per_row for member in self.members)
 
@@ -220,28 +220,34 @@ class Model:
 
         # Columns that are derived from one of the user's columns are explained as one group. So are
         # a vector's components, which then share its contribution equally.
-        input_of_column = self.schema.input_of
-        column_groups = np.unique(input_of_column[self.schema.leaders], return_inverse=True)[1]
+        input_of_column = self.schema.input_indices
+        column_groups = np.unique(input_of_column[self.schema.vector_starts], return_inverse=True)[
+            1
+        ]
         group_of_input = column_groups[np.unique(input_of_column, return_index=True)[1]]
 
         def job(chosen: Backend) -> Floats:
-            return self.pushes(table.on(chosen), column_groups, member)
+            return self.group_contributions(table.to_backend(chosen), column_groups, member)
 
         n_groups = column_groups.max() + 1
-        by_group = run_on(backend, job, work=2 * n_groups * len(table) * self.work, verbose=verbose)
+        by_group = run_on(
+            backend, job, work=2 * n_groups * len(table) * self.work_per_row, verbose=verbose
+        )
         by_input = (by_group / np.bincount(group_of_input))[:, group_of_input]
         return expand_to_user_columns(self, pd.DataFrame(by_input, frame.index, self.columns), X)
 
-    def pushes(self, table: Table, column_groups: Indices, only: str | None = None) -> Floats:
+    def group_contributions(
+        self, table: Table, column_groups: Indices, only: str | None = None
+    ) -> Floats:
         """`explain` for a parsed table, by groups of its columns; see `column_contributions`.
 
         `only` is the name of a member, to explain its term alone.
         """
         calibration = self._require_calibration()
-        table = table.recoded(schema_of(self.encoder))
+        table = table.recode_categories(fitted_schema(self.encoder))
 
         def logits(rows: Table) -> Floats:
-            rows = rows.on(table.backend)
+            rows = rows.to_backend(table.backend)
             zeros = np.zeros((len(rows), len(self.classes)))
             return calibration.logits(
                 [
@@ -271,8 +277,8 @@ class Model:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Balanced or plain accuracy, whichever is its `goal`."""
-        truth = codes_among(np.asarray(y), self.classes)[0]
-        predicted = codes_among(self.predict(X), self.classes)[0]
+        truth = match_labels(np.asarray(y), self.classes)[0]
+        predicted = match_labels(self.predict(X), self.classes)[0]
         measure = balanced_accuracy_score if self.goal == "balanced" else accuracy_score
         return float(measure(truth, predicted, sample_weight=sample_weight))
 
@@ -297,7 +303,7 @@ class Model:
 
     def unseen(self, X: Any) -> dict[str, float]:
         """For each nominal column with unseen categories, the fraction of rows that have one."""
-        return self.schema.unseen(select_model_columns(self, X))
+        return self.schema.unseen_category_shares(select_model_columns(self, X))
 
     def save(self, file: archive.File) -> None:
         """Write the model to a path, atomically, or to a binary file. No pickle is involved."""
@@ -314,7 +320,7 @@ class Model:
         was_chosen = positive is not None or self.preference is not None
         if positive is None:
             positive = self.classes[self.preference.positive if self.preference else -1]
-        preference = Preference.of(self.classes, positive, threshold)
+        preference = Preference.from_arguments(self.classes, positive, threshold)
         if not was_chosen and self.cutoff and self.cutoff.positive != 1:
             warn_about_data(
                 f"This threshold is for {quoted(positive)}, but the model's own is for "
@@ -349,10 +355,10 @@ class Model:
         table = self._parse(frame, check)
 
         def job(chosen: Backend) -> Floats:
-            scores = [member.scores(table.on(chosen)) for member in self.members]
+            scores = [member.scores(table.to_backend(chosen)) for member in self.members]
             return calibration.probabilities(scores)
 
-        return run_on(backend, job, work=len(table) * self.work, verbose=verbose)
+        return run_on(backend, job, work=len(table) * self.work_per_row, verbose=verbose)
 
     def _typical_rows(self) -> Floats:
         """A baseline row for each class, for `explain`."""

@@ -37,13 +37,13 @@ class Grouping:
     scope: Scope = "every split"  # which splits must keep the groups whole
 
     @property
-    def unlearned(self) -> list[str]:
+    def excluded_columns(self) -> list[str]:
         """The columns to leave out of training, because they only identify the groups."""
         is_identifier = self.evidence == "identifier" and self.scope == "every split"
         return self.columns if is_identifier else []
 
 
-def evident_groups(
+def detect_groups(
     table: Table,
     identifiers: dict[str, pd.Series],
     settings: SubjectSettings,
@@ -68,9 +68,9 @@ def evident_groups(
     if clusters := find_tight_clusters(table, settings):
         evidence: Evidence = "near duplicates" if clusters.are_duplicates else "similar rows"
         # A row outside every cluster is still grouped with its exact copies, by a negative number.
-        copy_groups = -1 - table.observations
+        copy_groups = -1 - table.observation_ids
         groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, copy_groups))[0]
-        return Grouping(evidence, groups, table.schema.titles_of(clusters.columns))
+        return Grouping(evidence, groups, table.schema.display_names(clusters.columns))
 
     if identifier is None:
         return None

@@ -36,16 +36,16 @@ def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | N
     host = table.backend.host
     # One row for each distinct set of values. They are in a shuffled order, so any first few are a
     # random sample.
-    distinct = copies.first[np.diff(copies.site, prepend=-1) > 0]
+    distinct = copies.first_rows[np.diff(copies.site, prepend=-1) > 0]
     if len(distinct) < 2 * settings.min_subjects:
         return None
     columns = _most_varied_columns(table, distinct[: settings.probe_rows], settings.max_columns)
-    narrow = table.select(columns)
+    narrow = table.select_columns(columns)
     with host_only():
-        sample = narrow.at(distinct[: settings.sample_rows]).on(host)
+        sample = narrow.subset(distinct[: settings.sample_rows]).to_backend(host)
         encoding = _standard_encoding(sample)
-        first_rows = encoding.apply(to_host(narrow.cells[: settings.probe_rows]))
-        probes = find_matches(host, encoding.apply(sample.cells), first_rows, settings)
+        first_rows = encoding.apply(to_host(narrow.matrix[: settings.probe_rows]))
+        probes = find_matches(host, encoding.apply(sample.matrix), first_rows, settings)
         if probes is None:
             return None
         triples = distinct[probes.triples()]
@@ -55,7 +55,7 @@ def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | N
         return None
 
     weighted = replace(encoding, weights=np.asarray(encoding.weights) * probes.weights)
-    rows = EncodedRows(table.backend, narrow.cells[distinct], weighted)
+    rows = EncodedRows(table.backend, narrow.matrix[distinct], weighted)
     stable = probes.stable_columns(settings)
     clusters = _link_rows(rows, probes.radius, stable[: settings.max_skipped_columns], settings)
     if not can_split_by(clusters, table.labels[distinct], settings):
@@ -66,7 +66,7 @@ def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | N
 
 def _most_varied_columns(table: Table, rows: Indices, max_columns: int) -> Indices:
     """The ascending indices of the columns with the most distinct values in these rows."""
-    values = np.sort(to_host(table.cells[rows]), axis=0)
+    values = np.sort(to_host(table.matrix[rows]), axis=0)
     n_steps = np.count_nonzero(values[1:] > values[:-1], axis=0)
     return np.sort(np.argsort(-n_steps, kind="stable")[:max_columns])
 
@@ -80,7 +80,7 @@ def _standard_encoding(table: Table) -> Encoding:
         for column in np.flatnonzero(schema.nominal).tolist()
     }
     encoding = Encoding(schema, "evidence", table.scaling("robust"), category_numbers)
-    deviations = encoding.apply(table.cells).std(axis=0)
+    deviations = encoding.apply(table.matrix).std(axis=0)
     return replace(encoding, weights=1 / np.where(deviations > 0, deviations, 1))
 
 
@@ -90,8 +90,8 @@ def _are_near_duplicates(table: Table, triples: Indices, settings: SubjectSettin
     `triples` is as in `Probes.triples`, but of the table's rows.
     """
     rows, inverse = np.unique(triples, return_inverse=True)
-    involved = table.at(rows).on(table.backend.host)
-    probes, *others = _standard_encoding(involved).apply(involved.cells)[inverse]
+    involved = table.subset(rows).to_backend(table.backend.host)
+    probes, *others = _standard_encoding(involved).apply(involved.matrix)[inverse]
     differences = np.where(table.schema.nominal, probes != others, probes - others)
     to_matches, to_non_matches = np.linalg.norm(differences, axis=2)
     return bool(np.mean(to_matches <= settings.max_duplicate_ratio * to_non_matches) > 0.5)
@@ -108,7 +108,7 @@ def _link_rows(
     n_rows = len(rows)
     edges = [_edges(rows, np.arange(n_rows), radius, min(settings.neighbors, n_rows - 1))]
     for column in skippable.tolist():
-        missing = np.flatnonzero(np.isnan(to_host(rows.cells[:, column])))
+        missing = np.flatnonzero(np.isnan(to_host(rows.matrix[:, column])))
         if len(missing):
             weights = np.array(rows.encoding.weights)
             weights[column] = 0

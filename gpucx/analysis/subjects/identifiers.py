@@ -16,7 +16,7 @@ from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.types import Indices
 from gpucx.data.table import Table
-from gpucx.data.times import holds_compact_dates
+from gpucx.data.values.dates import holds_compact_dates
 
 _SUBJECT_WORDS = (
     "account|applicant|author|borrower|case|client|cust|customer|device|donor|driver|employee"
@@ -48,12 +48,12 @@ def find_identifier(
     equals, it has the fewest groups.
     """
     candidates = [Identifier(name, _to_groups(values), True) for name, values in left_out.items()]
-    if table.width > 1:
+    if table.n_columns > 1:
         candidates += _candidate_columns(table, settings)
     if not candidates:
         return None
     # Exact copies of a row would make any column seem to predict the label, so they are skipped.
-    rows = np.unique(table.observations, return_index=True)[1]
+    rows = np.unique(table.observation_ids, return_index=True)[1]
     leaking = [
         column
         for column in candidates
@@ -75,7 +75,7 @@ def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Iden
     schema = table.schema
     n_sampled = min(len(table), settings.screening_rows)
     rows = np.random.default_rng(0).choice(len(table), n_sampled, replace=False)
-    ascending = np.sort(to_host(table.cells[np.sort(rows)]), axis=0)
+    ascending = np.sort(to_host(table.matrix[np.sort(rows)]), axis=0)
     is_whole = (np.nan_to_num(ascending) % 1 == 0).all(axis=0)
     recurs = (ascending[1:] == ascending[:-1]).any(axis=0)
     # Twice the limit on a subject's rows, to allow for sampling error.
@@ -98,7 +98,7 @@ def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Iden
         if has_identifier_name or (
             _all_contain_digits(categories) and not holds_compact_dates(ascending[:, column])
         ):
-            values = pd.Series(to_host(table.cells[:, column]))
+            values = pd.Series(to_host(table.matrix[:, column]))
             if categories:  # the last codes are for missing and unseen values, which name nobody
                 values = values.where(values < len(categories) - (None in categories))
             yield Identifier(name, _to_groups(values), has_identifier_name)

@@ -10,8 +10,8 @@ import numpy as np
 from gpucx.analysis.subjects.settings import SubjectSettings
 from gpucx.backends.arrays import to_host
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.copies import row_hashes
-from gpucx.data.sampling import Random, sample_with_rare
+from gpucx.data.copies import hash_rows
+from gpucx.data.sampling import Random, sample_keeping_rare_classes
 from gpucx.data.table import Table
 
 
@@ -20,15 +20,20 @@ def oversampled_classes(table: Table, settings: SubjectSettings) -> Indices:
 
     Correlated columns lower that ratio for every class, so each is compared with the highest.
     """
-    n_natural_repeats = table.observations.max() + 1 - table.copies.sites
+    n_natural_repeats = table.observation_ids.max() + 1 - table.copies.n_sites
     if n_natural_repeats < settings.min_repeat_fraction * len(table):
         return np.empty(0, np.int64)
     rng = np.random.default_rng(0)
-    rows = sample_with_rare(table.labels, settings.sample_rows, settings.sample_rows, rng)[0]
-    values = to_host(table.cells[rows])
+    rows = sample_keeping_rare_classes(
+        table.labels, settings.sample_rows, settings.sample_rows, rng
+    )[0]
+    values = to_host(table.matrix[rows])
     labels = table.labels[rows]
     n_distinct, diversity = np.transpose(
-        [_relative_diversity(values[labels == label], rng) for label in range(len(table.sizes))]
+        [
+            _relative_diversity(values[labels == label], rng)
+            for label in range(len(table.class_sizes))
+        ]
     )
     # A class with few repeats has a ratio near 1 even if its columns are correlated, so it is no
     # standard to compare with.
@@ -46,4 +51,4 @@ def _relative_diversity(values: Floats, rng: Random) -> tuple[int, float]:
 
 
 def _row_counts(values: Floats) -> Indices:
-    return np.unique(row_hashes(values), return_counts=True)[1]
+    return np.unique(hash_rows(values), return_counts=True)[1]

@@ -76,7 +76,7 @@ class CpuBackend(Backend):
     def memory_budget(self) -> int:
         return self._memory_budget or total_memory() // 2
 
-    def within(self, memory: int) -> Backend:
+    def with_process_memory(self, memory: int) -> Backend:
         default_budget = min(memory, total_memory()) // 2
         return self._with_resources(self._threads, self._memory_budget or default_budget)
 
@@ -99,7 +99,7 @@ class CpuBackend(Backend):
 
     def asarray(self, array: Rows) -> Array:
         if isinstance(array, LazyRows):
-            return self.computed(array)
+            return self.materialize(array)
         return np.ascontiguousarray(to_host(array))
 
     @backend_work

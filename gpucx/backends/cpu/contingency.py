@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load, popcount, store
-from gpucx.backends.jit import aligned, frozen, inline, tight_loop
+from gpucx.backends.jit import aligned, inline, read_only, tight_loop
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Indices
 
@@ -60,7 +60,7 @@ def contingency_sums(
         )
 
     work_per_block_pair = _BLOCK_PLANES * len(A) // 2 + 4096  # counting bits, then adding up cells
-    b_spans = spans(len(b_planes.words), 2 * settings.task_work // work_per_block_pair)
+    b_spans = batch_slices(len(b_planes.words), 2 * settings.task_work // work_per_block_pair)
     tasks = [(a_block, span) for a_block in range(len(a_planes.words)) for span in b_spans]
     parallel(count_by_bits, tasks, threads, "Counting pairs")
 
@@ -68,7 +68,7 @@ def contingency_sums(
     b_is_unpacked = b_n_codes > _MAX_PACKED_CODES
     if not (a_is_unpacked.any() or b_is_unpacked.any()):
         return sums
-    b_transposed = frozen(np.ascontiguousarray(B.T, dtype=np.int32))
+    b_transposed = read_only(np.ascontiguousarray(B.T, dtype=np.int32))
 
     def count_by_rows(task: tuple[int, slice]) -> None:
         a_column, span = task
@@ -92,7 +92,7 @@ def contingency_sums(
         if symmetric:
             sums[b_columns, a_column] = sums[a_column, b_columns]
 
-    b_spans = spans(B.shape[1], settings.task_work // len(A))
+    b_spans = batch_slices(B.shape[1], settings.task_work // len(A))
     tasks = [(a_column, span) for a_column in range(A.shape[1]) for span in b_spans]
     parallel(count_by_rows, tasks, threads, "Counting pairs")
     return sums
@@ -120,10 +120,10 @@ def _encode(codes: NDArray, threads: int, settings: CpuSettings) -> tuple[Indice
     )
 
     def pack(blocks: slice) -> None:
-        _pack_bits(frozen(codes), planes, blocks.start, blocks.stop)
+        _pack_bits(read_only(codes), planes, blocks.start, blocks.stop)
 
     blocks_per_task = settings.bit_packing_task_rows // len(codes) + 4
-    parallel(pack, spans(n_blocks, blocks_per_task), threads, "Preparing columns")
+    parallel(pack, batch_slices(n_blocks, blocks_per_task), threads, "Preparing columns")
     return n_codes, planes
 
 

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import Vector, fma, full, load, load_first, pop_lane, store
-from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
+from gpucx.backends.jit import WIDTH, aligned, inline, read_only, tight_loop
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -61,7 +61,7 @@ def difference_sums(
     In the last `n_nominal` columns, any difference counts as 1.
     """
     symmetric = B is A
-    A, B, weights = map(frozen, (A, B, weights))
+    A, B, weights = map(read_only, (A, B, weights))
     n_columns = A.shape[1]
     n_numeric = n_columns - n_nominal
     numeric_starts = np.arange(0, n_numeric, _STRIP_WIDTH)
@@ -74,7 +74,7 @@ def difference_sums(
         _add_tiles(A, B, weights, symmetric, strips, b_rows.start, b_rows.stop, _new_tile(), totals)
         return totals[np.arange(_STRIP_WIDTH) < strips.widths[:, None]]
 
-    blocks = spans(len(B), _TILE_SIDE * max(1, settings.task_work // (_TILE_SIDE * A.size)))
+    blocks = batch_slices(len(B), _TILE_SIDE * max(1, settings.task_work // (_TILE_SIDE * A.size)))
     return np.sum(parallel(sum_block, blocks, threads, "Summing differences"), axis=0)
 
 

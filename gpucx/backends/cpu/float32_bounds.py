@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import (
+from gpucx.backends.cpu.float32_rows import (
     PANEL_ROWS,
     Float32Rows,
     Float32s,

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.forests import Forest
-from gpucx.backends.jit import frozen, tight_loop
+from gpucx.backends.jit import read_only, tight_loop
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -21,12 +21,12 @@ def forest_scores(forest: Forest, rows: Floats, threads: int, settings: CpuSetti
     nodes = forest.columns, forest.thresholds, forest.missing_sides, forest.children, forest.values
 
     def score(block: slice) -> None:
-        inputs: Any = map(frozen, (*trees, *nodes, rows[block]))
+        inputs: Any = map(read_only, (*trees, *nodes, rows[block]))
         _add_leaf_values(np.empty(settings.forest_batch_rows, np.int64), scores[block], *inputs)
 
     work_per_row = _WORK_PER_NODE * max(1, int(forest.depths.sum()))
     block_rows = max(settings.forest_batch_rows, settings.task_work // work_per_row)
-    parallel(score, spans(len(rows), block_rows), threads, "Predicting")
+    parallel(score, batch_slices(len(rows), block_rows), threads, "Predicting")
     return scores
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucx.backends.arrays import round_up, spans
+from gpucx.backends.arrays import batch_slices, round_up
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import products, simd
 from gpucx.backends.cpu.class_blocks import ClassBlocks
@@ -30,7 +30,7 @@ from gpucx.backends.cpu.smo import BETA, GRADIENT, LOWER, N_STATE_ROWS, UPPER, s
 from gpucx.backends.cpu.tiles import TILE_ROWS, Tile, evaluate_tile, new_tile
 from gpucx.backends.duals import Combinations, Gram, Rounds, Variables
 from gpucx.backends.formulas import DOT, Formula
-from gpucx.backends.jit import WIDTH, aligned, frozen, inline, tight_loop
+from gpucx.backends.jit import WIDTH, aligned, inline, read_only, tight_loop
 from gpucx.backends.threads import check_cancelled, one_blas_thread, parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -49,7 +49,7 @@ class CpuGram(Gram):
         settings: CpuSettings,
     ) -> None:
         self.block_size = settings.working_set_size
-        self._rows = frozen(rows)
+        self._rows = read_only(rows)
         self._precomputed = formula is None
         self._formula = formula or DOT
         self._n_columns = 1 if self._precomputed else rows.shape[1]
@@ -71,10 +71,10 @@ class CpuGram(Gram):
             cache.record_request(combinations)
         if cache and cache.count:
             slots = cache.slots[combinations.sources]
-            cached = combinations._replace(sources=slots).among(slots < cache.count)
+            cached = combinations._replace(sources=slots).with_sources(slots < cache.count)
             with_few_targets = cache.combine_dense_problems(cached, result)
-            self._add_combinations(with_few_targets, frozen(cache.kernel_rows), True, result)
-            combinations = combinations.among(slots >= cache.count)
+            self._add_combinations(with_few_targets, read_only(cache.kernel_rows), True, result)
+            combinations = combinations.with_sources(slots >= cache.count)
         self._add_combinations(combinations, self._rows, self._precomputed, result)
         return result
 
@@ -113,7 +113,7 @@ class CpuGram(Gram):
                 sets.gradient[span] = state[GRADIENT, :size]
 
         sets_per_task = self._settings.smo_task_values // max(WIDTH, sets.sizes.max()) ** 2
-        self._run_tasks(solve, spans(n_sets, sets_per_task), "Solving")
+        self._run_tasks(solve, batch_slices(n_sets, sets_per_task), "Solving")
         return steps
 
     def _fill_submatrix(self, tile: Tile, indices: Indices, K: Floats) -> None:
@@ -199,9 +199,9 @@ def _combine_by_products(
         weights = request.weights[source_span]
         targets = request.targets[target_span]
         totals = result[target_span]
-        for source_block in spans(len(sources), settings.product_block_rows):
+        for source_block in batch_slices(len(sources), settings.product_block_rows):
             operand = products.LeftOperand(tile, rows, sources[source_block])
-            for target_block in spans(len(targets), settings.product_block_rows):
+            for target_block in batch_slices(len(targets), settings.product_block_rows):
                 values = operand.evaluate_with(rows, targets[target_block])
                 totals[target_block] += weights[source_block] @ values
 

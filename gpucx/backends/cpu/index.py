@@ -17,7 +17,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cpu import neighbors, packets, proximity, radius, tree
 from gpucx.backends.cpu.heaps import new_heaps, sort_heaps
@@ -27,10 +27,10 @@ from gpucx.backends.cpu.screen import Screen
 from gpucx.backends.cpu.screen_costs import ScreenPass
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.sums import Terms
-from gpucx.backends.jit import frozen
+from gpucx.backends.jit import read_only
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, Graph, GroupMask, Index, Neighbors, Queries
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.threads import built_once, parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -44,10 +44,10 @@ class CpuIndex(Index):
         self._metric = metric
         self._settings = settings
         self._threads = threads = backend.threads
-        terms = Terms.of(metric, rows.shape[1])
+        terms = Terms.from_metric(metric, rows.shape[1])
         # The builders use locals, as a reference to `self` would delay freeing the index.
         # The screen reads lazy rows in blocks. Only the tree needs them all stored.
-        stored_rows = built_once(lambda: frozen(backend.asarray(rows)))
+        stored_rows = built_once(lambda: read_only(backend.asarray(rows)))
         kd_tree = built_once(lambda: tree.build(stored_rows(), terms, threads, settings))
         self._stored_rows = stored_rows
         self._tree = kd_tree
@@ -63,7 +63,7 @@ class CpuIndex(Index):
         def sort(block: slice) -> None:
             sort_heaps(heaps, block.start, block.stop)
 
-        blocks = spans(len(queries), self._settings.task_values // k)
+        blocks = batch_slices(len(queries), self._settings.task_values // k)
         parallel(sort, blocks, self._threads, "Sorting neighbours")
         return heaps
 
@@ -178,7 +178,7 @@ class CpuIndex(Index):
 
     def _island_index(self, island: int, island_rows: Indices) -> "CpuIndex":
         if island not in self._island_indexes:
-            rows = PickedRows(self._rows, island_rows)
+            rows = SelectedRows(self._rows, island_rows)
             index = CpuIndex(self._backend, rows, self._metric, self._settings)
             self._island_indexes[island] = index
         return self._island_indexes[island]
@@ -221,5 +221,5 @@ def _restrict_queries(queries: Queries, selected: Indices, rows: Indices) -> Que
     if mask:
         mask = GroupMask(mask.rows[rows], mask.queries[selected], mask.same)
     if queries.members is None:
-        return Queries(points=PickedRows(queries.points, selected), mask=mask)
+        return Queries(points=SelectedRows(queries.points, selected), mask=mask)
     return Queries(np.searchsorted(rows, queries.members[selected]), mask=mask)

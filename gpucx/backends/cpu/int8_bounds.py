@@ -31,7 +31,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import MAX_MAGNITUDE, PANEL_ROWS, Float32s, RowSubset, Scaling
+from gpucx.backends.cpu.float32_rows import MAX_MAGNITUDE, PANEL_ROWS, Float32s, RowSubset, Scaling
 from gpucx.backends.cpu.int8_rows import MAX_INT8_COLUMNS, WORDS_PER_RUN, Int8Rows, Words, quantize
 from gpucx.backends.cpu.panels import to_panels
 from gpucx.backends.cpu.settings import CpuSettings

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import ceil_div, round_up, spans
-from gpucx.backends.cpu.frames import PANEL_ROWS, RowSubset, Scaling
+from gpucx.backends.arrays import batch_slices, ceil_div, round_up
+from gpucx.backends.cpu.float32_rows import PANEL_ROWS, RowSubset, Scaling
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import BYTE_DOT
 from gpucx.backends.threads import one_blas_thread, parallel
@@ -74,7 +74,7 @@ def quantize(scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSetti
             squared_norms[block] = np.vecdot(rounded, rounded) * block_steps**2
             squared_errors[block] = np.vecdot(errors, errors) * block_steps**2
 
-    blocks = spans(n_rows, settings.quantize_task_values // n_columns)
+    blocks = batch_slices(n_rows, settings.quantize_task_values // n_columns)
     with one_blas_thread():
         parallel(quantize_block, blocks, threads, "Preparing rows")
     return Int8Rows(codes.view(np.int32), initial_sums, steps, squared_norms, squared_errors)

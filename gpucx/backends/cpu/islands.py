@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend
@@ -76,7 +76,7 @@ def assign_to_centres(
     labels = np.empty(len(rows), np.int64)
     centre_lengths = np.empty(len(rows))
     min_outside_sums = np.full(len(centres), np.inf)
-    for block in spans(len(rows), settings.island_block_values // max(centres.shape)):
+    for block in batch_slices(len(rows), settings.island_block_values // max(centres.shape)):
         sums = backend.pairwise(rows[block], centres, metric.formula)
         sums[np.isinf(sums)] = np.nan  # a sum that overflowed cannot serve as a bound
         labels[block] = sums.argmin(axis=1)

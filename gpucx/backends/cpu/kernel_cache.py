@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.tiles import new_tile
@@ -59,7 +59,7 @@ class KernelCache:
         uncached = np.unique(request.sources[self.slots[request.sources] >= self.count])
         to_store = uncached[self._n_requested[uncached] >= self._thresholds(len(uncached))]
         to_store = to_store[: self._capacity - self.count]
-        for batch in spans(len(to_store), self._settings.product_block_rows):
+        for batch in batch_slices(len(to_store), self._settings.product_block_rows):
             self._store(to_store[batch])
 
     def combine_dense_problems(self, request: Combinations, result: Floats) -> Combinations:
@@ -81,13 +81,13 @@ class KernelCache:
             weights = request.weights[span]
             _add_weighted_rows(self.kernel_rows, slots, weights, columns.start, totals[i, columns])
 
-        column_blocks = spans(n_rows, max(4096, n_rows * len(problems) // self._threads + 1))
+        column_blocks = batch_slices(n_rows, max(4096, n_rows * len(problems) // self._threads + 1))
         tasks = list(product(range(len(problems)), column_blocks))
         parallel(add_columns, tasks, self._threads, "Updating the gradient")
         for problem, total in zip(problems, totals, strict=True):
             target_span = slice(*request.target_offsets[problem : problem + 2])
             result[target_span] += total[request.targets[target_span]]
-        return request.among(np.repeat(~is_dense, n_sources))
+        return request.with_sources(np.repeat(~is_dense, n_sources))
 
     def fill_submatrix(self, indices: Indices, positions: Indices, K: Floats) -> None:
         """Fill some rows of K, the kernel matrix of the training rows at `indices`.
@@ -99,7 +99,7 @@ class KernelCache:
             slots = self.slots[indices[positions[batch]]]
             _gather_columns(self.kernel_rows, slots, indices, positions[batch], K)
 
-        parallel(fill, spans(len(positions), 128), self._threads, "Solving")
+        parallel(fill, batch_slices(len(positions), 128), self._threads, "Solving")
 
     def _thresholds(self, n_candidates: int) -> Floats:
         """How many values must have been requested of each candidate before it is stored.
@@ -141,7 +141,9 @@ class KernelCache:
         n_to_compute = len(self._rows) - new_slots.start
         with one_blas_thread():
             for job, n_columns in (compute, n_to_compute), (copy, len(already_stored)):
-                parallel(job, spans(n_columns, block_size), self._threads, "Storing kernel values")
+                parallel(
+                    job, batch_slices(n_columns, block_size), self._threads, "Storing kernel values"
+                )
         self.count = new_slots.stop
 
     def _allocate(self) -> None:

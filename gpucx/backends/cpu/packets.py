@@ -12,12 +12,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu.panels import pack_panel
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import load
 from gpucx.backends.cpu.tree import LEAF_SIZE, RowValues, Tree, arrange_values, find_leaves, root
-from gpucx.backends.jit import aligned, frozen, inline
+from gpucx.backends.jit import aligned, inline, read_only
 from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
@@ -55,7 +55,7 @@ class Packet(NamedTuple):
 def new_search(tree: Tree, row_indices: RowValues, rows: Floats, queries: Queries) -> TreeSearch:
     n_queries = len(queries)
     if queries.members is None:
-        points = frozen(np.asarray(queries.points))
+        points = read_only(np.asarray(queries.points))
         point_indices = np.arange(n_queries)
         excluded_rows = np.full(n_queries, -1)
         query_leaves = np.empty(n_queries, np.int64)
@@ -91,7 +91,7 @@ def map_queries(
     # Aim at four batches for each thread, unless that makes them very long or very short.
     batch_size = min(16 * settings.task_work // max_query_work, len(order) // (4 * threads))
     n_packets = max(batch_size // LEAF_SIZE, 1, 2**16 // max_query_work)
-    batches = spans(len(order), n_packets * LEAF_SIZE)
+    batches = batch_slices(len(order), n_packets * LEAF_SIZE)
     return parallel(
         lambda batch: job(new_packet(search), order[batch]), batches, threads, description
     )

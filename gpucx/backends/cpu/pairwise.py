@@ -10,14 +10,14 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu import products
 from gpucx.backends.cpu.panels import pack_panel
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import cast_like, gather, load, store
 from gpucx.backends.cpu.tiles import TILE_ROWS, Tile, evaluate_tile, new_tile
 from gpucx.backends.formulas import Formula
-from gpucx.backends.jit import WIDTH, frozen, inline, tight_loop
+from gpucx.backends.jit import WIDTH, inline, read_only, tight_loop
 from gpucx.backends.threads import one_blas_thread, parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -31,8 +31,8 @@ def pairwise(
     """
     symmetric = B is None
     n_features = A.shape[1]
-    left = frozen(A.astype(np.float64, copy=False))
-    right = left if B is None else frozen(B.astype(np.float64, copy=False))
+    left = read_only(A.astype(np.float64, copy=False))
+    right = left if B is None else read_only(B.astype(np.float64, copy=False))
     result = np.empty((len(left), len(right)), A.dtype)
     indices = np.arange(max(result.shape))
 
@@ -63,8 +63,8 @@ def pairwise(
         height = TILE_ROWS * (1 if symmetric else max(1, width // max(1, len(right))))
     blocks = [
         (rows, columns)
-        for rows in spans(len(left), height)
-        for columns in spans(len(right), width)
+        for rows in batch_slices(len(left), height)
+        for columns in batch_slices(len(right), width)
         if not symmetric or columns.stop > rows.start
     ]
     with one_blas_thread() if use_products else nullcontext():

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.panels import pack_panel
 from gpucx.backends.cpu.settings import CpuSettings
@@ -73,7 +73,7 @@ def find_edges(
         positions, other_ends = np.divmod(np.flatnonzero(is_edge), len(rows))
         return np.column_stack([members[block][positions], other_ends])
 
-    blocks = spans(len(members), min(256, settings.task_work // (4 * rows.size)))
+    blocks = batch_slices(len(members), min(256, settings.task_work // (4 * rows.size)))
     edges = parallel(find_in_block, blocks, threads, "Building the graph")
     return np.concatenate([np.empty((0, 2), np.int64), *edges])
 

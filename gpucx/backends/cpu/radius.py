@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.packets import (
     Packet,
@@ -40,7 +40,7 @@ def list_within(
     search: TreeSearch, radii: Floats, threads: int, settings: CpuSettings
 ) -> tuple[Indices, Indices]:
     """The rows nearer than each query's radius, as CSR offsets and sorted indices."""
-    offsets = offsets_of(count_within(search, radii, None, threads, settings))
+    offsets = offsets_from_counts(count_within(search, radii, None, threads, settings))
     indices = np.empty(offsets[-1], np.int64)
     _run_search(search, radii, None, offsets[:-1].copy(), indices, threads, settings)
     # With the query's number in the high bits, a single sort orders every query's rows.

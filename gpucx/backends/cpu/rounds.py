@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpucx.backends.clock import backend_work
-from gpucx.backends.duals import Gram, Rounds, Survey, Variables
+from gpucx.backends.duals import Gram, RoundResult, Rounds, Variables
 from gpucx.backends.types import Flags, Floats, Indices
 
 # Given (working sets, tolerances, max_steps), it optimises the sets in place and counts the steps.
@@ -28,7 +28,7 @@ class CpuRounds(Rounds):
         self._joined_last_round = np.zeros(len(variables.beta), bool)
 
     @backend_work
-    def advance(self, tolerances: Floats, max_steps: int) -> Survey:
+    def advance(self, tolerances: Floats, max_steps: int) -> RoundResult:
         variables = self._variables
         selected = self._select_working_sets(tolerances < np.inf)
         self._joined_last_round = selected & ~self._joined_last_round
@@ -39,7 +39,7 @@ class CpuRounds(Rounds):
         n_changed = np.count_nonzero(sets.beta != variables.beta[indices])
 
         # Where a set is all of its problem, SMO has kept the whole gradient up to date.
-        is_whole = sets.spread(sets.sizes == variables.sizes[has_set])
+        is_whole = sets.per_variable(sets.sizes == variables.sizes[has_set])
         variables.beta[indices[is_whole]] = sets.beta[is_whole]
         variables.gradient[indices[is_whole]] = sets.gradient[is_whole]
         if not is_whole.all():
@@ -48,7 +48,7 @@ class CpuRounds(Rounds):
         self._extremes = variables.extremes()
         movable = variables.movable(self._extremes)
         n_movable = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
-        return Survey(self._extremes.gaps, n_movable, steps, int(n_changed))
+        return RoundResult(self._extremes.gaps, n_movable, steps, int(n_changed))
 
     def finish(self) -> None:
         """Nothing is left to copy back, as every round has changed the variables in place."""
@@ -62,7 +62,7 @@ class CpuRounds(Rounds):
         """
         variables = self._variables
         set_size = self._gram.block_size
-        selected = variables.spread(unsolved)
+        selected = variables.per_variable(unsolved)
         for problem in np.flatnonzero(unsolved & (variables.sizes > set_size)):
             span = slice(*variables.offsets[problem : problem + 2])
             rising = self._extremes.rising[span]

@@ -21,9 +21,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import round_up, spans
+from gpucx.backends.arrays import batch_slices, round_up
 from gpucx.backends.cpu.float32_bounds import Float32Bounds
-from gpucx.backends.cpu.frames import PANEL_ROWS, Float32s, RowSubset, frame_of, to_float32_rows
+from gpucx.backends.cpu.float32_rows import (
+    PANEL_ROWS,
+    Float32s,
+    RowSubset,
+    fit_scaling,
+    to_float32_rows,
+)
 from gpucx.backends.cpu.heaps import new_heaps
 from gpucx.backends.cpu.int8_bounds import Int8Bounds, can_quantize
 from gpucx.backends.cpu.rerank import rerank
@@ -36,10 +42,10 @@ from gpucx.backends.cpu.shortlists import (
     count_below,
     new_shortlists,
 )
-from gpucx.backends.cpu.sketches import Sketcher, directions_of
+from gpucx.backends.cpu.sketches import Sketcher, principal_directions
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.protocol import Neighbors, Queries
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.threads import built_once, parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -56,10 +62,10 @@ class Screen:
 
     def __init__(self, rows: Rows, terms: Terms, threads: int, settings: CpuSettings) -> None:
         # The builders use locals, as a reference to `self` would delay freeing the screen.
-        scaling = frame_of(rows, terms, threads, settings)
+        scaling = fit_scaling(rows, terms, threads, settings)
         all_rows = RowSubset(rows, np.arange(len(rows)))
         float32_rows = built_once(partial(to_float32_rows, scaling, all_rows, threads, settings))
-        sketch_directions = built_once(partial(directions_of, rows, scaling, settings))
+        sketch_directions = built_once(partial(principal_directions, rows, scaling, settings))
 
         def build_float32_bounds(sketched: bool) -> Float32Bounds:
             directions = sketch_directions() if sketched else None
@@ -139,7 +145,7 @@ class Screen:
     def _int8_pilot_cost(self, model: CostModel) -> float:
         """Estimate the int8 bound's cost on a sample of the rows, before quantising them all."""
         settings = self._settings
-        rows = PickedRows(self._rows.matrix, self._rows.indices[:: settings.int8_pilot_stride])
+        rows = SelectedRows(self._rows.matrix, self._rows.indices[:: settings.int8_pilot_stride])
         pilot = Screen(rows, self._scaling.terms, 1, settings)
         queries = Queries(self._trial_indices(len(rows)))
         counts = pilot._count_candidates("int8", queries, None, model)
@@ -196,7 +202,9 @@ class Screen:
         n_refined = scan(scanner, lists, n_columns, self._threads, self._settings)
 
         rerank_block = partial(rerank, scaling, scanner, lists, self._rows, query_rows, heaps)
-        blocks = spans(n_queries, self._settings.rerank_task_values // (list_size * n_columns))
+        blocks = batch_slices(
+            n_queries, self._settings.rerank_task_values // (list_size * n_columns)
+        )
         parallel(rerank_block, blocks, self._threads, "Ranking neighbours")
 
         last_bounds = np.empty(n_queries, np.float32)
@@ -228,7 +236,7 @@ def scan_queries(
 
     max_block_size = 32 * settings.task_work // (n_padded_rows * n_columns)
     block_size = min(max_block_size, n_queries // (4 * threads))
-    blocks = spans(n_queries, max(4, block_size // 4 * 4))  # whole tiles of four queries
+    blocks = batch_slices(n_queries, max(4, block_size // 4 * 4))  # whole tiles of four queries
     return sum(parallel(scan_block, blocks, threads, "Finding neighbours"))
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import round_up
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.frames import PANEL_ROWS, Float32s
+from gpucx.backends.cpu.float32_rows import PANEL_ROWS, Float32s
 from gpucx.backends.cpu.simd import Vector, load, pop_lane, store
 from gpucx.backends.jit import aligned, inline
 from gpucx.backends.protocol import Queries

@@ -19,11 +19,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import spans, to_host
+from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.cpu import tree
-from gpucx.backends.cpu.frames import Float32Rows, RowSubset, Scaling, to_float32_rows
+from gpucx.backends.cpu.float32_rows import Float32Rows, RowSubset, Scaling, to_float32_rows
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
-from gpucx.backends.jit import frozen
+from gpucx.backends.jit import read_only
 from gpucx.backends.rows import Rows
 from gpucx.backends.threads import one_blas_thread, parallel
 from gpucx.backends.types import Floats, Indices
@@ -51,7 +51,7 @@ def fine_width(n_columns: int, settings: CpuSettings) -> int:
     return int(np.clip(settings.fine_sketch_share * n_columns, *settings.fine_sketch_columns))
 
 
-def directions_of(
+def principal_directions(
     rows: Rows, scaling: Scaling, settings: CpuSettings = DEFAULT_SETTINGS
 ) -> Floats | None:
     """Approximate principal directions as orthonormal columns (d, p), from a sample of the rows.
@@ -121,10 +121,10 @@ class Sketcher:
                     sketches[:, :-1] = leading
                     sketches[:, -1] = np.sqrt(np.maximum(squared_residuals, 0))
 
-        blocks = spans(n_rows, self._settings.task_values // n_columns)
+        blocks = batch_slices(n_rows, self._settings.task_values // n_columns)
         with one_blas_thread():
             parallel(project, blocks, self._threads, "Preparing rows")
-        return frozen(coarse), frozen(fine)
+        return read_only(coarse), read_only(fine)
 
     def _sort(self, scan_starts: Indices, coarse: Floats, fine: Floats) -> OrderedSketches:
         order = np.argsort(scan_starts, kind="stable")

@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     mismatch: float  # the term for two different categories
 
     @classmethod
-    def of(cls, metric: Metric, n_columns: int) -> "Terms":
+    def from_metric(cls, metric: Metric, n_columns: int) -> "Terms":
         return cls(metric.power, n_columns - metric.nominal, metric.mismatch)
 
 

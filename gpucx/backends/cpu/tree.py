@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cpu import simd
 from gpucx.backends.cpu.panels import pack_panel
 from gpucx.backends.cpu.settings import CpuSettings
@@ -67,14 +67,14 @@ def build(rows: Floats, terms: Terms, threads: int, settings: CpuSettings) -> Tr
     )
     split = partial(_split_branches, tree, rows, np.empty(n_rows))
     for level in levels:
-        batches = spans(len(level), len(level) * settings.tree_task_rows // n_rows)
+        batches = batch_slices(len(level), len(level) * settings.tree_task_rows // n_rows)
         parallel(split, [level[batch] for batch in batches], threads, "Indexing rows")
     tree.slot_of_row[tree.row_in_slot] = np.arange(n_rows)
 
     def fill(leaves: slice) -> None:
         _fill_panels(tree, rows, leaves.start, leaves.stop)
 
-    batches = spans(n_leaves, settings.tree_task_rows // LEAF_SIZE)
+    batches = batch_slices(n_leaves, settings.tree_task_rows // LEAF_SIZE)
     parallel(fill, batches, threads, "Indexing rows")
     _compute_boxes(tree, tree.panels, tree.low, tree.high)
     return tree

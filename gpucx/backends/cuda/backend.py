@@ -66,7 +66,7 @@ class CudaBackend(Backend):
 
     name = "cuda"
     cache_bytes = block_bytes = 2**27  # enough to hide the cost of a launch
-    single_rows = MAX_WORKING_SET + 1  # a smaller SVM spends its time in SMO, which is float64
+    min_float32_rows = MAX_WORKING_SET + 1  # a smaller SVM spends its time in SMO, which is float64
     memory_error = DeviceMemoryError
     settings: CudaSettings = DEFAULT_SETTINGS
 
@@ -127,7 +127,9 @@ class CudaBackend(Backend):
 
     def asarray(self, array: Rows) -> Array:
         with self.active():
-            return self.computed(array) if isinstance(array, LazyRows) else self.card.upload(array)
+            return (
+                self.materialize(array) if isinstance(array, LazyRows) else self.card.upload(array)
+            )
 
     def resident(self, array: Array) -> Array:
         return self.card.resident(array)
@@ -181,7 +183,9 @@ class CudaBackend(Backend):
         with card.active():
             return CudaGram(card, rows, formula)
 
-    def beside(self, job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
+    def start_on_host(
+        self, job: Callable[[], Result]
+    ) -> AbstractContextManager[Callable[[], Result]]:
         def on_this_device() -> Result:
             with self.active():  # the job may need to download its input
                 return job()

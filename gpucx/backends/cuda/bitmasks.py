@@ -6,7 +6,7 @@ query and a row, and counts them. The bits are then turned into indices.
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, offsets_of
+from gpucx.backends.arrays import ceil_div, offsets_from_counts
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import WARPS, Kernel
 from gpucx.backends.types import Array, Indices
@@ -29,7 +29,7 @@ def list_set_bits(
     If the rows were searched in some `order`, their original indices are returned.
     """
     counts = counts.get()
-    offsets = offsets_of(counts)
+    offsets = offsets_from_counts(counts)
     rows = card.xp.empty(offsets[-1], np.int32)
     n_queries, n_words = bitmask.shape
     LIST_SET_BITS(

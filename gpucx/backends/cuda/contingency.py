@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, offsets_of, to_host
+from gpucx.backends.arrays import ceil_div, offsets_from_counts, to_host
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, Kernel, c_type, prefixed
 from gpucx.backends.cuda.panels import (
@@ -109,7 +109,7 @@ def _count_planes(
 
     def make_planes(columns: _DiscreteColumns) -> dict[str, Any]:
         codes = card.upload(columns.codes)
-        first_planes = offsets_of(columns.bins)
+        first_planes = offsets_from_counts(columns.bins)
         panels = card.xp.zeros(panels_shape(first_planes[-1], n_words, np.uint32), np.uint32)
         SET_PLANES[c_type(codes.dtype)](
             (ceil_div(n_words * codes.shape[1], THREADS),),

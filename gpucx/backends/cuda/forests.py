@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, Kernel
 from gpucx.backends.forests import Forest
@@ -17,7 +17,7 @@ def forest_scores(card: Card, forest: Forest, rows: Array) -> Array:
     trees = {field.name: card.upload(getattr(forest, field.name)) for field in fields(forest)}
     scores = card.xp.empty((len(rows), len(forest.baseline)))
     row_cost = card.settings.tree_node_cost * (1 + forest.depths.sum())
-    for batch in spans(len(rows), card.items_per_launch(row_cost)):
+    for batch in batch_slices(len(rows), card.items_per_launch(row_cost)):
         n_rows = batch.stop - batch.start
         FOREST_SCORES(
             (ceil_div(n_rows, THREADS), len(forest.baseline)),

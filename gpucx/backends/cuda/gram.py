@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
@@ -40,7 +40,7 @@ class CudaGram(Gram):
         side = block_side(len(result), max_sources, values.pairs_per_launch)
         side = floor_to_panels(side, budget / 4 / values.row_bytes)
 
-        target_spans = spans(len(result), side)
+        target_spans = batch_slices(len(result), side)
         for target_span in track(target_spans, len(target_spans), "Evaluating the kernel"):
             # Keep only the problems that these targets belong to.
             first, last = np.searchsorted(

@@ -7,7 +7,7 @@ recomputing them has cost as much as storing the whole matrix would, the matrix 
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.pairwise import SUM_TYPES, formula_arguments, pair_cost, pairwise
@@ -131,7 +131,7 @@ class KernelValues:
         source_panels = None
         if self._formula is not None:
             source_panels = pack_panels(card, self._rows, sources.rows)
-        for span in spans(len(targets), batch_size):
+        for span in batch_slices(len(targets), batch_size):
             batch = targets[span]
             arguments = {
                 "first_target": span.start,

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL, PackedRows
 from gpucx.backends.cuda.screen import METRIC_TYPES
@@ -84,7 +84,7 @@ def nearest(
     stays_on_device = resident and 16 * n_queries * k <= budget / 4
     xp = indexed.card.xp if stays_on_device else np
     result = Neighbors(xp.empty((n_queries, k)), xp.empty((n_queries, k), np.int64))
-    batches = spans(n_queries, indexed.batch_size(budget, result_bytes=40 * k))
+    batches = batch_slices(n_queries, indexed.batch_size(budget, result_bytes=40 * k))
     for batch in track(batches, len(batches), "Finding neighbours"):
         batch_limits = None if limits is None else limits[batch]
         batch_result = search.run(queries[batch], batch_limits, attempts)
@@ -221,7 +221,7 @@ class _Search:
         self._scan(state, shortlister, shortlist_size, shortlister.plan_upper_triangle)
 
         inbox_cost = shortlister.inbox_size * Float64Shortlister(indexed).pair_cost
-        for span in spans(len(state.limits), card.items_per_launch(inbox_cost)):
+        for span in batch_slices(len(state.limits), card.items_per_launch(inbox_cost)):
             view = state.view(span)
             packed_queries = shortlister.pack(view.queries.points)
             keys, candidates = shortlister.inboxes(span)
@@ -262,7 +262,7 @@ class _Search:
             span_size = queries_per_plan(
                 card, block.tree, len(block.rows), tile_size, self.budget, query_bytes
             )
-            query_spans = spans(len(state.limits), span_size)
+            query_spans = batch_slices(len(state.limits), span_size)
             for span in track(query_spans, len(query_spans), "Comparing rows"):
                 view = state.view(span)
                 if planner:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpucx.backends.arrays import ceil_div, round_up, spans
+from gpucx.backends.arrays import batch_slices, ceil_div, round_up
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import MAX_GRID_Y, Kernel, c_type
 from gpucx.backends.types import Array
@@ -88,7 +88,7 @@ def result_blocks(
 
     ``b_count=None`` means a symmetric result, of which only the upper triangle is yielded.
     """
-    a_spans = spans(a_count, side)
+    a_spans = batch_slices(a_count, side)
     if b_count is None:
         blocks = [
             (a_span, b_span, Symmetry.ON_DIAGONAL if b_span is a_span else Symmetry.ABOVE_DIAGONAL)
@@ -96,7 +96,7 @@ def result_blocks(
             for b_span in a_spans[i:]
         ]
     else:
-        b_spans = spans(b_count, side)
+        b_spans = batch_slices(b_count, side)
         blocks = [(a_span, b_span, Symmetry.ASYMMETRIC) for a_span in a_spans for b_span in b_spans]
     for block in track(blocks, len(blocks), description):
         yield block

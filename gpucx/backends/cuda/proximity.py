@@ -7,7 +7,7 @@ tests the edges.
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cuda.bitmasks import allocate_bitmask, list_set_bits
 from gpucx.backends.cuda.launch import MAX_GRID_Y, WARPS, Kernel
 from gpucx.backends.cuda.neighbors import nearest
@@ -88,6 +88,6 @@ def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: 
         n_passes += min(n_rows, 2**n_columns)  # a row has about that many edges, each a pass
     member_cost = 4 * card.float64_cost * n_passes * n_rows * n_columns
     batch_size = min(card.items_per_launch(member_cost), budget // (32 * n_rows), MAX_GRID_Y)
-    batches = spans(len(members), batch_size)
+    batches = batch_slices(len(members), batch_size)
     edges = [find_edges(span) for span in track(batches, len(batches), "Testing edges")]
     return np.concatenate([no_edges, *edges])

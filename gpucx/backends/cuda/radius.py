@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.arrays import batch_slices, offsets_from_counts
 from gpucx.backends.cuda.bitmasks import allocate_bitmask, list_set_bits
 from gpucx.backends.cuda.launch import Kernel, prefixed
 from gpucx.backends.cuda.panels import PANEL, count_tiles, floor_to_panels, pack_panels
@@ -62,7 +62,7 @@ def list_within(
         matches.append(task.query_indices[in_task] << 32 | (in_block + task.block.span.start))
         del task, counts, bitmask  # free them before the next task's are allocated
     pairs = np.sort(np.concatenate(matches))
-    offsets = offsets_of(np.bincount(pairs >> 32, minlength=len(queries)))
+    offsets = offsets_from_counts(np.bincount(pairs >> 32, minlength=len(queries)))
     return offsets, pairs & 0xFFFFFFFF
 
 
@@ -80,7 +80,7 @@ def _make_tasks(
     tree = None
     if len(indexed.rows) <= max_block_rows:  # a tree needs all rows in one block
         tree = indexed.choose_tree(len(queries), budget)
-    batch_spans = spans(len(queries), indexed.batch_size(budget, result_bytes=4 * PANEL))
+    batch_spans = batch_slices(len(queries), indexed.batch_size(budget, result_bytes=4 * PANEL))
     for batch_span in track(batch_spans, len(batch_spans), "Searching within radii"):
         batch = indexed.upload_queries(queries[batch_span])
         query_indices = np.arange(batch_span.start, batch_span.stop)
@@ -96,7 +96,7 @@ def _make_tasks(
                 card, tree, len(block.rows), PANEL, budget, query_bytes=4
             )
             task_size = floor_to_panels(max_planned, max_pairs / len(block.rows))
-            task_spans = spans(len(query_indices), task_size)
+            task_spans = batch_slices(len(query_indices), task_size)
             for span in track(task_spans, len(task_spans), "Comparing rows"):
                 yield _Task(
                     query_indices[span],

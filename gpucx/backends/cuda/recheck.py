@@ -6,7 +6,7 @@ operations and none of gpucx's kernels, and runs wherever the rows already are.
 
 import numpy as np
 
-from gpucx.backends.arrays import namespace, spans, to_host
+from gpucx.backends.arrays import batch_slices, namespace, to_host
 from gpucx.backends.cuda.settings import CudaSettings
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Neighbors, Queries
@@ -51,7 +51,7 @@ def passes_spot_check(
         return False
 
     max_block_values = min(budget // 16 // (8 * len(sample)), settings.max_recheck_block_values)
-    blocks = spans(len(rows), max_block_values // rows.shape[1])
+    blocks = batch_slices(len(rows), max_block_values // rows.shape[1])
     return not any(map(has_missed_neighbor, blocks))
 
 

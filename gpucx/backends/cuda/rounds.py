@@ -7,12 +7,12 @@ The variables stay on the GPU, and a round downloads only four numbers for each 
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, offsets_of, spans
+from gpucx.backends.arrays import batch_slices, ceil_div, offsets_from_counts
 from gpucx.backends.clock import backend_work
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.kernel_values import KernelValues, RowLists
 from gpucx.backends.cuda.launch import THREADS, WARPS, Kernel
-from gpucx.backends.duals import Rounds, Survey, Variables
+from gpucx.backends.duals import RoundResult, Rounds, Variables
 from gpucx.backends.types import Array, Floats
 
 SMO = Kernel("smo.cu", "smo")
@@ -41,12 +41,12 @@ class CudaRounds(Rounds):
             card.full_grid * MAX_WORKING_SET // max(max_set_size, _VARIABLES_PER_WARP),
             budget // 4 // set_bytes,
         )
-        self._spans = spans(len(self._problem_sizes), group_size)
+        self._spans = batch_slices(len(self._problem_sizes), group_size)
         self._groups = [_ProblemGroup(card, variables, span) for span in self._spans]
         self._reports = card.xp.zeros((len(self._problem_sizes), _REPORT_SIZE))
 
     @backend_work
-    def advance(self, tolerances: Floats, max_steps: int) -> Survey:
+    def advance(self, tolerances: Floats, max_steps: int) -> RoundResult:
         max_steps = min(max_steps, self._card.settings.max_smo_steps)
         with self._card.active():
             for group, span in zip(self._groups, self._spans, strict=True):
@@ -56,7 +56,7 @@ class CudaRounds(Rounds):
             gaps, *counts = self._reports.get().T
             n_movable, n_steps, n_changed = np.array(counts, np.int64)
             self._values.record_use(int(n_changed @ self._problem_sizes))
-        return Survey(gaps, n_movable, n_steps, int(n_changed.sum()))
+        return RoundResult(gaps, n_movable, n_steps, int(n_changed.sum()))
 
     def finish(self) -> None:
         with self._card.active():
@@ -85,8 +85,8 @@ class _ProblemGroup:
         # Each working set starts as the problem's first variables. For a small problem that is all
         # of them, and it never changes.
         self._set_sizes = np.minimum(sizes, MAX_WORKING_SET)
-        set_offsets = offsets_of(self._set_sizes)
-        matrix_offsets = offsets_of(self._set_sizes**2)
+        set_offsets = offsets_from_counts(self._set_sizes)
+        matrix_offsets = offsets_from_counts(self._set_sizes**2)
         self._set_starts = set_offsets[:-1]
         self._n_matrix_values = int(matrix_offsets[-1])
         shifts = np.repeat(offsets[:-1] - self._set_starts, self._set_sizes)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, on_device, spans
+from gpucx.backends.arrays import batch_slices, ceil_div, on_device
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.panels import floor_to_panels
 from gpucx.backends.cuda.screen import Screen
@@ -186,7 +186,9 @@ class IndexedRows:
         if not self.fits_one_block(budget):
             # A block is uploaded while the previous one is still in memory, so each gets less.
             max_rows = min(max_rows, budget / 6 / self.row_bytes)
-        block_spans = spans(n_rows, n_rows if max_rows >= n_rows else floor_to_panels(max_rows))
+        block_spans = batch_slices(
+            n_rows, n_rows if max_rows >= n_rows else floor_to_panels(max_rows)
+        )
         same_group = mask is not None and bool(mask.same)
         for span in track(block_spans, len(block_spans), "Scanning rows"):
             groups = None if mask is None else card.upload(mask.rows[span], np.int64)

@@ -17,8 +17,8 @@ from typing import Self
 import numpy as np
 
 from gpucx.backends.arrays import ceil_div, to_host
-from gpucx.backends.cpu.frames import frame_of
-from gpucx.backends.cpu.sketches import directions_of
+from gpucx.backends.cpu.float32_rows import fit_scaling
+from gpucx.backends.cpu.sketches import principal_directions
 from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import Kernel
@@ -41,7 +41,9 @@ _SKETCH_LOOP = TensorLoop.for_width(SKETCH_WIDTH)
 def find_sketch_directions(rows: Array, settings: CudaSettings = DEFAULT_SETTINGS) -> Floats | None:
     """Orthonormal directions (d, 64), or None if the CPU backend would not sketch these rows."""
     sample = to_host(rows[:: max(1, len(rows) // settings.sketch_sample_rows)])
-    directions = directions_of(sample, frame_of(sample, Terms.of(EUCLIDEAN, rows.shape[1]), 1))
+    directions = principal_directions(
+        sample, fit_scaling(sample, Terms.from_metric(EUCLIDEAN, rows.shape[1]), 1)
+    )
     return None if directions is None else directions[:, :SKETCH_WIDTH]
 
 

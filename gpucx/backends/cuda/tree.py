@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpucx.backends.arrays import ceil_div, spans
+from gpucx.backends.arrays import batch_slices, ceil_div
 from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import MAX_GRID_Y, THREADS, WARPS, Kernel, c_type
 from gpucx.backends.cuda.panels import PANEL
@@ -160,7 +160,9 @@ class Tree:
         """The order that sorts the queries by their homes, and the homes in that order."""
         homes = self._card.xp.empty(len(queries), np.int32)
         n_box_tests = self._n_panels / _PANELS_PER_BRANCH + _PANELS_PER_BRANCH
-        for span in spans(len(queries), self._card.items_per_launch(_BOX_TEST_COST * n_box_tests)):
+        for span in batch_slices(
+            len(queries), self._card.items_per_launch(_BOX_TEST_COST * n_box_tests)
+        ):
             points = self._project(queries[span])
             FIND_HOMES(
                 (ceil_div(len(points), THREADS),),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucx.backends.arrays import offsets_of, spans
+from gpucx.backends.arrays import batch_slices, offsets_from_counts
 from gpucx.backends.clock import backend_work
 from gpucx.backends.dask.tasks import Workers, unchanged
 from gpucx.backends.metrics import Metric
@@ -60,7 +60,7 @@ class DaskIndex(Index):
     def list_within(self, queries: Queries, radii: Floats) -> tuple[Indices, Indices]:
         shards = self._search_in_shards("list_within", queries, {"radii": radii})
         counts = np.concatenate([np.diff(offsets) for offsets, _ in shards])
-        return offsets_of(counts), np.concatenate([rows for _, rows in shards])
+        return offsets_from_counts(counts), np.concatenate([rows for _, rows in shards])
 
     @backend_work
     def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
@@ -80,7 +80,7 @@ class DaskIndex(Index):
         """
         n_blocks = 4 * ceil(sqrt(self._workers.count / 2))
         max_block_rows = sqrt(self._workers.settings.max_task_work / self._n_columns)
-        blocks = spans(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
+        blocks = batch_slices(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
 
         tasks: list[tuple] = [((block,), k, None) for block in blocks]
         within_blocks = self._workers.map(_join, tasks, [self._table], "Searching")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import ceil, inf
 from typing import Any
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.choice import BackendLike, run_on
 from gpucx.backends.protocol import Backend, Result, Task
 from gpucx.errors import import_extra
@@ -48,7 +48,7 @@ class Workers:
             self.settings.max_task_work / work_per_item,
             max_items,
         )
-        return spans(max(n_items, 1), ceil(size))
+        return batch_slices(max(n_items, 1), ceil(size))
 
     def broadcast(self, prepare: Callable[..., tuple], *values: Any) -> Any:
         """A future for ``prepare(backend, *values)``, which each worker computes once.
@@ -139,7 +139,7 @@ def _run(call: _Call, *broadcasts: _Broadcast) -> Any:
 
     def job(backend: Backend) -> Any:
         if memory_limit:
-            backend = backend.within(memory_limit)
+            backend = backend.with_process_memory(memory_limit)
         shared = (value for broadcast in broadcasts for value in broadcast.prepared_for(backend))
         return call.job(backend, call.task, *shared)
 

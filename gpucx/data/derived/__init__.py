@@ -3,10 +3,10 @@
 A *recipe* is a small fitted transformer for one source column. It is saved with the model, and
 derives the same columns from any later table. They come after the user's own columns. A recipe has:
 
-    names(source)    the derived columns' names, given the source column's
-    categories()     each one's categories, or an empty list if it is numeric
-    cells(column)    their values, as a matrix of numbers and category codes
-    saved, loaded    conversion to and from a JSON header and a dict of arrays
+    names(source)      the derived columns' names, given the source column's
+    categories()       each one's categories, or an empty list if it is numeric
+    transform(column)  their values, as a matrix of numbers and category codes
+    saved, loaded      conversion to and from a JSON header and a dict of arrays
 """
 
 from typing import TypeAlias

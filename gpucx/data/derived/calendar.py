@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx.backends.types import Floats
-from gpucx.data.times import day_first_options, local_times
+from gpucx.data.values.dates import day_first_options, local_times
 
 _CATEGORIES = {
     "weekday": ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"],
@@ -31,7 +31,7 @@ class CalendarParts:
     zone: str | None = None  # the time zone of the training column, if its dtype had one
 
     @classmethod
-    def varying_in(cls, column: pd.Series) -> Self:
+    def fit(cls, column: pd.Series) -> Self:
         """Choose the parts that are not constant in this column, and that can generalise.
 
         If day and month cannot be told apart, only the hour is known. If the dates span only a
@@ -57,7 +57,7 @@ class CalendarParts:
     def categories(self) -> list[list[str | None]]:
         return [[*_CATEGORIES[part], None] if _CATEGORIES[part] else [] for part in self.parts]
 
-    def cells(self, column: pd.Series) -> Floats:
+    def transform(self, column: pd.Series) -> Floats:
         """The parts of each date, (n_rows, n_parts). Any other cell counts as missing."""
         times = local_times(column, self.zone, day_first=self.day_first)
         values = _extract_parts(times)[list(self.parts)].to_numpy()

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpucx.backends.arrays import spans
+from gpucx.backends.arrays import batch_slices
 from gpucx.backends.threads import one_blas_thread
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 from gpucx.data.vectors import component_names
@@ -74,12 +74,12 @@ class TextProjection:
     def categories(self) -> list[list[str | None]]:
         return [[]] * self.projection.shape[1]
 
-    def cells(self, column: pd.Series) -> NDArray[np.float32]:
+    def transform(self, column: pd.Series) -> NDArray[np.float32]:
         """Each text's vector, (n_rows, n_components), with NaN where it is missing or blank."""
         codes, texts = _factorize_texts(column)
         # The extra row of NaN is for the code -1.
         vectors = np.full((len(texts) + 1, self.projection.shape[1]), np.nan, np.float32)
-        batches = spans(len(texts), _TEXTS_PER_BATCH)
+        batches = batch_slices(len(texts), _TEXTS_PER_BATCH)
         for batch in track(batches, len(batches), "Reading text"):
             blocks = [vectorizer.transform(texts[batch]) for vectorizer in self._vectorizers]
             projected = sparse.hstack(blocks, "csr") @ self._projection32

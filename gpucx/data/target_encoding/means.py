@@ -14,7 +14,7 @@ from gpucx.backends.clock import host_only
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.copies import Copies
 from gpucx.data.repeats import observation_ids
-from gpucx.data.sampling import by_first_appearance
+from gpucx.data.sampling import number_by_first_appearance
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
 
 
@@ -39,9 +39,9 @@ def leakage_groups(matrix: Floats, labels: Indices, groups: Indices | None) -> I
     These are the given `groups`, if there are any, and otherwise the copies of each row.
     """
     if groups is not None:
-        return by_first_appearance(groups)[0]
+        return number_by_first_appearance(groups)[0]
     with host_only():
-        return observation_ids(matrix, Copies.of(matrix, labels))
+        return observation_ids(matrix, Copies.find(matrix, labels))
 
 
 def root_mean_square(rows: Floats) -> float:
@@ -126,7 +126,7 @@ class TargetMeans(NamedTuple):
             counts = counts + chunk_counts
         return np.concatenate(encoded)
 
-    def other_rows(self) -> Indices:
+    def count_other_rows(self) -> Indices:
         """For each row, the number of rows that have its key and are outside its group."""
         counts = np.bincount(self.keys.codes)[self.keys.codes]
         if self.groups is None:
@@ -137,7 +137,7 @@ class TargetMeans(NamedTuple):
     def count_other_groups(self) -> Indices:
         """For each row, the number of other groups that have its key."""
         if self.groups is None:
-            return self.other_rows()
+            return self.count_other_rows()
         _, first_rows = np.unique(self._key_group_pairs().codes, return_index=True)
         return np.bincount(self.keys.codes[first_rows])[self.keys.codes] - 1
 

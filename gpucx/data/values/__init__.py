@@ -3,6 +3,7 @@
     strings     helpers for Arrow columns of text
     numbers     parsing "$58,138" and "1.204,5", and finding the cells that are not numbers
     categories  merging "Red " with "red", and matching later spellings to those of training
+    dates       parsing dates and times, to put rows in order
     roles       recognising identifiers, free text and dates, which are not ordinary features
 
 `gpucx.data.columns` applies them to a DataFrame, and `gpucx.io.inference` to a file.

@@ -17,9 +17,9 @@ import numpy as np
 from gpucx._utils.text import normalize_text
 from gpucx.backends.types import Indices
 from gpucx.data.values import Conventions
-from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS
 
-ABSENT = frozenset({"", "?", "<null>"})  # these mean a missing value in any column
+MISSING_MARKERS = frozenset({"", "?", "<null>"})  # these mean a missing value in any column
 # A spreadsheet shows its errors in the user's language, and writes them that way to a CSV file.
 _ERROR_CODES = """
     #BLOCKED! #BUSY! #CALC! #CONNECT! #DIV/0! #ERROR! #FIELD! #GETTING_DATA #N/A #NAME? #NULL! #NUM!
@@ -29,7 +29,17 @@ _ERROR_CODES = """
 """
 SPREADSHEET_ERRORS = frozenset({*_ERROR_CODES.split(), *(f"Err:{n}" for n in range(501, 541))})
 # These also mean a missing value in a nominal feature. "None" does not: it is often a category.
-NO_CATEGORY = SPREADSHEET_ERRORS | {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
+NOMINAL_MISSING_MARKERS = SPREADSHEET_ERRORS | {
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    r"\N",
+}
 BOOLEANS = {"false": False, "true": True}
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d{1,3})?", re.ASCII)
 _ISO_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|\+00:?00)?)?")
@@ -37,13 +47,15 @@ _ISO_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)(\.\d+)?(?
 _KeyFunction = Callable[[str], Hashable]
 
 
-def level_name(value: Any) -> str:
+def category_name(value: Any) -> str:
     """A category as text. 1.0 becomes "1", since a missing value turns integers into floats."""
     is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if is_whole_float else value)
 
 
-def tidied(values: Sequence[str], missing_markers: Collection[str]) -> list[str | None]:
+def normalize_categories(
+    values: Sequence[str], missing_markers: Collection[str]
+) -> list[str | None]:
     """Normalise the spacing of each value, and replace the markers for a missing value by None."""
     return [None if value in missing_markers else value for value in map(normalize_text, values)]
 
@@ -70,7 +82,7 @@ def merge_cases(
     return merged, list(map(list, groups))
 
 
-class KnownLevels:
+class CategoryMatcher:
     """Matches the values of a later table to the categories, or classes, seen in training."""
 
     def __init__(self, known: Collection[str | None], conventions: Conventions) -> None:
@@ -88,7 +100,7 @@ class KnownLevels:
                 return matches[0]
         return value
 
-    def category(self, cell: str | None) -> str | None:
+    def match_cell(self, cell: str | None) -> str | None:
         """Like `match_spelling`, but for a feature's cell, which may also mark a missing value."""
         if cell in self.codes:
             return cell
@@ -97,10 +109,14 @@ class KnownLevels:
         cell = normalize_text(cell)
         if cell in self.codes:
             return cell
-        if cell in ABSENT or cell in NO_CATEGORY or cell in self._conventions.missing:
+        if (
+            cell in MISSING_MARKERS
+            or cell in NOMINAL_MISSING_MARKERS
+            or cell in self._conventions.missing
+        ):
             return self._missing_category
         category = self.match_spelling(cell)
-        if category not in self.codes and category.lower() in NO_NUMBER:
+        if category not in self.codes and category.lower() in NUMERIC_MISSING_MARKERS:
             return self._missing_category
         return category
 
@@ -111,7 +127,7 @@ class KnownLevels:
         But `pandas.read_csv` turns words such as "None" into NaN. So if training had one such
         category and no missing cells, a missing cell is taken to be that category.
         """
-        words = self.codes.keys() & {"None", *NO_CATEGORY}
+        words = self.codes.keys() & {"None", *NOMINAL_MISSING_MARKERS}
         return words.pop() if len(words) == 1 and None not in self.codes else None
 
     @cached_property
@@ -131,11 +147,11 @@ class KnownLevels:
         return list(zip(key_functions, indexes, strict=True))
 
 
-def respelled(
+def match_spellings(
     values: Sequence[str | None], known: Collection[str | None], match_case: bool | None = None
 ) -> list[str | None]:
     """Give each value its spelling in `known`, if it has one. "1", "01", "1.0" and "true" match."""
-    matcher = KnownLevels(known, Conventions(match_case=match_case))
+    matcher = CategoryMatcher(known, Conventions(match_case=match_case))
     return [None if value is None else matcher.match_spelling(value) for value in values]
 
 

@@ -2,7 +2,7 @@
 
 A column is numeric only if every cell is a number or missing. The decimal mark may be a point or a
 comma, and is inferred from all of a table's columns together. For a column that does not parse,
-`Strays` finds the cells at fault, and judges whether they are mistakes or categories.
+`NonNumbers` finds the cells at fault, and judges whether they are mistakes or categories.
 """
 
 import re
@@ -25,7 +25,19 @@ Numbers = NDArray[np.float64]
 _ParsedByMark = dict[str, Numbers]  # a column's values under each decimal mark that it allows
 
 # In a numeric column, these mean a missing value, in any case.
-NO_NUMBER = {"", "?", "<null>", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n"}
+NUMERIC_MISSING_MARKERS = {
+    "",
+    "?",
+    "<null>",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    r"\n",
+}
 _FAST_MISSING_MARKERS = "NA", "?", "<null>"  # the common ones, which the fast path handles
 
 # Arrow is slow to fail on a long column of words, so its first cells are tried first.
@@ -136,12 +148,12 @@ def booleans_as_digits(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_missing(text: pa.ChunkedArray, extra_markers: Sequence[str]) -> Flags:
     """Which cells would mean a missing value in a numeric column."""
-    markers = sorted(NO_NUMBER | {marker.strip().lower() for marker in extra_markers})
+    markers = sorted(NUMERIC_MISSING_MARKERS | {marker.strip().lower() for marker in extra_markers})
     normalized = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
     return np.asarray(pc.is_in(normalized, pa.array(markers, text.type)))
 
 
-class Strays(NamedTuple):
+class NonNumbers(NamedTuple):
     """The cells that keep a column from being numeric, and what they seem to be."""
 
     flags: Flags  # for each distinct value, whether it is neither a number nor missing
@@ -150,14 +162,14 @@ class Strays(NamedTuple):
     have_units: bool  # the column would be numeric without its units, as in "12 kg"
 
     @classmethod
-    def among(
+    def find(
         cls,
         values: Sequence[str],
         counts: Indices,
         missing_markers: Sequence[str],
         marks: str = ".,",
         settings: DataSettings = DATA_SETTINGS,
-    ) -> "Strays":
+    ) -> "NonNumbers":
         """Examine a column's distinct values, which have these counts."""
         text = text_column(values)
         is_present = ~is_missing(text, missing_markers)

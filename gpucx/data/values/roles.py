@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from gpucx._utils.text import quoted_list
 from gpucx.backends.types import Indices
 from gpucx.data.settings import DATA_SETTINGS, DataSettings
-from gpucx.data.values.numbers import NO_NUMBER, Numbers
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS, Numbers
 from gpucx.data.values.strings import as_text, matches, text_column
 
 LeftOutReason: TypeAlias = Literal["dates", "identifier", "text", "empty"]
@@ -42,7 +42,7 @@ _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d*)?"
 _DATE_OR_TIME = re.compile(rf"\s*(?:(?:{_DATE})(?:[T ]{_TIME})?|{_TIME})\s*")
 
 
-def identifier_share(name: str, settings: DataSettings = DATA_SETTINGS) -> float | None:
+def identifier_threshold(name: str, settings: DataSettings = DATA_SETTINGS) -> float | None:
     """The distinct values per row from which a column of this name counts as an identifier.
 
     The more clearly the name says so, the fewer are needed. None if it does not suggest one.
@@ -56,7 +56,7 @@ def identifier_share(name: str, settings: DataSettings = DATA_SETTINGS) -> float
     return None
 
 
-def identifies_rows(column: pa.ChunkedArray, min_distinct_share: float) -> bool:
+def is_identifier(column: pa.ChunkedArray, min_distinct_share: float) -> bool:
     """Whether a column has enough distinct values for an identifier, and is no measurement."""
     text = as_text(column)
     if matches(text[:1000], _FRACTIONAL_NUMBER).any():
@@ -64,7 +64,7 @@ def identifies_rows(column: pa.ChunkedArray, min_distinct_share: float) -> bool:
     return pc.count_distinct(text).as_py() >= min_distinct_share * len(text)
 
 
-def counts_rows(
+def holds_row_numbers(
     values: Numbers, is_first_column: bool, settings: DataSettings = DATA_SETTINGS
 ) -> bool:
     """Whether a column holds row numbers: consecutive integers, in any order.
@@ -82,7 +82,7 @@ def counts_rows(
     return is_first_column and bool((np.diff(values) > 0).all())
 
 
-def why_not_categories(
+def left_out_reason(
     values: Sequence[str], counts: Indices, settings: DataSettings = DATA_SETTINGS
 ) -> LeftOutReason | None:
     """Whether distinct values with these counts are "text" or an "identifier". None if neither."""
@@ -96,7 +96,7 @@ def why_not_categories(
     return "identifier" if len(counts) >= settings.min_identifier_distinct_share * n_rows else None
 
 
-def holds_codes(
+def holds_serial_codes(
     values: Sequence[str], counts: Indices, settings: DataSettings = DATA_SETTINGS
 ) -> bool:
     """Whether distinct values with these counts are serial codes, such as "A17599" and "113803".
@@ -112,10 +112,12 @@ def holds_codes(
     return bool(are_mostly_codes and has_both_forms and 2 * len(values) > n_rows)
 
 
-def mostly_dates(cells: Iterable[str]) -> bool:
+def are_mostly_dates(cells: Iterable[str]) -> bool:
     """Whether most of the cells that are not missing are dates or times, in a common format."""
     counts = Counter(cells)
-    present = {cell: n for cell, n in counts.items() if cell.strip().lower() not in NO_NUMBER}
+    present = {
+        cell: n for cell, n in counts.items() if cell.strip().lower() not in NUMERIC_MISSING_MARKERS
+    }
     n_dates = sum(count for cell, count in present.items() if _DATE_OR_TIME.fullmatch(cell))
     return 2 * n_dates > sum(present.values())
 

@@ -54,7 +54,7 @@ _DELIMITER_NAMES: dict[str | None, str] = {"tab": "\t", r"\t": "\t", "space": " 
 _LIBSVM_LINE = re.compile(r"[-+.,\d]+\s+(qid|\d+):[-+.\deE]+(\s|$)")
 
 
-def read_cells(source: str, options: Options) -> RawTable:
+def read_raw_table(source: str, options: Options) -> RawTable:
     """Read a file, a Parquet folder or a ``demo:`` set, without interpreting its cells."""
     if source.startswith("demo:"):
         return typed.read_demo(source.removeprefix("demo:"))
@@ -73,7 +73,7 @@ def read_cells(source: str, options: Options) -> RawTable:
     return _choose_reader(path, options)(path, options)
 
 
-def names_own_format(source: str, output: Path, encoding: str) -> bool:
+def can_copy_lines(source: str, output: Path, encoding: str) -> bool:
     """Whether the source is ARFF or LIBSVM, and `output` asks for the same format.
 
     gpucx has no writer for those, but they have one row per line, so lines can be copied.

@@ -12,7 +12,7 @@ from scipy import io, sparse
 
 from gpucx._utils.memory import require_memory_to_build, require_memory_to_work
 from gpucx._utils.text import quoted_list
-from gpucx.io.cells import NOT_INPUT, Options, RawTable, numbered, unique_names
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, unique_names, with_row_numbers
 from gpucx.io.files import extension, first_bytes, parsing_as, unzipped_size
 from gpucx.io.formats.delimited import read_delimited
 
@@ -125,9 +125,9 @@ def _table_from_arrays(arrays: dict[str, NDArray]) -> RawTable:
         table = pa.table(values, names=unique_names([*columns, *vectors]))
     vector_columns = table.column_names[len(columns) :]
     if not target:
-        return numbered(table)
+        return with_row_numbers(table)
     unused = dict.fromkeys(vector_columns, NOT_INPUT) if matrices else {}
-    return numbered(table, target=vector_columns[vectors.index(target)], unused=unused)
+    return with_row_numbers(table, target=vector_columns[vectors.index(target)], unused=unused)
 
 
 def _matrix_columns(X: NDArray, feature_names: NDArray | None) -> dict[str, NDArray]:

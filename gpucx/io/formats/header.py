@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx._utils.text import pluralize
-from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS
 from gpucx.io.cells import Options
 from gpucx.io.formats.layout import (
     find_summary_columns,
@@ -66,7 +66,9 @@ class _RowComparison:
 def looks_like_units(row: list[str]) -> bool:
     """Whether the cells are all in brackets, or mostly repeat, or leave the last column empty."""
     cells = [cell.strip() for cell in row]
-    words = [cell for cell in cells if cell.strip("-=_") and cell.lower() not in NO_NUMBER]
+    words = [
+        cell for cell in cells if cell.strip("-=_") and cell.lower() not in NUMERIC_MISSING_MARKERS
+    ]
     all_bracketed = all(word[0] in "[(" for word in words)
     return all_bracketed or 2 * len(set(words)) < len(cells) or cells[-1] not in words
 
@@ -178,7 +180,9 @@ def _compare_first_rows(rows: list[list[str]], settings: ReadSettings) -> list[_
     numeric = set()
     category_counts = {}
     for j in columns:
-        cells = [row[j] for row in rows if j < len(row) and row[j].lower() not in NO_NUMBER]
+        cells = [
+            row[j] for row in rows if j < len(row) and row[j].lower() not in NUMERIC_MISSING_MARKERS
+        ]
         lower_half = cells[len(cells) // 2 :]
         if mostly_numbers(lower_half):
             numeric.add(j)
@@ -186,7 +190,11 @@ def _compare_first_rows(rows: list[list[str]], settings: ReadSettings) -> list[_
             category_counts[j] = Counter(cell.casefold() for cell in cells)
 
     def compare(row: list[str]) -> _RowComparison:
-        cells = {j: row[j] for j in columns if j < len(row) and row[j].lower() not in NO_NUMBER}
+        cells = {
+            j: row[j]
+            for j in columns
+            if j < len(row) and row[j].lower() not in NUMERIC_MISSING_MARKERS
+        }
         in_numeric = [cell for j, cell in cells.items() if j in numeric]
         numbers = list(filter(looks_like_number, in_numeric))
         counts = [category_counts[j][cells[j].casefold()] for j in cells if j in category_counts]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gpucx._utils.text import pluralize
 from gpucx.backends.types import Flags, Indices
-from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS
 from gpucx.io.cells import NOT_INPUT, RawTable, unique_names
 from gpucx.io.settings import ReadSettings
 
@@ -28,7 +28,10 @@ def mostly_numbers(cells: Sequence[str]) -> bool:
 
 def has_numbers_in(row: list[str], columns: Sequence[int]) -> bool:
     """Whether the row has a number or a missing value in each of these columns."""
-    return all(looks_like_number(row[j]) or row[j].strip().lower() in NO_NUMBER for j in columns)
+    return all(
+        looks_like_number(row[j]) or row[j].strip().lower() in NUMERIC_MISSING_MARKERS
+        for j in columns
+    )
 
 
 def most_common_width(rows: list[list[str]]) -> int:
@@ -74,9 +77,9 @@ def table_from_grid(
 
 def blank_row_notes(raw: RawTable, header_end: int, comment_lines: Sequence[int] = ()) -> list[str]:
     """A note that counts any blank rows between the header and the last row of data."""
-    last = raw.rows.max(initial=header_end)
+    last = raw.row_numbers.max(initial=header_end)
     n_comments = sum(number < last for number in comment_lines)
-    n_blank = last - header_end - len(raw.rows) - n_comments
+    n_blank = last - header_end - len(raw.row_numbers) - n_comments
     return [f"{pluralize(n_blank, 'blank row')} skipped."] if n_blank else []
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gpucx._utils.memory import require_memory_to_build
 from gpucx._utils.text import find_name, quoted, quoted_list
 from gpucx.data.values.strings import as_text
-from gpucx.io.cells import NOT_INPUT, Options, RawTable, numbered, unique_names
+from gpucx.io.cells import NOT_INPUT, Options, RawTable, unique_names, with_row_numbers
 from gpucx.io.files import extension, first_bytes, parsing_as
 
 PARQUET_EXTENSIONS = ".parquet", ".parq", ".pq"
@@ -82,7 +82,7 @@ def read_parquet_folder(path: Path, options: Options) -> RawTable:
     return raw
 
 
-def is_data_set(folder: Path) -> bool:
+def is_parquet_dataset(folder: Path) -> bool:
     """Whether the names in a folder show that its Parquet files are parts of one table."""
     paths = [file.relative_to(folder).as_posix() for file in _find_parquet_files(folder)]
     is_marked = extension(folder) in PARQUET_EXTENSIONS or (folder / "_SUCCESS").exists()
@@ -112,7 +112,7 @@ def read_demo(name: str) -> RawTable:
     name = find_name(name, _DEMOS, "demo set")
     data = getattr(datasets, f"load_{name.replace('-', '_')}")()
     columns = dict(zip(map(str, data.feature_names), data.data.T, strict=True))
-    return numbered(pa.table({**columns, "class": data.target_names[data.target]}))
+    return with_row_numbers(pa.table({**columns, "class": data.target_names[data.target]}))
 
 
 def _find_parquet_files(folder: Path) -> list[Path]:
@@ -141,7 +141,7 @@ def _to_raw_table(table: pa.Table) -> RawTable:
         for name, column in zip(names, columns, strict=True)
         if pa.types.is_dictionary(column.type) or pandas_types.get(titles[name]) == "categorical"
     }
-    return numbered(
+    return with_row_numbers(
         pa.table(columns, names=names, metadata=table.schema.metadata),
         titles=titles,
         nominal=nominal,

@@ -26,7 +26,6 @@ from python_calamine import (
 from gpucx._utils.memory import require_memory_to_build
 from gpucx._utils.text import find_name, pluralize, quoted
 from gpucx.backends import CpuBackend
-from gpucx.backends.arrays import require_memory
 from gpucx.backends.types import Flags, Indices
 from gpucx.io.cells import UNSAVED_FORMULAS, Options, RawTable
 from gpucx.io.files import parsing_as, unzipped_size
@@ -161,7 +160,7 @@ def read_workbook(path: Path, options: Options) -> RawTable:
     row_numbers = sheet.rows[in_body] + 1
     raw, kept = table_from_grid(columns, header.titles, row_numbers, "row", options.settings)
 
-    values = values[np.ix_(np.searchsorted(sheet.rows, raw.rows - 1), np.array(kept, int))]
+    values = values[np.ix_(np.searchsorted(sheet.rows, raw.row_numbers - 1), np.array(kept, int))]
     raw.sheet_values = dict(zip(raw.names, values.T, strict=True))
     name_by_column = dict(zip(sheet.columns[kept].tolist(), raw.names, strict=True))
     raw.read_number_formats = partial(sheet_xml.read_number_formats, content, title, name_by_column)
@@ -223,7 +222,7 @@ def _report_unsaved_formulas(raw: RawTable, values: Values) -> None:
 
 def _require_bytes(size: int) -> None:
     advice = "Delete any cells far outside its tables, or save it as CSV or Parquet."
-    require_memory(CpuBackend(), size, "The workbook", advice)
+    CpuBackend().require_memory(size, "The workbook", advice)
 
 
 def _is_filled(values: Values) -> Flags:

@@ -8,7 +8,7 @@ import re
 from gpucx.io.cells import RawTable
 
 ADDED_BY_GPUCX = "added by gpucx"
-OLD = " (old)"  # appended to the column names of an earlier prediction
+OLD_SUFFIX = " (old)"  # appended to the column names of an earlier prediction
 
 # The columns written by `audit`, by `clean`, and in a review sheet.
 _OUTPUT_COLUMNS = [

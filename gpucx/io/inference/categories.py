@@ -17,15 +17,15 @@ from gpucx._utils.text import quoted, quoted_list
 from gpucx.backends.types import Indices
 from gpucx.data.values import Conventions
 from gpucx.data.values.categories import (
-    ABSENT,
-    NO_CATEGORY,
+    MISSING_MARKERS,
+    NOMINAL_MISSING_MARKERS,
     SPREADSHEET_ERRORS,
-    KnownLevels,
+    CategoryMatcher,
+    match_spellings,
     merge_cases,
-    respelled,
-    tidied,
+    normalize_categories,
 )
-from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS
 from gpucx.data.values.strings import as_text, is_text, matches
 from gpucx.io.cells import Options, RawTable
 
@@ -48,8 +48,10 @@ def read_categories(raw: RawTable, name: str, options: Options) -> pd.Categorica
     codes, values = factorize(raw, name)
     missing = _missing_markers(raw, name, options)
     if name in raw.nominal:
-        return pd.Categorical(tidied(values, missing)).take(codes)
-    levels = _merge_cases(raw, name, tidied(values, missing | NO_CATEGORY), codes, options)
+        return pd.Categorical(normalize_categories(values, missing)).take(codes)
+    levels = _merge_cases(
+        raw, name, normalize_categories(values, missing | NOMINAL_MISSING_MARKERS), codes, options
+    )
     return pd.Categorical(levels).take(codes)
 
 
@@ -58,8 +60,8 @@ def match_categories(
 ) -> pd.Categorical:
     """A nominal feature for a model, spelled as the `known` categories of its training."""
     codes, values = factorize(raw, name)
-    training_levels = KnownLevels(known, Conventions(options.missing, options.match_case))
-    return pd.Categorical([training_levels.category(value) for value in values]).take(codes)
+    training_levels = CategoryMatcher(known, Conventions(options.missing, options.match_case))
+    return pd.Categorical([training_levels.match_cell(value) for value in values]).take(codes)
 
 
 def read_labels(
@@ -71,10 +73,10 @@ def read_labels(
     """
     codes, values = factorize(raw, name)
     missing = _missing_markers(raw, name, options) | SPREADSHEET_ERRORS
-    levels = respelled(tidied(values, missing), known, options.match_case)
+    levels = match_spellings(normalize_categories(values, missing), known, options.match_case)
     is_literal = name in raw.nominal
     words = {level for level in levels if level and not _NUMERIC_LABEL.fullmatch(level)}
-    maybe_missing = {word for word in words if word.lower() in NO_NUMBER} - set(known)
+    maybe_missing = {word for word in words if word.lower() in NUMERIC_MISSING_MARKERS} - set(known)
 
     # Beside the classes 1, 2 and 3, "NA" is a missing label, but "None" may be a fourth class.
     gaps = set() if is_literal else {word for word in maybe_missing if word.lower() != "none"}
@@ -103,7 +105,7 @@ def read_labels(
 
 
 def _missing_markers(raw: RawTable, name: str, options: Options) -> frozenset[str]:
-    markers = ABSENT - {"?"} if name in raw.literal_question_mark else ABSENT
+    markers = MISSING_MARKERS - {"?"} if name in raw.literal_question_mark else MISSING_MARKERS
     return markers | set(options.missing)
 
 

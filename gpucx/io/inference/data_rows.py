@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucx.backends.types import Indices
-from gpucx.data.values.numbers import NO_NUMBER
+from gpucx.data.values.numbers import NUMERIC_MISSING_MARKERS
 from gpucx.data.values.strings import is_text
 from gpucx.io.cells import RawTable
 from gpucx.io.formats.layout import looks_like_number, mostly_numbers
@@ -37,7 +37,7 @@ def _starts_with_units(columns: list[pa.ChunkedArray]) -> bool:
     first_cells = []
     for column in columns:
         first, *rest = ((cell or "").strip() for cell in column.to_pylist())
-        if mostly_numbers(rest) and first.lower() not in NO_NUMBER:
+        if mostly_numbers(rest) and first.lower() not in NUMERIC_MISSING_MARKERS:
             first_cells.append(first)
     return len(first_cells) > 1 and not any(map(looks_like_number, first_cells))
 

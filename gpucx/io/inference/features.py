@@ -15,17 +15,17 @@ import pyarrow as pa
 
 from gpucx._utils.text import quoted
 from gpucx.data.alignment import find_columns
-from gpucx.data.columns import KEEP
+from gpucx.data.columns import KEEP_ATTR
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values import roles
-from gpucx.data.values.numbers import Numbers, Strays, booleans_as_digits, is_missing
+from gpucx.data.values.numbers import NonNumbers, Numbers, booleans_as_digits, is_missing
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import (
     from_arrow,
-    like_training,
-    sizes_among,
+    match_training_vectors,
+    unpack_vectors,
     vector_size,
-    with_vectors_unpacked,
+    vector_sizes,
 )
 from gpucx.io.cells import Options, RawTable
 from gpucx.io.inference.categories import factorize, match_categories, read_categories
@@ -61,7 +61,7 @@ def infer_features(
         elif name in numbers:
             column = _check_finite(raw, name, numbers[name])
             # If it is the only candidate, even a run of integers is kept.
-            if len(candidates) > 1 and roles.counts_rows(column, name == first_name):
+            if len(candidates) > 1 and roles.holds_row_numbers(column, name == first_name):
                 reason = "identifier"
             elif name == first_name and raw.lacks_header and name not in forced:
                 _note_if_serial_numbers(raw, name, column, options.settings)
@@ -77,17 +77,17 @@ def infer_features(
             continue
         del raw.notes[n_notes:]  # they describe categories that are not used after all
 
-    X = with_vectors_unpacked(pd.DataFrame(columns, raw.rows, copy=False))
+    X = unpack_vectors(pd.DataFrame(columns, raw.row_numbers, copy=False))
     # Methods look for identifiers in X again. Exempt the columns named by --keep, and a column
     # that would look like a row number only because it is now first.
     exempt = [
         name
         for index, name in enumerate(columns)
         if name in options.keep
-        or (index == 0 and name in numbers and roles.counts_rows(numbers[name], True))
+        or (index == 0 and name in numbers and roles.holds_row_numbers(numbers[name], True))
     ]
     if exempt:
-        X.attrs[KEEP] = exempt
+        X.attrs[KEEP_ATTR] = exempt
     return X, left_out, parsed.decimal
 
 
@@ -107,7 +107,7 @@ def read_model_features(
         digits = pa.table({name: booleans_as_digits(raw.table[name]) for name in unparsed})
         numbers |= read_numbers(replace(raw, table=digits), unparsed, options).values
 
-    columns: dict[str, Any] = dict.fromkeys(needed, np.zeros(len(raw.rows)))
+    columns: dict[str, Any] = dict.fromkeys(needed, np.zeros(len(raw.row_numbers)))
     for name, file_name in file_names.items():
         categories = needed[name]
         if categories is None:
@@ -118,7 +118,7 @@ def read_model_features(
             columns[name] = _check_finite(raw, file_name, numbers[file_name], can_ignore=False)
         else:
             _check_non_numbers(raw, file_name, options, must_be_numeric=True, can_ignore=False)
-    return pd.DataFrame(columns, raw.rows, copy=False)
+    return pd.DataFrame(columns, raw.row_numbers, copy=False)
 
 
 def _reason_to_skip(raw: RawTable, name: str) -> str | None:
@@ -129,8 +129,8 @@ def _reason_to_skip(raw: RawTable, name: str) -> str | None:
     if name in raw.unused:
         return raw.unused[name]
     has_title = (raw.titles or {}).get(name, name).strip()
-    min_distinct_share = roles.identifier_share(name if has_title else "")
-    if min_distinct_share is not None and roles.identifies_rows(column, min_distinct_share):
+    min_distinct_share = roles.identifier_threshold(name if has_title else "")
+    if min_distinct_share is not None and roles.is_identifier(column, min_distinct_share):
         return "identifier"
     return None
 
@@ -146,10 +146,10 @@ def _read_nominal(
     levels = list(column.categories)
     counts = np.bincount(column.codes[column.codes >= 0])
     if not is_declared and is_text(raw.table[name]):
-        if roles.holds_codes(levels, counts):
+        if roles.holds_serial_codes(levels, counts):
             return column, "identifier"
         _check_non_numbers(raw, name, options, must_be_numeric=name in raw.numeric)
-    return column, roles.why_not_categories(levels, counts)
+    return column, roles.left_out_reason(levels, counts)
 
 
 def _read_verbatim(raw: RawTable, name: str, options: Options) -> Any:
@@ -163,8 +163,8 @@ def _read_verbatim(raw: RawTable, name: str, options: Options) -> Any:
 def _add_vector_components(raw: RawTable, needed: ModelColumns) -> RawTable:
     """Add a column for each component of the needed vectors that the file stores as lists."""
     table = raw.table
-    if names := [name for name in sizes_among(needed) if name in table.column_names]:
-        components = like_training(with_vectors_unpacked(from_arrow(table.select(names))), needed)
+    if names := [name for name in vector_sizes(needed) if name in table.column_names]:
+        components = match_training_vectors(unpack_vectors(from_arrow(table.select(names))), needed)
         components = components.drop(columns=table.column_names, errors="ignore")
         matrix = np.ascontiguousarray(components.to_numpy().T)
         table = pa.table([*table.columns, *matrix], [*table.column_names, *components.columns])
@@ -174,7 +174,7 @@ def _add_vector_components(raw: RawTable, needed: ModelColumns) -> RawTable:
 def _holds_dates(column: pa.ChunkedArray) -> bool:
     if not is_text(column):
         return pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type)
-    return roles.mostly_dates(column.drop_null()[: DATA_SETTINGS.role_sample_cells].to_pylist())
+    return roles.are_mostly_dates(column.drop_null()[: DATA_SETTINGS.role_sample_cells].to_pylist())
 
 
 def _note_if_serial_numbers(
@@ -208,7 +208,9 @@ def _check_non_numbers(
 ) -> None:
     """Refuse a column whose non-numeric cells look like mistakes rather than categories."""
     codes, values = factorize(raw, name)
-    non_numbers = Strays.among(values, np.bincount(codes), options.missing, options.decimal or ".,")
+    non_numbers = NonNumbers.find(
+        values, np.bincount(codes), options.missing, options.decimal or ".,"
+    )
     index = int(non_numbers.flags[codes].argmax())
     if must_be_numeric or non_numbers.are_mistakes or non_numbers.have_units:
         as_nominal = f" To read the column as categories, use --nominal {quoted(name)}."

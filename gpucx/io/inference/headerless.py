@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from gpucx._utils.text import pluralize, quoted_list
-from gpucx.data.values.categories import ABSENT, respelled, tidied
+from gpucx.data.values.categories import MISSING_MARKERS, match_spellings, normalize_categories
 from gpucx.io.cells import RawTable, default_names
 from gpucx.io.inference.categories import factorize
-from gpucx.io.reading import Reading
+from gpucx.io.reading import ReadingRecord
 
 
 def with_training_names(
-    raw: RawTable, reading: Reading, target: str | None, classes: list[str]
+    raw: RawTable, reading: ReadingRecord, target: str | None, classes: list[str]
 ) -> RawTable:
     """Name the columns as in training, or refuse if that is unsafe. Named columns are kept."""
     names = raw.names
@@ -54,7 +54,7 @@ def header_looks_like_data(
 
 
 def _target_position_problem(
-    raw: RawTable, reading: Reading, target: str | None, classes: list[str]
+    raw: RawTable, reading: ReadingRecord, target: str | None, classes: list[str]
 ) -> str:
     """Any sign that the file lacks the target although its width implies it, or the reverse."""
     n_columns = raw.table.num_columns
@@ -73,7 +73,9 @@ def _target_position_problem(
 def _holds_classes(raw: RawTable, index: int, classes: list[str]) -> bool | None:
     """Whether most cells of a column are classes. None if it is blank or a constant placeholder."""
     codes, values = factorize(raw, raw.names[index])
-    levels = respelled(tidied(values, ABSENT), classes, match_case=False)
+    levels = match_spellings(
+        normalize_categories(values, MISSING_MARKERS), classes, match_case=False
+    )
     is_class = np.array([level in classes for level in levels])
     is_present = np.array([level is not None for level in levels])
     if 2 * is_class[codes].sum() > is_present[codes].sum():

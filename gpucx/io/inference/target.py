@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpucx._utils.text import pluralize, quoted
-from gpucx.data.labels import check_not_quantity, has_too_many_classes, may_be_quantity
+from gpucx.data.labels import check_not_continuous, has_too_many_classes, may_be_quantity
 from gpucx.data.settings import DATA_SETTINGS
 from gpucx.data.values.categories import BOOLEANS
 from gpucx.data.values.strings import is_text
@@ -73,7 +73,7 @@ def as_classes(raw: RawTable, y: pd.Series, *, is_guessed: bool) -> pd.Series:
     name = quoted(y.name)
     is_declared = y.name in raw.nominal
     try:
-        check_not_quantity(
+        check_not_continuous(
             classes, counts.to_numpy(), f"The target {name}", f"add --nominal {name}"
         )
     except ValueError as error:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpucx.backends import Backend
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import Random, group_folds, stratified_folds
 from gpucx.svm.settings import TuningSettings
@@ -173,7 +173,7 @@ class CrossValidation(Criterion):
         """Each fold's coefficient for every row, 0 for those it holds out, and its intercept."""
         is_training = self._fold != np.arange(self._fold.max() + 1)[:, None]
         rows = np.nonzero(is_training)[1].copy()
-        offsets = offsets_of(is_training.sum(axis=1))
+        offsets = offsets_from_counts(is_training.sum(axis=1))
         duals = Duals(offsets, rows, self.signs[rows], costs[rows], np.zeros(len(rows)))
         solution = solve_duals(self.backend, K, None, duals, tol=self.settings.fold_tolerance)
         betas = np.zeros(is_training.shape)

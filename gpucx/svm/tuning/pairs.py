@@ -10,7 +10,7 @@ from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.backends.protocol import Queries
 from gpucx.backends.rows import Rows
 from gpucx.backends.types import Floats, Indices
-from gpucx.data.sampling import Random, by_first_appearance, stratified_sample
+from gpucx.data.sampling import Random, number_by_first_appearance, stratified_sample
 from gpucx.geometry.distances import distance_matrix
 from gpucx.svm.settings import TuningSettings
 from gpucx.svm.training import Targets
@@ -39,7 +39,7 @@ def sample_pairs(
     A class of one row takes no part, as no machine can be tested on it.
     """
     eligible = np.flatnonzero(targets.weights > settings.min_row_weight)
-    labels, _ = by_first_appearance(targets.codes[eligible])
+    labels, _ = number_by_first_appearance(targets.codes[eligible])
     sizes = np.bincount(labels)
     pairs = np.column_stack(np.triu_indices(len(sizes), 1))
     pairs = pairs[(sizes[pairs] > 1).all(axis=1)]

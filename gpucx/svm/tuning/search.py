@@ -19,9 +19,8 @@ from gpucx.svm.tuning.criteria import Criterion
 from gpucx.svm.tuning.families import Family
 from gpucx.svm.tuning.pairs import PairSample
 
-_LOG_OF_ZERO = (
-    -150.0
-)  # stands in for ln 0: the kernel there is 1 and its derivatives 0, to rounding
+# Stands in for ln 0: the kernel there is 1 and its derivatives 0, to rounding.
+_LOG_OF_ZERO = -150.0
 
 
 class Tuning(NamedTuple):

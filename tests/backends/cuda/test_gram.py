@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpucx.backends import CpuBackend, CudaBackend
-from gpucx.backends.arrays import offsets_of
+from gpucx.backends.arrays import offsets_from_counts
 from gpucx.backends.duals import Combinations, Variables
 from gpucx.backends.formulas import DOT, Formula, Grpf
 from gpucx.svm import SVC
@@ -33,7 +33,7 @@ def duals(sizes, rows):
     box = np.minimum(bounds, 0), np.maximum(bounds, 0)
     gradient, ridge = signs + rng.normal(size=total) / 9, np.where(np.isinf(bounds), 0.5, 0.01)
     picks = rng.integers(rows, size=total)
-    return Variables(offsets_of(sizes), picks, np.zeros(total), gradient, *box, ridge)
+    return Variables(offsets_from_counts(sizes), picks, np.zeros(total), gradient, *box, ridge)
 
 
 def advanced(gram, start, tolerances, max_steps, count=1):
@@ -56,7 +56,10 @@ def test_combinations_of_ragged_and_empty_problems(cuda, name, budget, dtype):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(50, 5)).astype(dtype)
     K, gram = make_gram(CudaBackend(memory_budget=budget), X, name)
-    sources, targets = offsets_of([0, 3, 140, 0, 7, 1, 0]), offsets_of([2, 70, 65, 3, 0, 1, 0])
+    sources, targets = (
+        offsets_from_counts([0, 3, 140, 0, 7, 1, 0]),
+        offsets_from_counts([2, 70, 65, 3, 0, 1, 0]),
+    )
     picks, weights = rng.integers(50, size=151), rng.normal(size=151)
     wanted = Combinations(sources, picks, weights, targets, rng.integers(50, size=141))
     expected = [

@@ -11,7 +11,7 @@ import gpucx
 from gpucx.analysis import train
 from gpucx.auditing.hints import Hints
 from gpucx.auditing.settings import AuditSettings
-from gpucx.auditing.workflow import audit_in
+from gpucx.auditing.workflow import audit_space
 from gpucx.backends import CudaBackend, clock
 from gpucx.backends.metrics import EUCLIDEAN
 from gpucx.complexity import profile
@@ -82,10 +82,12 @@ def sampled_audit(table, labels):
     """With samples that are small beside the table, as they are beside a large one."""
     backend = CudaBackend()
     sizes = dict.fromkeys(["sample_rows", "pilot_rows", "exception_rows"], 30)
-    settings = AuditSettings(**sizes, sample_rows_a_class=1, rare_class_rows=1)
-    space = Space(backend, Table.of(table, labels).on(backend), EUCLIDEAN, "auto")
+    settings = AuditSettings(**sizes, sample_rows_per_class=1, rare_class_rows=1)
+    space = Space(backend, Table.from_input(table, labels).to_backend(backend), EUCLIDEAN, "auto")
     with backend.active():
-        return audit_in(space, Hints(), settings, np.random.default_rng(0), np.arange(len(labels)))
+        return audit_space(
+            space, Hints(), settings, np.random.default_rng(0), np.arange(len(labels))
+        )
 
 
 ON_DEVICE = {

@@ -17,7 +17,7 @@ from gpucx.data.containers import as_array
 from gpucx.data.validation import check_shape
 
 
-def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
+def as_float_matrix(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
     """Convert an array, sparse matrix or DataFrame to a dense float matrix. GPU input stays there.
 
     With `finite`, NaN and infinity are refused.
@@ -35,10 +35,10 @@ def as_numbers(X: Any, backend: BackendLike, *, finite: bool = False) -> Array:
     return X
 
 
-def check_columns(estimator: Any, X: Any, rows: Array, *, reset: bool) -> None:
+def check_features_in(estimator: Any, X: Any, rows: Array, *, reset: bool) -> None:
     """Set `n_features_in_` and `feature_names_in_` if `reset`, and otherwise check X against them.
 
-    `rows` is X after `as_numbers`. scikit-learn is shown only its width, since it may be on a GPU.
+    `rows` is X after `as_float_matrix`. It may be on a GPU, so scikit-learn sees only its width.
     """
     stand_in = X if hasattr(X, "columns") else np.empty((1, rows.shape[1]))
     validate_data(estimator, stand_in, reset=reset, skip_check_array=True)

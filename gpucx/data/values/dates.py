@@ -13,13 +13,13 @@ from gpucx._utils.text import quoted
 from gpucx.backends.types import Floats
 
 # A *compact date* is an integer such as 20200131.
-EARLIEST_COMPACT = 19000101
+MIN_COMPACT_DATE = 19000101
 _MAX_COMPACT_DATE = 21001231
 _TIME_WITH_UTC_OFFSET = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)\s*$"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]"  # in either order
 
 
-def instants(values: Any, name: str) -> Floats:
+def to_time_values(values: Any, name: str) -> Floats:
     """Convert a column to numbers that increase with time, with NaN for missing values.
 
     Numbers stay as they are, and dates become seconds since 1970. Raises an error, which calls the
@@ -43,12 +43,12 @@ def instants(values: Any, name: str) -> Floats:
 def holds_compact_dates(numbers: Floats) -> bool:
     """Whether all the numbers that are not missing are dates written as 20200131."""
     present = numbers[~np.isnan(numbers)]
-    if not len(present) or present.min() < EARLIEST_COMPACT or present.max() > _MAX_COMPACT_DATE:
+    if not len(present) or present.min() < MIN_COMPACT_DATE or present.max() > _MAX_COMPACT_DATE:
         return False
-    return bool(compact_dates(pd.Series(np.unique(present))).notna().all())
+    return bool(parse_compact_dates(pd.Series(np.unique(present))).notna().all())
 
 
-def compact_dates(numbers: pd.Series) -> pd.Series:
+def parse_compact_dates(numbers: pd.Series) -> pd.Series:
     """Convert numbers such as 20200131 to dates. Any other number becomes NaT."""
     digits = numbers.where(numbers % 1 == 0).astype("Int64").astype(str)
     return pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
@@ -60,7 +60,7 @@ def possible_timestamps(values: pd.Series) -> Floats:
     If the dates are ambiguous, there are two columns: month first, and day first.
     """
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
-        return instants(values, "")[:, None]
+        return to_time_values(values, "")[:, None]
     codes, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip()
     columns = [
@@ -91,7 +91,7 @@ def local_times(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.S
     if values.dtype.kind == "M":
         return values.dt.tz_convert(zone) if zone and getattr(values.dt, "tz", None) else values
     if values.dtype.kind in "iuf":
-        return compact_dates(values)
+        return parse_compact_dates(values)
     codes, distinct = pd.factorize(values)
     text = pd.Series([*map(str, distinct), ""], dtype=str)  # missing cells, code -1, get the last
     text = text.str.replace(_TIME_WITH_UTC_OFFSET, r"\1", regex=True).str.strip()
@@ -99,7 +99,7 @@ def local_times(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.S
 
 
 def _parse_strictly(text: pd.Series, name: str) -> pd.Series:
-    """`instants` for text, which must be all numbers or all dates."""
+    """`to_time_values` for text, which must be all numbers or all dates."""
     text = text.str.strip()
     numbers = pd.to_numeric(text, errors="coerce")
     if numbers.notna().all():

@@ -20,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucx.backends.arrays import round_up, spans, to_host
+from gpucx.backends.arrays import batch_slices, round_up, to_host
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.cpu.sums import Terms, numeric_term
-from gpucx.backends.jit import WIDTH, frozen, tight_loop
-from gpucx.backends.rows import PickedRows, Rows
+from gpucx.backends.jit import WIDTH, read_only, tight_loop
+from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
 
@@ -64,11 +64,11 @@ class RowSubset(NamedTuple):
         """
         indices = self.indices[selection]
         if isinstance(self.matrix, np.ndarray):
-            return frozen(self.matrix), indices
-        if isinstance(self.matrix, PickedRows):
+            return read_only(self.matrix), indices
+        if isinstance(self.matrix, SelectedRows):
             return RowSubset(self.matrix.matrix, self.matrix.picks[indices]).locate(slice(None))
         distinct, inverse = np.unique(indices, return_inverse=True)
-        return frozen(to_host(self.matrix[distinct])), inverse
+        return read_only(to_host(self.matrix[distinct])), inverse
 
     def take(self, selection: slice) -> Floats:
         return to_host(self.matrix[self.indices[selection]])
@@ -81,7 +81,7 @@ class Float32Rows(NamedTuple):
     bases: Float32s  # (padded,)
 
 
-def frame_of(
+def fit_scaling(
     rows: Rows, terms: Terms, threads: int, settings: CpuSettings = DEFAULT_SETTINGS
 ) -> Scaling:
     """A scaling that centres the rows on a sample's median and brings their range to about 1."""
@@ -95,7 +95,7 @@ def frame_of(
 
     value_range = 0.0
     if terms.n_numeric:
-        blocks = spans(n_rows, settings.task_values // n_columns)
+        blocks = batch_slices(n_rows, settings.task_values // n_columns)
         value_range = np.ptp(parallel(min_and_max, blocks, threads, "Preparing rows"))
     mismatch = terms.mismatch if terms.n_numeric < n_columns else 0.0
     _, exponent = math.frexp(max(value_range, mismatch))
@@ -125,7 +125,9 @@ def to_float32_rows(
     def convert(block: slice) -> None:
         _convert_rows(scaling, *rows.locate(block), Float32Rows(values[block], bases[block]))
 
-    parallel(convert, spans(n_rows, settings.task_values // n_columns), threads, "Preparing rows")
+    parallel(
+        convert, batch_slices(n_rows, settings.task_values // n_columns), threads, "Preparing rows"
+    )
     return Float32Rows(values, bases)
 
 
