@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gpucx.information import su_matrix
     from gpucx.svm import grpf_kernel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Analysis",
     "Audit",
