@@ -30,8 +30,10 @@ _NEXT_STEPS: dict[str, dict[Interface, str]] = {
         "command": "To check the flagged labels, run gpucx audit with --review check.xlsx.",
     },
     "threshold": {
-        "python": "To trade missed cases against false alarms, pass threshold= or cost=.",
-        "command": "To trade missed cases against false alarms, add --threshold or --cost.",
+        "python": "To trade missed cases against false alarms, pass positive= with threshold= or "
+        "cost=.",
+        "command": "To trade missed cases against false alarms, add --positive CLASS with "
+        "--threshold or --cost.",
     },
     "use tested model": {
         "python": "To label new rows, call .model.predict(X).",
@@ -79,7 +81,7 @@ def _labels(filtering: Filtering, row_unit: str) -> list[str]:
             return ["None of the training rows is flagged."]
         return ["The classes overlap too much to tell, and no row is flagged."]
     audited = pluralize(filtering.audited, "training row")
-    finding = f"Worth checking: {filtering.flagged:,} of {audited}."
+    finding = f"Flagged: {filtering.flagged:,} of {audited}."
     if filtering.removed:
         finding += f" The model was trained without {filtering.removed:,} of them."
     else:

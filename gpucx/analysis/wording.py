@@ -176,8 +176,9 @@ def inferred_groups(subjects: Subjects, goal: str, *, is_tested: bool) -> list[s
     """Which rows seem to belong together, what was done about it, and what the user can do."""
     evidence = _group_evidence(subjects)
     if subjects.scope == "none" or (subjects.scope == "test" and not is_tested):
+        scoring = "test" if is_tested else "validate"
         return [
-            f"{evidence} The same groups were used to train and to score, so the scores do not "
+            f"{evidence} The same groups were used to train and to {scoring}, so the scores do not "
             "show how the model does on new ones. If you will predict new groups, name their "
             "column (--group), and test on groups that the training rows lack."
         ]

@@ -254,7 +254,7 @@ def _show_analysis(
         return show_json({"input": file.summary()} | analysis.to_dict() | output)
 
     # The notes on reading the file are on the screen already, and the analysis repeats some.
-    file_notes = tuple(note.removesuffix(".") for note in file.notes())
+    file_notes = tuple(note.partition("; --keep")[0].removesuffix(".") for note in file.notes())
     printed = set()
     for title, sentences in summarize(analysis, "command", file.raw.unit).items():
         show_paragraphs(title, (text for text in sentences if not text.startswith(file_notes)))

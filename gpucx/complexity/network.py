@@ -72,10 +72,13 @@ def hubs(subject: Subject) -> float:
         if graph.degrees.any():
             multiply = _adjacency_product(subject, graph)
             eigenvalue, eigenvector = _leading_eigenpair(multiply, len(graph.patterns))
-            # Rounding must not choose between classes that tie.
+            score = eigenvector.sum() / eigenvector.max()
+            # Of classes that tie, the higher score wins, so that their order plays no part.
             if eigenvalue > largest_eigenvalue * (1 + _EIGEN_TOLERANCE):
                 largest_eigenvalue = eigenvalue
-                total_score = eigenvector.sum() / eigenvector.max()
+                total_score = score
+            elif eigenvalue >= largest_eigenvalue * (1 - _EIGEN_TOLERANCE):
+                total_score = max(total_score, score)
     return 1 - total_score / len(subject.table)
 
 

@@ -249,7 +249,7 @@ class NCR(NoiseFilter):
         # A tied neighbour casts part of a vote. It is removed if its parts add up to over a half.
         near_outvoted_rare = votes_cast > (0.5 + VOTE_TOLERANCE) * space.counts
 
-        sizes = space.table.sizes
+        sizes = space.table.class_sizes
         is_large_class = sizes >= self.threshold * sizes[is_rare_class].max(initial=0)
         noisy = outvoted | (near_outvoted_rare & is_large_class[space.labels])
         return poll.verdict(noisy & ~is_rare).at(space.pattern)

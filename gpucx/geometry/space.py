@@ -64,7 +64,7 @@ class Points(NamedTuple):
 
     def encode_other(self, table: Table) -> Rows:
         """The rows of another table with the same schema, encoded and scaled as these are."""
-        encoded = replace(self.rows.matrix, cells=table.matrix)
+        encoded = replace(self.rows.matrix, matrix=table.matrix)
         return replace(self.rows, matrix=encoded, picks=None)
 
     def on_host(self, indices: Indices | None = None) -> "Points":

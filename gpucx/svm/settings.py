@@ -125,9 +125,9 @@ class SubsampleSettings:
 
 @dataclass(frozen=True)
 class SvmSettings:
-    """The settings of every stage."""
+    """The settings of a kernel SVM's stages. Linear SVMs take `LinearSettings`."""
 
-    solver: SolverSettings = SolverSettings()
+    solver: SolverSettings = SolverSettings()  # after tuning, whose small fits use the defaults
     column_weights: ColumnWeightSettings = ColumnWeightSettings()
     tuning: TuningSettings = TuningSettings()
     subsample: SubsampleSettings = SubsampleSettings()

@@ -100,7 +100,7 @@ def test_contributions_are_shapley_values_where_columns_interact_in_pairs():
             expected[:, column] += (odds(mixed) - before) / 24
 
     def logits(table):
-        return np.c_[np.zeros(len(table)), odds(table.cells)]
+        return np.c_[np.zeros(len(table)), odds(table.matrix)]
 
     found = column_contributions(
         logits, Table.unlabelled(cells), typical[None], *np.indices((2, 6))[0], np.arange(4)

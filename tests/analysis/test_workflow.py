@@ -74,10 +74,10 @@ def test_nothing_is_learned_from_the_test_rows(split):
 def test_a_stage_that_does_harm_is_left_out_and_said_to_be(monkeypatch):
     def careless(space, *rest):
         found = audit_space(space, *rest)
-        found.rows["sure"] = found.rows["wrong"] = space.table.cells[:, 0] > 0
+        found.rows["sure"] = found.rows["wrong"] = space.table.matrix[:, 0] > 0
         return found
 
-    audit_space = pipeline.audit_in
+    audit_space = pipeline.audit_space
     monkeypatch.setattr(pipeline, "audit_space", careless)
     X = np.random.default_rng(0).uniform(-2, 2, size=(400, 2))
     analysis = analyze(X, np.floor(X).sum(axis=1) % 2)  # a chessboard: no column helps alone
@@ -118,7 +118,7 @@ def test_stages_that_pass_their_bar_are_applied(analysis_settings):
     assert analysis.filter.removed == analysis.audit.rows.sure.sum() > 10
     assert analysis.model.columns == ["x1"]
     assert (analysis.model.predict(X) == truth).mean() > 0.99
-    assert "No table can tell" in repr(analysis)
+    assert "cannot tell a wrong label" in repr(analysis)
 
 
 def test_a_rare_outcome_keeps_its_weak_columns():

@@ -66,7 +66,7 @@ def test_rows_outside_the_ridge_s_sample_are_scored_too():
     X, y, truth = blobs(flips=0.1)
     dataset = dataset_of(X, y, CpuBackend())
     ridge = ridge_of(dataset, replace(SETTINGS, sample_rows=100, basis_rows=30))
-    predicted = dataset.target.present[
+    predicted = dataset.target.code_by_label[
         ridge.predict_left_out(CpuBackend(), np.arange(900)).argmax(axis=1)
     ]
     assert (predicted[dataset.space.pattern] == truth).mean() > 0.99

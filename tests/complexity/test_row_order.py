@@ -21,5 +21,4 @@ def test_the_order_of_the_rows_and_the_names_of_the_classes_do_not_matter(name):
     rng = np.random.default_rng(0)
     for order in np.argsort(-y, kind="stable"), rng.permutation(len(y)), rng.permutation(len(y)):
         assert dict(profile(X[order], y[order], **OPTIONS)) == expected
-    renamed = dict(profile(X, -y, **OPTIONS))
-    assert [renamed[name] for name in OPTIONS["measures"][:3]] == list(expected.values())[:3]
+    assert dict(profile(X, -y, **OPTIONS)) == pytest.approx(expected, abs=1e-9)

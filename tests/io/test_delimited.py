@@ -177,7 +177,7 @@ def test_any_valid_cell_reads_as_pythons_csv_module_wrote_it(tmp_path, seed):
     stream = io.StringIO()
     csv.writer(stream, delimiter=delimiter).writerows(rows)
     table = load(tmp_path, stream.getvalue(), ignore=["note"])
-    assert table.cells.table["note"].to_pylist() == [row[1] for row in rows[1:]]
+    assert table.raw.table["note"].to_pylist() == [row[1] for row in rows[1:]]
     assert table.X.index.tolist() == list(range(2, 27))
 
 
@@ -254,7 +254,7 @@ def test_cells_and_line_numbers_carry_across_blocks(tmp_path):
     note = "first, line\n" * 9 + "# last"
     text = "x,note,y\n" + f'1.5,"{note}",u\n# aside\n2.5, "a,b",v,\n' * 6
     table = load(tmp_path, text, settings=small_blocks)
-    assert table.cells.table["note"].to_pylist() == [note, "a,b"] * 6
+    assert table.raw.table["note"].to_pylist() == [note, "a,b"] * 6
     assert table.X.index.tolist() == [line for line in range(2, 20) if line % 3]
     with pytest.raises(ValueError, match="Line 20 has a quote that is never closed"):
         load(tmp_path, text + '3,"a,u\n' + "4,b,v\n" * 30, settings=small_blocks)

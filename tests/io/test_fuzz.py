@@ -57,4 +57,4 @@ def test_damage_gives_a_table_or_a_clear_error(tmp_path, name):
         else:
             assert len(result.X) == len(result.y) > 0, text
             assert not np.isinf(result.X.select_dtypes(float)).any(axis=None), text
-            Extract(result.cells, result.positions).write(tmp_path / "out.csv")
+            Extract(result.raw, result.positions).write(tmp_path / "out.csv")

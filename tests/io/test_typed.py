@@ -63,7 +63,7 @@ def test_compressed_text_is_read_and_written(tmp_path, suffix, codec):
     with pa.output_stream(path := tmp_path / f"t.csv.{suffix}", codec) as file:
         file.write(joined(grid()).encode())
     assert_is_the_sample(table := read(path))
-    Extract(table.cells, table.positions).write(copy := tmp_path / f"out{default_extension(path)}")
+    Extract(table.raw, table.positions).write(copy := tmp_path / f"out{default_extension(path)}")
     assert pa.input_stream(copy, codec).read() == joined(grid()).encode()
     with pytest.raises(ValueError, match=f"not a complete {codec} file"):
         load(tmp_path, path.read_bytes()[:-30], path.name)

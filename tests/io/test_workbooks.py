@@ -63,7 +63,7 @@ def test_every_format_gives_the_clean_table(tmp_path, write):
     table = read(write(tmp_path / f"t.{write.__name__}", CLEAN))
     assert_is_the_sample(table)
     assert (table.X.index[0], table.notes()) == (2, [])
-    Extract(table.cells, table.positions).write(tmp_path / "out.xlsx")
+    Extract(table.raw, table.positions).write(tmp_path / "out.xlsx")
     assert list(map(list, openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)) == CLEAN
 
 
@@ -81,7 +81,7 @@ def test_formulas_and_number_formats_in_each_dialect_of_xlsx(tmp_path, dialect):
     table = read(rezipped(path, DIALECTS[dialect]))
     assert table.left_out == {"sign": "formulas with no saved value"}
     path.unlink()
-    Extract(table.cells, table.positions[1:]).write(tmp_path / "out.xlsx")
+    Extract(table.raw, table.positions[1:]).write(tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert list(map(list, sheet.values)) == [rows[0], *rows[2:]]
     assert [cell.number_format for cell in sheet["A"][1:4]] == ["0%", "General", '0.0 "kg"']

@@ -22,7 +22,7 @@ ROWS = [
 
 
 def everything(table, **changes):
-    return Extract(table.cells, np.arange(len(table.cells.rows)), **changes)
+    return Extract(table.raw, np.arange(len(table.raw.row_numbers)), **changes)
 
 
 @pytest.mark.parametrize(
@@ -118,4 +118,4 @@ def test_a_table_separated_by_spaces_is_written_so_that_it_reads_back(tmp_path):
 
 def test_padding_is_kept_beside_a_padded_quote(tmp_path):
     table = load(tmp_path, 'n,x,y\n  lead,1,u\n"said, ""hi""",2,v\n  lead, "3",u\n')
-    assert table.cells.table["n"].to_pylist() == ["  lead", 'said, "hi"', "  lead"]
+    assert table.raw.table["n"].to_pylist() == ["  lead", 'said, "hi"', "  lead"]

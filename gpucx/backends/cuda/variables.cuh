@@ -1,4 +1,4 @@
-// The variables of several SVM dual problems, concatenated as in backends/variables.py.
+// The variables of several SVM dual problems, concatenated as in backends/duals.py.
 #include "warp.cuh"
 
 // What a round of the solver reports on each problem: its optimality gap, how many variables could

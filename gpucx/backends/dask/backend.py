@@ -151,7 +151,7 @@ class DaskBackend(Backend):
 
     def index(self, rows: Rows, metric: Metric) -> Index:
         rows = self.asarray(rows)
-        return DaskIndex(self._pool(), rows, metric, self._local, lambda: self.on_cpus)
+        return DaskIndex(self._pool, rows, metric, self._local, lambda: self.on_cpus)
 
     @backend_work
     def contingency_sums(self, A: Array, B: Array | None, cell_values: Indices) -> Array:

@@ -17,17 +17,23 @@ from gpucx.backends.types import Floats, Indices
 
 
 class DaskIndex(Index):
-    """`host` computes lazy query rows, and `on_cpus` tells whether the workers use their CPUs."""
+    """An index whose rows are sent to the workers once.
+
+    `get_workers` is called for each search, since workers come and go. `host` computes lazy query
+    rows, and `on_cpus` tells whether the workers use their CPUs.
+    """
 
     def __init__(
         self,
-        workers: Workers,
+        get_workers: Callable[[], Workers],
         rows: Floats,
         metric: Metric,
         host: Backend,
         on_cpus: Callable[[], bool],
     ) -> None:
-        self._workers = workers
+        workers = get_workers()
+        self._get_workers = get_workers
+        self._settings = workers.settings
         self._host = host
         self._on_cpus = on_cpus
         self._n_rows, self._n_columns = rows.shape
@@ -35,7 +41,7 @@ class DaskIndex(Index):
 
     @backend_work
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
-        settings = self._workers.settings
+        settings = self._settings
         if (
             queries.mask is None
             and limits is None
@@ -65,11 +71,12 @@ class DaskIndex(Index):
     @backend_work
     def proximity_edges(self, members: Indices, graph: Graph) -> Indices:
         members = np.sort(members)
-        tasks = [(members[shard], graph) for shard in self._shards(len(members))]
-        return np.concatenate(list(self._workers.map(_edges, tasks, [self._table], "Graph")))
+        workers = self._get_workers()
+        tasks = [(members[shard], graph) for shard in self._shards(workers, len(members))]
+        return np.concatenate(list(workers.map(_edges, tasks, [self._table], "Building the graph")))
 
-    def _shards(self, n_queries: int) -> list[slice]:
-        return self._workers.shards(n_queries, work_per_item=self._n_rows * self._n_columns)
+    def _shards(self, workers: Workers, n_queries: int) -> list[slice]:
+        return workers.shards(n_queries, work_per_item=self._n_rows * self._n_columns)
 
     def _join_blocks(self, k: int) -> Neighbors:
         """A self-join with a task for each pair of blocks, which computes each distance only once.
@@ -78,18 +85,19 @@ class DaskIndex(Index):
         joined with itself first. That bounds every row's k-th distance, so that the searches of
         the other blocks have few candidates to rank.
         """
-        n_blocks = 4 * ceil(sqrt(self._workers.count / 2))
-        max_block_rows = sqrt(self._workers.settings.max_task_work / self._n_columns)
+        workers = self._get_workers()
+        n_blocks = 4 * ceil(sqrt(workers.count / 2))
+        max_block_rows = sqrt(self._settings.max_task_work / self._n_columns)
         blocks = batch_slices(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
 
         tasks: list[tuple] = [((block,), k, None) for block in blocks]
-        within_blocks = self._workers.map(_join, tasks, [self._table], "Searching")
+        within_blocks = workers.map(_join, tasks, [self._table], "Searching")
         best = Neighbors(*map(np.concatenate, zip(*within_blocks, strict=True)))
 
         pairs = list(combinations(blocks, 2))
         limits = best.sums[:, -1].copy()
         tasks = [(pair, k, [limits[block] for block in pair]) for pair in pairs]
-        across_blocks = self._workers.map(_join, tasks, [self._table], "Searching")
+        across_blocks = workers.map(_join, tasks, [self._table], "Searching")
         for pair, result in zip(pairs, across_blocks, strict=True):
             _merge(best, np.r_[pair], result)
         return best
@@ -108,13 +116,14 @@ class DaskIndex(Index):
         if queries.mask is not None:
             row_groups = queries.mask.rows
             queries = replace(queries, mask=replace(queries.mask, rows=row_groups[:0]))
+        workers = self._get_workers()
         given = {name: values for name, values in per_query.items() if values is not None}
         tasks = [
             (queries[shard], {name: values[shard] for name, values in given.items()})
-            for shard in self._shards(len(queries))
+            for shard in self._shards(workers, len(queries))
         ]
-        broadcasts = [self._table, self._workers.broadcast(unchanged, method, row_groups, shared)]
-        return list(self._workers.map(_search, tasks, broadcasts, "Searching"))
+        broadcasts = [self._table, workers.broadcast(unchanged, method, row_groups, shared)]
+        return list(workers.map(_search, tasks, broadcasts, "Searching"))
 
 
 def _merge(best: Neighbors, rows: Indices, found: Neighbors) -> None:
