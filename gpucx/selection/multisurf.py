@@ -108,36 +108,32 @@ def _distances_to_weights(
         is_near = _find_near_rows(distances[block], first_row + block.start, tolerance)
         _write_weights(is_near, class_rows, out=distances[block])
 
-    backend.map_blocks(convert_block, len(distances), 8 * distances.shape[1], "Finding neighbours")
+    mask_row_bytes = distances.shape[1]  # the distances are changed in place
+    backend.map_blocks(convert_block, len(distances), mask_row_bytes, "Finding neighbours")
 
 
 def _find_near_rows(distances: Array, first_row: int, tolerance: float) -> Array:
     """Which distances are below their row's mean minus half its standard deviation.
 
-    A row is not near itself. `distances` is overwritten, to save a copy.
+    A row is not near itself, and its distance of 0 to itself adds nothing to the sums.
     """
     xp = namespace(distances)
     n_others = distances.shape[1] - 1
-    means = distances.sum(axis=1, keepdims=True) / n_others
-    centered = distances
-    centered -= means
-    xp.fill_diagonal(centered[:, first_row : first_row + len(centered)], 0)
-    standard_deviations = xp.sqrt(row_dots(centered, centered)[:, None] / n_others)
-    return centered < -standard_deviations / 2 - tolerance * means
+    means = distances.sum(axis=1) / n_others
+    variances = xp.maximum(row_dots(distances, distances) / n_others - means**2, 0)
+    radii = (1 - tolerance) * means - xp.sqrt(variances) / 2
+    is_near = distances < radii[:, None]
+    xp.fill_diagonal(is_near[:, first_row : first_row + len(is_near)], False)
+    return is_near
 
 
 def _write_weights(is_near: Array, class_rows: slice, out: Array) -> None:
     """Give each near hit the weight -1 / n_hits, each near miss 1 / n_misses, and the rest 0."""
     xp = namespace(out)
-    earlier_classes = slice(class_rows.start)
-    later_classes = slice(class_rows.stop, None)
-
-    def count_near(span: slice) -> Array:
-        return is_near[:, span].sum(axis=1, dtype=np.int32, keepdims=True)
-
-    n_hits = count_near(class_rows)
-    n_misses = count_near(earlier_classes) + count_near(later_classes)
+    n_hits = is_near[:, class_rows].sum(axis=1, dtype=np.int32, keepdims=True)
+    n_misses = is_near.sum(axis=1, dtype=np.int32, keepdims=True) - n_hits
+    miss_weights = 1 / xp.maximum(n_misses, 1)
     out[:] = is_near
     out[:, class_rows] *= -1 / xp.maximum(n_hits, 1)
-    for misses in out[:, earlier_classes], out[:, later_classes]:
-        misses *= 1 / xp.maximum(n_misses, 1)
+    out[:, : class_rows.start] *= miss_weights
+    out[:, class_rows.stop :] *= miss_weights
