@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 from numba.core import codegen, config
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import DTypeLike, NDArray
 
 # The processor features that Numba compiles for, which under NUMBA_CPU_NAME=generic are none.
@@ -75,7 +76,9 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, context)
+            # Numba's own method first imports its whole compiler, which cached code does not need.
+            rtsys.initialize(context)
+            compiled = self._load_overload(signature, context)
             # Two processes that save at once can take one file for different signatures.
             return compiled if compiled and compiled.signature.args == tuple(signature) else None
         except Exception:  # unpickling a damaged file can raise anything
