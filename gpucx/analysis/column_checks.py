@@ -31,9 +31,8 @@ def selection_stability(
 
     None unless the table is wide, as only then is a selection likely to be luck.
     """
-    if table.n_columns < max(
-        settings.min_wide_columns, len(table) / settings.max_wide_rows_per_column
-    ):
+    min_columns = max(settings.min_wide_columns, len(table) / settings.max_wide_rows_per_column)
+    if table.n_columns < min_columns:
         return None
     sample = _sample_without_times(table, settings.column_check_rows, rng)
     resamples = [
@@ -61,6 +60,7 @@ def find_giveaways(
         return []
     y_true = sample.labels[np.concatenate([fold.test for fold in folds])]
     ranked = descending(relevance)
+    # The most relevant columns that are not components of a vector, such as an embedding.
     candidates = ranked[~table.schema.in_vector[ranked]][: settings.giveaway_candidates]
     giveaways = []
     for column in candidates:
@@ -85,8 +85,8 @@ def find_redundant(table: Table, relevance: Floats, settings: AnalysisSettings) 
     X = impute_medians(table.matrix[np.ix_(rows, columns)])
     correlation = _absolute_rank_correlation(X, table.schema.numeric[columns])
 
-    # Any two columns of mostly unique values would seem to determine each other. Zeroing them
-    # makes their symmetric uncertainty 0.
+    # Any two columns of mostly unique values would seem to determine each other. So zero a column
+    # unless its values besides the mode recur, which makes its symmetric uncertainty 0.
     differs_from_mode = np.not_equal(X, mode(X).mode)
     n_other_values = np.array([len(np.unique(column)) - 1 for column in X.T])
     values_recur = settings.min_rows_per_value * n_other_values <= differs_from_mode.sum(axis=0)
@@ -101,6 +101,7 @@ def find_redundant(table: Table, relevance: Floats, settings: AnalysisSettings) 
         return max(uncertainty[a, b], min(correlation[a, b], correlation_of_rest))
 
     names = table.schema.column_names(columns)
+    # In order of relevance, compare each column with the earlier ones that were not redundant.
     distinct = [0]
     redundant = []
     for column in range(1, len(columns)):
@@ -135,6 +136,7 @@ def _predict_from_nearest_value(x_train: Floats, y_train: Indices, x_test: Float
     """
     values, value_of_row = np.unique(x_train, return_inverse=True)
     class_sizes = np.bincount(y_train)
+    # Count the rows of each pair of a value and a class, which is packed into one integer.
     pairs, counts = np.unique(value_of_row * len(class_sizes) + y_train, return_counts=True)
     pair_value, pair_class = np.divmod(pairs, len(class_sizes))
     # The pairs are assigned in ascending order of share, so the largest is written last.

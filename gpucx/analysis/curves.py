@@ -27,8 +27,8 @@ def compute_curves(
 ) -> Curves | None:
     """The curves of the positive class, or None if the rows are all of one class.
 
-    With no positive class, the ROC curve is the mean of the one-vs-rest curves, and the calibration
-    curve is that of each row's highest probability.
+    `cutoff` holds a two-class model's positive class and threshold. Without it, the ROC curve is
+    the mean of the one-vs-rest curves, and calibration is that of each row's highest probability.
     """
     labels = classes_with_roc(y_true, probabilities)
     if not len(labels):
@@ -112,7 +112,9 @@ def _calibration_bins(
     edges = np.arange(1, settings.max_calibration_bins) / settings.max_calibration_bins
     starts = [0]
     for start in np.searchsorted(probabilities[order], edges):
-        if min(start - starts[-1], len(order) - start) >= settings.min_calibration_bin_rows:
+        n_in_last_bin = start - starts[-1]
+        n_remaining = len(order) - start
+        if min(n_in_last_bin, n_remaining) >= settings.min_calibration_bin_rows:
             starts.append(start)
     bins = []
     for rows in np.split(order, starts[1:]):

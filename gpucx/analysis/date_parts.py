@@ -27,10 +27,8 @@ def choose_date_parts(
     """
     settings = request.settings
     rows = np.arange(len(training)) if times is None else np.flatnonzero(np.isfinite(times))
-    sampled = stratified_sample(
-        training.labels[rows], settings.max_date_trial_rows, request.rng(10)
-    )
-    rows = rows[sampled]
+    rng = request.rng(stream=10)
+    rows = rows[stratified_sample(training.labels[rows], settings.max_date_trial_rows, rng)]
     sample = replace(training, times=times).training_subset(rows).drop_empty_classes()
     suits_trees = 1 < len(sample.class_sizes) <= settings.max_classes_for_trees
     if len(sample) < settings.min_date_trial_rows or not suits_trees:
@@ -41,6 +39,7 @@ def choose_date_parts(
         return {}
 
     def validate(date_parts: dict[str, CalendarParts]) -> Blend:
+        """The calibrated validation predictions of pilot trees that also read these parts."""
         extended = trainer.for_columns(sample.with_derived(date_parts, sampled_dates))
         return Blend.fit(extended, extended.pilot_scores(["trees"], Variant()), request.goal)
 
@@ -49,7 +48,8 @@ def choose_date_parts(
     for name in list(dates)[: settings.max_date_columns]:
         available = CalendarParts.fit(dates[name])
         # Try each part alone, and then all at once in case they help only together.
-        additions = dict.fromkeys([*((part,) for part in available.parts), available.parts])
+        single_parts = [(part,) for part in available.parts]
+        additions = dict.fromkeys([*single_parts, available.parts])
         for added in additions:
             current = chosen[name].parts if name in chosen else ()
             parts = tuple(part for part in available.parts if part in current + added)

@@ -52,20 +52,20 @@ def measure_effect(
     """
     request = Request(seed, settings=settings)
     rng = np.random.default_rng(seed)
-    sample = with_groups(
-        table.training_subset(stratified_sample(table.labels, settings.max_effect_rows, rng))
-    )
+    sampled = stratified_sample(table.labels, settings.max_effect_rows, rng)
+    sample = with_groups(table.training_subset(sampled))  # so that copies of a row stay together
     folds = list(leak_free_splits(sample, settings.validation_share, rng))
     n_tested = sum(len(fold.test) for fold in folds)
     if n_tested < settings.min_effect_rows or len(table.class_sizes) > settings.max_effect_classes:
         return None
 
     def cross_validate(backend: Backend) -> Flags:
+        """Which rows are predicted correctly, (2, n_rows): without the step, and with it."""
+
         def is_correct(train: Indices, columns: Indices, test: Indices) -> Flags:
             narrowed = sample.select_columns(columns).to_backend(backend)
-            y_pred = _fit_and_predict(
-                narrowed.training_subset(train), narrowed.subset(test), request
-            )
+            training = narrowed.training_subset(train)
+            y_pred = _fit_and_predict(training, narrowed.subset(test), request)
             return y_pred == sample.target.codes[test]
 
         before = np.zeros(len(sample), bool)
@@ -92,13 +92,13 @@ def measure_effect(
 def _fit_and_predict(training: Table, test: Table, request: Request) -> Indices:
     """The class codes that a newly tuned SVM predicts for the test rows."""
     learner = tune_svm(training, request)
-    encoder = wrap_encoding(learner.rows.encoding, "robust", "median")
+    encoder = wrap_encoding(learner.rows.encoding, scale="robust", missing="median")
     svm = SvmMember(encoder, learner.fit(np.arange(len(training))).machines, softness=0)
     return learner.targets.classes[svm.scores(test).argmax(axis=1)]
 
 
 def _kept_rows_and_columns(step: Any, table: Table) -> tuple[Indices, Indices]:
-    """What a fresh clone of the step keeps of the table."""
+    """The indices of the rows, and of the columns, that a newly fitted clone of the step keeps."""
     fitted = clone(step).fit(table, None)
     if isinstance(fitted, NoiseFilter):
         return fitted.sample_indices_, np.arange(table.n_columns)

@@ -31,14 +31,14 @@ from gpucx.progress import track
 class EvaluationPlan:
     """The rows that the model is trained on, and how it is tested."""
 
-    method: str | None  # as `Data.method`; None if it is not tested
+    method: str | None  # "hold-out", "cross-validation", "time", "test table", or None if untested
     train: Indices
     test: Indices  # empty under cross-validation
     repeats: list[list[Split]]  # the folds of each cross-validation
 
     @classmethod
     def choose(cls, inputs: Inputs, test_share: float, request: Request) -> Self:
-        """With a `test_share` of 0 and no test table, nothing is tested."""
+        """Plan the test that suits the inputs. A `test_share` of 0 holds no rows out."""
         table = inputs.table
         settings = request.settings
         if inputs.has_test_table:
@@ -48,14 +48,14 @@ class EvaluationPlan:
         if not test_share:
             return cls(None, all_rows, no_rows, [])
 
-        rng = request.rng(1)
+        rng = request.rng(stream=1)
         if len(table) < settings.cross_validated_rows and table.times is None:
             n_folds = np.clip(round(1 / test_share), 2, settings.max_folds)
             repeats = [
                 list(leak_free_splits(table, 1 / n_folds, rng))
                 for _ in range(settings.cross_validation_repeats)
             ]
-            if any(repeats):
+            if any(repeats):  # a repeat is empty if none of its folds could be tested fairly
                 return cls("cross-validation", all_rows, no_rows, list(filter(None, repeats)))
         elif split := next(leak_free_splits(table, test_share, rng), None):
             return cls("hold-out" if table.times is None else "time", *split, [])
@@ -66,12 +66,13 @@ class EvaluationPlan:
 class Evaluator:
     """Scores predictions, and fits further models with the main model's options to get them."""
 
-    hints: Hints
+    hints: Hints  # for the audit: which rows a person has checked
     test_share: float
     request: Request
     cutoff: Cutoff | None  # the main model's, for the table of thresholds
 
     def score(self, predictions: HeldOutPredictions, target: Target, training: Target) -> Scores:
+        """`target` names the classes, and the `training` labels set the baseline of guessing."""
         return score_predictions(predictions, target, training, self.cutoff, self.request.settings)
 
     def cross_validate(self, table: Table, repeats: list[list[Split]]) -> Scores:
@@ -103,7 +104,7 @@ class Evaluator:
     def score_on_seen_subjects(self, ungrouped: Table, subjects: Indices) -> Scores | None:
         """The scores of a model that ignores groups, on other rows of its training subjects."""
         rng = self.request.rng()
-        # A large table is sampled by whole subjects.
+        # Sample a large table by whole subjects. Each has a random position from 0 to 1.
         positions = group_positions(ungrouped.labels, subjects, rng)
         rows = np.flatnonzero(positions < self.request.settings.second_model_rows / len(ungrouped))
         table = with_groups(ungrouped.training_subset(rows))
@@ -119,6 +120,7 @@ class Evaluator:
         return self.score(predictions, ungrouped.target, table.target.take(split.train))
 
     def _fit_and_predict(self, table: Table, hints: Hints, split: Split) -> HeldOutPredictions:
+        """Fit the whole pipeline on the split's training rows, and predict its test rows."""
         space = euclidean_space(self.request.training_table(table, split.train))
         timer = StageTimer(table.backend.name)  # discarded: the caller times all this as "test"
         fitted = fit_pipeline(space, hints.take(split.train), split.train, self.request, timer)

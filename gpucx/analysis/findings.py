@@ -15,7 +15,7 @@ Scope = Literal["every split", "test", "none"]  # the splits that keep the infer
 
 
 class _HasAccuracies:
-    """A record with the two measures that a goal can name."""
+    """A record with the measures that the two *goals*, "accuracy" and "balanced", aim at."""
 
     accuracy: Any
     balanced_accuracy: Any
@@ -213,5 +213,6 @@ def chosen_trial(trials: list[Trial]) -> Trial | None:
 
 
 def is_stage_used(trials: list[Trial], stage: Literal["filter", "selection"]) -> bool:
+    """Whether the chosen trial applied this stage."""
     trial = chosen_trial(trials)
     return trial is not None and getattr(trial, stage)

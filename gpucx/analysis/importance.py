@@ -31,20 +31,18 @@ class Importance:
     def from_training_rows(
         cls, model: Model, training: Table, relevance: Floats, request: Request
     ) -> Self:
-        """Sample a table that has the model's columns.
+        """Sample as many of the training rows as the budget for explaining them allows.
 
         Each class is sampled by the square root of its size, so that rare classes are represented.
         """
         settings = request.settings
-        n_columns = min(
-            len(np.unique(training.schema.vector_starts)), settings.max_importance_columns
-        )
+        n_columns = len(np.unique(training.schema.vector_starts))  # a vector counts once
+        n_explained = min(n_columns, settings.max_importance_columns)
         # Explaining a row takes two predictions for each column.
-        affordable_rows = settings.importance_work / (2 * n_columns * model.work_per_row)
+        affordable_rows = settings.importance_work / (2 * n_explained * model.work_per_row)
         n_rows = int(np.clip(affordable_rows, *settings.importance_rows))
-        taken = training.subset(
-            np.sort(rebalanced_order(training.labels, 0.5, request.rng(9))[:n_rows])
-        )
+        shuffled = rebalanced_order(training.labels, power=0.5, rng=request.rng(stream=9))
+        taken = training.subset(np.sort(shuffled[:n_rows]))
         sample = Table(taken.schema, to_host(taken.matrix), taken.target, backend=CpuBackend())
         return cls(model, sample, relevance, settings.max_importance_columns)
 
@@ -59,7 +57,8 @@ class Importance:
         schema = self.sample.schema
         # `vector_starts` gives all the components of a vector the index of the first.
         ranked = pd.unique(schema.vector_starts[descending(self.relevance)])
-        blocks = np.minimum(pd.Index(ranked).get_indexer(schema.vector_starts), self.max_columns)
+        rank_of_column = pd.Index(ranked).get_indexer(schema.vector_starts)
+        blocks = np.minimum(rank_of_column, self.max_columns)
         contributions = np.abs(self.model.group_contributions(self.sample, blocks)).mean(axis=0)
         shares = (contributions / (contributions.sum() or 1))[: self.max_columns]
         order = descending(shares)

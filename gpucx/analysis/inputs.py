@@ -54,7 +54,7 @@ class Inputs:
     split_columns: list[str]  # that the user named as `groups` or `time`
     has_custom_split: bool  # whether the user gave groups, times or a test table
     infers_groups: bool  # whether to search the table for rows that belong together
-    split_notes: list[str]
+    split_notes: list[str]  # sentences on what `groups` and `time` do
 
     @classmethod
     def from_arguments(
@@ -66,15 +66,21 @@ class Inputs:
         test: Any,
         backend: BackendLike,
         settings: AnalysisSettings,
-        **review: Any,
+        verified: Any = None,
+        original: Any = None,
     ) -> Self:
-        """The arguments are those of `analyze`. `review` holds `verified` and `original`."""
+        """Validate the arguments of `analyze`, and join X and any `test` pair into one table.
+
+        `groups` and `time` are a column's name, or a value for each row. `verified` marks the rows
+        that a person has checked, and `original` has the labels from before that check.
+        """
         X = as_pandas(X)
         full_table = Table.from_input(X, y).with_dates(X)
         check_pairwise_class_count(len(full_table.classes), "the analysis")
         schema = full_table.schema
         _check_unique_names(schema)
 
+        # Learn from every usable column, except one that is named as `groups` or `time`.
         split_columns = [
             find_name(name, schema.names, "column")
             for name in (groups, time)
@@ -86,18 +92,18 @@ class Inputs:
                 f"There is no column to learn from besides {quoted_list(split_columns)}."
             )
         table = full_table.select_columns(features).to_dense(backend)
+        # Treat even an array's made-up names (x0, x1, ...) as real, so that the model saves them.
         table = replace(table, schema=replace(table.schema, named=True))
-        hints = Hints.from_arguments(full_table, backend, **review)
+        hints = Hints.from_arguments(full_table, backend, verified=verified, original=original)
 
-        frames = [X]
+        frames = [X]  # and then the X of any test table
         if test is not None:
             if not (isinstance(test, tuple | list) and len(test) == 2):
                 raise ValueError("test must be a pair: (X, y).")
             X_test, y_test = test
             frames.append(as_pandas(X_test))
-            test_table = Table.from_second_input(X, schema, features, frames[1], "test").to_dense(
-                backend
-            )
+            test_table = Table.from_second_input(X, schema, features, frames[1], "test")
+            test_table = test_table.to_dense(backend)
             table = _append_test_rows(table, test_table, y_test)
 
         identifiers = {
@@ -105,7 +111,7 @@ class Inputs:
             for column in np.flatnonzero(schema.left_out_as("identifier")).tolist()
         }
         infers_groups = groups is None and time is None
-        if groups is False:
+        if groups is False:  # the user gives no groups, and wants none inferred
             groups = None
 
         split_notes = []
@@ -190,7 +196,7 @@ def _append_test_rows(table: Table, test_table: Table, y_test: Any) -> Table:
         raise ValueError(f"test needs a label for each of its {pluralize(n_test_rows, 'row')}.")
     classes = table.target.classes
     codes, new_classes = match_labels(labels, classes)
-    if codes.min() >= len(classes):
+    if codes.min() >= len(classes):  # new classes are numbered after the known ones
         raise ValueError(f"None of the labels of test is a class of y: {quoted_list(new_classes)}.")
     if new_classes:
         classes = pd.Series([*pd.Series(classes).tolist(), *new_classes], dtype=object).to_numpy()
@@ -202,9 +208,9 @@ def _append_test_rows(table: Table, test_table: Table, y_test: Any) -> Table:
     texts = table.texts
     if texts is not None:
         texts = np.vstack([texts, np.full((n_test_rows, texts.shape[1]), None)])
-    cells = np.vstack([to_host(table.matrix), to_host(test_table.matrix)])
+    matrix = np.vstack([to_host(table.matrix), to_host(test_table.matrix)])
     target = Target(classes, np.append(table.target.codes, codes))
-    return replace(table, matrix=cells, target=target, dates=dates, texts=texts)
+    return replace(table, matrix=matrix, target=target, dates=dates, texts=texts)
 
 
 def _date_columns(
@@ -213,7 +219,7 @@ def _date_columns(
     """The columns of dates, including those written as compact numbers such as 20200131."""
     schema = table.schema
     may_be_compact = np.zeros(table.n_columns, bool)
-    if schema.named:
+    if schema.named:  # an unnamed array's numbers are never taken for dates
         first_rows = table.matrix[: settings.compact_date_screen_rows]
         may_be_compact |= to_host(first_rows >= MIN_COMPACT_DATE).any(axis=0)
     dates = {}

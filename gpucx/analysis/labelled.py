@@ -57,9 +57,10 @@ class LabelledRows:
                 y_true=y_true[is_new],
                 y_pred=y_pred[new_rows],
                 probabilities=None if probabilities is None else probabilities[new_rows],
-                groups=new_rows,
+                groups=new_rows,  # each row is a group of its own
             )
             target = Target(pd.Series(classes, dtype=object).to_numpy(), predictions.y_true)
+            # The training labels are not at hand, so these rows set the baseline of guessing too.
             test = score_predictions(predictions, target, target, model.cutoff)
             verdict += wording.performance(test, model.goal, "new" if n_trained_on else "labelled")
         return cls(float(is_correct.mean()), n_trained_on, test, classes, verdict)

@@ -50,11 +50,11 @@ class MemberTrainer:
 
     def __init__(self, table: Table, request: Request) -> None:
         self.table = table
-        self.results: dict = {}
+        self.results: dict = {}  # for `cached_result`
         self._request = request
         self._settings = settings = request.settings
         size = request.row_limit(table, settings.tree_cells, settings.tree_rows)
-        self._sample_rows = stratified_sample(table.labels, size, request.rng(2))
+        self._sample_rows = stratified_sample(table.labels, size, request.rng(stream=2))
         self.sample = table.subset(self._sample_rows)
         self._pilot_splits = [self._subsample(split) for split in self._validation_splits()]
         self._validation_in_sample = np.concatenate(
@@ -70,7 +70,7 @@ class MemberTrainer:
         return other
 
     def for_first_fold(self) -> "MemberTrainer":
-        """A trainer with only the first split. Its `validation_rows` are the first of these."""
+        """A trainer with only the first split, whose `validation_rows` start this trainer's."""
         other = copy.copy(self)
         other._pilot_splits = self._pilot_splits[:1]
         other._validation_in_sample = self._pilot_splits[0].test
@@ -113,6 +113,7 @@ class MemberTrainer:
             return {"svm": svm_scores()}
         if names == ["trees"]:
             return {"trees": tree_scores()}
+        # While a GPU trains the SVM, the CPU trains the trees. Without one, they take turns.
         with self.table.backend.start_on_host(tree_scores) as wait_for_trees:
             return {"svm": svm_scores(), "trees": wait_for_trees()}
 
@@ -127,7 +128,8 @@ class MemberTrainer:
             return None
         groups = group_ids(table)
         rows = self.validation_rows
-        positions = group_positions(table.labels[rows], groups[rows], self._request.rng(8))
+        # Take groups in a random, stratified order, until they hold the wanted share of the table.
+        positions = group_positions(table.labels[rows], groups[rows], self._request.rng(stream=8))
         shuffled_groups = pd.unique(groups[rows[np.argsort(positions, kind="stable")]])
         running_size = np.bincount(groups)[shuffled_groups].cumsum()
         taken_groups = shuffled_groups[running_size <= self._settings.blending_share * len(table)]
@@ -135,9 +137,9 @@ class MemberTrainer:
         return is_left_out if is_left_out[rows].sum() >= self._settings.min_blending_rows else None
 
     def final_svm(self, kept_rows: Flags, *, is_secondary: bool) -> tuple[SvmMember, int]:
-        """The SVM, and how many rows it was fitted on. As the weaker member it gets fewer."""
+        """The SVM and its number of training rows, which is lower if it is the weaker member."""
         learner = self.svm_learner
-        rng = self._request.rng(3)
+        rng = self._request.rng(stream=3)
         rows = np.flatnonzero(kept_rows)
         if self._request.exact:
             trained = learner.fit(rows)
@@ -146,7 +148,7 @@ class MemberTrainer:
             if is_secondary:
                 rows = learner.sample(rows, self._settings.secondary_svm_rows, rng)
             trained, n_rows = learner.fit_bounded(rows, rng)
-        encoder = wrap_encoding(learner.rows.encoding, "robust", "median")
+        encoder = wrap_encoding(learner.rows.encoding, scale="robust", missing="median")
         return SvmMember(encoder, trained.machines, self._settings.softness), n_rows
 
     def final_trees(self, kept_rows: Flags) -> tuple[TreesMember, int, Floats]:
@@ -160,11 +162,11 @@ class MemberTrainer:
         groups = self._sample_with_periods.groups
         if groups is not None and not np.ptp(groups):
             groups = None  # a single group cannot be kept whole
-        folds = cross_validation_splits(sample.labels, groups, n_folds, self._request.rng(4))
+        folds = cross_validation_splits(sample.labels, groups, n_folds, self._request.rng(stream=4))
         forests, out_of_fold = self._booster.fit(
             self._filter_training_rows(folds, kept_rows), self._settings.trees
         )
-        encoder = wrap_encoding(self._booster.encoding, None, "keep")
+        encoder = wrap_encoding(self._booster.encoding, scale=None, missing="keep")
         member = TreesMember(encoder, Forest.mean_of(forests))
         # The scores come fold after fold, not in the order of the rows.
         score_index = np.argsort(np.concatenate([fold.test for fold in folds]))
@@ -183,7 +185,7 @@ class MemberTrainer:
     @property
     @cached_result
     def _sample_with_periods(self) -> Table:
-        """Shared, because the trees' folds and target encodings must keep the same groups whole."""
+        """The sample, with the groups that the trees' folds and target encodings keep whole."""
         return _with_periods_as_groups(self.sample, self._settings.n_periods)
 
     @property
@@ -201,7 +203,8 @@ class MemberTrainer:
         """As many folds of the sample as it takes to reach `min_validation_rows`."""
         settings = self._settings
         splits: list[Split] = []
-        for split in leak_free_splits(self.sample, settings.validation_share, self._request.rng(5)):
+        rng = self._request.rng(stream=5)
+        for split in leak_free_splits(self.sample, settings.validation_share, rng):
             if sum(len(earlier.test) for earlier in splits) >= settings.min_validation_rows:
                 break
             splits.append(split)
@@ -210,12 +213,11 @@ class MemberTrainer:
     def _subsample(self, split: Split) -> Split:
         """The split reduced to a pilot's size, with at least two training rows of a rare class."""
         labels = self.sample.labels
-        rng = self._request.rng(6)
+        rng = self._request.rng(stream=6)
         train, test = split
         if not self._request.exact:
-            train = train[
-                sample_keeping_rare_classes(labels[train], self._settings.pilot_rows, 2, rng)[0]
-            ]
+            kept, _ = sample_keeping_rare_classes(labels[train], self._settings.pilot_rows, 2, rng)
+            train = train[kept]
         test = test[stratified_sample(labels[test], self._settings.max_validation_rows, rng)]
         return Split(train, test)
 
@@ -223,8 +225,8 @@ class MemberTrainer:
 def tune_svm(table: Table, request: Request) -> KernelLearner:
     """Tune the SVM's hyperparameters for the goal.
 
-    The span bound estimates leave-one-out error, which is too optimistic if many rows share a group
-    or a period. Grouped cross-validation is used there instead.
+    They normally minimise the span bound, an estimate of the leave-one-out error. That is too
+    optimistic if many rows share a group or a period, so grouped cross-validation is used there.
     """
     settings = request.settings
     table = _with_periods_as_groups(table, settings.n_periods)
@@ -234,7 +236,7 @@ def tune_svm(table: Table, request: Request) -> KernelLearner:
     targets = check_targets(table.target.codes, len(table), None, class_weight)
     criterion = "cv" if is_grouped else "span"
     return KernelLearner.tune(
-        table, targets, request.rng(7), criterion=criterion, settings=settings.svm
+        table, targets, request.rng(stream=7), criterion=criterion, settings=settings.svm
     )
 
 
@@ -249,4 +251,5 @@ def _with_periods_as_groups(table: Table, n_periods: int) -> Table:
     periods = (rankdata(table.times) - 1) * n_periods // len(table)
     _, first_rows, groups = np.unique(group_ids(table), return_index=True, return_inverse=True)
     periods = periods[first_rows[groups]].astype(np.int64)
-    return table if np.bincount(periods).max() > len(table) / 2 else replace(table, groups=periods)
+    is_lopsided = np.bincount(periods).max() > len(table) / 2
+    return table if is_lopsided else replace(table, groups=periods)

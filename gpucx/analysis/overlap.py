@@ -18,8 +18,10 @@ def class_overlap(space: Space, profile: Profile, settings: AnalysisSettings) ->
     table = space.table
     max_groups = settings.min_groups_per_row_for_overlap * len(table)
     if table.groups is None or not 1 < len(np.unique(table.groups)) < max_groups:
+        # Groups hardly matter here, so reuse the errors that the complexity profile found.
         return macro_average(table.labels, profile.per_row.misclassified.to_numpy(float))
-    # The space holds each pattern (a distinct pair of row values and label) once.
+    # The space searches *patterns*, the distinct pairs of row values and label. `space.pattern`
+    # gives each row's.
     groups = table.groups[space.copies.first_rows]
     queries = Queries(np.arange(len(groups)), mask=GroupMask(groups, groups, same=False))
     nearest = space.pool.index.nearest(queries, 1).indices[:, 0]

@@ -2,6 +2,7 @@
 
 The steps are: audit the labels, select columns, use validation to choose the members (SVM, trees)
 and whether to apply the filter and the selection, and then train and blend the members.
+Validation compares *pilots*, which are quick fits on a sample.
 """
 
 from dataclasses import dataclass
@@ -65,11 +66,14 @@ def euclidean_space(table: Table) -> Space:
 def fit_pipeline(
     space: Space, hints: Hints, row_numbers: Indices, request: Request, timer: StageTimer
 ) -> FittedPipeline:
-    """Fit every step on the space's table. The audit reports rows by their `row_numbers`."""
+    """Fit every step on `space.table`, which `euclidean_space` prepared.
+
+    The audit takes `hints` on which rows a person has checked, and reports by `row_numbers`.
+    """
     with timer.stage("filter"):
         audit_settings = AuditSettings(searched_rows=request.sample_size(space.table))
         audit = audit_space(space, hints, audit_settings, request.rng(), row_numbers)
-    class_codes = np.sort(space.table.target.code_by_label)
+    class_codes = np.sort(space.table.target.code_by_label)  # of the classes that have rows
     table = space.table.drop_empty_classes()
     with timer.stage("select"):
         trainer = MemberTrainer(table, request)
@@ -77,10 +81,11 @@ def fit_pipeline(
 
     with timer.stage("validate"):
         choice = choose_members(trainer, request)
-        filtered_rows = _restore_emptied_classes(~audit.rows.sure.to_numpy(), table.target.codes)
+        is_surely_wrong = audit.rows.sure.to_numpy()
+        kept_by_filter = _restore_emptied_classes(~is_surely_wrong, table.target.codes)
         # The components of a vector are meaningful only together, so none can be dropped.
         can_select = len(selector.selected_) < table.n_columns and not table.schema.vectors
-        trials, variant = choose_stages(trainer, choice, filtered_rows, can_select, request)
+        trials, variant = choose_stages(trainer, choice, kept_by_filter, can_select, request)
 
     with timer.stage("train"):
         columns = np.arange(table.n_columns)
@@ -109,7 +114,7 @@ def fit_pipeline(
 
 
 def _restore_emptied_classes(kept: Flags, codes: Indices) -> Flags:
-    """A class that would be emptied is kept whole."""
+    """The `kept` rows, and also every row of a class that would have none left."""
     return kept | emptied_classes(codes, kept)[codes]
 
 
@@ -118,6 +123,7 @@ def _train_members(
 ) -> tuple[list[Member], Blend, list[MemberScores]]:
     """Train the chosen members in full. Returns them, their blend, and each candidate's scores."""
     table = trainer.table
+    # With two members, the SVM may leave out some rows, on which to fit the blend.
     blending_rows = trainer.blending_rows() if len(choice.kept) > 1 else None
     svm_rows = kept_rows
     if blending_rows is not None:
@@ -125,6 +131,7 @@ def _train_members(
 
     members: dict[str, Member] = {}
     n_rows = dict.fromkeys(choice.scores, 0)
+    # While a GPU trains the SVM, the CPU trains the trees. Without one, they take turns.
     with table.backend.start_on_host(
         lambda: trainer.final_trees(kept_rows) if "trees" in choice.kept else None
     ) as wait_for_trees:
@@ -144,13 +151,14 @@ def _train_members(
             )
             scores = {"svm": margins, "trees": out_of_fold}
         elif n_rows.get("svm", 0) <= request.settings.secondary_svm_rows and table.times is None:
-            # With a much larger final SVM, its pilot would compare unfairly with the final trees.
-            # With times, the trees' final folds were trained on later rows than they scored.
+            # Not with a large final SVM, whose pilot would look unfairly weak beside these trees.
+            # Nor with times, as the final folds were trained on later rows than they scored.
             scores["trees"] = out_of_fold
     blend = Blend.fit(
         trainer, {name: scores[name] for name in members}, request.goal, blending_rows
     )
 
+    # Score each candidate alone, for the report.
     weights = _member_weights(blend)
     member_scores = []
     for name in scores:

@@ -149,6 +149,7 @@ class Analysis:
         return sentences
 
     def _performance(self) -> list[str]:
+        """Sentences on the test scores, or on why there are none."""
         if self.test and self.data.method:
             return wording.performance(self.test, self.goal, self.data.method)
         return [wording.untested(self.data)]
@@ -167,6 +168,7 @@ class Analysis:
         return cautions
 
     def _overlap(self) -> str:
+        """A sentence on how much the classes overlap."""
         scores = self.test or chosen_trial(self.validation)
         balanced_error = 1 - scores.balanced_accuracy if scores else None
         return wording.class_overlap(self.data, balanced_error, self._settings)
@@ -190,6 +192,7 @@ class Analysis:
         return pages.fragment(_TEMPLATE, "Analysis", self._page_values(()))
 
     def _page_values(self, notes: Sequence[str]) -> dict[str, Any]:
+        """The variables of the HTML template."""
         return vars(self) | {
             "overview": self._overview,
             "exhibits": self.audit._exhibits,

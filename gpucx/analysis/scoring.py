@@ -41,6 +41,7 @@ def score_predictions(
     """Every test score.
 
     `target` names the classes. The baseline predicts the commonest class of `training_target`.
+    `cutoff` holds a two-class model's positive class and threshold.
     """
     y_true, y_pred, probabilities, groups = predictions
     classes = pd.Series(target.classes).tolist()
@@ -48,6 +49,7 @@ def score_predictions(
     confusion = confusion_matrix(y_true, y_pred, labels=np.arange(len(classes)))
 
     def correct_share_of(totals: Indices) -> dict:
+        """Recall from the confusion matrix's row totals, or precision from its column totals."""
         return {classes[c]: float(confusion[c, c] / totals[c]) for c in np.flatnonzero(totals)}
 
     recall = correct_share_of(confusion.sum(axis=1))
@@ -76,7 +78,7 @@ def score_predictions(
 
 
 def macro_average(labels: Indices, values: Flags | Floats) -> float:
-    """The mean of the classes' mean values. Of whether rows are correct, the balanced accuracy."""
+    """The mean of the classes' mean values: the balanced accuracy, if they mark correct rows."""
     return float(_class_means(labels, values).mean())
 
 
@@ -113,7 +115,8 @@ def _wilson_interval(
 
     # The cautious estimate counts each group once in each stratum.
     n_groups = groups.max() + 1
-    groups_per_stratum = np.bincount(np.unique(strata * n_groups + groups) // n_groups)
+    stratum_group_pairs = np.unique(strata * n_groups + groups)  # each packed into one integer
+    groups_per_stratum = np.bincount(stratum_group_pairs // n_groups)
     n_effective = _effective_size(groups_per_stratum)
     if settings.min_groups_for_variance <= n_groups < len(groups):
         # With enough groups, use the cluster-robust variance of the mean instead. The result

@@ -27,8 +27,8 @@ MODELS = "auto", "svm", "trees"
 class AnalysisSettings:
     """The thresholds and sample sizes of an analysis.
 
-    Where `x_cells` goes with a pair `x_rows`, the limit is as many rows as hold that many cells,
-    clipped to the pair. So wider tables get fewer rows.
+    Some limits on rows have two settings, as with `sample_cells` and `sample_rows`. The limit is
+    as many rows as hold that many cells, clipped to that range. So wider tables get fewer rows.
     """
 
     # Testing. Smaller tables are cross-validated, because a quarter of their rows cannot measure
@@ -158,8 +158,8 @@ class Request:
     seed: int
     goal: Goal = "balanced"
     model: str = "auto"
-    exact: bool = False
-    preference: Preference | None = None
+    exact: bool = False  # whether to use every row, and never a sample
+    preference: Preference | None = None  # the positive class and threshold
     groups_only_for_testing: bool = False  # whether validation and tuning may ignore the groups
     settings: AnalysisSettings = DEFAULT_SETTINGS
 
@@ -176,7 +176,7 @@ class Request:
         """These rows, with the groups that validation and tuning must keep whole."""
         training = table.training_subset(rows)
         if self.groups_only_for_testing:
-            return with_groups(replace(training, groups=None))
+            return with_groups(replace(training, groups=None))  # group only the copies of a row
         return training
 
     def sample_size(self, table: Table) -> int | None:
@@ -191,6 +191,7 @@ class Request:
         settings = self.settings
         n_classes = len(table.class_sizes)
         rows_per_pair = 2 * len(table) / n_classes
+        # The cost of the smaller of the pair's two Gram matrices.
         work_per_pair = rows_per_pair * table.n_columns * min(rows_per_pair, table.n_columns)
         affordable = max(settings.min_profiled_pairs, int(settings.pair_work / work_per_pair))
         if self.exact or affordable >= n_classes * (n_classes - 1) // 2:

@@ -67,12 +67,12 @@ def _stratified_masks(
 ) -> Iterator[tuple[Flags, Flags]]:
     """The training and test masks of random stratified folds that keep groups whole."""
     groups = group_ids(table)
-    positions = group_positions(table.labels, groups, rng)
+    positions = group_positions(table.labels, groups, rng)  # random, from 0 to 1, one for a group
     fold_of_row = np.floor((1 - positions) / test_share)
     for fold in np.unique(fold_of_row):
         is_test = fold_of_row == fold
         # A class that would have no training row gets one of its groups back.
-        untrained_classes = np.flatnonzero(np.bincount(table.labels, ~is_test) == 0)
+        untrained_classes = np.flatnonzero(np.bincount(table.labels, weights=~is_test) == 0)
         first_rows = [table.target.rows_by_label[label][0] for label in untrained_classes]
         is_test &= ~np.isin(groups, groups[first_rows])
         yield ~is_test, is_test
@@ -83,7 +83,7 @@ def _time_ordered_masks(
 ) -> Iterator[tuple[Flags, Flags]]:
     """Masks that test one period and train on those before it, from the latest period back.
 
-    They stop once less than half of the table would be left to train on.
+    After the first, they stop once less than half of the table would be left to train on.
     """
     groups = group_ids(table)
     ranks = rankdata(table.times)  # rows with equal times share a rank, and so a period

@@ -16,6 +16,7 @@ from gpucx.selection.base import descending
 
 
 def describe_duplicates(audit: Audit, n_set_aside: int) -> Repeats:
+    """How many training rows repeat another, and how many of them disagree on the label."""
     return Repeats(
         rows=int(audit.rows.duplicate_of.count()),
         conflicts=int(audit.rows.conflict.sum()),
@@ -25,6 +26,7 @@ def describe_duplicates(audit: Audit, n_set_aside: int) -> Repeats:
 
 
 def describe_subjects(grouping: Grouping, seen: Scores | None) -> Subjects:
+    """The inferred groups of rows. `seen` has the scores on further rows of training groups."""
     sizes = np.bincount(grouping.groups)
     return Subjects(
         evidence=grouping.evidence,
@@ -42,7 +44,7 @@ def describe_filtering(fitted: FittedPipeline) -> Filtering:
     audit = fitted.audit
     is_used = is_stage_used(fitted.trials, "filter")
     n_flagged = int(audit.rows.wrong.sum())
-    n_sure = int(audit.rows.sure.sum())
+    n_sure = int(audit.rows.sure.sum())  # surely wrong; the filter removes only these
     goal = fitted.calibration.goal
     return Filtering(
         name="AuditFilter",
@@ -63,13 +65,13 @@ def describe_selection(fitted: FittedPipeline, training: Table, request: Request
     selector = fitted.selector
     relevance = selector.relevance_
 
-    # A vector is listed once, with the relevance of its best component.
+    # A vector, such as an embedding, is listed once, with the relevance of its best component.
     ranked = descending(relevance)
     listed = pd.Series(ranked).groupby(schema.vector_starts[ranked], sort=False).first().tolist()
     # A relevance of 0 keeps the components of vectors out of the column checks.
     scalar_relevance = np.where(schema.in_vector, 0, relevance)
 
-    rng = request.rng(1)
+    rng = request.rng(stream=1)
     if schema.vectors:
         reason = "Feature selection is not tried on text or vectors."
         stability = None

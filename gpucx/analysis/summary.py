@@ -61,6 +61,7 @@ def summarize(
 
 
 def _quality(analysis: "Analysis") -> list[str]:
+    """The test scores, or else the validation score, and how much the classes overlap."""
     sentences = analysis._performance()
     trial = chosen_trial(analysis.validation)
     if trial and not analysis.test:
@@ -69,13 +70,14 @@ def _quality(analysis: "Analysis") -> list[str]:
 
 
 def _cautions(analysis: "Analysis") -> list[str]:
-    """Every note counts as a caution unless the analysis marks it as something else."""
+    """Reasons to doubt the score, and every note that is neither routine nor about a column."""
     other_notes = {*analysis._column_notes, *analysis._routine_notes}
     notes = [note for note in analysis.notes if note not in other_notes]
     return [*analysis._leak_cautions(), *notes]
 
 
 def _labels(filtering: Filtering, row_unit: str) -> list[str]:
+    """How many rows the audit flagged, whether they were removed, and the most suspect few."""
     if not filtering.flagged:
         if filtering.conclusive:
             return ["None of the training rows is flagged."]
@@ -97,6 +99,7 @@ def _labels(filtering: Filtering, row_unit: str) -> list[str]:
 
 
 def _columns(analysis: "Analysis") -> list[str]:
+    """The most informative columns, and any selection among them."""
     # `Analysis.importance` can take seconds to compute, whereas relevance is already known.
     features = analysis.features
     relevant = [name for name, relevance in features.relevance.items() if relevance]

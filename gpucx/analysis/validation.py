@@ -100,6 +100,7 @@ def choose_members(trainer: MemberTrainer, request: Request) -> MemberChoice:
         is_only_fold = n_first == len(trainer.validation_rows)
         scores |= early_scores if is_only_fold else trainer.pilot_scores(["trees"], Variant())
 
+    # Keep the weaker member only if blending it in lowers the log loss by enough for its cost.
     losses = {
         name: Blend.fit(trainer, {name: scores[name]}, request.goal).log_loss for name in names
     }
@@ -114,6 +115,7 @@ def choose_members(trainer: MemberTrainer, request: Request) -> MemberChoice:
 
 
 def _candidate_members(trainer: MemberTrainer, request: Request) -> list[str]:
+    """The member that the user named; or else the SVM, and trees too if the table suits them."""
     if request.model != "auto":
         return [request.model]
     suits_trees = (
@@ -147,11 +149,11 @@ def choose_stages(
 ) -> tuple[list[Trial], Variant]:
     """Try filtering down to `kept_rows`, and then feature selection. Keep each if it helps.
 
-    Returns every trial and the chosen variant. Without validation rows, nothing is tried.
+    Returns every trial, and which stages to apply. Without validation rows, nothing is tried.
     """
     if not len(trainer.validation_rows):
         return [], Variant()
-    changes: list[dict[str, Any]] = []
+    changes: list[dict[str, Any]] = []  # to the fields of the best `Variant` so far
     if not kept_rows.all():
         changes.append({"kept_rows": kept_rows})
     if can_select:

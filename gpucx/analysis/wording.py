@@ -2,6 +2,9 @@
 
 Each function turns one finding into a sentence, or into a list that is empty if there is nothing
 to report. The terminal, the HTML report and `Analysis.verdict` all use them.
+
+The *goal* is the score that the model aims at. Its *members* are an SVM and boosted trees. A
+*trial* is a quick fit, with or without filtering and feature selection, scored on validation rows.
 """
 
 from collections.abc import Mapping
@@ -59,7 +62,7 @@ def _score_with_interval(test: Scores, goal: str) -> str:
 
 
 def _imperfect_percent(share: float) -> str:
-    """A share below 1, which must not be rounded up to 100%."""
+    """A share below 1 as a percentage, never rounded up to 100%."""
     return f"{min(share, 0.99):.0%}"
 
 
@@ -101,7 +104,7 @@ def validation_score(trial: Trial, goal: str) -> str:
 
 
 def already_trained_on(is_correct: Flags, n_labelled: int) -> str:
-    """For `predict`. `is_correct` covers the labelled rows that the model was trained on."""
+    """A caution that the model was trained on some labelled rows, which `is_correct` covers."""
     rows = "these rows"
     if len(is_correct) < n_labelled:
         rows = f"{len(is_correct):,} of the {n_labelled:,} rows"
@@ -173,7 +176,10 @@ def derived_file(command: str) -> str:
 
 
 def inferred_groups(subjects: Subjects, goal: str, *, is_tested: bool) -> list[str]:
-    """Which rows seem to belong together, what was done about it, and what the user can do."""
+    """Which rows seem to belong together, what was done about it, and what the user can do.
+
+    `subjects.scope` says which splits kept the groups whole: "every split", "test" or "none".
+    """
     evidence = _group_evidence(subjects)
     if subjects.scope == "none" or (subjects.scope == "test" and not is_tested):
         scoring = "test" if is_tested else "validate"
@@ -277,6 +283,7 @@ def small_samples(
 
 
 def why_unsplittable(table: Table) -> str:
+    """The likely reason why no row could be held out for testing."""
     if table.times is not None:
         return (
             "The earlier rows must hold two classes, and the later rows a group that the earlier "
@@ -350,6 +357,7 @@ def selection_reason(n_selected: int, n_columns: int, trials: list[Trial], goal:
 def _effect(trials: list[Trial], stage: Literal["filter", "selection"], goal: str) -> str:
     """What a stage did in validation, against the trial that differs only in lacking it."""
     after = next(trial for trial in trials if getattr(trial, stage))
+    # Selection is tried after the filter, and on top of it if the filter helped.
     was_filtered = stage == "selection" and after.filter
     before = next(trial for trial in trials if trial.filter == was_filtered and not trial.selection)
     outcome = "improved" if is_stage_used(trials, stage) else "did not clearly improve"
@@ -414,7 +422,9 @@ def sampled_class_pairs(n_pairs: int | None) -> list[str]:
 
 
 def copies(training: Table, settings: AnalysisSettings) -> list[str]:
-    n_copies = len(training) - int(training.observation_ids.max()) - 1
+    """A note if many training rows are copies of others."""
+    n_originals = int(training.observation_ids.max()) + 1  # copies share an ID, counted from 0
+    n_copies = len(training) - n_originals
     if n_copies <= settings.notable_copy_share * len(training):
         return []
     return [

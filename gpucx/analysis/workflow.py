@@ -2,6 +2,8 @@
 
 The steps are: check the inputs, infer any groups, plan the test, fit the pipeline on the training
 rows, measure their complexity, test the model, and gather the findings in an `Analysis`.
+
+A `Request` holds the caller's options. A `Space` is a table that is ready for neighbour searches.
 """
 
 from dataclasses import replace
@@ -130,14 +132,12 @@ def analyze(
     if not isinstance(test_size, Real) or not 0 < float(test_size) < 1:
         raise ValueError(f"test_size must be a share above 0 and below 1, not {test_size!r}.")
     request = _make_request(random_state, goal, model, exact)
-    review = {"verified": verified, "original": original}
     with silenced_warnings(), host_only():
         inputs = Inputs.from_arguments(
-            X, y, groups, time, test, backend, request.settings, **review
+            X, y, groups, time, test, backend, request.settings, verified, original
         )
-    request = replace(
-        request, preference=Preference.from_arguments(inputs.classes, positive, threshold, cost)
-    )
+    preference = Preference.from_arguments(inputs.classes, positive, threshold, cost)
+    request = replace(request, preference=preference)
     return _run_on_backend(inputs, request, test_size, row_numbers, backend, verbose)
 
 
@@ -181,15 +181,15 @@ def train(
     ['a', 'b']
     """
     request = _make_request(random_state, goal, model, exact)
-    review = {"verified": verified, "original": original}
+    test = None
+    test_size = 0
     with silenced_warnings(), host_only():
         inputs = Inputs.from_arguments(
-            X, y, groups, time, None, backend, request.settings, **review
+            X, y, groups, time, test, backend, request.settings, verified, original
         )
-    request = replace(
-        request, preference=Preference.from_arguments(inputs.classes, positive, threshold, cost)
-    )
-    return _run_on_backend(inputs, request, 0, row_numbers, backend, verbose)
+    preference = Preference.from_arguments(inputs.classes, positive, threshold, cost)
+    request = replace(request, preference=preference)
+    return _run_on_backend(inputs, request, test_size, row_numbers, backend, verbose)
 
 
 def _make_request(random_state: Any, goal: Goal, model: str, exact: bool) -> Request:
@@ -222,7 +222,10 @@ def _run_on_backend(
 def _run_stages(
     ungrouped: Inputs, request: Request, test_size: float, row_numbers: Indices
 ) -> Analysis:
-    """The analysis itself. With a `test_size` of 0 and no test table, nothing is tested."""
+    """The analysis itself. With a `test_size` of 0 and no test table, nothing is tested.
+
+    `ungrouped` has only the groups that the user gave, and `inputs` also those that are inferred.
+    """
     settings = request.settings
     timer = StageTimer(ungrouped.table.backend.name)
 
@@ -232,7 +235,7 @@ def _run_stages(
         inputs = ungrouped
         if grouping and grouping.scope != "none":
             inputs = ungrouped.grouped_by(grouping)
-    if grouping and grouping.scope == "test":
+    if grouping and grouping.scope == "test":  # the scope is the splits that keep groups whole
         request = replace(request, groups_only_for_testing=True)
     with host_only():
         plan = EvaluationPlan.choose(inputs, test_size, request)
@@ -282,6 +285,7 @@ def _run_stages(
             if grouping and _should_score_seen_subjects(ungrouped, grouping, request):
                 seen = evaluator.score_on_seen_subjects(ungrouped.table, grouping.groups)
 
+    # Gather the findings.
     overview = Overview.from_table(table)
     n_set_aside = len(table) - len(plan.train) - len(plan.test)
     column_notes = [*inputs.column_notes(model.recipes), *wording.date_parts(model.recipes)]
@@ -372,7 +376,10 @@ def _should_score_seen_subjects(inputs: Inputs, grouping: Grouping, request: Req
 def _helpful_date_parts(
     inputs: Inputs, train: Indices, event_times: pd.Series | None, request: Request
 ) -> dict[str, CalendarParts]:
-    """Choose them on the training rows, ordered by the user's times or else by `event_times`."""
+    """The parts of dates, such as the weekday, that improve validation on the training rows.
+
+    Validation is on the latest rows, by the user's times or else by any `event_times`.
+    """
     training = inputs.table.training_subset(train)
     times = training.times
     if times is None and event_times is not None:
@@ -389,9 +396,9 @@ def _assemble_model(
     grouping: Grouping | None,
 ) -> Model:
     """The fitted members, with all that is needed to read and check new rows."""
-    features = training.select_columns(fitted.columns).recode_categories(
-        fitted_schema(fitted.members[0].encoder)
-    )
+    # Number the categories as the members' encoders do, since new rows will be read that way.
+    selected = training.select_columns(fitted.columns)
+    features = selected.recode_categories(fitted_schema(fitted.members[0].encoder))
     schema = features.schema
     position_of = {name: position for position, name in enumerate(inputs.schema.names)}
     # New rows are expected to have new identifiers, so those must not be reported as drift.
@@ -412,11 +419,11 @@ def _assemble_model(
 
 
 def _space_to_profile(space: Space, request: Request) -> Space:
-    """A sample of a large table. Otherwise the audit's space, whose neighbours are then reused."""
+    """The rows whose complexity to measure: a sample if they are many, or else `space` itself."""
     table = space.table
     size = request.sample_size(table)
     if size is None:
-        return space
+        return space  # which has cached the neighbours that the audit found
     rows, _ = sample_keeping_rare_classes(
         table.labels, size, request.settings.rare_class_rows, request.rng()
     )

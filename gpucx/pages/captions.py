@@ -30,6 +30,7 @@ def place_captions(
     height = _LINE_HEIGHT * font_size
     captions: list[Caption] = []
     for text, x, y in labelled_points:
+        # Wide (W) and full-width (F) letters, such as Chinese ones, are square.
         letter_widths = (1 if east_asian_width(char) in "WF" else _LETTER_WIDTH for char in text)
         width = font_size * sum(letter_widths)
         for attempt, (dx, dy) in enumerate(_OFFSETS):

@@ -31,16 +31,22 @@ class Overview:
 
     @classmethod
     def from_table(cls, table: Table) -> Self:
+        """Count the columns and missing cells as the user gave them.
+
+        A user's column of vectors, such as embeddings, has become one column for each component,
+        and further columns may have been derived from a text or a date.
+        """
         schema = table.schema
-        # A vector takes several columns, but is missing only once.
+        # Count a missing vector once, by its first component.
         n_missing = table.missing_counts[np.unique(schema.vector_starts)].sum()
         for column, levels in enumerate(schema.categories):
-            if None in levels:
+            if None in levels:  # the category of a nominal column's missing cells
                 n_missing += np.count_nonzero(table.category_codes(column) == levels.index(None))
-        is_original = ~schema.in_vector & np.equal(schema.names, schema.sources)
+        # A derived column's source is another column. Any other is its own source.
+        is_plain = ~schema.in_vector & np.equal(schema.names, schema.sources)
         columns = describe_column_counts(
-            (schema.numeric & is_original).sum(),
-            (schema.nominal & is_original).sum(),
+            (schema.numeric & is_plain).sum(),
+            (schema.nominal & is_plain).sum(),
             len(table.text_names),
             len(set(schema.vectors) - set(table.text_names)),
         )
@@ -82,16 +88,18 @@ class RowMap:
     ) -> Self:
         """Sample the `required_rows` first, and then others, favouring rare classes.
 
-        `space` holds the table's distinct rows, scaled for a metric. The next three arguments have
-        a value for each row of the table.
+        `space` holds a table and its distinct rows, scaled for a metric. `class_indices`,
+        `row_numbers` and `flagged` have a value for each row of that table.
         """
         settings = settings or DEFAULT_MAP_SETTINGS
         rng = np.random.default_rng(0)
         shuffled = rebalanced_order(space.table.labels, settings.class_size_power, rng)
         rows = pd.unique(np.append(required_rows, shuffled[: settings.max_dots]))
         rows = rows[: settings.max_dots]
+        scaled_distinct_rows = space.points.rows
+        distinct_indices = space.pattern[rows]
         # On the host, since t-SNE would magnify a backend's rounding into a different picture.
-        points = to_host(space.points.rows[space.pattern[rows]])
+        points = to_host(scaled_distinct_rows[distinct_indices])
         with host_only():
             distances = distance_matrix(space.backend.host, points, None, space.metric)
         distances = (distances / (distances.max() or 1)).astype(np.float32)
@@ -113,6 +121,7 @@ class RowMap:
         centres = []
         for class_index in np.unique(self.class_indices):
             dots = [dot for dot in self.dots if dot.class_index == class_index]
+            # As complex numbers, whose absolute differences are distances.
             points = np.array([complex(dot.x, dot.y) for dot in dots])
             is_near = np.abs(points[:, None] - points) < self.settings.density_radius
             centres.append(dots[is_near.sum(axis=1).argmax()])
@@ -120,7 +129,7 @@ class RowMap:
 
 
 def _tsne_layout(distances: NDArray[np.float32], settings: MapSettings) -> Floats:
-    """Coordinates in the unit square."""
+    """The t-SNE coordinates (n, 2) for a distance matrix, scaled to the unit square."""
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 

@@ -1,4 +1,4 @@
-"""`Model`: what `analyze` and `train` return, and what a saved model file holds.
+"""`Model`: the classifier that `analyze` and `train` build, and that a model file holds.
 
 A model has one or two *members*, an SVM and boosted trees (members.py). Their scores are blended
 into probabilities (calibration.py), and those into a class (cutoff.py). It also keeps a summary of

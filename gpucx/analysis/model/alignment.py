@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 def select_model_columns(model: "Model", X: Any) -> pd.DataFrame:
-    """The columns of X that the model reads, in its order. Their values are not yet parsed."""
+    """The columns of X that the model reads, in its order. Their values are not yet parsed.
+
+    They are found by name if both X and the training table have names (`model.named`). Otherwise X
+    needs that table's number of columns (`width`), and they are taken from the same `positions`.
+    """
     if isinstance(X, pd.DataFrame) and not has_names(X.columns):
         # Without a header, a frame as wide as the training file is taken to have its columns.
         names = model.reading.names_for(X.shape[1], model.target)
@@ -31,7 +35,7 @@ def select_model_columns(model: "Model", X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(densify(to_host(frame)), copy=False)
     if frame.columns.tolist() != model.columns:
         frame = frame.set_axis(model.columns, axis="columns")
-    if model.dates_as_seconds:
+    if model.dates_as_seconds:  # a model from a version 1 file, which was trained that way
         return migrations.with_dates_as_seconds(frame, frame.columns[~model.encoder.nominal_])
     return frame
 
@@ -42,12 +46,15 @@ def file_reading(model: "Model") -> ReadingRecord:
     A model that was trained from Python had no file. It is treated as if it had one, with the
     training table's columns and then the labels.
     """
+    # The training data's decimal mark settles an ambiguous number, such as "1,234".
     reading = replace(model.reading, proven_decimal=model.schema.conventions.decimal)
+    # Only reading a file records its column names, or that it had `spare` (unused) columns.
     if reading.names or reading.spare:
         return reading
     names = [f"column {index + 1}" if model.named else f"x{index}" for index in range(model.width)]
     for position, name in zip(model.positions, model.columns, strict=True):
         names[position] = name
+    # New rows may lack an unused column only if names are matched. An array must have them all.
     has_unused_columns = len(model.columns) < model.width and model.named
     return replace(reading, names=[*names, model.target or ""], spare=has_unused_columns)
 
@@ -57,7 +64,7 @@ def expand_to_user_columns(model: "Model", values: pd.DataFrame, X: Any) -> pd.D
     table = as_pandas(X)
     is_records = isinstance(table, list | tuple) and isinstance(table[0], Mapping)
     if isinstance(table, Mapping) or is_records:
-        return values
+        return values  # dicts have no order of columns to follow
     columns = table.columns if isinstance(table, pd.DataFrame) else pd.RangeIndex(model.width)
     # Selecting from a row of column indices shows where each of the model's columns is in X.
     indices = pd.DataFrame([range(len(columns))], columns=columns)

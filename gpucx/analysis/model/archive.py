@@ -75,6 +75,7 @@ def read(file: File) -> Iterator[tuple[Any, dict[str, NDArray]]]:
         except _DAMAGED_FILE_ERRORS as error:
             cause = printable(error)[:200]
             raise ValueError(f"{file_name} is damaged, or is not a gpucx model: {cause}") from error
+    # Raised outside the `try`, so that a newer file is not called damaged.
     raise ValueError(
         f"{file_name} is a version {version} model, but this gpucx reads up to version {VERSION}. "
         "Upgrade gpucx to use it."
@@ -82,7 +83,8 @@ def read(file: File) -> Iterator[tuple[Any, dict[str, NDArray]]]:
 
 
 def _read_arrays(archive: ZipFile) -> dict[str, NDArray]:
-    if sum(info.file_size for info in archive.infolist()) > archive.start_dir:
+    bytes_before_directory = archive.start_dir  # a ZIP file's directory follows all its entries
+    if sum(info.file_size for info in archive.infolist()) > bytes_before_directory:
         raise ValueError("Its ZIP entries overlap, or are compressed.")
     arrays = {}
     for entry in set(archive.namelist()) - {_HEADER_ENTRY}:

@@ -56,13 +56,14 @@ class Calibration:
         n_classes = len(class_sizes)
         n_members = len(scores)
         counts = np.bincount(labels, minlength=n_classes)
+        # Smooth the validation rows' class frequencies toward those of the training rows.
         prior_counts = settings.frequency_prior_rows * class_sizes / class_sizes.sum()
         frequencies = (counts + prior_counts) / (len(labels) + settings.frequency_prior_rows)
         weights = np.array([_PRIOR_MEMBER_WEIGHTS[name] for name in scores]) / n_members
         # An SVM that was trained with balanced class weights has the class frequencies taken out of
         # its scores. The biases put them back, for its fraction of the blend.
         balanced_fraction = 1 / n_members if "svm" in scores and goal == "balanced" else 0.0
-        stack = Stack(weights, balanced_fraction * np.log(frequencies))
+        stack = Stack(weights, balanced_fraction * np.log(frequencies))  # the softmax's prior
         if len(labels):
             scored = _stack_input(list(scores.values()))
             with host_only():
@@ -87,6 +88,7 @@ class Calibration:
         return np.ascontiguousarray(by_class.T)
 
     def logits(self, scores: list[Floats]) -> Floats:
+        """The blended scores (n_rows, n_classes), before the softmax."""
         return np.tensordot(self.weights, scores, 1) + self.biases
 
     def threshold(self, positive: int) -> float:
@@ -105,4 +107,5 @@ class Calibration:
 
 
 def _stack_input(scores: list[Floats]) -> ClassScores:
+    """The members' scores in the layout that `Stack` takes: (n_members, n_classes, n_rows)."""
     return ClassScores(np.array([member_scores.T for member_scores in scores]))

@@ -2,6 +2,8 @@
 
 docs/model-format.md describes every key. An array is named ``component.name``, as in
 ``svm.vectors``. Loading checks everything, since a file may be damaged or edited by hand.
+
+A model's *members* are its SVM and its trees. A *recipe* derives columns from a text or a date.
 """
 
 from dataclasses import asdict, replace
@@ -82,8 +84,10 @@ def deserialize(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     calibration = header["calibration"]
     if calibration is not None:
         calibration = Calibration.from_dict(calibration, len(members), n_classes)
+    # Without a calibration there are no probabilities. Only a lone SVM can then predict, by voting.
+    can_predict = calibration or [member.name for member in members] == ["svm"]
     is_consistent = (
-        (calibration or [member.name for member in members] == ["svm"])  # only an SVM can vote
+        can_predict
         and (preference is None or n_classes == 2)
         and all(member.encoder.categories_ == schema.categories for member in members)
         and schema.named

@@ -29,7 +29,7 @@ class Preference(NamedTuple):
     """What the user chose: a positive class, and perhaps a threshold."""
 
     positive: int
-    threshold: float | None = None  # None leaves it to the model's goal
+    threshold: float | None = None  # None for the one that maximises plain or balanced accuracy
 
     @classmethod
     def from_arguments(
@@ -95,9 +95,8 @@ def _threshold_for_cost(cost: Any) -> float:
     Predicting positive is the cheaper choice once ``p * missed`` exceeds ``(1 - p) * false_alarm``.
     """
     is_pair = isinstance(cost, tuple | list) and len(cost) == 2
-    if not (
-        is_pair and all(isinstance(value, Real) and 0 < float(value) < np.inf for value in cost)
-    ):
+    is_valid = is_pair and all(isinstance(c, Real) and 0 < float(c) < np.inf for c in cost)
+    if not is_valid:
         raise ValueError(
             "cost must be two numbers above 0, the costs of a missed positive and of a false "
             f"alarm, not {cost!r}."

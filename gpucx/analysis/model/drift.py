@@ -63,14 +63,15 @@ class ColumnSummary:
             n_singletons[column] = np.count_nonzero(np.bincount(table.category_codes(column)) == 1)
         unknown = (n_singletons + 1) / (len(table) + 2)
         unknown[np.isin(schema.names, identifiers)] = 1
-        rows_by_class = (
-            table.target.rows_by_label[label] for label in np.argsort(table.target.code_by_label)
-        )
+        labels_in_class_order = np.argsort(table.target.code_by_label)
+        rows_by_class = (table.target.rows_by_label[label] for label in labels_in_class_order)
         typical = np.array([_typical_row(table, rows, settings) for rows in rows_by_class])
         return cls(_quantiles(values), _magnitude_quantiles(values), typical, missing, unknown)
 
     @classmethod
     def deserialize(cls, arrays: Arrays, schema: Schema, n_classes: int) -> Self:
+        """Restore and check a summary from a saved model's flat arrays."""
+
         def load(name: str, *leading_shape: int) -> Floats:
             return arrays[name].astype(float).reshape(*leading_shape, len(schema))
 
@@ -101,6 +102,7 @@ class ColumnSummary:
         if len(values) < settings.min_drift_rows:
             return DriftMessages([], warnings)
 
+        # The fraction of each column that the model cannot use, for being missing or unseen.
         is_unseen = schema.nominal & (values == _unseen_codes(schema))
         unusable = (_is_missing(values, schema) | is_unseen).mean(axis=0)
         # A category that is derived from a date, such as a month, may well be new.
@@ -112,11 +114,12 @@ class ColumnSummary:
         with_unseen = schema.unseen_category_shares(frame) if is_all_unusable.any() else {}
         has_unseen = np.isin(schema.names, list(with_unseen))
 
+        # An empty column is an error only if, at training's missing rate, luck cannot explain it.
         log_p_empty = len(values) * np.log(self.missing)
-        empty = (
-            is_all_unusable & ~has_unseen & (log_p_empty < np.log(settings.max_empty_probability))
-        )
-        # Rows often share one new category, so the same test of independent rows would not hold.
+        should_have_values = log_p_empty < np.log(settings.max_empty_probability)
+        empty = is_all_unusable & ~has_unseen & should_have_values
+        # That test would not hold for unseen categories, since many rows can share a new one. They
+        # are an error unless training suggests that they are common.
         all_unseen = is_all_unusable & has_unseen & (self.unknown < settings.max_unusable_increase)
         degraded = unusable > self.missing + self.unknown + settings.max_unusable_increase
         degraded &= ~empty & ~all_unseen
@@ -143,7 +146,7 @@ class ColumnSummary:
 
     def _has_moved(self, values: Floats, schema: Schema, settings: ModelSettings) -> Flags:
         """Which columns have values far out of range, a shifted median, or a different scale."""
-        minimum, low, _, high, maximum = self.quantiles
+        minimum, low, _, high, maximum = self.quantiles  # `low` to `high` is the central 90%
         extent = np.where(maximum > minimum, maximum - minimum, np.inf)
         is_far = (values < minimum - extent) | (values > maximum + extent)
         n_present = (~np.isnan(values)).sum(axis=0)
@@ -215,10 +218,12 @@ def _typical_row(table: Table, rows: Indices, settings: ModelSettings) -> Floats
 
 
 def _unseen_codes(schema: Schema) -> Indices:
+    """Each nominal column's code for a category that training did not have."""
     return np.array([len(categories) for categories in schema.categories])
 
 
 def _is_missing(values: Floats, schema: Schema) -> Flags:
+    """Mark each NaN, and each code of the category None, which stands for a missing value."""
     missing_codes = [
         len(categories) - 1 if categories[-1:] == [None] else np.nan
         for categories in schema.categories
@@ -234,4 +239,5 @@ def _quantiles(values: Floats) -> Floats:
 
 
 def _magnitude_quantiles(values: Floats) -> Floats:
+    """The quantiles of each column's absolute values, without its zeros."""
     return _quantiles(np.where(values == 0, np.nan, np.abs(values)))

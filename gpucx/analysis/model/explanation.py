@@ -39,13 +39,13 @@ def column_contributions(
     # has them in the groups from s on. So the backward pass takes one group out at each step.
     steps = np.arange(n_groups + 1)
     contributions = np.empty((len(table), n_groups))
-    batches = batch_slices(
-        len(table), _EXPLANATION_BATCH_CELLS // (2 * len(steps) * table.n_columns)
-    )
+    cells_per_row = 2 * len(steps) * table.n_columns  # a mixed row for each step of both passes
+    batches = batch_slices(len(table), _EXPLANATION_BATCH_CELLS // cells_per_row)
     for batch in track(batches, len(batches), "Explaining"):
         values = to_host(table.matrix[batch]).astype(np.float64)
         baseline_values = baselines[baseline_of_row[batch]]
         log_odds = []
+        # On a very wide table, even one row's steps do not fit in a batch.
         for step_block in batch_slices(len(steps), _EXPLANATION_BATCH_CELLS // (2 * values.size)):
             is_before = column_groups < steps[step_block, None]
             uses_row = np.array([is_before, ~is_before])[:, :, None, :]  # (pass, step, 1, column)

@@ -16,7 +16,7 @@ from gpucx.data.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
-    """The names of these fields are keys in a saved model."""
+    """The training rows' hashes. The names of these fields are keys in a saved model."""
 
     hashes: Indices  # one for each training row, ascending
     # The fraction of new rows that are expected to equal a training row by coincidence. It is high
@@ -25,7 +25,10 @@ class Fingerprints:
 
     @classmethod
     def from_table(cls, table: Table, observations: Indices) -> Self:
-        """Rows with the same number in `observations` are copies, not coincidences."""
+        """Hash the rows, and measure how many equal another by coincidence.
+
+        Rows with the same number in `observations` are copies of one record, so they count once.
+        """
         hashes = _hash_table_rows(table)
         without_copies = hashes[np.unique(observations, return_index=True)[1]]
         counts = np.unique(without_copies, return_counts=True)[1]
@@ -50,12 +53,13 @@ class Fingerprints:
 
 
 def _hash_table_rows(table: Table) -> Indices:
-    """Values are rounded to float32, so that a row still matches after being saved as text."""
+    """A hash of each row, rounded to float32 so that it still matches once saved as text."""
 
     def hash_block(backend: Backend, block: slice) -> Indices:
         with np.errstate(over="ignore"):
             values = backend.asarray(table.matrix[block]).astype(np.float32)
         return to_host(hash_rows(values)).view(np.int64)
 
-    blocks = table.backend.map_blocks(hash_block, len(table), 8 * table.n_columns, "Hashing rows")
+    row_bytes = 8 * table.n_columns
+    blocks = table.backend.map_blocks(hash_block, len(table), row_bytes, "Hashing rows")
     return np.concatenate(blocks)

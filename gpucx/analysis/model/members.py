@@ -39,13 +39,14 @@ class SvmMember:
     softness: float  # the soft minimum's temperature; 0 gives the plain minimum
 
     def scores(self, table: Table) -> Floats:
+        """Each row's score for each class, (n_rows, n_classes)."""
         rows = transform_lazily(self.encoder, table)
         to_scores = partial(class_margins, softness=self.softness)
         return self.machines.summarize(rows, to_scores, backend=table.backend, verbose=False)
 
     @property
     def work_per_row(self) -> float:
-        """The cost of scoring one row, in the units of `backends.effort`."""
+        """The cost of scoring one row, in multiply-adds. The factor is a rough estimate."""
         return 8.0 * self.machines.vectors.size
 
     def serialize(self) -> tuple[dict[str, Any], Arrays]:
@@ -53,7 +54,7 @@ class SvmMember:
         assert machines.formula is not None
         entry = {
             "kernel": [asdict(term) for term in machines.formula.terms],
-            "counts": machines.counts.tolist(),
+            "counts": machines.counts.tolist(),  # of each class's support vectors
             "softness": self.softness,
         }
         arrays = {
@@ -103,7 +104,7 @@ class TreesMember:
 
     @property
     def work_per_row(self) -> float:
-        """The cost of scoring one row, in the units of `backends.effort`."""
+        """The cost of scoring one row, in multiply-adds: a step down a tree counts as 100."""
         return 100.0 * self.forest.depths.sum()
 
     def serialize(self) -> tuple[dict[str, Any], Arrays]:

@@ -35,10 +35,10 @@ def with_dates_as_seconds(X: pd.DataFrame, numeric_columns: pd.Index) -> pd.Data
 
 
 def _upgrade_reading(reading: dict[str, Any], target: str | None) -> dict[str, Any]:
-    """Older files saved the number of the training file's columns, and not their names.
+    """Replace an older file's count of the training file's columns with their names.
 
     The names can be recovered only if that file had no header, so that they were generated. The
-    target then has one of the generated names.
+    sign of that is a target with one of the generated names.
     """
     generated_names = unique_names([""] * min(reading["columns"] or 0, _MAX_SAVED_COLUMN_COUNT))
     kept = {key: value for key, value in reading.items() if key not in ("columns", "unnamed")}

@@ -2,7 +2,8 @@
 
 A prediction takes four steps. The model's columns are picked out of the table, parsed, and checked
 against training. Each *member* (an SVM, boosted trees or both) scores the rows. The calibration
-blends those scores into probabilities. A threshold or the goal then picks the class.
+blends those scores into probabilities. A threshold or the *goal* (plain or balanced accuracy) then
+picks the class.
 """
 
 from dataclasses import dataclass, field, replace
@@ -137,7 +138,7 @@ class Model:
 
     @property
     def cutoff(self) -> Cutoff | None:
-        """`positive` and `threshold`, or None unless there are two classes."""
+        """The index of `positive`, and `threshold`. None unless there are two classes."""
         if self.calibration is None or len(self.classes) != 2:
             return None
         default = Preference(default_positive(self.classes, self.calibration.shares))
@@ -148,7 +149,7 @@ class Model:
 
     @property
     def work_per_row(self) -> float:
-        """The cost of predicting one row, in the units of `backends.effort`."""
+        """The cost of predicting one row, in multiply-adds."""
         return sum(member.work_per_row for member in self.members)
 
     def predict(
@@ -176,6 +177,7 @@ class Model:
         more, a column that is wholly empty or has only unseen categories raises ValueError. A
         column that is far outside its training range gives a warning.
         """
+        # A version 1 model has no probabilities, so its pairwise SVMs vote.
         if self.calibration is None and threshold is None and self.machines:
             rows = self.encoder.transform(self._parse(select_model_columns(self, X), check))
             return self.classes[self.machines.predict(rows, backend=backend, verbose=verbose)]
@@ -220,28 +222,27 @@ class Model:
 
         # Columns that are derived from one of the user's columns are explained as one group. So are
         # a vector's components, which then share its contribution equally.
-        input_of_column = self.schema.input_indices
-        column_groups = np.unique(input_of_column[self.schema.vector_starts], return_inverse=True)[
-            1
-        ]
-        group_of_input = column_groups[np.unique(input_of_column, return_index=True)[1]]
+        input_of_column = self.schema.input_indices  # an *input* is one of the user's columns
+        group_keys = input_of_column[self.schema.vector_starts]  # one for all of a vector's columns
+        _, column_groups = np.unique(group_keys, return_inverse=True)
+        _, first_column_of_input = np.unique(input_of_column, return_index=True)
+        group_of_input = column_groups[first_column_of_input]
 
         def job(chosen: Backend) -> Floats:
             return self.group_contributions(table.to_backend(chosen), column_groups, member)
 
         n_groups = column_groups.max() + 1
-        by_group = run_on(
-            backend, job, work=2 * n_groups * len(table) * self.work_per_row, verbose=verbose
-        )
+        work = 2 * n_groups * len(table) * self.work_per_row
+        by_group = run_on(backend, job, work=work, verbose=verbose)
         by_input = (by_group / np.bincount(group_of_input))[:, group_of_input]
         return expand_to_user_columns(self, pd.DataFrame(by_input, frame.index, self.columns), X)
 
     def group_contributions(
         self, table: Table, column_groups: Indices, only: str | None = None
     ) -> Floats:
-        """`explain` for a parsed table, by groups of its columns; see `column_contributions`.
+        """How much each group of columns adds to the log-odds of each row's predicted class.
 
-        `only` is the name of a member, to explain its term alone.
+        `column_groups` numbers each column's group. `only` names a member, to explain it alone.
         """
         calibration = self._require_calibration()
         table = table.recode_categories(fitted_schema(self.encoder))
@@ -249,15 +250,15 @@ class Model:
         def logits(rows: Table) -> Floats:
             rows = rows.to_backend(table.backend)
             zeros = np.zeros((len(rows), len(self.classes)))
-            return calibration.logits(
-                [
-                    member.scores(rows) if only in (None, member.name) else zeros
-                    for member in self.members
-                ]
-            )
+            scores = [
+                member.scores(rows) if only in (None, member.name) else zeros
+                for member in self.members
+            ]
+            return calibration.logits(scores)
 
         probabilities = calibration.probabilities([member.scores(table) for member in self.members])
         predicted = self.decide(probabilities)
+        # Each row is compared with a typical row of its likeliest other class.
         probabilities[np.arange(len(table)), predicted] = -1
         runners_up = probabilities.argmax(axis=1)
         baselines = self._typical_rows()
@@ -282,7 +283,7 @@ class Model:
         measure = balanced_accuracy_score if self.goal == "balanced" else accuracy_score
         return float(measure(truth, predicted, sample_weight=sample_weight))
 
-    # What scikit-learn's inspection tools and scorers ask of a fitted classifier.
+    # The next four are what scikit-learn's inspection tools and scorers ask of a classifier.
 
     @property
     def classes_(self) -> NDArray:
@@ -321,6 +322,7 @@ class Model:
         if positive is None:
             positive = self.classes[self.preference.positive if self.preference else -1]
         preference = Preference.from_arguments(self.classes, positive, threshold)
+        # With no choice made, the threshold is for `classes[1]`, as in scikit-learn.
         if not was_chosen and self.cutoff and self.cutoff.positive != 1:
             warn_about_data(
                 f"This threshold is for {quoted(positive)}, but the model's own is for "

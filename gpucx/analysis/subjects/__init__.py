@@ -62,21 +62,21 @@ def detect_groups(
         if len(classes):
             # Group equal rows in all classes. Otherwise a model could learn that any row which it
             # has not seen belongs to the oversampled class.
-            groups = table.copies.site[table.copies.pattern]
+            groups = table.copies.site[table.copies.pattern]  # the same for rows of equal values
             return Grouping("oversampling", groups, classes=table.classes[classes].tolist())
 
     if clusters := find_tight_clusters(table, settings):
         evidence: Evidence = "near duplicates" if clusters.are_duplicates else "similar rows"
         # A row outside every cluster is still grouped with its exact copies, by a negative number.
-        copy_groups = -1 - table.observation_ids
+        copy_groups = -1 - table.observation_ids  # copies share an observation ID
         groups = pd.factorize(np.where(clusters.groups >= 0, clusters.groups, copy_groups))[0]
         return Grouping(evidence, groups, table.schema.display_names(clusters.columns))
 
     if identifier is None:
         return None
-    # This column may be a product or a town, which new rows would share, so it is still learned
-    # from. A nominal column usually is one. A number that predicts the label although its order
-    # does not is usually an identifier, so the test split keeps its groups whole.
+    # This column lacks an identifier's name, or the user keeps it, so it is still learned from. If
+    # nominal, it is usually a product or a town, which new rows would share. If numeric, it is
+    # usually an identifier all the same, so the test split keeps its groups whole.
     is_nominal = table.schema.nominal[table.schema.names.index(identifier.name)]
     scope: Scope = "none" if is_nominal or identifier.name in kept else "test"
     return Grouping("identifier", identifier.groups, [identifier.name], scope=scope)

@@ -1,8 +1,8 @@
 """Find clusters of rows far tighter than the rest: near duplicates, or one patient's visits.
 
 Rows of one cluster are each other's *matches*. probes.py first looks for matches of a few sampled
-rows, and learns column weights and a radius. Only if those matches are near duplicates or share
-their labels is the whole table searched, and its rows linked into connected components.
+rows, the *probes*, and learns column weights and a radius. Only if those matches are near
+duplicates or share their labels is the whole table searched, and linked into connected components.
 """
 
 from dataclasses import replace
@@ -34,13 +34,15 @@ def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | N
     """Return the clusters, or None unless they are clear and would leak across a split."""
     copies = table.copies
     host = table.backend.host
-    # One row for each distinct set of values. They are in a shuffled order, so any first few are a
-    # random sample.
+    # One row for each *site*, which is a distinct set of values. Sites are ordered by their hashes,
+    # so any first few are a random sample.
     distinct = copies.first_rows[np.diff(copies.site, prepend=-1) > 0]
     if len(distinct) < 2 * settings.min_subjects:
         return None
     columns = _most_varied_columns(table, distinct[: settings.probe_rows], settings.max_columns)
     narrow = table.select_columns(columns)
+
+    # Look for matches in a sample, and stop unless they would leak.
     with host_only():
         sample = narrow.subset(distinct[: settings.sample_rows]).to_backend(host)
         encoding = _standard_encoding(sample)
@@ -54,14 +56,17 @@ def find_tight_clusters(table: Table, settings: SubjectSettings) -> Clusters | N
     if not (are_duplicates or groups_leak_labels(labels, settings.max_error_ratio, settings)):
         return None
 
+    # Link all the distinct rows, by the weights and radius that the probes found.
     weighted = replace(encoding, weights=np.asarray(encoding.weights) * probes.weights)
     rows = EncodedRows(table.backend, narrow.matrix[distinct], weighted)
     stable = probes.stable_columns(settings)
     clusters = _link_rows(rows, probes.radius, stable[: settings.max_skipped_columns], settings)
     if not can_split_by(clusters, table.labels[distinct], settings):
         return None
-    clusters[np.bincount(clusters)[clusters] == 1] = -1
-    return Clusters(clusters[copies.site[copies.pattern]], columns[stable], are_duplicates)
+    is_alone = np.bincount(clusters)[clusters] == 1
+    clusters[is_alone] = -1
+    site_of_row = copies.site[copies.pattern]
+    return Clusters(clusters[site_of_row], columns[stable], are_duplicates)
 
 
 def _most_varied_columns(table: Table, rows: Indices, max_columns: int) -> Indices:
@@ -79,6 +84,7 @@ def _standard_encoding(table: Table) -> Encoding:
         column: rng.permutation(len(schema.categories[column]) + 1)[:, None].astype(float)
         for column in np.flatnonzero(schema.nominal).tolist()
     }
+    # The "evidence" style is target encoding: it looks up each category's numbers.
     encoding = Encoding(schema, "evidence", table.scaling("robust"), category_numbers)
     deviations = encoding.apply(table.matrix).std(axis=0)
     return replace(encoding, weights=1 / np.where(deviations > 0, deviations, 1))
@@ -87,7 +93,7 @@ def _standard_encoding(table: Table) -> Encoding:
 def _are_near_duplicates(table: Table, triples: Indices, settings: SubjectSettings) -> bool:
     """Whether most matches are far closer than non-matches, over all columns and without weights.
 
-    `triples` is as in `Probes.triples`, but of the table's rows.
+    `triples` (3, n) indexes the table's rows: probes, their nearest matches and non-matches.
     """
     rows, inverse = np.unique(triples, return_inverse=True)
     involved = table.subset(rows).to_backend(table.backend.host)
@@ -122,5 +128,6 @@ def _edges(rows: EncodedRows, queries: Indices, radius: float, k: int) -> Indice
     """Pairs (2, n_edges) of a query row and any of its k nearest that is within `radius`."""
     limits = np.full(len(queries), radius**2)
     nearest = rows.backend.index(rows, EUCLIDEAN).nearest(Queries(queries), k, limits)
-    positions, ranks = np.nonzero(np.isfinite(nearest.sums))
+    squared_distances = nearest.sums  # infinite for a neighbour beyond the limit
+    positions, ranks = np.nonzero(np.isfinite(squared_distances))
     return np.array([queries[positions], nearest.indices[positions, ranks]])

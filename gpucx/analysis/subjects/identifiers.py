@@ -53,7 +53,7 @@ def find_identifier(
     if not candidates:
         return None
     # Exact copies of a row would make any column seem to predict the label, so they are skipped.
-    rows = np.unique(table.observation_ids, return_index=True)[1]
+    _, rows = np.unique(table.observation_ids, return_index=True)
     leaking = [
         column
         for column in candidates
@@ -61,7 +61,8 @@ def find_identifier(
     ]
 
     def rank(column: Identifier) -> tuple[bool, int]:
-        return not column.has_identifier_name or column.name in kept, column.groups.max()
+        is_doubtful = not column.has_identifier_name or column.name in kept
+        return is_doubtful, column.groups.max()  # the lowest is the best
 
     return min(leaking, key=rank, default=None)
 
@@ -78,7 +79,7 @@ def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Iden
     ascending = np.sort(to_host(table.matrix[np.sort(rows)]), axis=0)
     is_whole = (np.nan_to_num(ascending) % 1 == 0).all(axis=0)
     recurs = (ascending[1:] == ascending[:-1]).any(axis=0)
-    # Twice the limit on a subject's rows, to allow for sampling error.
+    # A value is common past twice the limit on a subject's rows, to allow for sampling error.
     max_run = max(2, round(2 * settings.max_subject_fraction * n_sampled))
     has_common_value = (ascending[max_run:] == ascending[:-max_run]).any(axis=0) & schema.numeric
     n_categories = np.array([len(categories) for categories in schema.categories])
@@ -89,6 +90,7 @@ def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Iden
     )
     is_possible &= ~schema.in_vector
 
+    # Of those columns, try the ones with the most distinct values.
     n_steps = np.count_nonzero(ascending[1:] > ascending[:-1], axis=0)
     most_varied = np.argsort(-n_steps, kind="stable")
     for column in most_varied[is_possible[most_varied]][: settings.max_identifier_columns].tolist():
@@ -100,7 +102,8 @@ def _candidate_columns(table: Table, settings: SubjectSettings) -> Iterator[Iden
         ):
             values = pd.Series(to_host(table.matrix[:, column]))
             if categories:  # the last codes are for missing and unseen values, which name nobody
-                values = values.where(values < len(categories) - (None in categories))
+                n_real_categories = len(categories) - (None in categories)
+                values = values.where(values < n_real_categories)
             yield Identifier(name, _to_groups(values), has_identifier_name)
 
 
@@ -126,11 +129,10 @@ def _leaks_labels(
     typical_size = np.median(sizes[groups])
     if column.has_identifier_name:
         max_error_ratio = 1 if is_left_out else settings.max_error_ratio
-    elif 2 <= typical_size <= settings.neighbors:
+    elif 2 <= typical_size <= settings.neighbors:  # which is also the most rows of a subject
         for_small, for_large = settings.max_unnamed_error_ratios
-        max_error_ratio = (
-            for_small if typical_size <= settings.max_small_subject_rows else for_large
-        )
+        is_small = typical_size <= settings.max_small_subject_rows
+        max_error_ratio = for_small if is_small else for_large
     else:
         return False
 
@@ -147,5 +149,5 @@ def _leaks_labels(
 
 
 def _all_contain_digits(categories: list[str | None]) -> bool:
-    """Also true of a numeric column, which has no categories."""
+    """Whether the categories look like codes, such as "C17". True if there are none."""
     return all(re.search(r"\d", category) for category in categories if category is not None)

@@ -20,21 +20,18 @@ def oversampled_classes(table: Table, settings: SubjectSettings) -> Indices:
 
     Correlated columns lower that ratio for every class, so each is compared with the highest.
     """
+    # Observations (rows, counting copies once) in excess of the distinct rows of values.
     n_natural_repeats = table.observation_ids.max() + 1 - table.copies.n_sites
     if n_natural_repeats < settings.min_repeat_fraction * len(table):
         return np.empty(0, np.int64)
     rng = np.random.default_rng(0)
-    rows = sample_keeping_rare_classes(
-        table.labels, settings.sample_rows, settings.sample_rows, rng
-    )[0]
+    size = settings.sample_rows
+    rows, _ = sample_keeping_rare_classes(table.labels, size, min_per_class=size, rng=rng)
     values = to_host(table.matrix[rows])
     labels = table.labels[rows]
-    n_distinct, diversity = np.transpose(
-        [
-            _relative_diversity(values[labels == label], rng)
-            for label in range(len(table.class_sizes))
-        ]
-    )
+    n_classes = len(table.class_sizes)
+    by_class = [_relative_diversity(values[labels == label], rng) for label in range(n_classes)]
+    n_distinct, diversity = np.transpose(by_class)
     # A class with few repeats has a ratio near 1 even if its columns are correlated, so it is no
     # standard to compare with.
     has_repeats = n_distinct <= (1 - settings.min_repeat_fraction) * np.bincount(labels)
@@ -51,4 +48,5 @@ def _relative_diversity(values: Floats, rng: Random) -> tuple[int, float]:
 
 
 def _row_counts(values: Floats) -> Indices:
+    """How often each distinct row occurs."""
     return np.unique(hash_rows(values), return_counts=True)[1]

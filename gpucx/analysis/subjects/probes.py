@@ -103,8 +103,9 @@ def _search_probes(
     queries = Queries(np.arange(min(settings.probe_rows, len(sample))))
     k = min(settings.neighbors, len(sample) - 1)
     nearest = backend.index(sample * weights, EUCLIDEAN).nearest(queries, k)
-    distances = np.sqrt(nearest.sums)
+    distances = np.sqrt(nearest.sums)  # of squared differences
 
+    # A radius scores 1 for each probe with a match, less a penalty for each with a row in the gap.
     radii = np.maximum(np.geomspace(*settings.radius_grid), min_radius)
     n_within = _counts_within(distances, radii)
     n_within_gap = _counts_within(distances, settings.gap_ratio * radii)
@@ -119,6 +120,7 @@ def _search_probes(
 def _counts_within(distances: Floats, radii: Floats) -> Indices:
     """How many of each probe's distances are within each ascending radius, (n_radii, n_probes)."""
     n_probes = len(distances)
+    # Count each distance under the first radius that holds it, and then accumulate over the radii.
     flat_indices = np.searchsorted(radii, distances) * n_probes + np.arange(n_probes)[:, None]
     counts = np.bincount(flat_indices.ravel(), minlength=(len(radii) + 1) * n_probes)
     return counts.reshape(-1, n_probes).cumsum(axis=0)[:-1]
@@ -131,13 +133,15 @@ def _link_records(sample: Floats, neighbors: Indices, settings: SubjectSettings)
     non-matches it is uniform. For matches it is Beta(a, 1), where `a` is small if matches agree in
     that column. EM fits each column's `a`.
     """
-    pairs = np.array([np.indices(neighbors.shape)[0].ravel(), neighbors.ravel()])
+    probe_of_neighbor = np.indices(neighbors.shape)[0]
+    pairs = np.array([probe_of_neighbor.ravel(), neighbors.ravel()])
     log_p = np.array([_log_p_values(column, pairs, settings.resolution) for column in sample.T])
     beta_shapes = np.full(len(log_p), 0.5)
     for _ in range(settings.em_steps):
         # The prior odds that a row matches a probe are about 1 to the number of rows.
         log_odds = np.log(beta_shapes).sum() + (beta_shapes - 1) @ log_p - np.log(len(sample))
         posterior = expit(log_odds)
+        # The maximum likelihood estimate of each `a`, capped at 1.
         beta_shapes = posterior.sum() / np.maximum(-log_p @ posterior, posterior.sum())
     n_expected = max(settings.min_matched_probes, round(posterior.sum()))
     return pairs[:, np.argsort(-log_odds, kind="stable")[:n_expected]]
@@ -151,6 +155,7 @@ def _log_p_values(column: Floats, pairs: Indices, resolution: float) -> Floats:
     # Widen each pair's span of ranks to cover the values that tie with its ends.
     low = np.searchsorted(ascending, ascending - resolution)[ranks.min(axis=0)]
     high = np.searchsorted(ascending, ascending + resolution)[ranks.max(axis=0)]
+    # Two uniform random ranks lie within a fraction s of each other with probability 1 - (1 - s)^2.
     return np.log1p(-np.square(1 - (high - low) / len(column)))
 
 
@@ -186,6 +191,5 @@ def _matches_survive_shuffling(
     shuffled = np.random.default_rng(0).permuted(sample, axis=0)
     distances = _search_probes(backend, shuffled, probes.weights, 0, settings).distances
     n_accidental = np.count_nonzero(distances <= probes.radius)
-    return bool(
-        n_accidental > settings.max_shuffled_match_ratio * np.count_nonzero(probes.is_match)
-    )
+    n_matches = np.count_nonzero(probes.is_match)
+    return bool(n_accidental > settings.max_shuffled_match_ratio * n_matches)
