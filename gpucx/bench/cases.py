@@ -46,13 +46,15 @@ def synthetic(rows: int, columns: int) -> tuple[Floats, Indices]:
 
 def quartiles(X: Floats) -> Array:
     """Each value's quartile within its column, from 0 to 3."""
+    # Count the cuts below each value.
     return sum((cut < X).view(np.uint8) for cut in np.quantile(X, [0.25, 0.5, 0.75], axis=0))
 
 
 def _wide_quartiles(X: Floats) -> Array:
-    """Widen the table with shifted copies, since the SU matrix's cost is quadratic in columns."""
+    """X's quartiles, widened with shifted copies so that there are many pairs of columns."""
     codes = quartiles(X)
-    return np.hstack([np.roll(codes, shift, axis=0) for shift in range(ceil_div(1024, X.shape[1]))])
+    n_copies = ceil_div(1024, X.shape[1])
+    return np.hstack([np.roll(codes, shift, axis=0) for shift in range(n_copies)])
 
 
 def _sample_rows(matrix: Array) -> Array:
@@ -81,6 +83,7 @@ def _run_svm(backend: Backend, X: Floats, y: Indices) -> Floats:
     return gpucx.svm.SVC(backend=backend).fit(X, y).decision_function(X[:100])
 
 
+# The options of a case whose result is an n x n matrix.
 _SQUARE_MATRIX: dict[str, Any] = {
     "part_to_compare": _sample_rows,
     "takes_device_arrays": True,
@@ -102,13 +105,13 @@ CASES = {
     "enn": Case("ENN filter", partial(_run_filter, "ENN")),
     "renn": Case("RENN filter", partial(_run_filter, "RENN")),
     "su": Case(
-        "SU matrix, 1,024+ columns",
+        "Symmetric uncertainty, 1,024+ columns",
         lambda backend, codes, _: gpucx.su_matrix(codes, backend=backend),
         prepare=_wide_quartiles,
         takes_device_arrays=True,
     ),
     "gram": Case(
-        "GRPF Gram",
+        "GRPF kernel matrix",
         lambda backend, X, _: gpucx.grpf_kernel(X, d=2, r=1.5, sigma=4, backend=backend),
         np.allclose,
         **_SQUARE_MATRIX,

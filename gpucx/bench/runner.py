@@ -134,14 +134,14 @@ def run(
 
 
 def time_job(backend: Backend, job: Callable[[], Any], repeats: int) -> tuple[float, float]:
-    """The median seconds of `job`: in total, including queued device work, and on the host."""
+    """The median seconds of `job`, with any device work that it queued; and the host's part."""
     total_seconds = []
     host_seconds = []
     for _ in range(repeats):
         backend.synchronize()
         with stopwatch() as watch:
             job()
-            backend_work(backend.synchronize)()
+            backend_work(backend.synchronize)()  # the wait counts as the device's time
         total_seconds.append(watch.seconds)
         host_seconds.append(watch.host_seconds)
     return median(total_seconds), median(host_seconds)
@@ -152,7 +152,10 @@ def _measure_memory(backend: Backend, job: Callable[[], Any]) -> tuple[Any, int,
     backend.release_memory()
     tracemalloc.start()
     try:
-        return job(), tracemalloc.get_traced_memory()[1], backend.release_memory()
+        result = job()
+        _, host_peak = tracemalloc.get_traced_memory()
+        device_peak = backend.release_memory()  # the pool still holds all that the job allocated
+        return result, host_peak, device_peak
     finally:
         tracemalloc.stop()
 
@@ -184,6 +187,7 @@ def _time_sizes(
 def _compare_backends(
     name: str, X: Array, y: Indices, backends: Sequence[Backend], repeats: int
 ) -> Iterator[Timing]:
+    """Time one case on each backend, and compare the results and speeds with the first's."""
     expected, baseline = _measure(name, backends[0], X, y, repeats)
     yield baseline
     for backend in backends[1:]:
@@ -202,7 +206,8 @@ def _measure(
     result, host_bytes, device_bytes = _measure_memory(backend, lambda: case.part_to_compare(job()))
     seconds, host_seconds = time_job(backend, job, repeats)
     resident_seconds = None
-    if case.takes_device_arrays and backend.xp is not np:
+    is_gpu = backend.xp is not np
+    if case.takes_device_arrays and is_gpu:
         device_job = partial(case.job, backend, backend.asarray(X), y)
         resident_seconds, _ = time_job(backend, device_job, repeats)
     timing = Timing(

@@ -127,18 +127,20 @@ def audit(
 def _write_with_findings(file: "LoadedFile", findings: dict[str, Any], path: Path) -> None:
     """Write the file's rows with these columns added, in place of those of any earlier audit.
 
-    A large matrix is not copied. Its row numbers are written instead.
+    A file that is one large matrix, such as a .npy, is not copied. Its row numbers stand for it.
     """
     import numpy as np
 
     from gpucx.io.inference.added import added_columns
     from gpucx.io.writing import Extract
 
-    cells = file.raw
-    all_rows = np.arange(len(cells.row_numbers))
-    row_numbers = {} if cells.matrix is None else {"row": cells.row_numbers}
-    outdated = [name for name in added_columns(cells) if name.partition(" (")[0] in findings]
-    Extract(replace(cells, matrix=None), all_rows, outdated, row_numbers, findings).write(path)
+    raw = file.raw
+    all_rows = np.arange(len(raw.row_numbers))
+    row_numbers = {} if raw.matrix is None else {"row": raw.row_numbers}
+    # An earlier audit's column may have been renamed, as in "wrong (2)".
+    outdated = [name for name in added_columns(raw) if name.partition(" (")[0] in findings]
+    raw = replace(raw, matrix=None)
+    Extract(raw, all_rows, dropped=outdated, before=row_numbers, after=findings).write(path)
 
 
 def _finding_columns(
@@ -148,6 +150,7 @@ def _finding_columns(
     from gpucx.auditing.result import renumber_references
 
     rows = result.rows.round({"chance_wrong": 6, "outlier_score": 4})
+    # These two columns hold the position of a row, in this file and in the other.
     for name, referenced in ("duplicate_of", file), ("in_other", other):
         if referenced:
             rows[name] = renumber_references(rows[name], referenced.X.index)
@@ -158,6 +161,7 @@ def _finding_columns(
 
 
 def _show_audit(findings: dict[str, Any], row_unit: str) -> None:
+    """Print an audit from its JSON. `row_unit` is what the file's rows are called, like "line"."""
     show_compressed(findings["compressed_columns"])
     print_heading(f"Audit by class, on {findings['backend']}")
     rows = [

@@ -62,7 +62,7 @@ def bench(
             file = source.load()
             show_input(source.data, file, as_json)
             X, y = file.X, file.y
-        if choice != "auto":
+        if choice != "auto":  # a named backend is compared only with the CPU
             backend = backends.choose(choice)[0]
             compared = [backend] if backend.name == "cpu" else [backends.CpuBackend(), backend]
         benchmark = library.run(
@@ -114,6 +114,7 @@ def _show_benchmark(benchmark: "Benchmark") -> None:
 
 
 def _table_cells(timing: "Timing") -> list[object]:
+    """A timing's row of the table, without its first cell. The last three need two backends."""
     speedup = f"{timing.speedup:.1f}x" if timing.speedup else ""
     return [
         timing.rows,

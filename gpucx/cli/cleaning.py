@@ -100,7 +100,7 @@ def clean(
         raise ValueError(f"Corrected labels cannot be written to {output}. Name a .csv file.")
 
     with compute.started() as backend:
-        file, review = source.load_reviewed(reviewed)
+        file, review_arguments = source.load_reviewed(reviewed)
         input_summary = show_input(source.data, file, as_json)
         labels = {str(label): label for label in file.y.unique().tolist()}
         set_supported_params(
@@ -112,7 +112,7 @@ def clean(
             backend=backend,
         )
         table = _table_with_dates(file)
-        noise_filter.fit(table, None, **review)
+        noise_filter.fit(table, None, **review_arguments)
         noisy = np.delete(np.arange(len(table)), noise_filter.sample_indices_)
         by_class = _removals_by_class(table, noisy)
         cautions = _cautions(noise_filter, table, by_class)
@@ -124,10 +124,10 @@ def clean(
     n_doubtful = int(np.count_nonzero(is_doubtful[noise_filter.sample_indices_]))
 
     # The file can have unlabelled rows that the table lacks. Those are kept.
-    cells = file.raw
+    raw = file.raw  # its cells as they were read
     removed_rows = file.positions[noisy]
-    kept_rows = np.delete(np.arange(len(cells.row_numbers)), removed_rows)
-    row_numbers = cells.row_numbers[removed_rows]
+    kept_rows = np.delete(np.arange(len(raw.row_numbers)), removed_rows)
+    row_numbers = raw.row_numbers[removed_rows]
     reasons = {
         "row": row_numbers,
         "noise_score": scores[noisy].round(6),
@@ -137,8 +137,8 @@ def clean(
         if copies_lines:
             writing.copy_without_lines(source.data, row_numbers, kept_path, source.encoding)
         else:
-            writing.Extract(cells, kept_rows).write(kept_path)
-        writing.Extract(cells, removed_rows, before=reasons).write(removed_path)
+            writing.Extract(raw, kept_rows).write(kept_path)
+        writing.Extract(raw, removed_rows, before=reasons).write(removed_path)
 
     name = type(noise_filter).__name__
     if as_json:
@@ -162,7 +162,7 @@ def clean(
             }
         )
     show_compressed(noise_filter.compressed_columns_)
-    n_rows = len(cells.row_numbers)
+    n_rows = len(raw.row_numbers)
     print_heading(f"{name} removed {len(noisy):,} of {n_rows:,} rows, on {noise_filter.backend_}")
     rows = [[label, counts["rows"], counts["removed"]] for label, counts in by_class.items()]
     show_classes(["class", "rows", "removed"], rows)
@@ -189,6 +189,7 @@ def _table_with_dates(file: "LoadedFile") -> "Table":
 
 
 def _make_filter(name: str, k: int | None) -> "NoiseFilter":
+    """An unfitted filter of this name. `k` is only checked here, before any file is read."""
     from gpucx.auditing import AuditFilter
     from gpucx.filters import FILTERS
 
@@ -209,9 +210,10 @@ def _removals_by_class(table: "Table", noisy: "Indices") -> dict[str, dict[str, 
     import numpy as np
 
     n_removed = np.bincount(table.labels[noisy], minlength=len(table.classes))
+    sorted_order = np.argsort(table.target.code_by_label)  # `labels` go by first appearance
     return {
         str(table.classes[c]): {"rows": int(table.class_sizes[c]), "removed": int(n_removed[c])}
-        for c in np.argsort(table.target.code_by_label)
+        for c in sorted_order
     }
 
 
@@ -248,7 +250,8 @@ def _cautions(
         verbose=True,
     )
     # For a filter that has no rules of its own, go by whether any filter is expected to help.
-    if not (advice[name].recommended if name in advice else advice.best):
+    should_help = advice[name].recommended if name in advice else advice.best
+    if not should_help:
         subject = name if name in advice else "Filtering"
         cautions.append(f"{subject} is not expected to help on this table; gpucx profile says why.")
     if cautions:

@@ -40,6 +40,7 @@ def show_suspects(audit: dict[str, Any], probability_key: str, row_unit: str, li
     """Print the most suspect rows, each with its most telling values and its nearest rows.
 
     `audit` is JSON, in which `probability_key` names a suspect's probability of a wrong label.
+    `row_unit` is what the file's rows are called, such as "line".
     """
     suspects = audit["suspects"][:limit]
     if not suspects:
@@ -58,6 +59,7 @@ def show_suspects(audit: dict[str, Any], probability_key: str, row_unit: str, li
 
 def _evidence_lines(suspect: dict[str, Any], row_unit: str) -> list[str]:
     """One line of values and nearest rows; or with free text, a line for each row's text."""
+    # Each value gets enough digits to differ from the usual one for the row's label.
     usual = suspect["usual_for_label"]
     values = ", ".join(
         f"{_shortened(name)} = {_shortened(value, digits_to_distinguish(value, usual[name]))}"
@@ -70,6 +72,7 @@ def _evidence_lines(suspect: dict[str, Any], row_unit: str) -> list[str]:
             for row in neighbors
         )
         return [*filter(None, [_free_text(suspect), values]), *neighbor_texts]
+    # Consecutive neighbours share their label, as in "12, 40 (cat), 7 (dog)".
     nearest = ", ".join(
         f"{', '.join(str(row['row']) for row in rows)} ({_shortened(label)})"
         for label, rows in groupby(neighbors, key=lambda row: row["label"])

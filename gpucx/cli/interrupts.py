@@ -62,6 +62,7 @@ def _is_importing(frame: FrameType | None) -> bool:
 
 
 def _exit(number: int) -> NoReturn:
+    """Restore the terminal, and exit at once with the shell's status for this signal."""
     restore_terminal = _CLEAR_LINE_AND_SHOW_CURSOR if os.isatty(2) else b""
     with suppress(OSError):  # after a hang-up the terminal is gone
         os.write(2, restore_terminal + b"Interrupted.\n")

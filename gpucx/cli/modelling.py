@@ -98,8 +98,9 @@ class ModelOptions:
         model = find_name(self.model, list(MODELS), "model")
         if self.group and self.no_group:
             raise ValueError("Give --group or --no-group, not both.")
+        # The columns that split the rows must not be learned from.
         ignored = [*(source.ignore or []), *filter(None, (self.group, self.time))]
-        file, review = replace(source, ignore=ignored).load_reviewed(self.reviewed)
+        file, review_arguments = replace(source, ignore=ignored).load_reviewed(self.reviewed)
         X = file.with_dates()
         if self.time:
             times = file.column(self.time)
@@ -115,7 +116,7 @@ class ModelOptions:
             "model": model,
             "exact": self.exact,
             "verbose": True,
-            **review,
+            **review_arguments,
             **self.split_arguments(file),
         }
 
@@ -225,7 +226,7 @@ def _test_features(test_file: "LoadedFile", X: "pd.DataFrame") -> "pd.DataFrame"
 
 
 def _command_that_wrote(path: Path) -> str | None:
-    """Guess from its name, or a file of removed rows beside it, if `clean` or `select` wrote it."""
+    """Which of "clean" and "select" seems to have written this file, or None if neither."""
     from gpucx.io.writing import related_path
 
     if ".clean" in path.suffixes or related_path(path, "removed").exists():
@@ -247,13 +248,15 @@ def _split_column(file: "LoadedFile", name: str) -> "pd.Series":
 def _show_analysis(
     analysis: "Analysis", file: "LoadedFile", written: Path | None, *, details: bool, as_json: bool
 ) -> None:
+    """Print the JSON or the summary, and name the file that was `written`, if any."""
     from gpucx.analysis.summary import summarize
 
     if as_json:
         output = {"output": str(written)} if written else {}
         return show_json({"input": file.summary()} | analysis.to_dict() | output)
 
-    # The notes on reading the file are on the screen already, and the analysis repeats some.
+    # The notes on reading the file are on the screen already, and the analysis repeats some. Only
+    # their beginnings are compared, because the advice at their ends differs.
     file_notes = tuple(note.partition("; --keep")[0].removesuffix(".") for note in file.notes())
     printed = set()
     for title, sentences in summarize(analysis, "command", file.raw.unit).items():

@@ -63,6 +63,7 @@ def output_option(help: str) -> Any:
 
 
 def _reading_option(metavar: str | None, help: str, *names: str) -> Any:
+    """An option that the help lists under "Reading the file"."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
 
 
@@ -118,9 +119,10 @@ class Source:
         bool | None,
         _reading_option(None, "Whether 'Cat' and 'cat' differ.", "--match-case/--ignore-case"),
     ] = None
-    sheet: Annotated[str | None, _reading_option("NAME", "The sheet to read from a workbook.")] = (
-        None
-    )
+    sheet: Annotated[
+        str | None,
+        _reading_option("NAME", "The sheet to read from a workbook."),
+    ] = None
     encoding: Annotated[str, _reading_option("NAME", "The encoding of a text file.")] = "utf-8"
 
     @property
@@ -144,7 +146,10 @@ class Source:
             return load_table(self.data, self.options())
 
     def load_reviewed(self, sheets: list[str] | None) -> tuple["LoadedFile", dict[str, Any]]:
-        """Read the table and apply review sheets. Also returns `verified` and `original`."""
+        """Read the table, and correct its labels from any sheets that a person has filled in.
+
+        Also returns the keyword arguments that tell the audit which rows were checked.
+        """
         from gpucx.io.review import apply_sheets
 
         if not sheets:
@@ -164,7 +169,7 @@ class Source:
         target = str(file.y.name)
         learned = schema.select(np.flatnonzero(schema.used))
         categories: dict[str, Any] = dict(zip(learned.names, learned.categories, strict=True))
-        categories |= dict.fromkeys(file.text_names)
+        categories |= dict.fromkeys(file.text_names)  # None leaves a column as text
         with progress_bars(True):
             other = load_for_model(
                 path, Options(), categories, target, file.y.unique(), file.reading
@@ -195,7 +200,7 @@ class ThresholdOptions:
     threshold: Annotated[
         float | None,
         typer.Option(
-            metavar="CHANCE",
+            metavar="PROBABILITY",
             help="With two classes, predict the positive one from this probability up.",
         ),
     ] = None
@@ -247,7 +252,7 @@ class BackendOptions:
             if self.scheduler:
                 yield stack.enter_context(closing(backends.DaskBackend(self.scheduler)))
             else:
-                backends.choose(self.backend, work=0)
+                backends.choose(self.backend, work=0)  # only to raise an error if it is unusable
                 yield self.backend
 
 
@@ -256,7 +261,7 @@ def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     A parameter annotated ``Source | None`` is None when its required field is left out.
     """
-    groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
+    groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}  # each dataclass and its fields
     flat_parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
         is_optional = isinstance(parameter.annotation, UnionType)
@@ -273,6 +278,7 @@ def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def wrapper(**arguments: Any) -> None:
+        # Gather the separate options back into their dataclasses.
         for name, (group_type, fields) in groups.items():
             values = {field.name: arguments.pop(field.name) for field in fields}
             is_absent = any(_is_required(field) and values[field.name] is None for field in fields)

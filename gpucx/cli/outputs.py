@@ -49,6 +49,7 @@ class Outputs:
             undo.pop_all()
 
     def _check(self) -> None:
+        """Refuse a path that is given twice, is an input, or exists without ``--force``."""
         if len({os.path.realpath(path) for path in self.paths}) < len(self.paths):
             raise ValueError(f"{self.paths[0]} is named for two outputs.")
         inputs = [Path(name) for name in self.inputs if Path(name).exists()]
@@ -56,9 +57,8 @@ class Outputs:
             check_destination(path)
             if path.exists() and any(map(path.samefile, inputs)):
                 raise ValueError(f"{path} is an input, so it is never replaced. Use another name.")
-            if path.suffix.lower() == ".parquet" and any(
-                folder.resolve() in path.resolve().parents for folder in inputs
-            ):
+            is_parquet = path.suffix.lower() == ".parquet"
+            if is_parquet and any(folder.resolve() in path.resolve().parents for folder in inputs):
                 raise ValueError(
                     f"{path} would be read as part of the input folder. Write it elsewhere."
                 )

@@ -63,10 +63,11 @@ def predict(
         file = _load_file(source, model)
         input_summary = show_input(source.data, file, as_json)
         run_options: dict[str, Any] = {"backend": backend, "verbose": True}
+        # A version 1 model has no probabilities. If an option needs them, `predict_proba` says so.
         if model.calibration or model.preference or every_class:
             probabilities = model.predict_proba(file.X, check=check, **run_options)
             codes = model.decide(probabilities)
-        else:  # a model in the first file format has no probabilities
+        else:
             probabilities = None
             codes = match_labels(model.predict(file.X, **run_options), model.classes)[0]
         new_columns = _probability_columns(model, probabilities, codes, every_class)
@@ -75,11 +76,11 @@ def predict(
             reasons = _reason_columns(file.X, model.explain(file.X, check=False, **run_options))
 
     new_columns |= reasons | {"prediction": pd.array(model.classes[codes])}
-    cells, renamed = _rename_old_predictions(file.raw, model, list(new_columns))
+    raw, renamed = _rename_old_predictions(file.raw, model, list(new_columns))
     with outputs.writing() as (temporary,):
-        frame = pd.DataFrame(new_columns, file.X.index).reindex(cells.row_numbers)
+        frame = pd.DataFrame(new_columns, file.X.index).reindex(raw.row_numbers)
         appended = dict(frame.items()) | {"prediction": file.format_labels(frame["prediction"])}
-        writing.Extract(cells, np.arange(len(cells.row_numbers)), after=appended).write(temporary)
+        writing.Extract(raw, np.arange(len(raw.row_numbers)), after=appended).write(temporary)
 
     unseen = model.unseen(file.X)
     labelled = LabelledRows.from_predictions(model, file.X, file.y, codes, probabilities)
@@ -110,6 +111,7 @@ def predict(
 def _show_predictions(
     model: "Model", codes: "Indices", unseen: dict[str, float], renamed: dict[str, str]
 ) -> None:
+    """Print how often each class was predicted, and note unseen categories and renamed columns."""
     import numpy as np
 
     from gpucx.analysis import wording
@@ -159,7 +161,7 @@ def _load_file(source: Source, model: "Model") -> "LoadedFile":
     from gpucx.io.table import load_for_model
 
     categories: dict[str, Any] = dict(zip(model.columns, model.categories, strict=True))
-    categories |= dict.fromkeys(model.recipes)
+    categories |= dict.fromkeys(model.recipes)  # None for the columns of text and dates
     reading = file_reading(model)
     with progress_bars(True):
         return load_for_model(
@@ -176,7 +178,7 @@ def _class_names(model: "Model") -> list[str]:
 def _probability_columns(
     model: "Model", probabilities: "Floats | None", codes: "Indices", every_class: bool
 ) -> dict[str, Any]:
-    """The probability of the predicted class, then of every class or else of any positive one."""
+    """The predicted class's probability; then every class's, or just the positive class's."""
     import numpy as np
 
     if probabilities is None:
@@ -198,7 +200,7 @@ def _reason_columns(X: "pd.DataFrame", explanation: "pd.DataFrame") -> dict[str,
     explanation = sum_vector_components(explanation)
     contributions = explanation.to_numpy().round(2)
     strongest = np.argsort(-contributions, axis=1, kind="stable")[:, :_MAX_REASONS]
-    reasons = np.full(strongest.shape, None, object)
+    reasons = np.full(strongest.shape, None, object)  # filled in where a contribution is positive
     for column in np.unique(strongest).tolist():
         rows, ranks = np.nonzero((strongest == column) & (contributions[:, [column]] > 0))
         name = explanation.columns[column]
@@ -216,7 +218,7 @@ def _reason_columns(X: "pd.DataFrame", explanation: "pd.DataFrame") -> dict[str,
 
 
 def _rename_old_predictions(
-    cells: "RawTable", model: "Model", new_names: list[str]
+    raw: "RawTable", model: "Model", new_names: list[str]
 ) -> tuple["RawTable", dict[str, str]]:
     """Rename the columns of an earlier run, so that `prediction` always holds the newest.
 
@@ -224,10 +226,10 @@ def _rename_old_predictions(
     """
     from gpucx.io.inference.added import OLD_SUFFIX, prediction_columns
 
-    names = cells.table.column_names
+    names = raw.table.column_names
     outdated = {*prediction_columns(names), *(name for name in names if name.lower() in new_names)}
     outdated -= {*model.columns, model.target}
     renamed = {name: name + OLD_SUFFIX for name in names if name in outdated}
     if renamed:
-        cells = replace(cells, titles=(cells.titles or {}) | renamed)
-    return cells, renamed
+        raw = replace(raw, titles=(raw.titles or {}) | renamed)
+    return raw, renamed

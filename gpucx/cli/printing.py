@@ -87,7 +87,8 @@ def show_classes(titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
     With very many classes, only those in which that count is the largest share are shown.
     """
-    ranked = sorted(range(len(rows)), key=lambda index: -rows[index][2] / rows[index][1])
+    shares = [count / size for _, size, count, *_ in rows]
+    ranked = sorted(range(len(rows)), key=lambda index: -shares[index])
     show_table(titles, [rows[index] for index in sorted(ranked[:_MAX_CLASS_TABLE_ROWS])])
     n_hidden = len(rows) - _MAX_CLASS_TABLE_ROWS
     if n_hidden > 0:
@@ -123,7 +124,7 @@ def show_paragraphs(title: str, paragraphs: Iterable[str]) -> None:
 
 
 def show_compressed(names: list[str]) -> None:
-    """Name the columns that were compressed, if any were."""
+    """Name any columns whose extreme values were compressed in scaling."""
     for note in compression_notes(names):
         print_text(note)
 

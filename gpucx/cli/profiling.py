@@ -100,6 +100,7 @@ class ProfileOptions:
         self._study: Study | None = Study.load(self.rules) if self.rules else None
 
     def measure(self, file: "LoadedFile", backend: "BackendLike") -> ProfiledFile:
+        """Compute a file's complexity measures, and the advice on which noise filters help."""
         from gpucx import complexity, efficacy
         from gpucx.data.table import Table
 
@@ -180,7 +181,7 @@ def profile(
 
 
 def _is_folder_of_tables(name: str) -> bool:
-    """False for a file, and for a Parquet folder that holds the parts of one table."""
+    """Whether it is a folder of separate tables, and not one table's Parquet parts."""
     from gpucx.io.formats.typed import is_parquet_dataset
 
     return Path(name).is_dir() and not is_parquet_dataset(Path(name))
@@ -205,7 +206,7 @@ def _expand_folders(arguments: list[str], output: Path | None) -> list[str]:
 
 
 def _is_earlier_output(path: Path, output: Path | None) -> bool:
-    """Whether it has the output's name and columns.
+    """Whether `path` is the `output` of an earlier run, going by its name and first columns.
 
     A data file that merely has that name must count as an input, so that it is never replaced.
     """
@@ -228,6 +229,7 @@ def _profile_several(
     outputs: Outputs,
     as_json: bool,
 ) -> None:
+    """Profile each file, skipping those that fail, and write and print a row for each."""
     with progress_bars(True):
         results = {
             name: _try_to_profile(replace(source, data=name), options, backend)
@@ -289,6 +291,7 @@ def _table_row(name: str, result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _write_table(results: dict[str, dict[str, Any]], path: Path) -> None:
+    """Write a row for each file, from its JSON in `results`."""
     import numpy as np
     import pyarrow as pa
 

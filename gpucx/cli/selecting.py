@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpucx._utils.text import find_name
-from gpucx.cli.options import BackendOptions, Force, Json, Scale, Seed, Source, output_option
+from gpucx._utils.text import find_name, pluralize
+from gpucx.cli.options import BackendOptions, Force, Json, Seed, Source, output_option
 from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import (
     print_heading,
@@ -45,7 +45,14 @@ def select(
             min=1, metavar="N", help="How many columns to keep. Default: the method decides."
         ),
     ] = None,
-    scale: Scale = "auto",
+    scale: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="How to scale numbers: auto (min-max, with extreme values compressed), minmax "
+            "or standard.",
+        ),
+    ] = "auto",
     validate: Validate = True,
     seed: Seed = 0,
     force: Force = False,
@@ -70,7 +77,10 @@ def select(
         input_summary = show_input(source.data, file, as_json)
         X = _selectable_columns(file.X)
         if features and features > X.shape[1]:
-            raise ValueError(f"--features is {features}, but there are only {X.shape[1]}.")
+            available = pluralize(X.shape[1], "column")
+            raise ValueError(
+                f"--features is {features}, but the table has only {available} to select from."
+            )
         selector = SELECTORS[method](verbose=True)
         set_supported_params(
             selector,

@@ -11,8 +11,8 @@ from gpucx.cli.outputs import Outputs
 from gpucx.cli.printing import print_heading, print_text, show_json, show_paragraphs, show_table
 
 _SCORE_TITLES = {
-    "accuracy": "rules right",
-    "majority_accuracy": "commonest answer right",
+    "accuracy": "accuracy of rules",
+    "majority_accuracy": "accuracy of guessing",
     "gain_by_rules": "gain by rules",
     "gain_always": "gain if always used",
     "gain_best": "best possible gain",
@@ -24,9 +24,10 @@ def study(
         Path, typer.Argument(metavar="FOLDER", help="A folder of two or more data files.")
     ],
     compute: BackendOptions,
-    output: Annotated[Path, output_option("Where to write the rules, as JSON.")] = Path(
-        "rules.json"
-    ),
+    output: Annotated[
+        Path,
+        output_option("Where to write the rules, as JSON."),
+    ] = Path("rules.json"),
     filters: Annotated[
         list[str] | None,
         typer.Option(
@@ -48,7 +49,7 @@ def study(
 
     names = [find_name(name, list(FILTERS), "filter") for name in filters or PAPER_FILTERS]
     outputs = Outputs([output], [], force)
-    journal = output.with_name(f"{output.name}.journal")
+    journal = output.with_name(f"{output.name}.journal")  # the results so far, for a rerun
     with compute.started() as backend:
         result = run_study(
             folder,

@@ -1,7 +1,7 @@
-"""The helper process of `precompiling`.
+"""The helper process that precompiling.py starts, to compile loops before a command needs them.
 
-It calls backend primitives on a little random data. The results are thrown away: the point is that
-Numba compiles their loops and caches them on disk.
+Each function calls one operation of the CPU backend on a little random data. Only the arguments'
+types matter, and the results are thrown away: Numba compiles the loops and caches them on disk.
 """
 
 import sys
@@ -17,6 +17,7 @@ from gpucx.backends.types import Floats
 
 
 def _peel_overlap(backend: CpuBackend, rows: Floats) -> None:
+    """The loop of the complexity measure F4, on one pair of classes."""
     backend.peel_overlap(rows.T[None].copy(), np.array([len(rows) // 2]))
 
 
@@ -30,6 +31,7 @@ def _find_neighbors(backend: CpuBackend, rows: Floats) -> None:
 
 
 def _solve_svm(backend: CpuBackend, rows: Floats) -> None:
+    """A few rounds of the SVM solver, on one problem with alternating labels and C = 1."""
     signs = np.resize([1.0, -1.0], len(rows))
     offsets = np.array([0, len(rows)])
     bounds = np.minimum(signs, 0), np.maximum(signs, 0)
@@ -38,10 +40,12 @@ def _solve_svm(backend: CpuBackend, rows: Floats) -> None:
 
 
 def _count_pairs(backend: CpuBackend, rows: Floats) -> None:
+    """The contingency tables of all pairs of columns."""
     backend.contingency_sums((rows > 0).astype(np.uint8), None, np.arange(len(rows) + 1))
 
 
 def _discretise(backend: CpuBackend, rows: Floats) -> None:
+    """Cutting one column into bins."""
     from gpucx.information.cuts import Cutter
 
     cutter = Cutter(np.array([len(rows)]))
