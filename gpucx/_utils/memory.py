@@ -55,7 +55,8 @@ def densify(X: Any, backend: BackendLike = "cpu") -> Any:
     if not sparse.issparse(X):
         return X
     require_memory_to_build(X.shape, "The sparse X as a dense matrix", X.dtype, backend)
-    return X.astype(np.result_type(X.dtype, lossless_float_dtype(X.dtype))).toarray(order="C")
+    dtype = np.result_type(X.dtype, lossless_float_dtype(X.dtype))  # complex stays complex
+    return X.astype(dtype).toarray(order="C")
 
 
 def _table_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:

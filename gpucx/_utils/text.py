@@ -96,7 +96,7 @@ def find_name(wanted: str, names: list[str], what: str) -> str:
 
 
 def compression_notes(names: list[str]) -> list[str]:
-    """A note naming the columns whose extreme values scaling compressed, or none if it is empty."""
+    """A note that scaling compressed these columns, in a list. With no `names`, an empty list."""
     if not names:
         return []
     reason = "so that a few extreme values do not squash the rest"

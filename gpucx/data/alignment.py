@@ -25,7 +25,7 @@ def align_columns(
     named: bool,
     what: str = "The table",
 ) -> Any:
-    """Select the `wanted` columns of X in that order, in the form of `as_frame_or_matrix`.
+    """Select the `wanted` columns of X in that order, as a pandas DataFrame or a matrix.
 
     They stood at these `positions` in the training table, and `named` says whether it had column
     names. Dicts and lists of dicts are always matched by name. `what` names X in error messages.
@@ -34,7 +34,7 @@ def align_columns(
     X = as_pandas(X if records is None else records)
     by_name = records is not None
     if isinstance(X, pd.DataFrame):
-        # Two frames that both have integer column labels are matched by those.
+        # Match by label if X has names, or if both tables have only integer column labels.
         by_name |= named and (has_names(X.columns) or not has_names(wanted))
         X = match_training_vectors(X, wanted)
         by_name |= named and has_names(X.columns)  # expanding a vector turns labels into text
@@ -45,7 +45,8 @@ def align_columns(
         raise ValueError(
             f"{what} has {X.shape[1]} columns, but the training table had {n_training_columns}."
         )
-    return X if list(positions) == list(range(X.shape[1])) else take_columns(X, positions)
+    is_aligned = list(positions) == list(range(X.shape[1]))
+    return X if is_aligned else take_columns(X, positions)
 
 
 def find_columns(
@@ -99,7 +100,8 @@ def _records_to_frame(X: Any, wanted: Sequence[Any]) -> pd.DataFrame | None:
     if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # SciPy's DOK matrix is a dict too
         return None
     vectors = {vector_name(str(name)) for name in wanted}
-    if not (X and all(_is_column(value, name in vectors) for name, value in X.items())):
+    holds_columns = X and all(_is_column(value, name in vectors) for name, value in X.items())
+    if not holds_columns:
         return pd.DataFrame([dict(X)])
     if len({len(column) for column in X.values()}) > 1:
         lengths = ", ".join(f"{len(column)} in {name!r}" for name, column in X.items())

@@ -37,9 +37,8 @@ from gpucx.data.values.strings import text_column
 from gpucx.data.vectors import vector_name
 from gpucx.errors import warn_about_data
 
-KEEP_ATTR = (
-    "keep"  # `X.attrs[KEEP]` lists columns to learn from although they look like identifiers
-)
+# `X.attrs["keep"]` lists columns to learn from although they look like identifiers.
+KEEP_ATTR = "keep"
 # What `pandas.api.types.infer_dtype` returns for objects that are all numbers.
 NUMERIC_INFERRED_DTYPES = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
@@ -80,9 +79,9 @@ class _TextColumn(NamedTuple):
         pairs = enumerate(self.values)
         return text_column(["" if index in self.number_objects else text for index, text in pairs])
 
-    def row_numbers(self, parsed: Numbers) -> Numbers:
-        """Each row's number, given the result of parsing `values_to_parse`."""
-        distinct = np.append(parsed, np.nan)
+    def values_by_row(self, parsed: Numbers) -> Numbers:
+        """Each row's numeric value, given the result of parsing `values_to_parse`."""
+        distinct = np.append(parsed, np.nan)  # the code -1 picks the NaN
         distinct[list(self.number_objects)] = list(self.number_objects.values())
         return distinct[self.codes]
 
@@ -133,18 +132,18 @@ def infer_columns(X: pd.DataFrame) -> InferredColumns:
         inferred.notes[ambiguous.column] = texts[ambiguous.column].ambiguity_note(ambiguous)
     for index, text in texts.items():
         if index in parsed.values:
-            numbers[index] = text.row_numbers(parsed.values[index])
+            numbers[index] = text.values_by_row(parsed.values[index])
         else:
             _infer_non_numeric(inferred, index, text, keep=text.name in kept_names)
 
-    # The only column to learn from is kept even if it looks like row numbers.
+    # Leave out numeric columns that are empty, or that hold row numbers beside other features.
     has_other_columns = X.shape[1] - len(inferred.left_out) > 1
     for index, column_numbers in numbers.items():
         if X.columns[index] in kept_names or vector_name(str(X.columns[index])):
             continue
         if np.isnan(column_numbers).all():
             inferred.left_out[index] = "empty"
-        elif has_other_columns and roles.holds_row_numbers(column_numbers, index == 0):
+        elif has_other_columns and roles.holds_row_numbers(column_numbers, is_first=index == 0):
             inferred.left_out[index] = "identifier"
     return inferred
 
@@ -172,7 +171,7 @@ def read_numeric_columns(
                 raise text.non_number_error(
                     NonNumbers.find(values, text.counts, conventions.missing)
                 )
-            numbers[index] = text.row_numbers(parsed.values[index])
+            numbers[index] = text.values_by_row(parsed.values[index])
         for ambiguous in parsed.ambiguous:
             warn_about_data(texts[ambiguous.column].ambiguity_note(ambiguous), stacklevel=5)
     return {
@@ -208,19 +207,19 @@ def is_numpy_number_dtype(dtype: Any) -> bool:
 
 
 def _columns_to_inspect(X: pd.DataFrame) -> list[int]:
-    """Skip the columns that are plainly numeric features, so that a wide table is read quickly.
+    """The indices of all columns but the plainly numeric features, so a wide table reads quickly.
 
-    Those have a number dtype and an ordinary name, and their first rows show that they are neither
+    A plain one has a number dtype and an ordinary name, and its first rows show that it is neither
     empty nor row numbers.
     """
     numeric = np.flatnonzero([is_numpy_number_dtype(dtype) for dtype in X.dtypes])
     head = X.iloc[: DATA_SETTINGS.min_role_rows].iloc[:, numeric].to_numpy(np.float64)
     head = np.sort(head, axis=0)
-    are_distinct_integers = (head == np.floor(head)).all(axis=0) & (head[1:] > head[:-1]).all(
-        axis=0
-    )
-    may_be_row_numbers = are_distinct_integers & (head[-1] - head[0] < 2 * len(X))
-    features = set(numeric[~may_be_row_numbers & ~np.isnan(head[0])].tolist())
+    are_integers = (head == np.floor(head)).all(axis=0)
+    are_distinct = (head[1:] > head[:-1]).all(axis=0)
+    may_be_row_numbers = are_integers & are_distinct & (head[-1] - head[0] < 2 * len(X))
+    may_be_empty = np.isnan(head[0])  # NaN sorts last
+    features = set(numeric[~may_be_row_numbers & ~may_be_empty].tolist())
     return [
         index
         for index, name in enumerate(X.columns)
@@ -246,12 +245,12 @@ def _infer_non_numeric(
 ) -> None:
     """Record a column that did not parse as numbers: its categories, or why it is left out.
 
-    Raises an error if it looks like numbers with a few mistakes.
+    Raises an error if it looks like numbers with a few mistakes. With `keep`, an identifier is
+    read as categories, but free text is not.
     """
     counts = text.counts
-    names, merged_spellings = merge_cases(
-        normalize_categories(text.values, MISSING_MARKERS | NOMINAL_MISSING_MARKERS), counts, None
-    )
+    normalized = normalize_categories(text.values, MISSING_MARKERS | NOMINAL_MISSING_MARKERS)
+    names, merged_spellings = merge_cases(normalized, counts, match_case=None)
     codes, distinct = pd.factorize(np.array(names, object), sort=True)
     categories = distinct.tolist()
     category_counts = np.bincount(codes + 1, counts)[1:].astype(np.int64)  # without the missing
@@ -305,6 +304,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _needs_parsing(column: pd.Series) -> bool:
+    """Whether a column holds text or mixed objects, rather than numbers, booleans or times."""
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) not in NUMERIC_INFERRED_DTYPES
     return column.dtype.kind not in "biufcmM"

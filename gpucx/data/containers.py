@@ -21,7 +21,8 @@ def as_array(X: Any, name: str = "X") -> Array:
     if on_device(X):
         return namespace(X).asarray(X)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        return np.where(X.mask, np.nan, X.data if X.dtype.kind in "iufc" else X.data.astype(object))
+        values = X.data if X.dtype.kind in "iufc" else X.data.astype(object)  # able to hold NaN
+        return np.where(X.mask, np.nan, values)
     # Arrow's arrays have `__dlpack__` too, but it works only for plain numbers.
     if not hasattr(X, "__dlpack__") or isinstance(X, np.ndarray) or _is_arrow_array_or_batch(X):
         return np.asarray(X)

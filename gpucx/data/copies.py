@@ -36,6 +36,7 @@ class Copies(NamedTuple):
         n_rows = len(matrix)
         hashes = _hash_in_blocks(backend, matrix)
         order = np.argsort(hashes)
+        # In that order, flag each row that starts a new site, and then each that starts a pattern.
         starts_site = np.ones(n_rows, bool)
         ties = np.flatnonzero(np.diff(hashes[order]) == 0)  # positions that equal the next
         if len(ties):
@@ -47,7 +48,8 @@ class Copies(NamedTuple):
         pattern[order] = np.cumsum(starts_pattern) - 1
         starts = np.flatnonzero(starts_pattern)
         counts = np.diff(starts, append=n_rows)
-        return cls(pattern, order[starts], counts, np.cumsum(starts_site[starts]) - 1)
+        site = np.cumsum(starts_site[starts]) - 1
+        return cls(pattern, order[starts], counts, site)
 
     @property
     def n_sites(self) -> int:
@@ -79,6 +81,7 @@ def hash_rows(matrix: Array, first_column: int = 0) -> Array:
     values = xp.add(matrix, 0.0, dtype=np.float64)
     bits = xp.fmin(values, np.inf, out=values).view(np.uint64)
     columns = np.arange(matrix.shape[1], dtype=np.uint64) + np.uint64(first_column + 1)
+    # Offset each column differently, and then mix the bits by xor-shifts and multiplications.
     bits += xp.asarray(columns * np.uint64(0x9E3779B97F4A7C15))
     for _ in range(2):
         bits ^= bits >> np.uint64(32)
@@ -96,11 +99,14 @@ def _hash_in_blocks(backend: Backend, matrix: Rows) -> Hashes:
 
 
 def _sort_ties_in_place(order: Indices, ties: Indices, hashes: Hashes, labels: Indices) -> None:
-    """Sort each run of equal hashes in `order` by class, and then by row index."""
+    """Sort each run of equal hashes in `order` by class, and then by row index.
+
+    `ties` are the positions in `order` whose hash equals the next one's.
+    """
     # Rank each class by the sum of its rows' hashes, which depends on no name or row order.
     class_hashes = np.zeros(labels.max() + 1, np.uint64)
     np.add.at(class_hashes, labels, hashes)
-    positions = np.flatnonzero(np.bincount(np.append(ties, ties + 1)))
+    positions = np.flatnonzero(np.bincount(np.append(ties, ties + 1)))  # a fast `np.unique`
     rows = order[positions]
     class_ranks = np.argsort(np.argsort(class_hashes, kind="stable"))[labels[rows]]
     order[positions] = rows[np.lexsort((class_ranks * len(order) + rows, hashes[rows]))]

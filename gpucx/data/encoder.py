@@ -1,4 +1,8 @@
-"""`TableEncoder`: a scikit-learn transformer around an `Encoding`, which can be saved as JSON."""
+"""`TableEncoder`: a scikit-learn transformer from any table to numbers, which can be saved as JSON.
+
+It wraps an `Encoding`, which does the work. That has a `Schema`, with the columns' names and types,
+a `Scaling` for the numeric columns, and any `Lookup`s, which add features keyed on exact values.
+"""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -88,7 +92,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table = self._fit(X, y)
         if self.nominal != TARGET_STYLE:
             return self._encode(table)
-        return self._encode(table, table.features(self._encoding.scaling).held_out)
+        out_of_fold = table.features(self._encoding.scaling).held_out
+        return self._encode(table, out_of_fold)
 
     def transform(self, X: Any) -> Floats:
         """Encode a table with the columns seen in `fit`."""
@@ -96,7 +101,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         schema = self._encoding.schema
         table = read_for_estimator(self, schema, X).to_dense("cpu").to_backend(CpuBackend())
         encoded = self._encode(table)
-        check_magnitude(encoded, MAX_MAGNITUDE, schema.names, (table.matrix, self.source_columns_))
+        origin = table.matrix, self.source_columns_  # so that an error shows the user's own value
+        check_magnitude(encoded, MAX_MAGNITUDE, schema.names, origin)
         return encoded
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
@@ -109,7 +115,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         encoding = self._encoding
         inputs = encoding.schema.names
         if input_features is not None:
-            inputs = [*input_features, *inputs[self.n_features_in_ :]]
+            inputs = [*input_features, *inputs[self.n_features_in_ :]]  # derived columns follow
         names = []
         for column, (name, count) in enumerate(zip(inputs, encoding.output_counts, strict=True)):
             if count <= 1 or column in encoding.target_encodings:
@@ -226,7 +232,7 @@ def fitted_schema(encoder: TableEncoder) -> Schema:
 
 
 def transform_lazily(encoder: TableEncoder, table: Table) -> EncodedRows:
-    """Like `transform`, but for a `Table`, and each row is encoded only when it is indexed."""
+    """Encode a `Table` with a fitted encoder, computing each row only when it is indexed."""
     matrix = table.recode_categories(fitted_schema(encoder)).matrix
     return EncodedRows(table.backend, matrix, encoder._encoding, fill=encoder.missing == "median")
 
@@ -242,6 +248,7 @@ def read_for_estimator(estimator: Any, schema: Schema, X: Any) -> Table:
 
 
 def _is_among_commonest(counts: Indices) -> Flags:
+    """Which of the categories with these row counts get an indicator."""
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     return ranks < DATA_SETTINGS.max_encoder_categories
 
@@ -277,7 +284,7 @@ def _load_schema(state: dict[str, Any]) -> Schema:
 
 
 def _load_scaling(state: dict[str, Any], schema: Schema) -> Scaling:
-    numeric = range(np.count_nonzero(schema.numeric))
+    numeric = range(np.count_nonzero(schema.numeric))  # a scaling counts only these columns
     medians, offsets, spreads = _finite_array(state["statistics"]).reshape(3, len(numeric))
     tails = {
         numeric.index(column): Tail(*_finite_array(fields).tolist())

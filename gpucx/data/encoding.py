@@ -1,7 +1,9 @@
 """Applying a fitted encoding: from a table's numbers and category codes to float64 features.
 
 A table's columns are the *inputs*, and the encoded columns the *outputs*. `EncodedRows` encodes
-rows only when they are indexed, so a large table is never held in encoded form all at once.
+rows only when they are indexed, so a large table is never held in encoded form all at once. A
+*lookup* adds outputs from a table keyed on one column's exact value, or on a pair of categories. A
+*vector* is a run of columns that belong together, such as an embedding.
 """
 
 from dataclasses import dataclass, field, replace
@@ -20,7 +22,7 @@ from gpucx.data.target_encoding.lookups import Lookup
 
 
 class OneHot(NamedTuple):
-    """How a style marks a row's category."""
+    """How a style of encoding marks a row's category: by this value, in this many outputs."""
 
     outputs_per_category: int
     value: float
@@ -109,7 +111,7 @@ class Encoding:
         return encoded if self.weights is None else encoded * xp.asarray(self.weights)
 
     def _encode_columns(self, matrix: Array, fill: bool) -> Array:
-        """The outputs before the lookups."""
+        """Scale the numeric columns and encode the nominal ones. Lookups are not included."""
         numeric = np.flatnonzero(self.schema.numeric)
         if len(numeric) == len(self.schema):
             return self.scaling.apply(matrix, fill=fill)
@@ -122,6 +124,7 @@ class Encoding:
         return encoded
 
     def _encode_nominal(self, column: int, codes: Array, out: Array) -> None:
+        """Write a column's outputs to `out`. An unseen category has the code after the last."""
         xp = namespace(out)
         n_categories = len(self.schema.categories[column])
         if column in self.target_encodings:
@@ -133,7 +136,8 @@ class Encoding:
             out[:, 0] = xp.where(is_unseen, 0.5, codes)
         else:
             outputs_per_category, value = STYLES[self.style]
-            out[:] = value * (codes[:, None] == xp.arange(out.shape[1]) // outputs_per_category)
+            code_by_output = xp.arange(out.shape[1]) // outputs_per_category
+            out[:] = value * (codes[:, None] == code_by_output)
 
 
 class OutOfFoldValues(NamedTuple):
@@ -160,7 +164,7 @@ class EncodedRows(LazyRows):
 
     def __getitem__(self, rows: Any) -> Array:
         encoded = self.encoding.apply(self.backend.asarray(self.matrix[rows]), fill=self.fill)
-        if self.held_out:
+        if self.held_out:  # training rows get out-of-fold values, or they would see their labels
             outputs = self.held_out.outputs
             positions = self.held_out.positions[rows]
             training_rows = np.flatnonzero(positions >= 0)

@@ -3,7 +3,7 @@
 `encode_for_kernel` encodes a table for kernel methods, which need comparable scales.
 `encode_for_trees` encodes it for boosted trees, which do not. Both add the target encodings that
 `EncodingSearch` finds useful. A *key* is what a target encoding averages over: a category, an exact
-value, or a pair of categories.
+value, or a pair of categories. A *lookup* is a table from keys to further output columns.
 """
 
 from dataclasses import replace
@@ -29,7 +29,7 @@ class TreeFeatures(NamedTuple):
     """An encoding for trees, with what is needed to encode the training rows without leakage."""
 
     encoding: Encoding
-    means: list[tuple[int, TargetMeans]]  # each target encoding, after its first output column
+    means: list[tuple[int, TargetMeans]]  # (first output column, means) of each target encoding
 
 
 def encode_for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> EncodedRows:
@@ -64,6 +64,8 @@ def encode_for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> E
     encoding = Encoding(schema, TARGET_STYLE, scaling, target_encodings, tuple(lookups))
     if not training_values:
         return EncodedRows(table.backend, table.matrix, encoding)
+
+    # Record which outputs and rows the out-of-fold values replace.
     first_outputs = _first_outputs(encoding, high_cardinality)[: len(training_values)]
     outputs = (first_outputs[:, None] + np.arange(training_values[0].shape[1])).ravel()
     positions = np.full(len(table), -1)
@@ -73,7 +75,7 @@ def encode_for_kernel(table: Table, settings: DataSettings = DATA_SETTINGS) -> E
 
 
 def without_value_encodings(rows: EncodedRows) -> EncodedRows | None:
-    """A kernel's rows without the target encodings of exact values. None if there are none."""
+    """Drop the encodings of exact values from `encode_for_kernel`'s rows. None if it has none."""
     encoding = rows.encoding
     other_lookups = tuple(lookup for lookup in encoding.lookups if lookup.name != "value")
     if len(other_lookups) == len(encoding.lookups) or rows.held_out is None:
@@ -87,21 +89,22 @@ def without_value_encodings(rows: EncodedRows) -> EncodedRows | None:
 def with_rank_transform(
     rows: EncodedRows, settings: DataSettings = DATA_SETTINGS
 ) -> EncodedRows | None:
-    """A kernel's rows with skewed numeric columns rank transformed. None if none is skewed."""
+    """Rank transform the skewed columns of `encode_for_kernel`'s rows. None if none is skewed."""
     encoding = rows.encoding
     numeric = np.flatnonzero(encoding.schema.numeric)
     is_scalar = ~encoding.schema.in_vector[numeric]
     if not 0 < is_scalar.sum() <= settings.max_searched_columns:
         return None
     sample = np.random.default_rng(0).permutation(len(rows))[: settings.rank_sample_rows]
-    columns = rows[np.sort(sample)][:, offsets_from_counts(encoding.output_counts)[numeric]].T
+    numeric_outputs = offsets_from_counts(encoding.output_counts)[numeric]
+    columns = rows[np.sort(sample)][:, numeric_outputs].T
     centred = columns - columns.mean(axis=1, keepdims=True)
     variances, third_moments = (to_host((centred**power).mean(axis=1)) for power in (2, 3))
     is_skewed = np.abs(third_moments) > settings.min_rank_skewness * variances**1.5
     knots = {}
     for index in np.flatnonzero(is_scalar & is_skewed).tolist():
         values, counts = np.unique(to_host(columns[index]), return_counts=True)
-        if len(values) > 2:
+        if len(values) > 2:  # ranking would only rescale two values
             knots[index] = _rank_knots(values, counts, settings.rank_knots)
     if not knots:
         return None
@@ -144,7 +147,7 @@ def _start_search(table: Table, n_rows: int, settings: DataSettings) -> Encoding
 def _standardized_encoding(
     search: EncodingSearch, means: TargetMeans, settings: DataSettings
 ) -> TargetEncoding:
-    """Scale a target encoding to a variance of at most 1, or to 0 if it is not significant."""
+    """The encoding by key and by training row: of variance at most 1, or all 0 if it is noise."""
     by_key = means.by_key()
     training = means.out_of_fold(search.groups % settings.encoding_folds)
     # If a model can identify a row's key, the differences between that key's out-of-fold means leak
@@ -164,7 +167,7 @@ def _frequent_key_indicators(
     codes, n_keys = means.keys
     is_frequent = np.bincount(codes)[codes] >= settings.min_indicator_share * len(codes)
     if is_target_encoded:
-        # An indicator identifies its key, so it would expose out-of-fold means: see above.
+        # An indicator identifies its key, which lets a model read labels from out-of-fold means.
         is_frequent &= search.has_common_key(means)
     frequent_keys = np.setdiff1d(codes[is_frequent], codes[~is_frequent])
     return np.arange(n_keys)[:, None] == frequent_keys

@@ -63,9 +63,8 @@ def check_not_continuous(
     """
     if values.dtype.kind in "OU" and len(values) > settings.max_unchecked_classes:
         values = _as_numbers_if_possible(values, counts)
-    if values.dtype.kind in "iuf" and _looks_continuous(
-        values.astype(np.float64), counts, settings
-    ):
+    is_numeric = values.dtype.kind in "iuf"
+    if is_numeric and _looks_continuous(values.astype(np.float64), counts, settings):
         raise ValueError(
             f"{subject} looks like a quantity: it has {len(values):,} different numbers, from "
             f"{values.min():g} to {values.max():g}, in {pluralize(counts.sum(), 'row')}. "
@@ -82,18 +81,18 @@ def has_too_many_classes(
 
 
 def may_be_quantity(classes: NDArray, settings: DataSettings = DATA_SETTINGS) -> bool:
-    """Whether labels that pass `check_not_continuous` are still doubtful enough for a note.
+    """Whether numbers that were accepted as classes may still be amounts, and so deserve a note.
 
-    Years are. So are three or more numbers, unless they are consecutive integers (allowing one
+    Years may. So may three or more numbers, unless they are consecutive integers (allowing one
     gap) that either start from 1 or below, or are as few as the points of a rating scale.
     """
     if classes.dtype.kind not in "if":
         return False
     if 1900 <= classes.min() <= classes.max() <= 2100:
         return True
-    is_run = classes.dtype.kind == "i" and np.ptp(classes) <= len(classes)
+    are_consecutive = classes.dtype.kind == "i" and np.ptp(classes) <= len(classes)
     are_few = len(classes) <= settings.max_unchecked_classes
-    return len(classes) > 2 and not (is_run and (are_few or classes.min() <= 1))
+    return len(classes) > 2 and not (are_consecutive and (are_few or classes.min() <= 1))
 
 
 def match_labels(labels: NDArray, classes: NDArray) -> tuple[Indices, list[Any]]:
@@ -126,7 +125,8 @@ def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> floa
             f"y has a missing label (NaN or None), first in row {is_missing.argmax()}."
         )
     true_codes, unseen = match_labels(labels, classes)
-    if unseen and true_codes.min() >= len(classes) and type(unseen[0]) is not type(classes[0]):
+    all_unseen = unseen and true_codes.min() >= len(classes)
+    if all_unseen and type(unseen[0]) is not type(classes[0]):
         raise ValueError(
             f"No label in y matches a class of the model: y has {quoted_list(unseen)}, but the "
             f"classes are {quoted_list(classes)}. Pass labels of the same type as in training."
@@ -136,7 +136,7 @@ def accuracy(y: Any, predicted: NDArray, classes: NDArray, weights: Any) -> floa
 
 
 def label_to_json(label: Any) -> Any:
-    """A label as itself if JSON has its type, as ``[kind, value]`` by a codec, or as text."""
+    """A label for JSON: ``[kind, value]`` for a type in `_CODECS`, else a number or a string."""
     for kind, codec in _CODECS.items():
         if isinstance(label, codec.types):
             return [kind, codec.write(label)]

@@ -23,7 +23,10 @@ _MAX_SHUFFLED_CELLS = 2**20  # at a time, to bound memory
 def observation_ids(
     matrix: Array, copies: Copies, settings: DataSettings = DATA_SETTINGS
 ) -> Indices:
-    """Number the observations from 0, and return each row's number. Only copies share one."""
+    """Number the observations from 0, and return each row's number. Only copies share one.
+
+    `copies` holds the groups of equal rows, before they are judged to be copies or not.
+    """
     rows, site_starts = copies.rows_by_site()  # a site is a set of rows with equal values
     site_sizes = np.diff(site_starts)
     n_repeats = len(rows) - copies.n_sites
@@ -41,7 +44,7 @@ def observation_ids(
 
 
 def _is_very_common(site_sizes: Indices, n_rows: int, settings: DataSettings) -> Flags:
-    """Flag the sites with far more rows than the rest, or none if there are many such sites."""
+    """Flag the sets of equal rows that are far larger than the rest, or none if many are."""
     share_threshold = max(2, settings.common_row_share * n_rows)
     ratio_threshold = settings.common_row_ratio * np.median(site_sizes)
     is_common = site_sizes > min(share_threshold, ratio_threshold)
@@ -59,7 +62,7 @@ def _repeats_survive_shuffling(matrix: Array, rows: Indices, min_repeats: float)
     hashes = np.zeros(len(rows), np.uint64)
     start = 0
     while start < matrix.shape[1]:
-        stop = start + max(1, min(start, _MAX_SHUFFLED_CELLS // len(rows)))
+        stop = start + max(1, min(start, _MAX_SHUFFLED_CELLS // len(rows)))  # doubles, to a limit
         shuffled = rng.permuted(to_host(matrix[:, start:stop])[rows], axis=0)
         hashes += hash_rows(shuffled, start)
         if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < min_repeats:

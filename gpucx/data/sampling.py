@@ -96,7 +96,7 @@ def stratified_sample(codes: NDArray, size: int, rng: Random) -> Indices:
 def sample_keeping_rare_classes(
     codes: Indices, size: int, min_per_class: int, rng: Random
 ) -> tuple[Indices, Floats]:
-    """Like `stratified_sample`, but oversample rare classes to `min_per_class` rows each.
+    """A stratified sample's sorted indices, with rare classes oversampled to `min_per_class` rows.
 
     That minimum is lowered if it would take up more than half of the sample. Also returns sample
     weights with a mean of 1, which restore the classes' proportions.
@@ -141,6 +141,7 @@ def group_positions(codes: NDArray, groups: Indices, rng: Random) -> Floats:
     size_ranks = np.argsort(np.argsort(np.bincount(classes), kind="stable"))  # 0 is the rarest
     strata = np.full(len(group_sizes), len(size_ranks))
     np.minimum.at(strata, groups, size_ranks[classes])
+    # Lay the groups end to end, with the strata interleaved, and take the midpoint of each.
     ranked = _ClassRanks.draw(strata, rng)
     order = ranked.order(ranked.quantiles)
     positions = np.empty(len(group_sizes))
@@ -169,5 +170,6 @@ def cross_validation_splits(
 def number_by_first_appearance(codes: NDArray) -> tuple[Indices, Indices]:
     """Renumber values from 0 in order of first appearance. Also returns each one's first row."""
     numbers = pd.factorize(codes)[0].astype(np.int64, copy=False)
+    # The running maximum rises exactly where a new value appears.
     first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
     return numbers, first_rows

@@ -2,7 +2,8 @@
 
 The options follow scikit-learn's `MinMaxScaler` and `StandardScaler`, after median imputation. This
 version runs on any backend, a few columns at a time, and gives the same bits whatever the order of
-the rows. It can also first compress a column's extreme values: see `gpucx.data.tails`.
+the rows. It can also first compress a column's extreme values, by a fitted function called a
+`Tail`. A *vector* is a run of columns, such as an embedding, whose components share one scale.
 """
 
 from collections.abc import Sequence
@@ -68,6 +69,7 @@ class Scaling:
         tails: dict[int, Tail] = {}
 
         def fit_strips(backend: Backend, strips: slice) -> None:
+            """Fill in the statistics above for these strips, of `_STRIP_COLUMNS` columns each."""
             start = strips.start * _STRIP_COLUMNS
             stop = strips.stop * _STRIP_COLUMNS
             transposed = _transposed_columns(backend, matrix, numeric[start:stop])
@@ -89,7 +91,7 @@ class Scaling:
         if scale is not None:
             for vector in schema.vectors.values():
                 components = np.searchsorted(numeric, vector)
-                component_spreads = spreads[components] * varies[components]
+                component_spreads = spreads[components] * varies[components]  # 0 if constant
                 spreads[components] = _vector_spread(component_spreads, settings.max_vector_weight)
         return cls(medians, offsets, spreads, dict(sorted(tails.items())))
 
@@ -179,6 +181,7 @@ def _largest_magnitude(values: Array) -> float:
     largest = max(-float(values.min()), float(values.max()))
     if not np.isnan(largest):
         return largest
+    # There is a NaN. `fmax` turns those into 0, but makes a copy, so it works in blocks.
     xp = namespace(values)
     blocks = batch_slices(len(values), _MAGNITUDE_BLOCK_CELLS * len(values) // values.size)
     return max(float(xp.fmax(abs(values[block]), 0).max()) for block in blocks)
@@ -257,7 +260,7 @@ def _offsets_and_spreads(
 ) -> tuple[Floats | float, Floats | float]:
     """The minimum and range, or the mean and standard deviation, of each sorted column.
 
-    A compressed column's range is that of its inliers. The input may be overwritten.
+    A compressed column's range leaves out its outliers. The input may be overwritten.
     """
     if scale is None:
         return 0.0, 1.0

@@ -2,8 +2,8 @@
 
 A schema is inferred from a training table, and then reads that table and any later one in the same
 way. A column is numeric, nominal (it has categories), or left out (identifiers, dates, free text
-and empty columns). *Derived* columns, which a recipe computes from text or from a date, come after
-the user's own.
+and empty columns). *Derived* columns come after the user's own. A *recipe*, a small fitted
+transformer, computes them from a *source* column of text or dates.
 """
 
 from collections import defaultdict
@@ -113,7 +113,7 @@ class Schema:
         return np.array([actual == reason for actual in self.left_out], bool)
 
     def nominal_columns(self, more_than: int = 0) -> list[int]:
-        """The indices of the nominal columns that have `more_than` categories."""
+        """The indices of the nominal columns that have over `more_than` categories."""
         nominal = np.flatnonzero(self.nominal).tolist()
         return [column for column in nominal if len(self.categories[column]) > more_than]
 
@@ -132,6 +132,7 @@ class Schema:
         """The names of the user's columns that `read` needs, in the order that it needs them."""
         pairs = zip(self.names, self.sources, strict=True)
         underived = [name for name, source in pairs if name == source]
+        # A source that is no longer a column itself is still needed for its derived columns.
         only_sources = [
             name for name in self.recipes if name not in underived and name in self.sources
         ]
@@ -167,6 +168,7 @@ class Schema:
 
     @property
     def in_vector(self) -> Flags:
+        """Which columns are components of a vector."""
         return np.bincount(self.vector_starts)[self.vector_starts] > 1
 
     # Text for the user.
@@ -175,7 +177,7 @@ class Schema:
         return [self.names[column] for column in columns]
 
     def display_names(self, columns: Sequence[int] | Indices) -> list[str]:
-        """Like `column_names`, but a vector is listed once, under its own name."""
+        """The names of these columns, with a vector listed once, under its own name."""
         vector_names = {
             self.vector_starts[members[0]]: name for name, members in self.vectors.items()
         }
@@ -242,7 +244,8 @@ class Schema:
 
         Float32 stays float32, and a C-contiguous matrix of floats is not copied.
         """
-        if self.sources != self.names:
+        has_derived_columns = self.sources != self.names
+        if has_derived_columns:
             return self._read_with_derived(pd.DataFrame(X, copy=False))
         if self.numeric.all() and _has_only_number_dtypes(X) and not self.conventions.missing:
             return _as_float_matrix(X)
@@ -263,7 +266,7 @@ class Schema:
         """The share of X's rows with an unseen category, for each column that has any."""
         shares = {}
         for column, matcher in self._matchers.items():
-            if self.sources[column] != self.names[column]:
+            if self.sources[column] != self.names[column]:  # derived, so not in X
                 continue
             indices, categories = self._match_categories(X.iloc[:, column], column)
             is_unseen = [name is not None and name not in matcher.codes for name in categories]

@@ -26,9 +26,12 @@ class DataSettings:
 
     # Telling class labels from a continuous target (`labels`).
     max_typical_classes: int = 30  # more distinct integers must look like class numbers or codes
-    max_unchecked_classes: int = 10  # so few labels may be text of any kind, or rarely repeat
-    min_class_number_coverage: float = 0.9  # of the range 0..K or 1..K; a split loses rare classes
-    min_continuous_singleton_share: float = 0.1  # of the distinct values; class codes all recur
+    # Up to this many distinct labels need not repeat, and text ones are not parsed as amounts.
+    max_unchecked_classes: int = 10
+    # Class numbers must fill this share of 0..K or 1..K. It is not 1: a split loses rare classes.
+    min_class_number_coverage: float = 0.9
+    # Many integers are a quantity if this share of them occur only once. Class codes recur.
+    min_continuous_singleton_share: float = 0.1
 
     # Telling copies of a row from rows that are equal by chance (`repeats`).
     max_untested_repeat_share: float = 0.01  # so few repeated rows are assumed to be copies
@@ -60,7 +63,7 @@ class DataSettings:
 
     # One-hot encoding.
     max_one_hot_categories: int = 32  # beyond this, target encoding tells as much at less cost
-    max_tree_one_hot_categories: int = 8  # trees split better on a target encoding of more
+    max_tree_one_hot_categories: int = 8  # beyond this, trees do better with target encoding
     max_encoder_categories: int = 1000  # `TableEncoder` keeps the commonest, to bound its output
 
     # Target encoding (`target_encoding`). Smoothing is a number of rows with the overall mean
@@ -87,12 +90,12 @@ class DataSettings:
     merged_values: int = 8  # consecutive values, merged to test whether their order matters
     max_pair_columns: int = 12  # pairs are tried among the columns with the most categories
     min_pair_gain: float = 3.0  # over the two columns' separate encodings
-    max_pair_outputs: int = 36  # a pair takes 2 for two classes, and otherwise classes + 1
+    max_pair_outputs: int = 36  # for all pairs together; each has its mean targets and a count
 
     # Features for the SVM (`features`).
     max_encoding_rows: int = 100_000  # that target encodings are fitted to, which runs on the host
-    # A single label hardly moves the mean of a category with this many independent rows, of which
-    # this many are expected outside the largest class.
+    # A category is common, so that one label hardly moves its mean, if it has enough independent
+    # rows: in all, and expected outside the largest class.
     min_common_key_groups: int = 50
     min_common_key_minority_groups: int = 10
     min_indicator_share: float = 0.01  # of the rows, for an encoded category to be one-hot too

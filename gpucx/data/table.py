@@ -4,6 +4,8 @@ A public function converts its input once, with `Table.from_input`, and passes t
 table holds a matrix of numbers and category codes, a `Schema` that describes its columns, and a
 `Target` with the class labels. It is immutable, so what is computed from it, such as its scaling
 and its groups of equal rows, is cached on it and shared by all the methods that use it.
+
+A *recipe* is a fitted transformer that derives further columns from one of text or dates.
 """
 
 from collections.abc import Callable, Mapping
@@ -84,9 +86,9 @@ class Table:
     def from_second_input(
         cls, X: Any, schema: Schema, columns: Indices, other: Any, name: str
     ) -> "Table":
-        """Read a second table, `other`, as these `columns` of X were read under `schema`.
+        """Read a second table, `other`, in the same way as X, whose `schema` this is.
 
-        `name` is what error messages call the second table.
+        Only these `columns` are read. `name` is what error messages call the second table.
         """
         X = as_pandas(X)
         is_frame = isinstance(X, pd.DataFrame)
@@ -201,18 +203,18 @@ class Table:
         if len(rows) == len(self) and (np.diff(rows) > 0).all():
             return self
 
-        def subset(values: NDArray | None) -> NDArray | None:
+        def take(values: NDArray | None) -> NDArray | None:
             return None if values is None else values[rows]
 
         return replace(
             self,
             matrix=self.matrix[rows],
             target=self.target.take(rows),
-            weights=subset(self.weights),
-            groups=subset(self.groups),
-            times=subset(self.times),
-            dates=subset(self.dates),
-            texts=subset(self.texts),
+            weights=take(self.weights),
+            groups=take(self.groups),
+            times=take(self.times),
+            dates=take(self.dates),
+            texts=take(self.texts),
         )
 
     def training_subset(self, rows: Indices) -> "Table":
@@ -224,7 +226,7 @@ class Table:
         return self._sharing_cache(replace(self, target=target))
 
     def drop_empty_classes(self) -> Self:
-        """Drop the classes that have no rows, and name the others by their former codes."""
+        """Drop the classes without rows, and rename the others to their indices in `target`."""
         codes = np.sort(self.target.code_by_label)
         return self.rename_classes(Target(codes, np.searchsorted(codes, self.target.codes)))
 
@@ -342,7 +344,10 @@ def select_columns(matrix: DataMatrix, columns: Indices) -> DataMatrix:
 
 
 def _infer_schema_and_warn(X: Any, *, dates: bool, text: bool) -> Schema:
-    """Infer a schema, and warn of each column that is left out or that was hard to interpret."""
+    """Infer a schema, and warn of each column that is left out or that was hard to interpret.
+
+    `dates` and `text` say whether the caller learns from such columns, which then need no warning.
+    """
     schema = Schema.infer(X)
     text_columns = np.flatnonzero(schema.left_out_as("text")).tolist() if text else []
     fitted = {

@@ -50,6 +50,7 @@ class Tail(NamedTuple):
         xp = namespace(values)
         clipped, excess = self._clip(values)
         margin = _OUTLIER_MARGIN * (self.high - self.low)
+        # The excess is squashed by t / (1 + t), so it stays within the margin.
         with np.errstate(over="ignore"):
             return clipped + margin * xp.sign(excess) * (1 - 1 / (1 + abs(excess / margin)))
 
@@ -81,9 +82,8 @@ def may_have_tails(columns: Array, settings: DataSettings = DATA_SETTINGS) -> Fl
     is_crowded = densest_half_widths < settings.max_densest_half_width * ranges
     is_candidate = is_crowded | (3 * gaps.max(axis=1) > ranges)
     if is_candidate.any():
-        is_candidate &= ((gaps > 0) & (gaps < settings.min_bulk_width * ranges[:, None])).any(
-            axis=1
-        )
+        is_narrow_gap = (gaps > 0) & (gaps < settings.min_bulk_width * ranges[:, None])
+        is_candidate &= is_narrow_gap.any(axis=1)
     return to_host(is_candidate)
 
 
@@ -95,7 +95,7 @@ def find_tail(column: Array, settings: DataSettings = DATA_SETTINGS) -> Tail | N
 
 
 def _fit_tail(values: Floats, counts: Indices, settings: DataSettings) -> Tail | None:
-    """`find_tail` for ascending distinct values with these counts."""
+    """Fit a compression to ascending distinct values with these counts. None if none is needed."""
     # A value that fills most rows, such as 0, would be the bulk by itself. So it counts once, but
     # is always included in the bulk.
     is_majority = 2 * counts > counts.sum()
@@ -118,14 +118,15 @@ def _fit_tail(values: Floats, counts: Indices, settings: DataSettings) -> Tail |
     if 2 * counts[inliers].sum() < counts.sum():  # outliers must be a minority
         return None
 
-    values = values[inliers]
+    inlier_values = values[inliers]
     centre = width = 0.0
-    if bulk_width < settings.min_bulk_width * (values[-1] - values[0]):  # they have a long tail
-        core = _shortest_interval(values, weights[inliers], settings.linear_core_share)
-        start, stop = values[list(core)].tolist()
+    has_long_tail = bulk_width < settings.min_bulk_width * (inlier_values[-1] - inlier_values[0])
+    if has_long_tail:
+        core = _shortest_interval(inlier_values, weights[inliers], settings.linear_core_share)
+        start, stop = inlier_values[list(core)].tolist()
         centre = (start + stop) / 2
-        width = max(stop - start, 1e-100 * np.ptp(values))  # so that dividing by it cannot overflow
-    low, high = _arcsinh_transform(values[[0, -1]], centre, width).tolist()
+        width = max(stop - start, 1e-100 * np.ptp(inlier_values))  # or dividing could overflow
+    low, high = _arcsinh_transform(inlier_values[[0, -1]], centre, width).tolist()
     return Tail(centre, float(width), low, high)
 
 
@@ -156,7 +157,8 @@ def _distinct_values(column: Array, max_values: int) -> tuple[Floats, Indices]:
         spaced_rows = xp.arange(0, len(column), len(column) // quota)
         after_rows = xp.searchsorted(starts, spaced_rows, "right")
         spaced_values = xp.arange(0, len(starts), len(starts) // quota)
-        widest = xp.argsort(column[starts[:-1]] - column[starts[1:]], kind="stable")[: quota // 2]
+        negated_gaps = column[starts[:-1]] - column[starts[1:]]
+        widest = xp.argsort(negated_gaps, kind="stable")[: quota // 2]
         maximum = xp.full(1, -1)
         kept = xp.concatenate(
             [after_rows - 1, after_rows, spaced_values, widest, widest + 1, maximum]
@@ -168,6 +170,7 @@ def _distinct_values(column: Array, max_values: int) -> tuple[Floats, Indices]:
 def _shortest_interval(values: Floats, weights: Floats, share: float) -> tuple[int, int]:
     """The end indices of the narrowest run of two or more values with this share of weight."""
     cumulative = np.concatenate([[0], np.cumsum(weights)])
+    # For a run that starts at each value, the index at which it has enough weight.
     lasts = np.searchsorted(cumulative, cumulative[:-1] + share * cumulative[-1]) - 1
     lasts = np.maximum(lasts, np.arange(len(values)) + 1)
     fits = lasts < len(values)
@@ -180,7 +183,7 @@ def _arcsinh_transform(values: Array, centre: Any, width: Any) -> Array:
     xp = namespace(values)
     is_skipped = width == 0
     with np.errstate(over="ignore"):
-        transformed = width * _arcsinh((values - centre) / (width + is_skipped))
+        transformed = width * _arcsinh((values - centre) / (width + is_skipped))  # never by 0
         return xp.where(xp.asarray(is_skipped), values, transformed)
 
 

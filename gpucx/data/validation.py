@@ -75,9 +75,9 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
 def check_matrix_pair(
     X: Any, Y: Any, name: str = "Y", *, float32_sums: bool = False
 ) -> tuple[Array, Any]:
-    """`check_matrix` for two matrices, which must have the same columns and get the same dtype.
+    """Convert two matrices with the same columns to finite floats of one dtype.
 
-    `Y` may be None.
+    `Y` may be None, and errors call it `name`. Each matrix goes through `check_matrix`.
     """
     x_names = column_names(X)
     y_names = column_names(Y)

@@ -40,7 +40,7 @@ def vector_sizes(column_names: Iterable[Any]) -> Counter[str]:
 
 
 def vector_size(column: pa.ChunkedArray) -> int | None:
-    """The length of a column's non-empty lists of numbers, or None if there is no single one."""
+    """The length that all a column's non-empty lists of numbers share, or None if there is none."""
     if not _is_number_list_type(column.type):
         return None
     lengths = set(pc.unique(pc.list_value_length(column)).to_pylist()) - {None, 0}
@@ -61,7 +61,7 @@ def unpack_vectors(frame: pd.DataFrame) -> pd.DataFrame:
     list_columns = {index: lists for index, lists in converted.items() if lists is not None}
     if not list_columns:
         return frame
-    pieces = []
+    pieces = []  # runs of ordinary columns, alternating with each vector's components
     sizes = {}
     start = 0
     for index, lists in list_columns.items():
@@ -82,7 +82,7 @@ def match_training_vectors(frame: pd.DataFrame, training_names: Iterable[Any]) -
     training_sizes = vector_sizes(training_names)
     if not training_sizes:
         return frame
-    for index in reversed(range(frame.shape[1])):
+    for index in reversed(range(frame.shape[1])):  # so that expanding one shifts none still to come
         name = str(frame.columns[index])
         is_packed = name in training_sizes and f"{name}[0]" not in frame
         if is_packed and not any(map(np.size, frame.iloc[:, index].dropna())):
@@ -92,7 +92,8 @@ def match_training_vectors(frame: pd.DataFrame, training_names: Iterable[Any]) -
     # Only lists are checked. A spare column called name[9] is ignored, like any other spare column.
     list_sizes = frame.attrs.get(_SIZES_ATTR, {})
     for name, size in vector_sizes(frame.columns).items():
-        if name in training_sizes and size == list_sizes.get(name) != training_sizes[name]:
+        came_from_lists = size == list_sizes.get(name)
+        if came_from_lists and name in training_sizes and size != training_sizes[name]:
             raise ValueError(
                 f"The vector {quoted(name)} has {size} numbers, but had {training_sizes[name]} in "
                 "the training table."

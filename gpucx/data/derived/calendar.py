@@ -1,6 +1,7 @@
 """Deriving the weekday, month and hour from a date column.
 
-New rows have new dates, but their weekdays, months and hours were seen in training.
+New rows have new dates, but their weekdays, months and hours were seen in training. A *recipe* is
+a small fitted transformer that derives columns from one source column, and is saved with a model.
 """
 
 from dataclasses import dataclass
@@ -55,6 +56,7 @@ class CalendarParts:
         return [f"{source} ({part})" for part in self.parts]
 
     def categories(self) -> list[list[str | None]]:
+        """Each part's categories, ending in None for a missing date. A numeric part has none."""
         return [[*_CATEGORIES[part], None] if _CATEGORIES[part] else [] for part in self.parts]
 
     def transform(self, column: pd.Series) -> Floats:
@@ -66,6 +68,7 @@ class CalendarParts:
         return np.where(np.isnan(values), missing_values, values)
 
     def saved(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
+        """The JSON header and the arrays to save, from which `loaded` rebuilds the recipe."""
         return vars(self), {}
 
     @classmethod

@@ -1,6 +1,7 @@
 """Deriving a vector from free text, by latent semantic analysis.
 
-The TF-IDF weights of word n-grams and of character n-grams are projected by a truncated SVD.
+The TF-IDF weights of word n-grams and of character n-grams are projected by a truncated SVD. A
+*recipe* is a small fitted transformer that derives columns from one source column.
 """
 
 from contextlib import suppress
@@ -72,7 +73,7 @@ class TextProjection:
         return component_names(source, self.projection.shape[1])
 
     def categories(self) -> list[list[str | None]]:
-        return [[]] * self.projection.shape[1]
+        return [[]] * self.projection.shape[1]  # every component is numeric
 
     def transform(self, column: pd.Series) -> NDArray[np.float32]:
         """Each text's vector, (n_rows, n_components), with NaN where it is missing or blank."""
@@ -88,11 +89,12 @@ class TextProjection:
         return vectors[codes]
 
     def saved(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
+        """The JSON header and the arrays to save with a model."""
         return {"terms": self.terms}, {"idf": self.idf, "projection": self.projection}
 
     @classmethod
     def loaded(cls, header: Any, arrays: dict[str, NDArray]) -> Self:
-        """Raises an error if the vocabulary and the arrays do not fit together."""
+        """Rebuild what `saved` gave. Raises an error if the terms and the arrays do not agree."""
         terms = {name: list(map(str, header["terms"][name])) for name in header["terms"]}
         idf = arrays["idf"].reshape(sum(map(len, terms.values())))
         recipe = cls(terms, idf, arrays["projection"].reshape(len(idf), -1))

@@ -2,6 +2,7 @@
 
 A column's target encoding is less noisy if it is fitted to what the other columns leave
 unexplained, rather than to the targets themselves. This model supplies those partial residuals.
+A *key* is a category, an exact value or a bin. A row's *target* is a centred vector for its class.
 """
 
 from typing import NamedTuple, Self

@@ -1,6 +1,7 @@
 """Lookup tables that add features to a model: encodings of exact values and of pairs of columns.
 
-Indicators for missing values are stored in the same form.
+A row's *key* is its value in one column, or its categories in two. Indicators for missing values
+are stored in the same form.
 """
 
 from typing import NamedTuple, Self
@@ -44,7 +45,7 @@ class Lookup(NamedTuple):
     ) -> Self:
         """A lookup with no outputs yet, of the keys that occur in `min_count` rows or groups."""
         keys = _row_keys(matrix, columns)
-        if groups is not None:
+        if groups is not None:  # count a key once in each group
             keys = keys[~pd.DataFrame({"key": keys, "group": groups}).duplicated().to_numpy()]
         distinct, counts = np.unique(keys, return_counts=True)
         frequent = distinct[counts >= min_count]
@@ -75,5 +76,6 @@ def are_valid_codes(values: Floats) -> bool:
 
 
 def _row_keys(matrix: Array, columns: tuple[int, ...]) -> Array:
+    """Each row's key in one column or a pair. `fmin` turns NaN into infinity, which sorts."""
     keys = namespace(matrix).fmin(matrix[:, columns[0]].astype(np.float64), np.inf)
     return keys if len(columns) == 1 else keys * _PAIR_STRIDE + matrix[:, columns[1]]

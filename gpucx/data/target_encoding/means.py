@@ -85,7 +85,7 @@ class TargetMeans(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """The leave-one-out R² times the number of independent rows, like a test statistic."""
+        """How well keys predict targets: the leave-one-out R² times the independent rows' count."""
         total = self.weights @ np.square(self.targets).sum(axis=1)
         if not total:
             return 0.0
@@ -116,7 +116,7 @@ class TargetMeans(NamedTuple):
 
     def ordered(self, chunks: Sequence[Indices]) -> Floats:
         """Encode each chunk of rows from the chunks before it, and concatenate the results."""
-        sums, counts = self._sums_by_key(slice(0))
+        sums, counts = self._sums_by_key(slice(0))  # zeros, from no rows
         encoded = []
         for rows in chunks:
             codes = self.keys.codes[rows]
@@ -157,7 +157,7 @@ class TargetMeans(NamedTuple):
         return Keys(codes, len(pairs))
 
     def _leave_one_out_sums(self) -> tuple[Floats, Floats]:
-        """`_sums_by_key` for each row's key, without the row's own group."""
+        """For each row, its key's sums of weighted targets and of weights, without its group."""
         sums, counts = (by_key[self.keys.codes] for by_key in self._sums_by_key(slice(None)))
         if self.groups is None:
             return sums - self.weights[:, None] * self.targets, counts - self.weights[:, None]

@@ -4,6 +4,9 @@ There are three kinds of candidate: nominal columns, numeric columns whose exact
 as product codes or list prices), and pairs of nominal columns. Each is scored by how well its
 leave-one-out means predict the targets. A single column is encoded from the partial residuals of an
 additive model of all the columns, which reduces noise. `gpucx.data.features` uses the results.
+
+A *key* is what rows are grouped by: a category, an exact value or a pair of categories. A *lookup*
+lists the known keys of a numeric column or a pair. *Gain* is leave-one-out R² times the row count.
 """
 
 from collections.abc import Sequence
@@ -52,7 +55,7 @@ class EncodingSearch:
     @property
     @cached_result
     def groups(self) -> Indices:
-        """Each row's group. The rows of a group would leak each other's labels."""
+        """Each row's group (given, or its copies), whose rows would leak each other's labels."""
         return leakage_groups(self._matrix, self._labels, self._given_groups)
 
     def fit_column(self, column: int) -> TargetMeans:
@@ -111,7 +114,7 @@ class EncodingSearch:
             return []
         settings = self._settings
         columns = sorted({*encoded, *self._schema.nominal_columns(more_than=1)})
-        columns.sort(key=lambda column: -self._keys(column).n_keys)
+        columns.sort(key=lambda column: -self._keys(column).n_keys)  # most categories first
         columns = columns[: settings.max_pair_columns]
         predictions = {
             column: self._fit_means(self._keys(column), self.targets).leave_one_out()
@@ -128,8 +131,9 @@ class EncodingSearch:
             error_after = _least_squares_error([*separate, means.leave_one_out()], self.targets)
             gain = len(self.rows) * (1 - error_after / error_before) if error_before else 0
             scored.append((gain, lookup, means))
-        scored.sort(key=lambda candidate: -candidate[0])
-        max_pairs = settings.max_pair_outputs // (self.targets.shape[1] + 1)
+        scored.sort(key=lambda candidate: -candidate[0])  # highest gain first
+        outputs_per_pair = self.targets.shape[1] + 1  # the mean targets, and a count
+        max_pairs = settings.max_pair_outputs // outputs_per_pair
         best = scored[:max_pairs]
         return [(lookup, means) for gain, lookup, means in best if gain > settings.min_pair_gain]
 
@@ -165,7 +169,7 @@ class EncodingSearch:
     @property
     @cached_result
     def _full_model(self) -> AdditiveModel:
-        """`_binned_model`, but with exact values in place of bins for the `value_lookups`."""
+        """The additive model, with exact values in place of bins for the `value_lookups`."""
         if not self.value_lookups:
             return self._binned_model
         keys = self._binned_model.keys | {
@@ -205,7 +209,8 @@ class EncodingSearch:
         values = self._full_matrix[self.rows].take(xp.asarray(columns), axis=1).T.copy()
         values.sort()
         # In a sorted column, a value occurs over `lag` times if it equals the one `lag` before it.
-        # A few repeats prove nothing: in a large table, float32 measurements coincide by chance.
+        # In a large table, float32 measurements coincide by chance. So either many values must
+        # repeat, or one must repeat three times as often as `lag`.
         lag = settings.min_value_rows - 1
         n_repeats = to_host((values[:, lag:] == values[:, :-lag]).sum(axis=1))
         has_frequent_value = to_host((values[:, 3 * lag :] == values[:, : -3 * lag]).any(axis=1))

@@ -65,7 +65,8 @@ def merge_cases(
 ) -> tuple[list[str | None], list[list[str]]]:
     """Give categories that differ only by case or a final full stop their commonest spelling.
 
-    Also returns each group of spellings that was merged. For `match_case`, see `Conventions`.
+    Also returns each group of spellings that was merged. If `match_case` is True, none are. If it
+    is None, codes of one or two letters are kept apart.
     """
     if match_case:
         return list(categories), []
@@ -101,7 +102,7 @@ class CategoryMatcher:
         return value
 
     def match_cell(self, cell: str | None) -> str | None:
-        """Like `match_spelling`, but for a feature's cell, which may also mark a missing value."""
+        """A feature's cell as spelled in training, allowing for markers of a missing value."""
         if cell in self.codes:
             return cell
         if cell is None:
@@ -133,7 +134,7 @@ class CategoryMatcher:
     @cached_property
     def _indexes(self) -> list[tuple[_KeyFunction, dict[Hashable, list[str]]]]:
         """Each way of comparing spellings, strictest first, with the categories by its key."""
-        key_functions: list[_KeyFunction] = [str]
+        key_functions: list[_KeyFunction] = [str]  # the exact text
         match_case = self._conventions.match_case
         if not match_case:
             key_functions.append(partial(_fold_case, match_case=match_case))
@@ -156,7 +157,10 @@ def match_spellings(
 
 
 def _fold_case(category: str, match_case: bool | None) -> str:
-    """A key that ignores case and a final full stop."""
+    """A key that ignores case and a final full stop.
+
+    `match_case` is False to fold everything, or None to leave short codes as they are.
+    """
     folded = category.casefold().removesuffix(".")
     # In short codes, such as the genotypes "Aa" and "aa", case often matters.
     is_word = len(folded) > 2 or folded in ("no", "ok")

@@ -78,7 +78,8 @@ def day_first_options(values: pd.Series) -> list[bool]:
     max_first, max_second = text.str.extract(_DAY_AND_MONTH).astype(float).max()
     if max_first > 12:
         return [True]
-    return [False, True] if max_second <= 12 else [False]  # NaN, if no date has that form, fails
+    is_ambiguous = max_second <= 12  # False for NaN, which means that no date has this form
+    return [False, True] if is_ambiguous else [False]
 
 
 def local_times(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.Series:
@@ -99,7 +100,7 @@ def local_times(values: pd.Series, zone: str | None, *, day_first: bool) -> pd.S
 
 
 def _parse_strictly(text: pd.Series, name: str) -> pd.Series:
-    """`to_time_values` for text, which must be all numbers or all dates."""
+    """Parse text as all numbers, or else as all dates in seconds. Errors call the column `name`."""
     text = text.str.strip()
     numbers = pd.to_numeric(text, errors="coerce")
     if numbers.notna().all():
@@ -124,7 +125,7 @@ def _to_seconds(dates: pd.Series, *, day_first: bool = False) -> pd.Series:
 
 
 def _to_datetime(dates: pd.Series, day_first: bool) -> pd.Series:
-    """Parse ISO dates first, or pandas would apply `day_first` to year-month-day as well."""
+    """Parse dates to UTC, or NaT. ISO ones go first, or pandas would apply `day_first` to them."""
     parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
     is_unparsed = parsed.isna() & dates.notna()
     if is_unparsed.any():

@@ -97,12 +97,13 @@ def parse_numbers(
         results = {mark: _parse_formatted(column, mark, conventions.missing) for mark in marks}
         return {mark: values for mark, values in results.items() if values is not None} or None
 
+    # Parse plain numbers by the fast path, and the other columns with each decimal mark.
     numbers = NumberColumns(parse_each(list(columns), _parse_plain) if "." in marks else {})
     remaining = [name for name in columns if name not in numbers.values]
     parsed = parse_each(remaining, parse_with_each_mark)
 
     if doubt_points or any(_may_use_decimal_comma(columns[name], parsed[name]) for name in parsed):
-        # The points in the plain columns might then separate thousands.
+        # Settle the table's mark. The points in the plain columns might now separate thousands.
         plain_text = [name for name in numbers.values if is_text(columns[name])]
         parsed |= parse_each(plain_text, parse_with_each_mark)
         numbers.decimal = _infer_decimal_mark(columns, parsed, conventions.decimal)
@@ -113,6 +114,7 @@ def parse_numbers(
                 if _depends_on_mark(by_mark)
             ]
 
+    # Read each column with the first mark that fits it, or with the table's if that matters.
     for name, by_mark in parsed.items():
         mark = next(iter(by_mark))
         if numbers.decimal and _depends_on_mark(by_mark):
@@ -175,7 +177,7 @@ class NonNumbers(NamedTuple):
         is_present = ~is_missing(text, missing_markers)
         stripped = _strip_formatting(text)
         by_mark = (matches(stripped, _number_pattern(mark)) & is_present for mark in marks)
-        is_number = max(by_mark, key=lambda flags: counts[flags].sum())
+        is_number = max(by_mark, key=lambda flags: counts[flags].sum())  # under the better mark
         has_unit = matches(text, _NUMBER_WITH_UNIT) & is_present
         has_many_units = has_unit.sum() > settings.max_numeric_categories
         may_have_units = bool(has_many_units) and not _are_codes_with_letters(text)
@@ -183,10 +185,11 @@ class NonNumbers(NamedTuple):
         def dominate(flags: Flags) -> bool:
             return _is_mostly_numeric(flags[is_present], counts[is_present], settings)
 
+        n_present = counts[is_present].sum()
         return cls(
             flags=is_present & ~is_number,
             are_mistakes=bool(is_number.any()) and dominate(is_number),
-            are_minority=bool(2 * counts[is_number].sum() >= counts[is_present].sum() > 0),
+            are_minority=bool(n_present > 0 and 2 * counts[is_number].sum() >= n_present),
             have_units=may_have_units and dominate(is_number | has_unit),
         )
 
@@ -211,6 +214,7 @@ def _is_mostly_numeric(is_number: Flags, counts: Indices, settings: DataSettings
 
 
 def _may_use_decimal_comma(column: pa.ChunkedArray, by_mark: _ParsedByMark) -> bool:
+    """Whether a column parses only with a decimal comma, or has commas that could be decimal."""
     if list(by_mark) == [","]:
         return True
     return _depends_on_mark(by_mark) and bool(matches(column, ".*,.*").any())
@@ -219,7 +223,10 @@ def _may_use_decimal_comma(column: pa.ChunkedArray, by_mark: _ParsedByMark) -> b
 def _infer_decimal_mark(
     columns: Mapping[Any, pa.ChunkedArray], parsed: dict[Any, _ParsedByMark], default: str | None
 ) -> str | None:
-    """The mark that some columns require, or `default` if none does or if they disagree."""
+    """The mark that some columns require, or `default` if none does or if they disagree.
+
+    With no requirement and no default, a price such as "$1,234" shows that the mark is a point.
+    """
     required = {mark for by_mark in parsed.values() if len(by_mark) == 1 for mark in by_mark}
     if required:
         return required.pop() if len(required) == 1 else default

@@ -43,9 +43,9 @@ _DATE_OR_TIME = re.compile(rf"\s*(?:(?:{_DATE})(?:[T ]{_TIME})?|{_TIME})\s*")
 
 
 def identifier_threshold(name: str, settings: DataSettings = DATA_SETTINGS) -> float | None:
-    """The distinct values per row from which a column of this name counts as an identifier.
+    """The share of distinct values that a column of this name needs to count as an identifier.
 
-    The more clearly the name says so, the fewer are needed. None if it does not suggest one.
+    The more clearly the name says so, the lower it is. None if the name does not suggest one.
     """
     split_camel_case = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     words = re.findall(r"[a-z]+|#", split_camel_case.lower())
@@ -65,21 +65,22 @@ def is_identifier(column: pa.ChunkedArray, min_distinct_share: float) -> bool:
 
 
 def holds_row_numbers(
-    values: Numbers, is_first_column: bool, settings: DataSettings = DATA_SETTINGS
+    values: Numbers, is_first: bool, settings: DataSettings = DATA_SETTINGS
 ) -> bool:
     """Whether a column holds row numbers: consecutive integers, in any order.
 
-    A table's first column may also skip up to half of the numbers, if it is ascending.
+    If it `is_first` in its table and is ascending, it may also skip up to half of the numbers.
     """
     min_rows = settings.min_role_rows
     if len(set(values[:min_rows])) < min_rows or values[0] % 1:  # settles most columns quickly
         return False
     span = np.ptp(values) + 1
-    if not span <= 2 * len(values) or (values % 1).any():  # a NaN span fails too
+    is_compact = span <= 2 * len(values)  # False if any value is NaN
+    if not is_compact or (values % 1).any():
         return False
     if span == len(values):
         return len(np.unique(values)) == len(values)
-    return is_first_column and bool((np.diff(values) > 0).all())
+    return is_first and bool((np.diff(values) > 0).all())
 
 
 def left_out_reason(
