@@ -15,8 +15,9 @@ from gpucx.backends.arrays import batch_slices
 from gpucx.backends.types import Indices
 from gpucx.io.settings import ReadSettings
 
-# Reasons for leaving a column out, as users see them.
-NOT_INPUT = "not an input"
+# Reasons for leaving a column out, as they appear in the JSON output.
+NOT_INPUT = "not an input"  # the file marks it as not a feature, or it lies outside the table
+NESTED = "nested"  # it holds lists or records
 UNSAVED_FORMULAS = "formulas with no saved value"
 
 _TRANSPOSE_BLOCK_CELLS = 2**17  # a block this small is transposed within the processor's cache
@@ -96,7 +97,7 @@ class RawTable:
         return self.titles == {}
 
     def materialize(self, indices: Indices | None = None) -> "RawTable":
-        """These rows, or all, with any memory-mapped `matrix` copied into `table`."""
+        """These rows (or all), with any memory-mapped `matrix` copied into columns of `table`."""
         raw = self
         if indices is not None:
             raw = replace(

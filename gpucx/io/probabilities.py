@@ -17,8 +17,9 @@ from gpucx.io.table import LoadedFile
 def read_probabilities(path: str, file: LoadedFile) -> Floats:
     """A matrix with a row for each of `file.X`, and columns in the order of the sorted classes."""
     with errors_naming(path):
+        n_file_rows = len(file.raw.row_numbers)  # including those that `file.X` skips
         raw = read_raw_table(path, Options()).materialize()
-        if raw.lacks_header and len(raw.row_numbers) == len(file.raw.row_numbers) + 1:
+        if raw.lacks_header and len(raw.row_numbers) == n_file_rows + 1:
             # Numeric class names were taken for a row.
             raw = read_raw_table(path, Options(header=1))
         names = _class_columns(raw.names, file.class_names)
@@ -28,9 +29,7 @@ def read_probabilities(path: str, file: LoadedFile) -> Floats:
         probabilities = pd.DataFrame(numbers)[names].to_numpy()
         if len(probabilities) == len(file.X):
             return probabilities
-        if len(probabilities) == len(
-            file.raw.row_numbers
-        ):  # it also covers the rows that were skipped
+        if len(probabilities) == n_file_rows:
             return probabilities[file.positions]
         raise ValueError(
             f"It has {pluralize(len(probabilities), 'row')}, but the data has {len(file.X):,}."

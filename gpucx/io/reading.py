@@ -67,8 +67,8 @@ class ReadingRecord:
         """The options with which to try a later file, in order, until one works.
 
         Where the user gives no option, the training file's may be reused. Its sheet and decimal
-        mark are tried first, because dropping them could misread the file without an error. Its
-        header, delimiter and encoding are tried last, because applying them could.
+        mark are used from the first attempt, as a file could be misread silently without them. Its
+        header, delimiter and encoding are a fallback, as one could be misread silently with them.
         """
         reusable = {
             name: getattr(self, name)
@@ -76,6 +76,7 @@ class ReadingRecord:
             if getattr(self, name) is not None and getattr(options, name) == getattr(Options, name)
         }
         attempts = []
+        # Each pair lists the options to reuse at first, and then if that fails.
         for groups in product((["sheet"], []), (["decimal"], []), ([], _LAYOUT_OPTIONS)):
             reused = {name: reusable[name] for name in chain(*groups) if name in reusable}
             attempt = replace(options, **reused)

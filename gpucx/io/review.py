@@ -31,7 +31,7 @@ _OUT_OF_DATE = "The data has changed since the sheet was written, or the sheet i
 
 
 def write_sheet(file: LoadedFile, to_check: pd.DataFrame, path: Path) -> None:
-    """Write `Audit.to_check`, an empty ``true_label``, and then each row's cells from the file."""
+    """Write an audit's rows `to_check`, each with an empty ``true_label`` and its file's cells."""
     positions = file.positions[to_check.index]
     columns = dict(to_check.items())
     for name in "label", "suggested":
@@ -64,7 +64,7 @@ class Reviewed:
 def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
     """Apply filled-in sheets, which may be re-sorted or partial. Later sheets take precedence."""
     codes, classes = pd.factorize(file.y.to_numpy())
-    true_codes = np.full(len(codes), -1)
+    true_codes = np.full(len(codes), -1)  # stays -1 for a row that nobody checked
     notes = []
     for path in paths:
         with errors_naming(path):
@@ -92,7 +92,10 @@ def apply_sheets(file: LoadedFile, paths: list[str]) -> Reviewed:
 def _read_answers(
     sheet: RawTable, file: LoadedFile, classes: np.ndarray, codes: Indices
 ) -> tuple[Indices, Indices]:
-    """The indices in `file.X` of the checked rows, and the class codes of their true labels."""
+    """The indices in `file.X` of the checked rows, and their true labels as indices of `classes`.
+
+    `codes` holds the file's current labels, in the same form.
+    """
     # The data may have a column "Row", so prefer the exact name, then the first in another case.
     names = {name.casefold(): name for name in reversed(sheet.names)}
     names |= {name: name for name in sheet.names}
@@ -103,6 +106,7 @@ def _read_answers(
     # In a CSV file, a class that looks like a formula was written after an apostrophe.
     unescaped = {f"'{name}": name for name in class_names if f"'{name}" not in class_names}
 
+    # Keep the lines that have an answer.
     true_labels = read_labels(sheet, names["true_label"], options, class_names).replace(unescaped)
     answered = np.flatnonzero(true_labels.notna())
     if not len(answered):
@@ -120,6 +124,7 @@ def _read_answers(
                 f"{sheet.describe_row(first)}, for row {row_numbers[first]:.15g}, {problem}"
             )
 
+    # Check each answer against the data: its row, class, fingerprint and original label.
     indices = file.X.index.get_indexer(pd.Index(row_numbers))
     refuse(indices < 0, f"names a row that has no label in the data. {_OUT_OF_DATE}")
     answers, _ = match_labels(true_labels, classes)

@@ -23,7 +23,7 @@ from gpucx.data.values.numbers import is_missing
 from gpucx.data.values.roles import left_out_notes
 from gpucx.data.values.strings import is_text
 from gpucx.data.vectors import vector_name
-from gpucx.io.cells import NOT_INPUT, Options, RawTable, default_names
+from gpucx.io.cells import NESTED, NOT_INPUT, Options, RawTable, default_names
 from gpucx.io.files import errors_naming
 from gpucx.io.formats import read_raw_table
 from gpucx.io.inference import target as targets
@@ -36,6 +36,11 @@ from gpucx.io.reading import ReadingRecord
 from gpucx.io.settings import ReadSettings
 
 _KEEPABLE_REASONS = "identifier", NOT_INPUT, ADDED_BY_GPUCX
+# Plainer words for the printed notes. The JSON output keeps the reasons themselves.
+_REASON_WORDS = {
+    NOT_INPUT: "marked as not a feature, or outside the table",
+    NESTED: "lists or records",
+}
 _COUNTING_BLOCK_CELLS = 2**24  # bounds the memory taken to count missing values
 
 
@@ -46,9 +51,9 @@ class LoadedFile:
     raw: RawTable
     X: pd.DataFrame
     y: pd.Series  # from `load_for_model`, it has only the rows that have a label
-    positions: Indices  # the index in `cells` of each row of X
+    positions: Indices  # the index in `raw` of each row of X
     left_out: dict[str, str]  # column name -> why it is not a feature
-    reading: ReadingRecord
+    reading: ReadingRecord  # how the file was read, so that later files can be read alike
     n_unlabelled: int = 0
 
     @property
@@ -71,7 +76,7 @@ class LoadedFile:
         return values.str.strip().mask(is_missing(column, self.reading.missing))
 
     def with_dates(self) -> pd.DataFrame:
-        """`X` plus the date columns, which the audit and the test on the latest rows use."""
+        """`X` plus the date columns, which are left out of it but which some methods use."""
         dates = {name: self.column(name) for name, why in self.left_out.items() if why == "dates"}
         return self.X.assign(**dates) if dates else self.X
 
@@ -202,6 +207,7 @@ def _split_features_and_labels(raw: RawTable, target: str, options: Options) -> 
     other_names = [name for name in raw.names if name != target]
     is_guessed = not options.target and not raw.target
 
+    # Keep the rows of data that have a label.
     positions = find_data_rows(raw, options.settings)
     labels = read_labels(raw.subset(positions), target, options)
     has_label = labels.notna().to_numpy()
@@ -219,7 +225,7 @@ def _split_features_and_labels(raw: RawTable, target: str, options: Options) -> 
 
     candidates = [name for name in other_names if name not in options.ignore]
     X, left_out, decimal = infer_features(labelled, candidates, options)
-    if raw.matrix is not None:
+    if raw.matrix is not None:  # a memory-mapped matrix holds all the features
         matrix = raw.matrix if len(positions) == len(raw.matrix) else raw.matrix[positions]
         X = pd.DataFrame(matrix, X.index, default_names(matrix.shape[1]), copy=False)
     if not X.shape[1]:
@@ -267,6 +273,7 @@ def load_for_model(
         data = raw.subset(positions)
         X = read_model_features(data, columns, resolved, reading.proven_decimal)
 
+        # The file need not have labels. If they are booleans, predictions copy their spelling.
         y = pd.Series(dtype=object)
         booleans = []
         wanted = resolved.target or target
@@ -277,6 +284,7 @@ def load_for_model(
         this_reading = replace(reading, booleans=booleans or reading.booleans)
         return LoadedFile(raw, X, targets.to_integers_if_whole(y), positions, {}, this_reading)
 
+    # Try with and without the training file's options. If all fail, report the user's own attempt.
     options = reading.with_cell_options(options)
     with errors_naming(source):
         for attempt in reading.options_to_try(options):
@@ -290,8 +298,11 @@ def load_for_model(
 
 def _left_out_notes(left_out: dict[str, str]) -> Iterator[str]:
     """Sentences on the columns that were left out without the user's asking."""
-    automatic = {name: why for name, why in left_out.items() if why != "ignored"}
-    return left_out_notes(automatic, dict.fromkeys(_KEEPABLE_REASONS, "; --keep overrides that"))
+    automatic = {
+        name: _REASON_WORDS.get(why, why) for name, why in left_out.items() if why != "ignored"
+    }
+    advice = {_REASON_WORDS.get(why, why): "; --keep overrides that" for why in _KEEPABLE_REASONS}
+    return left_out_notes(automatic, advice)
 
 
 def _read_raw(

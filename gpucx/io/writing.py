@@ -56,10 +56,12 @@ class Extract:
         # The output formats cannot declare a target, so it goes last, where readers expect it.
         kept.sort(key=lambda name: name == self.raw.target)
         titles = [(self.raw.titles or {}).get(name, name) for name in kept]
+        # If titles clash, it is the new column that is renamed.
         new_titles = unique_names([*titles, *self.before, *self.after])[len(kept) :]
         self._titles = [*new_titles[: len(self.before)], *titles, *new_titles[len(self.before) :]]
         # The name in `raw` of each output column, or None for a new column.
         self._sources = [*(None for _ in self.before), *kept, *(None for _ in self.after)]
+        # A file without a header gets one only if its columns have changed.
         self._has_header = not self.raw.lacks_header or self._sources != self.raw.names
 
     def write(self, path: Path) -> None:
@@ -222,7 +224,8 @@ def _parse_if_lossless(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not is_text(column):
         return column
     with_nulls = pc.if_else(pc.equal(column, ""), None, column)
-    if 0 < matches(with_nulls, "(?i)true|false").sum() == len(column) - with_nulls.null_count:
+    n_booleans = matches(with_nulls, "(?i)true|false").sum()
+    if n_booleans and n_booleans == len(column) - with_nulls.null_count:
         return with_nulls.cast(pa.bool_())
     for dtype in pa.int64(), pa.float64():
         try:

@@ -32,7 +32,8 @@ def test_it_has_the_training_columns_with_or_without_the_target(gpucx, source):
     assert "The file has no header, so its columns are taken as" in unlabelled["input"]["notes"][0]
     assert model.predict(pd.read_csv("new.csv", header=None)).tolist() == expected
     assert "could be the target" in predict(gpucx, table.drop(columns="id")).err
-    assert "2 columns with values, not 3" in predict(gpucx, table[["a", "b"]]).err
+    message = "2 non-empty columns, but the training table had 3 plus the target"
+    assert message in predict(gpucx, table[["a", "b"]]).err
 
 
 def test_a_first_row_of_categories_is_not_lost_as_a_header(gpucx):

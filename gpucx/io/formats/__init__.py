@@ -87,7 +87,7 @@ def can_copy_lines(source: str, output: Path, encoding: str) -> bool:
         return False
     if extension(output) in _TEXT_READERS:
         return _TEXT_READERS[extension(output)] is reader
-    return extension(output) == extension(path)
+    return extension(output) == extension(path)  # one that names no format, such as .dat
 
 
 def _choose_reader(path: Path, options: Options) -> Reader:

@@ -55,6 +55,7 @@ def read_arff(path: Path, options: Options) -> RawTable:
     rows = [_parse_row(_strip_comment(line), number, defaults) for number, line in body]
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
 
+    # KEEL lists its input and output attributes. Its target is by default the last attribute.
     inputs, outputs = (
         [find_name(name, names, "@attribute") for name in declared.keel_roles.get(role, [])]
         for role in ("@input", "@output")
@@ -62,7 +63,8 @@ def read_arff(path: Path, options: Options) -> RawTable:
     is_keel = declared.keel_roles or extension(path) == ".dat"
     keel_targets = (outputs or names[-1:]) if is_keel else []
     # A quoted '?' can be declared as a category. Only a bare ? is then missing.
-    literal = {names[j] for j, levels in declared.levels.items() if {"'?'", '"?"'} & set(levels)}
+    quoted_marks = {"'?'", '"?"'}
+    literal = {names[j] for j, levels in declared.levels.items() if quoted_marks & set(levels)}
     texts = []
     for name, column in zip(names, columns, strict=True):
         nulls = {"?"} if name in literal else set()
@@ -156,6 +158,7 @@ def _unquote_column(column: tuple[str, ...], nulls: set[str]) -> pa.Array:
 
 
 def _parse_row(line: str, line_number: int, defaults: list[str]) -> list[str]:
+    """A row's values, still quoted. `defaults` has each attribute's value in a sparse row."""
     if line.endswith("}") and re.search(r"[\s,}]\{[\d.\s]++\}$", line):
         raise ValueError(f"Line {line_number} gives its row a weight, which gpucx cannot use.")
     if line.startswith("{"):
@@ -204,6 +207,7 @@ def _split_values(text: str, line_number: int, min_values: int) -> list[str]:
 
 
 def _tokenize(value_pattern: re.Pattern[str], text: str, line_number: int) -> list[str]:
+    """Match one value after another, until one has no separator (group 2) after it."""
     values = []
     position = 0
     while match := value_pattern.match(text, position):

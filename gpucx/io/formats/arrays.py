@@ -29,7 +29,8 @@ def read_npz(path: Path, options: Options) -> RawTable:
         path.open("rb") as stream,
         np.lib.npyio.NpzFile(stream) as archive,
     ):
-        require_memory_to_build((unzipped_size(ZipFile(stream)) // 8,), "The data in it")
+        n_floats = unzipped_size(ZipFile(stream)) // 8
+        require_memory_to_build((n_floats,), "The data in it")
         arrays = {name: np.asarray(archive[name]) for name in archive.files}
     return _table_from_arrays(arrays)
 
@@ -50,7 +51,7 @@ def read_npy(path: Path, options: Options) -> RawTable:
 
 
 def read_mat(path: Path, options: Options) -> RawTable:
-    """A MATLAB file up to version 7, with variables like those of `read_npz`."""
+    """A MATLAB file up to version 7: a matrix and labels, or else one variable per column."""
     if first_bytes(path) == b"MATLAB 7.3":
         raise ValueError("It is a version 7.3 file. In MATLAB, save it with '-v7'.")
     with parsing_as("a MATLAB file"):
@@ -88,7 +89,7 @@ def _map_npy(path: Path) -> NDArray:
 
 
 def _from_matlab(value: Any) -> NDArray:
-    """MATLAB stores a vector as a matrix, and each string of a cell array as a nested array."""
+    """A MATLAB variable as a plain array: a row matrix becomes a vector, a cell array strings."""
     array = value.toarray() if sparse.issparse(value) else np.asarray(value)
     if array.dtype == object:
         array = np.array(["".join(map(str, np.ravel(cell))) for cell in array.ravel()])
@@ -98,6 +99,7 @@ def _from_matlab(value: Any) -> NDArray:
 def _table_from_arrays(arrays: dict[str, NDArray]) -> RawTable:
     """The columns of the one matrix, if there is one, followed by the vectors of its length."""
     feature_names = arrays.pop("feature_names", None)
+    # Find the matrix: by its name, or else as the only array with several columns.
     two_dimensional = [name for name, array in arrays.items() if array.ndim == 2]
     matrices = [name for name in two_dimensional if name.lower() in _MATRIX_NAMES]
     matrices = matrices or [name for name in two_dimensional if arrays[name].shape[1] > 1]
@@ -112,6 +114,7 @@ def _table_from_arrays(arrays: dict[str, NDArray]) -> RawTable:
         n_rows = max(array.size for array in arrays.values())
         columns = {}
 
+    # Add the arrays that have one value for each row. The target is among them, if it is named.
     vectors = [name for name in arrays if arrays[name].shape in ((n_rows,), (n_rows, 1))]
     target = next((name for name in arrays if name.lower() in _LABEL_NAMES), None)
     if target and target not in vectors:
@@ -126,6 +129,7 @@ def _table_from_arrays(arrays: dict[str, NDArray]) -> RawTable:
     vector_columns = table.column_names[len(columns) :]
     if not target:
         return with_row_numbers(table)
+    # Beside a matrix and its labels, any other vector is metadata.
     unused = dict.fromkeys(vector_columns, NOT_INPUT) if matrices else {}
     return with_row_numbers(table, target=vector_columns[vectors.index(target)], unused=unused)
 

@@ -3,6 +3,8 @@
 A sample of the first lines decides the delimiter (`sniffing`), the header (`header`) and the
 number of columns. `records` then parses the whole file. This module adds the rules for comment
 lines, and for rows with too few or too many cells.
+
+A *record* is the text of one row, and the *grid* is the sampled records split into cells.
 """
 
 import codecs
@@ -10,6 +12,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from gpucx._utils.text import pluralize, quoted
 from gpucx.io.cells import Dialect, Options, RawTable
@@ -30,6 +33,7 @@ from gpucx.io.formats.sniffing import SPACES, choose_delimiter
 
 def read_delimited(path: Path, options: Options) -> RawTable:
     """Every cell of a delimited file, as text."""
+    # Sample the first lines, reaching past any leading comments, and choose the delimiter.
     n_above_header = (options.header or 1) - 1
     n_comments = sum(1 for _ in takewhile(lambda line: line[0] == "#", read_lines(path, options)))
     n_sampled = options.settings.layout_sample_rows + max(n_above_header, n_comments)
@@ -39,6 +43,7 @@ def read_delimited(path: Path, options: Options) -> RawTable:
     delimiter = options.delimiter or choose_delimiter(lines[n_above_header:], options.settings)
     reader = RecordReader(path, options, delimiter)
 
+    # Find the comments in the sample, and then the header and the number of columns.
     records = reader.head(n_sampled)
     grid = list(map(reader.split_cells, records))
     comment_rule = _CommentRule(records, grid, delimiter, options)
@@ -47,33 +52,17 @@ def read_delimited(path: Path, options: Options) -> RawTable:
     if delimiter == SPACES:  # in the header "# x y" of NumPy's savetxt, the # is not a cell
         for index in np.flatnonzero(may_be_comment):
             grid[index] = grid[index][1:] if grid[index][0] == "#" else grid[index]
-
     start, has_header = _find_header_among_comments(grid, may_be_comment, delimiter, options)
     header = read_header(grid, start, has_header, options)
     body = [grid[index] for index in range(header.end, len(grid)) if not is_comment[index]]
-    width = most_common_width(body) or len(grid[start])
-    titles = header.titles and _one_title_per_column(header.titles, body, width, start + 1)
-    if titles:
-        width = len(titles)
+    body_width = most_common_width(body) or len(grid[start])
+    titles = header.titles and _one_title_per_column(header.titles, body, body_width, start + 1)
+    width = len(titles) if titles else body_width
     # A row may omit trailing columns that are empty throughout.
     min_width = min(width, max(map(_filled_width, [titles] if titles else body), default=0))
-    comment_lines: list[int] = []
 
-    def is_data_row(number: int, record: str) -> bool:
-        row = reader.split_cells(record)
-        if number <= header.end or not _filled_width(row):
-            return False
-        if comment_rule.is_comment(record, row):
-            comment_lines.append(number)
-            return False
-        if _filled_width(row) > width or len(row) < min_width:
-            raise ValueError(
-                f"Line {number}, {quoted(record.rstrip())}, has {pluralize(len(row), 'cell')}, but "
-                f"the table has {min_width} columns. Correct it, or check --delimiter and --header."
-            )
-        return True
-
-    columns = [column[header.end :] for column in reader.read_columns(width, is_data_row)]
+    # Read the whole file, and tell the user what was skipped.
+    columns, comment_lines = _read_body(reader, comment_rule, header.end, width, min_width)
     line_numbers = header.end + 1 + np.arange(len(columns[0]))
     raw, _ = table_from_grid(columns, titles, line_numbers, "line", options.settings)
     raw.notes += header_notes(grid, header, "line")
@@ -98,8 +87,10 @@ class _CommentRule:
     def __init__(
         self, records: list[str], grid: list[list[str]], delimiter: str, options: Options
     ) -> None:
-        rows = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"][1:]
-        rows = [row for row in rows[len(rows) // 2 :] or grid[-1:] if _filled_width(row)]
+        without_hash = [row for record, row in zip(records, grid, strict=True) if record[:1] != "#"]
+        body = without_hash[1:]  # the first may be the header
+        lower_half = body[len(body) // 2 :] or grid[-1:]
+        rows = [row for row in lower_half if _filled_width(row)]
         self._width = most_common_width(rows)
         rows = [row for row in rows if len(row) == self._width]
         columns = zip(*rows[: options.settings.comment_sample_rows], strict=True)
@@ -115,21 +106,53 @@ class _CommentRule:
         return len(row) != self._width
 
     def is_comment(self, record: str, row: list[str]) -> bool:
-        """Whether it is certain. Otherwise the line may be a header, or a row with a mistake."""
+        """Whether the line is surely a comment, and not a header or a row with a mistake.
+
+        It must be unlike data, and also have a space after its # or the wrong number of cells.
+        """
         after_hash = row[0].lstrip("#")
         has_space = after_hash.startswith(" ") or (self._delimiter == SPACES and not after_hash)
         return self.may_be_comment(record, row) and (has_space or len(row) != self._width)
 
 
+def _read_body(
+    reader: RecordReader, comment_rule: _CommentRule, header_end: int, width: int, min_width: int
+) -> tuple[list[pa.ChunkedArray], list[int]]:
+    """The `width` columns below the header, and the line numbers of the comments among them.
+
+    Raises an error for a row with fewer than `min_width` cells, or with text beyond `width`.
+    """
+    comment_lines: list[int] = []
+
+    def is_data_row(number: int, record: str) -> bool:
+        row = reader.split_cells(record)
+        if number <= header_end or not _filled_width(row):
+            return False
+        if comment_rule.is_comment(record, row):
+            comment_lines.append(number)
+            return False
+        if _filled_width(row) > width or len(row) < min_width:
+            raise ValueError(
+                f"Line {number}, {quoted(record.rstrip())}, has {pluralize(len(row), 'cell')}, but "
+                f"the table has {min_width} columns. Correct it, or check --delimiter and --header."
+            )
+        return True
+
+    columns = [column[header_end:] for column in reader.read_columns(width, is_data_row)]
+    return columns, comment_lines
+
+
 def _find_header_among_comments(
     grid: list[list[str]], may_be_comment: list[bool], delimiter: str, options: Options
 ) -> tuple[int, bool]:
-    """Like `find_header`, but a comment may be the header too.
+    """The index of the table's first row in the grid, and whether that row is a header.
 
-    It must be as wide as the table, and stand just above the data or a row of units.
+    A comment, such as "# x,y,class", is taken for the header if it is as wide as the table, and
+    stands just above the data or a row of units.
     """
     if options.header:
         return find_header(grid, "line", options)
+    # First look for the table with the comments blanked out.
     uncommented = [[] if skip else row for row, skip in zip(grid, may_be_comment, strict=True)]
     start, has_header = find_header(
         uncommented if any(uncommented) else grid, "line", options, by_spaces=delimiter == SPACES
@@ -137,6 +160,7 @@ def _find_header_among_comments(
     if options.header == 0:
         return start, has_header
 
+    # Then move up into the comments, for as long as no real header has been found.
     width = max(map(_filled_width, [grid[start], *uncommented[start:]]))
     non_blank_above = [index for index in range(start) if _filled_width(grid[index])]
     for index in reversed(non_blank_above):

@@ -38,7 +38,7 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True)
 class _RowComparison:
-    """How one row's cells compare with the rest of their columns."""
+    """How one row's cells compare with their columns. A nominal column is one of categories."""
 
     numbers: list[str]  # its numbers in numeric columns
     n_words: int  # its other cells in numeric columns
@@ -64,7 +64,7 @@ class _RowComparison:
 
 
 def looks_like_units(row: list[str]) -> bool:
-    """Whether the cells are all in brackets, or mostly repeat, or leave the last column empty."""
+    """Whether a row holds units: all in brackets, mostly repeated, or none in the last column."""
     cells = [cell.strip() for cell in row]
     words = [
         cell for cell in cells if cell.strip("-=_") and cell.lower() not in NUMERIC_MISSING_MARKERS
@@ -80,6 +80,7 @@ def find_header(
 
     `unit` is "line" or "row", for messages. `by_spaces` says that the delimiter is a space.
     """
+    # Blank rows are dropped below. This maps the index of each remaining row back to the grid.
     grid_index = [index for index, row in enumerate(grid) if _count_filled(row)]
     if not grid_index:
         raise ValueError("It is empty.")
@@ -103,19 +104,19 @@ def find_header(
         if has_names_below and _is_column_numbering(rows[upper]):
             candidates = candidates[candidates.index(lower) :]
 
+    # The header is normally one of the candidates above the first that looks like data.
     first_data = next((i for i in candidates if compared[i].could_be_data), len(compared))
     if above_data := [i for i in candidates if i < first_data]:
         if by_spaces:
             all_words = [grid_index[i] for i in above_data if compared[i].is_all_words]
-            if (
-                index := _choose_space_separated_header(grid, all_words, len(rows[-1]))
-            ) is not None:
+            index = _choose_space_separated_header(grid, all_words, len(rows[-1]))
+            if index is not None:
                 return index, True
         # Group names and units repeat or leave gaps, so the header has the most distinct cells.
         # Its first cell counts even if blank, since an index column needs no title.
         best = max(above_data, key=lambda i: len({rows[i][0], *filter(None, rows[i])}))
         return grid_index[best], True
-    if first_data == len(compared):
+    if first_data == len(compared):  # there are no candidates
         return grid_index[0], True
 
     # Nothing stands above the first row that looks like data, but it may still be a header.
@@ -132,13 +133,14 @@ def find_header(
 
 
 def read_header(grid: list[list[str]], start: int, has_header: bool, options: Options) -> Header:
-    """Extend the result of `find_header` to a second header row, if there is one."""
+    """The header at row `start`, joined with any group names above it or names below it."""
     if not has_header:
         return Header(start, start, None)
     header = Header(start, start + 1, grid[start])
     if options.header or len(grid) < start + 3:
         return header
     row, second, third = grid[start : start + 3]
+    # The group names may be in the row above, or this row may hold them.
     if start and (titles := _join_group_names(grid[start - 1], row)):
         return Header(start - 1, start + 1, titles)
     if titles := _join_group_names(row, second):
@@ -178,7 +180,7 @@ def _compare_first_rows(rows: list[list[str]], settings: ReadSettings) -> list[_
     edge = settings.header_edge_columns
     columns = [j for j in range(width) if j < edge or j >= width - edge]
     numeric = set()
-    category_counts = {}
+    category_counts = {}  # for each nominal column, how often each cell occurs in it
     for j in columns:
         cells = [
             row[j] for row in rows if j < len(row) and row[j].lower() not in NUMERIC_MISSING_MARKERS
@@ -220,7 +222,10 @@ def _join_group_names(upper: list[str], lower: list[str]) -> list[str] | None:
     # Without merged cells, as in a CSV file, a group's name stands only above its first column.
     groups = [group for group, _ in pairs]
     for j, (group, name) in enumerate(pairs[1:], 1):
-        if name and not group and (name_counts[name] > 1 or any(a and not b for a, b in pairs[j:])):
+        if not name or group:
+            continue
+        # The group continues if the name recurs, or if a later column is named in `upper` alone.
+        if name_counts[name] > 1 or any(above and not below for above, below in pairs[j:]):
             groups[j] = groups[j - 1]
     some_group_spans_columns = any(a and a == b for a, b in pairwise(groups))
     if len(set(groups) - {""}) < 2 or not some_group_spans_columns:
@@ -240,7 +245,7 @@ def _is_column_numbering(row: list[str]) -> bool:
 
 
 def _is_numeric_header(row: _RowComparison, settings: ReadSettings) -> bool:
-    """Whether the numbers are evenly spaced, as in "0, 1, 2, 3" or "2019, 2020, 2021, class"."""
+    """Whether a row is a header of evenly spaced numbers: "0, 1, 2" or "2019, 2020, 2021, y"."""
     try:
         numbers = [float(cell) for cell in row.numbers]
     except ValueError:
@@ -274,6 +279,7 @@ def _choose_space_separated_header(
 
 
 def _drop_summary_columns(rows: list[list[str]], settings: ReadSettings) -> list[list[str]]:
+    """Remove any small table, such as one of totals, that stands beside the data."""
     if all(rows[-1]) and len(rows[-1]) == max(map(len, rows)):  # every column reaches the end
         return rows
     is_filled = np.array([list(map(bool, column)) for column in zip_longest(*rows)]).T

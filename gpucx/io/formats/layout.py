@@ -47,7 +47,10 @@ def table_from_grid(
     unit: str,
     settings: ReadSettings,
 ) -> tuple[RawTable, list[int]]:
-    """The table without blank rows and untitled blank columns, and the indices of its columns."""
+    """The table without blank rows and untitled blank columns, and the kept columns' indices.
+
+    `unit` is what `row_numbers` count: "line" or "row".
+    """
     has_title = [bool(title.strip()) for title in titles or [""] * len(columns)]
     kept = [j for j, column in enumerate(columns) if has_title[j] or _has_text(column)]
     kept_titles = [titles[j] if titles else "" for j in kept]
@@ -66,7 +69,7 @@ def table_from_grid(
         row_numbers[is_data],
         unit,
         titles=dict(zip(names, kept_titles, strict=True)) if titles else {},
-        dropped_blank_column=bool(kept) and kept[-1] >= len(kept),
+        dropped_blank_column=bool(kept) and kept[-1] >= len(kept),  # before the last kept one
     )
     if titles and kept[-1] - kept[0] >= len(kept):  # a blank column splits the grid
         is_filled = np.vstack([has_title, ~np.transpose([*map(_is_blank, columns)])])
@@ -89,6 +92,7 @@ def find_summary_columns(is_filled: Flags, settings: ReadSettings) -> Flags:
     Blank columns divide the grid into blocks. A block is a summary if it ends well above the end
     of the grid's fullest column.
     """
+    # A column's length runs to its last filled cell.
     lengths = np.where(is_filled.any(axis=0), len(is_filled) - is_filled[::-1].argmax(axis=0), 0)
     block = np.cumsum(lengths == 0)
     block_lengths = np.zeros(block[-1] + 1, int)
@@ -101,12 +105,12 @@ def find_summary_columns(is_filled: Flags, settings: ReadSettings) -> Flags:
 
 
 def _has_text(column: pa.ChunkedArray) -> bool:
-    """The first few cells nearly always decide, which saves scanning the column."""
+    """Whether any cell is filled. The first few nearly always decide, which saves a full scan."""
     return not (_is_blank(column[:10]).all() and _is_blank(column).all())
 
 
 def _find_blank_rows(columns: list[pa.ChunkedArray], n_rows: int) -> Indices:
-    """Each column is checked only in the rows that are blank so far."""
+    """The indices of the blank rows. Each column is checked only in those still blank so far."""
     blank = np.arange(n_rows)
     for column in columns:
         if len(blank):

@@ -35,6 +35,7 @@ def read_libsvm(path: Path, options: Options) -> RawTable:
             ) from error
         raise ValueError(f"{where} is not of the form 'label index:value ...': {error}") from error
 
+    # Give each index a column, unless the file is wide and uses few of them.
     used = np.unique(X.indices)
     first_index = 0 if 0 in used else 1
     max_width = max(settings.libsvm_wide_columns, len(used) / settings.min_used_index_share)
@@ -63,7 +64,7 @@ def _parse(lines: list[str]) -> csr_matrix:
 
 
 def _find_first_bad_line(lines: dict[int, str]) -> int:
-    """By bisection, because scikit-learn's error gives no line number."""
+    """The number of the first line that fails, by bisection, as scikit-learn does not give it."""
     numbers = list(lines)
     while len(numbers) > 1:
         half = len(numbers) // 2

@@ -33,6 +33,7 @@ class Block(NamedTuple):
 
 
 def read_blocks(path: Path, options: Options) -> Iterator[Block]:
+    """The file in blocks of whole lines. Raises an error once the table is seen to be too large."""
     settings = options.settings
     max_chars = settings.max_line_chars
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
@@ -63,6 +64,7 @@ def read_blocks(path: Path, options: Options) -> Iterator[Block]:
             what = f"A table of about {scale * total_lines:,.0f} lines or more"
             backend.require_memory(scale * total_bytes, what, "Use fewer rows or columns.")
             yield block
+            # Make the next block larger if lines are long, so that it still holds enough of them.
             chars_for_min_lines = settings.min_block_lines * len(block.text) // (n_lines + 1)
             block_chars = max(settings.min_block_chars, min(chars_for_min_lines, max_chars))
 
@@ -89,7 +91,7 @@ def count_lines(text: bytes) -> int:
 
 
 def _estimate_memory(text: bytes, n_lines: int) -> int:
-    """In bytes. The cells are counted from the most frequent delimiter at the text's start."""
+    """The bytes needed for this text as a table. Its commonest delimiter gives the cell count."""
     start = text[:_PEEK_BYTES]
     n_cells = max(map(start.count, b",;|\t ")) * len(text) // len(start)
     return 2 * len(text) + _BYTES_PER_CELL * n_cells + _BYTES_PER_LINE * n_lines
@@ -116,7 +118,7 @@ def _explaining_decode_errors(path: Path, encoding: str) -> Iterator[None]:
 
 
 def _is_binary(start: bytes) -> bool:
-    """Whether it has control codes or lacks separators, with 1, 2 and 4 bytes per character."""
+    """Whether a file's start has control codes or no separators, in every character width."""
     encodings = "latin-1", "utf-16-le", "utf-16-be", "utf-32"
     texts = (start.decode(encoding, "replace")[:-1] for encoding in encodings)
     return all(

@@ -53,6 +53,8 @@ class RecordReader:
         # Text may follow a closing quote, unless the cell has a line break.
         cell = rf'(?> *+(?:{_QUOTED_ON_ONE_LINE}|{_QUOTED}(?= *[{sep}\r\n])|(?!")){cell_char}*+)'
         regular_text = rf'(?:[^"]++|(?<!{cell_char}){_QUOTED_ON_ONE_LINE})*+'
+        # These match one record; text up to an irregular quote; a cell and its separator, without
+        # any spaces before its quote; and a cell's quoted part and the rest of it.
         self._record = re.compile(rf"{cell}(?:[{sep}]{cell})*+(?:\r\n?|\n)".encode())
         self._regular_text = re.compile(regular_text.encode())
         self._unpadded_cell = re.compile(rf'(?: +(?="))?((?:{_QUOTED})?[^{sep}]*+.?)'.encode())
@@ -108,6 +110,7 @@ class RecordReader:
             return record + self._separator * -n_extra
 
         def read_block(block: Block) -> pa.Table:
+            # The pattern is a # at the start of a line.
             has_hash_line = b"#" in block.text and re.search(rb"#(?<![^\r\n]#)", block.text)
             if not has_hash_line:
                 with suppress(pa.ArrowInvalid):  # raised if a record has another width
@@ -131,11 +134,9 @@ class RecordReader:
         Two accidental quotes on different lines also make a valid multi-line cell, which hides
         the rows between them. So the file is refused if all its multi-line records look like rows.
         """
-        unclosed = (
-            b""  # the text from a record whose quote is still open, carried to the next block
-        )
-        n_breaks_in_cells = 0
-        first_multiline = 0  # a line number
+        unclosed = b""  # from a record whose quote is still open; carried to the next block
+        n_breaks_in_cells = 0  # these do not count in line numbers
+        first_multiline = 0  # the line number of the first multi-line record, or 0 if none
         has_genuine_multiline = False
         for first_line, text in read_blocks(self._path, self._options):
             if not text.endswith((b"\r", b"\n")):
@@ -172,7 +173,10 @@ class RecordReader:
         return text
 
     def _scan(self, text: bytes) -> tuple[list[_Piece], bytes]:
-        """Cut the text into pieces, and any remainder, from a record with an unclosed quote."""
+        """Cut the text into regular and irregular pieces.
+
+        Also returns the rest of the text from a record whose quote is not closed, if there is one.
+        """
         pieces: list[_Piece] = []
         done = 0
         while text.find(b'"', done) >= 0 and (regular := self._regular_text.match(text, done)):
@@ -203,7 +207,10 @@ class RecordReader:
         return piece.text
 
     def _looks_like_rows(self, record: str) -> bool:
-        """Whether each line has the record's width, and numbers wherever the first line has."""
+        """Whether a multi-line record is really several rows, joined by stray quotes.
+
+        Each line must have as many cells as the record, and numbers wherever the first line has.
+        """
         separator = None if self._delimiter == SPACES else self._separator
         width = len(re.sub(_QUOTED, "q", record).split(separator))
         rows = [line.split(separator) for line in re.split(r"[\r\n]", record) if line.strip()]

@@ -39,10 +39,11 @@ class OriginalIndices(NamedTuple):
 
 
 def rewrite_xlsx(archive: ZipFile) -> tuple[BytesIO | None, dict[str, OriginalIndices]]:
-    """A changed copy for calamine, or None if none is needed, and the indices of compacted sheets.
+    """Rewrite a workbook so that calamine reads it correctly and in little memory.
 
     calamine reads a formula with no saved value as an empty cell, so those become text. It also
-    allocates every cell up to the farthest one, so a mostly empty sheet is compacted.
+    allocates every cell up to the farthest one, so a mostly empty sheet is compacted. Returns the
+    copy, or None if nothing changed, and the original indices of each compacted sheet by title.
     """
     changed = {}
     original_indices = {}
@@ -76,7 +77,7 @@ def read_number_formats(
     """An xlsx sheet's formats other than "General", by column name and row number."""
     from openpyxl.styles.numbers import BUILTIN_FORMATS  # slow to import
 
-    if not content.startswith(b"PK"):
+    if not content.startswith(b"PK"):  # not a zip archive, so an xls file
         return {}
     with parsing_as("a workbook"), ZipFile(BytesIO(content)) as archive:
         styles = _parse_member(archive, "styles.xml")
@@ -91,11 +92,10 @@ def read_number_formats(
         }
         if not format_by_style:
             return {}
+        sheet = archive.open(_sheet_members(archive)[title])
         return {
             (name_by_column[column], row_number): code
-            for row_number, column, cell in _iter_cells(
-                archive.open(_sheet_members(archive)[title])
-            )
+            for row_number, column, cell in _iter_cells(sheet)
             if column in name_by_column and (code := format_by_style.get(cell.get("s", "0")))
         }
 
@@ -132,7 +132,10 @@ def scan_ods(archive: ZipFile) -> tuple[dict[str, list[CellRange]], int]:
 
 
 def _iter_cells(sheet: IO[bytes]) -> Iterator[tuple[int, int, Element]]:
-    """Each cell's row number, column index and element. Without "r", a cell follows the last."""
+    """Each cell's row number, column index and element.
+
+    The attribute "r" gives a position, such as "B7". A row or cell without it follows the last.
+    """
     row_number = 0
     for _, row in iterparse(sheet):
         if row.tag.endswith("}row"):
@@ -171,6 +174,7 @@ def _parse_member(archive: ZipFile, ending: str) -> Element:
 
 
 def _formula_as_text(cell: re.Match[bytes]) -> bytes:
+    """Rewrite a match of `_UNSAVED_FORMULA` as a text cell that holds the marked formula."""
     prefix, attributes, formula = cell.groups(b"")
     attributes = b"".join(re.findall(rb' r="\w+"', attributes)) + b' t="str"'
     text = UNSAVED_FORMULA_PREFIX.encode() + b"=" + formula

@@ -29,6 +29,7 @@ class _Split(NamedTuple):
 
     @property
     def n_consistent(self) -> int:
+        """The number of rows that have the most common width."""
         return sum(len(row) == self.width for row in self.rows)
 
     @property
@@ -65,7 +66,8 @@ def choose_delimiter(lines: list[str], settings: ReadSettings) -> str:
     if not splits:
         return ","
 
-    # A candidate that is in every line may be right too, if the file has faulty rows.
+    # Keep the consistent candidates. One that is in every line may be right too, if the file has
+    # faulty rows.
     splits = {
         delimiter: split
         for delimiter, split in splits.items()
@@ -87,7 +89,7 @@ def choose_delimiter(lines: list[str], settings: ReadSettings) -> str:
 
 
 def _most_consistent(splits: dict[str, _Split]) -> dict[str, _Split]:
-    """Those with at least two thirds as many consistent rows as the best."""
+    """The splits with at least two thirds as many consistent rows as the best."""
     best = max((split.n_consistent for split in splits.values()), default=0)
     return {d: split for d, split in splits.items() if 3 * split.n_consistent >= 2 * best}
 
@@ -100,7 +102,8 @@ def _is_space_separated(by_spaces: _Split, rivals: dict[str, _Split]) -> bool:
         rival = rivals[delimiter]
         if rival.width == 2 and rival.table_start <= by_spaces.table_start:  # as in "over 30,1"
             return False
-        if _contains(by_spaces.rows[min(rival.table_start, len(by_spaces.rows) - 1)], delimiter):
+        rival_header = by_spaces.rows[min(rival.table_start, len(by_spaces.rows) - 1)]
+        if _contains(rival_header, delimiter):
             return False
     if any(map(by_spaces.still_contains, ";,|")):
         return False

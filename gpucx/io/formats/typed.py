@@ -46,6 +46,7 @@ def read_parquet_folder(path: Path, options: Options) -> RawTable:
     if not files:
         raise ValueError("It is a folder, but has no Parquet files.")
     with parsing_as("Parquet"):
+        # Find the partition keys in the names of the folders.
         file_schemas = [file.physical_schema for file in dataset.dataset(files).get_fragments()]
         folders = "".join(f"{Path(file).parent.relative_to(path).as_posix()}/" for file in files)
         pairs = [(unquote(key), value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", folders)]
@@ -59,7 +60,8 @@ def read_parquet_folder(path: Path, options: Options) -> RawTable:
             fields = [key.with_type(pa.string()) if key.name in padded else key for key in inferred]
             partitioning = dataset.partitioning(pa.schema(fields), flavor="hive")
             open_dataset = partial(open_dataset, partitioning=partitioning)
-        # By default Arrow drops any column that the first file lacks.
+
+        # Read every file's columns. By default Arrow drops any that the first file lacks.
         schemas = [*file_schemas, open_dataset().schema]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         data = open_dataset(schema=schema)
@@ -69,6 +71,7 @@ def read_parquet_folder(path: Path, options: Options) -> RawTable:
         pandas_order = [name for name in _pandas_types(table) if name in schema.names]
         is_order_known = len(pandas_order) == len(schema)
         raw = _to_raw_table(table.select(pandas_order) if is_order_known else table)
+
     if keys and not (is_order_known or options.target):
         raw.notes.append(
             f"The last columns, {quoted_list(keys)}, come from the names of the folders. If the "
@@ -116,7 +119,7 @@ def read_demo(name: str) -> RawTable:
 
 
 def _find_parquet_files(folder: Path) -> list[Path]:
-    """In order, without bookkeeping files such as Spark's _SUCCESS and .crc files."""
+    """A folder's Parquet files, sorted, without bookkeeping such as Spark's _SUCCESS and .crc."""
 
     def is_parquet(path: Path) -> bool:
         if any(name[0] in "._" and "=" not in name for name in path.relative_to(folder).parts):
@@ -128,7 +131,7 @@ def _find_parquet_files(folder: Path) -> list[Path]:
 
 
 def _to_raw_table(table: pa.Table) -> RawTable:
-    """Categorical columns are declared nominal, and a pandas index is declared unused."""
+    """Wrap an Arrow table, declaring categorical columns nominal and a pandas index unused."""
     table.validate(full=True)
     table = _null_hugging_face_missing_labels(table)
     names = unique_names(table.column_names)
@@ -156,7 +159,7 @@ def _pandas_types(table: pa.Table) -> dict[str, str]:
 
 
 def _null_hugging_face_missing_labels(table: pa.Table) -> pa.Table:
-    """Hugging Face writes -1 for a missing label in a column of type `ClassLabel`."""
+    """Replace -1 by null in `ClassLabel` columns, where Hugging Face uses it for no label."""
     metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features") or {}
     for index, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):

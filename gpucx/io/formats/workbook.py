@@ -1,7 +1,8 @@
 """Reading the table in an xlsx, xls, xlsb or ods workbook, through calamine.
 
 The cells are turned into text, so that the header and the column types are inferred as for a CSV
-file. Their typed values are kept too, for writing a workbook back.
+file. Their typed values are kept too, for writing a workbook back. A *codebook* is a sheet that
+describes the columns of another, and so is not the data.
 """
 
 import datetime
@@ -105,7 +106,7 @@ class _Workbook:
         self.visible_titles = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
 
     def read(self, title: str, max_rows: int | None = None) -> _Sheet:
-        original = self._original_indices.get(title)
+        original = self._original_indices.get(title)  # None unless `rewrite_xlsx` compacted it
         if original:
             _require_bytes(_CALAMINE_BYTES_PER_CELL * len(original.rows) * len(original.columns))
         if title not in self._loaded:
@@ -118,6 +119,7 @@ class _Workbook:
         cells = sheet.to_python(nrows=max_rows, preserve_errors=True, empty_as_none=True)
         values = np.frompyfunc(_normalise, 1, 1)(np.array(cells, object).reshape(shape))
 
+        # Drop blank rows and columns, and find where the others stand in the user's sheet.
         is_filled = _is_filled(values)
         rows = np.flatnonzero(is_filled.any(axis=1))
         columns = np.flatnonzero(is_filled.any(axis=0))
@@ -126,6 +128,7 @@ class _Workbook:
         rows, columns = top + rows, left + columns
         if original:
             rows, columns = original.rows[rows], original.columns[columns]
+        # Put back one blank column for each gap, since it may separate the data from a summary.
         after_gap = np.flatnonzero(np.diff(columns, prepend=-1) > 1)
         return _Sheet(
             np.insert(values, after_gap, np.array(None), axis=1),
@@ -153,6 +156,7 @@ def read_workbook(path: Path, options: Options) -> RawTable:
     head = sheet.head_as_text(sheet.fill_merged(), n_sampled)
     header = read_header(head, start, has_header, options)
 
+    # Build the table of text.
     values = sheet.fill_merged(header.end)
     in_body = sheet.rows >= header.end
     texts = [[_to_text(value, options.decimal) for value in column] for column in values[in_body].T]
@@ -160,7 +164,9 @@ def read_workbook(path: Path, options: Options) -> RawTable:
     row_numbers = sheet.rows[in_body] + 1
     raw, kept = table_from_grid(columns, header.titles, row_numbers, "row", options.settings)
 
-    values = values[np.ix_(np.searchsorted(sheet.rows, raw.row_numbers - 1), np.array(kept, int))]
+    # Keep the typed values and the number formats of the same cells.
+    kept_rows = np.searchsorted(sheet.rows, raw.row_numbers - 1)
+    values = values[np.ix_(kept_rows, np.array(kept, int))]
     raw.sheet_values = dict(zip(raw.names, values.T, strict=True))
     name_by_column = dict(zip(sheet.columns[kept].tolist(), raw.names, strict=True))
     raw.read_number_formats = partial(sheet_xml.read_number_formats, content, title, name_by_column)
@@ -185,7 +191,7 @@ def _choose_sheet(workbook: _Workbook, settings: ReadSettings) -> str:
 
 
 def _is_codebook(title: str, heads: dict[str, Values], settings: ReadSettings) -> bool:
-    """Whether a sheet describes another's columns, by its title, header or first columns."""
+    """Whether a sheet describes another's columns. `heads` holds each sheet's first rows."""
     head = heads[title]
     is_text = [isinstance(value, str) for value in head.flat if value is not None]
     is_mostly_text = sum(is_text) > settings.min_codebook_text_share * len(is_text)
@@ -234,16 +240,16 @@ def _normalise(cell: Any) -> Any:
     if type(cell) is float:
         return int(cell) if cell.is_integer() and abs(cell) < 1e16 else cell
     if type(cell) is str:
-        return (
-            _UnsavedFormula(cell[1:]) if cell.startswith(UNSAVED_FORMULA_PREFIX) else cell or None
-        )
+        if cell.startswith(UNSAVED_FORMULA_PREFIX):
+            return _UnsavedFormula(cell[1:])
+        return cell or None
     if type(cell) is datetime.date:  # calamine returns a date for any time at midnight
         return datetime.datetime.combine(cell, datetime.time())
     return cell.value if isinstance(cell, CellError) else cell
 
 
 def _to_text(value: Any, decimal: str | None = None) -> str | None:
-    """Floats are printed with the user's decimal mark, since they will be parsed with it."""
+    """A cell as text. A float gets the user's decimal mark, since it will be parsed with it."""
     if isinstance(value, float) and decimal:
         return str(value).replace(".", decimal)
     return None if value is None else str(value)

@@ -54,7 +54,10 @@ def write_workbook(
 
 
 def to_cell(value: Any, *, parse_numbers: bool = False) -> Cell:
-    """With `parse_numbers`, text becomes a number if a number format can show it unchanged."""
+    """Pair a value with a number format.
+
+    With `parse_numbers`, text becomes a number if a format can show it unchanged.
+    """
     is_number = parse_numbers and value and _PLAIN_NUMBER.fullmatch(value)
     if not is_number or len(value) > _MAX_EXACT_DIGITS or value == "-0":
         return value, "General"
@@ -63,7 +66,7 @@ def to_cell(value: Any, *, parse_numbers: bool = False) -> Cell:
 
 
 def _add_drop_down(workbook: Any, sheet: Any, column: int, n_rows: int, values: list[str]) -> None:
-    """The values go on a hidden sheet, because those listed inline cannot contain a comma."""
+    """Offer `values` in a column. They go on a hidden sheet, as inline ones cannot have commas."""
     hidden = workbook.create_sheet(f"choices{column}")
     hidden.sheet_state = "hidden"
     for value in values:

@@ -44,7 +44,8 @@ def added_columns(raw: RawTable) -> list[str]:
             for name in output.split()
         }
         counts = sorted(map(len, versions.values()), reverse=True)
-        n_runs = max(len(versions.get(_UNMISTAKABLE_NAME, [])), counts[_MIN_ORDINARY_NAMES - 1])
+        n_shared_versions = counts[_MIN_ORDINARY_NAMES - 1]  # that enough of the names all have
+        n_runs = max(len(versions.get(_UNMISTAKABLE_NAME, [])), n_shared_versions)
         if n_runs:  # each run added one version, and any older version is the user's
             added += [name for columns in versions.values() for name in columns[-n_runs:]]
     return list(dict.fromkeys(name for name in added if name in names))

@@ -1,7 +1,8 @@
 """Reading nominal columns and class labels, and telling the user which spellings were merged.
 
 The work is done on a column's distinct `values`. Their cleaned forms are `levels`, with None for
-a missing value, and `codes` gives each row's index into either list.
+a missing value, and `codes` gives each row's index into either list. A column that the file or
+--nominal *declares* nominal is taken literally: "NA" is a category, and "Red" is not "red".
 """
 
 import re
@@ -37,14 +38,14 @@ _PLUS_OR_ZERO_FRACTION = re.compile(r"^\+|[.,](?!000$)0+$")
 
 
 def factorize(raw: RawTable, name: str) -> tuple[Indices, list[str]]:
-    """Like `pandas.factorize`, for the column as text: the codes and the distinct values."""
+    """Each row's index among a column's distinct values, and those as text ("" if null)."""
     text = as_text(raw.table[name]).fill_null("")
     values = pc.unique(text)
     return pc.index_in(text, values).to_numpy(), values.to_pylist()
 
 
 def read_categories(raw: RawTable, name: str, options: Options) -> pd.Categorical:
-    """A nominal feature for training. One that is declared nominal is taken literally."""
+    """A nominal feature for training, with its spellings merged unless it is declared nominal."""
     codes, values = factorize(raw, name)
     missing = _missing_markers(raw, name, options)
     if name in raw.nominal:
@@ -65,35 +66,39 @@ def match_categories(
 
 
 def read_labels(
-    raw: RawTable, name: str, options: Options, known: Collection[str] = ()
+    raw: RawTable, name: str, options: Options, classes: Collection[str] = ()
 ) -> pd.Series:
     """Each row's label, or NaN: floats if all are numbers, and otherwise text.
 
-    If a model's classes are `known`, labels take their spelling.
+    `classes` are those of a fitted model, whose spelling the labels take. In training it is empty.
     """
     codes, values = factorize(raw, name)
     missing = _missing_markers(raw, name, options) | SPREADSHEET_ERRORS
-    levels = match_spellings(normalize_categories(values, missing), known, options.match_case)
-    is_literal = name in raw.nominal
+    levels = match_spellings(normalize_categories(values, missing), classes, options.match_case)
+    is_training = not classes
+    is_declared = name in raw.nominal
     words = {level for level in levels if level and not _NUMERIC_LABEL.fullmatch(level)}
-    maybe_missing = {word for word in words if word.lower() in NUMERIC_MISSING_MARKERS} - set(known)
+    maybe_missing = {word for word in words if word.lower() in NUMERIC_MISSING_MARKERS}
+    maybe_missing -= set(classes)
 
-    # Beside the classes 1, 2 and 3, "NA" is a missing label, but "None" may be a fourth class.
-    gaps = set() if is_literal else {word for word in maybe_missing if word.lower() != "none"}
-    if words == gaps and all(map(_NUMERIC_LABEL.fullmatch, known)):
-        numbers = _to_numbers([None if level in gaps else level for level in levels], is_literal)
-        if numbers:
-            if not known:
+    # Try numbers. Beside 1, 2 and 3, "NA" is a missing label, but "None" may be a fourth class.
+    missing_words = set() if is_declared else {w for w in maybe_missing if w.lower() != "none"}
+    has_only_numbers = words == missing_words
+    if has_only_numbers and all(map(_NUMERIC_LABEL.fullmatch, classes)):
+        numeric_levels = [None if level in missing_words else level for level in levels]
+        if numbers := _to_numbers(numeric_levels, is_declared):
+            if is_training:
                 _note_merged_labels(raw, name, values, numbers)
             raw.record_decimal_marks({".", ","} & set("".join(filter(None, levels))))
             return pd.Series(np.array(numbers, float)[codes], name=name)
 
-    if not known:
+    # The labels are text. Refuse any that could be read in two ways, unless an option settles it.
+    if is_training:
         _note_merged_labels(raw, name, values, levels)
-    if not (is_literal or options.missing):
+    if not (is_declared or options.missing):
         for word in sorted(maybe_missing):
             _refuse_if_missing_elsewhere(raw, name, word)
-    if not (is_literal or known):
+    if is_training and not is_declared:
         levels = _merge_cases(raw, name, levels, codes, options)
         variants = _groups((level.casefold(), level) for level in levels if level)
         if variants and options.match_case is None:
@@ -109,16 +114,19 @@ def _missing_markers(raw: RawTable, name: str, options: Options) -> frozenset[st
     return markers | set(options.missing)
 
 
-def _to_numbers(levels: list[str | None], is_literal: bool) -> list[float | None] | None:
+def _to_numbers(levels: list[str | None], is_declared: bool) -> list[float | None] | None:
     """Numeric labels as numbers. None if there are none, or if two classes would become one.
 
-    "1" and "1.0" are one class unless `is_literal`, but "1.1" and "1.10" may be two.
+    "1" and "1.0" are one class unless the column `is_declared`, but "1.1" and "1.10" may be two.
     """
     numbers = [None if level is None else float(level.replace(",", ".")) for level in levels]
     spellings = set(filter(None, levels))
-    if not is_literal:
+    if not is_declared:
         spellings = {_PLUS_OR_ZERO_FRACTION.sub("", spelling) for spelling in spellings}
-    return numbers if 0 < len(spellings) == len(set(numbers) - {None}) else None
+    if not spellings:
+        return None
+    distinct_numbers = set(numbers) - {None}
+    return numbers if len(distinct_numbers) == len(spellings) else None
 
 
 def _groups(pairs: Iterable[tuple[object, str]]) -> list[list[str]]:
@@ -143,7 +151,7 @@ def _note_merged_labels(
 
 
 def _refuse_if_missing_elsewhere(raw: RawTable, target: str, label: str) -> None:
-    """A label such as "NA" is ambiguous if a column with numbers has it too."""
+    """Refuse a label such as "NA" as ambiguous, if a column with numbers has it too."""
     for column in filter(is_text, raw.table.drop_columns(target).columns):
         has_label = pc.any(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py()
         if has_label and matches(column, r"\s*-?[\d.,]+\s*").any():

@@ -33,7 +33,7 @@ def find_data_rows(raw: RawTable, settings: ReadSettings) -> Indices:
 
 
 def _starts_with_units(columns: list[pa.ChunkedArray]) -> bool:
-    """Whether the numeric columns start with words, in two columns or more, and never a number."""
+    """Whether two or more numeric columns start with a word, and none with a number."""
     first_cells = []
     for column in columns:
         first, *rest = ((cell or "").strip() for cell in column.to_pylist())

@@ -27,7 +27,7 @@ from gpucx.data.vectors import (
     vector_size,
     vector_sizes,
 )
-from gpucx.io.cells import Options, RawTable
+from gpucx.io.cells import NESTED, Options, RawTable
 from gpucx.io.inference.categories import factorize, match_categories, read_categories
 from gpucx.io.inference.numbers import read_numbers
 from gpucx.io.settings import ReadSettings
@@ -39,8 +39,12 @@ ModelColumns: TypeAlias = Mapping[str, Sequence[str | None] | None]
 def infer_features(
     raw: RawTable, names: list[str], options: Options
 ) -> tuple[pd.DataFrame, dict[str, str], str | None]:
-    """The features among these columns, why each other is left out, and any decimal mark seen."""
-    forced = {*options.keep, *options.nominal}
+    """Choose the features among these columns, and read them.
+
+    Returns the features, the reason why each other column is left out, and any decimal mark seen.
+    """
+    # Leave out what the column types and titles rule out, and parse the numbers among the rest.
+    forced = {*options.keep, *options.nominal}  # the user wants these used
     vectors = {name for name in names if name not in raw.nominal and vector_size(raw.table[name])}
     left_out = {}
     for name in names:
@@ -51,6 +55,7 @@ def infer_features(
     parsed = read_numbers(raw, to_parse, options)
     numbers = parsed.values
 
+    # Read each column. Its values may give a `reason` not to use it as numbers or categories.
     first_name = raw.table.field(0).name
     columns: dict[str, Any] = {}
     for name in candidates:
@@ -70,7 +75,7 @@ def infer_features(
 
         if reason == "text" and name not in raw.nominal:
             columns[name] = _read_verbatim(raw, name, options)
-        elif reason and (name not in forced or column is None):
+        elif reason and (name not in forced or column is None):  # None is for dates
             left_out[name] = reason
         else:
             columns[name] = column
@@ -94,29 +99,32 @@ def infer_features(
 def read_model_features(
     raw: RawTable, needed: ModelColumns, options: Options, training_decimal: str | None
 ) -> pd.DataFrame:
-    """The columns that a model needs, matched by name."""
+    """The columns that a model needs, matched by name and read in their training types.
+
+    `training_decimal` is the decimal mark to assume if this file's numbers do not show one.
+    """
     raw = _add_vector_components(raw, needed)
     names = raw.names
-    absent_is_zero = raw.sparse and all(re.fullmatch(r"x\d+", name) for name in needed)
+    absent_is_zero = raw.sparse and all(re.fullmatch(r"x\d+", name) for name in needed)  # LIBSVM
     indices = find_columns(list(needed), names, "It", optional=needed if absent_is_zero else ())
     file_names = {name: names[index] for name, index in indices.items()}
 
     numeric = [file_name for name, file_name in file_names.items() if needed[name] == []]
     numbers = read_numbers(raw, numeric, options, training_decimal).values
-    if unparsed := [name for name in numeric if name not in numbers]:
+    if unparsed := [name for name in numeric if name not in numbers]:  # retry true/false as 1/0
         digits = pa.table({name: booleans_as_digits(raw.table[name]) for name in unparsed})
         numbers |= read_numbers(replace(raw, table=digits), unparsed, options).values
 
     columns: dict[str, Any] = dict.fromkeys(needed, np.zeros(len(raw.row_numbers)))
     for name, file_name in file_names.items():
         categories = needed[name]
-        if categories is None:
+        if categories is None:  # text or dates
             columns[name] = _read_verbatim(raw, file_name, options)
         elif categories:
             columns[name] = match_categories(raw, file_name, options, categories)
         elif file_name in numbers:
             columns[name] = _check_finite(raw, file_name, numbers[file_name], can_ignore=False)
-        else:
+        else:  # it should be numeric, so this raises an error
             _check_non_numbers(raw, file_name, options, must_be_numeric=True, can_ignore=False)
     return pd.DataFrame(columns, raw.row_numbers, copy=False)
 
@@ -125,7 +133,7 @@ def _reason_to_skip(raw: RawTable, name: str) -> str | None:
     """Why a column can be left out before it is parsed: its type, its role or its title."""
     column = raw.table[name]
     if pa.types.is_nested(column.type):
-        return "nested"
+        return NESTED
     if name in raw.unused:
         return raw.unused[name]
     has_title = (raw.titles or {}).get(name, name).strip()
@@ -138,7 +146,7 @@ def _reason_to_skip(raw: RawTable, name: str) -> str | None:
 def _read_nominal(
     raw: RawTable, name: str, options: Options
 ) -> tuple[pd.Categorical | None, str | None]:
-    """A non-numeric column as categories, and any reason not to use it so. Dates give None."""
+    """A non-numeric column's categories (None for dates), and any reason not to use them."""
     is_declared = name in raw.nominal
     if not is_declared and _holds_dates(raw.table[name]):
         return None, "dates"
@@ -180,7 +188,7 @@ def _holds_dates(column: pa.ChunkedArray) -> bool:
 def _note_if_serial_numbers(
     raw: RawTable, name: str, values: Numbers, settings: ReadSettings
 ) -> None:
-    """Long, nearly unique integers may be sample codes, but only a title could confirm it."""
+    """Note that an untitled column of long, nearly unique integers may be an identifier."""
     if (
         len(values) >= DATA_SETTINGS.min_role_rows
         and ((values >= settings.min_serial_number) & (values % 1 == 0)).all()

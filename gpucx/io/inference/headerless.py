@@ -1,4 +1,8 @@
-"""Giving a file without a header the column names of the model's training table, by position."""
+"""Giving a file without a header the column names of the model's training table, by position.
+
+`reading` records how the training file was read: `names` are its columns, including the target,
+and `spare` says whether any of them was left out of the features.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -23,7 +27,9 @@ def with_training_names(
         from_zero = {f"x{index + 1}": f"x{index}" for index in range(n_columns)}
         return _rename(raw, [from_zero.get(name, name) for name in names])
     is_bare_matrix = raw.titles is None and not raw.sparse and names == default_names(n_columns)
-    if not (raw.lacks_header or is_bare_matrix) or not (reading.names or reading.spare):
+    is_unnamed = raw.lacks_header or is_bare_matrix
+    has_training_record = reading.names or reading.spare
+    if not (is_unnamed and has_training_record):
         return raw
 
     training_names = reading.names_for(n_columns, target)
@@ -31,8 +37,8 @@ def with_training_names(
         problem = "the model does not record the order of its training columns"
     elif training_names is None or (raw.dropped_blank_column and training_names != reading.names):
         problem = (
-            f"it has {pluralize(n_columns, 'column')} with values, not {len(reading.names) - 1} "
-            "and the target"
+            f"it has {pluralize(n_columns, 'non-empty column')}, but the training table had "
+            f"{len(reading.names) - 1} plus the target"
         )
     elif not (problem := _target_position_problem(raw, reading, target, classes)):
         if training_names != names:
@@ -56,7 +62,7 @@ def header_looks_like_data(
 def _target_position_problem(
     raw: RawTable, reading: ReadingRecord, target: str | None, classes: list[str]
 ) -> str:
-    """Any sign that the file lacks the target although its width implies it, or the reverse."""
+    """Why the file's width may mislead about whether it includes the target. "" if it does not."""
     n_columns = raw.table.num_columns
     index = reading.names.index(target) if target in reading.names else len(reading.names) - 1
     if n_columns == len(reading.names):
@@ -80,7 +86,8 @@ def _holds_classes(raw: RawTable, index: int, classes: list[str]) -> bool | None
     is_present = np.array([level is not None for level in levels])
     if 2 * is_class[codes].sum() > is_present[codes].sum():
         return True
-    return False if is_present.sum() > 1 else None
+    has_several_values = is_present.sum() > 1
+    return False if has_several_values else None
 
 
 def _rename(raw: RawTable, names: list[str]) -> RawTable:

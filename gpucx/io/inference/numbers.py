@@ -29,7 +29,7 @@ def read_numbers(
     )
     if numbers.ambiguous:
         raise _ambiguity_error(raw, *numbers.ambiguous[0])
-    if numbers.with_commas:
+    if numbers.with_commas:  # record the marks, so that numbers written later can match them
         others = (raw.table[name] for name in numbers.values.keys() - numbers.with_commas)
         has_points = any(
             pc.any(pc.match_substring(column, ".")).as_py() for column in filter(is_text, others)

@@ -38,7 +38,7 @@ def find_target(source: str, raw: RawTable, options: Options) -> str:
 
 
 def restore_type(y: pd.Series, raw: RawTable) -> pd.Series:
-    """Give the floats or text from `read_labels` the type that the labels have in the file."""
+    """Convert labels, which were read as floats or text, to the type that they have in the file."""
     column = raw.table[y.name]
     dtype = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     stores_types = bool(raw.titles) and not raw.is_text_file and not raw.sheet_values  # Parquet
@@ -51,7 +51,7 @@ def restore_type(y: pd.Series, raw: RawTable) -> pd.Series:
             classes = classes.str.strip()
         return classes.iloc[codes].set_axis(y.index)
     if not is_stored_as_text and (spellings := boolean_spellings(y)):
-        return y == spellings[1]
+        return y == spellings[1]  # the spelling of true
     return to_integers_if_whole(y)
 
 
@@ -67,7 +67,10 @@ def boolean_spellings(y: pd.Series) -> list[str]:
 
 
 def as_classes(raw: RawTable, y: pd.Series, *, is_guessed: bool) -> pd.Series:
-    """Refuse a quantity. One declared nominal becomes categorical, which every method accepts."""
+    """Return the labels, or raise an error if they look like a continuous quantity.
+
+    If such a column is declared nominal, it becomes categorical, which every method accepts.
+    """
     counts = y.value_counts()
     classes = counts.index.to_numpy()
     name = quoted(y.name)
@@ -84,11 +87,8 @@ def as_classes(raw: RawTable, y: pd.Series, *, is_guessed: bool) -> pd.Series:
                 f"{error} It was chosen because it is the last column; --target names another."
             ) from error
         raise
-    if (
-        classes.dtype.kind in "iu"
-        and len(classes) > DATA_SETTINGS.max_typical_classes
-        and not is_declared
-    ):
+    are_many = len(classes) > DATA_SETTINGS.max_typical_classes
+    if are_many and classes.dtype.kind in "iu" and not is_declared:
         raw.notes.append(f"Each number in {name} is taken as a class, not as an amount.")
     return y
 
@@ -118,9 +118,9 @@ def guessed_target_notes(X: pd.DataFrame, y: pd.Series, n_unlabelled: int) -> li
         and 1 < first.nunique() <= DATA_SETTINGS.max_typical_classes
     ):
         is_only_nominal = X.select_dtypes("category").shape[1] == 1
-        if is_only_nominal and len(classes) > (
-            2 if y.dtype.kind in "if" else DATA_SETTINGS.max_typical_classes
-        ):
+        # The last column looks like a feature if it has more distinct values than this.
+        max_classes = 2 if y.dtype.kind in "if" else DATA_SETTINGS.max_typical_classes
+        if is_only_nominal and len(classes) > max_classes:
             likely_target = likely_target or str(first.name)
     is_time = str(y.name).lower() in _TIME_NAMES or y.dtype.kind in "Mm"
     is_mostly_blank = n_unlabelled > len(y)
@@ -146,6 +146,6 @@ def _last_data_column(raw: RawTable, options: Options) -> str:
     skipped = set(options.ignore)
     skipped |= {name for name, why in raw.unused.items() if why in (NOT_INPUT, ADDED_BY_GPUCX)}
     skipped |= {name for name, title in (raw.titles or {}).items() if not title.strip()}
-    if "true_label" in skipped and "label" in raw.names:  # a review sheet
+    if "true_label" in skipped and "label" in raw.names:  # gpucx's sheet of rows to review
         return "label"
     return next((name for name in reversed(raw.names) if name not in skipped), raw.names[-1])
