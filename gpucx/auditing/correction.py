@@ -32,8 +32,10 @@ class Correction(NamedTuple):
     @classmethod
     def fit(cls, probabilities: Floats, was_wrong: Flags, settings: AuditSettings) -> Self:
         """Fit to the checked rows: the audit's probability for each, and what the person found."""
+        # The prior is as if a few suspected labels had proved wrong, and as many others correct.
         prior_likelihood = _GRID_HIT_RATES * (1 - _GRID_MISS_RATES)
         log_posterior = settings.review_prior_rows * np.log(prior_likelihood)
+        # Rows of similar probability are pooled, and each bin adds a binomial log likelihood.
         n_bins = settings.review_bins
         bins = np.minimum(probabilities * n_bins, n_bins - 1).astype(np.int64)
         for number in np.unique(bins):

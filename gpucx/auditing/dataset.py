@@ -23,7 +23,7 @@ from gpucx.geometry.space import Space
 
 @dataclass(frozen=True, eq=False)
 class AuditDataset:
-    """Every array here has an entry for each of the space's patterns."""
+    """The patterns of a `Space`, which is a scaled table. Every array has an entry for each."""
 
     space: Space
     target: Target
@@ -34,11 +34,13 @@ class AuditDataset:
 
     @classmethod
     def from_space(cls, space: Space) -> Self:
+        """Count each pattern's observations, and find a representative for those that have none."""
         copies = space.copies
         target = space.table.target.take(copies.first_rows)
         n_patterns = len(target)
+        # In this order, copies are adjacent, and the observation ID rises at the first of them.
         rows = copies.rows_by_site()[0]
-        is_first_copy = np.diff(space.pooled_table.observation_ids[rows], prepend=-1) > 0
+        is_first_copy = np.diff(space.merged_table.observation_ids[rows], prepend=-1) > 0
         n_observations = np.bincount(copies.pattern[rows[is_first_copy]], minlength=n_patterns)
         # The models need every class, even one whose rows are all copies of other classes' rows.
         for members in target.rows_by_label:
@@ -98,7 +100,7 @@ class AuditDataset:
         )
 
     def values_with_dates(self, patterns: Indices) -> Array:
-        """The matrix of ``to_table(patterns).with_dates_as_numbers()``, without making a table."""
+        """These patterns' values, followed by their dates as numeric columns."""
         values = self.space.table.matrix[self.space.copies.first_rows[patterns]]
         if self.dates is None:
             return values

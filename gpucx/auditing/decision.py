@@ -5,6 +5,9 @@ model, so removal is much stricter. When a class's *anchors* (its most confident
 carry other labels, either those labels are wrong, or the columns cannot tell the classes apart. The
 data cannot prove which. So a row is removed only for a likely random error (see noise.py) between
 two classes that are otherwise well separated.
+
+Arrays have an entry for each *pattern*, a distinct pair of row values and label, and K is the
+number of classes. ``anchor_counts[i, j]`` is how many of class i's anchors are labelled j.
 """
 
 from typing import NamedTuple, Self
@@ -27,7 +30,8 @@ def flagging_threshold(probabilities: Floats, counts: Indices, min_threshold: fl
     order = eligible[np.argsort(-probabilities[eligible])]
     true_positives = np.cumsum((counts * probabilities)[order])
     n_flagged = np.cumsum(counts[order])
-    return float(np.max(true_positives / (n_flagged + expected_errors), initial=min_threshold))
+    half_f1 = true_positives / (n_flagged + expected_errors)
+    return float(np.max(half_f1, initial=min_threshold))
 
 
 class Separability(NamedTuple):
@@ -49,7 +53,10 @@ class Separability(NamedTuple):
         counts: Indices,
         settings: AuditSettings,
     ) -> Self:
-        """`counts` is the number of rows that each entry of `posterior` and `labels` stands for."""
+        """Judge each pair of classes by how their anchors' labels differ, and how they overlap.
+
+        `counts` is the number of rows that each entry of `posterior` and `labels` stands for.
+        """
         contrast = _contrast_lower_bound(model.anchor_counts, settings)
         overlap = class_overlap(model.sample)
         distinct = (contrast > settings.min_distinct_contrast) & model.informative
@@ -62,6 +69,7 @@ class Separability(NamedTuple):
         clear = np.bincount(labels, errors * separable[labels, posterior.alternative], n_classes)
         unclear = np.bincount(labels, errors, n_classes) - clear
         negligible = settings.negligible_fraction * np.bincount(labels, counts, n_classes)
+        # Conclusive means that the unclear errors are outnumbered by the clear ones, or negligible.
         conclusive = distinct.any() and unclear.sum() <= max(clear.sum(), negligible.sum())
         is_class_conclusive = distinct.any(axis=1) & (unclear <= np.maximum(clear, negligible))
 
@@ -88,13 +96,15 @@ def over_removal_limit(
     - The labelled class is hard to predict.
 
     `probabilities` is that of a random error, or 0 for a pattern that is kept anyway. The likeliest
-    errors are removed first. `border_weight` is from `NoiseModel.border_weight`.
+    errors are removed first. `border_weight`, from 0 to 1, is how far the table's errors seem to
+    come from class overlap.
     """
     labels = dataset.labels
     counts = dataset.space.counts
     noise_rates = _noise_rate_lower_bound(model.anchor_counts)
     _, weights, predicted = model.sample
-    # A class's mean probability over its own rows is sum(p^2) / sum(p), as p is the membership too.
+    # A class is hard if its own rows get a low mean probability p of being in it. The true classes
+    # are unknown, so each row counts with weight p, and that mean is sum(p * p) / sum(p).
     min_confidence = settings.min_easy_class_confidence
     is_hard = weights @ predicted.power(2) < min_confidence * (weights @ predicted)
     is_limited = (noise_rates < settings.low_noise_rate)[alternatives] | is_hard[labels]
@@ -111,6 +121,7 @@ def over_removal_limit(
     class_sizes = np.bincount(labels, counts)
     credible_rates = np.where(is_hard, noise_rates.min(), noise_rates)
     is_noisy = credible_rates >= settings.low_noise_rate
+    # `outflow` rows of each true class have other labels, divided among them as its anchors are.
     outflow = (1 - border_weight) * class_sizes * credible_rates * is_noisy
     mislabelled_anchors = model.anchor_counts - np.diag(model.anchor_counts.diagonal())
     inflow = (outflow / np.maximum(mislabelled_anchors.sum(axis=1), 1)) @ mislabelled_anchors

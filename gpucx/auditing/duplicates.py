@@ -3,6 +3,7 @@
 Each pattern (a distinct pair of row values and label) gets a radius so small that an unrelated row
 is unlikely to fall inside it. Two patterns are near duplicates if each is within the other's
 radius. Chains of duplicates form one group. Patterns with equal values share a *site*.
+Searches return *sums*, such as squared distances, which `metric.lengths` turns into distances.
 """
 
 from typing import NamedTuple, Self
@@ -28,6 +29,7 @@ class DuplicateGroups(NamedTuple):
 
     @classmethod
     def find(cls, neighborhoods: Neighborhoods, settings: AuditSettings) -> Self:
+        """Join the sites of near duplicates, and take the connected components as the groups."""
         space = neighborhoods.space
         k = neighborhoods.k
         sites = space.copies.site
@@ -35,6 +37,7 @@ class DuplicateGroups(NamedTuple):
         device_radii = space.backend.asarray(radii)
 
         def close_pairs(backend: Backend, block: slice) -> Indices:
+            """The pairs of patterns that are within each other's radius, (2, n_pairs)."""
             distances = neighborhoods.distances(backend, block)
             indices = backend.asarray(neighborhoods.nearest.indices[block, :k])
             rows, ranks = backend.xp.nonzero(distances <= device_radii[block, None])
@@ -53,7 +56,7 @@ class DuplicateGroups(NamedTuple):
 
     def match(self, space: Space, other: Table) -> Indices:
         """For each row of another table, the pattern that it duplicates, or -1."""
-        points = space.points.encode_other(other.recode_categories(space.pooled_table.schema))
+        points = space.points.encode_other(other.recode_categories(space.merged_table.schema))
         nearest = space.pool.index.nearest(Queries(points=points), 1)
         patterns = nearest.indices[:, 0]
         distances = space.metric.lengths(nearest.sums[:, 0])
@@ -77,7 +80,8 @@ def _duplicate_radii(neighborhoods: Neighborhoods, settings: AuditSettings) -> F
     n_numeric = np.count_nonzero(~space.table.schema.nominal)
     if not (n_numeric and relative.any()):
         return np.zeros(len(widths))
-    dimension = min(n_numeric, 1 / max(-np.log(relative[relative > 0]).mean(), 1e-9))
+    inverse_dimension = -np.log(relative[relative > 0]).mean()
+    dimension = min(n_numeric, 1 / max(inverse_dimension, 1e-9))
     safe_ratio = (settings.false_duplicate_pairs / (len(widths) * k)) ** (1 / dimension)
     ratio = min(settings.max_duplicate_ratio, safe_ratio)
     # Mismatched categories can make every width large, so the numeric columns' spread caps it.

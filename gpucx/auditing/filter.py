@@ -70,7 +70,8 @@ class AuditFilter(NoiseFilter):
         return take_rows(X, kept), take_rows(y, kept)
 
     def _judge(self, space: Space, **checks: Any) -> Verdict:
-        space = space.standalone()
+        """Run the audit's label check. `checks` are `fit`'s `verified` and `original`."""
+        space = space.standalone()  # the audit cannot work on a subset that shares a search
         hints = Hints.from_arguments(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
         neighborhoods = Neighborhoods.search(space, settings)
@@ -80,6 +81,5 @@ class AuditFilter(NoiseFilter):
         self.conclusive_ = findings.conclusive
         self.wrong_ = findings.wrong
         scores = np.clip(findings.chance_wrong, 1e-9, 1 - 1e-9)
-        return Verdict(
-            findings.sure, scores, space.table.target.codes_to_labels(findings.suggested)
-        )
+        suggested = space.table.target.codes_to_labels(findings.suggested)
+        return Verdict(noisy=findings.sure, disagreement=scores, suggested=suggested)

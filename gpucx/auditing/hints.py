@@ -1,4 +1,7 @@
-"""Validate the audit's optional inputs: a model, its probabilities, and a person's corrections."""
+"""Validate the audit's optional inputs: a model, its probabilities, and a person's corrections.
+
+A class's *code* is its position among the sorted labels.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -26,9 +29,9 @@ _AUDIT_BYTES_PER_CLASS_PAIR = 64  # for the matrices of noise, overlap and remov
 class Hints:
     """What the user knows besides the table. `gpucx.audit` describes each field."""
 
-    estimator: Any = None
-    probabilities: Floats | None = None  # (n_rows, n_classes), by class code
-    verified: Flags | None = None
+    estimator: Any = None  # a classifier, to predict beside the audit's own models
+    probabilities: Floats | None = None  # out of fold, (n_rows, n_classes), by class code
+    verified: Flags | None = None  # the rows whose labels a person has checked
     original: Indices | None = None  # each row's class code before any correction
 
     @classmethod
@@ -105,9 +108,10 @@ def _check_probabilities(probabilities: Any, target: Target) -> Floats:
         )
     if isinstance(frame, pd.DataFrame):
         codes, unknown = match_labels(frame.columns.to_numpy(), classes)
-        if not unknown and len(set(codes)) == len(classes):
+        names_every_class = not unknown and len(set(codes)) == len(classes)
+        if names_every_class:
             values = values[:, np.argsort(codes)]
-        elif not frame.columns.equals(pd.RangeIndex(len(classes))):
+        elif not frame.columns.equals(pd.RangeIndex(len(classes))):  # unnamed ones keep their order
             raise ValueError(
                 f"The columns of probabilities must be named after the classes, "
                 f"{quoted_list(classes.tolist())}, but they are {quoted_list(frame.columns)}."

@@ -2,6 +2,7 @@
 
 Several models, the *voters*, predict each row's class without seeing its label. A noise model turns
 their scores into the probability of an error, and decision.py says what to flag and what to remove.
+A *random* error can hit any row, and a *border* error is a person's mistake on an ambiguous one.
 
 The work is done on *patterns*, the distinct pairs of row values and label, and the results are then
 copied to the rows. Inside, classes are numbered among those that have rows; the results use the
@@ -32,13 +33,13 @@ from gpucx.stacking import ClassScores
 
 
 class LabelFindings(NamedTuple):
-    """The first four fields have an entry for each row."""
+    """What the audit concludes about the labels. The first four fields are by row."""
 
     chance_wrong: Floats  # the probability that the label is wrong
     wrong: Flags  # flagged for a person to check
     sure: Flags  # certain enough to remove
     suggested: Indices  # the likeliest other class if the row is flagged, and else its label
-    noise_range: tuple[float, float]
+    noise_range: tuple[float, float]  # a low and a high estimate of the share of wrong labels
     noise_matrix: sparse.csr_array  # P(label j | true class i)
     is_class_conclusive: Flags  # `conclusive` for each class alone
     conclusive: bool  # whether the classes are separable enough to tell errors from overlap
@@ -71,6 +72,8 @@ def judge_labels(
         )
         posterior = model.posterior(space.backend, scored, original_labels, settings)
         separability = Separability.estimate(model, posterior, labels, unverified_counts, settings)
+
+        # Find the doubtful labels that follow a rule of their own, and so must not be removed.
         is_suspect = ((posterior.random_error > 0.5) | posterior.disputed) & model.informative
         is_suspect &= original_labels == labels
         likely_classes = np.where(is_suspect, posterior.alternative, labels)
@@ -97,6 +100,7 @@ def judge_labels(
         dataset, model, removal_scores * sure, posterior.alternative, border_weight, settings
     )
 
+    # Estimate the noise that is left, and copy the results from the patterns to their rows.
     row_fractions = unverified_counts / len(space.pattern)
     noise_rate = float(row_fractions @ chance_wrong)
     low, high = _noise_bounds(posterior, uncorrected, correction, row_fractions)
@@ -125,12 +129,15 @@ def _run_voters(
     rng: Random,
 ) -> ClassScores:
     """Every voter's scores for every pattern. The ridge is fitted to the weighted `sample`."""
-    # The pilot may run in another thread, so it has a random generator to itself.
+    # The pilot is a quick trial of whether boosted trees should vote too. It may run in another
+    # thread, so it has a random generator to itself.
     pilot_rng = np.random.default_rng(rng.integers(2**63))
     backend = dataset.space.backend
-    with backend.start_on_host(
-        lambda: TreePilot.fit(dataset, settings, pilot_rng)
-    ) as wait_for_pilot:
+
+    def fit_pilot() -> TreePilot | None:
+        return TreePilot.fit(dataset, settings, pilot_rng)
+
+    with backend.start_on_host(fit_pilot) as wait_for_pilot:
         ridge = RidgeVoter(dataset, sample, weights, settings, rng)
         user_voters = user_probabilities(dataset, hints, settings, rng)
         scored = collect_scores(dataset, neighborhoods, ridge, user_voters, settings)

@@ -19,9 +19,9 @@ from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.target import Target
 from gpucx.geometry.pool import Pool
 from gpucx.geometry.space import Space
-from gpucx.geometry.ties import Voters
+from gpucx.geometry.ties import VotingNeighbors
 
-VoteCallback = Callable[[Backend, Voters], None]
+VoteCallback = Callable[[Backend, VotingNeighbors], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Neighborhoods:
 
     @classmethod
     def search(cls, space: Space, settings: AuditSettings) -> Self:
+        """Find every pattern's nearest neighbours."""
         n_patterns = len(space.counts)
         n_searched = settings.searched_rows
         k = settings.neighbors
@@ -46,11 +47,13 @@ class Neighborhoods:
         if n_searched is None or n_searched >= n_patterns:
             return cls(space, space.pool, space.pool.resident_lists(k + 1), min(k, n_patterns - 1))
 
+        # Only the first patterns can be neighbours. Search from them, then from the rest.
         searched, rest = np.split(np.arange(n_patterns), [n_searched])
         pool = Pool(space.backend, space.points.at(searched), space.counts[searched], space.metric)
         of_searched = pool.resident_lists(k + 1)
         of_rest = pool.index.nearest_resident(Queries(points=space.points.at(rest)), k + 1)
         xp = namespace(of_rest.sums)
+        # Stack the two results, field by field. The first may have longer lists.
         joined = (
             xp.concatenate([same_kind_as(top[:, : k + 1], bottom), bottom])
             for top, bottom in zip(of_searched, of_rest, strict=True)
@@ -61,7 +64,7 @@ class Neighborhoods:
         """Call `callback` with blocks of patterns and their weighted neighbours; see `Pool.vote`.
 
         A neighbour votes as often as `n_votes` says. Every pattern with a vote is passed once, in
-        `Voters.queries`; one without may be skipped.
+        `VotingNeighbors.queries`; one without may be skipped.
         """
         n_searched = len(self.pool.rows)
         pool = self.pool.with_counts(n_votes[:n_searched])
@@ -72,6 +75,7 @@ class Neighborhoods:
                 backend, neighbors._replace(queries=patterns[neighbors.queries])
             )
 
+        # `Pool.vote` is lazy, so `list` runs it.
         in_pool = np.flatnonzero(n_votes[:n_searched])
         list(pool.vote(with_pattern_indices(in_pool), Queries(in_pool), rank_weights))
         rest = np.arange(n_searched, len(n_votes))
@@ -102,6 +106,7 @@ class NearestRows(NamedTuple):
     def from_neighborhoods(
         cls, neighborhoods: Neighborhoods, row_numbers: Indices, max_neighbors: int
     ) -> Self:
+        """Keep at most `max_neighbors` of each pattern's neighbours."""
         space = neighborhoods.space
         k = min(max_neighbors, neighborhoods.k)
         # Copies, so that the longer lists can be freed.
@@ -114,6 +119,7 @@ class NearestRows(NamedTuple):
         pattern = self.pattern_of_row[row]
         near_patterns = np.append(pattern, self.indices[pattern])
         near_sums = np.append(0, self.sums[pattern])
+        # Expand those patterns into their rows, and give each row its pattern's sum.
         is_near = np.zeros(len(self.indices), bool)
         is_near[near_patterns] = True
         rows = np.setdiff1d(np.flatnonzero(is_near[self.pattern_of_row]), row)

@@ -9,7 +9,8 @@ The label is then a noisy observation of that class, with two kinds of error:
 - A *border* error is a person's mistake on an ambiguous row. It looks exactly like class overlap,
   so it cannot be measured. A fraction of the overlap is assumed to be such errors.
 
-K is the number of classes, and C the number of scores for each row; see `gpucx.stacking`.
+K is the number of classes, and C the number of scores for each row. With many classes, a row has
+scores only for its likeliest few, its *candidates*, and a last one that stands for all the others.
 """
 
 from dataclasses import dataclass
@@ -86,6 +87,7 @@ class NoiseModel:
         scored = scored.take(sample)
         labels = dataset.labels[sample]
         device_weights = backend.asarray(weights)
+        # P(label | true class) if no label were wrong.
         exact = scored.one_hot(backend.asarray(labels), n_classes) + settings.min_likelihood
         stack = Stack.uniform(scored, n_classes)
         stack = stack.fitted(scored, exact, device_weights, settings.prior)
@@ -94,6 +96,7 @@ class NoiseModel:
         baseline_losses = -np.log(np.bincount(labels, weights, n_classes)[labels] / weights.sum())
         informative = weights @ (baseline_losses - losses) > settings.min_log_likelihood_gain
 
+        # From here on the stack also learns `mixing`, by which one class's score affects another's.
         prior_mean = Stack.uniform(scored, n_classes, mixing=True)
         stack = stack._replace(mixing=prior_mean.mixing)
         labels = original_labels[sample]
@@ -121,6 +124,7 @@ class NoiseModel:
             scores = scored.take(block)
             given = backend.asarray(labels[block])
             prior = self.stack.probabilities(scores)
+            # The "if wrong" arrays keep only the classes other than the label.
             prior_if_wrong = prior * ~scores.one_hot(given, n_classes)
             other_class = prior_if_wrong.sum(axis=0)
             joint = prior * _label_likelihoods(scores, given, noise_matrix, settings)
@@ -179,9 +183,10 @@ def count_anchors(sample: PredictedSample, settings: AuditSettings) -> Floats:
     n_anchors = np.maximum(settings.min_anchors, (fractions * n_predicted).astype(int))
     n_anchors = np.minimum(n_anchors, n_predicted)
 
-    # A class's threshold is the confidence of its last anchor, so tied rows are all included.
+    # A class's threshold is the confidence of its weakest anchor, so tied rows are all included.
     by_class_and_confidence = confidences[np.lexsort((confidences, predictions))]
-    thresholds = by_class_and_confidence[np.minimum(np.cumsum(n_predicted) - n_anchors, n_rows - 1)]
+    class_ends = np.cumsum(n_predicted)
+    thresholds = by_class_and_confidence[np.minimum(class_ends - n_anchors, n_rows - 1)]
     is_anchor = confidences >= np.minimum(thresholds, settings.anchor_confidence)[predictions]
     flat_indices = predictions[is_anchor] * n_classes + sample.labels[is_anchor]
     counts = np.bincount(flat_indices, sample.weights[is_anchor], n_classes**2)
@@ -206,6 +211,7 @@ def estimate_noise_matrix(anchor_counts: Floats, settings: AuditSettings) -> Flo
     log_likelihoods = (gammaln(strengths) - gammaln(strengths + n_anchors)).sum(axis=1)
     log_likelihoods += (gammaln(anchor_counts[nonzero] + alphas) - gammaln(alphas)).sum(axis=1)
 
+    # One strength gives (counts + strength * uniform) / (n_anchors + strength). Average those.
     weight_per_anchor = softmax(log_likelihoods) @ (1 / (n_anchors + strengths))
     prior_weight = 1 - n_anchors * weight_per_anchor
     return anchor_counts * weight_per_anchor[:, None] + uniform * prior_weight[:, None]
@@ -232,6 +238,7 @@ def _label_likelihoods(
 def _predict_sample(
     stack: Stack, scored: ClassScores, labels: Indices, weights: Floats, n_classes: int
 ) -> PredictedSample:
+    """The stack's probabilities for these rows, as a sparse matrix with a column for each class."""
     probabilities = to_host(stack.probabilities(scored))
     if scored.candidates is None:
         return PredictedSample(labels, weights, sparse.csr_array(probabilities.T))

@@ -35,6 +35,7 @@ def outlier_scores(neighborhoods: Neighborhoods, settings: AuditSettings) -> Flo
     scores = np.maximum(
         distances / _upper_fence(distances, settings), _extreme_value_scores(space, max_repeats)
     )
+    # A row that occurs that often is no outlier, however far it is from the others.
     return np.where(space.counts > max_repeats, np.minimum(scores, 1), scores)
 
 
@@ -52,9 +53,9 @@ def _extreme_value_scores(space: Space, max_repeats: float) -> Floats:
 
     The *excess* is the distance beyond the column's ordinary values, in multiples of their range,
     so the score passes 1 when the excess does. A column is skipped if more than `max_repeats` rows
-    are that extreme, since the value is then likely a code.
+    are that extreme, since the value is then likely a code, like -999.
     """
-    tails = space.scaling.tails
+    tails = space.scaling.tails  # of the compressed columns, by position among the numeric ones
     first_rows = space.copies.first_rows
     scores = np.zeros(len(first_rows))
     if not tails:
@@ -65,9 +66,8 @@ def _extreme_value_scores(space: Space, max_repeats: float) -> Floats:
         """The pattern, the column and the excess of each value that has one, as three rows."""
         xp = backend.xp
         values = backend.asarray(space.table.matrix[first_rows[block]])
-        excess = Tail.stacked(tails.values(), xp).outlier_distance(
-            values[:, compressed].astype(np.float64)
-        )
+        all_tails = Tail.stacked(tails.values(), xp)
+        excess = all_tails.outlier_distance(values[:, compressed].astype(np.float64))
         rows, columns = xp.nonzero(excess > 0)
         return to_host(xp.stack([rows + block.start, columns, excess[rows, columns]]))
 

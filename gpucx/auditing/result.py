@@ -171,10 +171,11 @@ class Audit:
         }
         suggestions = self._commonest_suggestions()
         by_class = {}
-        for code in np.sort(target.code_by_label).tolist():
+        for code in np.sort(target.code_by_label).tolist():  # the classes that have rows
             by_class[class_names[code]] = {
                 **{total: int(counts[code]) for total, counts in class_counts.items()},
                 "suggested": class_names[suggestions[code]] if code in suggestions else None,
+                # Whether the class is separable enough from the others to be judged.
                 "parts": self._findings.is_class_conclusive[code],
             }
         other = None
@@ -201,6 +202,7 @@ class Audit:
         return dict(pair_counts.sort_values(kind="stable").index.tolist())
 
     def _noise_matrix_as_dict(self) -> dict[Any, dict[Any, float]]:
+        """``{true class: {label: probability}}``. With many classes, the zeros are left out."""
         class_names = pd.Series(self._nearest.target.classes).tolist()
         if len(class_names) <= self._settings.max_dense_classes:
             return self.noise_matrix.to_dict("index")
@@ -211,6 +213,7 @@ class Audit:
         }
 
     def _worst_rows(self) -> dict[str, list[dict[str, Any]]]:
+        """The entries of `to_dict` that list the worst suspects, conflicts and outliers."""
         target = self._nearest.target
         rows = self.rows.reset_index(drop=True).assign(
             row=self._nearest.row_numbers, label=target.classes[target.codes]

@@ -39,6 +39,7 @@ def rows_to_check(
 def _reasons(rows: Indices, findings: LabelFindings, nearest: NearestRows) -> list[str]:
     """A sentence for each flagged row. It cites the neighbours if at least half of them agree."""
     class_names = pd.Series(nearest.target.classes).tolist()
+    # Neighbours are stored by *pattern*, a set of rows with equal values and label.
     code_of_pattern = np.empty(len(nearest.indices), np.int64)
     code_of_pattern[nearest.pattern_of_row] = nearest.target.codes
     neighbor_codes = code_of_pattern[nearest.indices[nearest.pattern_of_row[rows]]]
@@ -47,12 +48,11 @@ def _reasons(rows: Indices, findings: LabelFindings, nearest: NearestRows) -> li
     agreeing = np.count_nonzero(neighbor_codes == suggested[:, None], axis=1)
 
     reasons = []
-    for code, n_agreeing, score in zip(
-        suggested, agreeing, findings.chance_wrong[rows], strict=True
-    ):
-        # The cap keeps rounding from showing a certainty of 1.00.
-        reason = f"Its values look like {quoted(class_names[code])} (score {min(score, 0.99):.2f})"
+    probabilities = findings.chance_wrong[rows]
+    for code, n_agreeing, probability in zip(suggested, agreeing, probabilities, strict=True):
+        evidence = f"Its values look like {quoted(class_names[code])}"
         if 2 * n_agreeing >= n_neighbors:
-            reason += f", and {n_agreeing} of its {n_neighbors} nearest rows have that label"
-        reasons.append(f"{reason}.")
+            evidence += f", and {n_agreeing} of its {n_neighbors} nearest rows have that label"
+        shown = min(probability, 0.99)  # so that rounding cannot show a certainty of 1.00
+        reasons.append(f"{evidence}. The probability that its own label is wrong is {shown:.2f}.")
     return reasons

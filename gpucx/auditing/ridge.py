@@ -34,9 +34,10 @@ class _RidgeSolution(NamedTuple):
 
 
 class RidgeVoter:
-    """Fits itself to a weighted sample of the patterns (distinct pairs of row values and label).
+    """A kernel ridge model, fitted on construction to a weighted sample of the patterns.
 
-    Of `AuditSettings.ridge_penalties`, it uses the one with the lowest leave-one-out error.
+    A *pattern* is a distinct pair of row values and label. Of `AuditSettings.ridge_penalties`, the
+    model uses the one with the lowest leave-one-out error.
     """
 
     def __init__(
@@ -60,12 +61,14 @@ class RidgeVoter:
         class_weights = np.bincount(self._labels[sample], weights, self._n_classes)
         self._class_priors = backend.asarray(class_weights / self._total_weight)
 
+        # Draw the basis, and set the radial kernel's width from the distances within it.
         shuffled = rng.permutation(sample)
         self._basis = self._encoded[self._first_rows[shuffled[: settings.basis_rows]]]
         bandwidth = _median_distance(backend, self._basis[: settings.bandwidth_rows])
         power = settings.kernel_power
         self._formula = Formula.grpf(Grpf(0, power, sigma_for(bandwidth, power)))
 
+        # Solve for every penalty, and keep the best.
         self._kernel_mean, solutions = self._solve(backend, sample, weights)
         tuning_patterns = np.sort(shuffled[: settings.penalty_rows])
         errors = self._squared_errors(backend, solutions, tuning_patterns)
@@ -73,7 +76,7 @@ class RidgeVoter:
 
     @property
     def row_bytes(self) -> int:
-        """For `Backend.map_blocks`. It is understated, as short blocks make products slow."""
+        """A row's working memory, which sizes the blocks. Understated, as short ones are slow."""
         return 8 * max(len(self._basis), self._n_classes) // 4
 
     def predict_left_out(self, backend: Backend, patterns: Indices) -> Array:
@@ -135,9 +138,8 @@ class RidgeVoter:
             one_hot = self._one_hot(backend, patterns[block])
             errors = []
             for solution in solutions:
-                residuals = (
-                    self._leave_one_out(backend, solution, kernel, patterns[block]) - one_hot
-                )
+                predictions = self._leave_one_out(backend, solution, kernel, patterns[block])
+                residuals = predictions - one_hot
                 errors.append(float(row_dots(residuals, residuals).sum()))
             return np.array(errors)
 
@@ -157,6 +159,7 @@ class RidgeVoter:
             leverages = row_dots(whitened, whitened) + 1 / self._total_weight
             leverages = leverages * backend.asarray(self._left_out_weights[trained])
             leverages = xp.minimum(leverages, self._settings.max_leverage)
+            # (v - h y) / (1 - h), where y is 1 at the label and 0 elsewhere.
             predictions[in_sample, self._labels[trained]] -= leverages
             predictions[in_sample] /= 1 - leverages[:, None]
         return predictions
@@ -178,5 +181,6 @@ def _encode_table(dataset: AuditDataset, sample: Indices, weights: Floats) -> En
 
 
 def _median_distance(backend: Backend, rows: Array) -> float:
+    """The median Euclidean distance between unequal rows, or 1 if all the rows are equal."""
     distances = to_host(backend.pairwise(rows, None, Formula(Kind.EUCLIDEAN)))
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

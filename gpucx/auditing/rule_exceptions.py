@@ -34,6 +34,7 @@ def find_exceptions(
     Each array has an entry for each pattern, a distinct pair of row values and label.
     `likely_classes` is the class that a suspect seems to be of, and any other pattern's label.
     """
+    # A pattern that only copies another's values is not trained on. It has a `representative`.
     is_observed = dataset.n_observations > 0
     suspects = np.flatnonzero(is_suspect & is_observed)
     others = np.flatnonzero(~is_suspect & is_observed)
@@ -58,6 +59,7 @@ def find_exceptions(
         scores = to_host(scores)
         probabilities[patterns] = expit(scores[:, 1] - scores[:, 0] - sampling_bias)
 
+    # Add the two derived columns, and make the target whether a pattern is a suspect.
     table = replace(
         table,
         schema=table.schema.with_numeric(2),

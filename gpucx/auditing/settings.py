@@ -102,7 +102,7 @@ class AuditSettings:
 
     # Exceptions to a rule (rule_exceptions.py).
     exception_rows: int = 3000  # that the trees learn from: of suspects, and again of other rows
-    min_exception_rows: int = 6  # with fewer of either kind, there is no pattern to learn
+    min_exception_rows: int = 6  # with fewer of either kind, there is no rule to learn
     max_compared_columns: int = 100  # among which a row's equal values are counted
     exception_trees: TreeSettings = TreeSettings(
         learning_rate=0.3,

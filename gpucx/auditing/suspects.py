@@ -69,6 +69,7 @@ class Exhibits(NamedTuple):
     def from_findings(
         cls, space: Space, findings: LabelFindings, nearest: NearestRows, settings: AuditSettings
     ) -> "Exhibits":
+        """Describe the worst flagged rows, and sample the rows to plot."""
         worst = findings.flagged_worst_first()[: settings.max_listed_rows]
         codes = space.table.target.codes
         row_map = RowMap.sample(space, codes, nearest.row_numbers, findings.wrong, worst)
@@ -100,6 +101,7 @@ def _describe_suspects(
     nearest: NearestRows,
     settings: AuditSettings,
 ) -> list[Suspect]:
+    """Compare each of these rows with samples of its labelled and its suggested class."""
     table = space.table
     target = table.target
     class_names = pd.Series(target.classes).tolist()
@@ -111,6 +113,7 @@ def _describe_suspects(
             for label in classes
         )
         columns = _key_columns(space, row, labelled_rows, suggested_rows, settings)
+        neighbor_rows, distances = nearest.query(row, settings.shown_neighbors)
         neighbors = [
             Neighbor(
                 row=int(nearest.row_numbers[neighbor]),
@@ -119,9 +122,7 @@ def _describe_suspects(
                 cells=_typical_values(table, columns, [neighbor]),
                 text=_free_text(table, neighbor),
             )
-            for neighbor, distance in zip(
-                *nearest.query(row, settings.shown_neighbors), strict=True
-            )
+            for neighbor, distance in zip(neighbor_rows, distances, strict=True)
         ]
         return Suspect(
             row=int(nearest.row_numbers[row]),
@@ -159,9 +160,10 @@ def _key_columns(
     xp = space.backend.xp
     points = space.points
     rows = np.concatenate([[row], labelled_rows, suggested_rows])
+    # The values are scaled, and `points.sources` has the user's column behind each of theirs.
     values = points.rows[space.pattern[rows]]
     missing = xp.isnan(space.backend.asarray(space.table.matrix[rows]))[:, points.sources]
-    tolerance = values.std(axis=0) / 2 * xp.asarray(~points.nominal)
+    tolerance = values.std(axis=0) / 2 * xp.asarray(~points.nominal)  # 0 for categories
     matches = (abs(values[1:] - values[0]) <= tolerance) & (missing[1:] == missing[0])
     n_labelled = len(labelled_rows)
     in_labelled = to_host(matches[:n_labelled].sum(axis=0)) / n_labelled
@@ -187,7 +189,8 @@ def _typical_values(table: Table, columns: Indices, rows: Indices | list[int]) -
         categories = table.schema.categories[column]
         values = to_host(table.matrix[np.asarray(rows), column])
         if categories:
-            typical[name] = [*categories, None][np.bincount(values.astype(np.int64)).argmax()]
+            commonest_code = np.bincount(values.astype(np.int64)).argmax()
+            typical[name] = [*categories, None][commonest_code]  # the last code means missing
         else:
             present = np.sort(values[~np.isnan(values)])
             is_mostly_present = 2 * len(present) > len(rows)

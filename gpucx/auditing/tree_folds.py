@@ -25,7 +25,7 @@ class TreeFolds(NamedTuple):
 
     @classmethod
     def split(cls, sample: Indices, table: Table, n_folds: int, rng: Random) -> Self:
-        """`table` has a row for each pattern of the sample."""
+        """Draw the folds and encode the `table`, which has a row for each pattern of the sample."""
         splits = cross_validation_splits(table.labels, table.groups, n_folds, rng)
         return cls(sample, splits, Booster(table, int(rng.integers(2**31))))
 

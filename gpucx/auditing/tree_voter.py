@@ -3,6 +3,9 @@
 Unlike the distance-based voters, trees can use missing values, exact values and dates, and they
 ignore irrelevant columns. They are also the slowest, so they vote only if a *pilot*, a quick model
 on one fold of a small sample, improves on the others.
+
+Scores are for *patterns*, the distinct pairs of row values and label. With many classes, a pattern
+has scores only for its likeliest few, its *candidates*, and one for all the others.
 """
 
 from typing import NamedTuple, Self
@@ -20,14 +23,17 @@ from gpucx.stacking import ClassScores, Stack
 
 
 class TreePilot(NamedTuple):
-    """It is fitted on the host, so a GPU can run the other voters meanwhile."""
+    """A quick trial of boosted trees on one fold, which shows whether they are worth their time.
+
+    It is fitted on the host, so a GPU can run the other voters meanwhile.
+    """
 
     folds: TreeFolds
     test_scores: Floats  # for the first fold's test rows
 
     @classmethod
     def fit(cls, dataset: AuditDataset, settings: AuditSettings, rng: Random) -> Self | None:
-        """Returns None if there are too many classes or too few rows for trees."""
+        """Run the trial, or return None if there are too many classes or too few rows for trees."""
         if dataset.n_classes > settings.max_tree_classes or len(dataset) < settings.min_tree_rows:
             return None
         folds = _sample_folds(dataset, settings.pilot_rows, 0, settings, rng)
@@ -47,7 +53,7 @@ def add_tree_scores(
 
     observed = np.flatnonzero(dataset.n_observations)
     folds = pilot.folds
-    if len(folds.sample) < len(observed):
+    if len(folds.sample) < len(observed):  # a larger sample than the pilot's is possible
         folds = _sample_folds(dataset, settings.tree_rows, settings.rare_class_rows, settings, rng)
     backend = dataset.space.backend
     tree_scores = backend.xp.empty(scored.scores.shape[1:], np.float32)
@@ -64,6 +70,7 @@ def add_tree_scores(
         store=store,
         description="Predicting with trees",
     )
+    # Patterns that only copy another's values were not scored, and take that one's scores.
     tree_scores = tree_scores.take(backend.asarray(dataset.representative), axis=1)
     return _append_voter(scored, tree_scores)
 
@@ -71,6 +78,7 @@ def add_tree_scores(
 def _sample_folds(
     dataset: AuditDataset, size: int, min_class_rows: int, settings: AuditSettings, rng: Random
 ) -> TreeFolds:
+    """Draw a stratified sample of about `size` patterns, and split it into folds."""
     sample, weights = dataset.sample(size, min_class_rows, rng)
     table = dataset.to_table(sample, weights).with_dates_as_numbers()
     return TreeFolds.split(sample, table, settings.tree_folds, rng)
@@ -81,7 +89,7 @@ def _append_voter(scored: ClassScores, scores: Array) -> ClassScores:
 
 
 def _log_probabilities(scores: Array, candidates: Array | None, settings: AuditSettings) -> Array:
-    """Turn a forest's scores (n_rows, n_classes) into a voter's, in the layout of `ClassScores`."""
+    """Turn the trees' logits (n_rows, n_classes) into smoothed log probabilities, transposed."""
     xp = namespace(scores)
     probabilities = xp.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities /= probabilities.sum(axis=1, keepdims=True)

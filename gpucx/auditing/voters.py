@@ -25,7 +25,7 @@ from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats, Indices
 from gpucx.data.sampling import Random, Split, cross_validation_splits
 from gpucx.filters.learners import clone_with_seed
-from gpucx.geometry.ties import Voters
+from gpucx.geometry.ties import VotingNeighbors
 from gpucx.stacking import ClassScores
 
 
@@ -42,12 +42,13 @@ def collect_scores(
     n_classes = dataset.n_classes
     n_scores = min(n_classes, settings.max_candidates)
     labels = backend.asarray(dataset.labels)
-    smoothing = [settings.vote_smoothing] * 2
+    smoothing = [settings.vote_smoothing] * 2  # for the neighbours and the ridge
     smoothing += [settings.user_probability_smoothing] * len(user_voters)
     scores = xp.zeros((len(smoothing), n_scores, len(dataset)), np.float32)
     candidates = None if n_scores == n_classes else xp.zeros(scores.shape[1:], np.int32)
 
-    def score_queries(backend: Backend, neighbors: Voters) -> None:
+    def score_queries(backend: Backend, neighbors: VotingNeighbors) -> None:
+        """Fill in every voter's scores for the patterns whose neighbours these are."""
         for block in backend.block_slices(len(neighbors.queries), ridge.row_bytes):
             patterns = neighbors.queries[block]
             neighbor_labels = labels.take(neighbors.rows[block])
@@ -57,6 +58,7 @@ def collect_scores(
                 *(backend.asarray(probabilities[patterns]) for probabilities in user_voters),
             ]
             if candidates is not None:
+                # The voters choose the candidates together. Class `n_classes` stands for the rest.
                 likeliest = xp.argpartition(-sum(by_voter), n_scores - 1, axis=1)[:, : n_scores - 1]
                 likeliest = xp.sort(likeliest, axis=1)
                 candidates[:-1, patterns] = likeliest.T
@@ -67,6 +69,7 @@ def collect_scores(
 
     rank_weights = _rank_weights(settings, int(dataset.n_observations.sum()))
     neighborhoods.vote(score_queries, dataset.n_observations, rank_weights)
+    # A pattern that only copies another's values has no observations, and takes that one's scores.
     unobserved = np.flatnonzero(dataset.n_observations == 0)
     if len(unobserved):
         representatives = dataset.representative[unobserved]
@@ -99,6 +102,7 @@ def user_probabilities(
             _cross_val_predict(dataset, clone_with_seed(hints.estimator, rng), settings, rng)
         )
     if hints.probabilities is not None:
+        # Average over each pattern's rows, and put the classes in the dataset's order.
         rows = np.arange(len(space.pattern))
         mean_by_pattern = sparse.csr_array((1 / space.counts[space.pattern], (space.pattern, rows)))
         by_voter.append((mean_by_pattern @ hints.probabilities)[:, dataset.target.code_by_label])
@@ -106,7 +110,10 @@ def user_probabilities(
 
 
 def _rank_weights(settings: AuditSettings, n_rows: int) -> Floats:
-    """The weight of the nearest neighbour's vote, then of the second nearest's, and so on."""
+    """The weight of the nearest neighbour's vote, then of the second nearest's, and so on.
+
+    It blends votes with several values of k. Each spreads its weight evenly over the k nearest.
+    """
     ranks = np.arange(min(settings.neighbors, n_rows))
     votes = [(min(k, len(ranks)), weight) for k, weight in settings.neighbor_votes]
     return np.sum([weight / k * (ranks < k) for k, weight in votes], axis=0)

@@ -27,6 +27,7 @@ def verdict(totals: dict[str, Any]) -> list[str]:
             "A label that can be predicted from its row's date is not treated as wrong. To find a "
             "batch that was mislabelled at one time, audit again without the date columns."
         )
+    # "parts" is whether a class is separable enough from the others to be judged.
     unclear = [label for label, counts in totals["classes"].items() if not counts["parts"]]
     if unclear and totals["conclusive"]:
         lines.append(
@@ -43,6 +44,7 @@ def verdict(totals: dict[str, Any]) -> list[str]:
 
 
 def _describe_labels(totals: dict[str, Any]) -> list[str]:
+    """The paragraphs on how many labels look wrong, and how many rows to check or remove."""
     low, high = totals["noise_range"]
     to_check = f"Worth checking: {pluralize(totals['wrong'], 'row')}"
     if not totals["conclusive"]:

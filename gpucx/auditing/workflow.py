@@ -142,7 +142,8 @@ def audit_space(
 ) -> Audit:
     """Audit a table that is already scaled and on a backend, as a `Space`.
 
-    The space caches its neighbour search, so `analyze` can reuse it for later steps.
+    The space caches its neighbour search, so `analyze` can reuse it for later steps. It merges
+    rows with equal values and label into *patterns*, and `space.pattern` is each row's pattern.
     """
     table = space.table
     target = table.target
@@ -152,7 +153,7 @@ def audit_space(
     scores = outlier_scores(neighborhoods, settings)[space.pattern]
 
     groups = duplicates.groups[space.pattern]
-    first_duplicates = _first_index(groups, groups)
+    first_duplicates = _first_index(groups, groups)  # the first row of each row's group
     is_repeat = first_duplicates < np.arange(len(table))
     group_has_conflict = np.bincount(groups, target.codes != target.codes[first_duplicates]) > 0
     columns = {

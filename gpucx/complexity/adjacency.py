@@ -29,7 +29,7 @@ Bits = NDArray[np.uint8]
 class ClassGraph(NamedTuple):
     """One class's part of the graph."""
 
-    patterns: Indices  # of each node, in the table's space
+    patterns: Indices  # each node's index in `Space.points`, which stores duplicate rows once
     bits: Bits  # bit j of row i is set if j > i and they are joined; rows are whole words long
     degrees: Indices
 
@@ -47,12 +47,13 @@ def require_adjacency(subject: Subject) -> None:
 
 
 def rows_per_block(subject: Subject) -> int:
-    """How many rows' distances to compute at a time."""
+    """How many rows' distances to compute at a time, in at most a quarter of the memory budget."""
     row_bytes = _WORKING_BYTES_PER_PAIR * len(subject.table)
     return min(WORD_BITS, subject.backend.memory_budget // (4 * row_bytes))
 
 
 def unpack(bits: Bits, n_columns: int) -> NDArray[np.uint8]:
+    """The first `n_columns` bits of each row, as a byte each."""
     return np.unpackbits(bits, axis=1, count=n_columns, bitorder="little")
 
 
@@ -60,23 +61,25 @@ def unpack(bits: Bits, n_columns: int) -> NDArray[np.uint8]:
 def class_graphs(subject: Subject) -> list[ClassGraph]:
     """The graph of each class."""
     space = subject.space
-    order, _ = space.copies.rows_by_site()
+    order, _ = space.copies.rows_by_site()  # the rows, in an order that their values decide
     patterns = space.pattern[order]
     labels = subject.table.labels[order]
     class_sizes = subject.table.class_sizes
     class_members = np.split(np.argsort(labels, kind="stable"), np.cumsum(class_sizes)[:-1])
 
+    # Find the directed edges from each block of a class's rows, and then drop their directions.
     blocks = [
         (label, block)
         for label, size in enumerate(class_sizes)
         for block in batch_slices(size, rows_per_block(subject))
     ]
+    k = len(patterns) * _NEAREST_PERCENT // 100
     neighbor_bits = subject.backend.map(
         _same_class_neighbor_bits,
         [(class_members[label], block) for label, block in blocks],
         subject.backend.asarray(space.points.at(patterns)),
         space.metric.formula,
-        len(patterns) * _NEAREST_PERCENT // 100,
+        k,
         description="Graph",
     )
     matrices = [np.zeros((size, _row_bytes(size)), np.uint8) for size in class_sizes]
@@ -110,9 +113,10 @@ def _k_nearest_mask(backend: Backend, distances: Array, k: int) -> NDArray[np.bo
     limits = backend.asarray(kth_distances)
     mask = to_host((distances < limits) & (distances > 0))
     is_tied = to_host(distances == limits)
+    # Rows at exactly the k-th distance fill the remaining places, from the lowest index up.
     n_tied_wanted = np.count_nonzero(smallest == kth_distances, axis=1)
     n_tied_wanted[kth_distances[:, 0] == 0] = 0
-    if np.count_nonzero(is_tied) == n_tied_wanted.sum():
+    if np.count_nonzero(is_tied) == n_tied_wanted.sum():  # there is room for them all
         return mask | is_tied
     for query, count in enumerate(n_tied_wanted):
         mask[query, np.flatnonzero(is_tied[query])[:count]] = True
@@ -127,16 +131,19 @@ def _symmetrize(bits: Bits) -> Indices:
         start = block.start
         height = block.stop - start
         first_byte = start // 8
+        # Merge the block's rows, from the diagonal on, with the transpose of its columns.
         strip = unpack(bits[block, first_byte:], n_nodes - start)
         strip |= unpack(bits[start:, first_byte : first_byte + WORD_BITS // 8], height).T
         strip[:, :height] = np.triu(strip[:, :height])
         packed = np.packbits(strip, axis=1, bitorder="little")
         bits[block] = 0
         bits[block, first_byte : first_byte + packed.shape[1]] = packed
+        # An edge is stored once, and counts for both its row and its column.
         degrees[block] += np.bitwise_count(packed).sum(axis=1, dtype=np.int64)
         degrees[start:] += strip.sum(axis=0, dtype=np.uint8)
     return degrees
 
 
 def _row_bytes(n_nodes: Array) -> Array:
+    """The bytes in a row of an adjacency matrix: a bit for each node, padded to whole words."""
     return round_up(n_nodes, WORD_BITS) // 8

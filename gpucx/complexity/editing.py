@@ -4,6 +4,9 @@ An editing filter removes the rows whose labels disagree with their neighbours. 
 one, this reuses the neighbour lists of N3. Each row is classified twice: by its nearest neighbour,
 and by its nearest neighbour that such a filter would keep. The gain is the difference in balanced
 accuracy.
+
+A *site* is a set of rows with equal values, and a *pattern* is those of them with one label. The
+neighbour lists hold patterns.
 """
 
 import numpy as np
@@ -26,12 +29,14 @@ def editing_gain(subject: Subject) -> float:
     nearest_kept = nearest_rows[:, 0].copy()
     undecided = np.arange(len(labels))
     for neighbors_at_rank in nearest_rows.T:
+        # Each undecided row tries its next neighbour, which that neighbour's own nearest vote on.
         candidates = neighbors_at_rank[undecided]
         voters = nearest_rows[candidates, :n_voters].T
         # Where the row being classified is a voter, the candidate's next neighbour replaces it.
         voters = np.where(voters == undecided, nearest_rows[candidates, n_voters], voters)
         votes = labels[voters]  # (n_voters, n_candidates)
-        max_votes = np.count_nonzero(votes == votes[:, None], axis=0).max(axis=0, initial=0)
+        n_equal_votes = np.count_nonzero(votes == votes[:, None], axis=0)
+        max_votes = n_equal_votes.max(axis=0, initial=0)  # those of the commonest label
         is_kept = np.count_nonzero(votes == labels[candidates], axis=0) == max_votes
         nearest_kept[undecided[is_kept]] = candidates[is_kept]
         undecided = undecided[~is_kept]
@@ -66,7 +71,6 @@ def _fill_nearest_rows(
 ) -> None:
     """Expand each row's nearest sites into their rows, starting with its own duplicates.
 
-    A *site* is a set of rows with equal values, and a *pattern* is those of them with one label.
     Each row starts reading a site at a different offset. Otherwise the first few rows of a large
     site would be every row's neighbours, and their labels alone would decide the result.
     """
@@ -74,7 +78,7 @@ def _fill_nearest_rows(
         row_site = site_of_pattern[pattern]
         previous_site = -1
         n_filled = 0
-        for rank in range(-1, neighbor_sites.shape[1]):
+        for rank in range(-1, neighbor_sites.shape[1]):  # rank -1 is the row's own site
             site = row_site if rank < 0 else neighbor_sites[pattern, rank]
             # A site is listed once for each of its labels, but must be read only once.
             if site < 0 or site == previous_site or (site == row_site and rank >= 0):

@@ -29,7 +29,10 @@ def classic_f1v(subject: Subject) -> float:
 
 
 def survey_f1(subject: Subject) -> float:
-    """From the best feature's between-class over within-class sum of squares, for all classes."""
+    """1 / (1 + r) for the best feature, with all the classes at once.
+
+    Here r is the between-class sum of squares over the within-class one.
+    """
     columns = columns_by_class(subject)
     class_sizes = subject.table.class_sizes
     class_slices = [slice(*ends) for ends in pairwise(offsets_from_counts(class_sizes).tolist())]
@@ -56,7 +59,7 @@ def survey_f1(subject: Subject) -> float:
 
 
 def survey_f1v(subject: Subject) -> float:
-    """From the mean over the pairs of the best direction's ratio, on unscaled features."""
+    """1 / (1 + r), where r is the best direction's ratio, averaged over the pairs of classes."""
     return 1 / (1 + _mean_ratios(subject, unscaled=True)[1])
 
 
@@ -66,7 +69,10 @@ def _mean_classic_ratios(subject: Subject) -> Floats:
 
 
 def _mean_ratios(subject: Subject, unscaled: bool) -> Floats:
-    """The ratios of the best feature and of the best direction, averaged over the pairs."""
+    """The ratios of the best feature and of the best direction, averaged over the pairs.
+
+    The direction is found among min-max scaled features, unless `unscaled`.
+    """
     ratios = partial(_pair_ratios, unscaled, subject.settings.min_variance_share)
     return map_class_pairs(subject, ratios, "Fisher ratios").mean(axis=0)
 
@@ -93,7 +99,7 @@ def _pair_ratios(unscaled: bool, min_variance_share: float, batch: PairBatch) ->
     columns *= xp.sqrt(xp.matmul(class_sizes, membership) / columns.shape[2])
     if unscaled:
         # Restore the features' relative scales, which decide the directions that are ignored.
-        ranges *= variances != 0
+        ranges *= variances != 0  # a feature without spread must not set the largest scale
         scales = ranges / xp.maximum(ranges.max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
         columns *= scales[..., None]
         mean_differences *= scales
@@ -102,8 +108,9 @@ def _pair_ratios(unscaled: bool, min_variance_share: float, batch: PairBatch) ->
 
 
 def _squared_mahalanobis(differences: Array, residuals: Array, min_variance_share: float) -> Array:
-    """``d' pinv(R R') d`` for each pair's differences d and residuals R (n_features, n_rows).
+    """The squared Mahalanobis distance between each pair's class means: its best Fisher ratio.
 
+    That is ``d' pinv(R R') d``, for the means' differences d and residuals R (n_features, n_rows).
     With more features than rows, the eigenvectors come from the smaller matrix ``R' R``.
     """
     xp = namespace(residuals)

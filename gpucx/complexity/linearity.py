@@ -23,9 +23,7 @@ class _PairSvms(NamedTuple):
     """Each pair's training errors, and its hyperplane in the units of the unscaled features."""
 
     mean_residual: Floats  # the mean of |output - label|
-    mean_wrong_output: (
-        Floats  # the sum of |output| over misclassified rows, over the number of rows
-    )
+    mean_wrong_output: Floats  # the mean of |output|, where a correctly classified row counts as 0
     error_rate: Floats
     intercepts: Floats
     coefficients: Floats  # (n_pairs, n_features)
@@ -55,7 +53,7 @@ def l3(subject: Subject) -> float:
 
     def count_errors(backend: Backend, label: int, rows: Array) -> tuple[Indices, Indices]:
         """The pairs that include this class, and how many of its rows each one's SVM gets wrong."""
-        pair_indices, sides = np.nonzero(pairs == label)
+        pair_indices, sides = np.nonzero(pairs == label)  # side 1 is the pair's second class
         outputs = backend.xp.matmul(backend.asarray(svms.coefficients[pair_indices]), rows.T)
         predicts_second = outputs > backend.asarray(tolerance - svms.intercepts[pair_indices, None])
         is_second = backend.asarray(sides[:, None] == 1)
@@ -69,6 +67,7 @@ def l3(subject: Subject) -> float:
 
 @cached_result
 def _pair_svms(subject: Subject) -> _PairSvms:
+    """Fit the SVM of every pair of classes."""
     fit = partial(
         _fit_batch,
         subject.convention.svm_c,
@@ -76,6 +75,7 @@ def _pair_svms(subject: Subject) -> _PairSvms:
         subject.settings.hyperplane_tolerance,
     )
     fields = map_class_pairs(subject, fit, "Linear SVMs")
+    # The first four fields take one column each, and the coefficients take the rest.
     return _PairSvms._make([*fields[:, :4].T, fields[:, 4:]])
 
 
@@ -88,7 +88,7 @@ def _fit_batch(C: float, standardize: bool, tolerance: float, batch: PairBatch) 
         means = columns.mean(axis=2)
         columns -= means[..., None]
         deviations = xp.sqrt(row_dots(columns, columns) / (columns.shape[2] - 1))
-        deviations += deviations == 0
+        deviations += deviations == 0  # a constant feature is divided by 1
         columns /= deviations[..., None]
         offsets = offsets + scales * means
         scales = scales * deviations

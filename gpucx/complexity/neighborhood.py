@@ -24,7 +24,7 @@ from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.complexity.subject import Subject
 from gpucx.complexity.synthetic import synthetic_counts, synthetic_points
 from gpucx.geometry.spanning_tree import boruvka
-from gpucx.geometry.ties import Voters
+from gpucx.geometry.ties import VotingNeighbors
 
 
 class Nearest(NamedTuple):
@@ -62,19 +62,20 @@ def n4(subject: Subject) -> float:
     """The error rate of 1-NN on synthetic rows, each interpolated between two rows of one class."""
     labels = subject.backend.asarray(subject.space.labels)
 
-    def count_votes(label: int, backend: Backend, voters: Voters) -> Floats:
+    def count_errors(label: int, backend: Backend, voters: VotingNeighbors) -> Floats:
         return _weight_of_other_labels(voters, labels, label)
 
     errors: list[Floats] = []
     for label, rows in synthetic_points(subject):
         queries = Queries(points=rows)
-        errors += subject.space.pool.vote(partial(count_votes, label), queries, np.ones(1))
+        # One neighbour votes. If several tie for nearest, an error can be a fraction.
+        errors += subject.space.pool.vote(partial(count_errors, label), queries, np.ones(1))
     # An exact sum, because the order of the blocks differs between backends.
     return math.fsum(np.concatenate(errors)) / synthetic_counts(subject).sum()
 
 
 def lsc(subject: Subject) -> float:
-    """1 minus the mean size of the local sets, as a share of the table."""
+    """1 minus the mean share of the table that is nearer to a row than its enemy is."""
     return 1 - int(subject.space.counts @ local_set_sizes(subject)) / len(subject.table) ** 2
 
 
@@ -83,6 +84,7 @@ def n1_per_row(subject: Subject) -> dict[str, NDArray]:
 
 
 def n2_per_row(subject: Subject) -> dict[str, NDArray]:
+    """Each row's distances to its friend and enemy. Gower's distance is a mean over the columns."""
     space = subject.space
     is_gower = subject.convention.gower and space.metric.name == "manhattan"
     divisor = subject.table.n_columns if is_gower else 1
@@ -93,6 +95,8 @@ def n2_per_row(subject: Subject) -> dict[str, NDArray]:
 
 
 def n3_per_row(subject: Subject) -> dict[str, NDArray]:
+    """Whether 1-NN gets each row wrong, and the share of its few nearest with another label."""
+
     def row_disagreement(k: int) -> Floats:
         # Rounded, so that a tie that splits evenly comes to exactly one half.
         return disagreement(subject, k).round(9)[subject.space.pattern]
@@ -150,11 +154,12 @@ def disagreement(subject: Subject, k: int) -> Floats:
     shares = np.empty(len(space.labels))
     neighbors(subject)  # search at full length now, so that other measures need not search again
 
-    def count_votes(backend: Backend, voters: Voters) -> None:
-        query_labels = labels.take(voters.rows[:, :1])
+    def count_votes(backend: Backend, voters: VotingNeighbors) -> None:
+        query_labels = labels.take(voters.rows[:, :1])  # column 0 is the query's own pattern
         shares[voters.queries] = _weight_of_other_labels(voters, labels, query_labels) / n_votes
 
-    list(space.pool.vote(count_votes, Queries(np.arange(len(shares))), np.ones(k)))
+    all_patterns = Queries(np.arange(len(shares)))
+    list(space.pool.vote(count_votes, all_patterns, np.ones(k)))  # `vote` is lazy, so exhaust it
     return shares
 
 
@@ -204,7 +209,7 @@ def _index_of_all_rows(subject: Subject) -> Index:
     return subject.backend.index(space.points.at(space.pattern), space.metric)
 
 
-def _weight_of_other_labels(voters: Voters, labels: Array, query_labels: Array) -> Floats:
+def _weight_of_other_labels(voters: VotingNeighbors, labels: Array, query_labels: Array) -> Floats:
     """For each query, the total weight of the voters whose label differs from its own."""
     disagrees = labels.take(voters.rows) != query_labels
     return to_host(reproducible_row_sums(voters.weights * disagrees))[:, 0]
@@ -226,6 +231,7 @@ def _find_nearest(subject: Subject, same_class: bool, needed: Flags) -> Nearest:
     sums = np.where(needed, lists.sums[patterns, first_rank], 0)
     nearest = np.where(needed, lists.indices[patterns, first_rank], patterns)
 
+    # Where no listed neighbour qualifies, search again among only the patterns that do.
     beyond_list = np.flatnonzero(needed & ~qualifies[patterns, first_rank])
     if len(beyond_list):
         mask = GroupMask(labels, labels[beyond_list], same_class)

@@ -1,6 +1,8 @@
 """Density, ClsCoef and Hubs: statistics of the neighbourhood graph that `adjacency` builds.
 
-Each is reported as 1 minus the usual statistic, so that a higher value means a harder table.
+The graph joins nearby rows of the same class. Each class has an adjacency matrix, of which only the
+upper triangle is stored, as bits. Each measure is 1 minus the usual statistic, so that a higher
+value means a harder table.
 """
 
 from collections.abc import Callable
@@ -89,7 +91,10 @@ def _triangles_in_block(task: tuple[int, slice], graphs: list[ClassGraph]) -> in
 
 @loop
 def _count_triangles(upper: NDArray[np.int64], start: int, stop: int) -> int:
-    """The triangles i < j < l with i from `start` to `stop`."""
+    """Count the triangles i < j < l with i from `start` to `stop`.
+
+    For each edge (i, j), the nodes l are the bits that rows i and j of `upper` have in common.
+    """
     total = 0
     # One word's rows j at a time, so that they stay in the cache for all the rows i.
     for word in range(start // WORD_BITS, upper.shape[1]):
@@ -97,7 +102,7 @@ def _count_triangles(upper: NDArray[np.int64], start: int, stop: int) -> int:
             neighbors_of_i = upper[i, word:]
             unvisited = upper[i, word]
             while unvisited:
-                bit, unvisited = pop_lane(unvisited)
+                bit, unvisited = pop_lane(unvisited)  # a set bit's position, and the other bits
                 neighbors_of_j = upper[word * WORD_BITS + bit, word:]
                 for offset in range(len(neighbors_of_i)):
                     total += count_lanes(neighbors_of_i[offset] & neighbors_of_j[offset])
@@ -135,7 +140,7 @@ def _adjacency_product(subject: Subject, graph: ClassGraph) -> Callable[[Floats]
 def _distances_and_edges(
     backend: Backend, strip: _Strip, rows: Array, metric: Metric
 ) -> tuple[Array, NDArray[np.bool_]]:
-    """A strip's distances from its first row's column on, and which of them are edges."""
+    """The distances from a strip's rows to themselves and all later rows, and which are edges."""
     later = rows[strip.start :]
     is_edge = unpack(strip.bits, len(rows))[:, strip.start :].view(np.bool_)
     return distance_matrix(backend, later[: len(strip.bits)], later, metric), is_edge
@@ -144,6 +149,7 @@ def _distances_and_edges(
 def _sparse_weights(
     backend: Backend, strip: _Strip, rows: Array, metric: Metric
 ) -> sparse.csr_array:
+    """A strip's rows of the upper triangle, with each edge's distance as its weight."""
     distances, is_edge = _distances_and_edges(backend, strip, rows, metric)
     height, width = is_edge.shape
     edges = np.flatnonzero(is_edge).astype(np.int32)
@@ -166,10 +172,10 @@ def _strip_product(
 
 
 def _leading_eigenpair(multiply: Callable[[Floats], Floats], size: int) -> tuple[float, Floats]:
-    """Lanczos's method from a constant vector, with the eigenvector in absolute value.
+    """The largest eigenvalue of a symmetric matrix, and its eigenvector in absolute value.
 
-    Unlike ARPACK it never restarts at random, so tied components give one answer, and it stops at
-    the first product that suffices.
+    This is Lanczos's method from a constant vector. Unlike ARPACK it never restarts at random, so
+    tied components give one answer, and it stops at the first product that suffices.
     """
     basis = np.full((1, size), size**-0.5)
     diagonal: list[float] = []

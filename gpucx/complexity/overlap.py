@@ -24,10 +24,12 @@ def classic_f3(subject: Subject) -> float:
 
 
 def survey_f3(subject: Subject) -> float:
+    """The smallest share of rows that lie inside one feature's overlap interval."""
     return 1 - classic_f3(subject)
 
 
 def classic_f4(subject: Subject) -> float:
+    """The share of rows that the features classify when they are used in turn, best first."""
     return 1 - survey_f4(subject)
 
 
@@ -58,4 +60,6 @@ def _f2_and_f3(batch: PairBatch) -> Array:
 
 
 def _share_left_unclassified(batch: PairBatch) -> Floats:
-    return batch.backend.peel_overlap(batch.columns, batch.first_sizes) / batch.columns.shape[2]
+    """Each pair's survey F4."""
+    n_rows_left = batch.backend.peel_overlap(batch.columns, batch.first_sizes)
+    return n_rows_left / batch.columns.shape[2]

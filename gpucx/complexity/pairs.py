@@ -86,6 +86,7 @@ def map_class_pairs(
     backend = pair_backend(subject)
     pairs = class_pairs(subject)
     columns = columns_by_class(subject)
+    # The pairs are sorted by size. Split them by size, and then into blocks that fit in memory.
     sizes, starts = np.unique(_pair_sizes(subject, pairs), return_index=True)
     batches = [
         pairs_of_size[block]
@@ -124,7 +125,7 @@ def _run_batch(
     class_starts = np.array(class_offsets)[pairs]
     class_sizes = np.diff(class_offsets)[pairs]
     first_sizes = class_sizes[:, 0].copy()
-    positions = xp.arange(int(class_sizes[0].sum()))
+    positions = xp.arange(int(class_sizes[0].sum()))  # every pair has as many rows as the first
     is_second = positions >= backend.asarray(first_sizes)[:, None]
     # For each of the two classes, what to add to a position in the pair to index `columns`.
     shifts = backend.asarray(

@@ -15,7 +15,10 @@ from gpucx.errors import import_extra
 def plot_standings(
     convention: str, profiles: list[dict[str, Standing]], names: Sequence[str] | None, ax: Any
 ) -> Any:
-    """Draw each profile's standings on `ax`, or on a new figure. See `Profile.plot`."""
+    """Plot, for each measure, the percentage of the reference data sets that are easier.
+
+    Each profile has its own marker. Return `ax`, or the axes of a new figure if that is None.
+    """
     measures = CONVENTIONS[convention].measures
     shown = [name for name in measures if any(name in profile for profile in profiles)]
     if ax is None:

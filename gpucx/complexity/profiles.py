@@ -101,7 +101,7 @@ def profile(
     rng = check_random_state(random_state)
     seed = int(rng.integers(2**63))
     sampled_rows = None
-    if sample is not None and check_count(sample, "sample", len(table.classes)) < len(table):
+    if sample is not None and check_count(sample, "sample", low=len(table.classes)) < len(table):
         sampled_rows = stratified_sample(table.labels, sample, rng)
         table = table.training_subset(sampled_rows)
     table = table.to_dense(backend)
@@ -111,13 +111,14 @@ def profile(
         subject = Subject(Space(backend, table, checked_metric, scale), chosen_convention, seed)
         return _compute_profile(subject, chosen_measures, sampled_rows)
 
+    # The estimated cost decides whether "auto" uses a GPU.
     needs_graph = any(measure.on_graph for measure in chosen_measures.values())
     work = table.all_pairs_cost if needs_graph else 3 * table.search_cost
     return run_on(backend, job, work=work, verbose=verbose)
 
 
 def classic_profile_of_space(space: Space, seed: int, max_pairs: int | None = None) -> Profile:
-    """All the classic measures of an existing space, so that its neighbour search is reused.
+    """All the classic measures of a `Space`: a scaled table, whose neighbour search is reused.
 
     With `max_pairs`, the F and L measures average over that many random pairs of classes.
     """
@@ -147,6 +148,7 @@ def _compute_profile(
         per_row=pd.DataFrame(per_row, positions),
         editing_gain=gain,
         n_columns=table.n_columns,
+        # Only the classes that have rows, in the order of the sorted labels.
         class_sizes=table.target.counts[np.sort(table.target.code_by_label)],
         sample=sampled_rows,
         compressed_columns=subject.space.compressed_columns,
@@ -158,7 +160,11 @@ def _warn_about_one_row_classes(table: Table) -> None:
     one_row_classes = table.classes[table.class_sizes == 1]
     if not len(one_row_classes):
         return
-    others = f", like {len(one_row_classes) - 1} more" if len(one_row_classes) > 1 else ""
+    others = ""
+    if len(one_row_classes) == 2:
+        others = ", as does 1 other class"
+    elif len(one_row_classes) > 2:
+        others = f", as do {len(one_row_classes) - 1:,} other classes"
     warn_about_data(
         f"Class {str(one_row_classes[0])!r} has only one row{others}. The measures take its "
         "variance, and the distance to its nearest row of the same class, to be 0.",

@@ -36,7 +36,8 @@ def standing_of(convention: str, measure: str, value: float) -> Standing:
     """Compare a value of one measure with the reference data sets."""
     reference_values = np.array(_load_reference()[convention][measure], np.float64)
     # Rounded as the stored values are, so that a reference data set ties with itself.
-    share_below = float(np.sign(round_like_reference(value) - reference_values).mean() + 1) / 2
+    signs = np.sign(round_like_reference(value) - reference_values)
+    share_below = float(signs.mean() + 1) / 2  # a lower value counts 1, and an equal one a half
     high_is_harder = CONVENTIONS[convention].measures[measure].harder == "high"
     finite_value = min(value, reference_values.max())
     return Standing(

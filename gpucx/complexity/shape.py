@@ -64,7 +64,8 @@ def _centered_gram(backend: Backend, columns: Array) -> Floats:
     xp = backend.xp
     # Subtracting the first row before the mean makes a constant column exactly 0.
     centered = xp.subtract(columns, columns[:, :1], dtype=np.float64)
-    centered /= max(float(centered.max()), -float(centered.min())) or 1.0  # against overflow
+    largest_magnitude = max(float(centered.max()), -float(centered.min()))
+    centered /= largest_magnitude or 1.0  # so that the products cannot overflow
     centered -= centered.mean(axis=1, keepdims=True)
     vectors = centered if len(centered) < centered.shape[1] else centered.T
     return to_host(xp.matmul(vectors, vectors.T))

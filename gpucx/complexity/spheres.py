@@ -1,7 +1,11 @@
 """T1: how many spheres, each holding rows of one class only, it takes to cover the table.
 
-A sphere is grown around each pattern, and stops short of its *enemy*: the nearest row of another
-class. The classic and the survey conventions differ in the radii and in which spheres they count.
+A sphere is grown around each *pattern* (a set of rows with equal values and label), and stops short
+of its *enemy*: the nearest row of another class. The classic and the survey conventions differ in
+the radii and in which spheres they count.
+
+Searches return *sums*, such as squared Euclidean distances, which `metric.lengths` turns into
+distances. Each pattern's few nearest `neighbors` are stored, so only large spheres need a search.
 """
 
 import heapq
@@ -15,10 +19,15 @@ from gpucx.complexity.neighborhood import enemies, neighbor_lengths, neighbors, 
 from gpucx.complexity.subject import Subject
 
 _GROWTH_STEP = 0.55  # of the smallest distance between classes, as in Ho and Basu
+# A heap entry of `survey_t1` that only a sphere with a gain of 2 or more can beat.
+_BEST_ENTRY_OF_GAIN_1 = (-1, -np.inf, 0)
 
 
 def classic_t1(subject: Subject) -> float:
-    """The share of spheres, grown in whole steps, that no larger sphere contains."""
+    """The share of spheres, grown in whole steps, that no larger sphere contains.
+
+    Sphere i contains sphere j if the distance between their centres is below radius i - radius j.
+    """
     space = subject.space
     enemy_distances = space.metric.lengths(enemies(subject).sums)
     if not enemy_distances.any():
@@ -38,6 +47,7 @@ def classic_t1(subject: Subject) -> float:
     if len(large) and len(undecided):
         index = subject.backend.index(space.points.at(large), space.metric)
         queries = Queries(points=space.points.at(undecided))
+        # `count_within` compares a distance with the sum of two radii, so negate the inner one.
         is_contained[undecided] = index.count_within(queries, -radii[undecided], radii[large]) > 0
     return 1 - space.counts[is_contained].sum() / len(subject.table)
 
@@ -64,18 +74,21 @@ def survey_t1(subject: Subject) -> float:
         queue = queue[np.lexsort((-radii[queue], -gains[queue]))]
         batch_size = max(1, int(np.searchsorted(np.cumsum(sizes[queue]), batch_capacity)))
         members = _sphere_members(subject, queue[:batch_size], radii)
+
+        # An entry is (-gain, -radius, centre), so the best is the least. A sorted list is a heap.
         head = queue[: batch_size + 1]
         heap = list(
             zip((-gains[head]).tolist(), (-radii[head]).tolist(), head.tolist(), strict=True)
         )
-        # Without a next sphere, the bound stops the picks at a gain of 1.
-        best_outside_batch = heap.pop() if batch_size < len(queue) else (-1, -np.inf, 0)
+        best_outside_batch = _BEST_ENTRY_OF_GAIN_1
+        if batch_size < len(queue):
+            best_outside_batch = heap.pop(-1)  # the last entry is the first sphere after the batch
         while heap and heap[0] < best_outside_batch:
             negative_bound, negative_radius, centre = heapq.heappop(heap)
             if not n_uncovered[centre]:
                 continue
             gains[centre] = gain = n_uncovered[centre] + n_uncovered[members[centre]].sum()
-            if gain == -negative_bound:
+            if gain == -negative_bound:  # the bound was exact, so no other sphere gains more
                 n_uncovered[centre] = n_uncovered[members[centre]] = 0
                 n_picked += 1
             else:
@@ -89,9 +102,13 @@ def _touching_radii(subject: Subject) -> Floats:
     sums, enemy = enemies(subject)
     distances = subject.space.metric.lengths(sums)
     patterns = np.arange(len(sums))
-    # Mutual enemies split their distance. In this order, any other pattern follows its enemy.
+    # A radius depends on the enemy's radius, so each pattern must come after its enemy. Sorting by
+    # distance does that, as the enemy's own enemy is no farther away. If it is just as far, it was
+    # chosen for its lower index, so the sum of the two indices breaks the tie.
     order = np.lexsort((patterns + enemy, sums))
-    order = order[(enemy[enemy] != patterns)[order]]
+    # Two patterns that are each other's enemy just take half of their distance each.
+    is_dependent = enemy[enemy] != patterns
+    order = order[is_dependent[order]]
     radii = (distances / 2).tolist()
     dependents = zip(order.tolist(), enemy[order].tolist(), distances[order].tolist(), strict=True)
     for pattern, its_enemy, distance in dependents:
@@ -107,13 +124,9 @@ def _sphere_members(subject: Subject, centres: Indices, radii: Floats) -> dict[i
     small = centres[~needs_search]
     large = centres[needs_search]
     is_inside = is_inside[~needs_search]
-    lists = [
-        (
-            small,
-            offsets_from_counts(is_inside.sum(axis=1)),
-            neighbors(subject).indices[small][is_inside],
-        )
-    ]
+    # Each entry is (centres, offsets, members), laid out like a CSR matrix.
+    small_offsets = offsets_from_counts(is_inside.sum(axis=1))
+    lists = [(small, small_offsets, neighbors(subject).indices[small][is_inside])]
     if len(large):
         index = subject.space.pool.index
         lists.append((large, *index.list_within(Queries(members=large), radii[large])))

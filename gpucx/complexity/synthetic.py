@@ -43,7 +43,7 @@ def map_synthetic_features(
 def synthetic_points(subject: Subject) -> Iterator[tuple[int, Array]]:
     """Yield (label, rows) for blocks of rows encoded like those of the neighbour search."""
     points = subject.space.points
-    pattern = subject.space.pattern
+    pattern = subject.space.pattern  # each row's index in `points`, which stores duplicates once
     for label, first, second, weights in _draw_parents(subject, points.sources, "N4"):
         if points.metric.nominal:
             # Category codes cannot be blended, so a row takes the category of its nearer parent.

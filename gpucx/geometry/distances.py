@@ -61,6 +61,7 @@ def distance_matrix(backend: Backend, A: Array, B: Array | None, metric: Metric)
 
     The rows must already be in the form that the metric needs (see points.py).
     """
+    # A metric's `formula` leaves out the last step: a square root, or a constant factor `unit`.
     formula = replace(metric.formula, kind=Kind.EUCLIDEAN) if metric.rooted else metric.formula
     distances = backend.pairwise(A, B, formula)
     if metric.unit != 1:

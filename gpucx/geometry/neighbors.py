@@ -61,6 +61,7 @@ def kneighbors(
     def job(backend: Backend) -> tuple[Any, Any]:
         rows, points = prepare_for_search(backend, checked_metric, X, queries)
         index = backend.index(rows, checked_metric)
+        # Both return *sums*, such as squared Euclidean distances. The first can stay on a GPU.
         search = index.nearest_resident if on_device(X) else index.nearest
         if points is None:
             sums, indices = search(Queries(members=np.arange(n_queries)), k)

@@ -49,7 +49,7 @@ class MetricRows(LazyRows):
         block = block.astype(np.float64, copy=False)
         if self.columns is not None:
             block = block.take(xp.asarray(self.columns), axis=1)
-        n_numeric = block.shape[1] - self.metric.nominal
+        n_numeric = block.shape[1] - self.metric.nominal  # `nominal` counts the category columns
         if not (self.metric.spherical and n_numeric):
             return block
         normalized = normalize_rows(block[:, :n_numeric], self.zero_row_column)
@@ -93,9 +93,8 @@ def normalize_rows(rows: Array, zero_row_column: bool) -> Array:
         block = rows[span].astype(xp.float64)
         largest = xp.abs(block).max(axis=1, keepdims=True)
         block /= largest + (largest == 0)  # so that no square overflows or underflows
-        result[span, :n_columns] = block / xp.maximum(
-            xp.sqrt(reproducible_row_sums(block * block)), 1
-        )
+        norms = xp.sqrt(reproducible_row_sums(block * block))
+        result[span, :n_columns] = block / xp.maximum(norms, 1)  # only a row of zeros is below 1
         if zero_row_column:
             result[span, n_columns:] = largest == 0
     return result

@@ -5,7 +5,8 @@ nearest neighbours (a *self-join*) and caches those lists. A subset, such as a t
 same pool with other counts, so it needs no new search unless a cached list runs out.
 
 A *query* is a point whose neighbours are wanted. A *member* is a query that is one of the pool's
-own rows. ties.py defines *sums*, and explains how tied neighbours divide their votes.
+own rows. Distances are given as *sums*, before any square root is taken. A *link* joins a query to
+a neighbour that votes on it. Neighbours that tie divide their votes, as ties.py explains.
 """
 
 import copy
@@ -20,7 +21,7 @@ from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend, GroupMask, Neighbors, Queries, Result
 from gpucx.backends.rows import Rows
 from gpucx.backends.types import Array, Flags, Floats, Indices
-from gpucx.geometry.ties import Links, Voters, largest_tied_sum, vote_weights
+from gpucx.geometry.ties import Links, VotingNeighbors, largest_tied_sum, vote_weights
 from gpucx.progress import track
 
 # These bound the memory in use, and change no result.
@@ -33,7 +34,7 @@ _BYTES_PER_LINK = 128
 class _VoteRequest(Generic[Result]):
     """What the steps of one `Pool.vote` call share."""
 
-    count_votes: Callable[[Backend, Voters], Result]
+    count_votes: Callable[[Backend, VotingNeighbors], Result]
     rank_weights: Floats
     query_rows: Indices  # the pool's row that each query is, or -1 for an outside point
     voting_copies: Indices  # how many duplicates of each query vote on it
@@ -50,7 +51,7 @@ class Pool:
         self.metric = metric
         self.index = backend.index(rows, metric)
         self._has_many_ties = _ties_are_common(rows)
-        # The longest lists so far. A dict, so that every pool made by `among` sees its updates.
+        # The longest lists so far. A dict, so that the pools made by `with_counts` share updates.
         self._cached_lists: dict[str, Neighbors] = {}
         self._max_links = min(_MAX_LINKS_PER_BATCH, backend.memory_budget // _BYTES_PER_LINK)
 
@@ -75,7 +76,7 @@ class Pool:
         return cache["resident"]
 
     def neighbor_lists(self, n_neighbors: int) -> Neighbors:
-        """`resident_lists`, as host arrays."""
+        """At least that many nearest neighbours of every row, on the host. Counts are ignored."""
         resident = self.resident_lists(n_neighbors)
         if "host" not in self._cached_lists:
             self._cached_lists["host"] = Neighbors(*map(to_host, resident))
@@ -83,7 +84,7 @@ class Pool:
 
     def vote(
         self,
-        count_votes: Callable[[Backend, Voters], Result],
+        count_votes: Callable[[Backend, VotingNeighbors], Result],
         queries: Queries,
         rank_weights: Floats,
         voting_copies: Indices | None = None,
@@ -129,9 +130,11 @@ class Pool:
 
         # Search again for the other queries, with longer lists and only the rows that can vote.
         if not self.counts.all():
+            # Rows with a positive count form group 1, and each query sees only that group.
             mask = GroupMask(np.sign(self.counts), np.ones(len(queries), np.int64), same=True)
             queries = replace(queries, mask=mask)
-        listed = self.index.nearest(queries[retried], min(2 * k + 30, len(self.rows) + 1), max_sums)
+        longer_length = min(2 * k + 30, len(self.rows) + 1)
+        listed = self.index.nearest(queries[retried], longer_length, max_sums)
         remaining, max_sums = yield from self._vote_where_complete(
             request, retried, listed, np.arange(len(retried))
         )
@@ -163,7 +166,7 @@ class Pool:
             yield links._replace(queries=members[links.queries])
 
     def rows_near(self, is_target: Flags, sums: Floats) -> Indices:
-        """The rows i, among those with a positive count, with a target within ``sums[i]``."""
+        """Find each row i that has an `is_target` row within ``sums[i]``, and a positive count."""
         neighbors = self.neighbor_lists(1)
         max_sums = largest_tied_sum(sums)
         has_count = self.counts > 0
@@ -182,7 +185,7 @@ class Pool:
         """Lengthen the lists of a table with many ties, so that few need a second search."""
         if self._has_many_ties:
             length = max(length, min(3 * length + 2, 32))
-        return min(length, len(self.rows) + 1)
+        return min(length, len(self.rows) + 1)  # a list that ends in padding is seen to be complete
 
     def _vote_where_complete(
         self,
@@ -205,6 +208,7 @@ class Pool:
         def vote_in_block(backend: Backend, block: slice) -> list[Result]:
             xp = backend.xp
             queries = query_indices[block]
+            # Put each query's own duplicates, at distance 0, in front of its list.
             rows = xp.empty((len(queries), width), np.int64)
             rows[:, 0] = backend.asarray(request.query_rows[queries])
             rows[:, 1:] = backend.asarray(neighbors.indices[list_indices[block]])
@@ -216,14 +220,15 @@ class Pool:
             weights, rows_before_last_group, rows_listed = vote_weights(
                 sums, counts, request.rank_weights
             )
-            voters = Voters(queries, rows, sums, weights)
-            # A list that ends in padding already has every row that could vote.
+            voters = VotingNeighbors(queries, rows, sums, weights)
+            # A list may be too short if its last group of tied rows starts within the k nearest.
+            # But one that ends in padding already has every row that could vote.
             incomplete[block] = to_host((rows_before_last_group < k) & (rows[:, -1] >= 0))
             if incomplete[block].any():
                 limits = xp.where(rows_listed >= k, largest_tied_sum(sums[:, -1]), np.inf)
                 max_sums[block] = to_host(limits)
                 complete = np.flatnonzero(~incomplete[block])
-                voters = Voters._make(array[complete] for array in voters)
+                voters = VotingNeighbors._make(array[complete] for array in voters)
             return [request.count_votes(backend, voters)] if len(voters.queries) else []
 
         row_bytes = 8 * width
@@ -236,7 +241,7 @@ class Pool:
     def _add_tied_rows(self, queries: Queries, neighbors: Neighbors, max_sums: Floats) -> Neighbors:
         """Extend lists that end inside a tie with the rest of the tied rows, and then padding."""
         n_rows = len(self.rows)
-        radii = np.nextafter(self.metric.lengths(max_sums), np.inf)
+        radii = np.nextafter(self.metric.lengths(max_sums), np.inf)  # a radius is exclusive
         offsets, rows_in_range = self.index.list_within(queries, radii)
         n_in_range = np.diff(offsets)
         query_indices = np.arange(len(max_sums))
@@ -247,6 +252,7 @@ class Pool:
         listed_keys = query_indices[:, None] * n_rows + neighbors.indices
         rows_in_range[np.searchsorted(pair_keys, listed_keys)] = -1
 
+        # Lay the new rows out as lists, all at the distance of the last listed row.
         tied_rows = np.full((len(max_sums), n_in_range.max() + 1), -1)
         columns = np.arange(len(rows_in_range)) - offsets[query_of_entry]
         tied_rows[query_of_entry, columns] = rows_in_range
@@ -259,6 +265,7 @@ class Pool:
 def _ties_are_common(rows: Rows) -> bool:
     """Whether most distances within a small sample of rows are repeats. It affects only speed."""
     sample = to_host(rows[:: max(1, len(rows) // 24)])
+    # The Manhattan distance of each pair of rows.
     distances = np.concatenate(
         [np.abs(sample[:i] - row).sum(axis=1) for i, row in enumerate(sample)]
     )

@@ -44,10 +44,11 @@ class Points(NamedTuple):
         encoded = EncodedRows(table.backend, table.matrix, table.encoding("codes", scaling))
         sources = encoded.encoding.sources
         nominal = table.schema.nominal[sources]
-        if not metric.spherical:
+        if not metric.spherical:  # any metric but cosine
             # A column of two categories is treated as numeric, which is faster to search. Its codes
             # differ by 1, the same as a mismatch.
-            nominal[nominal] = [table.category_codes(c).max() > 1 for c in sources[nominal]]
+            has_over_two = [table.category_codes(column).max() > 1 for column in sources[nominal]]
+            nominal[nominal] = has_over_two
         metric = metric.with_nominal(int(nominal.sum()))
         column_order = np.argsort(nominal, kind="stable") if nominal.any() else None
         numeric_sources = sources[~nominal]
@@ -102,8 +103,8 @@ class Space:
 
     @property
     def copies(self) -> Copies:
-        """The patterns of the whole table."""
-        return self._parent.copies if self._parent else self.pooled_table.copies
+        """How the rows of the whole table group into patterns."""
+        return self._parent.copies if self._parent else self.merged_table.copies
 
     @property
     def pattern(self) -> Indices:
@@ -114,7 +115,7 @@ class Space:
     @cached_result
     def counts(self) -> Indices:
         """How many rows each pattern has."""
-        return np.bincount(self.pattern, minlength=len(self.copies.site))
+        return np.bincount(self.pattern, minlength=len(self.copies.first_rows))
 
     @property
     def present(self) -> Indices:
@@ -125,7 +126,7 @@ class Space:
     @cached_result
     def labels(self) -> Indices:
         """Each pattern's class."""
-        labels = np.zeros(len(self.copies.site), np.int64)
+        labels = np.zeros(len(self.copies.first_rows), np.int64)
         labels[self.pattern] = self.table.labels
         return labels
 
@@ -136,7 +137,7 @@ class Space:
         if self._parent:
             return self._parent.points
         return Points.from_table(
-            self.pooled_table, self._metric, self.scaling, self.copies.first_rows
+            self.merged_table, self._metric, self.scaling, self.copies.first_rows
         )
 
     @property
@@ -186,8 +187,8 @@ class Space:
 
     @property
     @cached_result
-    def pooled_table(self) -> Table:
-        """The table after `merge_unique_categories`, which is what the patterns are found in."""
+    def merged_table(self) -> Table:
+        """The table that the patterns are found in: the user's, after `merge_unique_categories`."""
         return merge_unique_categories(self.table)
 
 

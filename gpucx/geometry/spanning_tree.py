@@ -67,12 +67,13 @@ def minimum_spanning_tree(
             backend, backend.resident(X), checked_metric, zero_row_column=checked_metric.spherical
         )
         # Duplicates would tie in every search, so the tree is built on the first of each.
-        copies = Copies.find(rows, np.zeros(len(rows), np.int64), backend)
+        copies = Copies.find(rows, labels=np.zeros(len(rows), np.int64), backend=backend)
         distinct_rows = np.sort(copies.first_rows)
         index = backend.index(replace(rows, picks=distinct_rows), checked_metric)
         neighbors = index.nearest(Queries(np.arange(len(distinct_rows))), _INITIAL_NEIGHBORS)
         edges, sums = boruvka(index, neighbors)
-        return _attach_duplicates(distinct_rows[edges], sums, copies.first_rows[copies.pattern])
+        first_copy_of_row = copies.first_rows[copies.pattern]
+        return _attach_duplicates(distinct_rows[edges], sums, first_copy_of_row)
 
     work = work_on(X, 2 * search_work(len(X), *X.shape))
     edges, sums = run_on(backend, job, work=work, verbose=verbose)
@@ -156,6 +157,7 @@ class _OutgoingEdges:
         unbounded = np.flatnonzero(needs_edge & np.isinf(best_sums[component]))
         unbounded = unbounded[np.argsort(component[unbounded], kind="stable")]
         self._search(unbounded[::_BOUND_SAMPLE_STEP], component, best_sums)
+        # Then search from every row whose lower bound does not rule it out.
         could_be_best = needs_edge & (self.targets < 0) & (self.sums <= best_sums[component])
         self._search(np.flatnonzero(could_be_best), component, best_sums)
 
@@ -189,6 +191,7 @@ class _OutgoingEdges:
         limits = best_sums[row_components]
         sums, targets = (array[:, 0] for array in self._index.nearest(queries, 1, limits))
         self.targets[rows] = targets
+        # A row that found nothing has no edge within its limit, which gives a new lower bound.
         self.sums[rows] = np.where(targets >= 0, sums, np.nextafter(limits, np.inf))
         np.minimum.at(best_sums, row_components, sums)
 

@@ -24,7 +24,7 @@ from gpucx.backends.types import Array, Floats, Indices
 from gpucx.geometry.settings import DEFAULT_SETTINGS
 
 
-class Voters(NamedTuple):
+class VotingNeighbors(NamedTuple):
     """The neighbours of some queries, nearest first, in device arrays (n_queries, width).
 
     Column 0 stands for the query's own duplicates. Padding, and neighbours that are too far away
@@ -38,7 +38,7 @@ class Voters(NamedTuple):
 
 
 class Links(NamedTuple):
-    """`Voters` on the host, laid out like a CSR matrix, without the entries of weight 0.
+    """`VotingNeighbors` on the host, laid out like a CSR matrix, without the entries of weight 0.
 
     A link joins a query to one voter. The links of ``queries[i]`` are at
     ``offsets[i]:offsets[i + 1]``. Their weights add up to k, or to the number of rows that can
@@ -52,7 +52,7 @@ class Links(NamedTuple):
     weights: Floats  # how many of the query's k votes the voter and its duplicates cast
 
     @classmethod
-    def from_voters(cls, voters: Voters) -> Self:
+    def from_voters(cls, voters: VotingNeighbors) -> Self:
         """Drop the entries of weight 0, and copy the rest to the host."""
         has_weight = voters.weights > 0
         entries = namespace(has_weight).flatnonzero(has_weight)
@@ -84,7 +84,8 @@ class VoteWeights(NamedTuple):
     """The weights of some neighbour lists, and counts that show whether each was long enough."""
 
     weights: Array  # (n_queries, width)
-    rows_before_last_group: Array  # (n_queries,) under k if that tie may go on past the list's end
+    # (n_queries,) If this is under k, rows that would vote may lie past the list's end.
+    rows_before_last_group: Array
     rows_listed: Array  # (n_queries,) duplicates included
 
 
@@ -123,18 +124,20 @@ def vote_weights(sums: Array, counts: Array, rank_weights: Floats) -> VoteWeight
 def _count_rows_in_groups(
     starts_group: Array, counts: Array, width: int
 ) -> tuple[Array, Array, Array]:
-    """Count the rows before each group in its list, in each group, and in each list.
+    """Return the rows that precede each group in its list, each group's size, and each list's size.
 
-    The lists come flattened, because one long cumulative sum is faster than many short ones.
+    All three count duplicates. The lists, of `width` entries each, come joined end to end, because
+    one long cumulative sum is faster than many short ones.
     """
     xp = namespace(counts)
+    # Where each entry, list and group starts, in rows from the start of the first list.
     cumulative_rows = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
     list_starts = cumulative_rows[::width]
     first_entries = xp.flatnonzero(starts_group)
     group_starts = cumulative_rows.take(first_entries)
-    group_sizes = xp.concatenate([group_starts[1:], cumulative_rows[-1:]])
-    group_sizes -= group_starts
-    list_of_group = first_entries
-    list_of_group //= width  # in place, to save a copy
-    group_starts -= list_starts.take(list_of_group)
-    return group_starts, group_sizes, list_starts[1:] - list_starts[:-1]
+    group_ends = xp.concatenate([group_starts[1:], cumulative_rows[-1:]])
+    # Each result overwrites an array that is no longer needed, to save a copy.
+    group_sizes = xp.subtract(group_ends, group_starts, out=group_ends)
+    list_of_group = xp.floor_divide(first_entries, width, out=first_entries)
+    rows_before = xp.subtract(group_starts, list_starts.take(list_of_group), out=group_starts)
+    return rows_before, group_sizes, list_starts[1:] - list_starts[:-1]

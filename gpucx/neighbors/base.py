@@ -94,6 +94,7 @@ class BaseNeighbors(BaseEstimator):
         return Queries(points=check_matrix(rows))
 
     def _check_n_neighbors(self, queries: Queries, n_neighbors: int | None = None) -> int:
+        """Return `n_neighbors`, by default the estimator's, if there are enough training rows."""
         k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
         n_candidates = len(self._fitted)
         if queries.points is None:  # a training row is not its own neighbour
@@ -108,10 +109,12 @@ class BaseNeighbors(BaseEstimator):
     def _run(self, job: Callable[[Backend], Result], queries: Queries) -> Result:
         """Run a search on the backend that suits its size and where its arrays are."""
         work = search_work(len(queries), *self._fitted.rows.shape)
+        # If either array is already on a GPU, `work_on` raises the estimate so that it is used.
         work = work_on(self._fitted.rows, work_on(queries.points, work))
         return run_on(self.backend, job, work=work, verbose=self.verbose)
 
     def _search(self, queries: Queries, n_neighbors: int | None) -> tuple[Floats, Indices]:
+        """The distances to each query's nearest training rows, and their indices."""
         k = self._check_n_neighbors(queries, n_neighbors)
         require_memory_for_lists(len(queries), k, self.backend, "n_neighbors")
         fitted = self._fitted

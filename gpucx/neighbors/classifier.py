@@ -87,7 +87,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
         rows = self._validate_for_fit(X)
         target = Target.from_input(y, len(rows), any_integers=True)
         self.classes_ = target.classes
-        # Find the patterns wherever the rows already are, to avoid a transfer.
+        # Find the patterns where the rows already are. Infinite work makes "auto" choose the GPU.
         backend = self.backend if on_device(rows) else "cpu"
         self._copies = run_on(backend, partial(Copies.find, rows, target.codes), work=math.inf)
         self._labels = target.codes[self._copies.first_rows]  # one for each pattern
@@ -124,13 +124,15 @@ class KNeighborsClassifier(ClassifierMixin, BaseNeighbors):
             prepared = self._fitted.prepare_queries(backend, queries)
             # Each batch lists, in CSR form, the neighbours of some queries in no fixed order.
             for batch in self._fitted.pool(backend, self._copies).links(prepared, k):
+                # With the neighbours' labels as column indices, votes for one class add up.
                 csr = self._vote_weights(batch), self._labels[batch.rows], batch.offsets
                 votes = sparse.csr_array(csr, (len(batch.queries), n_classes))
                 query_indices.append(batch.queries)
                 for block in batch_slices(len(batch.queries), _VOTE_BLOCK_SIZE // n_classes):
                     totals = votes[block].toarray()
                     results.append(reduce(totals / totals.sum(axis=1, keepdims=True)))
-            return np.concatenate(results)[np.argsort(np.concatenate(query_indices))]
+            query_order = np.argsort(np.concatenate(query_indices))
+            return np.concatenate(results)[query_order]
 
         results = self._run(job, queries)
         return results[self._copies.pattern] if X is None else results

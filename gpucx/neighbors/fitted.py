@@ -47,7 +47,7 @@ class FittedRows:
         return self._cached(Index, backend, lambda: backend.index(rows, self.metric))
 
     def pool(self, backend: Backend, copies: Copies) -> Pool:
-        """A search over the rows with duplicates merged and ties shared, for voting."""
+        """A search for `predict`: duplicates are merged, and tied neighbours divide their votes."""
         rows = self._prepare(backend, self.rows, copies.first_rows)
         return self._cached(Pool, backend, lambda: Pool(backend, rows, copies.counts, self.metric))
 
@@ -55,9 +55,11 @@ class FittedRows:
         """These rows, or all, converted lazily to float64, and to unit length for cosine."""
         if indices is None and rows.dtype == np.float64 and not self.metric.spherical:
             return rows
-        return MetricRows(backend, rows, self.metric, self.metric.spherical, indices)
+        is_cosine = self.metric.spherical
+        return MetricRows(backend, rows, self.metric, zero_row_column=is_cosine, picks=indices)
 
     def _cached(self, kind: type, backend: Backend, build: Callable[[], Search]) -> Search:
+        """Call `build`, or on the CPU reuse what it gave for this kind and number of threads."""
         if not backend.indexes_on_host:
             return build()
         key = kind, backend.threads
