@@ -2,6 +2,9 @@
 
 The table's complexity is measured, and the rules of a `Study` are applied to it. The advice also
 says when the table is unlike those that the rules were learned from.
+
+The rules test *predictors*: the complexity measures, and the *editing gain*. That is how much 1-NN
+gains in a quick trial that ignores the rows whose labels disagree with their neighbours.
 """
 
 from collections.abc import Iterator, Mapping
@@ -182,6 +185,7 @@ def advise(
     class_sizes = table.class_sizes
     measures = _measures_needed(study)
     max_classes = DEFAULT_SETTINGS.max_advice_classes
+    # A measure that is computed for every pair of classes would be slow with many of them.
     if len(class_sizes) > max_classes and any(CLASSIC.measures[name].by_pairs for name in measures):
         largest = np.argsort(-class_sizes, kind="stable")[:max_classes]
         table = table.training_subset(np.flatnonzero(np.isin(table.labels, largest)))
@@ -223,13 +227,15 @@ def advise_from(profile: Profile, *, study: Study | None = None) -> Recommendati
     study = study or Study.load()
     predictors = _predictors_used(study)
     values = table_size_values(profile) | predictor_values(profile)
-    if profile.convention != "classic" or not values.keys() >= set(predictors):
+    has_all_predictors = values.keys() >= set(predictors)
+    if profile.convention != "classic" or not has_all_predictors:
         needed = ", ".join(_measures_needed(study))
         raise ValueError(
             f"To give advice, the rules need a classic profile that includes {needed}. Call "
             "advise(X, y), which computes what they need."
         )
 
+    # Exactly one rule of each filter applies. The filters that gained most in validation go first.
     advice = {}
     for name in sorted(study.rules, key=lambda name: -study.validation[name]["gain_by_rules"]):
         for rule in study.rules[name]:

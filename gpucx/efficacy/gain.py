@@ -15,7 +15,7 @@ from gpucx.backends import Backend, BackendLike, run_on
 from gpucx.backends.types import Floats, Indices
 from gpucx.data.sampling import check_random_state, stratified_folds
 from gpucx.data.table import Table
-from gpucx.data.validation import check_count, check_option
+from gpucx.data.validation import check_count
 from gpucx.efficacy.settings import DEFAULT_SETTINGS, EfficacySettings
 from gpucx.filters import FILTERS, NoiseFilter
 from gpucx.filters.base import check_protect, fit_on_space
@@ -107,7 +107,11 @@ def measure(
     (True, True)
     """
     if not isinstance(filter, NoiseFilter):
-        check_option(filter, "filter, unless it is a filter from gpucx.filters,", FILTERS)
+        if not isinstance(filter, str) or filter not in FILTERS:
+            raise ValueError(
+                f"filter must be a filter from gpucx.filters or its name, not {filter!r}. The "
+                f"names are {', '.join(FILTERS)}."
+            )
         filter = FILTERS[filter]()
     table = Table.from_input(X, y).drop_unused_columns().to_dense(backend)
     metric = check_metric(filter.metric)
@@ -139,7 +143,7 @@ class GainEstimator:
         self._table = space.table
         self._test_folds = test_folds
         self._settings = settings
-        space.pool.neighbor_lists(_SHARED_SEARCH_NEIGHBORS)
+        space.pool.neighbor_lists(_SHARED_SEARCH_NEIGHBORS)  # cached, for all the folds to use
         labels = space.table.labels
         self._unfiltered_scores = np.array(
             [self._score(self._training_rows(test), labels, test) for test in test_folds]
@@ -190,7 +194,8 @@ class GainEstimator:
         """The balanced accuracy on `test` of 1-NN trained on `train`, labelled by `new_labels`.
 
         Where several rows tie for nearest, a test row's credit is the share that have its label.
-        The search works on *patterns*: sets of rows with equal values and label.
+        The search, `pool`, works on *patterns*: sets of rows with equal values and label. Each of
+        its *links* joins a test pattern to a nearest training pattern.
         """
         space = self._space
         pool = space.pool_of_rows(train)

@@ -3,6 +3,9 @@
 Each filter gets a small decision tree on the problems' complexity measures, and each leaf becomes
 a rule. Problems made from one data file resemble each other, so the trees are validated by leaving
 out one whole file at a time.
+
+The trees' features, or *predictors*, are the classic measures and the *editing gain*, a quick
+estimate of a filter's effect. "The paper" is Sáez, Luengo and Herrera (2013), which lacks that one.
 """
 
 from collections import Counter
@@ -52,7 +55,7 @@ def learn_rules(
     paper_columns = {name: values for name, values in columns.items() if name != EDITING_GAIN}
     paper_settings = replace(settings, min_information_gain=0)
     sources, source_of_problem = np.unique([r["source"] for r in results], return_inverse=True)
-    test_masks = source_of_problem == np.arange(len(sources))[:, None]
+    test_masks = source_of_problem == np.arange(len(sources))[:, None]  # (n_files, n_problems)
 
     rules = {}
     validation = {}
@@ -60,6 +63,7 @@ def learn_rules(
     for name in filters:
         helps = np.array([result["helps"][name] for result in results])
         gains = np.array([result["gains"][name] for result in results])
+        # Predict each file's problems in three ways: by the others' majority, and by both trees.
         majority = np.array([helps[~test].mean() > 0.5 for test in test_masks])[source_of_problem]
         predicted, _ = _cross_validate(columns, helps, test_masks, settings)
         paper_predicted, leaves = _cross_validate(paper_columns, helps, test_masks, paper_settings)
@@ -82,6 +86,7 @@ def learn_rules(
         }
         validation[name] = {key: round(float(values.mean()), 5) for key, values in scores.items()}
 
+    # Record the ranges that the problems span, so that advice can say if a table is outside them.
     sizes = {key: np.array([r["extent"][key] for r in results]) for key in results[0]["extent"]}
     ranges = {
         key: [values.min().item(), values.max().item()] for key, values in (sizes | columns).items()
@@ -129,7 +134,7 @@ def _fit_tree(columns: PredictorColumns, helps: Flags, settings: EfficacySetting
             return as_leaf
         feature = tree.feature[node]
         name = list(columns)[feature]
-        rank = int(tree.threshold[node])
+        rank = int(tree.threshold[node])  # the split lies between this rank and the next
         threshold = _short_threshold(*distinct_values[feature][rank : rank + 2])
         leaves = [
             *leaves_under(tree.children_left[node], (*path, Condition(name, False, threshold))),
@@ -150,11 +155,12 @@ def _make_rule(leaf: _Leaf, covered: Flags, predicted: Flags, helps: Flags, gain
     """A leaf as a rule, scored by the cross-validated predictions for the problems it covers."""
     # Of two conditions on the same measure and side, the later is the tighter, so keep only that.
     conditions = {(condition.measure, condition.above): condition for condition in leaf.path}
-    is_correct = helps[covered & (predicted == leaf.recommended)] == leaf.recommended
+    got_same_advice = covered & (predicted == leaf.recommended)
+    is_correct = helps[got_same_advice] == leaf.recommended
     return Rule(
         conditions=tuple(conditions.values()),
         recommended=leaf.recommended,
-        precision=round((int(is_correct.sum()) + 1) / (len(is_correct) + 2), 3),
+        precision=round((int(is_correct.sum()) + 1) / (len(is_correct) + 2), 3),  # Laplace's rule
         gain=round(float(gains[covered].mean()), 5),
         problems=int(covered.sum()),
     )

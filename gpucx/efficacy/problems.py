@@ -47,8 +47,8 @@ class ProblemResult(TypedDict):
     key: str
     source: str
     name: str
-    measures: dict[str, float]  # see `predictor_values`
-    extent: dict[str, float]  # see `table_size_values`
+    measures: dict[str, float]  # of complexity, and the editing gain; see `predictor_values`
+    extent: dict[str, float]  # the numbers of rows, columns and classes, and the class imbalance
     gains: dict[str, float]  # by filter
     helps: dict[str, bool]  # by filter: whether its gain is significant
 
@@ -119,7 +119,7 @@ def run_problem(
 def _label_maps(
     class_sizes: Indices, rng: np.random.Generator, settings: EfficacySettings
 ) -> Iterator[tuple[str, Indices]]:
-    """Yield each task's name, and each class's label in that task, or -1 to leave the class out."""
+    """Yield a name for each choice of classes, and each class's new label or -1 to leave it out."""
     usable = np.flatnonzero(class_sizes >= settings.min_class_rows)
 
     def label_map(classes: Any, new_labels: Any) -> Indices:

@@ -42,10 +42,10 @@ def profile_page(
     space = Space(
         CpuBackend(), table.training_subset(rows).drop_unused_columns(), checked_metric, scale
     )
-    # A profile flags no rows, so the map highlights none.
-    row_map = RowMap.sample(
-        space, table.target.codes[rows], numbers[rows], np.zeros(len(rows), bool), rows[:0]
-    )
+    # The map is a scatter plot of the rows. A profile gives it none to highlight.
+    is_flagged = np.zeros(len(rows), bool)
+    suspects = rows[:0]
+    row_map = RowMap.sample(space, table.target.codes[rows], numbers[rows], is_flagged, suspects)
     values = {
         "overview": overview,
         "reading": [*notes, *compression_notes(profile.compressed_columns)],

@@ -102,7 +102,8 @@ class Rule:
         match self.conditions:
             case ():
                 return "the study reached that conclusion whatever a table's measures were"
-            # The usual rule, and the only kind that is shipped, has a more direct wording.
+            # "Filter if the editing gain is above a positive threshold" and its opposite are the
+            # usual rules, and the only kind that is shipped. They have a more direct wording.
             case (Condition(measure, above, threshold),) if (
                 measure == EDITING_GAIN and above == self.recommended and threshold > 0
             ):
@@ -168,11 +169,11 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         """The study as values that JSON can store."""
-        rules = {
+        saved_rules = {
             name: [vars(rule) | {"conditions": list(map(str, rule.conditions))} for rule in rules]
             for name, rules in self.rules.items()
         }
-        return asdict(self) | {"rules": rules}
+        return asdict(self) | {"rules": saved_rules}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the study as JSON."""
@@ -184,14 +185,14 @@ class Study:
         """Read a saved study; by default, the one that comes with gpucx."""
         try:
             saved = json.loads(Path(path).read_bytes())
-            rules = {
+            parsed_rules = {
                 name: [
                     Rule(**rule | {"conditions": tuple(map(Condition.parse, rule["conditions"]))})
                     for rule in rules
                 ]
                 for name, rules in saved["rules"].items()
             }
-            return cls(**saved | {"rules": rules})
+            return cls(**saved | {"rules": parsed_rules})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} is not a saved study: {error}.") from error
 

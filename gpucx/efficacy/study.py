@@ -80,9 +80,12 @@ def run_study(
     (['first.csv', 'last.csv'], 14)
     """
     names = (filters,) if isinstance(filters, str) else tuple(dict.fromkeys(filters))
-    for name in names or [None]:  # an empty list is reported as the invalid name None
+    if not names:
+        raise ValueError("filters is empty: name at least one, or leave it out for the default.")
+    for name in names:
         check_option(name, "Each of filters", FILTERS)
     check_count(max_rows, "max_rows", 40)
+    # The journal's keys include the seed, so it must be an integer: the user's, or one drawn here.
     drawn_seed = check_random_state(random_state).integers(2**31)
     seed = int(random_state if isinstance(random_state, Integral) else drawn_seed)
     journal_path = None if journal is None else Path(journal)
@@ -91,6 +94,7 @@ def run_study(
     results = {} if journal_path is None else open_journal(journal_path)
 
     def job(backend: Backend) -> str:
+        """Run each problem that lacks a result for some filter. Return the backend's name."""
         finished = {key for key, result in results.items() if result["gains"].keys() >= set(names)}
         pending = [problem for problem in problems if problem.key not in finished]
         for result in backend.map(run_problem, pending, names, description="Problems"):

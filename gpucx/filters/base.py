@@ -126,6 +126,7 @@ class NoiseFilter(BaseEstimator, ABC):
         return np.array([label not in protected for label in table.classes.tolist()])
 
     def _fit(self, space: Space, **judge_options: Any) -> None:
+        """Judge the rows, exempt those that must be kept, and set the fitted attributes."""
         table = space.table
         is_unprotected = self._unprotected_classes(table)
         verdict = self._judge(space, **judge_options)

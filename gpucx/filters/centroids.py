@@ -6,7 +6,8 @@ is an ordinary nearest-neighbour search.
 
 The search is among *sites*: sets of rows with equal values, whatever their labels. So ties depend
 on neither the labels nor the order of the rows. The rows at a chosen site divide its vote equally.
-A *pattern* is the rows of one site that have one label.
+A *pattern* is the rows of one site that have one label. A *link* joins a pattern to one that votes
+on it. A *sum* is a distance before any square root is taken.
 """
 
 import numpy as np
@@ -31,6 +32,7 @@ def centroid_links(space: Space, k: int) -> Links:
     rows_per_site = np.add.reduceat(counts, site_starts)
     patterns_per_site = np.diff(site_starts, append=len(patterns))
 
+    # Choose the neighbours among the sites.
     backend = space.backend
     site_rows = space.points.at(patterns[site_starts])
     fits_on_device = backend.for_whole_array(2 * site_rows.nbytes) is backend
@@ -43,6 +45,7 @@ def centroid_links(space: Space, k: int) -> Links:
     choosers = np.repeat(np.arange(len(patterns)), k)
     n_links = patterns_per_site[chosen_sites]
     offsets = offsets_from_counts(n_links)
+    # For each choice in turn, the consecutive patterns of its site.
     voters = np.arange(offsets[-1]) + np.repeat(site_starts[chosen_sites] - offsets[:-1], n_links)
     sums = np.repeat(site_sums[site_of_pattern].ravel(), n_links)
 
@@ -50,7 +53,8 @@ def centroid_links(space: Space, k: int) -> Links:
     site_sizes = rows_per_site[chosen_sites] - (chosen_sites == site_of_pattern[choosers])
     voter_sizes = counts[voters] - (voters == np.repeat(choosers, n_links))
     weights = voter_sizes / np.repeat(site_sizes, n_links)
-    return Links(patterns, offsets[::k].copy(), patterns[voters], sums, weights)
+    pattern_offsets = offsets[::k].copy()
+    return Links(patterns, pattern_offsets, patterns[voters], sums, weights)
 
 
 def _choose_neighbor_sites(space: Space, sites: Points, rows_per_site: Indices, k: int) -> Indices:
@@ -64,7 +68,8 @@ def _choose_neighbor_sites(space: Space, sites: Points, rows_per_site: Indices, 
     all_sites = np.arange(len(rows))
     nearest_other = index.nearest(Queries(all_sites), 1).indices[:, 0]
     first_neighbors = np.where(rows_per_site > 1, all_sites, nearest_other)
-    used = np.column_stack([all_sites, first_neighbors])  # the query row uses up one of its site
+    # The site of each row that is used so far. The query row itself is the first.
+    used = np.column_stack([all_sites, first_neighbors])
     ideal_points = rows.copy()
     for rank in track(range(2, k + 1), k - 1, "Centroid neighbours"):
         # A neighbour at the ideal point would put the centroid exactly on the query row.
@@ -75,7 +80,8 @@ def _choose_neighbor_sites(space: Space, sites: Points, rows_per_site: Indices, 
             (used == candidate[:, None]).sum(axis=1) < rows_per_site[candidate]
             for candidate in candidates.T
         ]
-        used = np.column_stack([used, candidates[all_sites, np.argmax(has_unused_row, axis=0)]])
+        nearest_unused = candidates[all_sites, np.argmax(has_unused_row, axis=0)]
+        used = np.column_stack([used, nearest_unused])
     return used[:, 1:]
 
 
@@ -87,7 +93,8 @@ def _one_hot_encode(points: Points) -> Points:
     rows = points.rows
     metric = points.metric
     xp = namespace(rows)
-    to_encode = points.nominal & (to_host(rows.max(axis=0)) < DATA_SETTINGS.max_one_hot_categories)
+    has_few_codes = to_host(rows.max(axis=0)) < DATA_SETTINGS.max_one_hot_categories
+    to_encode = points.nominal & has_few_codes
     if not to_encode.any():
         return points
     # Two categories differ in two indicators, so each must contribute half of a mismatch.
@@ -102,7 +109,7 @@ def _one_hot_encode(points: Points) -> Points:
 
 
 def _sums_to(points: Points, others: Indices) -> Floats:
-    """The metric's sum (its distance before any square root) from each row i to ``others[i]``."""
+    """The sum from each row i to row ``others[i]``."""
     xp = namespace(points.rows)
     metric = points.metric
     gaps = xp.abs(points.rows[others] - points.rows)

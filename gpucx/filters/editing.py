@@ -2,6 +2,9 @@
 
 Rows with equal values and label (a *pattern*) get the same votes. So each filter counts the votes
 once for each pattern, and ``.at(space.pattern)`` copies the verdict to the rows.
+
+``space.links(k)`` yields *links*, each of which joins a pattern to one of its k nearest neighbours.
+A `Poll` totals their votes, both plainly (`counted`) and by closeness (`weighted`).
 """
 
 from collections.abc import Iterator
@@ -77,10 +80,10 @@ class RENN(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         k = check_count(self.k, "k")
         is_removable = self._unprotected_classes(space.table)[space.labels]
-        pool = space.pool
+        pool = space.pool  # the search, in which a removed pattern gets a count of 0
         pool.neighbor_lists(2 * k + 4)  # so that most lists still have k rows after the removals
         verdict = Verdict.initial(space.labels)
-        farthest_voter_sums = np.zeros(len(space.labels))
+        farthest_voter_sums = np.zeros(len(space.labels))  # distances, before any square root
         to_judge = space.present
 
         def find_voters() -> Iterator[Links]:
@@ -160,7 +163,8 @@ class MENN(NoiseFilter):
 
     def _judge(self, space: Space) -> Verdict:
         poll = Poll.of(space, space.links(check_count(self.k, "k")))
-        return poll.verdict(poll.counted.best_other > 0).at(space.pattern)
+        has_vote_against = poll.counted.best_other > 0
+        return poll.verdict(has_vote_against).at(space.pattern)
 
 
 @dataclass(repr=False, eq=False)
@@ -193,7 +197,8 @@ class ENNTh(NoiseFilter):
     def _judge(self, space: Space) -> Verdict:
         threshold = check_share(self.threshold, "threshold")
         votes = Poll.of(space, space.links(check_count(self.k, "k"))).weighted
-        noisy = votes.outvoted | (votes.own <= (threshold + VOTE_TOLERANCE) * votes.total)
+        misses_threshold = votes.own <= (threshold + VOTE_TOLERANCE) * votes.total
+        noisy = votes.outvoted | misses_threshold
         return Verdict(noisy, votes.disagreement, votes.winner).at(space.pattern)
 
 
@@ -257,8 +262,7 @@ class NCR(NoiseFilter):
     def _classes_of_interest(self, table: Table) -> Flags:
         """For each class, whether it is a rare one, as the `rare` parameter defines that."""
         if self.rare is None:
-            return (table.class_sizes == table.class_sizes.min()) & (
-                table.class_sizes < table.class_sizes.max()
-            )
+            sizes = table.class_sizes
+            return (sizes == sizes.min()) & (sizes < sizes.max())
         check_option(self.rare, "rare", table.target.present_classes.tolist())
         return np.array([label == self.rare for label in table.classes.tolist()])

@@ -151,6 +151,7 @@ class INFFC(NoiseFilter):
 
         def judge_round(rows: Indices) -> Verdict:
             votes, flagged = vote_and_flag(rows, rows)
+            # Retrain without the flagged rows, if there are any and at least two rows remain.
             if 2 <= np.count_nonzero(~flagged) < len(rows):
                 votes, flagged = vote_and_flag(rows[~flagged], rows)
             scores = _inffc_noise_scores(space, rows, flagged, min(k, len(rows) - 1))
@@ -198,20 +199,22 @@ def _inffc_noise_scores(space: Space, rows: Indices, flagged: Flags, k: int) -> 
     n_patterns = len(labels)
     patterns = space.pattern[rows]
     pool = space.pool_of_rows(rows)
-    counts = np.maximum(pool.counts, 1)  # a divisor
+    counts = np.maximum(pool.counts, 1)  # so that a pattern without rows does not divide by 0
     flagged_share = np.bincount(patterns, flagged, n_patterns) / counts
 
-    votes_on_flagged = np.zeros(n_patterns)
+    # Weigh each pattern as a neighbour. A *link* joins a query pattern to one of its neighbours.
+    votes_on_flagged = np.zeros(n_patterns)  # t, added up over the pattern's rows
     neighborhood_noise = np.zeros(n_patterns)  # half the share of its neighbours that are flagged
     for links in pool.member_links(np.flatnonzero(pool.counts), k):
-        flagged_queries = (flagged_share * counts)[links.query_of_link]
-        votes_on_flagged += np.bincount(links.rows, links.weights * flagged_queries, n_patterns)
+        n_flagged_rows = (flagged_share * counts)[links.query_of_link]
+        votes_on_flagged += np.bincount(links.rows, links.weights * n_flagged_rows, n_patterns)
         flagged_neighbors = links.sum_by_query(links.weights * flagged_share[links.rows])
         neighborhood_noise[links.queries] = flagged_neighbors / (2 * k)
     # An unflagged row is cleanest among unflagged rows. A flagged one is least clean there.
     cleanness = flagged_share * neighborhood_noise + (1 - flagged_share) * (1 - neighborhood_noise)
     weights = cleanness / np.hypot(1, votes_on_flagged / counts)
 
+    # Add up the signed weights of each flagged pattern's neighbours.
     scores = np.zeros(n_patterns)
     for links in pool.member_links(np.flatnonzero(flagged_share), k):
         signs = np.where(labels[links.rows] != labels[links.query_of_link], 1, -1)

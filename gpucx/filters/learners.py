@@ -59,7 +59,8 @@ class KNN(Learner):
         return [self._predict_split(space, *split) for split in splits]
 
     def _predict_split(self, space: Space, train: Indices, test: Indices) -> LabelsAndConfidence:
-        pool = space.pool_of_rows(train)
+        """Count the votes once for each *pattern*: a set of rows with equal values and label."""
+        pool = space.pool_of_rows(train)  # the shared search, limited to the training rows
         labels = np.empty_like(test)
         confidence = np.empty(len(test))
         # A test row that is also a training row must not vote on itself, though its duplicates do.
@@ -164,6 +165,7 @@ class SklearnLearner(HostLearner):
         names = data.classes if self.uses_user_labels else np.arange(len(data.classes))
         model = clone(self.estimator).fit(data.X[train], names[data.labels[train]])
         X_test = data.X[test]
+        # Turn the predicted names back into class indices.
         name_order = names.argsort()
         labels = name_order[np.searchsorted(names, model.predict(X_test), sorter=name_order)]
         if hasattr(model, "predict_proba"):
@@ -183,7 +185,7 @@ def make_learner(estimator: Any, default: Learner, rng: np.random.Generator) -> 
 def make_learners(
     estimators: Sequence[Any] | None, defaults: list[Learner], rng: np.random.Generator
 ) -> list[Learner]:
-    """`make_learner` for a list of estimators."""
+    """Validate, seed and wrap the user's list of estimators. If it is None, return the defaults."""
     if estimators is None:
         return defaults
     if not isinstance(estimators, list | tuple) or not estimators or None in estimators:
@@ -230,7 +232,7 @@ def _columns_and_sort_order(space: Space) -> tuple[Floats, NDArray[np.int32]]:
 def _fit_and_predict(
     split: Split, learner: HostLearner, data: HostData, *prepared: Any
 ) -> LabelsAndConfidence:
-    """Run a learner on one split. Training rows of one class, which many refuse, predict it."""
+    """Run a learner on one split. Many cannot fit a single class, so then predict that class."""
     labels = data.labels[split.train]
     if (labels == labels[0]).all():
         return np.full(len(split.test), labels[0]), np.ones(len(split.test))

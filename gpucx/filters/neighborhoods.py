@@ -1,7 +1,10 @@
 """Filters in which the voters are centroid neighbours, graph neighbours or mutual neighbours.
 
 Rows with equal values and label (a *pattern*) get the same votes. So each filter counts the votes
-once for each pattern, and then copies the verdict to the rows.
+once for each pattern, and ``.at(...)`` copies the verdict to the rows.
+
+A *link* joins a pattern, its *query*, to a neighbour that votes on it, and a `Poll` totals those
+votes. A link's *sum* is its distance before any square root is taken.
 """
 
 from dataclasses import dataclass
@@ -101,10 +104,12 @@ class RNG(NoiseFilter):
         verdict = _plurality_verdict(votes, labels)
         if self.order == 2:
             outvoted = np.flatnonzero(verdict.noisy)
+            # Add the votes that each neighbour with the same label received.
             second_votes = (votes + graph.sum_over_neighbors(votes, groups=labels))[outvoted]
             verdict.update(outvoted, _plurality_verdict(second_votes, labels[outvoted]))
         verdict = verdict._replace(suggested=original_labels[verdict.suggested])
-        return verdict.at(np.searchsorted(patterns, space.pattern))
+        node_of_row = np.searchsorted(patterns, space.pattern)
+        return verdict.at(node_of_row)
 
 
 @dataclass(repr=False, eq=False)
@@ -133,7 +138,7 @@ class TomekLinks(NoiseFilter):
         labels = space.labels
         nearest_sums = np.zeros(len(labels))
         for links in space.links(1):
-            nearest_sums[links.queries] = links.farthest_sums
+            nearest_sums[links.queries] = links.farthest_sums  # with k = 1, all of them tie
 
         # The share of each pattern's nearest rows with which it forms a Tomek link.
         tomek_share = np.zeros(len(labels))

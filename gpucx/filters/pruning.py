@@ -69,7 +69,7 @@ def _prune_nodes(
     while stack_size and values_left > 0:
         stack_size -= 1
         entry = stack[stack_size]
-        node = nodes[max(entry, ~entry)]
+        node = nodes[max(entry, ~entry)]  # whichever is not negative
         rows = row_order[node.start : node.stop]
         node.label, node.errors = most_frequent_label(rows, labels, class_counts)
         leaf_cost = _estimated_errors(len(rows), node.errors, level)
@@ -89,6 +89,7 @@ def _prune_nodes(
             stack_size += 3
             continue
 
+        # The children are pruned. Keep the subtree, make it a leaf, or raise its larger branch.
         node.cost = left.cost + right.cost
         larger_child = node.left + (right.stop - right.start > left.stop - left.start)
         branch_cost, n_values = _cost_with_rows(
@@ -148,6 +149,7 @@ def _partition(rows: Indices, X: Floats, node: np.record) -> int:
     """Move the rows that go left at this node to the front, and return how many they are."""
     n_left = 0
     for position, row in enumerate(rows):
+        # Always swap, and advance only for a row that goes left, which avoids a branch.
         rows[position], rows[n_left] = rows[n_left], row
         n_left += X[row, node.column] <= node.threshold
     return n_left

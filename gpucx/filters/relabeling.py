@@ -68,6 +68,7 @@ class GE(NoiseFilter):
         quorum = (k + 1) // 2
         if self.quorum is not None:
             quorum = min(check_count(self.quorum, "quorum", high=self.k), k)
+        # Votes are counted once for a set of duplicates; `space.pattern` is each row's set.
         poll = Poll.of(space, space.links(k - 1), self_vote=1)
         votes = poll.counted
         has_quorum = np.maximum(votes.own, votes.best_other) >= quorum - VOTE_TOLERANCE * k

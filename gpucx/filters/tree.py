@@ -58,6 +58,7 @@ def grow(
     """
     in_train = np.zeros(len(labels), dtype=bool)
     in_train[train] = True
+    # Keep only the training rows in each column's sorted order.
     all_rows = sorted_rows.ravel()
     order = all_rows.compress(in_train.take(all_rows)).reshape(len(columns), -1)
     # A table of c * log2(c) for every possible count c, from which the entropies are summed.
@@ -127,6 +128,7 @@ def _split_nodes(
         if best == LEAF:
             continue
 
+        # Put the threshold between the two sides, and hand each side's rows to a new child.
         middle = start + left_sizes[best]
         low = columns[best, order[best, middle - 1]]
         high = columns[best, order[best, middle]]

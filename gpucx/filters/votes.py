@@ -91,7 +91,10 @@ class Poll(NamedTuple):
 
     @classmethod
     def of(cls, space: Space, batches: Iterable[Links], self_vote: float = 0) -> Self:
-        """Count each pattern's neighbours. A vote's confidence is ``1 / (1 + distance)``."""
+        """Total the votes of each pattern's neighbours, which `batches` list in CSR form.
+
+        A vote's confidence is ``1 / (1 + distance)``. A pattern gives its own label `self_vote`.
+        """
         counted = Tally.initial(space.labels, self_vote)
         weighted = Tally.initial(space.labels, self_vote)
         for patterns, offsets, voters, sums, weights in batches:
@@ -139,7 +142,7 @@ def _add_votes(
 ) -> None:
     """The loop of `Tally.add_votes`. `label_totals` is scratch space, filled with zeros."""
     for i, row in enumerate(rows):
-        row_label = best_other_label = winner[row]
+        row_label = best_other_label = winner[row]  # until now, `winner` holds the row's own label
         for vote in range(offsets[i], offsets[i + 1]):
             label = labels[vote]
             label_totals[label] += weights[vote]

@@ -86,7 +86,7 @@ def test_a_class_that_is_missing_from_a_training_fold(labels, protect):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"filter": "enn"}, "must be one of 'ENN'"),
+        ({"filter": "enn"}, "not 'enn'. The names are ENN, "),
         ({"filter": KNeighborsClassifier()}, "gpucx.filters"),
         ({"filter": ENN(protect=7)}, "protect must be one of"),
         ({"folds": 151}, "folds must be a whole number from 2 to 150"),
