@@ -30,7 +30,7 @@ class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
     verbose: bool
 
     def predict(self, X: Any) -> NDArray:
-        """The class of each row, by the votes of the machines for every pair of classes."""
+        """The class of each row, by the votes of the machines: one SVM for each pair of classes."""
         winners = self._summarize(X, model.best_scored if self.break_ties else model.most_voted)
         return self.classes_[winners]
 
@@ -85,6 +85,7 @@ class BaseSVC(ClassifierMixin, BaseEstimator, ABC):
         self.backend_ = backend
 
     def _summarize(self, X: Any, summary: model.Summary) -> NDArray:
+        """Apply `summary` to each row's decision values, of which every pair of classes has one."""
         check_is_fitted(self)
         rows = self._kernel_input(X)
         return self.model_.summarize(rows, summary, backend=self.backend, verbose=self.verbose)

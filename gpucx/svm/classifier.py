@@ -183,28 +183,30 @@ class SVC(BaseSVC):
         for kernel, defaults in _KERNEL_DEFAULTS.items():
             given = [name for name, default in defaults.items() if getattr(self, name) != default]
             if given and kernel != self.kernel:
-                message = (
-                    f"kernel={self.kernel!r} ignores {', '.join(given)}: use kernel={kernel!r}."
-                )
+                names = ", ".join(given)
+                message = f"kernel={self.kernel!r} ignores {names}: use kernel={kernel!r}."
                 warnings.warn(message, stacklevel=3)
 
     def _formula(self, rows: Array, weights: Floats) -> Formula | None:
+        """The kernel, with "scale" and "auto" worked out from the rows; None if precomputed."""
         if self.kernel == "precomputed":
             return None
         if self.kernel == "linear":
             return DOT
         if self.kernel == "rbf":
-            return Formula.grpf(check_grpf(0, 2, sigma_for(self._gaussian_length(rows), 2)))
+            gaussian_sigma = sigma_for(self._gaussian_length(rows), r=2)
+            return Formula.grpf(check_grpf(d=0, r=2, sigma=gaussian_sigma))
         sigma = self.sigma
         if sigma == "scale":
-            r = check_grpf(self.d, self.r, 1).r
+            r = check_grpf(self.d, self.r, sigma=1).r  # validate r before it is used
             xp = namespace(rows)
             row_weights = xp.asarray(weights / weights.sum())
-            sigma = sigma_for(_rms_distance(rows, xp.matmul(row_weights, rows), row_weights), r)
+            centre = xp.matmul(row_weights, rows)
+            sigma = sigma_for(_rms_distance(rows, centre, row_weights), r)
         return Formula.grpf(check_grpf(self.d, self.r, sigma))
 
     def _gaussian_length(self, rows: Array) -> float:
-        """``1 / sqrt(gamma)``."""
+        """The RBF kernel's length scale, ``1 / sqrt(gamma)``."""
         if self.gamma == "scale":
             return _rms_distance(rows, rows.mean(), namespace(rows).full(len(rows), 1 / len(rows)))
         if self.gamma == "auto":

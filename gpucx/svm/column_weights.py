@@ -39,7 +39,7 @@ class _WeightedFit(NamedTuple):
     error: float  # on left-out rows, as a share of the targets' variance
     ridge: float
     coefficients: Array  # (n, outputs)
-    gradient_factors: Array  # (n, n)
+    gradient_factors: Array  # (n, n) each kernel value over its distance
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class _RegressionSample:
     backend: Backend
     rows: Array  # centred, on the device
     targets: Array  # (n, outputs), centred
-    groups: list[Indices]  # the rows of each group that has several
+    groups: list[Indices]  # the rows of each group that has several; they are left out together
+    length_scale_stride: int
 
     @backend_work
     def fit(self, weights: Floats, ridges: tuple[float, ...]) -> _WeightedFit:
@@ -57,11 +58,12 @@ class _RegressionSample:
         backend = self.backend
         weighted = self.rows * backend.asarray(weights)
         distances = backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN))
-        length_scale = float(np.median(to_host(distances[::16])) or 1.0)
+        length_scale = float(np.median(to_host(distances[:: self.length_scale_stride])) or 1.0)
         kernel = backend.xp.exp(distances / -length_scale)
         variance = float(backend.xp.square(self.targets).sum()) or 1
 
         def solve(ridge: float) -> tuple[float, float, Array]:
+            """The leave-one-out error, the ridge and the coefficients."""
             fit = fit_kernel_ridge(backend, kernel.copy(), self.targets, ridge)
             error = np.square(fit.left_out_residuals(self.groups)).sum() / variance
             return error, ridge, fit.coefficients
@@ -71,7 +73,10 @@ class _RegressionSample:
 
     @backend_work
     def squared_gradients(self, weights: Floats, fit: _WeightedFit) -> Floats:
-        """For each weighted column, summed over the rows and outputs, up to a constant factor."""
+        """The fit's squared gradient by each weighted column, summed over rows and outputs.
+
+        A factor that is the same for all columns is left out.
+        """
         xp = self.backend.xp
         rows = self.rows * self.backend.asarray(weights)
         total = 0.0
@@ -96,7 +101,7 @@ def best_encoding(
 
     def error(rows: Rows) -> float:
         same_draws = np.random.default_rng(seed)
-        sample = _draw(backend, rows, labels, groups, n_rows, settings.class_size_power, same_draws)
+        sample = _draw(backend, rows, labels, groups, n_rows, same_draws, settings)
         return sample.fit(np.ones(rows.shape[1]), settings.ridges[1:]).error
 
     with one_blas_thread():
@@ -109,55 +114,60 @@ def learn_weights(
     labels: Indices,
     groups: Indices | None,
     rng: Random,
-    ties: Indices | None = None,
+    weight_groups: Indices | None = None,
     settings: ColumnWeightSettings = ColumnWeightSettings(),
 ) -> Floats:
-    """Column weights with a mean square of 1.
+    """Learn a weight for each column, scaled to a mean square of 1.
 
-    Rows of one of the `groups` are left out together. Columns with the same number in `ties`, such
-    as the indicators of one nominal column, share a weight.
+    Rows of one of the `groups` are left out together. `weight_groups` numbers the columns from 0:
+    those with the same number, such as the components of one embedding, share a weight.
     """
     n_columns = rows.shape[1]
-    ties = np.arange(n_columns) if ties is None else ties
-    if not ties.any():
+    weight_groups = np.arange(n_columns) if weight_groups is None else weight_groups
+    all_share_one_weight = not weight_groups.any()
+    if all_share_one_weight:
         return np.ones(n_columns)
     n_rows = int(np.clip(settings.sample_rows_per_column * n_columns, *settings.sample_rows))
-    sample = _draw(backend, rows, labels, groups, n_rows, settings.class_size_power, rng)
+    sample = _draw(backend, rows, labels, groups, n_rows, rng, settings)
     if len(sample.rows) < settings.min_rows:
         return np.ones(n_columns)
-    with one_blas_thread() if n_rows == settings.sample_rows[0] else nullcontext():
-        weights, error = _weights_from_gradients(sample, ties, settings)
+    is_small = n_rows == settings.sample_rows[0]
+    with one_blas_thread() if is_small else nullcontext():
+        weights, error = _weights_from_gradients(sample, weight_groups, settings)
 
+    # Refine the weights on a second sample, and keep whichever set fits that sample better.
     min_rows, max_rows = settings.refinement_rows
     n_rows = min(int(len(labels) * settings.max_refinement_share), max_rows)
     is_tall = n_rows >= max(min_rows, settings.min_refinement_rows_per_column * n_columns)
     if not is_tall or error < settings.min_refined_error:
         return weights
-    sample = _draw(backend, rows, labels, groups, n_rows, 0, rng)
+    sample = _draw(backend, rows, labels, groups, n_rows, rng, settings, balanced=True)
     refined = maximize_likelihood(backend, sample.rows, sample.targets, weights, settings)
-    refined = np.sqrt(_tied_means(refined**2, ties))
+    refined = np.sqrt(_group_means(refined**2, weight_groups))
     return min(weights, refined, key=lambda choice: sample.fit(choice, settings.ridges[-1:]).error)
 
 
-def _tied_means(values: Floats, ties: Indices) -> Floats:
-    """Each column's value replaced by the mean over the columns that are tied to it."""
-    return (np.bincount(ties, values) / np.bincount(ties))[ties]
+def _group_means(values: Floats, weight_groups: Indices) -> Floats:
+    """Each column's value replaced by the mean over the columns that share its weight."""
+    return (np.bincount(weight_groups, values) / np.bincount(weight_groups))[weight_groups]
 
 
 def _weights_from_gradients(
-    sample: _RegressionSample, ties: Indices, settings: ColumnWeightSettings
+    sample: _RegressionSample, weight_groups: Indices, settings: ColumnWeightSettings
 ) -> tuple[Floats, float]:
     """The weights of the last round that lowered the error enough, and that error."""
     n_rows, n_columns = sample.rows.shape
     weights = np.ones(n_columns)
     fit = sample.fit(weights, settings.ridges)
-    overfitting = settings.reduction_per_column_ratio * (ties.max() + 1) / n_rows
+    # Even useless weights lower the error on this sample, and the more so the more there are.
+    n_weights = weight_groups.max() + 1
+    overfitting = settings.reduction_per_column_ratio * n_weights / n_rows
     overfitting = min(overfitting, settings.max_column_reduction)
     error_to_beat = fit.error * (1 - settings.min_first_reduction - overfitting)
     for _ in track(range(settings.max_rounds), settings.max_rounds, "Weighing columns", even=False):
         check_cancelled()
         gradients = weights**2 * sample.squared_gradients(weights, fit)
-        importance = _tied_means(gradients, ties) ** settings.gradient_power
+        importance = _group_means(gradients, weight_groups) ** settings.gradient_power
         if error_to_beat <= 0 or not importance.any():
             break
         new_weights = importance / np.sqrt(np.mean(importance**2))
@@ -176,10 +186,14 @@ def _draw(
     labels: Indices,
     groups: Indices | None,
     n_rows: int,
-    class_size_power: float,
     rng: Random,
+    settings: ColumnWeightSettings,
+    *,
+    balanced: bool = False,
 ) -> _RegressionSample:
-    """Up to `n_rows` distinct rows, with each class in proportion to that power of its size."""
+    """Sample up to `n_rows` distinct rows. Rare classes get extra; `balanced` evens them out."""
+    class_size_power = 0 if balanced else settings.class_size_power
+    # Draw twice as many, so that enough are usually left once the duplicates are dropped.
     drawn = rebalanced_order(labels, class_size_power, rng)[: 2 * n_rows]
     values = backend.asarray(SelectedRows(rows, drawn))
     distinct = np.sort(Copies.find(values, labels[drawn], backend).first_rows)[:n_rows]
@@ -191,6 +205,7 @@ def _draw(
         rows=values - values.mean(axis=0),
         targets=backend.asarray(targets - targets.mean(axis=0)),
         groups=[] if groups is None else _rows_of_shared_groups(groups[drawn[distinct]]),
+        length_scale_stride=settings.length_scale_stride,
     )
 
 

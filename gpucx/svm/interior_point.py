@@ -26,18 +26,19 @@ def solve_primal_dual(
 ) -> Array:
     """Each problem's weights followed by its intercept, (p, d + 1).
 
-    `columns` is (p, d, m) and `positive` is (p, m). `C` may differ from row to row.
+    There are p problems of d columns and m rows. `columns` is (p, d, m), and `positive` (p, m)
+    marks the rows with y = +1. `C` may differ from row to row.
     """
     xp = backend.xp
     n_problems, n_columns, n_rows = columns.shape
     signed = xp.empty((n_problems, n_columns + 1, n_rows))  # y x, and y for the intercept
     signed[:, n_columns] = xp.where(positive, 1.0, -1.0)
     xp.multiply(columns, signed[:, n_columns:], out=signed[:, :n_columns])
-    planes = xp.zeros((n_problems, n_columns + 1))
+    planes = xp.zeros((n_problems, n_columns + 1))  # w, then b
     duals = xp.zeros((2, n_problems, n_rows)) + C / 2  # alpha, nu
     primals = xp.full((2, n_problems, n_rows), 2.0)  # surplus, slack
     gaps = np.full(n_problems, np.inf)
-    n_setbacks = np.zeros(n_problems)
+    n_setbacks = np.zeros(n_problems)  # steps that did not cut the duality gap
     unsolved = np.arange(n_problems)
     solutions = xp.empty_like(planes)
     for step in range(settings.max_steps):
@@ -55,7 +56,7 @@ def solve_primal_dual(
             solutions[unsolved[is_solved]] = planes[np.flatnonzero(is_solved)]
             if is_solved.all():
                 return solutions
-            rest = np.flatnonzero(~is_solved)
+            rest = np.flatnonzero(~is_solved)  # the batch shrinks to these
             unsolved, signed, planes, gaps, n_setbacks = (
                 array[rest] for array in (unsolved, signed, planes, gaps, n_setbacks)
             )
@@ -93,12 +94,16 @@ def _step(
     row_weights = 1 / (ratios[0] + ratios[1])
     system = to_host(_weighted_gram(backend, signed, row_weights)) + np.diag(is_penalised)
     # Collinear columns would make the system singular once the penalty is lost in rounding.
-    np.einsum("pii->pi", system)[:] *= 1 + 1e-14
+    diagonals = np.einsum("pii->pi", system)  # a view
+    diagonals *= 1 + 1e-14
     dual_residual = matvec(signed, duals[0]) - xp.asarray(is_penalised) * planes
     primal_residual = 1 - vecmat(planes, signed) + primals[0] - primals[1]
 
     def newton_direction(free_change: Array) -> tuple[Array, Array, Array]:
-        """Changes of the planes, duals and primals, given the primals' if the duals were fixed."""
+        """The changes of the planes, duals and primals in a full Newton step.
+
+        `free_change` is how the primals would change if the duals stayed fixed.
+        """
         alpha_change = row_weights * (primal_residual + free_change[0] - free_change[1])
         right_side = (dual_residual + matvec(signed, alpha_change))[..., None]
         plane_change = via_host(partial(np.linalg.solve, system), right_side)[..., 0]

@@ -16,7 +16,7 @@ from gpucx.backends.types import Array, Floats, Indices
 
 
 class KernelRidge(NamedTuple):
-    """A fit, on the device."""
+    """A fitted kernel ridge regression. Its arrays are on the backend's device."""
 
     ridge: float
     inverse_factor: Array  # the triangular R with A = R'R
@@ -25,7 +25,8 @@ class KernelRidge(NamedTuple):
     def left_out_residuals(self, groups: list[Indices]) -> Floats:
         """Each row's residual when it is left out, together with its group if it is in one."""
         factor = self.inverse_factor
-        residuals = to_host(self.coefficients / row_dots(factor.T, factor.T)[:, None])
+        diagonal_of_A = row_dots(factor.T, factor.T)
+        residuals = to_host(self.coefficients / diagonal_of_A[:, None])
         if groups:
             columns = to_host(factor).T
             coefficients = to_host(self.coefficients)

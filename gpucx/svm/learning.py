@@ -26,7 +26,7 @@ from gpucx.svm.tuning.search import Objective, search
 
 @dataclass(frozen=True, eq=False)
 class KernelLearner:
-    """A table's encoding, column weights, kernel and C."""
+    """A table's tuned encoding, column weights, kernel and C, with which it trains SVMs."""
 
     rows: EncodedRows
     targets: Targets
@@ -49,7 +49,10 @@ class KernelLearner:
         weigh_columns: bool = True,
         settings: SvmSettings = SvmSettings(),
     ) -> Self:
-        """Tune on the table's backend. Every row must have a positive weight. See `TunedSVC`."""
+        """Choose an encoding, weight its columns, then search for the kernel's parameters and C.
+
+        Every row must have a positive weight. The options are those of `TunedSVC`.
+        """
         backend = table.backend
         groups = table.groups
         labels = targets.codes
@@ -63,9 +66,9 @@ class KernelLearner:
                     backend, [alternative, rows], labels, groups, rng, settings.column_weights
                 )
         if weigh_columns:
-            ties = rows.encoding.weight_groups
+            weight_groups = rows.encoding.weight_groups
             weights = learn_weights(
-                backend, rows, labels, groups, rng, ties, settings.column_weights
+                backend, rows, labels, groups, rng, weight_groups, settings.column_weights
             )
             rows = rows.with_encoding(weights=weights)
 
@@ -108,7 +111,7 @@ class KernelLearner:
         return rows[sample_keeping_rare_classes(self.targets.codes[rows], size, 1, rng)[0]]
 
     def margins(self, machines: Machines, rows: Indices, softness: float = 0.0) -> Floats:
-        """`class_margins` of some of the table's rows."""
+        """Each class's decision value against its strongest rival, for some of the table's rows."""
         return machines.summarize(
             SelectedRows(self.rows, rows),
             partial(class_margins, softness=softness),
@@ -117,6 +120,7 @@ class KernelLearner:
         )
 
     def _train(self, rows: Indices, targets: Targets, tolerance: float) -> Trained:
+        """Train on these rows and their `targets`. The result's `support` indexes the table."""
         backend = self.rows.backend
         trained = train(
             backend,

@@ -3,7 +3,8 @@
 A fit's gradients show which columns it uses, but not that some need a shorter length scale. On a
 large and noisy table that matters: flights are late on the same day, not in the same season.
 
-With S = K + ridge I, its inverse A, c = A y and the scale profiled out, the loss is a multiple of
+Let K be the kernel matrix of n rows, y their targets, S = K + ridge I, A its inverse and c = A y.
+With the process's variance set to its best value, the loss is a multiple of
 ``n ln(y'c) + ln det S``. Its derivative by S is ``A - n cc' / y'c``.
 
 Reference: Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, section 5.4.
@@ -30,7 +31,7 @@ def maximize_likelihood(
     """Improve these weights for a few steps, keeping a mean square of 1. The arrays are centred."""
     weights = np.maximum(weights, settings.min_starting_weight)
     typical_distance = np.sqrt(2 * to_host((rows**2).mean(axis=0)) @ weights**2) or 1.0
-    start = np.append(np.log(weights / typical_distance), 0.0)
+    start = np.append(np.log(weights / typical_distance), 0.0)  # the last is ln(ridge)
 
     def penalised_loss(point: Floats) -> tuple[float, Floats]:
         check_cancelled()
@@ -67,6 +68,7 @@ def loss(backend: Backend, rows: Array, targets: Array, point: Floats) -> tuple[
     data_fit = float((coefficients * targets).sum())
     value = n_rows * np.log(data_fit) - 2 * float(xp.log(inverse_factor.diagonal()).sum())
 
+    # The chain rule: from the loss to the kernel matrix, and on to each entry of `point`.
     by_kernel = xp.matmul(inverse_factor.T, inverse_factor)
     by_kernel -= xp.matmul(coefficients * (n_rows / data_fit), coefficients.T)
     by_ridge = ridge * float(by_kernel.diagonal().sum())

@@ -1,7 +1,8 @@
 """Linear hinge-loss SVMs with an unpenalised intercept, many of one size at a time.
 
 The usual solver is in `interior_point.py`. Wide problems first get a short try by the dual solver,
-and tall ones are cut down to the rows near the margin.
+and tall ones are cut down to the rows near the margin. Shapes are for p problems, each with d
+columns and m rows; `positive` marks the rows of the class +1.
 
 Reference: Park and Klabjan (2016), An aggregate and iterative disaggregate algorithm with proven
 optimality.
@@ -100,6 +101,7 @@ def _fit_by_aggregation(
         plane = solve_primal_dual(backend, some_columns[None], labels[None], costs, settings)[0]
         return plane[:-1], signs * (xp.matmul(plane[:-1], columns) + plane[-1]) - 1
 
+    # Fit the pilot on every few rows of each class, with costs that make up for the rest.
     samples = [xp.flatnonzero(mask)[:: settings.pilot_stride] for mask in class_masks]
     pilot = xp.concatenate(samples)
     pilot_costs = [
@@ -112,7 +114,10 @@ def _fit_by_aggregation(
     for sample in samples:
         is_near[sample[:1]] = True  # so that both classes take part
     is_inside = excess < 0
+
+    # Solve, and add any row that changed sides to the near ones. Give up once half are near.
     while len(near := xp.flatnonzero(is_near)) < len(is_near) / 2:
+        # For each class, a mask of the rows to merge. Index 0 is the positive class.
         merged = xp.stack([mask & is_inside & ~is_near for mask in class_masks]).astype(np.float64)
         sizes = merged.sum(axis=1)
         present = xp.flatnonzero(sizes)
@@ -154,4 +159,5 @@ def _best_intercepts(scores: Array, positive: Array) -> Array:
     xp = namespace(scores)
     kinks = xp.sort(xp.where(positive, 1.0, -1.0) - scores, axis=1)
     n_positive = positive.sum(axis=1, keepdims=True)
-    return xp.take_along_axis(kinks, n_positive - xp.arange(2), axis=1).sum(axis=1) / 2
+    interval_ends = xp.take_along_axis(kinks, n_positive - xp.arange(2), axis=1)
+    return interval_ends.sum(axis=1) / 2

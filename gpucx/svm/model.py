@@ -1,7 +1,8 @@
 """A trained one-against-one SVM as plain arrays, and prediction from it.
 
-Rows are predicted a tile at a time. The decision values of all pairs of classes are reduced at once
-to what the caller wants, such as the winning class, so they are never stored for all the rows.
+A *machine* is the SVM of one pair of classes. Rows are predicted in *tiles* of q rows. The
+machines' decision values are reduced at once to the *summary* that the caller wants, such as the
+winning class, so they are never stored for all the rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,14 +48,18 @@ class Machines:
     def __post_init__(self) -> None:
         counts = self.counts
         n_classes = counts.size
-        if not (
-            counts.dtype == np.int64
-            and counts.ndim == 1
-            and n_classes >= 2
+        is_count_vector = counts.dtype == np.int64 and counts.ndim == 1 and n_classes >= 2
+        counts_match_vectors = (
+            is_count_vector
             and self.vectors.ndim == 2
+            # Comparing the largest count with the sum rules out a sum that has overflowed.
             and 0 <= counts.min() <= counts.max() <= counts.sum() == len(self.vectors)
+        )
+        n_pairs = n_classes * (n_classes - 1) // 2
+        if not (
+            counts_match_vectors
             and self.coefficients.shape == (n_classes - 1, len(self.vectors))
-            and self.intercepts.shape == (n_classes * (n_classes - 1) // 2,)
+            and self.intercepts.shape == (n_pairs,)
         ):
             raise ValueError("The SVM's arrays do not fit together.")
         for array in (self.vectors, self.coefficients, self.intercepts):
@@ -154,7 +159,8 @@ def combine_pairs(
     for c in np.flatnonzero(counts).tolist():
         vectors_of_c = slice(starts[c], starts[c + 1])
         products = backend.xp.matmul(coefficients[:, vectors_of_c], columns[vectors_of_c])
-        sums[pair_starts[:c] + np.arange(c - 1, -1, -1)] += products[:c]
+        pairs_with_earlier = pair_starts[:c] + np.arange(c - 1, -1, -1)
+        sums[pairs_with_earlier] += products[:c]
         sums[pair_starts[c] : pair_starts[c + 1]] += products[c:]
     return sums
 
@@ -184,6 +190,7 @@ def _summarize(
     counts: list[int],
     intercepts: Array,
 ) -> NDArray:
+    """One tile's summary, computed in parts that fit the memory budget."""
     results = []
     row_bytes = _bytes_per_row(len(vectors), len(counts))
     for part in batch_slices(len(rows), backend.memory_budget // row_bytes):
@@ -211,9 +218,8 @@ def _votes(values: Array, n_classes: int) -> Array:
 
 def _totals_by_class(values: Array, n_classes: int) -> Array:
     """The sum of each class's machines' values, signed so that positive favours it, (K, q)."""
-    totals = namespace(values).zeros(
-        (n_classes, values.shape[1]), np.result_type(values.dtype, np.int64)
-    )
+    dtype = np.result_type(values.dtype, np.int64)  # so that booleans are counted
+    totals = namespace(values).zeros((n_classes, values.shape[1]), dtype)
     pair_starts = _pair_starts(n_classes)
     for c in range(n_classes - 1):
         against_later = values[pair_starts[c] : pair_starts[c + 1]]

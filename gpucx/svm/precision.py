@@ -14,9 +14,9 @@ def float32_error(rows: Array, formula: Formula | None) -> float:
     """About the most that float32 would change a kernel value; infinite if it cannot be used.
 
     With u the unit roundoff, rounding moves a row by at most u times its length, and so a distance
-    by 2 u R, where R is the length of the longest centred row. Summing d columns errs by about
-    u sqrt(d) of the sum. For r >= 1, a GRPF term's derivative by the distance is at most its
-    exponent over its length scale L, where L^r = r sigma^2.
+    by 2 u R, where R is the length of the longest centred row. Summing m columns errs by about
+    u sqrt(m) of the sum. Each term of the formula is a GRPF kernel (see `grpf_kernel`). For r >= 1,
+    its derivative by the distance is at most d + 1 over its length scale L, where L^r = r sigma^2.
     """
     if formula is None or not formula.terms:
         return np.inf
@@ -29,7 +29,9 @@ def float32_error(rows: Array, formula: Formula | None) -> float:
     fits_float32 = min(radius, *scales) > 1e-9 and max(radius, *scales) < 1e9
     if not fits_float32 or min(term.r for term in formula.terms) < 1:
         return np.inf
-    return _UNIT_ROUNDOFF * (exponents * (np.sqrt(16 + rows.shape[1]) + 2 * radius / scales)).max()
+    from_summing = np.sqrt(16 + rows.shape[1])  # the 16 allows for a few roundings at any width
+    from_rounding_rows = 2 * radius / scales
+    return _UNIT_ROUNDOFF * (exponents * (from_summing + from_rounding_rows)).max()
 
 
 def centred_float32(rows: Array) -> Array:

@@ -35,7 +35,7 @@ def n_training_rows(targets: Targets, settings: SubsampleSettings) -> int:
     labels = targets.codes[has_weight]
     weights = targets.weights[has_weight]
     class_weights = np.empty(len(targets.classes))
-    class_weights[labels] = weights
+    class_weights[labels] = weights  # any one row's, for each class
     largest_pair_rows = np.sort(np.bincount(labels))[-2:].sum()
     limit = int(min(len(labels) * settings.max_pair_rows / largest_pair_rows, settings.max_rows))
     if len(labels) > settings.min_excess * limit and (class_weights[labels] == weights).all():
@@ -61,6 +61,7 @@ def train_on_subsample(
     # The pilot has more of a rare class than its share, and weights that make up for that.
     n_pilot_rows = max(int(settings.pilot_share * max_rows), n_classes)
     pilot = rebalanced_order(labels, settings.pilot_class_size_power, rng)[:n_pilot_rows]
+    # For each row, the share of its class that is in the pilot.
     rates = np.bincount(labels[pilot], minlength=n_classes)[labels] / np.bincount(labels)[labels]
     sampling_weights = np.zeros(len(rows))  # 0 for a row that is not trained on
     sampling_weights[eligible[pilot]] = rates.min() / rates[pilot]
@@ -71,6 +72,7 @@ def train_on_subsample(
         chosen_targets = targets._replace(codes=targets.codes[chosen], weights=weights)
         return train(chosen, chosen_targets, tolerance)
 
+    # Each round scores its own random candidates, and fills its share of the remaining room.
     candidates_per_round = settings.candidates_per_row * max_rows
     n_rounds = int(np.clip(round(len(eligible) / candidates_per_round), *settings.n_rounds))
     shuffled = rng.permutation(eligible)[: settings.n_rounds[1] * candidates_per_round]
@@ -81,7 +83,8 @@ def train_on_subsample(
             backend, machines, rows, targets.codes, candidates, settings
         )
         n_new_rows = (max_rows - np.count_nonzero(sampling_weights)) // (n_rounds - n_done)
-        sampling_weights[ranked[np.cumsum(sampling_weights[ranked] == 0) <= n_new_rows]] = 1
+        n_new_so_far = np.cumsum(sampling_weights[ranked] == 0)
+        sampling_weights[ranked[n_new_so_far <= n_new_rows]] = 1
     return train_on_chosen(svm_settings.tolerance), int(np.count_nonzero(sampling_weights))
 
 
@@ -96,16 +99,16 @@ def _nearest_boundary_first(
     """The candidates, ordered by how near a decision boundary they are.
 
     A row may also come early by its rank among the rows of its own pair of classes, so that one
-    noisy boundary cannot take all the places.
+    noisy boundary cannot fill the sample. A class's *margin* is its decision value against its
+    strongest rival.
     """
     n_classes = len(machines.counts)
     labels = all_labels[candidates]
     best_margins = np.empty(len(candidates))
     label_margins = np.empty(len(candidates))  # absolute, of the row's own class
     rivals = np.empty_like(candidates)  # the strongest other class
-    for block in batch_slices(
-        len(candidates), _SCORED_VALUES_PER_BLOCK // max(n_classes, rows.shape[1])
-    ):
+    block_size = _SCORED_VALUES_PER_BLOCK // max(n_classes, rows.shape[1])
+    for block in batch_slices(len(candidates), block_size):
         margins = machines.summarize(
             SelectedRows(rows, candidates[block]), class_margins, backend=backend, verbose=False
         )
@@ -115,14 +118,13 @@ def _nearest_boundary_first(
         margins[at_labels] = -np.inf
         rivals[block] = margins.argmax(axis=1)
 
+    # Rank each row among those that lie between the same two classes.
     pairs = np.minimum(labels, rivals) * n_classes + np.maximum(labels, rivals)
     by_pair = np.lexsort((label_margins, pairs))
     _, pair_sizes = np.unique(pairs, return_counts=True)
-    rank_in_pair = np.arange(len(candidates)) - np.repeat(
-        offsets_from_counts(pair_sizes)[:-1], pair_sizes
-    )
-    priority = np.minimum(
-        rankdata(best_margins, "ordinal")[by_pair],
-        rank_in_pair * len(pair_sizes) / settings.evenly_shared,
-    )
+    pair_starts = offsets_from_counts(pair_sizes)[:-1]
+    rank_in_pair = np.arange(len(candidates)) - np.repeat(pair_starts, pair_sizes)
+    overall_rank = rankdata(best_margins, "ordinal")[by_pair]
+    # The stretch makes the ranks within pairs supply about `evenly_shared` of any first rows.
+    priority = np.minimum(overall_rank, rank_in_pair * len(pair_sizes) / settings.evenly_shared)
     return candidates[by_pair[np.argsort(priority, kind="stable")]]

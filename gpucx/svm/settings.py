@@ -55,7 +55,8 @@ class ColumnWeightSettings:
     sample_rows: tuple[int, int] = 800, 2000
     sample_rows_per_column: int = 4
     class_size_power: float = 0.5  # a class's share of the sample; below 1, rare classes get more
-    ridges: tuple[float, ...] = 0.03, 0.3, 3.0
+    ridges: tuple[float, ...] = 0.03, 0.3, 3.0  # ascending
+    length_scale_stride: int = 16  # the median distance is taken from one row in so many
 
     max_rounds: int = 8
     gradient_power: float = 0.6  # of the squared gradient; above 0.5, useless columns fade sooner

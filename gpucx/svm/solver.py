@@ -36,12 +36,13 @@ class Duals(NamedTuple):
     """Two-class problems, concatenated. Problem p has ``offsets[p]:offsets[p + 1]``."""
 
     offsets: Indices
-    rows: Indices
+    rows: Indices  # each variable's row of the kernel matrix
     signs: Floats  # +1 or -1; each problem has both
     costs: Floats  # the bound on each alpha, possibly infinite
     ridge: Floats
 
     def take(self, problems: slice) -> "Duals":
+        """These consecutive problems, with offsets that start from 0 again."""
         offsets = self.offsets[problems.start : problems.stop + 1]
         variables = slice(offsets[0], offsets[-1])
         return Duals._make([offsets - offsets[0], *(values[variables] for values in self[1:])])
@@ -72,9 +73,8 @@ def solve_duals(
     """
     n_problems = len(duals.offsets) - 1
     problem_bytes = _BYTES_PER_VARIABLE * int(np.diff(duals.offsets).max())
-    batch_size = min(
-        ceil_div(n_problems, backend.workers), backend.memory_budget // 4 // problem_bytes
-    )
+    n_fitting = backend.memory_budget // 4 // problem_bytes  # in a quarter of the budget
+    batch_size = min(ceil_div(n_problems, backend.workers), n_fitting)
     batches = [duals.take(batch) for batch in batch_slices(n_problems, batch_size)]
     solutions = backend.map(
         _solve_batch, batches, rows, formula, tol, max_steps, settings, description="Training"
@@ -114,9 +114,10 @@ def _solve_batch(
             settings=settings,
         )
         solver.solve(variables, first_tol)
-        if use_float32 and error > tol / 4:
+        max_drift = tol / 4  # of a gradient, that may be left uncorrected
+        if use_float32 and error > max_drift:
             solver.gram = backend.gram(rows, formula)
-            _correct_gradients(solver.gram, variables, duals.signs, tol / 4, settings)
+            _correct_gradients(solver.gram, variables, duals.signs, max_drift, settings)
             solver.solve(variables, tol)
     return Solution(variables.beta, _intercepts(variables), solver.steps)
 
@@ -130,7 +131,8 @@ def _float32_gradient_error(
     # An error e in each kernel value moves a gradient by about e |beta|, and |beta| <= |costs|.
     # Under the squared hinge, the same holds of 1 / ridge.
     costs = np.minimum(duals.costs, 1 / np.maximum(duals.ridge, 1e-300))
-    return float32_error(rows, formula) * np.hypot.reduceat(costs, duals.offsets[:-1]).max()
+    cost_norms = np.hypot.reduceat(costs, duals.offsets[:-1])  # Euclidean, of each problem
+    return float32_error(rows, formula) * cost_norms.max()
 
 
 @dataclass
@@ -191,6 +193,7 @@ class _Solver:
         return np.maximum(goals.tolerances, self.settings.subproblem_gap_ratio * gaps)
 
     def _should_shrink(self, variables: Variables, n_active: int) -> bool:
+        """Whether some problem exceeds a working set, and most variables have no reason to move."""
         return variables.sizes.max() > self.gram.block_size and n_active < len(variables.beta) / 2
 
     def _run_rounds(self, variables: Variables, goals: _Goals, gaps: Floats) -> None:
@@ -263,7 +266,7 @@ def _correct_gradients(
 def _intercepts(variables: Variables) -> Floats:
     """The mean gradient of the free variables; without any, the middle of the feasible range."""
     rising, falling, highest, lowest = variables.extremes()
-    is_free = rising == falling
+    is_free = rising == falling  # at a bound, one of the two is infinite
     starts = variables.offsets[:-1]
     counts = np.add.reduceat(is_free, starts, dtype=np.int64)
     totals = np.add.reduceat(np.where(is_free, variables.gradient, 0.0), starts)

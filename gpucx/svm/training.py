@@ -1,4 +1,4 @@
-"""Training one machine per pair of classes, side by side, with the dual solver."""
+"""Training a two-class SVM, or *machine*, for each pair of classes, side by side."""
 
 import warnings
 from typing import Any, Literal, NamedTuple
@@ -80,6 +80,7 @@ def train(
     coefficients = np.zeros((n_classes - 1, len(order)))
     steps = np.zeros(len(pairs), np.int64)
 
+    # `coefficients` has one entry for each dual variable, which gives a pair's mean size.
     batch_size = settings.max_batch_variables * len(solvable) // coefficients.size
     batches = batch_slices(len(solvable), batch_size)
     for batch in track(batches, len(batches), "Training class pairs"):
@@ -89,7 +90,7 @@ def train(
         )
         costs = C * targets.weights[order[grouped_rows]]
         ridge = np.zeros_like(costs)
-        if loss == "squared hinge":
+        if loss == "squared hinge":  # which equals a hard margin with a ridge on the kernel
             ridge = 1 / costs
             costs = np.full_like(costs, np.inf)
         signs = np.where(own_class < other_class, 1.0, -1.0)
@@ -97,6 +98,7 @@ def train(
         solution = solve_duals(
             backend, rows, formula, duals, tol=tol, max_steps=max_steps, settings=settings
         )
+        # In libsvm's layout, a row's coefficients skip its own class.
         coefficients[other_class - (other_class > own_class), grouped_rows] = solution.beta
         intercepts[batch_pairs] = solution.intercepts
         steps[batch_pairs] = solution.steps
@@ -128,9 +130,8 @@ def _variables_of_pairs(
     other_class = pairs[:, ::-1].ravel()
     lengths = sizes[own_class]
     starts = offsets_from_counts(lengths)
-    grouped_rows = np.arange(starts[-1]) + np.repeat(
-        offsets_from_counts(sizes)[own_class] - starts[:-1], lengths
-    )
+    class_starts = offsets_from_counts(sizes)[own_class]
+    grouped_rows = np.arange(starts[-1]) + np.repeat(class_starts - starts[:-1], lengths)
     return (
         starts[::2].copy(),
         grouped_rows,

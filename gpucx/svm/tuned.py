@@ -194,14 +194,14 @@ class TunedSVC(BaseSVC):
         return self.encoder_.feature_names_in_
 
     def _kernel_input(self, X: Any) -> Rows:
-        table = read_for_estimator(self.encoder_, fitted_schema(self.encoder_), X).to_dense(
-            self.backend
-        )
+        table = read_for_estimator(self.encoder_, fitted_schema(self.encoder_), X)
+        table = table.to_dense(self.backend)
         if not on_device(table.matrix):
             return self.encoder_.transform(table)
         return run_on(self.backend, lambda on: self._encoded_on(on, table), work=np.inf)
 
     def _encoded_on(self, backend: Backend, table: Table) -> Rows:
+        """Encode a table that is already on a GPU there, and refuse values that are too large."""
         rows = backend.asarray(transform_lazily(self.encoder_, table.to_backend(backend)))
         check_magnitude(
             rows, MAX_MAGNITUDE, table.schema.names, (table.matrix, self.encoder_.source_columns_)
@@ -239,6 +239,7 @@ def _calibrated_scale(learner: KernelLearner, table: Table, rng: Random) -> floa
     )
     tested = rows[np.concatenate([fold.test for fold in folds])]
     n_classes = margins.shape[1]
+    # A stack of one model, with its biases held at 0, fits just the factor.
     scored = ClassScores(margins.T[None])
     with host_only():
         stack = Stack(np.array([PRIOR_SVM_WEIGHT]), np.zeros(n_classes)).fitted(

@@ -1,7 +1,7 @@
-"""Exact solutions of small duals with no upper bounds, by dense linear algebra.
+"""Exact solutions of small SVM dual problems with no upper bounds, by dense linear algebra.
 
-The criteria differentiate through the solution, so they need its support set exactly, and the
-factorisation that goes with it.
+Tuning differentiates through the solution. So it needs the exact *support*, the rows whose
+coefficient beta is not 0, and the factorised kernel matrix of those rows.
 """
 
 from typing import NamedTuple
@@ -18,26 +18,26 @@ _FEASIBILITY_TOLERANCE = 1e-9
 
 
 class BorderedSystem:
-    """The matrix ``[[A, 1], [1', 0]]`` for a positive definite A, which it overwrites."""
+    """Factorises ``[[A, 1], [1', 0]]``: a positive definite A, bordered by ones. Overwrites A."""
 
     def __init__(self, A: Floats) -> None:
         self._factor, failed = lapack.dpotrf(A.T, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
-        self._border = self._solve_with_A(np.ones(len(A)))
+        self._solved_ones = self._solve_with_A(np.ones(len(A)))
 
     def solve(self, right: Floats, total: float = 0.0) -> tuple[Floats, float]:
         """x and b such that ``A x + b = right`` and ``sum(x) = total``."""
-        free = self._solve_with_A(right)
-        b = (free.sum() - total) / self._border.sum()
-        return free - b * self._border, b
+        unconstrained = self._solve_with_A(right)
+        b = (unconstrained.sum() - total) / self._solved_ones.sum()
+        return unconstrained - b * self._solved_ones, b
 
     def inverse(self) -> Floats:
-        """The block of the inverse that lies where A does."""
+        """The inverse of the bordered matrix, without its last row and column."""
         lower, _ = lapack.dpotri(self._factor, lower=True)
         inverse = lower + lower.T
         np.fill_diagonal(inverse, lower.diagonal())
-        inverse -= np.outer(self._border, self._border / self._border.sum())
+        inverse -= np.outer(self._solved_ones, self._solved_ones / self._solved_ones.sum())
         return inverse
 
     def _solve_with_A(self, right: Floats) -> Floats:
@@ -70,10 +70,10 @@ def maximize(
         columns = K[support]
         system = BorderedSystem(columns.take(support, axis=1))
         beta, intercept = system.solve(linear[support], total)
+        # A row should enter if that would raise the objective, and leave if beta's sign is wrong.
         violation = signs * (linear - beta @ columns - intercept)
-        violation[support] = (
-            -signs[support] * beta / max(np.abs(beta).max(), _FEASIBILITY_TOLERANCE)
-        )
+        largest_beta = max(np.abs(beta).max(), _FEASIBILITY_TOLERANCE)
+        violation[support] = -signs[support] * beta / largest_beta
         violators = np.flatnonzero(violation > _FEASIBILITY_TOLERANCE)
         if not len(violators):
             return Optimum(support, beta, intercept, system)
@@ -82,7 +82,8 @@ def maximize(
             patience = _BLOCK_PIVOTS_WITHOUT_PROGRESS
         else:
             patience -= 1
-        active[violators if patience >= 0 else violators[-1]] ^= True
+        moved = violators if patience >= 0 else violators[-1]
+        active[moved] ^= True
     raise np.linalg.LinAlgError("The support set did not settle.")
 
 

@@ -1,7 +1,10 @@
-"""Smooth estimates T of a two-class machine's error, with their derivatives.
+"""Criteria for tuning: smooth estimates T of a two-class SVM's error, with their derivatives.
 
-A criterion does not depend on the kernel's parameters. It gives ``G = dT/dK``, from which the
-gradient in any parameter is ``sum(G * dK/dtheta)``.
+A criterion sees only the kernel matrix K. It gives the matrix ``G = dT/dK``, from which the
+derivative by any parameter theta of the kernel is ``sum(G * dK/dtheta)``.
+
+A name ``by_x`` is the derivative of T by x. A row's dual coefficient is alpha, and beta is alpha
+times its label, +1 or -1. An *adjoint* carries a derivative back through a linear system.
 """
 
 from abc import ABC, abstractmethod
@@ -22,17 +25,17 @@ from gpucx.svm.tuning.active_set import BorderedSystem, Optimum, maximize, subma
 
 
 class Estimate(NamedTuple):
-    """T and its derivatives. `by_kernel` is G among `rows`; elsewhere G is 0."""
+    """The estimate T of the error, and its derivatives."""
 
     value: float
-    rows: Indices
-    by_kernel: Floats
+    rows: Indices  # those that affect T; G is 0 for the others
+    by_kernel: Floats  # G among those rows
     by_log_C: float
 
 
 @dataclass(eq=False)
 class Criterion(ABC):
-    """T for one set of rows, whose signs are +1 or -1 and whose weights are positive."""
+    """Estimates the error on one set of rows. `signs` are their labels; `weights` are positive."""
 
     loss: ClassVar[Loss]
 
@@ -59,19 +62,19 @@ class _SquaredHinge(Criterion):
 
     def __post_init__(self) -> None:
         # Each call starts from the last one's support.
-        self._last_support = np.ones(len(self.signs), bool)
+        self._support = np.ones(len(self.signs), bool)
 
     def __call__(self, K: Floats, C: float) -> Estimate:
         ridge = 1 / (C * self.weights)
         K.flat[:: len(K) + 1] += ridge
-        value, rows, G = self._evaluate(
-            K, maximize(K, self.signs, self.signs, 0.0, self._last_support)
-        )
-        return Estimate(value, rows, G, -float(G.diagonal() @ ridge[rows]))
+        machine = maximize(K, linear=self.signs, signs=self.signs, total=0.0, active=self._support)
+        value, rows, G = self._evaluate(K, machine)
+        by_log_C = -float(G.diagonal() @ ridge[rows])  # C acts only through the ridge
+        return Estimate(value, rows, G, by_log_C)
 
     @abstractmethod
     def _evaluate(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
-        """T, and G among some rows."""
+        """T for this trained SVM, the rows that affect T, and G among those rows."""
 
 
 class Span(_SquaredHinge):
@@ -95,9 +98,11 @@ class Span(_SquaredHinge):
         span = 1 / N.diagonal() - D
         errors = expit(steepness * (alpha * span - 1))
 
+        # First the part of G that acts through the spans, with alpha held fixed.
         error_slope = steepness * weights * errors * (1 - errors)
         N *= np.sqrt(error_slope * alpha) / N.diagonal()
-        G = N @ N.T  # through the spans, with alpha held
+        G = N @ N.T
+        # Then the part that acts through alpha, which itself moves with K.
         by_alpha = error_slope * span - (G.diagonal() - error_slope * alpha) * D / alpha
         adjoint, _ = machine.system.solve(self.signs[rows] * by_alpha)
         G -= np.outer(adjoint, machine.beta)
@@ -113,7 +118,8 @@ class RadiusMargin(_SquaredHinge):
 
     def _evaluate(self, K: Floats, machine: Optimum) -> tuple[float, Indices, Floats]:
         diagonal = K.diagonal()
-        ball = maximize(K, diagonal / 2, np.ones(len(K)), 1.0, self._on_ball)
+        # The ball's centre is a mean of the rows on its surface, with the weights mu.
+        ball = maximize(K, diagonal / 2, signs=np.ones(len(K)), total=1.0, active=self._on_ball)
         radius_squared = ball.beta @ diagonal[ball.support] / 2 + ball.intercept
         norm_squared = np.abs(machine.beta).sum()
 
@@ -128,8 +134,8 @@ class RadiusMargin(_SquaredHinge):
 class CrossValidation(Criterion):
     """A smoothed, weighted count of the hinge machine's errors on held-out folds.
 
-    Each class needs two rows, so that every fold trains on both. Groups stay in one fold, unless a
-    class would then have but one. The other criteria leave out single rows, and ignore groups.
+    Each class needs two rows, so that every fold trains on both. A group is never split, unless a
+    class would then lie in one fold. The other criteria leave out single rows, and ignore groups.
     """
 
     loss = "hinge"
@@ -146,28 +152,30 @@ class CrossValidation(Criterion):
         fold = self._fold
         costs = C * self.weights
         betas, intercepts = self._train(K, costs)
+        # Each row is scored by the fold that holds it out, in units of the scores' deviation.
         scores = (betas @ K)[fold, np.arange(len(K))] + intercepts[fold]
         deviation = scores.std() or 1.0
         errors = expit(-steepness * self.signs * scores / deviation)
         by_score = -steepness * self.weights * errors * (1 - errors) * self.signs / deviation
+        # Each score also moves the deviation.
         by_score -= (by_score @ scores) * (scores - scores.mean()) / (len(K) * deviation**2)
 
         # Row f of `output_gradients` is dT/d(fold f's output at each row), with its coefficients
-        # held. The free support vectors must stay on the margin, which adds an adjoint term.
+        # held fixed. Support vectors with alpha below its bound are *free*: their coefficients
+        # move so as to keep them on the margin, which adds an adjoint term. The others move with C.
         output_gradients = np.where(fold == np.arange(len(betas))[:, None], by_score, 0)
         by_log_C = 0.0
         for gradient, beta in zip(output_gradients, betas, strict=True):
             bounded = np.abs(beta) >= costs
             free = np.flatnonzero((beta != 0) & ~bounded)
-            shift = 0.0
+            intercept_adjoint = 0.0
             if len(free):
                 system = BorderedSystem(submatrix(K, free, free) + 1e-8 * np.eye(len(free)))
-                adjoint, shift = system.solve(K[free] @ gradient, gradient.sum())
+                adjoint, intercept_adjoint = system.solve(K[free] @ gradient, gradient.sum())
                 gradient[free] = -adjoint
-            by_log_C += (gradient @ K - shift) @ (beta * bounded)
-        return Estimate(
-            self.weights @ errors, np.arange(len(K)), output_gradients.T @ betas, by_log_C
-        )
+            by_log_C += (gradient @ K - intercept_adjoint) @ (beta * bounded)
+        G = output_gradients.T @ betas
+        return Estimate(self.weights @ errors, np.arange(len(K)), G, by_log_C)
 
     def _train(self, K: Floats, costs: Floats) -> tuple[Floats, Floats]:
         """Each fold's coefficient for every row, 0 for those it holds out, and its intercept."""

@@ -1,7 +1,7 @@
 """Kernels as smooth functions of the parameters that the search moves.
 
-A family takes distances as ``ln(rho / unit)``, the unit being the data's median distance, so its
-starting point and bounds suit data of any scale.
+A family takes each distance rho as ``ln(rho / unit)``, the unit being the data's median distance,
+so its starting point and bounds suit data of any scale.
 """
 
 from abc import ABC, abstractmethod
@@ -44,8 +44,9 @@ class Family(ABC):
 
 
 class GrpfFamily(Family):
-    """theta is ``(d, r, ln(L / unit))``, where ``L^r = r sigma^2``.
+    """The generalised radial polynomial function (GRPF) kernels, of degree d and power r.
 
+    theta is ``(d, r, ln(L / unit))``, where ``L^r = r sigma^2`` for the kernel's width sigma.
     With ``u = (rho / L)^r``, ``g = exp(-u)`` and ``B = (d + r g) / (r + d)``, the kernel is
     ``B^(d + 1)``. Unlike sigma, the length L keeps its meaning when r moves.
     """
@@ -72,7 +73,8 @@ class GrpfFamily(Family):
         scale = (d + 1) / (r + d)
         by_d = weighted @ (B * log_B) + scale * (weighted @ (1 - B))
         by_r = scale * (weighted @ (g - B) - r * (weighted @ (gu * log_ratio)))
-        return np.array([by_d, by_r, scale * r**2 * (weighted @ gu)])
+        by_log_length = scale * r**2 * (weighted @ gu)
+        return np.array([by_d, by_r, by_log_length])
 
     def formula(self, theta: Floats, unit: float) -> Formula:
         return Formula.grpf(Grpf(**self.describe(theta, unit)))
@@ -84,7 +86,7 @@ class GrpfFamily(Family):
 
 
 class RbfFamily(GrpfFamily):
-    """The GRPF kernel held at d = 0 and r = 2."""
+    """The Gaussian kernel, which is the GRPF kernel held at d = 0 and r = 2."""
 
     start = (0.0, 2.0, 0.0)
     narrow_start = (0.0, 2.0, -2.5)
@@ -118,6 +120,7 @@ class MixtureFamily(Family):
         return {name: [getattr(term, name) for term in terms] for name in ("weight", "r", "sigma")}
 
     def _base_values(self, log_distances: Floats) -> Floats:
+        """``exp(-(rho / length)^r)`` at each distance, with a row for each of the `bases`."""
         values = np.empty((len(self.bases), len(log_distances)))
         for row, (r, length) in zip(values, self.bases, strict=True):
             np.exp(-_exponent(r, log_distances - np.log(length)), out=row)
@@ -128,4 +131,5 @@ FAMILIES: dict[str, Family] = {"grpf": GrpfFamily(), "rbf": RbfFamily(), "mixtur
 
 
 def _exponent(r: float, log_ratio: Floats) -> Floats:
+    """``(rho / L)^r``, capped, from ``ln(rho / L)``."""
     return np.exp(np.minimum(r * log_ratio, np.log(_LARGEST_EXPONENT)))

@@ -19,7 +19,7 @@ from gpucx.svm.training import Targets
 class PairSample(NamedTuple):
     """A sample of two classes."""
 
-    signs: Floats  # (n,)
+    signs: Floats  # (n,) each row's class, as +1 or -1
     weights: Floats  # (n,)
     distances: Floats  # (n, n)
     groups: Indices | None = None  # (n,) rows that must not predict each other
@@ -34,9 +34,10 @@ def sample_pairs(
     rng: Random,
     settings: TuningSettings = TuningSettings(),
 ) -> list[PairSample]:
-    """The most easily confused pairs of classes, with about ``max_samples^2`` kernel values in all.
+    """Sample the most easily confused pairs of classes, with about ``max_samples^2`` distances.
 
-    A class of one row takes no part, as no machine can be tested on it.
+    A class of one row takes no part, as no SVM can be tested on it. A sample that is full of
+    duplicate rows is listed a second time, without them.
     """
     eligible = np.flatnonzero(targets.weights > settings.min_row_weight)
     labels, _ = number_by_first_appearance(targets.codes[eligible])
@@ -44,14 +45,17 @@ def sample_pairs(
     pairs = np.column_stack(np.triu_indices(len(sizes), 1))
     pairs = pairs[(sizes[pairs] > 1).all(axis=1)]
     if len(pairs) > settings.min_pairs:
+        # Keep the most confused pairs: `min_pairs` of them, and more if they are small.
         sample = stratified_sample(labels, settings.confusion_rows, rng)
         confusion = _neighbor_counts(
             backend, rows[eligible[sample]], labels[sample], settings.confusion_neighbors
         )
-        pairs = pairs[np.argsort(-confusion[tuple(pairs.T)], kind="stable")[: settings.max_pairs]]
+        most_confused_first = np.argsort(-confusion[tuple(pairs.T)], kind="stable")
+        pairs = pairs[most_confused_first[: settings.max_pairs]]
         affordable = np.cumsum(sizes[pairs].sum(axis=1) ** 2.0) <= max_samples**2
         pairs = pairs[: max(settings.min_pairs, affordable.sum())]
-    size = max(4, int(max_samples / np.sqrt(np.clip(len(pairs), 1, settings.min_pairs))))
+    n_shares = np.clip(len(pairs), 1, settings.min_pairs)  # that the distances are divided into
+    size = max(4, int(max_samples / np.sqrt(n_shares)))  # at least two rows of each class
     members = {c: eligible[labels == c] for c in np.unique(pairs)}
     samples = [
         _sample_pair(
@@ -63,7 +67,7 @@ def sample_pairs(
 
 
 def _neighbor_counts(backend: Backend, rows: Rows, labels: Indices, k: int) -> Indices:
-    """How often rows of each two classes are near neighbours, (K, K)."""
+    """For every two classes, how often a row of one has a row of the other in its k nearest."""
     classes = labels.max() + 1
     k = min(k, len(rows) - 1)
     queries = Queries(members=np.arange(len(rows)))
@@ -83,19 +87,20 @@ def _sample_pair(
     rng: Random,
     settings: TuningSettings,
 ) -> PairSample:
-    """At most `size` rows of two classes, by their weights, except that a rare class gets more.
+    """Draw at most `size` rows from two classes, given the indices of each one's `members`.
 
-    Otherwise a large table could leave it with a row or two. The weights restore the proportion.
+    Each class gets its share of the total weight, except that a rare class gets more: a large table
+    could otherwise leave it with a row or two. The sample's weights restore the proportion.
     """
     rare, common = sorted(members, key=len)
     total = len(rare) + len(common)
     size = min(size, total)
-    share = weights[rare].sum() / weights[np.concatenate(members)].sum()
-    share = np.clip(share, settings.min_class_share, 0.5)
-    quota = min(len(rare), max(2, round(size * share), size - len(common)))
-    quotas = np.array([quota, size - quota])
+    rare_share = weights[rare].sum() / weights[np.concatenate(members)].sum()
+    rare_share = np.clip(rare_share, settings.min_class_share, 0.5)
+    n_rare = min(len(rare), max(2, round(size * rare_share), size - len(common)))
+    quotas = np.array([n_rare, size - n_rare])
     chosen = np.concatenate(
-        [rng.choice(rare, quota, replace=False), rng.choice(common, size - quota, replace=False)]
+        [rng.choice(rare, n_rare, replace=False), rng.choice(common, size - n_rare, replace=False)]
     )
     corrections = np.array([len(rare), len(common)]) / total * size / quotas
     distances = to_host(distance_matrix(backend, rows[chosen], None, EUCLIDEAN))
@@ -105,16 +110,17 @@ def _sample_pair(
 
 
 def _without_duplicates(pair: PairSample) -> PairSample | None:
-    """The same problem without duplicate rows, if most rows of either class have any.
+    """The sample without duplicate rows, if most rows of either class have any; otherwise None.
 
     A row left out is then recognised from its copy, as in oversampled data, so a kernel that only
     memorises would look perfect. This second problem shows how it does on unseen rows.
     """
     signs, weights, distances, groups = pair
-    original = ((distances == 0) & (signs[:, None] == signs)).argmax(axis=1)
-    kept, copies = np.unique(original, return_counts=True)
-    side = signs[kept] > 0
-    mostly_single = 2 * np.bincount(side, copies == 1) >= np.bincount(side, copies)
-    if groups is not None or mostly_single.all() or np.bincount(side).min() < 2:
+    first_copy = ((distances == 0) & (signs[:, None] == signs)).argmax(axis=1)
+    kept, n_copies = np.unique(first_copy, return_counts=True)
+    labels = signs[kept] > 0
+    # For each class, whether at least half of its rows have no duplicate.
+    mostly_unique = 2 * np.bincount(labels, n_copies == 1) >= np.bincount(labels, n_copies)
+    if groups is not None or mostly_unique.all() or np.bincount(labels).min() < 2:
         return None
     return PairSample(signs[kept], weights[kept], distances[np.ix_(kept, kept)])

@@ -1,4 +1,8 @@
-"""Bounded quasi-Newton descent on a criterion, over a kernel's parameters and ln C."""
+"""Tune a kernel and C by bounded quasi-Newton descent on a smooth estimate of the SVM's error.
+
+That estimate is the *criterion*. A *point* of the search is ``(*theta, ln C)``, where theta holds
+the parameters of a family of kernels.
+"""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -32,7 +36,7 @@ class Tuning(NamedTuple):
 
 
 class Objective:
-    """The criterion summed over pairs of classes, as a function of ``(*theta, ln C)``."""
+    """The criterion summed over samples of pairs of classes, as a function of a point."""
 
     def __init__(
         self,
@@ -45,39 +49,34 @@ class Objective:
     ) -> None:
         self.family = family
         self.settings = settings
-        distances_apart = np.concatenate([[], *(_upper_triangle(pair.distances) for pair in pairs)])
-        distances_apart = distances_apart[distances_apart > 0]
-        self.unit = float(np.median(distances_apart)) if len(distances_apart) else 1.0
+        # Distances are measured in units of their median, leaving out those between equal rows.
+        pooled = np.concatenate([[], *(_upper_triangle(pair.distances) for pair in pairs)])
+        pooled = pooled[pooled > 0]
+        self.unit = float(np.median(pooled)) if len(pooled) else 1.0
         self.problems = []
         for signs, weights, distances, groups in pairs:
             with np.errstate(divide="ignore"):
-                log_distances = np.maximum(np.log(distances / self.unit), _LOG_OF_ZERO)
-            self.problems.append(
-                (
-                    criterion(backend, signs, weights, rng, groups, settings),
-                    _upper_triangle(log_distances),
-                    log_distances,
-                )
-            )
+                log_matrix = np.maximum(np.log(distances / self.unit), _LOG_OF_ZERO)
+            pair_criterion = criterion(backend, signs, weights, rng, groups, settings)
+            self.problems.append((pair_criterion, _upper_triangle(log_matrix), log_matrix))
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        """The criterion T and its gradient."""
+        """The summed criterion at this point, and its gradient."""
         theta = point[:-1]
         C = np.exp(point[-1])
         total = 0.0
         gradient = np.zeros(len(point))
-        for criterion, log_distances, log_matrix in track(
-            self.problems, len(self.problems), "Tuning"
-        ):
-            K = squareform(self.family.values(theta, log_distances))
+        problems = track(self.problems, len(self.problems), "Tuning")
+        for criterion, log_triangle, log_matrix in problems:
+            K = squareform(self.family.values(theta, log_triangle))
             np.fill_diagonal(K, 1)
-            value, rows, G, by_log_C = criterion(K, C)
-            # dK is symmetric with a zero diagonal, so one triangle will do.
-            support_logs = _upper_triangle(submatrix(log_matrix, rows, rows))
-            gradient += [
-                *self.family.gradient(theta, support_logs, _upper_triangle(G + G.T)),
-                by_log_C,
-            ]
+            # `by_kernel` is the criterion's derivative by each entry of K among `rows`, the only
+            # rows that affect it. K is symmetric and its diagonal is constant, so the chain rule
+            # needs only one triangle.
+            value, rows, by_kernel, by_log_C = criterion(K, C)
+            logs = _upper_triangle(submatrix(log_matrix, rows, rows))
+            by_theta = self.family.gradient(theta, logs, _upper_triangle(by_kernel + by_kernel.T))
+            gradient += [*by_theta, by_log_C]
             total += value
         return total, gradient
 
@@ -87,7 +86,7 @@ class Objective:
 
 
 def search(objective: Objective) -> Tuning:
-    """Descend with every parameter free, then round those that must be whole and descend again."""
+    """Minimise with every parameter free, then round those that must be whole and repeat."""
     family = objective.family
     integers = list(family.integer_parameters)
     best = np.array([*family.start, 0.0])
@@ -102,13 +101,13 @@ def search(objective: Objective) -> Tuning:
                 best = descent.run(np.array([*family.narrow_start, 0.0]))
             if (best[integers] % 1).any():
                 best[integers] = best[integers].round()
-                bounds[integers] = best[integers, None]
+                bounds[integers] = best[integers, None]  # equal bounds hold them fixed
                 best = _Descent(objective, bounds, path).run(best)
     return Tuning(family.formula(best[:-1], objective.unit), objective.describe(best), path)
 
 
 class _Descent:
-    """L-BFGS-B on ln T within bounds. Every point that it tries is added to `path`."""
+    """L-BFGS-B on the criterion's logarithm. Every point that it evaluates is added to `path`."""
 
     def __init__(self, objective: Objective, bounds: Floats, path: list[dict[str, Any]]) -> None:
         self._objective = objective
@@ -119,17 +118,20 @@ class _Descent:
         self._values: list[float] = []
 
     def run(self, start: Floats) -> Floats:
-        """Descend from `start`, unless an earlier run ended lower; return the best point so far."""
-        settings = self._settings
-        to_beat = min(self._values, default=np.inf)
+        """Descend from `start`, and return the best point of this run and all earlier ones.
 
-        def step(point: Floats) -> tuple[float, Floats]:
+        The run is abandoned at once if `start` is worse than the best point of an earlier run.
+        """
+        settings = self._settings
+        bounds = self._bounds
+        earlier_best = min(self._values, default=np.inf)
+
+        def log_criterion(point: Floats) -> tuple[float, Floats]:
             value, gradient = self._evaluate(point)
-            if value > to_beat and np.array_equal(point, start):
+            if value > earlier_best and np.array_equal(point, start):
                 raise StopIteration
-            return settings.objective_scale * np.log(
-                value
-            ), settings.objective_scale * gradient / value
+            scale = settings.objective_scale
+            return scale * np.log(value), scale * gradient / value
 
         limits = {
             "ftol": settings.relative_tolerance,
@@ -137,24 +139,27 @@ class _Descent:
             "maxfun": settings.max_evaluations,
             "maxls": settings.max_line_search_steps,
         }
-        with suppress(StopIteration):
-            minimize(step, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=limits)
+        with suppress(StopIteration):  # which is how the objective ends a run early
+            minimize(
+                log_criterion, start, jac=True, method="L-BFGS-B", bounds=bounds, options=limits
+            )
         return self._points[np.argmin(self._values)] if self._points else start
 
     def stalled(self) -> bool:
-        """Whether T has hardly fallen."""
-        return (
-            not self._values or min(self._values) > self._settings.stalled_ratio * self._values[0]
-        )
+        """Whether the criterion has hardly fallen from its first value, or has none yet."""
+        if not self._values:
+            return True
+        return min(self._values) > self._settings.stalled_ratio * self._values[0]
 
     def _evaluate(self, point: Floats) -> tuple[float, Floats]:
-        # T jumps a little when the support set changes, and a line search would stall there.
+        """The criterion and its gradient. Raises StopIteration close to an earlier point."""
+        # The criterion jumps when the support vectors change, and a line search would stall there.
         if any(np.abs(point - earlier).max() < self._settings.min_step for earlier in self._points):
             raise StopIteration
         try:
             value, gradient = self._objective(point)
         except np.linalg.LinAlgError:
-            # With a fractional d the kernel can be slightly indefinite. A high value repels.
+            # A fractional degree can make the kernel indefinite. A high value steers away from it.
             value = 2 * max(self._values, default=1)
             gradient = np.zeros_like(point)
         else:
@@ -165,4 +170,5 @@ class _Descent:
 
 
 def _upper_triangle(square: Floats) -> Floats:
+    """The entries above the diagonal, as a vector."""
     return squareform(square, checks=False)
