@@ -72,8 +72,8 @@ def offsets_from_counts(counts: Array) -> NDArray[np.int64]:
 
 
 def row_dots(a: Array, b: Array) -> Array:
-    """Dot products along the last axis. cuBLAS would leave each long one to a single block."""
-    if on_device(a):
+    """Dot products along the last axis."""
+    if on_device(a):  # cuBLAS would give each long product to one block of threads, which is slow
         return (a * b).sum(axis=-1)
     return np.matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
@@ -91,6 +91,7 @@ def via_host(function: Callable[..., Any], *arrays: Array) -> Any:
 
 def reproducible_row_sums(terms: Array) -> Array:
     """Each row's sum, (n, 1), with the same rounding in NumPy and CuPy. This overwrites `terms`."""
+    # Folding the right half onto the left fixes the order of the additions.
     while (width := terms.shape[1]) > 1:
         half = width // 2
         terms[:, :half] += terms[:, width - half :]

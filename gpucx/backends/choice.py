@@ -66,6 +66,7 @@ def host_of(choice: BackendLike) -> Backend:
 
 
 def _name(choice: BackendLike) -> str:
+    """The chosen backend's name, validated. The variable GPUCX_BACKEND overrides "auto"."""
     if isinstance(choice, Backend):
         return choice.name
     source = "GPUCX_BACKEND" if choice == "auto" else "backend"

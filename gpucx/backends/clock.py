@@ -84,6 +84,7 @@ def _counted(on_backend: bool) -> Iterator[None]:
     with timed_as(timing._replace(on_backend=on_backend)):
         yield
     seconds = (perf_counter() - started) * timing.weight
+    # A host step is subtracted, because the enclosing backend block will count all of its time.
     for watch in timing.watches:
         watch.add_backend_time(seconds if on_backend else -seconds)
 

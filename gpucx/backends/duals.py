@@ -69,7 +69,10 @@ class Variables:
         return Extremes(rising, falling, highest, lowest)
 
     def movable(self, extremes: Extremes) -> Flags:
-        """Which variables are in some violating pair, so that an SMO step could move them."""
+        """Which variables an SMO step could move, as part of a *violating pair*.
+
+        In such a pair, one that can rise has a higher gradient than one that can fall.
+        """
         rising, falling, highest, lowest = extremes
         return (rising > self.per_variable(lowest)) | (falling < self.per_variable(highest))
 

@@ -51,24 +51,27 @@ class Forest:
 
     def check(self, width: int) -> None:
         """Raise ValueError unless every row of this width reaches a leaf of every tree."""
-        nodes = np.arange(len(self.values))
+        n_nodes = len(self.values)
         by_node = self.columns, self.thresholds, self.missing_sides, self.children
-        ranges = [
-            (self.roots, len(nodes)),
+        indices_and_limits = [
+            (self.roots, n_nodes),
             (self.outputs, len(self.baseline)),
             (self.columns, width),
             (self.missing_sides, 2),
-            (self.children, len(nodes)),
+            (self.children, n_nodes),
         ]
-        if not (
-            all(len(array) == len(nodes) for array in by_node)
-            and len(self.outputs) == len(self.roots)
-            and all(((array >= 0) & (array < stop)).all() for array, stop in ranges)
-            and np.isin((self.children > nodes[:, None]).sum(axis=1), (0, 2)).all()
-            and (self.children >= nodes[:, None]).all()
-            and np.isfinite(np.append(self.values, self.baseline)).all()
-        ):
+        one_per_node = all(len(array) == n_nodes for array in by_node)
+        one_per_tree = len(self.outputs) == len(self.roots)
+        in_range = all(((array >= 0) & (array < stop)).all() for array, stop in indices_and_limits)
+        is_finite = np.isfinite(np.append(self.values, self.baseline)).all()
+        if not (one_per_node and one_per_tree and in_range and is_finite and self._paths_end()):
             raise ValueError("The trees' arrays do not fit together.")
+
+    def _paths_end(self) -> bool:
+        """Whether every node is a leaf, or has two children that both come after it."""
+        nodes = np.arange(len(self.values))[:, None]
+        n_later_children = (self.children > nodes).sum(axis=1)
+        return bool(np.isin(n_later_children, (0, 2)).all() and (self.children >= nodes).all())
 
     @cached_property
     def depths(self) -> NDArray[np.int64]:
@@ -76,7 +79,7 @@ class Forest:
         heights = np.zeros(len(self.values), np.int64)
         branches = np.flatnonzero(self.children[:, 0] != np.arange(len(heights)))
         left, right = self.children[branches].T
-        while True:
+        while True:  # each pass carries the heights one level further up from the leaves
             updated = 1 + np.maximum(heights[left], heights[right])
             if (updated == heights[branches]).all():
                 return heights[self.roots]

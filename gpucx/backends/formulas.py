@@ -1,4 +1,4 @@
-"""What a pairwise tile computes for each pair of rows."""
+"""What a backend computes for each pair of rows: a distance, a dot product or a kernel."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -20,7 +20,10 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Grpf:
-    """``weight * ((d + r exp(-distance^r / (r sigma^2))) / (r + d)) ^ (d + 1)``."""
+    """A generalised radial polynomial function (GRPF) kernel, with a weight.
+
+    Its value is ``weight * ((d + r exp(-distance^r / (r sigma^2))) / (r + d)) ^ (d + 1)``.
+    """
 
     d: int
     r: float
@@ -34,7 +37,8 @@ class Formula:
 
     kind: Kind
     terms: tuple[Grpf, ...] = ()
-    # For a distance, as in `Metric`. A `Gram` takes numeric columns only.
+    # In a distance, each of the last `nominal` columns adds `mismatch` where two rows differ.
+    # The SVM solver's `Gram` takes numeric columns only.
     nominal: int = 0
     mismatch: float = 1.0
 

@@ -62,7 +62,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
+    start = -buffer.ctypes.data % 64  # the bytes up to the next 64-byte line
     return buffer[start : start + size].view(dtype).reshape(shape)
 
 
@@ -89,6 +89,7 @@ class _ForgivingCache(FunctionCache):
 
 
 def _cached(function: Function, **options: Any) -> Any:
+    """Compile a function without the GIL, and keep the result on disk."""
     # Numba invalidates its cache only when a loop's own file changes, so it would miss another
     # vector width or a change to an inlined function. It names each cache file after the function,
     # so the width and a checksum of the source go into that name.

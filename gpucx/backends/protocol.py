@@ -72,7 +72,7 @@ class Queries:
 class Neighbors(NamedTuple):
     """Each query's neighbours in (sum, index) order, padded with (inf, -1) if it has too few.
 
-    A *sum* is the distance before any square root; see `metrics`.
+    A *sum* is the total of the columns' terms: the distance before any square root.
     """
 
     sums: Floats  # (q, k)
@@ -80,14 +80,17 @@ class Neighbors(NamedTuple):
 
 
 class Index(ABC):
-    """Rows made ready for exact searches under a `Metric`, which defines sums and lengths."""
+    """Rows made ready for exact searches under a `Metric`.
+
+    The *length* between two rows is their Manhattan distance, or else their Euclidean one.
+    """
 
     @abstractmethod
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         """The k nearest rows to each query, among those whose sum is at most its limit, (q,)."""
 
     def nearest_resident(self, queries: Queries, k: int) -> Neighbors:
-        """The same as resident arrays, for lists that the backend goes on to work with."""
+        """The k nearest rows, left on the device if they fit, for further work there."""
         return self.nearest(queries, k)
 
     @abstractmethod
@@ -125,7 +128,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def xp(self) -> ModuleType:
-        """NumPy or CuPy. Multiply with ``xp.matmul``: the emulator cannot intercept ``@``."""
+        """NumPy or CuPy. Multiply with ``xp.matmul``: the GPU emulator cannot intercept ``@``."""
 
     @property
     @abstractmethod
@@ -311,7 +314,7 @@ class Backend(ABC):
     def map_on_host(
         self, job: Callable[..., Result], tasks: Sequence[Task], *shared: Any, description: str
     ) -> Iterator[Result]:
-        """Like `map`, for ``job(task, *shared)`` that needs no device: it gets every host core."""
+        """Yield ``job(task, *shared)`` for each task, in order, using every core but no device."""
         threads = self.threads
         with one_blas_thread() if len(tasks) >= threads else nullcontext():
             yield from stream(lambda task: job(task, *shared), tasks, threads, description)

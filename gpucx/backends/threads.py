@@ -30,7 +30,9 @@ TASK_WORK = 2**28
 _OPENBLAS_CAP = 64  # in NumPy's wheels
 _BLAS_VARIABLES = "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS"
 
+# Only a pool's threads have the attribute `pooled`. They and background threads have `cancelled`.
 _worker = threading.local()
+# The state of `one_blas_thread`. `holders` counts the blocks that are inside it, in any thread.
 _blas = SimpleNamespace(lock=threading.RLock(), holders=0, threads_before=1, limiter=None)
 
 
@@ -48,6 +50,7 @@ def allowed_threads(cores: int, blas_threads: list[int], environment: Mapping[st
     """The thread limit that the user has set, given how many threads each BLAS library has."""
 
     def limit_from(variable: str) -> int:
+        """The variable's first number, or all the cores if that is missing or 0."""
         first = environment.get(variable, "").split(",")[0].strip()
         return int(first) if first.isdecimal() and int(first) else cores
 
@@ -67,14 +70,14 @@ def parallel(
 def stream(
     job: Callable[[Task], Result], tasks: Sequence[Task], threads: int, description: str
 ) -> Iterator[Result]:
-    """Like `parallel`, but yield results in order as they come, holding only a few at a time."""
+    """Yield each task's result in order, with a progress bar, holding only a few at a time."""
     return track(pipelined(job, tasks, threads), len(tasks), description)
 
 
 def pipelined(
     job: Callable[[Task], Result], tasks: Iterable[Task], threads: int
 ) -> Iterator[Result]:
-    """Like `stream`, without a bar, for tasks that may be made while earlier ones run."""
+    """Yield each task's result in order, with no bar. Tasks may be made while earlier ones run."""
     # A pool's thread must not wait on the pool, so nested calls run where they are.
     serial = threads == 1 or length_hint(tasks, threads) <= 1 or hasattr(_worker, "pooled")
     return _serial(job, tasks) if serial else _pooled(job, tasks, threads)
@@ -147,9 +150,11 @@ def _serial(job: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Re
 
 
 def _pooled(job: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> Iterator[Result]:
+    """Run the tasks in a pool, a few ahead of the consumer. If it stops, the rest are cancelled."""
     cancelled = threading.Event()
     pending: deque[Future[Result]] = deque()
-    background = hasattr(_worker, "cancelled")  # its tasks must not hold up the main job's
+    # A background job gets a pool of its own, so that its tasks do not hold up the main job's.
+    background = hasattr(_worker, "cancelled")
     timing = current_timing().shared_by(min(threads, length_hint(tasks, threads)))
 
     def run(task: Task) -> Result:
@@ -178,6 +183,7 @@ def _pool(threads: int, background: bool) -> ThreadPoolExecutor:
 
 @cache
 def _cores_and_blas() -> tuple[int, ThreadpoolController]:
+    """The number of usable cores, and a controller of the loaded BLAS libraries."""
     import scipy.linalg  # noqa: F401 (it brings a second BLAS, which must be loaded to be seen)
 
     return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")

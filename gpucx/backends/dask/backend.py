@@ -57,7 +57,7 @@ class DaskBackend(Backend):
         self._local = CpuBackend()
         self._worker_backend = worker_backend
         self._timeout = timeout
-        self._borrowed = not isinstance(client, str)
+        self._borrowed = not isinstance(client, str)  # the caller's own client, not ours to close
         if self._borrowed:
             self.client = client
         self._address = client.scheduler.address if self._borrowed else client
@@ -169,7 +169,8 @@ class DaskBackend(Backend):
         pool = self._pool()
         broadcast = pool.broadcast(_upload, *(to_host(value) for value in shared))
         results = pool.map(job, tasks, [broadcast], description)
-        return (backend_work(next)(results) for _ in range(len(tasks)))
+        timed_next = backend_work(next)  # the wait for a result counts as the backend's time
+        return (timed_next(results) for _ in range(len(tasks)))
 
     def _blocks(
         self, job: Callable[[Backend, slice], Result], blocks: list[slice], description: str

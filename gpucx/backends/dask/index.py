@@ -42,14 +42,11 @@ class DaskIndex(Index):
     @backend_work
     def nearest(self, queries: Queries, k: int, limits: Floats | None = None) -> Neighbors:
         settings = self._settings
-        if (
-            queries.mask is None
-            and limits is None
-            and queries.is_self_join(self._n_rows)
-            and self._n_columns >= settings.min_block_join_columns
-            and self._n_rows**2 * self._n_columns >= settings.min_block_join_work
-            and self._on_cpus()
-        ):
+        is_unrestricted = queries.mask is None and limits is None
+        is_wide = self._n_columns >= settings.min_block_join_columns
+        is_large = self._n_rows**2 * self._n_columns >= settings.min_block_join_work
+        suits_blocks = is_unrestricted and is_wide and is_large
+        if suits_blocks and queries.is_self_join(self._n_rows) and self._on_cpus():
             return self._join_blocks(k)
         shards = self._search_in_shards("nearest", queries, {"limits": limits}, k=k)
         return Neighbors(*map(np.concatenate, zip(*shards, strict=True)))
@@ -79,14 +76,14 @@ class DaskIndex(Index):
         return workers.shards(n_queries, work_per_item=self._n_rows * self._n_columns)
 
     def _join_blocks(self, k: int) -> Neighbors:
-        """A self-join with a task for each pair of blocks, which computes each distance only once.
+        """Every row's k nearest, with a task for each pair of blocks of rows.
 
-        Sharding the queries would compute it twice, once for each of its two rows. Each block is
-        joined with itself first. That bounds every row's k-th distance, so that the searches of
-        the other blocks have few candidates to rank.
+        This computes each distance once, where sharding the queries would compute it for both of
+        its rows. Each block is searched within itself first. That bounds every row's k-th distance,
+        so that the searches of the other blocks have few candidates to rank.
         """
         workers = self._get_workers()
-        n_blocks = 4 * ceil(sqrt(workers.count / 2))
+        n_blocks = 4 * ceil(sqrt(workers.count / 2))  # about four pairs for each worker
         max_block_rows = sqrt(self._settings.max_task_work / self._n_columns)
         blocks = batch_slices(self._n_rows, ceil(min(self._n_rows / n_blocks, max_block_rows)))
 
@@ -95,7 +92,7 @@ class DaskIndex(Index):
         best = Neighbors(*map(np.concatenate, zip(*within_blocks, strict=True)))
 
         pairs = list(combinations(blocks, 2))
-        limits = best.sums[:, -1].copy()
+        limits = best.sums[:, -1].copy()  # a sum is a distance before any square root
         tasks = [(pair, k, [limits[block] for block in pair]) for pair in pairs]
         across_blocks = workers.map(_join, tasks, [self._table], "Searching")
         for pair, result in zip(pairs, across_blocks, strict=True):
@@ -115,6 +112,7 @@ class DaskIndex(Index):
         row_groups = None
         if queries.mask is not None:
             row_groups = queries.mask.rows
+            # Empty them in the tasks. `_search` puts them back on the worker.
             queries = replace(queries, mask=replace(queries.mask, rows=row_groups[:0]))
         workers = self._get_workers()
         given = {name: values for name, values in per_query.items() if values is not None}
@@ -156,7 +154,7 @@ def _join(backend: Backend, task: tuple, table: _WorkerTable) -> Neighbors:
     mask = GroupMask(side, side, same=False) if len(blocks) > 1 else None
     index = backend.index(table.rows[rows], table.metric)
     queries = Queries(np.arange(len(rows)), mask=mask)
-    sums, indices = index.nearest(queries, k, limits and np.concatenate(limits))
+    sums, indices = index.nearest(queries, k, np.concatenate(limits) if limits else None)
     return Neighbors(sums, np.where(indices < 0, -1, rows[indices]))
 
 
@@ -172,6 +170,7 @@ def _search(
     row_groups: Indices,
     shared: dict,
 ) -> Any:
+    """Call the `Index` method of this name on one shard of the queries."""
     queries, per_query = task
     if queries.mask is not None:
         queries = replace(queries, mask=replace(queries.mask, rows=row_groups))

@@ -70,6 +70,7 @@ class Workers:
     def _results(
         self, job: Callable[..., Result], tasks: Sequence[Task], broadcasts: list
     ) -> Iterator[Result]:
+        """Submit the tasks to the workers in turn, keeping only a few ahead of the consumer."""
         pending = deque[Any]()
         for number, task in enumerate(tasks):
             call = _Call(job, task, self.backend)
