@@ -29,9 +29,8 @@ def patients(rows, rng, visits=4):
     age = rng.integers(18, 80, count)
 
     def measured(mean, between_sd, within_sd):
-        return rng.normal(mean, between_sd, count)[patient] + within_sd * rng.normal(
-            size=len(patient)
-        )
+        usual_values = rng.normal(mean, between_sd, count)
+        return usual_values[patient] + within_sd * rng.normal(size=len(patient))
 
     columns = {
         "age": age[patient],

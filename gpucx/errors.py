@@ -15,7 +15,7 @@ class BackendUnavailableError(RuntimeError):
 
 
 class DeviceFaultError(BackendUnavailableError):
-    """The GPU gave a wrong answer. ``backend="auto"`` answers by using the CPU."""
+    """The GPU gave a wrong answer. ``backend="auto"`` then falls back to the CPU."""
 
 
 class ConvergenceError(RuntimeError):
@@ -23,11 +23,11 @@ class ConvergenceError(RuntimeError):
 
 
 class MemoryBudgetError(MemoryError):
-    """The job cannot fit the backend's memory, however small its tiles."""
+    """The job cannot fit the backend's memory, however finely it is divided."""
 
 
 class DeviceMemoryError(MemoryBudgetError):
-    """The job cannot fit the GPU's memory. ``backend="auto"`` answers by using the CPU."""
+    """The job cannot fit the GPU's memory. ``backend="auto"`` then falls back to the CPU."""
 
 
 class FallbackWarning(UserWarning):

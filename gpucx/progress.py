@@ -21,7 +21,8 @@ def progress_bars(verbose: bool) -> Iterator[None]:
     """Draw a bar on standard error for every `track` in this block, if `verbose`."""
     from rich.console import Console
 
-    console = Console(stderr=True) if verbose and _display.get() is None else None
+    is_outermost = _display.get() is None  # a nested block shares the outer one's display
+    console = Console(stderr=True) if verbose and is_outermost else None
     if console is None or not (console.is_terminal or console.is_jupyter):
         yield
         return
@@ -49,7 +50,7 @@ def progress_bars(verbose: bool) -> Iterator[None]:
 
 
 def track(steps: Iterable[T], total: int, description: str, *, even: bool = True) -> Iterator[T]:
-    """Yield `steps`, moving a bar along. Unless they take `even` times, it gives no time left."""
+    """Yield `steps`, moving a bar along. If they take `even` times, it also shows the time left."""
     if _display.get() is None:
         yield from steps
         return
@@ -61,7 +62,7 @@ def track(steps: Iterable[T], total: int, description: str, *, even: bool = True
 
 @contextmanager
 def progress_reporter(description: str, *, even: bool = True) -> Iterator[Callable[[float], None]]:
-    """A function to report the share done to. Its bar appears once the work has lasted a while."""
+    """Yield a function that takes the share done, from 0 to 1. Brief work gets no bar."""
     display = _display.get()
     started = monotonic()
     bar = None

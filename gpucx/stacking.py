@@ -21,9 +21,8 @@ from gpucx.backends.threads import one_blas_thread
 from gpucx.backends.types import Array, Floats, Indices
 
 PRIOR_SVM_WEIGHT = 1.5  # the prior mean of the weight on an SVM's margins
-MIN_STACK_WEIGHT = (
-    0.01  # callers clip to this, so that a model fitted a weight of 0 still ranks rows
-)
+# Callers raise a fitted weight to at least this, since a weight of 0 would not rank the rows.
+MIN_STACK_WEIGHT = 0.01
 _LBFGS_OPTIONS = {"maxiter": 100, "gtol": 1e-3, "ftol": 1e-10}
 
 
@@ -83,7 +82,7 @@ class Stack(NamedTuple):
         return cls(weights, np.zeros(n_classes), matrix)
 
     def log_losses(self, scored: ClassScores, likelihoods: Array) -> Array:
-        """Each row's negative log likelihood. `likelihoods` is as in `fitted`."""
+        """Each row's negative log likelihood. `likelihoods` (C, n) is P(its label | true class)."""
         marginal = (self.probabilities(scored) * likelihoods).sum(axis=0)
         return -namespace(marginal).log(marginal + 1e-300)
 
@@ -122,6 +121,7 @@ class Stack(NamedTuple):
         row_weights = xp.ones(n_rows) if row_weights is None else row_weights
         flat_scores = scored.scores.reshape(n_models, -1)
         mean_scores = None if self.mixing is None else _centred_mean(scored.scores)
+        # The optimiser sees the stack's fields as one vector, with a penalty for each entry.
         field_sizes = [field.size for field in self if field is not None]
         penalties = np.repeat(prior[: len(field_sizes)], field_sizes)
         mean_parameters = (prior_mean or self)._to_vector()
@@ -161,6 +161,7 @@ class Stack(NamedTuple):
             loss, gradient = log_loss_and_gradient(scaled * scales)
             return loss + penalties @ offsets**2 / 2, (gradient + penalties * offsets) * scales
 
+        # Only the weights, which come first, are bounded.
         bounds = [(0, None)] * n_models + [(None, None)] * (len(scales) - n_models)
         start = self._to_vector() / scales
         with one_blas_thread():  # L-BFGS's matrices are too small to repay waking more threads

@@ -29,7 +29,7 @@ from gpucx.backends.jit import inline, tight_loop
 from gpucx.backends.types import Floats, Indices
 from gpucx.information.uncertainty import count_log_counts
 
-_MAX_DISCRETE_VALUES = 10  # a column with no more distinct values gets one bin for each
+_MAX_DISCRETE_VALUES = 10  # up to this many distinct values, each gets a bin of its own
 _TIE_BITS_PER_ROW = 1e-12  # costs closer than this count as equal
 _MAX_STACK_DEPTH = 32  # of the branch-and-bound search
 
@@ -56,7 +56,10 @@ class Cutter:
     def contingency_sums(
         self, values: Floats, cuts: Floats, cell_values: Indices
     ) -> tuple[int, int]:
-        """``sum(cell_values[counts])`` over the counts by bin and class, and by bin alone."""
+        """Count the rows by bin and class, and by bin alone. Return ``sum(cell_values[counts])``.
+
+        With c log c as the value of a count c, these two sums give the entropies of the two tables.
+        """
         return _contingency_sums(values, self._class_offsets, cuts, cell_values, self._scratch())
 
     def _scratch(self) -> Indices:
@@ -149,6 +152,7 @@ def _find_best_split(
         may_improve = _cost_lower_bound(start, low, high, stop, xlogx) < best_cost + tolerance
         if may_improve and _bisect(values, low, high, middle):
             cost = _cost(start, middle, xlogx) + _cost(middle, stop, xlogx)
+            # Take a cheaper cut, or an equally cheap one that lies lower than the best so far.
             if cost < best_cost - tolerance or (
                 cost <= best_cost + tolerance and _count_rows(middle, best) > 0
             ):

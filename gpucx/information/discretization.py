@@ -129,7 +129,7 @@ def assign_bins(rows: Floats, cuts: Sequence[Floats], threads: int) -> NDArray:
 
 @loop
 def _count_cuts_below(rows: Floats, cut_offsets: Indices, cuts: Floats, out: NDArray) -> None:
-    """Write how many of its column's cuts lie below each value; for NaN, one more than all."""
+    """Write how many of its column's cuts lie below each value. NaN gets one more than the most."""
     strip = np.empty(_STRIP_ROWS)
     n_below = np.empty(_STRIP_ROWS, np.int64)
     for start in range(0, len(rows), len(strip)):

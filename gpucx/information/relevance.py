@@ -12,12 +12,12 @@ from gpucx.information.uncertainty import FixedPointEntropy, su_from_entropies
 
 
 class Relevance(NamedTuple):
-    """Each field has one entry for each column."""
+    """Each column's cut points, and how much its bins say about the labels."""
 
     cuts: list[Floats]
     su: Floats  # symmetric uncertainty with the labels
     mutual_information: Floats  # with the labels, in bits, times the number of rows
-    entropy: Indices  # of the column's bins, as a `FixedPointEntropy`
+    entropy: Indices  # of the column's bins, in the integer units of `FixedPointEntropy`
 
 
 def measure_relevance(table: Table, threads: int) -> Relevance:

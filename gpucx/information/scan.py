@@ -41,6 +41,7 @@ def map_sorted_columns(
         def map_block(block: slice) -> list[Result]:
             return _map_sparse_block(csc[:, block], block.start, labels, class_offsets, function)
     else:
+        # Each row's index once the rows are grouped by class.
         destinations = np.argsort(np.argsort(labels, kind="stable"))
         block_size = min(_MAX_DENSE_COLUMNS_PER_TASK, _MAX_SORTED_VALUES_PER_TASK // n_rows)
         blocks = batch_slices(n_columns, block_size)

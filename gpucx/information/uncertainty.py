@@ -60,11 +60,12 @@ def su_matrix(codes: Any, *, backend: BackendLike = "auto", verbose: bool = Fals
 def symmetric_uncertainty(backend: Backend, A: Array, B: Array | None = None) -> Array:
     """The SU of each column of A with each column of B (by default A), on the device.
 
-    A and B hold integer codes, as `Backend.contingency_sums` takes them.
+    A and B hold category numbers from 0, as uint8 or int32.
     """
     fixed_point = FixedPointEntropy(len(A))
     joint_sums = backend.contingency_sums(A, B, fixed_point.cell_values)
     if B is None:
+        # A column's joint entropy with itself is its own entropy.
         entropy_a = entropy_b = fixed_point.entropy(backend.xp.diagonal(joint_sums))
     else:
         entropy_a = _column_entropies(backend, A, fixed_point)
@@ -80,7 +81,7 @@ def su_from_entropies(entropy_sum: Array, joint_entropy: Array) -> Array:
     """SU to 12 decimals, from H(A) + H(B) and H(A, B) in fixed point."""
     xp = namespace(joint_entropy)
     half_su = xp.clip((entropy_sum - joint_entropy) / xp.maximum(entropy_sum, 1), 0, 0.5)
-    return xp.rint(half_su * 2e12) / 1e12
+    return xp.rint(half_su * 2e12) / 1e12  # doubles it, and rounds
 
 
 def count_log_counts(n_rows: int) -> Floats:
@@ -98,6 +99,7 @@ class FixedPointEntropy:
 
     def __init__(self, n_rows: int) -> None:
         exact = count_log_counts(n_rows)
+        # A power of 2 that puts the largest value, n log2 n, just below 2^61.
         self._unit = 2.0 ** (np.frexp(exact[-1])[1] - 61)
         # c log2 c for each count c, which is the table that `Backend.contingency_sums` takes.
         self.cell_values = np.rint(exact / self._unit).astype(np.int64)

@@ -91,7 +91,8 @@ class Selector(SelectorMixin, BaseEstimator, ABC):
         order = ranking.order[np.argsort(is_ignored, kind="stable")]
         self.feature_importances_ = ranking.importances
         self.ranking_ = np.argsort(order) + 1
-        self.selected_ = order[: n_requested or max(1, ranking.n_selected)]
+        n_kept = n_requested or max(1, ranking.n_selected)
+        self.selected_ = order[:n_kept]
         return self
 
     def transform(self, X: Any) -> Any:

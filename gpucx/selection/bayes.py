@@ -103,7 +103,7 @@ class BayesErrorSelector(Selector):
 
     This is our formulation of the discriminative optimal criterion. The search minimises the "soft"
     estimate of `bayes_error`. Each step tries every remaining column on every pair of rows, so this
-    is the slowest selector. It is also the only one that scores the selected columns jointly.
+    is the slowest selector. It is the only one that estimates the selected columns' error together.
 
     Parameters
     ----------
@@ -188,10 +188,12 @@ class BayesErrorSelector(Selector):
         while len(candidates) and len(selected) != n_requested:
             subsets = [np.append(selected, column) for column in candidates]
             estimates = estimator.estimate(backend, points, labels, subsets)
+            # Sort by the soft error. A tie goes to the lower column.
             by_error = np.lexsort((candidates, np.array([errors.soft for errors in estimates])))
             candidates = candidates[by_error]
             best = estimates[by_error[0]]
-            if n_requested is None and len(selected) and best.soft >= history[-1].soft:
+            may_stop = n_requested is None and len(selected) > 0
+            if may_stop and best.soft >= history[-1].soft:
                 break
             selected = np.append(selected, candidates[0])
             candidates = candidates[1:]

@@ -73,6 +73,7 @@ class BinnedTable:
         return Ranking(self.relevance.su, np.append(first, rest), n_selected)
 
     def _g_test_p_values(self) -> Floats:
+        """Each column's p-value in the likelihood-ratio test of its bins against the labels."""
         n_cuts = [len(cuts) for cuts in self.relevance.cuts]
         degrees_of_freedom = np.maximum(n_cuts, 1) * (len(self._table.classes) - 1)
         g_statistic = 2 * np.log(2) * self.relevance.mutual_information

@@ -101,8 +101,9 @@ class DCBFS(Selector):
         check_threshold(self.threshold)
         binned = BinnedTable(backend, table, self._settings)
         if self.threshold is None:
-            # Splitting would give each column of noise its own cluster, so it needs the G-test.
-            relevant = binned.relevant_columns(None if self.tree == "split" else 0)
+            # Splitting would give each column of noise its own cluster, so it needs the G-test,
+            # which a threshold of None asks for.
+            relevant = binned.relevant_columns(threshold=None if self.tree == "split" else 0)
             relevant = relevant[: _default_max_columns(len(table.schema))]
         else:
             relevant = binned.relevant_columns(self.threshold)

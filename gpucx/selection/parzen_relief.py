@@ -1,4 +1,8 @@
-"""ParzenRelief, which averages over all rows under a Gaussian window where Relief takes one."""
+"""ParzenRelief, which averages over all rows under a Gaussian window where Relief takes one.
+
+A row's *hits* are the other rows of its class, and its *misses* are the rows of other classes. Its
+*margin* in a column is its mean difference from its misses, less that from its hits.
+"""
 
 import numpy as np
 
@@ -88,9 +92,10 @@ class ParzenRelief(MarginSelector):
 def _default_bandwidth(
     backend: Backend, rows: Floats, metric: Metric, settings: SelectionSettings
 ) -> float:
+    """Half the mean distance from a row to its k-th nearest neighbour, or 1 if that is 0."""
     k = min(settings.bandwidth_neighbor, len(rows) - 1)
     nearest = backend.index(rows, metric).nearest(Queries(np.arange(len(rows))), k)
-    mean_distance = float(nearest.sums[:, -1].mean())
+    mean_distance = float(nearest.sums[:, -1].mean())  # Manhattan, so a sum is a distance
     return mean_distance / 2 or 1.0
 
 

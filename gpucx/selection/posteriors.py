@@ -62,6 +62,7 @@ class ErrorEstimator:
     def estimate_without_columns(self, labels: Indices) -> ErrorEstimates:
         """The estimates when a row's posterior is just the class frequencies of the other rows."""
         class_sizes = np.bincount(labels)
+        # Row c is the posterior of any row of class c, which leaves itself out.
         posteriors = (class_sizes - np.eye(len(class_sizes))) / (len(labels) - 1)
         errors = _row_errors(posteriors, np.arange(len(class_sizes)), self.settings)
         return self._mean_errors(errors @ class_sizes, len(labels))
@@ -72,6 +73,7 @@ class ErrorEstimator:
     def _parzen_error_sums(
         self, backend: Backend, points: Points, labels: Indices, subsets: Sequence[Indices]
     ) -> list[Floats]:
+        """For each subset, the three errors summed over all rows, with Parzen posteriors."""
         n_rows = len(labels)
         order = np.argsort(labels, kind="stable")
         rows = points.rows[order]
@@ -151,6 +153,7 @@ def _sum_knn_errors(
     posteriors = np.zeros((len(distinct), labels.max() + 1))
     labels = labels[distinct]
     pool = Pool(backend, rows[distinct], counts, metric)
+    # A link joins a row to one of its neighbours. The weights of a row's links add up to k.
     for links in pool.member_links(np.arange(len(distinct)), k):
         np.add.at(posteriors, (links.query_of_link, labels[links.rows]), links.weights / k)
     return _row_errors(posteriors, labels, settings) @ counts

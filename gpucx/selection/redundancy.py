@@ -313,8 +313,9 @@ class _Frontier:
         self.excluded: set[int] = set()  # candidates that may no longer be added to a subset
 
     def expand(self, subset: list[int], su_sums: Floats) -> None:
-        """Add the children of `subset` to the queue. See `_ExpandedSubset` for `su_sums`."""
-        # A column's SU with itself is 1, so the members' sums add up to the subset's k + 2 s.
+        """Queue the children of `subset`. `su_sums` has each candidate's total SU with it."""
+        # The merit divides by sqrt(k + 2 s), for k columns whose pairs have a total SU of s. A
+        # column's SU with itself is 1, so the members' sums add up to the subset's own k + 2 s.
         denominators = np.sqrt(su_sums[subset].sum() + 1 + 2 * su_sums)
         numerators = self._relevance[subset].sum() + self._relevance
         merits = (numerators / denominators).round(self._merit_decimals)

@@ -81,9 +81,8 @@ class Booster:
                 start = np.searchsorted(features, first_feature)
                 stop = start + means.targets.shape[1]
                 X[:, start:stop] = means.ordered(chunks)
-                X[:, stop] = means.count_other_rows()[
-                    order
-                ]  # a new row would not count itself either
+                # A row does not count itself, just as a new row would not.
+                X[:, stop] = means.count_other_rows()[order]
 
         labels = self._target.labels[order]
         weights = None if self._weights is None else self._weights[order]
@@ -112,7 +111,8 @@ class Booster:
         if len(features) <= settings.max_columns:
             return features
         plain = np.setdiff1d(features, self._target_encoded_features())
-        sample = train[:: 1 + len(train) * len(plain) // settings.screening_cells]
+        stride = 1 + len(train) * len(plain) // settings.screening_cells
+        sample = train[::stride]
         X = self._encoded[np.ix_(sample, plain)]
         best = best_columns(X, self._target.labels[sample], settings)
         return np.union1d(plain[best], np.setdiff1d(features, plain))

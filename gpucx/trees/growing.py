@@ -42,7 +42,7 @@ def fit_forest(
     binned = np.column_stack(
         [_bin_numbers(X[:, column], edges[index]) for index, column in enumerate(columns)]
     )
-    if weights is not None and not np.ptp(weights):
+    if weights is not None and not np.ptp(weights):  # all equal
         weights = None
     model = HistGradientBoostingClassifier(early_stopping=True, **parameters)
     # With one thread, the result does not depend on the thread count, and forking is safe.
@@ -56,6 +56,7 @@ def fit_forest(
             sample_weight_val=None if weights is None else weights[validation],
         )
 
+    # Keep the rounds up to the best validation score. Score 0 is from before the first round.
     n_best_rounds = max(1, np.argmax(model.validation_score_))
     rounds = model._predictors[:n_best_rounds]
     tree_classes = model.classes_

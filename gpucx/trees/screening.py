@@ -26,15 +26,15 @@ def _chi_squared(X: Floats, labels: Indices, settings: TreeSettings) -> Floats:
     """Each column's statistic, less half its degrees of freedom, to offset having more bins."""
     n_columns = X.shape[1]
     n_classes = labels.max() + 1
-    n_bins = settings.screening_bins + 2
-    flat_indices = (_bins(X, settings) + np.arange(n_columns) * n_bins) * n_classes + labels[
-        :, None
-    ]
+    n_bins = settings.screening_bins + 2  # with those for zeros and for NaN
+    # Number each (column, bin, class), so that one `bincount` makes every contingency table.
+    flat_indices = (_bins(X, settings) + np.arange(n_columns) * n_bins) * n_classes
+    flat_indices += labels[:, None]
     counts = np.bincount(flat_indices.ravel(), minlength=n_columns * n_bins * n_classes)
     counts = counts.reshape(n_columns, n_bins, n_classes)
     bin_sizes = counts.sum(axis=2, keepdims=True)
     expected = bin_sizes * np.bincount(labels) / len(labels)
-    terms = np.square(counts - expected) / (expected + 1)
+    terms = np.square(counts - expected) / (expected + 1)  # the 1 damps nearly empty cells
     degrees_of_freedom = (np.count_nonzero(bin_sizes, axis=(1, 2)) - 1) * (n_classes - 1)
     return terms.sum(axis=(1, 2)) - degrees_of_freedom / 2
 
