@@ -113,6 +113,7 @@ class CpuBackend(Backend):
         return difference_sums(A, B, weights, nominal, self.threads, self.settings)
 
     def index(self, rows: Rows, metric: Metric) -> Index:
+        # Lazy rows are computed on demand. They are stored at once unless they are large.
         stays_lazy = isinstance(rows, LazyRows) and rows.nbytes > self.settings.max_stored_row_bytes
         return CpuIndex(self, rows if stays_lazy else self.asarray(rows), metric, self.settings)
 
@@ -128,6 +129,7 @@ class CpuBackend(Backend):
     def inverse_cholesky(self, matrix: Array) -> Array:
         from scipy.linalg import lapack
 
+        # The matrix is symmetric, and its transpose is in the order that LAPACK needs.
         factor, failed = lapack.dpotrf(self.asarray(matrix).T, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")

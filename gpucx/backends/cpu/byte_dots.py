@@ -20,7 +20,7 @@ _ARM_CORES_WITH_DOT = "apple-m", "neoverse-"
 
 
 class ByteDot(NamedTuple):
-    """An instruction for the dot product, and the range of int8 codes that it handles exactly."""
+    """An instruction for the dot product, and the int8 values (*codes*) that it handles exactly."""
 
     instruction: Callable[..., Any]  # emits it for one register
     lanes: int  # words in a register
@@ -74,11 +74,13 @@ def call_intrinsic(builder: Any, name: str, result_type: Any, *operands: Any) ->
 
 
 def _vpdpbusd(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """The x86 VNNI instruction: unsigned bytes of `a` times signed ones of `b`, into int32."""
     name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
     return call_intrinsic(builder, name, sums.type, sums, a, b)
 
 
 def _vpmaddubsw(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """The x86 AVX2 instruction: unsigned bytes of `a` times signed ones of `b`, into int16."""
     name = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}[a.type.count]
     int16_sums = _view_as(builder, sums, _I16)
     a_bytes, b_bytes = _view_as(builder, a, _I8), _view_as(builder, b, _I8)
@@ -95,6 +97,7 @@ def _vpmaddwd(builder: Any, sums: Any) -> Any:
 
 
 def _sdot(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """The ARM instruction: signed bytes times signed bytes, into int32."""
     operands = sums, _view_as(builder, a, _I8), _view_as(builder, b, _I8)
     return call_intrinsic(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, *operands)
 

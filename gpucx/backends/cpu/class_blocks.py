@@ -28,13 +28,15 @@ class _ClassBlock(NamedTuple):
 class ClassBlocks:
     """The blocks that several working sets have in common, as far as `budget` bytes hold them.
 
-    A working set is taken to list its positive class first. A class's rows are identified by the
-    bytes of their indices, so a set in any other order simply shares nothing.
+    A *working set* is the variables of one problem that are optimised together. It is taken to list
+    its positive class first. A class's *key* is the bytes of its row indices, so a set in any other
+    order simply shares nothing.
     """
 
     def __init__(
         self, rows: NDArray, formula: Formula, sets: Variables, threads: int, budget: int
     ) -> None:
+        # Only the variables of the positive class have an upper bound above 0.
         n_positive = np.add.reduceat(sets.upper > 0, sets.offsets[:-1], dtype=np.int64)
         splits = sets.offsets[:-1] + n_positive
         self._keys = [
@@ -43,6 +45,8 @@ class ClassBlocks:
         ]
         uses = Counter(key for pair in self._keys for key in pair)
         shared_keys = [key for key, count in uses.items() if key and count > 1]
+
+        # Keep as many as fit the budget. Each holds its kernel values and a copy of its rows.
         class_sizes = np.array([len(key) // 8 for key in shared_keys])  # 8 bytes to an index
         block_bytes = class_sizes * (class_sizes + rows.shape[1]) * rows.itemsize
         shared_keys = shared_keys[: np.count_nonzero(np.cumsum(block_bytes) <= budget)]
@@ -52,7 +56,7 @@ class ClassBlocks:
             indices: Indices = np.frombuffer(key, np.int64).copy()
             centred = rows[indices] - centre
             class_rows = products.CentredRows(rows, indices, centred, np.vecdot(centred, centred))
-            tile = new_tile(formula, 1, rows.dtype)
+            tile = new_tile(formula, n_columns=1, dtype=rows.dtype)  # it only carries the formula
             return _ClassBlock(class_rows, products.evaluate_block(tile, class_rows, class_rows))
 
         with one_blas_thread():
@@ -60,7 +64,7 @@ class ClassBlocks:
         self._blocks = dict(zip(shared_keys, blocks, strict=True))
 
     def try_fill_submatrix(self, tile: Tile, problem: int, K: Floats) -> bool:
-        """Fill K for a problem's working set. Returns False if either class has no shared block."""
+        """Fill a working set's kernel matrix K. Returns False if a class has no shared block."""
         first, second = map(self._blocks.get, self._keys[problem])
         if first is None or second is None:
             return False

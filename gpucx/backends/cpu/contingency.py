@@ -2,9 +2,9 @@
 
 A column holds category codes from 0. There are two ways to count a pair's table:
 
-- A column with few codes is one-hot encoded as *bit planes*, one for each code except 0, with a bit
-  for each row. A cell of the table is then the number of set bits in the AND of two planes. The
-  cells of code 0 follow by subtraction from the margins.
+- A column with few codes is *packed*: one-hot encoded as *bit planes*, one for each code except 0,
+  with a bit for each row. A cell of the table is then the number of set bits in the AND of two
+  planes. The cells of code 0 follow by subtraction from the margins.
 - If either column has many codes, the rows are counted one by one.
 """
 
@@ -39,7 +39,8 @@ def contingency_sums(
 ) -> Indices:
     """``sum(cell_values[table])`` for the table of each column of A with each column of B.
 
-    ``B=None`` means A, and each pair of columns is then counted once.
+    `cell_values` has an integer for each possible count, from 0 to the number of rows. ``B=None``
+    means A, and each pair of columns is then counted once.
     """
     symmetric = B is None
     cell_values = cell_values.astype(np.int64)
@@ -51,6 +52,7 @@ def contingency_sums(
         b_n_codes, b_planes = _encode(B, threads, settings)
     sums = np.empty((A.shape[1], B.shape[1]), np.int64)
 
+    # First the pairs of packed columns.
     def count_by_bits(task: tuple[int, slice]) -> None:
         a_block, b_blocks = task
         start = max(a_block, b_blocks.start) if symmetric else b_blocks.start
@@ -64,6 +66,7 @@ def contingency_sums(
     tasks = [(a_block, span) for a_block in range(len(a_planes.words)) for span in b_spans]
     parallel(count_by_bits, tasks, threads, "Counting pairs")
 
+    # Then the pairs in which either column has many codes.
     a_is_unpacked = a_n_codes > _MAX_PACKED_CODES
     b_is_unpacked = b_n_codes > _MAX_PACKED_CODES
     if not (a_is_unpacked.any() or b_is_unpacked.any()):
@@ -72,7 +75,8 @@ def contingency_sums(
 
     def count_by_rows(task: tuple[int, slice]) -> None:
         a_column, span = task
-        b_columns = np.arange(max(a_column, span.start) if symmetric else span.start, span.stop)
+        start = max(a_column, span.start) if symmetric else span.start
+        b_columns = np.arange(start, span.stop)
         b_columns = b_columns[a_is_unpacked[a_column] | b_is_unpacked[b_columns]]
         if not len(b_columns):
             return
@@ -138,6 +142,7 @@ def _pack_bits(codes: NDArray, planes: _BitPlanes, start: int, stop: int) -> Non
             for row in range(len(rows)):
                 for i in range(planes.offsets[block], planes.offsets[block + 1]):
                     code = np.int64(rows[row, planes.layout[i, 0]])
+                    # Set the row's bit in the plane of its code. Code 0 sets nothing.
                     words[planes.layout[i, 1] + max(code - 1, 0)] |= np.int64(code > 0) << row
             margins = load(planes.margins, (block, 0), _BLOCK_PLANES)
             margins = margins + popcount(load(words, (0,), _BLOCK_PLANES))
@@ -152,8 +157,8 @@ def _sum_packed_tables(
     start: int,
     stop: int,
     cell_values: Indices,
-    mirror: bool,
-    counts: Indices,
+    mirror: bool,  # whether to fill the transposed entries too
+    counts: Indices,  # scratch space
     sums: Indices,
 ) -> None:
     """Fill `sums` for the columns of one block of `a` against blocks ``start:stop`` of `b`."""

@@ -2,7 +2,8 @@
 
 A pair's bound is the sum of a precomputed *base* for each of its rows, and a term for each column.
 `float32_rows` derives this. Bounds are computed a *tile* at a time, for four queries against a
-*panel* of rows, one row in each lane of a vector.
+*panel* of rows, one row in each lane of a vector. A bound *passes*, or is a *hit*, if it is below
+the threshold for entering the query's shortlist.
 
 If the rows have *sketches*, which are low-dimensional projections, a pair must first pass the bound
 from its coarse sketches and then the one from its fine sketches. Only then is its bound *refined*,
@@ -53,8 +54,8 @@ class _Float32Operands(NamedTuple):
 
 
 class _ScanInputs(NamedTuple):
-    terms: Terms
-    mismatch: np.float32
+    terms: Terms  # its `power` is 1 for Manhattan distances and 2 for Euclidean ones
+    mismatch: np.float32  # what two different categories add to a bound
     whole_rows: Float32Rows  # in their original order
     whole_queries: Float32Rows
     row_order: Indices  # the original index of the row at each position
@@ -84,7 +85,7 @@ class Float32Bounds:
             self._sketches = sketcher.row_sketches
         else:
             self._sketches = OrderedSketches.from_whole_rows(rows, n_rows)
-        self._row_positions = np.argsort(self._sketches.order, kind="stable")
+        self._row_positions = np.argsort(self._sketches.order, kind="stable")  # the inverse order
         self._fine_panels = to_panels(self._sketches.fine.values, PANEL_ROWS)
         self._coarse_panels = self._fine_panels
         if sketcher:
@@ -114,6 +115,7 @@ class Float32Bounds:
             coarse=_operands(self._coarse_panels, row_sketches.coarse, query_sketches.coarse),
             fine=_operands(self._fine_panels, row_sketches.fine, query_sketches.fine),
         )
+        # A NaN base marks padding, or a query too large for float32.
         has_no_bound = np.isnan(query_sketches.coarse.bases + query_sketches.fine.bases)
         has_no_bound[: len(query_order)] |= np.isnan(whole_queries.bases[query_order])
         return Scanner(
@@ -141,7 +143,11 @@ def _scan(
     both_ways: bool,
     tile: Float32s,
 ) -> int:
-    """Shortlist a range of rows for a range of queries, as `Scanner` says; count refined pairs."""
+    """Put rows of a range on the shortlists of a range of queries; count the refined pairs.
+
+    If `both_ways`, those rows are queries too, and their shortlists are updated from the same
+    bounds. `tile` is scratch space.
+    """
     is_sketched = inputs.fine.queries.shape[1] < inputs.whole_rows.values.shape[1]
     n_refined = 0
     for block_start in range(query_start, query_stop, QUERY_BLOCK):
@@ -162,7 +168,7 @@ def _scan(
                 pending = queries_with_hits(lists.thresholds, bounds, query, first_row, both_ways)
                 if pending:
                     store_tile(tile, bounds)
-                while pending:
+                while pending:  # a bit for each query with a hit
                     i, pending = pop_lane(pending)
                     if is_sketched:
                         n_refined += _refine(

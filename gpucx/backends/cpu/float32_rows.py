@@ -28,7 +28,7 @@ from gpucx.backends.rows import Rows, SelectedRows
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
 
-PANEL_ROWS = 2 * WIDTH  # rows that a screen compares with a query at once, one in each vector lane
+PANEL_ROWS = 2 * WIDTH  # rows that are compared with a query at once, one in each vector lane
 MAX_MAGNITUDE = 1e30  # beyond it a bound could overflow float32, so such a query gets none
 
 Float32s = NDArray[np.float32]
@@ -41,9 +41,9 @@ class Scaling(NamedTuple):
     centre: Floats  # of the numeric columns
     scale: float
     mismatch: float  # half the term for two different categories, scaled
-    threshold_scale: float
-    threshold_slack: float
-    input_error: float = 0.0  # that the rows have before they are rounded, as a share of S
+    threshold_scale: float  # converts an exact sum to the units of the bounds
+    threshold_slack: float  # added to that, to cover underflow
+    input_error: float = 0.0  # any error that the rows already have, as a share of S
 
     def thresholds(self, sums: Floats) -> Float32s:
         """For each exact sum, a value above the bound of every pair whose sum is no larger."""
@@ -66,7 +66,8 @@ class RowSubset(NamedTuple):
         if isinstance(self.matrix, np.ndarray):
             return read_only(self.matrix), indices
         if isinstance(self.matrix, SelectedRows):
-            return RowSubset(self.matrix.matrix, self.matrix.picks[indices]).locate(slice(None))
+            in_underlying_matrix = RowSubset(self.matrix.matrix, self.matrix.picks[indices])
+            return in_underlying_matrix.locate(slice(None))
         distinct, inverse = np.unique(indices, return_inverse=True)
         return read_only(to_host(self.matrix[distinct])), inverse
 
@@ -116,6 +117,7 @@ def fit_scaling(
 def to_float32_rows(
     scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings
 ) -> Float32Rows:
+    """Centre, scale and round the rows, and compute the base of each."""
     n_rows = len(rows.indices)
     n_columns = rows.matrix.shape[1]
     n_padded = round_up(n_rows, PANEL_ROWS)
@@ -125,14 +127,14 @@ def to_float32_rows(
     def convert(block: slice) -> None:
         _convert_rows(scaling, *rows.locate(block), Float32Rows(values[block], bases[block]))
 
-    parallel(
-        convert, batch_slices(n_rows, settings.task_values // n_columns), threads, "Preparing rows"
-    )
+    blocks = batch_slices(n_rows, settings.task_values // n_columns)
+    parallel(convert, blocks, threads, "Preparing rows")
     return Float32Rows(values, bases)
 
 
 @tight_loop
 def _convert_rows(scaling: Scaling, rows: Floats, indices: Indices, out: Float32Rows) -> None:
+    """Fill `out` from ``rows[indices]``. A power of 1 means Manhattan, and 2 Euclidean."""
     power, n_numeric, _ = scaling.terms
     n_columns = rows.shape[1]
     relative_error = (n_columns + 8) * 2.0**-24 + scaling.input_error

@@ -22,7 +22,8 @@ def forest_scores(forest: Forest, rows: Floats, threads: int, settings: CpuSetti
 
     def score(block: slice) -> None:
         inputs: Any = map(read_only, (*trees, *nodes, rows[block]))
-        _add_leaf_values(np.empty(settings.forest_batch_rows, np.int64), scores[block], *inputs)
+        current_nodes = np.empty(settings.forest_batch_rows, np.int64)
+        _add_leaf_values(current_nodes, scores[block], *inputs)
 
     work_per_row = _WORK_PER_NODE * max(1, int(forest.depths.sum()))
     block_rows = max(settings.forest_batch_rows, settings.task_work // work_per_row)
@@ -58,7 +59,7 @@ def _add_leaf_values(
                 for i in range(batch_size):
                     node = np.uint64(current_nodes[i])
                     value = rows[np.uint64(start + i), np.uint64(columns[node])]
-                    is_missing = value != value
+                    is_missing = value != value  # NaN
                     side = (value > thresholds[node]) | (is_missing & missing_sides[node])
                     current_nodes[i] = children[node, np.uint64(side)]
             for i in range(batch_size):

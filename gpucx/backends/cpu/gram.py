@@ -6,7 +6,8 @@ gradient. In such a sum, the *sources* are the training rows whose kernel rows a
 *targets* are the training rows at which the sum is wanted.
 
 Kernel values come from a precomputed matrix, from `KernelCache`, from a BLAS product if the rows
-are wide, or else from tiles.
+are wide, or else from *tiles*: small blocks that a vectorised loop computes. A `Tile` object holds
+the formula and that loop's scratch arrays.
 """
 
 import threading
@@ -56,7 +57,9 @@ class CpuGram(Gram):
         self._threads = threads
         self._budget = budget
         self._settings = settings
-        self._cache = formula and KernelCache(self._rows, formula, threads, budget, settings)
+        self._cache: KernelCache | None = None
+        if formula is not None:
+            self._cache = KernelCache(self._rows, formula, threads, budget, settings)
         self._thread_local = threading.local()
 
     @backend_work
@@ -65,15 +68,18 @@ class CpuGram(Gram):
 
     @backend_work
     def combine(self, combinations: Combinations) -> Floats:
+        """Each problem's weighted sum of its sources' kernel rows, at each of its targets."""
         result = np.zeros(len(combinations.targets))
         cache = self._cache
         if cache:
             cache.record_request(combinations)
         if cache and cache.count:
+            # Add the stored sources, renumbered as rows of the cache, and leave the others.
             slots = cache.slots[combinations.sources]
             cached = combinations._replace(sources=slots).with_sources(slots < cache.count)
             with_few_targets = cache.combine_dense_problems(cached, result)
-            self._add_combinations(with_few_targets, read_only(cache.kernel_rows), True, result)
+            stored = read_only(cache.kernel_rows)
+            self._add_combinations(with_few_targets, stored, precomputed=True, result=result)
             combinations = combinations.with_sources(slots >= cache.count)
         self._add_combinations(combinations, self._rows, self._precomputed, result)
         return result
@@ -82,6 +88,7 @@ class CpuGram(Gram):
         """Run SMO in place on sets of at most `block_size` variables; return each one's steps."""
         n_sets = len(tolerances)
         steps = np.empty(n_sets, np.int64)
+        # One-against-one problems share each class's block of the matrix, about half a set wide.
         class_blocks = None
         if n_sets > 1 and self._use_products(self._n_columns, sets.sizes.mean() / 2):
             budget = self._budget // 4
@@ -143,15 +150,16 @@ class CpuGram(Gram):
         if not len(request.sources):
             return
         n_columns = 1 if precomputed else self._n_columns
+        # For each target, the number of sources in its problem.
         n_sources = np.repeat(np.diff(request.source_offsets), np.diff(request.target_offsets))
         targets_per_problem = len(n_sources) / len(request.target_offsets)
+        # Here a product is used only from four times its usual minimum of rows.
         use_products = self._use_products(n_columns, targets_per_problem / 4)
 
         def add_targets(target_range: tuple[int, int]) -> None:
             tile, buffer = self._scratch()
-            clipped = request._replace(
-                target_offsets=np.clip(request.target_offsets, *target_range)
-            )
+            offsets_in_range = np.clip(request.target_offsets, *target_range)
+            clipped = request._replace(target_offsets=offsets_in_range)
             if use_products:
                 _combine_by_products(tile, matrix, clipped, result, self._settings)
             else:
@@ -175,7 +183,8 @@ class CpuGram(Gram):
         return products.beats_tiles(self._formula, n_columns, n_rows, self._settings)
 
     def _run_tasks(self, job: Callable[[Any], None], tasks: list, description: str) -> None:
-        may_use_blas = self._use_products(self._n_columns, np.inf)
+        """Run the tasks in parallel, and keep BLAS from starting more threads inside them."""
+        may_use_blas = self._use_products(self._n_columns, n_rows=np.inf)
         with one_blas_thread() if may_use_blas else nullcontext():
             parallel(job, tasks, self._threads, description)
 

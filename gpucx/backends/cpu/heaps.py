@@ -14,7 +14,7 @@ _EMPTY_SLOT = 2**53  # an index that sorts after every row's, and is exact as a 
 
 
 def new_heaps(n_queries: int, k: int, limits: Floats | None) -> Neighbors:
-    """Empty heaps. An empty slot has its query's limit as its sum, which keeps farther rows out."""
+    """Empty heaps. Each slot starts at its query's limit, the largest sum that may enter."""
     sums = np.empty((n_queries, k))
     sums[:] = np.inf if limits is None else limits[:, None]
     return Neighbors(sums, np.full((n_queries, k), _EMPTY_SLOT, np.int64))
@@ -53,7 +53,8 @@ def _replace_root(heaps: Neighbors, query: int, row_sum: float, row: int, size: 
     while 2 * slot + 1 < size:
         left = 2 * slot + 1
         right = min(left + 1, size - 1)
-        child = left + _precedes(  # the worse of the two
+        # Take the worse child. Adding the comparison avoids a branch.
+        child = left + _precedes(
             sums[query, left], indices[query, left], sums[query, right], indices[query, right]
         )
         if not _precedes(row_sum, row, sums[query, child], indices[query, child]):

@@ -7,7 +7,9 @@ Radius searches and proximity graphs always use the k-d tree. Nearest neighbours
   and then ranks the shortlist exactly;
 - or a separate index for each *island*, if the table consists of far-apart clusters.
 
-Every method gives the same neighbours. Distances are compared as *sums*, before any square root.
+Every method gives the same neighbours. Distances are compared as *sums*, before any square root; a
+*length* is the distance itself. A query's *limit* is the largest sum that a neighbour may have. In
+a *self-join*, the queries are all the indexed rows.
 """
 
 import math
@@ -102,7 +104,7 @@ class CpuIndex(Index):
         """Each query's neighbours as an unsorted max-heap, by the method that should be fastest."""
         settings = self._settings
         self_join = queries.is_self_join(len(self._rows))
-        get_search = cache(partial(self._tree_search, queries))
+        get_search = cache(partial(self._tree_search, queries))  # builds the tree only if called
         work = len(queries) * math.prod(self._rows.shape)
         is_small = work < settings.min_screen_work
         if is_small or not self._screen_beats_tree(get_search, len(queries), k, limits, self_join):
@@ -129,7 +131,7 @@ class CpuIndex(Index):
         passes: list[ScreenPass],
         self_join: bool,
     ) -> Neighbors:
-        """Run the first pass. Queries whose result it cannot prove go to the next, or the tree."""
+        """Run the first pass. A query that may have missed a row goes to the next, or the tree."""
         heaps, unproven = self._screen().fill_heaps(queries, k, limits, passes[0], self_join)
         if not len(unproven):
             return heaps
@@ -148,7 +150,7 @@ class CpuIndex(Index):
         self, islands: Islands, queries: Queries, k: int, limits: Floats | None
     ) -> Neighbors:
         """Search each query's island, and then the whole table if a nearer row may lie outside."""
-        if queries.members is None:
+        if queries.members is None:  # new points, not rows of the table
             _, labels, centre_lengths, _ = assign_to_centres(
                 self._backend, queries.points, islands.centres, self._metric, self._settings
             )
@@ -157,7 +159,7 @@ class CpuIndex(Index):
             centre_lengths = islands.centre_lengths[queries.members]
 
         heaps = new_heaps(len(queries), k, limits)
-        for island in np.intersect1d(labels, islands.labels):
+        for island in np.intersect1d(labels, islands.labels):  # those with both queries and rows
             island_rows = np.flatnonzero(islands.labels == island)
             selected = np.flatnonzero(labels == island)
             island_queries = _restrict_queries(queries, selected, island_rows)
@@ -191,7 +193,7 @@ class CpuIndex(Index):
         limits: Floats | None,
         self_join: bool,
     ) -> bool:
-        """Decide from the table's shape where that suffices, and else by a trial of the tree."""
+        """Whether the screen should be faster, by the table's shape or else by trying the tree."""
         settings = self._settings
         n_rows, n_columns = self._rows.shape
         # With nominal columns, bounding boxes may prune little even if the columns are few.

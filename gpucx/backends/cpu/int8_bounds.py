@@ -57,7 +57,8 @@ from gpucx.backends.cpu.sums import Terms
 from gpucx.backends.jit import inline, tight_loop
 
 _FLOAT32_ERROR = 8 * 2.0**-24  # of a row's magnitude
-_HAS_SEVERAL_RUNS = BYTE_DOT.int16_sums  # int16 accumulators take only a run of columns at a time
+# Where the processor accumulates in int16, it takes only a short *run* of columns at a time.
+_HAS_SEVERAL_RUNS = BYTE_DOT.int16_sums
 
 
 class _Int8Operands(NamedTuple):
@@ -69,12 +70,12 @@ class _Int8Operands(NamedTuple):
     queries: Words  # (padded, d / 4)
     query_bases: Float32s
     query_factors: Float32s
-    initial_sums: Words  # (padded, runs) for each query, cancelling the offset
+    initial_sums: Words  # (padded, runs) the accumulators' starts, which cancel that offset
 
 
 def can_quantize(terms: Terms, n_columns: int) -> bool:
     """Whether the int8 bound is valid: squared differences, numeric columns only, not too many."""
-    return terms.power == 2 and terms.n_numeric == n_columns <= MAX_INT8_COLUMNS
+    return terms.power == 2 and terms.n_numeric == n_columns and n_columns <= MAX_INT8_COLUMNS
 
 
 class Int8Bounds:
@@ -129,7 +130,7 @@ def _choose_tangent(rows: Int8Rows, settings: CpuSettings) -> float:
 
 
 def _bases_and_factors(rows: Int8Rows, tangent: float) -> tuple[Float32s, Float32s]:
-    """As defined above. A row too large for float32 gets a NaN base, which means no bound."""
+    """Each row's base and factor. A row too large for float32 gets a NaN base, so no bound."""
     with np.errstate(over="ignore", invalid="ignore"):
         penalties = rows.squared_errors / tangent
         magnitudes = rows.squared_norms + penalties
@@ -150,7 +151,11 @@ def _scan(
     both_ways: bool,
     tile: Float32s,
 ) -> int:
-    """Shortlist a range of rows for a range of queries, as `Scanner` says."""
+    """Put rows of a range on the shortlists of a range of queries.
+
+    If `both_ways`, those rows are queries too, and their shortlists are updated from the same
+    bounds. `tile` is scratch space. Returns 0, as no pair is bounded a second time.
+    """
     for block_start in range(query_start, query_stop, QUERY_BLOCK):
         for first_row in range(row_start, row_stop, PANEL_ROWS):
             for position in range(block_start, min(block_start + QUERY_BLOCK, query_stop), 4):
@@ -161,7 +166,7 @@ def _scan(
                 pending = queries_with_hits(lists.thresholds, bounds, query, first_row, both_ways)
                 if pending:
                     store_tile(tile, bounds)
-                while pending:
+                while pending:  # a bit for each query with a bound low enough to be shortlisted
                     i, pending = pop_lane(pending)
                     insert_hits(lists, query + i, first_row, both_ways, tile[i])
     return 0

@@ -51,7 +51,7 @@ class Int8Rows(NamedTuple):
 
 
 def quantize(scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings) -> Int8Rows:
-    """Centre, scale and round the rows. One that overflows gets a huge or NaN norm, to mark it."""
+    """Centre, scale and round the rows. A row that overflows is marked by a huge or NaN norm."""
     n_rows = len(rows.indices)
     n_columns = rows.matrix.shape[1]
     n_padded = round_up(n_rows, PANEL_ROWS)
@@ -93,7 +93,7 @@ def _initial_sums(codes: Floats) -> Words:
     """Minus what the other operand's offset will add to each accumulator of these rows."""
     if BYTE_DOT.int16_sums:
         added = (BYTE_DOT.offset * _totals_by_int16_sum(codes)).astype(np.int32)
-        return (-added).astype(np.int16).view(np.int32)
+        return (-added).astype(np.int16).view(np.int32)  # two int16 sums to a word
     return (-BYTE_DOT.offset * codes.sum(axis=1, keepdims=True)).astype(np.int32)
 
 

@@ -1,15 +1,15 @@
 """Finding *islands*: clusters so far apart that each can be searched separately.
 
-The rounding error of the screen's bounds grows with the rows' distance from their common centre.
-With far-apart clusters, it exceeds the distances within a cluster, and the screen rules nothing
-out. Giving each island a separate index, with its own centre, avoids that.
+The brute-force neighbour search rules rows out by low-precision bounds, whose error grows with the
+rows' distance from their common centre. With far-apart clusters, it exceeds the distances within a
+cluster, and nothing is ruled out. A separate index for each island, with its own centre, avoids it.
 
 Let c be an island's centre, and its *clearance* the distance from c to the nearest row outside it.
 By the triangle inequality, every outside row is at least clearance - |q - c| from a query q. So if
 the query's neighbours in the island are nearer than that, they are its neighbours in the whole
 table. This holds however the rows were divided.
 
-Distances here are *lengths*: Euclidean or Manhattan, never squared.
+A *length* is a Euclidean or Manhattan distance, and a *sum* is the same before any square root.
 """
 
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Islands(NamedTuple):
         return float(np.square(np.bincount(self.labels) / len(self.labels)).sum())
 
     def min_outside_lengths(self, labels: Indices, centre_lengths: Floats) -> Floats:
-        """For queries this far from these islands' centres, a length that outside rows exceed."""
+        """For each query, a lower bound on its length to any row outside its island."""
         with np.errstate(invalid="ignore"):
             clearances = self.clearances[labels] * (1 - _RELATIVE_MARGIN) - _ABSOLUTE_MARGIN
             return clearances - centre_lengths * (1 + _RELATIVE_MARGIN)
@@ -82,7 +82,7 @@ def assign_to_centres(
         labels[block] = sums.argmin(axis=1)
         nearest = np.arange(len(sums)), labels[block]
         centre_lengths[block] = metric.lengths(sums[nearest])
-        sums[nearest] = np.inf
+        sums[nearest] = np.inf  # leaves each centre's sums to the rows outside its island
         min_outside_sums = np.minimum(min_outside_sums, sums.min(axis=0))
     return Islands(centres, labels, centre_lengths, metric.lengths(min_outside_sums))
 
@@ -100,6 +100,7 @@ def _cluster_diameter(sample: Floats, metric: Metric, settings: CpuSettings) -> 
         lengths = np.sort(_lengths_to(sample, probe, metric))
         lengths = lengths[lengths > 0][1:]  # one very near row would look like a jump
         gaps = np.flatnonzero(lengths[1:] > settings.island_separation * lengths[:-1])
+        # A gap counts only if the cluster before it is not most of the sample.
         if len(gaps) and gaps[0] < settings.max_island_pair_share * len(sample):
             # The geometric mean of the gap's ends, with the roots taken first to avoid overflow.
             diameters.append(np.sqrt(lengths[gaps[0]]) * np.sqrt(lengths[gaps[0] + 1]))

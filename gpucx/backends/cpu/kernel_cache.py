@@ -53,11 +53,12 @@ class KernelCache:
         """Count the values that a request needs, and store the kernel rows now worth storing."""
         if self._break_even == np.inf or self.count >= self._capacity:
             return
+        # Each source's kernel row is read at every target of that source's problem.
         n_targets = np.repeat(np.diff(request.target_offsets), np.diff(request.source_offsets))
         np.add.at(self._n_requested, request.sources, n_targets)
         self._max_share_read = max(self._max_share_read, n_targets.max(initial=1) / len(self._rows))
         uncached = np.unique(request.sources[self.slots[request.sources] >= self.count])
-        to_store = uncached[self._n_requested[uncached] >= self._thresholds(len(uncached))]
+        to_store = uncached[self._n_requested[uncached] >= self._requests_to_store(len(uncached))]
         to_store = to_store[: self._capacity - self.count]
         for batch in batch_slices(len(to_store), self._settings.product_block_rows):
             self._store(to_store[batch])
@@ -81,6 +82,7 @@ class KernelCache:
             weights = request.weights[span]
             _add_weighted_rows(self.kernel_rows, slots, weights, columns.start, totals[i, columns])
 
+        # About one task for each thread, of at least 4096 columns.
         column_blocks = batch_slices(n_rows, max(4096, n_rows * len(problems) // self._threads + 1))
         tasks = list(product(range(len(problems)), column_blocks))
         parallel(add_columns, tasks, self._threads, "Updating the gradient")
@@ -101,19 +103,19 @@ class KernelCache:
 
         parallel(fill, batch_slices(len(positions), 128), self._threads, "Solving")
 
-    def _thresholds(self, n_candidates: int) -> Floats:
-        """How many values must have been requested of each candidate before it is stored.
+    def _requests_to_store(self, n_uncached: int) -> Floats:
+        """For each of the next kernel rows to be stored, how many requested values justify it.
 
-        The threshold is the break-even point while the cache is below a soft limit on its size,
-        and several times higher beyond it. With many classes, each one-against-one problem reads
-        only a small share of a kernel row, so the row deserves less memory. The soft limit is
-        therefore multiplied by that share, and the higher threshold is divided by it.
+        That is the break-even number while the cache is below a soft limit on its size, and several
+        times more beyond it. With many classes, each one-against-one problem reads only a small
+        share of a kernel row, so the row deserves less memory. The smaller that share, the lower
+        the soft limit, and the more requests a row needs beyond it.
         """
         share = self._max_share_read
         soft_capacity = share * self._settings.kernel_cache_soft_bytes / self._kernel_row_bytes
-        fits = np.arange(n_candidates) + self.count < soft_capacity
-        factors = np.where(fits, 1, self._settings.kernel_cache_overflow_factor / share)
-        return factors * self._break_even
+        within_soft_limit = np.arange(n_uncached) + self.count < soft_capacity
+        factor_beyond_limit = self._settings.kernel_cache_overflow_factor / share
+        return np.where(within_soft_limit, 1, factor_beyond_limit) * self._break_even
 
     def _store(self, indices: Indices) -> None:
         """Compute and store these kernel rows.
@@ -128,11 +130,13 @@ class KernelCache:
         already_stored = np.flatnonzero(self.slots < new_slots.start)
 
         def compute(block: slice) -> None:
-            other_slots = slice(new_slots.start + block.start, new_slots.start + block.stop)
-            tile = new_tile(self._formula, 1, self._rows.dtype)
-            left, right = self._centred_rows(new_slots), self._centred_rows(other_slots)
+            # The blocks cover every slot that was not stored before, the new ones included.
+            block_slots = slice(new_slots.start + block.start, new_slots.start + block.stop)
+            # A product takes only the formula from a tile, so the smallest tile will do.
+            tile = new_tile(self._formula, n_columns=1, dtype=self._rows.dtype)
+            left, right = self._centred_rows(new_slots), self._centred_rows(block_slots)
             values = np.ascontiguousarray(products.evaluate_block(tile, left, right))
-            _scatter_columns(values, self._row_in_slot[other_slots], self.kernel_rows[new_slots])
+            _scatter_columns(values, self._row_in_slot[block_slots], self.kernel_rows[new_slots])
 
         def copy(block: slice) -> None:
             _copy_transposed(self.kernel_rows, self.slots, already_stored[block], indices)
@@ -141,16 +145,16 @@ class KernelCache:
         n_to_compute = len(self._rows) - new_slots.start
         with one_blas_thread():
             for job, n_columns in (compute, n_to_compute), (copy, len(already_stored)):
-                parallel(
-                    job, batch_slices(n_columns, block_size), self._threads, "Storing kernel values"
-                )
+                blocks = batch_slices(n_columns, block_size)
+                parallel(job, blocks, self._threads, "Storing kernel values")
         self.count = new_slots.stop
 
     def _allocate(self) -> None:
         """Reserve the whole capacity, which uses no physical memory until it is written to."""
         self.kernel_rows = np.empty((self._capacity, len(self._rows)), self._rows.dtype)
-        # These three are kept in slot order, so that a range of slots can go to BLAS with no copy.
+        # Centring makes distances more precise, but would change a linear kernel.
         centre = 0 if self._formula.kind == Kind.DOT else self._rows.mean(axis=0)
+        # These three are kept in slot order, so that a range of slots can go to BLAS with no copy.
         self._row_in_slot = np.arange(len(self._rows))
         self._centred = self._rows - centre
         self._squared_norms = np.vecdot(self._centred, self._centred)
@@ -177,6 +181,7 @@ def _break_even_requests(
     formula: Formula, n_rows: int, n_columns: int, settings: CpuSettings
 ) -> float:
     """How many values of a kernel row must be read to repay storing it; inf if it never pays."""
+    # A value takes a dot product, and for each term of the kernel, exp(-rate * distance^r).
     compute_time = settings.kernel_column_time * n_columns
     compute_time += sum(
         settings.kernel_exp_time + (0 if term.r == 2 else settings.kernel_power_time)

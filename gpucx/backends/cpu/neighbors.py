@@ -2,7 +2,8 @@
 
 Queries walk the tree in *packets*, one query in each lane of a vector (see `packets`). A query
 skips a node whose bounding box is farther away than its k-th neighbour so far. Distances are
-compared as *sums*, before any square root.
+compared as *sums*, before any square root. A set of lanes is an integer with one bit for each.
+Odd nodes of the tree are branches, and node 2i is leaf i.
 """
 
 from functools import partial
@@ -41,7 +42,7 @@ def fill_heaps(
 def estimate_rows_visited(search: TreeSearch, k: int, limits: Floats | None) -> float:
     """How many rows the tree examines for each query, measured on four evenly spaced packets."""
     order = np.argsort(search.query_leaves)
-    starts = np.linspace(0, len(order) - LEAF_SIZE, 6, dtype=np.int64)[1:-1]
+    starts = np.linspace(0, len(order) - LEAF_SIZE, 6, dtype=np.int64)[1:-1]  # not the two ends
     sample = order[(starts[:, None] + np.arange(LEAF_SIZE)).ravel()]
     trial = search._replace(
         point_indices=search.point_indices[sample],
@@ -109,4 +110,5 @@ def _scan_leaf(
             hit, hits = pop_lane(hits)
             push_if_nearer(heaps, query, packet.sums[hit], tree.row_in_slot[leaf * LEAF_SIZE + hit])
             hits &= sums <= heaps.sums[query, 0]
+    # The root of a heap is the query's worst neighbour so far.
     packet.limits[0, lane], packet.limits[1, lane] = heaps.sums[query, 0], heaps.indices[query, 0]

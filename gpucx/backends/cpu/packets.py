@@ -28,7 +28,11 @@ _MAX_TREE_DEPTH = 64
 
 
 class TreeSearch(NamedTuple):
-    """A tree and its queries, as arrays. Without a mask, all rows and queries are in one group."""
+    """A tree and its queries, as arrays.
+
+    A *group mask* restricts each query to the rows of its own group, such as its class, or to those
+    of the other groups. Without a mask, all rows and queries are in one group.
+    """
 
     tree: Tree
     row_indices: RowValues
@@ -53,6 +57,7 @@ class Packet(NamedTuple):
 
 
 def new_search(tree: Tree, row_indices: RowValues, rows: Floats, queries: Queries) -> TreeSearch:
+    """Set up a search for queries that are new points, or else `members` of the tree's rows."""
     n_queries = len(queries)
     if queries.members is None:
         points = read_only(np.asarray(queries.points))
@@ -90,7 +95,8 @@ def map_queries(
     max_query_work = search.tree.panels.size  # if nothing is pruned
     # Aim at four batches for each thread, unless that makes them very long or very short.
     batch_size = min(16 * settings.task_work // max_query_work, len(order) // (4 * threads))
-    n_packets = max(batch_size // LEAF_SIZE, 1, 2**16 // max_query_work)
+    min_packets = max(1, 2**16 // max_query_work)
+    n_packets = max(batch_size // LEAF_SIZE, min_packets)
     batches = batch_slices(len(order), n_packets * LEAF_SIZE)
     return parallel(
         lambda batch: job(new_packet(search), order[batch]), batches, threads, description
@@ -128,7 +134,7 @@ def allowed_lanes(search: TreeSearch, packet: Packet, node: int) -> int:
     low, high = search.row_groups.low[node, 0], search.row_groups.high[node, 0]
     if search.same_group:
         return (groups >= low) & (groups <= high)
-    return (groups > low) | (groups < high)
+    return (groups > low) | (groups < high)  # some row is of another group
 
 
 @inline

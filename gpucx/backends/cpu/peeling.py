@@ -52,6 +52,7 @@ def _peel(
         n_first_class, n_second_class = split, n_rows - split
         n_removed = 0
         while n_first_class and n_second_class:
+            # Count the rows outside each unused feature's overlap, and find the most.
             best = 0
             is_first_step = n_first_class + n_second_class == n_rows
             for feature in range(n_features):
@@ -65,6 +66,7 @@ def _peel(
                     and remains[extremes[2]]
                     and remains[extremes[3]]
                 ):
+                    # The overlap is new or may have shrunk, so find it and count afresh.
                     extremes[0], extremes[1] = _argmin_and_argmax(column, remains, 0, split)
                     extremes[2], extremes[3] = _argmin_and_argmax(column, remains, split, n_rows)
                     low = overlaps[feature, 0] = max(column[extremes[0]], column[extremes[2]])
@@ -82,6 +84,8 @@ def _peel(
                     best = feature
             if n_outside[best] <= 0:
                 break
+
+            # Use the best feature: remove the rows outside its overlap.
             n_outside[best] = -1
             n_removed = 0
             for row in range(n_rows):

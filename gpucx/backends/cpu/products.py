@@ -3,6 +3,9 @@
 ``|a - b|^2 = |a|^2 + |b|^2 - 2 a.b`` loses precision to cancellation where a and b are close. To
 limit that, both sides are centred on the mean of one side. Any result that has still lost more than
 four bits is recomputed from the differences.
+
+The alternative for narrow rows is the vectorised loop over small *tiles* in tiles.py. Here a `Tile`
+only carries the *formula*: which distance or kernel to compute.
 """
 
 from typing import NamedTuple
@@ -20,7 +23,7 @@ from gpucx.backends.jit import WIDTH, inline, tight_loop
 from gpucx.backends.types import Indices
 
 _CANCELLATION_RATIO = 1 / 16  # a result below this share of |a|^2 + |b|^2 has lost four bits
-_ROW_PADDING = 4 * WIDTH  # the number of values that `grpf` takes at once in float32
+_ROW_PADDING = 4 * WIDTH  # the number of float32 values that the kernel `grpf` takes at once
 
 
 def beats_tiles(formula: Formula, n_columns: int, n_rows: float, settings: CpuSettings) -> bool:
@@ -69,6 +72,7 @@ def evaluate_block(tile: Tile, left: CentredRows, right: CentredRows) -> NDArray
     """The formula for each left row with each right row. The caller limits BLAS to one thread."""
     if tile.kind == Kind.DOT:
         return left.centred @ right.centred.T
+    # The compiled loop reads whole vectors, so each row of products is padded with zeros.
     n_right = len(right.indices)
     dtype = right.centred.dtype
     padded_width = round_up(n_right, _ROW_PADDING)
@@ -97,14 +101,14 @@ class _Side(NamedTuple):
 @tight_loop
 def _apply_formula(tile: Tile, values: NDArray, left: _Side, right: _Side) -> None:
     """Turn the dot products in `values` into distances or kernel values, in place."""
-    double_width = simd.width_of(values, 2)
+    double_width = simd.width_of(values, 2)  # the vector length that `grpf` takes
     for i in range(len(values)):
         for start in range(0, values.shape[1], WIDTH):
             norm_sums = load(right.squared_norms, (start,), WIDTH) + left.squared_norms[i]
             squared_distances = simd.fma(load(values, (i, start), WIDTH), -2.0, norm_sums)
             store(values, (i, start), squared_distances)
             imprecise = squared_distances < norm_sums * _CANCELLATION_RATIO
-            while imprecise:
+            while imprecise:  # a bit for each lane to recompute
                 lane, imprecise = pop_lane(imprecise)
                 a = left.matrix[left.indices[i]]
                 b = right.matrix[right.indices[start + lane]]

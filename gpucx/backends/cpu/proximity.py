@@ -96,6 +96,7 @@ def _mark_edges(
         for leaf in range(len(tree.panels)):
             store(sums, (leaf * LEAF_SIZE,), panel_sums(tree.panels, leaf, rows, row, tree.terms))
 
+        # Stage 1: the candidates are the later rows that no near neighbour blocks.
         blockers = nearest_slots[m]
         n_candidates = 0
         farthest_sum = 0.0  # of any candidate
@@ -112,6 +113,7 @@ def _mark_edges(
                 farthest_sum = max(farthest_sum, sums[candidates[n_candidates]])
                 n_candidates += 1
 
+        # Stage 2: each shell takes an equal part of the range that is left to test.
         for shells_left in range(_N_SHELLS, 0, -1):
             if tested_sum >= farthest_sum:
                 break
@@ -159,6 +161,7 @@ def _filter_by_shell(
             candidates[n_kept], candidates[i] = candidates[i], candidates[n_kept]
             n_kept += 1
 
+    # Test the others against the shell, a vector of candidates at a time.
     farthest_sum = 0.0
     for start in range(n_kept, n_candidates, LEAF_SIZE):
         batch_size = min(LEAF_SIZE, n_candidates - start)
@@ -185,11 +188,11 @@ def _filter_by_shell(
 def _unblocked_lanes(
     tree: Tree,
     rows: Floats,
-    sums: Floats,
+    sums: Floats,  # from row i to every slot
     blockers: Indices,
     panels: Floats,
     panel: int,
-    edge_sums: Vector,
+    edge_sums: Vector,  # from row i to the panel's candidates
     lanes: int,
     gabriel: bool,
 ) -> int:

@@ -1,7 +1,8 @@
 """Counting and listing the rows within a radius of each query, from the k-d tree.
 
 Queries walk the tree in *packets*, one query in each lane of a vector (see `packets`). Radii are
-*lengths*: Euclidean or Manhattan distances, never squared ones.
+*lengths*: Euclidean or Manhattan distances, never squared ones. A set of lanes is an integer with
+one bit for each. Odd nodes of the tree are branches, and node 2i is leaf i.
 """
 
 from functools import partial
@@ -59,6 +60,7 @@ def _run_search(
     threads: int,
     settings: CpuSettings,
 ) -> None:
+    """Find every query's rows in range, in parallel, and write them to `indices` from `cursors`."""
     if row_radii is None:
         row_radii = np.zeros(len(search.tree.row_in_slot))
     arranged_radii = arrange_values(search.tree, row_radii)
@@ -90,11 +92,12 @@ def _find_within(
         while stack_size:
             stack_size -= 1
             node = packet.stack[stack_size]
+            # A query needs the node if it reaches the box, given the largest row radius in there.
             limits = load(packet.limits, (0, 0), LEAF_SIZE) + row_radii.high[node, 0]
             lanes = lengths(box_sums(tree, node, packet.panel), tree.terms) < limits
             lanes &= allowed_lanes(search, packet, node)
             if lanes and node & 1:  # a branch
-                stack_size = push_children(tree, packet, node, stack_size, 0)
+                stack_size = push_children(tree, packet, node, stack_size, 0)  # any order will do
                 continue
             while lanes:
                 lane, lanes = pop_lane(lanes)

@@ -29,11 +29,12 @@ class CpuRounds(Rounds):
 
     @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> RoundResult:
+        """Run one round on each problem whose tolerance is finite."""
         variables = self._variables
         selected = self._select_working_sets(tolerances < np.inf)
         self._joined_last_round = selected & ~self._joined_last_round
         indices = np.flatnonzero(selected)
-        sets, has_set = variables.take(indices)
+        sets, has_set = variables.take(indices)  # `has_set` is by problem
         steps = np.zeros(len(tolerances), np.int64)
         steps[has_set] = self._solve(sets, tolerances[has_set], max_steps)
         n_changed = np.count_nonzero(sets.beta != variables.beta[indices])
@@ -42,9 +43,10 @@ class CpuRounds(Rounds):
         is_whole = sets.per_variable(sets.sizes == variables.sizes[has_set])
         variables.beta[indices[is_whole]] = sets.beta[is_whole]
         variables.gradient[indices[is_whole]] = sets.gradient[is_whole]
-        if not is_whole.all():
+        if not is_whole.all():  # elsewhere it must be updated from the kernel rows
             variables.move(self._gram, indices[~is_whole], sets.beta[~is_whole])
 
+        # Measure how far each problem still is from its optimum.
         self._extremes = variables.extremes()
         movable = variables.movable(self._extremes)
         n_movable = np.add.reduceat(movable, variables.offsets[:-1], dtype=np.int64)
@@ -65,15 +67,15 @@ class CpuRounds(Rounds):
         selected = variables.per_variable(unsolved)
         for problem in np.flatnonzero(unsolved & (variables.sizes > set_size)):
             span = slice(*variables.offsets[problem : problem + 2])
-            rising = self._extremes.rising[span]
-            falling = self._extremes.falling[span]
+            rising = self._extremes.rising[span]  # the gradient, or -inf at the upper bound
+            falling = self._extremes.falling[span]  # the gradient, or inf at the lower bound
             joined = np.flatnonzero(self._joined_last_round[span])
-            is_free = rising[joined] == falling[joined]  # at a bound, one of them is infinite
+            is_free = rising[joined] == falling[joined]
             kept = joined[is_free][: set_size // 2]
             n_each_way = (set_size - len(kept)) // 2
             selected[span] = False
             selected[span][kept] = True
-            for sort_keys in (-rising, falling.copy()):
+            for sort_keys in (-rising, falling.copy()):  # the lowest keys are taken
                 sort_keys[kept] = np.inf
                 selected[span][np.argpartition(sort_keys, n_each_way)[:n_each_way]] = True
         return selected

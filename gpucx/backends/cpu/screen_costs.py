@@ -1,10 +1,14 @@
-"""A cost model that chooses how a screen should search.
+"""A cost model that plans the *screen*, a brute-force search for k nearest neighbours.
 
-A *pass* of the screen gives each query a shortlist of the rows with the lowest bounds, and ranks it
-exactly. A query's *candidates* are the rows whose bound is below its true k-th distance. If the
-shortlist is longer than that, the query's result is proven. If not, the query needs another pass.
-So a longer shortlist costs more insertions but fewer retries, and a cheaper, looser bound gives
-more candidates.
+A *pass* of the screen gives each query a shortlist of the rows with the lowest bounds on their
+distance, and ranks it exactly. A query's *candidates* are the rows whose bound is below its true
+k-th distance. If the shortlist is longer than that, the query's result is *proven*. If not, the
+query needs another pass. So a longer shortlist costs more insertions but fewer retries, and a
+cheaper, looser bound gives more candidates. A *trial* counts the candidates of a few queries.
+
+A bound is computed in float32 or in int8, or is *sketched*. A sketch is a row's projection on a few
+principal directions. A sketched bound tests a pair on short (*coarse*) sketches and then on longer
+(*fine*) ones, and *refines* only the pairs that pass both, by a float32 bound from the whole rows.
 
 Costs are for one query, in float32 multiply-adds. They affect only speed, never the answer.
 """
@@ -35,7 +39,11 @@ class ScreenPlan(NamedTuple):
 
 
 def default_passes(kind: BoundKind, k: int) -> list[ScreenPass]:
-    """The passes to run without a trial. Ties that overflow the first mostly fit the second."""
+    """The passes to run if no trial has chosen the shortlist sizes.
+
+    The first shortlist is short. The second is long, for queries with many rows at about their k-th
+    distance. The int8 bound is looser, so it starts with a longer list and falls back on float32.
+    """
     long_list = 2 * k + 64
     if kind == "int8":
         return [
@@ -54,7 +62,7 @@ class CostModel:
     n_columns: int
     n_queries: int
     k: int
-    self_join: bool
+    self_join: bool  # the queries are all the rows, so each pair is computed once for both
     settings: CpuSettings
 
     @property
@@ -72,17 +80,18 @@ class CostModel:
         return self._setup_cost_per_value(kind) * self.n_columns * self.n_rows / self.n_queries
 
     def typical_cost(self, kind: BoundKind) -> float:
-        """The cost to expect before any trial, on a table that suits the bound."""
+        """The cost to expect before a trial, with the settings' guesses for what it would count."""
         if kind == "sketched":
             n_insertions = self._expected_insertions(self._default_list_size)
-            return self.sketched_plan(self.settings.refinements_per_insertion * n_insertions).cost
+            n_refined = self.settings.refinements_per_insertion * n_insertions
+            return self.sketched_plan(n_refined).cost
         if kind == "int8":
             n_candidates = np.ceil(self.k * np.array(self.settings.int8_candidates_per_neighbor))
             return self.cheapest_plan(kind, n_candidates.astype(int)).cost
         return self._first_pass_cost(kind, self._default_list_size)
 
     def sketched_plan(self, n_refined: float) -> ScreenPlan:
-        """The plan with sketches, if so many of a query's pairs pass them and need whole rows."""
+        """The default sketched passes, and their cost if a query has `n_refined` refined pairs."""
         cost = self._first_pass_cost("sketched", self._default_list_size)
         cost += self.settings.refinement_cost * self.n_columns * n_refined
         return ScreenPlan(cost, default_passes("sketched", self.k))
@@ -92,22 +101,25 @@ class CostModel:
 
         A count of `max_list_size` stands for that many or more.
         """
+        # The default float32 sizes serve as the minimum sizes for every kind of bound.
         short_pass, long_pass = default_passes("float32", self.k)
-        # A trial is too small to show the largest counts, so both passes leave some room.
+        # Other queries may have more candidates than those tried, so the sizes exceed the counts.
         first_sizes = np.unique(np.clip(n_candidates + 2, short_pass.list_size, self.max_list_size))
         retry_size = np.clip(2 * n_candidates.max(), long_pass.list_size, self.max_list_size)
 
-        needs_retry = n_candidates >= first_sizes[:, None]
+        needs_retry = n_candidates >= first_sizes[:, None]  # (sizes, trial queries)
         retry_costs = np.mean(needs_retry * self._retry_costs(kind, n_candidates), axis=1)
         first_costs = np.array([self._first_pass_cost(kind, size) for size in first_sizes.tolist()])
         costs = first_costs + retry_costs
-        mean_surplus = np.maximum(n_candidates - self.k, 0).mean()
-        rerank_cost = self.settings.exact_sum_cost * self.n_columns * mean_surplus
+
+        # Every plan computes k exact distances, so only those of the other candidates are counted.
+        n_extra_candidates = np.maximum(n_candidates - self.k, 0).mean()
+        rerank_cost = self.settings.exact_sum_cost * self.n_columns * n_extra_candidates
 
         first_size = first_sizes[costs.argmin()]
         passes = [ScreenPass(kind, int(first_size)), ScreenPass(kind, int(retry_size))]
         if kind == "int8":
-            passes.append(long_pass)
+            passes.append(long_pass)  # in float32, for what int8 is too loose to prove
         return ScreenPlan(costs.min() + rerank_cost, passes)
 
     @property
@@ -126,16 +138,19 @@ class CostModel:
         return self.settings.float32_setup_cost
 
     def _pair_cost(self, kind: BoundKind) -> float:
+        """The cost of the bound between one query and one row, without any refinement."""
         settings = self.settings
         if kind == "int8":
             return self.n_columns / settings.int8_speedup + settings.int8_pair_cost
         if kind == "sketched":
+            # A sketch costs one multiply-add per coordinate. Only some pairs reach the fine ones.
+            coarse_cost = coarse_width(self.n_columns, settings)
             fine_cost = settings.fine_tile_share * fine_width(self.n_columns, settings)
-            return coarse_width(self.n_columns, settings) + fine_cost
+            return coarse_cost + fine_cost
         return self.n_columns + settings.float32_pair_cost
 
     def _expected_insertions(self, list_size: int) -> float:
-        """In random order, row i is among the best so far with probability list_size / i."""
+        """How many rows ever enter a shortlist. Row i does with probability list_size / i."""
         return list_size * (1 + math.log(max(1, self.n_rows / list_size)))
 
     def _first_pass_cost(self, kind: BoundKind, list_size: int) -> float:
@@ -145,10 +160,12 @@ class CostModel:
     def _retry_costs(self, kind: BoundKind, n_candidates: Indices) -> np.ndarray:
         """What each query would cost in later passes, if the first left it unproven."""
         settings = self.settings
+        # A second pass converts the query again, ranks k rows again, and scans all the rows.
         cost_per_column = self._setup_cost_per_value(kind) + settings.exact_sum_cost * self.k
         overhead = self.n_columns * cost_per_column + settings.retry_cost
         scan_cost = self.n_rows * self._pair_cost(kind)
         second_pass = overhead + scan_cost + settings.insertion_cost * n_candidates
+        # If even the longest shortlist is too short, a third pass is priced as a float32 scan.
         overflows = n_candidates >= self.max_list_size
         third_pass = np.where(overflows, self.n_rows * self._pair_cost("float32"), 0)
         return second_pass + third_pass

@@ -25,7 +25,8 @@ class CpuSettings:
 
     *Work* counts multiply-adds. A tuple of two numbers is a (minimum, maximum) range. Costs and
     times were measured on a Zen 5. The *screen* is the brute-force search of screen.py, which
-    shortlists rows by lower bounds on their distance.
+    shortlists rows by lower bounds on their distance. It may first filter pairs by *sketches*, the
+    rows' projections on a few principal directions: short *coarse* ones, then longer *fine* ones.
     """
 
     # Task sizes. A task must outlast the cost of handing it to a thread, yet end soon after Ctrl-C.
@@ -87,7 +88,7 @@ class CpuSettings:
     min_work_to_choose_list_size: float = 2e9
     min_int8_work: float = 2e9  # a smaller search does not repay compiling the int8 loop
     int8_pilot_stride: int = 16  # int8 is first tried on one row in so many
-    # Among all rows, so many times more surplus rows pass the int8 bound than among the pilot's.
+    # The rows beyond k that pass the int8 bound: how many times more in the table than that sample.
     int8_pilot_crowding: int = 2
 
     # The time that each step of a screen takes, in float32 multiply-adds (screen_costs.py).
@@ -103,8 +104,8 @@ class CpuSettings:
     int8_setup_cost: float = 350 * _MEMORY_WEIGHT
     sketch_setup_cost: float = 700 * _MEMORY_WEIGHT
     # What is assumed of a table before any trial.
-    fine_tile_share: float = 1 / 3  # of the tiles pass the coarse sketches
-    refinements_per_insertion: float = 5  # pairs pass the fine sketches for each that is listed
+    fine_tile_share: float = 1 / 3  # the share of blocks of pairs that pass the coarse sketches
+    refinements_per_insertion: float = 5  # pairs that pass the fine sketches, per row shortlisted
     int8_candidates_per_neighbor: tuple[float, ...] = 1, 1.5, 2.5  # for three typical queries
 
     # Distances and kernel values from BLAS products (products.py). Tiles win on smaller blocks.

@@ -5,7 +5,8 @@ PANEL_ROWS rows, one row in each lane of a vector. The compiled helpers here com
 shortlists and insert the rows that belong on them. A set of lanes is an integer bit mask.
 
 A scan may reorder the rows and queries, so it knows them by their *position* in that order. An
-*index* is a row's or a query's original number.
+*index* is a row's or a query's original number. A *group mask* restricts each query to the rows of
+its own group, such as its class, or to those of the other groups.
 """
 
 from collections.abc import Callable
@@ -40,7 +41,7 @@ class Scanner(NamedTuple):
     ``scan(lists, query_start, query_stop, row_start, row_stop, both_ways, tile)`` updates the
     shortlists of a range of queries from a range of rows. If `both_ways`, those rows are queries
     too, and their shortlists are updated from the same bounds. `tile` is scratch space. It returns
-    the number of pairs that passed the sketches, or 0 if there are none.
+    how many pairs passed a filter on low-dimensional projections, or 0 if it has no such filter.
     """
 
     scan: Callable[..., int]
@@ -96,11 +97,12 @@ def new_shortlists(
 def count_below(keys: Indices, thresholds: Float32s) -> Indices:
     """How many rows of each shortlist have a bound below its threshold."""
     is_below = keys < _lowest_keys(thresholds)[:, None]
-    return np.count_nonzero(is_below & (keys & POSITION_BITS != _EMPTY_POSITION), axis=1)
+    is_filled = (keys & POSITION_BITS) != _EMPTY_POSITION
+    return np.count_nonzero(is_below & is_filled, axis=1)
 
 
 def are_hidden_by_mask(lists: Shortlists, queries: slice, rows: slice) -> bool:
-    """A quick test that the mask forbids all these pairs, which works if groups lie in runs."""
+    """Whether the ranges of their groups alone show that the mask forbids all these pairs."""
     query_groups = lists.query_groups[queries]
     row_groups = lists.row_groups[rows]
     if not (len(query_groups) and len(row_groups)):
@@ -111,10 +113,12 @@ def are_hidden_by_mask(lists: Shortlists, queries: slice, rows: slice) -> bool:
 
 
 def _lowest_keys(bounds: Float32s) -> Indices:
+    """The smallest key that has each of these bounds."""
     return bounds.view(np.int32).astype(np.int64) << 32
 
 
 def _reorder_and_pad(values: NDArray, order: Indices) -> NDArray:
+    """``values[order]``, padded to whole panels by repeating it."""
     return np.resize(values[order], round_up(len(order), PANEL_ROWS))
 
 

@@ -10,8 +10,8 @@ e = sqrt(d p 2^-52) of its norm. That changes half the squared distance of a and
 3 e (|a|^2 + |b|^2), which the bounds allow for through `Scaling.input_error`.
 
 Each row has a short *coarse* sketch and a longer *fine* one. The rows are put in the order of a k-d
-tree on the coarse sketches. Most tiles of pairs then hold only distant pairs, and the coarse
-sketches alone rule those tiles out.
+tree on the coarse sketches. The *screen*, a brute-force search, takes pairs in small blocks. In
+that order most blocks hold only distant pairs, and the coarse sketches alone rule them out.
 """
 
 import math
@@ -44,10 +44,12 @@ class OrderedSketches(NamedTuple):
 
 
 def coarse_width(n_columns: int, settings: CpuSettings) -> int:
+    """How many coordinates a coarse sketch has, for rows of this many columns."""
     return int(np.clip(settings.coarse_sketch_share * n_columns, *settings.coarse_sketch_columns))
 
 
 def fine_width(n_columns: int, settings: CpuSettings) -> int:
+    """How many coordinates a fine sketch has, for rows of this many columns."""
     return int(np.clip(settings.fine_sketch_share * n_columns, *settings.fine_sketch_columns))
 
 
@@ -59,7 +61,8 @@ def principal_directions(
     Returns None if sketches do not apply to the metric, or are unlikely to save time.
     """
     n_rows, n_columns = rows.shape
-    if scaling.terms.power != 2 or scaling.terms.n_numeric != n_columns:
+    is_numeric_euclidean = scaling.terms.power == 2 and scaling.terms.n_numeric == n_columns
+    if not is_numeric_euclidean:
         return None
     if n_rows < settings.min_sketch_rows or n_columns < settings.min_sketch_columns:
         return None
@@ -127,6 +130,7 @@ class Sketcher:
         return read_only(coarse), read_only(fine)
 
     def _sort(self, scan_starts: Indices, coarse: Floats, fine: Floats) -> OrderedSketches:
+        """The sketches in float32, sorted by their position among the tree's rows."""
         order = np.argsort(scan_starts, kind="stable")
         return OrderedSketches(
             order,
@@ -137,7 +141,8 @@ class Sketcher:
 
     def _to_float32(self, sketches: Floats, order: Indices) -> Float32Rows:
         width = sketches.shape[1]
-        scaling = self._scaling._replace(  # the sketches are already centred and scaled
+        # The sketches are already centred and scaled. `input_error` is the 3 e derived above.
+        scaling = self._scaling._replace(
             terms=self._scaling.terms._replace(n_numeric=width),
             centre=np.zeros(width),
             scale=1.0,

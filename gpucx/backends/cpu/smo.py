@@ -26,14 +26,15 @@ _MIN_CURVATURE = 1e-12  # equal rows have a curvature of 0, which a step would d
 def smo(K: Floats, state: Floats, size: int, tolerance: float, max_steps: int) -> int:
     """Improve `size` variables until the optimality gap is below `tolerance`; count the steps.
 
-    K is (size, padded) and includes the ridge. `state` is (N_STATE_ROWS, padded) and is changed in
-    place. The caller fills BETA, GRADIENT, LOWER and UPPER, and zeroes the padding of both arrays.
+    The kernel matrix K is (size, padded), with any ridge added to its diagonal. `state` is
+    (N_STATE_ROWS, padded) and is changed in place. The caller fills BETA, GRADIENT, LOWER and
+    UPPER, and zeroes the padding of both arrays.
     """
     for variable in range(state.shape[1]):
         _update_masks(state, variable)
         state[DIAGONAL, variable] = K[variable, variable] if variable < size else 0.0
     i = j = 0
-    step_size = 0.0
+    step_size = 0.0  # so the first update leaves the gradient as it is, and only scores it
     for step in range(max_steps + 1):
         max_gradient, gap = _update_gradient(K, state, i, j, step_size)
         if step == max_steps or not gap >= tolerance:  # a NaN gap stops too
@@ -85,7 +86,7 @@ def _update_gradient(
 def _score_partners(K: Floats, state: Floats, i: int) -> float:
     """Score each j by the gain of a step with i, and return the best score.
 
-    The score is (gradient_i - gradient_j)^2 / curvature, made negative if the step would lose.
+    The score is (gradient_i - gradient_j)^2 / (K_ii + K_jj - 2 K_ij), negated if the step loses.
     """
     best = simd.full(WIDTH, -np.inf)
     gradient_i = state[GRADIENT, i]

@@ -5,7 +5,8 @@ vector load fetches a column of them all. Nodes are numbered from left to right.
 and the branch between leaves i - 1 and i is node 2i - 1, so odd nodes are branches. A row's *slot*
 is its position when the rows are listed leaf by leaf.
 
-A *sum* is a distance before any square root; see `sums`.
+A *sum* is a distance before any square root. `Terms` says what each column adds to it: numeric
+columns come first, and then category codes, which add a fixed *mismatch* if they differ.
 """
 
 from functools import partial
@@ -65,7 +66,10 @@ def build(rows: Floats, terms: Terms, threads: int, settings: CpuSettings) -> Tr
         low=np.empty((n_nodes, n_columns)),
         high=np.empty((n_nodes, n_columns)),
     )
-    split = partial(_split_branches, tree, rows, np.empty(n_rows))
+
+    # The branches of one level cover separate rows, so they can be split in parallel.
+    key_buffer = np.empty(n_rows)
+    split = partial(_split_branches, tree, rows, key_buffer)
     for level in levels:
         batches = batch_slices(len(level), len(level) * settings.tree_task_rows // n_rows)
         parallel(split, [level[batch] for batch in batches], threads, "Indexing rows")
@@ -99,7 +103,7 @@ def find_leaves(tree: Tree, points: Floats, leaves: Indices) -> None:
     """Fill `leaves` with the leaf that each point falls into."""
     for point in range(len(points)):
         node = root(tree)
-        while node & 1:
+        while node & 1:  # a branch
             side = int(points[point, tree.split_columns[node]] > tree.split_values[node])
             node = tree.children[node, side]
         leaves[point] = node // 2
@@ -208,9 +212,10 @@ def _widest_column(
 
 @inline
 def _partition(keys: Floats, indices: Indices, rank: int) -> None:
-    """Like `numpy.partition` on both arrays, ordered by (key, index): a branch-free quickselect.
+    """Move the `rank` lowest (key, index) pairs to the front of both arrays, the next one after.
 
-    Breaking ties by index leaves duplicate rows in index order, which lets a search prune them.
+    This is a branch-free quickselect. Breaking ties by index leaves duplicate rows in index order,
+    which lets a search prune them.
     """
     first, last = 0, len(keys) - 1
     random_state = 1
