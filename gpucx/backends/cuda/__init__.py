@@ -1,6 +1,6 @@
 """The backend's primitives on an NVIDIA GPU.
 
-Each .py file plans the launches of the CUDA kernels in the .cu file of the same name. Start reading
+Most .py files plan the launches of the CUDA kernels in the .cu file of the same name. Start reading
 at backend.py, and then at tile.cuh, the loop over pairs of rows that most kernels share.
 
     Primitive         Start at       Supporting files

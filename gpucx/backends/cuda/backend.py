@@ -102,7 +102,7 @@ class CudaBackend(Backend):
 
     def describe(self) -> str:
         card = self.card
-        memory = card.xp.cuda.Device(card.number).mem_info[1]
+        _, memory = card.xp.cuda.Device(card.number).mem_info  # free and total bytes
         return f"{card.name}, {memory / 1e9:.0f} GB, {card.multiprocessors} multiprocessors"
 
     def features(self) -> dict[str, str]:
@@ -119,6 +119,7 @@ class CudaBackend(Backend):
         self.xp.cuda.Device(self.card.number).synchronize()
 
     def release_memory(self) -> int:
+        """Return CuPy's cached memory to the driver. Returns the bytes that its pool held."""
         with self.active():
             pool = self.xp.get_default_memory_pool()
             held_bytes = pool.total_bytes()
@@ -127,14 +128,15 @@ class CudaBackend(Backend):
 
     def asarray(self, array: Rows) -> Array:
         with self.active():
-            return (
-                self.materialize(array) if isinstance(array, LazyRows) else self.card.upload(array)
-            )
+            if isinstance(array, LazyRows):
+                return self.materialize(array)
+            return self.card.upload(array)
 
     def resident(self, array: Array) -> Array:
         return self.card.resident(array)
 
     def for_whole_array(self, size: int, pieces: int = 1) -> Backend:
+        """This backend, or the CPU if `size` bytes do not fit, or make too many small pieces."""
         max_pieces = max(self.settings.max_small_pieces, size / self.settings.min_piece_bytes)
         return self if self.card.has_room_for(size) and pieces <= max_pieces else self.host
 
@@ -152,7 +154,7 @@ class CudaBackend(Backend):
     def index(self, rows: Rows, metric: Metric) -> Index:
         card = self.card
         if isinstance(rows, LazyRows) and card.has_room_for(rows.nbytes):
-            with suppress(DeviceMemoryError):
+            with suppress(DeviceMemoryError):  # if they do not fit, they are computed in blocks
                 rows = self.asarray(rows)
         return CudaIndex(card, rows, metric)
 
@@ -186,6 +188,8 @@ class CudaBackend(Backend):
     def start_on_host(
         self, job: Callable[[], Result]
     ) -> AbstractContextManager[Callable[[], Result]]:
+        """Run a job for the CPU in a background thread, while the GPU works on."""
+
         def on_this_device() -> Result:
             with self.active():  # the job may need to download its input
                 return job()

@@ -7,7 +7,7 @@ from gpucx.backends.types import Array
 
 
 def inverse_cholesky(card: Card, matrix: Array) -> Array:
-    """See `Backend.inverse_cholesky`."""
+    """The inverse of the lower triangular L with ``L L' = matrix``, on the device."""
     from cupyx import errstate
     from cupyx.scipy.linalg import solve_triangular
 

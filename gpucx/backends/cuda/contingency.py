@@ -1,7 +1,9 @@
 """Sums over the contingency tables of all pairs of discrete columns.
 
-contingency.cu has two ways to count a table: bit planes, which suit columns with few bins, and
-histograms. This file estimates which is cheaper, and runs it on blocks of columns.
+A column holds *codes* from 0, one for each of its *bins*. contingency.cu has two ways to count a
+table. *Bit planes* one-hot encode each bin with a bit per row, which suits columns with few bins.
+*Histograms* count row by row, in shared memory if the table fits and else in a hash table. This
+file estimates which is cheaper, and runs it on blocks of columns.
 """
 
 from typing import Any, NamedTuple
@@ -45,12 +47,16 @@ class _DiscreteColumns(NamedTuple):
 def contingency_sums(
     budget: int, card: Card, A: Array, B: Array | None, cell_values: Indices
 ) -> Array:
-    """See `Backend.contingency_sums`."""
+    """``sum(cell_values[table])`` for the table of each column of A with each column of B.
+
+    `cell_values` has an integer for each possible count. ``B=None`` means A.
+    """
     a = _DiscreteColumns.from_codes(A)
     b = a if B is None else _DiscreteColumns.from_codes(B)
     out = card.xp.zeros((len(a.bins), len(b.bins)), np.int64)
     values = card.upload(cell_values, np.int64).view(np.uint64)
 
+    # A block's side, in columns, is limited by a launch's duration, by memory and by CUDA's grid.
     plane_cost = _plane_cost(card, a.bins, b.bins)
     table_cost = _table_cost(card, a.bins, b.bins)
     pairs_per_launch = card.items_per_launch(min(plane_cost, table_cost) * len(A))
@@ -63,9 +69,8 @@ def contingency_sums(
     )
 
     b_count = None if B is None else len(b.bins)
-    for a_span, b_span, symmetry in result_blocks(
-        card, len(a.bins), b_count, side, "Counting pairs"
-    ):
+    blocks = result_blocks(card, len(a.bins), b_count, side, "Counting pairs")
+    for a_span, b_span, symmetry in blocks:
         a_block = a.select(a_span)
         b_block = a_block if symmetry == Symmetry.ON_DIAGONAL else b.select(b_span)
         output_arguments = {
@@ -104,10 +109,12 @@ def _table_cost(card: Card, a_bins: Indices, b_bins: Indices) -> float:
 def _count_planes(
     card: Card, a: _DiscreteColumns, b: _DiscreteColumns, output_arguments: dict[str, Any]
 ) -> None:
+    """Add the sums of a block of columns to the output, counting by bit planes."""
     n_rows = len(a.codes)
     n_words = ceil_div(n_rows, 32)
 
     def make_planes(columns: _DiscreteColumns) -> dict[str, Any]:
+        """Kernel arguments: the planes in panels of 128, each plane's column, and their number."""
         codes = card.upload(columns.codes)
         first_planes = offsets_from_counts(columns.bins)
         panels = card.xp.zeros(panels_shape(first_planes[-1], n_words, np.uint32), np.uint32)
@@ -144,6 +151,7 @@ def _count_tables(
     b: _DiscreteColumns,
     output_arguments: dict[str, Any],
 ) -> None:
+    """Add the sums of a block of columns to the output, counting by histograms."""
     n_rows = len(a.codes)
     dtype = np.promote_types(a.codes.dtype, b.codes.dtype)
 

@@ -11,14 +11,14 @@ _A_ROWS_PER_BLOCK = 128  # HEIGHT in differences.cu
 
 
 def difference_sums(card: Card, A: Array, B: Array, weights: Array, n_nominal: int) -> Array:
-    """See `Backend.difference_sums`."""
+    """For each column f, the sum of ``weights[i, j] * |A[i, f] - B[j, f]|``, on the device."""
     A = card.upload(A)
     B = card.upload(B)
     weights = card.upload(weights)
     n_columns = A.shape[1]
-    n_numeric = n_columns - n_nominal
+    n_numeric = n_columns - n_nominal  # in the columns after these, any difference counts 1
     n_blocks = ceil_div(len(A), _A_ROWS_PER_BLOCK) * ceil_div(len(B), THREADS)
-    warp_sums = card.xp.empty((n_blocks * WARPS, n_columns))
+    warp_sums = card.xp.empty((n_blocks * WARPS, n_columns))  # each warp's part of the result
     for kernel, start, stop in (NUMERIC_SUMS, 0, n_numeric), (NOMINAL_SUMS, n_numeric, n_columns):
         if start < stop:
             kernel(

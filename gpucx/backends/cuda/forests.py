@@ -12,7 +12,7 @@ FOREST_SCORES = Kernel("forests.cu", "forest_scores")
 
 
 def forest_scores(card: Card, forest: Forest, rows: Array) -> Array:
-    """See `Backend.forest_scores`."""
+    """The raw scores (n, K), on the device: the baseline plus the leaves that a row reaches."""
     rows = card.upload(rows)
     trees = {field.name: card.upload(getattr(forest, field.name)) for field in fields(forest)}
     scores = card.xp.empty((len(rows), len(forest.baseline)))

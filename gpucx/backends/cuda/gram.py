@@ -1,4 +1,8 @@
-"""The SVM solver's interface to its kernel (Gram) matrix on a GPU."""
+"""The SVM solver's interface to its kernel (Gram) matrix on a GPU.
+
+The solver runs *rounds* of SMO, and asks for *combinations*: for each of several problems, a
+weighted sum of the kernel rows of some training rows (*sources*), at others (*targets*).
+"""
 
 import numpy as np
 
@@ -15,7 +19,7 @@ from gpucx.progress import track
 
 
 class CudaGram(Gram):
-    """See `Gram`. `KernelValues` decides whether the matrix is stored or computed on demand."""
+    """The kernel `formula` over `rows`. If the formula is None, `rows` is the kernel matrix."""
 
     block_size = MAX_WORKING_SET
 
@@ -43,11 +47,10 @@ class CudaGram(Gram):
         target_spans = batch_slices(len(result), side)
         for target_span in track(target_spans, len(target_spans), "Evaluating the kernel"):
             # Keep only the problems that these targets belong to.
-            first, last = np.searchsorted(
-                combinations.target_offsets, [target_span.start, target_span.stop - 1], "right"
-            )
-            target_offsets = combinations.target_offsets[first - 1 : last + 1]
-            source_offsets = combinations.source_offsets[first - 1 : last + 1]
+            end_targets = [target_span.start, target_span.stop - 1]
+            first, last = np.searchsorted(combinations.target_offsets, end_targets, "right") - 1
+            target_offsets = combinations.target_offsets[first : last + 2]
+            source_offsets = combinations.source_offsets[first : last + 2]
             targets = card.upload(combinations.targets[target_span], np.int32)
             out = card.xp.zeros(len(targets))
             for start in range(source_offsets[0], source_offsets[-1], side):
@@ -56,17 +59,16 @@ class CudaGram(Gram):
                     _offsets_within(target_offsets, target_span),
                     _offsets_within(source_offsets, source_span),
                 ]
-                block_target_offsets, block_source_offsets = card.upload(
-                    np.stack(offsets), np.int64
-                )
+                # Stacked, so that they share an upload.
+                target_bounds, source_bounds = card.upload(np.stack(offsets), np.int64)
                 source_rows = card.upload(combinations.sources[source_span], np.int32)
                 values.add_weighted_rows(
                     budget,
-                    sources=RowLists(source_rows, block_source_offsets, block_source_offsets[1:]),
+                    sources=RowLists(source_rows, offsets=source_bounds, ends=source_bounds[1:]),
                     max_sources=min(max_sources, side),
                     weights=card.upload(combinations.weights[source_span], np.float64),
                     targets=targets,
-                    target_offsets=block_target_offsets,
+                    target_offsets=target_bounds,
                     out=out,
                 )
                 card.wait()

@@ -18,7 +18,7 @@ from gpucx.backends.types import Floats, Indices
 
 
 class CudaIndex(Index):
-    """See `Index`. Rows that do not fit on the GPU stay on the host, and are sent in blocks."""
+    """Rows to search. If they do not fit on the GPU, they stay on the host and go in blocks."""
 
     def __init__(self, card: Card, rows: Rows, metric: Metric) -> None:
         self._card = card
@@ -28,6 +28,7 @@ class CudaIndex(Index):
         return self._search_and_check(queries, k, limits, resident=False)
 
     def nearest_resident(self, queries: Queries, k: int) -> Neighbors:
+        """The k nearest rows to each query, in arrays that stay on the GPU if there is room."""
         return self._search_and_check(queries, k, None, resident=True)
 
     @backend_work
@@ -52,14 +53,7 @@ class CudaIndex(Index):
         card = self._card
         indexed = self._indexed
         neighbors = card.run_with_budget(nearest, indexed, queries, k, limits, resident)
-        if not card.run_with_budget(
-            passes_spot_check,
-            indexed.rows,
-            indexed.metric,
-            queries,
-            limits,
-            neighbors,
-            card.settings,
-        ):
+        search = indexed.rows, indexed.metric, queries, limits
+        if not card.run_with_budget(passes_spot_check, *search, neighbors, card.settings):
             raise disable_device(card, "returned wrong nearest neighbours, as a spot check showed")
         return neighbors

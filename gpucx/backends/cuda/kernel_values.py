@@ -2,6 +2,10 @@
 
 Most fits need only a small part of the matrix, so its values are computed on demand at first. Once
 recomputing them has cost as much as storing the whole matrix would, the matrix is stored.
+
+The solver works on several dual problems at once. It needs the submatrix of each *working set*, the
+variables that it optimises together, and sums of the kernel rows of *sources*, taken at *targets*.
+Both of those are training rows.
 """
 
 from contextlib import suppress
@@ -78,6 +82,7 @@ class KernelValues:
         budget = card.budget
         if matrix_size * self._rows.itemsize < budget / 2:
             with suppress(DeviceMemoryError), card.active():
+                # From here on, the object is as if it had been given the matrix itself.
                 self._rows = pairwise(budget, card, self._rows, None, self._formula)
                 self._formula = None
                 self._value_cost = stored_value_cost
@@ -125,6 +130,7 @@ class KernelValues:
         The sum is over the sources of the target's problem, which has at most `max_sources`.
         """
         card = self._card
+        # A batch of targets must fit one short launch, and a quarter of the budget.
         batch_size = floor_to_panels(
             self.pairs_per_launch / max(max_sources, 1), budget / 4 / self.row_bytes
         )

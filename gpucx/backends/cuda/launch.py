@@ -64,6 +64,7 @@ class Kernel:
         code = re.sub(r"//.*", "", self.source)
         ((template, signature),) = re.findall(rf"{_KERNEL_PREFIX}{self.function}\(([^)]*)\)", code)
         template_types = dict(zip(re.findall(r"class (\w+)", template), self.types, strict=True))
+        # Each is (type, "*" or "", name), as in "const double* rows".
         declarations = re.findall(r"\s*(?:const )?([\w ]+?)(\*?) (\w+)(?:,|$)", signature)
         return [
             Parameter(name, np.dtype(_DTYPES[template_types.get(type_name, type_name)]), bool(star))
@@ -83,7 +84,7 @@ class Kernel:
             compile_kernel(self)(grid, (threads,), values)
 
     def _convert(self, parameter: Parameter, value: Any) -> Any:
-        """The value as CuPy must be given it. Raises if it does not suit the parameter."""
+        """Convert a value to its parameter's C type. Raises if it does not suit the parameter."""
         name, dtype, is_array = parameter
         if not is_array:
             # Through a Python int, so that a value out of range raises instead of wrapping round.
@@ -125,6 +126,7 @@ def _with_headers(file: str, seen: set[str]) -> str:
     text = files(__package__).joinpath(file).read_text(encoding="utf-8")
     for number, line in enumerate(text.splitlines(), start=1):
         if header := re.fullmatch(r'#include "(.+)"', line):
+            # `#line` keeps the compiler's messages pointing at the right file and line.
             line = f'{_with_headers(header[1], seen)}\n#line {number + 1} "{file}"'
         lines.append(line)
     return "\n".join(lines)

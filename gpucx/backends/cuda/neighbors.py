@@ -8,7 +8,9 @@ Each query has a *limit*, an upper bound on its k-th smallest sum, which falls a
 3. A result is *unproven* if a row that did not fit on the shortlist could still be nearer. Those
    queries are searched again with a longer shortlist or a tighter bound, and at last in float64.
 
-A large search also uses a k-d tree, to skip the panels (groups of 128 rows) beyond the limits.
+A large search also uses a k-d tree, to skip the *panels* (groups of 128 rows) beyond the limits. A
+*tile* is the queries of one thread block, and a *plan* lists the panels that each tile must visit.
+In a *self-join*, the queries are all the rows. A *mask* restricts each query to certain rows.
 """
 
 from collections.abc import Callable
@@ -76,14 +78,19 @@ def nearest(
     limits: Floats | None,
     resident: bool = False,
 ) -> Neighbors:
-    """See `Index.nearest`. With `resident`, the result stays on the device if there is room."""
+    """The k nearest rows to each query, among those whose sum is at most its limit.
+
+    With `resident`, the result stays on the device if there is room.
+    """
     n_queries = len(queries)
     attempts = _choose_attempts(indexed, n_queries, k)
     search = _Search(indexed, queries.mask, k, budget, indexed.choose_tree(n_queries, budget))
 
-    stays_on_device = resident and 16 * n_queries * k <= budget / 4
+    result_bytes = 16 * n_queries * k  # a float64 sum and an int64 index for each neighbour
+    stays_on_device = resident and result_bytes <= budget / 4
     xp = indexed.card.xp if stays_on_device else np
     result = Neighbors(xp.empty((n_queries, k)), xp.empty((n_queries, k), np.int64))
+    # In a batch, a neighbour takes 12 bytes in the state, 12 in a retry and 16 in the result.
     batches = batch_slices(n_queries, indexed.batch_size(budget, result_bytes=40 * k))
     for batch in track(batches, len(batches), "Finding neighbours"):
         batch_limits = None if limits is None else limits[batch]
@@ -99,15 +106,14 @@ def nearest(
 def _choose_attempts(indexed: IndexedRows, n_queries: int, k: int) -> list[_Attempt]:
     """The ways to search, cheapest first. The last one always proves its result."""
     n_rows, n_columns = indexed.rows.shape
+    # A shortlist with more slots than there are rows cannot leave any out.
     short = min(k + 8 + k // 4, n_rows + 1)
     # The long shortlist has room for most ties, so few queries need a slower shortlister.
     long = min(2 * k + 120, n_rows + 1)
     fallbacks = [_Attempt(Float32Shortlister, long), _Attempt(Float64Shortlister, k)]
-    if (
-        indexed.is_numeric_euclidean
-        and n_queries * n_rows * n_columns >= indexed.card.settings.min_tensor_multiply_adds
-        and not tensor_core_problem(indexed.card, n_columns)
-    ):
+    card = indexed.card
+    is_large = n_queries * n_rows * n_columns >= card.settings.min_tensor_multiply_adds
+    if indexed.is_numeric_euclidean and is_large and not tensor_core_problem(card, n_columns):
         return [_Attempt(Float16Shortlister, short), _Attempt(Float16Shortlister, long), *fallbacks]
     return [_Attempt(Float32Shortlister, short), *fallbacks]
 
@@ -131,11 +137,8 @@ class _Search:
         state, order, homes = self._upload(queries, limits, is_pruned_self_join)
         if self.tree is not None:
             self._find_first_limits(state, first.shortlister, self.tree, homes)
-        if (
-            is_pruned_self_join
-            and first.shortlister is Float16Shortlister
-            and self._symmetry_pays(state)
-        ):
+        uses_tensor_cores = first.shortlister is Float16Shortlister
+        if is_pruned_self_join and uses_tensor_cores and self._symmetry_pays(state):
             self._scan_symmetric(state, first.shortlist_size)
         else:
             self._scan(state, first.shortlister(self.indexed), first.shortlist_size)
@@ -145,7 +148,11 @@ class _Search:
     def _upload(
         self, queries: Queries, limits: Floats | None, is_self_join: bool
     ) -> tuple[_SearchState, Array | None, Array | None]:
-        """A new search's state, and the order and the homes that the tree, if any, gives it."""
+        """Upload the queries. Returns (state, order, homes); without a tree, the last two are None.
+
+        A query's *home* is the panel nearest to it. The state has the queries sorted by home, and
+        `order` is the permutation that sorted them.
+        """
         card = self.indexed.card
         if limits is None:
             device_limits = card.xp.full(len(queries), np.inf)
@@ -186,11 +193,12 @@ class _Search:
             self._scan(state, shortlister, self.k, partial(self._plan_sample, one_in))
 
     def _plan_sample(self, one_in: int, span: slice, tile_size: int) -> VisitLists:
+        """A plan in which every tile visits an evenly spread sample, one panel in `one_in`."""
         n_tiles = ceil_div(span.stop - span.start, tile_size)
         return plan_full_scan(self.indexed.card, len(self.indexed.rows), n_tiles, one_in)
 
     def _symmetry_pays(self, state: _SearchState) -> bool:
-        """Whether this self-join is wide, has room for inboxes, and is hardly pruned."""
+        """Whether `_scan_symmetric` pays: the rows are wide, it fits, and little is pruned."""
         indexed = self.indexed
         card = indexed.card
         settings = card.settings
@@ -207,10 +215,15 @@ class _Search:
         (block,) = indexed.blocks(self.mask, self.budget, tree=self.tree)
         radii = indexed.metric.lengths(state.limits[sample])
         visits = block.plan_visits(card, state.queries.select(sample), radii, tile_size)
-        return visits.host_counts.mean() >= settings.min_symmetric_visit_share * visits.pitch
+        n_panels = visits.pitch
+        return visits.host_counts.mean() >= settings.min_symmetric_visit_share * n_panels
 
     def _scan_symmetric(self, state: _SearchState, shortlist_size: int) -> None:
-        """Like `_scan`, but compute each pair of a self-join only once."""
+        """Search a self-join, computing each pair only once.
+
+        A query scans only its own tile and the rows after it. Earlier rows add themselves to its
+        *inbox*, a list of candidates that is ranked at the end.
+        """
         indexed = self.indexed
         card = indexed.card
         # The limits must be tight from the start, or the inboxes would overflow.
@@ -220,6 +233,7 @@ class _Search:
         shortlister = SymmetricShortlister(indexed, state.limits, self.k)
         self._scan(state, shortlister, shortlist_size, shortlister.plan_upper_triangle)
 
+        # Merge the inboxes into the result.
         inbox_cost = shortlister.inbox_size * Float64Shortlister(indexed).pair_cost
         for span in batch_slices(len(state.limits), card.items_per_launch(inbox_cost)):
             view = state.view(span)
@@ -287,6 +301,7 @@ class _Search:
         """Shortlist and rank the rows of the listed panels, in as many short launches as needed."""
         card = self.indexed.card
         n_queries = len(state.limits)
+        # A *split* is the part of a tile's list of panels that one thread block takes.
         n_launches, n_splits = visits.count_launches_and_splits(
             card,
             shortlister.tile_size,
@@ -298,6 +313,7 @@ class _Search:
         n_splits = max(1, min(n_splits, self.budget // 8 // split_bytes))
 
         packed_queries = shortlister.pack(state.queries.points)
+        # A shortlist holds rows (`candidates`), and the `keys` that give their bounds.
         keys = card.xp.empty((n_splits, n_queries, shortlist_size), shortlister.key_dtype)
         candidates = card.xp.empty(keys.shape, np.int32)
         shortlists = _shortlist_arguments(state, shortlister, packed_queries, keys, candidates)
@@ -345,7 +361,7 @@ class _Search:
         indexed.card.wait()
 
     def _write_result(self, state: _SearchState, order: Array | None) -> tuple[Array, Array]:
-        """The state's neighbours as `Index.nearest` returns them, with `order` undone."""
+        """The sums and int64 neighbours in the queries' original order, padded with (inf, -1)."""
         xp = self.indexed.card.xp
         sums = xp.empty(state.sums.shape)
         neighbors = xp.empty(state.sums.shape, np.int64)

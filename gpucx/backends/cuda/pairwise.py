@@ -35,6 +35,7 @@ PAIRWISE = {
 
 def formula_arguments(card: Card, formula: Formula, dtype: np.dtype) -> dict[str, Any]:
     """The kernel arguments that make up a `Formula` in formula.cuh."""
+    # Clipped, so that a huge coefficient does not become infinite in float32.
     terms = np.minimum(formula.coefficients(), np.finfo(dtype).max)
     return {"kind": formula.kind, "terms": card.upload(terms, dtype), "n_terms": len(terms)}
 
@@ -42,12 +43,13 @@ def formula_arguments(card: Card, formula: Formula, dtype: np.dtype) -> dict[str
 def pair_cost(card: Card, formula: Formula, n_columns: int, dtype: np.dtype) -> int:
     """The cost of one value of the matrix, in float32 instructions."""
     instruction_cost = card.float64_cost if dtype == np.float64 else 1
+    # Two for each column, about 20 to finish the value, and more for each term of a GRPF kernel.
     n_instructions = 2 * n_columns + 20 + card.settings.grpf_term_cost * len(formula.terms)
     return instruction_cost * n_instructions
 
 
 def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formula) -> Array:
-    """See `Backend.pairwise`."""
+    """The distance or kernel for each row of A with each row of B, or of A if B is None."""
     b_rows = A if B is None else B
     n_columns = A.shape[1]
     dtype = A.dtype
@@ -55,7 +57,7 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
     pairs_per_launch = card.items_per_launch(pair_cost(card, formula, n_columns, dtype))
     side = floor_to_panels(
         block_side(len(A), len(b_rows), pairs_per_launch),
-        # The rows of both sides of a block are each held as uploaded and as panels.
+        # The rows of both sides of a block are held twice: as uploaded, and transposed in panels.
         working_bytes(budget, out) / (4 * (n_columns + 8) * dtype.itemsize),
     )
     arguments = {
@@ -84,6 +86,7 @@ def pairwise(budget: int, card: Card, A: Array, B: Array | None, formula: Formul
             stride=len(b_rows),
         )
 
-    for block in result_blocks(card, len(A), None if B is None else len(B), side, "Comparing rows"):
+    b_count = None if B is None else len(B)
+    for block in result_blocks(card, len(A), b_count, side, "Comparing rows"):
         fill_block(*block)
     return out

@@ -32,11 +32,11 @@ class Symmetry(IntEnum):
 
 
 class PackedRows(NamedTuple):
-    """Rows in the layout of a search kernel, with each row's terms of its lower bound, if any."""
+    """Rows in the layout of a search kernel, with any terms of a lower bound on their distances."""
 
     values: Array
-    biases: Array | None = None  # see screen.cu and tensor.cu
-    roundoffs: Array | None = None  # see tensor.cu
+    biases: Array | None = None  # each row's own part of the bound, less an allowance for error
+    roundoffs: Array | None = None  # each row's allowance for the rounding to float16
 
 
 def panels_shape(n_rows: int, n_columns: int, dtype: DTypeLike) -> tuple[int, int, int]:
@@ -68,7 +68,8 @@ def count_tiles(n_queries: int, dtype: DTypeLike) -> int:
 
 def floor_to_panels(*max_rows: float) -> int:
     """The smallest of these row counts, rounded down to whole panels, but at least one panel."""
-    return PANEL * max(1, min(int(min(max_rows)) // PANEL, MAX_GRID_Y))
+    n_panels = min(int(min(max_rows)) // PANEL, MAX_GRID_Y)
+    return PANEL * max(1, n_panels)
 
 
 def working_bytes(budget: int, result: Array) -> int:
@@ -77,14 +78,17 @@ def working_bytes(budget: int, result: Array) -> int:
 
 
 def block_side(a_count: int, b_count: int, max_pairs: int) -> int:
-    """The side of blocks that cut an (a_count, b_count) result into at most `max_pairs` each."""
+    """The side of blocks that cut an (a_count, b_count) result into at most `max_pairs` each.
+
+    A narrow result clips the blocks in one direction, so they can be longer in the other.
+    """
     return max(isqrt(max_pairs), max_pairs // max(1, min(a_count, b_count)))
 
 
 def result_blocks(
     card: Card, a_count: int, b_count: int | None, side: int, description: str
 ) -> Iterator[tuple[slice, slice, Symmetry]]:
-    """Yield the blocks of an (a_count, b_count) result, with a progress bar.
+    """Yield (rows, columns, symmetry) for each block of a result, with a progress bar.
 
     ``b_count=None`` means a symmetric result, of which only the upper triangle is yielded.
     """

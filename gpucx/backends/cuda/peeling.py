@@ -12,7 +12,10 @@ from gpucx.backends.types import Array, Indices
 
 
 def peel_overlap(card: Card, pairs: Array, splits: Indices) -> Indices:
-    """See `Backend.peel_overlap`."""
+    """For each pair of classes, how many rows remain once no feature can remove any more.
+
+    `pairs` is (pairs, features, rows). In pair p, the first ``splits[p]`` rows are of one class.
+    """
     xp = card.xp
     pairs = card.upload(pairs)
     n_pairs, n_features, n_rows = pairs.shape

@@ -87,6 +87,7 @@ def _import_cupy() -> ModuleType:
 
 def _explain_driver_error(status: int, runtime: ModuleType) -> str | None:
     """A message for the user, or None if this status is not a common one."""
+    # CUDA also calls a missing driver too old, and then gives its version as 0.
     if status == _OLD_DRIVER and (version := runtime.driverGetVersion()):
         return (
             f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, too old "
@@ -123,6 +124,8 @@ def start_device(cupy: ModuleType, number: int) -> Card:
                 f"The {card.name} has compute capability {card.capability / 10}, but gpucx needs "
                 f"{MIN_CAPABILITY / 10} or later. Use backend='cpu'."
             )
+
+        # Test the compiler by filling a matrix with 0 to 3, and cuBLAS by squaring that matrix.
         matrix = cupy.empty((2, 2))
         cause = "NVRTC, the CUDA compiler, is missing or does not work"
         fix = _HOW_TO_INSTALL

@@ -18,7 +18,7 @@ from gpucx.backends.protocol import Graph, Queries
 from gpucx.backends.types import Indices
 from gpucx.progress import track
 
-# Both are by `Metric.power`.
+# Both are by `Metric.power`. A *sum* is a Manhattan (1) or a squared Euclidean (2) distance.
 EXACT_SUMS = {
     1: Kernel("pairwise.cu", "pairwise", ("double", "Absolutes")),
     2: Kernel("pairwise.cu", "pairwise", ("double", "Squares")),
@@ -29,7 +29,7 @@ MARK_EDGES = {
 
 
 def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: Graph) -> Indices:
-    """See `Index.proximity_edges`."""
+    """The edges (i, j) with i in `members` and i < j, sorted, in an array of shape (e, 2)."""
     card = indexed.card
     metric = indexed.metric
     n_rows, n_columns = indexed.rows.shape
@@ -48,6 +48,7 @@ def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: 
     panels = pack_panels(card, rows)
 
     def find_edges(span: slice) -> Indices:
+        """The edges of some members: compute their sums to all rows, then set a bit for each."""
         batch = card.upload(members[span], np.int32)
         sums = card.xp.empty((len(batch), n_rows))
         counts, bitmask = allocate_bitmask(card, len(batch), n_rows)
@@ -83,7 +84,8 @@ def proximity_edges(budget: int, indexed: IndexedRows, members: Indices, graph: 
         in_batch, other_ends = list_set_bits(card, counts, bitmask)
         return np.column_stack([members[span][in_batch], other_ends])
 
-    n_passes = card.settings.proximity_neighbors  # over all rows, for each member
+    # Size the batches by how many passes over all rows a member should need.
+    n_passes = card.settings.proximity_neighbors
     if graph == "gabriel":
         n_passes += min(n_rows, 2**n_columns)  # a row has about that many edges, each a pass
     member_cost = 4 * card.float64_cost * n_passes * n_rows * n_columns

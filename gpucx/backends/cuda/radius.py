@@ -1,7 +1,8 @@
 """Counts or lists the rows within a radius of each query.
 
 The search is cut into tasks, each of some queries against one block of rows, which fit the memory
-budget. radius.cu does the comparisons.
+budget. radius.cu does the comparisons, on rows laid out in *panels* of 128. It decides most pairs
+by float32 bounds on their distance (the *screen*), and only the rest in float64.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ class _Task(NamedTuple):
 def count_within(
     budget: int, indexed: IndexedRows, queries: Queries, radii: Floats, row_radii: Floats | None
 ) -> Indices:
-    """See `Index.count_within`."""
+    """For each query i, the number of rows j nearer than ``radii[i] + row_radii[j]``."""
     result = np.zeros(len(queries), np.int64)
     for task in _make_tasks(budget, indexed, queries, radii, row_radii, max_pairs=np.inf):
         counts = indexed.card.xp.zeros(len(task.query_indices), np.int32)
@@ -51,7 +52,7 @@ def count_within(
 def list_within(
     budget: int, indexed: IndexedRows, queries: Queries, radii: Floats
 ) -> tuple[Indices, Indices]:
-    """See `Index.list_within`."""
+    """The rows nearer than each query's radius, as CSR offsets and sorted indices."""
     card = indexed.card
     matches = [np.empty(0, np.int64)]  # each is query << 32 | row, so that one sort orders both
     # Every pair may match, and a match takes four bytes. Allow those a quarter of the budget.
@@ -76,7 +77,7 @@ def _make_tasks(
 ) -> Iterator[_Task]:
     """Yield tasks of at most `max_pairs` pairs each, which together cover the search."""
     card = indexed.card
-    max_block_rows = max_pairs / PANEL
+    max_block_rows = max_pairs / PANEL  # a task has room for at least one panel of queries
     tree = None
     if len(indexed.rows) <= max_block_rows:  # a tree needs all rows in one block
         tree = indexed.choose_tree(len(queries), budget)
@@ -84,7 +85,7 @@ def _make_tasks(
     for batch_span in track(batch_spans, len(batch_spans), "Searching within radii"):
         batch = indexed.upload_queries(queries[batch_span])
         query_indices = np.arange(batch_span.start, batch_span.stop)
-        if tree:
+        if tree:  # put nearby queries together, so that they skip the same panels
             order, _ = tree.sort_queries(batch.points)
             batch = batch.select(order)
             query_indices = query_indices[order.get()]
@@ -92,10 +93,9 @@ def _make_tasks(
         for block in indexed.blocks(queries.mask, budget, max_block_rows, tree):
             block_radii = None if row_radii is None else row_radii[block.span]
             packed_rows = _pack(indexed, block.rows, block_radii, block.order)
-            max_planned = queries_per_plan(
-                card, tree, len(block.rows), PANEL, budget, query_bytes=4
-            )
-            task_size = floor_to_panels(max_planned, max_pairs / len(block.rows))
+            n_rows = len(block.rows)
+            max_queries = queries_per_plan(card, tree, n_rows, PANEL, budget, query_bytes=4)
+            task_size = floor_to_panels(max_queries, max_pairs / n_rows)
             task_spans = batch_slices(len(query_indices), task_size)
             for span in track(task_spans, len(task_spans), "Comparing rows"):
                 yield _Task(
@@ -129,12 +129,14 @@ def _pack(
 def _slice_packed(packed: dict[str, Any], span: slice) -> dict[str, Any]:
     """The packed queries of a span, which must begin at the start of a panel."""
     panels = slice(span.start // PANEL, None)
+    # A 1-d array has an entry for each query. The others have one for each panel.
     return {name: array[span if array.ndim == 1 else panels] for name, array in packed.items()}
 
 
 def _run_task(indexed: IndexedRows, task: _Task, counts: Array, bitmask: Array | None) -> None:
     """Add each query's matches to `counts`, and set their bits in `bitmask` if there is one."""
     card = indexed.card
+    # List the panels that each group of queries cannot skip, and divide those among launches.
     visits = task.block.plan_visits(
         card, task.queries, task.packed_queries["radii"], PANEL, task.packed_rows["radii"]
     )

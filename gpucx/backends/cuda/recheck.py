@@ -2,6 +2,8 @@
 
 A few random queries are compared with every row by brute force. The check uses plain array
 operations and none of gpucx's kernels, and runs wherever the rows already are.
+
+A *sum* is a distance before any square root. A query's *limit* is the largest sum that it accepts.
 """
 
 import numpy as np
@@ -34,6 +36,7 @@ def passes_spot_check(
     max_sums = sums[:, -1] if limits is None else np.minimum(sums[:, -1], limits[sampled])
 
     def has_missed_neighbor(span: slice) -> bool:
+        """Whether one of these rows is clearly nearer than `max_sums`, yet was not returned."""
         block_sums = _brute_force_sums(points, rows[span], metric)
         xp = namespace(block_sums)
         nearer = xp.nonzero(block_sums < xp.asarray(max_sums[:, None] * (1 - tolerance)))
@@ -42,9 +45,11 @@ def passes_spot_check(
         was_returned = (indices[query] == row[:, None]).any(axis=1)
         return bool((_may_match(sample, query, row) & ~was_returned).any())
 
+    # The returned neighbours must have the right sums, and be allowed. An index of -1 is padding.
     query, rank = np.nonzero(indices >= 0)
     row = indices[query, rank]
-    true_sums = to_host(_brute_force_sums(points, rows[row], metric))[query, np.arange(len(row))]
+    sums_to_returned = to_host(_brute_force_sums(points, rows[row], metric))
+    true_sums = sums_to_returned[query, np.arange(len(row))]
     if not np.allclose(sums[query, rank], true_sums, rtol=tolerance, atol=1e-300):
         return False
     if not _may_match(sample, query, row).all():
@@ -61,7 +66,8 @@ def _may_match(queries: Queries, query: Indices, row: Indices) -> Flags:
     if queries.members is not None:
         allowed &= queries.members[query] != row
     if queries.mask is not None:
-        allowed &= (queries.mask.queries[query] == queries.mask.rows[row]) == queries.mask.same
+        in_same_group = queries.mask.queries[query] == queries.mask.rows[row]
+        allowed &= in_same_group == queries.mask.same
     return allowed
 
 

@@ -1,8 +1,11 @@
 """The rounds of the SVM's working-set solver, on a GPU.
 
-A round runs SMO on one working set of each dual problem (smo.cu), updates the whole gradient
-(kernel_values.cu), then chooses the next working set and measures the optimality gap (rounds.cu).
-The variables stay on the GPU, and a round downloads only four numbers for each problem.
+A *working set* is the variables of a dual problem that are optimised while the others stay fixed. A
+round runs SMO on one set of each problem (smo.cu), updates the whole gradient (kernel_values.cu),
+then chooses the next sets and measures the optimality gaps (rounds.cu).
+
+The variables stay on the GPU. A round downloads only a *report* for each problem: its gap, and how
+many variables could still improve it, SMO steps were taken, and variables changed.
 """
 
 import numpy as np
@@ -27,7 +30,7 @@ MAX_WORKING_SET = _VARIABLES_PER_THREAD * THREADS
 
 
 class CudaRounds(Rounds):
-    """See `Rounds`. The problems are solved in groups that share their launches."""
+    """Rounds on several dual problems, which are solved in groups that share their launches."""
 
     def __init__(self, budget: int, card: Card, values: KernelValues, variables: Variables) -> None:
         self._card = card
@@ -47,6 +50,7 @@ class CudaRounds(Rounds):
 
     @backend_work
     def advance(self, tolerances: Floats, max_steps: int) -> RoundResult:
+        """Run one round on each problem whose tolerance is finite."""
         max_steps = min(max_steps, self._card.settings.max_smo_steps)
         with self._card.active():
             for group, span in zip(self._groups, self._spans, strict=True):
@@ -55,6 +59,7 @@ class CudaRounds(Rounds):
                 )
             gaps, *counts = self._reports.get().T
             n_movable, n_steps, n_changed = np.array(counts, np.int64)
+            # Each changed variable needed one kernel value for every variable of its problem.
             self._values.record_use(int(n_changed @ self._problem_sizes))
         return RoundResult(gaps, n_movable, n_steps, int(n_changed.sum()))
 
@@ -90,7 +95,7 @@ class _ProblemGroup:
         self._set_starts = set_offsets[:-1]
         self._n_matrix_values = int(matrix_offsets[-1])
         shifts = np.repeat(offsets[:-1] - self._set_starts, self._set_sizes)
-        members = np.arange(set_offsets[-1]) + shifts
+        members = np.arange(set_offsets[-1]) + shifts  # the variable in each slot of the sets
 
         # Arrays of one length are stacked, so that they share an upload.
         self._offsets, self._set_offsets, self._matrix_offsets = card.upload(
@@ -110,6 +115,8 @@ class _ProblemGroup:
         card = self._card
         n_problems = len(tolerances)
         max_set_size = self._set_sizes.max()
+
+        # Fill each working set's kernel matrix. A skipped problem gets an empty set.
         active_sizes = np.where(tolerances < np.inf, self._set_sizes, 0)
         sets = RowLists(
             self._member_rows, self._set_offsets, card.upload(self._set_starts + active_sizes)
@@ -118,6 +125,7 @@ class _ProblemGroup:
         device_tolerances = card.upload(tolerances)
         values.fill_submatrices(sets, max_set_size, self._matrix_offsets, matrices)
 
+        # SMO lists the rows whose variables it changed, and the weights that update the gradient.
         changed = RowLists(self._changed_rows, self._set_offsets, card.xp.empty_like(sets.ends))
         weights = card.xp.empty(len(self._members))
         SMO(
@@ -157,6 +165,7 @@ class _ProblemGroup:
         self._host_beta[:], self._host_gradient[:] = self._state[:2].get()
 
     def _choose_working_sets(self) -> None:
+        """Choose the next set of each large problem, mostly from its worst violators."""
         CHOOSE_WORKING_SETS(
             (_BUCKETS // WARPS, len(self._large_problems)),
             problems=self._large_problems,

@@ -23,12 +23,12 @@ CENTRE_ROWS = {
 _MAX_SCALE_EXPONENT = 480
 
 
-class CentredRows(NamedTuple):
+class ScreenRows(NamedTuple):
     """Centred and scaled float32 rows, with each row's terms of the bounds in screen.cu."""
 
     rows: Array  # (n, d)
-    biases: Array  # (n,)
-    margins: Array  # (n,)
+    biases: Array  # (n,) the row's own part of a lower bound, less an allowance for error
+    margins: Array  # (n,) what the row adds to turn a lower bound into an upper one
 
 
 class Screen:
@@ -47,13 +47,14 @@ class Screen:
         self.centre = card.upload(centre)
         self.column_spreads = deviations.mean(axis=0)
 
-        # Scale by a high quantile, not the maximum, or one outlier would make every other row round
-        # to 0 in float16. The alternatives serve when that quantile is 0.
+        # A row's *extent* is its largest deviation. Scale by a high quantile of those: by the
+        # maximum, one outlier would round all other rows to 0 in float16. If the quantile is 0, use
+        # the maximum after all, and if that is 0 too, the size of the centre.
         extents = np.sort(deviations.max(axis=1, initial=mismatch))
         extent = extents[len(extents) * 7 // 8] or extents[-1] or np.abs(centre).max()
         exponent = np.clip(np.frexp(extent)[1], -_MAX_SCALE_EXPONENT, _MAX_SCALE_EXPONENT)
         self.scale = 2.0 ** -float(exponent)
-        # Converts an exact sum to what the screen estimates, `screened(length)` in sums.cuh.
+        # Converts a Manhattan or squared Euclidean distance to the bounds' units, halving a square.
         self.sum_scale = self.scale**metric.power / metric.power
 
         # The kernel arguments that make up `Columns` in sums.cuh, for the screen's sum.
@@ -62,10 +63,11 @@ class Screen:
             "n_numeric": n_numeric,
             "mismatch": mismatch * self.sum_scale,
         }
+        # About twice the float32 error of a bound, relative to the rows' size; see screen.cu.
         self._relative_error = n_columns * (2.0**-22 + 2.0**-50) + 2.0**-19
         card.wait()  # it may be used from another thread's stream
 
-    def centre_rows(self, rows: Array, order: Array | None = None) -> CentredRows:
+    def centre_rows(self, rows: Array, order: Array | None = None) -> ScreenRows:
         """Centre and scale rows on the device, and put them in this `order` if one is given."""
         xp = self._card.xp
         n_rows = len(rows)
@@ -84,8 +86,8 @@ class Screen:
             biases=biases,
             margins=margins,
         )
-        return CentredRows(centred, biases, margins)
+        return ScreenRows(centred, biases, margins)
 
-    def approximate_norms(self, centred: CentredRows) -> Array:
-        """Each Euclidean row's norm, recovered from its margin. A clamped row's is infinite."""
+    def approximate_norms(self, centred: ScreenRows) -> Array:
+        """Each row's Euclidean norm, recovered from its margin. It is inf if too far to bound."""
         return self._card.xp.sqrt(centred.margins.astype(np.float64) / self._relative_error)

@@ -2,6 +2,10 @@
 
 Queries are uploaded in batches. Each batch is compared with the rows one block at a time, so the
 rows need not fit on the GPU. If they fit in one block, a large search is pruned by a k-d tree.
+
+The kernels compare a *tile* of queries with a *panel* of 128 rows, by cheap bounds that need the
+rows centred and scaled (the *screen*). A *plan* lists the panels that each tile must visit. For
+wide rows, the tree may be built on *sketches*, their projections on a few principal directions.
 """
 
 from collections.abc import Iterator
@@ -101,7 +105,7 @@ class IndexedRows:
         return find_sketch_directions(self.rows, self.card.settings)
 
     def sketch_tree(self, budget: int) -> SketchTree | None:
-        """None if a few directions do not describe the rows, or tensor cores cannot be used."""
+        """A tree on the sketches, or None if they fit the rows badly or tensor cores are off."""
         if self._sketch_directions is None:
             return None
         # The rows take up to half of the budget, the queries a quarter and the plans an eighth.
@@ -119,7 +123,7 @@ class IndexedRows:
 
     @property
     def column_arguments(self) -> dict[str, Any]:
-        """The kernel arguments that make up `Columns` in sums.cuh, for the exact sum."""
+        """The kernel arguments that make up `Columns` in sums.cuh, for exact distances."""
         n_columns = self.rows.shape[1]
         return {
             "n_columns": n_columns,
@@ -162,6 +166,7 @@ class IndexedRows:
         return floor_to_panels(n_fitting, self.card.settings.max_batch_queries)
 
     def upload_queries(self, queries: Queries) -> QueryBatch:
+        """Put queries on the device. They are new points, or else `members` of the rows."""
         card = self.card
         self_indices = card.upload(queries.members, np.int32)
         if self_indices is None:
@@ -186,9 +191,8 @@ class IndexedRows:
         if not self.fits_one_block(budget):
             # A block is uploaded while the previous one is still in memory, so each gets less.
             max_rows = min(max_rows, budget / 6 / self.row_bytes)
-        block_spans = batch_slices(
-            n_rows, n_rows if max_rows >= n_rows else floor_to_panels(max_rows)
-        )
+        block_size = n_rows if max_rows >= n_rows else floor_to_panels(max_rows)
+        block_spans = batch_slices(n_rows, block_size)
         same_group = mask is not None and bool(mask.same)
         for span in track(block_spans, len(block_spans), "Scanning rows"):
             groups = None if mask is None else card.upload(mask.rows[span], np.int64)

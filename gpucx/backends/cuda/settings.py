@@ -10,13 +10,15 @@ class CudaSettings:
     The exception is an SVM, which may stop at another point within its tolerance. Costs are
     estimates in float32 instructions. Sizes that the kernels are compiled with are not settings;
     they stand beside the code that launches those kernels.
+
+    A *panel* is 128 rows, and a *tile* is the queries that one thread block compares with them.
     """
 
     # Memory.
     free_memory_share: float = 0.8  # that one call may use, unless the user gives a budget
     min_retry_budget: int = 2**16  # bytes; a step that runs out of memory with this little fails
-    # An array that is processed in more pieces than this, each smaller than that, is left to the
-    # CPU, because launching the kernels would take longer than the work.
+    # An array that is processed in many small pieces is left to the CPU, because launching the
+    # kernels would take longer than the work.
     max_small_pieces: int = 50
     min_piece_bytes: int = 2**20
 
@@ -41,18 +43,17 @@ class CudaSettings:
     # from one panel in this many.
     masked_sample_one_in: int = 128
 
-    # Pruning by principal directions (sketches.py). If that prunes nothing, it adds at most an
-    # eighth to the products of this many columns. The first search around each query adds another
-    # eighth to those of this many rows.
+    # Pruning by principal directions (sketches.py). Even if nothing is pruned, from these sizes it
+    # adds little work: an eighth to compare 64 directions, and an eighth to search the 4,096 rows
+    # around each query first.
     min_sketch_columns: int = 512
     min_sketch_rows: int = 2**15
     # Per multiprocessor. A smaller search would not repay finding the directions on the host.
     min_sketch_multiply_adds: float = 2**36
     sketch_sample_rows: int = 4096  # from which the directions are found
 
-    # Self-joins that compute each pair once (symmetric.py). Testing each sum for both of its rows
-    # pays only if the products are this wide, and if pruning leaves this share of the panels, which
-    # costs more than a sample and half of all pairs do.
+    # Searches of all rows against themselves that compute each pair once (symmetric.py). That pays
+    # only on wide rows, and only if a tree would leave this share of the panels to visit.
     min_symmetric_columns: int = 256
     min_symmetric_visit_share: float = 0.8
     visit_share_tiles: int = 16  # of queries, on which that share is measured

@@ -1,8 +1,8 @@
 """Three ways to collect each query's *shortlist* of candidate neighbours.
 
-A shortlist holds the rows with the lowest *keys*. In float64 a key is the exact sum by which
-neighbours are ordered. In float32 and float16 it gives a lower bound on that sum, which is cheaper
-to compute, but may leave the search unable to prove its result.
+A shortlist holds the rows with the lowest *keys*. In float64 a key is the exact *sum*, the
+Manhattan or squared Euclidean distance. In float32 and float16 it gives a lower bound on that sum.
+That is cheaper, but may not *prove* the result: a nearer row could have missed the shortlist.
 """
 
 from abc import ABC, abstractmethod
@@ -47,7 +47,7 @@ class Shortlister(ABC):
         self.n_columns = indexed.rows.shape[1]
 
     def shortlist_bytes(self, shortlist_size: int) -> int:
-        """The most device memory that one shortlist takes."""
+        """The most device memory that one shortlist takes: a float64 key and an int32 a slot."""
         return 12 * shortlist_size + self.buffer_bytes
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Float64Shortlister(Shortlister):
         return PackedRows(pack_panels(self.card, rows, order))
 
     def shortlist(self, queries: PackedRows, rows: PackedRows, **arguments: Any) -> None:
-        n_splits, n_queries, _ = arguments["keys"].shape
+        n_splits, n_queries, _ = arguments["keys"].shape  # each split of the rows has its own lists
         SHORTLIST[c_type(self.key_dtype), self.indexed.metric.power](
             (ceil_div(n_queries, self.tile_size), n_splits),
             query_panels=queries.values,

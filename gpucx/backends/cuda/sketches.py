@@ -24,7 +24,7 @@ from gpucx.backends.cuda.card import Card
 from gpucx.backends.cuda.launch import Kernel
 from gpucx.backends.cuda.pairwise import pairwise
 from gpucx.backends.cuda.panels import PackedRows
-from gpucx.backends.cuda.screen import CentredRows, Screen
+from gpucx.backends.cuda.screen import Screen, ScreenRows
 from gpucx.backends.cuda.settings import DEFAULT_SETTINGS, CudaSettings
 from gpucx.backends.cuda.tensor import FLOAT16_SCALE, TensorLoop, pack_float16
 from gpucx.backends.cuda.tree import NO_MASK, DeviceMask, Tree, VisitLists
@@ -59,7 +59,7 @@ class SketchTree(Tree):
     ) -> None:
         self._card = card
         self._spare_bytes = spare_bytes
-        self._row_screen = screen  # `Tree` keeps another screen, for the sketches
+        self._row_screen = screen  # the rows' centre and scale; `Tree` keeps the sketches'
         self._directions = card.upload(directions.T, np.float32)
         sketches = self._sketch(screen.centre_rows(rows))
         super().__init__(card, sketches, Screen(card, sketches, EUCLIDEAN))
@@ -89,7 +89,10 @@ class SketchTree(Tree):
         mask: DeviceMask = NO_MASK,
         row_radii: Array | None = None,
     ) -> VisitLists:
-        """Prune by the tree's boxes, and then by every pair of sketches in the panels left."""
+        """List the panels that may hold a row within each query's radius plus the row's own.
+
+        This prunes by the tree's boxes, and then by every pair of sketches in the panels left.
+        """
         centred = self._row_screen.centre_rows(queries)
         sketches = self._sketch(centred)
         if row_radii is not None:
@@ -99,20 +102,21 @@ class SketchTree(Tree):
         limits = sketch_radii * sketch_radii
         return self._filter_visits(visits, self._pack(sketches, None), limits, tile_size)
 
-    def _sketch(self, centred: CentredRows) -> Array:
+    def _sketch(self, centred: ScreenRows) -> Array:
         sketches = pairwise(self._spare_bytes, self._card, centred.rows, self._directions, DOT)
         return sketches.astype(np.float64)
 
-    def _sketch_radii(self, centred: CentredRows, radii: Array) -> Array:
+    def _sketch_radii(self, centred: ScreenRows, radii: Array) -> Array:
         """How far from each query's sketch the sketch of a row within its radius can be."""
         n_columns = centred.rows.shape[1]
-        relative_error = (n_columns + 4) * 2.0**-20
+        relative_error = (n_columns + 4) * 2.0**-20  # the e derived above
         scaled = self._card.xp.maximum(radii, 0) * self._row_screen.scale
         norms = self._row_screen.approximate_norms(centred)
         # The last term covers underflow, in the sketches and in the exact distance.
         return scaled + relative_error * (2 * norms + scaled) + n_columns * 2.0**-50
 
     def _pack(self, sketches: Array, order: Array | None) -> PackedRows:
+        """The sketches in float16, laid out for the tensor cores."""
         scale = self._screen.scale * FLOAT16_SCALE
         return pack_float16(self._card, sketches, order, self._screen.centre, scale)
 

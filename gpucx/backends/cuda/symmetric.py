@@ -1,8 +1,9 @@
 """Shortlists for a self-join of wide rows, computing each pair once instead of twice.
 
-In a self-join every row is also a query. Each tile of queries is compared only with itself and with
-later rows. A row gets its earlier candidates through its *inbox*, a list to which the earlier tiles
-add them. See symmetric.cu.
+A *shortlist* holds a query's candidate neighbours. In a self-join every row is also a query. Each
+*tile*, the queries of one thread block, is compared only with itself and with later rows, which
+come in *panels* of 128. A row gets its earlier candidates through its *inbox*, a list to which the
+earlier tiles add them. See symmetric.cu.
 """
 
 from typing import Any
@@ -31,8 +32,8 @@ def inbox_size(settings: CudaSettings, k: int) -> int:
 class SymmetricShortlister(Float16Shortlister):
     """Fills the inboxes as well as the shortlists.
 
-    The queries must be all the rows, in the tree's order. `limits` has an upper bound on the k-th
-    smallest sum of each.
+    The queries must be all the rows, in the tree's order. `limits` has an upper bound on each
+    one's squared distance to its k-th neighbour.
     """
 
     def __init__(self, indexed: IndexedRows, limits: Array, k: int) -> None:
@@ -69,11 +70,11 @@ class SymmetricShortlister(Float16Shortlister):
         )
 
     def inboxes(self, queries: slice) -> tuple[Array, Array]:
-        """The keys and candidates in these queries' inboxes, shaped like one shortlist for each."""
+        """The bounds (keys) and the rows in these queries' inboxes, each (1, queries, slots)."""
         return self._inbox_keys[None, queries], self._inbox_candidates[None, queries]
 
     def _find_thresholds(self, rows: PackedRows) -> Array:
-        """The similarity that a query must exceed to enter each row's inbox."""
+        """For each row, what a query's negated distance bound must exceed to enter its inbox."""
         thresholds = self.card.xp.empty_like(rows.biases)
         FIND_INBOX_THRESHOLDS(
             (ceil_div(len(thresholds), THREADS),),

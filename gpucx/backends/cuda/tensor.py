@@ -2,6 +2,10 @@
 
 The bound, derived in tensor.cu, assumes a precision that NVIDIA does not promise. So this file also
 has the self-test that a GPU must pass before a search uses its tensor cores.
+
+The kernel gives each query a *shortlist*, the rows with the lowest *keys*. A row's *bias* is half
+its squared norm, less a *slack* for error. A key plus the query's bias is a lower bound on half the
+squared distance of the rounded rows. A row's *roundoff* allows for that rounding.
 """
 
 import re
@@ -29,7 +33,7 @@ BUFFER_BYTES = 8 * (32 + PANEL)  # for each shortlist; see `Collector` in tensor
 FLOAT16_SCALE = 256  # moves typical rows of a `Screen` to the middle of float16's range
 TESTED_WIDTHS = 16, 32, 64, 128  # one number of columns for each loop
 _MIN_TENSOR_CAPABILITY = 75
-# Cards of that capability without tensor cores. They accept the instruction, but run it slowly.
+# Cards of capability 7.5 without tensor cores. They accept the instruction, but run it slowly.
 _CARDS_WITHOUT_TENSOR_CORES = r"GTX 16|MX\d|\bT\d{3,4}\b"
 
 
@@ -65,7 +69,7 @@ class TensorLoop(NamedTuple):
 def pack_float16(
     card: Card, rows: Array, order: Array | None, centre: Array, scale: float
 ) -> PackedRows:
-    """Centre, scale and round rows to the fragments of tensor.cu, padded to whole tiles."""
+    """Centre, scale and round rows, in the 16 x 16 *fragments* that tensor cores multiply."""
     n_rows, n_columns = rows.shape
     loop = TensorLoop.for_width(n_columns)
     n_padded = round_up(n_rows, loop.tile_size)
@@ -96,7 +100,7 @@ def shortlist_float16(
     kernel: Kernel | None = None,
     **arguments: Any,
 ) -> None:
-    """Fill the shortlists by the loop's kernel, or by a `kernel` that extends its parameters."""
+    """Launch the loop's kernel to fill shortlists, or a `kernel` that takes more arguments."""
     kernel = kernel or SHORTLIST_FLOAT16[loop.name]
     n_splits, n_queries, _ = arguments["keys"].shape
     kernel(
@@ -114,9 +118,8 @@ def tensor_core_problem(card: Card, n_columns: int) -> str | None:
     """Why this GPU's tensor cores cannot be used for rows of this width, or None if they can."""
     if card.capability < _MIN_TENSOR_CAPABILITY:
         return f"they need compute capability 7.5, and this card has {card.capability / 10}"
-    if card.capability == _MIN_TENSOR_CAPABILITY and re.search(
-        _CARDS_WITHOUT_TENSOR_CORES, card.name
-    ):
+    is_first_generation = card.capability == _MIN_TENSOR_CAPABILITY
+    if is_first_generation and re.search(_CARDS_WITHOUT_TENSOR_CORES, card.name):
         return f"the {card.name} has none"
     # The test is cached by its arguments, and should run only once for each GPU and loop.
     loop_name = TensorLoop.for_width(n_columns).name
@@ -133,7 +136,7 @@ def run_self_test(card: Card, n_columns: int) -> str | None:
     # power of two.
     worst_case = np.outer((1 - 2.0**-11) * 2.0 ** np.linspace(-8, 7, 16), np.ones(n_columns))
     worst_case[:, 0] = 2.0**10
-    worst_case[8, 1:] = 1
+    worst_case[8, 1:] = 1  # this row's products with the others are those values
     cuda = card.xp.cuda
     try:
         with card.active():
@@ -155,6 +158,7 @@ def _bounds_hold(card: Card, queries: Floats, rows: Floats) -> bool:
     packed_rows = pack_float16(card, card.upload(rows), None, origin, scale=1)
     keys = card.xp.empty((1, len(queries), n_rows), np.float32)
     candidates = card.xp.empty(keys.shape, np.int32)
+    # With no limits and a slot for every row, each shortlist must hold all the rows.
     shortlist_float16(
         card,
         loop,

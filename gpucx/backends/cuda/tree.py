@@ -38,8 +38,8 @@ class VisitLists(NamedTuple):
 
     panels: Array  # (tiles, pitch), or one list for all tiles if the pitch is 0
     counts: Array  # (tiles,) how many of its list's entries each tile visits
-    pitch: int
-    host_counts: Indices
+    pitch: int  # the distance between the starts of two lists
+    host_counts: Indices  # a copy of `counts`
 
     @classmethod
     def from_device(cls, panels: Array, counts: Array) -> Self:
@@ -55,7 +55,11 @@ class VisitLists(NamedTuple):
     def count_launches_and_splits(
         self, card: Card, tile_size: int, pair_cost: float, min_split_rows: int = PANEL
     ) -> tuple[int, int]:
-        """How many launches keep each one short, and how many thread blocks then share a list."""
+        """Divide the visits into (launches, splits).
+
+        There are enough launches to keep each one short. Within a launch, a tile's list is shared
+        among `splits` thread blocks, so that a few long lists still keep the GPU busy.
+        """
         n_visits = max(1, int(self.host_counts.sum()))
         longest = int(self.host_counts.max())
         n_launches = ceil_div(n_visits * tile_size * PANEL, card.items_per_launch(pair_cost))
@@ -92,6 +96,7 @@ def queries_per_plan(
     """How many queries to plan visits for at a time, if each also needs `query_bytes` of memory."""
     n_panels = ceil_div(n_rows, PANEL)
     plan_bytes = 4 * n_panels if tree is None else tree.plan_bytes(tile_size)
+    # The limits are: enough to fill the GPU, an eighth of the budget, and one short launch.
     n_tiles = min(
         card.settings.planned_tiles_per_multiprocessor * card.multiprocessors,
         budget // 8 // (tile_size * query_bytes + plan_bytes),
@@ -124,15 +129,18 @@ class Tree:
         self._screen = screen
         n_rows = len(rows)
         self._n_panels = ceil_div(n_rows, PANEL)
-        columns = np.argsort(-screen.column_spreads, kind="stable")[:_MAX_TREE_COLUMNS]
+        widest_first = np.argsort(-screen.column_spreads, kind="stable")
+        columns = widest_first[:_MAX_TREE_COLUMNS]
         self._n_quads = ceil_div(len(columns), 4)  # the kernels load four columns at a time
-        self._columns = card.upload(np.append(columns, [-1] * (-len(columns) % 4)), np.int32)
+        padding = [-1] * (4 * self._n_quads - len(columns))
+        self._columns = card.upload(np.append(columns, padding), np.int32)
         points = {"points": self._project(rows), "n_quads": self._n_quads, "n_rows": n_rows}
 
         # From the root down, sort the rows of every node along that node's widest column.
         self.order = card.xp.arange(n_rows, dtype=np.int32)
         keys = card.xp.empty(n_rows, np.uint64)
-        for level in range((self._n_panels - 1).bit_length(), 0, -1):
+        n_levels = (self._n_panels - 1).bit_length()  # log2, rounded up
+        for level in range(n_levels, 0, -1):
             grid = (ceil_div(n_rows, THREADS),)
             SPLIT_KEYS(grid, **points, order=self.order, node_size=PANEL << level, keys=keys)
             self.order = self.order.take(keys.argsort())
@@ -159,10 +167,10 @@ class Tree:
     def sort_queries(self, queries: Array) -> tuple[Array, Array]:
         """The order that sorts the queries by their homes, and the homes in that order."""
         homes = self._card.xp.empty(len(queries), np.int32)
+        # A query tests the box of every branch, and then those of one branch's panels.
         n_box_tests = self._n_panels / _PANELS_PER_BRANCH + _PANELS_PER_BRANCH
-        for span in batch_slices(
-            len(queries), self._card.items_per_launch(_BOX_TEST_COST * n_box_tests)
-        ):
+        batch_size = self._card.items_per_launch(_BOX_TEST_COST * n_box_tests)
+        for span in batch_slices(len(queries), batch_size):
             points = self._project(queries[span])
             FIND_HOMES(
                 (ceil_div(len(points), THREADS),),
@@ -175,7 +183,7 @@ class Tree:
         return order, homes.take(order)
 
     def sort_self_join(self) -> tuple[Array, Array]:
-        """Like `sort_queries`, for queries that are all the rows. Each is already in its home."""
+        """The (order, homes) of queries that are all the rows. A row's home is its own panel."""
         positions = self._card.xp.arange(len(self.order), dtype=np.int32)
         return self.order.astype(np.int64), positions // PANEL
 
@@ -197,6 +205,7 @@ class Tree:
         """
         n_queries = len(queries)
         points = self._project(queries)
+        # The radii are scaled like the points, and padded for rounding errors.
         padded_radii = self._card.xp.empty(n_queries, np.float32)
         PAD_RADII(
             (ceil_div(n_queries, THREADS),),
@@ -237,7 +246,7 @@ class Tree:
         padded_radii: Array | None = None,
         radius_ranges: Array | None = None,
     ) -> VisitLists:
-        """Launch `plan_visits`, with either `homes` or the three arguments after it."""
+        """List the panels of the branches around `homes`, or else those in range of `points`."""
         n_tiles = ceil_div(n_queries, tile_size)
         n_branches = ceil_div(self._n_panels, _PANELS_PER_BRANCH)
         visits = self._card.xp.empty((n_tiles, self._n_panels), np.int32)
