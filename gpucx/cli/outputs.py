@@ -50,10 +50,11 @@ class Outputs:
 
     def _check(self) -> None:
         """Refuse a path that is given twice, is an input, or exists without ``--force``."""
-        if len({os.path.realpath(path) for path in self.paths}) < len(self.paths):
-            raise ValueError(f"{self.paths[0]} is named for two outputs.")
+        real_paths = [os.path.realpath(path) for path in self.paths]
         inputs = [Path(name) for name in self.inputs if Path(name).exists()]
-        for path in self.paths:
+        for path, real_path in zip(self.paths, real_paths, strict=True):
+            if real_paths.count(real_path) > 1:
+                raise ValueError(f"{path} is named for two outputs.")
             check_destination(path)
             if path.exists() and any(map(path.samefile, inputs)):
                 raise ValueError(f"{path} is an input, so it is never replaced. Use another name.")

@@ -21,8 +21,8 @@ from gpucx.backends.cpu.float32_rows import (
     PANEL_ROWS,
     Float32Rows,
     Float32s,
+    Float32Scaling,
     RowSubset,
-    Scaling,
     to_float32_rows,
 )
 from gpucx.backends.cpu.panels import to_panels
@@ -69,7 +69,7 @@ class Float32Bounds:
 
     def __init__(
         self,
-        scaling: Scaling,
+        scaling: Float32Scaling,
         rows: Float32Rows,
         n_rows: int,
         sketcher: Sketcher | None,

@@ -34,7 +34,7 @@ MAX_MAGNITUDE = 1e30  # beyond it a bound could overflow float32, so such a quer
 Float32s = NDArray[np.float32]
 
 
-class Scaling(NamedTuple):
+class Float32Scaling(NamedTuple):
     """How rows are centred and scaled for float32, and how exact sums convert to that scale."""
 
     terms: Terms
@@ -84,7 +84,7 @@ class Float32Rows(NamedTuple):
 
 def fit_scaling(
     rows: Rows, terms: Terms, threads: int, settings: CpuSettings = DEFAULT_SETTINGS
-) -> Scaling:
+) -> Float32Scaling:
     """A scaling that centres the rows on a sample's median and brings their range to about 1."""
     n_rows, n_columns = rows.shape
     sample = to_host(rows[:: max(1, n_rows // 128)])[:, : terms.n_numeric]
@@ -102,7 +102,7 @@ def fit_scaling(
     _, exponent = math.frexp(max(value_range, mismatch))
     scale = math.ldexp(1.0, min(500, -exponent))  # its square must not overflow
     sum_scale = scale**terms.power
-    return Scaling(
+    return Float32Scaling(
         terms,
         centre,
         scale,
@@ -115,7 +115,7 @@ def fit_scaling(
 
 
 def to_float32_rows(
-    scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings
+    scaling: Float32Scaling, rows: RowSubset, threads: int, settings: CpuSettings
 ) -> Float32Rows:
     """Centre, scale and round the rows, and compute the base of each."""
     n_rows = len(rows.indices)
@@ -133,7 +133,9 @@ def to_float32_rows(
 
 
 @tight_loop
-def _convert_rows(scaling: Scaling, rows: Floats, indices: Indices, out: Float32Rows) -> None:
+def _convert_rows(
+    scaling: Float32Scaling, rows: Floats, indices: Indices, out: Float32Rows
+) -> None:
     """Fill `out` from ``rows[indices]``. A power of 1 means Manhattan, and 2 Euclidean."""
     power, n_numeric, _ = scaling.terms
     n_columns = rows.shape[1]

@@ -18,7 +18,7 @@ The product of codes is exact; see `int8_rows`. The rest is float32, with u = 2^
 S / 2 and is rounded five times. The bases, their sum and the result are each at most S and are
 rounded once. That is an error of at most 5.5 u S. Subtracting 8 u times its magnitude from each
 base covers it, and also the far smaller float64 errors in a and e. A minimum step keeps the last
-term from underflowing, and `Scaling.threshold_slack` covers underflow in the bases.
+term from underflowing, and `Float32Scaling.threshold_slack` covers underflow in the bases.
 
 Bounds are computed a *tile* at a time, for four queries against a *panel* of rows, one row in each
 lane of a vector.
@@ -31,7 +31,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.float32_rows import MAX_MAGNITUDE, PANEL_ROWS, Float32s, RowSubset, Scaling
+from gpucx.backends.cpu.float32_rows import (
+    MAX_MAGNITUDE,
+    PANEL_ROWS,
+    Float32s,
+    Float32Scaling,
+    RowSubset,
+)
 from gpucx.backends.cpu.int8_rows import MAX_INT8_COLUMNS, WORDS_PER_RUN, Int8Rows, Words, quantize
 from gpucx.backends.cpu.panels import to_panels
 from gpucx.backends.cpu.settings import CpuSettings
@@ -82,7 +88,7 @@ class Int8Bounds:
     """The indexed rows, quantised and laid out for scanning."""
 
     def __init__(
-        self, scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings
+        self, scaling: Float32Scaling, rows: RowSubset, threads: int, settings: CpuSettings
     ) -> None:
         self._scaling = scaling
         self._threads = threads

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import batch_slices, ceil_div, round_up
-from gpucx.backends.cpu.float32_rows import PANEL_ROWS, RowSubset, Scaling
+from gpucx.backends.cpu.float32_rows import PANEL_ROWS, Float32Scaling, RowSubset
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import BYTE_DOT
 from gpucx.backends.threads import one_blas_thread, parallel
@@ -50,7 +50,9 @@ class Int8Rows(NamedTuple):
         return (self.words.view(np.uint8) + np.uint8(BYTE_DOT.offset)).view(np.int32)
 
 
-def quantize(scaling: Scaling, rows: RowSubset, threads: int, settings: CpuSettings) -> Int8Rows:
+def quantize(
+    scaling: Float32Scaling, rows: RowSubset, threads: int, settings: CpuSettings
+) -> Int8Rows:
     """Centre, scale and round the rows. A row that overflows is marked by a huge or NaN norm."""
     n_rows = len(rows.indices)
     n_columns = rows.matrix.shape[1]

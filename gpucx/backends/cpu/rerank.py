@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucx.backends.arrays import round_up
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.float32_rows import RowSubset, Scaling
+from gpucx.backends.cpu.float32_rows import Float32Scaling, RowSubset
 from gpucx.backends.cpu.heaps import push_if_nearer
 from gpucx.backends.cpu.panels import take_four
 from gpucx.backends.cpu.shortlists import POSITION_BITS, Scanner, Shortlists, count_below
@@ -21,7 +21,7 @@ _VALUES_PER_CACHE_LINE = 8
 
 
 def rerank(
-    scaling: Scaling,
+    scaling: Float32Scaling,
     scanner: Scanner,
     lists: Shortlists,
     rows: RowSubset,

@@ -7,7 +7,7 @@ bound on the sketches' distance is also one on the rows' distance.
 
 With d columns and p coordinates, rounding in the residual's norm can move a sketch by
 e = sqrt(d p 2^-52) of its norm. That changes half the squared distance of a and b by less than
-3 e (|a|^2 + |b|^2), which the bounds allow for through `Scaling.input_error`.
+3 e (|a|^2 + |b|^2), which the bounds allow for through `Float32Scaling.input_error`.
 
 Each row has a short *coarse* sketch and a longer *fine* one. The rows are put in the order of a k-d
 tree on the coarse sketches. The *screen*, a brute-force search, takes pairs in small blocks. In
@@ -21,7 +21,7 @@ import numpy as np
 
 from gpucx.backends.arrays import batch_slices, to_host
 from gpucx.backends.cpu import tree
-from gpucx.backends.cpu.float32_rows import Float32Rows, RowSubset, Scaling, to_float32_rows
+from gpucx.backends.cpu.float32_rows import Float32Rows, Float32Scaling, RowSubset, to_float32_rows
 from gpucx.backends.cpu.settings import DEFAULT_SETTINGS, CpuSettings
 from gpucx.backends.jit import read_only
 from gpucx.backends.rows import Rows
@@ -54,7 +54,7 @@ def fine_width(n_columns: int, settings: CpuSettings) -> int:
 
 
 def principal_directions(
-    rows: Rows, scaling: Scaling, settings: CpuSettings = DEFAULT_SETTINGS
+    rows: Rows, scaling: Float32Scaling, settings: CpuSettings = DEFAULT_SETTINGS
 ) -> Floats | None:
     """Approximate principal directions as orthonormal columns (d, p), from a sample of the rows.
 
@@ -82,7 +82,7 @@ class Sketcher:
 
     def __init__(
         self,
-        scaling: Scaling,
+        scaling: Float32Scaling,
         directions: Floats,
         rows: RowSubset,
         threads: int,
