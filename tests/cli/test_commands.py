@@ -167,6 +167,7 @@ def test_a_study_s_rules_can_advise(gpucx):
         ("clean survey.csv -o out.json", "must end in"),
         ("clean survey.csv -o absent/out.csv", "no folder"),
         ("clean survey.csv -o a.csv --removed a.csv", "two outputs"),
+        ("audit survey.csv -o a.csv --review b.csv --report b.csv", "b.csv is named for two"),
         ("select survey.csv -o survey.csv --force", "is an input"),
         ("predict survey.csv survey.csv", "survey.csv"),
     ],

@@ -14,6 +14,7 @@ Start reading at backend.py, which maps each primitive of the protocol to its fi
       all searches    sums.py          the exact distance; heaps.py keeps each query's best rows
     gram              gram.py          the kernel matrix; rounds.py picks working sets for smo.py;
                                        kernel_cache.py and class_blocks.py store kernel values
+                                       packed_rows.py computes whole rows of the kernel matrix
     contingency_sums  contingency.py
     difference_sums   differences.py
     peel_overlap      peeling.py

@@ -80,7 +80,8 @@ class CpuGram(Gram):
             with_few_targets = cache.combine_dense_problems(cached, result)
             stored = read_only(cache.kernel_rows)
             self._add_combinations(with_few_targets, stored, precomputed=True, result=result)
-            combinations = combinations.with_sources(slots >= cache.count)
+            uncached = combinations.with_sources(slots >= cache.count)
+            combinations = cache.combine_by_whole_rows(uncached, result)
         self._add_combinations(combinations, self._rows, self._precomputed, result)
         return result
 

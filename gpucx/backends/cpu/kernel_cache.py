@@ -9,17 +9,17 @@ A request is a `Combinations`. For each of several SVM problems, it asks for a w
 kernel rows of some training rows, the *sources*, at the columns of others, the *targets*.
 """
 
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucx.backends.arrays import batch_slices
-from gpucx.backends.cpu import products
+from gpucx.backends.cpu.packed_rows import PackedRows
 from gpucx.backends.cpu.settings import CpuSettings
-from gpucx.backends.cpu.tiles import new_tile
 from gpucx.backends.duals import Combinations
-from gpucx.backends.formulas import Formula, Kind
+from gpucx.backends.formulas import Formula
 from gpucx.backends.jit import tight_loop
 from gpucx.backends.threads import one_blas_thread, parallel
 from gpucx.backends.types import Floats, Indices
@@ -28,8 +28,7 @@ from gpucx.backends.types import Floats, Indices
 class KernelCache:
     """Stores kernel rows in up to half of `budget` bytes, counting a copy of the training rows.
 
-    `slots` is a permutation of the training rows in which the `count` stored ones come first. So
-    kernel row i is stored if ``slots[i] < count``, and it is then ``kernel_rows[slots[i]]``.
+    Kernel row i is stored if ``slots[i] < count``, and it is then ``kernel_rows[slots[i]]``.
     """
 
     def __init__(
@@ -46,7 +45,7 @@ class KernelCache:
         self._n_requested = np.zeros(n_rows)  # values of each kernel row, so far
         self._max_share_read = 0.0  # the largest share of a kernel row that one problem has read
         self.kernel_rows = np.empty((0, n_rows), rows.dtype)
-        self.slots = np.arange(n_rows)
+        self.slots = np.full(n_rows, n_rows)
         self.count = 0
 
     def record_request(self, request: Combinations) -> None:
@@ -60,8 +59,8 @@ class KernelCache:
         uncached = np.unique(request.sources[self.slots[request.sources] >= self.count])
         to_store = uncached[self._n_requested[uncached] >= self._requests_to_store(len(uncached))]
         to_store = to_store[: self._capacity - self.count]
-        for batch in batch_slices(len(to_store), self._settings.product_block_rows):
-            self._store(to_store[batch])
+        if len(to_store):
+            self._store(to_store)
 
     def combine_dense_problems(self, request: Combinations, result: Floats) -> Combinations:
         """Add to `result` the sums of the problems with many targets; return the other problems.
@@ -91,6 +90,23 @@ class KernelCache:
             result[target_span] += total[request.targets[target_span]]
         return request.with_sources(np.repeat(~is_dense, n_sources))
 
+    def combine_by_whole_rows(self, request: Combinations, result: Floats) -> Combinations:
+        """Add to `result` the sums of the problems with nearly all targets; return the others.
+
+        The sources are training rows. Their kernel rows are computed whole but not stored, which
+        is faster than gathering the targets.
+        """
+        n_rows = len(self._rows)
+        n_sources = np.diff(request.source_offsets)
+        min_targets = self._settings.min_whole_row_share * n_rows
+        is_whole = (np.diff(request.target_offsets) >= min_targets) & (n_sources > 0)
+        for problem in np.flatnonzero(is_whole):
+            source_span = slice(*request.source_offsets[problem : problem + 2])
+            target_span = slice(*request.target_offsets[problem : problem + 2])
+            total = self._weighted_sum(request.sources[source_span], request.weights[source_span])
+            result[target_span] += total[request.targets[target_span]]
+        return request.with_sources(np.repeat(~is_whole, n_sources))
+
     def fill_submatrix(self, indices: Indices, positions: Indices, K: Floats) -> None:
         """Fill some rows of K, the kernel matrix of the training rows at `indices`.
 
@@ -115,66 +131,39 @@ class KernelCache:
         soft_capacity = share * self._settings.kernel_cache_soft_bytes / self._kernel_row_bytes
         within_soft_limit = np.arange(n_uncached) + self.count < soft_capacity
         factor_beyond_limit = self._settings.kernel_cache_overflow_factor / share
-        return np.where(within_soft_limit, 1, factor_beyond_limit) * self._break_even
+        # A row that has to be computed whole costs little more to store, so it is stored at once.
+        factor_within_limit = 0 if share >= self._settings.min_whole_row_share else 1
+        factors = np.where(within_soft_limit, factor_within_limit, factor_beyond_limit)
+        return factors * self._break_even
+
+    def _weighted_sum(self, indices: Indices, weights: Floats) -> Floats:
+        """The weighted sum of these kernel rows, which are computed afresh."""
+        total = np.zeros(len(self._rows))
+
+        def add(batch: slice, columns: slice, values: NDArray) -> None:
+            total[columns] += weights[batch] @ values
+
+        with one_blas_thread():
+            self._packed_rows.compute_kernel_rows(indices, add)
+        return total
 
     def _store(self, indices: Indices) -> None:
-        """Compute and store these kernel rows.
-
-        The kernel matrix is symmetric, so their values with rows that are already stored are
-        copied from those rows, and only the others are computed.
-        """
+        """Compute and store these kernel rows."""
         if not self.count:
-            self._allocate()
-        new_slots = slice(self.count, self.count + len(indices))
-        self._swap_into_slots(indices, new_slots)
-        already_stored = np.flatnonzero(self.slots < new_slots.start)
+            # Reserved memory is not used until it is written to.
+            self.kernel_rows = np.empty((self._capacity, len(self._rows)), self._rows.dtype)
+        new_rows = self.kernel_rows[self.count : self.count + len(indices)]
 
-        def compute(block: slice) -> None:
-            # The blocks cover every slot that was not stored before, the new ones included.
-            block_slots = slice(new_slots.start + block.start, new_slots.start + block.stop)
-            # A product takes only the formula from a tile, so the smallest tile will do.
-            tile = new_tile(self._formula, n_columns=1, dtype=self._rows.dtype)
-            left, right = self._centred_rows(new_slots), self._centred_rows(block_slots)
-            values = np.ascontiguousarray(products.evaluate_block(tile, left, right))
-            _scatter_columns(values, self._row_in_slot[block_slots], self.kernel_rows[new_slots])
+        def keep(batch: slice, columns: slice, values: NDArray) -> None:
+            new_rows[batch, columns] = values
 
-        def copy(block: slice) -> None:
-            _copy_transposed(self.kernel_rows, self.slots, already_stored[block], indices)
+        self._packed_rows.compute_kernel_rows(indices, keep)
+        self.slots[indices] = np.arange(len(indices)) + self.count
+        self.count += len(indices)
 
-        block_size = min(self._settings.product_block_rows**2 // len(indices), 4096)
-        n_to_compute = len(self._rows) - new_slots.start
-        with one_blas_thread():
-            for job, n_columns in (compute, n_to_compute), (copy, len(already_stored)):
-                blocks = batch_slices(n_columns, block_size)
-                parallel(job, blocks, self._threads, "Storing kernel values")
-        self.count = new_slots.stop
-
-    def _allocate(self) -> None:
-        """Reserve the whole capacity, which uses no physical memory until it is written to."""
-        self.kernel_rows = np.empty((self._capacity, len(self._rows)), self._rows.dtype)
-        # Centring makes distances more precise, but would change a linear kernel.
-        centre = 0 if self._formula.kind == Kind.DOT else self._rows.mean(axis=0)
-        # These three are kept in slot order, so that a range of slots can go to BLAS with no copy.
-        self._row_in_slot = np.arange(len(self._rows))
-        self._centred = self._rows - centre
-        self._squared_norms = np.vecdot(self._centred, self._centred)
-
-    def _swap_into_slots(self, indices: Indices, new_slots: slice) -> None:
-        """Give `new_slots` to these training rows. Rows that they displace take their old slots."""
-        old_slots = self.slots[indices]
-        wanted_slots = np.arange(new_slots.start, new_slots.stop)
-        displaced_slots = np.setdiff1d(wanted_slots, old_slots, assume_unique=True)
-        freed_slots = old_slots[old_slots >= new_slots.stop]
-        origins = np.append(old_slots, displaced_slots)
-        destinations = np.append(wanted_slots, freed_slots)
-        for array in self._row_in_slot, self._centred, self._squared_norms:
-            array[destinations] = array[origins]
-        self.slots[self._row_in_slot[destinations]] = destinations
-
-    def _centred_rows(self, slots: slice) -> products.CentredRows:
-        return products.CentredRows(
-            self._rows, self._row_in_slot[slots], self._centred[slots], self._squared_norms[slots]
-        )
+    @cached_property
+    def _packed_rows(self) -> PackedRows:
+        return PackedRows(self._rows, self._formula, self._threads, self._settings)
 
 
 def _break_even_requests(
@@ -189,8 +178,7 @@ def _break_even_requests(
     )
     if compute_time <= 2 * settings.kernel_read_time or n_rows < settings.min_kernel_cache_rows:
         return np.inf
-    # Symmetry supplies about half of a new row's values.
-    time_to_store = n_rows * (compute_time / 2 + settings.kernel_store_time)
+    time_to_store = n_rows * (compute_time + settings.kernel_store_time)
     return time_to_store / (compute_time - settings.kernel_read_time)
 
 
@@ -225,26 +213,3 @@ def _gather_columns(
         out = K[positions[i]]
         for j, column in enumerate(columns):
             out[j] = kernel_row[np.uintp(column)]
-
-
-@tight_loop
-def _scatter_columns(values: NDArray, columns: Indices, kernel_rows: NDArray) -> None:
-    """``kernel_rows[:, columns] = values``."""
-    for i in range(len(kernel_rows)):
-        for j, column in enumerate(columns):
-            kernel_rows[i, np.uintp(column)] = values[i, j]
-
-
-@tight_loop
-def _copy_transposed(
-    kernel_rows: NDArray, slots: Indices, stored_rows: Indices, new_rows: Indices
-) -> None:
-    """Set K[new, stored] to K[stored, new] for all of these training rows.
-
-    Both lists ascend, and 16 stored rows are read at a time, so that each cache line is reused.
-    """
-    for start in range(0, len(stored_rows), 16):
-        for new in new_rows:
-            kernel_row = kernel_rows[slots[new]]
-            for stored in stored_rows[start : start + 16]:
-                kernel_row[np.uintp(stored)] = kernel_rows[np.uintp(slots[stored]), np.uintp(new)]

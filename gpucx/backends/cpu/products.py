@@ -23,7 +23,7 @@ from gpucx.backends.jit import WIDTH, inline, tight_loop
 from gpucx.backends.types import Indices
 
 _CANCELLATION_RATIO = 1 / 16  # a result below this share of |a|^2 + |b|^2 has lost four bits
-_ROW_PADDING = 4 * WIDTH  # the number of float32 values that the kernel `grpf` takes at once
+ROW_PADDING = 4 * WIDTH  # the number of float32 values that the kernel `grpf` takes at once
 
 
 def beats_tiles(formula: Formula, n_columns: int, n_rows: float, settings: CpuSettings) -> bool:
@@ -75,22 +75,22 @@ def evaluate_block(tile: Tile, left: CentredRows, right: CentredRows) -> NDArray
     # The compiled loop reads whole vectors, so each row of products is padded with zeros.
     n_right = len(right.indices)
     dtype = right.centred.dtype
-    padded_width = round_up(n_right, _ROW_PADDING)
+    padded_width = round_up(n_right, ROW_PADDING)
     values = np.empty((len(left.indices), padded_width), dtype)
     values[:, n_right:] = 0
     np.matmul(left.centred, right.centred.T, out=values[:, :n_right])
     right_norms = np.zeros(padded_width, dtype)
     right_norms[:n_right] = right.squared_norms
-    _apply_formula(
+    apply_formula(
         tile,
         values,
-        _Side(left.matrix, left.indices, left.squared_norms),
-        _Side(right.matrix, right.indices, right_norms),
+        Side(left.matrix, left.indices, left.squared_norms),
+        Side(right.matrix, right.indices, right_norms),
     )
     return values[:, :n_right]
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     """The fields of `CentredRows` that are still needed after the product."""
 
     matrix: NDArray
@@ -99,7 +99,7 @@ class _Side(NamedTuple):
 
 
 @tight_loop
-def _apply_formula(tile: Tile, values: NDArray, left: _Side, right: _Side) -> None:
+def apply_formula(tile: Tile, values: NDArray, left: Side, right: Side) -> None:
     """Turn the dot products in `values` into distances or kernel values, in place."""
     double_width = simd.width_of(values, 2)  # the vector length that `grpf` takes
     for i in range(len(values)):

@@ -119,12 +119,13 @@ class CpuSettings:
     # Once the cache is this large, a kernel row needs so many times more use before it is stored.
     kernel_cache_soft_bytes: float = 1.3e9
     kernel_cache_overflow_factor: float = 6
+    min_whole_row_share: float = 0.75  # if so much of a kernel row is needed, all of it is computed
     # Nanoseconds for one kernel value in float32. In float64 each takes twice as long.
     kernel_column_time: float = 0.022  # for each column of the rows
     kernel_exp_time: float = 0.85  # for each term of the kernel
     kernel_power_time: float = 0.85  # for each term with r other than 2
     kernel_read_time: float = 1.25
-    kernel_store_time: float = 7  # mostly the page faults of fresh memory
+    kernel_store_time: float = 4  # mostly the page faults of fresh memory
 
 
 DEFAULT_SETTINGS = CpuSettings()

@@ -60,11 +60,15 @@ def evaluate_tile(tile: Tile, rows: Floats, indices: Indices) -> None:
         four_rows = take_four(indices, i, len(indices))
         # The kind is passed as a constant, so that each inlined loop is free of branches.
         if tile.kind == Kind.MANHATTAN:
-            _sum_four_rows(tile, rows, four_rows, i, Kind.MANHATTAN)
+            sums = sum_four_rows(tile.panel, tile.n_numeric, rows, four_rows, Kind.MANHATTAN)
         elif tile.kind == Kind.DOT:
-            _sum_four_rows(tile, rows, four_rows, i, Kind.DOT)
+            sums = sum_four_rows(tile.panel, tile.n_numeric, rows, four_rows, Kind.DOT)
         else:
-            _sum_four_rows(tile, rows, four_rows, i, Kind.SQEUCLIDEAN)
+            sums = sum_four_rows(tile.panel, tile.n_numeric, rows, four_rows, Kind.SQEUCLIDEAN)
+        store(tile.values, (i, 0), sums[0])
+        store(tile.values, (i + 1, 0), sums[1])
+        store(tile.values, (i + 2, 0), sums[2])
+        store(tile.values, (i + 3, 0), sums[3])
     for column in range(tile.n_numeric, rows.shape[1]):
         codes = load(tile.panel, (column, 0), width)
         for i, row in enumerate(indices):
@@ -79,22 +83,19 @@ def evaluate_tile(tile: Tile, rows: Floats, indices: Indices) -> None:
 
 
 @inline
-def _sum_four_rows(
-    tile: Tile, rows: Floats, four_rows: tuple[int, ...], i: int, kind: Kind
-) -> None:
-    """Put these rows' sums over the numeric columns in ``tile.values[i : i + 4]``."""
+def sum_four_rows(
+    panel: Floats, n_columns: int, rows: Floats, four_rows: tuple[int, ...], kind: Kind
+) -> tuple[Vector, ...]:
+    """For each of four rows, its sums with the panel's rows over the first `n_columns`."""
     width = simd.width_of(rows, 1)
     sum0 = sum1 = sum2 = sum3 = simd.full(width, rows.dtype.type(0))
-    for column in range(tile.n_numeric):
-        panel_column = load(tile.panel, (column, 0), width)
+    for column in range(n_columns):
+        panel_column = load(panel, (column, 0), width)
         sum0 = _add_term(sum0, rows[four_rows[0], column], panel_column, kind)
         sum1 = _add_term(sum1, rows[four_rows[1], column], panel_column, kind)
         sum2 = _add_term(sum2, rows[four_rows[2], column], panel_column, kind)
         sum3 = _add_term(sum3, rows[four_rows[3], column], panel_column, kind)
-    store(tile.values, (i, 0), sum0)
-    store(tile.values, (i + 1, 0), sum1)
-    store(tile.values, (i + 2, 0), sum2)
-    store(tile.values, (i + 3, 0), sum3)
+    return sum0, sum1, sum2, sum3
 
 
 @inline
