@@ -107,7 +107,7 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
 
     shape = max(20, 100_000 // shrink), max(3, 5_000 // shrink)
     codes = np.random.default_rng(0).integers(4, size=shape, dtype=np.uint8)
-    case = "SU matrix, 100,000 x 5,000, 4 bins"
+    case = "Symmetric uncertainty, 100,000 x 5,000, 4 bins"
     yield compare_with_cpu(
         case, lambda X, _, backend: gpucx.su_matrix(X, backend=backend), codes, limit=1
     )
@@ -116,7 +116,7 @@ def results(gpu, shrink=1, repeats=3, peer=torch_neighbors):
         return gpucx.grpf_kernel(X, d=2, r=1.5, sigma=8, backend=backend).shape
 
     seconds = on_gpu(gram, gpu.asarray(data(50_000, 64)[0].astype(np.float32)))[1]
-    yield row("GRPF Gram, 50,000 x 64, float32, left on the device", seconds, 0.025)
+    yield row("GRPF kernel matrix, 50,000 x 64, float32, left on the device", seconds, 0.025)
 
 
 if __name__ == "__main__":

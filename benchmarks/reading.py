@@ -5,6 +5,7 @@
 Rewrites two tables in docs/performance.md.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
+import gpucx
 from benchmarks.common import best_times, check_target, print_table, publish
 from gpucx.backends import CpuBackend
 from gpucx.data import read_table
@@ -72,6 +74,9 @@ def format_times(ours, fast, default):
 
 
 def start_up_rows():
+    # pip has done this for the reference's libraries, but not for an editable install.
+    compileall.compile_dir(Path(gpucx.__file__).parent, quiet=1)
+
     def python(*arguments):
         return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 

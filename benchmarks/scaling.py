@@ -57,10 +57,10 @@ CASES = [
     ("Classic profile", classic, 50_000, 20, None),
     ("Classic profile", classic, 100_000, 8, None),
     ("Survey profile", survey, 4_000, 20, None),
-    ("SU matrix", su_matrix, 5_000, 2_000, None),
+    ("Symmetric uncertainty", su_matrix, 5_000, 2_000, None),
     ("DCBFS", fit(gpucx.selection.DCBFS), 10_000, 2_000, None),
     ("ReliefF", fit(gpucx.selection.ReliefF), 5_000, 200, None),
-    ("GRPF Gram", gram, 10_000, 32, 30_000),
+    ("GRPF kernel matrix", gram, 10_000, 32, 30_000),
     ("RBF SVC", fit(gpucx.svm.SVC, kernel="rbf"), 20_000, 32, None),
 ]
 

@@ -70,8 +70,11 @@ class AuditFilter(NoiseFilter):
         return take_rows(X, kept), take_rows(y, kept)
 
     def _judge(self, space: Space, **checks: Any) -> Verdict:
-        """Run the audit's label check. `checks` are `fit`'s `verified` and `original`."""
-        space = space.standalone()  # the audit cannot work on a subset that shares a search
+        """Run the audit's label check on a *space*, which is the table prepared for searching.
+
+        `checks` holds what the user knows about the labels: `fit`'s `verified` and `original`.
+        """
+        space = space.standalone()  # a fold shares the whole table's search, which the audit cannot
         hints = Hints.from_arguments(space.table, space.backend, estimator=self.estimator, **checks)
         settings = AuditSettings(neighbors=check_count(self.k, "k"))
         neighborhoods = Neighborhoods.search(space, settings)
@@ -80,6 +83,6 @@ class AuditFilter(NoiseFilter):
         self.chance_wrong_ = findings.chance_wrong
         self.conclusive_ = findings.conclusive
         self.wrong_ = findings.wrong
-        scores = np.clip(findings.chance_wrong, 1e-9, 1 - 1e-9)
+        scores = np.clip(findings.chance_wrong, 1e-9, 1 - 1e-9)  # a verdict excludes 0 and 1
         suggested = space.table.target.codes_to_labels(findings.suggested)
         return Verdict(noisy=findings.sure, disagreement=scores, suggested=suggested)

@@ -160,7 +160,8 @@ def _key_columns(
     xp = space.backend.xp
     points = space.points
     rows = np.concatenate([[row], labelled_rows, suggested_rows])
-    # The values are scaled, and `points.sources` has the user's column behind each of theirs.
+    # `points` has a scaled row for each set of equal rows, which `space.pattern` gives. Its column
+    # j comes from the user's column ``points.sources[j]``.
     values = points.rows[space.pattern[rows]]
     missing = xp.isnan(space.backend.asarray(space.table.matrix[rows]))[:, points.sources]
     tolerance = values.std(axis=0) / 2 * xp.asarray(~points.nominal)  # 0 for categories
@@ -174,6 +175,7 @@ def _key_columns(
     # One component of an embedding means nothing to a reader.
     difference[space.table.schema.in_vector[points.sources]] = 0
     best = np.argsort(-difference, kind="stable")[: settings.shown_columns]
+    # A column that is far weaker than the best one would only distract.
     min_difference = max(settings.min_frequency_difference, difference.max() / 3)
     return pd.unique(points.sources[best[difference[best] > min_difference]])
 

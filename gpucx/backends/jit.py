@@ -78,7 +78,9 @@ class _ForgivingCache(FunctionCache):
         try:
             # Numba's own method first imports its whole compiler, which cached code does not need.
             rtsys.initialize(context)
-            compiled = self._load_overload(signature, context)
+            compiled = None
+            with self._guard_against_spurious_io_errors():
+                compiled = self._load_overload(signature, context)
             # Two processes that save at once can take one file for different signatures.
             return compiled if compiled and compiled.signature.args == tuple(signature) else None
         except Exception:  # unpickling a damaged file can raise anything

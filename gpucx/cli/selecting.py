@@ -49,8 +49,8 @@ def select(
         str,
         typer.Option(
             metavar="NAME",
-            help="How to scale numbers: auto (min-max, with extreme values compressed), minmax "
-            "or standard.",
+            help="How to scale numbers: auto (compresses extreme values), minmax (Relief methods) "
+            "or standard (BayesErrorSelector).",
         ),
     ] = "auto",
     validate: Validate = True,

@@ -1,6 +1,7 @@
 """Matching the columns of a new table to those that a model was trained on.
 
-Columns are matched by name where both tables have names, and otherwise by position.
+Columns are matched by name where both tables have names, and otherwise by position. A column of
+*vectors*, such as embeddings, has a list in each cell, and is expanded to a column for each number.
 """
 
 import re
@@ -110,6 +111,6 @@ def _records_to_frame(X: Any, wanted: Sequence[Any]) -> pd.DataFrame | None:
 
 
 def _is_column(value: Any, holds_vectors: bool) -> bool:
-    """Whether a dict's value is a whole column. If it holds vectors, a flat list is one cell."""
+    """Whether a dict's value is a whole column. For a column of vectors, a flat list is a cell."""
     is_list = pd.api.types.is_list_like
     return is_list(value) and (not holds_vectors or any(map(is_list, value)))

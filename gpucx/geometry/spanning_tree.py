@@ -63,10 +63,12 @@ def minimum_spanning_tree(
     X = check_matrix(X)
 
     def job(backend: Backend) -> tuple[Indices, Floats]:
+        # Cosine distance needs an extra column, to give all-zero rows a direction.
         rows = MetricRows(
             backend, backend.resident(X), checked_metric, zero_row_column=checked_metric.spherical
         )
         # Duplicates would tie in every search, so the tree is built on the first of each.
+        # With one label for all, rows are copies (of one *pattern*) if their values are equal.
         copies = Copies.find(rows, labels=np.zeros(len(rows), np.int64), backend=backend)
         distinct_rows = np.sort(copies.first_rows)
         index = backend.index(replace(rows, picks=distinct_rows), checked_metric)

@@ -117,7 +117,11 @@ class RawTable:
         return replace(raw, table=table, matrix=None)
 
     def subset(self, indices: Indices) -> "RawTable":
-        """Only these rows, which must be ascending. `matrix` stays whole, and notes are shared."""
+        """A table of only these rows, which must be ascending, that shares this one's notes.
+
+        A memory-mapped `matrix` is not cut, since that would copy it. So a caller that needs its
+        rows must index it, or use `materialize`.
+        """
         if len(indices) == len(self.row_numbers):
             return self
         keep = np.zeros(len(self.row_numbers), bool)

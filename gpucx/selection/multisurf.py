@@ -6,7 +6,7 @@ near hits. A column's summed margin is then the weighted sum of its differences 
 
 import numpy as np
 
-from gpucx.backends.arrays import namespace, row_dots, to_host
+from gpucx.backends.arrays import namespace, on_device, row_dots, to_host
 from gpucx.backends.metrics import Metric
 from gpucx.backends.protocol import Backend
 from gpucx.backends.types import Array, Floats
@@ -108,8 +108,9 @@ def _distances_to_weights(
         is_near = _find_near_rows(distances[block], first_row + block.start, tolerance)
         _write_weights(is_near, class_rows, out=distances[block])
 
-    mask_row_bytes = distances.shape[1]  # the distances are changed in place
-    backend.map_blocks(convert_block, len(distances), mask_row_bytes, "Finding neighbours")
+    # The distances are changed in place, so the largest new array is a mask, except on a GPU.
+    row_bytes = distances.shape[1] * (8 if on_device(distances) else 1)
+    backend.map_blocks(convert_block, len(distances), row_bytes, "Finding neighbours")
 
 
 def _find_near_rows(distances: Array, first_row: int, tolerance: float) -> Array:

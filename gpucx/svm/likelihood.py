@@ -62,17 +62,20 @@ def loss(backend: Backend, rows: Array, targets: Array, point: Floats) -> tuple[
     weighted = rows * backend.asarray(np.exp(point[:-1]))
     kernel = backend.pairwise(weighted, None, _EXPONENTIAL)
     factors = gradient_factors(kernel, backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN)))
-    ridge, inverse_factor, coefficients = fit_kernel_ridge(
+    # In the terms above, A = inverse_cholesky' inverse_cholesky, and the coefficients are c.
+    ridge, inverse_cholesky, coefficients = fit_kernel_ridge(
         backend, kernel, targets, ridge=float(np.exp(point[-1]))
     )
     data_fit = float((coefficients * targets).sum())
-    value = n_rows * np.log(data_fit) - 2 * float(xp.log(inverse_factor.diagonal()).sum())
+    value = n_rows * np.log(data_fit) - 2 * float(xp.log(inverse_cholesky.diagonal()).sum())
 
-    # The chain rule: from the loss to the kernel matrix, and on to each entry of `point`.
-    by_kernel = xp.matmul(inverse_factor.T, inverse_factor)
+    # The chain rule, where `by_x` is the loss's derivative with respect to x.
+    by_kernel = xp.matmul(inverse_cholesky.T, inverse_cholesky)
     by_kernel -= xp.matmul(coefficients * (n_rows / data_fit), coefficients.T)
     by_ridge = ridge * float(by_kernel.diagonal().sum())
-    factors *= by_kernel
+    # For a weight, it is -sum(F_ij (x_i - x_j)^2) over pairs of rows, with x its weighted column
+    # and F as below. Expanding the square turns that into two matrix products.
+    factors *= by_kernel  # F
     squares = xp.matmul(factors.sum(axis=1), weighted**2)
     by_weights = -2 * (squares - (xp.matmul(factors, weighted) * weighted).sum(axis=0))
     return float(value), np.append(to_host(by_weights), by_ridge)

@@ -72,7 +72,8 @@ def difference_sums(
     def sum_block(b_rows: slice) -> Floats:
         totals = np.zeros((len(starts), _STRIP_WIDTH))
         _add_tiles(A, B, weights, symmetric, strips, b_rows.start, b_rows.stop, _new_tile(), totals)
-        return totals[np.arange(_STRIP_WIDTH) < strips.widths[:, None]]
+        is_column = np.arange(_STRIP_WIDTH) < strips.widths[:, None]  # the rest is padding
+        return totals[is_column]
 
     blocks = batch_slices(len(B), _TILE_SIDE * max(1, settings.task_work // (_TILE_SIDE * A.size)))
     return np.sum(parallel(sum_block, blocks, threads, "Summing differences"), axis=0)

@@ -148,6 +148,7 @@ def _scan(
     If `both_ways`, those rows are queries too, and their shortlists are updated from the same
     bounds. `tile` is scratch space.
     """
+    # Without sketches, the fine level holds the whole rows, and so is just as wide.
     is_sketched = inputs.fine.queries.shape[1] < inputs.whole_rows.values.shape[1]
     n_refined = 0
     for block_start in range(query_start, query_stop, QUERY_BLOCK):
@@ -156,7 +157,7 @@ def _scan(
                 query = assume_nonnegative(position)
                 if lists.masked and not tile_is_allowed(lists, query, first_row):
                     continue
-                if is_sketched:
+                if is_sketched:  # only Euclidean distances, of power 2, are sketched
                     bounds = _tile_bounds(inputs, inputs.coarse, query, first_row, 2)
                     if not queries_with_hits(lists.thresholds, bounds, query, first_row, both_ways):
                         continue
@@ -208,9 +209,12 @@ def _tile_bounds(
 
 @inline
 def _add_term(total: Vector, query_value: float, row_values: Vector, power: int) -> Vector:
-    """Add max(a, b) for a Manhattan bound, or subtract a b for a Euclidean one."""
+    """Add the part of a column's term that depends on both rows. The bases hold the rest.
+
+    That is max(a, b) of |a - b| / 2 = max(a, b) - a / 2 - b / 2, or -a b of (a - b)^2 / 2.
+    """
     if power == 1:
-        # Values are stored halved, so that the addition can go to the idle multiply-add units.
+        # Values are stored halved and doubled here, as a multiply-add runs beside the maximum.
         return simd.fma(simd.maximum(row_values, query_value), 2.0, total)
     return simd.fma(-row_values, query_value, total)
 

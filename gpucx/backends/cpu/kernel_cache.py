@@ -3,7 +3,8 @@
 *Kernel row* i holds the kernel values of training row i with all n training rows. Storing one costs
 time and memory, and most are needed only a few times. So the cache counts how many values of each
 kernel row have been requested. It stores the row once the time spent computing those values would
-have paid for storing it. Nothing is ever evicted: when the cache is full, it stops growing.
+have paid for storing it. A row that must be computed whole costs little more to store, so it is
+stored at once. Nothing is ever evicted: when the cache is full, it stops growing.
 
 A request is a `Combinations`. For each of several SVM problems, it asks for a weighted sum of the
 kernel rows of some training rows, the *sources*, at the columns of others, the *targets*.
@@ -55,9 +56,16 @@ class KernelCache:
         # Each source's kernel row is read at every target of that source's problem.
         n_targets = np.repeat(np.diff(request.target_offsets), np.diff(request.source_offsets))
         np.add.at(self._n_requested, request.sources, n_targets)
-        self._max_share_read = max(self._max_share_read, n_targets.max(initial=1) / len(self._rows))
+        share_read = n_targets.max(initial=1) / len(self._rows)
+        self._max_share_read = max(self._max_share_read, share_read)
         uncached = np.unique(request.sources[self.slots[request.sources] >= self.count])
-        to_store = uncached[self._n_requested[uncached] >= self._requests_to_store(len(uncached))]
+        # A larger request than a working set's is a one-off check of the gradient.
+        at_once = (
+            share_read >= self._settings.min_whole_row_share
+            and len(uncached) <= self._settings.working_set_size
+        )
+        requests_needed = self._requests_to_store(len(uncached), at_once)
+        to_store = uncached[self._n_requested[uncached] >= requests_needed]
         to_store = to_store[: self._capacity - self.count]
         if len(to_store):
             self._store(to_store)
@@ -119,21 +127,19 @@ class KernelCache:
 
         parallel(fill, batch_slices(len(positions), 128), self._threads, "Solving")
 
-    def _requests_to_store(self, n_uncached: int) -> Floats:
+    def _requests_to_store(self, n_uncached: int, at_once: bool) -> Floats:
         """For each of the next kernel rows to be stored, how many requested values justify it.
 
-        That is the break-even number while the cache is below a soft limit on its size, and several
-        times more beyond it. With many classes, each one-against-one problem reads only a small
-        share of a kernel row, so the row deserves less memory. The smaller that share, the lower
-        the soft limit, and the more requests a row needs beyond it.
+        Below a soft limit on the cache's size, that is the break-even number, or 0 if `at_once`.
+        Beyond the limit it is several times more. With many classes, each one-against-one problem
+        reads only a small share of a kernel row, so the row deserves less memory. The smaller that
+        share, the lower the soft limit, and the more requests a row needs beyond it.
         """
         share = self._max_share_read
         soft_capacity = share * self._settings.kernel_cache_soft_bytes / self._kernel_row_bytes
         within_soft_limit = np.arange(n_uncached) + self.count < soft_capacity
         factor_beyond_limit = self._settings.kernel_cache_overflow_factor / share
-        # A row that has to be computed whole costs little more to store, so it is stored at once.
-        factor_within_limit = 0 if share >= self._settings.min_whole_row_share else 1
-        factors = np.where(within_soft_limit, factor_within_limit, factor_beyond_limit)
+        factors = np.where(within_soft_limit, 0 if at_once else 1, factor_beyond_limit)
         return factors * self._break_even
 
     def _weighted_sum(self, indices: Indices, weights: Floats) -> Floats:

@@ -5,7 +5,7 @@ limit that, both sides are centred on the mean of one side. Any result that has 
 four bits is recomputed from the differences.
 
 The alternative for narrow rows is the vectorised loop over small *tiles* in tiles.py. Here a `Tile`
-only carries the *formula*: which distance or kernel to compute.
+only carries the *formula*: a distance, the dot product, or the GRPF kernel, which generalises RBF.
 """
 
 from typing import NamedTuple

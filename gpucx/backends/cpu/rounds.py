@@ -32,9 +32,10 @@ class CpuRounds(Rounds):
         """Run one round on each problem whose tolerance is finite."""
         variables = self._variables
         selected = self._select_working_sets(tolerances < np.inf)
+        # A variable that was kept for a second round does not count as having joined again.
         self._joined_last_round = selected & ~self._joined_last_round
         indices = np.flatnonzero(selected)
-        sets, has_set = variables.take(indices)  # `has_set` is by problem
+        sets, has_set = variables.take(indices)  # `has_set` has a flag for each problem
         steps = np.zeros(len(tolerances), np.int64)
         steps[has_set] = self._solve(sets, tolerances[has_set], max_steps)
         n_changed = np.count_nonzero(sets.beta != variables.beta[indices])

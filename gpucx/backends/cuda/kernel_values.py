@@ -5,7 +5,7 @@ recomputing them has cost as much as storing the whole matrix would, the matrix 
 
 The solver works on several dual problems at once. It needs the submatrix of each *working set*, the
 variables that it optimises together, and sums of the kernel rows of *sources*, taken at *targets*.
-Both of those are training rows.
+Both of those are training rows, which are copied into *panels*: blocks stored column by column.
 """
 
 from contextlib import suppress
@@ -66,6 +66,7 @@ class KernelValues:
 
     @property
     def pairs_per_launch(self) -> int:
+        """How many kernel values one launch may take, so that a display's watchdog spares it."""
         return self._card.items_per_launch(self._value_cost)
 
     def record_use(self, n_values: int) -> None:
@@ -127,7 +128,8 @@ class KernelValues:
     ) -> None:
         """Add ``sum(weights[s] * K[sources[s], t])`` to `out` for each target t.
 
-        The sum is over the sources of the target's problem, which has at most `max_sources`.
+        Problem p has the targets from ``target_offsets[p]`` to the next offset. The sum is over the
+        sources of the target's problem, which has at most `max_sources`.
         """
         card = self._card
         # A batch of targets must fit one short launch, and a quarter of the budget.

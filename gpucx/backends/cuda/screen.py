@@ -89,5 +89,8 @@ class Screen:
         return ScreenRows(centred, biases, margins)
 
     def approximate_norms(self, centred: ScreenRows) -> Array:
-        """Each row's Euclidean norm, recovered from its margin. It is inf if too far to bound."""
+        """Each row's Euclidean norm, since a margin is about the relative error times its square.
+
+        It is inf for a row that is so far from the centre that float32 gives it no bound.
+        """
         return self._card.xp.sqrt(centred.margins.astype(np.float64) / self._relative_error)

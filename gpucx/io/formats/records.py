@@ -141,6 +141,7 @@ class RecordReader:
         for first_line, text in read_blocks(self._path, self._options):
             if not text.endswith((b"\r", b"\n")):
                 text += b"\n"
+            # The text to scan starts at the carried record, some lines before this block.
             number = first_line - count_lines(unclosed) - n_breaks_in_cells
             pieces, unclosed = self._scan(unclosed + self._standardise(text))
             for index, piece in enumerate(pieces):
@@ -156,6 +157,7 @@ class RecordReader:
             if len(unclosed) > self._options.settings.max_line_chars:
                 break
         if unclosed:
+            # Count back from the end of the last block to the start of the open record.
             number = first_line + count_lines(text) - count_lines(unclosed) - n_breaks_in_cells
             raise ValueError(f"Line {number} has a quote that is never closed. Close or remove it.")
         if first_multiline and not has_genuine_multiline:
@@ -183,10 +185,12 @@ class RecordReader:
             if regular.end() == len(text):
                 break
             # The match stopped at an irregular quote. Go back to the start of that line.
-            start = max(done, *(text.rfind(end, done, regular.end()) + 1 for end in b"\r\n"))
+            last_break = max(text.rfind(end, done, regular.end()) for end in b"\r\n")
+            start = max(done, last_break + 1)
             record = self._record.match(text, start)
             comment = _COMMENT_LINE.match(text, start)
-            if comment and not (record and len(record[0].splitlines()) == 1):
+            ends_on_this_line = record and len(record[0].splitlines()) == 1
+            if comment and not ends_on_this_line:
                 # A quote in a comment must not reach into the next line, so close it and retry.
                 text = text[: comment.end()] + b'"' + text[comment.end() :]
             elif record:
