@@ -18,7 +18,7 @@ def plot(benchmark: Benchmark) -> Any:
     for position, case in enumerate(cases, start=1):
         axes = figure.add_subplot(height, width, position, title=CASES[case].title)
         axes.set(xscale="log", yscale="log", xlabel="rows", ylabel="seconds")
-        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
+        axes.tick_params(which="minor", labelbottom=False)
         axes.grid(alpha=0.3)
         for number, backend in enumerate(benchmark.backends):
             timings = [t for t in benchmark.timings if (t.case, t.backend) == (case, backend)]

@@ -213,8 +213,10 @@ def _columns_to_inspect(X: pd.DataFrame) -> list[int]:
     empty nor row numbers.
     """
     numeric = np.flatnonzero([is_numpy_number_dtype(dtype) for dtype in X.dtypes])
-    head = X.iloc[: DATA_SETTINGS.min_role_rows].iloc[:, numeric].to_numpy(np.float64)
-    head = np.sort(head, axis=0)
+    first_rows = X.iloc[: DATA_SETTINGS.min_role_rows]
+    if len(numeric) < X.shape[1]:  # pandas is slow to pick thousands of columns
+        first_rows = first_rows.iloc[:, numeric]
+    head = np.sort(first_rows.to_numpy(np.float64), axis=0)
     are_integers = (head == np.floor(head)).all(axis=0)
     are_distinct = (head[1:] > head[:-1]).all(axis=0)
     may_be_row_numbers = are_integers & are_distinct & (head[-1] - head[0] < 2 * len(X))
