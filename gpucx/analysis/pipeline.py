@@ -85,17 +85,19 @@ def fit_pipeline(
         kept_by_filter = _restore_emptied_classes(~is_surely_wrong, table.target.codes)
         # The components of a vector are meaningful only together, so none can be dropped.
         can_select = len(selector.selected_) < table.n_columns and not table.schema.vectors
-        trials, variant = choose_stages(trainer, choice, kept_by_filter, can_select, request)
+        trials, variant, scores = choose_stages(
+            trainer, choice, kept_by_filter, can_select, request
+        )
 
     with timer.stage("train"):
         columns = np.arange(table.n_columns)
         if variant.selects_columns:
             columns = np.sort(selector.selected_)
             trainer = trainer.for_columns(table.select_columns(columns))
-        if variant.selects_columns or variant.kept_rows is not None:
-            # The blend must be calibrated on pilots that had the same stages as the final members.
-            new_scores = trainer.pilot_scores(choice.kept, Variant(variant.kept_rows))
-            choice = choice._replace(scores=choice.scores | new_scores)
+            # Each fold of the trial selected its own columns, so pilots on these ones are needed.
+            scores = trainer.pilot_scores(choice.kept, Variant(variant.kept_rows))
+        # The blend must be calibrated on pilots that had the same stages as the final members.
+        choice = choice._replace(scores=choice.scores | scores)
         kept_rows = np.ones(len(table), bool) if variant.kept_rows is None else variant.kept_rows
         members, blend, member_scores = _train_members(trainer, choice, kept_rows, request)
 

@@ -146,13 +146,14 @@ def choose_stages(
     kept_rows: Flags,
     can_select: bool,
     request: Request,
-) -> tuple[list[Trial], Variant]:
+) -> tuple[list[Trial], Variant, dict[str, Floats]]:
     """Try filtering down to `kept_rows`, and then feature selection. Keep each if it helps.
 
-    Returns every trial, and which stages to apply. Without validation rows, nothing is tried.
+    Returns every trial, which stages to apply, and the pilots' scores with those stages. Without
+    validation rows, nothing is tried.
     """
     if not len(trainer.validation_rows):
-        return [], Variant()
+        return [], Variant(), {}
     changes: list[dict[str, Any]] = []  # to the fields of the best `Variant` so far
     if not kept_rows.all():
         changes.append({"kept_rows": kept_rows})
@@ -178,4 +179,4 @@ def choose_stages(
         )
         for variant, blend in tried
     ]
-    return trials, chosen
+    return trials, chosen, best.scores

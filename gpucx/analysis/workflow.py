@@ -243,7 +243,8 @@ def _run_stages(
     if inputs.dates:
         with timer.stage("validate"):
             date_parts = _helpful_date_parts(inputs, plan.train, event_times, request)
-        ungrouped = ungrouped.with_date_parts(date_parts)
+        if grouping:  # for the score on seen subjects
+            ungrouped = ungrouped.with_date_parts(date_parts)
         inputs = inputs.with_date_parts(date_parts)
     if inputs.has_custom_split or not plan.method:
         # There will be no extra test on the latest rows.

@@ -104,10 +104,11 @@ class Int8Bounds:
         if queries is None:
             quantized = self._rows
             query_order = self._row_order
+            query_bases, query_factors = self._row_bases, self._row_factors
         else:
             quantized = quantize(self._scaling, queries, self._threads, self._settings)
             query_order = np.arange(len(queries.indices))
-        query_bases, query_factors = _bases_and_factors(quantized, self._tangent)
+            query_bases, query_factors = _bases_and_factors(quantized, self._tangent)
         operands = _Int8Operands(
             row_panels=self._row_panels,
             row_bases=self._row_bases,

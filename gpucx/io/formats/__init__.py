@@ -95,8 +95,9 @@ def _choose_reader(path: Path, options: Options) -> Reader:
     if suffix in _UNSUPPORTED:
         raise ValueError(f"gpucx does not read {suffix} files. Save it as CSV, xlsx or Parquet.")
     # The magic number comes first, because t.parquet.gzip is Parquet and not a gzip file.
+    start = first_bytes(path)
     for magic, reader in _READERS_BY_MAGIC.items():
-        if first_bytes(path).startswith(magic):
+        if start.startswith(magic):
             return reader
     if suffix in _BINARY_READERS:
         if compression(path):
