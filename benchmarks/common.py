@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from gpucx.backends import CpuBackend
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -122,3 +124,8 @@ def run_sections(*sections):
     for section in sections:
         if section.__name__ in sys.argv or len(sys.argv) == 1:
             section()
+
+
+def publish_with_hardware(section, table):
+    """Rewrite a table in docs/performance.md, and name this machine below it."""
+    publish("performance.md", section, f"{table}\n\nMeasured on {CpuBackend().describe()}.")

@@ -15,9 +15,8 @@ import warnings
 from pathlib import Path
 
 import gpucx
-from benchmarks.common import print_table, publish
+from benchmarks.common import print_table, publish_with_hardware
 from benchmarks.tables import whole_table
-from gpucx.backends import CpuBackend
 from gpucx.cli import run
 from gpucx.data import TableEncoder
 
@@ -89,4 +88,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(Path(folder)):
         table = print_table(("Feature", "Rows", "Array, s", "Frame", "Command"), table_rows())
-    publish("performance.md", "interfaces", f"{table}\n\nMeasured on {CpuBackend().describe()}.")
+    publish_with_hardware("interfaces", table)

@@ -23,12 +23,12 @@ from benchmarks.common import (
     fashion_mnist,
     print_table,
     publish,
+    publish_with_hardware,
     run_sections,
     seconds_and_peak,
 )
 from benchmarks.isolated import separate_process
 from benchmarks.tables import synthetic_embeddings, whole_table
-from gpucx.backends import CpuBackend
 from gpucx.backends.clock import stopwatch
 
 # Each job, with the rows, columns and classes of its table.
@@ -104,10 +104,6 @@ def million():
         f"and {outcome.peak_gb:.1f} GB, including the 3.1 GB file."
     )
     publish("performance.md", "million", sentence)
-
-
-def publish_with_hardware(section, table):
-    publish("performance.md", section, f"{table}\n\nMeasured on {CpuBackend().describe()}.")
 
 
 def noisy_table(n_rows):

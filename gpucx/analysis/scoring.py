@@ -8,7 +8,6 @@ validation fit. They also warn of, or refuse, classes that have no row, which sm
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import confusion_matrix
 
@@ -44,7 +43,7 @@ def score_predictions(
     `cutoff` holds a two-class model's positive class and threshold.
     """
     y_true, y_pred, probabilities, groups = predictions
-    classes = pd.Series(target.classes).tolist()
+    classes = target.class_values
     is_correct = y_pred == y_true
     confusion = confusion_matrix(y_true, y_pred, labels=np.arange(len(classes)))
 

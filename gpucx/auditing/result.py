@@ -164,7 +164,7 @@ class Audit:
     def _totals(self) -> dict[str, Any]:
         """The entries of `to_dict` that the verdict is written from."""
         target = self._nearest.target
-        class_names = pd.Series(target.classes).tolist()
+        class_names = target.class_values
         class_counts = {
             total: np.bincount(target.codes, mask, len(class_names))
             for total, mask in _masks_by_total(self.rows).items()
@@ -203,7 +203,7 @@ class Audit:
 
     def _noise_matrix_as_dict(self) -> dict[Any, dict[Any, float]]:
         """``{true class: {label: probability}}``. With many classes, the zeros are left out."""
-        class_names = pd.Series(self._nearest.target.classes).tolist()
+        class_names = self._nearest.target.class_values
         if len(class_names) <= self._settings.max_dense_classes:
             return self.noise_matrix.to_dict("index")
         matrix = self._findings.noise_matrix.tolil()

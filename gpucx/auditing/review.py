@@ -38,7 +38,7 @@ def rows_to_check(
 
 def _reasons(rows: Indices, findings: LabelFindings, nearest: NearestRows) -> list[str]:
     """A sentence for each flagged row. It cites the neighbours if at least half of them agree."""
-    class_names = pd.Series(nearest.target.classes).tolist()
+    class_names = nearest.target.class_values
     # Neighbours are stored by *pattern*, a set of rows with equal values and label.
     code_of_pattern = np.empty(len(nearest.indices), np.int64)
     code_of_pattern[nearest.pattern_of_row] = nearest.target.codes

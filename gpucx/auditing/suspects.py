@@ -80,7 +80,7 @@ def list_conflicts(
     target: Target, first_duplicates: Indices, row_numbers: Indices, max_rows: int
 ) -> list[Conflict]:
     """The first conflicts. `first_duplicates` is the first row of each row's duplicate group."""
-    class_names = pd.Series(target.classes).tolist()
+    class_names = target.class_values
     codes = target.codes
     rows = np.flatnonzero(codes != codes[first_duplicates])[:max_rows]
     return [
@@ -104,7 +104,7 @@ def _describe_suspects(
     """Compare each of these rows with samples of its labelled and its suggested class."""
     table = space.table
     target = table.target
-    class_names = pd.Series(target.classes).tolist()
+    class_names = target.class_values
 
     def describe(row: int) -> Suspect:
         classes = target.codes_to_labels(np.array([target.codes[row], findings.suggested[row]]))

@@ -128,6 +128,14 @@ class Combinations(NamedTuple):
     target_offsets: Indices  # (p + 1,)
     targets: Indices
 
+    def source_span(self, problem: int | np.integer) -> slice:
+        """Where a problem's entries lie in `sources` and `weights`."""
+        return slice(*self.source_offsets[problem : problem + 2])
+
+    def target_span(self, problem: int | np.integer) -> slice:
+        """Where a problem's entries lie in `targets`."""
+        return slice(*self.target_offsets[problem : problem + 2])
+
     def with_sources(self, is_kept: Flags) -> "Combinations":
         """The same sums, over only the sources that are kept."""
         offsets = np.append(0, np.cumsum(is_kept))[self.source_offsets]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gpucx._utils.caching import cached_result
@@ -54,6 +55,11 @@ class Target:
 
     def take(self, rows: Indices) -> "Target":
         return Target(self.classes, self.codes[rows])
+
+    @property
+    def class_values(self) -> list[Any]:
+        """The classes as Python's and pandas' scalars, which print better than NumPy's."""
+        return pd.Series(self.classes).tolist()
 
     @property
     def y(self) -> NDArray:

@@ -58,7 +58,7 @@ class Tally(NamedTuple):
         votes = np.full(len(labels), float(self_vote))
         return cls(votes, np.zeros(len(labels)), votes.copy(), labels.copy())
 
-    def add_votes(self, rows: Indices, offsets: Indices, labels: Indices, weights: Floats) -> Self:
+    def add_votes(self, rows: Indices, offsets: Indices, labels: Indices, weights: Floats) -> None:
         """Add votes in place, those at ``offsets[i]:offsets[i + 1]`` to ``rows[i]``.
 
         All the votes on a row must be added in one call.
@@ -67,7 +67,6 @@ class Tally(NamedTuple):
         offsets = offsets.astype(np.int64, copy=False)
         labels = labels.astype(np.int64, copy=False)
         _add_votes(rows, offsets, labels, weights, np.zeros(n_labels), *self)
-        return self
 
     @property
     def outvoted(self) -> Flags:

@@ -50,7 +50,7 @@ class Overview:
             len(table.text_names),
             len(set(schema.vectors) - set(table.text_names)),
         )
-        classes = pd.Series(table.target.classes).tolist()  # as Python's and pandas' scalars
+        classes = table.target.class_values
         return cls(columns, int(n_missing), classes, table.target.counts.tolist(), schema.notes())
 
 

@@ -18,7 +18,6 @@ from gpucx.backends.types import Array, Floats, Indices
 class KernelRidge(NamedTuple):
     """A fitted kernel ridge regression. Its arrays are on the backend's device."""
 
-    ridge: float
     inverse_factor: Array  # the triangular R with A = R'R
     coefficients: Array  # (n, outputs)
 
@@ -42,7 +41,7 @@ def fit_kernel_ridge(backend: Backend, kernel: Array, targets: Array, ridge: flo
     xp = backend.xp
     kernel.ravel()[:: len(kernel) + 1] += ridge
     factor = backend.inverse_cholesky(kernel)
-    return KernelRidge(ridge, factor, xp.matmul(factor.T, xp.matmul(factor, targets)))
+    return KernelRidge(factor, xp.matmul(factor.T, xp.matmul(factor, targets)))
 
 
 def gradient_factors(kernel: Array, distances: Array) -> Array:

@@ -62,10 +62,9 @@ def loss(backend: Backend, rows: Array, targets: Array, point: Floats) -> tuple[
     weighted = rows * backend.asarray(np.exp(point[:-1]))
     kernel = backend.pairwise(weighted, None, _EXPONENTIAL)
     factors = gradient_factors(kernel, backend.pairwise(weighted, None, Formula(Kind.EUCLIDEAN)))
+    ridge = float(np.exp(point[-1]))
     # In the terms above, A = inverse_cholesky' inverse_cholesky, and the coefficients are c.
-    ridge, inverse_cholesky, coefficients = fit_kernel_ridge(
-        backend, kernel, targets, ridge=float(np.exp(point[-1]))
-    )
+    inverse_cholesky, coefficients = fit_kernel_ridge(backend, kernel, targets, ridge)
     data_fit = float((coefficients * targets).sum())
     value = n_rows * np.log(data_fit) - 2 * float(xp.log(inverse_cholesky.diagonal()).sum())
 

@@ -203,8 +203,8 @@ def _combine_by_products(
 ) -> None:
     """Add each problem's weighted sum of kernel rows to `result`, a BLAS block at a time."""
     for problem in np.flatnonzero(np.diff(request.target_offsets)):
-        source_span = slice(*request.source_offsets[problem : problem + 2])
-        target_span = slice(*request.target_offsets[problem : problem + 2])
+        source_span = request.source_span(problem)
+        target_span = request.target_span(problem)
         sources = request.sources[source_span]
         weights = request.weights[source_span]
         targets = request.targets[target_span]

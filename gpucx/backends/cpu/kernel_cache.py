@@ -84,7 +84,7 @@ class KernelCache:
 
         def add_columns(task: tuple[int, slice]) -> None:
             i, columns = task
-            span = slice(*request.source_offsets[problems[i] : problems[i] + 2])
+            span = request.source_span(problems[i])
             slots = request.sources[span]
             weights = request.weights[span]
             _add_weighted_rows(self.kernel_rows, slots, weights, columns.start, totals[i, columns])
@@ -94,7 +94,7 @@ class KernelCache:
         tasks = list(product(range(len(problems)), column_blocks))
         parallel(add_columns, tasks, self._threads, "Updating the gradient")
         for problem, total in zip(problems, totals, strict=True):
-            target_span = slice(*request.target_offsets[problem : problem + 2])
+            target_span = request.target_span(problem)
             result[target_span] += total[request.targets[target_span]]
         return request.with_sources(np.repeat(~is_dense, n_sources))
 
@@ -109,8 +109,8 @@ class KernelCache:
         min_targets = self._settings.min_whole_row_share * n_rows
         is_whole = (np.diff(request.target_offsets) >= min_targets) & (n_sources > 0)
         for problem in np.flatnonzero(is_whole):
-            source_span = slice(*request.source_offsets[problem : problem + 2])
-            target_span = slice(*request.target_offsets[problem : problem + 2])
+            source_span = request.source_span(problem)
+            target_span = request.target_span(problem)
             total = self._weighted_sum(request.sources[source_span], request.weights[source_span])
             result[target_span] += total[request.targets[target_span]]
         return request.with_sources(np.repeat(~is_whole, n_sources))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpucx.backends.arrays import batch_slices, round_up
 from gpucx.backends.cpu import simd
-from gpucx.backends.cpu.panels import take_four
+from gpucx.backends.cpu.panels import take_four, to_panels
 from gpucx.backends.cpu.products import ROW_PADDING, Side, apply_formula
 from gpucx.backends.cpu.settings import CpuSettings
 from gpucx.backends.cpu.simd import store
@@ -48,7 +48,7 @@ class PackedRows:
             centred = np.zeros((block.stop - block.start, n_columns), rows.dtype)
             np.subtract(rows[block], self._centre, out=centred[: n_rows - block.start])
             self._squared_norms[block] = np.vecdot(centred, centred)
-            self._panels_of(block)[:] = centred.reshape(-1, panel_rows, n_columns).swapaxes(1, 2)
+            self._panels_of(block)[:] = to_panels(centred, panel_rows)
 
         parallel(pack, self._row_blocks(settings.task_values // n_columns), threads, "Solving")
 

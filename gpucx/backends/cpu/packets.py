@@ -8,7 +8,7 @@ A set of lanes, or of a leaf's rows, is an integer with one bit for each.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from gpucx.backends.jit import aligned, inline, read_only
 from gpucx.backends.protocol import GroupMask, Queries
 from gpucx.backends.threads import parallel
 from gpucx.backends.types import Floats, Indices
-
-Result = TypeVar("Result")
 
 _MAX_TREE_DEPTH = 64
 
@@ -85,11 +83,11 @@ def new_search(tree: Tree, row_indices: RowValues, rows: Floats, queries: Querie
 
 def map_queries(
     search: TreeSearch,
-    job: Callable[[Packet, Indices], Result],
+    job: Callable[[Packet, Indices], object],
     threads: int,
     settings: CpuSettings,
     description: str,
-) -> list[Result]:
+) -> None:
     """Call ``job(scratch, queries)`` in parallel on batches of queries that lie close together."""
     order = np.argsort(search.query_leaves)
     max_query_work = search.tree.panels.size  # if nothing is pruned
@@ -98,9 +96,7 @@ def map_queries(
     min_packets = max(1, 2**16 // max_query_work)
     n_packets = max(batch_size // LEAF_SIZE, min_packets)
     batches = batch_slices(len(order), n_packets * LEAF_SIZE)
-    return parallel(
-        lambda batch: job(new_packet(search), order[batch]), batches, threads, description
-    )
+    parallel(lambda batch: job(new_packet(search), order[batch]), batches, threads, description)
 
 
 def new_packet(search: TreeSearch) -> Packet:

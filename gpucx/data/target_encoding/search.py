@@ -15,10 +15,11 @@ from itertools import combinations
 import numpy as np
 
 from gpucx._utils.caching import cached_result
-from gpucx.backends.arrays import namespace, to_host
+from gpucx.backends.arrays import to_host
 from gpucx.backends.types import Array, Flags, Floats, Indices
 from gpucx.data.schema import Schema
 from gpucx.data.settings import DataSettings
+from gpucx.data.table import select_columns
 from gpucx.data.target_encoding.additive import AdditiveModel
 from gpucx.data.target_encoding.lookups import Lookup, are_valid_codes
 from gpucx.data.target_encoding.means import Keys, TargetMeans, centred_targets, leakage_groups
@@ -205,8 +206,7 @@ class EncodingSearch:
         columns = np.array(self._numeric_columns())
         if not len(columns):
             return []
-        xp = namespace(self._full_matrix)
-        values = self._full_matrix[self.rows].take(xp.asarray(columns), axis=1).T.copy()
+        values = select_columns(self._full_matrix[self.rows], columns).T.copy()
         values.sort()
         # In a sorted column, a value occurs over `lag` times if it equals the one `lag` before it.
         # In a large table, float32 measurements coincide by chance. So either many values must
